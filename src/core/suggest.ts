@@ -1,0 +1,30 @@
+/** The candidates that `typed` could be a slip for, closest first. */
+export function suggest(typed: string, candidates: readonly string[], limit = 3): string[] {
+  const wanted = typed.toLowerCase();
+  const tolerance = Math.max(2, Math.floor(wanted.length / 3));
+  return candidates
+    .map((candidate) => ({ candidate, cost: editDistance(wanted, candidate.toLowerCase()) }))
+    .filter(({ candidate, cost }) => cost <= tolerance || candidate.toLowerCase().includes(wanted))
+    .sort((a, b) => a.cost - b.cost)
+    .slice(0, limit)
+    .map(({ candidate }) => candidate);
+}
+
+/** A hint that names the closest candidate, or failing that all of them. */
+export function didYouMean(typed: string, candidates: readonly string[]): string {
+  const [closest] = suggest(typed, candidates);
+  return closest ? `Did you mean ${closest}?` : `Choose from ${candidates.join(", ")}.`;
+}
+
+function editDistance(from: string, to: string): number {
+  let above = Array.from({ length: to.length + 1 }, (_, column) => column);
+  for (let row = 0; row < from.length; row++) {
+    const current = [row + 1];
+    for (let column = 0; column < to.length; column++) {
+      const replace = above[column]! + (from[row] === to[column] ? 0 : 1);
+      current.push(Math.min(replace, above[column + 1]! + 1, current[column]! + 1));
+    }
+    above = current;
+  }
+  return above[to.length]!;
+}

@@ -1,0 +1,108 @@
+/** The contract between the Cursor driver and everything above it. */
+import type { Part } from "../core/content.ts";
+import type { CursorxError } from "../core/errors.ts";
+import type { Turn } from "../core/events.ts";
+import type { AppliedModel, ModelInfo, ModelRequest } from "../core/model.ts";
+import type { Approve, Backend } from "../core/settings.ts";
+
+export interface Cursor {
+  /** Starts a session with its model applied. Rejects with a `CursorxError`, leaving nothing running. */
+  open(options: SessionOptions): Promise<Session>;
+  /** The account's models: cached if fresh, else discovered, else the fallback. It never rejects. */
+  models(options?: ModelsOptions): Promise<ModelList>;
+  /** Deletes a closed session's profile, and with it Cursor's copy of the conversation. */
+  forget(ref: SessionRef): Promise<void>;
+}
+
+/** One conversation in Cursor, in a process and a private profile of its own. */
+export interface Session {
+  readonly ref: SessionRef;
+  readonly model: AppliedModel;
+  /** What `policy.approve` came to, once the user's Cursor configuration was considered. */
+  readonly approve: Approve;
+  /** False once it is closed or its process has died. Open it again with `resume`. */
+  readonly alive: boolean;
+  /**
+   * Runs one turn; the caller waits for its end before the next. An abort ends it with `cancelled`
+   * once Cursor has stopped. A transient failure is retried only while nothing has been shown.
+   */
+  prompt(parts: readonly Part[], signal?: AbortSignal): Turn;
+  /** Between turns. Resolves once Cursor has confirmed it, and at once if nothing changes. */
+  setModel(model: ModelRequest): Promise<void>;
+  setMode(mode: Mode): Promise<void>;
+  /** Ends its processes, and resolves when they are gone. The profile stays, for `resume`. */
+  close(): Promise<void>;
+}
+
+export interface SessionOptions {
+  cwd: string;
+  model: ModelRequest;
+  policy: Policy;
+  credentials?: Credentials;
+  mode?: Mode;
+  mcpServers?: readonly McpServer[];
+  /** Continues an earlier session without replaying it. Rejects with `session_lost` if Cursor cannot. */
+  resume?: SessionRef;
+  hooks?: LaunchHooks;
+  /** Gives up on opening, with `cancelled`. It has no effect on the open session. */
+  signal?: AbortSignal;
+}
+
+/** Plain data, fit to store: all that is needed to find a session again. */
+export interface SessionRef {
+  backend: Backend;
+  profile: string;
+  id: string;
+}
+
+export type Mode = "agent" | "plan" | "ask";
+
+/** A key beats a token. With neither, the environment's are used, and then the CLI's own login. */
+export interface Credentials {
+  apiKey?: string;
+  authToken?: string;
+}
+
+/** What Cursor's built-in tools can do. `write` covers deleting, and `fetch` web search. */
+export const CAPABILITIES = ["shell", "write", "read", "fetch"] as const;
+export type Capability = (typeof CAPABILITIES)[number];
+
+export interface Policy {
+  /**
+   * Denied, never asked about, and watched: proof that one ran fails the turn with `fence_breached`.
+   * Fencing all of them also drops the user's allow rules and MCP servers, and refuses every request.
+   */
+  fenced: readonly Capability[];
+  /**
+   * Answers Cursor's other requests: only under `ask` does a turn carry an `Ask` to be answered.
+   * `none` also fences `write`. Unset, it follows the user's Cursor configuration.
+   */
+  approve?: Approve;
+  /** The entry of `mcpServers` whose calls are always allowed, because the host checks them itself. */
+  trustedServer?: string;
+}
+
+export type McpServer =
+  | { name: string; url: string; headers?: Record<string, string> }
+  | { name: string; command: string; args?: string[]; env?: Record<string, string> };
+
+/** A hook that throws fails the launch with `hook_failed`. */
+export interface LaunchHooks {
+  beforeProcessStart?(cwd: string): void | Promise<void>;
+  /** Returns the argv to run instead, or a command line for the shell. */
+  wrapCommand?(argv: string[], cwd: string): string[] | string | Promise<string[] | string>;
+}
+
+export interface ModelsOptions {
+  credentials?: Credentials;
+  /** `always` ignores the cache; `never` starts no process, however old the cache is. */
+  discover?: "always" | "never";
+  signal?: AbortSignal;
+}
+
+export interface ModelList {
+  models: ModelInfo[];
+  source: "account" | "cache" | "fallback";
+  /** Why discovery failed, when it did. */
+  error?: CursorxError;
+}
