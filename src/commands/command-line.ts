@@ -1,0 +1,59 @@
+import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { didYouMean } from "../core/suggest.ts";
+import { type Command, parseArguments } from "./command.ts";
+import { exitCodeOf } from "./exit-codes.ts";
+
+export interface CommandEntry {
+  description: string;
+  load(): Promise<{ default: Command }>;
+}
+
+const COMMANDS: Record<string, CommandEntry> = {
+  repl: { description: "Talk to Cursor in the terminal, or run one turn with -p", load: () => import("./repl.ts") },
+  proxy: { description: "Serve Cursor's models to any OpenAI client", load: () => import("./proxy.ts") },
+  "pi-shim": { description: "Serve the Pi extension over stdio", load: () => import("./pi-shim.ts") },
+  install: { description: "Add Cursor's models to Pi or OpenCode", load: () => import("./install.ts") },
+  uninstall: { description: "Remove what install wrote", load: () => import("./uninstall.ts") },
+  models: { description: "List the account's models", load: () => import("./models.ts") },
+  login: { description: "Sign in to Cursor", load: () => import("./login.ts") },
+  logout: { description: "Sign out of Cursor", load: () => import("./logout.ts") },
+  status: { description: "Show the Cursor CLI and who is signed in", load: () => import("./status.ts") },
+  sessions: { description: "List or remove saved sessions", load: () => import("./sessions.ts") },
+  doctor: { description: "Check what works with your Cursor CLI", load: () => import("./doctor.ts") },
+};
+
+/** Runs the subcommand that `args` names, and resolves to the exit code. */
+export async function runCommandLine(args: string[], env: Env): Promise<number> {
+  try {
+    return await dispatch(args, env);
+  } catch (thrown) {
+    const error = CursorxError.from(thrown);
+    const { reportError } = await import("./messages.ts");
+    reportError(error);
+    return exitCodeOf(error);
+  }
+}
+
+async function dispatch([name = "--help", ...args]: string[], env: Env): Promise<number> {
+  if (name === "--help" || name === "-h" || name === "help") {
+    if (args[0] && Object.hasOwn(COMMANDS, args[0])) return dispatch([args[0], "--help"], env);
+    const { overview } = await import("./help.ts");
+    console.log(await overview(COMMANDS));
+    return 0;
+  }
+  if (!Object.hasOwn(COMMANDS, name)) {
+    throw new CursorxError("usage", `Unknown command ${JSON.stringify(name)}.`, {
+      hint: didYouMean(name, Object.keys(COMMANDS)),
+    });
+  }
+
+  const { description, ...entry } = COMMANDS[name]!;
+  const { default: command } = await entry.load();
+  const { flags, operands } = parseArguments(command, args);
+  if (!flags.help) return command.run({ flags, operands, env });
+
+  const { usage } = await import("./help.ts");
+  console.log(await usage(name, description, command));
+  return 0;
+}

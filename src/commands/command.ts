@@ -1,0 +1,66 @@
+import { parseArgs } from "node:util";
+import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { didYouMean } from "../core/suggest.ts";
+
+export interface Flag {
+  type: "string" | "boolean";
+  description: string;
+  short?: string;
+  /** Names the value in the help. */
+  valueHint?: string;
+  multiple?: true;
+  /** The only values allowed. */
+  options?: readonly string[];
+}
+
+type Flags = Record<string, Flag>;
+type Value<F extends Flag> = F extends { options: readonly (infer Option)[] }
+  ? Option
+  : F["type"] extends "string"
+    ? string
+    : boolean;
+export type FlagValues<F extends Flags> = {
+  [Name in keyof F]?: F[Name] extends { multiple: true } ? Value<F[Name]>[] : Value<F[Name]>;
+};
+
+export interface Command<F extends Flags = Flags> {
+  flags: F;
+  /** Describes the words after the flags. Without it, any are refused. */
+  operands?: { name: string; description: string };
+  /** Resolves to the exit code. A `CursorxError` that it throws is printed and mapped to one. */
+  run(input: { flags: FlagValues<F>; operands: string[]; env: Env }): Promise<number>;
+}
+
+export function defineCommand<const F extends Flags>(command: Command<F>): Command<F> {
+  return command;
+}
+
+/** Parses strictly: a lenient parser would send a mistyped flag's value to the model as the prompt. */
+export function parseArguments(command: Command, args: string[]): { flags: FlagValues<Flags>; operands: string[] } {
+  const options: Flags = { ...command.flags, help: { type: "boolean", short: "h", description: "Show the help" } };
+  const { values, positionals, tokens } = parseArgs({ args, options, strict: false, tokens: true });
+
+  for (const token of tokens) {
+    if (token.kind !== "option") continue;
+    if (!Object.hasOwn(options, token.name)) {
+      const known = Object.keys(options).map((name) => `--${name}`);
+      throw new CursorxError("usage", `Unknown flag ${token.rawName}.`, { hint: didYouMean(token.rawName, known) });
+    }
+    const fault = faultOf(options[token.name]!, token.value, token.inlineValue);
+    if (fault) throw new CursorxError("usage", `${token.rawName} ${fault}.`);
+  }
+  if (!command.operands && positionals.length > 0) {
+    throw new CursorxError("usage", `Unexpected argument ${JSON.stringify(positionals[0])}.`);
+  }
+  return { flags: values as FlagValues<Flags>, operands: positionals };
+}
+
+function faultOf(flag: Flag, value: string | undefined, inline: boolean | undefined): string | undefined {
+  if (flag.type === "boolean") return value === undefined ? undefined : "takes no value";
+  if (!value || (!inline && /^-\D/.test(value))) return "needs a value";
+  if (flag.options && !flag.options.includes(value)) {
+    return `must be one of ${flag.options.join(", ")}, not ${JSON.stringify(value)}`;
+  }
+  return undefined;
+}

@@ -1,0 +1,29 @@
+import { type ArgsDef, type CommandDef, renderUsage } from "citty";
+import { VERSION } from "../core/version.ts";
+import type { Command } from "./command.ts";
+
+const PROGRAM = {
+  name: "cursorx",
+  version: VERSION,
+  description: "Your Cursor subscription's models in Pi, OpenCode, a terminal and code",
+};
+
+export function overview(commands: Record<string, { description: string }>): Promise<string> {
+  const subCommands: Record<string, CommandDef> = {};
+  for (const [name, { description }] of Object.entries(commands)) subCommands[name] = { meta: { name, description } };
+  return render({ meta: PROGRAM, subCommands });
+}
+
+export function usage(name: string, description: string, { flags, operands }: Command): Promise<string> {
+  const args: ArgsDef = {};
+  if (operands) args[operands.name] = { type: "positional", required: false, description: operands.description };
+  for (const [flag, { type, description, short, valueHint, options }] of Object.entries(flags)) {
+    args[flag] = { type, description, alias: short, valueHint: options?.join("|") ?? valueHint };
+  }
+  return render({ meta: { name, description }, args }, { meta: PROGRAM });
+}
+
+async function render(command: CommandDef, parent?: CommandDef): Promise<string> {
+  const text = await renderUsage(command, parent);
+  return (Bun.enableANSIColors ? text : Bun.stripANSI(text)).replace(/ +$/gm, "");
+}

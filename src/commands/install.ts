@@ -1,0 +1,37 @@
+import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { type Host, HOST_NAMES, hostFilePath, writeHostFile } from "../setup/host-files.ts";
+import { defineCommand } from "./command.ts";
+import { ALL_HOSTS, LOCAL_FLAG, namedHosts, warnOfLeftovers } from "./host-choice.ts";
+import { hostFileText } from "./host-code.ts";
+
+const NEXT_STEPS: Record<Host, string> = {
+  pi: "Start Pi, and pick a cursor/… model with /model.",
+  opencode: "Start OpenCode, and pick a Cursor model with /models.",
+};
+
+export default defineCommand({
+  flags: LOCAL_FLAG,
+  operands: { name: "hosts", description: "pi, opencode or both (default: those on your PATH)" },
+  async run({ flags, operands, env }) {
+    const hosts = operands.length > 0 ? namedHosts(operands) : hostsOnPath(env);
+    for (const host of hosts) await install(host, env, flags.local ? process.cwd() : undefined);
+    await warnOfLeftovers(hosts, env);
+    return 0;
+  },
+});
+
+export async function install(host: Host, env: Env, project?: string): Promise<void> {
+  const path = hostFilePath(host, env, project);
+  const outcome = await writeHostFile(path, await hostFileText(host, env));
+  console.log(`${HOST_NAMES[host]}: ${outcome === "current" ? "already current at" : outcome} ${path}`);
+  console.log(NEXT_STEPS[host]);
+}
+
+function hostsOnPath(env: Env): Host[] {
+  const hosts = ALL_HOSTS.filter((host) => Bun.which(host, { PATH: env.PATH ?? "" }));
+  if (hosts.length > 0) return hosts;
+  throw new CursorxError("usage", "Neither pi nor opencode is on your PATH.", {
+    hint: "Name the host: `cursorx install pi` or `cursorx install opencode`.",
+  });
+}

@@ -1,0 +1,7 @@
+import { CursorxError } from "../core/errors.ts";
+import { defineCommand } from "./command.ts";
+
+export default defineCommand({
+  flags: {},
+  run: () => Promise.reject(new CursorxError("failed", "status is not built yet.")),
+});

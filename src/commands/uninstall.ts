@@ -1,0 +1,17 @@
+import { HOST_NAMES, hostFilePath, removeHostFile } from "../setup/host-files.ts";
+import { defineCommand } from "./command.ts";
+import { ALL_HOSTS, LOCAL_FLAG, namedHosts, warnOfLeftovers } from "./host-choice.ts";
+
+export default defineCommand({
+  flags: LOCAL_FLAG,
+  operands: { name: "hosts", description: "pi, opencode or both (default: both)" },
+  async run({ flags, operands, env }) {
+    const hosts = operands.length > 0 ? namedHosts(operands) : ALL_HOSTS;
+    for (const host of hosts) {
+      const path = hostFilePath(host, env, flags.local ? process.cwd() : undefined);
+      console.log(`${HOST_NAMES[host]}: ${(await removeHostFile(path)) ? "removed" : "nothing installed at"} ${path}`);
+    }
+    await warnOfLeftovers(hosts, env);
+    return 0;
+  },
+});

@@ -1,0 +1,2 @@
+/** The file that OpenCode loads. Not built yet. */
+export default { id: "cursorx" };

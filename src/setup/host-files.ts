@@ -1,0 +1,70 @@
+/** The one file that cursorx keeps in each host's folder. A host's own configuration is never touched. */
+import { mkdir, rm } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { CursorxError, messageOf } from "../core/errors.ts";
+import { readText, writePrivate } from "../core/files.ts";
+import { type Env, foldersOf } from "../core/folders.ts";
+import type { Installation } from "../core/installation.ts";
+
+export const HOST_NAMES = { pi: "Pi", opencode: "OpenCode" } as const;
+export type Host = keyof typeof HOST_NAMES;
+
+const MARK = "// Written by `cursorx install`, which overwrites any edit.";
+const DECLARATION = "const INSTALLATION = ";
+
+export function openCodeConfigFolder(env: Env): string {
+  const xdg = env.XDG_CONFIG_HOME || join(foldersOf(env).home, ".config");
+  return resolve(env.OPENCODE_CONFIG_DIR || join(xdg, "opencode"));
+}
+
+/** Where `host` looks for our file: in the user's folder, or in `project` when that is given. */
+export function hostFilePath(host: Host, env: Env, project?: string): string {
+  if (host === "opencode") {
+    return join(project ? join(project, ".opencode") : openCodeConfigFolder(env), "plugins", "cursorx.js");
+  }
+  const agentFolder = (env.PI_CODING_AGENT_DIR || "~/.pi/agent").replace(/^~(?=$|[\\/])/, () => foldersOf(env).home);
+  return join(project ? join(project, ".pi") : resolve(agentFolder), "extensions", "cursorx.js");
+}
+
+export function renderHostFile(code: string, installation: Installation): string {
+  return `${MARK}\n${DECLARATION}${JSON.stringify(installation)};\n${code}`;
+}
+
+/** What the file at `path` was installed with, if it is there and intact. */
+export async function readInstallation(path: string): Promise<Installation | undefined> {
+  const line = (await readText(path))?.split(/\r?\n/, 2)[1];
+  try {
+    return JSON.parse(line?.slice(DECLARATION.length, -1) ?? "") as Installation;
+  } catch {
+    // A missing or edited file has no installation to report.
+    return undefined;
+  }
+}
+
+/** Writes nothing when the file is current, since OpenCode reloads a plugin that changes. */
+export async function writeHostFile(path: string, text: string): Promise<"installed" | "updated" | "current"> {
+  const present = await readOurs(path);
+  if (present === text) return "current";
+  try {
+    await mkdir(dirname(path), { recursive: true });
+    await writePrivate(path, text);
+  } catch (cause) {
+    throw new CursorxError("failed", `Cannot write ${path}: ${messageOf(cause)}.`, { cause });
+  }
+  return present === undefined ? "installed" : "updated";
+}
+
+/** Resolves to whether there was a file to remove. */
+export async function removeHostFile(path: string): Promise<boolean> {
+  if ((await readOurs(path)) === undefined) return false;
+  await rm(path);
+  return true;
+}
+
+async function readOurs(path: string): Promise<string | undefined> {
+  const text = await readText(path);
+  if (text === undefined || text.startsWith(MARK)) return text;
+  throw new CursorxError("failed", `${path} was not written by cursorx, so it is left as it is.`, {
+    hint: "Move it away, and run the command again.",
+  });
+}

@@ -1,0 +1,30 @@
+import { join } from "node:path";
+import { compile, ROOT } from "../../scripts/compile.ts";
+import type { Env } from "../../src/core/folders.ts";
+
+let compiled: Promise<string> | undefined;
+
+/** The path of `dist/cursorx`, compiled from the current source once in a test run. */
+export function binary(): Promise<string> {
+  const path = join(ROOT, "dist", "cursorx");
+  return (compiled ??= compile(path).then(() => path));
+}
+
+export interface Outcome {
+  stdout: string;
+  stderr: string;
+  exitCode: number;
+}
+
+/** Runs the compiled binary to its end. */
+export async function cursorx(args: string[], options: { env: Env; cwd?: string; stdin?: string }): Promise<Outcome> {
+  const { env, cwd, stdin } = options;
+  const child = Bun.spawn([await binary(), ...args], {
+    env,
+    cwd,
+    stdin: stdin === undefined ? "ignore" : Buffer.from(stdin),
+    stderr: "pipe",
+  });
+  const [stdout, stderr, exitCode] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
+  return { stdout, stderr, exitCode };
+}
