@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { LineSplitter, readLines } from "../../src/wire/lines.ts";
 
-function split(bytes, cuts = [], limit?) {
+function split(bytes: Buffer, cuts: number[] = [], limit?: number) {
   const splitter = new LineSplitter(limit);
   const edges = [0, ...cuts.map((cut) => cut % (bytes.length + 1)).sort((a, b) => a - b), bytes.length];
   const lines = edges.slice(1).flatMap((edge, index) => splitter.push(bytes.subarray(edges[index], edge)));
@@ -28,8 +28,8 @@ const anyBytes = fc
   .array(fc.oneof(fc.constantFrom(10, 13, 0xf0, 0x9f, 0x8e, 0x89), fc.nat(255)), { maxLength: 200, size: "max" })
   .map((bytes) => Buffer.from(bytes));
 
-test("any bytes, cut anywhere, give the lines of the whole text", () => {
-  fc.assert(
+test("any bytes, cut anywhere, give the lines of the whole text", async () => {
+  await fc.assert(
     fc.property(anyBytes, fc.array(fc.nat()), (bytes, cuts) => {
       const lines = bytes.toString().split("\n");
       expect(split(bytes, cuts)).toEqual(lines.map((line) => line.replace(/^\uFEFF|\r$/g, "")).filter(Boolean));
@@ -38,8 +38,8 @@ test("any bytes, cut anywhere, give the lines of the whole text", () => {
   );
 });
 
-test("refuses exactly the inputs that hold a line over the limit", () => {
-  fc.assert(
+test("refuses exactly the inputs that hold a line over the limit", async () => {
+  await fc.assert(
     fc.property(fc.array(fc.nat(12)), fc.array(fc.nat()), (lengths, cuts) => {
       const lines = lengths.map((length) => "x".repeat(length));
       const run = () => split(Buffer.from(lines.join("\n")), cuts, 10);
