@@ -1,0 +1,32 @@
+/** A conversation as a stateless model would be shown it. */
+import type { Part } from "./content.ts";
+import type { HostCall } from "./events.ts";
+
+export type Message = UserMessage | AssistantMessage | ToolMessage;
+
+export interface UserMessage {
+  role: "user";
+  content: Part[];
+}
+
+export interface AssistantMessage {
+  role: "assistant";
+  text: string;
+  /** Reasoning that the host echoed. It is never sent on, but one host folds it into `text` later. */
+  reasoning?: string;
+  calls: HostCall[];
+}
+
+export interface ToolMessage {
+  role: "tool";
+  callId: string;
+  content: Part[];
+  isError?: boolean;
+}
+
+export interface HostTool {
+  name: string;
+  description: string;
+  /** A JSON schema. */
+  parameters: Record<string, unknown>;
+}
