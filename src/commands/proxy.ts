@@ -1,7 +1,79 @@
+import { parse, resolve } from "node:path";
+import { Bridge } from "../bridge/bridge.ts";
 import { CursorxError } from "../core/errors.ts";
+import { isDirectory } from "../proxy/door.ts";
+import { startProxy } from "../proxy/server.ts";
+import { newToken, storedToken, tokenFile } from "../proxy/token.ts";
 import { defineCommand } from "./command.ts";
+import { CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
+
+const DEFAULT_PORT = 32125;
 
 export default defineCommand({
-  flags: {},
-  run: () => Promise.reject(new CursorxError("failed", "proxy is not built yet.")),
+  flags: {
+    port: { type: "string", valueHint: "n", description: `The port on 127.0.0.1 (default: ${DEFAULT_PORT})` },
+    cwd: { type: "string", valueHint: "dir", description: "The workspace of a request that names none" },
+    model: { type: "string", short: "m", valueHint: "id", description: "The model of a request that names none" },
+    tools: { type: "string", options: ["host", "cursor"], description: "Who runs the tools (default: host)" },
+    approve: { type: "string", options: ["ask", "all", "none"], description: "What Cursor's own tools may do" },
+    managed: { type: "boolean", description: "For a parent process: print the address as JSON, and end with stdin" },
+    ...CURSOR_FLAGS,
+  },
+  async run({ flags, env }) {
+    const { managed = false } = flags;
+    const port = portOf(flags.port ?? String(managed ? 0 : DEFAULT_PORT));
+    const cwd = workspace(flags.cwd);
+    const { settings, cursor } = await prepare(flags, env);
+    // A managed proxy has one client, which reads the token from a pipe, so none need be stored.
+    const token = settings.token ?? (managed ? newToken() : await storedToken(tokenFile(env)));
+
+    const bridge = new Bridge({ cursor, env, maxAgents: settings.maxAgents, idleMinutes: settings.idleMinutes });
+    try {
+      const proxy = startProxy({ bridge, cursor, settings, token, port, cwd, log: managed ? undefined : logLine });
+      const stopped = stopRequest(managed);
+      const tokenPlace = settings.token ? "your `token` setting" : `the token in ${tokenFile(env)}`;
+      console.log(managed ? JSON.stringify({ url: proxy.url, token }) : greeting(proxy.url, tokenPlace, cwd));
+      const exitCode = await stopped;
+      await proxy.close();
+      return exitCode;
+    } finally {
+      await bridge.close();
+    }
+  },
 });
+
+function portOf(text: string): number {
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
+  throw new CursorxError("usage", `--port must be a number from 0 to 65535, not ${JSON.stringify(text)}.`);
+}
+
+/** A service manager starts programs in the root directory, which nobody means as a workspace. */
+function workspace(flag: string | undefined): string | undefined {
+  const path = resolve(flag ?? ".");
+  if (!isDirectory(path)) throw new CursorxError("usage", `--cwd must be a directory, and ${path} is none.`);
+  return flag === undefined && path === parse(path).root ? undefined : path;
+}
+
+function greeting(url: string, tokenPlace: string, cwd: string | undefined): string {
+  return [
+    `Base URL   ${url}/v1`,
+    `API key    ${tokenPlace}`,
+    `Workspace  ${cwd ?? "none: each request must name its own in x-opencode-directory"}`,
+  ].join("\n");
+}
+
+function logLine(line: string): void {
+  console.warn("%s %s", new Date().toTimeString().slice(0, 8), line);
+}
+
+/** Resolves to the exit code. A second signal finds no handler, and ends the process at once. */
+async function stopRequest(managed: boolean): Promise<number> {
+  const { promise, resolve } = Promise.withResolvers<number>();
+  process.once("SIGINT", () => resolve(130));
+  process.once("SIGTERM", () => resolve(0));
+  if (!managed) return promise;
+
+  // The end of stdin is the one sign of the parent's death that a SIGKILL cannot suppress.
+  process.stdin.once("close", () => resolve(0)).resume();
+  return promise.finally(() => process.stdin.destroy());
+}

@@ -1,0 +1,56 @@
+import { expect, test } from "bun:test";
+import * as fc from "fast-check";
+import { MAX_BODY_BYTES, MAX_DEPTH, nestsTooDeep } from "../../src/proxy/body.ts";
+import { failureOf, HELLO, scriptedProxy } from "./scripted-proxy.ts";
+
+const padded = (bytes: number) => JSON.stringify(HELLO).padEnd(bytes);
+
+test("takes a body of exactly the limit, refuses one byte more, and carries on", async () => {
+  await using proxy = scriptedProxy();
+  expect(await failureOf(proxy.chat(padded(MAX_BODY_BYTES + 1)))).toMatchObject({
+    status: 413,
+    message: "The request body is over 64 MB.",
+  });
+  expect((await proxy.chat(padded(MAX_BODY_BYTES))).status).toBe(200);
+});
+
+test("holds a body of undeclared length to the same limit", async () => {
+  await using proxy = scriptedProxy();
+  const post = (megabytes: number) => {
+    async function* chunks() {
+      yield Buffer.from(JSON.stringify(HELLO));
+      for (let sent = 0; sent < megabytes; sent++) yield Buffer.alloc(2 ** 20, " ");
+    }
+    return proxy.send("/v1/chat/completions", { method: "POST", body: chunks() });
+  };
+  expect((await post(65)).status).toBe(413);
+  expect((await post(2)).status).toBe(200);
+});
+
+test("refuses megabytes of nesting without parsing them", async () => {
+  await using proxy = scriptedProxy();
+  const failure = await failureOf(proxy.chat("[".repeat(32 * 2 ** 20)));
+  expect(failure).toMatchObject({ status: 400, message: "The request body is nested more than 128 levels deep." });
+});
+
+test("measures depth exactly, whatever the strings hold", async () => {
+  const awkward = fc.string({ unit: fc.constantFrom("[", "{", "]", "}", '"', "\\", "é") });
+  await fc.assert(
+    fc.property(awkward, fc.integer({ min: MAX_DEPTH - 2, max: MAX_DEPTH + 2 }), (text, depth) => {
+      let value: unknown = text;
+      for (let level = 0; level < depth; level++) value = level % 2 ? [text, value] : { [text]: value };
+      return nestsTooDeep(JSON.stringify(value)) === depth > MAX_DEPTH;
+    }),
+    { seed: 1, numRuns: 300 },
+  );
+});
+
+test("reads a body that was saved with a byte-order mark and CRLF", async () => {
+  await using proxy = scriptedProxy();
+  expect((await proxy.chat(`\uFEFF${JSON.stringify(HELLO, null, 2).replaceAll("\n", "\r\n")}`)).status).toBe(200);
+});
+
+test.each(["", "{", '{"messages":"', "null", "[]", "7"])("answers the body %j with a 400", async (body) => {
+  await using proxy = scriptedProxy();
+  expect(await failureOf(proxy.chat(body))).toMatchObject({ status: 400, type: "invalid_request_error" });
+});

@@ -1,0 +1,214 @@
+import { describe, expect, jest, test } from "bun:test";
+import { CursorxError, type ErrorCode } from "../../src/core/errors.ts";
+import type { ToolCall, TurnEvent } from "../../src/core/events.ts";
+import { PING_MS, streamedCompletion } from "../../src/proxy/openai/stream.ts";
+import { Reply } from "../../src/proxy/reply.ts";
+import { until } from "../support/waiting.ts";
+import { DONE, failureOf, HELLO, scriptedProxy, START } from "./scripted-proxy.ts";
+
+const say = (text: string): TurnEvent => ({ type: "text", text });
+const failure = (code: ErrorCode, retryable = false): TurnEvent => ({
+  type: "error",
+  error: new CursorxError(code, "It broke.", { hint: "Mend it.", retryable }),
+});
+const STREAMED = { ...HELLO, stream: true as const };
+
+describe("a reply", () => {
+  const script: TurnEvent[] = [
+    START,
+    { type: "thinking", text: "Two " },
+    { type: "thinking", text: "files." },
+    say('Reading "both"\n\ndata: [DONE]\n\n\ud83d'),
+    say("\ude00"),
+    { type: "host_call", call: { id: "a", name: "read", arguments: { path: "a" } } },
+    { type: "host_call", call: { id: "b", name: "read", arguments: { path: "b" } } },
+    { type: "usage", usage: { context: { inputTokens: 900, outputTokens: 20 } } },
+    { type: "done", stopReason: "tool_calls" },
+  ];
+  const read = (id: string) => ({ id, type: "function", function: { name: "read", arguments: `{"path":"${id}"}` } });
+
+  test("is the same to the openai client whether streamed or plain, and names the applied model", async () => {
+    await using proxy = scriptedProxy(script);
+    const { completions } = proxy.client.chat;
+    let reasoning = "";
+    const stream = completions.stream({ ...HELLO, stream_options: { include_usage: true } });
+    stream.on("chunk", ({ choices }) => {
+      reasoning += (choices[0]?.delta as { reasoning_content?: string } | undefined)?.reasoning_content ?? "";
+    });
+    const [streamed, plain] = [await stream.finalChatCompletion(), await completions.create(HELLO)];
+
+    const message = { content: 'Reading "both"\n\ndata: [DONE]\n\n😀', tool_calls: [read("a"), read("b")] };
+    for (const completion of [streamed, plain]) {
+      expect(completion).toMatchObject({
+        model: "composer-2.5-fast",
+        choices: [{ message, finish_reason: "tool_calls" }],
+        usage: { prompt_tokens: 900, completion_tokens: 20, total_tokens: 920 },
+      });
+    }
+    expect(reasoning).toBe("Two files.");
+    expect(plain.choices[0]!.message).toMatchObject({ reasoning_content: "Two files." });
+  });
+
+  test("has no chunk without a choice unless usage was asked for", async () => {
+    await using proxy = scriptedProxy(script);
+    const body = await (await proxy.chat(STREAMED)).text();
+    expect(body).not.toContain('"choices":[]');
+    expect(body).toEndWith('"finish_reason":"tool_calls"}]}\n\ndata: [DONE]\n\n');
+  });
+
+  test("keeps what Cursor counted apart from the size of the context", async () => {
+    const spend = { inputTokens: 5000, outputTokens: 70, cacheReadTokens: 4000, cacheWriteTokens: 0 };
+    const usage = { context: { inputTokens: 900, outputTokens: 20 }, spend };
+    await using proxy = scriptedProxy([START, { type: "usage", usage }, DONE]);
+    expect((await proxy.client.chat.completions.create(HELLO)).usage).toMatchObject({
+      prompt_tokens: 900,
+      cursor_spend: { input_tokens: 5000, cache_read_tokens: 4000 },
+    });
+  });
+
+  test("tells Cursor's own activity as reasoning, once each, and says no to what needs a person", async () => {
+    const answers: unknown[] = [];
+    const answer = (given: unknown) => void answers.push(given);
+    const tool = (call: Partial<ToolCall>): TurnEvent => ({
+      type: "tool",
+      call: { id: "1", kind: "shell", title: "make", arguments: { command: "make" }, status: "running", ...call },
+    });
+    await using proxy = scriptedProxy([
+      { type: "notice", text: "Using print mode." },
+      START,
+      { type: "thinking", text: "Hm" },
+      tool({ title: "Terminal", arguments: {} }),
+      tool({}),
+      tool({ status: "completed" }),
+      tool({ id: "2", status: "failed", exitCode: 2 }),
+      { type: "todos", todos: [{ id: "1", content: "Build", status: "completed" }] },
+      { type: "permission", request: { kind: "shell", title: "rm x" }, answer },
+      { type: "plan", plan: { name: "Fix", overview: "", text: "1. Look", todos: [] }, answer },
+      { type: "question", questions: [{ id: "q", prompt: "Which?", options: [], allowMultiple: false }], answer },
+      say("Done."),
+      DONE,
+    ]);
+    const { model, choices } = await proxy.client.chat.completions.create(HELLO);
+    expect(model).toBe("composer-2.5-fast");
+    expect(choices[0]!.message).toMatchObject({
+      content: "Done.",
+      reasoning_content: [
+        "cursorx: Using print mode.",
+        "Hm",
+        "Cursor: make",
+        "Cursor: make (exit code 2)",
+        "- [x] Build",
+        "cursorx: Refused, as nobody can be asked (see the setting `approve`): rm x",
+        "Cursor's plan: Fix\n\n1. Look",
+        "cursorx: Skipped Cursor's question: Which?\n\n",
+      ].join("\n\n"),
+    });
+    expect(answers).toMatchObject([false, { accepted: false }, undefined]);
+  });
+});
+
+describe("a failure", () => {
+  test.each<[ErrorCode, boolean, number, string]>([
+    ["signed_out", false, 401, "signed_out"],
+    ["quota", false, 402, "insufficient_quota"],
+    ["refused", false, 403, "refused"],
+    ["model_unavailable", false, 404, "model_not_found"],
+    ["context_overflow", false, 400, "context_length_exceeded"],
+    ["cli_missing", false, 422, "cli_missing"],
+    ["network", false, 422, "network"],
+    ["network", true, 502, "network"],
+    ["rate_limited", true, 429, "rate_limited"],
+    ["busy", true, 503, "busy"],
+    ["timeout", true, 504, "timeout"],
+  ])(
+    "at the start (%s, retryable: %p) gets the status %d, even after a notice",
+    async (ours, retryable, status, code) => {
+      await using proxy = scriptedProxy([{ type: "notice", text: "Note" }, failure(ours, retryable)]);
+      for (const body of [HELLO, STREAMED]) {
+        expect(await failureOf(proxy.chat(body))).toMatchObject({ status, code, message: "It broke. Mend it." });
+      }
+    },
+  );
+
+  test("after the first words fails the reply in both forms, and is logged", async () => {
+    await using proxy = scriptedProxy([START, say("Half"), failure("quota")]);
+    expect(await failureOf(proxy.chat(HELLO))).toMatchObject({ status: 402 });
+    await expect(proxy.client.chat.completions.stream(HELLO).finalContent()).rejects.toThrow("It broke. Mend it.");
+    await until(() => proxy.logged.length === 2);
+    for (const line of proxy.logged) expect(line).toEndWith("quota: It broke.");
+  });
+
+  test("is what a cancelled turn is, never a whole answer", async () => {
+    await using proxy = scriptedProxy([START, say("Half"), { type: "done", stopReason: "cancelled" }]);
+    expect(await failureOf(proxy.chat(HELLO))).toMatchObject({ code: "cancelled" });
+  });
+});
+
+describe("a stream", () => {
+  const aborted = (signal: AbortSignal) => new Promise((resolve) => signal.addEventListener("abort", resolve));
+
+  test.each([
+    ["before Cursor's first event", []],
+    ["in the middle", [START, say("Half")]],
+  ])("cancels the turn when the client leaves %s", async (_, opening) => {
+    let released = false;
+    await using proxy = scriptedProxy(async function* (signal) {
+      try {
+        yield* opening;
+        await aborted(signal);
+        yield { type: "done", stopReason: "cancelled" };
+      } finally {
+        released = true;
+      }
+    });
+    const leave = new AbortController();
+    const init = { method: "POST", body: JSON.stringify(STREAMED), signal: leave.signal };
+    const response = proxy.send("/v1/chat/completions", init);
+    response.catch(() => {});
+    await until(() => proxy.requests.length > 0);
+    if (opening.length > 0) await (await response).body!.getReader().read();
+    leave.abort();
+    await until(() => released && proxy.logged.length > 0);
+    expect(proxy.logged[0]).toContain("cancelled");
+  });
+
+  test("holds Cursor back while the client does not read, and loses nothing", async () => {
+    const [total, piece] = [4000, "x".repeat(16_384)];
+    let made = 0;
+    await using proxy = scriptedProxy(async function* () {
+      yield START;
+      for (; made < total; made++) yield say(piece);
+      yield DONE;
+    });
+    const response = await proxy.chat(STREAMED);
+    // Each round trip gives the proxy turns in which to run ahead, if it would.
+    await until(async () => {
+      const before = made;
+      for (let trip = 0; trip < 20; trip++) await proxy.send("/health");
+      return made === before;
+    });
+    expect(made).toBeLessThan(total / 2);
+    expect((await response.text()).split(piece)).toHaveLength(total + 1);
+  });
+
+  test("is kept alive by comments while Cursor is silent", async () => {
+    const resume = Promise.withResolvers<void>();
+    async function* silent() {
+      await resume.promise;
+      yield DONE;
+    }
+    jest.useFakeTimers();
+    try {
+      const body = streamedCompletion(new Reply(silent(), "auto"), false).body as ReadableStream<unknown>;
+      const reader = body.getReader();
+      await reader.read();
+      jest.advanceTimersByTime(PING_MS);
+      expect((await reader.read()).value).toBe(": ping\n\n");
+      resume.resolve();
+      expect((await reader.read()).value).toEndWith("[DONE]\n\n");
+      expect(jest.getTimerCount()).toBe(0);
+    } finally {
+      jest.useRealTimers();
+    }
+  });
+});

@@ -1,0 +1,158 @@
+import { describe, expect, test } from "bun:test";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import * as fc from "fast-check";
+import { parseCompletionRequest } from "../../src/proxy/openai/request.ts";
+import { Refusal } from "../../src/proxy/refusal.ts";
+import { CAPTURES } from "../support/shared-material.ts";
+import { failureOf, HELLO, scriptedProxy } from "./scripted-proxy.ts";
+
+const text = (words: string) => ({ type: "text" as const, text: words });
+const image = (url: string) => ({ type: "image_url", image_url: { url } });
+const user = (content: unknown) => ({ messages: [{ role: "user", content }] });
+const tool = (name: string) => ({ type: "function", function: { name } });
+const call = (id: string, json: string) => ({ id, type: "function", function: { name: "read", arguments: json } });
+const parse = (body: object) => parseCompletionRequest({ ...HELLO, ...body }, "the-default");
+
+describe("the history", () => {
+  test("keeps every role, part, call and result", () => {
+    const { instructions, messages } = parse({
+      messages: [
+        { role: "system", content: "Be brief." },
+        { role: "developer", content: [text("Use tabs.")] },
+        { role: "user", content: [text("Look"), image("data:image/PNG;base64,AAAA")] },
+        { role: "assistant", content: null, reasoning_content: "Hm", tool_calls: [call("a", '{"path":"x"}')] },
+        { role: "tool", tool_call_id: "a", content: '{"error":{"type":"tool.execution"},"content":[]}' },
+        { role: "assistant", content: [text(" It is "), text("gone.\n")] },
+        { role: "developer", content: "Now use spaces." },
+      ],
+    });
+    expect(instructions).toBe("Be brief.\n\nUse tabs.");
+    expect(messages).toEqual([
+      { role: "user", content: [text("Look"), { type: "image", mimeType: "image/png", data: "AAAA" }] },
+      { role: "assistant", text: "", reasoning: "Hm", calls: [{ id: "a", name: "read", arguments: { path: "x" } }] },
+      { role: "tool", callId: "a", content: [text('{"error":{"type":"tool.execution"},"content":[]}')], isError: true },
+      { role: "assistant", text: " It is gone.\n", calls: [] },
+      { role: "user", content: [text("<system-update>\nNow use spaces.\n</system-update>")] },
+    ]);
+  });
+
+  test("keeps arguments that are no JSON object as text", () => {
+    const deep = `{"a":${"[".repeat(50_000)}${"]".repeat(50_000)}}`;
+    const calls = ["", '{"path', "[1]", deep].map((json) => call("a", json));
+    expect(parse({ messages: [{ role: "assistant", tool_calls: calls }] }).messages[0]).toMatchObject({
+      calls: [{}, { unparsed: '{"path' }, { unparsed: "[1]" }, { unparsed: deep }].map((input) => ({
+        arguments: input,
+      })),
+    });
+  });
+
+  test.skipIf(!CAPTURES)("is read from every request that real OpenCode sent", async () => {
+    const folder = join(CAPTURES!, "opencode");
+    expect(readdirSync(folder)).not.toBeEmpty();
+    for (const name of readdirSync(folder)) {
+      const { body } = (await Bun.file(join(folder, name)).json()) as { body: { messages: []; tools?: [] } };
+      const { messages, tools } = parse(body);
+      expect([name, messages.length, tools.length]).toEqual([name, body.messages.length - 1, body.tools?.length ?? 0]);
+    }
+  });
+});
+
+describe("the bridge", () => {
+  const parameters = { type: "object", properties: { mode: { enum: ["a"] } }, required: ["mode"], $defs: {} };
+  const tools = [{ type: "function", function: { name: "deploy", description: "Ships", parameters } }, tool("read")];
+
+  test("gets the model, the effort, the session and the exact schemas, with Cursor's own tools fenced", async () => {
+    await using proxy = scriptedProxy();
+    await proxy.chat({ ...HELLO, tools, reasoning_effort: "high" }, { "x-opencode-session-id": "ses_1" });
+    expect(proxy.requests[0]).toMatchObject({
+      kind: "turn",
+      hostSession: "ses_1",
+      model: { id: "auto", effort: "high" },
+    });
+    expect(proxy.requests[0]!.tools).toEqual([
+      { name: "deploy", description: "Ships", parameters },
+      { name: "read", description: "", parameters: { type: "object", properties: {} } },
+    ]);
+    expect(proxy.requests[0]!.builtIns).toBeUndefined();
+  });
+
+  test("gets the `model` setting when the request names none", () => {
+    expect(parse({ model: undefined }).model.id).toBe("the-default");
+  });
+
+  test("gets no tools under tool_choice none, nor for an aside", async () => {
+    await using proxy = scriptedProxy();
+    await proxy.chat({ ...HELLO, tools, tool_choice: "none" });
+    await proxy.chat({ ...HELLO, tools }, { "x-cursorx-kind": "aside" });
+    expect(proxy.requests).toMatchObject([
+      { kind: "turn", tools: [] },
+      { kind: "aside", tools: [] },
+    ]);
+  });
+
+  test("lets Cursor run the tools that it has too under `tools: cursor`, but none in a plain chat", async () => {
+    const settings = { model: "auto", titles: "local", tools: "cursor", approve: "all" } as const;
+    await using proxy = scriptedProxy(undefined, { settings });
+    await proxy.chat({ ...HELLO, tools });
+    await proxy.chat(HELLO);
+    const [shared, plain] = proxy.requests;
+    expect(shared).toMatchObject({ tools: [{ name: "deploy" }], builtIns: { approve: "all" } });
+    expect(shared!.builtIns!.fenced).toContain("shell");
+    expect(plain!.builtIns).toBeUndefined();
+  });
+});
+
+describe("a refusal", () => {
+  test.each<[string, string, object]>([
+    ["messages", "is missing", { messages: undefined }],
+    ["messages", "must be an array", { messages: "Hello" }],
+    ["messages", "must hold a user message", { messages: [{ role: "system", content: "x" }] }],
+    ["messages[0]", "must be an object", { messages: [null] }],
+    ["messages[0].role", 'must be "tool" or "assistant" or', { messages: [{ role: "robot" }] }],
+    ["messages[0].content", "must be a string or an array of parts", user(7)],
+    ["messages[0].content[1].text", "must be a string", user([text(""), { type: "text", text: 7 }])],
+    ["messages[0].content[0].type", 'must be "text" or "image_url"', user([{ type: "input_audio" }])],
+    ["messages[0].content[0].image_url.url", "fetches no remote images", user([image("https://example.com/a.png")])],
+    ["messages[0].content[0].image_url.url", "of an image", user([image("data:application/pdf;base64,AAAA")])],
+    ["messages[0].tool_call_id", "is missing", { messages: [{ role: "tool", content: "x" }] }],
+    ["tools[1].function.name", "must not be empty", { tools: [tool("a"), tool("")] }],
+    ["model", "must be a string", { model: 7 }],
+    ["stream", "must be a boolean", { stream: "yes" }],
+    ["reasoning_effort", '"high"', { reasoning_effort: "huge" }],
+    ["n", "one answer", { n: 2 }],
+    ["tool_choice", "cannot be made to call", { tool_choice: "required" }],
+    ["response_format.type", "ask in the prompt", { response_format: { type: "json_schema" } }],
+    ["stop", "not supported", { stop: ["\n"] }],
+    ["logprobs", "not supported", { logprobs: true }],
+    ["functions", "send `tools`", { functions: [{ name: "a" }] }],
+  ])("names %s: %s", async (param, words, body) => {
+    await using proxy = scriptedProxy();
+    const failure = await failureOf(proxy.chat({ ...HELLO, ...body }));
+    expect(failure).toMatchObject({ status: 400, param });
+    expect(failure.message).toStartWith(`\`${param}\` `);
+    expect(failure.message).toContain(words);
+    expect(proxy.requests).toEqual([]);
+  });
+
+  test("spares sampling fields, unknown fields and blank values", () => {
+    const sampling = { temperature: 0, top_p: 1, seed: 1, max_tokens: 9, presence_penalty: 1, novel: {} };
+    const blank = { n: 1, stop: [], logprobs: false, tools: null, stream: null, response_format: { type: "text" } };
+    expect(parse({ ...sampling, ...blank })).toEqual(parse({}));
+  });
+
+  test("is the only way in which any JSON fails", async () => {
+    const field = fc.constantFrom("content", "tool_calls", "tool_call_id", "reasoning_content", "role");
+    const role = fc.constantFrom("user", "assistant", "tool", "system");
+    await fc.assert(
+      fc.property(role, field, fc.jsonValue({ maxDepth: 3 }), (role, field, value) => {
+        try {
+          parse({ messages: [{ role, content: "", tool_call_id: "a", [field]: value }] });
+        } catch (error) {
+          return error instanceof Refusal && !error.message.includes("undefined");
+        }
+      }),
+      { seed: 1, numRuns: 1000 },
+    );
+  });
+});

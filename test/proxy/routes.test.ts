@@ -1,0 +1,66 @@
+import { describe, expect, test } from "bun:test";
+import { failureOf, HELLO, scriptedProxy, TOKEN } from "./scripted-proxy.ts";
+
+test("lists each model and Fast tier to the openai client", async () => {
+  await using proxy = scriptedProxy();
+  const { data } = await proxy.client.models.list();
+  expect(data.map(({ id }) => id)).toContainValues(["auto", "composer-2.5", "composer-2.5-fast"]);
+});
+
+test("discovers the models of the caller's key afresh when the plugin asks", async () => {
+  await using proxy = scriptedProxy();
+  const headers = { "x-cursorx-token": TOKEN, authorization: "Bearer key_1" };
+  expect(await (await proxy.send("/cursorx/models?refresh", { headers })).json()).toMatchObject({ source: "cache" });
+  expect(proxy.listings).toMatchObject([{ credentials: { apiKey: "key_1" }, discover: "always" }]);
+});
+
+test("passes on that a host has given up on a session's calls", async () => {
+  await using proxy = scriptedProxy();
+  await proxy.send("/cursorx/abandon", { method: "POST", headers: { "x-opencode-session-id": "ses_1" } });
+  expect(proxy.abandoned).toEqual(["ses_1"]);
+});
+
+test("says what it serves when asked for anything else", async () => {
+  await using proxy = scriptedProxy();
+  const { status, message } = await failureOf(proxy.send("/v1/responses", { method: "POST" }));
+  expect(status).toBe(404);
+  expect(message).toContain("POST /v1/chat/completions");
+});
+
+test("explains an occupied port", async () => {
+  await using proxy = scriptedProxy();
+  const port = Number(new URL(proxy.url).port);
+  expect(() => scriptedProxy(undefined, { port })).toThrow(`Port ${port} is in use`);
+});
+
+describe("a title", () => {
+  const TITLE = { "x-cursorx-kind": "title" };
+  const quoted = (words: string) => `Here is the message:\n\n<message>\n${words}\n</message>\n\nReply with the title.`;
+  const parts = (...texts: string[]) => texts.map((text) => ({ type: "text", text }));
+
+  test.each<[unknown, string]>([
+    ["Fix the build", "Fix the build"],
+    [quoted("Fix the build\nIt is red."), "Fix the build"],
+    [parts("a file's content", "Explain this file", "<system-reminder>Plan</system-reminder>"), "Explain this file"],
+    ["\n## \u001b[31mWhy   so slow?\r\n", "Why so slow?"],
+    [`${"Rename it ".repeat(4)}everywhere, then run the tests`, `${"Rename it ".repeat(4).trim()}…`],
+    [`修${"👩‍💻".repeat(60)}`, `修${"👩‍💻".repeat(48)}…`],
+    [[], "New conversation"],
+  ])("is made from %j without Cursor", async (content, title) => {
+    await using proxy = scriptedProxy();
+    const messages = [
+      { role: "user", content: "Generate a title:" },
+      { role: "user", content },
+    ];
+    expect(await (await proxy.chat({ messages }, TITLE)).json()).toMatchObject({
+      choices: [{ message: { content: title }, finish_reason: "stop" }],
+    });
+    expect(proxy.requests).toEqual([]);
+  });
+
+  test("is an aside for the model under `titles: model`", async () => {
+    await using proxy = scriptedProxy(undefined, { settings: { model: "auto", titles: "model" } });
+    await proxy.chat(HELLO, TITLE);
+    expect(proxy.requests).toMatchObject([{ kind: "aside" }]);
+  });
+});
