@@ -1,7 +1,67 @@
-import { CursorxError } from "../core/errors.ts";
-import { defineCommand } from "./command.ts";
+import { once } from "node:events";
+import { join } from "node:path";
+import { isatty } from "node:tty";
+import { type Env, foldersOf } from "../core/folders.ts";
+import { ShimServer, type WriteLine } from "../pi/server.ts";
+import { Shim } from "../pi/shim.ts";
+import { hostFilePath, readInstallation, writeHostFile } from "../setup/host-files.ts";
+import { defineCommand, type FlagValues } from "./command.ts";
+import { CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
+import { hostFileText } from "./host-code.ts";
+import { install } from "./install.ts";
+
+const EXPLANATION = `cursorx pi-shim is the program behind the Cursor extension for Pi. Pi starts it when you use a
+cursor/… model and talks to it over stdio, so you need not run it yourself.
+`;
 
 export default defineCommand({
-  flags: {},
-  run: () => Promise.reject(new CursorxError("failed", "pi-shim is not built yet.")),
+  flags: {
+    path: { type: "boolean", description: "Print the path of an extension file for `pi -e` or `pi install`" },
+    ...CURSOR_FLAGS,
+  },
+  async run({ flags, env }) {
+    if (flags.path) console.log(await writeLooseExtension(env));
+    else if (isatty(0)) await offerToInstall(env);
+    else await serve(flags, env);
+    return 0;
+  },
 });
+
+/** Outside Pi's folders, so that Pi loads it only when told to. */
+async function writeLooseExtension(env: Env): Promise<string> {
+  const path = join(foldersOf(env).state, "pi", "cursorx.js");
+  await writeHostFile(path, await hostFileText("pi", env));
+  return path;
+}
+
+async function offerToInstall(env: Env): Promise<void> {
+  console.log(EXPLANATION);
+  const path = hostFilePath("pi", env);
+  const verb = (await readInstallation(path)) ? "Update" : "Install";
+  if (confirm(`${verb} the extension at ${path}?`)) await install("pi", env);
+  else console.log("Nothing was changed. `cursorx install pi` does it at any time.");
+}
+
+async function serve(flags: FlagValues<typeof CURSOR_FLAGS>, env: Env): Promise<void> {
+  const shim = new Shim(env, () => prepare(flags, env));
+  const stopped = new AbortController();
+  const stop = (): void => stopped.abort();
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, stop);
+  process.stdout.on("error", stop);
+  try {
+    await new ShimServer(shim, writerTo(process.stdout)).serve(process.stdin, stopped.signal);
+  } finally {
+    process.stdin.destroy();
+    await shim.close();
+  }
+}
+
+function writerTo(output: NodeJS.WriteStream): WriteLine {
+  let drained: Promise<unknown> | undefined;
+  return async (line) => {
+    if (output.destroyed || output.write(line)) return;
+    // An error means that Pi is gone, and with it any reason to wait.
+    await (drained ??= once(output, "drain").catch(() => {}));
+    drained = undefined;
+  };
+}

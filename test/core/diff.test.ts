@@ -33,7 +33,7 @@ test("a huge rewrite loses no line", () => {
   expect(diff).toHaveLength(100_001);
 });
 
-test("applying the diff to the old text gives the new one", () => {
+test("applying the diff to the old text gives the new one", async () => {
   const lines = fc.array(fc.constantFrom("a", "b", "c", "", "-x", "@@"), { maxLength: 40, size: "max" });
   const property = fc.property(lines, lines, (before, after) => {
     const patched: string[] = [];
@@ -45,5 +45,5 @@ test("applying the diff to the old text gives the new one", () => {
     }
     expect([...patched, ...before.slice(at)]).toEqual(after);
   });
-  fc.assert(property, { seed: 5, numRuns: 300 });
+  await fc.assert(property, { seed: 5, numRuns: 300 });
 });

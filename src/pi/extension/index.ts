@@ -1,2 +1,88 @@
-/** The file that Pi loads. Not built yet. */
-export default function cursorx(): void {}
+/** The file that Pi loads. It translates between Pi and `cursorx pi-shim`, and starts nothing until it is used. */
+import { readFileSync } from "node:fs";
+import type { Installation } from "../../core/installation.ts";
+import type { ModelInfo } from "../../core/model.ts";
+import { CARD_TOOL } from "../protocol.ts";
+import { cardTool } from "./card-tool.ts";
+import { Connection } from "./connection.ts";
+import { type PiModel, piModels } from "./models.ts";
+import type { Pi, PiContext } from "./pi-api.ts";
+import { createStream, NO_KEY } from "./provider.ts";
+import { ShimProcess } from "./shim-process.ts";
+
+declare const INSTALLATION: Installation;
+
+const PROVIDER = "cursor";
+const COMMANDS = {
+  login: "Sign in to Cursor",
+  status: "Show the Cursor CLI and who is signed in",
+  logout: "Sign out of Cursor",
+} as const;
+
+export default function cursorx(pi: Pi): void {
+  const connection = new Connection(new ShimProcess(INSTALLATION.command));
+  const listModels = modelLister(pi, connection);
+  const cached = listModels();
+  pi.registerTool(cardTool(connection));
+
+  for (const type of ["login", "status", "logout"] as const) {
+    pi.registerCommand(`cursor-${type}`, {
+      description: COMMANDS[type],
+      async handler(_args, context) {
+        connection.context = context;
+        const closing = await connection.request({ type });
+        if (closing.type === "error") connection.tell(closing.message, "error");
+        if (connection.context) listModels();
+      },
+    });
+  }
+
+  pi.on("session_start", (_event, context) => {
+    connection.context = context;
+    offerCards(pi, context);
+    if (cached || !context.hasUI) return;
+    void connection.request({ type: "models" }).then(() => connection.context && listModels());
+  });
+  pi.on("model_select", (_event, context) => offerCards(pi, context));
+  pi.on("agent_start", (_event, context) => void (connection.context = context));
+  pi.on("agent_end", (_event, context) => {
+    if (!connection.context) return;
+    connection.shim.notify({ type: "release", session: context.sessionManager.getSessionId() });
+    listModels();
+  });
+  pi.on("session_shutdown", () => {
+    connection.context = undefined;
+    connection.shim.stop();
+  });
+}
+
+/** Returns a function that registers the cached models if they have changed, and says whether there are any. */
+function modelLister(pi: Pi, connection: Connection): () => boolean {
+  const streamSimple = createStream(connection);
+  const provider = { name: "Cursor", api: "cursorx", baseUrl: "cursorx://shim", apiKey: NO_KEY, streamSimple };
+  let listed = "";
+  return () => {
+    const cached = cachedModels();
+    const models = cached ?? piModels(INSTALLATION.fallbackModels);
+    if (listed !== (listed = JSON.stringify(models))) pi.registerProvider(PROVIDER, { ...provider, models });
+    return cached !== undefined;
+  };
+}
+
+function cachedModels(): PiModel[] | undefined {
+  try {
+    const { models } = JSON.parse(readFileSync(INSTALLATION.modelsFile, "utf8")) as { models: ModelInfo[] };
+    return models.length > 0 ? piModels(models) : undefined;
+  } catch {
+    // The next discovery writes a missing or damaged cache anew.
+    return undefined;
+  }
+}
+
+/** An active tool is declared to every model, so the card tool is active only with Cursor's. */
+function offerCards(pi: Pi, { model }: PiContext): void {
+  const active = pi.getActiveTools();
+  const wanted = model?.provider === PROVIDER;
+  if (active.includes(CARD_TOOL) === wanted) return;
+  pi.setActiveTools(wanted ? [...active, CARD_TOOL] : active.filter((name) => name !== CARD_TOOL));
+}

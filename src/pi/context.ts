@@ -1,0 +1,123 @@
+/** Reads the context that Pi hands to a provider. Up to 0.85 the prompt and tools are fields; since then, messages. */
+import * as v from "valibot";
+import type { AssistantMessage, HostTool, Message } from "../bridge/request.ts";
+import { textOf, textPart } from "../core/content.ts";
+import { CARD_TOOL } from "./protocol.ts";
+import { checked } from "./requests.ts";
+
+const fields = v.record(v.string(), v.unknown());
+const Tool = v.object({ name: v.string(), description: v.optional(v.string(), ""), parameters: fields });
+
+const Content = v.pipe(
+  v.unknown(),
+  v.transform((content) => (typeof content === "string" ? [textPart(content)] : content)),
+  v.array(
+    v.variant("type", [
+      v.object({ type: v.literal("text"), text: v.string() }),
+      v.object({ type: v.literal("image"), mimeType: v.string(), data: v.string() }),
+    ]),
+  ),
+);
+
+const Block = v.variant("type", [
+  v.object({ type: v.literal("text"), text: v.string(), cursorPlan: v.optional(v.boolean()) }),
+  v.object({ type: v.literal("toolCall"), id: v.string(), name: v.string(), arguments: v.nullish(fields, {}) }),
+  // Thinking, and whatever other providers keep for themselves.
+  v.pipe(
+    v.object({ type: v.pipe(v.string(), v.notValues(["text", "toolCall"])) }),
+    v.transform(() => ({ type: "other" as const })),
+  ),
+]);
+
+const System = v.object({
+  role: v.literal("system"),
+  content: v.optional(Content, ""),
+  sections: v.optional(v.record(v.string(), v.nullable(v.string())), {}),
+  toolsAdded: v.optional(v.array(Tool), []),
+  toolsRemoved: v.optional(v.array(v.object({ name: v.string() })), []),
+});
+
+const Assistant = v.object({
+  role: v.literal("assistant"),
+  content: v.array(Block),
+  stopReason: v.optional(v.string()),
+});
+
+const Context = v.object({
+  systemPrompt: v.optional(v.string(), ""),
+  tools: v.optional(v.array(Tool), []),
+  messages: v.array(
+    v.variant("role", [
+      System,
+      Assistant,
+      v.object({ role: v.literal("user"), content: Content }),
+      v.object({
+        role: v.literal("toolResult"),
+        toolCallId: v.string(),
+        toolName: v.string(),
+        content: Content,
+        isError: v.optional(v.boolean()),
+      }),
+    ]),
+  ),
+});
+type Context = v.InferOutput<typeof Context>;
+
+export interface Conversation {
+  instructions: string;
+  /** Without the cards, which show work that Cursor has already seen. */
+  messages: Message[];
+  tools: HostTool[];
+  /** Whether Pi would accept a call to the card tool. `--tools` and other extensions can switch it off. */
+  cards: boolean;
+}
+
+export function readContext(value: unknown): Conversation {
+  const context = checked(Context, value, "context");
+  const { instructions, tools } = foldSystemMessages(context);
+  const cards = tools.delete(CARD_TOOL);
+  return { instructions, messages: context.messages.flatMap(historyOf), tools: [...tools.values()], cards };
+}
+
+/** Each system message is a change to the prompt and the tools before it. */
+function foldSystemMessages(context: Context): { instructions: string; tools: Map<string, HostTool> } {
+  const paragraphs = [context.systemPrompt];
+  const sections: Record<string, string | null> = {};
+  const tools = new Map(context.tools.map((tool) => [tool.name, tool]));
+  for (const message of context.messages) {
+    if (message.role !== "system") continue;
+    paragraphs.push(textOf(message.content));
+    Object.assign(sections, message.sections);
+    for (const { name } of message.toolsRemoved) tools.delete(name);
+    for (const tool of message.toolsAdded) tools.set(tool.name, tool);
+  }
+  return { instructions: [...paragraphs, ...Object.values(sections)].filter(Boolean).join("\n\n"), tools };
+}
+
+function historyOf(message: Context["messages"][number]): Message[] {
+  switch (message.role) {
+    case "system":
+      return [];
+    case "user":
+      return [message];
+    case "assistant":
+      return [replyOf(message)];
+    case "toolResult": {
+      const { toolName, toolCallId, content, isError } = message;
+      return toolName === CARD_TOOL ? [] : [{ role: "tool", callId: toolCallId, content, isError }];
+    }
+  }
+}
+
+function replyOf({ content, stopReason }: v.InferOutput<typeof Assistant>): AssistantMessage {
+  const reply: AssistantMessage = { role: "assistant", text: "", calls: [] };
+  // Pi runs no call of a message that failed or was stopped.
+  const ran = stopReason !== "error" && stopReason !== "aborted";
+  for (const block of content) {
+    if (block.type === "text" && !block.cursorPlan) reply.text += reply.text ? `\n\n${block.text}` : block.text;
+    if (block.type === "toolCall" && ran && block.name !== CARD_TOOL) {
+      reply.calls.push({ id: block.id, name: block.name, arguments: block.arguments });
+    }
+  }
+  return reply;
+}

@@ -1,0 +1,47 @@
+import type { Dialog, Reply, Request } from "../protocol.ts";
+import type { PiContext } from "./pi-api.ts";
+import type { Closing, ShimProcess } from "./shim-process.ts";
+
+/** Makes requests of the shim, and brings the dialogs and notices among its replies to the user. */
+export class Connection {
+  /** From Pi's latest event. A provider is given no context of its own. */
+  context: PiContext | undefined;
+  readonly shim: ShimProcess;
+
+  constructor(shim: ShimProcess) {
+    this.shim = shim;
+  }
+
+  async request(request: Request, signal?: AbortSignal, onReply?: (reply: Reply) => void): Promise<Closing> {
+    const over = new AbortController();
+    const route = (reply: Reply): void => {
+      if (reply.type === "notice") this.tell(reply.text, "info");
+      else if (reply.type !== "dialog") onReply?.(reply);
+      else {
+        const answer = (choice?: string): void => this.shim.notify({ type: "answer", dialog: reply.dialog, choice });
+        this.#ask(reply, over.signal).then(answer, () => answer());
+      }
+    };
+    try {
+      return await this.shim.request(request, route, signal);
+    } catch (error) {
+      return { type: "error", message: `Cannot reach cursorx: ${String(error)}` };
+    } finally {
+      over.abort();
+    }
+  }
+
+  tell(text: string, level: "info" | "error"): void {
+    if (this.context?.hasUI) this.context.ui.notify(text, level);
+    else process.stderr.write(`${text}\n`);
+  }
+
+  async #ask({ title, options }: Dialog, signal: AbortSignal): Promise<string | undefined> {
+    if (this.context?.hasUI) {
+      const { ui } = this.context;
+      return options ? ui.select(title, options, { signal }) : ui.input(title, "", { signal });
+    }
+    this.tell(`${title}\nThere is nobody to ask, so Cursor goes without. The approve setting decides this.`, "info");
+    return undefined;
+  }
+}

@@ -1,0 +1,61 @@
+import * as v from "valibot";
+import { CursorxError } from "../core/errors.ts";
+import { EFFORTS } from "../core/model.ts";
+import { type Notification, PROTOCOL, type Request } from "./protocol.ts";
+
+const id = v.pipe(v.number(), v.safeInteger());
+const name = v.pipe(v.string(), v.nonEmpty());
+
+const Envelope = v.looseObject({ id, protocol: v.optional(v.unknown()) });
+
+const Body: v.GenericSchema<unknown, Request | Notification> = v.variant("type", [
+  v.object({
+    type: v.literal("turn"),
+    cwd: name,
+    session: v.optional(name),
+    model: name,
+    effort: v.optional(v.picklist(EFFORTS)),
+    apiKey: v.optional(name),
+    context: v.unknown(),
+  }),
+  v.object({ type: v.picklist(["outcome", "resume"]), card: name }),
+  v.object({ type: v.picklist(["login", "logout", "status", "models"]) }),
+  v.object({ type: v.literal("cancel"), request: id }),
+  v.object({ type: v.literal("answer"), dialog: id, choice: v.optional(v.string()) }),
+  v.object({ type: v.literal("release"), session: name }),
+]);
+
+/** A line whose `id` cannot be read is refused with `null` in its place. */
+export type Incoming = { id: number; body: Request | Notification } | { id: number | null; error: CursorxError };
+
+export function readRequest(line: string): Incoming {
+  let envelope: v.InferOutput<typeof Envelope> | undefined;
+  try {
+    envelope = checked(Envelope, parseJson(line), "request");
+    if (envelope.protocol !== PROTOCOL) {
+      throw new CursorxError("usage", "Pi's extension was installed by another version of cursorx.", {
+        hint: "Run `cursorx install pi` again, then /reload in Pi.",
+      });
+    }
+    return { id: envelope.id, body: checked(Body, envelope, "request") };
+  } catch (thrown) {
+    return { id: envelope?.id ?? null, error: CursorxError.from(thrown) };
+  }
+}
+
+/** The error names the field and leaves out its value, which may be a key or a whole prompt. */
+export function checked<T>(schema: v.GenericSchema<unknown, T>, value: unknown, subject: string): T {
+  const result = v.safeParse(schema, value, { abortEarly: true });
+  if (result.success) return result.output;
+  const [issue] = result.issues;
+  const field = [subject, v.getDotPath(issue)].filter(Boolean).join(".");
+  throw new CursorxError("usage", `Pi sent a ${subject} that cursorx cannot read: ${field} is missing or invalid.`);
+}
+
+function parseJson(line: string): unknown {
+  try {
+    return JSON.parse(line);
+  } catch (cause) {
+    throw new CursorxError("usage", "Pi sent a line that is not JSON.", { cause });
+  }
+}

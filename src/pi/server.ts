@@ -1,0 +1,92 @@
+/** The shim's end of the protocol: requests in, replies out, and nothing of what they mean. */
+import { once } from "node:events";
+import { CursorxError } from "../core/errors.ts";
+import { readLines } from "../wire/lines.ts";
+import { wordForPi } from "./error-wording.ts";
+import type { Exchange } from "./exchange.ts";
+import type { Dialog, Notification, Reply, Request } from "./protocol.ts";
+import { readRequest } from "./requests.ts";
+
+export interface Service {
+  /** Resolves to the closing reply. What it throws becomes an `error`. */
+  answer(request: Request, exchange: Exchange): Promise<Reply>;
+  release(session: string): void;
+}
+
+/** Resolves once the line has been taken, and never rejects. */
+export type WriteLine = (line: string) => Promise<void>;
+
+export class ShimServer {
+  readonly #open = new Map<number, AbortController>();
+  readonly #dialogs = new Map<number, (choice?: string) => void>();
+  #dialogCount = 0;
+
+  constructor(
+    readonly service: Service,
+    readonly write: WriteLine,
+  ) {}
+
+  /** Serves until the input ends or `stop` is aborted, and then cancels whatever is under way. */
+  async serve(input: AsyncIterable<Uint8Array>, stop: AbortSignal): Promise<void> {
+    try {
+      await Promise.race([this.#read(input), once(stop, "abort")]);
+    } finally {
+      for (const controller of this.#open.values()) controller.abort();
+    }
+  }
+
+  async #read(input: AsyncIterable<Uint8Array>): Promise<void> {
+    for await (const lines of readLines(input)) for (const line of lines) this.#receive(line);
+  }
+
+  #receive(line: string): void {
+    const incoming = readRequest(line);
+    if ("error" in incoming) return void this.#send(incoming.id, failure(incoming.error));
+    const { id, body } = incoming;
+    if (body.type === "cancel" || body.type === "answer" || body.type === "release") return this.#heed(body);
+    if (!this.#open.has(id)) return void this.#answer(id, body);
+    void this.#send(null, failure(new CursorxError("usage", `Pi sent a second request with the id ${id}.`)));
+  }
+
+  #heed(notification: Notification): void {
+    if (notification.type === "cancel") this.#open.get(notification.request)?.abort();
+    else if (notification.type === "answer") this.#dialogs.get(notification.dialog)?.(notification.choice);
+    else this.service.release(notification.session);
+  }
+
+  async #answer(id: number, request: Request): Promise<void> {
+    const controller = new AbortController();
+    const { signal } = controller;
+    this.#open.set(id, controller);
+    const exchange: Exchange = {
+      signal,
+      send: async (reply) => (signal.aborted ? undefined : this.#send(id, reply)),
+      ask: (dialog) => this.#ask(id, dialog, signal),
+    };
+    const closing = await this.service.answer(request, exchange).catch(failure);
+    this.#open.delete(id);
+    await this.#send(id, closing);
+  }
+
+  async #ask(id: number, content: Dialog, signal: AbortSignal): Promise<string | undefined> {
+    if (signal.aborted) return undefined;
+    const dialog = ++this.#dialogCount;
+    const { promise, resolve } = Promise.withResolvers<string | undefined>();
+    const dismiss = (): void => resolve(undefined);
+    this.#dialogs.set(dialog, resolve);
+    signal.addEventListener("abort", dismiss);
+    await this.#send(id, { type: "dialog", dialog, ...content });
+    const choice = await promise;
+    signal.removeEventListener("abort", dismiss);
+    this.#dialogs.delete(dialog);
+    return choice;
+  }
+
+  #send(id: number | null, reply: Reply): Promise<void> {
+    return this.write(`${JSON.stringify({ id, ...reply })}\n`);
+  }
+}
+
+function failure(thrown: unknown): Reply {
+  return { type: "error", message: wordForPi(CursorxError.from(thrown)) };
+}
