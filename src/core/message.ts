@@ -15,6 +15,10 @@ export interface AssistantMessage {
   /** Reasoning that the host echoed. It is never sent on, but one host folds it into `text` later. */
   reasoning?: string;
   calls: HostCall[];
+  /** A line for each thing that Cursor's own tools did, so that a rebuilt session does not do it again. */
+  activity?: string[];
+  /** The turn was cancelled or failed, and the model is not to take it up again unasked. */
+  cutShort?: boolean;
 }
 
 export interface ToolMessage {

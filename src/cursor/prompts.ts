@@ -80,6 +80,12 @@ export function resumePrompt(earlier: readonly Message[], prompt: Part[]): Part[
   return catchUpPrompt({ messages: [...earlier, { role: "user", content: prompt }] });
 }
 
+/** A file that the user attached to a prompt. */
+export function attachedFile(path: string, text: string): Part {
+  const tag = `file-${newMark()}`;
+  return textPart(`\n<${tag} path=${JSON.stringify(path)}>\n${text}\n</${tag}>`);
+}
+
 /** Turns the model from a blocked built-in to the host's tool for the same job. */
 export function steeringPrompt(attempt: string, tool: HostTool): Part[] {
   const prompt = new Prompt();
@@ -118,7 +124,9 @@ function transcribe(prompt: Prompt, openCalls: readonly HostCall[], messages: re
     else if (message.role === "tool")
       prompt.quote(message.isError ? "error" : "result", message.content, { id: message.callId });
     else {
+      if (message.activity?.length) prompt.quote("assistant-did", message.activity.join("\n"));
       if (message.text) prompt.quote("assistant", message.text);
+      if (message.cutShort) prompt.say("That turn was cut short. Take it up again only if the user asks.");
       message.calls.forEach(restate);
     }
   }
@@ -129,9 +137,13 @@ function isPlain(content: readonly Part[]): boolean {
   return !/^\s*\/|cursorx/i.test(textOf(content));
 }
 
+function newMark(): string {
+  return crypto.randomUUID().slice(-12);
+}
+
 class Prompt {
   readonly parts: Part[] = [];
-  readonly #tag = `cursorx-${crypto.randomUUID().slice(-12)}`;
+  readonly #tag = `cursorx-${newMark()}`;
 
   constructor() {
     this.say(

@@ -1,0 +1,101 @@
+/** The MCP server that one Cursor session sees: the least of the protocol that offers tools and takes calls. */
+import * as v from "valibot";
+import type { HostTool } from "../core/message.ts";
+import { VERSION } from "../core/version.ts";
+import { noSuchTool, REFUSED, SERVER_NAME } from "../cursor/prompts.ts";
+import { toolCalled } from "./tool-roles.ts";
+
+export interface CallResult {
+  text: string;
+  isError?: boolean;
+}
+
+export interface CallTaker {
+  take(name: string, input: Record<string, unknown>): Promise<CallResult>;
+  /** Cursor no longer waits for a call that was taken. */
+  giveUp(): void;
+}
+
+const PROTOCOLS = ["2025-11-25", "2025-06-18", "2025-03-26"];
+
+/** Passes an object on as it is: a copy by valibot would drop keys such as `constructor`. */
+const AnyObject = v.custom<Record<string, unknown>>(
+  (value) => typeof value === "object" && value !== null && !Array.isArray(value),
+);
+const RpcMessage = v.object({
+  id: v.optional(v.union([v.string(), v.number()])),
+  method: v.string(),
+  params: v.optional(AnyObject, {}),
+});
+const CallParams = v.object({ name: v.string(), arguments: v.nullish(AnyObject, {}) });
+
+type RpcOutcome = { result: object } | { error: { code: number; message: string } };
+
+export class Endpoint {
+  tools: readonly HostTool[] = [];
+  /** Unset until the first prompt. */
+  taker: CallTaker | undefined;
+  listed = false;
+  readonly #greeting = Promise.withResolvers<void>();
+
+  get greeted(): Promise<void> {
+    return this.#greeting.promise;
+  }
+
+  async respond(request: Request): Promise<Response> {
+    if (request.method !== "POST") return new Response(null, { status: 405, headers: { allow: "POST" } });
+    // What is not JSON is refused below, like any other body that is no message.
+    const message = v.safeParse(RpcMessage, await request.json().catch(() => undefined));
+    if (!message.success) {
+      const error = { code: -32600, message: "The body must be one JSON-RPC request or notification." };
+      return Response.json({ jsonrpc: "2.0", id: null, error }, { status: 400 });
+    }
+    const { id, method, params } = message.output;
+    if (id !== undefined)
+      return Response.json({ jsonrpc: "2.0", id, ...(await this.#answer(method, params, request)) });
+    if (method === "notifications/cancelled") this.taker?.giveUp();
+    return new Response(null, { status: 202 });
+  }
+
+  async #answer(method: string, params: Record<string, unknown>, request: Request): Promise<RpcOutcome> {
+    switch (method) {
+      case "initialize": {
+        this.#greeting.resolve();
+        const protocolVersion = PROTOCOLS.find((version) => version === params.protocolVersion) ?? PROTOCOLS[0];
+        const serverInfo = { name: SERVER_NAME, version: VERSION };
+        return { result: { protocolVersion, capabilities: { tools: {} }, serverInfo } };
+      }
+      case "ping":
+        return { result: {} };
+      case "tools/list":
+        this.listed = true;
+        return { result: { tools: this.tools.map(describe) } };
+      case "tools/call": {
+        const call = v.safeParse(CallParams, params);
+        if (!call.success)
+          return { error: { code: -32602, message: "A call needs a name and an object of arguments." } };
+        const { text, isError = false } = await this.#call(call.output.name, call.output.arguments, request.signal);
+        return { result: { content: [{ type: "text", text }], isError } };
+      }
+      default:
+        return { error: { code: -32601, message: "Method not found" } };
+    }
+  }
+
+  async #call(name: string, input: Record<string, unknown>, signal: AbortSignal): Promise<CallResult> {
+    const { taker, tools } = this;
+    const tool = toolCalled(name, tools);
+    if (!tool) return { text: noSuchTool(name, tools), isError: true };
+    if (!taker) return { text: REFUSED, isError: true };
+    const giveUp = (): void => taker.giveUp();
+    signal.addEventListener("abort", giveUp);
+    const result = await taker.take(tool.name, input);
+    signal.removeEventListener("abort", giveUp);
+    return result;
+  }
+}
+
+/** MCP clients reject the whole list over one schema without a `type`, which OpenAI's dialect allows. */
+function describe({ name, description, parameters }: HostTool): object {
+  return { name, description, inputSchema: { type: "object", ...parameters } };
+}

@@ -1,0 +1,128 @@
+import { textOf } from "../core/content.ts";
+import type { HostCall, ToolCall } from "../core/events.ts";
+import type { ToolMessage } from "../core/message.ts";
+import { NO_OUTPUT, REFUSED, RELEASED } from "../cursor/prompts.ts";
+import type { CallResult, CallTaker } from "./endpoint.ts";
+import type { BridgeLimits } from "./limits.ts";
+
+interface Parked {
+  call: HostCall;
+  answer: (result: CallResult) => void;
+}
+
+export interface CallListener {
+  /** These calls are for the host. No more follow until they are answered. */
+  onBatch(calls: HostCall[]): void;
+  /** The calls cannot stay parked any longer. */
+  onOverdue(): void;
+}
+
+/** Holds the MCP calls of one Cursor turn while the host runs them, and hands them over in batches. */
+export class ParkedCalls implements CallTaker {
+  #waiting: Parked[] = [];
+  #withHost: Parked[] = [];
+  readonly #refused: HostCall[] = [];
+  /** Each call that Cursor has announced to us, and whether it still runs. */
+  readonly #announced = new Map<string, boolean>();
+  #arrivals = 0;
+  #released = false;
+  #batchTimer: Timer | undefined;
+
+  constructor(
+    private readonly limits: BridgeLimits,
+    private readonly listener: CallListener,
+  ) {}
+
+  /** The calls that the host never got. A twin of one that it did get may be Cursor's own repeat, so it is left out. */
+  get notRun(): HostCall[] {
+    return this.#refused.filter((call) => !this.#hostHasTwinOf(call));
+  }
+
+  take(name: string, input: Record<string, unknown>): Promise<CallResult> {
+    const call = { id: `call_${crypto.randomUUID().replaceAll("-", "")}`, name, arguments: input };
+    if (this.#released) return Promise.resolve(this.#refuse(call));
+    const { promise, resolve } = Promise.withResolvers<CallResult>();
+    const deadline = setTimeout(() => this.listener.onOverdue(), this.limits.parkMs);
+    this.#waiting.push({ call, answer: resolve });
+    this.#arrivals++;
+    this.#scheduleBatch();
+    return promise.finally(() => clearTimeout(deadline));
+  }
+
+  giveUp(): void {
+    if (this.#waiting.length + this.#withHost.length > 0) this.listener.onOverdue();
+  }
+
+  /** Follows the announcement of a call that is ours, or whose server is not yet known. */
+  expect({ id, status }: ToolCall): void {
+    this.#announced.set(id, status === "running");
+    this.#scheduleBatch();
+  }
+
+  /** The call turned out to be for another server. */
+  disregard({ id }: ToolCall): void {
+    if (this.#announced.delete(id)) this.#scheduleBatch();
+  }
+
+  /** Answers the host's batch inline. Returns false, and answers nothing, if any of it must go by prompt. */
+  answer(results: readonly ToolMessage[]): boolean {
+    const batch = this.#withHost;
+    if (this.#released || batch.length === 0 || results.length !== batch.length || this.#holdsRepeat()) return false;
+    const answers = batch.map(({ call }) => this.#inline(results.find(({ callId }) => callId === call.id)));
+    if (!answers.every((answer) => answer !== undefined)) return false;
+    answers.forEach((answer, index) => batch[index]?.answer(answer));
+    this.#withHost = [];
+    this.#scheduleBatch();
+    return true;
+  }
+
+  /** Hands over the waiting calls, unless the host is still busy with others. */
+  sendBatch(): void {
+    clearTimeout(this.#batchTimer);
+    this.#batchTimer = undefined;
+    if (this.#waiting.length === 0 || this.#withHost.length > 0) return;
+    this.#withHost = this.#waiting;
+    this.#waiting = [];
+    this.listener.onBatch(this.#withHost.map(({ call }) => call));
+  }
+
+  /** Lets go of every call, and refuses new ones. */
+  release(): void {
+    if (this.#released) return;
+    this.#released = true;
+    clearTimeout(this.#batchTimer);
+    for (const { answer } of this.#withHost) answer({ text: RELEASED });
+    for (const { call, answer } of this.#waiting.splice(0)) answer(this.#refuse(call));
+  }
+
+  #scheduleBatch(): void {
+    if (this.#waiting.length === 0 || this.#withHost.length > 0) return;
+    this.#batchTimer ??= setTimeout(() => this.sendBatch(), this.limits.batchMs);
+    // Calls and announcements come by different routes, so those already under way get to arrive first.
+    setImmediate(() => {
+      const running = this.#announced.values().filter(Boolean).toArray();
+      if (running.length === this.#waiting.length) this.sendBatch();
+    });
+  }
+
+  #inline(result: ToolMessage | undefined): CallResult | undefined {
+    if (!result || result.content.some(({ type }) => type === "image")) return undefined;
+    const text = textOf(result.content);
+    if (Buffer.byteLength(text) > this.limits.inlineBytes) return undefined;
+    return { text: text || NO_OUTPUT, isError: result.isError };
+  }
+
+  /** A deliberate second call is announced. Cursor's repeat after a time-out is not. */
+  #holdsRepeat(): boolean {
+    return this.#arrivals > this.#announced.size && this.#waiting.some(({ call }) => this.#hostHasTwinOf(call));
+  }
+
+  #hostHasTwinOf(twin: HostCall): boolean {
+    return this.#withHost.some(({ call }) => call.name === twin.name && Bun.deepEquals(call.arguments, twin.arguments));
+  }
+
+  #refuse(call: HostCall): CallResult {
+    this.#refused.push(call);
+    return { text: REFUSED, isError: true };
+  }
+}

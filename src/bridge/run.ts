@@ -1,0 +1,132 @@
+import { TurnChannel } from "../core/channel.ts";
+import type { Part } from "../core/content.ts";
+import type { HostCall, ToolCall, Turn, TurnEvent, Usage } from "../core/events.ts";
+import type { ToolMessage } from "../core/message.ts";
+import { SERVER_NAME } from "../cursor/prompts.ts";
+import type { Connection } from "./connection.ts";
+import type { BridgeLimits } from "./limits.ts";
+import { ParkedCalls } from "./parked-calls.ts";
+
+export type End = Extract<TurnEvent, { type: "done" | "error" }>;
+
+export interface RunOutcome {
+  end: End;
+  notRun: HostCall[];
+  /** The calls of Cursor's own tools, in their last state. */
+  builtIns: ToolCall[];
+  /** What happened after a release that the user should still see. */
+  unshown: TurnEvent[];
+}
+
+/**
+ * One prompt to Cursor, which can span many requests of the host. It is cut into legs: each but the
+ * last ends in a batch of host calls, and the next begins with their results.
+ */
+export class Run {
+  readonly firstLeg: Turn;
+  #leg = new TurnChannel();
+  readonly #calls: ParkedCalls;
+  readonly #abort = new AbortController();
+  readonly #toolIds = new Set<string>();
+  readonly #builtIns = new Map<string, ToolCall>();
+  readonly #end: Promise<End>;
+  #unshown: Promise<TurnEvent[]> | undefined;
+  #releaseTimer: Timer | undefined;
+  #over = false;
+
+  constructor(
+    private readonly connection: Connection,
+    prompt: readonly Part[],
+    private readonly limits: BridgeLimits,
+  ) {
+    this.firstLeg = this.#leg;
+    this.#calls = new ParkedCalls(limits, {
+      onBatch: (calls) => this.#endLeg(calls),
+      onOverdue: () => this.#release(),
+    });
+    connection.endpoint.taker = this.#calls;
+    this.#end = this.#follow(connection.session.prompt(prompt, this.#abort.signal));
+  }
+
+  /** Answers the open calls inline and gives the next leg, unless the results have to go by prompt. */
+  resume(results: readonly ToolMessage[]): Turn | undefined {
+    return this.#calls.answer(results) ? this.#leg : undefined;
+  }
+
+  cancel(): void {
+    this.#abort.abort();
+    this.#calls.release();
+  }
+
+  /** Brings the turn to its end, gently if it still runs, since Cursor may forget a cancelled one. */
+  async finish(): Promise<RunOutcome> {
+    this.#release();
+    const end = await this.#end;
+    const unshown = (await this.#unshown) ?? [];
+    return { end, unshown, notRun: this.#calls.notRun, builtIns: [...this.#builtIns.values()] };
+  }
+
+  async #follow(turn: Turn): Promise<End> {
+    let end: End = { type: "done", stopReason: "cancelled" };
+    for await (const event of turn) {
+      if (event.type === "done" || event.type === "error") end = event;
+      else if (event.type === "tool") this.#followTool(event.call);
+      else this.#leg.push(event.type === "usage" ? { type: "usage", usage: this.#measured(event.usage) } : event);
+      await this.#leg.room;
+    }
+    const unreachable = end.type === "done" && end.stopReason === "end_turn" && this.connection.unlistedTools();
+    if (unreachable) end = { type: "error", error: unreachable };
+    this.#over = true;
+    clearTimeout(this.#releaseTimer);
+    this.#calls.release();
+    this.#leg.push(end);
+    return end;
+  }
+
+  #followTool(call: ToolCall): void {
+    const carriesOn = this.#unshown !== undefined && !this.#toolIds.has(call.id);
+    this.#toolIds.add(call.id);
+    if (call.kind === "mcp" && (call.mcp?.server ?? SERVER_NAME) === SERVER_NAME) this.#calls.expect(call);
+    else {
+      this.#calls.disregard(call);
+      this.#builtIns.set(call.id, call);
+      this.#leg.push({ type: "tool", call });
+    }
+    if (carriesOn) this.cancel();
+  }
+
+  /** Spend is a sum over steps, so it is the size of the context only in a turn without tools. */
+  #measured({ spend }: Usage): Usage {
+    if (!spend || this.#toolIds.size > 0) return { spend };
+    const inputTokens = spend.inputTokens + spend.cacheReadTokens + spend.cacheWriteTokens;
+    return { spend, context: { inputTokens, outputTokens: spend.outputTokens } };
+  }
+
+  #endLeg(calls: readonly HostCall[]): void {
+    for (const call of calls) this.#leg.push({ type: "host_call", call });
+    this.#leg.push({ type: "done", stopReason: "tool_calls" });
+    this.#leg = new TurnChannel();
+  }
+
+  /** Tells the model that its results follow by prompt, and mutes what it says to that. */
+  #release(): void {
+    if (this.#unshown) return;
+    // A reply that is still open must end in its calls, not in silence.
+    this.#calls.sendBatch();
+    this.#calls.release();
+    this.#unshown = mute(this.#leg);
+    if (!this.#over) this.#releaseTimer = setTimeout(() => this.cancel(), this.limits.releaseMs);
+  }
+}
+
+/** Drops what the model says and declines what it asks. Returns what it did and spent. */
+async function mute(leg: Turn): Promise<TurnEvent[]> {
+  const kept: TurnEvent[] = [];
+  for await (const event of leg) {
+    if (event.type === "permission") event.answer(false);
+    else if (event.type === "plan") event.answer?.({ accepted: false });
+    else if (event.type === "question") event.answer(undefined);
+    else if (event.type === "tool" || event.type === "usage") kept.push(event);
+  }
+  return kept;
+}

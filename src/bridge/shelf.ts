@@ -1,0 +1,98 @@
+import { readdir, stat, unlink } from "node:fs/promises";
+import { join } from "node:path";
+import * as v from "valibot";
+import { readText, writePrivate } from "../core/files.ts";
+import type { Cursor } from "../cursor/session.ts";
+import { digest } from "./history.ts";
+import type { Inquiry } from "./inquiry.ts";
+import { MemoryState } from "./memory.ts";
+
+const Shelved = v.object({
+  version: v.literal(1),
+  hostSession: v.optional(v.string()),
+  ref: v.object({ backend: v.picklist(["acp", "print"]), profile: v.string(), id: v.string() }),
+  memory: MemoryState,
+});
+export type Shelved = v.InferOutput<typeof Shelved>;
+
+/**
+ * Keeps on disk what each resting session knows, so that it can be loaded again after an eviction or
+ * a restart. Whoever removes a session's file has the sole right to prompt it, which keeps several
+ * cursorx processes apart. It is only a cache: whatever fails here costs a rebuild from the host's history.
+ */
+export class Shelf {
+  constructor(
+    private readonly folder: string,
+    private readonly cursor: Cursor,
+    private readonly size: number,
+  ) {}
+
+  /** Returns the name to `claim` it by, unless it could not be written. */
+  async put(scope: string, entry: Omit<Shelved, "version">): Promise<string | undefined> {
+    const name = `${prefixOf(scope, entry.memory.marks[0]?.digest)}${digest(JSON.stringify(entry.ref))}.json`;
+    const shelved: Shelved = { version: 1, ...entry };
+    return writePrivate(join(this.folder, name), JSON.stringify(shelved)).then(
+      () => name,
+      () => undefined,
+    );
+  }
+
+  claim(name: string): Promise<boolean> {
+    return unlink(join(this.folder, name)).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  /** Claims the session that knows the most of this request's history. */
+  async take({ digests, history, request }: Inquiry): Promise<Shelved | undefined> {
+    if (!history.hasReplies) return undefined;
+    const prefix = prefixOf(digests.scope, history.digests[0]);
+    let best: { name: string; entry: Shelved } | undefined;
+    for (const name of await this.#names()) {
+      const entry = name.startsWith(prefix) ? await this.#read(name) : undefined;
+      if (!entry || !isSameChat(entry.hostSession, request.hostSession)) continue;
+      const { marks } = entry.memory;
+      if (marks.length > (best?.entry.memory.marks.length ?? 0) && history.startsWith(marks)) best = { name, entry };
+    }
+    return best && (await this.claim(best.name)) ? best.entry : undefined;
+  }
+
+  /** Forgets the oldest sessions beyond its size. */
+  async prune(): Promise<void> {
+    const names = await this.#names();
+    if (names.length <= this.size) return;
+    const dated = await Promise.all(names.map(async (name) => ({ name, at: await this.#dateOf(name) })));
+    for (const { name } of dated.sort((a, b) => b.at - a.at).slice(this.size)) {
+      const entry = await this.#read(name);
+      if ((await this.claim(name)) && entry) await this.cursor.forget(entry.ref);
+    }
+  }
+
+  async #names(): Promise<string[]> {
+    const names = await readdir(this.folder).catch((): string[] => []);
+    return names.filter((name) => name.endsWith(".json"));
+  }
+
+  #read(name: string): Promise<Shelved | undefined> {
+    return readText(join(this.folder, name))
+      .then((text) => v.parse(Shelved, JSON.parse(text ?? "")))
+      .catch(() => undefined);
+  }
+
+  #dateOf(name: string): Promise<number> {
+    return stat(join(this.folder, name)).then(
+      ({ mtimeMs }) => mtimeMs,
+      () => 0,
+    );
+  }
+}
+
+/** A fork has its origin's history under another id, and must leave the origin its session. */
+export function isSameChat(one: string | undefined, other: string | undefined): boolean {
+  return one === undefined || other === undefined || one === other;
+}
+
+function prefixOf(scope: string, opening: string | undefined): string {
+  return `${digest(`${scope} ${opening}`)}-`;
+}
