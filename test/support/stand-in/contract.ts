@@ -138,6 +138,8 @@ export interface Quirks {
   noStreaming?: boolean;
   /** Print mode: flags that this build does not know. */
   unknownFlags?: string[];
+  /** Print mode: a `--plugin-dir` server loads only with `--approve-mcps`. */
+  pluginsNeedApproval?: boolean;
   /** Print mode: what follows a good `result`. */
   afterResult?: "lingers" | "exits 1";
 }

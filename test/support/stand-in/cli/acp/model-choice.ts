@@ -1,0 +1,105 @@
+import type { ModelTurn } from "../../contract.ts";
+import { familiesOf } from "../account.ts";
+import { FAMILIES, type Family, isThoughtLevel, type Parameter, presetId, titled } from "../catalog.ts";
+import { exitNow } from "../lifetime.ts";
+import type { Run } from "../run.ts";
+import { invalidParams } from "./errors.ts";
+
+/** The model of the whole process. It starts as the config's, and every change is saved there. */
+export class ModelChoice {
+  /** With the picker, ids are bare and parameters are options. Without it, each family has one preset. */
+  picker = false;
+  readonly #families: Family[];
+  readonly #parameters: Record<string, Record<string, string>>;
+  #family: Family;
+
+  constructor(private readonly run: Run) {
+    const { model, modelParameters } = run.profile.config();
+    this.#families = familiesOf(run);
+    this.#parameters = modelParameters ?? {};
+    this.#family = this.#find(run.flags.model?.at(-1) ?? model?.modelId) ?? this.#families[0] ?? FAMILIES[0]!;
+  }
+
+  /** An unknown `--model` is noticed only now, and ends the process. */
+  startSession(): void {
+    const flag = this.run.flags.model?.at(-1);
+    if (flag && !this.#find(flag)) exitNow(1, `Cannot use this model: ${flag}.\n`);
+    this.#save();
+  }
+
+  current(): ModelTurn["model"] {
+    const options = this.#family.parameters.map(
+      (parameter) => [parameter.id, this.#value(this.#family, parameter)] as const,
+    );
+    return { id: this.#family.id, options: Object.fromEntries(options) };
+  }
+
+  set(configId: string, value: string): void {
+    const ignored = this.run.quirks.ignoresModelChoice;
+    if (configId === "model") {
+      const family = this.#families.find((family) => this.#idOf(family) === value);
+      if (!family) throw invalidParams(`Invalid model value: ${value}`);
+      if (!ignored) this.#family = family;
+    } else {
+      const parameter = this.#family.parameters.find(({ id }) => this.picker && id === configId);
+      if (!parameter) throw invalidParams(`Unknown model config option: ${configId}`);
+      if (!parameter.values.includes(value)) throw invalidParams(`Invalid value for ${configId}: ${value}`);
+      if (!ignored) (this.#parameters[this.#family.id] ??= {})[configId] = value;
+    }
+    this.#save();
+  }
+
+  models(): object {
+    const availableModels = this.#rows().map(({ value, name }) => ({ modelId: value, name }));
+    return { currentModelId: this.#idOf(this.#family), availableModels };
+  }
+
+  configOptions(): object[] {
+    const model = select("model", "model", this.#idOf(this.#family), this.#rows());
+    return [model, ...(this.picker ? this.#optionsOf(this.#family) : [])];
+  }
+
+  available(): object[] {
+    return this.#families.map((family) => ({
+      value: family.id,
+      name: family.name,
+      configOptions: this.#optionsOf(family),
+    }));
+  }
+
+  #find(id: string | undefined): Family | undefined {
+    return this.#families.find((family) => id && [family.id, family.listedAs, presetId(family)].includes(id));
+  }
+
+  #idOf(family: Family): string {
+    return this.picker ? family.id : presetId(family);
+  }
+
+  #rows(): { value: string; name: string }[] {
+    return this.#families.map((family) => ({
+      value: this.#idOf(family),
+      name: this.picker || family.id === "default" ? family.name : family.id,
+    }));
+  }
+
+  #value(family: Family, { id, initial }: Parameter): string {
+    return (this.picker ? this.#parameters[family.id]?.[id] : undefined) ?? initial;
+  }
+
+  #optionsOf(family: Family): object[] {
+    return family.parameters.map((parameter) => {
+      const switches: Record<string, string> = { false: "Off", true: titled(parameter.id) };
+      const options = parameter.values.map((value) => ({ value, name: switches[value] ?? titled(value) }));
+      const category = isThoughtLevel(parameter) ? "thought_level" : "model_config";
+      return select(parameter.id, category, this.#value(family, parameter), options);
+    });
+  }
+
+  #save(): void {
+    this.run.profile.save({ model: { modelId: this.#family.id }, modelParameters: this.#parameters });
+  }
+}
+
+export function select(id: string, category: string, currentValue: string, options: object[]): object {
+  return { id, name: titled(id), description: `Sets the ${id}`, category, type: "select", currentValue, options };
+}

@@ -1,0 +1,46 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { ContextEntry } from "../contract.ts";
+import type { Call, Outcome } from "./calls.ts";
+import { readJson, writeJson, writeText } from "./profile.ts";
+
+/** `shown` is what the client saw of a tool, kept for a replay. */
+export type Step = ContextEntry & { shown?: { call: Call; outcome: Outcome } };
+
+export interface Meta {
+  cwd: string;
+  title: string;
+  updatedAt: string;
+  hasConversation: boolean;
+}
+
+/** A session's finished turns, in a folder of the profile. */
+export class History {
+  readonly turns: Step[][] = [];
+
+  constructor(private readonly folder: string) {}
+
+  meta(): Meta | undefined {
+    return readJson(join(this.folder, "meta.json"));
+  }
+
+  describe(cwd: string, title: string): void {
+    const meta: Meta = { cwd, title, updatedAt: new Date().toISOString(), hasConversation: this.turns.length > 0 };
+    writeJson(join(this.folder, "meta.json"), meta);
+  }
+
+  load(): void {
+    const path = join(this.folder, "store.db");
+    const lines = existsSync(path) ? readFileSync(path, "utf8").split("\n").slice(0, -1) : [];
+    this.turns.push(...lines.map((line) => JSON.parse(line) as Step[]));
+  }
+
+  add(turn: Step[]): void {
+    this.turns.push(turn);
+    writeText(join(this.folder, "store.db"), `${JSON.stringify(turn)}\n`, "a");
+  }
+
+  context(): ContextEntry[] {
+    return this.turns.flat().map(({ shown: _, ...entry }) => entry);
+  }
+}
