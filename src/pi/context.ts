@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import type { AssistantMessage, HostTool, Message } from "../bridge/request.ts";
 import { textOf, textPart } from "../core/content.ts";
+import type { HostCall } from "../core/events.ts";
 import { CARD_TOOL } from "./protocol.ts";
 import { checked } from "./requests.ts";
 
@@ -65,7 +66,7 @@ type Context = v.InferOutput<typeof Context>;
 
 export interface Conversation {
   instructions: string;
-  /** Without the cards, which show work that Cursor has already seen. */
+  /** Cards and plans are only `activity` here: the session that made them needs no telling. */
   messages: Message[];
   tools: HostTool[];
   /** Whether Pi would accept a call to the card tool. `--tools` and other extensions can switch it off. */
@@ -76,7 +77,7 @@ export function readContext(value: unknown): Conversation {
   const context = checked(Context, value, "context");
   const { instructions, tools } = foldSystemMessages(context);
   const cards = tools.delete(CARD_TOOL);
-  return { instructions, messages: context.messages.flatMap(historyOf), tools: [...tools.values()], cards };
+  return { instructions, messages: historyOf(context.messages), tools: [...tools.values()], cards };
 }
 
 /** Each system message is a change to the prompt and the tools before it. */
@@ -94,30 +95,31 @@ function foldSystemMessages(context: Context): { instructions: string; tools: Ma
   return { instructions: [...paragraphs, ...Object.values(sections)].filter(Boolean).join("\n\n"), tools };
 }
 
-function historyOf(message: Context["messages"][number]): Message[] {
-  switch (message.role) {
-    case "system":
-      return [];
-    case "user":
-      return [message];
-    case "assistant":
-      return [replyOf(message)];
-    case "toolResult": {
-      const { toolName, toolCallId, content, isError } = message;
-      return toolName === CARD_TOOL ? [] : [{ role: "tool", callId: toolCallId, content, isError }];
-    }
-  }
+function historyOf(messages: Context["messages"]): Message[] {
+  const failed = new Set(
+    messages.flatMap((message) => ("isError" in message && message.isError ? [message.toolCallId] : [])),
+  );
+  return messages.flatMap((message): Message[] => {
+    if (message.role === "user") return [message];
+    if (message.role === "assistant") return [replyOf(message, failed)];
+    if (message.role === "system" || message.toolName === CARD_TOOL) return [];
+    return [{ role: "tool", callId: message.toolCallId, content: message.content, isError: message.isError }];
+  });
 }
 
-function replyOf({ content, stopReason }: v.InferOutput<typeof Assistant>): AssistantMessage {
-  const reply: AssistantMessage = { role: "assistant", text: "", calls: [] };
-  // Pi runs no call of a message that failed or was stopped.
-  const ran = stopReason !== "error" && stopReason !== "aborted";
+function replyOf({ content, stopReason }: v.InferOutput<typeof Assistant>, failed: Set<string>): AssistantMessage {
+  const cutShort = stopReason === "error" || stopReason === "aborted";
+  const [texts, calls, activity]: [string[], HostCall[], string[]] = [[], [], []];
   for (const block of content) {
-    if (block.type === "text" && !block.cursorPlan) reply.text += reply.text ? `\n\n${block.text}` : block.text;
-    if (block.type === "toolCall" && ran && block.name !== CARD_TOOL) {
-      reply.calls.push({ id: block.id, name: block.name, arguments: block.arguments });
+    if (block.type === "text") (block.cursorPlan ? activity : texts).push(block.text);
+    if (block.type !== "toolCall") continue;
+    const { id, name, arguments: given } = block;
+    if (name === CARD_TOOL) {
+      activity.push(`${String(given.tool)} ${String(given.subject)}${failed.has(id) ? " (did not succeed)" : ""}`);
+    } else if (!cutShort) {
+      // Pi runs no call of a message that failed or was stopped.
+      calls.push({ id, name, arguments: given });
     }
   }
-  return reply;
+  return { role: "assistant", text: texts.join("\n\n"), calls, activity, cutShort };
 }

@@ -1,7 +1,7 @@
 import type { Bridge } from "../bridge/bridge.ts";
 import type { ChatRequest } from "../bridge/request.ts";
 import { shareTools } from "../bridge/tool-roles.ts";
-import { textOf } from "../core/content.ts";
+import { CURSOR_PROMPT_TOKENS, tokensOfMessage, tokensOfText } from "../bridge/usage.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Settings } from "../core/settings.ts";
 import { type Conversation, readContext } from "./context.ts";
@@ -91,8 +91,8 @@ function chatRequestOf(request: TurnRequest, conversation: Conversation, setting
 }
 
 function estimateContext({ instructions, messages }: Conversation): number {
-  const lengths = messages.map(
-    (message) => (message.role === "assistant" ? message.text : textOf(message.content)).length,
+  return messages.reduce(
+    (sum, message) => sum + tokensOfMessage(message),
+    CURSOR_PROMPT_TOKENS + tokensOfText(instructions),
   );
-  return Math.ceil(lengths.reduce((sum, length) => sum + length, instructions.length) / 4);
 }

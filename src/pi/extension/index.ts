@@ -1,11 +1,10 @@
 /** The file that Pi loads. It translates between Pi and `cursorx pi-shim`, and starts nothing until it is used. */
-import { readFileSync } from "node:fs";
 import type { Installation } from "../../core/installation.ts";
-import type { ModelInfo } from "../../core/model.ts";
+import { savedModels } from "../../core/model-choices.ts";
 import { CARD_TOOL } from "../protocol.ts";
 import { cardTool } from "./card-tool.ts";
 import { Connection } from "./connection.ts";
-import { type PiModel, piModels } from "./models.ts";
+import { piModels } from "./models.ts";
 import type { Pi, PiContext } from "./pi-api.ts";
 import { createStream, NO_KEY } from "./provider.ts";
 import { ShimProcess } from "./shim-process.ts";
@@ -62,21 +61,11 @@ function modelLister(pi: Pi, connection: Connection): () => boolean {
   const provider = { name: "Cursor", api: "cursorx", baseUrl: "cursorx://shim", apiKey: NO_KEY, streamSimple };
   let listed = "";
   return () => {
-    const cached = cachedModels();
-    const models = cached ?? piModels(INSTALLATION.fallbackModels);
+    const cached = savedModels(INSTALLATION.modelsFile);
+    const models = piModels(cached ?? INSTALLATION.fallbackModels);
     if (listed !== (listed = JSON.stringify(models))) pi.registerProvider(PROVIDER, { ...provider, models });
     return cached !== undefined;
   };
-}
-
-function cachedModels(): PiModel[] | undefined {
-  try {
-    const { models } = JSON.parse(readFileSync(INSTALLATION.modelsFile, "utf8")) as { models: ModelInfo[] };
-    return models.length > 0 ? piModels(models) : undefined;
-  } catch {
-    // The next discovery writes a missing or damaged cache anew.
-    return undefined;
-  }
 }
 
 /** An active tool is declared to every model, so the card tool is active only with Cursor's. */

@@ -1,0 +1,110 @@
+import { describe, expect, test } from "bun:test";
+import * as fc from "fast-check";
+import type { ModelInfo } from "../../src/core/model.ts";
+import { cardTool } from "../../src/pi/extension/card-tool.ts";
+import { Connection } from "../../src/pi/extension/connection.ts";
+import { MessageStream } from "../../src/pi/extension/message-stream.ts";
+import { piModels } from "../../src/pi/extension/models.ts";
+import type { Component } from "../../src/pi/extension/pi-api.ts";
+import { ShimProcess } from "../../src/pi/extension/shim-process.ts";
+
+describe("models", () => {
+  const plain = { contextWindow: 200_000, contextSizes: [], efforts: [], thinking: false, fast: false };
+  const family = (id: string, options: Partial<ModelInfo> = {}): ModelInfo => ({ ...plain, id, name: id, ...options });
+
+  test("Auto comes first, and Fast and larger contexts follow the plain model", () => {
+    const models = piModels([family("m", { fast: true, contextSizes: ["200k", "1m"] }), family("auto")]);
+    expect(models.map(({ id, name, contextWindow }) => [id, name, contextWindow])).toEqual([
+      ["auto", "auto", 200_000],
+      ["m", "m", 200_000],
+      ["m-fast", "m Fast", 200_000],
+      ["m@1m", "m 1M", 1_000_000],
+      ["m-fast@1m", "m Fast 1M", 1_000_000],
+    ]);
+  });
+
+  test.each<[Partial<ModelInfo>, string[]]>([
+    [{ efforts: ["low", "xhigh"] }, ["low", "xhigh"]],
+    [{ efforts: ["none", "high"] }, ["off", "high"]],
+    [{ efforts: ["high", "max"], thinking: true }, ["off", "high", "max"]],
+    [{ thinking: true }, ["off", "medium"]],
+  ])("%j offers the levels %j", (options, levels) => {
+    const { reasoning, thinkingLevelMap } = piModels([family("m", options)])[0]!;
+    expect(reasoning).toBe(true);
+    expect(Object.keys(thinkingLevelMap).filter((level) => thinkingLevelMap[level])).toEqual(levels);
+  });
+});
+
+test("a message opens and closes each block, and joins the deltas that Pi has yet to take", async () => {
+  const stream = new MessageStream({ id: "m", api: "a", provider: "p", reasoning: false });
+  stream.append("thinking", "Hm");
+  stream.append("text", "Hel");
+  stream.append("text", "lo");
+  stream.addCall({ id: "c", name: "x", arguments: {} });
+  stream.finish({ input: 5, output: 2, totalTokens: 7 });
+  const events = await Array.fromAsync(stream);
+  expect(events.map(({ type, contentIndex, delta }) => [type, contentIndex as number, delta].join(" ").trim())).toEqual(
+    [
+      ...["start", "thinking_start 0", "thinking_delta 0 Hm", "thinking_end 0"],
+      ...["text_start 1", "text_delta 1 Hello", "text_end 1", "toolcall_start 2", "toolcall_end 2", "done"],
+    ],
+  );
+  expect(await stream.result()).toMatchObject({ stopReason: "toolUse", usage: { totalTokens: 7, cost: { total: 0 } } });
+});
+
+describe("a card", () => {
+  const theme = { fg: (_colour: string, text: string) => text, bold: (text: string) => text };
+  const { renderCall, renderResult } = cardTool(new Connection(new ShimProcess([]))) as Record<
+    "renderCall" | "renderResult",
+    (...args: unknown[]) => Component
+  >;
+  const draw = (text: string, view: string, expanded: boolean, width = 80) =>
+    renderResult({ content: [{ type: "text", text }], details: { view } }, { expanded }, theme).render(width);
+
+  test("folds a command's output to its end, until it is expanded", () => {
+    const lines = Array.from({ length: 30 }, (_, index) => `${index}`);
+    expect(draw(lines.join("\n"), "tail", false)).toEqual(["… 22 more lines", ...lines.slice(22)]);
+    expect(draw(lines.join("\n"), "tail", true)).toEqual(lines);
+  });
+
+  test("is never wider than the terminal, and loses no character", async () => {
+    const texts = fc.string({ unit: "grapheme", maxLength: 200, size: "max" });
+    const property = fc.property(texts, fc.integer({ min: 4, max: 60 }), (text, width) => {
+      const heading = renderCall({ tool: "Shell", subject: text }, theme).render(width);
+      const rows = draw(text, "head", true, width);
+      expect([...heading, ...rows].filter((row) => Bun.stringWidth(row) > width)).toEqual([]);
+      expect(rows.join("")).toBe(text);
+    });
+    await fc.assert(property, { seed: 3, numRuns: 300 });
+  });
+});
+
+describe("the shim's process", () => {
+  const shell = (script: string) => new ShimProcess(["/bin/sh", "-c", script]);
+  const ask = (shim: ShimProcess, signal?: AbortSignal) => shim.request({ type: "status" }, () => {}, signal);
+
+  test("a binary that has gone is named, with the remedy", async () => {
+    const closing = await ask(new ShimProcess(["/nowhere/cursorx"]));
+    expect(JSON.stringify(closing)).toMatch(/\/nowhere\/cursorx.*cursorx install pi/);
+  });
+
+  test("output that is not the protocol fails the request", async () => {
+    expect(JSON.stringify(await ask(shell("echo hello; cat")))).toContain("cannot read");
+  });
+
+  test("an abort does not wait for a shim that hangs", async () => {
+    const shim = shell("cat >/dev/null");
+    const controller = new AbortController();
+    const closing = ask(shim, controller.signal);
+    controller.abort();
+    expect(await closing).toEqual({ type: "error", message: "Stopped." });
+    shim.stop();
+  });
+
+  test("the last words of a shim that dies are shown", async () => {
+    const replies: unknown[] = [];
+    const closing = await shell("echo out of memory >&2; exit 7").request({ type: "status" }, (r) => replies.push(r));
+    expect(replies).toEqual([{ type: "notice", text: "out of memory" }]);
+    expect(JSON.stringify(closing)).toContain("exit code 7");
+  });
+});

@@ -1,0 +1,142 @@
+import { expect, test } from "bun:test";
+import { PassThrough } from "node:stream";
+import * as fc from "fast-check";
+import { TurnChannel } from "../../src/core/channel.ts";
+import type { Turn } from "../../src/core/events.ts";
+import type { Settings } from "../../src/core/settings.ts";
+import { PROTOCOL } from "../../src/pi/protocol.ts";
+import { ShimServer } from "../../src/pi/server.ts";
+import { Turns } from "../../src/pi/turns.ts";
+import { PI_TOOLS } from "../support/pi-shim-client.ts";
+import { until } from "../support/waiting.ts";
+
+const CONTEXT = {
+  systemPrompt: "Be brief.",
+  tools: PI_TOOLS.slice(0, 1),
+  messages: [
+    { role: "system", content: "", sections: { cwd: "/w" }, toolsAdded: PI_TOOLS.slice(1, 2), toolsRemoved: [] },
+    { role: "user", content: [{ type: "image", mimeType: "image/png", data: "AA==" }] },
+    { role: "assistant", content: [{ type: "toolCall", id: "c", name: "read", arguments: {} }] },
+    { role: "toolResult", toolCallId: "c", toolName: "read", content: [{ type: "text", text: "x" }] },
+  ],
+};
+const turn = (id: number) => ({ protocol: PROTOCOL, id, type: "turn", cwd: "/w", model: "auto", context: CONTEXT });
+
+async function* hello(): Turn {
+  yield { type: "text", text: "Hello" };
+  yield { type: "done", stopReason: "end_turn" };
+}
+
+/** A server in this process, whose turns are played by `respond`. */
+function serve(respond: (chat: unknown, signal?: AbortSignal) => Turn = hello) {
+  const turns = new Turns();
+  const input = new PassThrough();
+  const replies: { id: number | null; type: string; message?: string; dialog?: number }[] = [];
+  const server = new ShimServer(
+    {
+      release: (session) => turns.release(session),
+      async answer(request, exchange) {
+        if (request.type === "turn") return turns.start(request, { respond, abandon() {} }, {} as Settings, exchange);
+        return "card" in request ? turns[request.type](request.card, exchange) : { type: "done" };
+      },
+    },
+    async (line) => void replies.push(JSON.parse(line) as (typeof replies)[number]),
+  );
+  const served = server.serve(input, new AbortController().signal);
+  const closings = (id: number | null) =>
+    replies.filter((reply) => reply.id === id && /^(done|error)$/.test(reply.type));
+  return {
+    replies,
+    closings,
+    closing: (id: number | null) => until(() => closings(id)[0]),
+    send: (line: unknown) => input.write(`${typeof line === "string" ? line : JSON.stringify(line)}\n`),
+    input,
+    end: () => (input.end(), served),
+  };
+}
+
+test.each([PROTOCOL + 1, undefined])("a request in protocol %p is told to install again", async (protocol) => {
+  const { send, closing } = serve();
+  send({ protocol, id: 1, type: "something new" });
+  expect((await closing(1)).message).toContain("Run `cursorx install pi` again");
+});
+
+test.each(
+  [
+    ["{oops", null, "not JSON"],
+    [{ protocol: PROTOCOL, type: "status" }, null, "request.id is missing"],
+    [{ ...turn(1), effort: "huge" }, 1, "request.effort is missing or invalid"],
+    [{ ...turn(1), context: {} }, 1, "context.messages is missing"],
+    [`{"protocol":1,"id":1,"type":${"[".repeat(200_000)}${"]".repeat(200_000)}}`, 1, "request.type"],
+  ].map((row, index) => [index, ...row] as [number, unknown, number | null, string]),
+)("bad line %d is refused with its cause, and the next request is served", async (_index, line, id, cause) => {
+  const { send, closing } = serve();
+  send(line);
+  send(turn(2));
+  expect((await closing(id)).message).toContain(cause);
+  expect((await closing(2)).type).toBe("done");
+});
+
+test("the end of the input cancels a turn and dismisses its dialog", async () => {
+  const answers: boolean[] = [];
+  const { send, end, replies, closing } = serve((_chat, signal) => {
+    const channel = new TurnChannel();
+    const answer = (allowed: boolean) => {
+      answers.push(allowed);
+      if (signal!.aborted) channel.push({ type: "done", stopReason: "cancelled" });
+    };
+    channel.push({ type: "permission", request: { kind: "shell", title: "ls" }, answer });
+    return channel;
+  });
+  send(turn(1));
+  await until(() => replies.some(({ type }) => type === "dialog"));
+  await end();
+  expect((await closing(1)).message).toBe("The turn was cancelled.");
+  expect(answers).toEqual([false]);
+});
+
+/** Every path to a value inside `value`. */
+function paths(value: unknown): string[][] {
+  if (typeof value !== "object" || value === null) return [];
+  return Object.entries(value).flatMap(([key, inner]) => [[key], ...paths(inner).map((path) => [key, ...path])]);
+}
+
+const VALID = [
+  turn(0),
+  ...["outcome", "resume"].map((type) => ({ protocol: PROTOCOL, type, card: "card_1" })),
+  { protocol: PROTOCOL, type: "status" },
+];
+
+const damagedRequest = fc
+  .constantFrom(...VALID.flatMap((valid) => paths(valid).map((path) => ({ valid, path }))))
+  .chain(({ valid, path }) =>
+    fc.option(fc.jsonValue({ maxDepth: 2 }), { nil: undefined }).map((value) => {
+      const request: Record<string, unknown> = structuredClone(valid);
+      path.slice(0, -1).reduce((parent, key) => parent[key] as typeof request, request)[path.at(-1)!] = value;
+      return request;
+    }),
+  );
+
+const noise = fc.oneof(
+  fc.uint8Array().map((bytes) => Buffer.from(bytes)),
+  fc.json().map((json) => Buffer.from(json)),
+  fc
+    .record({ type: fc.constantFrom("cancel", "answer", "release"), request: fc.nat(5), dialog: fc.jsonValue() })
+    .map((notification) => Buffer.from(JSON.stringify({ protocol: PROTOCOL, id: -1, ...notification }))),
+);
+
+test("among noise, each damaged request gets exactly one closing reply, which blames no internal fault", async () => {
+  const property = fc.asyncProperty(fc.array(fc.tuple(noise, damagedRequest), { maxLength: 6 }), async (pairs) => {
+    const { input, send, closing, closings, replies, end } = serve();
+    for (const [index, [bytes, request]] of pairs.entries()) {
+      input.write(Buffer.concat([bytes, Buffer.from("\n")]));
+      send({ ...request, id: index });
+    }
+    send(turn(99));
+    expect((await closing(99)).type).toBe("done");
+    await end();
+    expect(pairs.map((_, index) => closings(index).length)).toEqual(pairs.map(() => 1));
+    for (const { message } of replies) if (message) expect(message).toMatch(/^(Pi sent|Pi's extension|cursorx was)/);
+  });
+  await fc.assert(property, { seed: 8, numRuns: 300 });
+});
