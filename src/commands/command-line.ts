@@ -50,8 +50,14 @@ async function dispatch([name = "--help", ...args]: string[], env: Env): Promise
 
   const { description, ...entry } = COMMANDS[name]!;
   const { default: command } = await entry.load();
-  const { flags, operands } = parseArguments(command, args);
-  if (!flags.help) return command.run({ flags, operands, env });
+  try {
+    const { flags, operands } = parseArguments(command, args);
+    if (!flags.help) return await command.run({ flags, operands, env });
+  } catch (thrown) {
+    const error = CursorxError.from(thrown);
+    if (command.reportError?.(error, args)) return exitCodeOf(error);
+    throw error;
+  }
 
   const { usage } = await import("./help.ts");
   console.log(await usage(name, description, command));

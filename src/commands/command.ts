@@ -30,6 +30,8 @@ export interface Command<F extends Flags = Flags> {
   operands?: { name: string; description: string };
   /** Resolves to the exit code. A `CursorxError` that it throws is printed and mapped to one. */
   run(input: { flags: FlagValues<F>; operands: string[]; env: Env }): Promise<number>;
+  /** Reports a failure in the command's own format, a bad flag included. False leaves it to the usual message. */
+  reportError?(error: CursorxError, args: string[]): boolean;
 }
 
 export function defineCommand<const F extends Flags>(command: Command<F>): Command<F> {

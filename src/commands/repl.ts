@@ -1,7 +1,76 @@
+import { isatty } from "node:tty";
+import { loadImage } from "../agent/images.ts";
+import { APPROVALS, MODES, workspaceAt } from "../agent/options.ts";
+import { SessionStore } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
+import { type ReplRequest, runOnce } from "../repl/one-shot.ts";
+import { jsonLine } from "../repl/script-output.ts";
+import { lastSession, type Workspace } from "../repl/workspace.ts";
 import { defineCommand } from "./command.ts";
+import { CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
+import { warnOfDamage } from "./sessions.ts";
+
+/** A timer cannot wait much longer. */
+const MAX_TIMEOUT_SECONDS = 2_000_000;
 
 export default defineCommand({
-  flags: {},
-  run: () => Promise.reject(new CursorxError("failed", "repl is not built yet.")),
+  flags: {
+    print: { type: "boolean", short: "p", description: "Run one turn: the answer on stdout, progress on stderr" },
+    json: { type: "boolean", description: "Run one turn, with its events as NDJSON on stdout" },
+    model: { type: "string", short: "m", valueHint: "id", description: "A model from `cursorx models`" },
+    mode: { type: "string", options: MODES, description: "Cursor's mode" },
+    cwd: { type: "string", valueHint: "dir", description: "The workspace (default: this directory)" },
+    image: { type: "string", multiple: true, valueHint: "file", description: "Attach an image; may be repeated" },
+    approve: { type: "string", options: APPROVALS, description: "How to answer Cursor's permission requests" },
+    "read-only": { type: "boolean", description: "No write and no shell, whatever --approve says" },
+    timeout: { type: "string", valueHint: "seconds", description: "Give up on a turn after this long" },
+    continue: { type: "boolean", short: "c", description: "Continue this directory's last session" },
+    session: { type: "string", short: "s", valueHint: "name", description: "Continue or start the named session" },
+    ...CURSOR_FLAGS,
+  },
+  operands: { name: "prompt", description: "What to ask; anything on stdin is added to it" },
+
+  async run({ flags, operands, env }) {
+    if (flags.continue && flags.session) throw new CursorxError("usage", "Give --continue or --session, not both.");
+    const { settings, cursor } = await prepare(flags, env);
+    const workspace: Workspace = {
+      cwd: workspaceAt(flags.cwd),
+      cursor,
+      store: new SessionStore(env),
+      saves: !flags.replay,
+      readOnly: flags["read-only"] ?? false,
+      defaults: { model: settings.model, mode: "agent", approve: settings.approve },
+      asked: { model: flags.model, mode: flags.mode },
+    };
+    const request: ReplRequest = {
+      text: operands.join(" "),
+      images: (flags.image ?? []).map(loadImage),
+      session: flags.continue ? await lastSession(workspace, warnOfDamage) : flags.session,
+      timeoutSeconds: flags.timeout === undefined ? undefined : secondsOf(flags.timeout),
+      env,
+    };
+
+    if (flags.print || flags.json || !isatty(0) || !isatty(1)) {
+      await runOnce(workspace, request, flags.json ?? false);
+    } else {
+      const { runInteractive } = await import("../repl/interactive.ts");
+      await runInteractive(workspace, request);
+    }
+    return 0;
+  },
+
+  reportError(error, args) {
+    const json = args.find((arg) => arg === "--json" || arg === "--") === "--json";
+    if (json) process.stdout.write(jsonLine({ type: "error", error }));
+    return json;
+  },
 });
+
+function secondsOf(text: string): number {
+  const seconds = Number(text);
+  if (seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS) return seconds;
+  throw new CursorxError(
+    "usage",
+    `--timeout must be a number of seconds above 0 and at most ${MAX_TIMEOUT_SECONDS}, not ${JSON.stringify(text)}.`,
+  );
+}

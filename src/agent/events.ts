@@ -1,0 +1,29 @@
+import { CursorxError } from "../core/errors.ts";
+import type { PermissionRequest, Plan, Question, TurnEvent } from "../core/events.ts";
+
+/**
+ * A turn's events as the library and `repl --json` give them. Cursor's requests appear as plain
+ * data, just before the hook that answers them is called.
+ */
+export type AgentEvent =
+  | Exclude<TurnEvent, { type: "permission" | "plan" | "question" | "host_call" | "done" }>
+  | { type: "permission"; request: PermissionRequest }
+  | { type: "plan"; plan: Plan }
+  | { type: "question"; title?: string; questions: Question[] }
+  | { type: "done"; stopReason: "end_turn" | "cancelled" };
+
+/** The one event that ends a turn. */
+export type TurnEnd = Extract<AgentEvent, { type: "done" | "error" }>;
+
+export function isEnd<Event extends { type: string }>(
+  event: Event,
+): event is Extract<Event, { type: "done" | "error" }> {
+  return event.type === "done" || event.type === "error";
+}
+
+/** The end of a turn that threw. After an abort that is a cancel, unless the fence was breached. */
+export function failure(thrown: unknown, signal?: AbortSignal): TurnEnd {
+  const error = CursorxError.from(thrown);
+  if (signal?.aborted && error.code !== "fence_breached") return { type: "done", stopReason: "cancelled" };
+  return { type: "error", error };
+}

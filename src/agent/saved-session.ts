@@ -1,0 +1,52 @@
+/** The format of a session's file. It is a promise to users, made in `docs/repl.md`. */
+import * as v from "valibot";
+import { MODES } from "./options.ts";
+
+export const STORAGE_VERSION = 1;
+
+const part = v.variant("type", [
+  v.object({ type: v.literal("text"), text: v.string() }),
+  v.object({ type: v.literal("image"), mimeType: v.string(), data: v.string() }),
+]);
+
+const step = v.variant("type", [
+  v.object({ type: v.literal("text"), text: v.string() }),
+  v.object({
+    type: v.literal("tool"),
+    id: v.string(),
+    name: v.string(),
+    title: v.string(),
+    arguments: v.record(v.string(), v.unknown()),
+    status: v.picklist(["running", "completed", "failed", "rejected"]),
+    result: v.string(),
+  }),
+]);
+
+const exchange = v.object({
+  prompt: v.array(part),
+  reply: v.array(step),
+  /** `unfinished` while the turn runs, and for good if cursorx was killed meanwhile. */
+  outcome: v.picklist(["completed", "cancelled", "failed", "unfinished"]),
+});
+
+export const SavedSession = v.object({
+  version: v.literal(STORAGE_VERSION),
+  cwd: v.string(),
+  updatedAt: v.pipe(v.string(), v.isoTimestamp()),
+  model: v.string(),
+  mode: v.picklist(MODES),
+  /** Cursor's own copy, and how many of the turns it is known to hold. */
+  cursor: v.optional(
+    v.object({
+      backend: v.picklist(["acp", "print"]),
+      profile: v.string(),
+      id: v.string(),
+      seen: v.pipe(v.number(), v.integer(), v.minValue(0)),
+    }),
+  ),
+  turns: v.array(exchange),
+});
+
+export type SavedSession = v.InferOutput<typeof SavedSession>;
+export type Exchange = v.InferOutput<typeof exchange>;
+export type Step = v.InferOutput<typeof step>;

@@ -1,0 +1,23 @@
+export { type AgentSession, CursorAgent, type Prompter, type PromptOptions } from "./agent/cursor-agent.ts";
+export type { AgentEvent } from "./agent/events.ts";
+export type { EmittedEvent, HookContext, Hooks } from "./agent/hooks.ts";
+export type { CursorAgentOptions } from "./agent/options.ts";
+export type { PromptResult, ToolRound } from "./agent/result.ts";
+export { CursorxError, type ErrorCode } from "./core/errors.ts";
+export type {
+  Answer,
+  FileDiff,
+  PermissionRequest,
+  Plan,
+  PlanVerdict,
+  Question,
+  Subagent,
+  Todo,
+  ToolCall,
+  ToolKind,
+  ToolStatus,
+  Usage,
+} from "./core/events.ts";
+export type { AppliedModel } from "./core/model.ts";
+export type { Approve, Backend } from "./core/settings.ts";
+export type { McpServer, Mode } from "./cursor/session.ts";

@@ -1,0 +1,94 @@
+import type { Hooks } from "../agent/hooks.ts";
+import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
+import { oneLine, spelledOut, wrapped } from "./display/style.ts";
+import { readLine } from "./input/line-editor.ts";
+import type { Terminal } from "./terminal.ts";
+
+/** Puts Cursor's requests to the user. There is one for each session, and "always" ends with it. */
+export class Asker {
+  readonly #terminal: Terminal;
+  readonly #onInterrupt: () => void;
+  readonly #alwaysAllowed = new Set<string>();
+
+  readonly hooks: Hooks = {
+    onPermission: (request, { signal }) => this.#permission(request, signal),
+    onPlan: (_plan, { signal }) => this.#plan(signal),
+    onQuestion: (questions, { signal }) => this.#questions(questions, signal),
+  };
+
+  constructor(terminal: Terminal, onInterrupt: () => void) {
+    this.#terminal = terminal;
+    this.#onInterrupt = onInterrupt;
+  }
+
+  /** Called when the user changes who approves. */
+  forgetAlways(): void {
+    this.#alwaysAllowed.clear();
+  }
+
+  async #permission({ kind, title, detail, call }: PermissionRequest, signal: AbortSignal): Promise<boolean> {
+    // "Always" covers one MCP tool, and otherwise only the very same request.
+    const scope = JSON.stringify(call?.mcp ?? [kind, title, call?.arguments]);
+    if (this.#alwaysAllowed.has(scope)) return true;
+
+    this.#heading(`Allow ${spelledOut(title)}?`);
+    if (detail) this.#note(spelledOut(detail));
+    const always = call?.mcp ? "this tool" : `this ${kind === "shell" ? "command" : "request"}`;
+    for (;;) {
+      const answer = await this.#read(`y yes · n no · a always allow ${always} in this session`, signal);
+      if (answer === undefined || /^no?$/i.test(answer)) return false;
+      if (/^a(lways)?$/i.test(answer)) this.#alwaysAllowed.add(scope);
+      if (/^(y(es)?|a(lways)?)$/i.test(answer)) return true;
+    }
+  }
+
+  async #plan(signal: AbortSignal): Promise<PlanVerdict> {
+    this.#heading("Accept this plan?");
+    for (;;) {
+      const answer = await this.#read("y yes · n no · or say what to change", signal);
+      if (answer === undefined || /^no?$/i.test(answer)) return { accepted: false };
+      if (answer) return /^y(es)?$/i.test(answer) ? { accepted: true } : { accepted: false, reason: answer };
+    }
+  }
+
+  async #questions(questions: Question[], signal: AbortSignal): Promise<Answer[] | undefined> {
+    const answers: Answer[] = [];
+    for (const question of questions) {
+      const optionIds = await this.#question(question, signal);
+      if (!optionIds) return undefined;
+      answers.push({ questionId: question.id, optionIds });
+    }
+    return answers;
+  }
+
+  async #question({ prompt, options, allowMultiple }: Question, signal: AbortSignal): Promise<string[] | undefined> {
+    const { screen, style } = this.#terminal;
+    this.#heading(oneLine(prompt));
+    screen.print(options.flatMap(({ label }, index) => wrapped(oneLine(label), style.columns, `  ${index + 1}. `)));
+    for (;;) {
+      const answer = await this.#read(`${allowMultiple ? "one or more numbers" : "a number"} · s skip`, signal);
+      if (answer === undefined || /^s(kip)?$/i.test(answer)) return undefined;
+      const chosen = [...new Set(answer.split(/[\s,]+/).map((number) => options[Number(number) - 1]?.id))];
+      if (chosen.every((id) => id !== undefined) && (allowMultiple || chosen.length === 1)) return chosen;
+    }
+  }
+
+  #heading(text: string): void {
+    const { screen, style } = this.#terminal;
+    screen.print(wrapped(style.paint("bold", text), style.columns, `${style.paint("yellow", "?")} `));
+  }
+
+  #note(text: string): void {
+    const { screen, style } = this.#terminal;
+    screen.print(wrapped(text, style.columns, "  ").map((line) => style.paint("dim", line)));
+  }
+
+  async #read(choices: string, signal: AbortSignal): Promise<string | undefined> {
+    const { screen, style } = this.#terminal;
+    const marker = `  ${style.paint("yellow", "›")} `;
+    const header = (): string[] => wrapped(choices, style.columns, "  ").map((line) => style.paint("dim", line));
+    const answer = await readLine(this.#terminal, { marker, header, signal, onInterrupt: this.#onInterrupt });
+    if (answer) screen.print(wrapped(answer, style.columns, marker));
+    return answer?.trim();
+  }
+}

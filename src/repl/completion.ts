@@ -1,0 +1,54 @@
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import type { Env } from "../core/folders.ts";
+import { locate } from "./attachments.ts";
+import type { Completions } from "./input/line-editor.ts";
+
+export interface Vocabulary {
+  /** Each command, with the values that it takes. A command without a list takes a path. */
+  commands: Record<string, readonly string[] | undefined>;
+  cwd: string;
+  env: Env;
+}
+
+/** Completes a command, its value, or a path with or without an `@`. */
+export function complete(before: string, { commands, cwd, env }: Vocabulary): Completions {
+  const [, name = "", value] = /^\/([a-z]*)(?: +(.*))?$/.exec(before) ?? [];
+  const among = (word: string, all: readonly string[]): Completions => ({
+    word,
+    candidates: all.filter((candidate) => candidate.startsWith(word)),
+  });
+  if (value !== undefined && Object.hasOwn(commands, name) && commands[name]) return among(value, commands[name]);
+  if (/^\/[a-z]*$/.test(before)) {
+    const names = Object.keys(commands).map((command) => `/${command}`);
+    const matches = among(before, names);
+    if (matches.candidates.length === 1) return { word: before, candidates: [`${matches.candidates[0]} `] };
+    if (matches.candidates.length > 0) return matches;
+  }
+
+  const lastLine = before.slice(before.lastIndexOf("\n") + 1);
+  const path = lastLine
+    .split(/(?<!\\)\s/)
+    .at(-1)!
+    .replace(/^@/, "");
+  const cut = path.lastIndexOf("/") + 1;
+  const [folder, word] = [path.slice(0, cut).replaceAll("\\ ", " "), path.slice(cut)];
+  const entries = entriesOf(locate(folder, cwd, env)).filter((entry) => word || !entry.startsWith("."));
+  return among(word, entries);
+}
+
+/** As they would be typed: spaces escaped, and a slash after a folder. */
+function entriesOf(folder: string): string[] {
+  try {
+    return readdirSync(folder, { withFileTypes: true })
+      .filter(({ name }) => !/\p{Cc}/u.test(name))
+      .map((entry) => {
+        const target = entry.isSymbolicLink() ? statSync(join(folder, entry.name), { throwIfNoEntry: false }) : entry;
+        return entry.name.replaceAll(" ", "\\ ") + (target?.isDirectory() ? "/" : "");
+      })
+      .sort();
+  } catch {
+    // What has been typed so far need not be a folder that can be read.
+    return [];
+  }
+}

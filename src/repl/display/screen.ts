@@ -1,0 +1,100 @@
+import { clipped } from "./style.ts";
+
+export interface Output {
+  columns: number;
+  rows: number;
+  write(text: string): unknown;
+}
+
+/** What is drawn below the scrollback, and replaced at every refresh. */
+export interface Frame {
+  lines: string[];
+  /** Without one, the cursor rests after the last line. */
+  cursor?: { row: number; column: number };
+}
+
+/**
+ * Ordinary scrollback with a live frame under it: the line being edited, or the spinner and the
+ * paragraph still arriving. The frame always fits the window, since what scrolls off cannot be erased.
+ */
+export class Screen {
+  readonly #output: Output;
+  #frame: () => Frame = () => ({ lines: [] });
+  /** The widths of the frame's lines, up to the cursor. */
+  #drawn: number[] = [];
+  #afterGap = true;
+
+  constructor(output: Output) {
+    this.#output = output;
+  }
+
+  get rows(): number {
+    return this.#output.rows || 24;
+  }
+
+  get #columns(): number {
+    return this.#output.columns || 80;
+  }
+
+  /** Makes `frame` the live one, until the result is disposed of and the one before it returns. */
+  show(frame: () => Frame): Disposable {
+    const previous = this.#frame;
+    this.#frame = frame;
+    this.refresh();
+    return {
+      [Symbol.dispose]: () => {
+        this.#frame = previous;
+        this.refresh();
+      },
+    };
+  }
+
+  /** Adds lines to the scrollback. They must already be safe for a terminal. */
+  print(lines: readonly string[]): void {
+    if (lines.length === 0) return;
+    this.#afterGap = lines.at(-1) === "";
+    this.#draw(`${lines.join("\n")}\n`);
+  }
+
+  /** One blank line, however often it is asked for. */
+  gap(): void {
+    if (!this.#afterGap) this.print([""]);
+  }
+
+  refresh(): void {
+    this.#draw("");
+  }
+
+  clear(): void {
+    this.#drawn = [];
+    this.#draw("\x1b[H\x1b[2J");
+  }
+
+  #draw(scrollback: string): void {
+    const erase = this.#erase();
+    const { lines, cursor } = this.#fitted(this.#frame());
+    this.#drawn = [...lines.slice(0, cursor.row).map((line) => Bun.stringWidth(line)), cursor.column];
+    const place = `${up(lines.length - 1 - cursor.row)}\x1b[${cursor.column + 1}G`;
+    this.#output.write(erase + scrollback + lines.join("\n") + place);
+  }
+
+  #erase(): string {
+    // Counted at the present width, because a window that shrank has folded the lines.
+    const rows = this.#drawn.reduce((sum, width) => sum + Math.max(1, Math.ceil(width / this.#columns)), 0);
+    // The first row is erased by itself: tmux keeps a copy of a screen that is erased from its top corner.
+    return `${up(rows - 1)}\r\x1b[K\x1b[C\x1b[J\r`;
+  }
+
+  #fitted({ lines, cursor }: Frame): Required<Frame> {
+    const row = cursor?.row ?? Math.max(0, lines.length - 1);
+    const height = Math.max(1, this.rows - 1);
+    const top = Math.max(0, row + 1 - height);
+    const visible = lines.slice(top, top + height).map((line) => clipped(line, this.#columns));
+    const column = cursor?.column ?? Bun.stringWidth(visible.at(-1) ?? "");
+    return { lines: visible, cursor: { row: row - top, column: Math.min(column, this.#columns - 1) } };
+  }
+}
+
+function up(rows: number): string {
+  return rows > 0 ? `\x1b[${rows}A` : "";
+}

@@ -1,0 +1,56 @@
+import { styleText } from "node:util";
+import type { Env } from "../../core/folders.ts";
+import { printable } from "../../core/printable.ts";
+
+export type Tone = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
+
+/** How text is drawn on one stream. */
+export interface Style {
+  readonly colors: boolean;
+  /** The present width, or `Infinity` when the stream is no terminal. */
+  readonly columns: number;
+  paint(tone: Tone, text: string): string;
+}
+
+export function styleOf(stream: { isTTY?: boolean; columns?: number }, env: Env): Style {
+  const colors = Boolean(stream.isTTY) && !env.NO_COLOR && env.TERM !== "dumb";
+  return {
+    colors,
+    get columns() {
+      return stream.isTTY ? stream.columns || 80 : Infinity;
+    },
+    paint: (tone, text) => (colors && text ? styleText(tone, text, { validateStream: false }) : text),
+  };
+}
+
+/** Outside text as one safe line. */
+export function oneLine(text: string): string {
+  return printable(text).replace(/\s+/g, " ").trim();
+}
+
+/** Spells out what `printable` would drop, and what would reorder a line, for text that a user must approve. */
+export function spelledOut(text: string): string {
+  return text.replace(/[^\P{Cc}\t\n]|\p{Bidi_Control}/gu, (hidden) => `\\u{${hidden.codePointAt(0)!.toString(16)}}`);
+}
+
+export function withoutTabs(text: string): string {
+  return text.replaceAll("\t", "    ");
+}
+
+export function clipped(line: string, columns: number): string {
+  return Bun.stringWidth(line) > columns ? Bun.sliceAnsi(line, 0, columns, "…") : line;
+}
+
+/** Wraps at words. `marker` leads the first line, and the rest are indented under it. */
+export function wrapped(text: string, columns: number, marker = ""): string[] {
+  const indent = Bun.stringWidth(marker);
+  const room = Math.max(1, columns - indent);
+  return withoutTabs(text)
+    .split("\n")
+    .flatMap((line) => (Bun.stringWidth(line) > room ? Bun.wrapAnsi(line, room, { hard: true }).split("\n") : [line]))
+    .map((line, index) => (index === 0 ? marker : " ".repeat(indent)) + line);
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+}

@@ -1,0 +1,114 @@
+import type { AgentEvent } from "../../agent/events.ts";
+import { planText } from "../../agent/transcript.ts";
+import type { ToolCall } from "../../core/events.ts";
+import { printable } from "../../core/printable.ts";
+import { errorLines, noticeLines, subagentLine, todoLines, toolDetails, toolLine, usageLines } from "./activity.ts";
+import { markdown, Prose, type Renderer, thinking } from "./prose.ts";
+import type { Screen } from "./screen.ts";
+import { type Style, wrapped } from "./style.ts";
+
+/** Rows that streaming text leaves free, for the running tools and the spinner. */
+const RESERVED_ROWS = 8;
+
+/** Draws one turn: what is final goes to the scrollback, and the rest is `open`. */
+export class TurnView {
+  /** What the turn is waiting for. */
+  label = "Waiting for Cursor";
+  readonly #screen: Screen;
+  readonly #style: Style;
+  readonly #running = new Map<string, ToolCall>();
+  #prose: Prose | undefined;
+  #openProse: string[] = [];
+
+  constructor(screen: Screen, style: Style) {
+    this.#screen = screen;
+    this.#style = style;
+  }
+
+  get open(): string[] {
+    return [...this.#openProse, ...this.#running.values().map((call) => toolLine(call, this.#style))];
+  }
+
+  /** Renders the text that has arrived. It is called once a frame, however fast the text comes. */
+  advance(): void {
+    const room = Math.max(2, this.#screen.rows - RESERVED_ROWS);
+    const { settled, open } = this.#prose?.take(room) ?? { settled: [], open: [] };
+    this.#openProse = open;
+    this.#screen.print(settled);
+  }
+
+  show(event: AgentEvent): void {
+    const style = this.#style;
+    switch (event.type) {
+      case "text":
+        return this.#stream(markdown, event.text, "Writing");
+      case "thinking":
+        return this.#stream(thinking, event.text, "Thinking");
+      case "tool":
+        return this.#tool(event.call);
+      case "todos":
+        return this.#print([style.paint("bold", "Todos"), ...todoLines(event.todos, style)]);
+      case "subagent":
+        return this.#print([subagentLine(event.subagent, style)]);
+      case "plan":
+        this.#stream(markdown, `\n\n${printable(planText(event.plan))}`, "Working");
+        return this.#endProse();
+      case "permission":
+      case "question":
+        return this.#endProse();
+      case "notice":
+        return this.#print(noticeLines(event.text, style));
+      case "usage":
+        return this.#print(usageLines(event.usage, style));
+      case "done":
+        return this.#end(event.stopReason === "cancelled" ? wrapped("Cancelled.", style.columns) : []);
+      case "error":
+        return this.#end(errorLines(event.error, style));
+      case "start":
+        this.label = "Working";
+    }
+  }
+
+  #stream(render: Renderer, text: string, label: string): void {
+    this.label = label;
+    if (this.#prose?.render !== render) {
+      this.#endProse();
+      this.#screen.gap();
+      this.#prose = new Prose(render, this.#style);
+    }
+    this.#prose.push(text);
+  }
+
+  #tool(call: ToolCall): void {
+    this.label = "Working";
+    if (call.status === "running") {
+      // A call that only changes while text streams must not cut that text in two.
+      if (!this.#running.has(call.id)) this.#endProse();
+      this.#running.set(call.id, call);
+      return;
+    }
+    this.#running.delete(call.id);
+    if (call.kind !== "todo") this.#print([toolLine(call, this.#style), ...toolDetails(call, this.#style)]);
+  }
+
+  #end(lines: string[]): void {
+    const unfinished = [...this.#running.values()].map((call) => toolLine(call, this.#style, "interrupted"));
+    this.#running.clear();
+    this.#print([...unfinished, ...lines]);
+    this.#screen.gap();
+  }
+
+  #print(lines: string[]): void {
+    this.#endProse();
+    this.#screen.print(lines);
+  }
+
+  #endProse(): void {
+    if (!this.#prose) return;
+    const lines = this.#prose.end();
+    this.#prose = undefined;
+    this.#openProse = [];
+    this.#screen.print(lines);
+    this.#screen.gap();
+  }
+}

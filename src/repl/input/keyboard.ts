@@ -1,0 +1,71 @@
+import { emitKeypressEvents, type Key as NodeKey } from "node:readline";
+import type { ReadStream } from "node:tty";
+import { printable } from "../../core/printable.ts";
+import type { Output } from "../display/screen.ts";
+
+/** `name` is as in `left`, `ctrl-a` or `alt-return`. Typed and pasted text is named `text`. */
+export interface Key {
+  name: string;
+  text: string;
+}
+
+/** The terminal's keys. Only the latest listener hears them, and they wait while there is none. */
+export class Keyboard implements Disposable {
+  readonly #input: ReadStream;
+  readonly #output: Output;
+  readonly #listeners: ((key: Key) => void)[] = [];
+  /** Typed ahead, for the next prompt. */
+  backlog: Key[] = [];
+  #paste: string | undefined;
+
+  constructor(input: ReadStream, output: Output) {
+    this.#input = input;
+    this.#output = output;
+    emitKeypressEvents(input);
+    input.on("keypress", (_text: unknown, key: NodeKey) => this.#decode(key));
+    this.#capture(true);
+  }
+
+  listen(listener: (key: Key) => void): Disposable {
+    this.#listeners.push(listener);
+    return { [Symbol.dispose]: () => void this.#listeners.splice(this.#listeners.indexOf(listener), 1) };
+  }
+
+  /** Gives the terminal back as it was found, for as long as `action` blocks. */
+  lend<T>(action: () => T): T {
+    this.#capture(false);
+    try {
+      return action();
+    } finally {
+      this.#capture(true);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#capture(false);
+  }
+
+  #capture(on: boolean): void {
+    this.#input.setRawMode(on);
+    // Bracketed paste: the terminal marks where a paste starts and ends.
+    this.#output.write(on ? "\x1b[?2004h" : "\x1b[?2004l");
+    if (on) this.#input.resume();
+    else this.#input.pause();
+  }
+
+  #decode({ name = "", sequence = "", ctrl, meta }: NodeKey): void {
+    if (name === "paste-start") this.#paste = "";
+    else if (name === "paste-end") {
+      this.#send({ name: "text", text: printable((this.#paste ?? "").replace(/\r\n?/g, "\n")) });
+      this.#paste = undefined;
+    } else if (this.#paste !== undefined) this.#paste += sequence;
+    else if (/^\P{Cc}+$/u.test(sequence)) this.#send({ name: "text", text: sequence });
+    else this.#send({ name: `${ctrl ? "ctrl-" : ""}${meta ? "alt-" : ""}${name}`, text: "" });
+  }
+
+  #send(key: Key): void {
+    const listener = this.#listeners.at(-1);
+    if (listener) listener(key);
+    else this.backlog.push(key);
+  }
+}

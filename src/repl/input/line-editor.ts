@@ -1,0 +1,218 @@
+import { CursorxError } from "../../core/errors.ts";
+import { errorLines } from "../display/activity.ts";
+import type { Frame } from "../display/screen.ts";
+import { oneLine, wrapped } from "../display/style.ts";
+import type { Terminal } from "../terminal.ts";
+import { Draft } from "./draft.ts";
+import { editExternally } from "./external-editor.ts";
+import type { Key } from "./keyboard.ts";
+
+export interface Completions {
+  /** The end of the text before the cursor, which each candidate would replace. */
+  word: string;
+  candidates: string[];
+}
+
+export interface LineRequest {
+  marker: string;
+  /** Drawn above the line while it is edited. */
+  header?: () => string[];
+  history?: readonly string[];
+  complete?: (before: string) => Completions;
+  /** Takes the keys that were typed ahead. A question must not: they were not meant as its answer. */
+  typeAhead?: boolean;
+  /** Without it, Ctrl-C discards the line. */
+  onInterrupt?: () => void;
+  signal: AbortSignal;
+}
+
+type Position = "left" | "right" | "wordLeft" | "wordRight" | "lineStart" | "lineEnd";
+
+const MOVES: Record<string, Position> = {
+  left: "left",
+  "ctrl-b": "left",
+  right: "right",
+  "ctrl-f": "right",
+  "ctrl-left": "wordLeft",
+  "alt-left": "wordLeft",
+  "alt-b": "wordLeft",
+  "ctrl-right": "wordRight",
+  "alt-right": "wordRight",
+  "alt-f": "wordRight",
+  home: "lineStart",
+  "ctrl-a": "lineStart",
+  end: "lineEnd",
+  "ctrl-e": "lineEnd",
+};
+const DELETIONS: Record<string, Position> = { backspace: "left", delete: "right", "ctrl-d": "right" };
+/** What these remove, Ctrl-Y puts back. */
+const CUTS: Record<string, Position> = {
+  "ctrl-w": "wordLeft",
+  "alt-backspace": "wordLeft",
+  "alt-d": "wordRight",
+  "ctrl-u": "lineStart",
+  "ctrl-k": "lineEnd",
+};
+const LISTED_CANDIDATES = 60;
+
+/** Reads one entry, which may span lines. Resolves to `undefined` on Ctrl-D, or when the signal aborts. */
+export function readLine(terminal: Terminal, request: LineRequest): Promise<string | undefined> {
+  return new Promise((resolve) => new LineEditor(terminal, request, resolve).start());
+}
+
+class LineEditor {
+  readonly #terminal: Terminal;
+  readonly #request: LineRequest;
+  readonly #resolve: (line: string | undefined) => void;
+  readonly #held = new DisposableStack();
+  readonly #draft = new Draft();
+  /** The history and then the new entry, with any changes made to them on the way. */
+  readonly #entries: string[];
+  #entry: number;
+  #cut = "";
+  #footer: string[] = [];
+  #redrawDue = false;
+
+  constructor(terminal: Terminal, request: LineRequest, resolve: (line: string | undefined) => void) {
+    this.#terminal = terminal;
+    this.#request = request;
+    this.#resolve = resolve;
+    this.#entries = [...(request.history ?? []), ""];
+    this.#entry = this.#entries.length - 1;
+  }
+
+  start(): void {
+    const { keyboard, screen } = this.#terminal;
+    const { signal, typeAhead } = this.#request;
+    const giveUp = (): void => this.#finish(undefined);
+    if (signal.aborted) return giveUp();
+    signal.addEventListener("abort", giveUp);
+    this.#held.defer(() => signal.removeEventListener("abort", giveUp));
+    this.#held.use(screen.show(() => this.#frame()));
+    this.#held.use(keyboard.listen((key) => this.#press(key)));
+    while (typeAhead && keyboard.backlog.length > 0 && !this.#held.disposed) this.#press(keyboard.backlog.shift()!);
+  }
+
+  #press(key: Key): void {
+    const draft = this.#draft;
+    this.#footer = [];
+    if (key.name === "text") draft.insert(key.text);
+    else if (key.name === "ctrl-d" && !draft.text) this.#finish(undefined);
+    else if (key.name in MOVES) draft.cursor = draft[MOVES[key.name]!];
+    else if (key.name in DELETIONS) draft.cutTo(draft[DELETIONS[key.name]!]);
+    else if (key.name in CUTS) this.#cut = draft.cutTo(draft[CUTS[key.name]!]);
+    else this.#command(key.name);
+    // Once for all the keys that arrived together.
+    if (this.#redrawDue) return;
+    this.#redrawDue = true;
+    setImmediate(() => {
+      this.#redrawDue = false;
+      if (!this.#held.disposed) this.#terminal.screen.refresh();
+    });
+  }
+
+  #command(name: string): void {
+    const { keyboard, screen } = this.#terminal;
+    switch (name) {
+      case "return":
+      case "enter":
+        if (!this.#draft.before.endsWith("\\")) return this.#finish(this.#draft.text);
+        this.#draft.cutTo(this.#draft.left);
+        return this.#draft.insert("\n");
+      case "alt-return":
+        return this.#draft.insert("\n");
+      case "up":
+      case "ctrl-p":
+        return this.#step(-1);
+      case "down":
+      case "ctrl-n":
+        return this.#step(1);
+      case "tab":
+        return this.#complete();
+      case "ctrl-y":
+        return this.#draft.insert(this.#cut);
+      case "ctrl-l":
+        return screen.clear();
+      case "ctrl-g":
+        return this.#editExternally();
+      case "ctrl-c":
+        return this.#interrupt();
+      case "ctrl-z":
+        if (process.platform !== "win32") this.#aside(() => keyboard.lend(() => process.kill(0, "SIGTSTP")));
+    }
+  }
+
+  #step(direction: -1 | 1): void {
+    const next = this.#entries[this.#entry + direction];
+    if (this.#draft.moveLine(direction) || next === undefined) return;
+    this.#entries[this.#entry] = this.#draft.text;
+    this.#entry += direction;
+    this.#draft.set(next);
+  }
+
+  #complete(): void {
+    const { word, candidates } = this.#request.complete?.(this.#draft.before) ?? { word: "", candidates: [] };
+    if (candidates.length === 0) return;
+    const common = candidates.reduce(commonPrefix);
+    if (common.length >= word.length) {
+      this.#draft.cutTo(this.#draft.cursor - word.length);
+      this.#draft.insert(common);
+    }
+    if (candidates.length === 1) return;
+    const names = candidates.slice(0, LISTED_CANDIDATES).map(oneLine);
+    this.#hint(names.join("  ") + (candidates.length > names.length ? "  …" : ""));
+  }
+
+  #interrupt(): void {
+    if (this.#request.onInterrupt) return this.#request.onInterrupt();
+    if (!this.#draft.text) return this.#hint("Ctrl-D leaves.");
+    this.#cut = this.#draft.text;
+    this.#draft.set("");
+  }
+
+  #editExternally(): void {
+    const { keyboard, style, env } = this.#terminal;
+    try {
+      this.#draft.set(this.#aside(() => keyboard.lend(() => editExternally(this.#draft.text, env))));
+    } catch (thrown) {
+      this.#footer = errorLines(CursorxError.from(thrown), style);
+    }
+  }
+
+  /** Runs `action` with the frame off the screen. */
+  #aside<T>(action: () => T): T {
+    using _blank = this.#terminal.screen.show(() => ({ lines: [] }));
+    return action();
+  }
+
+  #hint(text: string): void {
+    const { style } = this.#terminal;
+    this.#footer = wrapped(text, style.columns).map((line) => style.paint("dim", line));
+  }
+
+  #finish(line: string | undefined): void {
+    this.#held.dispose();
+    this.#resolve(line);
+  }
+
+  #frame(): Frame {
+    const { marker, header } = this.#request;
+    const above = header?.() ?? [];
+    const indent = Bun.stringWidth(marker);
+    const { rows, row, column } = this.#draft.layout(Math.max(2, this.#terminal.style.columns - indent));
+    const body = rows.map((text, index) => (index === 0 ? marker : " ".repeat(indent)) + text);
+    return {
+      lines: [...above, ...body, ...this.#footer],
+      cursor: { row: above.length + row, column: indent + column },
+    };
+  }
+}
+
+function commonPrefix(first: string, second: string): string {
+  let prefix = "";
+  for (const character of first) {
+    if (!second.startsWith(prefix + character)) break;
+    prefix += character;
+  }
+  return prefix;
+}

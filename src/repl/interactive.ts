@@ -1,0 +1,200 @@
+import type { Conversation } from "../agent/conversation.ts";
+import type { Choices } from "../agent/link.ts";
+import { APPROVALS, MODES } from "../agent/options.ts";
+import { type ImagePart, textPart } from "../core/content.ts";
+import { CursorxError } from "../core/errors.ts";
+import { choicesOf } from "../core/model-choices.ts";
+import { printable } from "../core/printable.ts";
+import { VERSION } from "../core/version.ts";
+import { Asker } from "./asking.ts";
+import { attachments } from "./attachments.ts";
+import { complete, type Vocabulary } from "./completion.ts";
+import { errorLines, noticeLines } from "./display/activity.ts";
+import { Screen } from "./display/screen.ts";
+import { Spinner } from "./display/spinner.ts";
+import { statusLines } from "./display/status-line.ts";
+import { oneLine, styleOf, wrapped } from "./display/style.ts";
+import { TurnView } from "./display/turn-view.ts";
+import { History } from "./input/history.ts";
+import { Keyboard } from "./input/keyboard.ts";
+import { readLine } from "./input/line-editor.ts";
+import type { ReplRequest } from "./one-shot.ts";
+import { type Controls, SLASH_COMMANDS, slashCommand } from "./slash-commands.ts";
+import { onTermination } from "./stop.ts";
+import type { Terminal } from "./terminal.ts";
+import { Wait } from "./wait.ts";
+import { openConversation, WAITING_FOR_OTHER, type Workspace } from "./workspace.ts";
+
+/** Holds a conversation at the terminal until the user leaves. Throws when there is no Cursor to talk to. */
+export async function runInteractive(workspace: Workspace, request: ReplRequest): Promise<void> {
+  const { stdin, stdout } = process;
+  using keyboard = new Keyboard(stdin, stdout);
+  const terminal = { keyboard, screen: new Screen(stdout), style: styleOf(stdout, request.env), env: request.env };
+  const repl = new Repl(terminal, workspace, request);
+
+  const interrupt = (): void => repl.leave(new CursorxError("cancelled", "Interrupted."));
+  using _signals = onTermination(interrupt);
+  // The window has been closed.
+  for (const stream of [stdin, stdout]) stream.on("error", interrupt);
+  stdin.on("end", interrupt);
+  stdout.on("resize", () => terminal.screen.refresh());
+  await repl.run();
+}
+
+class Repl implements Controls {
+  readonly terminal: Terminal;
+  readonly workspace: Workspace;
+  conversation!: Conversation;
+  readonly #request: ReplRequest;
+  readonly #history: History;
+  readonly #leaving = new AbortController();
+  #asker!: Asker;
+  /** From `--image`, for the first prompt. */
+  #images: ImagePart[];
+  #starting: Spinner | undefined;
+  #wait: Wait | undefined;
+  #failure: CursorxError | undefined;
+
+  constructor(terminal: Terminal, workspace: Workspace, request: ReplRequest) {
+    this.terminal = terminal;
+    this.workspace = workspace;
+    this.#request = request;
+    this.#images = request.images;
+    this.#history = new History(terminal.env);
+  }
+
+  async run(): Promise<void> {
+    await this.#history.load().catch((error: unknown) => this.#report(error));
+    await this.#open(this.#request.session, this.workspace);
+    try {
+      this.#aside(`cursorx ${VERSION} · session ${this.conversation.id} · /help`);
+      let line = printable(this.#request.text) || (await this.#read());
+      for (; line !== undefined; line = await this.#read()) {
+        if (line.trim()) await this.#handle(line).catch((error: unknown) => this.#report(error));
+      }
+    } finally {
+      using _wait = new Wait(this.terminal, { label: "Closing Cursor" });
+      await this.conversation.close();
+    }
+    if (this.#failure) throw this.#failure;
+    const { id, turns } = this.conversation;
+    if (this.workspace.saves && turns.length > 0)
+      this.#aside(`To continue: cursorx repl --session ${Bun.$.escape(id)}`);
+  }
+
+  leave(failure?: CursorxError): void {
+    this.#failure ??= failure;
+    this.#wait?.interrupt();
+    this.#leaving.abort();
+  }
+
+  async modelIds(): Promise<string[]> {
+    using wait = (this.#wait = new Wait(this.terminal, { label: "Listing the models" }));
+    const { models, error } = await this.workspace.cursor.models({ signal: wait.signal });
+    if (error) this.#report(error);
+    return models.map(({ id }) => id);
+  }
+
+  async change(changes: Partial<Choices>): Promise<void> {
+    using wait = (this.#wait = new Wait(this.terminal, { label: "Switching" }));
+    await this.conversation.prepare(changes, wait.signal);
+    if (changes.approve) this.#asker.forgetAlways();
+  }
+
+  async switchTo(name?: string): Promise<void> {
+    using _wait = new Wait(this.terminal, { label: "Switching" });
+    await this.#open(name, { ...this.workspace, defaults: this.conversation.choices, asked: {} });
+  }
+
+  /** Cursor starts behind the prompt. */
+  async #open(name: string | undefined, workspace: Workspace): Promise<void> {
+    const { screen, style } = this.terminal;
+    const asker = new Asker(this.terminal, () => this.#wait?.interrupt());
+    const onWait = (): void => screen.print(noticeLines(WAITING_FOR_OTHER, style));
+    const conversation = await openConversation(workspace, name, { hooks: asker.hooks, onWait });
+    await this.conversation?.close();
+    [this.conversation, this.#asker] = [conversation, asker];
+    void this.#warmUp(conversation);
+  }
+
+  async #warmUp(conversation: Conversation): Promise<void> {
+    const { screen, style } = this.terminal;
+    using spinner = (this.#starting = new Spinner(style, () => screen.refresh()));
+    try {
+      await conversation.prepare();
+    } catch (thrown) {
+      const error = CursorxError.from(thrown);
+      if (error.code === "cli_missing" || error.code === "signed_out") this.leave(error);
+      // Work that is waiting behind this will try again, and report for itself.
+      else if (error.code !== "cancelled" && !this.#wait?.active) this.#report(error);
+    }
+    if (this.#starting === spinner) this.#starting = undefined;
+    screen.refresh();
+  }
+
+  async #read(): Promise<string | undefined> {
+    const { style } = this.terminal;
+    const vocabulary = await this.#vocabulary();
+    return readLine(this.terminal, {
+      marker: this.#marker,
+      header: () => [
+        ...(this.#starting ? [this.#starting.line("Starting Cursor")] : []),
+        ...statusLines(this.conversation, this.workspace.readOnly, style),
+      ],
+      history: this.#history.entries,
+      complete: (before) => complete(before, vocabulary),
+      typeAhead: true,
+      signal: this.#leaving.signal,
+    });
+  }
+
+  async #handle(line: string): Promise<void> {
+    const { screen, style } = this.terminal;
+    screen.print(wrapped(style.paint("bold", line), style.columns, this.#marker));
+    await this.#history.add(line).catch((error: unknown) => this.#report(error));
+    const command = slashCommand(line);
+    if (!command) return this.#turn(line.trim());
+    screen.print(await command(this));
+    screen.gap();
+  }
+
+  async #turn(text: string): Promise<void> {
+    const { screen, style, env } = this.terminal;
+    const attached = attachments(text, this.workspace.cwd, env);
+    if (attached.size > 0) this.#aside(`Attached ${[...attached.keys()].join(", ")}`);
+    const prompt = [textPart(text), ...attached.values(), ...this.#images];
+    this.#images = [];
+
+    screen.gap();
+    const view = new TurnView(screen, style);
+    using wait = (this.#wait = new Wait(this.terminal, view, this.#request.timeoutSeconds));
+    for await (const event of this.conversation.stream(prompt, wait.signal)) {
+      if (!this.#leaving.signal.aborted) view.show(wait.judge(event));
+    }
+  }
+
+  async #vocabulary(): Promise<Vocabulary> {
+    const { cursor, store, cwd } = this.workspace;
+    const [{ models }, names] = await Promise.all([cursor.models({ discover: "never" }), store.names()]);
+    const choices = models.flatMap(choicesOf).flatMap(({ standard, fast }) => (fast ? [standard, fast] : [standard]));
+    const modelIds = choices.map(({ id }) => id);
+    const values = { model: modelIds, mode: MODES, approve: APPROVALS, resume: names, export: undefined };
+    const none = Object.fromEntries(Object.keys(SLASH_COMMANDS).map((name) => [name, []]));
+    return { commands: { ...none, ...values }, cwd, env: this.terminal.env };
+  }
+
+  get #marker(): string {
+    return `${this.terminal.style.paint("cyan", "›")} `;
+  }
+
+  #aside(text: string): void {
+    const { screen, style } = this.terminal;
+    screen.print(wrapped(oneLine(text), style.columns).map((line) => style.paint("dim", line)));
+  }
+
+  #report(thrown: unknown): void {
+    const { screen, style } = this.terminal;
+    screen.print(errorLines(CursorxError.from(thrown), style));
+    screen.gap();
+  }
+}

@@ -1,0 +1,77 @@
+import { isatty } from "node:tty";
+import { unlessAborted } from "../agent/queue.ts";
+import { type ImagePart, type Part, textPart } from "../core/content.ts";
+import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { styleOf } from "./display/style.ts";
+import { jsonFormat, type ScriptEvent, textFormat } from "./script-output.ts";
+import { onTermination, Stop } from "./stop.ts";
+import { openConversation, WAITING_FOR_OTHER, type Workspace } from "./workspace.ts";
+
+export interface ReplRequest {
+  /** From the arguments. */
+  text: string;
+  images: ImagePart[];
+  /** Unset, a new one. */
+  session?: string;
+  timeoutSeconds?: number;
+  env: Env;
+}
+
+type Show = (event: ScriptEvent) => Promise<void>;
+
+const SILENT_STDIN_MS = 3000;
+
+/** Runs one turn for a script. Throws unless it ended normally. */
+export async function runOnce(workspace: Workspace, request: ReplRequest, json: boolean): Promise<void> {
+  using stop = new Stop(request.timeoutSeconds);
+  using _signals = onTermination(() => stop.interrupt());
+  const show = output(request.env, json, stop);
+
+  const prompt = await promptOf(request, stop, show);
+  const onWait = (): void => void show({ type: "notice", text: WAITING_FOR_OTHER });
+  await using conversation = await openConversation(workspace, request.session, { onWait });
+  await show({ type: "session", name: conversation.id, cwd: conversation.cwd });
+
+  for await (const event of conversation.stream(prompt, stop.signal)) {
+    const failure = event.type === "done" && event.stopReason === "cancelled" ? stop.reason : undefined;
+    const error = event.type === "error" ? event.error : failure;
+    // The command reports an error, in either format, once Cursor has ended.
+    if (!(error && json)) await show(event);
+    if (error) throw error;
+  }
+}
+
+/** Waits for a slow reader, which in turn slows Cursor. A reader that has gone, as `head` does, cancels the turn. */
+function output(env: Env, json: boolean, stop: Stop): Show {
+  const format = json ? jsonFormat : textFormat(styleOf(process.stderr, env), process.stdout.isTTY);
+  process.stdout.on("error", () => stop.interrupt());
+  return async (event) => {
+    const { stdout, stderr } = format(event);
+    if (stdout) await unlessAborted(new Promise((taken) => process.stdout.write(stdout, taken)), stop.signal);
+    if (stderr) process.stderr.write(stderr);
+  };
+}
+
+async function promptOf({ text, images }: ReplRequest, stop: Stop, show: Show): Promise<Part[]> {
+  const piped = isatty(0) ? "" : await readStdin(stop, show);
+  const whole = [text, piped].filter((piece) => piece.trim()).join("\n\n");
+  if (whole) return [textPart(whole), ...images];
+  if (images.length > 0) return images;
+  throw new CursorxError("usage", "There is no prompt.", {
+    hint: "Give it as an argument or on stdin, or run `cursorx repl` at a terminal.",
+  });
+}
+
+async function readStdin(stop: Stop, show: Show): Promise<string> {
+  const text = "Waiting for stdin to end. If nothing is to come from it, add < /dev/null.";
+  const reminder = setTimeout(() => void show({ type: "notice", text }), SILENT_STDIN_MS);
+  try {
+    const bytes = await unlessAborted(process.stdin.toArray(), stop.signal);
+    if (!bytes) throw stop.reason;
+    return new TextDecoder().decode(Buffer.concat(bytes));
+  } finally {
+    clearTimeout(reminder);
+    process.stdin.destroy();
+  }
+}

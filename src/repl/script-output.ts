@@ -1,0 +1,60 @@
+/** The two forms in which `repl -p` shows a turn. */
+import type { AgentEvent } from "../agent/events.ts";
+import { planText } from "../agent/transcript.ts";
+import { printable } from "../core/printable.ts";
+import { noticeLines, subagentLine, todoLines, toolLine, usageLines } from "./display/activity.ts";
+import type { Style } from "./display/style.ts";
+
+/** Rises when a field of the `--json` events changes its meaning or goes. `docs/repl.md` has the format. */
+export const EVENTS_VERSION = 1;
+
+export type ScriptEvent = AgentEvent | { type: "session"; name: string; cwd: string };
+
+/** What to write for an event. */
+export type Format = (event: ScriptEvent) => { stdout?: string; stderr?: string };
+
+export function jsonLine(event: ScriptEvent): string {
+  // JSON leaves DEL and the C1 controls bare, and a terminal would obey them.
+  const escape = (control: string): string => `\\u00${control.charCodeAt(0).toString(16)}`;
+  return `${JSON.stringify({ version: EVENTS_VERSION, ...event }).replace(/[\x7f-\x9f]/g, escape)}\n`;
+}
+
+export const jsonFormat: Format = (event) => ({ stdout: jsonLine(event) });
+
+/** The answer on stdout, unchanged unless that is a terminal, and progress on stderr. */
+export function textFormat(style: Style, toTerminal: boolean): Format {
+  let [started, midLine] = [false, false];
+  const answer = (text: string): string => {
+    if (text) [started, midLine] = [true, !text.endsWith("\n")];
+    return toTerminal ? printable(text) : text;
+  };
+  const endLine = (): string => answer(midLine ? "\n" : "");
+
+  return (event) => {
+    if (event.type === "text") return { stdout: answer(event.text) };
+    if (event.type === "plan") return { stdout: endLine() + answer(`${started ? "\n" : ""}${planText(event.plan)}\n`) };
+    if (event.type === "done" || event.type === "error") return { stdout: endLine() };
+    const lines = progressLines(event, style);
+    if (lines.length === 0) return {};
+    return { stdout: toTerminal ? endLine() : undefined, stderr: `${lines.join("\n")}\n` };
+  };
+}
+
+function progressLines(event: ScriptEvent, style: Style): string[] {
+  switch (event.type) {
+    case "tool":
+      return event.call.status === "running" || event.call.kind === "todo" ? [] : [toolLine(event.call, style)];
+    case "todos":
+      return todoLines(event.todos, style);
+    case "subagent":
+      return [subagentLine(event.subagent, style)];
+    case "question":
+      return event.questions.flatMap(({ prompt }) => noticeLines(`Cursor asks: ${prompt}`, style));
+    case "notice":
+      return noticeLines(event.text, style);
+    case "usage":
+      return usageLines(event.usage, style);
+    default:
+      return [];
+  }
+}

@@ -1,0 +1,164 @@
+import type { Conversation } from "../agent/conversation.ts";
+import type { Choices } from "../agent/link.ts";
+import { APPROVALS, MODES } from "../agent/options.ts";
+import type { SessionSummary } from "../agent/session-store.ts";
+import { CursorxError } from "../core/errors.ts";
+import { didYouMean } from "../core/suggest.ts";
+import { locate } from "./attachments.ts";
+import { errorLines } from "./display/activity.ts";
+import { sessionLines } from "./display/session-list.ts";
+import { oneLine, wrapped } from "./display/style.ts";
+import { exportTurns } from "./export.ts";
+import type { Terminal } from "./terminal.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** What a command may see and do. */
+export interface Controls {
+  readonly terminal: Terminal;
+  readonly workspace: Workspace;
+  readonly conversation: Conversation;
+  /** The ids of the account's models, asking Cursor if need be. */
+  modelIds(): Promise<string[]>;
+  change(changes: Partial<Choices>): Promise<void>;
+  /** Leaves this session for the named one, or for a new one. */
+  switchTo(name?: string): Promise<void>;
+  leave(): void;
+}
+
+interface SlashCommand {
+  operand?: string;
+  summary: string;
+  /** Resolves to the lines to show. */
+  run(controls: Controls, operand: string): Promise<string[]>;
+}
+
+const LISTED_SESSIONS = 20;
+
+export const SLASH_COMMANDS: Record<string, SlashCommand> = {
+  model: {
+    operand: "[id]",
+    summary: "List the models, or switch to one",
+    async run(controls, id) {
+      if (!id) return say(controls, (await controls.modelIds()).join("  "));
+      await controls.change({ model: id });
+      return say(controls, `The model is now ${controls.conversation.applied?.model.id ?? id}.`);
+    },
+  },
+  mode: {
+    operand: MODES.join("|"),
+    summary: "Switch Cursor's mode",
+    async run(controls, mode) {
+      await controls.change({ mode: oneOf(mode, MODES) });
+      return say(controls, `The mode is now ${mode}.`);
+    },
+  },
+  approve: {
+    operand: APPROVALS.join("|"),
+    summary: "Change how requests are answered",
+    async run(controls, approve) {
+      await controls.change({ approve: oneOf(approve, APPROVALS) });
+      return say(controls, `Approval is now ${approve}.`);
+    },
+  },
+  new: {
+    operand: "[name]",
+    summary: "Start a new session",
+    async run(controls, name) {
+      if ((await controls.workspace.store.names()).includes(name)) {
+        throw new CursorxError("usage", `There is already a session ${name}.`, {
+          hint: `/resume ${name} continues it.`,
+        });
+      }
+      await controls.switchTo(name || undefined);
+      return say(controls, `New session ${controls.conversation.id}.`);
+    },
+  },
+  sessions: {
+    summary: "List this directory's sessions",
+    async run(controls) {
+      const sessions = await localSessions(controls);
+      if (sessions.length === 0) return say(controls, "This directory has no saved sessions.");
+      const more = sessions.length > LISTED_SESSIONS ? say(controls, "`cursorx sessions` lists the rest.") : [];
+      return [...sessionLines(sessions.slice(0, LISTED_SESSIONS), controls.terminal.style, false), ...more];
+    },
+  },
+  resume: {
+    operand: "[name]",
+    summary: "Continue a session, by default the last",
+    async run(controls, name) {
+      const chosen = name || (await localSessions(controls)).find((it) => it.name !== controls.conversation.id)?.name;
+      if (!chosen) throw new CursorxError("usage", "This directory has no other session.");
+      await controls.workspace.store.assertExists(chosen);
+      await controls.switchTo(chosen);
+      return say(controls, `Resumed session ${chosen}.`);
+    },
+  },
+  export: {
+    operand: "[file]",
+    summary: "Write this session as Markdown",
+    async run(controls, file) {
+      const { id, cwd, turns } = controls.conversation;
+      const name = file.replaceAll("\\ ", " ") || `cursorx-${id.replace(/[^\p{L}\p{N}_-]+/gu, "-")}.md`;
+      await exportTurns(locate(name, cwd, controls.terminal.env), id, turns);
+      return say(controls, `Wrote ${name}.`);
+    },
+  },
+  help: { summary: "Show this", run: async (controls) => help(controls) },
+  exit: {
+    summary: "Leave",
+    async run(controls) {
+      controls.leave();
+      return [];
+    },
+  },
+};
+
+const KEYS: [string, string][] = [
+  ["@file", "Attach a text file or an image"],
+  ["Tab", "Complete a command, model or path"],
+  ["Alt-Enter", "New line (or \\ and then Enter)"],
+  ["Ctrl-G", "Edit the prompt in $EDITOR"],
+  ["Ctrl-C", "Cancel the turn, or clear the line"],
+  ["Ctrl-D", "Leave"],
+];
+
+/** The command that `line` gives, or `undefined` for a prompt, such as one that starts with `/usr/bin`. */
+export function slashCommand(line: string): ((controls: Controls) => Promise<string[]>) | undefined {
+  const [, name, operand = ""] = /^\/([a-z]*)(?:\s+(.*))?$/s.exec(line.trimEnd()) ?? [];
+  if (name === undefined) return undefined;
+  return async (controls) => {
+    if (Object.hasOwn(SLASH_COMMANDS, name)) return SLASH_COMMANDS[name]!.run(controls, operand);
+    const known = Object.keys(SLASH_COMMANDS).map((command) => `/${command}`);
+    throw new CursorxError("usage", `Unknown command /${name}.`, {
+      hint: `${didYouMean(`/${name}`, known)} To send it to Cursor, start the line with a space.`,
+    });
+  };
+}
+
+function help({ terminal: { style } }: Controls): string[] {
+  const commands = Object.entries(SLASH_COMMANDS).map(([name, { operand = "", summary }]): [string, string] => [
+    `/${name} ${operand}`.trim(),
+    summary,
+  ]);
+  const width = Math.max(...commands.map(([usage]) => usage.length)) + 2;
+  const entry = ([usage, summary]: [string, string]): string[] =>
+    style.columns >= 2 * width
+      ? wrapped(summary, style.columns, style.paint("cyan", usage.padEnd(width)))
+      : [style.paint("cyan", usage), ...wrapped(summary, style.columns, "  ")];
+  return [...commands.flatMap(entry), "", ...KEYS.flatMap(entry)];
+}
+
+async function localSessions({ workspace: { store, cwd }, terminal }: Controls): Promise<SessionSummary[]> {
+  const summaries = store.summaries((error) => terminal.screen.print(errorLines(error, terminal.style)));
+  return (await Array.fromAsync(summaries)).filter((session) => session.cwd === cwd);
+}
+
+function oneOf<T extends string>(typed: string, values: readonly T[]): T {
+  const value = values.find((candidate) => candidate === typed);
+  if (value) return value;
+  throw new CursorxError("usage", `Choose from ${values.join(", ")}.`);
+}
+
+function say({ terminal }: Controls, text: string): string[] {
+  return wrapped(oneLine(text), terminal.style.columns);
+}

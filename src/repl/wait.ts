@@ -1,0 +1,45 @@
+import { Spinner } from "./display/spinner.ts";
+import { oneLine } from "./display/style.ts";
+import type { TurnView } from "./display/turn-view.ts";
+import { Stop } from "./stop.ts";
+import type { Terminal } from "./terminal.ts";
+
+type Progress = Pick<TurnView, "label"> & Partial<Pick<TurnView, "open" | "advance">>;
+
+/** Covers a wait with a spinner. Meanwhile Ctrl-C stops it, and other keys are kept for the next prompt. */
+export class Wait extends Stop {
+  readonly #held = new DisposableStack();
+
+  constructor({ screen, keyboard, style }: Terminal, progress: Progress, timeoutSeconds?: number) {
+    super(timeoutSeconds);
+    const redraw = (): void => {
+      progress.advance?.();
+      screen.refresh();
+    };
+    const spinner = this.#held.use(new Spinner(style, redraw));
+    const lines = (): string[] => {
+      const typed = oneLine(keyboard.backlog.map((key) => key.text || " ").join(""));
+      const label = this.signal.aborted ? "Cancelling" : progress.label;
+      return [...(progress.open ?? []), spinner.line(label), ...(typed ? [style.paint("dim", `› ${typed}`)] : [])];
+    };
+    this.#held.use(screen.show(() => ({ lines: lines() })));
+    this.#held.use(
+      keyboard.listen((key) => {
+        const { backlog } = keyboard;
+        if (key.name === "ctrl-c") this.interrupt();
+        if (key.name === "ctrl-c") backlog.length = 0;
+        else if (key.name === "backspace" && backlog.at(-1)?.text) backlog.pop();
+        else backlog.push(key);
+      }),
+    );
+  }
+
+  get active(): boolean {
+    return !this.#held.disposed;
+  }
+
+  override [Symbol.dispose](): void {
+    this.#held.dispose();
+    super[Symbol.dispose]();
+  }
+}
