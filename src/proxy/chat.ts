@@ -42,7 +42,8 @@ export async function chat(
       : bridge.respond({ cwd, credentials, hostSession, ...taskOf(kind, body, settings) }, signal);
   const reply = new Reply(turn, body.model.id);
   await reply.begin();
-  return { reply, response: body.stream ? streamedCompletion(reply, body.includeUsage) : await plainCompletion(reply) };
+  const response = body.stream ? streamedCompletion(reply, body.includeUsage, headers) : await plainCompletion(reply);
+  return { response, reply };
 }
 
 function kindOf(headers: Headers): Kind {

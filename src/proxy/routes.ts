@@ -53,7 +53,7 @@ export async function respond(request: Request, options: RouteOptions): Promise<
   const route = `${request.method} ${URL.parse(request.url, "http://localhost")?.pathname}`;
   const { response, reply, error } = await serve(route, request, options).catch((thrown: unknown): Served => {
     const error = CursorxError.from(thrown);
-    return { response: errorResponse(error), error };
+    return { response: errorResponse(error, request.headers), error };
   });
 
   const { log } = options;

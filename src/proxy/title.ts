@@ -20,7 +20,13 @@ function subjectOf(messages: readonly Message[]): string {
 }
 
 function firstLine(text: string): string {
-  const lines = printable(text.slice(0, 4096)).split("\n");
+  // `opencode run` puts quotes around a prompt.
+  const lines = printable(
+    text
+      .trim()
+      .replace(/^"(.*)"$/s, "$1")
+      .slice(0, 4096),
+  ).split("\n");
   const line = lines.find((candidate) => /[\p{L}\p{N}]/u.test(candidate) && !candidate.startsWith("```")) ?? "";
   return line
     .replace(/\s+/g, " ")

@@ -138,6 +138,15 @@ describe("a failure", () => {
     for (const line of proxy.logged) expect(line).toEndWith("quota: It broke.");
   });
 
+  test("that is final reads the same to OpenCode 1, but has none of the words that make it retry", async () => {
+    const wording = "All 500 requests are used. Try again later.";
+    await using proxy = scriptedProxy([{ type: "error", error: new CursorxError("quota", wording) }]);
+    const { message } = await failureOf(proxy.chat(HELLO, { "user-agent": "opencode/1.19.5" }));
+    expect(message).not.toMatch(/500|try again/i);
+    expect(message.replaceAll("\u2060", "")).toBe(wording);
+    expect((await failureOf(proxy.chat(HELLO))).message).toBe(wording);
+  });
+
   test("is what a cancelled turn is, never a whole answer", async () => {
     await using proxy = scriptedProxy([START, say("Half"), { type: "done", stopReason: "cancelled" }]);
     expect(await failureOf(proxy.chat(HELLO))).toMatchObject({ code: "cancelled" });
@@ -199,7 +208,8 @@ describe("a stream", () => {
     }
     jest.useFakeTimers();
     try {
-      const body = streamedCompletion(new Reply(silent(), "auto"), false).body as ReadableStream<unknown>;
+      const body = streamedCompletion(new Reply(silent(), "auto"), false, new Headers())
+        .body as ReadableStream<unknown>;
       const reader = body.getReader();
       await reader.read();
       jest.advanceTimersByTime(PING_MS);

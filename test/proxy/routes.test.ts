@@ -40,6 +40,7 @@ describe("a title", () => {
 
   test.each<[unknown, string]>([
     ["Fix the build", "Fix the build"],
+    [quoted('"Fix the build"'), "Fix the build"],
     [quoted("Fix the build\nIt is red."), "Fix the build"],
     [parts("a file's content", "Explain this file", "<system-reminder>Plan</system-reminder>"), "Explain this file"],
     ["\n## \u001b[31mWhy   so slow?\r\n", "Why so slow?"],

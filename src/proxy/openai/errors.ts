@@ -1,6 +1,7 @@
 /** The one mapping of our errors to HTTP. Clients decide by the status whether to try again, so that comes first. */
 import type { CursorxError, ErrorCode } from "../../core/errors.ts";
 import { Refusal } from "../refusal.ts";
+import { isOpenCode1, messageForOpenCode1, streamMessageForOpenCode1 } from "./opencode-1.ts";
 
 /** For an error that is final. Any other is 422, since clients retry a 5xx whatever its headers say. */
 const FINAL: Partial<Record<ErrorCode, number>> = {
@@ -22,16 +23,22 @@ const OPENAI_CODES: Partial<Record<ErrorCode, string>> = {
   quota: "insufficient_quota",
 };
 
-export function errorResponse(error: CursorxError): Response {
+/** `client` is the request's headers. */
+export function errorResponse(error: CursorxError, client: Headers): Response {
+  const message = isOpenCode1(client) ? messageForOpenCode1(error) : error.describe();
   const headers = { "x-should-retry": String(error.retryable) };
-  return Response.json(errorBody(error), { status: statusOf(error), headers });
+  return Response.json(bodyOf(error, message), { status: statusOf(error), headers });
 }
 
-/** Also sent inside a stream, where its `type` is all that tells a client whether to try again. */
-export function errorBody(error: CursorxError): object {
+/** Inside a stream there is no status, and the `type` is what tells a client whether to try again. */
+export function streamError(error: CursorxError, client: Headers): object {
+  return bodyOf(error, isOpenCode1(client) ? streamMessageForOpenCode1(error) : error.describe());
+}
+
+function bodyOf(error: CursorxError, message: string): object {
   return {
     error: {
-      message: error.describe(),
+      message,
       type: error.retryable ? "server_error" : "invalid_request_error",
       param: (error instanceof Refusal && error.param) || null,
       code: OPENAI_CODES[error.code] ?? error.code,

@@ -1,7 +1,7 @@
 import type { Usage } from "../../core/events.ts";
 import { cancellation, type Reply, type ReplyEvent } from "../reply.ts";
 import { envelope, finishReason, wireCall, wireUsage } from "./completion.ts";
-import { errorBody } from "./errors.ts";
+import { streamError } from "./errors.ts";
 
 /** Well inside the silence that clients and relays put up with. */
 export const PING_MS = 10_000;
@@ -9,8 +9,8 @@ export const PING_MS = 10_000;
 const HEADERS = { "content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache" };
 
 /** Server-sent events. They are pulled, so a slow client holds Cursor back instead of filling memory. */
-export function streamedCompletion(reply: Reply, includeUsage: boolean): Response {
-  const chunks = new ChunkWriter(reply.model, includeUsage);
+export function streamedCompletion(reply: Reply, includeUsage: boolean, client: Headers): Response {
+  const chunks = new ChunkWriter(reply.model, includeUsage, client);
   let pings: Timer | undefined;
   let cancelled = false;
   const body = new ReadableStream<string>({
@@ -47,6 +47,7 @@ class ChunkWriter {
   constructor(
     model: string,
     readonly includeUsage: boolean,
+    readonly client: Headers,
   ) {
     this.#head = `data: ${JSON.stringify(envelope("chat.completion.chunk", model)).slice(0, -1)},"choices":[`;
   }
@@ -72,7 +73,7 @@ class ChunkWriter {
         return `${this.#chunk("{}", `"${finishReason(event.stopReason)}"`)}${usage}data: [DONE]\n\n`;
       }
       case "error":
-        return `data: ${JSON.stringify(errorBody(event.error))}\n\n`;
+        return `data: ${JSON.stringify(streamError(event.error, this.client))}\n\n`;
     }
   }
 

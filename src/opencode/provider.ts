@@ -1,0 +1,50 @@
+/** The provider as both majors are told of it. */
+import { choicesOf, effortsOf } from "../core/model-choices.ts";
+import { type Effort, type ModelInfo, OUTPUT_LIMIT } from "../core/model.ts";
+
+export const PROVIDER_ID = "cursor";
+export const PROVIDER_NAME = "Cursor";
+export const KEY_VARIABLE = "CURSOR_API_KEY";
+export const KEY_LABEL = "Cursor API key (not needed after `cursorx login`)";
+
+/** Nothing can listen here. Each request is pointed at the proxy as it leaves, unless the user has set another URL. */
+export const PLACEHOLDER_URL = "http://127.0.0.1:0/v1";
+
+/** The proxy sends no headers while a request queues, and at a time-out OpenCode would pay for the turn again. */
+export const CONNECTION = { baseURL: PLACEHOLDER_URL, headerTimeout: 30 * 60_000 };
+
+export const MODALITIES = { input: ["text", "image"], output: ["text"] };
+
+export interface Listing {
+  id: string;
+  name: string;
+  limit: { context: number; output: number };
+  variants: Variant[];
+}
+
+export interface Variant {
+  id: string;
+  effort?: Effort;
+  /** Replaces the model's id in the request. */
+  model?: string;
+}
+
+/** A context size is a model, since only a model has limits. Effort and Fast are its variants. */
+export function listingsOf(families: readonly ModelInfo[]): Listing[] {
+  return families.flatMap((family) => {
+    const efforts = effortsOf(family).map((effort): Variant => ({ id: effort, effort }));
+    return choicesOf(family).map(({ standard: { id, name, contextWindow }, fast }) => {
+      const onFast = (model: string): Variant[] => [
+        { id: "fast", model },
+        ...efforts.map(({ effort }) => ({ id: `${effort}-fast`, effort, model })),
+      ];
+      const variants = fast ? [...efforts, ...onFast(fast.id)] : efforts;
+      return { id, name, limit: { context: contextWindow, output: OUTPUT_LIMIT }, variants };
+    });
+  });
+}
+
+/** What the proxy cannot tell from the body. A header takes no raw CJK, so the directory is encoded. */
+export function requestHeaders(directory: string, kind: "turn" | "title" | "aside"): Record<string, string> {
+  return { "x-opencode-directory": encodeURIComponent(directory), "x-cursorx-kind": kind };
+}

@@ -1,0 +1,128 @@
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import {
+  CONNECTION,
+  KEY_LABEL,
+  KEY_VARIABLE,
+  type Listing,
+  listingsOf,
+  MODALITIES,
+  PLACEHOLDER_URL,
+  PROVIDER_ID,
+  PROVIDER_NAME,
+  requestHeaders,
+} from "./provider.ts";
+import type { Service } from "./service.ts";
+
+export interface InputV1 {
+  directory: string;
+}
+
+interface ConfigV1 {
+  provider?: Record<string, { options?: Record<string, unknown>; models?: Record<string, object> } | undefined>;
+}
+
+interface ChatV1 {
+  agent: string;
+  model: { providerID: string };
+}
+
+const REFRESH_LIMIT_MS = 15_000;
+
+/** The key as it was when a project last opened. OpenCode 1 evaluates this module once. */
+let opened: { key: string | undefined } | undefined;
+
+/** Runs once for each project of OpenCode 1, and again after `/connect`. */
+export function hooks({ directory }: InputV1, service: Service) {
+  const leave = service.join();
+  return {
+    auth: { provider: PROVIDER_ID, methods: [{ type: "api", label: KEY_LABEL }] },
+
+    async config(config: ConfigV1): Promise<void> {
+      const own = config.provider?.[PROVIDER_ID];
+      if (own?.options?.baseURL) return;
+      await followKey(service);
+      const models = { ...own?.models };
+      for (const listing of listingsOf(service.models))
+        models[listing.id] = { ...modelOf(listing), ...models[listing.id] };
+      const provider = { name: PROVIDER_NAME, npm: "@ai-sdk/openai-compatible", env: [KEY_VARIABLE], ...own };
+      const options = { ...CONNECTION, ...own?.options, fetch: fetchFromProxy.bind(undefined, service) };
+      (config.provider ??= {})[PROVIDER_ID] = { ...provider, options, models };
+    },
+
+    async "chat.headers"({ agent, model }: ChatV1, output: { headers: Record<string, string> }): Promise<void> {
+      if (model.providerID !== PROVIDER_ID) return;
+      const kind = agent === "title" ? "title" : agent === "compaction" ? "aside" : "turn";
+      Object.assign(output.headers, requestHeaders(directory, kind));
+    },
+
+    /** A title is given the model's first variant unasked, and that can be Fast, which costs more. */
+    async "chat.params"({ agent, model }: ChatV1, output: { options: Record<string, unknown> }): Promise<void> {
+      if (model.providerID === PROVIDER_ID && agent === "title") delete output.options.model;
+    },
+
+    async event({ event }: { event: { type: string; properties?: { sessionID?: string } } }): Promise<void> {
+      if (event.type === "session.idle" && event.properties?.sessionID)
+        await service.release(event.properties.sessionID);
+    },
+
+    dispose: async (): Promise<void> => leave(),
+  };
+}
+
+async function fetchFromProxy(service: Service, url: string | URL, init?: RequestInit): Promise<Response> {
+  const headers = new Headers(init?.headers);
+  const route = await service.route(headers.get("x-opencode-session-id") ?? undefined);
+  for (const [name, value] of Object.entries(route.headers)) headers.set(name, value);
+  void service.checkModels(headers.get("authorization")?.replace(/^Bearer /, ""));
+  return fetch(String(url).replace(PLACEHOLDER_URL, route.baseURL), { ...init, headers });
+}
+
+function modelOf({ name, limit, variants }: Listing): object {
+  return {
+    name,
+    limit,
+    tool_call: true,
+    attachment: true,
+    modalities: MODALITIES,
+    // Otherwise OpenCode adds variants of its own that the model may lack. It shows the reasoning all the same.
+    reasoning: false,
+    // And it would ask every GPT for `medium`, in place of Cursor's default.
+    options: { reasoningEffort: undefined },
+    variants: Object.fromEntries(
+      variants.map(({ id, effort, model }) => [
+        id,
+        { ...(effort && { reasoningEffort: effort }), ...(model && { model }) },
+      ]),
+    ),
+  };
+}
+
+/**
+ * OpenCode 1 reads the models only as a project opens. Its start never waits for them, but the
+ * reopening after `/connect` does, or the new account's models would not show until the next start.
+ */
+async function followKey(service: Service): Promise<void> {
+  const key = storedKey() ?? process.env[KEY_VARIABLE];
+  const changed = opened !== undefined && opened.key !== key;
+  opened = { key };
+  if (changed) {
+    const patience = new Promise((resolve) => setTimeout(resolve, REFRESH_LIMIT_MS).unref());
+    await Promise.race([service.refreshModels(key, "connect"), patience]);
+  } else if (!service.discovered) {
+    void service.checkModels(key);
+  }
+}
+
+/** OpenCode 1 hands a plugin its key only after it has taken the models. */
+function storedKey(): string | undefined {
+  const data = process.env.XDG_DATA_HOME || join(homedir(), ".local", "share");
+  try {
+    const text = process.env.OPENCODE_AUTH_CONTENT || readFileSync(join(data, "opencode", "auth.json"), "utf8");
+    return (JSON.parse(text) as Record<string, { key?: string } | undefined>)[PROVIDER_ID]?.key;
+  } catch {
+    // Nobody has connected a provider yet.
+    return undefined;
+  }
+}
