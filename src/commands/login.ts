@@ -1,7 +1,34 @@
-import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { printable } from "../core/printable.ts";
+import { login } from "../cursor/account.ts";
+import { overridingVariable } from "../cursor/credentials.ts";
+import { createCursor } from "../cursor/cursor.ts";
 import { defineCommand } from "./command.ts";
+import { log } from "./messages.ts";
 
 export default defineCommand({
   flags: {},
-  run: () => Promise.reject(new CursorxError("failed", "login is not built yet.")),
+  async run({ env }) {
+    const onLink = (url: string): void => {
+      console.log(`Open this link to sign in:\n${printable(url)}`);
+      if (process.stdout.isTTY && !env.NO_OPEN_BROWSER) openBrowser(url, env);
+    };
+    await login({ env, onLink });
+    console.log("Signed in to Cursor.");
+    const variable = overridingVariable(env);
+    if (variable) log.warn(`${variable} is set, and is used instead of this login.`);
+    // Hosts list models from the cache, so their next start already shows this account's.
+    await createCursor({ env }).models();
+    return 0;
+  },
 });
+
+/** The link is printed too, so a machine without a browser loses nothing. */
+function openBrowser(url: string, env: Env): void {
+  const [name, ...args] =
+    process.platform === "win32"
+      ? ["rundll32", "url.dll,FileProtocolHandler"]
+      : [process.platform === "darwin" ? "open" : "xdg-open"];
+  const opener = Bun.which(name, { PATH: env.PATH ?? "" });
+  if (opener) Bun.spawn([opener, ...args, url], { env, detached: true, stdio: ["ignore", "ignore", "ignore"] }).unref();
+}

@@ -1,7 +1,39 @@
-import { CursorxError } from "../core/errors.ts";
+import type { ModelInfo } from "../core/model.ts";
+import { printable } from "../core/printable.ts";
+import { loadSettings } from "../core/settings.ts";
+import { createCursor } from "../cursor/cursor.ts";
 import { defineCommand } from "./command.ts";
+import { exitCodeOf } from "./exit-codes.ts";
 
 export default defineCommand({
-  flags: {},
-  run: () => Promise.reject(new CursorxError("failed", "models is not built yet.")),
+  flags: {
+    json: { type: "boolean", description: "Print the list as JSON" },
+    refresh: { type: "boolean", description: "Ask Cursor again, even if the cached list is fresh" },
+  },
+  async run({ flags, env }) {
+    const { backend } = await loadSettings(env);
+    const list = await createCursor({ env, backend }).models(flags.refresh ? { discover: "always" } : {});
+    console.log(flags.json ? JSON.stringify(list, null, 2) : table(list.models));
+    if (!list.error) return 0;
+
+    const { log, reportError } = await import("./messages.ts");
+    log.warn(
+      list.source === "cache" ? "This list is from an earlier run." : "This is a built-in list, not your account's.",
+    );
+    reportError(list.error);
+    return exitCodeOf(list.error);
+  },
 });
+
+function table(models: ModelInfo[]): string {
+  const rows = [["MODEL", "NAME", "CONTEXT", "EFFORT", "OPTIONS"], ...models.map(cellsOf)];
+  const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => Bun.stringWidth(row[column]!))));
+  const pad = (cell: string, column: number): string => cell + " ".repeat(widths[column]! - Bun.stringWidth(cell));
+  return rows.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");
+}
+
+function cellsOf({ id, name, contextWindow, contextSizes, efforts, thinking, fast }: ModelInfo): string[] {
+  const context = contextSizes.join(" ") || `${Math.round(contextWindow / 1000)}k`;
+  const options = [thinking && "thinking", fast && "fast"].filter(Boolean);
+  return [id, name, context, efforts.join(" "), options.join(" ")].map(printable);
+}

@@ -1,0 +1,102 @@
+/** Who is signed in, and signing in and out. The login is the Cursor CLI's own: cursorx stores none. */
+import * as v from "valibot";
+import { CursorxError } from "../core/errors.ts";
+import { parseObject } from "../wire/json.ts";
+import { Cli, type CliOptions, type Output } from "./cli.ts";
+import { effectiveCredentials } from "./credentials.ts";
+import { exitFailure, failureOf, notSignedIn } from "./failures.ts";
+import { ModelCache } from "./models/cache.ts";
+import { runListing } from "./models/listing.ts";
+import type { Credentials } from "./session.ts";
+
+export interface AccountOptions extends Pick<CliOptions, "env" | "limits"> {
+  signal?: AbortSignal;
+}
+
+export interface AccountStatus {
+  cli: { command: string[]; version: string | undefined };
+  /** What a conversation would use. */
+  credentials: "api_key" | "auth_token" | "login";
+  signedIn: boolean;
+  /** Known only for the stored login. */
+  email?: string;
+  /** Why `signedIn` is false. */
+  error?: CursorxError;
+}
+
+type Standing = Pick<AccountStatus, "signedIn" | "email" | "error">;
+
+const Status = v.object({
+  isAuthenticated: v.boolean(),
+  userInfo: v.nullish(v.object({ email: v.nullish(v.string()) })),
+});
+
+/** Rejects only when it cannot tell, as with a missing CLI or no network. */
+export async function accountStatus(options: AccountOptions & { credentials?: Credentials }): Promise<AccountStatus> {
+  const cli = new Cli(options);
+  const command = await cli.command();
+  const credentials = effectiveCredentials(cli.env, options.credentials);
+  const source = credentials.apiKey ? "api_key" : credentials.authToken ? "auth_token" : "login";
+  const [version, standing] = await Promise.all([
+    cli.versionOf(command),
+    source === "login" ? storedLogin(cli, options.signal) : tryCredentials(cli, credentials, options.signal),
+  ]);
+  return { cli: { command, version: version || undefined }, credentials: source, ...standing };
+}
+
+/** Resolves once the user has followed the link that `onLink` is given. No browser is opened. */
+export async function login(options: AccountOptions & { onLink: (url: string) => void }): Promise<void> {
+  const cli = withoutCredentials(options);
+  let link: string | undefined;
+  const onLine = (line: string): void => {
+    if (link) return;
+    link = /https:\/\/\S+/.exec(line)?.[0];
+    if (link) options.onLink(link);
+  };
+  const wait = { ms: cli.limits.loginMs, task: "see you sign in", hint: "Run `cursorx login` for a new link." };
+  await changeAccount(cli, await cli.run(["login"], { ...wait, signal: options.signal, onLine }));
+}
+
+export async function logout(options: AccountOptions): Promise<void> {
+  const cli = withoutCredentials(options);
+  await changeAccount(cli, await cli.run(["logout"], { signal: options.signal }));
+}
+
+/** With a key in force the CLI would work on its memory store, and leave the stored login as it is. */
+function withoutCredentials({ env, limits }: AccountOptions): Cli {
+  return new Cli({ env: { ...env, CURSOR_API_KEY: undefined, CURSOR_AUTH_TOKEN: undefined }, limits });
+}
+
+async function changeAccount(cli: Cli, output: Output): Promise<void> {
+  if (output.code !== 0) throw output.stderr ? failureOf(output.stderr) : exitFailure(output);
+  await new ModelCache(cli.env, {}).clear();
+}
+
+async function storedLogin(cli: Cli, signal?: AbortSignal): Promise<Standing> {
+  let output = await cli.run(["status", "--format", "json"], { signal });
+  if (/unknown option/i.test(output.stderr)) output = await cli.run(["status"], { signal });
+
+  const status = parseObject(output.stdout);
+  if (v.is(Status, status)) {
+    return status.isAuthenticated ? { signedIn: true, email: status.userInfo?.email ?? undefined } : signedOut();
+  }
+  if (/not logged in/i.test(output.stdout)) return signedOut();
+  const said = /logged in(?: as (\S+))?/i.exec(output.stdout);
+  if (said) return { signedIn: true, email: said[1] };
+  throw output.code === 0 ? failureOf(`Unexpected status: ${output.stdout}`) : exitFailure(output);
+}
+
+/** `status` describes only the stored login, so a key is tried on the cheapest call that needs one. */
+async function tryCredentials(cli: Cli, credentials: Credentials, signal?: AbortSignal): Promise<Standing> {
+  try {
+    await runListing(cli, { credentials, signal });
+    return { signedIn: true };
+  } catch (error) {
+    if (error instanceof CursorxError && error.code === "signed_out") return { signedIn: false, error };
+    throw error;
+  }
+}
+
+function signedOut(): Standing {
+  return { signedIn: false, error: notSignedIn() };
+}

@@ -1,0 +1,122 @@
+import type * as v from "valibot";
+import { CursorxError } from "../../core/errors.ts";
+import { VERSION } from "../../core/version.ts";
+import type { JsonObject } from "../../wire/json.ts";
+import { METHOD_NOT_FOUND, RpcError, type RpcHandler, RpcPeer } from "../../wire/json-rpc.ts";
+import type { Cli, CliProcess, Start } from "../cli.ts";
+import { cancelled, exitFailure } from "../failures.ts";
+import type { Limits } from "../limits.ts";
+import { type Wait, within } from "../waiting.ts";
+import { handshakeFailure, rpcFailure } from "./failures.ts";
+import { Handshake, read } from "./messages.ts";
+
+const INITIALIZE = {
+  protocolVersion: 1,
+  clientInfo: { name: "cursorx", version: VERSION },
+  clientCapabilities: {
+    fs: { readTextFile: false, writeTextFile: false },
+    terminal: false,
+    // Without the second, a subagent's tool calls would be hidden from the tripwire.
+    _meta: { parameterizedModelPicker: true, subagents: true },
+  },
+};
+
+/** Hears nothing and grants nothing, which also mutes the history that `session/load` replays. */
+export const DEAF: RpcHandler = {
+  request(method) {
+    if (method === "session/request_permission") return { outcome: { outcome: "cancelled" } };
+    throw new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
+  },
+  notification() {},
+  heard: () => undefined,
+};
+
+/** One `agent acp` process. Every way in which a request can fail comes out as a `CursorxError`. */
+export class Connection {
+  /** Takes what the agent sends. */
+  handler = DEAF;
+  alive = true;
+  readonly #child: CliProcess;
+  readonly #peer: RpcPeer;
+  #handshake: Handshake | undefined;
+  #reason: CursorxError | undefined;
+
+  static async open(cli: Cli, start: Omit<Start, "args" | "input">, signal?: AbortSignal): Promise<Connection> {
+    // A repository's permission rules would replace ours.
+    const child = await cli.start({ ...start, args: ["--disable-project-configs", "acp"] });
+    const connection = new Connection(child, cli.limits);
+    const wait = { ms: cli.limits.startMs, task: "answer the handshake", signal };
+    try {
+      connection.#handshake = await connection.request("initialize", INITIALIZE, Handshake, wait);
+      return connection;
+    } catch (error) {
+      await connection.close();
+      throw error;
+    }
+  }
+
+  private constructor(
+    child: CliProcess,
+    readonly limits: Limits,
+  ) {
+    this.#child = child;
+    this.#peer = new RpcPeer(child, {
+      request: (method, params) => this.handler.request(method, params),
+      notification: (method, params) => this.handler.notification(method, params),
+      heard: () => this.handler.heard(),
+    });
+    void child.exited.then(() => (this.alive = false));
+    void this.#listen();
+  }
+
+  get capabilities(): Handshake["agentCapabilities"] {
+    return this.#handshake!.agentCapabilities;
+  }
+
+  /** Any ACP agent will do, but only Cursor's has Cursor's habits. */
+  get isCursor(): boolean {
+    return this.#handshake!.authMethods.some(({ id }) => id === "cursor_login");
+  }
+
+  /** After a `wait` that ran out the agent's state is unknown, so the process is ended. */
+  async request<T>(method: string, params: JsonObject, reply: v.GenericSchema<unknown, T>, wait?: Wait): Promise<T> {
+    const result = this.#peer.request(method, params);
+    try {
+      return read(reply, await (wait ? within(result, wait) : result), method);
+    } catch (thrown) {
+      if (thrown instanceof RpcError) throw rpcFailure(method, thrown, (text) => this.redact(text));
+      if (CursorxError.from(thrown).code === "timeout") await this.close();
+      throw thrown;
+    }
+  }
+
+  notify(method: string, params: JsonObject): void {
+    this.#peer.notify(method, params);
+  }
+
+  redact(text: string): string {
+    return this.#child.redact(text);
+  }
+
+  /** Open requests fail with `reason`, but only once the process has gone. */
+  async close(reason = cancelled()): Promise<void> {
+    this.alive = false;
+    this.#reason ??= reason;
+    await this.#child.stop();
+    this.#peer.fail(this.#reason);
+  }
+
+  async #listen(): Promise<void> {
+    try {
+      await this.#peer.read(this.#child.lines);
+      this.alive = false;
+      // Its output has ended, so it is of no more use, but its own exit says why.
+      const exit = await within(this.#child.exited, { ms: this.limits.stopMs, task: "exit" }).catch(() =>
+        this.#child.stop(),
+      );
+      await this.close(this.#handshake ? exitFailure(exit) : handshakeFailure(exit));
+    } catch (thrown) {
+      await this.close(CursorxError.from(thrown));
+    }
+  }
+}

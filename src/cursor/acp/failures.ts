@@ -1,0 +1,61 @@
+/** Turns JSON-RPC errors, and a handshake that never comes, into typed errors. */
+import { CursorxError } from "../../core/errors.ts";
+import type { Exit } from "../../wire/child.ts";
+import { isObject, stringOr } from "../../wire/json.ts";
+import { METHOD_NOT_FOUND, type RpcError } from "../../wire/json-rpc.ts";
+import { NOT_RECORDED } from "../../wire/replay.ts";
+import { DOCTOR_HINT, exitFailure, knownFailure, notSignedIn, quote, sessionLost } from "../failures.ts";
+
+const AUTHENTICATION_REQUIRED = -32000;
+
+/** The CLI runs, but has no ACP. Print mode may still work. */
+export class NoAcpError extends CursorxError {
+  constructor() {
+    super("protocol", "This build of the Cursor CLI does not speak ACP.", {
+      hint: "Run `cursor-agent update`, or use `--backend print`.",
+    });
+  }
+}
+
+/** Cursor says the same for a bad key as for a lost network. `agent models` tells them apart. */
+export class ServicesError extends CursorxError {
+  constructor() {
+    super("network", "Cursor could not start its session services.", {
+      hint: "Either the network is down or the credentials are invalid: `cursorx status` tells which.",
+      retryable: true,
+    });
+  }
+}
+
+/** An old build refuses our arguments, or takes `acp` for a prompt and answers it. */
+export function handshakeFailure(exit: Exit): CursorxError {
+  const noAcp = exit.code === 0 || /unknown (command|option)|too many arguments|workspace trust/i.test(exit.stderr);
+  return noAcp ? new NoAcpError() : exitFailure(exit);
+}
+
+export function rpcFailure(method: string, error: RpcError, redact: (text: string) => string): CursorxError {
+  // `message` is generic, and the useful text is in `data`.
+  const data = isObject(error.data) ? (error.data.message ?? error.data.details) : error.data;
+  const text = redact(stringOr(data, error.message));
+  const cause = { rpcCode: error.code };
+
+  if (error.code === NOT_RECORDED) return new CursorxError("usage", text, { cause });
+  if (error.code === METHOD_NOT_FOUND && method === "initialize") return new NoAcpError();
+  if (error.code === AUTHENTICATION_REQUIRED && /authentication/i.test(error.message)) return notSignedIn();
+  if (/failed to initialize session services/i.test(text)) return new ServicesError();
+
+  const known = knownFailure(text);
+  if (known) return known;
+  if (method === "session/load" || /session .*not found/i.test(text)) return sessionLost(text);
+  if (method === "session/set_config_option" || method === "session/set_model") {
+    return new CursorxError("model_unavailable", `Cursor refused the choice of model: ${quote(text)}`, {
+      hint: "Run `cursorx models --refresh` to see what your account has.",
+    });
+  }
+  return new CursorxError("protocol", `Cursor refused ${method}: ${quote(text)}`, { hint: DOCTOR_HINT, cause });
+}
+
+/** Whether `thrown` came from a JSON-RPC error with this code that has no more particular meaning. */
+export function hasRpcCode(thrown: unknown, code: number): boolean {
+  return thrown instanceof CursorxError && isObject(thrown.cause) && thrown.cause.rpcCode === code;
+}

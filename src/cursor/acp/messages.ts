@@ -1,0 +1,98 @@
+/** The shapes of the rarer ACP messages. All that Cursor adds to the protocol is optional. */
+import * as v from "valibot";
+import { CursorxError } from "../../core/errors.ts";
+import type { Todo } from "../../core/events.ts";
+
+/** A list that leaves out the entries which do not fit, so that one novelty does not spoil the rest. */
+function listOf<T>(entry: v.GenericSchema<unknown, T>): v.GenericSchema<unknown, T[]> {
+  const fitting = (item: unknown): T[] => {
+    const result = v.safeParse(entry, item);
+    return result.success ? [result.output] : [];
+  };
+  return v.pipe(
+    v.nullish(v.array(v.unknown()), []),
+    v.transform((items) => items.flatMap(fitting)),
+  );
+}
+
+const text = v.nullish(v.string(), "");
+const flag = v.nullish(v.boolean(), false);
+
+export const Handshake = v.object({
+  protocolVersion: v.literal(1),
+  agentCapabilities: v.nullish(
+    v.object({
+      loadSession: flag,
+      mcpCapabilities: v.nullish(v.object({ http: flag }), {}),
+      promptCapabilities: v.nullish(v.object({ image: flag }), {}),
+    }),
+    {},
+  ),
+  authMethods: listOf(v.object({ id: v.string() })),
+});
+export type Handshake = v.InferOutput<typeof Handshake>;
+
+const ConfigOption = v.object({
+  id: v.string(),
+  category: text,
+  currentValue: v.string(),
+  options: listOf(v.object({ value: v.string(), name: text })),
+});
+export type ConfigOption = v.InferOutput<typeof ConfigOption>;
+
+export const Configured = v.object({ configOptions: listOf(ConfigOption) });
+
+export const SessionState = v.object({
+  ...Configured.entries,
+  modes: v.nullish(v.object({ currentModeId: v.string(), availableModes: listOf(v.object({ id: v.string() })) })),
+  models: v.nullish(
+    v.object({ currentModelId: v.string(), availableModels: listOf(v.object({ modelId: v.string(), name: text })) }),
+  ),
+});
+export type SessionState = v.InferOutput<typeof SessionState>;
+
+export const NewSession = v.object({ ...SessionState.entries, sessionId: v.string() });
+export const LoadedSession = v.nullable(SessionState, { configOptions: [] });
+export const PromptReply = v.object({ stopReason: v.string() });
+export const Acknowledged = v.unknown();
+
+export const AvailableModels = v.object({
+  models: listOf(v.object({ value: v.string(), name: text, configOptions: listOf(ConfigOption) })),
+});
+
+const TODO_STATUSES: Todo["status"][] = ["pending", "in_progress", "completed", "cancelled"];
+const Todos = listOf(v.object({ id: text, content: text, status: v.fallback(v.picklist(TODO_STATUSES), "pending") }));
+
+export const TodoUpdate = v.object({ todos: Todos, merge: flag });
+export const PlanUpdate = v.object({ entries: Todos });
+export const PlanRequest = v.object({ name: text, overview: text, plan: text, todos: Todos });
+
+export const QuestionRequest = v.object({
+  title: text,
+  questions: listOf(
+    v.object({
+      id: v.string(),
+      prompt: v.string(),
+      options: listOf(v.object({ id: v.string(), label: v.string() })),
+      allowMultiple: flag,
+    }),
+  ),
+});
+
+export const PermissionRequest = v.object({
+  toolCall: v.looseObject({ toolCallId: v.string(), title: text }),
+  options: listOf(v.object({ optionId: v.string(), kind: text })),
+});
+export type PermissionRequest = v.InferOutput<typeof PermissionRequest>;
+
+export const SubagentUpdate = v.object({ subagentSessionId: v.string(), name: text, task: text, state: text });
+
+export function read<T>(schema: v.GenericSchema<unknown, T>, value: unknown, method: string): T {
+  const result = v.safeParse(schema, value, { abortEarly: true });
+  if (result.success) return result.output;
+  const [issue] = result.issues;
+  const fault = `${v.getDotPath(issue) ?? "it"} should be ${issue.expected}`;
+  throw new CursorxError("protocol", `Cursor's ${method} message cannot be read: ${fault}.`, {
+    hint: "Update cursorx and the Cursor CLI.",
+  });
+}

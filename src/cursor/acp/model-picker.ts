@@ -1,0 +1,117 @@
+import { CursorxError } from "../../core/errors.ts";
+import type { AppliedModel, ModelInfo, ModelRequest } from "../../core/model.ts";
+import { NOT_RECORDED } from "../../wire/replay.ts";
+import { type Choice, familyOf, resolveModel, splitPreset } from "../models/ids.ts";
+import { appliedModel, describeModel, type Parameter, presetParameters, wantedValues } from "../models/parameters.ts";
+import type { Connection } from "./connection.ts";
+import { hasRpcCode } from "./failures.ts";
+import { Acknowledged, type ConfigOption, Configured, type SessionState } from "./messages.ts";
+
+/** Chooses a session's model and its parameters, and believes only what Cursor confirms. */
+export class ModelPicker {
+  readonly #connection: Connection;
+  readonly #sessionId: string;
+  /** Builds from before config options list `models`, and switch with `session/set_model`. */
+  readonly #legacy: boolean;
+  #options: ConfigOption[];
+  /** Parameters stick to a model, so what each had at first is kept, to go back to. */
+  readonly #defaults = new Map<string, Parameter[]>();
+
+  constructor(connection: Connection, sessionId: string, { configOptions, models }: SessionState) {
+    this.#connection = connection;
+    this.#sessionId = sessionId;
+    this.#legacy = !configOptions.some(isModelOption);
+    const options = models?.availableModels.map(({ modelId, name }) => ({ value: modelId, name })) ?? [];
+    const listed = { id: "model", category: "model", currentValue: models?.currentModelId ?? "default", options };
+    this.#options = this.#legacy ? [listed] : configOptions;
+  }
+
+  get applied(): AppliedModel {
+    return appliedModel(familyOfValue(this.#model.currentValue), this.#parameters);
+  }
+
+  /** What can be told of the models without selecting each. */
+  get offered(): ModelInfo[] {
+    return this.#model.options.map(({ value, name }) =>
+      describeModel(familyOfValue(value), name || value, presetParameters(value)),
+    );
+  }
+
+  /** Sends nothing when nothing has to change. */
+  async apply(request: ModelRequest, signal?: AbortSignal): Promise<void> {
+    const families = this.#model.options.map(({ value }) => familyOfValue(value));
+    // Another agent has no Auto, and then its own default is what was meant.
+    if (request.id === "auto" && !families.includes("auto") && !this.#connection.isCursor) return;
+
+    const choice = resolveModel(request, families);
+    try {
+      if (this.applied.family !== choice.family) {
+        await this.#set(this.#model, this.#model.options[families.indexOf(choice.family)]!.value, signal);
+      }
+      await this.#tune(choice, signal);
+    } catch (thrown) {
+      // A replay can only use the model that was recorded.
+      if (!hasRpcCode(thrown, NOT_RECORDED)) throw thrown;
+    }
+  }
+
+  get #model(): ConfigOption {
+    return this.#options.find(isModelOption)!;
+  }
+
+  get #parameters(): Parameter[] {
+    return [...presetParameters(this.#model.currentValue), ...parametersOf(this.#options)];
+  }
+
+  /** One parameter can change what the others offer, so each step starts from Cursor's latest answer. */
+  async #tune(choice: Choice, signal?: AbortSignal): Promise<void> {
+    const defaults = this.#defaults.get(choice.family) ?? this.#parameters;
+    this.#defaults.set(choice.family, defaults);
+    for (let steps = 2 * this.#options.length; ; steps--) {
+      const wanted = wantedValues(choice, this.#parameters);
+      const targetOf = ({ id, options }: ConfigOption): string | undefined => {
+        const value = wanted.get(id) ?? defaults.find((parameter) => parameter.id === id)?.current;
+        return options.find((option) => option.value === value)?.value;
+      };
+      const next = this.#options.find((option) => (targetOf(option) ?? option.currentValue) !== option.currentValue);
+      if (!next) return;
+      if (steps === 0) throw notApplied(next, targetOf(next)!);
+      await this.#set(next, targetOf(next)!, signal);
+    }
+  }
+
+  async #set(option: ConfigOption, value: string, signal?: AbortSignal): Promise<void> {
+    const [connection, sessionId] = [this.#connection, this.#sessionId];
+    const wait = { ms: connection.limits.requestMs, task: "switch the model", signal };
+    if (this.#legacy) {
+      await connection.request("session/set_model", { sessionId, modelId: value }, Acknowledged, wait);
+      this.#options = [{ ...option, currentValue: value }];
+      return;
+    }
+    const params = { sessionId, configId: option.id, value };
+    const { configOptions } = await connection.request("session/set_config_option", params, Configured, wait);
+    if (configOptions.some(isModelOption)) this.#options = configOptions;
+    const confirmed = this.#options.find(({ id }) => id === option.id);
+    if (confirmed?.currentValue !== value) throw notApplied(confirmed ?? option, value);
+  }
+}
+
+export function familyOfValue(value: string): string {
+  return familyOf(splitPreset(value).name);
+}
+
+export function parametersOf(options: ConfigOption[]): Parameter[] {
+  return options
+    .filter((option) => !isModelOption(option) && option.id !== "mode" && option.category !== "mode")
+    .map(({ id, currentValue, options }) => ({ id, current: currentValue, values: options.map(({ value }) => value) }));
+}
+
+function isModelOption({ id, category }: ConfigOption): boolean {
+  return category === "model" || id === "model";
+}
+
+function notApplied({ id, currentValue }: ConfigOption, value: string): CursorxError {
+  return new CursorxError("model_unavailable", `Cursor was asked for ${id} ${value}, but kept ${currentValue}.`, {
+    hint: "Nothing was sent. Choose another model, or run `cursor-agent update`.",
+  });
+}

@@ -1,0 +1,117 @@
+/** Starts `agent acp`, for a conversation or to ask for the account's models. */
+import { CursorxError } from "../../core/errors.ts";
+import type { ModelInfo } from "../../core/model.ts";
+import type { JsonObject } from "../../wire/json.ts";
+import { METHOD_NOT_FOUND } from "../../wire/json-rpc.ts";
+import type { Cli } from "../cli.ts";
+import { sessionLost } from "../failures.ts";
+import type { Groundwork } from "../groundwork.ts";
+import { noModels, runListing } from "../models/listing.ts";
+import { describeModel } from "../models/parameters.ts";
+import { withScratchProfile } from "../profile.ts";
+import type { McpServer, ModelsOptions, Session } from "../session.ts";
+import { retrying } from "../waiting.ts";
+import { Connection } from "./connection.ts";
+import { hasRpcCode, ServicesError } from "./failures.ts";
+import { AvailableModels, LoadedSession, NewSession } from "./messages.ts";
+import { familyOfValue, ModelPicker, parametersOf } from "./model-picker.ts";
+import { AcpSession } from "./session.ts";
+
+/** Rejects with a `NoAcpError` if the CLI has no ACP. */
+export function openAcpSession(groundwork: Groundwork): Promise<Session> {
+  const { cli, profile, options } = groundwork;
+  const { cwd, credentials, mcpServers, hooks, signal } = options;
+  return persistently(cli, options, async () => {
+    const connection = await Connection.open(
+      cli,
+      { kind: "acp", cwd, profile, credentials, mcpServers, hooks },
+      signal,
+    );
+    try {
+      const session = await startSession(groundwork, connection);
+      await session.configure();
+      return session;
+    } catch (error) {
+      await connection.close();
+      throw error;
+    }
+  });
+}
+
+/** Rejects with a `NoAcpError` if the CLI has no ACP. */
+export function discoverOverAcp(cli: Cli, { credentials, signal }: ModelsOptions): Promise<ModelInfo[]> {
+  return withScratchProfile(cli.env, async (profile) => {
+    const start = { kind: "acp-models", cwd: profile.folder, profile, credentials };
+    const connection = await Connection.open(cli, start, signal);
+    try {
+      const models = await listModels(connection, profile.folder, signal);
+      if (models.length === 0) throw noModels();
+      return models;
+    } finally {
+      await connection.close();
+    }
+  }).catch(async (thrown: unknown) => {
+    throw await diagnose(thrown, cli, { credentials, signal });
+  });
+}
+
+async function startSession(groundwork: Groundwork, connection: Connection): Promise<AcpSession> {
+  const { cwd, mcpServers = [], resume, signal } = groundwork.options;
+  const { loadSession, mcpCapabilities } = connection.capabilities;
+  if (!mcpCapabilities.http && mcpServers.some((server) => "url" in server)) {
+    throw new CursorxError("tools_unavailable", "This agent cannot reach MCP servers over HTTP.", {
+      hint: "Run `cursor-agent update`.",
+    });
+  }
+  if (resume && !loadSession) throw sessionLost("the agent does not load sessions");
+
+  const params = { cwd, mcpServers: mcpServers.map(serverEntry) };
+  const wait = { ms: connection.limits.startMs, task: resume ? "load the session" : "open a session", signal };
+  if (resume) {
+    const state = await connection.request("session/load", { sessionId: resume.id, ...params }, LoadedSession, wait);
+    return new AcpSession(groundwork, connection, resume.id, state);
+  }
+  const state = await connection.request("session/new", params, NewSession, wait);
+  return new AcpSession(groundwork, connection, state.sessionId, state);
+}
+
+async function listModels(connection: Connection, cwd: string, signal?: AbortSignal): Promise<ModelInfo[]> {
+  const wait = { ms: connection.limits.requestMs, task: "list its models", signal };
+  try {
+    const { models } = await connection.request("cursor/list_available_models", {}, AvailableModels, wait);
+    return models.map(({ value, name, configOptions }) =>
+      describeModel(familyOfValue(value), name || value, parametersOf(configOptions)),
+    );
+  } catch (thrown) {
+    if (!hasRpcCode(thrown, METHOD_NOT_FOUND)) throw thrown;
+  }
+  const opening = { ...wait, ms: connection.limits.startMs };
+  const state = await connection.request("session/new", { cwd, mcpServers: [] }, NewSession, opening);
+  return new ModelPicker(connection, state.sessionId, state).offered;
+}
+
+/** Starts fail at random now and then, and nothing has been shown yet, so transient failures are retried. */
+function persistently<T>(cli: Cli, options: ModelsOptions, start: () => Promise<T>): Promise<T> {
+  const attempt = (): Promise<T> =>
+    start().catch(async (thrown: unknown) => {
+      throw await diagnose(thrown, cli, options);
+    });
+  return retrying(attempt, ({ retryable }) => retryable, cli.limits, options.signal);
+}
+
+async function diagnose(thrown: unknown, cli: Cli, options: ModelsOptions): Promise<unknown> {
+  if (!(thrown instanceof ServicesError)) return thrown;
+  const cause = await runListing(cli, options).then(
+    () => thrown,
+    (error: unknown) => CursorxError.from(error),
+  );
+  return ["signed_out", "network", "cancelled"].includes(cause.code) ? cause : thrown;
+}
+
+function serverEntry(server: McpServer): JsonObject {
+  const pairs = (record: Record<string, string> = {}): JsonObject[] =>
+    Object.entries(record).map(([name, value]) => ({ name, value }));
+  return "url" in server
+    ? { type: "http", name: server.name, url: server.url, headers: pairs(server.headers) }
+    : { name: server.name, command: server.command, args: server.args ?? [], env: pairs(server.env) };
+}

@@ -1,0 +1,124 @@
+import type { Part } from "../../core/content.ts";
+import { CursorxError } from "../../core/errors.ts";
+import type { StopReason, Turn } from "../../core/events.ts";
+import type { AppliedModel, ModelRequest } from "../../core/model.ts";
+import type { Approve } from "../../core/settings.ts";
+import type { Groundwork } from "../groundwork.ts";
+import type { Mode, Session, SessionRef } from "../session.ts";
+import { TurnFeed } from "../turn-feed.ts";
+import { Asks } from "./asks.ts";
+import type { Connection } from "./connection.ts";
+import { Listener } from "./listener.ts";
+import { Acknowledged, type SessionState } from "./messages.ts";
+import { ModelPicker } from "./model-picker.ts";
+import { AcpTurn } from "./turn.ts";
+
+export class AcpSession implements Session {
+  readonly ref: SessionRef;
+  readonly approve: Approve;
+  readonly #groundwork: Groundwork;
+  readonly #connection: Connection;
+  readonly #listener: Listener;
+  readonly #picker: ModelPicker;
+  readonly #modes: string[];
+  #request: ModelRequest;
+  /** Cursor can only load a session that has had a prompt. */
+  #loadable: boolean;
+  /** A second prompt would cancel the first, so everything takes its turn. */
+  #queue: Promise<unknown> = Promise.resolve();
+
+  constructor(groundwork: Groundwork, connection: Connection, id: string, state: SessionState) {
+    const { profile, rules, options } = groundwork;
+    this.ref = { backend: "acp", profile: profile.name, id };
+    this.approve = rules.approve;
+    this.#groundwork = groundwork;
+    this.#connection = connection;
+    this.#picker = new ModelPicker(connection, id, state);
+    this.#modes = state.modes?.availableModes.map((mode) => mode.id) ?? [];
+    this.#request = options.model;
+    this.#loadable = options.resume !== undefined;
+    this.#listener = connection.handler = new Listener(connection, id, rules);
+    this.#listener.mode = state.modes?.currentModeId;
+  }
+
+  get model(): AppliedModel {
+    return this.#picker.applied;
+  }
+
+  get alive(): boolean {
+    return this.#connection.alive;
+  }
+
+  /** Applies the model and the mode that the session was opened with. */
+  async configure(): Promise<void> {
+    const { model, mode, signal } = this.#groundwork.options;
+    await this.#picker.apply(model, signal);
+    if (mode) await this.#switchMode(mode, signal);
+  }
+
+  prompt(parts: readonly Part[], signal?: AbortSignal): Turn {
+    const feed = new TurnFeed(() => this.model, signal);
+    void this.#inOrder(async () => feed.end(await this.#run(parts, feed)));
+    return feed.turn;
+  }
+
+  setModel(model: ModelRequest): Promise<void> {
+    return this.#inOrder(async () => {
+      try {
+        await this.#picker.apply(model);
+        this.#request = model;
+      } catch (error) {
+        // Half a switch could leave the next prompt on a tier that nobody chose.
+        await this.#picker.apply(this.#request).catch(() => this.#connection.close(CursorxError.from(error)));
+        throw error;
+      }
+    });
+  }
+
+  setMode(mode: Mode): Promise<void> {
+    return this.#inOrder(() => this.#switchMode(mode));
+  }
+
+  async close(): Promise<void> {
+    this.#listener.turn?.feed.stop();
+    await this.#connection.close();
+    if (!this.#loadable) await this.#groundwork.profile.remove();
+  }
+
+  async #run(parts: readonly Part[], feed: TurnFeed): Promise<StopReason | CursorxError> {
+    const [connection, listener] = [this.#connection, this.#listener];
+    if (listener.breach) return listener.breach;
+    if (feed.stopping.aborted) return "cancelled";
+    if (!connection.alive) {
+      const hint = "Open it again with `resume`.";
+      return new CursorxError("crashed", "This session's Cursor process has ended.", { hint, retryable: true });
+    }
+    if (!connection.capabilities.promptCapabilities.image && parts.some(({ type }) => type === "image")) {
+      return new CursorxError("usage", "This agent does not take images.");
+    }
+
+    this.#loadable = true;
+    this.#groundwork.profile.touch();
+    listener.calls.forgetFinished();
+    listener.turn = new AcpTurn(connection, this.ref.id, feed, new Asks(feed, this.#groundwork.rules, listener.calls));
+    const outcome = await listener.turn.run(parts.map((part) => ({ ...part })));
+    listener.turn = undefined;
+    if (listener.breach) await connection.close();
+    return listener.breach ?? outcome;
+  }
+
+  async #switchMode(mode: Mode, signal?: AbortSignal): Promise<void> {
+    // The model can leave plan mode without a word, so only `agent` is taken on trust.
+    if (mode === "agent" && (this.#listener.mode === mode || !this.#modes.includes(mode))) return;
+    if (!this.#modes.includes(mode)) throw new CursorxError("usage", `This agent has no ${mode} mode.`);
+    const wait = { ms: this.#connection.limits.requestMs, task: "switch the mode", signal };
+    await this.#connection.request("session/set_mode", { sessionId: this.ref.id, modeId: mode }, Acknowledged, wait);
+    this.#listener.mode = mode;
+  }
+
+  #inOrder(work: () => Promise<void>): Promise<void> {
+    const done = this.#queue.then(work);
+    this.#queue = done.catch(() => {});
+    return done;
+  }
+}

@@ -1,0 +1,153 @@
+import { tmpdir } from "node:os";
+import { CursorxError, messageOf } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { type Child, type Exit, type Spawner, spawnChild } from "../wire/child.ts";
+import { recorded } from "../wire/recorder.ts";
+import { replayed } from "../wire/replay.ts";
+import { redact } from "../wire/secrets.ts";
+import { credentialVariables, effectiveCredentials, secretsOf } from "./credentials.ts";
+import { FILE_SYSTEM, findCli } from "./finder.ts";
+import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
+import { type Profile, withScratchProfile } from "./profile.ts";
+import type { Credentials, LaunchHooks, McpServer } from "./session.ts";
+import { type Wait, within } from "./waiting.ts";
+
+export interface CliOptions {
+  /** Locates the CLI and our folders, and is what the CLI inherits. */
+  env: Env;
+  /** A file to write the wire traffic to. */
+  record?: string;
+  /** A recording to play in place of the CLI. */
+  replay?: string;
+  limits?: Partial<Limits>;
+}
+
+export interface Start {
+  /** Names the run in a recording. */
+  kind: string;
+  args: string[];
+  cwd: string;
+  profile: Profile;
+  credentials?: Credentials;
+  /** Only so that their secrets are known. */
+  mcpServers?: readonly McpServer[];
+  hooks?: LaunchHooks;
+  /** The whole of stdin. Without it, stdin stays open. */
+  input?: string;
+}
+
+export interface CliProcess extends Child {
+  /** Makes text from this process fit for an error message. */
+  redact(text: string): string;
+}
+
+export interface ShortRun extends Partial<Wait> {
+  credentials?: Credentials;
+  /** Sees each line of stdout as it comes. */
+  onLine?: (line: string) => void;
+}
+
+export interface Output extends Exit {
+  stdout: string;
+}
+
+/** The only place where the Cursor CLI is started. */
+export class Cli {
+  readonly env: Env;
+  readonly limits: Limits;
+  readonly replaying: boolean;
+  readonly #spawn: Spawner;
+
+  constructor({ env, record, replay, limits }: CliOptions) {
+    if (record && replay) throw new CursorxError("usage", "A replay cannot be recorded: choose one of the two.");
+    this.env = env;
+    this.limits = { ...DEFAULT_LIMITS, ...limits };
+    this.replaying = Boolean(replay);
+    this.#spawn = replay ? replayed(replay) : record ? recorded(spawnChild, record) : spawnChild;
+  }
+
+  /** The argv that starts the CLI. It is looked up each time, since the CLI updates itself. */
+  async command(): Promise<string[]> {
+    if (this.replaying) return ["cursor-agent"];
+    return findCli(this.env, { ...FILE_SYSTEM, versionOf: (command) => this.versionOf(command) });
+  }
+
+  /** What `command` prints for `--version`, or nothing if it fails. It may be a stranger, so it gets no credentials. */
+  async versionOf(command: string[]): Promise<string> {
+    const env = { ...this.env, ...credentialVariables({}) };
+    const launch = { kind: "version", cwd: tmpdir(), env, input: "", secrets: [], stopMs: this.limits.stopMs };
+    return spawnChild({ ...launch, command: [...command, "--version"] })
+      .then((child) => outputOf(child, { ms: this.limits.requestMs, task: "print its version" }))
+      .then(({ code, stdout }) => (code === 0 ? stdout : ""))
+      .catch(() => "");
+  }
+
+  async start({ kind, args, cwd, profile, credentials, mcpServers, hooks, input }: Start): Promise<CliProcess> {
+    const inForce = effectiveCredentials(this.env, credentials);
+    const secrets = secretsOf(this.env, inForce, mcpServers);
+    const env = {
+      ...this.env,
+      ...profile.variables,
+      ...credentialVariables(inForce),
+      NO_OPEN_BROWSER: "1",
+      // Cursor's shell commands inherit all of this, and have no business with the proxy.
+      CURSORX_TOKEN: undefined,
+    };
+    const program = await this.command().catch((error: unknown) => {
+      // A wrapper may run the CLI somewhere else, such as in a container.
+      if (hooks?.wrapCommand && !this.env.CURSOR_AGENT_PATH && !this.env.AGENT_PATH) return ["cursor-agent"];
+      throw error;
+    });
+    const command = await applyHooks([...program, ...args], cwd, hooks, secrets);
+    const child = await this.#spawn({ kind, command, cwd, env, input, secrets, stopMs: this.limits.stopMs });
+    return Object.assign(child, { redact: (text: string) => redact(text, secrets) });
+  }
+
+  /** Runs a subcommand such as `models` to its end, in a scratch profile. */
+  run(args: [string, ...string[]], { credentials, onLine, ...wait }: ShortRun = {}): Promise<Output> {
+    return withScratchProfile(this.env, async (profile) => {
+      const child = await this.start({ kind: args[0], args, cwd: profile.folder, profile, credentials, input: "" });
+      const limit = { ms: this.limits.requestMs, task: `finish \`${args[0]}\``, ...wait };
+      const output = await outputOf(child, limit, onLine);
+      return { ...output, stdout: child.redact(output.stdout) };
+    });
+  }
+}
+
+async function applyHooks(
+  argv: string[],
+  cwd: string,
+  hooks: LaunchHooks | undefined,
+  secrets: string[],
+): Promise<string[] | string> {
+  let hook = "beforeProcessStart";
+  try {
+    await hooks?.beforeProcessStart?.(cwd);
+    hook = "wrapCommand";
+    const command = hooks?.wrapCommand ? await hooks.wrapCommand(argv, cwd) : argv;
+    if (!command?.length) throw new Error("it returned no command");
+    return command;
+  } catch (cause) {
+    throw new CursorxError("hook_failed", `The ${hook} hook failed: ${redact(messageOf(cause), secrets)}`, { cause });
+  }
+}
+
+const MOST_LINES = 10_000;
+
+async function outputOf(child: Child, wait: Wait, onLine?: (line: string) => void): Promise<Output> {
+  const read = async (): Promise<Output> => {
+    const lines: string[] = [];
+    for await (const batch of child.lines) {
+      for (const line of batch.map((each) => Bun.stripANSI(each))) {
+        onLine?.(line);
+        if (lines.length < MOST_LINES) lines.push(line);
+      }
+    }
+    return { ...(await child.exited), stdout: lines.join("\n").trim() };
+  };
+  try {
+    return await within(read(), wait);
+  } finally {
+    await child.stop();
+  }
+}

@@ -1,0 +1,27 @@
+/** How long each wait on Cursor may last, in milliseconds, and how often a transient failure is retried. */
+export const DEFAULT_LIMITS = {
+  /** For the CLI to answer the handshake, and again to open or load a session. */
+  startMs: 60_000,
+  /** For a change of model or mode, and for a short run such as `models`. */
+  requestMs: 30_000,
+  /** For the next sign of life in a turn. */
+  silenceMs: 5 * 60_000,
+  /** The same while a tool runs, since a command reports nothing until it ends. */
+  toolMs: 60 * 60_000,
+  /** For a cancelled turn to end, before its process is ended instead. */
+  cancelMs: 5_000,
+  /** Between SIGTERM and SIGKILL. */
+  stopMs: 2_000,
+  /** For the user to finish signing in. */
+  loginMs: 10 * 60_000,
+  retries: 2,
+  /** Before the first retry. Each later one waits twice as long as the last. */
+  retryMs: 500,
+};
+
+export type Limits = typeof DEFAULT_LIMITS;
+
+export function durationOf(ms: number): string {
+  if (ms >= 120_000) return `${Math.round(ms / 60_000)} minutes`;
+  return ms >= 1000 ? `${Math.round(ms / 1000)} s` : `${ms} ms`;
+}

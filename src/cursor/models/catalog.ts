@@ -1,0 +1,58 @@
+import { CursorxError } from "../../core/errors.ts";
+import type { ModelInfo } from "../../core/model.ts";
+import type { Cli } from "../cli.ts";
+import { effectiveCredentials } from "../credentials.ts";
+import type { ModelList, ModelsOptions } from "../session.ts";
+import { within } from "../waiting.ts";
+import { ModelCache } from "./cache.ts";
+import { FALLBACK_MODELS } from "./fallback.ts";
+
+export type Discover = (options: ModelsOptions) => Promise<ModelInfo[]>;
+
+/** Answers from the cache, the account or the fallback, with one discovery at a time for each account. */
+export class ModelCatalog {
+  readonly #cli: Cli;
+  readonly #discover: Discover;
+  readonly #running = new Map<string, Promise<ModelInfo[]>>();
+
+  constructor(cli: Cli, discover: Discover) {
+    this.#cli = cli;
+    this.#discover = discover;
+  }
+
+  async list(options: ModelsOptions = {}): Promise<ModelList> {
+    const { env, replaying } = this.#cli;
+    const cache = new ModelCache(env, effectiveCredentials(env, options.credentials));
+    const cached = replaying ? undefined : await cache.read();
+    const known: ModelList = cached
+      ? { models: cached.models, source: "cache" }
+      : { models: FALLBACK_MODELS, source: "fallback" };
+    if (options.discover === "never" || (cached?.fresh && options.discover !== "always")) return known;
+
+    try {
+      return { models: await this.#shared(cache, options), source: "account" };
+    } catch (thrown) {
+      return { ...known, error: CursorxError.from(thrown) };
+    }
+  }
+
+  async #shared(cache: ModelCache, options: ModelsOptions): Promise<ModelInfo[]> {
+    for (let running; (running = this.#running.get(cache.file));) {
+      try {
+        return await within(running, { ms: this.#cli.limits.startMs, task: "list its models", signal: options.signal });
+      } catch (thrown) {
+        // Another caller's abort is not ours.
+        if (options.signal?.aborted || CursorxError.from(thrown).code !== "cancelled") throw thrown;
+      }
+    }
+    const discovery = this.#refresh(cache, options).finally(() => this.#running.delete(cache.file));
+    this.#running.set(cache.file, discovery);
+    return discovery;
+  }
+
+  async #refresh(cache: ModelCache, options: ModelsOptions): Promise<ModelInfo[]> {
+    const models = await this.#discover(options);
+    if (!this.#cli.replaying) await cache.write(models);
+    return models;
+  }
+}

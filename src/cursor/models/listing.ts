@@ -1,0 +1,62 @@
+/** The text of `agent models`, which has a row for every combination of a family's options. */
+import { CursorxError } from "../../core/errors.ts";
+import { DEFAULT_CONTEXT_WINDOW, EFFORTS, type ModelInfo } from "../../core/model.ts";
+import type { Cli } from "../cli.ts";
+import { exitFailure, knownFailure } from "../failures.ts";
+import type { ModelsOptions } from "../session.ts";
+import { type Choice, parseModelId } from "./ids.ts";
+
+export interface ListedModel extends Choice {
+  /** As `--model` takes it. */
+  id: string;
+  label: string;
+}
+
+const OPTION_WORDS =
+  /\((?:default|current|NO ZDR)[^)]*\)|\b(?:1M|None|Minimal|Low|Medium|Extra|High|Max|Thinking|Fast)\b/g;
+
+/** It also tells a bad key from a lost network, which ACP reports in the same words. */
+export async function runListing(cli: Cli, { credentials, signal }: ModelsOptions = {}): Promise<ListedModel[]> {
+  const output = await cli.run(["models"], { credentials, signal });
+  if (output.code !== 0) throw knownFailure(`${output.stderr}\n${output.stdout}`) ?? exitFailure(output);
+  const rows = parseListing(output.stdout);
+  if (rows.length > 0) return rows;
+  throw knownFailure(`${output.stderr}\n${output.stdout}`) ?? noModels();
+}
+
+export function noModels(): CursorxError {
+  return new CursorxError("model_unavailable", "Cursor lists no models for this account.", {
+    hint: "Run `cursorx status` to see who is signed in.",
+  });
+}
+
+export function parseListing(text: string): ListedModel[] {
+  const rows = Bun.stripANSI(text).matchAll(/^ *([\w.-]+) - (.+)$/gm);
+  return Array.from(rows, ([, id, label]) => ({ ...parseModelId(id!), id: id!, label: label! }));
+}
+
+/** One model for each family. A label's `1M` is not always the window in use, so it is not believed. */
+export function foldListing(rows: ListedModel[]): ModelInfo[] {
+  return Array.from(
+    Map.groupBy(rows, ({ family }) => family),
+    ([id, variants]) => {
+      const efforts = variants.map(({ effort }) => effort);
+      const thinking = variants.filter((variant) => variant.thinking).length;
+      // Beside rows that name an effort, the row that names none is the medium one.
+      if (efforts.some(Boolean) && efforts.includes(undefined)) efforts.push("medium");
+      return {
+        id,
+        name:
+          variants[0]!.label
+            .replace(OPTION_WORDS, "")
+            .replace(/[\s\u200b]+/g, " ")
+            .trim() || id,
+        contextWindow: DEFAULT_CONTEXT_WINDOW,
+        contextSizes: [],
+        efforts: EFFORTS.filter((effort) => efforts.includes(effort)),
+        thinking: thinking > 0 && thinking < variants.length,
+        fast: variants.some(({ fast }) => fast),
+      };
+    },
+  );
+}

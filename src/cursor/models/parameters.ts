@@ -1,0 +1,92 @@
+/** A family's parameters as Cursor offers them, and the values that a choice wants them to have. */
+import { CursorxError } from "../../core/errors.ts";
+import { type AppliedModel, DEFAULT_CONTEXT_WINDOW, EFFORTS, type Effort, type ModelInfo } from "../../core/model.ts";
+import { tokensOf } from "../../core/model-choices.ts";
+import { type Choice, EFFORT_OPTIONS, effortOf, nearestEffort, splitPreset } from "./ids.ts";
+
+export interface Parameter {
+  id: string;
+  current: string;
+  values: string[];
+}
+
+/** A preset such as `gpt-5.5[reasoning=medium]` is a family whose parameters have one value each. */
+export function presetParameters(id: string): Parameter[] {
+  return Object.entries(splitPreset(id).values).map(([name, value]) => ({ id: name, current: value, values: [value] }));
+}
+
+export function describeModel(id: string, name: string, parameters: Parameter[]): ModelInfo {
+  const { context, effort, thinking, fast } = byRole(parameters);
+  return {
+    id,
+    name,
+    contextWindow: windowOf(context),
+    contextSizes: context && context.values.length > 1 ? context.values : [],
+    efforts: effortsOf(effort),
+    thinking: thinking !== undefined && thinking.values.length > 1,
+    fast: fast?.values.includes("true") ?? false,
+  };
+}
+
+export function appliedModel(family: string, parameters: Parameter[]): AppliedModel {
+  const { context, effort, thinking, fast } = byRole(parameters);
+  const isFast = fast?.current === "true";
+  return {
+    id: isFast ? `${family}-fast` : family,
+    family,
+    effort: effortOf(effort?.current),
+    thinking: thinking && thinking.current === "true",
+    fast: isFast,
+    contextWindow: windowOf(context),
+  };
+}
+
+/** The values that `choice` asks for, by parameter id. It throws rather than run at another price or size. */
+export function wantedValues(choice: Choice, parameters: Parameter[]): Map<string, string> {
+  const { context, effort, thinking, fast } = byRole(parameters);
+  const wanted = new Map<string, string>();
+  const want = (parameter: Parameter | undefined, fits: (value: string) => boolean): boolean => {
+    const value = parameter?.values.find(fits);
+    if (parameter && value) wanted.set(parameter.id, value);
+    return value !== undefined;
+  };
+
+  want(thinking, (value) => value === String(choice.thinking));
+  const level = choice.effort && nearestEffort(choice.effort, effortsOf(effort));
+  if (level) want(effort, (value) => effortOf(value) === level);
+
+  const size = choice.context;
+  if (size && !want(context, (value) => tokensOf(value) === tokensOf(size))) {
+    throw new CursorxError("model_unavailable", `${choice.family} has no context size ${size}.`, {
+      hint: context ? `It has ${context.values.join(" and ")}.` : "Leave the size out.",
+    });
+  }
+  if (!want(fast, (value) => value === String(choice.fast ?? false)) && fast && !choice.fast) {
+    throw new CursorxError(
+      "model_unavailable",
+      `This Cursor CLI offers ${choice.family} only as Fast, which costs more.`,
+      {
+        hint: `Ask for ${choice.family}-fast, or run \`cursor-agent update\`.`,
+      },
+    );
+  }
+  return wanted;
+}
+
+function byRole(parameters: Parameter[]): Record<"context" | "effort" | "thinking" | "fast", Parameter | undefined> {
+  const named = (...ids: string[]): Parameter | undefined => parameters.find(({ id }) => ids.includes(id));
+  return {
+    context: named("context"),
+    effort: named(...EFFORT_OPTIONS),
+    thinking: named("thinking"),
+    fast: named("fast"),
+  };
+}
+
+function windowOf(context: Parameter | undefined): number {
+  return (context && tokensOf(context.current)) || DEFAULT_CONTEXT_WINDOW;
+}
+
+function effortsOf(parameter: Parameter | undefined): Effort[] {
+  return EFFORTS.filter((effort) => parameter?.values.some((value) => effortOf(value) === effort));
+}
