@@ -17,7 +17,7 @@ const WORD_JOINER = "\u2060";
 
 /** Once one of Cursor's tools has run, sending the request again could run it twice. */
 export function wordForPi(error: CursorxError, toolsRan = false): string {
-  const description = printable(error.describe());
+  const description = printable(error.describe()).replaceAll("`cursorx login`", "/cursor-login");
   if (error.code === "context_overflow") return `context_length_exceeded: ${defuse(description)}`;
   if (!error.retryable || toolsRan) return defuse(description);
   return `${error.code === "rate_limited" ? "Rate limit" : "Service unavailable"}: ${description}`;

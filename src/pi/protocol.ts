@@ -11,6 +11,8 @@ export const PROTOCOL = 1;
 /** The Pi tool whose calls show what Cursor's own tools did. It runs nothing. */
 export const CARD_TOOL = "cursor_tool";
 
+export type AccountCommand = "login" | "status" | "logout";
+
 export interface TurnRequest {
   type: "turn";
   cwd: string;
@@ -29,7 +31,7 @@ export type Request =
   | { type: "outcome"; card: string }
   /** Goes on with the turn that stopped to show this card. */
   | { type: "resume"; card: string }
-  | { type: "login" | "logout" | "status" | "models" };
+  | { type: AccountCommand | "models" };
 
 /** These get no reply. */
 export type Notification =

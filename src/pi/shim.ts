@@ -2,6 +2,7 @@ import { Bridge } from "../bridge/bridge.ts";
 import type { Env } from "../core/folders.ts";
 import type { Settings } from "../core/settings.ts";
 import type { Cursor } from "../cursor/session.ts";
+import { runAccountCommand } from "./account.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Reply, Request } from "./protocol.ts";
 import type { Service } from "./server.ts";
@@ -33,7 +34,10 @@ export class Shim implements Service {
       this.#bridge ??= new Bridge({ cursor, env: this.env, maxAgents, idleMinutes });
       return this.#turns.start(request, this.#bridge, settings, exchange);
     }
-    await cursor.models({ signal: exchange.signal });
+    const report = request.type === "models" ? undefined : await runAccountCommand(request.type, this.env, exchange);
+    // The extension reads the models from their cache, so that has to be filled before it hears the news.
+    if (request.type === "models" || request.type === "login") await cursor.models({ signal: exchange.signal });
+    if (report) await exchange.send({ type: "notice", text: report });
     return { type: "done" };
   }
 

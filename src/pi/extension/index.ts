@@ -1,7 +1,7 @@
 /** The file that Pi loads. It translates between Pi and `cursorx pi-shim`, and starts nothing until it is used. */
 import type { Installation } from "../../core/installation.ts";
 import { savedModels } from "../../core/model-choices.ts";
-import { CARD_TOOL } from "../protocol.ts";
+import { type AccountCommand, CARD_TOOL } from "../protocol.ts";
 import { cardTool } from "./card-tool.ts";
 import { Connection } from "./connection.ts";
 import { piModels } from "./models.ts";
@@ -24,14 +24,22 @@ export default function cursorx(pi: Pi): void {
   const cached = listModels();
   pi.registerTool(cardTool(connection));
 
+  const runCommand = async (type: AccountCommand): Promise<void> => {
+    const closing = await connection.request({ type });
+    if (!connection.context) return;
+    if (closing.type === "error") connection.tell(closing.message, "error");
+    // A running Cursor keeps the login that it started with.
+    else if (type !== "status") connection.shim.stop();
+    listModels();
+  };
   for (const type of ["login", "status", "logout"] as const) {
     pi.registerCommand(`cursor-${type}`, {
       description: COMMANDS[type],
       async handler(_args, context) {
         connection.context = context;
-        const closing = await connection.request({ type });
-        if (closing.type === "error") connection.tell(closing.message, "error");
-        if (connection.context) listModels();
+        const finished = runCommand(type);
+        // Pi takes no input while a command runs, and a login waits for as long as the user takes.
+        if (type !== "login" || !context.hasUI) await finished;
       },
     });
   }

@@ -1,0 +1,28 @@
+/** Pi's `/cursor-login`, `/cursor-status` and `/cursor-logout`. */
+import type { Env } from "../core/folders.ts";
+import { printable } from "../core/printable.ts";
+import { accountStatus, login, logout } from "../cursor/account.ts";
+import { overridingVariable } from "../cursor/credentials.ts";
+import { wordForPi } from "./error-wording.ts";
+import type { Exchange } from "./exchange.ts";
+import type { AccountCommand } from "./protocol.ts";
+
+/** Resolves to one report, since Pi shows only the last of several notices in a row. */
+export async function runAccountCommand(command: AccountCommand, env: Env, exchange: Exchange): Promise<string> {
+  const { signal } = exchange;
+  const variable = overridingVariable(env);
+  if (command === "login") {
+    const onLink = (url: string): void =>
+      void exchange.send({ type: "notice", text: printable(`Open this link to sign in to Cursor:\n${url}`) });
+    await login({ env, signal, onLink });
+    return `Signed in to Cursor.${variable ? ` ${variable} is set, and is used instead of this login.` : ""}`;
+  }
+  if (command === "logout") {
+    await logout({ env, signal });
+    return `Signed out of Cursor, and so is the Cursor CLI.${variable ? ` ${variable} is set, and still works.` : ""}`;
+  }
+  const { cli, email, error } = await accountStatus({ env, signal });
+  const standing = variable ? `Signed in with ${variable}` : `Signed in${email ? ` as ${email}` : ""}`;
+  const found = `Cursor CLI ${cli.version ?? "of unknown version"} at ${cli.command.at(-1)}`;
+  return printable(`${found}\n${error ? wordForPi(error) : standing}`);
+}
