@@ -1,4 +1,5 @@
 import { tmpdir } from "node:os";
+import { resolve } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { type Child, type Exit, type Spawner, spawnChild } from "../wire/child.ts";
@@ -10,7 +11,7 @@ import { FILE_SYSTEM, findCli } from "./finder.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
 import { type Profile, withScratchProfile } from "./profile.ts";
 import type { Credentials, LaunchHooks, McpServer } from "./session.ts";
-import { type Wait, within } from "./waiting.ts";
+import { abortable, type Wait, within } from "./waiting.ts";
 
 export interface CliOptions {
   /** Locates the CLI and our folders, and is what the CLI inherits. */
@@ -34,6 +35,8 @@ export interface Start {
   hooks?: LaunchHooks;
   /** The whole of stdin. Without it, stdin stays open. */
   input?: string;
+  /** Gives up on a hook that is still at work. */
+  signal?: AbortSignal;
 }
 
 export interface CliProcess extends Child {
@@ -59,11 +62,14 @@ export class Cli {
   readonly #spawn: Spawner;
 
   constructor({ env, record, replay, limits }: CliOptions) {
-    if (record && replay) throw new CursorxError("usage", "A replay cannot be recorded: choose one of the two.");
+    if (record && replay && resolve(record) === resolve(replay)) {
+      throw new CursorxError("usage", `Recording to ${record} would overwrite the replay.`);
+    }
     this.env = env;
     this.limits = { ...DEFAULT_LIMITS, ...limits };
     this.replaying = Boolean(replay);
-    this.#spawn = replay ? replayed(replay) : record ? recorded(spawnChild, record) : spawnChild;
+    const spawn = replay ? replayed(replay) : spawnChild;
+    this.#spawn = record ? recorded(spawn, record) : spawn;
   }
 
   /** The argv that starts the CLI. It is looked up each time, since the CLI updates itself. */
@@ -82,7 +88,7 @@ export class Cli {
       .catch(() => "");
   }
 
-  async start({ kind, args, cwd, profile, credentials, mcpServers, hooks, input }: Start): Promise<CliProcess> {
+  async start({ kind, args, cwd, profile, credentials, mcpServers, hooks, input, signal }: Start): Promise<CliProcess> {
     const inForce = effectiveCredentials(this.env, credentials);
     const secrets = secretsOf(this.env, inForce, mcpServers);
     const env = {
@@ -98,7 +104,7 @@ export class Cli {
       if (hooks?.wrapCommand && !this.env.CURSOR_AGENT_PATH && !this.env.AGENT_PATH) return ["cursor-agent"];
       throw error;
     });
-    const command = await applyHooks([...program, ...args], cwd, hooks, secrets);
+    const command = await abortable(applyHooks([...program, ...args], cwd, hooks, secrets), signal);
     const child = await this.#spawn({ kind, command, cwd, env, input, secrets, stopMs: this.limits.stopMs });
     return Object.assign(child, { redact: (text: string) => redact(text, secrets) });
   }

@@ -78,7 +78,8 @@ export class Rules {
 function provenUse({ kind, status, output, exitCode, diff }: ToolCall): Capability | undefined {
   if (exitCode !== undefined) return "shell";
   if (status !== "completed") return undefined;
-  if (diff) return "write";
+  // A blocked call has no result, so only a delete that ran is `completed`.
+  if (diff || kind === "delete") return "write";
   return kind === "read" && output !== undefined ? "read" : undefined;
 }
 

@@ -13,21 +13,22 @@ export interface Wait {
 
 const TIMEOUT_HINT = "Check your network, and run `cursorx doctor` if it happens again.";
 
-/** Gives up on `work` with `timeout` or `cancelled`. Ending the work is left to the caller. */
-export async function within<T>(work: Promise<T>, { ms, task, hint = TIMEOUT_HINT, signal }: Wait): Promise<T> {
-  const { promise: limit, reject } = Promise.withResolvers<never>();
-  const late = (): void =>
-    reject(new CursorxError("timeout", `Cursor did not ${task} in ${durationOf(ms)}.`, { hint }));
+/** Gives up on `work` with `cancelled`. Ending the work is left to the caller. */
+export async function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  const { promise: aborted, reject } = Promise.withResolvers<never>();
   const abort = (): void => reject(cancelled());
-  const timer = setTimeout(late, ms);
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);
-  try {
-    return await Promise.race([limit, work]);
-  } finally {
-    clearTimeout(timer);
-    signal?.removeEventListener("abort", abort);
-  }
+  return Promise.race([aborted, work]).finally(() => signal?.removeEventListener("abort", abort));
+}
+
+/** Gives up on `work` with `timeout` too. */
+export async function within<T>(work: Promise<T>, { ms, task, hint = TIMEOUT_HINT, signal }: Wait): Promise<T> {
+  const { promise: late, reject } = Promise.withResolvers<never>();
+  const expire = (): void =>
+    reject(new CursorxError("timeout", `Cursor did not ${task} in ${durationOf(ms)}.`, { hint }));
+  const timer = setTimeout(expire, ms);
+  return abortable(Promise.race([work, late]), signal).finally(() => clearTimeout(timer));
 }
 
 /** Runs `attempt` again, after a growing pause, while it fails in a way that `worthRetrying` accepts. */

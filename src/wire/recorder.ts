@@ -10,9 +10,9 @@ import { redact } from "./secrets.ts";
 export function recorded(spawn: Spawner, path: string): Spawner {
   let runs = 0;
   const save = (write: typeof appendFileSync, rows: Row[], secrets: readonly string[]): void => {
-    const text = rows.map((row) => `${JSON.stringify(row)}\n`).join("");
+    const hide = (_: string, value: unknown): unknown => (typeof value === "string" ? redact(value, secrets) : value);
     try {
-      write(path, redact(text, secrets), { mode: 0o600 });
+      write(path, rows.map((row) => `${JSON.stringify(row, hide)}\n`).join(""), { mode: 0o600 });
     } catch (cause) {
       throw new CursorxError("usage", `Cannot write the recording ${path}: ${messageOf(cause)}.`, { cause });
     }

@@ -41,11 +41,11 @@ export class Connection {
   #handshake: Handshake | undefined;
   #reason: CursorxError | undefined;
 
-  static async open(cli: Cli, start: Omit<Start, "args" | "input">, signal?: AbortSignal): Promise<Connection> {
+  static async open(cli: Cli, start: Omit<Start, "args" | "input">): Promise<Connection> {
     // A repository's permission rules would replace ours.
     const child = await cli.start({ ...start, args: ["--disable-project-configs", "acp"] });
     const connection = new Connection(child, cli.limits);
-    const wait = { ms: cli.limits.startMs, task: "answer the handshake", signal };
+    const wait = { ms: cli.limits.startMs, task: "answer the handshake", signal: start.signal };
     try {
       connection.#handshake = await connection.request("initialize", INITIALIZE, Handshake, wait);
       return connection;

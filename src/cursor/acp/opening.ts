@@ -21,12 +21,9 @@ import { AcpSession } from "./session.ts";
 export function openAcpSession(groundwork: Groundwork): Promise<Session> {
   const { cli, profile, options } = groundwork;
   const { cwd, credentials, mcpServers, hooks, signal } = options;
+  const start = { kind: "acp", cwd, profile, credentials, mcpServers, hooks, signal };
   return persistently(cli, options, async () => {
-    const connection = await Connection.open(
-      cli,
-      { kind: "acp", cwd, profile, credentials, mcpServers, hooks },
-      signal,
-    );
+    const connection = await Connection.open(cli, start);
     try {
       const session = await startSession(groundwork, connection);
       await session.configure();
@@ -41,8 +38,8 @@ export function openAcpSession(groundwork: Groundwork): Promise<Session> {
 /** Rejects with a `NoAcpError` if the CLI has no ACP. */
 export function discoverOverAcp(cli: Cli, { credentials, signal }: ModelsOptions): Promise<ModelInfo[]> {
   return withScratchProfile(cli.env, async (profile) => {
-    const start = { kind: "acp-models", cwd: profile.folder, profile, credentials };
-    const connection = await Connection.open(cli, start, signal);
+    const start = { kind: "acp-models", cwd: profile.folder, profile, credentials, signal };
+    const connection = await Connection.open(cli, start);
     try {
       const models = await listModels(connection, profile.folder, signal);
       if (models.length === 0) throw noModels();

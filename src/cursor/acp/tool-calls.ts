@@ -79,9 +79,9 @@ export function kindOf(wire: JsonObject): ToolKind {
   const title = stringOr(wire.title, "");
   const plain = KINDS.get(wire.kind);
   if (plain) return plain;
+  if (providerIdentifier !== undefined || title.startsWith("MCP:")) return "mcp";
   if (searchTerm !== undefined || /^web ?search/i.test(title)) return "search";
   if (wire.kind === "search") return /^(find|glob)/i.test(title) ? "glob" : /^(list|ls)\b/i.test(title) ? "ls" : "grep";
-  if (providerIdentifier !== undefined || title.startsWith("MCP:")) return "mcp";
   return _toolName === "updateTodos" ? "todo" : _toolName === "task" ? "task" : "other";
 }
 

@@ -3,7 +3,7 @@ import type { ModelInfo } from "../../core/model.ts";
 import type { Cli } from "../cli.ts";
 import { effectiveCredentials } from "../credentials.ts";
 import type { ModelList, ModelsOptions } from "../session.ts";
-import { within } from "../waiting.ts";
+import { abortable } from "../waiting.ts";
 import { ModelCache } from "./cache.ts";
 import { FALLBACK_MODELS } from "./fallback.ts";
 
@@ -39,7 +39,7 @@ export class ModelCatalog {
   async #shared(cache: ModelCache, options: ModelsOptions): Promise<ModelInfo[]> {
     for (let running; (running = this.#running.get(cache.file));) {
       try {
-        return await within(running, { ms: this.#cli.limits.startMs, task: "list its models", signal: options.signal });
+        return await abortable(running, options.signal);
       } catch (thrown) {
         // Another caller's abort is not ours.
         if (options.signal?.aborted || CursorxError.from(thrown).code !== "cancelled") throw thrown;
