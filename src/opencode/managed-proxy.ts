@@ -1,4 +1,5 @@
 import type { ChildProcess } from "node:child_process";
+import { parseObject } from "../wire/json.ts";
 
 export interface Address {
   /** Without `/v1`. */
@@ -68,20 +69,10 @@ class Run {
       child.stderr.setEncoding("utf8").on("data", (text: string) => (complaint = (complaint + text).slice(-1000)));
       child.stdout.setEncoding("utf8").on("data", (text: string) => {
         if (output.includes("\n") || !(output += text).includes("\n")) return;
-        const address = addressIn(output.slice(0, output.indexOf("\n")));
-        if (address) resolve(address);
+        const { url, token } = parseObject(output.slice(0, output.indexOf("\n"))) ?? {};
+        if (typeof url === "string" && typeof token === "string") resolve({ url, token });
         else fail(`${program} is not the cursorx that this plugin came with. ${REINSTALL}`);
       });
     }).finally(() => clearTimeout(timer));
-  }
-}
-
-function addressIn(line: string): Address | undefined {
-  try {
-    const { url, token } = JSON.parse(line) as Partial<Address>;
-    return url && token ? { url, token } : undefined;
-  } catch {
-    // The caller says what this means.
-    return undefined;
   }
 }

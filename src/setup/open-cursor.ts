@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { readText } from "../core/files.ts";
 import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
+import { isObject } from "../wire/json.ts";
 import { openCodeConfigFolder } from "./host-files.ts";
 
 const PROVIDER = "cursor-acp";
@@ -68,5 +69,5 @@ function packageOf(entry: unknown): string {
 }
 
 function recordOf(value: unknown): Record<string, unknown> {
-  return typeof value === "object" && value !== null ? { ...value } : {};
+  return isObject(value) ? value : {};
 }

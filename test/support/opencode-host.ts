@@ -1,5 +1,6 @@
 /** Real OpenCode, offline, in a sandbox's home. */
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { readFile, readlink } from "node:fs/promises";
 import { join } from "node:path";
 import type { Subprocess } from "bun";
 import { cursorx } from "./binary.ts";
@@ -25,6 +26,8 @@ export interface RunOptions {
   /** The `session` of an earlier run, to continue it. */
   session?: string;
   file?: string;
+  /** Keeps OpenCode from asking for one. */
+  title?: string;
   cwd?: string;
 }
 
@@ -97,13 +100,19 @@ export class OpenCode implements AsyncDisposable {
   /** One prompt, to its end, as `opencode run` sends it. */
   async run(prompt: string, options: RunOptions = {}): Promise<Run> {
     if (this.major === 1 && this.#url) return this.#postMessage(prompt, options);
-    const { model = "auto", variant, session, file, cwd } = options;
+    const { model = "auto", variant, session, file, title, cwd } = options;
     const flag = (name: string, value: string | undefined): string[] => (value ? [`--${name}`, value] : []);
     const forMajor =
       this.major === 1
         ? [`--model=cursor/${model}`, ...flag("variant", variant)]
         : [`--model=cursor/${model}${variant ? `#${variant}` : ""}`, ...this.#whichServer()];
-    const flags = ["--format=json", ...forMajor, ...flag("session", session), ...flag("file", file)];
+    const flags = [
+      "--format=json",
+      ...forMajor,
+      ...flag("session", session),
+      ...flag("title", title),
+      ...flag("file", file),
+    ];
     const { stdout, stderr } = await this.command(["run", prompt, ...flags], cwd);
 
     const lines = stdout.split("\n").filter((line) => line.startsWith("{"));
@@ -129,8 +138,9 @@ export class OpenCode implements AsyncDisposable {
     await this.api("POST", "/instance/dispose");
   }
 
-  async interrupt(session: string): Promise<void> {
-    await this.api("POST", this.major === 1 ? `/session/${session}/abort` : `/api/session/${session}/interrupt`, {});
+  async interrupt(session: string, cwd?: string): Promise<void> {
+    const path = this.major === 1 ? `/session/${session}/abort` : `/api/session/${session}/interrupt`;
+    await this.api("POST", path, {}, cwd);
   }
 
   /** OpenCode 2 only queues it. */
@@ -142,6 +152,17 @@ export class OpenCode implements AsyncDisposable {
   async title(session: string): Promise<string> {
     if (this.major === 1) return (await this.api<{ title: string }>("GET", `/session/${session}`)).title;
     return (await this.api<{ data: { title: string } }>("GET", `/api/session/${session}`)).data.title;
+  }
+
+  /** The pids of the proxies that the plugin has started in this home and that still run. It reads Linux's `/proc`. */
+  async proxies(): Promise<number[]> {
+    const isOurs = async (pid: string): Promise<boolean> =>
+      (await readFile(`/proc/${pid}/cmdline`, "utf8")).endsWith("\0proxy\0--managed\0") &&
+      (await readlink(`/proc/${pid}/cwd`)) === this.env.HOME;
+    const pids = readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+    // A process can end while it is being looked at.
+    const ours = await Promise.all(pids.map((pid) => isOurs(pid).catch(() => false)));
+    return pids.filter((_, index) => ours[index]).map(Number);
   }
 
   /** Calls the server that `serve` started, for the project in `cwd`. */
@@ -170,8 +191,8 @@ export class OpenCode implements AsyncDisposable {
   }
 
   /** OpenCode 1's `run --attach` prints nothing, so its server is asked directly. */
-  async #postMessage(text: string, { model = "auto", variant, session, file, cwd }: RunOptions): Promise<Run> {
-    session ??= (await this.api<{ id: string }>("POST", "/session", {}, cwd)).id;
+  async #postMessage(text: string, { model = "auto", variant, session, file, title, cwd }: RunOptions): Promise<Run> {
+    session ??= (await this.api<{ id: string }>("POST", "/session", { title }, cwd)).id;
     const files = file ? [{ type: "file", mime: Bun.file(file).type, url: Bun.pathToFileURL(file).href }] : [];
     const message = {
       model: { providerID: "cursor", modelID: model },

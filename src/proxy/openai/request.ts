@@ -2,8 +2,9 @@
 import * as v from "valibot";
 import type { ChatRequest } from "../../bridge/request.ts";
 import { EFFORTS } from "../../core/model.ts";
+import { isObject } from "../../wire/json.ts";
 import { badField, Refusal } from "../refusal.ts";
-import { historyOf, WireMessage } from "./messages.ts";
+import { historyOf } from "./messages.ts";
 
 export interface CompletionRequest extends Pick<ChatRequest, "model" | "instructions" | "messages" | "tools"> {
   stream: boolean;
@@ -21,7 +22,7 @@ const Tool = v.object({
 
 const Body = v.object({
   model: v.nullish(v.string()),
-  messages: v.array(WireMessage),
+  messages: v.custom<unknown[]>(Array.isArray, "must be an array"),
   tools: v.nullish(v.array(Tool)),
   reasoning_effort: v.nullish(v.picklist(EFFORTS)),
   stream: v.nullish(v.boolean(), false),
@@ -69,10 +70,6 @@ export function parseCompletionRequest(json: unknown, defaultModel: string): Com
 function unused(reason: string) {
   const isBlank = (value: unknown): boolean => !value || (Array.isArray(value) && value.length === 0);
   return v.optional(v.custom(isBlank, `is not supported: ${reason}`));
-}
-
-function isObject(value: unknown): boolean {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** Never quotes the value, which may be huge or private. */
