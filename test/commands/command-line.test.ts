@@ -1,0 +1,44 @@
+import { expect, test } from "bun:test";
+import { version } from "../../package.json";
+import { cursorx } from "../support/binary.ts";
+import { sandbox } from "../support/sandbox.ts";
+
+const COMMANDS = "repl proxy pi-shim install uninstall models login logout status sessions doctor".split(" ");
+
+async function run(...args) {
+  using box = sandbox();
+  return await cursorx(args, { env: box.env, cwd: box.workspace });
+}
+
+test("--version prints the version", async () => {
+  expect(await run("--version")).toEqual({ stdout: `${version}\n`, stderr: "", exitCode: 0 });
+});
+
+test("the help lists every command, without colour on a pipe", async () => {
+  const { stdout, exitCode } = await run("--help");
+
+  expect(COMMANDS.filter((name) => !new RegExp(`^\\s*${name} `, "m").test(stdout))).toEqual([]);
+  expect([stdout.includes("\x1b"), exitCode]).toEqual([false, 0]);
+});
+
+test.each(COMMANDS)("%s has help, and refuses an unknown flag", async (name) => {
+  expect(await run(name, "--help")).toMatchObject({ stdout: expect.stringContaining(`cursorx ${name}`), exitCode: 0 });
+  expect(await run(name, "--nonsense")).toEqual({
+    stdout: "",
+    stderr: expect.stringContaining("Unknown flag --nonsense"),
+    exitCode: 2,
+  });
+});
+
+test.each([
+  [["prxy"], "Did you mean proxy?"],
+  [["repl", "--modle", "x", "hi"], "Did you mean --model?"],
+  [["repl", "--model"], "--model needs a value"],
+  [["repl", "--model", "--read-only"], "--model needs a value"],
+  [["repl", "--backend", "grpc"], 'must be one of acp, print, not "grpc"'],
+  [["models", "--json=yes"], "--json takes no value"],
+  [["status", "extra"], 'Unexpected argument "extra"'],
+  [["install", "opencod"], "Did you mean opencode?"],
+])("%j is bad usage: %s", async (args, message) => {
+  expect(await run(...args)).toMatchObject({ stderr: expect.stringContaining(message), exitCode: 2 });
+});

@@ -1,0 +1,77 @@
+import { expect, test } from "bun:test";
+import { join } from "node:path";
+import { foldersOf } from "../../src/core/folders.ts";
+import { loadSettings, settingsFile } from "../../src/core/settings.ts";
+import { sandbox } from "../support/sandbox.ts";
+
+async function load(saved, variables = {}, flags = {}) {
+  using box = sandbox();
+  if (saved !== undefined) await Bun.write(settingsFile(box.env), saved);
+  return await loadSettings({ ...box.env, ...variables }, flags).catch((error) => error);
+}
+
+test("a flag beats a variable, which beats the file, which beats the default", async () => {
+  const saved = JSON.stringify({ model: "file", maxAgents: 2, titles: "model" });
+
+  expect(await load(saved, { CURSORX_MODEL: "variable", CURSORX_MAX_AGENTS: "3" }, { model: "flag" })).toEqual({
+    model: "flag",
+    maxAgents: 3,
+    titles: "model",
+    backend: "acp",
+    idleMinutes: 10,
+  });
+});
+
+test.each([
+  ["a byte-order mark and CRLF", '\uFEFF{\r\n  "maxAgents": 2\r\n}\r\n'],
+  ["comments and a trailing comma", '{\n  // Small laptop\n  "maxAgents": 2,\n}'],
+  ["a number in quotes", '{"maxAgents": "2"}'],
+])("a file with %s works", async (_name, saved) => {
+  expect((await load(saved)).maxAgents).toBe(2);
+});
+
+test("an empty file is no settings", async () => {
+  expect(await load("\r\n")).toEqual(await load(undefined));
+});
+
+test.each([
+  ['{"model": ', /Cannot read .*config\.json: /],
+  ["[]", /config\.json must hold a JSON object/],
+  ['{"maxAgent": 2}', /config\.json has the unknown setting "maxAgent"\. Did you mean maxAgents\?/],
+  ['{"maxAgents": 0}', /"maxAgents" in .*config\.json must be a whole number from 1 up, not 0/],
+  [Buffer.from('\uFEFF{"maxAgents": 2}', "utf16le"), /config\.json.*saved as UTF-8/],
+])("a bad file is refused with its name and the cause (%#)", async (saved, message) => {
+  const error = await load(saved);
+
+  expect(error.code).toBe("settings");
+  expect(error.describe()).toMatch(message);
+});
+
+test("a bad token is not repeated in its error", async () => {
+  expect((await load(undefined, { CURSORX_TOKEN: "my secret" })).describe()).toBe(
+    "CURSORX_TOKEN must be ASCII text without spaces.",
+  );
+});
+
+test.each([
+  [{ CURSOR_ACP_TOOL_LOOP_MODE: "opencode" }, "host"],
+  [{ CURSOR_ACP_TOOL_LOOP_MODE: "off" }, "cursor"],
+  [{ CURSOR_ACP_TOOL_LOOP_MODE: "off", CURSORX_TOOLS: "host" }, "host"],
+])("%j has the tools run by %s", async (variables, tools) => {
+  expect((await load(undefined, variables)).tools).toBe(tools);
+});
+
+test("folders follow XDG, but never a relative value, which would point into the workspace", () => {
+  const folders = foldersOf({ HOME: "/home/me", XDG_CONFIG_HOME: ".", XDG_STATE_HOME: "/state" }, "linux");
+
+  expect(folders).toMatchObject({ config: "/home/me/.config/cursorx", state: join("/state", "cursorx") });
+});
+
+test("on Windows the folders are under AppData", () => {
+  expect(foldersOf({ USERPROFILE: "C:\\Users\\A B", APPDATA: "D:\\Roaming" }, "win32")).toEqual({
+    home: "C:\\Users\\A B",
+    config: "D:\\Roaming\\cursorx",
+    state: "C:\\Users\\A B\\AppData\\Local\\cursorx\\state",
+    cache: "C:\\Users\\A B\\AppData\\Local\\cursorx\\cache",
+  });
+});
