@@ -1,9 +1,13 @@
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
+import { printable } from "../core/printable.ts";
+import type { Cursor } from "../cursor/session.ts";
 import { type Host, HOST_NAMES, hostFilePath, writeHostFile } from "../setup/host-files.ts";
 import { defineCommand } from "./command.ts";
+import { prepare } from "./cursor-flags.ts";
 import { ALL_HOSTS, LOCAL_FLAG, namedHosts, warnOfLeftovers } from "./host-choice.ts";
 import { hostFileText } from "./host-code.ts";
+import { log } from "./messages.ts";
 
 const NEXT_STEPS: Record<Host, string> = {
   pi: "Start Pi, and pick a cursor/… model with /model.",
@@ -15,17 +19,28 @@ export default defineCommand({
   operands: { name: "hosts", description: "pi, opencode or both (default: those on your PATH)" },
   async run({ flags, operands, env }) {
     const hosts = operands.length > 0 ? namedHosts(operands) : hostsOnPath(env);
-    for (const host of hosts) await install(host, env, flags.local ? process.cwd() : undefined);
-    await warnOfLeftovers(hosts, env);
+    await install(hosts, env, flags.local ? process.cwd() : undefined);
     return 0;
   },
 });
 
-export async function install(host: Host, env: Env, project?: string): Promise<void> {
-  const path = hostFilePath(host, env, project);
-  const outcome = await writeHostFile(path, await hostFileText(host, env));
-  console.log(`${HOST_NAMES[host]}: ${outcome === "current" ? "already current at" : outcome} ${path}`);
-  console.log(NEXT_STEPS[host]);
+export async function install(hosts: Host[], env: Env, project?: string): Promise<void> {
+  const { cursor } = await prepare({}, env);
+  for (const host of hosts) {
+    const path = hostFilePath(host, env, project);
+    const outcome = await writeHostFile(path, await hostFileText(host, env));
+    console.log(`${HOST_NAMES[host]}: ${outcome === "current" ? "already current at" : outcome} ${path}`);
+  }
+  await warnOfLeftovers(hosts, env);
+  await cacheModels(cursor);
+  for (const host of hosts) console.log(NEXT_STEPS[host]);
+}
+
+/** A host's start never waits for Cursor, so it lists the account's models only if they are already cached. */
+async function cacheModels(cursor: Cursor): Promise<void> {
+  const { models, error } = await cursor.models();
+  if (!error) console.log(`Your account has ${models.length} models.`);
+  else log.warn(printable(`Your account's models could not be listed yet. ${error.describe()}`));
 }
 
 function hostsOnPath(env: Env): Host[] {

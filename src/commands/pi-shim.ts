@@ -38,7 +38,7 @@ async function offerToInstall(env: Env): Promise<void> {
   console.log(EXPLANATION);
   const path = hostFilePath("pi", env);
   const verb = (await readInstallation(path)) ? "Update" : "Install";
-  if (confirm(`${verb} the extension at ${path}?`)) await install("pi", env);
+  if (confirm(`${verb} the extension at ${path}?`)) await install(["pi"], env);
   else console.log("Nothing was changed. `cursorx install pi` does it at any time.");
 }
 

@@ -1,0 +1,59 @@
+import { expect, test } from "bun:test";
+import { join } from "node:path";
+import { cursorx } from "../support/binary.ts";
+import { sandbox } from "../support/sandbox.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+
+const filesIn = (folder) => [...new Bun.Glob("**").scanSync({ cwd: folder, dot: true })].sort();
+const HOST_FILES = [".config/opencode/plugins/cursorx.js", ".pi/agent/extensions/cursorx.js"];
+
+test("install and uninstall can be repeated, and touch one file of each host's", async () => {
+  using box = sandbox();
+  const run = async (...args) => (await cursorx(args, { env: box.env, cwd: box.workspace })).stdout;
+
+  expect(await run("install", "pi", "opencode")).toMatch(/^Pi: installed [^]*^OpenCode: installed /m);
+  expect(await run("install", "pi")).toContain("already current");
+  expect(filesIn(box.home)).toEqual(HOST_FILES);
+
+  expect(await run("uninstall")).toMatch(/^Pi: removed .*\nOpenCode: removed /);
+  expect(await run("uninstall")).toContain("nothing installed");
+  expect([filesIn(box.home), filesIn(box.workspace)]).toEqual([[], []]);
+});
+
+test("--local installs into the project", async () => {
+  using box = sandbox();
+
+  await cursorx(["install", "pi", "--local"], { env: box.env, cwd: box.workspace });
+
+  expect([filesIn(box.home), filesIn(box.workspace)]).toEqual([[], [".pi/extensions/cursorx.js"]]);
+});
+
+test.each(["install", "uninstall"])("%s leaves a file of that name that is not ours", async (command) => {
+  using box = sandbox();
+  const file = Bun.file(join(box.home, HOST_FILES[1]));
+  await file.write("// mine");
+
+  expect(await cursorx([command, "pi"], box)).toMatchObject({
+    stderr: expect.stringContaining("not written by"),
+    exitCode: 1,
+  });
+  expect(await file.text()).toBe("// mine");
+});
+
+test("install caches the account's models, so that a host's first start lists them", async () => {
+  await using cli = standIn({ quirks: { accounts: { "*": ["default", "composer-2.5"] } } });
+
+  expect((await cursorx(["install", "pi"], cli)).stdout).toContain("Your account has 2 models.");
+  const started = cli.processes.length;
+  expect((await cursorx(["models"], cli)).stdout).toContain("composer-2.5");
+  expect(cli.processes).toHaveLength(started);
+});
+
+test("install succeeds for a signed-out user, and says how to sign in", async () => {
+  await using cli = standIn({ quirks: { signedOut: true } });
+
+  expect(await cursorx(["install", "pi"], cli)).toMatchObject({
+    stderr: expect.stringContaining("cursorx login"),
+    exitCode: 0,
+  });
+});
