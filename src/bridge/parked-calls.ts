@@ -19,9 +19,10 @@ export interface CallListener {
 
 /** Holds the MCP calls of one Cursor turn while the host runs them, and hands them over in batches. */
 export class ParkedCalls implements CallTaker {
+  /** The calls that the host never got. */
+  readonly notRun: HostCall[] = [];
   #waiting: Parked[] = [];
   #withHost: Parked[] = [];
-  readonly #refused: HostCall[] = [];
   /** Each call that Cursor has announced to us, and whether it still runs. */
   readonly #announced = new Map<string, boolean>();
   #arrivals = 0;
@@ -33,11 +34,6 @@ export class ParkedCalls implements CallTaker {
     private readonly listener: CallListener,
   ) {}
 
-  /** The calls that the host never got. A twin of one that it did get may be Cursor's own repeat, so it is left out. */
-  get notRun(): HostCall[] {
-    return this.#refused.filter((call) => !this.#hostHasTwinOf(call));
-  }
-
   take(name: string, input: Record<string, unknown>): Promise<CallResult> {
     const call = { id: `call_${crypto.randomUUID().replaceAll("-", "")}`, name, arguments: input };
     if (this.#released) return Promise.resolve(this.#refuse(call));
@@ -46,6 +42,7 @@ export class ParkedCalls implements CallTaker {
     this.#waiting.push({ call, answer: resolve });
     this.#arrivals++;
     this.#scheduleBatch();
+    if (this.#holdsRepeat()) this.#watchRepeat();
     return promise.finally(() => clearTimeout(deadline));
   }
 
@@ -112,17 +109,26 @@ export class ParkedCalls implements CallTaker {
     return { text: text || NO_OUTPUT, isError: result.isError };
   }
 
-  /** A deliberate second call is announced. Cursor's repeat after a time-out is not. */
+  /** A deliberate second call is announced. Cursor's silent repeat after a time-out is not. */
   #holdsRepeat(): boolean {
-    return this.#arrivals > this.#announced.size && this.#waiting.some(({ call }) => this.#hostHasTwinOf(call));
+    if (this.#withHost.length === 0 || this.#arrivals <= this.#announced.size) return false;
+    const parked = [...this.#withHost, ...this.#waiting];
+    return this.#waiting.some(({ call }) => parked.some((other) => areTwins(call, other.call)));
   }
 
-  #hostHasTwinOf(twin: HostCall): boolean {
-    return this.#withHost.some(({ call }) => call.name === twin.name && Bun.deepEquals(call.arguments, twin.arguments));
+  /** On a build that waits less long than we expect, the repeat is the only sign that time is up. */
+  #watchRepeat(): void {
+    setTimeout(() => this.#holdsRepeat() && this.listener.onOverdue(), this.limits.batchMs).unref();
   }
 
   #refuse(call: HostCall): CallResult {
-    this.#refused.push(call);
+    // This may be Cursor's repeat of a call that does run, and its answer is the one that the model hears.
+    if (this.#withHost.some((parked) => areTwins(call, parked.call))) return { text: RELEASED };
+    this.notRun.push(call);
     return { text: REFUSED, isError: true };
   }
+}
+
+function areTwins(one: HostCall, other: HostCall): boolean {
+  return one !== other && one.name === other.name && Bun.deepEquals(one.arguments, other.arguments);
 }

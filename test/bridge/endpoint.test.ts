@@ -1,0 +1,107 @@
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { expect, test } from "bun:test";
+import * as fc from "fast-check";
+import { EndpointServer } from "../../src/bridge/endpoint-server.ts";
+import { Endpoint } from "../../src/bridge/endpoint.ts";
+import { rig } from "../support/rig.ts";
+import { until } from "../support/waiting.ts";
+
+const SCHEMA = { type: "object", properties: { mode: { enum: ["a", "b"] } }, required: ["mode"] };
+
+function served(...names) {
+  const server = new EndpointServer();
+  const endpoint = new Endpoint();
+  endpoint.tools = names.map((name) => ({ name, description: `About ${name}`, parameters: SCHEMA }));
+  endpoint.taker = { take: async (name, input) => ({ text: `${name} ${JSON.stringify(input)}` }), giveUp() {} };
+  return { server, endpoint, entry: server.add(endpoint), [Symbol.asyncDispose]: () => server.close() };
+}
+
+async function connect(url, headers) {
+  const client = new Client({ name: "test", version: "1" });
+  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } }));
+  return Object.assign(client, { [Symbol.asyncDispose]: () => client.close() });
+}
+
+test("the MCP SDK's client lists the tools and calls one", async () => {
+  await using mcp = served("task");
+  await using client = await connect(mcp.entry.url, mcp.entry.headers);
+
+  expect(await client.ping()).toEqual({});
+  expect((await client.listTools()).tools).toEqual([{ name: "task", description: "About task", inputSchema: SCHEMA }]);
+  expect(await client.callTool({ name: "task", arguments: { mode: "a" } })).toEqual({
+    content: [{ type: "text", text: 'task {"mode":"a"}' }],
+    isError: false,
+  });
+});
+
+test("a tool without parameters is still listed", async () => {
+  await using mcp = served();
+  mcp.endpoint.tools = [{ name: "now", description: "", parameters: {} }];
+  await using client = await connect(mcp.entry.url, mcp.entry.headers);
+
+  expect((await client.listTools()).tools[0].inputSchema).toEqual({ type: "object" });
+});
+
+test.each([
+  ["bash", ["shell"], "shell {}"],
+  ["shell", ["bash"], "bash {}"],
+  ["shell", ["bash", "shell"], "shell {}"],
+  ["mcp__tiny__echo", ["tiny_echo"], "tiny_echo {}"],
+  ["mcp__tiny__echo", ["tiny_echo", "mcp__tiny__echo"], "mcp__tiny__echo {}"],
+  ["rm", ["read", "edit"], 'There is no tool "rm". The tools are: read, edit.'],
+])("a call of %s among %j gives %s", async (name, names, text) => {
+  await using mcp = served(...names);
+  await using client = await connect(mcp.entry.url, mcp.entry.headers);
+
+  expect((await client.callTool({ name })).content).toEqual([{ type: "text", text }]);
+});
+
+test("a secret opens its own endpoint only, and only while that lasts", async () => {
+  await using mcp = served("mine");
+  const { url, headers } = mcp.entry;
+  await using other = await connect(url, mcp.server.add(new Endpoint()).headers);
+  const refusal = (sent) => connect(url, sent).catch((error) => error.code);
+
+  expect((await other.listTools()).tools).toEqual([]);
+  expect(await refusal({})).toBe(403);
+  expect(await refusal({ Authorization: "Bearer guess" })).toBe(403);
+  expect(await refusal({ ...headers, Origin: "https://example.com" })).toBe(403);
+  mcp.server.remove(mcp.endpoint);
+  expect(await refusal(headers)).toBe(403);
+});
+
+test("a call by the SDK's client, with the secret that Cursor was given, reaches the host", async () => {
+  await using proxy = await rig({ model: (turn) => turn.stall() });
+  const chat = proxy.chat();
+  const asking = chat.ask("Go");
+  await until(() => proxy.cli.turns.length);
+  const [{ url, headers }] = proxy.cli.received.find(({ message }) => message.method === "session/new").message.params
+    .mcpServers;
+  await using client = await connect(url, Object.fromEntries(headers.map(({ name, value }) => [name, value])));
+
+  const calling = client.callTool({ name: "read", arguments: { path: "a" } });
+  chat.report((await asking).calls, (call) => `Content of ${call.arguments.path}`).catch(() => {});
+
+  expect((await calling).content).toEqual([{ type: "text", text: "Content of a" }]);
+});
+
+test("whatever is posted gets a JSON-RPC answer or a refusal", async () => {
+  await using mcp = served("task");
+  const method = fc.constantFrom("initialize", "tools/list", "tools/call", "notifications/cancelled", "constructor");
+  const params = fc.oneof(fc.jsonValue(), fc.record({ name: fc.constantFrom("task", 7), arguments: fc.jsonValue() }));
+  const message = fc.record({ id: fc.oneof(fc.nat(), fc.jsonValue()), method, params }, { requiredKeys: [] });
+  const bodies = fc.oneof(fc.uint8Array(), fc.json(), {
+    arbitrary: message.map((value) => JSON.stringify(value)),
+    weight: 4,
+  });
+
+  const property = fc.asyncProperty(bodies, async (body) => {
+    const response = await fetch(mcp.entry.url, { method: "POST", headers: mcp.entry.headers, body });
+    expect(response.status).toBeOneOf([200, 202, 400]);
+    if (response.status === 202) return;
+    const { jsonrpc, result, error } = await response.json();
+    expect([jsonrpc, Boolean(result) !== Boolean(error)]).toEqual(["2.0", true]);
+  });
+  await fc.assert(property, { seed: 13, numRuns: 500 });
+});

@@ -1,0 +1,143 @@
+import { expect, test } from "bun:test";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { foldersOf } from "../../src/core/folders.ts";
+import { tool } from "../support/openai-host.ts";
+import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
+import { until } from "../support/waiting.ts";
+
+const echo = (turn) => turn.say(labelsIn(knowledgeOf(turn)).join(" ").replaceAll("#", ""));
+
+function openedSessions({ cli }) {
+  return cli.received.filter(({ message }) => message.method === "session/new").map(({ pid }) => pid);
+}
+
+test("twenty conversations finish within maxAgents processes, although parents wait on subagents", async () => {
+  let most = 0;
+  await using proxy = await rig({
+    settings: { maxAgents: 3 },
+    limits: { awaitingMs: 50, spareDelayMs: 0 },
+    async model(turn) {
+      most = Math.max(most, proxy.cli.living().length);
+      const [label, result] = labelsIn(knowledgeOf(turn));
+      if (label.startsWith("#parent") && !result) await turn.mcp("task", { prompt: label.slice(7) });
+      await turn.say(labelsIn(knowledgeOf(turn)).join().replaceAll("#", ""));
+    },
+  });
+  const chat = () => proxy.chat({ tools: [tool("task", "prompt")] });
+  const parent = async (_, index) => {
+    const own = chat();
+    const { calls } = await own.ask(`#parent${index}`);
+    const child = await chat().ask(`#child${calls[0].arguments.prompt}`);
+    return (await own.report(calls, () => `#${child.text}`)).text;
+  };
+
+  const answers = await Promise.all(Array.from({ length: 10 }, parent));
+
+  expect(answers).toEqual(Array.from({ length: 10 }, (_, index) => `parent${index},child${index}`));
+  expect(most).toBe(3);
+}, 90_000);
+
+test("an evicted conversation returns to its session, and its replay stays muted", async () => {
+  await using proxy = await rig({ model: echo, settings: { maxAgents: 1 } });
+  const [one, two] = [proxy.chat(), proxy.chat()];
+  await one.ask("#a");
+  await two.ask("#b");
+
+  expect((await one.ask("#c")).text).toBe("a c");
+  expect(proxy.cli.turns[2]).toMatchObject({ prompt: "#c", sessionId: proxy.cli.turns[0].sessionId });
+});
+
+test("a finished conversation is evicted before one that awaits its host", async () => {
+  await using proxy = await rig({
+    settings: { maxAgents: 2 },
+    limits: { awaitingMs: 0 },
+    model: (turn) => (turn.prompt.includes("#call") ? turn.mcp("read", {}).then(() => echo(turn)) : echo(turn)),
+  });
+  const waiting = proxy.chat();
+  const { calls } = await waiting.ask("#call");
+  await proxy.chat().ask("#finished");
+  await proxy.chat().ask("#newcomer");
+
+  expect((await waiting.report(calls, () => "#result")).text).toBe("call result");
+  expect(proxy.cli.turns).toHaveLength(3);
+});
+
+test("a new conversation takes the spare, with its own tools, and another spare follows", async () => {
+  await using proxy = await rig({ model: echo, limits: { spareDelayMs: 0 } });
+  await proxy.chat().ask("#first");
+  const spare = await until(() => openedSessions(proxy)[1]);
+
+  await proxy.chat({ tools: [tool("deploy")], model: "composer-2.5" }).ask("#second");
+
+  expect(proxy.cli.turns[1]).toMatchObject({ pid: spare, tools: [{ name: "deploy" }], model: { id: "composer-2.5" } });
+  await until(() => openedSessions(proxy).length === 3);
+});
+
+test("the spare makes way before any conversation", async () => {
+  await using proxy = await rig({ model: echo, settings: { maxAgents: 2 }, limits: { spareDelayMs: 0 } });
+  await proxy.chat().ask("#first");
+  await until(() => openedSessions(proxy)[1]);
+
+  await proxy.chat({ tools: [] }).ask("#fenced-differently");
+
+  expect(proxy.cli.living().sort()).toEqual(proxy.cli.turns.map(({ pid }) => pid).sort());
+});
+
+test("a spare that died is replaced by a cold start", async () => {
+  await using proxy = await rig({ model: echo, limits: { spareDelayMs: 0 } });
+  await proxy.chat().ask("#first");
+  await proxy.cli.kill(await until(() => openedSessions(proxy)[1]));
+
+  expect((await proxy.chat().ask("#second")).text).toBe("second");
+});
+
+test("idle processes end, and their conversations go on later", async () => {
+  await using proxy = await rig({ model: echo, settings: { idleMinutes: 0.001 }, limits: { spareDelayMs: 0 } });
+  const chat = proxy.chat();
+  await chat.ask("#a");
+  await until(() => proxy.cli.living().length === 0);
+
+  expect((await chat.ask("#b")).text).toBe("a b");
+  expect(proxy.sessions()).toBe(1);
+});
+
+test("a full queue refuses at once, and a client that hangs up leaves it", async () => {
+  const finish = Promise.withResolvers();
+  await using proxy = await rig({
+    settings: { maxAgents: 1 },
+    limits: { queueLength: 1 },
+    model: (turn) => finish.promise.then(() => echo(turn)),
+  });
+  const running = proxy.chat().ask("#running");
+  await until(() => proxy.cli.turns.length);
+  const abort = new AbortController();
+  const queued = ["#x", "#y"].map((text) =>
+    proxy
+      .chat()
+      .ask(text, { signal: abort.signal })
+      .catch((error) => error),
+  );
+
+  expect(await Promise.race(queued)).toMatchObject({ status: 503, code: "busy" });
+  abort.abort();
+  await Promise.all(queued);
+  finish.resolve();
+  await running;
+
+  expect((await proxy.chat().ask("#later")).text).toBe("later");
+  expect(proxy.cli.turns).toHaveLength(2);
+});
+
+test("only the newest sessions are kept on disk", async () => {
+  await using proxy = await rig({ model: echo, settings: { maxAgents: 1 }, limits: { shelfSize: 2 } });
+  const chats = Array.from({ length: 4 }, () => proxy.chat());
+  for (const [index, chat] of chats.entries()) await chat.ask(`#chat${index}`);
+  await proxy.restart();
+
+  const { state } = foldersOf(proxy.cli.env);
+  expect(readdirSync(join(state, "conversations"))).toHaveLength(2);
+  expect(readdirSync(join(state, "profiles"))).toHaveLength(2);
+  await chats[3].ask("#more");
+  expect(proxy.cli.turns.at(-1).prompt).toBe("#more");
+});
