@@ -1,4 +1,5 @@
 /** How the calls of Cursor's own tools read in Pi. */
+import { sep } from "node:path";
 import { unifiedDiff } from "../core/diff.ts";
 import type { Todo, ToolCall, ToolKind } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
@@ -27,8 +28,11 @@ const TODO_MARKS: Record<Todo["status"], string> = { pending: " ", in_progress: 
 const KEPT_CHARACTERS = 50_000;
 const LINES_IN_THINKING = 12;
 
-export function cardOf(call: ToolCall): Card {
-  return { tool: LABELS[call.kind], subject: printable(subjectOf(call)), arguments: call.arguments };
+/** Paths inside `cwd` are shown relative to it. */
+export function cardOf(call: ToolCall, cwd: string): Card {
+  // Under ACP, a new file is reported as an edit of nothing.
+  const kind = call.kind === "edit" && call.diff && call.diff.oldText === undefined ? "write" : call.kind;
+  return { tool: LABELS[kind], subject: printable(subjectOf(call, cwd)), arguments: call.arguments };
 }
 
 export function outcomeOf(call: ToolCall): CardOutcome {
@@ -42,8 +46,8 @@ export function outcomeOf(call: ToolCall): CardOutcome {
 }
 
 /** What stands in for a card where Pi would not show one. Pi renders thinking as Markdown. */
-export function asThinking(call: ToolCall): string {
-  const { tool, subject } = cardOf(call);
+export function asThinking(call: ToolCall, cwd: string): string {
+  const { tool, subject } = cardOf(call, cwd);
   const { text, view } = outcomeOf(call);
   const lines = text.split("\n");
   const kept = view === "tail" ? lines.slice(-LINES_IN_THINKING) : lines.slice(0, LINES_IN_THINKING);
@@ -67,12 +71,17 @@ export function todoCall(todos: Todo[]): ToolCall {
   };
 }
 
-function subjectOf({ kind, title, mcp, diff, arguments: given }: ToolCall): string {
+function subjectOf({ kind, title, mcp, diff, arguments: given }: ToolCall, cwd: string): string {
   if (mcp) return `${mcp.server}: ${mcp.tool} ${JSON.stringify(given)}`;
-  const [main] = [given.command, given.pattern, given.url, given.query].filter((value) => typeof value === "string");
-  const path = typeof given.path === "string" ? given.path : diff?.path;
-  if (main && path && kind !== "shell") return `${main} in ${path}`;
-  return main ?? path ?? title;
+  const main = firstText(given.command, given.pattern, given.url, given.searchTerm);
+  const path = firstText(given.path, diff?.path);
+  const place = path === cwd ? "." : path?.startsWith(cwd + sep) ? path.slice(cwd.length + 1) : path;
+  if (main && place && place !== "." && kind !== "shell") return `${main} in ${place}`;
+  return main ?? place ?? title;
+}
+
+function firstText(...values: unknown[]): string | undefined {
+  return values.find((value) => typeof value === "string");
 }
 
 function verdictOf({ status, exitCode, output }: ToolCall): string {

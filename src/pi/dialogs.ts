@@ -8,8 +8,8 @@ const [ALLOW, REJECT] = ["Allow", "Reject"];
 const [ACCEPT, REVISE] = ["Accept", "Ask for changes"];
 const DONE = "Done";
 
-export async function putToUser(ask: Ask, exchange: Exchange): Promise<void> {
-  if (ask.type === "permission") ask.answer(await askPermission(ask.request, exchange));
+export async function putToUser(ask: Ask, cwd: string, exchange: Exchange): Promise<void> {
+  if (ask.type === "permission") ask.answer(await askPermission(ask.request, cwd, exchange));
   else if (ask.type === "plan") ask.answer?.(await askAboutPlan(ask.plan, exchange));
   else ask.answer(await askQuestions(ask.title, ask.questions, exchange));
 }
@@ -18,8 +18,12 @@ export function planText({ name, overview, text }: Plan): string {
   return printable([name && `## Plan: ${name}`, overview, text].filter(Boolean).join("\n\n"));
 }
 
-async function askPermission({ title, detail, call }: PermissionRequest, exchange: Exchange): Promise<boolean> {
-  const card = call && Object.keys(call.arguments).length > 0 ? cardOf(call) : undefined;
+async function askPermission(
+  { title, detail, call }: PermissionRequest,
+  cwd: string,
+  exchange: Exchange,
+): Promise<boolean> {
+  const card = call && Object.keys(call.arguments).length > 0 ? cardOf(call, cwd) : undefined;
   const action = card ? `${card.tool} ${card.subject}` : title;
   const choice = await exchange.ask({
     title: lines("Allow Cursor to do this?", action, detail),

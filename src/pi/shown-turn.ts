@@ -14,6 +14,7 @@ const MAX_BACKLOG = 256;
 
 export interface ShownTurnOptions {
   session: string | undefined;
+  cwd: string;
   cards: boolean;
   /** What Pi's meter shows until the turn has its own count. */
   contextTokens: number;
@@ -31,6 +32,7 @@ export class ShownTurn {
   /** Calls that began and have shown no outcome, and whether they have a card already. */
   readonly #unfinished = new Map<string, { call: ToolCall; carded: boolean }>();
   #held: { card: string; call: ToolCall } | undefined;
+  #afterCard = false;
   #toolsRan = false;
   #usage: TokenCounts;
 
@@ -56,7 +58,7 @@ export class ShownTurn {
       const call = await this.#show(event, exchange);
       if (!call) continue;
       if (this.options.cards) return this.#hold(call, exchange);
-      await exchange.send({ type: "thinking", text: asThinking(call) });
+      await exchange.send({ type: "thinking", text: asThinking(call, this.options.cwd) });
     }
   }
 
@@ -66,7 +68,7 @@ export class ShownTurn {
     for (let index = 0; call.status === "running" && index < MAX_BACKLOG;) {
       const event = (this.#backlog[index] ??= await this.#pull());
       if (event.type === "tool" && event.call.id === call.id) call = event.call;
-      else if (event.type === "permission") await putToUser(event, exchange);
+      else if (event.type === "permission") await putToUser(event, this.options.cwd, exchange);
       else if (event.type === "tool" || event.type === "todos" || event.type === "subagent") {
         index++;
         continue;
@@ -98,7 +100,12 @@ export class ShownTurn {
   /** Passes an event on to Pi, or returns the call that it is time to show. */
   async #show(event: TurnEvent, exchange: Exchange): Promise<ToolCall | void> {
     switch (event.type) {
-      case "text":
+      case "text": {
+        // A card has already parted this text from what came before.
+        const text = this.#afterCard ? event.text.replace(/^\n+/, "") : event.text;
+        this.#afterCard &&= text === "";
+        return text ? exchange.send({ type: "text", text }) : undefined;
+      }
       case "thinking":
       case "notice":
         return exchange.send(event);
@@ -114,10 +121,10 @@ export class ShownTurn {
         return exchange.send({ type: "call", call: event.call });
       case "plan":
         await exchange.send({ type: "plan", text: planText(event.plan) });
-        return putToUser(event, exchange);
+        return putToUser(event, this.options.cwd, exchange);
       case "permission":
       case "question":
-        return putToUser(event, exchange);
+        return putToUser(event, this.options.cwd, exchange);
       case "usage":
         if (event.usage.context) {
           const { inputTokens: input, outputTokens: output } = event.usage.context;
@@ -143,14 +150,18 @@ export class ShownTurn {
     // Other providers will see this id in the history, and some allow only 40 plain characters.
     const card = `card_${crypto.randomUUID().replaceAll("-", "")}`;
     this.#held = { card, call };
-    await exchange.send({ type: "call", call: { id: card, name: CARD_TOOL, arguments: cardOf(call) } });
+    this.#afterCard = true;
+    await exchange.send({
+      type: "call",
+      call: { id: card, name: CARD_TOOL, arguments: cardOf(call, this.options.cwd) },
+    });
     return { type: "done", usage: this.#usage };
   }
 
   async #end(event: Extract<TurnEvent, { type: "done" | "error" }>, exchange: Exchange): Promise<Reply> {
     if (event.type === "done" && event.stopReason === "tool_calls") return { type: "done", usage: this.#usage };
     for (const { call, carded } of this.#unfinished.values()) {
-      if (!carded) await exchange.send({ type: "thinking", text: asThinking(call) });
+      if (!carded) await exchange.send({ type: "thinking", text: asThinking(call, this.options.cwd) });
     }
     if (event.type === "done" && event.stopReason === "end_turn") return { type: "done", usage: this.#usage };
     const error = event.type === "error" ? event.error : new CursorxError("cancelled", "The turn was cancelled.");

@@ -19,11 +19,11 @@ export class Turns {
   start(request: TurnRequest, model: Model, settings: Settings, exchange: Exchange): Promise<Reply> {
     const conversation = readContext(request.context);
     const chat = chatRequestOf(request, conversation, settings);
-    const { session } = request;
+    const { session, cwd } = request;
     this.#model = model;
     // A whole request while a turn is held means that the user has steered it.
     if (session) this.#dropHeld(session);
-    const options = { session, cards: conversation.cards, contextTokens: estimateContext(conversation) };
+    const options = { session, cwd, cards: conversation.cards, contextTokens: estimateContext(conversation) };
     const turn = new ShownTurn((signal) => model.respond(chat, signal), options);
     return this.#read(turn, exchange, () => turn.nextMessage(exchange));
   }

@@ -97,7 +97,11 @@ export class PiHost implements AsyncDisposable {
   choose: (dialog: PiEvent) => string | undefined | null = () => undefined;
   #count = 0;
 
-  constructor(version: PiVersion, place: Place, options: PiOptions = {}) {
+  constructor(
+    readonly version: PiVersion,
+    place: Place,
+    options: PiOptions = {},
+  ) {
     const { cmd, ...rest } = piLaunch(version, place, { ...options, args: ["--mode", "rpc", ...(options.args ?? [])] });
     this.child = new JsonChild(cmd, rest, (event) => this.#receive(event));
   }
@@ -142,6 +146,8 @@ export class PiHost implements AsyncDisposable {
   }
 
   [Symbol.asyncDispose](): Promise<void> {
+    // 0.53 takes no notice of the end of its input.
+    if (this.version === "pi-0.53") this.child.process.kill();
     return this.child[Symbol.asyncDispose]();
   }
 

@@ -1,8 +1,9 @@
 /** The file that Pi loads. It translates between Pi and `cursorx pi-shim`, and starts nothing until it is used. */
 import type { Installation } from "../../core/installation.ts";
 import { savedModels } from "../../core/model-choices.ts";
-import { type AccountCommand, CARD_TOOL } from "../protocol.ts";
+import { CARD_TOOL } from "../protocol.ts";
 import { cardTool } from "./card-tool.ts";
+import { addCommands } from "./commands.ts";
 import { Connection } from "./connection.ts";
 import { piModels } from "./models.ts";
 import type { Pi, PiContext } from "./pi-api.ts";
@@ -12,37 +13,15 @@ import { ShimProcess } from "./shim-process.ts";
 declare const INSTALLATION: Installation;
 
 const PROVIDER = "cursor";
-const COMMANDS = {
-  login: "Sign in to Cursor",
-  status: "Show the Cursor CLI and who is signed in",
-  logout: "Sign out of Cursor",
-} as const;
+const ROLL_CALL = "cursorx:roll-call";
 
 export default function cursorx(pi: Pi): void {
+  if (!isFirstCopy(pi)) return;
   const connection = new Connection(new ShimProcess(INSTALLATION.command));
   const listModels = modelLister(pi, connection);
   const cached = listModels();
   pi.registerTool(cardTool(connection));
-
-  const runCommand = async (type: AccountCommand): Promise<void> => {
-    const closing = await connection.request({ type });
-    if (!connection.context) return;
-    if (closing.type === "error") connection.tell(closing.message, "error");
-    // A running Cursor keeps the login that it started with.
-    else if (type !== "status") connection.shim.stop();
-    listModels();
-  };
-  for (const type of ["login", "status", "logout"] as const) {
-    pi.registerCommand(`cursor-${type}`, {
-      description: COMMANDS[type],
-      async handler(_args, context) {
-        connection.context = context;
-        const finished = runCommand(type);
-        // Pi takes no input while a command runs, and a login waits for as long as the user takes.
-        if (type !== "login" || !context.hasUI) await finished;
-      },
-    });
-  }
+  addCommands(pi, connection, listModels);
 
   pi.on("session_start", (_event, context) => {
     connection.context = context;
@@ -61,6 +40,16 @@ export default function cursorx(pi: Pi): void {
     connection.context = undefined;
     connection.shim.stop();
   });
+}
+
+/** A user may have both a global and a local copy, and Pi will not start with two tools of one name. */
+function isFirstCopy(pi: Pi): boolean {
+  const copies: string[] = [];
+  pi.events.emit(ROLL_CALL, copies);
+  if (copies.some((copy) => copy !== import.meta.url)) return false;
+  const leave = pi.events.on(ROLL_CALL, (present) => (present as string[]).push(import.meta.url));
+  pi.on("session_shutdown", leave);
+  return true;
 }
 
 /** Returns a function that registers the cached models if they have changed, and says whether there are any. */

@@ -11,6 +11,11 @@ export interface Pi {
     name: string,
     command: { description: string; handler(args: string, context: PiContext): Promise<void> },
   ): void;
+  /** Shared by all extensions. `on` returns the way to stop listening. */
+  events: {
+    emit(channel: string, data: unknown): void;
+    on(channel: string, listen: (data: unknown) => void): () => void;
+  };
   getActiveTools(): string[];
   setActiveTools(names: string[]): void;
 }

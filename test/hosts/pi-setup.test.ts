@@ -1,0 +1,122 @@
+import { describe, expect, test } from "bun:test";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { cursorx } from "../support/binary.ts";
+import { installInPi, PiHost, type PiVersion, runPi } from "../support/pi-host.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
+
+interface Listed {
+  provider: string;
+  id: string;
+}
+
+async function modelsIn(pi: PiHost) {
+  const { models } = await pi.command<{ models: Listed[] }>("get_available_models");
+  return models.filter(({ provider }) => provider === "cursor");
+}
+
+describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
+  test("lists the account's models without starting a process, and applies level, tier and size", async () => {
+    await using cli = standIn();
+    await installInPi(cli);
+    const started = cli.processes.length;
+    await using pi = new PiHost(version, cli);
+    const models = await modelsIn(pi);
+    expect(models.find(({ id }) => id === "gpt-5.5")).toMatchObject({
+      contextWindow: 272_000,
+      input: ["text", "image"],
+    });
+    expect(pi.shimPid()).toBeUndefined();
+    expect(cli.processes).toHaveLength(started);
+
+    for (const [modelId, level, id, options] of [
+      ["composer-2.5", "off", "composer-2.5", { fast: "false" }],
+      ["composer-2.5-fast", "off", "composer-2.5", { fast: "true" }],
+      ["gpt-5.5@1m", "xhigh", "gpt-5.5", { reasoning: "extra-high", context: "1m", fast: "false" }],
+      ["claude-sonnet-4-6", "off", "claude-sonnet-4-6", { thinking: "false" }],
+      ["claude-sonnet-4-6", "high", "claude-sonnet-4-6", { thinking: "true", effort: "high" }],
+    ] as const) {
+      await pi.command("set_model", { provider: "cursor", modelId });
+      await pi.command("set_thinking_level", { level });
+      await pi.prompt("Hello");
+      expect(cli.turns.at(-1)!.model).toMatchObject({ id, options });
+    }
+    expect(new Set(cli.turns.map(({ sessionId }) => sessionId)).size).toBe(1);
+  });
+
+  test("takes an older id with a key alone, and refuses a model that the account lacks", async () => {
+    await using cli = standIn({ quirks: { signedOut: true } });
+    await installInPi(cli);
+    const env = { CURSOR_API_KEY: "key_of_ada" };
+    const older = await runPi(version, cli, { env, args: ["--model", "cursor/sonnet-4.6-thinking", "-p", "Hi"] });
+    expect(older.stdout).toBe("You said: Hi\n");
+    expect(cli.turns).toMatchObject([
+      { apiKey: "key_of_ada", model: { id: "claude-sonnet-4-6", options: { thinking: "true" } } },
+    ]);
+
+    const args = ["--model", "cursor/composr-2.5", "--api-key", "key_of_bob", "-p", "Hi"];
+    const lacking = await runPi(version, cli, { args });
+    expect(lacking.exitCode).toBe(1);
+    expect(lacking.stderr).toContain("composer-2.5");
+  });
+
+  test("/cursor-login shows the link and brings the account's models; /cursor-logout signs out", async () => {
+    await using cli = standIn({ quirks: { signedOut: true } });
+    await installInPi(cli);
+    await using pi = new PiHost(version, cli);
+    const run = async (command: string, report: RegExp) => {
+      const from = pi.notices.length;
+      await pi.command("prompt", { message: command });
+      await until(() => report.test(pi.notices.slice(from).join("\n")));
+    };
+    expect((await pi.prompt("Hello")).last.errorMessage).toContain("/cursor-login");
+    await run("/cursor-status", /not signed in/);
+    expect((await modelsIn(pi)).map(({ id }) => id)).not.toContain("gpt-5.5");
+
+    await run("/cursor-login", /https:\/\/.*Signed in/s);
+    await run("/cursor-status", /Signed in as user@example.com/);
+    expect((await modelsIn(pi)).map(({ id }) => id)).toContain("gpt-5.5");
+    expect((await pi.prompt("!say Hello")).text).toBe("Hello");
+
+    await run("/cursor-logout", /Signed out/);
+    expect((await pi.prompt("Hello")).last.errorMessage).toContain("/cursor-login");
+  });
+
+  test("finds the models in the background when their cache is damaged", async () => {
+    await using cli = standIn();
+    await installInPi(cli);
+    writeFileSync(join(cli.home, ".cache/cursorx/models.json"), '{"models":[{');
+    await using pi = new PiHost(version, cli);
+    await until(async () => (await modelsIn(pi)).some(({ id }) => id === "gpt-5.5"));
+  });
+
+  test("loads from --path and from the project, beside the global copy, and is gone after uninstall", async () => {
+    await using cli = standIn();
+    const run = (...args: string[]) => cursorx(args, { env: cli.env, cwd: cli.workspace });
+    const trusting = version === "pi-1.10" ? ["--approve"] : [];
+    const answer = async (...args: string[]) => {
+      const { stdout } = await runPi(version, cli, {
+        args: [...trusting, ...args, "-p", "Go\n!write a.txt x\n!say Done"],
+      });
+      return stdout;
+    };
+    expect(await answer("-e", (await run("pi-shim", "--path")).stdout.trim())).toEndWith("Done\n");
+    await run("install", "pi", "--local");
+    expect(await answer()).toEndWith("Done\n");
+    await run("install", "pi");
+    expect(await answer()).toEndWith("Done\n");
+    await Promise.all([run("uninstall", "pi", "--local"), run("uninstall", "pi")]);
+    expect(await answer()).toBe("");
+  });
+
+  test("an extension from another version of the protocol says to install again", async () => {
+    await using cli = standIn();
+    await installInPi(cli);
+    const file = join(cli.home, ".pi/agent/extensions/cursorx.js");
+    writeFileSync(file, readFileSync(file, "utf8").replace(/PROTOCOL=\d+/, "PROTOCOL=0"));
+    const { exitCode, stderr } = await runPi(version, cli, { args: ["-p", "Hi"] });
+    expect(exitCode).toBe(1);
+    expect(stderr).toContain("Run `cursorx install pi` again");
+  });
+});

@@ -1,0 +1,79 @@
+/** `cursorx pi-shim` as a process, between a scripted Pi and the stand-in. */
+import { expect, test } from "bun:test";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { settingsFile } from "../../src/core/settings.ts";
+import { binary } from "../support/binary.ts";
+import { ShimClient, ShimSession } from "../support/pi-shim-client.ts";
+import { sandbox } from "../support/sandbox.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
+
+test.each([
+  ["y", true],
+  ["", false],
+])("at a terminal it explains itself, and the answer %p installs the extension: %p", async (answer, installed) => {
+  using box = sandbox();
+  let screen = "";
+  const child = Bun.spawn([await binary(), "pi-shim"], {
+    env: box.env,
+    terminal: { data: (_terminal, bytes) => void (screen += Buffer.from(bytes).toString()) },
+  });
+  await until(() => /Pi starts it.*Install the extension/s.test(screen));
+  child.terminal!.write(`${answer}\n`);
+  expect(await child.exited).toBe(0);
+  child.terminal!.close();
+  expect(existsSync(join(box.home, ".pi/agent/extensions/cursorx.js"))).toBe(installed);
+});
+
+test("a mistake in the settings fails a turn, and a change to them applies to the next", async () => {
+  await using cli = standIn();
+  await using shim = await ShimClient.start(cli);
+  const session = new ShimSession(shim);
+  const file = settingsFile(cli.env);
+  mkdirSync(dirname(file), { recursive: true });
+  const promptUnder = (settings: string) => (writeFileSync(file, settings), session.prompt("!shell echo hi"));
+
+  expect((await promptUnder('{"aprove":"all"}')).error).toContain("Did you mean approve?");
+  expect((await promptUnder('{"approve":"all"}')).cards).toMatchObject([{ text: "hi\nExit code 0" }]);
+  expect((await promptUnder('{"approve":"none"}')).cards).toMatchObject([{ failed: true }]);
+});
+
+test("a Pi that stops reading holds Cursor back, and then gets every byte", async () => {
+  const [chunk, count] = ["x".repeat(16_384), 2048];
+  let sent = 0;
+  await using cli = standIn({
+    async model(turn) {
+      for (; sent < count; sent += 16) await turn.flood(16, chunk);
+    },
+  });
+  await using shim = await ShimClient.start(cli);
+  const reading = Promise.withResolvers<void>();
+  const run = new ShimSession(shim).prompt("Go", { onReply: () => reading.promise });
+
+  let [last, still] = [0, 0];
+  await until(() => {
+    [last, still] = [sent, sent > 0 && sent === last ? still + 1 : 0];
+    return still > 50;
+  });
+  expect(sent).toBeLessThan(count / 4);
+  reading.resolve();
+  expect((await run).text.length).toBe(chunk.length * count);
+});
+
+test.each(["the end of its input", "SIGTERM", "SIGHUP", "SIGINT"] as const)(
+  "%s ends it in the middle of a card, and Cursor with it",
+  async (ending) => {
+    await using cli = standIn();
+    await using shim = await ShimClient.start(cli);
+    const asked = Promise.withResolvers<void>();
+    const run = new ShimSession(shim).prompt("!shell sleep 600", { choose: () => (asked.resolve(), "Allow") });
+    await asked.promise;
+    if (ending === "the end of its input") void shim.child.close();
+    else shim.child.process.kill(ending);
+    expect(await shim.child.process.exited).toBe(0);
+    expect((await run).error).toBeDefined();
+    await until(() => cli.living().length === 0);
+    expect(await shim.child.stderr).toBe("");
+  },
+);
