@@ -1,5 +1,6 @@
 import type { Part } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
+import { cancelled } from "../cursor/failures.ts";
 import { resumePrompt } from "../cursor/prompts.ts";
 import type { Session } from "../cursor/session.ts";
 import { type AgentEvent, failure, type TurnEnd } from "./events.ts";
@@ -71,7 +72,7 @@ export class Conversation implements AsyncDisposable {
       // Another command that has it open must learn that its profile's rules were rewritten.
       if (this.#turns.length > 0) await this.#save();
     } catch (thrown) {
-      throw cancel.aborted ? new CursorxError("cancelled", "Cancelled.") : thrown;
+      throw cancel.aborted ? cancelled() : thrown;
     }
   }
 

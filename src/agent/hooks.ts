@@ -3,8 +3,8 @@ import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Answer, Ask, PermissionRequest, Plan, PlanVerdict, Question } from "../core/events.ts";
 import type { ToolCall, Turn, TurnEvent } from "../core/events.ts";
 import type { LaunchHooks } from "../cursor/session.ts";
+import { abortable } from "../cursor/waiting.ts";
 import { type AgentEvent, isEnd } from "./events.ts";
-import { unlessAborted } from "./queue.ts";
 
 type Awaitable<T> = T | Promise<T>;
 
@@ -28,7 +28,7 @@ export interface Hooks extends LaunchHooks {
   onQuestion?(questions: Question[], context: HookContext): Awaitable<Answer[] | undefined>;
 }
 
-/** Runs the hooks over a turn. A request that has no hook is refused. Throws if a hook does. */
+/** Runs the hooks over a turn. A request that has no hook is refused. Throws if a hook does, or is cancelled. */
 export async function* withHooks(turn: Turn, hooks: Hooks, context: HookContext): AsyncGenerator<AgentEvent> {
   for await (const event of hooks.onOpaqueToolCall ? withOpaqueCalls(turn, hooks, context) : turn) {
     switch (event.type) {
@@ -38,7 +38,7 @@ export async function* withHooks(turn: Turn, hooks: Hooks, context: HookContext)
         const { answer, ...request } = event;
         yield request;
         if (!answer || context.signal.aborted) break;
-        const notice = await unlessAborted(reply(event, hooks, context), context.signal);
+        const notice = await abortable(reply(event, hooks, context), context.signal);
         if (notice) yield { type: "notice", text: notice };
         break;
       }
@@ -79,7 +79,7 @@ function withOpaqueCalls(turn: Turn, hooks: Hooks, { conversationId, signal }: H
   async function pump(): Promise<void> {
     for await (const event of turn) {
       if (merged.closed) return;
-      if (isEnd(event)) await unlessAborted(Promise.all(running.values()), signal);
+      if (isEnd(event)) await abortable(Promise.all(running.values()), signal);
       emit(event);
       if (event.type === "tool" && event.call.mcp && !running.has(event.call.id)) {
         const run = called("onOpaqueToolCall", () => hooks.onOpaqueToolCall?.(conversationId, emit, event.call));

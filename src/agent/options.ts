@@ -1,4 +1,4 @@
-import { realpathSync, statSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import * as v from "valibot";
 import { CursorxError } from "../core/errors.ts";
@@ -88,7 +88,7 @@ function check(noun: string, given: object, rules: Record<string, [v.GenericSche
 
 /** The real path of an existing directory, so that one workspace has one name. */
 export function workspaceAt(path = "."): string {
-  if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return realpathSync(path);
+  if (existsSync(path) && statSync(path).isDirectory()) return realpathSync(path);
   throw new CursorxError("usage", `There is no directory ${resolve(path)}.`);
 }
 

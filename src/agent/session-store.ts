@@ -109,7 +109,7 @@ export class SessionStore {
   /** Newest first. One that cannot be read goes to `onDamage`, and the rest follow. */
   async *summaries(onDamage: (error: CursorxError) => void): AsyncGenerator<SessionSummary> {
     for (const name of await this.names()) {
-      const session = await this.load(name).catch((error: unknown) => onDamage(CursorxError.from(error)));
+      const session = await this.load(name).catch((error: unknown) => void onDamage(CursorxError.from(error)));
       if (!session) continue;
       const { cwd, updatedAt, model, turns } = session;
       const opening = textOf(turns[0]?.prompt.slice(0, 1) ?? []).replace(/\s+/g, " ");

@@ -37,7 +37,7 @@ export default defineCommand({
       cwd: workspaceAt(flags.cwd),
       cursor,
       store: new SessionStore(env),
-      saves: !flags.replay,
+      replaying: Boolean(flags.replay),
       readOnly: flags["read-only"] ?? false,
       defaults: { model: settings.model, mode: "agent", approve: settings.approve },
       asked: { model: flags.model, mode: flags.mode },

@@ -4,6 +4,11 @@ import { oneLine, spelledOut, wrapped } from "./display/style.ts";
 import { readLine } from "./input/line-editor.ts";
 import type { Terminal } from "./terminal.ts";
 
+const YES = /^y(es)?$/i;
+const NO = /^no?$/i;
+const ALWAYS = /^a(lways)?$/i;
+const SKIP = /^s(kip)?$/i;
+
 /** Puts Cursor's requests to the user. There is one for each session, and "always" ends with it. */
 export class Asker {
   readonly #terminal: Terminal;
@@ -34,21 +39,17 @@ export class Asker {
     this.#heading(`Allow ${spelledOut(title)}?`);
     if (detail) this.#note(spelledOut(detail));
     const always = call?.mcp ? "this tool" : `this ${kind === "shell" ? "command" : "request"}`;
-    for (;;) {
-      const answer = await this.#read(`y yes · n no · a always allow ${always} in this session`, signal);
-      if (answer === undefined || /^no?$/i.test(answer)) return false;
-      if (/^a(lways)?$/i.test(answer)) this.#alwaysAllowed.add(scope);
-      if (/^(y(es)?|a(lways)?)$/i.test(answer)) return true;
-    }
+    const choices = `y yes · n no · a always allow ${always} in this session`;
+    const answer = await this.#read(choices, (line) => [YES, NO, ALWAYS].some((word) => word.test(line)), signal);
+    if (ALWAYS.test(answer)) this.#alwaysAllowed.add(scope);
+    return YES.test(answer) || ALWAYS.test(answer);
   }
 
   async #plan(signal: AbortSignal): Promise<PlanVerdict> {
     this.#heading("Accept this plan?");
-    for (;;) {
-      const answer = await this.#read("y yes · n no · or say what to change", signal);
-      if (answer === undefined || /^no?$/i.test(answer)) return { accepted: false };
-      if (answer) return /^y(es)?$/i.test(answer) ? { accepted: true } : { accepted: false, reason: answer };
-    }
+    const answer = await this.#read("y yes · n no · or say what to change", Boolean, signal);
+    if (YES.test(answer)) return { accepted: true };
+    return answer && !NO.test(answer) ? { accepted: false, reason: answer } : { accepted: false };
   }
 
   async #questions(questions: Question[], signal: AbortSignal): Promise<Answer[] | undefined> {
@@ -65,12 +66,12 @@ export class Asker {
     const { screen, style } = this.#terminal;
     this.#heading(oneLine(prompt));
     screen.print(options.flatMap(({ label }, index) => wrapped(oneLine(label), style.columns, `  ${index + 1}. `)));
-    for (;;) {
-      const answer = await this.#read(`${allowMultiple ? "one or more numbers" : "a number"} · s skip`, signal);
-      if (answer === undefined || /^s(kip)?$/i.test(answer)) return undefined;
-      const chosen = [...new Set(answer.split(/[\s,]+/).map((number) => options[Number(number) - 1]?.id))];
-      if (chosen.every((id) => id !== undefined) && (allowMultiple || chosen.length === 1)) return chosen;
-    }
+    const chosenIn = (line: string): string[] | undefined => {
+      const ids = [...new Set(line.split(/[\s,]+/).map((number) => options[Number(number) - 1]?.id))];
+      return ids.every((id) => id !== undefined) && (allowMultiple || ids.length === 1) ? ids : undefined;
+    };
+    const choices = `${allowMultiple ? "one or more numbers" : "a number"} · s skip`;
+    return chosenIn(await this.#read(choices, (line) => SKIP.test(line) || chosenIn(line) !== undefined, signal));
   }
 
   #heading(text: string): void {
@@ -83,12 +84,14 @@ export class Asker {
     screen.print(wrapped(text, style.columns, "  ").map((line) => style.paint("dim", line)));
   }
 
-  async #read(choices: string, signal: AbortSignal): Promise<string | undefined> {
+  /** Empty when the user pressed Ctrl-D, or the turn was cancelled. */
+  async #read(choices: string, isValid: (line: string) => boolean, signal: AbortSignal): Promise<string> {
     const { screen, style } = this.#terminal;
     const marker = `  ${style.paint("yellow", "›")} `;
     const header = (): string[] => wrapped(choices, style.columns, "  ").map((line) => style.paint("dim", line));
-    const answer = await readLine(this.#terminal, { marker, header, signal, onInterrupt: this.#onInterrupt });
+    const accepts = (line: string): boolean => isValid(line.trim());
+    const answer = await readLine(this.#terminal, { marker, header, accepts, signal, onInterrupt: this.#onInterrupt });
     if (answer) screen.print(wrapped(answer, style.columns, marker));
-    return answer?.trim();
+    return answer?.trim() ?? "";
   }
 }

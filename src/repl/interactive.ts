@@ -78,7 +78,7 @@ class Repl implements Controls {
     }
     if (this.#failure) throw this.#failure;
     const { id, turns } = this.conversation;
-    if (this.workspace.saves && turns.length > 0)
+    if (!this.workspace.replaying && turns.length > 0)
       this.#aside(`To continue: cursorx repl --session ${Bun.$.escape(id)}`);
   }
 

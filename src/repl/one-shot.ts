@@ -1,8 +1,10 @@
+import { text as readAll } from "node:stream/consumers";
 import { isatty } from "node:tty";
-import { unlessAborted } from "../agent/queue.ts";
 import { type ImagePart, type Part, textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
+import { Cli } from "../cursor/cli.ts";
+import { abortable } from "../cursor/waiting.ts";
 import { styleOf } from "./display/style.ts";
 import { jsonFormat, type ScriptEvent, textFormat } from "./script-output.ts";
 import { onTermination, Stop } from "./stop.ts";
@@ -29,6 +31,13 @@ export async function runOnce(workspace: Workspace, request: ReplRequest, json: 
   const show = output(request.env, json, stop);
 
   const prompt = await promptOf(request, stop, show);
+  if (prompt.length === 0) {
+    // Someone who runs it bare needs to hear of a missing CLI first.
+    if (!workspace.replaying) await new Cli({ env: request.env }).command();
+    throw new CursorxError("usage", "There is no prompt.", {
+      hint: "Give it as an argument or on stdin, or run `cursorx repl` at a terminal.",
+    });
+  }
   const onWait = (): void => void show({ type: "notice", text: WAITING_FOR_OTHER });
   await using conversation = await openConversation(workspace, request.session, { onWait });
   await show({ type: "session", name: conversation.id, cwd: conversation.cwd });
@@ -48,7 +57,9 @@ function output(env: Env, json: boolean, stop: Stop): Show {
   process.stdout.on("error", () => stop.interrupt());
   return async (event) => {
     const { stdout, stderr } = format(event);
-    if (stdout) await unlessAborted(new Promise((taken) => process.stdout.write(stdout, taken)), stop.signal);
+    const taken = stdout ? new Promise((resolve) => process.stdout.write(stdout, resolve)) : undefined;
+    // After a stop, the turn's own end says why.
+    if (taken) await abortable(taken, stop.signal).catch(() => {});
     if (stderr) process.stderr.write(stderr);
   };
 }
@@ -56,20 +67,16 @@ function output(env: Env, json: boolean, stop: Stop): Show {
 async function promptOf({ text, images }: ReplRequest, stop: Stop, show: Show): Promise<Part[]> {
   const piped = isatty(0) ? "" : await readStdin(stop, show);
   const whole = [text, piped].filter((piece) => piece.trim()).join("\n\n");
-  if (whole) return [textPart(whole), ...images];
-  if (images.length > 0) return images;
-  throw new CursorxError("usage", "There is no prompt.", {
-    hint: "Give it as an argument or on stdin, or run `cursorx repl` at a terminal.",
-  });
+  return whole ? [textPart(whole), ...images] : images;
 }
 
 async function readStdin(stop: Stop, show: Show): Promise<string> {
   const text = "Waiting for stdin to end. If nothing is to come from it, add < /dev/null.";
   const reminder = setTimeout(() => void show({ type: "notice", text }), SILENT_STDIN_MS);
   try {
-    const bytes = await unlessAborted(process.stdin.toArray(), stop.signal);
-    if (!bytes) throw stop.reason;
-    return new TextDecoder().decode(Buffer.concat(bytes));
+    return await abortable(readAll(process.stdin), stop.signal);
+  } catch (thrown) {
+    throw stop.signal.aborted ? stop.reason : thrown;
   } finally {
     clearTimeout(reminder);
     process.stdin.destroy();

@@ -1,5 +1,6 @@
 import type { AgentEvent } from "../agent/events.ts";
 import { CursorxError } from "../core/errors.ts";
+import { cancelled } from "../cursor/failures.ts";
 
 /** Stops a turn when it is interrupted, or when its time is up. */
 export class Stop implements Disposable {
@@ -17,7 +18,7 @@ export class Stop implements Disposable {
 
   get reason(): CursorxError {
     const reason: unknown = this.signal.reason;
-    return reason instanceof CursorxError ? reason : new CursorxError("cancelled", "The turn was cancelled.");
+    return reason instanceof CursorxError ? reason : cancelled();
   }
 
   interrupt(): void {

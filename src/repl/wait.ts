@@ -12,6 +12,8 @@ export class Wait extends Stop {
 
   constructor({ screen, keyboard, style }: Terminal, progress: Progress, timeoutSeconds?: number) {
     super(timeoutSeconds);
+    // What was typed ahead was meant to follow work that has now been stopped.
+    this.signal.addEventListener("abort", () => (keyboard.backlog = []));
     const redraw = (): void => {
       progress.advance?.();
       screen.refresh();
@@ -27,7 +29,6 @@ export class Wait extends Stop {
       keyboard.listen((key) => {
         const { backlog } = keyboard;
         if (key.name === "ctrl-c") this.interrupt();
-        if (key.name === "ctrl-c") backlog.length = 0;
         else if (key.name === "backspace" && backlog.at(-1)?.text) backlog.pop();
         else backlog.push(key);
       }),

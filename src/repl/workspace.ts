@@ -9,8 +9,8 @@ export interface Workspace {
   cwd: string;
   cursor: Cursor;
   store: SessionStore;
-  /** False for a replay, which must not pass for a real session. */
-  saves: boolean;
+  /** A replay is not saved: it must not pass for a real session. */
+  replaying: boolean;
   readOnly: boolean;
   /** For a new session. A saved one keeps its own model and mode, unless they are in `asked`. */
   defaults: Choices;
@@ -19,18 +19,26 @@ export interface Workspace {
 
 /** The session of that name, saved or new. It starts nothing. */
 export async function openConversation(
-  { cwd, cursor, store, saves, readOnly, defaults, asked }: Workspace,
+  { cwd, cursor, store, replaying, readOnly, defaults, asked }: Workspace,
   name: string = newSessionName(),
   listeners: Pick<ConversationOptions, "hooks" | "onWait"> = {},
 ): Promise<Conversation> {
-  const saved = saves ? await store.load(name) : undefined;
+  const saved = replaying ? undefined : await store.load(name);
   if (saved) assertBelongs(name, saved, cwd);
   const choices = {
     model: asked.model ?? saved?.model ?? defaults.model,
     mode: asked.mode ?? saved?.mode ?? defaults.mode,
     approve: defaults.approve,
   };
-  return new Conversation({ id: name, cwd, cursor, readOnly, choices, store: saves ? store : undefined, ...listeners });
+  return new Conversation({
+    id: name,
+    cwd,
+    cursor,
+    readOnly,
+    choices,
+    store: replaying ? undefined : store,
+    ...listeners,
+  });
 }
 
 /** The name of this directory's last session. */

@@ -21,6 +21,8 @@ export interface LineRequest {
   complete?: (before: string) => Completions;
   /** Takes the keys that were typed ahead. A question must not: they were not meant as its answer. */
   typeAhead?: boolean;
+  /** An entry that it refuses is discarded, and the user tries again. */
+  accepts?: (line: string) => boolean;
   /** Without it, Ctrl-C discards the line. */
   onInterrupt?: () => void;
   signal: AbortSignal;
@@ -116,9 +118,7 @@ class LineEditor {
     switch (name) {
       case "return":
       case "enter":
-        if (!this.#draft.before.endsWith("\\")) return this.#finish(this.#draft.text);
-        this.#draft.cutTo(this.#draft.left);
-        return this.#draft.insert("\n");
+        return this.#enter();
       case "alt-return":
         return this.#draft.insert("\n");
       case "up":
@@ -140,6 +140,17 @@ class LineEditor {
       case "ctrl-z":
         if (process.platform !== "win32") this.#aside(() => keyboard.lend(() => process.kill(0, "SIGTSTP")));
     }
+  }
+
+  #enter(): void {
+    const draft = this.#draft;
+    if (draft.before.endsWith("\\")) {
+      draft.cutTo(draft.left);
+      draft.insert("\n");
+    } else if (this.#request.accepts?.(draft.text) === false) {
+      draft.set("");
+      this.#hint("That is not one of the choices.");
+    } else this.#finish(draft.text);
   }
 
   #step(direction: -1 | 1): void {

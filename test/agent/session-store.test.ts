@@ -1,0 +1,103 @@
+import { expect, test } from "bun:test";
+import { mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { SessionStore } from "../../src/agent/session-store.ts";
+import { sandbox } from "../support/sandbox.ts";
+
+/** Written out in full, because files like it are on users' disks. */
+const VERSION_1 = {
+  version: 1,
+  cwd: "/project",
+  updatedAt: "2026-01-02T03:04:05.006Z",
+  model: "auto",
+  mode: "agent",
+  cursor: { backend: "acp", profile: "p", id: "i", seen: 1 },
+  turns: [
+    {
+      prompt: [
+        { type: "text", text: "Run\nthe tests" },
+        { type: "image", mimeType: "image/png", data: "AA==" },
+      ],
+      reply: [
+        { type: "tool", id: "t", name: "shell", title: "x", arguments: {}, status: "failed", result: "no" },
+        { type: "text", text: "They fail." },
+      ],
+      outcome: "completed",
+    },
+  ],
+};
+
+function storeIn(box) {
+  const folder = join(box.home, ".local/state/cursorx/sessions");
+  mkdirSync(folder, { recursive: true });
+  return { store: new SessionStore(box.env), folder };
+}
+
+test("reads a version 1 file, also as a Windows editor saves it", async () => {
+  using box = sandbox();
+  const { store, folder } = storeIn(box);
+  writeFileSync(join(folder, "a.json"), `\ufeff${JSON.stringify(VERSION_1, null, 2).replaceAll("\n", "\r\n")}`);
+  expect(await store.load("a")).toEqual(VERSION_1);
+  expect(await Array.fromAsync(store.summaries(() => {}))).toMatchObject([
+    { name: "a", turns: 1, title: "Run the tests" },
+  ]);
+});
+
+test("gives every name a file of its own inside the folder", async () => {
+  using box = sandbox();
+  const { store, folder } = storeIn(box);
+  const names = ["fix", "Fix", "fix.json", "feature/login", "../up", "100%", "%46ix", "設計 メモ", "🙂"];
+  for (const name of names) await store.save(name, { ...VERSION_1, model: name });
+
+  expect(new Set(readdirSync(folder).map((file) => file.toLowerCase())).size).toBe(names.length);
+  expect((await store.names()).sort()).toEqual(names.toSorted());
+  await store.remove("fix");
+  for (const name of names.slice(1)) expect((await store.load(name)).model).toBe(name);
+});
+
+test.each([" ", "two\nlines", "x".repeat(201)])("refuses the name %j", async (name) => {
+  using box = sandbox();
+  await expect(storeIn(box).store.load(name)).rejects.toMatchObject({ code: "usage" });
+});
+
+test.each([
+  ["cut short", JSON.stringify(VERSION_1).slice(0, 50), /JSON/],
+  ["empty", "", /JSON/],
+  ["of the wrong shape", JSON.stringify({ ...VERSION_1, turns: [{}] }), /turns\.0\.prompt is missing or wrong/],
+  ["from a later version", JSON.stringify({ version: 2 }), /format 2, which needs a newer cursorx/],
+])("a file that is %s is named, left alone, and hides no other", async (_, content, cause) => {
+  using box = sandbox();
+  const { store, folder } = storeIn(box);
+  await store.save("good", VERSION_1);
+  utimesSync(join(folder, "good.json"), 1, 1);
+  writeFileSync(join(folder, "bad.json"), content);
+
+  const damage = [];
+  const listed = await Array.fromAsync(store.summaries((error) => damage.push(error.message)));
+
+  expect(listed.map(({ name }) => name)).toEqual(["good"]);
+  expect(damage).toEqual([expect.stringContaining(join(folder, "bad.json"))]);
+  expect(damage[0]).toMatch(cause);
+  expect(readFileSync(join(folder, "bad.json"), "utf8")).toBe(content);
+  await store.remove("bad");
+  expect(readdirSync(folder)).toEqual(["good.json"]);
+});
+
+test("a lock makes the next holder wait, can be given up on, and stops a removal", async () => {
+  using box = sandbox();
+  const { store } = storeIn(box);
+  await store.save("a", VERSION_1);
+  const first = await store.lock("a");
+
+  const abort = new AbortController();
+  await expect(store.lock("a", abort.signal, () => abort.abort())).rejects.toMatchObject({ name: "AbortError" });
+  await expect(store.remove("a")).rejects.toMatchObject({ code: "busy" });
+  using _other = await store.lock("b");
+
+  let waited = false;
+  using _second = await store.lock("a", undefined, () => {
+    waited = true;
+    first[Symbol.dispose]();
+  });
+  expect(waited).toBe(true);
+});

@@ -1,0 +1,223 @@
+import { describe, expect, test } from "bun:test";
+import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { PNG } from "../agent/fixtures.ts";
+import { binary, cursorx } from "../support/binary.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
+
+const repl = (cli, args, stdin) => cursorx(["repl", ...args], { env: cli.env, cwd: cli.workspace, stdin });
+const eventsOf = (stdout) =>
+  stdout
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+
+async function started(cli, args, options = {}) {
+  return Bun.spawn([await binary(), "repl", ...args], { env: cli.env, cwd: cli.workspace, stderr: "pipe", ...options });
+}
+
+describe("the prompt", () => {
+  test.each([
+    ["arguments", ["-p", "two", "words"], undefined, "two words"],
+    ["stdin, without -p", [], "\ufeffcafé\r\n", "café\r\n"],
+    ["both", ["-p", "Review"], "  a diff\n", "Review\n\n  a diff\n"],
+    ["words after --", ["-p", "--", "--json", "is what?"], undefined, "--json is what?"],
+  ])("comes from %s", async (_, args, stdin, expected) => {
+    await using cli = standIn({ model: (turn) => turn.say("Answer") });
+    expect(await repl(cli, args, stdin)).toEqual({ stdout: "Answer\n", stderr: "", exitCode: 0 });
+    expect(cli.turns.map(({ prompt }) => prompt)).toEqual([expected]);
+    expect(cli.living()).toEqual([]);
+  });
+
+  test("of 2 MB arrives whole, and in no argv", async () => {
+    await using cli = standIn();
+    const prompt = "needle ".repeat(300_000);
+    await repl(cli, ["-p"], prompt);
+    expect(cli.turns[0].prompt === prompt).toBe(true);
+    expect(JSON.stringify(cli.processes.map(({ argv }) => argv))).not.toContain("needle");
+  });
+});
+
+describe("output", () => {
+  test("is the answer alone on stdout, and progress on stderr", async () => {
+    await using cli = standIn({
+      async model(turn) {
+        await turn.think("private");
+        await turn.say("**Before**");
+        await turn.shell("exit 3");
+        await turn.todos([{ id: "1", content: "Fix it", status: "in_progress" }]);
+        await turn.say("After\n");
+      },
+    });
+    const { stdout, stderr } = await repl(cli, ["-p", "--approve", "all", "Go"]);
+    expect(stdout).toBe("**Before**\n\nAfter\n");
+    expect(stderr).toMatch(/^✗ .*exit 3.* \(exit 3\)\n {2}\[>\] Fix it\n$/);
+  });
+
+  test("holds a plan, and says what nobody could be asked", async () => {
+    await using cli = standIn();
+    const { stdout, stderr, exitCode } = await repl(cli, ["-p", "!plan 1. Look\n!shell touch a"]);
+    expect(stdout).toStartWith("**Plan: A plan**\n\n1. Look\n");
+    expect(stderr).toMatch(/plan was not accepted[^]*Refused .*touch a/);
+    expect(exitCode).toBe(0);
+  });
+
+  test("reaches a slow pipe whole", async () => {
+    await using cli = standIn({
+      async model(turn) {
+        await turn.flood(30_000, "word ");
+        writeFileSync(join(cli.workspace, "answered"), "");
+      },
+    });
+    // More than a pipe holds, to a reader that starts only when the model has finished.
+    const script = `"$0" repl -p Go | (until [ -e answered ]; do sleep 0.05; done; wc -c)`;
+    const child = Bun.spawn(["sh", "-c", script, await binary()], { env: cli.env, cwd: cli.workspace });
+    expect(Number(await child.stdout.text())).toBe(150_001);
+  });
+
+  test("to a reader that has gone cancels the turn", async () => {
+    await using cli = standIn();
+    const script = `"$0" repl -p '!flood 100000000' | head -c 4`;
+    const child = Bun.spawn(["sh", "-c", script, await binary()], { env: cli.env, cwd: cli.workspace, stderr: "pipe" });
+    expect(await child.stdout.text()).toBe("word");
+    expect(await child.stderr.text()).not.toContain("EPIPE");
+    expect(cli.living()).toEqual([]);
+  });
+});
+
+describe("--json", () => {
+  test("writes only versioned events, the session first and one end last", async () => {
+    await using cli = standIn({
+      async model(turn) {
+        await turn.think("Hm");
+        await turn.shell("touch a");
+        await turn.say("No\x9b");
+      },
+    });
+    const { stdout, stderr, exitCode } = await repl(cli, ["--json", "--session", "s", "Go"]);
+    const events = eventsOf(stdout);
+
+    expect([stderr, exitCode]).toEqual(["", 0]);
+    expect(stdout).not.toContain("\x9b");
+    expect(new Set(events.map(({ version }) => version))).toEqual(new Set([1]));
+    expect(events.filter(({ type }) => type !== "tool")).toMatchObject([
+      { type: "session", name: "s", cwd: cli.workspace },
+      { type: "start", model: { id: "auto", fast: false } },
+      { type: "thinking", text: "Hm" },
+      { type: "permission", request: { kind: "shell" } },
+      { type: "notice" },
+      { type: "text", text: "No\x9b" },
+      { type: "done", stopReason: "end_turn" },
+    ]);
+    expect(events.findLast(({ type }) => type === "tool").call).toMatchObject({ kind: "shell", status: "rejected" });
+  });
+
+  test.each([
+    [["!fail"], "quota", 4],
+    [["--modle", "x", "Go"], "usage", 2],
+    [["--timeout", "0.2", "!stall"], "timeout", 124],
+  ])("ends %j with one error event", async (args, code, status) => {
+    await using cli = standIn();
+    const { stdout, stderr, exitCode } = await repl(cli, ["--json", ...args]);
+    const ends = eventsOf(stdout).filter(({ type }) => type === "done" || type === "error");
+    expect(ends).toMatchObject([{ version: 1, type: "error", error: { code, message: expect.any(String) } }]);
+    expect([stderr, exitCode]).toEqual(["", status]);
+  });
+});
+
+describe("flags", () => {
+  test("--model, --mode, --cwd and --image reach Cursor", async () => {
+    await using cli = standIn();
+    mkdirSync(join(cli.workspace, "sub"));
+    writeFileSync(join(cli.workspace, "a.png"), PNG);
+    const flags = "--model composer-2.5-fast --mode ask --cwd sub --image a.png --image a.png".split(" ");
+    await repl(cli, ["-p", ...flags, "Go"]);
+    expect(cli.turns).toMatchObject([
+      {
+        model: { id: "composer-2.5", options: { fast: "true" } },
+        mode: "ask",
+        cwd: join(cli.workspace, "sub"),
+        images: [{ mimeType: "image/png" }, { mimeType: "image/png" }],
+      },
+    ]);
+  });
+
+  test.each([
+    ["--approve all", ["ran", "written"]],
+    ["--approve ask", ["written"]],
+    ["--approve none", []],
+    ["--approve all --read-only", []],
+  ])("%s leaves %j", async (flags, files) => {
+    await using cli = standIn();
+    const { exitCode } = await repl(cli, ["-p", ...flags.split(" "), "!shell touch ran\n!write written x"]);
+    expect([exitCode, readdirSync(cli.workspace).sort()]).toEqual([0, files]);
+  });
+
+  test("--read-only fails loudly on a build that writes anyway", async () => {
+    await using cli = standIn({ quirks: { ignoresFence: true } });
+    const { stdout, exitCode } = await repl(cli, ["--json", "--read-only", "!write a x"]);
+    expect([exitCode, eventsOf(stdout).at(-1).error.code]).toEqual([1, "fence_breached"]);
+  });
+
+  test("--timeout covers a start that hangs, and a stdin that never ends", async () => {
+    await using cli = standIn({ quirks: { hangsOn: "initialize" } });
+    expect((await repl(cli, ["-p", "--timeout", "0.5", "Go"])).exitCode).toBe(124);
+    const child = await started(cli, ["-p", "--timeout", "0.2", "Go"], { stdin: "pipe" });
+    expect(await child.exited).toBe(124);
+    expect(cli.living()).toEqual([]);
+  });
+
+  test("--record writes no credentials, and --replay needs no Cursor and saves no session", async () => {
+    await using cli = standIn();
+    const file = join(cli.root, "turn.ndjson");
+    cli.env.CURSOR_API_KEY = "key_very_secret";
+    const live = await repl(cli, ["-p", "--record", file, "!ls\n!say Hello"]);
+    expect(await Bun.file(file).text()).not.toContain("key_very_secret");
+
+    const env = { HOME: join(cli.root, "tmp") };
+    expect(live.stdout).toEndWith("Hello\n");
+    expect(await cursorx(["repl", "-p", "--replay", file, "Go"], { env, cwd: cli.workspace })).toEqual(live);
+    expect((await cursorx(["sessions", "--json"], { env })).stdout).toBe("[]\n");
+  });
+});
+
+describe("exit codes", () => {
+  test.each([
+    [1, ["!crash"], {}, /Cursor/],
+    [2, [], {}, /There is no prompt/],
+    [2, ["--modle", "x", "Go"], {}, /Did you mean --model/],
+    [2, ["--model", "composr-2.5", "Go"], {}, /composer-2\.5/],
+    [2, ["--timeout", "soon", "Go"], {}, /--timeout must be/],
+    [2, ["--cwd", "nowhere", "Go"], {}, /no directory .*nowhere/],
+    [2, ["--image", "gone.png", "Go"], {}, /Cannot read gone\.png/],
+    [2, ["--continue", "Go"], {}, /no session to continue/],
+    [2, ["--continue", "--session", "a", "Go"], {}, /not both/],
+    [3, ["Go"], { signedOut: true }, /cursorx login/],
+    [4, ["!fail"], {}, /plan/],
+  ])("%i for %j", async (status, args, quirks, message) => {
+    await using cli = standIn({ quirks });
+    expect(await repl(cli, ["-p", ...args])).toEqual({
+      exitCode: status,
+      stdout: "",
+      stderr: expect.stringMatching(message),
+    });
+    expect(cli.living()).toEqual([]);
+  });
+
+  test.each([[["-p", "Go"]], [[]]])("3 without the Cursor CLI, saying how to get it: %j", async (args) => {
+    await using cli = standIn();
+    delete cli.env.CURSOR_AGENT_PATH;
+    expect(await repl(cli, args)).toMatchObject({ exitCode: 3, stderr: expect.stringContaining("cursor.com/cli") });
+  });
+
+  test.each(["SIGINT", "SIGTERM"])("130 on %s, with Cursor gone", async (signal) => {
+    await using cli = standIn();
+    const child = await started(cli, ["--json", "!stall"]);
+    await until(() => cli.turns.length === 1);
+    child.kill(signal);
+    expect(await child.exited).toBe(130);
+    expect(eventsOf(await child.stdout.text()).at(-1)).toMatchObject({ type: "error", error: { code: "cancelled" } });
+    expect(cli.living()).toEqual([]);
+  });
+});

@@ -1,0 +1,299 @@
+import { describe, expect, test } from "bun:test";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { PNG } from "../agent/fixtures.ts";
+import { binary, cursorx } from "../support/binary.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+import { KEY, pasted, Pty } from "../support/terminal.ts";
+import { until } from "../support/waiting.ts";
+
+/** The status line, over an empty prompt. */
+const IDLE = / · (agent|plan|ask)\b.*\n›$/;
+
+async function repl(cli, args = [], window = {}) {
+  const pty = new Pty([await binary(), "repl", ...args], { env: cli.env, cwd: cli.workspace, ...window });
+  await pty.sees("cursorx");
+  return pty;
+}
+
+/** Enters a line, and waits for `expected` and then for the next prompt. */
+async function enter(pty, line, expected) {
+  pty.type(`${line}\r`);
+  await pty.sees(expected);
+  await pty.sees(IDLE);
+}
+
+describe("a conversation", () => {
+  test("has a second turn that depends on the first, and Ctrl-D leaves nothing running", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli, ["--session", "s"]);
+    await enter(pty, "one", "You said: one");
+    await enter(pty, "two", "Earlier you said: one");
+    pty.type(KEY.ctrlD);
+
+    expect(await pty.child.exited).toBe(0);
+    await pty.sees("To continue");
+    expect(pty.screen.text.split("\n").slice(1).filter(Boolean)).toEqual([
+      "› one",
+      "You said: one",
+      "› two",
+      "You said: two Earlier you said: one",
+      "To continue: cursorx repl --session s",
+    ]);
+    expect(pty.screen.raw.lastIndexOf("[?2004l")).toBeGreaterThan(pty.screen.raw.lastIndexOf("[?2004h"));
+    expect([cli.processes.length, cli.living()]).toEqual([1, []]);
+  });
+
+  test("can be typed while Cursor starts, under a spinner with the time", async () => {
+    await using cli = standIn({ quirks: { hangsOn: "session/new" } });
+    await using pty = await repl(cli);
+    pty.type("early");
+    await pty.sees(/Starting Cursor 1s\nauto · agent\n› early$/);
+    pty.type(KEY.ctrlC + KEY.ctrlD);
+    expect([await pty.child.exited, cli.living()]).toEqual([0, []]);
+  });
+
+  test("starts with the prompt and the image of the command line", async () => {
+    await using cli = standIn();
+    writeFileSync(join(cli.workspace, "a.png"), PNG);
+    await using pty = await repl(cli, ["--image", "a.png", "Look"]);
+    await enter(pty, "Again", "Earlier you said: Look");
+    expect(cli.turns.map(({ images }) => images.length)).toEqual([1, 0]);
+  });
+
+  test("survives Ctrl-C, a failed turn, a time-out and a crash", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli, ["--timeout", "4"]);
+    await enter(pty, "one", "You said: one");
+    pty.type("!stall\r");
+    await until(() => cli.turns.length === 2);
+    pty.type(KEY.ctrlC);
+    await pty.sees("Cancelled.");
+    await enter(pty, "!fail", /✗ .*plan/);
+    await enter(pty, "!stall", "did not end within 4 s");
+    expect(cli.processes).toHaveLength(1);
+    await enter(pty, "!crash", /!crash\s+✗/);
+    await enter(pty, "last", /Earlier you said: one \| !stall/);
+  });
+
+  test("takes in a turn that another command added meanwhile", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli, ["--session", "s"]);
+    await enter(pty, "one", "You said: one");
+    await cursorx(["repl", "-p", "--session", "s", "two"], { env: cli.env, cwd: cli.workspace });
+    await enter(pty, "three", "Earlier you said: one | two");
+  });
+
+  test.each(["SIGKILL", "SIGTERM", "SIGHUP"])("leaves no Cursor after %s in the middle of a turn", async (signal) => {
+    await using cli = standIn();
+    await using pty = await repl(cli, ["!stall"]);
+    await until(() => cli.turns.length === 1);
+    pty.child.kill(signal);
+    await pty.child.exited;
+    expect(await until(() => cli.living().length === 0)).toBe(true);
+  });
+
+  test("ends, with Cursor, when its window is closed", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli, ["!stall"]);
+    await until(() => cli.turns.length === 1);
+    pty.child.terminal.close();
+    await pty.child.exited;
+    expect(await until(() => cli.living().length === 0)).toBe(true);
+  });
+
+  test("without the Cursor CLI, npm start says how to get it", async () => {
+    await using cli = standIn();
+    const env = { ...cli.env, CURSOR_AGENT_PATH: undefined };
+    await using pty = new Pty([process.execPath, "run", "start"], { env, cwd: join(import.meta.dir, "../..") });
+    await pty.sees("https://cursor.com/cli");
+    expect(await pty.child.exited).toBe(3);
+  });
+});
+
+describe("the display", () => {
+  async function busyTurn(turn) {
+    await turn.think("Let me see.");
+    await turn.say("# Plan\n\nFirst **bold** \x1b", "]0;title\x07\x1b[2Jtext.");
+    await turn.todos([{ id: "1", content: "Change \x1b[5Ait", status: "in_progress" }]);
+    await turn.edit("a.txt", "old", "new\x1b[2J");
+    await turn.shell("printf 'boom\\033[2J\\a'; exit 3");
+    await turn.say("Finished.");
+  }
+
+  test("renders Markdown while it streams", async () => {
+    await using cli = standIn({ model: (turn) => turn.say("- **one**\n- tw").then(() => turn.stall()) });
+    await using pty = await repl(cli, ["Go"]);
+    await pty.sees(/• one\n +• tw\n. Writing \d+s$/);
+    expect(pty.screen.raw).toContain("\x1b[1mone");
+  });
+
+  test("shows thinking, todos, diffs and exit codes, and obeys no escape in them", async () => {
+    await using cli = standIn({ model: busyTurn });
+    writeFileSync(join(cli.workspace, "a.txt"), "old\n");
+    await using pty = await repl(cli, ["--approve", "all"]);
+    await enter(pty, "Go", "Finished.");
+
+    expect(pty.screen.text).toMatch(/┊ Let me see\.[^]*First bold text\.[^]*\[>\] Change it[^]*-old\n +\+new/);
+    expect(pty.screen.text).toMatch(/✗ .*\(exit 3\)\n +boom\n/);
+    expect(pty.screen.raw).toContain("\x1b[32m+new");
+    expect(pty.screen.raw).not.toContain("\x1b[2J");
+    expect(pty.screen.strays).toEqual([]);
+  });
+
+  test("has no colour under NO_COLOR, and leaves no litter in a small window", async () => {
+    await using cli = standIn({ model: busyTurn });
+    cli.env.NO_COLOR = "1";
+    writeFileSync(join(cli.workspace, "a.txt"), "old\n");
+    await using pty = await repl(cli, ["--approve", "all", "Go"], { columns: 24, rows: 6 });
+    await pty.sees(/Finished\.\n\nauto[^]*›$/);
+
+    expect(pty.screen.raw).not.toMatch(/\[[\d;]*m/);
+    expect(pty.screen.text).toContain("(exit 3)");
+    expect(pty.screen.text).not.toMatch(/Working|Writing|Waiting|○/);
+  });
+});
+
+describe("Cursor's requests", () => {
+  async function answer(pty, line, question, reply, expected) {
+    pty.type(`${line}\r`);
+    await pty.sees(question);
+    await enter(pty, reply, expected);
+  }
+  const ASKING = /always allow this command in this session\n +›$/;
+
+  test("are answered at the prompt, and always covers one command in one session", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli);
+    await answer(pty, "!shell echo x >> a", ASKING, "n", "not allowed");
+    expect(readdirSync(cli.workspace)).toEqual([]);
+    await answer(pty, "!shell echo x >> a", ASKING, "maybe\ra", "(exit 0)");
+    await enter(pty, "!shell echo x >> a", /exit 0[^]*exit 0/);
+    await answer(pty, "!shell touch b", ASKING, "y", /touch b.*exit 0/);
+    await enter(pty, "/new", "New session");
+    await answer(pty, "!shell echo x >> a", ASKING, "n", /New session[^]*not allowed/);
+
+    expect(readFileSync(join(cli.workspace, "a"), "utf8")).toBe("x\nx\n");
+    expect(JSON.stringify(cli.received)).not.toContain("allow-always");
+  });
+
+  test("are not answered by keys typed ahead, and Ctrl-C at one cancels the turn", async () => {
+    const typed = Promise.withResolvers();
+    await using cli = standIn({ model: (turn) => typed.promise.then(() => turn.shell("touch a")) });
+    await using pty = await repl(cli, ["Go"]);
+    await until(() => cli.turns.length === 1);
+    pty.type("y\r");
+    await pty.sees(/› y$/);
+    typed.resolve();
+    await pty.sees(ASKING);
+    pty.type(KEY.ctrlC);
+    await pty.sees("Cancelled.");
+    await pty.sees(IDLE);
+    expect([readdirSync(cli.workspace), cli.turns.length]).toEqual([[], 1]);
+  });
+
+  test("include plans and questions", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli, [], { columns: 200 });
+    await answer(pty, "!plan 1. Look", /1\. Look[^]*what to change\n +›$/, "Shorter", /"rejected".*"Shorter"/);
+    await answer(pty, "!plan", /what to change\n +›$/, "y", '"accepted"');
+    await answer(pty, "!ask Colour?, Red, Blue", /2\. Blue\n.*skip\n +›$/, "7\r2", '"blue"');
+    await answer(pty, "!ask", /skip\n +›$/, "s", '"skipped"');
+  });
+});
+
+describe("input", () => {
+  test("a paste is one prompt, and the next run has it in its private history", async () => {
+    await using cli = standIn();
+    await using first = await repl(cli);
+    await enter(first, pasted("one\rtwo\r"), "You said: two");
+    await using second = await repl(cli);
+    await enter(second, KEY.up, "You said: two");
+
+    expect(cli.turns.map(({ prompt }) => prompt)).toEqual(["one\ntwo", "one\ntwo"]);
+    expect(statSync(join(cli.home, ".local/state/cursorx/history.jsonl")).mode & 0o777).toBe(0o600);
+  });
+
+  test("Ctrl-G hands the terminal and the draft to $EDITOR", async () => {
+    await using cli = standIn();
+    cli.env.EDITOR = `sh -c 'echo editing; read more; echo " $more" >> "$1"' editor`;
+    await using pty = await repl(cli);
+    pty.type(`draft${KEY.ctrlG}`);
+    await pty.sees("editing");
+    pty.type("and more\r");
+    await pty.sees(/› draft and more$/);
+    await enter(pty, "", "You said: draft and more");
+  });
+
+  test("@file attaches text and images, completed with Tab", async () => {
+    await using cli = standIn();
+    writeFileSync(join(cli.workspace, "notes.txt"), "the content");
+    writeFileSync(join(cli.workspace, "shot.png"), PNG);
+    await using pty = await repl(cli);
+    await enter(pty, "See @no\t and @sh\t", "You showed: image/png");
+    expect(cli.turns[0].prompt).toMatch(/^See @notes\.txt and @shot\.png[^]*the content/);
+    expect(pty.screen.text).toContain("Attached notes.txt, shot.png");
+  });
+});
+
+describe("commands", () => {
+  test("/model, /mode and /approve change the status line and the next turn, and keep the conversation", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli);
+    await enter(pty, "one", "auto · standard · agent");
+    await enter(pty, "/model", "gpt-5.3-codex");
+    await enter(pty, "/model composr", "✗");
+    await enter(pty, "/model comp\t-f\t", "composer-2.5 · fast · agent");
+    await enter(pty, "/mode a\tsk", "composer-2.5 · fast · ask");
+    await enter(pty, "/approve all", "ask · approve all");
+    await enter(pty, "!shell true", "(exit 0)");
+    expect(cli.turns[1]).toMatchObject({ model: { id: "composer-2.5", options: { fast: "true" } }, mode: "ask" });
+    expect(cli.turns[1].context[0].text).toBe("one");
+  });
+
+  test("/model repairs a start with a model that the account lacks", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli, ["--model", "nonsense"]);
+    await pty.sees(/✗ .*nonsense/);
+    await enter(pty, "/model auto", "The model is now auto.");
+    await enter(pty, "one", "You said: one");
+  });
+
+  test("/new, /sessions and /resume move between sessions", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli, ["--session", "first"]);
+    await enter(pty, "one", "You said: one");
+    await enter(pty, "/new first", "already a session first");
+    await enter(pty, "/new second", "New session second");
+    await enter(pty, "two", /You said: two\n/);
+    await enter(pty, "/sessions", /second +just now +1 turn +two\nfirst +just now +1 turn +one/);
+    await enter(pty, "/resume frist", "Did you mean first?");
+    await enter(pty, "/resume", "Resumed session first");
+    await enter(pty, "three", "Earlier you said: one");
+    expect(pty.screen.text.match(/You said: one/g)).toHaveLength(1);
+    expect(cli.living()).toHaveLength(1);
+  });
+
+  test("/export writes Markdown, and never over a file", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli, ["--session", "s"]);
+    await enter(pty, "/export", "nothing to export");
+    expect(existsSync(join(cli.workspace, "cursorx-s.md"))).toBe(false);
+    await enter(pty, "one", "You said: one");
+    await enter(pty, "/export", "Wrote cursorx-s.md");
+    await enter(pty, "/export", "already exists");
+    expect(readFileSync(join(cli.workspace, "cursorx-s.md"), "utf8")).toBe(
+      "# Session s\n\n## You\n\none\n\n## Cursor\n\nYou said: one\n",
+    );
+  });
+
+  test("/help lists them, a slip gets a suggestion, and a path is a prompt", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli);
+    await enter(pty, "/help", /\/model[^]*\/export[^]*Ctrl-D/);
+    await enter(pty, "/exprot", "Did you mean /export?");
+    await enter(pty, "/usr/bin is what?", "You said: /usr/bin is what?");
+    pty.type("/exit\r");
+    expect([await pty.child.exited, cli.turns.length]).toEqual([0, 1]);
+  });
+});

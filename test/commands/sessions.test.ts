@@ -1,0 +1,144 @@
+import { expect, test } from "bun:test";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { binary, cursorx } from "../support/binary.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
+
+const run = (cli, ...args) => cursorx(args, { env: cli.env, cwd: cli.workspace });
+const ask = (cli, ...args) => run(cli, "repl", "-p", ...args);
+const listed = async (cli) => JSON.parse((await run(cli, "sessions", "--json")).stdout);
+const fileOf = (cli, name) => join(cli.home, ".local/state/cursorx/sessions", `${name}.json`);
+const saved = (cli, name) => JSON.parse(readFileSync(fileOf(cli, name), "utf8"));
+
+test("a named session resumes with its model and mode, without printing or re-sending its old turns", async () => {
+  await using cli = standIn({ model: (turn) => turn.say(`Answer ${cli.turns.length}`) });
+  await ask(cli, "--session", "a", "--model", "gpt-5.5", "--mode", "ask", "one");
+
+  expect(await ask(cli, "--session", "a", "two")).toEqual({ stdout: "Answer 2\n", stderr: "", exitCode: 0 });
+  expect(cli.turns[1]).toMatchObject({ prompt: "two", model: { id: "gpt-5.5" }, mode: "ask" });
+  expect(cli.turns[1].context.map(({ text }) => text)).toEqual(["one", "Answer 1", "two", "Answer 2"]);
+
+  await ask(cli, "--session", "a", "--model", "auto", "--mode", "agent", "three");
+  expect(cli.turns[2]).toMatchObject({ model: { id: "default" }, mode: "agent" });
+});
+
+test("a resumed session obeys this run's limits, not the last one's", async () => {
+  await using cli = standIn();
+  await ask(cli, "--session", "a", "--approve", "all", "one");
+  await ask(cli, "--session", "a", "--read-only", "!write a x\n!shell touch b");
+  expect([cli.turns.length, readdirSync(cli.workspace)]).toEqual([2, []]);
+});
+
+test("--continue takes this directory's last session, and a name does not cross directories", async () => {
+  await using cli = standIn();
+  mkdirSync(join(cli.workspace, "other"));
+  await ask(cli, "older");
+  await ask(cli, "newer");
+  await ask(cli, "--cwd", "other", "--session", "b", "elsewhere");
+
+  expect((await ask(cli, "--continue", "next")).stdout).toBe("You said: next\nEarlier you said: newer\n");
+  expect(await ask(cli, "--session", "b", "here")).toMatchObject({
+    exitCode: 2,
+    stderr: expect.stringContaining(`belongs to ${join(cli.workspace, "other")}`),
+  });
+});
+
+test("a session that Cursor has lost is rebuilt from the transcript, with a notice, once", async () => {
+  await using cli = standIn();
+  await ask(cli, "--session", "a", "one");
+  cli.quirks.losesSessions = true;
+  expect(await ask(cli, "--session", "a", "two")).toEqual({
+    stdout: "You said: two\nEarlier you said: one\n",
+    stderr: expect.stringContaining("rebuilt from the transcript"),
+    exitCode: 0,
+  });
+  cli.quirks.losesSessions = false;
+  expect((await ask(cli, "--session", "a", "three")).stderr).toBe("");
+  expect(cli.turns[2].prompt).toBe("three");
+});
+
+test("commands that run at once lose no turn, and each sees those before it", async () => {
+  await using cli = standIn();
+  const words = ["ant", "bee", "cow", "doe"];
+  const outcomes = await Promise.all([
+    ...words.map((word) => ask(cli, "--session", "shared", word)),
+    ask(cli, "--session", "own", "elk"),
+  ]);
+
+  expect(outcomes.map(({ exitCode }) => exitCode)).toEqual([0, 0, 0, 0, 0]);
+  const { turns } = saved(cli, "shared");
+  const order = turns.map(({ prompt }) => prompt[0].text);
+  expect(order.toSorted()).toEqual(words);
+  expect(turns[3].reply[0].text).toEndWith(order.slice(0, 3).join(" | "));
+  expect(saved(cli, "own").turns).toHaveLength(1);
+});
+
+test("a command that is killed leaves no Cursor and no lock, and its turn is not lost", async () => {
+  await using cli = standIn();
+  await ask(cli, "--session", "a", "one");
+  const argv = [await binary(), "repl", "-p", "--session", "a", "!write made.txt x\n!stall"];
+  const killed = Bun.spawn(argv, { env: cli.env, cwd: cli.workspace, stderr: "ignore" });
+  await until(() => saved(cli, "a").turns[1]?.reply[0]?.status === "completed");
+  expect(await run(cli, "sessions", "rm", "a")).toMatchObject({ exitCode: 1, stderr: expect.stringMatching(/middle/) });
+
+  killed.kill("SIGKILL");
+  await until(() => cli.living().length === 0);
+
+  expect((await ask(cli, "--session", "a", "three")).stdout).toEndWith("Earlier you said: one | !stall\n");
+  expect(cli.turns[2].prompt).toMatch(/:call id=.*\n.*made\.txt/);
+  expect(saved(cli, "a").turns.map(({ outcome }) => outcome)).toEqual(["completed", "unfinished", "completed"]);
+});
+
+test("sessions lists the newest first, and rm removes Cursor's copy too", async () => {
+  await using cli = standIn();
+  await ask(cli, "--session", "first", "one\x1b[2J");
+  await ask(cli, "--session", "My task", "two");
+
+  expect((await run(cli, "sessions")).stdout).toBe(
+    `My task  just now  1 turn  ${cli.workspace}  two\nfirst    just now  1 turn  ${cli.workspace}  one\n`,
+  );
+  expect(await run(cli, "sessions", "rm", "first", "My tusk")).toMatchObject({
+    exitCode: 2,
+    stderr: expect.stringContaining("Did you mean My task?"),
+  });
+  const profile = cli.processes.at(-1).env.CURSOR_CONFIG_DIR;
+  expect(existsSync(profile)).toBe(true);
+  expect((await run(cli, "sessions", "rm", "My task")).exitCode).toBe(0);
+  expect(await listed(cli)).toMatchObject([{ name: "first", cwd: cli.workspace, model: "auto", turns: 1 }]);
+  expect(existsSync(profile)).toBe(false);
+});
+
+test.each(["rm", "list a", "purge"])("sessions %s is bad usage", async (args) => {
+  await using cli = standIn();
+  expect((await run(cli, "sessions", ...args.split(" "))).exitCode).toBe(2);
+});
+
+test("a damaged session is reported and never overwritten, and the others work", async () => {
+  await using cli = standIn();
+  await ask(cli, "--session", "good", "one");
+  writeFileSync(fileOf(cli, "bad"), '{"version":1,"tu');
+
+  expect(await ask(cli, "--session", "bad", "two")).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringMatching(/bad\.json[^]*cursorx sessions rm bad/),
+  });
+  expect(readFileSync(fileOf(cli, "bad"), "utf8")).toBe('{"version":1,"tu');
+  expect(await ask(cli, "--continue", "two")).toMatchObject({
+    stdout: "You said: two\nEarlier you said: one\n",
+    stderr: expect.stringContaining("bad.json"),
+  });
+  expect(await listed(cli)).toMatchObject([{ name: "good", turns: 2 }]);
+});
+
+test("what is saved is private and holds no key, and the workspace stays untouched", async () => {
+  await using cli = standIn();
+  cli.env.CURSOR_API_KEY = "key_very_secret";
+  await ask(cli, "--session", "a", "one");
+
+  const folder = join(fileOf(cli, "a"), "..");
+  const paths = [folder, ...readdirSync(folder).map((file) => join(folder, file))];
+  expect(paths.map((path) => statSync(path).mode & 0o777)).toEqual([0o700, 0o600, 0o600]);
+  expect(readFileSync(fileOf(cli, "a"), "utf8")).not.toContain("key_very_secret");
+  expect(readdirSync(cli.workspace)).toEqual([]);
+});

@@ -1,0 +1,96 @@
+import { expect, test } from "bun:test";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { PassThrough } from "node:stream";
+import { complete } from "../../src/repl/completion.ts";
+import { Screen } from "../../src/repl/display/screen.ts";
+import { styleOf } from "../../src/repl/display/style.ts";
+import { Keyboard } from "../../src/repl/input/keyboard.ts";
+import { readLine } from "../../src/repl/input/line-editor.ts";
+import { sandbox } from "../support/sandbox.ts";
+import { KEY, pasted, VirtualTerminal } from "../support/terminal.ts";
+import { until } from "../support/waiting.ts";
+
+function editor(request = {}, window = new VirtualTerminal()) {
+  const input = Object.assign(new PassThrough(), { setRawMode() {} });
+  const screen = new Screen(window);
+  const terminal = { screen, keyboard: new Keyboard(input, window), style: styleOf(window, {}), env: {} };
+  const line = readLine(terminal, { marker: "> ", signal: new AbortController().signal, ...request });
+  return { line, window, screen, type: (keys) => input.write(keys) };
+}
+
+test.each([
+  ["inserts at the cursor", `ac${KEY.left}b`, "abc"],
+  ["deletes a whole emoji", "a👍🏽👨‍👩‍👧\x7f\x7fb", "ab"],
+  ["steps over a letter with its accent", `e\u0301${KEY.left}x`, "xe\u0301"],
+  ["moves to both ends", "b\x01a\x05c", "abc"],
+  ["moves by words", "one three\x1bbtwo \x1bf!", "one two three!"],
+  ["cuts a word and puts it back", "one two\x17\x01\x19", "twoone "],
+  ["cuts to each end of the line", `abcd${KEY.left}\x0b${KEY.left}\x15`, "c"],
+  ["deletes forwards with Ctrl-D", `ab\x01${KEY.ctrlD}`, "b"],
+  ["discards the line on Ctrl-C", `old${KEY.ctrlC}new`, "new"],
+  ["breaks lines with Alt-Enter or a backslash", "a\x1b\rb\\\rc", "a\nb\nc"],
+  ["moves between lines before it goes to the history", `ab\x1b\rc${KEY.up}X`, "aXb\nc"],
+  ["takes a paste as one entry", `${pasted("a\r\n\tb\rc\n")}d`, "a\n\tb\nc\nd"],
+  ["obeys no key and no escape inside a paste", pasted("a\x03\x1b[31mb\x04"), "ab"],
+  ["recalls the history", KEY.up + KEY.up + KEY.up, "first"],
+  ["keeps the new entry while in the history", `new${KEY.up}${KEY.down}`, "new"],
+  ["ignores keys that it does not know", "a\x1b[15~\x1b[5~b", "ab"],
+])("%s", async (_, keys, expected) => {
+  const { line, type } = editor({ history: ["first", "second"] });
+  type(`${keys}\r`);
+  expect(await line).toBe(expected);
+});
+
+test("Ctrl-D on an empty line gives nothing", async () => {
+  const { line, type } = editor();
+  type(KEY.ctrlD);
+  expect(await line).toBeUndefined();
+});
+
+test("folds wide characters, and keeps the cursor on its own", async () => {
+  const { window, type } = editor({}, new VirtualTerminal(9));
+  type(`ab漢字仮名${KEY.left}${KEY.left}`);
+  await until(() => window.text === "> ab漢字\n  仮名");
+  expect([window.row, window.column]).toEqual([1, 2]);
+});
+
+test("an entry taller than the window leaves nothing in the scrollback", async () => {
+  const { line, window, screen, type } = editor({}, new VirtualTerminal(20, 5));
+  screen.print(["earlier"]);
+  const text = Array.from({ length: 30 }, (_, index) => `line ${index}`).join("\n");
+  type(pasted(text));
+  await until(() => window.text.endsWith("line 29"));
+  type(KEY.up.repeat(29));
+  await until(() => window.text.includes("> line 0"));
+  type("\r");
+  expect(await line).toBe(text);
+  expect(window.text).toBe("earlier");
+});
+
+test.each([
+  ["/he\t", "/help "],
+  ["/mo\t", "/mode"],
+  ["/model co\t", "/model composer-2.5"],
+  ["see @sr\tma\t", "see @src/main.ts"],
+  ["see my\tn\t", "see my\\ notes/notes\\ 1.txt"],
+  ["/export sr\t", "/export src/"],
+  ["@.e\t", "@.env"],
+  ["@nowhere/\t", "@nowhere/"],
+])("completes %j", async (keys, expected) => {
+  using box = sandbox();
+  for (const folder of ["src", "my notes"]) mkdirSync(join(box.workspace, folder));
+  for (const file of ["src/main.ts", "my notes/notes 1.txt", ".env"]) writeFileSync(join(box.workspace, file), "");
+  const commands = { help: [], mode: [], model: ["composer-2.5", "composer-2.5-fast"], export: undefined };
+  const { line, type } = editor({ complete: (before) => complete(before, { commands, cwd: box.workspace, env: {} }) });
+  type(`${keys}\r`);
+  expect(await line).toBe(expected);
+});
+
+test("lists the candidates when there are several", async () => {
+  const { window, type } = editor({ complete: () => ({ word: "a", candidates: ["ab", "ac"] }) });
+  type("a\t");
+  await until(() => window.text === "> a\nab  ac");
+  type("b");
+  expect(await until(() => window.text === "> ab")).toBe(true);
+});
