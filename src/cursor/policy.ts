@@ -78,9 +78,10 @@ export class Rules {
 function provenUse({ kind, status, output, exitCode, diff }: ToolCall): Capability | undefined {
   if (exitCode !== undefined) return "shell";
   if (status !== "completed") return undefined;
-  // A blocked call has no result, so only a delete that ran is `completed`.
-  if (diff || kind === "delete") return "write";
-  return kind === "read" && output !== undefined ? "read" : undefined;
+  if (diff) return "write";
+  if (kind === "read") return output === undefined ? undefined : "read";
+  // These show nothing of their work, but a fenced call is `completed` only when Cursor reports a result.
+  return kind === "delete" || kind === "fetch" || kind === "search" ? CAPABILITY_OF[kind] : undefined;
 }
 
 function checkReachable(server: string, user: UserConfig): void {

@@ -17,14 +17,16 @@ export function presetParameters(id: string): Parameter[] {
 
 export function describeModel(id: string, name: string, parameters: Parameter[]): ModelInfo {
   const { context, effort, thinking, fast } = byRole(parameters);
+  // A preset that is always Fast is listed under the id that asks for that.
+  const onlyFast = fast?.values.every((value) => value === "true");
   return {
-    id,
-    name,
+    id: onlyFast ? `${id}-fast` : id,
+    name: onlyFast ? `${name} Fast` : name,
     contextWindow: windowOf(context),
     contextSizes: context && context.values.length > 1 ? context.values : [],
     efforts: effortsOf(effort),
     thinking: thinking !== undefined && thinking.values.length > 1,
-    fast: fast?.values.includes("true") ?? false,
+    fast: fast !== undefined && fast.values.length > 1,
   };
 }
 

@@ -1,0 +1,110 @@
+import { expect, test } from "bun:test";
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { spawnChild } from "../../src/wire/child.ts";
+import { spawnPlan, taskkillCommand } from "../../src/wire/process-tree.ts";
+import { runs } from "../support/driven.ts";
+import { sandbox } from "../support/sandbox.ts";
+import { until } from "../support/waiting.ts";
+
+const LAUNCH = { kind: "test", cwd: "/", env: { PATH: "/usr/bin:/bin" }, secrets: [], stopMs: 10_000 };
+const start = (command, more = {}) => spawnChild({ ...LAUNCH, command, ...more });
+const allLines = async (child) => (await Array.fromAsync(child.lines)).flat();
+const firstLine = async (child) => (await child.lines[Symbol.asyncIterator]().next()).value[0];
+
+test("arguments reach the program as they are", async () => {
+  const words = ["a b", "$HOME", `'"`, "*", "; exit 1"];
+  expect(await allLines(await start(["printf", "%s\\n", ...words]))).toEqual(words);
+});
+
+test("a line of several megabytes arrives whole, and one written after the exit is dropped", async () => {
+  const child = await start("head -n 1 | wc -c");
+  child.write("x".repeat(4_000_000));
+  expect(Number((await allLines(child))[0])).toBe(4_000_001);
+  await child.exited;
+  child.write("late");
+});
+
+test("a process that never reads its input fails nothing", async () => {
+  const child = await start("exec <&-; echo closed; sleep 60");
+  await firstLine(child);
+  child.write("x".repeat(1_000_000));
+  expect(await child.stop()).toMatchObject({ code: 143 });
+});
+
+test("the exit keeps only the end of stderr, without colours or secrets", async () => {
+  const script = "head -c 5000000 /dev/zero | tr '\\0' x >&2; printf '\\033[31mbad key_123456\\033[0m' >&2; exit 7";
+  const { code, stderr } = await (await start(script, { secrets: ["key_123456"] })).exited;
+  expect(code).toBe(7);
+  expect(stderr).toEndWith("xbad [redacted]");
+  expect(stderr.length).toBeLessThan(20_000);
+});
+
+test("output that is read only after the exit is all there", async () => {
+  const child = await start("seq 5000");
+  await child.exited;
+  expect(await allLines(child)).toHaveLength(5000);
+});
+
+test("stopping sends SIGTERM first, and ends the descendants too", async () => {
+  const child = await start("trap 'echo bye >&2; exit 0' TERM; (trap '' TERM; exec sleep 60) & echo $!; wait");
+  const grandchild = Number(await firstLine(child));
+  expect(await child.stop()).toEqual({ code: 0, stderr: "bye" });
+  await until(async () => !(await runs(grandchild)));
+});
+
+test("a process that ignores SIGTERM is killed", async () => {
+  const child = await start("trap '' TERM; echo ready; sleep 60", { stopMs: 20 });
+  await firstLine(child);
+  expect(await child.stop()).toMatchObject({ code: 137 });
+});
+
+test("a daemon that holds the pipes open does not hold up the end", async () => {
+  const script = `const daemon = Bun.spawn(["sleep", "60"], { detached: true, stdio: ["ignore", 1, 2] });
+    daemon.unref(); console.log(String(daemon.pid))`;
+  const child = await start([process.execPath, "-e", script]);
+  const [daemon] = (await allLines(child)).map(Number);
+  expect(await child.exited).toMatchObject({ code: 0 });
+  process.kill(daemon);
+});
+
+test.each(["SIGKILL", "SIGINT", "exit"])("nothing outlives a parent that ends by %s", async (ending) => {
+  using box = sandbox();
+  const farewell = join(box.root, "farewell");
+  const command = `trap 'touch ${farewell}' TERM; (trap '' TERM; exec sleep 60) & echo $$ $!; while :; do wait; done`;
+  const script = `import { spawnChild } from ${JSON.stringify(join(import.meta.dir, "../../src/wire/child.ts"))};
+    const child = await spawnChild(${JSON.stringify({ ...LAUNCH, command })});
+    console.log((await child.lines.next()).value[0]);
+    ${ending === "exit" ? "process.exit()" : ""}`;
+  const parent = Bun.spawn([process.execPath, "-e", script]);
+  const pids = Buffer.from((await parent.stdout.getReader().read()).value)
+    .toString()
+    .split(" ")
+    .map(Number);
+  if (ending !== "exit") parent.kill(ending);
+
+  await until(async () => !(await Promise.all(pids.map(runs))).includes(true));
+  expect(existsSync(farewell)).toBe(true);
+});
+
+test.skipIf(process.platform !== "linux")("no descriptor is left behind", async () => {
+  const cycle = async () => {
+    const child = await start(["cat"]);
+    await Promise.all([allLines(child), child.stop()]);
+  };
+  const open = () => readdirSync("/proc/self/fd").length;
+  await cycle();
+  const before = open();
+  for (let count = 0; count < 20; count++) await cycle();
+  expect(await until(() => open() <= before)).toBe(true);
+});
+
+test("on Windows an argv starts with no shell between, a line goes to cmd.exe, and taskkill ends the tree", () => {
+  const argv = ["C:\\A B\\node.exe", "index.js"];
+  expect(spawnPlan(argv, "win32")).toEqual({ cmd: argv, watched: false });
+  expect(spawnPlan('wrap "a b"', "win32")).toMatchObject({
+    cmd: ["cmd.exe", "/d", "/s", "/c", '"wrap "a b""'],
+    windowsVerbatimArguments: true,
+  });
+  expect(taskkillCommand(42)).toEqual(["taskkill", "/pid", "42", "/t", "/f"]);
+});
