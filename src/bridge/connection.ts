@@ -35,6 +35,11 @@ export class Connection {
     await this.session.setModel(launch.model);
   }
 
+  /** Has the next prompt go to a new process, with a new endpoint. */
+  spoil(): void {
+    this.#serving = undefined;
+  }
+
   /** The failure of a turn that Cursor answered without knowing the host's tools. */
   unlistedTools(): CursorxError | undefined {
     if (this.endpoint.tools.length === 0 || this.endpoint.listed) return undefined;

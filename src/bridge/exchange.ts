@@ -6,7 +6,7 @@ import type { Connection } from "./connection.ts";
 import type { Inquiry } from "./inquiry.ts";
 import type { Reply } from "./reply.ts";
 import type { Facilities, Residence } from "./residence.ts";
-import { type End, Run, type RunOutcome } from "./run.ts";
+import { type End, endedNormally, Run, type RunOutcome } from "./run.ts";
 import { counterpart, isFenced } from "./tool-roles.ts";
 import { tokensOfText } from "./usage.ts";
 
@@ -101,10 +101,6 @@ export class Exchange {
     if (reply.signal.aborted) this.#run.cancel();
     return reply.follow(this.#run.firstLeg, connection.session.model, { afterBreak: reply.message.text !== "" });
   }
-}
-
-function endedNormally(end: End): boolean {
-  return end.type === "done" && end.stopReason === "end_turn";
 }
 
 function failedWith(end: End, codes: readonly ErrorCode[]): boolean {

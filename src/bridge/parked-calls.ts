@@ -23,8 +23,8 @@ export class ParkedCalls implements CallTaker {
   readonly notRun: HostCall[] = [];
   #waiting: Parked[] = [];
   #withHost: Parked[] = [];
-  /** Each call that Cursor has announced to us, and whether it still runs. */
-  readonly #announced = new Map<string, boolean>();
+  /** The calls that Cursor has announced, in their last state. */
+  readonly #announced = new Map<string, ToolCall>();
   #arrivals = 0;
   #released = false;
   #batchTimer: Timer | undefined;
@@ -34,13 +34,18 @@ export class ParkedCalls implements CallTaker {
     private readonly listener: CallListener,
   ) {}
 
+  /** Whether a call was announced in full and has not arrived. */
+  get expectsMore(): boolean {
+    return [...this.#announced.values()].filter(({ mcp }) => mcp).length > this.#arrivals;
+  }
+
   take(name: string, input: Record<string, unknown>): Promise<CallResult> {
     const call = { id: `call_${crypto.randomUUID().replaceAll("-", "")}`, name, arguments: input };
+    this.#arrivals++;
     if (this.#released) return Promise.resolve(this.#refuse(call));
     const { promise, resolve } = Promise.withResolvers<CallResult>();
     const deadline = setTimeout(() => this.listener.onOverdue(), this.limits.parkMs);
     this.#waiting.push({ call, answer: resolve });
-    this.#arrivals++;
     this.#scheduleBatch();
     if (this.#holdsRepeat()) this.#watchRepeat();
     return promise.finally(() => clearTimeout(deadline));
@@ -51,8 +56,8 @@ export class ParkedCalls implements CallTaker {
   }
 
   /** Follows the announcement of a call that is ours, or whose server is not yet known. */
-  expect({ id, status }: ToolCall): void {
-    this.#announced.set(id, status === "running");
+  expect(call: ToolCall): void {
+    this.#announced.set(call.id, call);
     this.#scheduleBatch();
   }
 
@@ -97,7 +102,10 @@ export class ParkedCalls implements CallTaker {
     this.#batchTimer ??= setTimeout(() => this.sendBatch(), this.limits.batchMs);
     // Calls and announcements come by different routes, so those already under way get to arrive first.
     setImmediate(() => {
-      const running = this.#announced.values().filter(Boolean).toArray();
+      const running = this.#announced
+        .values()
+        .filter(({ status }) => status === "running")
+        .toArray();
       if (running.length === this.#waiting.length) this.sendBatch();
     });
   }

@@ -63,6 +63,8 @@ export class Run {
     this.#release();
     const end = await this.#end;
     const unshown = (await this.#unshown) ?? [];
+    // A call that is still on its way would be taken for one of the next turn's.
+    if (!endedNormally(end) && this.#calls.expectsMore) this.connection.spoil();
     return { end, unshown, notRun: this.#calls.notRun, builtIns: [...this.#builtIns.values()] };
   }
 
@@ -74,7 +76,7 @@ export class Run {
       else this.#leg.push(event.type === "usage" ? { type: "usage", usage: this.#measured(event.usage) } : event);
       await this.#leg.room;
     }
-    const unreachable = end.type === "done" && end.stopReason === "end_turn" && this.connection.unlistedTools();
+    const unreachable = endedNormally(end) && this.connection.unlistedTools();
     if (unreachable) end = { type: "error", error: unreachable };
     this.#over = true;
     clearTimeout(this.#releaseTimer);
@@ -117,6 +119,10 @@ export class Run {
     this.#unshown = mute(this.#leg);
     if (!this.#over) this.#releaseTimer = setTimeout(() => this.cancel(), this.limits.releaseMs);
   }
+}
+
+export function endedNormally(end: End): boolean {
+  return end.type === "done" && end.stopReason === "end_turn";
 }
 
 /** Drops what the model says and declines what it asks. Returns what it did and spent. */

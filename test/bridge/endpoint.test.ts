@@ -23,6 +23,12 @@ async function connect(url, headers) {
   return Object.assign(client, { [Symbol.asyncDispose]: () => client.close() });
 }
 
+function connectAsCursor({ cli }) {
+  const [{ url, headers }] = cli.received.find(({ message }) => message.method === "session/new").message.params
+    .mcpServers;
+  return connect(url, Object.fromEntries(headers.map(({ name, value }) => [name, value])));
+}
+
 test("the MCP SDK's client lists the tools and calls one", async () => {
   await using mcp = served("task");
   await using client = await connect(mcp.entry.url, mcp.entry.headers);
@@ -76,14 +82,33 @@ test("a call by the SDK's client, with the secret that Cursor was given, reaches
   const chat = proxy.chat();
   const asking = chat.ask("Go");
   await until(() => proxy.cli.turns.length);
-  const [{ url, headers }] = proxy.cli.received.find(({ message }) => message.method === "session/new").message.params
-    .mcpServers;
-  await using client = await connect(url, Object.fromEntries(headers.map(({ name, value }) => [name, value])));
+  await using client = await connectAsCursor(proxy);
 
   const calling = client.callTool({ name: "read", arguments: { path: "a" } });
   chat.report((await asking).calls, (call) => `Content of ${call.arguments.path}`).catch(() => {});
 
   expect((await calling).content).toEqual([{ type: "text", text: "Content of a" }]);
+});
+
+test("a call of a cancelled turn that arrives during the next one never reaches the host", async () => {
+  const rawInput = { providerIdentifier: "cursorx", toolName: "bash", args: {} };
+  const update = { sessionUpdate: "tool_call", toolCallId: "late", title: "MCP: tool", kind: "other", rawInput };
+  await using proxy = await rig({
+    async model(turn) {
+      const announcement = { jsonrpc: "2.0", method: "session/update", params: { sessionId: turn.sessionId, update } };
+      await turn.raw(`${JSON.stringify(announcement)}\n`);
+      await turn.say("Calling.");
+      await turn.stall();
+    },
+  });
+  const [chat, abort] = [proxy.chat(), new AbortController()];
+  await chat.ask("One", { signal: abort.signal, onText: () => abort.abort() });
+  await using straggler = await connectAsCursor(proxy);
+
+  proxy.cli.model = (turn) =>
+    Promise.race([straggler.callTool({ name: "bash" }).catch(() => turn.say("Refused.")), turn.stall()]);
+
+  expect(await chat.ask("Two")).toMatchObject({ text: "Refused.", calls: [] });
 });
 
 test("whatever is posted gets a JSON-RPC answer or a refusal", async () => {
