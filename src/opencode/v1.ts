@@ -28,6 +28,11 @@ interface ChatV1 {
   model: { providerID: string };
 }
 
+interface MessageV1 {
+  info: { role: string; model?: { providerID: string } };
+  parts: { type: string }[];
+}
+
 const REFRESH_LIMIT_MS = 15_000;
 
 /** The key as it was when a project last opened. OpenCode 1 evaluates this module once. */
@@ -39,17 +44,7 @@ export function hooks({ directory }: InputV1, service: Service) {
   return {
     auth: { provider: PROVIDER_ID, methods: [{ type: "api", label: KEY_LABEL }] },
 
-    async config(config: ConfigV1): Promise<void> {
-      const own = config.provider?.[PROVIDER_ID];
-      if (own?.options?.baseURL) return;
-      await followKey(service);
-      const models = { ...own?.models };
-      for (const listing of listingsOf(service.models))
-        models[listing.id] = { ...modelOf(listing), ...models[listing.id] };
-      const provider = { name: PROVIDER_NAME, npm: "@ai-sdk/openai-compatible", env: [KEY_VARIABLE], ...own };
-      const options = { ...CONNECTION, ...own?.options, fetch: fetchFromProxy.bind(undefined, service) };
-      (config.provider ??= {})[PROVIDER_ID] = { ...provider, options, models };
-    },
+    config: (config: ConfigV1): Promise<void> => addProvider(config, service),
 
     async "chat.headers"({ agent, model }: ChatV1, output: { headers: Record<string, string> }): Promise<void> {
       if (model.providerID !== PROVIDER_ID) return;
@@ -62,6 +57,12 @@ export function hooks({ directory }: InputV1, service: Service) {
       if (model.providerID === PROVIDER_ID && agent === "title") delete output.options.model;
     },
 
+    /** After a change of model, old reasoning would be sent as part of the answers, and Cursor's session lost. */
+    async "experimental.chat.messages.transform"(_: unknown, { messages }: { messages: MessageV1[] }): Promise<void> {
+      if (messages.findLast(({ info }) => info.role === "user")?.info.model?.providerID !== PROVIDER_ID) return;
+      for (const message of messages) message.parts = message.parts.filter(({ type }) => type !== "reasoning");
+    },
+
     async event({ event }: { event: { type: string; properties?: { sessionID?: string } } }): Promise<void> {
       if (event.type === "session.idle" && event.properties?.sessionID)
         await service.release(event.properties.sessionID);
@@ -69,6 +70,18 @@ export function hooks({ directory }: InputV1, service: Service) {
 
     dispose: async (): Promise<void> => leave(),
   };
+}
+
+/** The user's own settings for the provider stay on top. With a URL of their own, it is all theirs. */
+async function addProvider(config: ConfigV1, service: Service): Promise<void> {
+  const own = config.provider?.[PROVIDER_ID];
+  if (own?.options?.baseURL) return;
+  await followKey(service);
+  const models = { ...own?.models };
+  for (const listing of listingsOf(service.models)) models[listing.id] = { ...modelOf(listing), ...models[listing.id] };
+  const provider = { name: PROVIDER_NAME, npm: "@ai-sdk/openai-compatible", env: [KEY_VARIABLE], ...own };
+  const options = { ...CONNECTION, ...own?.options, fetch: fetchFromProxy.bind(undefined, service) };
+  (config.provider ??= {})[PROVIDER_ID] = { ...provider, options, models };
 }
 
 async function fetchFromProxy(service: Service, url: string | URL, init?: RequestInit): Promise<Response> {

@@ -75,3 +75,13 @@ test("on OpenCode 1, another provider's requests are not touched, and a title is
     options: {},
   });
 });
+
+test("on OpenCode 1, old reasoning is left out only of what goes to Cursor", async () => {
+  const partsSentTo = async (providerID: string) => {
+    const reply = { info: { role: "assistant" }, parts: [{ type: "reasoning" }, { type: "text" }] };
+    const messages = [reply, { info: { role: "user", model: { providerID } }, parts: [] }];
+    await v1()["experimental.chat.messages.transform"]({}, { messages });
+    return reply.parts.map(({ type }) => type);
+  };
+  expect([await partsSentTo("cursor"), await partsSentTo("other")]).toEqual([["text"], ["reasoning", "text"]]);
+});

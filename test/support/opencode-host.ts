@@ -23,6 +23,7 @@ export interface RunOptions {
   /** Without the provider. The default is `auto`. */
   model?: string;
   variant?: string;
+  agent?: string;
   /** The `session` of an earlier run, to continue it. */
   session?: string;
   file?: string;
@@ -67,7 +68,9 @@ export async function openCode(
   mkdirSync(join(host.configFolder, "node_modules"), { recursive: true });
   const lock = { packages: { "": { dependencies: { "@opencode-ai/plugin": "*" } } } };
   writeFileSync(join(host.configFolder, "package-lock.json"), JSON.stringify(lock));
-  writeFileSync(join(host.configFolder, "opencode.json"), JSON.stringify({ share: "disabled", ...config }));
+  // It would also fall back on a hosted model of its own.
+  const offline = { share: "disabled", enabled_providers: ["cursor"] };
+  writeFileSync(join(host.configFolder, "opencode.json"), JSON.stringify({ ...offline, ...config }));
   if (install) {
     const { exitCode, stderr } = await cursorx(["install", "opencode"], { env: host.env });
     if (exitCode !== 0) throw new Error(`cursorx install failed: ${stderr}`);
@@ -100,7 +103,7 @@ export class OpenCode implements AsyncDisposable {
   /** One prompt, to its end, as `opencode run` sends it. */
   async run(prompt: string, options: RunOptions = {}): Promise<Run> {
     if (this.major === 1 && this.#url) return this.#postMessage(prompt, options);
-    const { model = "auto", variant, session, file, title, cwd } = options;
+    const { model = "auto", variant, agent, session, file, title, cwd } = options;
     const flag = (name: string, value: string | undefined): string[] => (value ? [`--${name}`, value] : []);
     const forMajor =
       this.major === 1
@@ -111,6 +114,7 @@ export class OpenCode implements AsyncDisposable {
       ...forMajor,
       ...flag("session", session),
       ...flag("title", title),
+      ...flag("agent", agent),
       ...flag("file", file),
     ];
     const { stdout, stderr } = await this.command(["run", prompt, ...flags], cwd);
@@ -135,7 +139,7 @@ export class OpenCode implements AsyncDisposable {
   async connect(key: string): Promise<void> {
     if (this.major === 2) return this.api("POST", "/api/integration/cursor/connect/key", { key });
     await this.api("PUT", "/auth/cursor", { type: "api", key });
-    await this.api("POST", "/instance/dispose");
+    await this.api("POST", "/global/dispose");
   }
 
   async interrupt(session: string, cwd?: string): Promise<void> {
@@ -191,12 +195,16 @@ export class OpenCode implements AsyncDisposable {
   }
 
   /** OpenCode 1's `run --attach` prints nothing, so its server is asked directly. */
-  async #postMessage(text: string, { model = "auto", variant, session, file, title, cwd }: RunOptions): Promise<Run> {
+  async #postMessage(
+    text: string,
+    { model = "auto", variant, agent, session, file, title, cwd }: RunOptions,
+  ): Promise<Run> {
     session ??= (await this.api<{ id: string }>("POST", "/session", { title }, cwd)).id;
     const files = file ? [{ type: "file", mime: Bun.file(file).type, url: Bun.pathToFileURL(file).href }] : [];
     const message = {
       model: { providerID: "cursor", modelID: model },
       variant,
+      agent,
       parts: [...files, { type: "text", text }],
     };
     type Stored = { info: { role: string; error?: Step["error"] }; parts: Step["part"][] };

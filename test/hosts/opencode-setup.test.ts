@@ -1,0 +1,112 @@
+/** Installing, signing in and ending, in real OpenCode with the compiled binary and the stand-in. */
+import { describe, expect, test } from "bun:test";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { binary } from "../support/binary.ts";
+import { type OpenCode, openCode } from "../support/opencode-host.ts";
+import { proxyProcess } from "../support/proxy-process.ts";
+import { type Model, type StandIn, standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
+
+const sayKey: Model = (turn) => turn.say(turn.apiKey ?? "the CLI's login");
+
+async function nothingIsLeft(host: OpenCode, cli: StandIn): Promise<void> {
+  await until(async () => cli.living().length === 0 && (await host.proxies()).length === 0);
+}
+
+describe.each([1, 2] as const)("OpenCode %d", (major) => {
+  test("holds two dependent turns through a plain provider config, without the plugin", async () => {
+    await using cli = standIn({
+      model: (turn) => turn.say(turn.context.length === 1 ? "Noted." : /heron/.exec(JSON.stringify(turn.context))![0]),
+    });
+    await using proxy = await proxyProcess(cli.env, cli.workspace);
+    const options = { baseURL: proxy.baseURL, apiKey: proxy.token };
+    const cursor = { npm: "@ai-sdk/openai-compatible", options, models: { auto: {} } };
+    await using host = await openCode(major, cli, { install: false, config: { provider: { cursor } } });
+
+    const { session, text } = await host.run("The password is heron.", { title: "Password" });
+    expect([text, (await host.run("What is it?", { session })).text]).toEqual(["Noted.", "heron"]);
+    expect(cli.turns.map(({ sessionId }) => sessionId)).toEqual(Array(2).fill(cli.turns[0]!.sessionId));
+    expect(cli.turns[1]!.prompt).not.toContain("heron");
+  });
+
+  test("signs in with CURSOR_API_KEY, and leaves nothing running after `opencode run`", async () => {
+    await using cli = standIn({ model: sayKey, quirks: { signedOut: true } });
+    await using host = await openCode(major, cli, { env: { CURSOR_API_KEY: "key_env" } });
+    expect(await host.run("Who?")).toMatchObject({ text: "key_env", errors: [] });
+    expect(cli.processes.flatMap(({ argv }) => argv).join()).not.toContain("key_env");
+    await nothingIsLeft(host, cli);
+  });
+
+  test("leaves the tree unchanged when a permission is asked for and refused", async () => {
+    await using cli = standIn({
+      model: (turn) => turn.mcp(major === 1 ? "bash" : "shell", { command: "touch made.txt" }),
+    });
+    await using host = await openCode(major, cli, { config: { permission: { bash: "ask" } } });
+    expect((await host.run("Make it")).tools).toEqual([major === 1 ? "bash: error" : "shell: error"]);
+    expect(readdirSync(cli.workspace)).toEqual([]);
+    await nothingIsLeft(host, cli);
+  });
+
+  test("starts no process for cached models, and leaves none when it is killed in the middle of a turn", async () => {
+    await using cli = standIn({ model: (turn) => turn.stall() });
+    await using host = await openCode(major, cli);
+    cli.processes.length = 0;
+    const server = await host.serve();
+    await until(async () => (await host.models()).includes("gpt-5.5"));
+    expect([cli.processes, await host.proxies()]).toEqual([[], []]);
+
+    host.run("Wait").catch(() => {});
+    await until(() => cli.turns.length > 0, 60_000);
+    expect(await host.proxies()).toHaveLength(1);
+    server.kill("SIGKILL");
+    await nothingIsLeft(host, cli);
+  });
+
+  test("tells a signed-out user so once, then follows each key that is connected, with its models", async () => {
+    const accounts = { key_a: ["default", "gpt-5.5"], key_b: ["default", "grok-4.7"] };
+    await using cli = standIn({ model: sayKey, quirks: { signedOut: true, accounts } });
+    await using host = await openCode(major, cli);
+    await host.serve();
+    const { errors } = await host.run("Who?");
+    expect(errors).toHaveLength(1);
+    expect(errors[0]).toContain("cursorx login");
+    expect(await host.models()).toContain("composer-2.5");
+
+    const cwd = join(cli.root, "second");
+    mkdirSync(cwd);
+    for (const [key, [, family]] of Object.entries(accounts)) {
+      await host.connect(key);
+      const families = async () => [...new Set((await host.models()).map((id) => id.replace(/@.*/, "")))].join();
+      await until(async () => (await families()) === `auto,${family}`);
+      expect((await host.run("Who?", { model: family })).text).toBe(key);
+      expect((await host.run("Who?", { cwd })).text).toBe(key);
+    }
+  });
+
+  test("starts, with another plugin, while the Cursor CLI hangs", async () => {
+    await using cli = standIn({ quirks: { signedOut: true } });
+    await using host = await openCode(major, cli);
+    const mark = join(cli.root, "loaded");
+    const load = `async () => { (await import("node:fs")).writeFileSync(${JSON.stringify(mark)}, ""); return {}; }`;
+    const other = `const load = ${load}; export default { id: "other", server: load, setup: async () => void (await load()) };`;
+    writeFileSync(join(host.configFolder, "plugins/other.js"), other);
+    cli.quirks = { hangsOn: "start" };
+
+    await host.serve();
+    await until(async () => (await host.models()).includes("auto") && cli.living().length > 0);
+    expect(await Bun.file(mark).exists()).toBe(true);
+  });
+
+  test("says what to do when the Cursor CLI is missing, and when cursorx has moved", async () => {
+    await using cli = standIn();
+    await using host = await openCode(major, cli, { env: { CURSOR_AGENT_PATH: "" } });
+    expect((await host.run("Hello")).errors).toMatchObject([expect.stringContaining("Cursor CLI")]);
+
+    const plugin = join(host.configFolder, "plugins/cursorx.js");
+    writeFileSync(plugin, readFileSync(plugin, "utf8").replace(await binary(), "/moved/cursorx"));
+    expect((await host.run("Hello")).errors).toEqual([
+      "Cannot start /moved/cursorx, which may have moved. Run `cursorx install opencode` again.",
+    ]);
+  });
+});
