@@ -77,7 +77,7 @@ function subjectOf({ kind, title, mcp, diff, arguments: given }: ToolCall, cwd: 
   const path = firstText(given.path, diff?.path);
   const place = path === cwd ? "." : path?.startsWith(cwd + sep) ? path.slice(cwd.length + 1) : path;
   if (main && place && place !== "." && kind !== "shell") return `${main} in ${place}`;
-  return main ?? place ?? title;
+  return main ?? place ?? title.replace(/^Task: /, "");
 }
 
 function firstText(...values: unknown[]): string | undefined {

@@ -199,6 +199,32 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
   });
 });
 
+test("pi-1.10 compacting between two cards does not disturb Cursor's turn", async () => {
+  await using cli = standIn({
+    async model(turn) {
+      if (turn.prompt.includes("summarization")) return answering(turn);
+      await turn.write("a.txt", "x");
+      await turn.shell("echo ran >> log");
+      await turn.say("Done");
+    },
+  });
+  await installInPi(cli);
+  await using pi = new PiHost("pi-1.10", cli, { env: { CURSORX_APPROVE: "all" } });
+  const { events, text, calls } = await pi.prompt("word ".repeat(140_000));
+  const order = events.map(({ type }) => type).filter((type) => /^(tool_execution|compaction)_start/.test(type));
+  expect(order.slice(0, 3)).toEqual(["tool_execution_start", "compaction_start", "tool_execution_start"]);
+  expect([text, calls.length]).toEqual(["Done", 2]);
+  expect(await Bun.file(join(cli.workspace, "log")).text()).toBe("ran\n");
+});
+
+test.skipIf(!Bun.which("node"))("under Node, `pi -p` shows a card, answers and exits", async () => {
+  await using cli = standIn();
+  await installInPi(cli);
+  const printed = await runPi("pi-0.73", cli, { node: true, args: ["-p", "Go\n!write a.txt x\n!say Done"] });
+  expect(printed).toMatchObject({ stdout: expect.stringMatching(/^write gave.*Done\n$/s), stderr: "", exitCode: 0 });
+  await until(() => cli.living().length === 0);
+});
+
 test("pi-0.53 holds a conversation with text, a card and a tool of its own, and `-p` exits", async () => {
   await using cli = standIn();
   await installInPi(cli);

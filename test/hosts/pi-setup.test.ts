@@ -61,6 +61,24 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     expect(lacking.stderr).toContain("composer-2.5");
   });
 
+  test("a partial --model never lands on Fast, which stays on offer through /reload and a new session", async () => {
+    await using cli = standIn();
+    await installInPi(cli, {
+      reload: `export default (pi) => pi.registerCommand("again", { handler: (_, ctx) => ctx.reload() });`,
+    });
+    await using pi = new PiHost(version, cli, { args: ["--model", "cursor/opus"] });
+    for (const [type, fields] of [["get_state"], ["prompt", { message: "/again" }], ["new_session"]] as const) {
+      await pi.command(type, fields);
+      expect((await pi.prompt("!write a.txt x")).calls).toHaveLength(1);
+      expect(cli.turns.at(-1)!.model).toMatchObject({
+        id: "claude-opus-5-5",
+        options: { fast: "false", context: "300k" },
+      });
+      expect((await modelsIn(pi)).map(({ id }) => id)).toContain("claude-opus-5-5-fast");
+    }
+    await until(() => cli.turns.slice(0, -1).every(({ pid }) => !cli.living().includes(pid)));
+  });
+
   test("/cursor-login shows the link and brings the account's models; /cursor-logout signs out", async () => {
     await using cli = standIn({ quirks: { signedOut: true } });
     await installInPi(cli);

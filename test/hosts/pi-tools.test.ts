@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { installInPi, PiHost, type PiRun, type PiVersion, runPi } from "../support/pi-host.ts";
 import { type StandIn, standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
 
 /** Another extension: a tool, a hook that guards it, and a provider of its own. */
 const NEIGHBOUR = `export default function (pi) {
@@ -153,6 +154,19 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     expect(run.text).toBe("two,two");
     expect(exists(cli, "fenced.txt")).toBe(false);
     expect(cli.turns).toHaveLength(1);
+  });
+
+  test("Esc while one of Pi's tools runs ends the turn that Cursor has parked", async () => {
+    await using cli = standIn({ model: (turn) => turn.mcp("bash", { command: "sleep 600" }) });
+    await installInPi(cli);
+    await using pi = new PiHost(version, cli, { env: { CURSORX_TOOLS: "host" } });
+    const stopped = pi.prompt("Go");
+    await pi.waitFor(({ type }) => type === "tool_execution_start");
+    await pi.command("abort");
+    await stopped;
+    await until(() => cli.turns[0]!.signal.aborted);
+    cli.model = (turn) => turn.say("Again");
+    expect(await pi.prompt("Go on")).toMatchObject({ text: "Again", calls: [] });
   });
 
   test.each([

@@ -20,6 +20,8 @@ export interface PiOptions {
   /** Added to `--model cursor/auto`, unless they name a model. */
   args?: string[];
   env?: Record<string, string>;
+  /** Runs Pi under Node, as most users do. 1.10 needs a newer one than CI may have. */
+  node?: boolean;
 }
 
 /** Pi retries at once, and can compact the shortest conversation. */
@@ -35,7 +37,7 @@ export async function installInPi(place: Place, extensions: Record<string, strin
 }
 
 /** How to start Pi, for `Bun.spawn`. */
-export function piLaunch(version: PiVersion, place: Place, { args = [], env }: PiOptions = {}) {
+export function piLaunch(version: PiVersion, place: Place, { args = [], env, node }: PiOptions = {}) {
   const folder = join(place.home, ".pi/agent");
   mkdirSync(join(folder, "bin"), { recursive: true });
   writeFileSync(join(folder, "settings.json"), JSON.stringify(SETTINGS));
@@ -44,8 +46,9 @@ export function piLaunch(version: PiVersion, place: Place, { args = [], env }: P
     writeFileSync(tool, "#!/bin/sh\n");
     chmodSync(tool, 0o755);
   }
+  const command = node ? hostCommand(version).with(0, Bun.which("node")!) : hostCommand(version);
   return {
-    cmd: [...hostCommand(version), ...(args.includes("--model") ? [] : ["--model", "cursor/auto"]), ...args],
+    cmd: [...command, ...(args.includes("--model") ? [] : ["--model", "cursor/auto"]), ...args],
     cwd: place.workspace,
     env: { ...place.env, PI_OFFLINE: "1", PI_SKIP_VERSION_CHECK: "1", PI_TELEMETRY: "0", ...env },
   };

@@ -5,7 +5,7 @@ import { CARD_TOOL } from "../protocol.ts";
 import { cardTool } from "./card-tool.ts";
 import { addCommands } from "./commands.ts";
 import { Connection } from "./connection.ts";
-import { piModels } from "./models.ts";
+import { piModels, withoutUnnamedExtras } from "./models.ts";
 import type { Pi, PiContext } from "./pi-api.ts";
 import { createStream, NO_KEY } from "./provider.ts";
 import { ShimProcess } from "./shim-process.ts";
@@ -19,12 +19,13 @@ export default function cursorx(pi: Pi): void {
   if (!isFirstCopy(pi)) return;
   const connection = new Connection(new ShimProcess(INSTALLATION.command));
   const listModels = modelLister(pi, connection);
-  const cached = listModels();
+  const cached = listModels(process.argv);
   pi.registerTool(cardTool(connection));
-  addCommands(pi, connection, listModels);
+  addCommands(pi, connection, () => listModels());
 
   pi.on("session_start", (_event, context) => {
     connection.context = context;
+    listModels();
     offerCards(pi, context);
     if (cached || !context.hasUI) return;
     void connection.request({ type: "models" }).then(() => connection.context && listModels());
@@ -53,13 +54,13 @@ function isFirstCopy(pi: Pi): boolean {
 }
 
 /** Returns a function that registers the cached models if they have changed, and says whether there are any. */
-function modelLister(pi: Pi, connection: Connection): () => boolean {
+function modelLister(pi: Pi, connection: Connection): (argv?: string[]) => boolean {
   const streamSimple = createStream(connection);
   const provider = { name: "Cursor", api: "cursorx", baseUrl: "cursorx://shim", apiKey: NO_KEY, streamSimple };
   let listed = "";
-  return () => {
+  return (argv = []) => {
     const cached = savedModels(INSTALLATION.modelsFile);
-    const models = piModels(cached ?? INSTALLATION.fallbackModels);
+    const models = withoutUnnamedExtras(piModels(cached ?? INSTALLATION.fallbackModels), argv);
     if (listed !== (listed = JSON.stringify(models))) pi.registerProvider(PROVIDER, { ...provider, models });
     return cached !== undefined;
   };

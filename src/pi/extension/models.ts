@@ -27,6 +27,17 @@ export function piModels(families: ModelInfo[]): PiModel[] {
   );
 }
 
+/**
+ * Pi completes a partial `--model` to the id that sorts last, which would be a Fast tier or a larger
+ * context. So until Pi has chosen, those are listed only if the argument asks for them.
+ */
+export function withoutUnnamedExtras(models: PiModel[], argv: string[]): PiModel[] {
+  const flag = argv.findLastIndex((word) => /^--models?$/.test(word));
+  const typed = flag < 0 ? undefined : argv[flag + 1]?.toLowerCase();
+  if (typed === undefined || typed.includes("*")) return models;
+  return models.filter(({ id }) => ["fast", "@"].every((extra) => typed.includes(extra) || !id.includes(extra)));
+}
+
 /** `null` takes a level out of Pi's cycle. */
 function levelsOf(offered: Effort[]): Record<string, Effort | null> {
   return Object.fromEntries(
