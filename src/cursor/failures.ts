@@ -79,7 +79,10 @@ const LONGEST_QUOTE = 500;
 /** The error that `text` describes, if it is wording that we know. */
 export function knownFailure(text: string): CursorxError | undefined {
   const kind = KINDS.find(({ wording }) => wording.test(text));
-  return kind && new CursorxError(kind.code, `Cursor: ${quote(text)}`, { hint: kind.hint, retryable: kind.retryable });
+  if (!kind) return undefined;
+  // On stderr, any amount of logging may come before it.
+  const words = text.slice(text.lastIndexOf("\n", text.search(kind.wording)) + 1);
+  return new CursorxError(kind.code, `Cursor: ${quote(words)}`, { hint: kind.hint, retryable: kind.retryable });
 }
 
 /** The error for text that is certain to be a failure. */

@@ -41,7 +41,7 @@ export type Spawner = (launch: Launch) => Promise<Child>;
 
 const STDERR_TAIL = 16 * 1024;
 /** How long a pipe may stay idle after the exit. A daemon that left the group can hold it open for ever. */
-const PIPE_LINGER_MS = 250;
+const PIPE_LINGER_MS = 500;
 
 export async function spawnChild({ command, cwd, env, input, secrets, stopMs }: Launch): Promise<Child> {
   const { watched, ...plan } = spawnPlan(command);
@@ -57,29 +57,36 @@ export async function spawnChild({ command, cwd, env, input, secrets, stopMs }: 
   const lifeline = child.stdio[3];
   const sink = typeof child.stdin === "object" ? child.stdin : undefined;
 
-  let running = true;
-  const gone = child.exited.then((code) => {
-    running = false;
-    if (watched) signalTree(child.pid, "SIGKILL");
+  let stopping = false;
+  let timer: Timer | undefined;
+  const patience = Promise.withResolvers<void>();
+  const terminate = (): void => {
+    if (stopping) return;
+    stopping = true;
+    signalTree(child, "SIGTERM");
+    timer = setTimeout(patience.resolve, stopMs);
+  };
+
+  const gone = child.exited.finally(terminate);
+  const stderr = tailOf(chunksOf(child.stderr, gone));
+  // A wrapper may exit ahead of the program that it started, which is done when it lets go of stderr.
+  const exited = Promise.race([Promise.all([gone, stderr.ended]), patience.promise]).then(async () => {
+    clearTimeout(timer);
+    signalTree(child, "SIGKILL");
+    const code = await gone;
     if (typeof lifeline === "number") closeSync(lifeline);
-    return code;
+    return { code, stderr: redact(Bun.stripANSI(stderr.text()), secrets).trim() };
   });
-  const exited = Promise.all([gone, tailOf(chunksOf(child.stderr, gone))]).then(([code, stderr]) => ({
-    code,
-    stderr: redact(Bun.stripANSI(stderr), secrets).trim(),
-  }));
 
   return {
     lines: readLines(chunksOf(child.stdout, gone)),
     exited,
     write(line) {
-      if (running && sink) send(sink, `${line}\n`).catch(() => {});
+      if (sink && !stopping) send(sink, `${line}\n`).catch(() => {});
     },
     stop() {
-      if (!running) return exited;
-      signalTree(child.pid, "SIGTERM");
-      const timer = setTimeout(() => running && signalTree(child.pid, "SIGKILL"), stopMs);
-      return exited.finally(() => clearTimeout(timer));
+      terminate();
+      return exited;
     },
   };
 }
@@ -118,8 +125,10 @@ function chunksOf(pipe: ReadableStream<Uint8Array>, gone: Promise<unknown>): Asy
   })();
 }
 
-async function tailOf(chunks: AsyncIterable<Uint8Array>): Promise<string> {
+function tailOf(chunks: AsyncIterable<Uint8Array>): { ended: Promise<void>; text: () => string } {
   let tail = Buffer.alloc(0);
-  for await (const chunk of chunks) tail = Buffer.concat([tail, chunk]).subarray(-STDERR_TAIL);
-  return tail.toString();
+  const read = async (): Promise<void> => {
+    for await (const chunk of chunks) tail = Buffer.concat([tail, chunk]).subarray(-STDERR_TAIL);
+  };
+  return { ended: read(), text: () => tail.toString() };
 }

@@ -34,10 +34,11 @@ export function taskkillCommand(pid: number): string[] {
   return ["taskkill", "/pid", String(pid), "/t", "/f"];
 }
 
-export function signalTree(pid: number, signal: "SIGTERM" | "SIGKILL"): void {
+export function signalTree({ pid, exitCode }: Bun.Subprocess, signal: "SIGTERM" | "SIGKILL"): void {
   try {
-    if (process.platform === "win32") Bun.spawnSync(taskkillCommand(pid), { windowsHide: true });
-    else process.kill(-pid, signal);
+    if (process.platform !== "win32") process.kill(-pid, signal);
+    // There, the id of a process that has ended may already be another's.
+    else if (exitCode === null) Bun.spawnSync(taskkillCommand(pid), { windowsHide: true });
   } catch {
     // It has already gone.
   }

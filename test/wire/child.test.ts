@@ -53,6 +53,13 @@ test("stopping sends SIGTERM first, and ends the descendants too", async () => {
   await until(async () => !(await runs(grandchild)));
 });
 
+test("a program gets to clean up although its wrapper dies first", async () => {
+  const program = "trap 'for n in 1 2 3; do sleep 0.02; echo $n >&2; done; exit' TERM; echo ready; sleep 60 & wait";
+  const child = await start(["sh", "-c", 'sh -c "$0"; exit', program]);
+  await firstLine(child);
+  expect(await child.stop()).toEqual({ code: 143, stderr: "1\n2\n3" });
+});
+
 test("a process that ignores SIGTERM is killed", async () => {
   const child = await start("trap '' TERM; echo ready; sleep 60", { stopMs: 20 });
   await firstLine(child);

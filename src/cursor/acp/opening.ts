@@ -63,7 +63,7 @@ async function startSession(groundwork: Groundwork, connection: Connection): Pro
   if (resume && !loadSession) throw sessionLost("the agent does not load sessions");
 
   const params = { cwd, mcpServers: mcpServers.map(serverEntry) };
-  const wait = { ms: connection.limits.startMs, task: resume ? "load the session" : "open a session", signal };
+  const wait = { ms: connection.limits.sessionMs, task: resume ? "load the session" : "open a session", signal };
   if (resume) {
     const state = await connection.request("session/load", { sessionId: resume.id, ...params }, LoadedSession, wait);
     return new AcpSession(groundwork, connection, resume.id, state);
@@ -82,7 +82,7 @@ async function listModels(connection: Connection, cwd: string, signal?: AbortSig
   } catch (thrown) {
     if (!hasRpcCode(thrown, METHOD_NOT_FOUND)) throw thrown;
   }
-  const opening = { ...wait, ms: connection.limits.startMs };
+  const opening = { ...wait, ms: connection.limits.sessionMs };
   const state = await connection.request("session/new", { cwd, mcpServers: [] }, NewSession, opening);
   return new ModelPicker(connection, state.sessionId, state).offered;
 }

@@ -56,11 +56,11 @@ function isFailure(text: string): boolean {
 
 function couldBeFailure(chunks: string[]): boolean {
   const text = chunks.join("");
-  if (isFailure(text)) return chunks.length === 1 || isOneShortParagraph(text);
+  if (isFailure(text)) return chunks.length === 1 || isOneShortLine(text);
   if (text.startsWith(ERROR)) return START_OF_REASON.test(text.slice(ERROR.length));
   return [...SENTENCES, BLOCKED, ERROR].some((wording) => wording.startsWith(text));
 }
 
-function isOneShortParagraph(text: string): boolean {
-  return text.length <= LONGEST_WORDING && !text.trim().includes("\n\n");
+function isOneShortLine(text: string): boolean {
+  return text.length <= LONGEST_WORDING && !text.trim().includes("\n");
 }

@@ -36,7 +36,7 @@ test.each([
   [["Cursor says:\n\nUpgrade your plan to continue"]],
   [["Upgrade your plan to continue"]],
   [["It says:", "\n\nUpgrade your plan to continue", " when the quota is spent."]],
-  [["It says:", "\n\nError: T: [unavailable] down", "\n\nThat means the network."]],
+  [["It says:", "\n\nError: T: [unavailable] down", "\nThat means the network."]],
   [["Node prints:", "\n\nError: ENOENT: no such file"]],
   [["Node prints:", "\n\nError: [object Object]"]],
   [["One", "\n\n", "Two", "\n", "\n", "Please", " note"]],

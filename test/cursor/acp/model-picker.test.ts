@@ -1,0 +1,59 @@
+import { expect, test } from "bun:test";
+import { choicesOf, effortsOf } from "../../../src/core/model-choices.ts";
+import { driven, say } from "../../support/driven.ts";
+
+test("each request is in force before its prompt, and leaves nothing behind for the next", async () => {
+  await using run = driven({ model: () => {} });
+  const session = await run.open();
+  for (const [request, id, options] of [
+    [{ id: "composer-2.5" }, "composer-2.5", { fast: "false" }],
+    [{ id: "composer-2.5-fast" }, "composer-2.5", { fast: "true" }],
+    [{ id: "gpt-5.3-codex-xhigh" }, "gpt-5.3-codex", { reasoning: "extra-high", fast: "false" }],
+    [{ id: "gemini-3.8-flash", effort: "minimal", fast: true }, "gemini-3.8-flash", { reasoning_effort: "low" }],
+    [{ id: "sonnet-4.6-max@1m" }, "claude-sonnet-4-6", { thinking: "false", effort: "max", context: "1m" }],
+    [{ id: "claude-sonnet-4-6" }, "claude-sonnet-4-6", { thinking: "true", effort: "medium", context: "200k" }],
+    [{ id: "auto", effort: "high" }, "default", {}],
+  ]) {
+    await session.setModel(request);
+    await say(session);
+    expect(run.cli.turns.at(-1).model).toEqual({ id, options });
+  }
+});
+
+test.each([false, true])("every id that is listed can be selected (presets only: %j)", async (presetModels) => {
+  await using run = driven({ quirks: { presetModels } });
+  const [{ models, source }, session] = await Promise.all([run.cursor.models(), run.open()]);
+  expect([source, models.length > 5]).toEqual(["account", true]);
+  for (const family of models) {
+    for (const { id, contextWindow } of choicesOf(family).flatMap(({ standard, fast }) => [
+      standard,
+      fast ?? standard,
+    ])) {
+      await session.setModel({ id, effort: effortsOf(family).at(-1) });
+      expect(session.model).toMatchObject({ id: id.split("@")[0], contextWindow, effort: family.efforts.at(-1) });
+    }
+  }
+});
+
+test("a model that is already in force costs no request", async () => {
+  await using run = driven();
+  const session = await run.open({ model: { id: "gpt-5.5-high" } });
+  const before = run.sent().length;
+  await session.setModel({ id: "gpt-5.5", effort: "high" });
+  await say(session);
+  expect(run.sent().slice(before)).toMatchObject([{ method: "session/prompt" }]);
+});
+
+test("a choice that Cursor accepts but does not apply fails before any prompt", async () => {
+  await using run = driven({ quirks: { ignoresModelChoice: true } });
+  const message = "Cursor was asked for model gpt-5.5, but kept default.";
+  await expect(run.open({ model: { id: "gpt-5.5" } })).rejects.toMatchObject({ code: "model_unavailable", message });
+});
+
+test("a switch that fails half-way goes back to the model before it", async () => {
+  await using run = driven({ model: () => {} });
+  const session = await run.open({ model: { id: "gpt-5.5-low" } });
+  await expect(session.setModel({ id: "grok-4.7@1m" })).rejects.toMatchObject({ hint: "It has 256k and 500k." });
+  await say(session);
+  expect(run.cli.turns[0].model).toMatchObject({ id: "gpt-5.5", options: { reasoning: "low" } });
+});

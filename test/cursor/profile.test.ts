@@ -1,0 +1,82 @@
+import { expect, test } from "bun:test";
+import { readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
+import { join } from "node:path";
+import { createCursor } from "../../src/cursor/cursor.ts";
+import { profilesFolder } from "../../src/cursor/profile.ts";
+import { CAPABILITIES } from "../../src/cursor/session.ts";
+import { driven, say } from "../support/driven.ts";
+import { until } from "../support/waiting.ts";
+
+function age(folder, days) {
+  const then = new Date(Date.now() - days * 86_400_000);
+  utimesSync(folder, then, then);
+}
+
+test("the profile is private and seeded from the user's, whose configuration and workspace stay as they were", async () => {
+  await using run = driven();
+  const original = '{ "version": 1, "network": { "useHttp1ForAgent": true } }';
+  const file = run.put("home/.cursor/cli-config.json", original);
+  const session = await run.open({ model: { id: "gpt-5.5-high" }, policy: { fenced: CAPABILITIES } });
+  await Promise.all([say(session), run.cursor.models()]);
+
+  const profile = run.cli.processes[0].env.CURSOR_CONFIG_DIR;
+  expect(statSync(profile).mode & 0o777).toBe(0o700);
+  expect(await Bun.file(join(profile, "cli-config.json")).json()).toMatchObject(JSON.parse(original));
+  expect([readFileSync(file, "utf8"), readdirSync(run.cli.workspace)]).toEqual([original, []]);
+});
+
+test.each([
+  [{}, {}, [undefined, undefined, undefined]],
+  [{ CURSOR_API_KEY: "" }, {}, [undefined, undefined, undefined]],
+  [{ CURSOR_API_KEY: "env-key\n", CURSOR_AUTH_TOKEN: "env-token" }, {}, ["env-key", undefined, "memory"]],
+  [{ CURSOR_API_KEY: "env-key" }, { authToken: "token" }, [undefined, "token", "memory"]],
+])("with %j and %j the CLI gets %j", async (env, credentials, expected) => {
+  await using run = driven({ env: { ...env, CURSORX_TOKEN: "proxy-token" } });
+  await run.open({ credentials });
+  const seen = run.cli.processes[0].env;
+  expect([seen.CURSOR_API_KEY, seen.CURSOR_AUTH_TOKEN, seen.AGENT_CLI_CREDENTIAL_STORE]).toEqual(expected);
+  expect(seen.CURSORX_TOKEN).toBeUndefined();
+});
+
+test("a profile stays only for a session that can be resumed, until that is forgotten", async () => {
+  await using run = driven();
+  const [used, unused] = await Promise.all([run.open(), run.open()]);
+  await say(used);
+  await Promise.all([used.close(), unused.close()]);
+  expect(run.profiles()).toEqual([used.ref.profile]);
+  await run.cursor.forget(used.ref);
+  expect(run.profiles()).toEqual([]);
+});
+
+test("a resumed session runs under its new policy", async () => {
+  await using run = driven({ model: async (turn) => turn.say(String((await turn.write("a", "x")).ok)) });
+  const first = await run.open();
+  expect((await say(first)).text).toBe("true");
+  await first.close();
+  expect((await say(await run.open({ resume: first.ref, policy: { fenced: ["write"] } }))).text).toBe("false");
+});
+
+test.each(["", "..", "../profiles"])("the damaged reference %j deletes nothing", async (profile) => {
+  await using run = driven();
+  const { ref } = await run.open();
+  await expect(run.cursor.forget({ ...ref, profile })).rejects.toMatchObject({ code: "session_lost" });
+  expect(run.profiles()).toHaveLength(1);
+});
+
+test("old profiles are pruned, but not one that is being resumed", async () => {
+  await using run = driven();
+  const session = await run.open();
+  await say(session);
+  await session.close();
+  const folder = profilesFolder(run.cli.env);
+  for (const [name, days] of Object.entries({ old: 31, recent: 29, "scratch-left": 2, "scratch-busy": 0 })) {
+    await Bun.write(join(folder, name, "cli-config.json"), "{}");
+    age(join(folder, name), days);
+  }
+  age(join(folder, session.ref.profile), 31);
+
+  const options = { cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] }, resume: session.ref };
+  await (await createCursor(run.options).open(options)).close();
+  await until(() => run.profiles().length <= 3);
+  expect(run.profiles().sort()).toEqual([session.ref.profile, "recent", "scratch-busy"].sort());
+});
