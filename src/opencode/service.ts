@@ -6,6 +6,11 @@ import { ManagedProxy } from "./managed-proxy.ts";
 
 const CHECK_INTERVAL_MS = 60 * 60_000;
 
+/** A `fetch` that ignores HTTP_PROXY, which would carry prompts and keys for loopback off to another machine. */
+export function fetchDirectly(url: string, init: RequestInit): Promise<Response> {
+  return fetch(url, { ...init, proxy: false });
+}
+
 /** OpenCode 2 evaluates the plugin afresh for each project, so what they share has to live on `globalThis`. */
 export function sharedService(installation: Installation): Service {
   const slot = Symbol.for(JSON.stringify(["cursorx", installation.version, installation.command]));
@@ -96,7 +101,7 @@ export class Service {
 
   async #ask(method: string, path: string, headers: Record<string, string>): Promise<Response> {
     const { url, token } = await this.#proxy.address();
-    return fetch(`${url}/cursorx/${path}`, { method, headers: { ...headers, "x-cursorx-token": token } });
+    return fetchDirectly(`${url}/cursorx/${path}`, { method, headers: { ...headers, "x-cursorx-token": token } });
   }
 
   #publish(models: ModelInfo[]): void {

@@ -13,7 +13,7 @@ import {
   PROVIDER_NAME,
   requestHeaders,
 } from "./provider.ts";
-import type { Service } from "./service.ts";
+import { fetchDirectly, type Service } from "./service.ts";
 
 export interface InputV1 {
   directory: string;
@@ -89,7 +89,7 @@ async function fetchFromProxy(service: Service, url: string | URL, init?: Reques
   const route = await service.route(headers.get("x-opencode-session-id") ?? undefined);
   for (const [name, value] of Object.entries(route.headers)) headers.set(name, value);
   void service.checkModels(headers.get("authorization")?.replace(/^Bearer /, ""));
-  return fetch(String(url).replace(PLACEHOLDER_URL, route.baseURL), { ...init, headers });
+  return fetchDirectly(String(url).replace(PLACEHOLDER_URL, route.baseURL), { ...init, headers });
 }
 
 function modelOf({ name, limit, variants }: Listing): object {

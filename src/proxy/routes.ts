@@ -28,8 +28,8 @@ const ROUTES: Record<string, Route> = {
   "POST /v1/chat/completions": chat,
 
   "GET /v1/models": async ({ signal }, credentials, { cursor }) => {
-    const { models } = await cursor.models({ credentials, signal });
-    return { response: Response.json(modelList(models)) };
+    const { models, error } = await cursor.models({ credentials, signal });
+    return { response: Response.json(modelList(models)), error };
   },
 
   // The last two serve the OpenCode plugin.

@@ -1,10 +1,21 @@
 import { describe, expect, test } from "bun:test";
+import { CursorxError } from "../../src/core/errors.ts";
+import { FALLBACK_MODELS } from "../../src/cursor/models/fallback.ts";
+import { until } from "../support/waiting.ts";
 import { failureOf, HELLO, scriptedProxy, TOKEN } from "./scripted-proxy.ts";
 
 test("lists each model and Fast tier to the openai client", async () => {
   await using proxy = scriptedProxy();
   const { data } = await proxy.client.models.list();
   expect(data.map(({ id }) => id)).toContainValues(["auto", "composer-2.5", "composer-2.5-fast"]);
+});
+
+test("logs why it lists only the fallback", async () => {
+  const error = new CursorxError("signed_out", "You are not signed in.");
+  const models = async () => ({ models: FALLBACK_MODELS, source: "fallback" as const, error });
+  await using proxy = scriptedProxy(undefined, { cursor: { models } });
+  await proxy.client.models.list();
+  expect(await until(() => proxy.logged[0])).toEndWith("signed_out: You are not signed in.");
 });
 
 test("discovers the models of the caller's key afresh when the plugin asks", async () => {
