@@ -95,6 +95,8 @@ export class Cli {
       ...this.env,
       ...profile.variables,
       ...credentialVariables(inForce),
+      NO_PROXY: withLoopback(this.env.NO_PROXY || this.env.no_proxy),
+      no_proxy: withLoopback(this.env.no_proxy || this.env.NO_PROXY),
       NO_OPEN_BROWSER: "1",
       // Cursor's shell commands inherit all of this, and have no business with the proxy.
       CURSORX_TOKEN: undefined,
@@ -118,6 +120,11 @@ export class Cli {
       return { ...output, stdout: child.redact(output.stdout) };
     });
   }
+}
+
+/** Otherwise calls to our MCP endpoint, secret and all, would go to the user's HTTP proxy. */
+function withLoopback(noProxy: string | undefined): string {
+  return noProxy === "*" ? noProxy : [noProxy, "127.0.0.1"].filter(Boolean).join(",");
 }
 
 async function applyHooks(

@@ -3,7 +3,7 @@ import type { Child, Exit, Spawner } from "./child.ts";
 import { isObject, type JsonObject, parseObject } from "./json.ts";
 import { type Recording, readRecording, type Step } from "./recording.ts";
 
-/** The JSON-RPC error code for a request that the recording has no answer to. */
+/** The JSON-RPC error code for a request that the recording has no answer to. Its `data` is the next that it has. */
 export const NOT_RECORDED = -32099;
 
 /** Plays the runs in `path`, each once and in order, in place of real processes. */
@@ -62,9 +62,13 @@ class Playback implements Child {
     for (let request; (request = await this.#take(isRequest));) {
       const { id, method } = request;
       const exchange = takeNext(exchanges, (candidate) => candidate.request?.method === method, played, repeat);
-      const error = { code: NOT_RECORDED, message: `The recording has no answer left to ${String(method)}.` };
-      if (exchange) yield* this.#perform(exchange, id);
-      else yield [JSON.stringify({ jsonrpc: "2.0", id, error })];
+      if (exchange) {
+        yield* this.#perform(exchange, id);
+      } else {
+        const message = `The recording has no answer left to ${String(method)}.`;
+        const data = exchanges.find((candidate) => candidate.request && !played.has(candidate))?.request;
+        yield [JSON.stringify({ jsonrpc: "2.0", id, error: { code: NOT_RECORDED, message, data } })];
+      }
     }
   }
 

@@ -38,6 +38,16 @@ test.each([
   expect(seen.CURSORX_TOKEN).toBeUndefined();
 });
 
+test.each([
+  [{}, "127.0.0.1"],
+  [{ no_proxy: "corp.example" }, "corp.example,127.0.0.1"],
+  [{ NO_PROXY: "*" }, "*"],
+])("with %j the CLI reaches loopback without a proxy", async (env, list) => {
+  await using run = driven({ env });
+  await run.open();
+  expect(run.cli.processes[0].env).toMatchObject({ NO_PROXY: list, no_proxy: list });
+});
+
 test("a profile stays only for a session that can be resumed, until that is forgotten", async () => {
   await using run = driven();
   const [used, unused] = await Promise.all([run.open(), run.open()]);

@@ -72,6 +72,19 @@ test("what is recorded replays to the same turns, and holds no credentials", asy
   expect(heard[1]).toBe("Heard two on gpt-5.5");
 });
 
+test("a recording of a resumed session plays for someone who never had that session", async () => {
+  await using run = driven({ model: (turn) => turn.say(`Re: ${turn.prompt}`) });
+  const first = await run.open();
+  await say(first, "One");
+  await first.close();
+  const record = join(run.cli.root, "resumed.jsonl");
+  const options = { cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] }, resume: first.ref };
+  await say(await createCursor({ ...run.options, record }).open(options), "Two");
+
+  await using stranger = driven({ replay: record });
+  expect((await say(await stranger.open())).text).toBe("Re: Two");
+});
+
 test("a recording saved with a byte-order mark and CRLF plays", async () => {
   await using run = driven();
   const replay = run.put("saved.jsonl", `\uFEFF${readFileSync(HELLO, "utf8").replaceAll("\n", "\r\n")}`);

@@ -12,7 +12,7 @@ import { withScratchProfile } from "../profile.ts";
 import type { McpServer, ModelsOptions, Session } from "../session.ts";
 import { retrying } from "../waiting.ts";
 import { Connection } from "./connection.ts";
-import { hasRpcCode, ServicesError } from "./failures.ts";
+import { hasRpcCode, recordedLoad, ServicesError } from "./failures.ts";
 import { AvailableModels, LoadedSession, NewSession } from "./messages.ts";
 import { familyOfValue, ModelPicker, parametersOf } from "./model-picker.ts";
 import { AcpSession } from "./session.ts";
@@ -64,12 +64,20 @@ async function startSession(groundwork: Groundwork, connection: Connection): Pro
 
   const params = { cwd, mcpServers: mcpServers.map(serverEntry) };
   const wait = { ms: connection.limits.sessionMs, task: resume ? "load the session" : "open a session", signal };
-  if (resume) {
-    const state = await connection.request("session/load", { sessionId: resume.id, ...params }, LoadedSession, wait);
-    return new AcpSession(groundwork, connection, resume.id, state);
+  const load = async (sessionId: string): Promise<AcpSession> => {
+    const state = await connection.request("session/load", { sessionId, ...params }, LoadedSession, wait);
+    return new AcpSession(groundwork, connection, sessionId, state);
+  };
+  if (resume) return load(resume.id);
+  try {
+    const state = await connection.request("session/new", params, NewSession, wait);
+    return new AcpSession(groundwork, connection, state.sessionId, state);
+  } catch (thrown) {
+    // Whoever replays a resumed session does not have it to resume.
+    const recorded = recordedLoad(thrown);
+    if (recorded === undefined) throw thrown;
+    return load(recorded);
   }
-  const state = await connection.request("session/new", params, NewSession, wait);
-  return new AcpSession(groundwork, connection, state.sessionId, state);
 }
 
 async function listModels(connection: Connection, cwd: string, signal?: AbortSignal): Promise<ModelInfo[]> {
