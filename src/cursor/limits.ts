@@ -1,7 +1,7 @@
 /** How long each wait on Cursor may last, in milliseconds, and how often a transient failure is retried. */
 export const DEFAULT_LIMITS = {
   /** For the CLI to answer the handshake. */
-  startMs: 30_000,
+  startMs: 60_000,
   /** For it to open or load a session. */
   sessionMs: 60_000,
   /** For a change of model or mode, and for a short run such as `models`. */
