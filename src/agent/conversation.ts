@@ -93,7 +93,9 @@ export class Conversation implements AsyncDisposable {
   async close(): Promise<void> {
     this.#closing.abort();
     await this.#link.disconnect();
-    if (this.#savedAt === undefined) await this.#link.forget();
+    if (this.#savedAt !== undefined) return;
+    await this.#link.forget();
+    await this.#options.store?.tidy(this.id);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -128,6 +130,7 @@ export class Conversation implements AsyncDisposable {
       });
     } finally {
       exchange.outcome = outcomeOf(end);
+      if (end?.type === "error") exchange.error = end.error.code;
       // Cursor can forget any other turn, prompt and all. Under print, its id is known only now.
       if (exchange.outcome === "completed") this.#link.copy = { ...session.ref, seen: this.#turns.length };
       await checkpoint();

@@ -27,6 +27,8 @@ const exchange = v.object({
   reply: v.array(step),
   /** `unfinished` while the turn runs, and for good if cursorx was killed meanwhile. */
   outcome: v.picklist(["completed", "cancelled", "failed", "unfinished"]),
+  /** The code of the error that failed it. */
+  error: v.optional(v.string()),
 });
 
 export const SavedSession = v.object({

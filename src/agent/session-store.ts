@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { unescape } from "node:querystring";
@@ -42,7 +43,7 @@ export class SessionStore {
       return text === undefined ? undefined : parse(text);
     } catch (cause) {
       throw new CursorxError("failed", `Cannot read the session in ${path}: ${messageOf(cause)}.`, {
-        hint: `To remove it, run \`cursorx sessions rm ${Bun.$.escape(name)}\`.`,
+        hint: `To remove it, run \`cursorx sessions rm ${asArgument(name)}\`.`,
         cause,
       });
     }
@@ -79,9 +80,17 @@ export class SessionStore {
     using _held = lock;
     // A damaged file is the likeliest reason for a removal.
     const session = await this.load(name).catch(() => undefined);
-    const files = (await this.#files()).filter((file) => file.startsWith(`${stemOf(name)}.`));
+    const files = (await this.#files()).filter((file) => file.startsWith(`${stemOf(name)}.json`));
     await Promise.all(files.map((file) => rm(join(this.#folder, file), { force: true })));
+    await this.#removeLock(name);
     return session;
+  }
+
+  /** Clears up after a session that was opened and never saved. */
+  async tidy(name: string): Promise<void> {
+    if (!existsSync(this.#path(name, "lock"))) return;
+    using lock = await tryLock(this.#path(name, "lock"));
+    if (lock && !existsSync(this.#path(name, "json"))) await this.#removeLock(name);
   }
 
   /** Newest first. */
@@ -117,6 +126,11 @@ export class SessionStore {
     }
   }
 
+  async #removeLock(name: string): Promise<void> {
+    // Windows cannot delete a file that is open, and an empty one does no harm.
+    await rm(this.#path(name, "lock")).catch(() => {});
+  }
+
   #files(): Promise<string[]> {
     return readdir(this.#folder).catch((error: NodeJS.ErrnoException) => {
       if (error.code === "ENOENT") return [];
@@ -132,6 +146,11 @@ export class SessionStore {
 /** A name for a session that was given none. */
 export function newSessionName(): string {
   return crypto.randomUUID().slice(0, 8);
+}
+
+/** The name as it is typed in a shell. */
+export function asArgument(name: string): string {
+  return /^[\w./-]+$/.test(name) ? name : `'${name.replaceAll("'", String.raw`'\''`)}'`;
 }
 
 /** Percent-encodes all that could leave the folder, or make two names one on a file system that ignores case. */

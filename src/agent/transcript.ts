@@ -1,4 +1,5 @@
 import { textPart } from "../core/content.ts";
+import type { ErrorCode } from "../core/errors.ts";
 import type { Plan, ToolCall } from "../core/events.ts";
 import type { Message } from "../core/message.ts";
 import { NO_OUTPUT } from "../cursor/prompts.ts";
@@ -7,6 +8,8 @@ import type { Exchange, Step } from "./saved-session.ts";
 
 /** Enough to tell what a tool did. The model can read a file again. */
 const RESULT_LENGTH = 4000;
+/** The prompt itself may have caused these, and would fail every later turn that recapped it. */
+const PROMPT_FAULTS: ErrorCode[] = ["context_overflow", "refused", "failed"];
 const CUT_SHORT: Message = { role: "assistant", text: "", calls: [], cutShort: true };
 
 /** Adds to `reply` whatever part of the event is worth keeping. */
@@ -35,11 +38,11 @@ export function planText({ name, overview, text, todos }: Plan): string {
 
 /** The turns as a model is shown them, when Cursor no longer has them. */
 export function messagesOf(turns: readonly Exchange[]): Message[] {
-  return turns.flatMap(({ prompt, reply, outcome }): Message[] => [
-    { role: "user", content: prompt },
-    ...reply.flatMap(messagesOfStep),
-    ...(outcome === "completed" ? [] : [CUT_SHORT]),
-  ]);
+  return turns.flatMap(({ prompt, reply, outcome, error }): Message[] => {
+    const asked: Message[] = PROMPT_FAULTS.some((code) => code === error) ? [] : [{ role: "user", content: prompt }];
+    const messages = [...asked, ...reply.flatMap(messagesOfStep)];
+    return outcome === "completed" || messages.length === 0 ? messages : [...messages, CUT_SHORT];
+  });
 }
 
 function messagesOfStep(step: Step): Message[] {

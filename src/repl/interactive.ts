@@ -1,8 +1,10 @@
 import type { Conversation } from "../agent/conversation.ts";
 import type { Choices } from "../agent/link.ts";
 import { APPROVALS, MODES } from "../agent/options.ts";
+import { asArgument } from "../agent/session-store.ts";
 import { type ImagePart, textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
+import type { ModelInfo } from "../core/model.ts";
 import { choicesOf } from "../core/model-choices.ts";
 import { printable } from "../core/printable.ts";
 import { VERSION } from "../core/version.ts";
@@ -79,7 +81,7 @@ class Repl implements Controls {
     if (this.#failure) throw this.#failure;
     const { id, turns } = this.conversation;
     if (!this.workspace.replaying && turns.length > 0)
-      this.#aside(`To continue: cursorx repl --session ${Bun.$.escape(id)}`);
+      this.#aside(`To continue: cursorx repl --session ${asArgument(id)}`);
   }
 
   leave(failure?: CursorxError): void {
@@ -88,11 +90,11 @@ class Repl implements Controls {
     this.#leaving.abort();
   }
 
-  async modelIds(): Promise<string[]> {
+  async models(): Promise<ModelInfo[]> {
     using wait = (this.#wait = new Wait(this.terminal, { label: "Listing the models" }));
     const { models, error } = await this.workspace.cursor.models({ signal: wait.signal });
     if (error) this.#report(error);
-    return models.map(({ id }) => id);
+    return models;
   }
 
   async change(changes: Partial<Choices>): Promise<void> {
@@ -166,7 +168,7 @@ class Repl implements Controls {
     this.#images = [];
 
     screen.gap();
-    const view = new TurnView(screen, style);
+    const view = new TurnView(screen, style, this.workspace.cwd);
     using wait = (this.#wait = new Wait(this.terminal, view, this.#request.timeoutSeconds));
     for await (const event of this.conversation.stream(prompt, wait.signal)) {
       if (!this.#leaving.signal.aborted) view.show(wait.judge(event));

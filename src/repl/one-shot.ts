@@ -6,7 +6,7 @@ import type { Env } from "../core/folders.ts";
 import { Cli } from "../cursor/cli.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { styleOf } from "./display/style.ts";
-import { jsonFormat, type ScriptEvent, textFormat } from "./script-output.ts";
+import { type Format, jsonFormat, type ScriptEvent, textFormat } from "./script-output.ts";
 import { onTermination, Stop } from "./stop.ts";
 import { openConversation, WAITING_FOR_OTHER, type Workspace } from "./workspace.ts";
 
@@ -28,7 +28,8 @@ const SILENT_STDIN_MS = 3000;
 export async function runOnce(workspace: Workspace, request: ReplRequest, json: boolean): Promise<void> {
   using stop = new Stop(request.timeoutSeconds);
   using _signals = onTermination(() => stop.interrupt());
-  const show = output(request.env, json, stop);
+  const style = styleOf(process.stderr, request.env);
+  const show = output(json ? jsonFormat : textFormat(style, isatty(1), workspace.cwd), stop);
 
   const prompt = await promptOf(request, stop, show);
   if (prompt.length === 0) {
@@ -52,8 +53,7 @@ export async function runOnce(workspace: Workspace, request: ReplRequest, json: 
 }
 
 /** Waits for a slow reader, which in turn slows Cursor. A reader that has gone, as `head` does, cancels the turn. */
-function output(env: Env, json: boolean, stop: Stop): Show {
-  const format = json ? jsonFormat : textFormat(styleOf(process.stderr, env), process.stdout.isTTY);
+function output(format: Format, stop: Stop): Show {
   process.stdout.on("error", () => stop.interrupt());
   return async (event) => {
     const { stdout, stderr } = format(event);

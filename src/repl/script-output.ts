@@ -2,7 +2,7 @@
 import type { AgentEvent } from "../agent/events.ts";
 import { planText } from "../agent/transcript.ts";
 import { printable } from "../core/printable.ts";
-import { noticeLines, subagentLine, todoLines, toolLine, usageLines } from "./display/activity.ts";
+import { noticeLines, subagentLines, todoLines, toolLine, usageLines, withShortPaths } from "./display/activity.ts";
 import type { Style } from "./display/style.ts";
 
 /** Rises when a field of the `--json` events changes its meaning or goes. `docs/repl.md` has the format. */
@@ -22,7 +22,7 @@ export function jsonLine(event: ScriptEvent): string {
 export const jsonFormat: Format = (event) => ({ stdout: jsonLine(event) });
 
 /** The answer on stdout, unchanged unless that is a terminal, and progress on stderr. */
-export function textFormat(style: Style, toTerminal: boolean): Format {
+export function textFormat(style: Style, toTerminal: boolean, cwd: string): Format {
   let [started, midLine] = [false, false];
   const answer = (text: string): string => {
     if (text) [started, midLine] = [true, !text.endsWith("\n")];
@@ -34,20 +34,21 @@ export function textFormat(style: Style, toTerminal: boolean): Format {
     if (event.type === "text") return { stdout: answer(event.text) };
     if (event.type === "plan") return { stdout: endLine() + answer(`${started ? "\n" : ""}${planText(event.plan)}\n`) };
     if (event.type === "done" || event.type === "error") return { stdout: endLine() };
-    const lines = progressLines(event, style);
+    const lines = progressLines(event, style, cwd);
     if (lines.length === 0) return {};
     return { stdout: toTerminal ? endLine() : undefined, stderr: `${lines.join("\n")}\n` };
   };
 }
 
-function progressLines(event: ScriptEvent, style: Style): string[] {
+function progressLines(event: ScriptEvent, style: Style, cwd: string): string[] {
   switch (event.type) {
     case "tool":
-      return event.call.status === "running" || event.call.kind === "todo" ? [] : [toolLine(event.call, style)];
+      if (event.call.status === "running" || event.call.kind === "todo") return [];
+      return [toolLine(withShortPaths(event.call, cwd), style)];
     case "todos":
       return todoLines(event.todos, style);
     case "subagent":
-      return [subagentLine(event.subagent, style)];
+      return subagentLines(event.subagent, style);
     case "question":
       return event.questions.flatMap(({ prompt }) => noticeLines(`Cursor asks: ${prompt}`, style));
     case "notice":

@@ -3,11 +3,12 @@ import type { Choices } from "../agent/link.ts";
 import { APPROVALS, MODES } from "../agent/options.ts";
 import type { SessionSummary } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
+import type { ModelInfo } from "../core/model.ts";
 import { didYouMean } from "../core/suggest.ts";
 import { locate } from "./attachments.ts";
 import { errorLines } from "./display/activity.ts";
 import { sessionLines } from "./display/session-list.ts";
-import { oneLine, wrapped } from "./display/style.ts";
+import { oneLine, type Style, wrapped } from "./display/style.ts";
 import { exportTurns } from "./export.ts";
 import type { Terminal } from "./terminal.ts";
 import type { Workspace } from "./workspace.ts";
@@ -17,8 +18,8 @@ export interface Controls {
   readonly terminal: Terminal;
   readonly workspace: Workspace;
   readonly conversation: Conversation;
-  /** The ids of the account's models, asking Cursor if need be. */
-  modelIds(): Promise<string[]>;
+  /** The account's models, asking Cursor if need be. */
+  models(): Promise<ModelInfo[]>;
   change(changes: Partial<Choices>): Promise<void>;
   /** Leaves this session for the named one, or for a new one. */
   switchTo(name?: string): Promise<void>;
@@ -39,7 +40,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     operand: "[id]",
     summary: "List the models, or switch to one",
     async run(controls, id) {
-      if (!id) return say(controls, (await controls.modelIds()).join("  "));
+      if (!id) return definitions((await controls.models()).map(modelEntry), controls.terminal.style);
       await controls.change({ model: id });
       return say(controls, `The model is now ${controls.conversation.applied?.model.id ?? id}.`);
     },
@@ -140,12 +141,27 @@ function help({ terminal: { style } }: Controls): string[] {
     `/${name} ${operand}`.trim(),
     summary,
   ]);
-  const width = Math.max(...commands.map(([usage]) => usage.length)) + 2;
-  const entry = ([usage, summary]: [string, string]): string[] =>
-    style.columns >= 2 * width
-      ? wrapped(summary, style.columns, style.paint("cyan", usage.padEnd(width)))
-      : [style.paint("cyan", usage), ...wrapped(summary, style.columns, "  ")];
-  return [...commands.flatMap(entry), "", ...KEYS.flatMap(entry)];
+  return definitions([...commands, ["", ""], ...KEYS], style);
+}
+
+/** A model, and the endings that its id takes. */
+function modelEntry({ id, efforts, thinking, fast, contextSizes }: ModelInfo): [string, string] {
+  const words = [...efforts, ...(thinking ? ["thinking"] : []), ...(fast ? ["fast"] : [])];
+  return [
+    oneLine(id),
+    oneLine([...words.map((word) => `-${word}`), ...contextSizes.map((size) => `@${size}`)].join(" ")),
+  ];
+}
+
+/** Two columns, or one above the other in a narrow window. */
+function definitions(entries: [term: string, meaning: string][], style: Style): string[] {
+  const width = Math.max(...entries.map(([term]) => term.length)) + 2;
+  return entries.flatMap(([term, meaning]) => {
+    if (!meaning) return [style.paint("cyan", term)];
+    return style.columns >= 2 * width
+      ? wrapped(meaning, style.columns, style.paint("cyan", term.padEnd(width)))
+      : [style.paint("cyan", term), ...wrapped(meaning, style.columns, "  ")];
+  });
 }
 
 async function localSessions({ workspace: { store, cwd }, terminal }: Controls): Promise<SessionSummary[]> {

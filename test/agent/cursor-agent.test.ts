@@ -194,6 +194,15 @@ describe("a session", () => {
     expect(after).toBe("fourth");
   });
 
+  test("does not recap a prompt that was refused, which would be refused again", async () => {
+    await using cli = standIn();
+    await using agent = agentOn(cli);
+    const refusal = agent.session("a").prompt("!fail Request blocked We are unable to serve this request");
+    await expect(refusal).rejects.toMatchObject({ code: "refused" });
+    await agent.session("a").prompt("next");
+    expect(cli.turns[1].prompt).toBe("next");
+  });
+
   test("returns after its process has died, without re-sending its history", async () => {
     await using cli = standIn();
     await using agent = agentOn(cli);

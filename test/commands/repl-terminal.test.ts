@@ -37,7 +37,8 @@ describe("a conversation", () => {
       "› one",
       "You said: one",
       "› two",
-      "You said: two Earlier you said: one",
+      "You said: two",
+      "Earlier you said: one",
       "To continue: cursorx repl --session s",
     ]);
     expect(pty.screen.raw.lastIndexOf("[?2004l")).toBeGreaterThan(pty.screen.raw.lastIndexOf("[?2004h"));
@@ -51,6 +52,7 @@ describe("a conversation", () => {
     await pty.sees(/Starting Cursor 1s\nauto · agent\n› early$/);
     pty.type(KEY.ctrlC + KEY.ctrlD);
     expect([await pty.child.exited, cli.living()]).toEqual([0, []]);
+    expect(readdirSync(join(cli.home, ".local/state/cursorx/sessions"))).toEqual([]);
   });
 
   test("starts with the prompt and the image of the command line", async () => {
@@ -74,6 +76,18 @@ describe("a conversation", () => {
     expect(cli.processes).toHaveLength(1);
     await enter(pty, "!crash", /!crash\s+✗/);
     await enter(pty, "last", /Earlier you said: one \| !stall/);
+  });
+
+  test("can be recorded, and replayed without Cursor", async () => {
+    await using cli = standIn();
+    for (const flag of ["--record", "--replay"]) {
+      await using pty = await repl(cli, [flag, join(cli.root, "traffic.ndjson")]);
+      await enter(pty, "one", "You said: one");
+      await enter(pty, "two", "Earlier you said: one");
+      pty.type(KEY.ctrlD);
+      expect(await pty.child.exited).toBe(0);
+    }
+    expect(cli.processes).toHaveLength(1);
   });
 
   test("takes in a turn that another command added meanwhile", async () => {
@@ -136,6 +150,7 @@ describe("the display", () => {
 
     expect(pty.screen.text).toMatch(/┊ Let me see\.[^]*First bold text\.[^]*\[>\] Change it[^]*-old\n +\+new/);
     expect(pty.screen.text).toMatch(/✗ .*\(exit 3\)\n +boom\n/);
+    expect(pty.screen.text).toContain("✓ Edit `a.txt`");
     expect(pty.screen.raw).toContain("\x1b[32m+new");
     expect(pty.screen.raw).not.toContain("\x1b[2J");
     expect(pty.screen.strays).toEqual([]);

@@ -35,13 +35,13 @@ function streamed(chunks, room, render = markdown, style = plain) {
   return [...settled, ...prose.end()];
 }
 
-test("renders the same however the text is cut and however low the window is", () => {
+test("renders the same however the text is cut and however low the window is", async () => {
   const whole = streamed([DOCUMENT], Infinity);
   expect(whole.join("\n")).toContain("| first\n| \n| # not a heading");
   expect(whole).toContain("| 1            | 2   |");
   const cuts = fc.uniqueArray(fc.nat(DOCUMENT.length), { maxLength: 200, size: "max" });
-  void fc.assert(
-    fc.property(cuts, fc.integer({ min: 4, max: 20 }), (points, room) => {
+  await fc.assert(
+    fc.asyncProperty(cuts, fc.integer({ min: 4, max: 20 }), async (points, room) => {
       const edges = [0, ...points.sort((a, b) => a - b), DOCUMENT.length];
       const chunks = edges.slice(1).map((end, index) => DOCUMENT.slice(edges[index], end));
       expect(streamed(chunks, room)).toEqual(whole);
@@ -56,6 +56,10 @@ test("shows an unfinished block at once, and settles it when the next begins", (
   expect(prose.take(10)).toEqual({ settled: [], open: ["Some **bo"] });
   prose.push("ld**\n\nNext");
   expect(prose.take(10)).toEqual({ settled: ["Some bold", ""], open: ["Next"] });
+});
+
+test("keeps a line break, and adds nothing to code", () => {
+  expect(streamed(["a: 1\nb: 2\n```\ncode\n```"], 9).join("\n")).toMatch(/^a: 1\nb: 2\n+\+-\n\| code\n/);
 });
 
 test("a long code block scrolls out as it comes", () => {

@@ -1,4 +1,5 @@
 /** The lines for all that a turn holds besides prose. */
+import { dirname, sep } from "node:path";
 import { unifiedDiff } from "../../core/diff.ts";
 import type { CursorxError } from "../../core/errors.ts";
 import type { FileDiff, Subagent, Todo, ToolCall, ToolStatus, Usage } from "../../core/events.ts";
@@ -21,6 +22,12 @@ const TODO_MARKS: Record<Todo["status"], [Tone, string]> = {
   completed: ["green", "[x]"],
   cancelled: ["dim", "[-]"],
 };
+
+/** Cursor names a file by its whole path, of which a narrow window would show only the start. */
+export function withShortPaths(call: ToolCall, cwd: string): ToolCall {
+  if (call.kind === "shell" || dirname(cwd) === cwd) return call;
+  return { ...call, title: call.title.replace(new RegExp(`(?<=[\\s\`])${RegExp.escape(cwd + sep)}`, "g"), "") };
+}
 
 /** One line for the call. A narrow window clips its title, never its outcome. */
 export function toolLine(call: ToolCall, style: Style, outcome = outcomeOf(call)): string {
@@ -64,9 +71,11 @@ export function todoLines(todos: Todo[], style: Style): string[] {
   );
 }
 
-export function subagentLine({ name, task, status }: Subagent, style: Style): string {
-  const text = status === "running" ? `Subagent ${name}: ${task}` : `Subagent ${name} ${status}`;
-  return clipped(`${style.paint(...STATUS_MARKS[status])} ${oneLine(text)}`, style.columns);
+/** Its success needs no line, since the call that started it has one. */
+export function subagentLines({ name, task, status }: Subagent, style: Style): string[] {
+  if (status === "completed") return [];
+  const text = status === "running" ? `Subagent ${name}: ${task}` : `Subagent ${name} failed`;
+  return [clipped(`${style.paint(...STATUS_MARKS[status])} ${oneLine(text)}`, style.columns)];
 }
 
 export function noticeLines(text: string, style: Style): string[] {

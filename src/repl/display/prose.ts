@@ -4,7 +4,9 @@ import { type Style, withoutTabs, wrapped } from "./style.ts";
 export type Renderer = (source: string, style: Style) => string[];
 
 export const markdown: Renderer = (source, { colors, columns }) => {
-  const text = Bun.markdown.ansi(source, { colors, columns: Number.isFinite(columns) ? columns : 0 });
+  // A model that starts a new line means it, where Markdown would join the two.
+  const lines = Array.from(scan(source), ({ line, fenced }) => (fenced || !line.trim() ? line : `${line}  `));
+  const text = Bun.markdown.ansi(lines.join("\n"), { colors, columns });
   return text.trim() ? withoutTabs(text).replace(/\n+$/, "").split("\n") : [];
 };
 
@@ -70,17 +72,24 @@ export class Prose {
 function splitBlocks(source: string): string[] {
   const blocks: string[] = [];
   let [start, offset, afterBlank] = [0, 0, false];
-  let fence: string | undefined;
-  for (const line of source.split("\n")) {
-    if (!fence && afterBlank && /^\S/.test(line)) {
+  for (const { line, fenced } of scan(source)) {
+    if (!fenced && afterBlank && /^\S/.test(line)) {
       blocks.push(source.slice(start, offset));
       start = offset;
     }
-    const [, marker, info] = FENCE.exec(line) ?? [];
-    if (!fence) fence = marker;
-    else if (marker?.startsWith(fence) && !info?.trim()) fence = undefined;
     afterBlank = line.trim() === "";
     offset += line.length + 1;
   }
   return [...blocks, source.slice(start)];
+}
+
+/** Each line, and whether a code fence was open before it. */
+function* scan(source: string): Generator<{ line: string; fenced: boolean }> {
+  let fence: string | undefined;
+  for (const line of source.split("\n")) {
+    yield { line, fenced: fence !== undefined };
+    const [, marker, info] = FENCE.exec(line) ?? [];
+    if (!fence) fence = marker;
+    else if (marker?.startsWith(fence) && !info?.trim()) fence = undefined;
+  }
 }

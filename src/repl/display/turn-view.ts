@@ -1,8 +1,16 @@
 import type { AgentEvent } from "../../agent/events.ts";
 import { planText } from "../../agent/transcript.ts";
 import type { ToolCall } from "../../core/events.ts";
-import { printable } from "../../core/printable.ts";
-import { errorLines, noticeLines, subagentLine, todoLines, toolDetails, toolLine, usageLines } from "./activity.ts";
+import {
+  errorLines,
+  noticeLines,
+  subagentLines,
+  todoLines,
+  toolDetails,
+  toolLine,
+  usageLines,
+  withShortPaths,
+} from "./activity.ts";
 import { markdown, Prose, type Renderer, thinking } from "./prose.ts";
 import type { Screen } from "./screen.ts";
 import { type Style, wrapped } from "./style.ts";
@@ -16,11 +24,13 @@ export class TurnView {
   label = "Waiting for Cursor";
   readonly #screen: Screen;
   readonly #style: Style;
+  readonly #cwd: string;
   readonly #running = new Map<string, ToolCall>();
   #prose: Prose | undefined;
   #openProse: string[] = [];
 
-  constructor(screen: Screen, style: Style) {
+  constructor(screen: Screen, style: Style, cwd: string) {
+    this.#cwd = cwd;
     this.#screen = screen;
     this.#style = style;
   }
@@ -45,13 +55,13 @@ export class TurnView {
       case "thinking":
         return this.#stream(thinking, event.text, "Thinking");
       case "tool":
-        return this.#tool(event.call);
+        return this.#tool(withShortPaths(event.call, this.#cwd));
       case "todos":
         return this.#print([style.paint("bold", "Todos"), ...todoLines(event.todos, style)]);
       case "subagent":
-        return this.#print([subagentLine(event.subagent, style)]);
+        return this.#print(subagentLines(event.subagent, style));
       case "plan":
-        this.#stream(markdown, `\n\n${printable(planText(event.plan))}`, "Working");
+        this.#stream(markdown, `\n\n${planText(event.plan)}`, "Working");
         return this.#endProse();
       case "permission":
       case "question":
