@@ -1,6 +1,7 @@
 import { CursorxError } from "../core/errors.ts";
 import type { Approve } from "../core/settings.ts";
 import type { Cursor, Mode, Session, SessionOptions } from "../cursor/session.ts";
+import { abortable } from "../cursor/waiting.ts";
 import { policyOf } from "./options.ts";
 import type { SavedSession } from "./saved-session.ts";
 
@@ -41,8 +42,8 @@ export class Link {
       await (this.#opening = this.#open(choices, signal));
     }
     const session = this.#session!;
-    await session.setModel({ id: choices.model });
-    await session.setMode(choices.mode);
+    await abortable(session.setModel({ id: choices.model }), signal);
+    await abortable(session.setMode(choices.mode), signal);
     return session;
   }
 

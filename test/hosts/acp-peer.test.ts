@@ -39,17 +39,18 @@ test.each([1, 2])("OpenCode %i completes a turn with a tool call, and a second t
   writeFileSync(file, "heron-42\n");
   await using model = mockModel(file);
   const mock = { npm: "@ai-sdk/openai-compatible", options: { baseURL: `${model.url}v1` }, models: { plain: {} } };
-  const config = { model: "mock/plain", provider: { mock } };
+  const config = { model: "mock/plain", enabled_providers: ["mock"], provider: { mock } };
   await using host = await openCode(major, box, { config, install: false });
 
   // Cursor's flags mean nothing to another agent.
   const hooks = { wrapCommand: () => [...hostCommand(`opencode-${major}`), "acp"] };
-  await using agent = new CursorAgent({ cwd: box.workspace, env: host.env, model: "mock/plain", hooks });
+  await using agent = new CursorAgent({ cwd: box.workspace, env: host.env, hooks });
   const session = agent.session("peer");
 
   expect(await session.prompt("Read the note.")).toMatchObject({
     text: "It says heron-42.",
     stopReason: "end_turn",
+    model: { id: "mock/plain" },
     completedToolRounds: [{ name: "read", status: "completed" }],
   });
   expect((await session.prompt("And now?")).text).toBe("Prompt 2.");
