@@ -53,6 +53,6 @@ export class Connection {
 
 export function toolsUnavailable(cause: string): CursorxError {
   return new CursorxError("tools_unavailable", `The Cursor CLI ${cause}, so the model cannot use the host's tools.`, {
-    hint: "Run `agent update`, then `cursorx doctor`. The other `backend` setting may work on this build.",
+    hint: "Run `cursor-agent update`, then `cursorx doctor`. The other `backend` setting may work on this build.",
   });
 }

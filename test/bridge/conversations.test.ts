@@ -197,8 +197,11 @@ describe.each([false, true])("when Cursor remembers cancelled turns: %p", (remem
   });
 });
 
-test("a session that Cursor has lost is rebuilt, with a notice", async () => {
-  await using proxy = await twoTurnsIn({ quirks: { losesSessions: true } });
+test.each([
+  ["has lost", { losesSessions: true }],
+  ["hangs on loading", { hangsOn: "session/load" }],
+])("a session that Cursor %s is rebuilt, with a notice", async (_fault, quirks) => {
+  await using proxy = await twoTurnsIn({ quirks, limits: { sessionMs: 1_500, retries: 0 } });
   await proxy.cli.kill();
   await proxy.restart();
 

@@ -5,6 +5,7 @@ import * as fc from "fast-check";
 import { EndpointServer } from "../../src/bridge/endpoint-server.ts";
 import { Endpoint } from "../../src/bridge/endpoint.ts";
 import { rig } from "../support/rig.ts";
+import { RECORDINGS } from "../support/shared-material.ts";
 import { until } from "../support/waiting.ts";
 
 const SCHEMA = { type: "object", properties: { mode: { enum: ["a", "b"] } }, required: ["mode"] };
@@ -39,6 +40,25 @@ test("the MCP SDK's client lists the tools and calls one", async () => {
     content: [{ type: "text", text: 'task {"mode":"a"}' }],
     isError: false,
   });
+});
+
+test.skipIf(!RECORDINGS)("what the real CLI was recorded sending an MCP server is answered", async () => {
+  await using mcp = served("get_board");
+  const recording = Bun.file(`${RECORDINGS}/acp/Metalzoid__escouade/mcp-allow-always-server.jsonl`);
+  const answers = [];
+
+  for (const { method, body } of Bun.JSONL.parse(await recording.text())) {
+    const response = await fetch(mcp.entry.url, { method, headers: mcp.entry.headers, body: body || undefined });
+    answers.push(response.status === 200 ? (await response.json()).result : response.status);
+  }
+
+  expect(answers).toMatchObject([
+    { protocolVersion: "2025-11-25", capabilities: { tools: {} } },
+    202,
+    405,
+    { tools: [{ name: "get_board" }] },
+    { content: [{ text: "get_board {}" }] },
+  ]);
 });
 
 test("a tool without parameters is still listed", async () => {

@@ -2,6 +2,7 @@ import { Bridge } from "../../src/bridge/bridge.ts";
 import type { BridgeLimits } from "../../src/bridge/limits.ts";
 import { loadSettings, type Settings } from "../../src/core/settings.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
+import type { Limits } from "../../src/cursor/limits.ts";
 import { startProxy } from "../../src/proxy/server.ts";
 import { Chat, type ChatSetup } from "./openai-host.ts";
 import type { ModelTurn, StandIn, StandInOptions } from "./stand-in/contract.ts";
@@ -9,7 +10,7 @@ import { standIn } from "./stand-in/stand-in.ts";
 
 export interface RigOptions extends StandInOptions {
   settings?: Partial<Settings>;
-  limits?: Partial<BridgeLimits>;
+  limits?: Partial<BridgeLimits & Limits>;
 }
 
 /** The proxy, the bridge and the driver in this process, with the stand-in as their child. */
@@ -34,7 +35,7 @@ export async function rig({ settings: overrides, limits, ...options }: RigOption
   const token = "test-token";
 
   const start = (): { url: string; stop: () => Promise<void> } => {
-    const cursor = createCursor({ env, backend: settings.backend });
+    const cursor = createCursor({ env, backend: settings.backend, limits });
     const bridge = new Bridge({ ...settings, cursor, env, limits: { spareDelayMs: NO_SPARE, ...limits } });
     const proxy = startProxy({ bridge, cursor, settings, token, port: 0, cwd });
     return { url: proxy.url, stop: () => proxy.close().then(() => bridge.close()) };
