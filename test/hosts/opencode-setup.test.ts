@@ -15,25 +15,34 @@ async function nothingIsLeft(host: OpenCode, cli: StandIn): Promise<void> {
 }
 
 describe.each([1, 2] as const)("OpenCode %d", (major) => {
-  test("holds two dependent turns through a plain provider config, without the plugin", async () => {
-    await using cli = standIn({
-      model: (turn) => turn.say(turn.context.length === 1 ? "Noted." : /heron/.exec(JSON.stringify(turn.context))![0]),
-    });
-    await using proxy = await proxyProcess(cli.env, cli.workspace);
-    const options = { baseURL: proxy.baseURL, apiKey: proxy.token };
-    const cursor = { npm: "@ai-sdk/openai-compatible", options, models: { auto: {} } };
-    await using host = await openCode(major, cli, { install: false, config: { provider: { cursor } } });
+  test.each(["without", "beside"])(
+    "holds two dependent turns on a plain provider config, %s the plugin",
+    async (how) => {
+      await using cli = standIn({
+        model: (turn) =>
+          turn.say(turn.context.length === 1 ? "Noted." : /heron/.exec(JSON.stringify(turn.context))![0]),
+      });
+      await using proxy = await proxyProcess(cli.env, cli.workspace);
+      const options = { baseURL: proxy.baseURL, apiKey: "{file:~/.local/state/cursorx/proxy-token}" };
+      const cursor = { npm: "@ai-sdk/openai-compatible", options, models: { auto: {} } };
+      await using host = await openCode(major, cli, { install: how === "beside", config: { provider: { cursor } } });
 
-    const { session, text } = await host.run("The password is heron.", { title: "Password" });
-    expect([text, (await host.run("What is it?", { session })).text]).toEqual(["Noted.", "heron"]);
-    expect(cli.turns.map(({ sessionId }) => sessionId)).toEqual(Array(2).fill(cli.turns[0]!.sessionId));
-    expect(cli.turns[1]!.prompt).not.toContain("heron");
-  });
+      const { session, text } = await host.run("The password is heron.", { title: "Password" });
+      expect([text, (await host.run("What is it?", { session })).text]).toEqual(["Noted.", "heron"]);
+      expect(cli.turns.map(({ sessionId }) => sessionId)).toEqual(Array(2).fill(cli.turns[0]!.sessionId));
+      expect(cli.turns[1]!.prompt).not.toContain("heron");
+      expect(proxy.output().match(/completions 200/g)).toHaveLength(2);
+    },
+  );
 
-  test("signs in with CURSOR_API_KEY, and leaves nothing running after `opencode run`", async () => {
+  test("signs in with CURSOR_API_KEY, keeps it from an HTTP_PROXY, and leaves nothing running", async () => {
+    const relayed: string[] = [];
+    const note = ({ url }: Request) => (relayed.push(url), new Response(null, { status: 403 }));
+    using relay = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch: note });
     await using cli = standIn({ model: sayKey, quirks: { signedOut: true } });
-    await using host = await openCode(major, cli, { env: { CURSOR_API_KEY: "key_env" } });
+    await using host = await openCode(major, cli, { env: { CURSOR_API_KEY: "key_env", HTTP_PROXY: relay.url.origin } });
     expect(await host.run("Who?")).toMatchObject({ text: "key_env", errors: [] });
+    expect(relayed.filter((url) => /\/(v1|cursorx)\//.test(url))).toEqual([]);
     expect(cli.processes.flatMap(({ argv }) => argv).join()).not.toContain("key_env");
     await nothingIsLeft(host, cli);
   });
