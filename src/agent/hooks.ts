@@ -57,14 +57,16 @@ export async function* withHooks(turn: Turn, hooks: Hooks, context: HookContext)
 async function reply(ask: Ask, hooks: Hooks, context: HookContext): Promise<string | undefined> {
   switch (ask.type) {
     case "permission":
-      ask.answer((await called("onPermission", () => hooks.onPermission?.(ask.request, context))) === true);
+      await called("onPermission", async () => ask.answer((await hooks.onPermission?.(ask.request, context)) === true));
       if (hooks.onPermission) return undefined;
       return `Refused ${ask.request.title}, since there is nobody to ask. Set approve to "all" to allow such calls.`;
     case "plan":
-      ask.answer?.((await called("onPlan", () => hooks.onPlan?.(ask.plan, context))) ?? { accepted: false });
+      await called("onPlan", async () =>
+        ask.answer?.((await hooks.onPlan?.(ask.plan, context)) ?? { accepted: false }),
+      );
       return hooks.onPlan ? undefined : "The plan was not accepted, since there is nobody to ask.";
     case "question":
-      ask.answer(await called("onQuestion", () => hooks.onQuestion?.(ask.questions, context)));
+      await called("onQuestion", async () => ask.answer(await hooks.onQuestion?.(ask.questions, context)));
       return hooks.onQuestion ? undefined : "The questions were skipped, since there is nobody to ask.";
   }
 }
@@ -92,9 +94,9 @@ function withOpaqueCalls(turn: Turn, hooks: Hooks, { conversationId, signal }: H
   return merged;
 }
 
-async function called<T>(name: keyof Hooks, hook: () => Awaitable<T>): Promise<T> {
+async function called(name: keyof Hooks, hook: () => Awaitable<void>): Promise<void> {
   try {
-    return await hook();
+    await hook();
   } catch (cause) {
     throw new CursorxError("hook_failed", `The ${name} hook failed: ${messageOf(cause)}`, { cause });
   }

@@ -33,7 +33,7 @@ export class Asker {
 
   async #permission({ kind, title, detail, call }: PermissionRequest, signal: AbortSignal): Promise<boolean> {
     // "Always" covers one MCP tool, and otherwise only the very same request.
-    const scope = JSON.stringify(call?.mcp ?? [kind, title, call?.arguments]);
+    const scope = JSON.stringify(call?.mcp ?? [kind, title, detail, call?.arguments]);
     if (this.#alwaysAllowed.has(scope)) return true;
 
     this.#heading(`Allow ${spelledOut(title)}?`);

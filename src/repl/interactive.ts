@@ -1,16 +1,14 @@
 import type { Conversation } from "../agent/conversation.ts";
 import type { Choices } from "../agent/link.ts";
-import { APPROVALS, MODES } from "../agent/options.ts";
 import { asArgument } from "../agent/session-store.ts";
 import { type ImagePart, textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { ModelInfo } from "../core/model.ts";
-import { choicesOf } from "../core/model-choices.ts";
 import { printable } from "../core/printable.ts";
 import { VERSION } from "../core/version.ts";
 import { Asker } from "./asking.ts";
 import { attachments } from "./attachments.ts";
-import { complete, type Vocabulary } from "./completion.ts";
+import { complete } from "./completion.ts";
 import { errorLines, noticeLines } from "./display/activity.ts";
 import { Screen } from "./display/screen.ts";
 import { Spinner } from "./display/spinner.ts";
@@ -21,9 +19,10 @@ import { History } from "./input/history.ts";
 import { Keyboard } from "./input/keyboard.ts";
 import { readLine } from "./input/line-editor.ts";
 import type { ReplRequest } from "./one-shot.ts";
-import { type Controls, SLASH_COMMANDS, slashCommand } from "./slash-commands.ts";
+import { type Controls, slashCommand } from "./slash-commands.ts";
 import { onTermination } from "./stop.ts";
 import type { Terminal } from "./terminal.ts";
+import { WorkspaceVocabulary } from "./vocabulary.ts";
 import { Wait } from "./wait.ts";
 import { openConversation, WAITING_FOR_OTHER, type Workspace } from "./workspace.ts";
 
@@ -49,11 +48,13 @@ class Repl implements Controls {
   conversation!: Conversation;
   readonly #request: ReplRequest;
   readonly #history: History;
+  readonly #vocabulary: WorkspaceVocabulary;
   readonly #leaving = new AbortController();
   #asker!: Asker;
   /** From `--image`, for the first prompt. */
   #images: ImagePart[];
   #starting: Spinner | undefined;
+  #discovery: Promise<void> | undefined;
   #wait: Wait | undefined;
   #failure: CursorxError | undefined;
 
@@ -63,10 +64,12 @@ class Repl implements Controls {
     this.#request = request;
     this.#images = request.images;
     this.#history = new History(terminal.env);
+    this.#vocabulary = new WorkspaceVocabulary(workspace, terminal.env);
   }
 
   async run(): Promise<void> {
     await this.#history.load().catch((error: unknown) => this.#report(error));
+    await this.#vocabulary.learnModels({ discover: "never" });
     await this.#open(this.#request.session, this.workspace);
     try {
       this.#aside(`cursorx ${VERSION} · session ${this.conversation.id} · /help`);
@@ -76,12 +79,13 @@ class Repl implements Controls {
       }
     } finally {
       using _wait = new Wait(this.terminal, { label: "Closing Cursor" });
-      await this.conversation.close();
+      this.#leaving.abort();
+      await Promise.all([this.conversation.close(), this.#discovery]);
     }
     if (this.#failure) throw this.#failure;
     const { id, turns } = this.conversation;
-    if (!this.workspace.replaying && turns.length > 0)
-      this.#aside(`To continue: cursorx repl --session ${asArgument(id)}`);
+    if (this.workspace.replaying || turns.length === 0) return;
+    this.#aside(`To continue: cursorx repl --session ${asArgument(id)}`);
   }
 
   leave(failure?: CursorxError): void {
@@ -124,6 +128,8 @@ class Repl implements Controls {
     using spinner = (this.#starting = new Spinner(style, () => screen.refresh()));
     try {
       await conversation.prepare();
+      // Only now, so that it does not slow the start. With a fresh cache it starts no process.
+      this.#discovery ??= this.#vocabulary.learnModels({ signal: this.#leaving.signal });
     } catch (thrown) {
       const error = CursorxError.from(thrown);
       if (error.code === "cli_missing" || error.code === "signed_out") this.leave(error);
@@ -136,7 +142,7 @@ class Repl implements Controls {
 
   async #read(): Promise<string | undefined> {
     const { style } = this.terminal;
-    const vocabulary = await this.#vocabulary();
+    await this.#vocabulary.learnSessions();
     return readLine(this.terminal, {
       marker: this.#marker,
       header: () => [
@@ -144,7 +150,7 @@ class Repl implements Controls {
         ...statusLines(this.conversation, this.workspace.readOnly, style),
       ],
       history: this.#history.entries,
-      complete: (before) => complete(before, vocabulary),
+      complete: (before) => complete(before, this.#vocabulary),
       typeAhead: true,
       signal: this.#leaving.signal,
     });
@@ -173,16 +179,6 @@ class Repl implements Controls {
     for await (const event of this.conversation.stream(prompt, wait.signal)) {
       if (!this.#leaving.signal.aborted) view.show(wait.judge(event));
     }
-  }
-
-  async #vocabulary(): Promise<Vocabulary> {
-    const { cursor, store, cwd } = this.workspace;
-    const [{ models }, names] = await Promise.all([cursor.models({ discover: "never" }), store.names()]);
-    const choices = models.flatMap(choicesOf).flatMap(({ standard, fast }) => (fast ? [standard, fast] : [standard]));
-    const modelIds = choices.map(({ id }) => id);
-    const values = { model: modelIds, mode: MODES, approve: APPROVALS, resume: names, export: undefined };
-    const none = Object.fromEntries(Object.keys(SLASH_COMMANDS).map((name) => [name, []]));
-    return { commands: { ...none, ...values }, cwd, env: this.terminal.env };
   }
 
   get #marker(): string {

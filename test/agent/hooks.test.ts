@@ -103,6 +103,12 @@ test("onPlan and onQuestion answer Cursor", async () => {
   expect(plan.text).toBe("good");
 });
 
+test("an answer of the wrong shape fails as its hook", async () => {
+  await using cli = standIn();
+  const agent = agentOn(cli, { hooks: { onQuestion: () => "blue" } });
+  await expect(agent.prompt("!ask")).rejects.toMatchObject({ code: "hook_failed" });
+});
+
 test("without hooks each request is shown as plain data and refused, with a notice", async () => {
   await using cli = standIn();
   const events = await Array.fromAsync(agentOn(cli).stream("!shell touch a\n!plan\n!ask"));

@@ -30,6 +30,16 @@ describe("the prompt", () => {
     expect(cli.living()).toEqual([]);
   });
 
+  test("that waits for a silent stdin says so, and takes what comes late", async () => {
+    await using cli = standIn();
+    const child = await started(cli, ["-p", "Review"], { stdin: "pipe" });
+    const { value } = await child.stderr.getReader().read();
+    expect(Buffer.from(value).toString()).toContain("Waiting for stdin");
+    await child.stdin.write("late");
+    await child.stdin.end();
+    expect([await child.exited, cli.turns[0].prompt]).toEqual([0, "Review\n\nlate"]);
+  });
+
   test("of 2 MB arrives whole, and in no argv", async () => {
     await using cli = standIn();
     const prompt = "needle ".repeat(300_000);

@@ -42,7 +42,7 @@ describe("a conversation", () => {
       "To continue: cursorx repl --session s",
     ]);
     expect(pty.screen.raw.lastIndexOf("[?2004l")).toBeGreaterThan(pty.screen.raw.lastIndexOf("[?2004h"));
-    expect([cli.processes.length, cli.living()]).toEqual([1, []]);
+    expect([cli.turns[1].pid, cli.living()]).toEqual([cli.turns[0].pid, []]);
   });
 
   test("can be typed while Cursor starts, under a spinner with the time", async () => {
@@ -73,7 +73,7 @@ describe("a conversation", () => {
     await pty.sees("Cancelled.");
     await enter(pty, "!fail", /✗ .*plan/);
     await enter(pty, "!stall", "did not end within 4 s");
-    expect(cli.processes).toHaveLength(1);
+    expect(cli.turns.at(-1).pid).toBe(cli.turns[0].pid);
     await enter(pty, "!crash", /!crash\s+✗/);
     await enter(pty, "last", /Earlier you said: one \| !stall/);
   });
@@ -86,8 +86,9 @@ describe("a conversation", () => {
       await enter(pty, "two", "Earlier you said: one");
       pty.type(KEY.ctrlD);
       expect(await pty.child.exited).toBe(0);
+      cli.env.CURSOR_AGENT_PATH = join(cli.root, "gone");
     }
-    expect(cli.processes).toHaveLength(1);
+    expect(cli.turns).toHaveLength(2);
   });
 
   test("takes in a turn that another command added meanwhile", async () => {
@@ -154,6 +155,16 @@ describe("the display", () => {
     expect(pty.screen.raw).toContain("\x1b[32m+new");
     expect(pty.screen.raw).not.toContain("\x1b[2J");
     expect(pty.screen.strays).toEqual([]);
+  });
+
+  test("of -p at a terminal obeys no escape either", async () => {
+    await using cli = standIn({ model: busyTurn });
+    writeFileSync(join(cli.workspace, "a.txt"), "old\n");
+    const argv = [await binary(), "repl", "-p", "--approve", "all", "Go"];
+    await using pty = new Pty(argv, { env: cli.env, cwd: cli.workspace });
+    await pty.sees(/text\.\n +\[>\] Change it[^]*Finished\./);
+    expect(pty.screen.raw).not.toContain("\x1b[2J");
+    expect([pty.screen.strays, await pty.child.exited]).toEqual([[], 0]);
   });
 
   test("has no colour under NO_COLOR, and leaves no litter in a small window", async () => {
@@ -266,6 +277,17 @@ describe("commands", () => {
     expect(cli.turns[1].context[0].text).toBe("one");
   });
 
+  test("Tab completes the account's models on a first run", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli);
+    pty.type("/model gem");
+    await until(() => {
+      pty.type("\t");
+      return pty.screen.text.endsWith("› /model gemini-3.8-flash");
+    });
+    await enter(pty, "", "The model is now gemini-3.8-flash");
+  });
+
   test("/model repairs a start with a model that the account lacks", async () => {
     await using cli = standIn();
     await using pty = await repl(cli, ["--model", "nonsense"]);
@@ -286,7 +308,7 @@ describe("commands", () => {
     await enter(pty, "/resume", "Resumed session first");
     await enter(pty, "three", "Earlier you said: one");
     expect(pty.screen.text.match(/You said: one/g)).toHaveLength(1);
-    expect(cli.living()).toHaveLength(1);
+    await until(() => cli.living().length === 1);
   });
 
   test("/export writes Markdown, and never over a file", async () => {

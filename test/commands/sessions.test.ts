@@ -58,6 +58,15 @@ test("a session that Cursor has lost is rebuilt from the transcript, with a noti
   expect(cli.turns[2].prompt).toBe("three");
 });
 
+test("a recording of a resumed session replays by itself", async () => {
+  await using cli = standIn();
+  const file = join(cli.root, "traffic.ndjson");
+  await ask(cli, "--session", "a", "one");
+  const live = await ask(cli, "--session", "a", "--record", file, "two");
+  expect(await ask(cli, "--replay", file, "two")).toEqual(live);
+  expect(live.stdout).toEndWith("Earlier you said: one\n");
+});
+
 test("commands that run at once lose no turn, and each sees those before it", async () => {
   await using cli = standIn();
   const words = ["ant", "bee", "cow", "doe"];

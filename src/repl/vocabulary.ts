@@ -1,0 +1,37 @@
+import { APPROVALS, MODES } from "../agent/options.ts";
+import type { Env } from "../core/folders.ts";
+import { choicesOf } from "../core/model-choices.ts";
+import type { ModelsOptions } from "../cursor/session.ts";
+import type { Vocabulary } from "./completion.ts";
+import { SLASH_COMMANDS } from "./slash-commands.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** What Tab can complete in this workspace. It can be brought up to date while a line is being edited. */
+export class WorkspaceVocabulary implements Vocabulary {
+  readonly cwd: string;
+  readonly env: Env;
+  readonly commands: Vocabulary["commands"] = {
+    ...Object.fromEntries(Object.keys(SLASH_COMMANDS).map((name) => [name, []])),
+    mode: MODES,
+    approve: APPROVALS,
+    export: undefined,
+  };
+  readonly #workspace: Workspace;
+
+  constructor(workspace: Workspace, env: Env) {
+    this.#workspace = workspace;
+    this.cwd = workspace.cwd;
+    this.env = env;
+  }
+
+  async learnSessions(): Promise<void> {
+    this.commands.resume = await this.#workspace.store.names();
+  }
+
+  async learnModels(options: ModelsOptions): Promise<void> {
+    const { models } = await this.#workspace.cursor.models(options);
+    this.commands.model = models
+      .flatMap(choicesOf)
+      .flatMap(({ standard, fast }) => (fast ? [standard.id, fast.id] : [standard.id]));
+  }
+}
