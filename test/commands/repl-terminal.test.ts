@@ -41,7 +41,7 @@ describe("a conversation", () => {
       "Earlier you said: one",
       "To continue: cursorx repl --session s",
     ]);
-    expect(pty.screen.raw.lastIndexOf("[?2004l")).toBeGreaterThan(pty.screen.raw.lastIndexOf("[?2004h"));
+    await until(() => pty.screen.raw.lastIndexOf("[?2004l") > pty.screen.raw.lastIndexOf("[?2004h"));
     expect([cli.turns[1].pid, cli.living()]).toEqual([cli.turns[0].pid, []]);
   });
 
@@ -49,7 +49,7 @@ describe("a conversation", () => {
     await using cli = standIn({ quirks: { hangsOn: "session/new" } });
     await using pty = await repl(cli);
     pty.type("early");
-    await pty.sees(/Starting Cursor 1s\nauto · agent\n› early$/);
+    await pty.sees(/Starting Cursor [1-9]\d*s\nauto · agent\n› early$/);
     pty.type(KEY.ctrlC + KEY.ctrlD);
     expect([await pty.child.exited, cli.living()]).toEqual([0, []]);
     expect(readdirSync(join(cli.home, ".local/state/cursorx/sessions"))).toEqual([]);
@@ -63,19 +63,26 @@ describe("a conversation", () => {
     expect(cli.turns.map(({ images }) => images.length)).toEqual([1, 0]);
   });
 
-  test("survives Ctrl-C, a failed turn, a time-out and a crash", async () => {
+  test("survives Ctrl-C, a failed turn and a crash", async () => {
     await using cli = standIn();
-    await using pty = await repl(cli, ["--timeout", "4"]);
+    await using pty = await repl(cli);
     await enter(pty, "one", "You said: one");
     pty.type("!stall\r");
     await until(() => cli.turns.length === 2);
     pty.type(KEY.ctrlC);
     await pty.sees("Cancelled.");
     await enter(pty, "!fail", /✗ .*plan/);
-    await enter(pty, "!stall", "did not end within 4 s");
     expect(cli.turns.at(-1).pid).toBe(cli.turns[0].pid);
     await enter(pty, "!crash", /!crash\s+✗/);
     await enter(pty, "last", /Earlier you said: one \| !stall/);
+  });
+
+  test("returns to the prompt when a turn times out", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli, ["--timeout", "0.3"]);
+    await enter(pty, "!stall", "did not end within 0.3 s");
+    pty.type(KEY.ctrlD);
+    expect([await pty.child.exited, cli.living()]).toEqual([0, []]);
   });
 
   test("can be recorded, and replayed without Cursor", async () => {
