@@ -28,7 +28,8 @@ export interface ChatSetup {
 
 export interface SendOptions {
   signal?: AbortSignal;
-  onText?: (text: string) => void;
+  /** The stream is not read until a promise from this has settled. */
+  onText?: (text: string) => unknown;
 }
 
 export function tool(name: string, ...fields: string[]): ChatCompletionTool {
@@ -108,7 +109,7 @@ export class Chat implements ChatSetup {
       for (const { id = "", function: { name = "", arguments: json = "" } = {} } of delta.tool_calls ?? []) {
         answer.calls.push({ id, name, arguments: JSON.parse(json) as Call["arguments"] });
       }
-      if (delta.content) onText?.(delta.content);
+      if (delta.content) await onText?.(delta.content);
     }
     return answer;
   }

@@ -1,0 +1,69 @@
+/** What cursorx must not leave behind. */
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { DEFAULT_LIMITS } from "../../src/bridge/limits.ts";
+import type { Shelved } from "../../src/bridge/shelf.ts";
+import { foldersOf } from "../../src/core/folders.ts";
+import { profilesFolder } from "../../src/cursor/profile.ts";
+import { childrenOf, commandLineOf, descriptorsOf, workingIn } from "../../test/support/process-table.ts";
+import type { StandIn } from "../../test/support/stand-in/stand-in.ts";
+import { until } from "../../test/support/waiting.ts";
+import { type Check, Violation } from "./violation.ts";
+
+export class Leaks {
+  /** The profiles that a SIGKILL of cursorx left for the pruning by age. */
+  readonly orphans = new Set<string>();
+
+  constructor(
+    private readonly cli: StandIn,
+    private readonly patienceMs: number,
+  ) {}
+
+  /** Waits for an idle cursorx to end every Cursor process, and returns the descriptors that it keeps. */
+  async atRest(pid: number, allowed = Infinity): Promise<number> {
+    await this.#noneSoon("process leak", () => this.#processesBut(pid, childrenOf(pid)));
+    await this.#noneSoon("descriptor leak", () => {
+      const open = descriptorsOf(pid);
+      return open.length > allowed ? [`${open.length} in place of ${allowed}`, ...open] : [];
+    });
+    return descriptorsOf(pid).length;
+  }
+
+  /** After a stop every profile is a resting session's. A kill may orphan those in use, up to `inUse`. */
+  async afterEnd(inUse: number): Promise<void> {
+    await this.#noneSoon("process leak", () => this.#processesBut());
+    const resting = this.restingProfiles();
+    const known = new Set([...resting, ...this.orphans]);
+    const orphans = namesIn(profilesFolder(this.cli.env)).filter((name) => !known.has(name));
+    if (orphans.length > inUse) throw new Violation("profile leak", `no session owns ${orphans.join(", ")}`);
+    if (resting.length > DEFAULT_LIMITS.shelfSize + inUse) {
+      throw new Violation("profile leak", `${resting.length} sessions are kept`);
+    }
+    for (const name of orphans) this.orphans.add(name);
+
+    const files = [this.cli.workspace, this.cli.env.TMPDIR!].flatMap(namesIn);
+    if (files.length > 0) throw new Violation("file leak", files.join(", "));
+  }
+
+  restingProfiles(): string[] {
+    const shelf = join(foldersOf(this.cli.env).state, "conversations");
+    return namesIn(shelf)
+      .filter((name) => name.endsWith(".json"))
+      .map((name) => (JSON.parse(readFileSync(join(shelf, name), "utf8")) as Shelved).ref.profile);
+  }
+
+  #processesBut(own?: number, children: number[] = []): string[] {
+    const others = new Set([...workingIn(this.cli.root), ...children].filter((pid) => pid !== own));
+    return [...others].map((pid) => `${pid} ${commandLineOf(pid)}`);
+  }
+
+  async #noneSoon(check: Check, find: () => string[]): Promise<void> {
+    await until(() => find().length === 0, this.patienceMs).catch(() => {
+      throw new Violation(check, find().join(", "));
+    });
+  }
+}
+
+function namesIn(folder: string): string[] {
+  return existsSync(folder) ? readdirSync(folder) : [];
+}

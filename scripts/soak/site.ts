@@ -1,0 +1,88 @@
+import type { Subprocess } from "bun";
+import type { Backend } from "../../src/core/settings.ts";
+import { type StandIn, standIn } from "../../test/support/stand-in/stand-in.ts";
+import type { Front } from "./front.ts";
+import { Leaks } from "./leaks.ts";
+import { unlessHung, Violation } from "./violation.ts";
+
+export const MAX_AGENTS = 4;
+/** One more than there are processes, so that conversations queue and evict each other. */
+export const CONVERSATIONS = MAX_AGENTS + 1;
+const IDLE_SECONDS = 2;
+/** How long cursorx may take to notice that an idle Cursor was killed. */
+const NOTICE_MS = 250;
+
+/** One cursorx, with a home and a stand-in of its own, through all its kills and restarts. */
+export class Site implements AsyncDisposable {
+  readonly cli: StandIn = standIn();
+  readonly leaks: Leaks;
+  /** Resolves when cursorx runs. It rejects if the last one left something behind. */
+  ready: Promise<void>;
+  #process: Subprocess | undefined;
+  #disturbedUntil = 0;
+
+  constructor(
+    readonly front: Front,
+    backend: Backend,
+    readonly patienceMs: number,
+  ) {
+    Object.assign(this.cli.env, {
+      CURSORX_BACKEND: backend,
+      CURSORX_MAX_AGENTS: String(MAX_AGENTS),
+      CURSORX_IDLE_MINUTES: String(IDLE_SECONDS / 60),
+    });
+    this.leaks = new Leaks(this.cli, patienceMs);
+    this.ready = this.#start();
+  }
+
+  get pid(): number {
+    return this.#process!.pid;
+  }
+
+  /** Whether a kill could be to blame for the failure of a request that began at `time`. */
+  disturbedSince(time: number): boolean {
+    return this.#disturbedUntil >= time;
+  }
+
+  async killCursor(pid: number | undefined): Promise<void> {
+    if (pid === undefined) return;
+    const disturb = () => (this.#disturbedUntil = Math.max(this.#disturbedUntil, performance.now() + NOTICE_MS));
+    disturb();
+    await this.cli.kill(pid);
+    disturb();
+  }
+
+  /** Only a process that the stand-in still knows as its own gets the signal. */
+  signalCursor(pid: number | undefined, signal: "SIGSTOP" | "SIGCONT"): void {
+    if (pid !== undefined && this.cli.living().includes(pid)) process.kill(pid, signal);
+  }
+
+  restart(signal: "SIGTERM" | "SIGKILL"): Promise<void> {
+    return (this.ready = this.ready.then(async () => {
+      this.#disturbedUntil = Infinity;
+      await this.stop(signal);
+      await this.#start();
+      this.#disturbedUntil = performance.now();
+    }));
+  }
+
+  async stop(signal: "SIGTERM" | "SIGKILL" = "SIGTERM"): Promise<void> {
+    const cursorx = this.#process!;
+    cursorx.kill(signal);
+    const code = await unlessHung(cursorx.exited, this.patienceMs, `the end on ${signal}`);
+    if (signal === "SIGTERM" && code !== 0) throw new Violation("failed without cause", `the exit code was ${code}`);
+    // A profile is in use by a process, or by a request that has taken it from the shelf and waits for one.
+    await this.leaks.afterEnd(signal === "SIGKILL" ? MAX_AGENTS + CONVERSATIONS : 0);
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await Promise.allSettled([this.ready]);
+    this.#process?.kill("SIGKILL");
+    await this.#process?.exited;
+    await this.cli[Symbol.asyncDispose]();
+  }
+
+  async #start(): Promise<void> {
+    this.#process = await this.front.start(this.cli);
+  }
+}

@@ -1,0 +1,27 @@
+export type Check =
+  | "ran twice"
+  | "lost"
+  | "mixed up"
+  | "hang"
+  | "failed without cause"
+  | "process leak"
+  | "descriptor leak"
+  | "profile leak"
+  | "file leak";
+
+/** A promise of cursorx's that the soak saw broken. */
+export class Violation extends Error {
+  constructor(
+    readonly check: Check,
+    detail: string,
+  ) {
+    super(`${check}: ${detail}`);
+  }
+}
+
+/** Settles like `work`, unless that takes longer than any machine should need. */
+export async function unlessHung<T>(work: Promise<T>, patienceMs: number, what: string): Promise<T> {
+  const { promise: overdue, reject } = Promise.withResolvers<never>();
+  const timer = setTimeout(() => reject(new Violation("hang", `${what} took over ${patienceMs} ms`)), patienceMs);
+  return Promise.race([work, overdue]).finally(() => clearTimeout(timer));
+}

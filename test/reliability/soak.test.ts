@@ -1,0 +1,87 @@
+import { describe, expect, test } from "bun:test";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { connect } from "node:net";
+import { join } from "node:path";
+import { ProxyFront, ShimFront } from "../../scripts/soak/front.ts";
+import { EVERY_MISHAP, planTurns } from "../../scripts/soak/plan.ts";
+import { Site } from "../../scripts/soak/site.ts";
+import { Soak } from "../../scripts/soak/soak.ts";
+import { profilesFolder } from "../../src/cursor/profile.ts";
+import { HAS_PROCESS_TABLE } from "../support/process-table.ts";
+
+test("a seed gives the same plan each time, and another seed another", async () => {
+  expect(await planTurns(7, 100)).toEqual(await planTurns(7, 100));
+  expect(await planTurns(7, 100)).not.toEqual(await planTurns(8, 100));
+});
+
+describe.if(HAS_PROCESS_TABLE)("a short soak", () => {
+  test.concurrent.each([
+    ["the proxy", ProxyFront],
+    ["the shim", ShimFront],
+  ])(
+    "takes %s through every mishap",
+    async (_, Front) => {
+      await using site = new Site(new Front(), "acp", 60_000);
+      const report = await new Soak(site).run(await planTurns(2026, 70));
+
+      expect(report.turns).toBe(70);
+      expect(report.toolCalls).toBeGreaterThan(70);
+      expect(Object.keys(report.mishaps).sort()).toEqual(EVERY_MISHAP.toSorted());
+    },
+    180_000,
+  );
+});
+
+/** Goes wrong in the second conversation, when the soak has taken its first measures. */
+class FaultyFront extends ProxyFront {
+  constructor(fault) {
+    super();
+    this.fault = fault;
+  }
+
+  async start(cli) {
+    this.cli = cli;
+    return super.start(cli);
+  }
+
+  newConversation(number) {
+    const converse = super.newConversation(number);
+    return number === 0
+      ? converse
+      : async (prompt, hooks) => converse(prompt, { ...hooks, ...(await this.fault(hooks, this)) });
+  }
+}
+
+const FAULTS = {
+  "ran twice: the call 1-0-0 came again": ({ runTool }) => ({
+    runTool: (input) => runTool(input).then(() => runTool(input)),
+  }),
+  "lost: the model did not know result-1-0-0": ({ runTool }) => ({
+    runTool: (input) => runTool(input).then(() => "nothing"),
+  }),
+  "mixed up: the model knew result-9-9-9": ({ runTool }) => ({
+    runTool: async (input) => `${await runTool(input)} #result-9-9-9`,
+  }),
+  "failed without cause": (_, { cli }) => void (cli.model = (turn) => turn.crash()),
+  hang: (_, { cli }) => void (cli.model = (turn) => turn.stall()),
+  // It ends by itself once the sandbox has gone.
+  "process leak": (_, { cli }) =>
+    void Bun.spawn(["sh", "-c", 'while [ -d "$PWD" ]; do sleep 0.2; done'], { cwd: cli.workspace }),
+  "descriptor leak": (_, { address }) =>
+    void connect(Number(new URL(address.url).port), "127.0.0.1").on("error", () => {}),
+  "profile leak: no session owns stray": (_, { cli }) => mkdirSync(join(profilesFolder(cli.env), "stray")),
+  "file leak: stray": (_, { cli }) => writeFileSync(join(cli.env.TMPDIR, "stray"), ""),
+};
+
+describe.if(HAS_PROCESS_TABLE)("the soak reports", () => {
+  test.concurrent.each(Object.keys(FAULTS))(
+    "%s",
+    async (violation) => {
+      const plans = (await planTurns(1, 2)).map((plan) => ({ ...plan, rounds: [1], mishap: undefined }));
+      await using site = new Site(new FaultyFront(FAULTS[violation]), "acp", 12_000);
+
+      expect(await new Soak(site).run(plans).catch(String)).toStartWith(`Error: ${violation}`);
+    },
+    60_000,
+  );
+});
