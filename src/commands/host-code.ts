@@ -10,17 +10,26 @@ declare const EMBEDDED_HOST_CODE: Record<Host, string> | undefined;
 
 const ENTRIES: Record<Host, string> = { pi: "../pi/extension/index.ts", opencode: "../opencode/plugin.ts" };
 
+/** As in the first line of `main.ts`. Without these, Bun would obey the workspace's files, and could run its code. */
+export const IGNORE_WORKSPACE = ["--no-env-file", "--config=/dev/null", "--tsconfig-override=/dev/null"];
+
 /** One dependency-free module that runs on Node and on Bun. */
 export async function bundleHostCode(host: Host): Promise<string> {
   const entry = join(import.meta.dir, ENTRIES[host]);
-  const { outputs } = await Bun.build({ entrypoints: [entry], target: "node", minify: { whitespace: true } });
+  const { outputs } = await Bun.build({
+    entrypoints: [entry],
+    target: "node",
+    minify: { whitespace: true },
+    // The default is the workspace's, whose `paths` could put its own code into the bundle.
+    tsconfig: join(import.meta.dir, "../../tsconfig.json"),
+  });
   return outputs[0]!.text();
 }
 
 /** The whole text of `host`'s file, pointing at this cursorx. */
 export async function hostFileText(host: Host, env: Env): Promise<string> {
   const compiled = typeof EMBEDDED_HOST_CODE !== "undefined";
-  const fromSource = ["--no-env-file", "--config=/dev/null", join(import.meta.dir, "../main.ts")];
+  const fromSource = [...IGNORE_WORKSPACE, join(import.meta.dir, "../main.ts")];
   return renderHostFile(compiled ? EMBEDDED_HOST_CODE[host] : await bundleHostCode(host), {
     version: VERSION,
     command: [process.execPath, ...(compiled ? [] : fromSource)],

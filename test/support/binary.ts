@@ -16,10 +16,20 @@ export interface Outcome {
   exitCode: number;
 }
 
+interface Launch {
+  env: Env;
+  cwd?: string;
+  stdin?: string;
+}
+
 /** Runs the compiled binary to its end. */
-export async function cursorx(args: string[], options: { env: Env; cwd?: string; stdin?: string }): Promise<Outcome> {
-  const { env, cwd, stdin } = options;
-  const child = Bun.spawn([await binary(), ...args], {
+export async function cursorx(args: string[], launch: Launch): Promise<Outcome> {
+  return execute([await binary(), ...args], launch);
+}
+
+/** Runs any program to its end. */
+export async function execute(argv: string[], { env, cwd, stdin }: Launch): Promise<Outcome> {
+  const child = Bun.spawn(argv, {
     env,
     cwd,
     stdin: stdin === undefined ? "ignore" : Buffer.from(stdin),

@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
+import { IGNORE_WORKSPACE } from "../../../src/commands/host-code.ts";
 import { sandbox } from "../sandbox.ts";
 import { builtInModel } from "./built-in-model.ts";
 import type { ContextEntry, StandIn, StandInOptions } from "./contract.ts";
@@ -90,7 +91,7 @@ function attend(socket: Socket, cli: StandIn, { running, commands, failures }: L
 
 function writeLauncher(folder: string, address: string): string {
   const quoted = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
-  const words = [process.execPath, "--no-env-file", "--config=/dev/null", join(import.meta.dir, "cli.ts"), address];
+  const words = [process.execPath, ...IGNORE_WORKSPACE, join(import.meta.dir, "cli.ts"), address];
   const path = join(folder, "cursor-agent");
   mkdirSync(folder);
   writeFileSync(path, `#!/bin/sh\nunset BUN_OPTIONS\nexec ${words.map(quoted).join(" ")} "$@"\n`, { mode: 0o755 });
