@@ -5,9 +5,10 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 
 if [ ! -x "$root/node_modules/.bin/bun" ]; then
   if command -v bun >/dev/null; then
-    (cd "$root" && bun install --frozen-lockfile >&2)
+    # Not --frozen-lockfile, which fails on a Bun too old to read ours. That Bun can still fetch the pinned one.
+    (cd "$root" && bun install --no-save >&2)
   else
-    (cd "$root" && npm install --no-package-lock --no-audit --no-fund --loglevel=error >&2)
+    (cd "$root" && npm install --include=dev --no-package-lock --no-audit --no-fund --loglevel=error >&2)
   fi
 fi
 

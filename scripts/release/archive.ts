@@ -1,0 +1,38 @@
+import { cp, mkdtempDisposable } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { compile, ROOT } from "../compile.ts";
+import { writeNotices } from "./notices.ts";
+import { archiveName, executableName, type Platform } from "./platforms.ts";
+
+/** Writes the platform's archive into `folder`. It unpacks to one folder, with the executable and the licences. */
+export async function buildArchive(platform: Platform, folder: string): Promise<void> {
+  await using scratch = await mkdtempDisposable(join(tmpdir(), "cursorx-release-"));
+  const top = `cursorx-${platform.name}`;
+  const runtime = await fetchRuntime(platform, join(scratch.path, "runtime"));
+  await compile(join(scratch.path, top, executableName("cursorx", platform)), [
+    `--target=bun-${platform.name}`,
+    `--compile-executable-path=${runtime}`,
+  ]);
+  await writeNotices(join(scratch.path, top));
+
+  const packer = platform.os === "win32" ? ["zip", "-qrX"] : ["tar", "--owner=0", "--group=0", "-czf"];
+  await Bun.$`${packer} ${join(folder, archiveName(platform))} ${top}`.cwd(scratch.path);
+}
+
+/** Installs from our lock file as that platform would, so its Bun has the pinned version and the pinned hash. */
+async function fetchRuntime(platform: Platform, folder: string): Promise<string> {
+  const { name, os, cpu, libc = "*" } = platform;
+  for (const file of ["package.json", "bun.lock"]) await cp(join(ROOT, file), join(folder, file));
+  const flags = [
+    "--frozen-lockfile",
+    "--ignore-scripts",
+    "--linker=hoisted",
+    `--os=${os}`,
+    `--cpu=${cpu}`,
+    `--libc=${libc}`,
+  ];
+  await Bun.$`${process.execPath} install ${flags}`.cwd(folder).quiet();
+  const runtime = `@oven/bun-${name.replace("arm64", "aarch64")}`;
+  return join(folder, "node_modules", runtime, "bin", executableName("bun", platform));
+}
