@@ -1,7 +1,9 @@
 /** How long each wait on Cursor may last, in milliseconds, and how often a transient failure is retried. */
 export const DEFAULT_LIMITS = {
-  /** For the CLI to answer the handshake. */
+  /** For the CLI to answer the handshake, or in print mode to begin its output. */
   startMs: 60_000,
+  /** Before a handshake without an answer raises the question whether the CLI has ACP at all. */
+  doubtMs: 5_000,
   /** For it to open or load a session. */
   sessionMs: 60_000,
   /** For a change of model or mode, and for a short run such as `models`. */
@@ -12,7 +14,7 @@ export const DEFAULT_LIMITS = {
   toolMs: 60 * 60_000,
   /** For a cancelled turn to end, before its process is ended instead. */
   cancelMs: 5_000,
-  /** Between SIGTERM and SIGKILL. */
+  /** Between SIGTERM and SIGKILL, and for a process to exit after its result. */
   stopMs: 2_000,
   /** For the user to finish signing in. */
   loginMs: 10 * 60_000,

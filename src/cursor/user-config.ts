@@ -47,7 +47,7 @@ export async function ownMcpServers(env: Env, cwd: string): Promise<string[]> {
 }
 
 /** From `cwd` up to the root of its repository, or `cwd` alone outside one. */
-function projectFolders(cwd: string): string[] {
+export function projectFolders(cwd: string): string[] {
   const folders = [cwd];
   for (let folder = cwd; !existsSync(join(folder, ".git")); folders.push(folder)) {
     if (folder === dirname(folder)) return [cwd];

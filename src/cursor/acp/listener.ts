@@ -4,6 +4,7 @@ import type { Subagent, Todo } from "../../core/events.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
 import type { RpcHandler } from "../../wire/json-rpc.ts";
 import type { Rules } from "../policy.ts";
+import { TodoList } from "../todo-list.ts";
 import { CANCELLED } from "./asks.ts";
 import { type Connection, DEAF } from "./connection.ts";
 import { PlanUpdate, SubagentUpdate, TodoUpdate } from "./messages.ts";
@@ -29,7 +30,7 @@ export class Listener implements RpcHandler {
   readonly #connection: Connection;
   readonly #sessionId: string;
   readonly #rules: Rules;
-  readonly #todos = new Map<string, Todo>();
+  readonly #todos = new TodoList();
   readonly #subagents = new Map<string, Subagent>();
 
   constructor(connection: Connection, sessionId: string, rules: Rules) {
@@ -117,11 +118,7 @@ export class Listener implements RpcHandler {
   }
 
   #setTodos(todos: Todo[], merge: boolean): void {
-    if (!merge) this.#todos.clear();
-    for (const [index, { id: given, content, status }] of todos.entries()) {
-      const id = given || String(index + 1);
-      this.#todos.set(id, { id, content: content || (this.#todos.get(id)?.content ?? ""), status });
-    }
-    this.turn?.feed.push({ type: "todos", todos: [...this.#todos.values()] });
+    const whole = this.#todos.update(todos, merge);
+    this.turn?.feed.push({ type: "todos", todos: whole });
   }
 }

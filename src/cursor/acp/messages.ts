@@ -1,7 +1,7 @@
 /** The shapes of the rarer ACP messages. All that Cursor adds to the protocol is optional. */
 import * as v from "valibot";
 import { CursorxError } from "../../core/errors.ts";
-import type { Todo } from "../../core/events.ts";
+import { TODO_STATUSES } from "../todo-list.ts";
 
 /** A list that leaves out the entries which do not fit, so that one novelty does not spoil the rest. */
 function listOf<T>(entry: v.GenericSchema<unknown, T>): v.GenericSchema<unknown, T[]> {
@@ -60,7 +60,6 @@ export const AvailableModels = v.object({
   models: listOf(v.object({ value: v.string(), name: text, configOptions: listOf(ConfigOption) })),
 });
 
-const TODO_STATUSES: Todo["status"][] = ["pending", "in_progress", "completed", "cancelled"];
 const Todos = listOf(v.object({ id: text, content: text, status: v.fallback(v.picklist(TODO_STATUSES), "pending") }));
 
 export const TodoUpdate = v.object({ todos: Todos, merge: flag });

@@ -13,17 +13,15 @@ import type { McpServer, ModelsOptions, Session } from "../session.ts";
 import { retrying } from "../waiting.ts";
 import { Connection } from "./connection.ts";
 import { hasRpcCode, recordedLoad, ServicesError } from "./failures.ts";
+import { connect } from "./handshake.ts";
 import { AvailableModels, LoadedSession, NewSession } from "./messages.ts";
 import { familyOfValue, ModelPicker, parametersOf } from "./model-picker.ts";
 import { AcpSession } from "./session.ts";
 
 /** Rejects with a `NoAcpError` if the CLI has no ACP. */
 export function openAcpSession(groundwork: Groundwork): Promise<Session> {
-  const { cli, profile, options } = groundwork;
-  const { cwd, credentials, mcpServers, hooks, signal } = options;
-  const start = { kind: "acp", cwd, profile, credentials, mcpServers, hooks, signal };
-  return persistently(cli, options, async () => {
-    const connection = await Connection.open(cli, start);
+  return persistently(groundwork.cli, groundwork.options, async () => {
+    const connection = await connect(groundwork);
     try {
       const session = await startSession(groundwork, connection);
       await session.configure();

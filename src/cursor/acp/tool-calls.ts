@@ -1,6 +1,6 @@
 import type { FileDiff, ToolCall, ToolKind, ToolStatus } from "../../core/events.ts";
-import { printable } from "../../core/printable.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
+import { callTitle, newCallId, tally } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
 
 const KINDS = new Map<unknown, ToolKind>([
@@ -57,7 +57,7 @@ export class ToolCalls {
     const kind = kindOf(wire);
 
     const call: ToolCall = {
-      id: before?.call.id ?? `call_${crypto.randomUUID().slice(-12)}`,
+      id: before?.call.id ?? newCallId(),
       kind,
       title: titleOf(wire),
       arguments: kind === "mcp" ? (isObject(args) ? args : {}) : ownArguments(wire),
@@ -86,7 +86,7 @@ export function kindOf(wire: JsonObject): ToolKind {
 }
 
 export function titleOf(wire: JsonObject): string {
-  return printable(stringOr(wire.title, "")).replace(/\s+/g, " ").trim() || "Tool";
+  return callTitle(stringOr(wire.title, ""));
 }
 
 /** The text blocks of a call's or a permission request's `content`. */
@@ -113,9 +113,8 @@ function resultOf(wire: JsonObject, kind: ToolKind): Pick<ToolCall, "output" | "
   if (typeof exitCode === "number" && kind !== "mcp" && kind !== "task") {
     return { exitCode, output: stringOr(stdout, "") + stringOr(stderr, "") };
   }
-  if (typeof totalMatches === "number")
-    return { output: `${totalMatches} ${totalMatches === 1 ? "match" : "matches"}` };
-  if (typeof totalFiles === "number") return { output: `${totalFiles} ${totalFiles === 1 ? "file" : "files"}` };
+  if (typeof totalMatches === "number") return { output: tally(totalMatches, "match") };
+  if (typeof totalFiles === "number") return { output: tally(totalFiles, "file") };
   const output = stringOr(content, undefined) ?? stringOr(error, undefined) ?? textOf(wire);
   return output === undefined ? {} : { output };
 }

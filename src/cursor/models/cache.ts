@@ -4,6 +4,7 @@ import * as v from "valibot";
 import { readText, writePrivate } from "../../core/files.ts";
 import { type Env, foldersOf } from "../../core/folders.ts";
 import { EFFORTS, type ModelInfo } from "../../core/model.ts";
+import type { Backend } from "../../core/settings.ts";
 import { parseObject } from "../../wire/json.ts";
 import type { Credentials } from "../session.ts";
 
@@ -18,7 +19,11 @@ const Model = v.object({
   thinking: v.boolean(),
   fast: v.boolean(),
 });
-const Stored = v.object({ savedAt: v.number(), models: v.pipe(v.array(Model), v.nonEmpty()) });
+const Stored = v.object({
+  savedAt: v.number(),
+  backend: v.optional(v.string()),
+  models: v.pipe(v.array(Model), v.nonEmpty()),
+});
 type Stored = v.InferOutput<typeof Stored>;
 
 /** The file that hosts read at their start: `{ models }` from the latest discovery, whoever made it. */
@@ -39,15 +44,17 @@ export class ModelCache {
     this.#latest = latestModelsFile(env);
   }
 
-  async read(): Promise<{ models: ModelInfo[]; fresh: boolean } | undefined> {
+  /** The backends offer different options, so the list of another is stale. */
+  async read(backend: Backend): Promise<{ models: ModelInfo[]; fresh: boolean } | undefined> {
     const [stored, latest] = await Promise.all([load(this.file), load(this.#latest)]);
     if (!stored) return undefined;
     if (!latest) await save(this.#latest, stored);
-    return { models: stored.models, fresh: Math.abs(Date.now() - stored.savedAt) < FRESH_MS };
+    const fresh = stored.backend === backend && Math.abs(Date.now() - stored.savedAt) < FRESH_MS;
+    return { models: stored.models, fresh };
   }
 
-  async write(models: ModelInfo[]): Promise<void> {
-    const stored = { savedAt: Date.now(), models };
+  async write(models: ModelInfo[], backend: Backend): Promise<void> {
+    const stored = { savedAt: Date.now(), backend, models };
     await Promise.all([save(this.file, stored), save(this.#latest, stored)]);
   }
 

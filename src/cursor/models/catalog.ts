@@ -1,5 +1,6 @@
 import { CursorxError } from "../../core/errors.ts";
 import type { ModelInfo } from "../../core/model.ts";
+import type { Backend } from "../../core/settings.ts";
 import type { Cli } from "../cli.ts";
 import { effectiveCredentials } from "../credentials.ts";
 import type { ModelList, ModelsOptions } from "../session.ts";
@@ -12,18 +13,20 @@ export type Discover = (options: ModelsOptions) => Promise<ModelInfo[]>;
 /** Answers from the cache, the account or the fallback, with one discovery at a time for each account. */
 export class ModelCatalog {
   readonly #cli: Cli;
+  readonly #backend: Backend;
   readonly #discover: Discover;
   readonly #running = new Map<string, Promise<ModelInfo[]>>();
 
-  constructor(cli: Cli, discover: Discover) {
+  constructor(cli: Cli, backend: Backend, discover: Discover) {
     this.#cli = cli;
+    this.#backend = backend;
     this.#discover = discover;
   }
 
   async list(options: ModelsOptions = {}): Promise<ModelList> {
     const { env, replaying } = this.#cli;
     const cache = new ModelCache(env, effectiveCredentials(env, options.credentials));
-    const cached = replaying ? undefined : await cache.read();
+    const cached = replaying ? undefined : await cache.read(this.#backend);
     const known: ModelList = cached
       ? { models: cached.models, source: "cache" }
       : { models: FALLBACK_MODELS, source: "fallback" };
@@ -52,7 +55,7 @@ export class ModelCatalog {
 
   async #refresh(cache: ModelCache, options: ModelsOptions): Promise<ModelInfo[]> {
     const models = await this.#discover(options);
-    if (!this.#cli.replaying) await cache.write(models);
+    if (!this.#cli.replaying) await cache.write(models, this.#backend);
     return models;
   }
 }

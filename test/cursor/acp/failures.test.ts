@@ -1,5 +1,4 @@
 import { expect, test } from "bun:test";
-import { NoAcpError } from "../../../src/cursor/acp/failures.ts";
 import { driven, say } from "../../support/driven.ts";
 import { until } from "../../support/waiting.ts";
 
@@ -92,12 +91,6 @@ test.each([
   const error = await run.open(options).catch((thrown) => thrown);
   expect([error.code, error.describe()]).toEqual([code, expect.stringContaining(words)]);
   expect([run.cli.living(), run.profiles()]).toEqual([[], []]);
-});
-
-test("a CLI without ACP can be told from other failures", async () => {
-  await using run = driven({ quirks: { noAcp: true } });
-  await expect(run.open()).rejects.toBeInstanceOf(NoAcpError);
-  expect(run.cli.processes).toHaveLength(1);
 });
 
 test("a session that Cursor has lost says so", async () => {

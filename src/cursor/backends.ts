@@ -1,0 +1,58 @@
+import type { Env } from "../core/folders.ts";
+import type { ModelInfo } from "../core/model.ts";
+import type { Backend } from "../core/settings.ts";
+import { NoAcpError } from "./acp/failures.ts";
+import { checkForAcp } from "./acp/handshake.ts";
+import { discoverOverAcp, openAcpSession } from "./acp/opening.ts";
+import type { Cli } from "./cli.ts";
+import { sessionLost } from "./failures.ts";
+import type { Groundwork } from "./groundwork.ts";
+import { foldListing, runListing } from "./models/listing.ts";
+import { PrintBackend } from "./print/backend.ts";
+import type { ModelsOptions, Session } from "./session.ts";
+
+/** The environments whose CLI has shown that it has no ACP. A program may drive one from many agents. */
+const WITHOUT_ACP = new WeakSet<Env>();
+
+/** Sends work to the chosen backend, or to print mode once the CLI has shown that it has no ACP. */
+export class Backends {
+  readonly #print: PrintBackend;
+
+  constructor(
+    private readonly cli: Cli,
+    private readonly chosen: Backend,
+  ) {
+    this.#print = new PrintBackend(cli);
+  }
+
+  /** The two keep separate histories, so neither can resume the other's session. */
+  async open(groundwork: Groundwork): Promise<Session> {
+    const origin = groundwork.options.resume?.backend;
+    const session = await this.#overAcp(async () => {
+      if (origin !== "print") return openAcpSession(groundwork);
+      // It may have begun in print mode for want of ACP.
+      await checkForAcp(groundwork);
+      throw sessionLost("it was begun on the print backend");
+    });
+    if (session) return session;
+    if (origin === "acp") throw sessionLost("it was begun on the acp backend");
+    return this.#print.open(groundwork, { insteadOfAcp: this.chosen === "acp" });
+  }
+
+  async discover(options: ModelsOptions): Promise<ModelInfo[]> {
+    const models = await this.#overAcp(() => discoverOverAcp(this.cli, options));
+    return models ?? foldListing(await runListing(this.cli, options));
+  }
+
+  /** `undefined` means that the work is for print mode. */
+  async #overAcp<T>(work: () => Promise<T>): Promise<T | undefined> {
+    if (this.chosen === "print" || WITHOUT_ACP.has(this.cli.env)) return undefined;
+    try {
+      return await work();
+    } catch (thrown) {
+      if (!(thrown instanceof NoAcpError)) throw thrown;
+      WITHOUT_ACP.add(this.cli.env);
+      return undefined;
+    }
+  }
+}

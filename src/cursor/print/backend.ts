@@ -1,0 +1,35 @@
+import type { Cli } from "../cli.ts";
+import type { Groundwork } from "../groundwork.ts";
+import type { Session } from "../session.ts";
+import { TodoList } from "../todo-list.ts";
+import { Build } from "./build.ts";
+import { Chat } from "./chat.ts";
+import { ModelPicker } from "./model-picker.ts";
+import { Notices } from "./notices.ts";
+import { grantPermissions } from "./permissions.ts";
+import { pluginServerId } from "./plugin.ts";
+import { PrintSession } from "./session.ts";
+
+/** Opens sessions on `agent --print`. They share what has been learnt of the build and of each account's models. */
+export class PrintBackend {
+  readonly #build = new Build();
+  readonly #picker: ModelPicker;
+
+  constructor(cli: Cli) {
+    this.#picker = new ModelPicker(cli);
+  }
+
+  /** With `insteadOfAcp`, a new session's first answer says why it runs in print mode. */
+  async open(groundwork: Groundwork, { insteadOfAcp = false } = {}): Promise<Session> {
+    const { options } = groundwork;
+    const { mcpServers = [], mode = "agent", resume, signal } = options;
+    const [chat, notices] = [new Chat(groundwork), new Notices()];
+    if (resume) await chat.recall();
+    else if (insteadOfAcp) notices.once("noAcp");
+    await grantPermissions(groundwork);
+    const model = await this.#picker.pick(options.model, options, signal);
+    const serverNames = new Map(mcpServers.map(({ name }) => [pluginServerId(name), name]));
+    const state = { ...groundwork, build: this.#build, chat, model, mode, serverNames, todos: new TodoList(), notices };
+    return new PrintSession(state, this.#picker);
+  }
+}

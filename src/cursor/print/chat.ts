@@ -1,0 +1,46 @@
+import { existsSync } from "node:fs";
+import { realpath } from "node:fs/promises";
+import { join } from "node:path";
+import { readText, writePrivate } from "../../core/files.ts";
+import { parseObject, stringOr } from "../../wire/json.ts";
+import { sessionLost } from "../failures.ts";
+import type { Groundwork } from "../groundwork.ts";
+
+/**
+ * Cursor's stored copy of a conversation. Cursor picks its id during the first turn, so a note in the
+ * profile keeps it. Only a turn that ended normally makes a chat worth resuming.
+ */
+export class Chat {
+  id: string | undefined;
+  readonly #note: string;
+
+  constructor(private readonly groundwork: Groundwork) {
+    this.#note = join(groundwork.profile.folder, "chat.json");
+  }
+
+  /** Takes up the chat of an earlier session. */
+  async recall(): Promise<void> {
+    if (this.groundwork.cli.replaying) return;
+    const id = stringOr(parseObject((await readText(this.#note)) ?? "")?.id, "");
+    if (!id) throw sessionLost("none of its turns had ended");
+    this.id = id;
+    await this.check();
+  }
+
+  async remember(id: string): Promise<void> {
+    if (id !== this.id) await writePrivate(this.#note, JSON.stringify({ id }));
+    this.id = id;
+  }
+
+  /** Throws unless the chat is still there, because `--resume` would silently start an empty one. */
+  async check(): Promise<void> {
+    const { cli, profile, options } = this.groundwork;
+    // Without its rules, the CLI must not start at all.
+    if (!profile.exists) throw sessionLost("its profile has been removed");
+    if (this.id === undefined || cli.replaying) return;
+    const folder = join(profile.folder, "chats", Bun.MD5.hash(await realpath(options.cwd), "hex"), this.id);
+    const meta = await readText(join(folder, "meta.json"));
+    const stored = meta === undefined ? existsSync(join(folder, "store.db")) : parseObject(meta)?.hasConversation;
+    if (stored !== true) throw sessionLost("its chat is no longer stored");
+  }
+}

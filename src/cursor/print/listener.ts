@@ -1,0 +1,122 @@
+import type { CursorxError } from "../../core/errors.ts";
+import type { Todo, ToolCall, Usage } from "../../core/events.ts";
+import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
+import { callTitle, newCallId } from "../call-labels.ts";
+import type { Rules } from "../policy.ts";
+import { TODO_STATUSES, type TodoList } from "../todo-list.ts";
+import type { TurnFeed } from "../turn-feed.ts";
+import { AnswerFilter } from "./answer.ts";
+import type { Notices } from "./notices.ts";
+import { ToolCalls, wireCallOf } from "./tool-calls.ts";
+import { objectsIn } from "./tool-results.ts";
+
+/** What outlasts one process. */
+export interface Lasting {
+  rules: Rules;
+  serverNames: ReadonlyMap<string, string>;
+  todos: TodoList;
+  notices: Notices;
+}
+
+/** Turns one process's `stream-json` events into the turn's. What it does not know, it ignores. */
+export class Listener {
+  breach: CursorxError | undefined;
+  readonly #answer = new AnswerFilter();
+  readonly #calls: ToolCalls;
+  #spoke = false;
+
+  /** `forewords` are notices that hold for this process alone. */
+  constructor(
+    private readonly feed: TurnFeed,
+    private readonly lasting: Lasting,
+    private readonly forewords: string[] = [],
+  ) {
+    this.#calls = new ToolCalls(lasting.rules, lasting.serverNames);
+  }
+
+  hear(event: JsonObject): void {
+    this.#say(this.#answer.take(event));
+    if (event.type === "thinking") {
+      if (typeof event.text === "string" && event.text) this.#noticed.push({ type: "thinking", text: event.text });
+    } else if (event.type === "tool_call") this.#tool(event);
+    else if (event.type === "interaction_query" && isObject(event.query)) this.#query(event.query);
+  }
+
+  /** The output has ended, so text that was held back was no repeat. */
+  releaseText(): void {
+    this.#say(this.#answer.release());
+  }
+
+  /** Takes a good `result`. */
+  conclude({ result, usage }: JsonObject): void {
+    if (!this.#spoke) this.#say(stringOr(result, ""));
+    const feed = this.#noticed;
+    if (isObject(usage)) feed.push({ type: "usage", usage: { spend: spendOf(usage) } });
+  }
+
+  /** The feed, once it has had the notices that were waiting for Cursor's output. */
+  get #noticed(): TurnFeed {
+    if (!this.feed.shown) for (const text of this.forewords) this.lasting.notices.add(text);
+    this.lasting.notices.deliverTo(this.feed);
+    return this.feed;
+  }
+
+  #say(text: string): void {
+    if (!text) return;
+    this.#spoke = true;
+    this.#noticed.text(text);
+  }
+
+  #tool(event: JsonObject): void {
+    const { rules, todos } = this.lasting;
+    const wire = wireCallOf(event);
+    const call = this.#calls.merge(event.call_id, wire, event.subtype === "completed");
+    this.#noticed.tool(call);
+    this.breach ??= rules.breachBy(call);
+    if ("rejected" in wire.result) this.#explainRejection(call);
+    if (call.kind === "todo" && call.status === "completed") {
+      this.feed.push({ type: "todos", todos: todos.update(todosOf(wire.args), wire.args.merge === true) });
+    }
+  }
+
+  #explainRejection({ kind, mcp }: ToolCall): void {
+    const { rules, notices } = this.lasting;
+    if (mcp && mcp.server === rules.trustedServer) notices.once("hostCallRejected");
+    else if (rules.approve === "ask" && !rules.fences(kind)) notices.once("nobodyToAsk");
+  }
+
+  /** The CLI answers these itself: it accepts a plan, and skips questions. */
+  #query({ createPlanRequestQuery: plan, askQuestionInteractionQuery: asked }: JsonObject): void {
+    if (isObject(plan) && isObject(plan.args)) {
+      const { name, overview, plan: text } = plan.args;
+      const words = { name: stringOr(name, ""), overview: stringOr(overview, ""), text: stringOr(text, "") };
+      this.#noticed.push({ type: "plan", plan: { ...words, todos: todosOf(plan.args) } });
+    } else if (isObject(asked) && isObject(asked.args)) {
+      const prompts = objectsIn(asked.args.questions).map(({ prompt }) => stringOr(prompt, ""));
+      const title = callTitle(`Ask: ${prompts.join(" ")}`);
+      this.#noticed.tool({ id: newCallId(), kind: "other", title, arguments: asked.args, status: "rejected" });
+    }
+  }
+}
+
+function todosOf({ todos }: JsonObject): Todo[] {
+  return objectsIn(todos).map(({ id, content, status }) => ({
+    id: stringOr(id, ""),
+    content: stringOr(content, ""),
+    status: TODO_STATUSES.find((known) => status === `TODO_STATUS_${known.toUpperCase()}`) ?? "pending",
+  }));
+}
+
+function spendOf(usage: JsonObject): Usage["spend"] {
+  // Cursor writes 64-bit numbers as strings.
+  const count = (value: unknown): number => {
+    const number = typeof value === "string" ? Number(value) : value;
+    return typeof number === "number" && Number.isSafeInteger(number) && number > 0 ? number : 0;
+  };
+  return {
+    inputTokens: count(usage.inputTokens),
+    outputTokens: count(usage.outputTokens),
+    cacheReadTokens: count(usage.cacheReadTokens),
+    cacheWriteTokens: count(usage.cacheWriteTokens),
+  };
+}

@@ -1,0 +1,97 @@
+/** `--model` takes the ids of `agent models`, one for each combination of a family's options. We never build one. */
+import { CursorxError } from "../../core/errors.ts";
+import { type AppliedModel, DEFAULT_CONTEXT_WINDOW, type Effort, type ModelRequest } from "../../core/model.ts";
+import type { Cli } from "../cli.ts";
+import { effectiveCredentials } from "../credentials.ts";
+import { type Choice, nearestEffort, parseModelId, resolveModel } from "../models/ids.ts";
+import { type ListedModel, runListing } from "../models/listing.ts";
+import { wantedValues } from "../models/parameters.ts";
+import type { SessionOptions } from "../session.ts";
+import { retrying } from "../waiting.ts";
+
+export interface PickedModel {
+  /** For `--model`. */
+  id: string;
+  applied: AppliedModel;
+  /** The list that it was picked from, if it needed one. */
+  rows: ListedModel[];
+}
+
+const EFFORT_WORD = /\b(None|Minimal|Low|Medium|High|Max)\b/;
+
+/** Lists each account's models once, and again only for a model that was not among them. */
+export class ModelPicker {
+  readonly #listings = new Map<string, ListedModel[]>();
+
+  constructor(private readonly cli: Cli) {}
+
+  async pick(
+    request: ModelRequest,
+    { credentials, hooks }: SessionOptions,
+    signal?: AbortSignal,
+  ): Promise<PickedModel> {
+    const spelled = parseModelId(request.id);
+    const verbatim = (id: string): PickedModel => ({ id, applied: appliedOf(spelled), rows: [] });
+    // Cursor takes a form in brackets only byte for byte. Every account has auto, which saves the listing.
+    if (/^\w[\w.-]*\[[\w.,=-]*\]$/.test(request.id)) return verbatim(request.id);
+    if (request.id === "auto" && !request.context) return verbatim("auto");
+
+    const { cli } = this;
+    const account = JSON.stringify(effectiveCredentials(cli.env, credentials));
+    let rows = this.#listings.get(account);
+    try {
+      if (!rows?.some(({ family }) => family === spelled.family)) {
+        const list = (): Promise<ListedModel[]> => runListing(cli, { credentials, signal });
+        rows = await retrying(list, ({ retryable }) => retryable, cli.limits, signal);
+        this.#listings.set(account, rows);
+      }
+    } catch (thrown) {
+      // A wrapper may run the CLI somewhere else, where only that CLI can judge the id.
+      if (hooks?.wrapCommand && CursorxError.from(thrown).code === "cli_missing") return verbatim(request.id);
+      throw thrown;
+    }
+    const row = rowFor(request, rows);
+    return { id: row.id, applied: appliedOf(row), rows };
+  }
+}
+
+/** The listed model that is nearest to `request`. It throws rather than run another family, price or size. */
+export function rowFor(request: ModelRequest, listing: ListedModel[]): ListedModel {
+  const choice = resolveModel(request, [...new Set(listing.map(({ family }) => family))]);
+  let rows = listing.filter(({ family }) => family === choice.family);
+  const prefer = (fits: (row: ListedModel) => boolean): void => {
+    if (rows.some(fits)) rows = rows.filter(fits);
+  };
+  const levelOf = (row: ListedModel): Effort => row.effort ?? "medium";
+
+  const tiers = rows.map(({ fast }) => String(fast ?? false));
+  const tier = wantedValues(choice, [{ id: "fast", current: "false", values: tiers }]).get("fast");
+  prefer(({ fast }) => String(fast ?? false) === tier);
+  if (!request.effort) prefer(({ id }) => id === request.id);
+  prefer(({ thinking }) => (thinking ?? false) === (choice.thinking ?? true));
+  // The label of a family's default names no effort.
+  if (!choice.effort) prefer(({ label }) => !EFFORT_WORD.test(label));
+  const level = nearestEffort(choice.effort ?? "medium", rows.map(levelOf));
+  return rows.find((row) => levelOf(row) === level)!;
+}
+
+/** The error if `name`, by which a run introduces its model, is that of another family or of a dearer tier. */
+export function swapIn({ id, applied, rows }: PickedModel, name: string): CursorxError | undefined {
+  const named = rows.filter(({ label }) => label.replace(/\s*\((default|current).*/, "") === name);
+  const fits = ({ family, fast }: ListedModel): boolean => family === applied.family && (applied.fast || !fast);
+  if (named.length === 0 || named.some(fits)) return undefined;
+  return new CursorxError("model_unavailable", `Cursor started ${named[0]!.id} although ${id} was asked for.`, {
+    hint: "The turn was stopped. Run `cursor-agent update`, then `cursorx doctor --live`.",
+  });
+}
+
+function appliedOf({ family, effort, thinking, fast = false }: Choice): AppliedModel {
+  return {
+    id: fast ? `${family}-fast` : family,
+    family,
+    effort,
+    thinking: thinking || undefined,
+    fast,
+    contextWindow: DEFAULT_CONTEXT_WINDOW,
+  };
+}
