@@ -35,6 +35,11 @@ export function cardOf(call: ToolCall, cwd: string): Card {
   return { tool: LABELS[kind], subject: printable(subjectOf(call, cwd)), arguments: call.arguments };
 }
 
+export function headingOf(call: ToolCall, cwd: string): string {
+  const { tool, subject } = cardOf(call, cwd);
+  return `${tool} ${subject}`;
+}
+
 export function outcomeOf(call: ToolCall): CardOutcome {
   const failed = call.status === "failed" || call.status === "rejected";
   if (call.diff && !failed) {
@@ -47,12 +52,11 @@ export function outcomeOf(call: ToolCall): CardOutcome {
 
 /** What stands in for a card where Pi would not show one. Pi renders thinking as Markdown. */
 export function asThinking(call: ToolCall, cwd: string): string {
-  const { tool, subject } = cardOf(call, cwd);
   const { text, view } = outcomeOf(call);
   const lines = text.split("\n");
   const kept = view === "tail" ? lines.slice(-LINES_IN_THINKING) : lines.slice(0, LINES_IN_THINKING);
   if (kept.length < lines.length) kept.splice(view === "tail" ? 0 : kept.length, 0, "…");
-  const body = [`${tool} ${subject}`, ...kept].join("\n");
+  const body = [headingOf(call, cwd), ...kept].join("\n");
   const longestRun = (body.match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length), 2);
   const fence = "`".repeat(longestRun + 1);
   return `\n\n${fence}${view === "diff" ? "diff" : ""}\n${body}\n${fence}\n\n`;

@@ -1,7 +1,7 @@
 /** Puts Cursor's permission requests, plans and questions to the user. A dismissed dialog means no. */
 import type { Answer, Ask, PermissionRequest, Plan, PlanVerdict, Question } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
-import { cardOf } from "./cards.ts";
+import { headingOf } from "./cards.ts";
 import type { Exchange } from "./exchange.ts";
 
 const [ALLOW, REJECT] = ["Allow", "Reject"];
@@ -23,8 +23,7 @@ async function askPermission(
   cwd: string,
   exchange: Exchange,
 ): Promise<boolean> {
-  const card = call && Object.keys(call.arguments).length > 0 ? cardOf(call, cwd) : undefined;
-  const action = card ? `${card.tool} ${card.subject}` : title;
+  const action = call && Object.keys(call.arguments).length > 0 ? headingOf(call, cwd) : title;
   const choice = await exchange.ask({
     title: lines("Allow Cursor to do this?", action, detail),
     options: [ALLOW, REJECT],

@@ -46,6 +46,8 @@ export type Reply =
   /** Shown as text, in a block of its own, since it is no part of the answer that Cursor remembers. */
   | { type: "plan"; text: string }
   | { type: "call"; call: HostCall }
+  /** The calls that wait for their cards behind this one. An abort must not leave them unseen. */
+  | { type: "meanwhile"; calls: string[] }
   | { type: "outcome"; outcome: CardOutcome }
   | ({ type: "dialog"; dialog: number } & Dialog)
   | { type: "notice"; text: string }

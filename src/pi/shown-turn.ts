@@ -1,7 +1,7 @@
 import { CursorxError } from "../core/errors.ts";
 import type { ToolCall, ToolKind, Turn, TurnEvent } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
-import { asThinking, cardOf, outcomeOf, todoCall } from "./cards.ts";
+import { asThinking, cardOf, headingOf, outcomeOf, todoCall } from "./cards.ts";
 import { planText, putToUser } from "./dialogs.ts";
 import { wordForPi } from "./error-wording.ts";
 import type { Exchange } from "./exchange.ts";
@@ -29,8 +29,9 @@ export class ShownTurn {
   readonly #events: AsyncIterator<TurnEvent>;
   /** Events that came while a card waited for its outcome. */
   readonly #backlog: TurnEvent[] = [];
-  /** Calls that began and have shown no outcome, and whether they have a card already. */
-  readonly #unfinished = new Map<string, { call: ToolCall; carded: boolean }>();
+  /** The latest state of each call that has no card yet. */
+  readonly #unshown = new Map<string, ToolCall>();
+  readonly #carded = new Set<string>();
   #held: { card: string; call: ToolCall } | undefined;
   #afterCard = false;
   #toolsRan = false;
@@ -65,17 +66,20 @@ export class ShownTurn {
   /** Waits for the held call to finish, but not once the model has moved on: some calls never do. */
   async outcome(exchange: Exchange): Promise<Reply> {
     let { call } = this.#held!;
+    const others = new Map<string, string>();
     for (let index = 0; call.status === "running" && index < MAX_BACKLOG;) {
-      const event = (this.#backlog[index] ??= await this.#pull());
-      if (event.type === "tool" && event.call.id === call.id) call = event.call;
-      else if (event.type === "permission") await putToUser(event, this.options.cwd, exchange);
-      else if (event.type === "tool" || event.type === "todos" || event.type === "subagent") {
-        index++;
-        continue;
-      } else break;
-      this.#backlog.splice(index, 1);
+      const event = (this.#backlog[index++] ??= await this.#pull());
+      if (event.type === "permission") {
+        this.#backlog.splice(--index, 1);
+        await putToUser(event, this.options.cwd, exchange);
+      } else if (event.type === "tool" && event.call.id === call.id) {
+        this.#backlog.splice(--index, 1);
+        call = event.call;
+      } else if (event.type === "tool") {
+        others.set(event.call.id, headingOf(event.call, this.options.cwd));
+        await exchange.send({ type: "meanwhile", calls: [...others.values()] });
+      } else if (event.type !== "todos" && event.type !== "subagent") break;
     }
-    if (call.status !== "running") this.#unfinished.delete(call.id);
     await exchange.send({ type: "outcome", outcome: outcomeOf(call) });
     return { type: "done" };
   }
@@ -85,9 +89,13 @@ export class ShownTurn {
     this.#controller.abort();
   }
 
-  /** Lets go of a turn that has ended or been cancelled. */
-  async drain(): Promise<void> {
-    while (!(await this.#events.next()).done);
+  /** Lets go of a turn that has ended or been cancelled. Calls that Pi has yet to see go to `exchange`. */
+  async drain(exchange?: Exchange): Promise<void> {
+    for (let next; !(next = await this.#events.next()).done;) this.#backlog.push(next.value);
+    for (const event of this.#backlog.splice(0)) {
+      if (event.type === "tool") this.#unshown.set(event.call.id, event.call);
+    }
+    if (exchange) await this.#showRest(exchange);
   }
 
   async #pull(): Promise<TurnEvent> {
@@ -134,16 +142,22 @@ export class ShownTurn {
   }
 
   #due(call: ToolCall): ToolCall | undefined {
-    if (call.kind === "todo") return undefined;
-    if (call.status !== "running") {
-      this.#unfinished.delete(call.id);
-      return call;
-    }
-    const carded = this.#unfinished.get(call.id)?.carded ?? false;
+    const running = call.status === "running";
+    if (call.kind === "todo" || (running && this.#carded.has(call.id))) return undefined;
     const known = call.mcp !== undefined || Object.keys(call.arguments).length > 0;
-    const due = !carded && known && this.options.cards && SLOW.includes(call.kind);
-    this.#unfinished.set(call.id, { call, carded: carded || due });
-    return due ? call : undefined;
+    if (running && !(known && this.options.cards && SLOW.includes(call.kind))) {
+      this.#unshown.set(call.id, call);
+      return undefined;
+    }
+    this.#unshown.delete(call.id);
+    this.#carded.add(call.id);
+    return call;
+  }
+
+  async #showRest(exchange: Exchange): Promise<void> {
+    for (const call of this.#unshown.values()) {
+      await exchange.send({ type: "thinking", text: asThinking(call, this.options.cwd) });
+    }
   }
 
   async #hold(call: ToolCall, exchange: Exchange): Promise<Reply> {
@@ -160,9 +174,7 @@ export class ShownTurn {
 
   async #end(event: Extract<TurnEvent, { type: "done" | "error" }>, exchange: Exchange): Promise<Reply> {
     if (event.type === "done" && event.stopReason === "tool_calls") return { type: "done", usage: this.#usage };
-    for (const { call, carded } of this.#unfinished.values()) {
-      if (!carded) await exchange.send({ type: "thinking", text: asThinking(call, this.options.cwd) });
-    }
+    await this.#showRest(exchange);
     if (event.type === "done" && event.stopReason === "end_turn") return { type: "done", usage: this.#usage };
     const error = event.type === "error" ? event.error : new CursorxError("cancelled", "The turn was cancelled.");
     return { type: "error", message: wordForPi(error, this.#toolsRan) };

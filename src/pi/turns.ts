@@ -16,13 +16,13 @@ export class Turns {
   readonly #held = new Map<string, ShownTurn>();
   #model: Model | undefined;
 
-  start(request: TurnRequest, model: Model, settings: Settings, exchange: Exchange): Promise<Reply> {
+  async start(request: TurnRequest, model: Model, settings: Settings, exchange: Exchange): Promise<Reply> {
     const conversation = readContext(request.context);
     const chat = chatRequestOf(request, conversation, settings);
     const { session, cwd } = request;
     this.#model = model;
     // A whole request while a turn is held means that the user has steered it.
-    if (session) this.#dropHeld(session);
+    if (session) await this.#dropHeld(session, exchange);
     const options = { session, cwd, cards: conversation.cards, contextTokens: estimateContext(conversation) };
     const turn = new ShownTurn((signal) => model.respond(chat, signal), options);
     return this.#read(turn, exchange, () => turn.nextMessage(exchange));
@@ -39,7 +39,7 @@ export class Turns {
   }
 
   release(session: string): void {
-    this.#dropHeld(session);
+    void this.#dropHeld(session);
     this.#model?.abandon(session);
   }
 
@@ -62,12 +62,12 @@ export class Turns {
     });
   }
 
-  #dropHeld(session: string): void {
+  async #dropHeld(session: string, exchange?: Exchange): Promise<void> {
     for (const [card, turn] of this.#held) {
       if (turn.options.session !== session) continue;
       this.#held.delete(card);
       turn.cancel();
-      void turn.drain();
+      await turn.drain(exchange);
     }
   }
 }

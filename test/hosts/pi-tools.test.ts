@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { installInPi, PiHost, type PiRun, type PiVersion, runPi } from "../support/pi-host.ts";
-import { type StandIn, standIn } from "../support/stand-in/stand-in.ts";
+import { type ModelTurn, type StandIn, standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
 /** Another extension: a tool, a hook that guards it, and a provider of its own. */
@@ -154,6 +154,18 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     expect(run.text).toBe("two,two");
     expect(exists(cli, "fenced.txt")).toBe(false);
     expect(cli.turns).toHaveLength(1);
+  });
+
+  test("an edit made behind a running command is seen, although Esc comes before its card", async () => {
+    await using cli = standIn({ model: (turn) => Promise.all([turn.shell("sleep 600"), edit(turn)]) });
+    await installInPi(cli);
+    await using pi = new PiHost(version, cli, { env: { CURSORX_APPROVE: "all" } });
+    const edit = (turn: ModelTurn) =>
+      pi.waitFor(({ type }) => type === "tool_execution_start").then(() => turn.write("a.txt", "x"));
+    const stopped = pi.prompt("Go");
+    await pi.waitFor((event) => JSON.stringify(event).includes("Meanwhile: Write a.txt"));
+    await pi.command("abort");
+    expect((await stopped).calls).toMatchObject([{ result: "Meanwhile: Write a.txt\nStopped.", isError: true }]);
   });
 
   test("Esc while one of Pi's tools runs ends the turn that Cursor has parked", async () => {

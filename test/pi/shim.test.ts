@@ -3,7 +3,8 @@ import { expect, test } from "bun:test";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { settingsFile } from "../../src/core/settings.ts";
-import { binary } from "../support/binary.ts";
+import { MAX_LINE_BYTES } from "../../src/wire/lines.ts";
+import { binary, cursorx } from "../support/binary.ts";
 import { ShimClient, ShimSession } from "../support/pi-shim-client.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
@@ -37,6 +38,13 @@ test("a mistake in the settings fails a turn, and a change to them applies to th
   expect((await promptUnder('{"aprove":"all"}')).error).toContain("Did you mean approve?");
   expect((await promptUnder('{"approve":"all"}')).cards).toMatchObject([{ text: "hi\nExit code 0" }]);
   expect((await promptUnder('{"approve":"none"}')).cards).toMatchObject([{ failed: true }]);
+});
+
+test("a line over the limit ends it with the cause", async () => {
+  using box = sandbox();
+  const { exitCode, stderr } = await cursorx(["pi-shim"], { env: box.env, stdin: "x".repeat(MAX_LINE_BYTES + 1) });
+  expect(exitCode).toBe(1);
+  expect(stderr).toContain("longer than the limit");
 });
 
 test("a Pi that stops reading holds Cursor back, and then gets every byte", async () => {

@@ -93,7 +93,7 @@ describe("cards", () => {
       tool({ status: "completed", output: "A" }),
       DONE,
     ]);
-    expect(await run()).toEqual(["call make", "outcome A", "call test", "outcome B", "done"]);
+    expect(await run()).toEqual(["call make", "meanwhile", "meanwhile", "outcome A", "call test", "outcome B", "done"]);
   });
 
   test("a call that outlasts the model's next words holds nothing up, and is shown again when it ends", async () => {
@@ -153,6 +153,16 @@ describe("a turn that is held at a card", () => {
     expect(signals[0]!.aborted).toBe(false);
     await start();
     expect(signals[0]!.aborted).toBe(true);
+  });
+
+  test("shows the calls that were still to come when the user steers it", async () => {
+    const { start, replies } = play([
+      tool({}),
+      tool({ id: "b", kind: "delete", arguments: { path: "/w/a" }, status: "completed" }),
+    ]);
+    await start();
+    await start();
+    expect(replies.map(gist)).toEqual(["call make", "thinking ```\nDelete a\nDone\n```", "call make"]);
   });
 
   test("is cancelled when the wait for the outcome is", async () => {

@@ -20,13 +20,17 @@ export function cardTool(connection: Connection): Record<string, unknown> {
     parameters: { type: "object", properties: {} },
     exposure: "model-only",
 
-    async execute(card: string, _card: Card, signal?: AbortSignal): Promise<CardResult> {
+    async execute(card: string, _card: Card, signal?: AbortSignal, update?: (partial: CardResult) => void) {
       let outcome: CardOutcome | undefined;
+      let meanwhile: string[] = [];
       const closing = await connection.request({ type: "outcome", card }, signal, (reply) => {
         if (reply.type === "outcome") outcome = reply.outcome;
+        if (reply.type !== "meanwhile") return;
+        meanwhile = reply.calls.map((call) => `Meanwhile: ${call}`);
+        update?.({ content: [{ type: "text", text: meanwhile.join("\n") }] });
       });
       // Throwing is the one way to fail that every Pi knows. It loses the details.
-      if (closing.type === "error") throw new Error(closing.message);
+      if (closing.type === "error") throw new Error([...meanwhile, closing.message].join("\n"));
       if (outcome!.failed) throw new Error(outcome!.text);
       return { content: [{ type: "text", text: outcome!.text }], details: { view: outcome!.view } };
     },

@@ -61,7 +61,8 @@ function modelLister(pi: Pi, connection: Connection): (argv?: string[]) => boole
   return (argv = []) => {
     const cached = savedModels(INSTALLATION.modelsFile);
     const models = withoutUnnamedExtras(piModels(cached ?? INSTALLATION.fallbackModels), argv);
-    if (listed !== (listed = JSON.stringify(models))) pi.registerProvider(PROVIDER, { ...provider, models });
+    if (JSON.stringify(models) !== listed) pi.registerProvider(PROVIDER, { ...provider, models });
+    listed = JSON.stringify(models);
     return cached !== undefined;
   };
 }
