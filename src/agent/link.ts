@@ -1,5 +1,5 @@
-import { CursorxError } from "../core/errors.ts";
 import type { Approve } from "../core/settings.ts";
+import { isUnloadable } from "../cursor/failures.ts";
 import type { Cursor, Mode, Session, SessionOptions } from "../cursor/session.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { policyOf } from "./options.ts";
@@ -80,7 +80,7 @@ export class Link {
     try {
       return await this.#options.cursor.open({ ...options, resume: { backend, profile, id } });
     } catch (error) {
-      if (error instanceof CursorxError && error.code === "session_lost") return undefined;
+      if (isUnloadable(error)) return undefined;
       throw error;
     }
   }

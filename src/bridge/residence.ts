@@ -1,4 +1,4 @@
-import { CursorxError, type ErrorCode } from "../core/errors.ts";
+import { isUnloadable } from "../cursor/failures.ts";
 import type { Cursor, SessionRef } from "../cursor/session.ts";
 import type { Connection } from "./connection.ts";
 import type { Inquiry } from "./inquiry.ts";
@@ -9,9 +9,6 @@ import type { Pool } from "./pool.ts";
 import type { Reply } from "./reply.ts";
 import type { Shelf } from "./shelf.ts";
 import type { Spare } from "./spare.ts";
-
-/** Failures of a load that may lie in the stored session, and so would recur on every try. */
-const UNLOADABLE: ErrorCode[] = ["session_lost", "crashed", "protocol", "timeout", "failed"];
 
 /** What all conversations of one bridge share. */
 export interface Facilities {
@@ -91,7 +88,7 @@ export class Residence {
         return await launcher.open(inquiry.launch, await pool.acquire(reply.signal), reply.signal, this.#ref);
       }
     } catch (error) {
-      if (!UNLOADABLE.includes(CursorxError.from(error).code)) throw error;
+      if (!isUnloadable(error)) throw error;
       reply.prepend({ type: "notice", text: "Cursor had lost this conversation, so it was rebuilt from the history." });
     }
     await this.discard();

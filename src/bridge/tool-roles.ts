@@ -1,6 +1,7 @@
 /** How the tools of a host relate to Cursor's built-in ones. Only names are compared, never arguments. */
 import type { ToolKind } from "../core/events.ts";
 import type { HostTool } from "../core/message.ts";
+import { CAPABILITY_OF } from "../cursor/policy.ts";
 import type { Capability } from "../cursor/session.ts";
 
 const SHELLS = ["bash", "shell", "powershell"];
@@ -19,16 +20,6 @@ const HOST_NAMES: Partial<Record<ToolKind, string[]>> = {
   search: ["websearch"],
 };
 const DUPLICATES = new Set(Object.values(HOST_NAMES).flat());
-
-const CAPABILITY_OF: Partial<Record<ToolKind, Capability>> = {
-  shell: "shell",
-  read: "read",
-  edit: "write",
-  write: "write",
-  delete: "write",
-  fetch: "fetch",
-  search: "fetch",
-};
 
 /**
  * Divides the work when Cursor runs its own tools: the host keeps those that no built-in duplicates,

@@ -109,6 +109,11 @@ export function sessionLost(reason: string): CursorxError {
   });
 }
 
+/** Whether a failure to resume may lie in the stored session, and so would recur on every try. */
+export function isUnloadable(thrown: unknown): boolean {
+  return ["session_lost", "crashed", "protocol", "timeout", "failed"].includes(CursorxError.from(thrown).code);
+}
+
 export function cancelled(): CursorxError {
   return new CursorxError("cancelled", "Cancelled.");
 }

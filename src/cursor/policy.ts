@@ -4,7 +4,7 @@ import type { Approve } from "../core/settings.ts";
 import { CAPABILITIES, type Capability, type Policy } from "./session.ts";
 import type { UserConfig } from "./user-config.ts";
 
-const CAPABILITY_OF: Partial<Record<ToolKind, Capability>> = {
+export const CAPABILITY_OF: Partial<Record<ToolKind, Capability>> = {
   shell: "shell",
   read: "read",
   edit: "write",

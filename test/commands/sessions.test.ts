@@ -58,6 +58,18 @@ test("a session that Cursor has lost is rebuilt from the transcript, with a noti
   expect(cli.turns[2].prompt).toBe("three");
 });
 
+test("a session whose copy in Cursor is damaged is rebuilt too", async () => {
+  await using cli = standIn();
+  await ask(cli, "--session", "a", "one");
+  const stored = [...new Bun.Glob("**/acp-sessions/**").scanSync({ cwd: cli.home, dot: true, absolute: true })];
+  await Promise.all(stored.map((file) => Bun.write(file, "{")));
+
+  expect(await ask(cli, "--session", "a", "two")).toMatchObject({
+    stdout: "You said: two\nEarlier you said: one\n",
+    stderr: expect.stringContaining("rebuilt from the transcript"),
+  });
+});
+
 test("a recording of a resumed session replays by itself", async () => {
   await using cli = standIn();
   const file = join(cli.root, "traffic.ndjson");
