@@ -55,10 +55,13 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
       { apiKey: "key_of_ada", model: { id: "claude-sonnet-4-6", options: { thinking: "true" } } },
     ]);
 
-    const args = ["--model", "cursor/composr-2.5", "--api-key", "key_of_bob", "-p", "Hi"];
-    const lacking = await runPi(version, cli, { args });
+    const args = ["--model", "cursor/composr-2.5", "-p", "Hi"];
+    const lacking = await runPi(version, cli, { env, args });
     expect(lacking.exitCode).toBe(1);
     expect(lacking.stderr).toContain("composer-2.5");
+
+    await runPi(version, cli, { args: ["--api-key", "key_of_bob", "-p", "Hi"] });
+    expect(cli.turns[1]!.apiKey).toBe("key_of_bob");
   });
 
   test("a partial --model never lands on Fast, which stays on offer through /reload and a new session", async () => {
