@@ -51,14 +51,14 @@ export class Exchange {
     const outcome = await this.#run?.finish();
     this.#run = undefined;
     if (!outcome) return undefined;
-    const { end, notRun, builtIns } = outcome;
+    const { end, notRun, ran } = outcome;
     const { memory } = this.residence;
     if (failedWith(end, SPOILING)) await this.residence.discard();
     else if (endedNormally(end)) {
       memory.settle();
       memory.state.notRun = notRun.map((call) => `${call.name} ${JSON.stringify(call.arguments)}`);
-      memory.state.toolTokens += builtIns.reduce((sum, call) => sum + tokensOfText(call.output ?? ""), 0);
-    } else memory.state.alreadyRun.push(...builtIns.filter(({ status }) => status !== "rejected").map(describe));
+      memory.state.toolTokens += ran.reduce((sum, call) => sum + tokensOfText(call.output ?? ""), 0);
+    } else memory.state.alreadyRun.push(...ran.map(describe));
     return outcome;
   }
 

@@ -12,8 +12,8 @@ export type End = Extract<TurnEvent, { type: "done" | "error" }>;
 export interface RunOutcome {
   end: End;
   notRun: HostCall[];
-  /** The calls of Cursor's own tools, in their last state. */
-  builtIns: ToolCall[];
+  /** The calls of Cursor's own tools that were let run, in their last state. */
+  ran: ToolCall[];
   /** What happened after a release that the user should still see. */
   unshown: TurnEvent[];
 }
@@ -29,6 +29,7 @@ export class Run {
   readonly #abort = new AbortController();
   readonly #toolIds = new Set<string>();
   readonly #builtIns = new Map<string, ToolCall>();
+  readonly #unpermitted = new Set<string | undefined>();
   readonly #end: Promise<End>;
   #unshown: Promise<TurnEvent[]> | undefined;
   #releaseTimer: Timer | undefined;
@@ -65,7 +66,10 @@ export class Run {
     const unshown = (await this.#unshown) ?? [];
     // A call that is still on its way would be taken for one of the next turn's.
     if (!endedNormally(end) && this.#calls.expectsMore) this.connection.spoil();
-    return { end, unshown, notRun: this.#calls.notRun, builtIns: [...this.#builtIns.values()] };
+    const ran = [...this.#builtIns.values()].filter(
+      ({ id, status }) => status !== "rejected" && !this.#unpermitted.has(id),
+    );
+    return { end, unshown, notRun: this.#calls.notRun, ran };
   }
 
   async #follow(turn: Turn): Promise<End> {
@@ -73,6 +77,7 @@ export class Run {
     for await (const event of turn) {
       if (event.type === "done" || event.type === "error") end = event;
       else if (event.type === "tool") this.#followTool(event.call);
+      else if (event.type === "permission") this.#followPermission(event);
       else this.#leg.push(event.type === "usage" ? { type: "usage", usage: this.#measured(event.usage) } : event);
       await this.#leg.room;
     }
@@ -95,6 +100,16 @@ export class Run {
       this.#leg.push({ type: "tool", call });
     }
     if (carriesOn) this.cancel();
+  }
+
+  #followPermission(ask: Extract<TurnEvent, { type: "permission" }>): void {
+    const id = ask.request.call?.id;
+    this.#unpermitted.add(id);
+    const answer = (allowed: boolean): void => {
+      if (allowed && !this.#abort.signal.aborted) this.#unpermitted.delete(id);
+      ask.answer(allowed);
+    };
+    this.#leg.push({ ...ask, answer });
   }
 
   /** Spend is a sum over steps, so it is the size of the context only in a turn without tools. */

@@ -199,9 +199,9 @@ describe.each([false, true])("when Cursor remembers cancelled turns: %p", (remem
 
 test.each([
   ["has lost", { losesSessions: true }],
-  ["hangs on loading", { hangsOn: "session/load" }],
+  ["crashes on loading", { crashesOn: "session/load" }],
 ])("a session that Cursor %s is rebuilt, with a notice", async (_fault, quirks) => {
-  await using proxy = await twoTurnsIn({ quirks, limits: { sessionMs: 1_500, retries: 0 } });
+  await using proxy = await twoTurnsIn({ quirks, limits: { retries: 0 } });
   await proxy.cli.kill();
   await proxy.restart();
 

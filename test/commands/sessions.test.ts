@@ -58,11 +58,10 @@ test("a session that Cursor has lost is rebuilt from the transcript, with a noti
   expect(cli.turns[2].prompt).toBe("three");
 });
 
-test("a session whose copy in Cursor is damaged is rebuilt too", async () => {
+test("a session that Cursor crashes on loading is rebuilt too", async () => {
   await using cli = standIn();
   await ask(cli, "--session", "a", "one");
-  const stored = [...new Bun.Glob("**/acp-sessions/**").scanSync({ cwd: cli.home, dot: true, absolute: true })];
-  await Promise.all(stored.map((file) => Bun.write(file, "{")));
+  cli.quirks.crashesOn = "session/load";
 
   expect(await ask(cli, "--session", "a", "two")).toMatchObject({
     stdout: "You said: two\nEarlier you said: one\n",

@@ -133,6 +133,7 @@ export interface Quirks {
   failsSessionStarts?: number;
   /** Never answers this ACP method, or any run at all. */
   hangsOn?: "start" | "initialize" | "session/new" | "session/load" | "session/set_config_option";
+  crashesOn?: "session/load";
   delaysMs?: { initialize?: number; session?: number; modelSwitch?: number };
   /** Sends each answer as one piece, at the end. */
   noStreaming?: boolean;

@@ -48,6 +48,7 @@ class Agent implements Connection {
   #serve(method: string, params: Params): unknown {
     const { quirks } = this.run;
     if (method === quirks.hangsOn) return forever();
+    if (method === quirks.crashesOn) process.exit(1);
     switch (method) {
       case "initialize":
         return this.#initialize(params);
