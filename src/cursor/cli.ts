@@ -21,6 +21,8 @@ export interface CliOptions {
   /** A recording to play in place of the CLI. */
   replay?: string;
   limits?: Partial<Limits>;
+  /** Stands between the driver and its processes, to watch their traffic. */
+  tap?: (spawn: Spawner) => Spawner;
 }
 
 export interface Start {
@@ -61,7 +63,7 @@ export class Cli {
   readonly replaying: boolean;
   readonly #spawn: Spawner;
 
-  constructor({ env, record, replay, limits }: CliOptions) {
+  constructor({ env, record, replay, limits, tap = (spawn) => spawn }: CliOptions) {
     if (record && replay && resolve(record) === resolve(replay)) {
       throw new CursorxError("usage", `Recording to ${record} would overwrite the replay.`);
     }
@@ -69,7 +71,7 @@ export class Cli {
     this.limits = { ...DEFAULT_LIMITS, ...limits };
     this.replaying = Boolean(replay);
     const spawn = replay ? replayed(replay) : spawnChild;
-    this.#spawn = record ? recorded(spawn, record) : spawn;
+    this.#spawn = tap(record ? recorded(spawn, record) : spawn);
   }
 
   /** The argv that starts the CLI. It is looked up each time, since the CLI updates itself. */
@@ -79,11 +81,11 @@ export class Cli {
   }
 
   /** What `command` prints for `--version`, or nothing if it fails. It may be a stranger, so it gets no credentials. */
-  async versionOf(command: string[]): Promise<string> {
+  async versionOf(command: string[], signal?: AbortSignal): Promise<string> {
     const env = { ...this.env, ...credentialVariables({}) };
     const launch = { kind: "version", cwd: tmpdir(), env, input: "", secrets: [], stopMs: this.limits.stopMs };
     return spawnChild({ ...launch, command: [...command, "--version"] })
-      .then((child) => outputOf(child, { ms: this.limits.requestMs, task: "print its version" }))
+      .then((child) => outputOf(child, { ms: this.limits.requestMs, task: "print its version", signal }))
       .then(({ code, stdout }) => (code === 0 ? stdout : ""))
       .catch(() => "");
   }
