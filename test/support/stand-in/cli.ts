@@ -16,7 +16,7 @@ const { flags, words } = await parseFlags(argv, quirks);
 const run: Run = { director, quirks, flags, words, profile: new Profile(flags) };
 const command = flags.help ? "help" : flags["list-models"] ? "models" : (words[0] ?? "");
 
-if (flags.version) await output(`${VERSION}\n`);
+if (flags.version) await output(`${quirks.version ?? VERSION}\n`);
 else if (Object.hasOwn(SUBCOMMANDS, command)) await output(`${await SUBCOMMANDS[command]!(run)}\n`);
 else if (command === "acp" && !quirks.noAcp) await (await import("./cli/acp/agent.ts")).serveAcp(run);
 // A build that lacks a subcommand takes its name for a prompt.

@@ -111,6 +111,8 @@ export interface Quirks {
   offline?: boolean;
   /** The families that the account has, by API key; `"*"` is for any other. Unset, it has all. */
   accounts?: Record<string, string[]>;
+  /** What `--version` prints. */
+  version?: string;
   /** A build without `acp`. */
   noAcp?: boolean;
   /** A build that ignores the picker opt-in and has no `cursor/list_available_models`. */
@@ -123,6 +125,10 @@ export interface Quirks {
   ignoresMcp?: "entirely" | "tools";
   /** After this long a `tools/call` is silently sent again. The default is the real 60 s. */
   mcpTimeoutMs?: number;
+  /** Makes each MCP call, and tells the model nothing of its result. */
+  dropsMcpResults?: boolean;
+  /** Fails every prompt of a session after its first. */
+  failsLaterPrompts?: boolean;
   /** `session/load` and `--resume` find nothing. */
   losesSessions?: boolean;
   /** Keeps a cancelled turn in the context instead of forgetting it. Real builds do either. */

@@ -109,6 +109,7 @@ async function mcp(call: Call & { tool: "mcp" }, place: Workplace): Promise<Omit
   const { run, cwd, servers, signal, showsImages } = place;
   const server = servers.find(({ name }) => name === call.server)!;
   const result = await server.call(call.name, call.args, run.quirks.mcpTimeoutMs ?? 60_000, signal);
+  if (run.quirks.dropsMcpResults) return { text: "", mcp: result };
   const text = (result.content ?? [])
     .flatMap((block) => block.text ?? (showsImages && block.type === "image" ? `[image ${block.mimeType}]` : []))
     .join("\n");

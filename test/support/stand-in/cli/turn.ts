@@ -63,6 +63,7 @@ export class Turn {
     const { history, servers, surface, blocksEdits: _, ...known } = this.setting;
     const prompt: ContextEntry = { role: "user", text: known.prompt, images: known.images };
     const { signal } = this.#over;
+    if (this.run.quirks.failsLaterPrompts && history.context().length > 0) throw new Error("[internal] Error");
     this.#steps.push(prompt);
     const listed = this.run.quirks.ignoresMcp ? [] : await Promise.all(servers.map((server) => server.tools()));
     this.#tools = surface.offers("mcp") ? listed.flat() : [];
