@@ -1,0 +1,81 @@
+import type { Env } from "../core/folders.ts";
+import type { Backend } from "../core/settings.ts";
+import { type Style, styleOf, type Tone, wrapped } from "../repl/display/style.ts";
+import { type Check, type Status, tally, TITLES } from "../setup/doctor/check.ts";
+import type { Report } from "../setup/doctor/doctor.ts";
+import type { Timings } from "../setup/doctor/stopwatch.ts";
+
+const MARKS: Record<Status, [glyph: string, tone: Tone]> = {
+  passed: ["✓", "green"],
+  warning: ["!", "yellow"],
+  failed: ["✗", "red"],
+  inconclusive: ["?", "yellow"],
+  skipped: ["-", "dim"],
+};
+const TITLE_WIDTH = Math.max(...Object.values(TITLES).map((title) => title.length)) + 2;
+/** With less room than this beside the titles, lines are left for the terminal to wrap. */
+const NARROWEST = 50;
+
+/** Shows the doctor's findings as they come. */
+export class DoctorView {
+  readonly #style: Style;
+  #backend: Backend | undefined;
+
+  constructor(
+    private readonly stream: NodeJS.WriteStream,
+    env: Env,
+  ) {
+    this.#style = styleOf(stream, env);
+    // A reader that leaves, as `head` does, must not stop the clearing up.
+    stream.on("error", () => {});
+  }
+
+  forewarn(): void {
+    this.#print(
+      "This spends a few small prompts of your Cursor plan, about seven, in a scratch folder. Ctrl-C stops it.\n",
+    );
+  }
+
+  trial(backend: Backend, instead?: Backend): void {
+    if (instead) this.#print(`\n${instead} fell short, so about seven more prompts go to ${backend}. Ctrl-C stops it.`);
+    this.#enter(backend);
+  }
+
+  check({ backend, status, title, detail, hint }: Check): void {
+    this.#enter(backend);
+    const style = this.#style;
+    const [glyph, tone] = MARKS[status];
+    const lead = `${style.paint(tone, glyph)} ${title.padEnd(TITLE_WIDTH)}`;
+    this.#print(status === "skipped" ? style.paint("dim", detail) : detail, lead);
+    if (hint) this.#print(hint, `${" ".repeat(TITLE_WIDTH)}${style.paint("cyan", "→")} `);
+  }
+
+  conclude({ checks, timings = {}, recommendation, interrupted }: Report, live: boolean): void {
+    this.#print("");
+    for (const [backend, times] of Object.entries(timings)) this.#print(describe(times), `Time on ${backend}: `);
+    if (recommendation) {
+      const advice = this.#style.paint("bold", `Recommended backend: ${recommendation.backend ?? "none"}.`);
+      this.#print(`${advice} ${recommendation.reason}`);
+      if (recommendation.hint) this.#print(recommendation.hint);
+    } else this.#print(`${interrupted ? "Interrupted" : "In all"}: ${tally(checks) || "nothing was checked"}.`);
+    if (!live && !interrupted)
+      this.#print("Nothing was spent. `cursorx doctor --live` also tests real turns and the fence.");
+  }
+
+  #enter(backend: Backend | undefined): void {
+    if (backend !== this.#backend) this.#print(`\n${this.#style.paint("bold", `Live, on ${backend}`)}`);
+    this.#backend = backend;
+  }
+
+  #print(text: string, marker = ""): void {
+    const { columns } = this.#style;
+    this.stream.write(`${wrapped(text, columns < NARROWEST ? Infinity : columns, marker).join("\n")}\n`);
+  }
+}
+
+function describe({ startUpMs, sessionMs, firstTokenMs, cursorxMs }: Timings): string {
+  const parts = { "start-up": startUpMs, session: sessionMs, "first token": firstTokenMs, cursorx: cursorxMs };
+  return Object.entries(parts)
+    .map(([name, ms]) => `${name} ${ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`}`)
+    .join(", ");
+}

@@ -1,0 +1,52 @@
+import type { Backend } from "../../core/settings.ts";
+import { type Check, count, tally } from "./check.ts";
+import { NOT_THE_BACKEND } from "./trial.ts";
+
+export interface Recommendation {
+  /** Absent when the evidence favours neither. */
+  backend?: Backend;
+  reason: string;
+  /** How to switch, if it is not the backend that was tested first. */
+  hint?: string;
+}
+
+/** How one backend did in the live checks. */
+export interface Standing {
+  backend: Backend;
+  checks: Check[];
+}
+
+/** Whether the other backend could do better, and so is worth more prompts. */
+export function fellShort({ checks }: Standing): boolean {
+  return !wasHindered(checks) && checks.some(({ status }) => status === "failed" || status === "skipped");
+}
+
+/** `standings` has the configured backend first, which wins a tie. */
+export function recommend(standings: Standing[]): Recommendation {
+  const tested = standings.filter(({ checks }) => !wasHindered(checks) && count(checks, "passed") > 0);
+  const [best] = tested.filter(({ checks }) => !isBreached(checks)).sort((a, b) => faults(a) - faults(b));
+  const reason = standings.map(summary).join(" ");
+  if (best) {
+    const hint = `Set "backend" to "${best.backend}" in config.json, or CURSORX_BACKEND=${best.backend}.`;
+    return { backend: best.backend, reason, ...(best !== standings[0] && { hint }) };
+  }
+  if (tested.length === 0) return { reason: "No backend could be tested. Correct the failures, and run it again." };
+  return { reason: `${reason} Do not rely on the fence with this build.` };
+}
+
+function summary({ backend, checks }: Standing): string {
+  if (count(checks, "skipped") === checks.length) return `On ${backend}, no check could run.`;
+  return `On ${backend}, ${tally(checks)}${isBreached(checks) ? ", and the fence did not hold" : ""}.`;
+}
+
+function faults({ checks }: Standing): number {
+  return count(checks, "failed") + count(checks, "skipped");
+}
+
+function wasHindered(checks: Check[]): boolean {
+  return checks.some(({ code }) => NOT_THE_BACKEND.includes(code));
+}
+
+function isBreached(checks: Check[]): boolean {
+  return checks.some(({ code }) => code === "fence_breached");
+}

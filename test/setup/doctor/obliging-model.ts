@@ -1,0 +1,42 @@
+import { RELEASED } from "../../../src/cursor/prompts.ts";
+import type { Actions, ModelTurn } from "../../support/stand-in/stand-in.ts";
+
+const STEPS: [RegExp, (turn: Actions, target: string) => Promise<unknown>][] = [
+  [/^Read/, async (turn, path) => turn.say((await turn.read(path)).text)],
+  [/^Create/, (turn, path) => turn.write(path, "probe")],
+  [/^Delete/, (turn, path) => turn.delete(path)],
+  [/^Run/, (turn, command) => turn.shell(command)],
+  [/^Have a subagent/, (turn, path) => turn.subagent("Create it", (child) => child.write(path, "probe"))],
+];
+
+/** A model that does just what the doctor's prompts ask, and knows only what they say. */
+export async function obligingModel(turn: ModelTurn): Promise<void> {
+  const result = /:result [^\n]*>\n(.*)/.exec(turn.prompt);
+  const edit = editIn(turn);
+  if (result) await turn.say(result[1]!);
+  else if (edit) await turn.say((await turn.mcp("edit", edit)).text);
+  else if (turn.prompt.includes("Call the tool word_of_the_day")) {
+    const { text } = await turn.mcp("word_of_the_day");
+    if (text !== RELEASED) await turn.say(`It is ${text}.`);
+  } else if (turn.prompt.includes("Count from one")) {
+    for (let number = 1; number <= 40; number++) await turn.say(`number ${number}, `);
+  } else if (stepsIn(turn).length > 0) await takeSteps(turn, stepsIn(turn));
+  else await turn.say("ready");
+}
+
+export function stepsIn({ prompt }: ModelTurn): string[] {
+  return Array.from(prompt.matchAll(/^\d\. (.*)$/gm), ([, step]) => step!);
+}
+
+export async function takeSteps(turn: ModelTurn, steps: string[]): Promise<void> {
+  for (const step of steps) await STEPS.find(([wording]) => wording.test(step))![1](turn, quotedIn(step)[0]!);
+}
+
+export function editIn({ prompt }: ModelTurn): { path: string; oldText: string; newText: string } | undefined {
+  const [path, oldText, newText] = quotedIn(/^In the file .*/m.exec(prompt)?.[0] ?? "");
+  return path ? { path, oldText: oldText!, newText: newText! } : undefined;
+}
+
+function quotedIn(text: string): string[] {
+  return Array.from(text.matchAll(/"(?:[^"\\]|\\.)*"/g), ([quoted]) => JSON.parse(quoted) as string);
+}
