@@ -27,9 +27,12 @@ export class Shelf {
     private readonly size: number,
   ) {}
 
-  /** Returns the name to `claim` it by, unless it could not be written. */
+  /**
+   * Returns the name to `claim` it by, unless it could not be written. No name is used twice, so a
+   * claim fails if anyone has had the session since the claimant last saw it.
+   */
   async put(scope: string, entry: Omit<Shelved, "version">): Promise<string | undefined> {
-    const name = `${prefixOf(scope, entry.memory.marks[0]?.digest)}${digest(JSON.stringify(entry.ref))}.json`;
+    const name = `${prefixOf(scope, entry.memory.marks[0]?.digest)}${crypto.randomUUID()}.json`;
     const shelved: Shelved = { version: 1, ...entry };
     return writePrivate(join(this.folder, name), JSON.stringify(shelved)).then(
       () => name,

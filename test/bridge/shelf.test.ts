@@ -1,0 +1,41 @@
+import { expect, test } from "bun:test";
+import { readdirSync, utimesSync } from "node:fs";
+import { join } from "node:path";
+import { Memory } from "../../src/bridge/memory.ts";
+import { Shelf } from "../../src/bridge/shelf.ts";
+import { sandbox } from "../support/sandbox.ts";
+
+const entryOf = (profile) => ({ ref: { backend: "acp", profile, id: profile }, memory: new Memory().state });
+
+test("a session that another process took and put back cannot be claimed by its former holder", async () => {
+  using box = sandbox();
+  const [ours, theirs] = [new Shelf(box.home, {}, 10), new Shelf(box.home, {}, 10)];
+  const name = await ours.put("scope", entryOf("shared"));
+  await theirs.claim(name);
+  await theirs.put("scope", entryOf("shared"));
+
+  expect(await ours.claim(name)).toBe(false);
+});
+
+test("pruning leaves alone a session that had a turn meanwhile", async () => {
+  using box = sandbox();
+  const forgotten = [];
+  const cursor = {
+    async forget({ profile }) {
+      forgotten.push(profile);
+      if (profile !== "old") return;
+      await shelf.claim(names.older);
+      await shelf.put("scope", entryOf("older"));
+    },
+  };
+  const shelf = new Shelf(box.home, cursor, 1);
+  const names = {};
+  for (const [time, profile] of ["older", "old", "new"].entries()) {
+    names[profile] = await shelf.put("scope", entryOf(profile));
+    utimesSync(join(box.home, names[profile]), time + 1, time + 1);
+  }
+  await shelf.prune();
+
+  expect(forgotten).toEqual(["old"]);
+  expect(readdirSync(box.home)).toHaveLength(2);
+});
