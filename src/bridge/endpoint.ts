@@ -3,6 +3,7 @@ import * as v from "valibot";
 import type { HostTool } from "../core/message.ts";
 import { VERSION } from "../core/version.ts";
 import { noSuchTool, REFUSED, SERVER_NAME } from "../cursor/prompts.ts";
+import { isObject, parseObject } from "../wire/json.ts";
 import { toolCalled } from "./tool-roles.ts";
 
 export interface CallResult {
@@ -19,9 +20,7 @@ export interface CallTaker {
 const PROTOCOLS = ["2025-11-25", "2025-06-18", "2025-03-26"];
 
 /** Passes an object on as it is: a copy by valibot would drop keys such as `constructor`. */
-const AnyObject = v.custom<Record<string, unknown>>(
-  (value) => typeof value === "object" && value !== null && !Array.isArray(value),
-);
+const AnyObject = v.custom<Record<string, unknown>>(isObject);
 const RpcMessage = v.object({
   id: v.optional(v.union([v.string(), v.number()])),
   method: v.string(),
@@ -44,8 +43,8 @@ export class Endpoint {
 
   async respond(request: Request): Promise<Response> {
     if (request.method !== "POST") return new Response(null, { status: 405, headers: { allow: "POST" } });
-    // What is not JSON is refused below, like any other body that is no message.
-    const message = v.safeParse(RpcMessage, await request.json().catch(() => undefined));
+    // A body that was cut off is refused below, like any other that is no message.
+    const message = v.safeParse(RpcMessage, parseObject(await request.text().catch(() => "")));
     if (!message.success) {
       const error = { code: -32600, message: "The body must be one JSON-RPC request or notification." };
       return Response.json({ jsonrpc: "2.0", id: null, error }, { status: 400 });

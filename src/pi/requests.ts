@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { CursorxError } from "../core/errors.ts";
 import { EFFORTS } from "../core/model.ts";
+import { excessOf } from "../wire/json-limits.ts";
 import { type Notification, PROTOCOL, type Request } from "./protocol.ts";
 
 const id = v.pipe(v.number(), v.safeInteger());
@@ -29,6 +30,8 @@ const Body: v.GenericSchema<unknown, Request | Notification> = v.variant("type",
 export type Incoming = { id: number; body: Request | Notification } | { id: number | null; error: CursorxError };
 
 export function readRequest(line: string): Incoming {
+  const excess = excessOf(line);
+  if (excess) return { id: leadingId(line), error: new CursorxError("usage", `Pi's request ${excess}.`) };
   let envelope: v.InferOutput<typeof Envelope> | undefined;
   try {
     envelope = checked(Envelope, parseJson(line), "request");
@@ -50,6 +53,12 @@ export function checked<T>(schema: v.GenericSchema<unknown, T>, value: unknown, 
   const [issue] = result.issues;
   const field = [subject, v.getDotPath(issue)].filter(Boolean).join(".");
   throw new CursorxError("usage", `Pi sent a ${subject} that cursorx cannot read: ${field} is missing or invalid.`);
+}
+
+/** The extension writes the id first, so a request that is never parsed still gets its reply. */
+function leadingId(line: string): number | null {
+  const digits = /^\{"protocol":\d+,"id":(\d{1,15}),/.exec(line)?.[1];
+  return digits ? Number(digits) : null;
 }
 
 function parseJson(line: string): unknown {

@@ -1,6 +1,6 @@
 import { messageOf } from "../core/errors.ts";
 import type { Child } from "./child.ts";
-import { isObject, type JsonObject, parseObject, stringOr } from "./json.ts";
+import { isObject, type JsonObject, parseMessage, stringOr } from "./json.ts";
 
 export const METHOD_NOT_FOUND = -32601;
 export const INVALID_PARAMS = -32602;
@@ -73,7 +73,7 @@ export class RpcPeer {
 
   /** Returns whether the line was a message. */
   #receive(line: string): boolean {
-    const message = parseObject(line);
+    const message = parseMessage(line);
     if (!message) return false;
     const { id, method } = message;
     if (typeof method !== "string") return this.#settle(message);

@@ -1,17 +1,29 @@
+import { CursorxError } from "../core/errors.ts";
+import { excessOf } from "./json-limits.ts";
+
 export type JsonObject = Record<string, unknown>;
 
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** The object that `text` holds, or `undefined` for anything else, such as a banner among NDJSON lines. */
+/** The object that `text` holds, or `undefined` for anything else, JSON beyond the limits included. */
 export function parseObject(text: string): JsonObject | undefined {
+  if (excessOf(text)) return undefined;
   try {
     const value: unknown = JSON.parse(text);
     return isObject(value) ? value : undefined;
   } catch {
     return undefined;
   }
+}
+
+/** A line of Cursor's output, unless it is noise such as a banner. One beyond the limits throws, since it may matter. */
+export function parseMessage(line: string): JsonObject | undefined {
+  const message = parseObject(line);
+  const excess = !message && line.startsWith("{") && excessOf(line);
+  if (excess) throw new CursorxError("protocol", `A message from Cursor ${excess}.`);
+  return message;
 }
 
 export function stringOr<Fallback>(value: unknown, fallback: Fallback): string | Fallback {

@@ -67,7 +67,7 @@ test.each(
     [{ protocol: PROTOCOL, type: "status" }, null, "request.id is missing"],
     [{ ...turn(1), effort: "huge" }, 1, "request.effort is missing or invalid"],
     [{ ...turn(1), context: {} }, 1, "context.messages is missing"],
-    [`{"protocol":1,"id":1,"type":${"[".repeat(200_000)}${"]".repeat(200_000)}}`, 1, "request.type"],
+    [`{"protocol":1,"id":1,"type":${"[".repeat(200_000)}${"]".repeat(200_000)}}`, 1, "nested more than"],
   ].map((row, index) => [index, ...row] as [number, unknown, number | null, string]),
 )("bad line %d is refused with its cause, and the next request is served", async (_index, line, id, cause) => {
   const { send, closing } = serve();

@@ -1,6 +1,5 @@
 import { expect, test } from "bun:test";
-import * as fc from "fast-check";
-import { MAX_BODY_BYTES, MAX_DEPTH, nestsTooDeep } from "../../src/proxy/body.ts";
+import { MAX_BODY_BYTES } from "../../src/proxy/body.ts";
 import { failureOf, HELLO, scriptedProxy } from "./scripted-proxy.ts";
 
 const padded = (bytes: number) => JSON.stringify(HELLO).padEnd(bytes);
@@ -31,18 +30,6 @@ test("refuses megabytes of nesting without parsing them", async () => {
   await using proxy = scriptedProxy();
   const failure = await failureOf(proxy.chat("[".repeat(32 * 2 ** 20)));
   expect(failure).toMatchObject({ status: 400, message: "The request body is nested more than 128 levels deep." });
-});
-
-test("measures depth exactly, whatever the strings hold", async () => {
-  const awkward = fc.string({ unit: fc.constantFrom("[", "{", "]", "}", '"', "\\", "é") });
-  await fc.assert(
-    fc.property(awkward, fc.integer({ min: MAX_DEPTH - 2, max: MAX_DEPTH + 2 }), (text, depth) => {
-      let value: unknown = text;
-      for (let level = 0; level < depth; level++) value = level % 2 ? [text, value] : { [text]: value };
-      return nestsTooDeep(JSON.stringify(value)) === depth > MAX_DEPTH;
-    }),
-    { seed: 1, numRuns: 300 },
-  );
 });
 
 test("reads a body that was saved with a byte-order mark and CRLF", async () => {

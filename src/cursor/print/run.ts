@@ -1,6 +1,6 @@
 import { CursorxError } from "../../core/errors.ts";
 import type { Exit } from "../../wire/child.ts";
-import { type JsonObject, parseObject, stringOr } from "../../wire/json.ts";
+import { type JsonObject, parseMessage, stringOr } from "../../wire/json.ts";
 import type { CliProcess } from "../cli.ts";
 import { cancelled, failureOf } from "../failures.ts";
 import type { Limits } from "../limits.ts";
@@ -57,7 +57,7 @@ export class PrintRun {
   async #read(): Promise<void> {
     for await (const lines of this.child.lines) {
       for (const line of lines) {
-        const event = this.#over ? undefined : parseObject(line);
+        const event = this.#over ? undefined : parseMessage(line);
         if (event) this.#take(event);
       }
       const room = this.feed.heard();

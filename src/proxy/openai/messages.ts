@@ -6,7 +6,6 @@ import { type Part, textOf, textPart } from "../../core/content.ts";
 import type { HostCall } from "../../core/events.ts";
 import type { Message } from "../../core/message.ts";
 import { isObject, parseObject } from "../../wire/json.ts";
-import { nestsTooDeep } from "../body.ts";
 import { badField } from "../refusal.ts";
 
 const IMAGE_URL = /^data:(image\/[\w.+-]+)(?:;[\w-]+=[^;,]*)*;base64,(?=.)/i;
@@ -87,7 +86,7 @@ function callOf(value: unknown, field: string): HostCall {
 
 /** Another provider's history can hold broken arguments. They are kept as text, so that the conversation goes on. */
 function argumentsOf(json: string): Record<string, unknown> {
-  return (nestsTooDeep(json) ? undefined : parseObject(json || "{}")) ?? { unparsed: json };
+  return parseObject(json || "{}") ?? { unparsed: json };
 }
 
 function object(value: unknown, field: string): Record<string, unknown> {
