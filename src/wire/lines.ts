@@ -3,8 +3,10 @@ import { CursorxError } from "../core/errors.ts";
 /** Room for a prompt as large as the proxy takes, which print mode echoes on one line. */
 export const MAX_LINE_BYTES = 128 * 1024 * 1024;
 
+/** A buffer this large shares its memory with no other, and fresh pages for it cost more than copying it does. */
+const LONG_LINE_BYTES = 1024 * 1024;
+
 const NEWLINE = 10;
-const RETURN = 13;
 const BYTE_ORDER_MARK = 0xfeff;
 
 /**
@@ -39,20 +41,17 @@ export class LineSplitter {
   }
 
   #split(bytes: Buffer, lines: string[]): void {
-    const first = bytes.indexOf(NEWLINE);
-    if (first < 0) return this.#keep(bytes);
-
-    let start = 0;
-    if (this.#unfinishedBytes > 0) {
-      this.#keep(bytes.subarray(0, first));
-      this.#finishLine(lines);
-      start = first + 1;
+    let from = 0;
+    for (let to; (to = bytes.indexOf(NEWLINE, from)) >= 0; from = to + 1) {
+      if (this.#unfinishedBytes > 0) {
+        this.#keep(bytes.subarray(from, to));
+        this.#finishLine(lines);
+      } else {
+        // Decoded together, all the lines would become UTF-16 for the sake of one, and parse more slowly.
+        addLine(lines, bytes.toString("utf8", from, to));
+      }
     }
-    // One decoding for all the whole lines costs less than one for each.
-    const end = bytes.lastIndexOf(NEWLINE) + 1;
-    const text = bytes.toString("utf8", start, end);
-    for (let from = 0, to; (to = text.indexOf("\n", from)) >= 0; from = to + 1) addLine(lines, text, from, to);
-    if (end < bytes.length) this.#keep(bytes.subarray(end));
+    if (from < bytes.length) this.#keep(bytes.subarray(from));
   }
 
   #keep(bytes: Buffer): void {
@@ -64,10 +63,12 @@ export class LineSplitter {
   }
 
   #finishLine(lines: string[]): void {
-    const text = Buffer.concat(this.#unfinished, this.#unfinishedBytes).toString();
+    const joined = Buffer.concat(this.#unfinished, this.#unfinishedBytes);
+    addLine(lines, joined.toString());
+    // Freed at once, its pages serve whoever parses the line. Node 20, which Pi may run on, has no `transfer`.
+    if (joined.length > LONG_LINE_BYTES) joined.buffer.transfer?.(0);
     this.#unfinished = [];
     this.#unfinishedBytes = 0;
-    addLine(lines, text, 0, text.length);
   }
 }
 
@@ -82,8 +83,8 @@ export async function* readLines(stream: AsyncIterable<Uint8Array>, maxLineBytes
   if (last.length > 0) yield last;
 }
 
-function addLine(lines: string[], text: string, from: number, to: number): void {
-  if (text.charCodeAt(from) === BYTE_ORDER_MARK) from++;
-  if (text.charCodeAt(to - 1) === RETURN) to--;
+function addLine(lines: string[], text: string): void {
+  const from = text.charCodeAt(0) === BYTE_ORDER_MARK ? 1 : 0;
+  const to = text.endsWith("\r") ? text.length - 1 : text.length;
   if (from < to) lines.push(text.slice(from, to));
 }
