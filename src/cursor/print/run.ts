@@ -33,7 +33,8 @@ export class PrintRun {
     const { promise: ending } = this.#ending;
     const signal = this.feed.stopping;
     try {
-      await within(Promise.race([this.#started.promise, ending]), { ms: this.limits.startMs, task: "start", signal });
+      const started = Promise.race([this.#started.promise, ending]);
+      await this.feed.excused(within(started, { ms: this.limits.startMs, task: "start", signal }));
       return await abortable(ending, signal);
     } catch (thrown) {
       await this.child.stop();

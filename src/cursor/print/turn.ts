@@ -3,6 +3,7 @@ import { CursorxError } from "../../core/errors.ts";
 import type { StopReason } from "../../core/events.ts";
 import type { Exit } from "../../wire/child.ts";
 import { type JsonObject, stringOr } from "../../wire/json.ts";
+import type { CliProcess } from "../cli.ts";
 import { exitFailure, quote } from "../failures.ts";
 import type { Groundwork } from "../groundwork.ts";
 import type { Mode } from "../session.ts";
@@ -60,23 +61,27 @@ export class PrintTurn {
   }
 
   async #attempt(): Promise<void> {
+    const { feed, session } = this;
+    const { child, args, unseen } = await feed.excused(this.#launch());
+    const listener = (this.#listener = new Listener(feed, session, unseen));
+    this.#run = new PrintRun(child, feed, listener, session.model, session.cli.limits);
+    const ending = await this.#run.ending();
+    if ("result" in ending) return this.#conclude(ending.result, listener);
+    if (feed.shown || !session.build.learnFrom(ending.exit, args)) throw failureAt(ending.exit);
+    return this.#attempt();
+  }
+
+  async #launch(): Promise<{ child: CliProcess; args: string[]; unseen: string[] }> {
     const { cli, options, profile, rules, build, chat, model, mode, notices } = this.session;
     const { cwd, credentials, mcpServers = [], hooks } = options;
     await chat.check();
-    const prompt = await composePrompt(this.parts, this.#imageRoute, profile);
+    const { text, attached, unseen } = await composePrompt(this.parts, this.#imageRoute, profile);
     const plugin = mcpServers.length > 0 ? await writePlugin(profile, mcpServers) : undefined;
-    const command = { cwd, model: model.id, mode, rules, chat: chat.id, plugin, images: prompt.attached };
-    const args = argumentsOf(command, build);
+    const args = argumentsOf({ cwd, model: model.id, mode, rules, chat: chat.id, plugin, images: attached }, build);
     if (rules.sealed && !removesBuiltIns(build)) notices.once("builtInsKept");
 
-    const start = { kind: "print", args, cwd, profile, credentials, mcpServers, hooks, input: prompt.text };
-    const child = await this.feed.excused(cli.start({ ...start, signal: this.feed.stopping }));
-    const listener = (this.#listener = new Listener(this.feed, this.session, prompt.unseen));
-    this.#run = new PrintRun(child, this.feed, listener, model, cli.limits);
-    const ending = await this.#run.ending();
-    if ("result" in ending) return this.#conclude(ending.result, listener);
-    if (this.feed.shown || !build.learnFrom(ending.exit, args)) throw failureAt(ending.exit);
-    return this.#attempt();
+    const start = { kind: "print", args, cwd, profile, credentials, mcpServers, hooks, input: text };
+    return { child: await cli.start({ ...start, signal: this.feed.stopping }), args, unseen };
   }
 
   async #conclude(result: JsonObject, listener: Listener): Promise<void> {
