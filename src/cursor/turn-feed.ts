@@ -63,6 +63,11 @@ export class TurnFeed {
     this.push({ type: "text", text });
   }
 
+  /** Parts the next text from the last, as a tool call does. */
+  paragraph(): void {
+    this.#breakDue = true;
+  }
+
   tool(call: ToolCall): void {
     if (!this.#calls.has(call.id) && !call.subagent) this.#breakDue = true;
     this.#calls.set(call.id, call.status === "running");

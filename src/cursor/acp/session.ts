@@ -4,6 +4,7 @@ import type { StopReason, Turn } from "../../core/events.ts";
 import type { AppliedModel, ModelRequest } from "../../core/model.ts";
 import type { Approve } from "../../core/settings.ts";
 import type { Groundwork } from "../groundwork.ts";
+import { Queue } from "../queue.ts";
 import type { Mode, Session, SessionRef } from "../session.ts";
 import { TurnFeed } from "../turn-feed.ts";
 import { Asks } from "./asks.ts";
@@ -25,7 +26,7 @@ export class AcpSession implements Session {
   /** Cursor can only load a session that has had a prompt. */
   #loadable: boolean;
   /** A second prompt would cancel the first, so everything takes its turn. */
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #queue = new Queue();
 
   constructor(groundwork: Groundwork, connection: Connection, id: string, state: SessionState) {
     const { profile, rules, options } = groundwork;
@@ -58,12 +59,12 @@ export class AcpSession implements Session {
 
   prompt(parts: readonly Part[], signal?: AbortSignal): Turn {
     const feed = new TurnFeed(() => this.model, signal);
-    void this.#inOrder(async () => feed.end(await this.#run(parts, feed)));
+    void this.#queue.run(async () => feed.end(await this.#run(parts, feed)));
     return feed.turn;
   }
 
   setModel(model: ModelRequest): Promise<void> {
-    return this.#inOrder(async () => {
+    return this.#queue.run(async () => {
       try {
         await this.#picker.apply(model);
         this.#request = model;
@@ -76,7 +77,7 @@ export class AcpSession implements Session {
   }
 
   setMode(mode: Mode): Promise<void> {
-    return this.#inOrder(() => this.#switchMode(mode));
+    return this.#queue.run(() => this.#switchMode(mode));
   }
 
   async close(): Promise<void> {
@@ -114,11 +115,5 @@ export class AcpSession implements Session {
     const wait = { ms: this.#connection.limits.requestMs, task: "switch the mode", signal };
     await this.#connection.request("session/set_mode", { sessionId: this.ref.id, modeId: mode }, Acknowledged, wait);
     this.#listener.mode = mode;
-  }
-
-  #inOrder(work: () => Promise<void>): Promise<void> {
-    const done = this.#queue.then(work);
-    this.#queue = done.catch(() => {});
-    return done;
   }
 }

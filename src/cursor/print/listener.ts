@@ -24,6 +24,9 @@ export class Listener {
   readonly #answer = new AnswerFilter();
   readonly #calls: ToolCalls;
   #spoke = false;
+  #calledTool = false;
+  /** The last look-up of a host tool's schema. It is plumbing, and as a rule the call itself follows. */
+  #lookUp: ToolCall | undefined;
 
   /** `forewords` are notices that hold for this process alone. */
   constructor(
@@ -51,6 +54,8 @@ export class Listener {
   conclude({ result, usage }: JsonObject): void {
     if (!this.#spoke) this.#say(stringOr(result, ""));
     const feed = this.#noticed;
+    // Without any call, the counts would pass for those of a single step.
+    if (this.#lookUp && !this.#calledTool) feed.tool(this.#lookUp);
     if (isObject(usage)) feed.push({ type: "usage", usage: { spend: spendOf(usage) } });
   }
 
@@ -71,6 +76,11 @@ export class Listener {
     const { rules, todos } = this.lasting;
     const wire = wireCallOf(event);
     const call = this.#calls.merge(event.call_id, wire, event.subtype === "completed");
+    if (wire.name === "getMcpTools" && rules.trustedServer) {
+      this.#lookUp = call;
+      return this.feed.paragraph();
+    }
+    this.#calledTool = true;
     this.#noticed.tool(call);
     this.breach ??= rules.breachBy(call);
     if ("rejected" in wire.result) this.#explainRejection(call);

@@ -3,6 +3,7 @@ import { CursorxError } from "../../core/errors.ts";
 import type { Turn } from "../../core/events.ts";
 import type { AppliedModel, ModelRequest } from "../../core/model.ts";
 import type { Approve } from "../../core/settings.ts";
+import { Queue } from "../queue.ts";
 import type { Mode, Session, SessionRef } from "../session.ts";
 import { TurnFeed } from "../turn-feed.ts";
 import type { ModelPicker } from "./model-picker.ts";
@@ -18,7 +19,7 @@ export class PrintSession implements Session {
   /** Why no further turn can run. */
   #ruin: CursorxError | undefined;
   /** Two processes must not write to one chat, so everything takes its turn. */
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #queue = new Queue();
 
   constructor(state: SessionState, picker: ModelPicker) {
     // Cursor names its chat only during the first turn, and the profile keeps that name.
@@ -38,26 +39,31 @@ export class PrintSession implements Session {
 
   prompt(parts: readonly Part[], signal?: AbortSignal): Turn {
     const { signal: closing } = this.#closing;
-    if (closing.aborted) this.#ruin ??= new CursorxError("crashed", "This session has been closed.", REOPEN);
+    if (closing.aborted) {
+      const hint = "Open it again with `resume`.";
+      this.#ruin ??= new CursorxError("crashed", "This session has been closed.", { hint, retryable: true });
+    }
     const feed = new TurnFeed(() => this.model, signal ? AbortSignal.any([signal, closing]) : closing);
-    void this.#inOrder(() => this.#run(parts, feed));
+    void this.#queue.run(() => this.#run(parts, feed));
     return feed.turn;
   }
 
   setModel(model: ModelRequest): Promise<void> {
-    return this.#inOrder(async () => {
+    return this.#queue.run(async () => {
       this.#state.model = await this.#picker.pick(model, this.#state.options, this.#closing.signal);
     });
   }
 
   setMode(mode: Mode): Promise<void> {
-    return this.#inOrder(async () => void (this.#state.mode = mode));
+    return this.#queue.run(() => void (this.#state.mode = mode));
   }
 
-  async close(): Promise<void> {
+  close(): Promise<void> {
+    const { chat, options, profile } = this.#state;
     this.#closing.abort();
-    await this.#queue;
-    if (this.#state.chat.id === undefined && !this.#state.options.resume) await this.#state.profile.remove();
+    return this.#queue.run(async () => {
+      if (chat.id === undefined && !options.resume) await profile.remove();
+    });
   }
 
   async #run(parts: readonly Part[], feed: TurnFeed): Promise<void> {
@@ -69,12 +75,4 @@ export class PrintSession implements Session {
     feed.end(outcome);
     await turn.clearUp();
   }
-
-  #inOrder(work: () => Promise<void>): Promise<void> {
-    const done = this.#queue.then(work);
-    this.#queue = done.catch(() => {});
-    return done;
-  }
 }
-
-const REOPEN = { hint: "Open it again with `resume`.", retryable: true };

@@ -88,6 +88,15 @@ test.each([
   expect(finalCalls(await play([...toolCall(name, args, result), RESULT]))).toMatchObject([call]);
 });
 
+test("the look-up of a host tool parts the text, and is shown only in a turn without another call", async () => {
+  const lookUp = [delta("a"), assistant("a"), ...toolCall("getMcpTools", {}, { success: {} }), delta("b")];
+  const policy = { fenced: CAPABILITIES, trustedServer: "host" };
+  const alone = await play([...lookUp, RESULT], { policy });
+  expect([alone.text, finalCalls(alone)]).toMatchObject(["a\n\nb", [{ kind: "other", status: "completed" }]]);
+  const followed = await play([...lookUp, ...toolCall("mcp", {}, { success: {} }), RESULT], { policy });
+  expect(finalCalls(followed)).toMatchObject([{ kind: "mcp" }]);
+});
+
 test.each(["shell", "read", "edit", "delete", "webFetch", "webSearch"])(
   "the barest success of a fenced %s trips the fence, and its error does not",
   async (name) => {

@@ -40,7 +40,6 @@ test("under the fence the built-ins are gone, and an MCP call bears its server's
   const turn = await say(await run.open(SEALED));
   expect(turn.text).toBe("Tool not found: grep\n\nHI");
   expect(finalCalls(turn)).toMatchObject([
-    { kind: "other" },
     { kind: "mcp", mcp: { server: "echo", tool: "shout" }, arguments: { words: "hi" }, output: "HI" },
   ]);
 });
