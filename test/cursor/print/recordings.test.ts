@@ -2,6 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { choicesOf, effortsOf } from "../../../src/core/model-choices.ts";
+import { accountStatus } from "../../../src/cursor/account.ts";
 import { createCursor } from "../../../src/cursor/cursor.ts";
 import { foldListing, parseListing } from "../../../src/cursor/models/listing.ts";
 import { rowFor } from "../../../src/cursor/print/model-picker.ts";
@@ -15,6 +16,20 @@ const files = (pattern) =>
 const recorded = (name) => readFileSync(files(`*/${name}`)[0], "utf8");
 const linesOf = (name) => recorded(name).trimEnd().split("\n");
 const STREAMS = files("*/*.{jsonl,ndjson}").map((file) => basename(file));
+
+function replayOf(run, start, output) {
+  const rows = [{ start }, ...output.split("\n").map((received) => ({ received })), { exit: { code: 0, stderr: "" } }];
+  return run.put("replay.jsonl", rows.map((row) => JSON.stringify({ run: 1, ...row })).join("\n"));
+}
+
+test.skipIf(!RECORDINGS)("the recorded `agent status` is a login", async () => {
+  await using run = driven();
+  const status = await accountStatus({
+    ...run.options,
+    replay: replayOf(run, "status", recorded("admin-status.json")),
+  });
+  expect(status).toMatchObject({ signedIn: true, email: JSON.parse(recorded("admin-about.json")).userEmail });
+});
 
 describe.skipIf(!RECORDINGS)("recorded streams", () => {
   test("all are found", () => expect(STREAMS.length).toBeGreaterThanOrEqual(7));
@@ -80,14 +95,7 @@ describe.skipIf(!RECORDINGS)("the recorded model list", () => {
     ["coloured", coloured],
   ])("each of the 217 ids selects itself, %s", async (_, text) => {
     await using run = driven();
-    const rows = [
-      { start: "models" },
-      ...text()
-        .split("\n")
-        .map((received) => ({ received })),
-      { exit: { code: 0, stderr: "" } },
-    ];
-    const replay = run.put("models.jsonl", rows.map((row) => JSON.stringify({ run: 1, ...row })).join("\n"));
+    const replay = replayOf(run, "models", text());
     expect((await createCursor({ ...run.options, backend: "print", replay }).models()).models).toHaveLength(35);
 
     const listing = parseListing(text());
