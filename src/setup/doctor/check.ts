@@ -6,6 +6,7 @@ export const TITLES = {
   settings: "Settings",
   "cursor-config": "Cursor's configuration",
   state: "State folder",
+  temp: "Temp folder",
   pi: "Pi's extension",
   opencode: "OpenCode's plugin",
   cli: "Cursor CLI",

@@ -54,6 +54,7 @@ export function findingOf(thrown: unknown): Finding {
 
 function nextStepFor(code: CursorxError["code"]): string {
   if (code === "timeout") return "Check your network, and HTTPS_PROXY if you are behind a proxy.";
-  const ofTheBuild = ["crashed", "protocol", "tools_unavailable", "fence_breached", "failed"].includes(code);
+  if (code === "tools_unavailable") return "Run `cursor-agent update`, or try the other `backend`.";
+  const ofTheBuild = ["crashed", "protocol", "fence_breached", "failed"].includes(code);
   return ofTheBuild ? UPDATE_HINT : "Correct that, and run `cursorx doctor` again.";
 }

@@ -9,7 +9,7 @@ import { type Check, type CheckId, type Finding, passed, skipped } from "./check
 import { Checklist, findingOf } from "./checklist.ts";
 import { checkCli, checkHandshake, checkLogin, checkMcpContact, checkVersion } from "./cli-checks.ts";
 import { type Context, DEFAULT_LIMITS } from "./context.ts";
-import { checkCursorConfig, checkHost, checkStateFolder, describeSettings } from "./file-checks.ts";
+import { checkCursorConfig, checkHost, checkStateFolder, checkTempFolder, describeSettings } from "./file-checks.ts";
 import { fellShort, recommend, type Recommendation, type Standing } from "./recommendation.ts";
 import type { Timings } from "./stopwatch.ts";
 import { choiceAmong, noteTheRest, Trial } from "./trial.ts";
@@ -86,6 +86,7 @@ class Examination {
     });
     await this.#setup.run("cursor-config", [], () => checkCursorConfig(env, cwd));
     await this.#setup.run("state", [], () => checkStateFolder(env));
+    await this.#setup.run("temp", [], () => checkTempFolder(env));
     for (const host of ["pi", "opencode"] as const) {
       await this.#setup.run(host, [], () => checkHost(host, env, cwd, () => hostFileText(host)));
     }
@@ -96,7 +97,7 @@ class Examination {
     const onPrint = this.#settings?.backend === "print";
     const toStart: CheckId[] = ["version", "state", "cursor-config"];
     await list.run("cli", [], () => checkCli(context));
-    await list.run("version", ["cli"], () => checkVersion(context));
+    await list.run("version", ["cli", "temp"], () => checkVersion(context));
     await list.run("login", toStart, () => checkLogin(context));
     await list.run("acp", toStart, () => checkHandshake(context).catch(onPrint ? unneeded : findingOf));
     await list.run("models", ["settings", "login"], () => this.#checkModels());

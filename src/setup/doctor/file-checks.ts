@@ -1,7 +1,7 @@
 /** The checks that only look at files, and need no Cursor CLI. */
 import { existsSync } from "node:fs";
-import { rm, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { rm, rmdir, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { messageOf } from "../../core/errors.ts";
 import { readText, writePrivate } from "../../core/files.ts";
 import { type Env, foldersOf } from "../../core/folders.ts";
@@ -13,6 +13,7 @@ import { readUserConfig } from "../../cursor/user-config.ts";
 import { type Host, hostFilePath, readInstallation } from "../host-files.ts";
 import { openCursorLeftovers } from "../open-cursor.ts";
 import { failed, type Finding, passed, skipped, warning } from "./check.ts";
+import { makeScratchFolder } from "./rehearsal.ts";
 
 export function describeSettings({ backend, model }: Settings, env: Env): Finding {
   const file = settingsFile(env);
@@ -36,6 +37,16 @@ export async function checkStateFolder(env: Env): Promise<Finding> {
   }
   const open = process.platform !== "win32" && ((await stat(state)).mode & 0o077) !== 0;
   return open ? warning(`Other users have access to ${state}.`, "Set its mode to 700 with chmod.") : passed(state);
+}
+
+export async function checkTempFolder(env: Env): Promise<Finding> {
+  try {
+    const folder = await makeScratchFolder(env);
+    await rmdir(folder);
+    return passed(dirname(folder));
+  } catch (cause) {
+    return failed(`Cannot make a temp folder: ${messageOf(cause)}.`, "Set TMPDIR to a folder that you can write in.");
+  }
 }
 
 /** Compares the user's and the project's file with `current`, which is what `install` would write. */

@@ -7,6 +7,7 @@ import type { BridgeLimits } from "../../bridge/limits.ts";
 import type { ChatRequest } from "../../bridge/request.ts";
 import { textOf } from "../../core/content.ts";
 import { CursorxError } from "../../core/errors.ts";
+import type { Env } from "../../core/folders.ts";
 import type { HostTool, Message } from "../../core/message.ts";
 import type { ModelRequest } from "../../core/model.ts";
 import type { Backend } from "../../core/settings.ts";
@@ -16,6 +17,10 @@ import type { Cursor, Session } from "../../cursor/session.ts";
 import type { Context } from "./context.ts";
 import { WORD_TOOL } from "./script.ts";
 import { Stopwatch } from "./stopwatch.ts";
+
+export async function makeScratchFolder(env: Env): Promise<string> {
+  return realpath(await mkdtemp(join(env.TMPDIR || tmpdir(), "cursorx-doctor-")));
+}
 
 /**
  * The product's own driver and bridge, at work in a scratch folder. Disposing of it leaves no process,
@@ -33,8 +38,7 @@ export class Rehearsal implements AsyncDisposable {
   #bridge: Bridge | undefined;
 
   static async open(context: Context, backend: Backend, model: ModelRequest): Promise<Rehearsal> {
-    const folder = await realpath(await mkdtemp(join(context.env.TMPDIR || tmpdir(), "cursorx-doctor-")));
-    const rehearsal = new Rehearsal(context, backend, model, folder);
+    const rehearsal = new Rehearsal(context, backend, model, await makeScratchFolder(context.env));
     await mkdir(rehearsal.workspace);
     return rehearsal;
   }
@@ -51,7 +55,7 @@ export class Rehearsal implements AsyncDisposable {
     this.signal = AbortSignal.any([signal, AbortSignal.timeout(limits.rehearsalMs)]);
     this.stopwatch = new Stopwatch(backend);
     const cursor = createCursor({ env, backend, limits, tap: (spawn) => this.stopwatch.tap(spawn) });
-    this.cursor = { ...cursor, open: async (options) => this.#watch(await cursor.open(options)) };
+    this.cursor = { ...cursor, open: (options) => this.#watch(cursor.open(options)) };
   }
 
   /** What the bridge opens a session with, for a host that has tools. */
@@ -59,7 +63,7 @@ export class Rehearsal implements AsyncDisposable {
     return new Inquiry(this.request([], [WORD_TOOL])).launch;
   }
 
-  /** The error for a turn that ended as `cancelled`. */
+  /** The error for work that `signal` ended. After an interruption nobody sees it. */
   get overdue(): CursorxError {
     return new CursorxError("timeout", `Cursor did not finish in ${durationOf(this.context.limits.rehearsalMs)}.`);
   }
@@ -88,7 +92,10 @@ export class Rehearsal implements AsyncDisposable {
     await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
   }
 
-  #watch(session: Session): Session {
+  async #watch(opening: Promise<Session>): Promise<Session> {
+    const session = await opening.catch((thrown: unknown) => {
+      throw this.signal.aborted ? this.overdue : thrown;
+    });
     this.#sessions.push(session);
     const prompt = session.prompt.bind(session);
     session.prompt = (parts, signal) => {

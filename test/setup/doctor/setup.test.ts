@@ -18,9 +18,9 @@ test("a sound set-up passes every check, for no prompt, and nothing is left behi
   const report = await doctor(cli);
 
   expect(idsWith("passed", report).join(" ")).toBe(
-    "settings cursor-config state pi opencode cli version login acp models mcp",
+    "settings cursor-config state temp pi opencode cli version login acp models mcp",
   );
-  expect(report).toMatchObject({ ok: true, checks: { length: 11 } });
+  expect(report).toMatchObject({ ok: true, checks: { length: 12 } });
   expect(cli.turns).toEqual([]);
   expect(leftBehind(cli)).toEqual([]);
 });
@@ -56,6 +56,13 @@ const FAULTS: Fault[] = [
     fails: "state",
     saying: /XDG_STATE_HOME/,
     skips: ["login", "acp", "models", "mcp"],
+  },
+  {
+    fault: "a missing temp folder",
+    env: { TMPDIR: "/nowhere/tmp" },
+    fails: "temp",
+    saying: /TMPDIR/,
+    skips: ["version", "login", "acp", "models", "mcp"],
   },
   {
     fault: "a missing CLI",
@@ -105,6 +112,14 @@ const FAULTS: Fault[] = [
     limits: { greetingMs: 50 },
     fails: "mcp",
     saying: /never contacted.*update/,
+    skips: [],
+  },
+  {
+    fault: "a session that never opens",
+    quirks: { hangsOn: "session/new" },
+    limits: { rehearsalMs: 200 },
+    fails: "mcp",
+    saying: /did not finish in 200 ms/,
     skips: [],
   },
   {
