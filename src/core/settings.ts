@@ -87,9 +87,8 @@ async function readSettingsFile(path: string): Promise<Record<string, unknown>> 
   try {
     stored = Bun.JSONC.parse((await readText(path))?.trim() || "{}");
   } catch (cause) {
-    throw new CursorxError("settings", `Cannot read ${path}: ${messageOf(cause)}.`, {
+    throw new CursorxError("settings", `Cannot read ${path}: ${withoutValues(messageOf(cause))}.`, {
       hint: "It must be a JSON object, saved as UTF-8.",
-      cause,
     });
   }
   if (typeof stored !== "object" || stored === null || Array.isArray(stored)) {
@@ -102,6 +101,14 @@ async function readSettingsFile(path: string): Promise<Record<string, unknown>> 
     });
   }
   return { ...stored };
+}
+
+/** The parser quotes what it stumbles on, which may be the token. Only a setting's name or punctuation is kept. */
+function withoutValues(message: string): string {
+  return message.replace(/(?<=Unexpected |found )(?!end of file$).*/s, (found) => {
+    const word = found.replace(/\W/g, "");
+    return word === "" || Object.hasOwn(RULES, word) ? found : "other text";
+  });
 }
 
 /** The variable by which open-cursor's users chose who runs the tools. */

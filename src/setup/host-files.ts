@@ -1,6 +1,6 @@
 /** The one file that cursorx keeps in each host's folder. A host's own configuration is never touched. */
-import { mkdir, rm } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { rm } from "node:fs/promises";
+import { join, resolve } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { readText, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
@@ -46,7 +46,6 @@ export async function writeHostFile(path: string, text: string): Promise<"instal
   const present = await readOurs(path);
   if (present === text) return "current";
   try {
-    await mkdir(dirname(path), { recursive: true });
     await writePrivate(path, text);
   } catch (cause) {
     throw new CursorxError("failed", `Cannot write ${path}: ${messageOf(cause)}.`, { cause });

@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { statSync } from "node:fs";
 import { join } from "node:path";
 import { cursorx } from "../support/binary.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -18,6 +19,14 @@ test("install and uninstall can be repeated, and touch one file of each host's",
   expect(await run("uninstall")).toMatch(/^Pi: removed .*\nOpenCode: removed /);
   expect(await run("uninstall")).toContain("nothing installed");
   expect([filesIn(box.home), filesIn(box.workspace)]).toEqual([[], []]);
+});
+
+test("the folders that hold our files are private", async () => {
+  using box = sandbox();
+
+  await cursorx(["pi-shim", "--path"], box);
+
+  expect(statSync(join(box.home, ".local/state/cursorx")).mode & 0o077).toBe(0);
 });
 
 test("--local installs into the project", async () => {

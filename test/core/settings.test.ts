@@ -47,6 +47,18 @@ test.each([
   expect(error.describe()).toMatch(message);
 });
 
+test.each([
+  ['{"token":secret123}', "Unexpected other text"],
+  ['{"token":“secret123”}', "Unexpected other text"],
+  ['{"token" "secret123"}', 'Expected ":" but found other text'],
+  ['{"token":"secret123" "model":"auto"}', 'Expected "," but found ""model""'],
+])("the error for %s keeps the token to itself", async (saved, cause) => {
+  const error = await load(saved);
+
+  expect(error.message).toContain(cause);
+  expect(Bun.inspect(error.toJSON()) + String(error.cause)).not.toContain("secret123");
+});
+
 test("a bad token is not repeated in its error", async () => {
   expect((await load(undefined, { CURSORX_TOKEN: "my secret" })).describe()).toBe(
     "CURSORX_TOKEN must be ASCII text without spaces.",
