@@ -16,6 +16,35 @@ async function modelsIn(pi: PiHost) {
   return models.filter(({ provider }) => provider === "cursor");
 }
 
+describe.each<PiVersion>(["pi-1.10", "pi-0.73", "pi-0.53"])("%s chooses", (version) => {
+  const sonnet = { id: "claude-sonnet-4-6", options: { thinking: "true" } };
+
+  test("an older id, at its start and later", async () => {
+    await using cli = standIn();
+    await installInPi(cli);
+    const printed = await runPi(version, cli, { args: ["--model", "cursor/sonnet-4.6-thinking", "-p", "Hi"] });
+    expect(printed).toEqual({ stdout: "You said: Hi\n", stderr: "", exitCode: 0 });
+
+    await using pi = new PiHost(version, cli);
+    await pi.command("set_model", { provider: "cursor", modelId: "sonnet-4.6" });
+    await pi.prompt("Hi");
+    expect(cli.turns.map(({ model }) => model)).toMatchObject([sonnet, { ...sonnet, options: { thinking: "false" } }]);
+  });
+
+  test.each([
+    [
+      { defaultProvider: "cursor", defaultModel: "gpt-5.3-codex-low-fast" },
+      { id: "gpt-5.3-codex", options: { reasoning: "low", fast: "true" } },
+    ],
+    [{ enabledModels: ["opus"] }, { id: "claude-opus-5-5", options: { fast: "false", context: "300k" } }],
+  ])("what its settings name: %j", async (settings, model) => {
+    await using cli = standIn();
+    await installInPi(cli);
+    await runPi(version, cli, { settings, args: ["-p", "Hi"] });
+    expect(cli.turns).toMatchObject([{ model }]);
+  });
+});
+
 describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
   test("lists the account's models without starting a process, and applies level, tier and size", async () => {
     await using cli = standIn();
@@ -45,12 +74,12 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     expect(new Set(cli.turns.map(({ sessionId }) => sessionId)).size).toBe(1);
   });
 
-  test("takes an older id with a key alone, and refuses a model that the account lacks", async () => {
+  test("works with a key alone, and refuses a model that the account lacks", async () => {
     await using cli = standIn({ quirks: { signedOut: true } });
     await installInPi(cli);
     const env = { CURSOR_API_KEY: "key_of_ada" };
-    const older = await runPi(version, cli, { env, args: ["--model", "cursor/sonnet-4.6-thinking", "-p", "Hi"] });
-    expect(older.stdout).toBe("You said: Hi\n");
+    const unlisted = await runPi(version, cli, { env, args: ["--model", "cursor/sonnet-4.6-thinking", "-p", "Hi"] });
+    expect(unlisted.stdout).toBe("You said: Hi\n");
     expect(cli.turns).toMatchObject([
       { apiKey: "key_of_ada", model: { id: "claude-sonnet-4-6", options: { thinking: "true" } } },
     ]);

@@ -1,12 +1,15 @@
 import { describe, expect, test } from "bun:test";
+import { join } from "node:path";
 import * as fc from "fast-check";
 import type { ModelInfo } from "../../src/core/model.ts";
 import { cardTool } from "../../src/pi/extension/card-tool.ts";
 import { Connection } from "../../src/pi/extension/connection.ts";
 import { MessageStream } from "../../src/pi/extension/message-stream.ts";
-import { piModels } from "../../src/pi/extension/models.ts";
+import { piModels, withoutUnnamedExtras } from "../../src/pi/extension/models.ts";
+import { namedModels } from "../../src/pi/extension/named-models.ts";
 import type { Component } from "../../src/pi/extension/pi-api.ts";
 import { ShimProcess } from "../../src/pi/extension/shim-process.ts";
+import { sandbox } from "../support/sandbox.ts";
 
 describe("models", () => {
   const plain = { contextWindow: 200_000, contextSizes: [], efforts: [], thinking: false, fast: false };
@@ -32,6 +35,53 @@ describe("models", () => {
     const { reasoning, thinkingLevelMap } = piModels([family("m", options)])[0]!;
     expect(reasoning).toBe(true);
     expect(Object.keys(thinkingLevelMap).filter((level) => thinkingLevelMap[level])).toEqual(levels);
+  });
+
+  const account = [
+    family("claude-sonnet-4-6", { thinking: true, efforts: ["low", "high"], contextSizes: ["200k", "1m"] }),
+    family("claude-sonnet-5"),
+    family("gpt", { efforts: ["low", "high"], fast: true }),
+  ];
+  const ours = (...texts: string[]) => texts.map((text) => ({ text, ours: true }));
+
+  test("another spelling is listed if the account has its family, with only the levels that agree with it", () => {
+    const named = [...ours("gpt-high", "sonnet-4.6@1m", "gpt", "grok-high"), { text: "gpt-low", ours: false }];
+    const added = piModels(account, named).slice(5);
+    expect(added.map((it) => [it.id, it.contextWindow, ...Object.values(it.thinkingLevelMap).filter(Boolean)])).toEqual(
+      [
+        ["sonnet-4.6", 200_000],
+        ["sonnet-4.6-thinking", 200_000, "low", "high"],
+        ["gpt-high", 200_000],
+        ["sonnet-4.6@1m", 1_000_000],
+      ],
+    );
+  });
+
+  test.each([
+    [["sonnet"], ["claude-sonnet-4-6@1m", "sonnet-4.6", "sonnet-4.6-thinking"]],
+    [
+      ["sonnet", "sonnet-4.6"],
+      ["claude-sonnet-4-6@1m", "sonnet-4.6-thinking"],
+    ],
+    [["gp", "opus-fast"], ["gpt-fast"]],
+    [["gpt", "pt-fast", "sonnet*"], []],
+  ])("while Pi completes %j, %j are held back", (texts, hidden) => {
+    const all = piModels(account);
+    const kept = withoutUnnamedExtras(all, ours(...texts));
+    expect(all.filter((model) => !kept.includes(model)).map(({ id }) => id)).toEqual(hidden);
+  });
+
+  test("the names come from the command line and both settings files, without other providers'", async () => {
+    using box = sandbox();
+    const enabledModels = ["cursor/B:high", "opus", "other/c", 7];
+    await Bun.write(join(box.home, "settings.json"), JSON.stringify({ defaultProvider: "cursor", enabledModels }));
+    await Bun.write(join(box.workspace, ".pi/settings.json"), '\uFEFF{"defaultModel": "a"}');
+    const named = (...argv: string[]) => namedModels(argv, { PI_CODING_AGENT_DIR: box.home }, box.workspace);
+
+    expect(named()).toEqual([...ours("a", "b"), { text: "opus", ours: false }]);
+    expect(named("--provider", "cursor", "--model", "d", "--models", "cursor/e, cursor/f")).toEqual(
+      ours("d", "a", "e", "f"),
+    );
   });
 });
 

@@ -17,8 +17,10 @@ export interface Place {
 }
 
 export interface PiOptions {
-  /** Added to `--model cursor/auto`, unless they name a model. */
+  /** Added to `--model cursor/auto`, unless they name a model or there are `settings`. */
   args?: string[];
+  /** For Pi's `settings.json`. They must choose a Cursor model. */
+  settings?: object;
   env?: Record<string, string>;
   /** Runs Pi under Node, as most users do. 1.10 needs a newer one than CI may have. */
   node?: boolean;
@@ -37,10 +39,10 @@ export async function installInPi(place: Place, extensions: Record<string, strin
 }
 
 /** How to start Pi, for `Bun.spawn`. */
-export function piLaunch(version: PiVersion, place: Place, { args = [], env, node }: PiOptions = {}) {
+export function piLaunch(version: PiVersion, place: Place, { args = [], settings, env, node }: PiOptions = {}) {
   const folder = join(place.home, ".pi/agent");
   mkdirSync(join(folder, "bin"), { recursive: true });
-  writeFileSync(join(folder, "settings.json"), JSON.stringify(SETTINGS));
+  writeFileSync(join(folder, "settings.json"), JSON.stringify({ ...SETTINGS, ...settings }));
   // 0.53 has no offline switch, and would download these.
   for (const tool of ["fd", "rg"].map((name) => join(folder, "bin", name))) {
     writeFileSync(tool, "#!/bin/sh\n");
@@ -48,7 +50,7 @@ export function piLaunch(version: PiVersion, place: Place, { args = [], env, nod
   }
   const command = node ? hostCommand(version).with(0, Bun.which("node")!) : hostCommand(version);
   return {
-    cmd: [...command, ...(args.includes("--model") ? [] : ["--model", "cursor/auto"]), ...args],
+    cmd: [...command, ...(settings || args.includes("--model") ? [] : ["--model", "cursor/auto"]), ...args],
     cwd: place.workspace,
     env: { ...place.env, PI_OFFLINE: "1", PI_SKIP_VERSION_CHECK: "1", PI_TELEMETRY: "0", ...env },
   };

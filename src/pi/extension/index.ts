@@ -6,20 +6,20 @@ import { cardTool } from "./card-tool.ts";
 import { addCommands } from "./commands.ts";
 import { Connection } from "./connection.ts";
 import { piModels, withoutUnnamedExtras } from "./models.ts";
+import { namedModels, PROVIDER } from "./named-models.ts";
 import type { Pi, PiContext } from "./pi-api.ts";
 import { createStream, NO_KEY } from "./provider.ts";
 import { ShimProcess } from "./shim-process.ts";
 
 declare const INSTALLATION: Installation;
 
-const PROVIDER = "cursor";
 const ROLL_CALL = "cursorx:roll-call";
 
 export default function cursorx(pi: Pi): void {
   if (!isFirstCopy(pi)) return;
   const connection = new Connection(new ShimProcess(INSTALLATION.command));
   const listModels = modelLister(pi, connection);
-  const cached = listModels(process.argv);
+  const cached = listModels({ choosing: !process.argv.includes("--list-models") });
   pi.registerTool(cardTool(connection));
   addCommands(pi, connection, () => listModels());
 
@@ -54,13 +54,15 @@ function isFirstCopy(pi: Pi): boolean {
 }
 
 /** Returns a function that registers the cached models if they have changed, and says whether there are any. */
-function modelLister(pi: Pi, connection: Connection): (argv?: string[]) => boolean {
+function modelLister(pi: Pi, connection: Connection): (moment?: { choosing: boolean }) => boolean {
   const streamSimple = createStream(connection);
   const provider = { name: "Cursor", api: "cursorx", baseUrl: "cursorx://shim", apiKey: NO_KEY, streamSimple };
+  const named = namedModels(process.argv, process.env, process.cwd());
   let listed = "";
-  return (argv = []) => {
+  return (moment) => {
     const cached = savedModels(INSTALLATION.modelsFile);
-    const models = withoutUnnamedExtras(piModels(cached ?? INSTALLATION.fallbackModels), argv);
+    const all = piModels(cached ?? INSTALLATION.fallbackModels, named);
+    const models = moment?.choosing ? withoutUnnamedExtras(all, named) : all;
     if (JSON.stringify(models) !== listed) pi.registerProvider(PROVIDER, { ...provider, models });
     listed = JSON.stringify(models);
     return cached !== undefined;

@@ -1,5 +1,7 @@
-import { choicesOf, effortsOf, type ModelChoice } from "../../core/model-choices.ts";
+import { choicesOf, effortsOf, type ModelChoice, tokensOf } from "../../core/model-choices.ts";
 import { type Effort, EFFORTS, type ModelInfo, OUTPUT_LIMIT } from "../../core/model.ts";
+import { parseModelId } from "../../cursor/models/ids.ts";
+import type { ModelName } from "./named-models.ts";
 
 export interface PiModel extends ModelChoice {
   reasoning: boolean;
@@ -9,33 +11,61 @@ export interface PiModel extends ModelChoice {
   maxTokens: number;
 }
 
-/** Pi has no options on a model but the thinking level, so each tier and larger context is a model of its own. */
-export function piModels(families: ModelInfo[]): PiModel[] {
+/** Cursor once had other ids for these families, which people still type. */
+const OLDER_IDS = ["sonnet-4.5", "sonnet-4.6", "opus-4.5", "opus-4.6"].flatMap((id) => [id, `${id}-thinking`]);
+const OTHER_SPELLING = " (other spelling)";
+
+/**
+ * Pi has no options on a model but the thinking level, so each tier and larger context is a model of its own.
+ * It selects only what is listed, so the older ids follow, and any other spelling that the user has `named`.
+ */
+export function piModels(families: ModelInfo[], named: ModelName[] = []): PiModel[] {
   // Pi copies the first model for an id that it does not know. Auto has no level that could override the id's own.
   const ordered = families.toSorted((a, b) => Number(b.id === "auto") - Number(a.id === "auto"));
-  return ordered.flatMap((family) =>
+  const models = ordered.flatMap((family) =>
     choicesOf(family)
       .flatMap(({ standard, fast }) => (fast ? [standard, fast] : [standard]))
-      .map((choice) => ({
-        ...choice,
-        reasoning: effortsOf(family).length > 0,
-        thinkingLevelMap: levelsOf(effortsOf(family)),
-        input: ["text", "image"],
-        cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
-        maxTokens: OUTPUT_LIMIT,
-      })),
+      .map((choice) => modelOf(choice, effortsOf(family))),
   );
+  const spellings = new Set([...OLDER_IDS, ...named.filter(({ ours }) => ours).map(({ text }) => text)]);
+  for (const { id } of models) spellings.delete(id);
+  return [...models, ...[...spellings].flatMap((id) => spelledAs(id, families))];
 }
 
 /**
- * Pi completes a partial `--model` to the id that sorts last, which would be a Fast tier or a larger
- * context. So until Pi has chosen, those are listed only if the argument asks for them.
+ * Pi completes part of an id to the match that sorts last, which would be a Fast tier, a larger context or
+ * an older id. So until Pi has chosen, such a match is listed only if the user has asked for it.
  */
-export function withoutUnnamedExtras(models: PiModel[], argv: string[]): PiModel[] {
-  const flag = argv.findLastIndex((word) => /^--models?$/.test(word));
-  const typed = flag < 0 ? undefined : argv[flag + 1]?.toLowerCase();
-  if (typed === undefined || typed.includes("*")) return models;
-  return models.filter(({ id }) => ["fast", "@"].every((extra) => typed.includes(extra) || !id.includes(extra)));
+export function withoutUnnamedExtras(models: PiModel[], named: ModelName[]): PiModel[] {
+  const texts = named.map(({ text }) => text);
+  const partial = texts.filter((text) => !models.some(({ id }) => id === text));
+  const wouldSurprise = ({ id, name }: PiModel, text: string): boolean =>
+    (id.includes(text) || name.toLowerCase().includes(text)) &&
+    (name.endsWith(OTHER_SPELLING) || ["fast", "@"].some((extra) => id.includes(extra) && !text.includes(extra)));
+  return models.filter((model) => texts.includes(model.id) || !partial.some((text) => wouldSurprise(model, text)));
+}
+
+/** Nothing, if the account lacks the family. Pi's level beats what an id spells, so only those that agree remain. */
+function spelledAs(id: string, families: ModelInfo[]): PiModel[] {
+  const ids = families.map((family) => family.id);
+  const { family: familyId, effort, thinking, context } = parseModelId(id, ids);
+  const family = families[ids.indexOf(familyId)];
+  if (!family) return [];
+  const settled = effort !== undefined || (family.thinking && thinking === false);
+  const efforts = settled ? [] : effortsOf(family).filter((level) => !thinking || level !== "none");
+  const contextWindow = (context && tokensOf(context)) || family.contextWindow;
+  return [modelOf({ id, name: family.name + OTHER_SPELLING, contextWindow }, efforts)];
+}
+
+function modelOf(choice: ModelChoice, efforts: Effort[]): PiModel {
+  return {
+    ...choice,
+    reasoning: efforts.length > 0,
+    thinkingLevelMap: levelsOf(efforts),
+    input: ["text", "image"],
+    cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
+    maxTokens: OUTPUT_LIMIT,
+  };
 }
 
 /** `null` takes a level out of Pi's cycle. */
