@@ -46,6 +46,12 @@ export function parseArguments(command: Command, args: string[]): { flags: FlagV
   for (const token of tokens) {
     if (token.kind !== "option") continue;
     if (!Object.hasOwn(options, token.name)) {
+      const word = args[token.index]!;
+      if (command.operands && /^[^=]*\s/.test(word)) {
+        throw new CursorxError("usage", `${JSON.stringify(word.split("\n", 1)[0])} was read as a flag.`, {
+          hint: "Put -- before text that starts with a dash.",
+        });
+      }
       const known = Object.keys(options).map((name) => `--${name}`);
       throw new CursorxError("usage", `Unknown flag ${token.rawName}.`, { hint: didYouMean(token.rawName, known) });
     }

@@ -33,6 +33,7 @@ test.each(COMMANDS)("%s has help, and refuses an unknown flag", async (name) => 
 test.each([
   [["prxy"], "Did you mean proxy?"],
   [["repl", "--modle", "x", "hi"], "Did you mean --model?"],
+  [["repl", "-p", "- fix the bug"], "Put -- before text that starts with a dash"],
   [["repl", "--model"], "--model needs a value"],
   [["repl", "--model", "--read-only"], "--model needs a value"],
   [["repl", "--backend", "grpc"], 'must be one of acp, print, not "grpc"'],
