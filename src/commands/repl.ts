@@ -4,7 +4,7 @@ import { APPROVALS, MODES, workspaceAt } from "../agent/options.ts";
 import { SessionStore } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
 import { type ReplRequest, runOnce } from "../repl/one-shot.ts";
-import { jsonLine } from "../repl/script-output.ts";
+import { jsonLine, OutputError } from "../repl/script-output.ts";
 import { lastSession, type Workspace } from "../repl/workspace.ts";
 import { defineCommand } from "./command.ts";
 import { CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
@@ -61,8 +61,9 @@ export default defineCommand({
 
   reportError(error, args) {
     const json = args.find((arg) => arg === "--json" || arg === "--") === "--json";
-    if (json) process.stdout.write(jsonLine({ type: "error", error }));
-    return json;
+    if (!json || error instanceof OutputError) return false;
+    process.stdout.write(jsonLine({ type: "error", error }));
+    return true;
   },
 });
 

@@ -1,12 +1,13 @@
-import { text as readAll } from "node:stream/consumers";
+import { isUtf8 } from "node:buffer";
+import { buffer as readAll } from "node:stream/consumers";
 import { isatty } from "node:tty";
 import { type ImagePart, type Part, textPart } from "../core/content.ts";
-import { CursorxError } from "../core/errors.ts";
+import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { Cli } from "../cursor/cli.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { styleOf } from "./display/style.ts";
-import { type Format, jsonFormat, type ScriptEvent, textFormat } from "./script-output.ts";
+import { type Format, jsonFormat, OutputError, type ScriptEvent, textFormat } from "./script-output.ts";
 import { onTermination, Stop } from "./stop.ts";
 import { openConversation, WAITING_FOR_OTHER, type Workspace } from "./workspace.ts";
 
@@ -50,33 +51,47 @@ export async function runOnce(workspace: Workspace, request: ReplRequest, json: 
     if (!(error && json)) await show(event);
     if (error) throw error;
   }
+  // A short turn can end before its output is found to be lost.
+  if (stop.reason instanceof OutputError) throw stop.reason;
 }
 
 /** Waits for a slow reader, which in turn slows Cursor. A reader that has gone, as `head` does, cancels the turn. */
 function output(format: Format, stop: Stop): Show {
-  process.stdout.on("error", () => stop.interrupt());
+  // A write's own callback hears of a failure first, and lost progress must not end the turn.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  const write = async (text: string): Promise<void> => {
+    const error = await new Promise<NodeJS.ErrnoException | null | undefined>((resolve) =>
+      process.stdout.write(text, resolve),
+    );
+    if (error) stop.interrupt(error.code === "EPIPE" ? undefined : new OutputError(error));
+  };
   return async (event) => {
     const { stdout, stderr } = format(event);
-    const taken = stdout ? new Promise((resolve) => process.stdout.write(stdout, resolve)) : undefined;
     // After a stop, the turn's own end says why.
-    if (taken) await abortable(taken, stop.signal).catch(() => {});
+    if (stdout) await abortable(write(stdout), stop.signal).catch(() => {});
     if (stderr) process.stderr.write(stderr);
   };
 }
 
 async function promptOf({ text, images }: ReplRequest, stop: Stop, show: Show): Promise<Part[]> {
-  const piped = isatty(0) ? "" : await readStdin(stop, show);
-  const whole = [text, piped].filter((piece) => piece.trim()).join("\n\n");
+  const piped = isatty(0) ? new Uint8Array() : await readStdin(stop, show);
+  if (piped.includes(0)) {
+    throw new CursorxError("usage", "What came on stdin is not UTF-8 text.", { hint: "--image attaches an image." });
+  }
+  // Not an error, since one line of a diff may well be in another encoding.
+  if (!isUtf8(piped)) await show({ type: "notice", text: "Bytes on stdin that are not UTF-8 were replaced." });
+  const whole = [text, new TextDecoder().decode(piped)].filter((piece) => piece.trim()).join("\n\n");
   return whole ? [textPart(whole), ...images] : images;
 }
 
-async function readStdin(stop: Stop, show: Show): Promise<string> {
+async function readStdin(stop: Stop, show: Show): Promise<Uint8Array> {
   const text = "Waiting for stdin to end. If nothing is to come from it, add < /dev/null.";
   const reminder = setTimeout(() => void show({ type: "notice", text }), SILENT_STDIN_MS);
   try {
     return await abortable(readAll(process.stdin), stop.signal);
-  } catch (thrown) {
-    throw stop.signal.aborted ? stop.reason : thrown;
+  } catch (cause) {
+    if (stop.signal.aborted) throw stop.reason;
+    throw new CursorxError("usage", `Cannot read stdin: ${messageOf(cause)}.`, { cause });
   } finally {
     clearTimeout(reminder);
     process.stdin.destroy();

@@ -1,6 +1,7 @@
 /** The two forms in which `repl -p` shows a turn. */
 import type { AgentEvent } from "../agent/events.ts";
 import { planText } from "../agent/transcript.ts";
+import { CursorxError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { noticeLines, subagentLines, todoLines, toolLine, usageLines, withShortPaths } from "./display/activity.ts";
 import type { Style } from "./display/style.ts";
@@ -12,6 +13,13 @@ export type ScriptEvent = AgentEvent | { type: "session"; name: string; cwd: str
 
 /** What to write for an event. */
 export type Format = (event: ScriptEvent) => { stdout?: string; stderr?: string };
+
+/** The one failure that `--json` cannot report on stdout. */
+export class OutputError extends CursorxError {
+  constructor(cause: Error) {
+    super("failed", `Cannot write to stdout: ${cause.message}.`, { cause });
+  }
+}
 
 export function jsonLine(event: ScriptEvent): string {
   // JSON leaves DEL and the C1 controls bare, and a terminal would obey them.

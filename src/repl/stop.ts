@@ -21,8 +21,8 @@ export class Stop implements Disposable {
     return reason instanceof CursorxError ? reason : cancelled();
   }
 
-  interrupt(): void {
-    this.#controller.abort();
+  interrupt(reason?: CursorxError): void {
+    this.#controller.abort(reason);
   }
 
   /** A turn that was cancelled because its time was up has failed. */

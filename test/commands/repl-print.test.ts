@@ -1,8 +1,8 @@
 import { describe, expect, test } from "bun:test";
-import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PNG } from "../agent/fixtures.ts";
-import { binary, cursorx } from "../support/binary.ts";
+import { binary, cursorx, execute } from "../support/binary.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
@@ -12,6 +12,10 @@ const eventsOf = (stdout) =>
     .trimEnd()
     .split("\n")
     .map((line) => JSON.parse(line));
+
+/** Runs a shell script in which `$0` is cursorx. */
+const shell = async (cli, script) =>
+  execute(["sh", "-c", script, await binary()], { env: cli.env, cwd: cli.workspace });
 
 async function started(cli, args, options = {}) {
   return Bun.spawn([await binary(), "repl", ...args], { env: cli.env, cwd: cli.workspace, stderr: "pipe", ...options });
@@ -38,6 +42,24 @@ describe("the prompt", () => {
     await child.stdin.write("late");
     await child.stdin.end();
     expect([await child.exited, cli.turns[0].prompt]).toEqual([0, "Review\n\nlate"]);
+  });
+
+  test.each([
+    ["an image", PNG],
+    ["UTF-16", Buffer.from("\ufeffReview", "utf16le")],
+  ])("is refused when stdin holds %s", async (_, bytes) => {
+    await using cli = standIn();
+    expect(await repl(cli, ["-p", "Go"], bytes)).toMatchObject({
+      stderr: expect.stringContaining("UTF-8"),
+      exitCode: 2,
+    });
+    expect(cli.turns).toEqual([]);
+  });
+
+  test("with a line in another encoding is sent, with a notice", async () => {
+    await using cli = standIn();
+    const { stderr } = await repl(cli, ["-p"], Buffer.from("+café", "latin1"));
+    expect([stderr, cli.turns[0].prompt]).toEqual([expect.stringContaining("not UTF-8"), "+caf\ufffd"]);
   });
 
   test("of 2 MB arrives whole, and in no argv", async () => {
@@ -84,6 +106,19 @@ describe("output", () => {
     const script = `"$0" repl -p Go | (until [ -e answered ]; do sleep 0.05; done; wc -c)`;
     const child = Bun.spawn(["sh", "-c", script, await binary()], { env: cli.env, cwd: cli.workspace });
     expect(Number(await child.stdout.text())).toBe(150_001);
+  });
+
+  test.if(existsSync("/dev/full")).each(["-p", "--json"])("of %s to a full disk fails, and says why", async (flag) => {
+    await using cli = standIn({ model: (turn) => turn.say("Answer") });
+    expect(await shell(cli, `"$0" repl ${flag} Go > /dev/full`)).toMatchObject({
+      stderr: expect.stringContaining("Cannot write to stdout: ENOSPC"),
+      exitCode: 1,
+    });
+  });
+
+  test.if(existsSync("/dev/full"))("is whole when the progress cannot be written", async () => {
+    await using cli = standIn({ model: (turn) => turn.ls(".").then(() => turn.say("Answer")) });
+    expect(await shell(cli, `"$0" repl -p Go 2> /dev/full`)).toEqual({ stdout: "Answer\n", stderr: "", exitCode: 0 });
   });
 
   test("to a reader that has gone cancels the turn", async () => {
