@@ -28,6 +28,7 @@ test("the REPL falls back, and says so beside the answer", async () => {
 test("the library falls back, and its result has the token counts", async () => {
   await using cli = standIn({ model, quirks: { noAcp: true } });
   await using agent = new CursorAgent({ env: cli.env, cwd: cli.workspace });
-  await agent.prompt("One");
-  expect(await agent.prompt("Two")).toMatchObject({ text: "Prompts: 2", usage: { spend: { outputTokens: 3 } } });
+  const session = agent.session("work");
+  await session.prompt("One");
+  expect(await session.prompt("Two")).toMatchObject({ text: "Prompts: 2", usage: { outputTokens: 3 } });
 });
