@@ -16,8 +16,14 @@ export async function buildArchive(platform: Platform, folder: string): Promise<
   ]);
   await writeNotices(join(scratch.path, top));
 
-  const packer = platform.os === "win32" ? ["zip", "-qrX"] : ["tar", "--owner=0", "--group=0", "-czf"];
-  await Bun.$`${packer} ${join(folder, archiveName(platform))} ${top}`.cwd(scratch.path);
+  const archive = join(folder, archiveName(platform));
+  if (platform.os === "win32") {
+    await Bun.$`zip -qrX ${archive} ${top}`.cwd(scratch.path);
+  } else {
+    const tar = await Bun.$`tar --owner=0 --group=0 -cf - ${top}`.cwd(scratch.path).arrayBuffer();
+    // Several times as fast as tar's own gzip.
+    await Bun.write(archive, Bun.gzipSync(tar, { library: "libdeflate" }));
+  }
 }
 
 /** Installs from our lock file as that platform would, so its Bun has the pinned version and the pinned hash. */
