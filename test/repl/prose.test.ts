@@ -62,6 +62,12 @@ test("keeps a line break, and adds nothing to code", () => {
   expect(streamed(["a: 1\nb: 2\n```\ncode\n```"], 9).join("\n")).toMatch(/^a: 1\nb: 2\n+\+-\n\| code\n/);
 });
 
+test("shows the sources that an answer lists as link definitions", () => {
+  expect(streamed(["See [1].\n\n[1]: a.md\n\n- [b]: c"], 9).join("\n")).toMatch(
+    /^See \[1\]\.\n\n\[1\]: a\.md\n\n.*\[b\]: c$/,
+  );
+});
+
 test("a long code block scrolls out as it comes", () => {
   const prose = new Prose(markdown, plain);
   prose.push(`\`\`\`\n${"x\n".repeat(50)}`);

@@ -3,9 +3,12 @@ import { type Style, withoutTabs, wrapped } from "./style.ts";
 
 export type Renderer = (source: string, style: Style) => string[];
 
+const LINK_DEFINITION = /^( {0,3}(?:(?:[-*+>]|\d+[.)]) +)*)(?=\[[^\]]+\]:)/;
+
 export const markdown: Renderer = (source, { colors, columns }) => {
-  // A model that starts a new line means it, where Markdown would join the two.
-  const lines = Array.from(scan(source), ({ line, fenced }) => (fenced || !line.trim() ? line : `${line}  `));
+  // Markdown would join a line to the next, and hide one such as `[1]: https://…`. A model means neither.
+  const asWritten = (line: string): string => `${line.replace(LINK_DEFINITION, "$1\\")}  `;
+  const lines = Array.from(scan(source), ({ line, fenced }) => (fenced || !line.trim() ? line : asWritten(line)));
   const text = Bun.markdown.ansi(lines.join("\n"), { colors, columns });
   return text.trim() ? withoutTabs(text).replace(/\n+$/, "").split("\n") : [];
 };
