@@ -11,6 +11,7 @@ export interface Wait {
   signal?: AbortSignal;
 }
 
+const READING_MS = 50;
 const TIMEOUT_HINT = "Check your network, and run `cursorx doctor` if it happens again.";
 
 /** Gives up on `work` with `cancelled`. Ending the work is left to the caller. */
@@ -27,7 +28,8 @@ export async function within<T>(work: Promise<T>, { ms, task, hint = TIMEOUT_HIN
   const { promise: late, reject } = Promise.withResolvers<never>();
   const expire = (): void =>
     reject(new CursorxError("timeout", `Cursor did not ${task} in ${durationOf(ms)}.`, { hint }));
-  const timer = setTimeout(expire, ms);
+  // After a stall of our own, as behind an editor or Ctrl-Z, timers run before an answer that has long arrived is read.
+  let timer = setTimeout(() => (timer = setTimeout(expire, READING_MS)), ms);
   return abortable(Promise.race([work, late]), signal).finally(() => clearTimeout(timer));
 }
 
