@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Actions, ContextEntry, ModelTurn, ToolResult } from "../contract.ts";
-import { aborted, type Action, extend, TURN_OVER, type TurnFacts, unlessAborted } from "../link.ts";
+import { type Action, extend, TURN_OVER, type TurnFacts, unlessAborted } from "../link.ts";
 import { RpcError } from "../rpc.ts";
 import { apiKey } from "./account.ts";
 import type { Call, Outcome } from "./calls.ts";
@@ -114,7 +115,9 @@ export class Turn {
       name,
       (...args: unknown[]) => unlessAborted(signal, () => (action as Action)(...args)),
     ]);
-    return { ...(Object.fromEntries(guarded) as Actions), fail: actions.fail, stall: () => aborted(signal) };
+    // A timer, since a print run that waits for nothing else would end.
+    const stall = (): Promise<void> => sleep(2 ** 31 - 1, undefined, { signal }).catch(() => {});
+    return { ...(Object.fromEntries(guarded) as Actions), fail: actions.fail, stall };
   }
 
   #learn(step: Step): void {
