@@ -43,7 +43,9 @@ export class SessionStore {
       return text === undefined ? undefined : parse(text);
     } catch (cause) {
       throw new CursorxError("failed", `Cannot read the session in ${path}: ${messageOf(cause)}.`, {
-        hint: `To remove it, run \`cursorx sessions rm ${asArgument(name)}\`.`,
+        hint: existsSync(path)
+          ? `To remove it, run \`cursorx sessions rm ${asArgument(name)}\`.`
+          : `Check that ${this.#folder} is a folder of your own.`,
         cause,
       });
     }

@@ -83,6 +83,15 @@ test.each([
   expect(readdirSync(folder)).toEqual(["good.json"]);
 });
 
+test("a state folder that cannot be used is not blamed on a session", async () => {
+  using box = sandbox();
+  const file = join(box.root, "file");
+  writeFileSync(file, "");
+  await expect(new SessionStore({ ...box.env, XDG_STATE_HOME: file }).load("a")).rejects.toMatchObject({
+    hint: expect.stringContaining("is a folder"),
+  });
+});
+
 test("a lock makes the next holder wait, can be given up on, and stops a removal", async () => {
   using box = sandbox();
   const { store } = storeIn(box);
