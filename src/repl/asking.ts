@@ -86,7 +86,9 @@ export class Asker {
 
   /** Empty when the user pressed Ctrl-D, or the turn was cancelled. */
   async #read(choices: string, isValid: (line: string) => boolean, signal: AbortSignal): Promise<string> {
-    const { screen, style } = this.#terminal;
+    const { screen, keyboard, style } = this.#terminal;
+    // Or the end of an "okay" that was meant for the next prompt would be taken for a yes.
+    await keyboard.lull(signal);
     const marker = `  ${style.paint("yellow", "›")} `;
     const header = (): string[] => wrapped(choices, style.columns, "  ").map((line) => style.paint("dim", line));
     const accepts = (line: string): boolean => isValid(line.trim());

@@ -34,7 +34,9 @@ export async function runInteractive(workspace: Workspace, request: ReplRequest)
   const repl = new Repl(terminal, workspace, request);
 
   const interrupt = (): void => repl.leave(new CursorxError("cancelled", "Interrupted."));
-  using _signals = onTermination(interrupt);
+  using _signals = onTermination(interrupt, ["SIGTERM", "SIGHUP"]);
+  // Ctrl-C is a signal while an editor has the terminal, and must not end the session then either.
+  process.on("SIGINT", () => repl.cancel());
   // The window has been closed.
   for (const stream of [stdin, stdout]) stream.on("error", interrupt);
   stdin.on("end", interrupt);
@@ -90,8 +92,12 @@ class Repl implements Controls {
 
   leave(failure?: CursorxError): void {
     this.#failure ??= failure;
-    this.#wait?.interrupt();
+    this.cancel();
     this.#leaving.abort();
+  }
+
+  cancel(): void {
+    this.#wait?.interrupt();
   }
 
   async models(): Promise<ModelInfo[]> {
@@ -115,7 +121,7 @@ class Repl implements Controls {
   /** Cursor starts behind the prompt. */
   async #open(name: string | undefined, workspace: Workspace): Promise<void> {
     const { screen, style } = this.terminal;
-    const asker = new Asker(this.terminal, () => this.#wait?.interrupt());
+    const asker = new Asker(this.terminal, () => this.cancel());
     const onWait = (): void => screen.print(noticeLines(WAITING_FOR_OTHER, style));
     const conversation = await openConversation(workspace, name, { hooks: asker.hooks, onWait });
     await this.conversation?.close();

@@ -8,6 +8,7 @@ import { didYouMean } from "../core/suggest.ts";
 import { locate } from "./attachments.ts";
 import { errorLines } from "./display/activity.ts";
 import { sessionLines } from "./display/session-list.ts";
+import { modelLabel } from "./display/status-line.ts";
 import { oneLine, type Style, wrapped } from "./display/style.ts";
 import { exportTurns } from "./export.ts";
 import type { Terminal } from "./terminal.ts";
@@ -42,7 +43,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     async run(controls, id) {
       if (!id) return definitions((await controls.models()).map(modelEntry), controls.terminal.style);
       await controls.change({ model: id });
-      return say(controls, `The model is now ${controls.conversation.applied?.model.id ?? id}.`);
+      return say(controls, `The model is now ${modelLabel(controls.conversation)}.`);
     },
   },
   mode: {
@@ -99,7 +100,8 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     summary: "Write this session as Markdown",
     async run(controls, file) {
       const { id, cwd, turns } = controls.conversation;
-      const name = file.replaceAll("\\ ", " ") || `cursorx-${id.replace(/[^\p{L}\p{N}_-]+/gu, "-")}.md`;
+      const name =
+        file.replace(/^"(.+)"$/, "$1").replaceAll("\\ ", " ") || `cursorx-${id.replace(/[^\p{L}\p{N}_-]+/gu, "-")}.md`;
       await exportTurns(locate(name, cwd, controls.terminal.env), id, turns);
       return say(controls, `Wrote ${name}.`);
     },

@@ -258,6 +258,28 @@ describe("input", () => {
     await enter(pty, "", "You said: draft and more");
   });
 
+  test("Ctrl-C while waiting for $EDITOR keeps the draft and the session", async () => {
+    await using cli = standIn();
+    cli.env.EDITOR = "echo editing; read more #";
+    await using pty = await repl(cli);
+    pty.type(`draft${KEY.ctrlG}`);
+    await pty.sees("editing");
+    pty.type(KEY.ctrlC);
+    await pty.sees("the prompt is unchanged");
+    await enter(pty, "", "You said: draft");
+  });
+
+  test("what $EDITOR saves keeps its lines, however they end", async () => {
+    await using cli = standIn();
+    writeFileSync(join(cli.workspace, "saved"), "\ufeffa\r\nb\rc\n");
+    cli.env.EDITOR = "cp saved";
+    await using pty = await repl(cli);
+    pty.type(KEY.ctrlG);
+    await pty.sees(/c$/);
+    await enter(pty, "", "You said:");
+    expect(cli.turns[0].prompt).toBe("a\nb\nc");
+  });
+
   test("@file attaches text and images, completed with Tab", async () => {
     await using cli = standIn();
     writeFileSync(join(cli.workspace, "notes.txt"), "the content");
@@ -276,6 +298,7 @@ describe("commands", () => {
     await enter(pty, "one", "auto · standard · agent");
     await enter(pty, "/model", "gpt-5.3-codex");
     await enter(pty, "/model composr", "✗");
+    await enter(pty, "/model gpt-5.3-codex-high", "The model is now gpt-5.3-codex · high · standard.");
     await enter(pty, "/model comp\t-f\t", "composer-2.5 · fast · agent");
     await enter(pty, "/mode a\tsk", "composer-2.5 · fast · ask");
     await enter(pty, "/approve all", "ask · approve all");
@@ -299,7 +322,7 @@ describe("commands", () => {
     await using cli = standIn();
     await using pty = await repl(cli, ["--model", "nonsense"]);
     await pty.sees(/✗ .*nonsense/);
-    await enter(pty, "/model auto", "The model is now auto.");
+    await enter(pty, "/model auto", "The model is now auto · standard.");
     await enter(pty, "one", "You said: one");
   });
 
@@ -326,6 +349,7 @@ describe("commands", () => {
     await enter(pty, "one", "You said: one");
     await enter(pty, "/export", "Wrote cursorx-s.md");
     await enter(pty, "/export", "already exists");
+    await enter(pty, '/export "my notes.md"', "Wrote my notes.md");
     expect(readFileSync(join(cli.workspace, "cursorx-s.md"), "utf8")).toBe(
       "# Session s\n\n## You\n\none\n\n## Cursor\n\nYou said: one\n",
     );

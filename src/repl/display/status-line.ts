@@ -1,17 +1,23 @@
 import type { Conversation } from "../../agent/conversation.ts";
 import { oneLine, type Style, wrapped } from "./style.ts";
 
-/** The model, its tier and the mode. Until Cursor has confirmed the model, it shows what was asked for. */
-export function statusLines({ applied, choices }: Conversation, readOnly: boolean, style: Style): string[] {
-  const model = applied?.model;
+/** The model, the mode, and how requests are answered. */
+export function statusLines(conversation: Conversation, readOnly: boolean, style: Style): string[] {
+  const { applied, choices } = conversation;
   const approve = applied?.approve ?? choices.approve;
   const facts = [
-    oneLine(model?.family ?? choices.model),
-    model?.effort ?? (model?.thinking && "thinking"),
-    model && (model.fast ? "fast" : "standard"),
+    modelLabel(conversation),
     choices.mode,
     readOnly && "read-only",
     approve && approve !== "ask" && `approve ${approve}`,
   ];
   return wrapped(facts.filter(Boolean).join(" · "), style.columns).map((line) => style.paint("dim", line));
+}
+
+/** The model, its effort and its tier. Until Cursor has confirmed them, what was asked for. */
+export function modelLabel({ applied, choices }: Conversation): string {
+  if (!applied) return oneLine(choices.model);
+  const { family, effort, thinking, fast } = applied.model;
+  const facts = [oneLine(family), effort ?? (thinking && "thinking"), fast ? "fast" : "standard"];
+  return facts.filter(Boolean).join(" · ");
 }

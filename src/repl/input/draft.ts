@@ -1,3 +1,4 @@
+import { printable } from "../../core/printable.ts";
 import { withoutTabs } from "../display/style.ts";
 
 const graphemes = new Intl.Segmenter();
@@ -87,6 +88,11 @@ export class Draft {
     }
     return { rows, row, column };
   }
+}
+
+/** Text from a paste or an editor, fit to go into a draft. */
+export function editable(text: string): string {
+  return printable(text.replace(/\r\n?/g, "\n"));
 }
 
 function fold(line: string, width: number): string[] {

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { CursorxError } from "../../core/errors.ts";
 import type { Env } from "../../core/folders.ts";
-import { printable } from "../../core/printable.ts";
+import { editable } from "./draft.ts";
 
 /** Lets the user edit `text` in their own editor. It blocks, so that nothing else reads or draws meanwhile. */
 export function editExternally(text: string, env: Env): string {
@@ -22,7 +22,7 @@ export function editExternally(text: string, env: Env): string {
         hint: "$VISUAL or $EDITOR chooses another.",
       });
     }
-    return printable(new TextDecoder().decode(readFileSync(path))).trimEnd();
+    return editable(new TextDecoder().decode(readFileSync(path))).trimEnd();
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }

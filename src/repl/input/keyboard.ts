@@ -1,13 +1,16 @@
 import { emitKeypressEvents, type Key as NodeKey } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStream } from "node:tty";
-import { printable } from "../../core/printable.ts";
 import type { Output } from "../display/screen.ts";
+import { editable } from "./draft.ts";
 
 /** `name` is as in `left`, `ctrl-a` or `alt-return`. Typed and pasted text is named `text`. */
 export interface Key {
   name: string;
   text: string;
 }
+
+const TYPING_PAUSE_MS = 1500;
 
 /** The terminal's keys. Only the latest listener hears them, and they wait while there is none. */
 export class Keyboard implements Disposable {
@@ -17,6 +20,7 @@ export class Keyboard implements Disposable {
   /** Typed ahead, for the next prompt. */
   backlog: Key[] = [];
   #paste: string | undefined;
+  #lastKeyAt = 0;
 
   constructor(input: ReadStream, output: Output) {
     this.#input = input;
@@ -29,6 +33,15 @@ export class Keyboard implements Disposable {
   listen(listener: (key: Key) => void): Disposable {
     this.#listeners.push(listener);
     return { [Symbol.dispose]: () => void this.#listeners.splice(this.#listeners.indexOf(listener), 1) };
+  }
+
+  /** Resolves once the user is not in the middle of typing a line ahead, or the signal has aborted. */
+  async lull(signal: AbortSignal): Promise<void> {
+    while (this.backlog.at(-1)?.text && !signal.aborted) {
+      const left = this.#lastKeyAt + TYPING_PAUSE_MS - performance.now();
+      if (left <= 0) return;
+      await sleep(left, undefined, { signal }).catch(() => {});
+    }
   }
 
   /** Gives the terminal back as it was found, for as long as `action` blocks. */
@@ -56,7 +69,7 @@ export class Keyboard implements Disposable {
   #decode({ name = "", sequence = "", ctrl, meta }: NodeKey): void {
     if (name === "paste-start") this.#paste = "";
     else if (name === "paste-end") {
-      this.#send({ name: "text", text: printable((this.#paste ?? "").replace(/\r\n?/g, "\n")) });
+      this.#send({ name: "text", text: editable(this.#paste ?? "") });
       this.#paste = undefined;
     } else if (this.#paste !== undefined) this.#paste += sequence;
     else if (/^\P{Cc}+$/u.test(sequence)) this.#send({ name: "text", text: sequence });
@@ -64,6 +77,7 @@ export class Keyboard implements Disposable {
   }
 
   #send(key: Key): void {
+    this.#lastKeyAt = performance.now();
     const listener = this.#listeners.at(-1);
     if (listener) listener(key);
     else this.backlog.push(key);
