@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import * as v from "valibot";
+import { parseConfig } from "./config-file.ts";
 import { CursorxError, messageOf } from "./errors.ts";
 import { readText } from "./files.ts";
 import { type Env, foldersOf } from "./folders.ts";
@@ -85,7 +86,7 @@ function checked(valueOf: (name: Name) => unknown, sourceOf: (name: Name) => str
 async function readSettingsFile(path: string): Promise<Record<string, unknown>> {
   let stored: unknown;
   try {
-    stored = Bun.JSONC.parse((await readText(path))?.trim() || "{}");
+    stored = parseConfig(await readText(path));
   } catch (cause) {
     throw new CursorxError("settings", `Cannot read ${path}: ${withoutValues(messageOf(cause))}.`, {
       hint: "It must be a JSON object, saved as UTF-8.",

@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as v from "valibot";
+import { parseConfig } from "../core/config-file.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { readText } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
@@ -39,7 +40,9 @@ export async function readUserConfig(env: Env, cwd?: string): Promise<UserConfig
 export async function ownMcpServers(env: Env, cwd: string): Promise<string[]> {
   const idsIn = async (folder: string): Promise<string[]> => {
     // Cursor starts nothing from a file that cannot be read.
-    const config = await readJson(join(folder, ".cursor", "mcp.json")).catch(() => undefined);
+    const config: unknown = await readText(join(folder, ".cursor", "mcp.json"))
+      .then((text = "{}") => Bun.JSONC.parse(text))
+      .catch(() => undefined);
     return isObject(config) && isObject(config.mcpServers) ? Object.keys(config.mcpServers) : [];
   };
   const ids = await Promise.all([foldersOf(env).home, ...projectFolders(cwd)].map(idsIn));
@@ -58,15 +61,11 @@ export function projectFolders(cwd: string): string[] {
 
 async function readConfig(file: string): Promise<v.InferOutput<typeof Config>> {
   try {
-    return v.parse(Config, await readJson(file));
+    return v.parse(Config, parseConfig(existsSync(file) ? await readText(file) : undefined));
   } catch (cause) {
     const where = v.isValiError(cause) ? `${v.getDotPath(cause.issues[0]) ?? "the top level"}: ` : "";
     throw new CursorxError("settings", `Cannot read ${file}: ${where}${messageOf(cause)}.`, {
       hint: "Correct or remove the file. It may hold deny rules, so cursorx does not go on without it.",
     });
   }
-}
-
-async function readJson(file: string): Promise<unknown> {
-  return Bun.JSONC.parse((existsSync(file) && (await readText(file))?.trim()) || "{}");
 }

@@ -228,6 +228,14 @@ describe("flags", () => {
 });
 
 describe("exit codes", () => {
+  test("2 when a brace too many would drop the project's deny rules", async () => {
+    await using cli = standIn();
+    mkdirSync(join(cli.workspace, ".cursor"));
+    writeFileSync(join(cli.workspace, ".cursor/cli.json"), '{"version": 1}, "permissions": {"deny": ["Shell(rm)"]}}');
+    const { stderr, exitCode } = await repl(cli, ["-p", "Go"]);
+    expect([stderr, exitCode, cli.turns]).toEqual([expect.stringContaining("cli.json: it goes on"), 2, []]);
+  });
+
   test.each([
     [1, ["!crash"], {}, /Cursor/],
     [2, [], {}, /There is no prompt/],

@@ -36,6 +36,8 @@ test("an empty file is no settings", async () => {
 
 test.each([
   ['{"model": ', /Cannot read .*config\.json: /],
+  ['{"model": "auto"}, "approve": "none"}', /config\.json: it goes on after its closing brace/],
+  ['{"model": "auto"}\n{"approve": "none"}', /config\.json: it goes on after its closing brace/],
   ["[]", /config\.json must hold a JSON object/],
   ['{"maxAgent": 2}', /config\.json has the unknown setting "maxAgent"\. Did you mean maxAgents\?/],
   ['{"maxAgents": 0}', /"maxAgents" in .*config\.json must be a whole number from 1 up, not 0/],
