@@ -1,7 +1,7 @@
-export { type AgentSession, CursorAgent, type Prompter, type PromptOptions } from "./agent/cursor-agent.ts";
+export { type AgentSession, CursorAgent, type Prompter } from "./agent/cursor-agent.ts";
 export type { AgentEvent } from "./agent/events.ts";
 export type { EmittedEvent, HookContext, Hooks } from "./agent/hooks.ts";
-export type { CursorAgentOptions } from "./agent/options.ts";
+export type { CursorAgentOptions, PromptOptions } from "./agent/options.ts";
 export type { PromptResult, ToolRound } from "./agent/result.ts";
 export { CursorxError, type ErrorCode } from "./core/errors.ts";
 export type {

@@ -7,15 +7,14 @@ import { createCursor } from "../cursor/cursor.ts";
 import { Conversation, type ConversationOptions } from "./conversation.ts";
 import { type AgentEvent, failure } from "./events.ts";
 import { loadImage } from "./images.ts";
-import { checkOptions, type CursorAgentOptions, workspaceAt } from "./options.ts";
+import {
+  checkOptions,
+  checkPromptOptions,
+  type CursorAgentOptions,
+  type PromptOptions,
+  workspaceAt,
+} from "./options.ts";
 import { collect, type PromptResult } from "./result.ts";
-
-export interface PromptOptions {
-  /** PNG, JPEG, GIF or WebP: a path, which if relative starts at the agent's `cwd`, or the bytes. */
-  images?: readonly (string | Uint8Array)[];
-  /** An abort ends the turn with the stop reason `cancelled`. */
-  signal?: AbortSignal;
-}
 
 export interface Prompter {
   /** Runs one turn. Rejects with a `CursorxError` if it fails. */
@@ -87,6 +86,7 @@ export class CursorAgent implements Prompter, AsyncDisposable {
     let events: AsyncIterable<AgentEvent> | AgentEvent[];
     try {
       if (this.#shutDown) throw new CursorxError("usage", "This agent has been shut down.");
+      checkPromptOptions(options);
       const prompt = this.#partsOf(text, options);
       const setup = await (this.#setup ??= this.#prepare());
       const conversation = this.#conversations.get(key) ?? new Conversation({ ...setup, id: key });

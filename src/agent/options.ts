@@ -32,6 +32,13 @@ export interface CursorAgentOptions {
   env?: Env;
 }
 
+export interface PromptOptions {
+  /** PNG, JPEG, GIF or WebP: a path, which if relative starts at the agent's `cwd`, or the bytes. */
+  images?: readonly (string | Uint8Array)[];
+  /** An abort ends the turn with the stop reason `cancelled`. */
+  signal?: AbortSignal;
+}
+
 const text = v.pipe(v.string(), v.nonEmpty());
 const texts = v.optional(v.record(v.string(), v.string()));
 const server = v.union([
@@ -70,10 +77,19 @@ const HOOK_RULES: Rules<Hooks> = {
   onQuestion: hook,
 };
 
+const PROMPT_RULES: Rules<PromptOptions> = {
+  images: [v.array(v.union([text, v.instance(Uint8Array)])), "a list of paths or Uint8Arrays"],
+  signal: [v.instance(AbortSignal), "an AbortSignal"],
+};
+
 /** Types do not reach every caller, and a misspelt `readOnly` must not pass in silence. */
 export function checkOptions(options: CursorAgentOptions): void {
   check("option", options, OPTION_RULES);
   check("hook", options.hooks ?? {}, HOOK_RULES);
+}
+
+export function checkPromptOptions(options: PromptOptions): void {
+  check("option", options, PROMPT_RULES);
 }
 
 function check(noun: string, given: object, rules: Record<string, [v.GenericSchema, string]>): void {

@@ -52,6 +52,9 @@ describe("a prompt", () => {
 
   test.each([
     ["is empty", " ", {}, /can be empty only/],
+    ["misspells an option", "Look", { image: ["a.png"] }, /Unknown option image/],
+    ["has one image in place of a list", "Look", { images: "a.png" }, /images option must be a list/],
+    ["has a controller in place of its signal", "Look", { signal: new AbortController() }, /must be an AbortSignal/],
     ["names a missing image", "Look", { images: ["gone.png"] }, /Cannot read .*gone\.png/],
     ["holds bytes that are no image", "Look", { images: [Buffer.from("text")] }, /not a PNG/],
   ])("that %s is refused before Cursor starts", async (_, text, options, message) => {
@@ -249,6 +252,15 @@ describe("shutdown", () => {
 });
 
 describe("options", () => {
+  test("the print backend keeps a session, and gives its token counts", async () => {
+    await using cli = standIn();
+    await using agent = agentOn(cli, { backend: "print" });
+    await agent.session("a").prompt("one");
+    const { text, usage } = await agent.session("a").prompt("two");
+    expect([text, cli.turns[1].prompt]).toEqual(["You said: two\nEarlier you said: one", "two"]);
+    expect(usage.outputTokens).toBeGreaterThan(0);
+  });
+
   test("model and mode reach Cursor, and beat the environment", async () => {
     await using cli = standIn();
     const env = { ...cli.env, CURSORX_MODEL: "gpt-5.5" };

@@ -23,6 +23,21 @@ test("a named session resumes with its model and mode, without printing or re-se
   expect(cli.turns[2]).toMatchObject({ model: { id: "default" }, mode: "agent" });
 });
 
+test("a session resumes on the print backend, and is rebuilt for the other", async () => {
+  await using cli = standIn();
+  await ask(cli, "--backend", "print", "--session", "a", "one");
+  expect(await ask(cli, "--backend", "print", "--session", "a", "two")).toMatchObject({
+    stdout: "You said: two\nEarlier you said: one\n",
+    stderr: expect.stringMatching(/^Tokens: /),
+  });
+  expect(cli.turns[1].prompt).toBe("two");
+
+  expect(await ask(cli, "--backend", "acp", "--session", "a", "three")).toMatchObject({
+    stdout: expect.stringContaining("Earlier you said: one | two"),
+    stderr: expect.stringContaining("rebuilt"),
+  });
+});
+
 test("a resumed session obeys this run's limits, not the last one's", async () => {
   await using cli = standIn();
   await ask(cli, "--session", "a", "--approve", "all", "one");
