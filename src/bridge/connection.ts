@@ -17,6 +17,11 @@ export class Connection {
     readonly close: () => Promise<void>,
   ) {}
 
+  /** Whether a session that has had no prompt can become this request's. */
+  canAdopt({ tools }: Inquiry): boolean {
+    return this.session.alive && (!this.endpoint.listed || Bun.deepEquals(this.endpoint.tools, tools));
+  }
+
   /** Whether it can take this request's prompt. Cursor lists the tools only once. */
   canPrompt({ digests }: Inquiry): boolean {
     return this.#runsAs(digests) && this.#serving?.tools === digests.tools;

@@ -8,7 +8,7 @@ import { everydayTools } from "./tool-roles.ts";
 import { CURSOR_PROMPT_TOKENS, tokensOfText } from "./usage.ts";
 
 /** What a process is started with. */
-export type Launch = Pick<SessionOptions, "cwd" | "credentials" | "model" | "policy">;
+export type Launch = Pick<SessionOptions, "cwd" | "credentials" | "model" | "policy"> & { tools: readonly HostTool[] };
 
 /** A request, with all that the bridge compares worked out once. */
 export class Inquiry {
@@ -42,7 +42,7 @@ export class Inquiry {
       approve: builtIns ? builtIns.approve : "none",
       trustedServer: this.tools.length > 0 ? SERVER_NAME : undefined,
     };
-    this.launch = { cwd, credentials, model, policy };
+    this.launch = { cwd, credentials, model, policy, tools: this.tools };
 
     const toolList = JSON.stringify(this.tools);
     // The scope is stored, so it takes a hash that gives nothing of a key away.

@@ -16,8 +16,10 @@ export class Launcher {
   ) {}
 
   /** Takes over the seat, and leaves it if the session does not open. */
-  async open(launch: Launch, seat: Seat, signal: AbortSignal, resume?: SessionRef): Promise<Connection> {
+  async open({ tools, ...launch }: Launch, seat: Seat, signal: AbortSignal, resume?: SessionRef): Promise<Connection> {
     const endpoint = new Endpoint();
+    // A build may list them as the session opens.
+    endpoint.tools = tools;
     let session: Session | undefined;
     const close = async (): Promise<void> => {
       await session?.close();

@@ -1,4 +1,5 @@
 import { CursorxError } from "../core/errors.ts";
+import { cancelled } from "../cursor/failures.ts";
 
 /** Why a process has nothing to do, in the order of eviction. */
 const IDLENESS = ["spare", "finished", "awaiting host"] as const;
@@ -44,7 +45,7 @@ export class Pool {
   }
 
   async acquire(signal: AbortSignal): Promise<Seat> {
-    signal.throwIfAborted();
+    if (signal.aborted) throw cancelled();
     const vacancy = this.vacancy();
     if (vacancy) return vacancy;
     if (this.#queue.size >= this.limits.queueLength) {
@@ -56,7 +57,7 @@ export class Pool {
     const { promise, resolve, reject } = Promise.withResolvers<Seat>();
     const giveUp = (): void => {
       this.#queue.delete(resolve);
-      reject(signal.reason);
+      reject(cancelled());
     };
     signal.addEventListener("abort", giveUp);
     this.#queue.add(resolve);

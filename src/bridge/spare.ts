@@ -13,8 +13,8 @@ interface Standby {
 }
 
 /**
- * Keeps one session open ahead of the next conversation, to hide Cursor's start-up. It needs no tools
- * yet, because Cursor lists them only at the first prompt.
+ * Keeps one session open ahead of the next conversation, to hide Cursor's start-up. Its tools can
+ * still change, because Cursor lists them only at the first prompt.
  */
 export class Spare {
   #standby: Standby | undefined;
@@ -43,16 +43,16 @@ export class Spare {
   }
 
   /** The spare, if it suits the request. One that is still starting is ahead of a cold start. */
-  async take({ digests }: Inquiry, signal: AbortSignal): Promise<Connection | undefined> {
+  async take(inquiry: Inquiry, signal: AbortSignal): Promise<Connection | undefined> {
     const standby = this.#standby;
-    if (standby?.process !== digests.process) return undefined;
+    if (standby?.process !== inquiry.digests.process) return undefined;
     this.#standby = undefined;
     standby.seat.keep();
     const giveUp = (): void => standby.abort.abort();
     signal.addEventListener("abort", giveUp);
     const connection = await standby.opening;
     signal.removeEventListener("abort", giveUp);
-    if (connection?.session.alive) return connection;
+    if (connection?.canAdopt(inquiry)) return connection;
     await this.#end(standby);
     return undefined;
   }

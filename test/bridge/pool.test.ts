@@ -74,6 +74,18 @@ test("a new conversation takes the spare, with its own tools, and another spare 
   await until(() => openedSessions(proxy).length === 3);
 });
 
+test("a build that lists tools as its session opens gets the right ones, cold or from the spare", async () => {
+  await using proxy = await rig({ model: echo, quirks: { listsToolsEarly: true }, limits: { spareDelayMs: 0 } });
+  await proxy.chat({ tools: [tool("read")] }).ask("#cold");
+  const spare = await until(() => openedSessions(proxy)[1]);
+  await proxy.chat({ tools: [tool("read")] }).ask("#same-tools");
+  await until(() => openedSessions(proxy)[2]);
+  await proxy.chat({ tools: [tool("deploy")] }).ask("#other-tools");
+
+  expect(proxy.cli.turns.map(({ tools }) => tools.map(({ name }) => name))).toEqual([["read"], ["read"], ["deploy"]]);
+  expect(proxy.cli.turns[1].pid).toBe(spare);
+});
+
 test("the spare makes way before any conversation", async () => {
   await using proxy = await rig({ model: echo, settings: { maxAgents: 2 }, limits: { spareDelayMs: 0 } });
   await proxy.chat().ask("#first");
@@ -127,6 +139,30 @@ test("a full queue refuses at once, and a client that hangs up leaves it", async
 
   expect((await proxy.chat().ask("#later")).text).toBe("later");
   expect(proxy.cli.turns).toHaveLength(2);
+});
+
+test("a client that hangs up in the queue keeps its evicted session", async () => {
+  const finish = Promise.withResolvers();
+  await using proxy = await rig({ model: echo, settings: { maxAgents: 1 } });
+  const chat = proxy.chat();
+  await chat.ask("#a");
+  proxy.cli.model = (turn) => finish.promise.then(() => echo(turn));
+  const running = proxy.chat().ask("#running");
+  await until(() => proxy.cli.turns[1]);
+  const { state } = foldersOf(proxy.cli.env);
+  const shelved = () => readdirSync(join(state, "conversations")).filter((name) => name.endsWith(".json")).length;
+
+  const abort = new AbortController();
+  const queued = chat.ask("#b", { signal: abort.signal }).catch(() => {});
+  await until(() => shelved() === 0);
+  abort.abort();
+  await queued;
+  await until(() => shelved() === 1 || readdirSync(join(state, "profiles")).length === 1);
+  finish.resolve();
+  await running;
+
+  expect((await chat.send()).text).toBe("a b");
+  expect(proxy.cli.turns[2]).toMatchObject({ prompt: "#b", sessionId: proxy.cli.turns[0].sessionId });
 });
 
 test("only the newest sessions are kept on disk", async () => {

@@ -123,6 +123,8 @@ export interface Quirks {
   ignoresFence?: boolean | ("shell" | "read" | "write" | "delete" | "temp" | "subagent")[];
   /** Never contacts the session's MCP servers, or greets them and never lists their tools. */
   ignoresMcp?: "entirely" | "tools";
+  /** Lists the tools as a session opens, like most MCP clients, and not at its first prompt. */
+  listsToolsEarly?: boolean;
   /** After this long a `tools/call` is silently sent again. The default is the real 60 s. */
   mcpTimeoutMs?: number;
   /** Makes each MCP call, and tells the model nothing of its result. */

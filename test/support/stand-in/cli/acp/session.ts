@@ -67,6 +67,7 @@ export class Session {
     }));
     const configured = configuredServers(run, cwd).filter((server) => isApproved(run, cwd, server));
     this.#servers = await connectAll([...(run.quirks.ignoresMcp === "entirely" ? [] : passed), ...configured]);
+    if (run.quirks.listsToolsEarly) await Promise.all(this.#servers.map((server) => server.tools()));
     const availableCommands = [{ name: "simplify", description: "Simplifies the code (global)" }];
     setTimeout(() => void this.#surface.update("available_commands_update", { availableCommands }));
   }
