@@ -97,16 +97,17 @@ export class ParkedCalls implements CallTaker {
     for (const { call, answer } of this.#waiting.splice(0)) answer(this.#refuse(call));
   }
 
+  /** How many calls Cursor has announced and not finished. */
+  get #running(): number {
+    return [...this.#announced.values()].filter(({ status }) => status === "running").length;
+  }
+
   #scheduleBatch(): void {
     if (this.#waiting.length === 0 || this.#withHost.length > 0) return;
     this.#batchTimer ??= setTimeout(() => this.sendBatch(), this.limits.batchMs);
     // Calls and announcements come by different routes, so those already under way get to arrive first.
     setImmediate(() => {
-      const running = this.#announced
-        .values()
-        .filter(({ status }) => status === "running")
-        .toArray();
-      if (running.length === this.#waiting.length) this.sendBatch();
+      if (this.#running === this.#waiting.length) this.sendBatch();
     });
   }
 
@@ -119,8 +120,8 @@ export class ParkedCalls implements CallTaker {
 
   /** A deliberate second call is announced. Cursor's silent repeat after a time-out is not. */
   #holdsRepeat(): boolean {
-    if (this.#withHost.length === 0 || this.#arrivals <= this.#announced.size) return false;
     const parked = [...this.#withHost, ...this.#waiting];
+    if (this.#withHost.length === 0 || parked.length <= this.#running) return false;
     return this.#waiting.some(({ call }) => parked.some((other) => areTwins(call, other.call)));
   }
 
