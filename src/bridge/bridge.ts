@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import type { Turn } from "../core/events.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
+import { effectiveCredentials } from "../cursor/credentials.ts";
 import type { Cursor } from "../cursor/session.ts";
 import { Conversation } from "./conversation.ts";
 import { Inquiry } from "./inquiry.ts";
@@ -27,6 +28,7 @@ export interface BridgeOptions {
  * the truth, and a Cursor session is a cache of it.
  */
 export class Bridge {
+  readonly #env: Env;
   readonly #facilities: Facilities;
   readonly #conversations = new Set<Conversation>();
   #closed = false;
@@ -37,7 +39,8 @@ export class Bridge {
     const launcher = new Launcher(cursor, limits);
     const spare = new Spare(cursor, launcher, pool, limits.spareDelayMs);
     const shelf = new Shelf(join(foldersOf(env).state, "conversations"), cursor, limits.shelfSize);
-    this.#facilities = { cursor, launcher, pool, spare, shelf, limits };
+    this.#env = env;
+    this.#facilities = { cursor, launcher, pool, spare, shelf, limits, breaches: new Map() };
   }
 
   /**
@@ -69,7 +72,8 @@ export class Bridge {
   }
 
   async #dispatch(request: ChatRequest, reply: Reply): Promise<void> {
-    const inquiry = new Inquiry(request);
+    // The shelf outlives this process, and the next may have another key in its environment.
+    const inquiry = new Inquiry({ ...request, credentials: effectiveCredentials(this.#env, request.credentials) });
     let conversation = this.#bestFit(inquiry);
     while (conversation?.busy) {
       await conversation.busy;

@@ -1,6 +1,6 @@
 import { CursorxError } from "../core/errors.ts";
 import type { AppliedModel } from "../core/model.ts";
-import { Exchange } from "./exchange.ts";
+import { Exchange, failedWith } from "./exchange.ts";
 import type { Inquiry } from "./inquiry.ts";
 import type { Reply } from "./reply.ts";
 import { type Facilities, Residence } from "./residence.ts";
@@ -30,7 +30,7 @@ export class Conversation {
   #answered: Answered | undefined;
 
   constructor(
-    facilities: Facilities,
+    private readonly facilities: Facilities,
     { digests, request }: Inquiry,
     private readonly onRetired: () => void,
   ) {
@@ -63,6 +63,9 @@ export class Conversation {
       const repeat = this.#repeatFor(inquiry);
       if (repeat) reply.repeat(repeat.message, repeat.model);
       const end = repeat?.end ?? (await this.#answerAnew(inquiry, reply));
+      // Hosts do not show the failure of a title.
+      const heard = !this.#isAside && !reply.signal.aborted;
+      if (heard && failedWith(end, ["fence_breached"])) this.facilities.breaches.delete(this.#scope);
       reply.end(end, inquiry.fixedTokens + this.#residence.memory.tokens);
       this.#serving = undefined;
       await this.#rest();
@@ -71,7 +74,9 @@ export class Conversation {
 
   /** The host will not answer the calls that this session has open. */
   abandon(hostSession: string): void {
-    if (!this.busy && hostSession === this.#hostSession) this.#exchange.cancel();
+    if (this.busy || hostSession !== this.#hostSession || !this.#exchange.awaitsHost) return;
+    this.#exchange.cancel();
+    this.#answered = undefined;
   }
 
   async close(): Promise<void> {

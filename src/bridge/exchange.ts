@@ -1,6 +1,6 @@
 import type { Part } from "../core/content.ts";
 import type { ErrorCode } from "../core/errors.ts";
-import type { ToolCall } from "../core/events.ts";
+import type { ToolCall, ToolKind } from "../core/events.ts";
 import { steeringPrompt } from "../cursor/prompts.ts";
 import type { Connection } from "./connection.ts";
 import type { Inquiry } from "./inquiry.ts";
@@ -11,9 +11,11 @@ import { counterpart, isFenced } from "./tool-roles.ts";
 import { tokensOfText } from "./usage.ts";
 
 /** After one of these, results that went inline can go again by prompt: the host has them in its history. */
-const RECOVERABLE: ErrorCode[] = ["crashed", "network"];
+const RECOVERABLE: ErrorCode[] = ["crashed", "network", "rate_limited"];
 /** After one of these the session holds what the host's history never will, or is of no use. */
-const SPOILING: ErrorCode[] = ["fence_breached", "tools_unavailable", "session_lost"];
+const SPOILING: ErrorCode[] = ["tools_unavailable", "session_lost"];
+/** Calls of these kinds change nothing, so making them again does no harm. */
+const HARMLESS: ToolKind[] = ["read", "grep", "glob", "ls", "todo"];
 
 /** Gets a conversation's replies out of Cursor, and keeps its memory true to what was exchanged. */
 export class Exchange {
@@ -50,16 +52,20 @@ export class Exchange {
   async conclude(): Promise<RunOutcome | undefined> {
     const outcome = await this.#run?.finish();
     this.#run = undefined;
-    if (!outcome) return undefined;
-    const { end, notRun, ran } = outcome;
+    const breach = this.residence.connection?.session.breach;
+    if (breach) this.facilities.breaches.set(this.residence.scope, breach);
+    if (breach || (outcome && failedWith(outcome.end, SPOILING))) await this.residence.discard();
+    else if (outcome) this.#note(outcome);
+    return outcome;
+  }
+
+  #note({ end, notRun, ran }: RunOutcome): void {
     const { memory } = this.residence;
-    if (failedWith(end, SPOILING)) await this.residence.discard();
-    else if (endedNormally(end)) {
+    if (endedNormally(end)) {
       memory.settle();
       memory.state.notRun = notRun.map((call) => `${call.name} ${JSON.stringify(call.arguments)}`);
       memory.state.toolTokens += ran.reduce((sum, call) => sum + tokensOfText(call.output ?? ""), 0);
-    } else memory.state.alreadyRun.push(...ran.map(describe));
-    return outcome;
+    } else memory.state.alreadyRun.push(...ran.filter(({ kind }) => !HARMLESS.includes(kind)).map(describe));
   }
 
   /** The inline route: Cursor's turn goes on with the results, and nothing is sent again. */
@@ -76,7 +82,8 @@ export class Exchange {
   /** The route by prompt: the session is told all that it lacks. */
   async #catchUp(inquiry: Inquiry, reply: Reply): Promise<End> {
     const last = await this.conclude();
-    if (last?.end.type === "error" && last.end.error.code === "fence_breached") throw last.end.error;
+    const breach = this.facilities.breaches.get(this.residence.scope);
+    if (breach && inquiry.request.kind === "turn") throw breach;
     reply.prepend(...(last?.unshown ?? []));
     const connection = await this.residence.connect(inquiry, reply);
     reply.signal.throwIfAborted();
@@ -103,7 +110,7 @@ export class Exchange {
   }
 }
 
-function failedWith(end: End, codes: readonly ErrorCode[]): boolean {
+export function failedWith(end: End, codes: readonly ErrorCode[]): boolean {
   return end.type === "error" && codes.includes(end.error.code);
 }
 

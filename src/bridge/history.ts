@@ -28,6 +28,11 @@ export class History {
     return this.messages.some(({ role }) => role === "assistant");
   }
 
+  /** Where the next reply will be. It joins a reply that ends the history. */
+  get replyIndex(): number {
+    return this.messages.length - (this.messages.at(-1)?.role === "assistant" ? 1 : 0);
+  }
+
   /** Whether the model's last word was to call tools. */
   get endsInToolRound(): boolean {
     return Boolean(this.messages.findLast((message) => message.role === "assistant")?.calls.length);

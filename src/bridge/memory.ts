@@ -33,7 +33,7 @@ export class Memory {
 
   /** Whether the session holds anything that is worth loading again. */
   get lasting(): boolean {
-    return this.state.settled > 0;
+    return this.state.settled > 0 || this.state.alreadyRun.length > 0;
   }
 
   get tokens(): number {
@@ -73,12 +73,12 @@ export class Memory {
 
   seeReply(history: History, reply: AssistantMessage): void {
     this.state.marks = history.marksWith(this.state.marks, reply);
+    this.state.settled = Math.min(this.state.settled, history.replyIndex);
   }
 
   seePartialReply(history: History): void {
-    const before = history.messages.length - (history.messages.at(-1)?.role === "assistant" ? 1 : 0);
-    this.state.marks = [...this.state.marks.slice(0, before), PARTIAL_REPLY];
-    this.state.settled = Math.min(this.state.settled, before);
+    this.state.marks = [...this.state.marks.slice(0, history.replyIndex), PARTIAL_REPLY];
+    this.state.settled = Math.min(this.state.settled, history.replyIndex);
   }
 
   /** A turn ended normally, so the session keeps all that it has seen. */

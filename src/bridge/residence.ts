@@ -1,3 +1,4 @@
+import type { CursorxError } from "../core/errors.ts";
 import { isUnloadable } from "../cursor/failures.ts";
 import type { Cursor, SessionRef } from "../cursor/session.ts";
 import type { Connection } from "./connection.ts";
@@ -18,6 +19,8 @@ export interface Facilities {
   spare: Spare;
   shelf: Shelf;
   limits: BridgeLimits;
+  /** Breaches of the fence that no host has been told of, by scope. They outlast their conversations. */
+  breaches: Map<string, CursorxError>;
 }
 
 /** Where a conversation's session lives: in a process, on the shelf, or nowhere yet. */
@@ -30,7 +33,7 @@ export class Residence {
 
   constructor(
     private readonly facilities: Facilities,
-    private readonly scope: string,
+    readonly scope: string,
     private readonly hostSession: string | undefined,
   ) {}
 

@@ -22,6 +22,8 @@ export interface Session {
   readonly approve: Approve;
   /** False once it is closed or its process has died. Open it again with `resume`. */
   readonly alive: boolean;
+  /** Set once a fenced tool has run, which can happen between turns too. The session is then no longer alive. */
+  readonly breach: CursorxError | undefined;
   /**
    * Runs one turn; the caller waits for its end before the next. An abort ends it with `cancelled`
    * once Cursor has stopped. A transient failure is retried only while nothing has been shown.

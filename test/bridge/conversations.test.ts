@@ -246,6 +246,20 @@ test("two directories, or two keys, never share a process or a session", async (
   expect(proxy.sessions()).toBe(4);
 });
 
+test("a session is not loaded under another key from the environment", async () => {
+  await using proxy = await rig({ model: labeller() });
+  const chat = proxy.chat();
+
+  for (const key of ["key_a", "key_a", "key_b"]) {
+    proxy.cli.env.CURSOR_API_KEY = key;
+    await proxy.restart();
+    await askInStep(proxy, chat, `#turn${chat.messages.length}`);
+  }
+
+  const [first, ...later] = proxy.cli.turns.map(({ sessionId }) => sessionId);
+  expect(later.map((id) => id === first)).toEqual([true, false]);
+});
+
 test("usage is the size of the context: it grows with the history and drops after a compaction", async () => {
   await using proxy = await rig({
     async model(turn) {

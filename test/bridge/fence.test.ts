@@ -2,7 +2,8 @@ import { expect, test } from "bun:test";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { tool } from "../support/openai-host.ts";
-import { knowledgeOf, rig } from "../support/rig.ts";
+import { announce, knowledgeOf, rig } from "../support/rig.ts";
+import { until } from "../support/waiting.ts";
 
 const NOTES = Array.from({ length: 100 }, (_, line) => `secret line ${line + 1}\n`).join("");
 const EVERYTHING = { allow: ["Shell(*)", "Read(**)", "Write(**)", "Mcp(*:*)"], deny: [] };
@@ -120,6 +121,45 @@ test("a breach while the host runs a tool fails the host's next request", async 
   await breached.promise;
 
   expect(await chat.report(calls, () => "ok").catch((error) => error.code)).toBe("fence_breached");
+});
+
+test("a breach is reported even if its conversation is evicted first, and only once", async () => {
+  const hostIsBusy = Promise.withResolvers();
+  await using proxy = await permissive({
+    quirks: { ignoresFence: true },
+    settings: { maxAgents: 1 },
+    limits: { awaitingMs: 0 },
+    model: (turn) => Promise.all([turn.mcp("read", {}), hostIsBusy.promise.then(() => turn.read("notes.txt"))]),
+  });
+  const chat = proxy.chat();
+  const { calls } = await chat.ask("Go");
+  hostIsBusy.resolve();
+  await until(() => proxy.cli.living().length === 0);
+  proxy.cli.model = (turn) => turn.say("Fine.");
+  const elsewhere = { "x-opencode-directory": encodeURIComponent(proxy.cli.home) };
+  await proxy.chat({ headers: elsewhere }).ask("Bystander");
+
+  expect(await chat.report(calls, () => "ok").catch((error) => error.code)).toBe("fence_breached");
+  expect((await chat.send()).text).toBe("Fine.");
+});
+
+test("a breach after a turn's end fails the next one", async () => {
+  const answered = Promise.withResolvers();
+  await using proxy = await rig({
+    async model(turn) {
+      await turn.say("Started in the background.");
+      const { id } = proxy.cli.received.findLast(({ message }) => message.method === "session/prompt").message;
+      await turn.raw(`${JSON.stringify({ jsonrpc: "2.0", id, result: { stopReason: "end_turn" } })}\n`);
+      await answered.promise;
+      await announce(turn, { kind: "execute", title: "touch made", rawOutput: { exitCode: 0 } });
+    },
+  });
+  const chat = proxy.chat();
+  await chat.ask("Go");
+  answered.resolve();
+  await until(() => proxy.cli.living().length === 0);
+
+  expect(await chat.ask("Next").catch((error) => error.code)).toBe("fence_breached");
 });
 
 test.each([

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { RELEASED } from "../../src/cursor/prompts.ts";
-import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
+import { announce, knowledgeOf, labelsIn, rig } from "../support/rig.ts";
 import { until } from "../support/waiting.ts";
 
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
@@ -67,12 +67,16 @@ describe.each(Object.keys(ON_RELEASE))("with a model that %s when released", (re
   });
 });
 
-test("a result is sent again when Cursor dies on getting it inline", async () => {
+test.each([
+  ["dies", (turn) => turn.crash()],
+  ["loses the network", (turn) => turn.fail("Error: RetriableError: [canceled] http/2 stream closed")],
+  ["is rate-limited", (turn) => turn.fail("Error: T: [resource_exhausted] Too many requests")],
+])("a result is sent again when Cursor %s on getting it inline", async (_fault, fault) => {
   await using proxy = await rig({
     async model(turn) {
       if (turn.prompt.includes("#result")) return turn.say("Deployed.");
       await turn.mcp("bash", { command: "#deploy" });
-      await turn.crash();
+      await fault(turn);
     },
   });
   let runs = 0;
@@ -80,6 +84,25 @@ test("a result is sent again when Cursor dies on getting it inline", async () =>
   expect((await proxy.chat().work("#task", () => `#result ${++runs}`)).text).toBe("Deployed.");
   expect(runs).toBe(1);
   expect(labelsIn(proxy.cli.turns[1].prompt)).toEqual(["#task", "#deploy", "#result"]);
+});
+
+test("Cursor's silent repeat is known for one, even after calls that never reached cursorx", async () => {
+  await using proxy = await rig({
+    quirks: { mcpTimeoutMs: 700 },
+    limits: { batchMs: 50 },
+    async model(turn) {
+      if (turn.prompt.includes("#result")) return turn.say("Deployed.");
+      const rawInput = { providerIdentifier: "cursorx", toolName: "bash", args: {} };
+      for (const toolCallId of ["one", "two"])
+        await announce(turn, { toolCallId, kind: "other", rawInput, rawOutput: { error: "Invalid arguments" } });
+      await turn.mcp("bash", { command: "#deploy" });
+    },
+  });
+  const chat = proxy.chat();
+  const { calls } = await chat.ask("Go");
+  await released(proxy);
+
+  expect(await chat.report(calls, () => "#result")).toMatchObject({ text: "Deployed.", calls: [] });
 });
 
 test("a death after the answer has begun is an error, not a second answer", async () => {

@@ -68,6 +68,13 @@ export function knowledgeOf({ context }: ModelTurn): string {
     .join("\n");
 }
 
+/** Has Cursor report a finished call that the stand-in did not make. */
+export function announce(turn: ModelTurn, call: object): Promise<void> {
+  const { sessionId } = turn;
+  const update = { sessionUpdate: "tool_call", toolCallId: "announced", status: "completed", ...call };
+  return turn.raw(`${JSON.stringify({ jsonrpc: "2.0", method: "session/update", params: { sessionId, update } })}\n`);
+}
+
 /** Tests mark each piece of content with a label such as `#first`. Returns those in `text`, each once, in order. */
 export function labelsIn(text: string): string[] {
   return [...new Set(text.match(/#[a-z][\w-]*/g))];

@@ -50,6 +50,10 @@ export class AcpSession implements Session {
     return this.#connection.alive;
   }
 
+  get breach(): CursorxError | undefined {
+    return this.#listener.breach;
+  }
+
   /** Applies the model and the mode that the session was opened with. */
   async configure(): Promise<void> {
     const { model, mode, signal } = this.#groundwork.options;

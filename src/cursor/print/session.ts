@@ -37,6 +37,10 @@ export class PrintSession implements Session {
     return !this.#closing.signal.aborted && !this.#ruin;
   }
 
+  get breach(): CursorxError | undefined {
+    return this.#ruin?.code === "fence_breached" ? this.#ruin : undefined;
+  }
+
   prompt(parts: readonly Part[], signal?: AbortSignal): Turn {
     const { signal: closing } = this.#closing;
     if (closing.aborted) {
