@@ -21,6 +21,11 @@ const NEIGHBOUR = `export default function (pi) {
   pi.registerCommand("active", { handler: async (_, ctx) => ctx.ui.notify(pi.getActiveTools().join()) });
 }`;
 
+/** Ends every request with a message that never enters the history. */
+const REMINDER = `export default (pi) => pi.on("context", ({ messages }) => ({
+  messages: [...messages, { role: "user", content: "Be brief.", timestamp: Date.now() }],
+}));`;
+
 const MCP_SERVER = `
 import { McpServer } from ${JSON.stringify(import.meta.resolve("@modelcontextprotocol/sdk/server/mcp.js"))};
 import { StdioServerTransport } from ${JSON.stringify(import.meta.resolve("@modelcontextprotocol/sdk/server/stdio.js"))};
@@ -126,6 +131,23 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
       await pi.command("prompt", { message: "/active" });
       expect(pi.notices.at(-1)!.includes("cursor_tool")).toBe(provider === "cursor");
     }
+  });
+
+  test("another extension's standing reminder does not end Cursor's turn at a card, but steering does", async () => {
+    await using cli = standIn();
+    await installInPi(cli, { reminder: REMINDER });
+    await using pi = new PiHost(version, cli);
+    cli.model = async (turn) => {
+      cli.model = (next) => next.say("Steered");
+      for (const name of ["a", "b"]) await turn.write(name, "x");
+      await turn.say("Both ");
+      await until(() => pi.events.some((event) => JSON.stringify(event).includes("Both ")) || turn.signal.aborted);
+      await pi.command("steer", { message: "Go" });
+      await turn.write("c", "x");
+      await turn.stall();
+    };
+    const run = await pi.prompt("Go");
+    expect([run.text, cards(run), cli.turns.length]).toEqual(["Both Steered", ["Write a", "Write b", "Write c"], 2]);
   });
 
   test("with `tools: host`, Pi runs everything within one prompt, and Cursor's own tools are fenced", async () => {

@@ -55,7 +55,13 @@ export interface StreamModel {
 export interface StreamContext {
   systemPrompt?: string;
   tools?: unknown[];
-  messages: { role: string; toolCallId?: string }[];
+  messages: ContextMessage[];
+}
+
+export interface ContextMessage {
+  role: string;
+  content: unknown;
+  toolCallId?: string;
 }
 
 export interface StreamOptions {
