@@ -141,6 +141,18 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     await until(async () => (await modelsIn(pi)).some(({ id }) => id === "gpt-5.5"));
   });
 
+  test("renews a list that has gone stale, once Cursor has been used", async () => {
+    await using cli = standIn({ quirks: { accounts: { "*": ["default"] } } });
+    await installInPi(cli);
+    const cache = Bun.file(join(cli.home, ".cache/cursorx/models-login.json"));
+    await cache.write(JSON.stringify({ ...(await cache.json()), savedAt: 0 }));
+    cli.quirks = {};
+    await using pi = new PiHost(version, cli);
+    expect(await modelsIn(pi)).toHaveLength(1);
+    await pi.prompt("Hello");
+    await until(async () => (await modelsIn(pi)).some(({ id }) => id === "gpt-5.5"));
+  });
+
   test("loads from --path and from the project, beside the global copy, and is gone after uninstall", async () => {
     await using cli = standIn();
     const run = (...args: string[]) => cursorx(args, { env: cli.env, cwd: cli.workspace });

@@ -23,12 +23,19 @@ export default function cursorx(pi: Pi): void {
   pi.registerTool(cardTool(connection));
   addCommands(pi, connection, () => listModels());
 
+  let checked = false;
+  /** Asks Cursor only if the cache is missing or stale. `pi -p` would not exit until the answer came. */
+  function checkModels({ hasUI }: PiContext): void {
+    if (checked || !hasUI) return;
+    checked = true;
+    void connection.request({ type: "models" }).then(() => connection.context && listModels());
+  }
+
   pi.on("session_start", (_event, context) => {
     connection.context = context;
     listModels();
     offerCards(pi, context);
-    if (cached || !context.hasUI) return;
-    void connection.request({ type: "models" }).then(() => connection.context && listModels());
+    if (!cached) checkModels(context);
   });
   pi.on("model_select", (_event, context) => offerCards(pi, context));
   pi.on("agent_start", (_event, context) => void (connection.context = context));
@@ -36,6 +43,7 @@ export default function cursorx(pi: Pi): void {
     if (!connection.context) return;
     connection.shim.notify({ type: "release", session: context.sessionManager.getSessionId() });
     listModels();
+    if (context.model?.provider === PROVIDER) checkModels(context);
   });
   pi.on("session_shutdown", () => {
     connection.context = undefined;
