@@ -115,6 +115,7 @@ describe("a refusal", () => {
     ["messages[0].content[0].type", 'must be "text" or "image_url"', user([{ type: "input_audio" }])],
     ["messages[0].content[0].image_url.url", "fetches no remote images", user([image("https://example.com/a.png")])],
     ["messages[0].content[0].image_url.url", "of an image", user([image("data:application/pdf;base64,AAAA")])],
+    ["messages[0].content[0].image_url.url", "base64", user([image("data:image/png;base64,b'AAAA'")])],
     ["messages[0].tool_call_id", "is missing", { messages: [{ role: "tool", content: "x" }] }],
     ["messages[0].tool_calls[0].function", "is missing", { messages: [{ role: "assistant", tool_calls: [{}] }] }],
     ["tools[0]", "must be an object", { tools: [7] }],

@@ -8,7 +8,8 @@ import type { Message } from "../../core/message.ts";
 import { isObject, parseObject } from "../../wire/json.ts";
 import { badField } from "../refusal.ts";
 
-const IMAGE_URL = /^data:(image\/[\w.+-]+)(?:;[\w-]+=[^;,]*)*;base64,(?=.)/i;
+/** Only the data's start is checked, since every request repeats every image. That catches Python's `b'…'`. */
+const IMAGE_URL = /^data:(image\/[\w.+-]+)(?:;[\w-]+=[^;,]*)*;base64,(?=[a-z\d+/]{4})/i;
 /** How OpenCode 2 marks a tool that failed. The dialect itself has no way to. */
 const FAILED_TOOL = '{"error":{"type":';
 
