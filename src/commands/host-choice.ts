@@ -21,5 +21,5 @@ export function namedHosts(operands: string[]): Host[] {
 
 export async function warnOfLeftovers(hosts: Host[], env: Env): Promise<void> {
   if (!hosts.includes("opencode")) return;
-  for (const leftover of await openCursorLeftovers(env)) log.warn(leftover);
+  for (const leftover of await openCursorLeftovers(env, process.cwd())) log.warn(leftover);
 }

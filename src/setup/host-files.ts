@@ -45,25 +45,27 @@ export async function readInstallation(path: string): Promise<Installation | und
 export async function writeHostFile(path: string, text: string): Promise<"installed" | "updated" | "current"> {
   const present = await readOurs(path);
   if (present === text) return "current";
-  try {
-    await writePrivate(path, text);
-  } catch (cause) {
-    throw new CursorxError("failed", `Cannot write ${path}: ${messageOf(cause)}.`, { cause });
-  }
+  await writePrivate(path, text).catch(cannot("write", path));
   return present === undefined ? "installed" : "updated";
 }
 
 /** Resolves to whether there was a file to remove. */
 export async function removeHostFile(path: string): Promise<boolean> {
   if ((await readOurs(path)) === undefined) return false;
-  await rm(path);
+  await rm(path).catch(cannot("remove", path));
   return true;
 }
 
 async function readOurs(path: string): Promise<string | undefined> {
-  const text = await readText(path);
+  const text = await readText(path).catch(cannot("read", path));
   if (text === undefined || text.startsWith(MARK)) return text;
   throw new CursorxError("failed", `${path} was not written by cursorx, so it is left as it is.`, {
     hint: "Move it away, and run the command again.",
   });
+}
+
+function cannot(verb: string, path: string): (cause: unknown) => never {
+  return (cause) => {
+    throw new CursorxError("failed", `Cannot ${verb} ${path}: ${messageOf(cause)}.`, { cause });
+  };
 }

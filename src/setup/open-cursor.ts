@@ -1,6 +1,6 @@
 /** open-cursor is an older bridge. Beside cursorx it would list every model twice, and it registers tools of its own. */
 import { lstat } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { readText } from "../core/files.ts";
 import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
@@ -15,16 +15,20 @@ const PLUGIN_FILES = ["plugin", "plugins"].flatMap((folder) => [
   join(folder, PROVIDER),
 ]);
 
-/** One sentence for each leftover of open-cursor in OpenCode's configuration, saying how to remove it. */
-export async function openCursorLeftovers(env: Env): Promise<string[]> {
-  const folder = openCodeConfigFolder(env);
-  const configs = new Set(CONFIG_FILES.map((name) => join(folder, name)));
-  if (env.OPENCODE_CONFIG) configs.add(env.OPENCODE_CONFIG);
+/** One sentence for each leftover of open-cursor, the user's or the project's, saying how to remove it. */
+export async function openCursorLeftovers(env: Env, project: string): Promise<string[]> {
+  const folders = [openCodeConfigFolder(env), join(project, ".opencode")];
+  const configs = new Set(pathsIn([...folders, project], CONFIG_FILES));
+  if (env.OPENCODE_CONFIG) configs.add(resolve(env.OPENCODE_CONFIG));
   const found = await Promise.all([
     ...Array.from(configs, inConfig),
-    ...PLUGIN_FILES.map((name) => asPluginFile(join(folder, name))),
+    ...Array.from(new Set(pathsIn(folders, PLUGIN_FILES)), asPluginFile),
   ]);
   return found.flat().map(printable);
+}
+
+function pathsIn(folders: string[], names: string[]): string[] {
+  return folders.flatMap((folder) => names.map((name) => join(folder, name)));
 }
 
 async function inConfig(path: string): Promise<string[]> {
@@ -41,7 +45,7 @@ async function inConfig(path: string): Promise<string[]> {
     .map((key) => `open-cursor's models are still listed: remove "${PROVIDER}" from "${key}" in ${path}.`);
   const defaults = ["model", "small_model"]
     .filter((key) => typeof config[key] === "string" && config[key].startsWith(`${PROVIDER}/`))
-    .map((key) => `"${key}" in ${path} still names open-cursor's provider: change "${PROVIDER}/" to "cursor/".`);
+    .map((key) => `"${key}" in ${path} still names open-cursor's provider: use an id from \`opencode models\`.`);
   return [...entries, ...providers, ...defaults];
 }
 

@@ -49,6 +49,14 @@ test.each(["install", "uninstall"])("%s leaves a file of that name that is not o
   expect(await file.text()).toBe("// mine");
 });
 
+test.each(["install", "uninstall"])("%s names a path that it cannot use", async (command) => {
+  using box = sandbox();
+  const path = join(box.home, HOST_FILES[1]);
+  await Bun.write(join(path, "in a folder"), "");
+
+  expect((await cursorx([command, "pi"], box)).stderr).toContain(`Cannot read ${path}: EISDIR`);
+});
+
 test("install caches the account's models, so that a host's first start lists them", async () => {
   await using cli = standIn({ quirks: { accounts: { "*": ["default", "composer-2.5"] } } });
 

@@ -8,7 +8,7 @@ import { sandbox } from "../support/sandbox.ts";
 async function leftoversIn(config: string): Promise<string[]> {
   using box = sandbox();
   writeFileSync(join(box.home, "opencode.json"), config);
-  const found = await openCursorLeftovers({ ...box.env, OPENCODE_CONFIG_DIR: box.home });
+  const found = await openCursorLeftovers({ ...box.env, OPENCODE_CONFIG_DIR: box.home }, box.workspace);
   return found.map((sentence) => sentence.replace(`${box.home}/`, ""));
 }
 
@@ -26,13 +26,23 @@ test("finds its provider and a default model, in a file with comments, a BOM and
   const config = '\uFEFF{\r\n// Mine\r\n"provider": { "cursor-acp": {} },\r\n"model": "cursor-acp/auto",\r\n}';
   expect(await leftoversIn(config)).toEqual([
     `open-cursor's models are still listed: remove "cursor-acp" from "provider" in opencode.json.`,
-    `"model" in opencode.json still names open-cursor's provider: change "cursor-acp/" to "cursor/".`,
+    `"model" in opencode.json still names open-cursor's provider: use an id from \`opencode models\`.`,
   ]);
 });
 
 test.each(['{"plugin":["reopen-cursor-pane",7,null],"provider":{"cursor":{}}}', '{"plugin": [', "null", ""])(
   "finds nothing in %j",
   async (config) => expect(await leftoversIn(config)).toEqual([]),
+);
+
+test.each(["opencode.jsonc", ".opencode/opencode.json", ".opencode/plugins/cursor-acp.js"])(
+  "finds the project's %s",
+  async (name) => {
+    using box = sandbox();
+    const path = join(box.workspace, name);
+    await Bun.write(path, '{"plugin":["cursor-acp"]}');
+    expect(await openCursorLeftovers(box.env, box.workspace)).toEqual([expect.stringContaining(path)]);
+  },
 );
 
 test("install and uninstall point leftovers out each time, and touch only our file", async () => {

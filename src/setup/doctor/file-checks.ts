@@ -68,7 +68,7 @@ export async function checkHost(host: Host, env: Env, cwd: string, current: () =
   }
   if (installed.length === 0) return skipped(`Not installed. \`${places[0]!.install}\` adds it.`);
 
-  const leftovers = host === "opencode" ? await openCursorLeftovers(env) : [];
+  const leftovers = host === "opencode" ? await openCursorLeftovers(env, cwd) : [];
   if (leftovers.length > 0) return warning("It is current, but open-cursor is in its way.", leftovers.join("\n"));
   return passed(installed.join(", "));
 }
