@@ -45,17 +45,17 @@ const PIPE_LINGER_MS = 500;
 
 export async function spawnChild({ command, cwd, env, input, secrets, stopMs }: Launch): Promise<Child> {
   const { watched, ...plan } = spawnPlan(command);
-  const stdin = input === undefined ? "pipe" : Buffer.from(input);
   const child = Bun.spawn({
     ...plan,
     cwd,
     env,
     detached: watched,
     windowsHide: true,
-    stdio: watched ? [stdin, "pipe", "pipe", "socket-fd"] : [stdin, "pipe", "pipe"],
+    stdio: watched ? ["pipe", "pipe", "pipe", "socket-fd"] : ["pipe", "pipe", "pipe"],
   });
   const lifeline = child.stdio[3];
-  const sink = typeof child.stdin === "object" ? child.stdin : undefined;
+  // Given the input as a buffer, Bun would keep a descriptor and a copy of it until some later garbage collection.
+  if (input !== undefined) void sendLast(child.stdin, input);
 
   let stopping = false;
   let timer: Timer | undefined;
@@ -82,13 +82,18 @@ export async function spawnChild({ command, cwd, env, input, secrets, stopMs }: 
     lines: readLines(chunksOf(child.stdout, gone)),
     exited,
     write(line) {
-      if (sink && !stopping) send(sink, `${line}\n`).catch(() => {});
+      if (input === undefined && !stopping) send(child.stdin, `${line}\n`).catch(() => {});
     },
     stop() {
       terminate();
       return exited;
     },
   };
+}
+
+/** A process need not read its input, so a broken pipe is no failure. */
+async function sendLast(sink: Bun.FileSink, text: string): Promise<void> {
+  await Promise.allSettled([send(sink, text), (async () => sink.end())()]);
 }
 
 async function send(sink: Bun.FileSink, text: string): Promise<void> {

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { spawnChild } from "../../src/wire/child.ts";
 import { spawnPlan, taskkillCommand } from "../../src/wire/process-tree.ts";
 import { runs } from "../support/driven.ts";
+import { descriptorsOf, HAS_PROCESS_TABLE } from "../support/process-table.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { until } from "../support/waiting.ts";
 
@@ -23,6 +24,17 @@ test("a line of several megabytes arrives whole, and one written after the exit 
   expect(Number((await allLines(child))[0])).toBe(4_000_001);
   await child.exited;
   child.write("late");
+});
+
+test.if(HAS_PROCESS_TABLE)("a process's input holds no descriptor once it has ended", async () => {
+  Bun.gc(true);
+  const before = descriptorsOf(process.pid).length;
+  const children = await Promise.all(["cat", "true"].map((command) => start([command], { input: "x".repeat(1e6) })));
+  await Promise.all(children.map(allLines));
+
+  await until(() => descriptorsOf(process.pid).length <= before);
+  // They are still in use here, so the collector cannot have done it.
+  expect(await Promise.all(children.map((child) => child.exited))).toMatchObject([{ code: 0 }, { code: 0 }]);
 });
 
 test("a process that never reads its input fails nothing", async () => {
