@@ -26,7 +26,13 @@ export class Leaks {
       const open = descriptorsOf(pid);
       return open.length > allowed ? [`${open.length} in place of ${allowed}`, ...open] : [];
     });
-    return descriptorsOf(pid).length;
+    // A file that is being written at this moment is not one that it keeps.
+    let fewest = Infinity;
+    for (let looks = 0; looks < 10; looks++) {
+      fewest = Math.min(fewest, descriptorsOf(pid).length);
+      await Bun.sleep(20);
+    }
+    return fewest;
   }
 
   /** After a stop every profile is a resting session's. A kill may orphan those in use, up to `inUse`. */

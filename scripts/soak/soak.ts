@@ -25,8 +25,15 @@ export interface Report {
 export class Soak {
   readonly #staged = new Map<number, StagedTurn>();
   readonly #report: Report = {
-    ...{ turns: 0, toolCalls: 0, failures: 0, cursorProcesses: 0, mishaps: {} },
-    ...{ descriptors: [], megabytes: [], restingSessions: 0, orphanedProfiles: 0 },
+    turns: 0,
+    toolCalls: 0,
+    failures: 0,
+    cursorProcesses: 0,
+    mishaps: {},
+    descriptors: [],
+    megabytes: [],
+    restingSessions: 0,
+    orphanedProfiles: 0,
   };
   #failure: Error | undefined;
 
@@ -46,8 +53,7 @@ export class Soak {
     await this.#converse([{ ...first!, mishap: undefined, rounds: [1] }]);
     await this.#measure();
 
-    const lanes = Array.from({ length: CONVERSATIONS }, () => this.#lane(rest));
-    await Promise.all(lanes);
+    await Promise.all(Array.from({ length: CONVERSATIONS }, () => this.#lane(rest)));
     if (this.#failure) throw this.#failure;
     await this.#measure();
     await site.stop();

@@ -9,27 +9,29 @@ import { Soak } from "../../scripts/soak/soak.ts";
 import { profilesFolder } from "../../src/cursor/profile.ts";
 import { HAS_PROCESS_TABLE } from "../support/process-table.ts";
 
-test("a seed gives the same plan each time, and another seed another", async () => {
-  expect(await planTurns(7, 100)).toEqual(await planTurns(7, 100));
-  expect(await planTurns(7, 100)).not.toEqual(await planTurns(8, 100));
-});
-
 describe.if(HAS_PROCESS_TABLE)("a short soak", () => {
   test.concurrent.each([
-    ["the proxy", ProxyFront],
-    ["the shim", ShimFront],
+    ["the proxy", "acp", ProxyFront],
+    ["the shim", "acp", ShimFront],
+    ["the proxy", "print", ProxyFront],
+    ["the shim", "print", ShimFront],
   ])(
-    "takes %s through every mishap",
-    async (_, Front) => {
-      await using site = new Site(new Front(), "acp", 60_000);
-      const report = await new Soak(site).run(await planTurns(2026, 70));
+    "takes %s, under %s, through every mishap",
+    async (_, backend, Front) => {
+      await using site = new Site(new Front(), backend, 60_000);
+      const report = await new Soak(site).run(await planTurns(2026, 50));
 
-      expect(report.turns).toBe(70);
-      expect(report.toolCalls).toBeGreaterThan(70);
+      expect(report.turns).toBe(50);
+      expect(report.toolCalls).toBeGreaterThan(50);
       expect(Object.keys(report.mishaps).sort()).toEqual(EVERY_MISHAP.toSorted());
     },
     180_000,
   );
+});
+
+test("a seed gives the same plan each time, and another seed another", async () => {
+  expect(await planTurns(7, 100)).toEqual(await planTurns(7, 100));
+  expect(await planTurns(7, 100)).not.toEqual(await planTurns(8, 100));
 });
 
 /** Goes wrong in the second conversation, when the soak has taken its first measures. */
