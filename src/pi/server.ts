@@ -1,7 +1,7 @@
 /** The shim's end of the protocol: requests in, replies out, and nothing of what they mean. */
 import { once } from "node:events";
 import { CursorxError } from "../core/errors.ts";
-import { readLines } from "../wire/lines.ts";
+import { MAX_LINE_BYTES, readLines } from "../wire/lines.ts";
 import { wordForPi } from "./error-wording.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Dialog, Notification, Reply, Request } from "./protocol.ts";
@@ -36,7 +36,13 @@ export class ShimServer {
   }
 
   async #read(input: AsyncIterable<Uint8Array>): Promise<void> {
-    for await (const lines of readLines(input)) for (const line of lines) this.#receive(line);
+    try {
+      for await (const lines of readLines(input)) for (const line of lines) this.#receive(line);
+    } catch (cause) {
+      if (CursorxError.from(cause).code !== "protocol") throw cause;
+      const message = `Pi sent a request of over ${MAX_LINE_BYTES / 2 ** 20} MB.`;
+      throw new CursorxError("protocol", message, { hint: "Start a new session.", cause });
+    }
   }
 
   #receive(line: string): void {

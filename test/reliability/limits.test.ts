@@ -127,7 +127,7 @@ describe.if(HAS_PROCESS_TABLE)("the shim", () => {
     shim.child.write(Buffer.alloc(MAX_LINE_BYTES + 1, "x"));
 
     expect(await shim.child.process.exited).toBe(1);
-    expect(await shim.child.stderr).toContain(`A line is longer than the limit of ${MAX_LINE_BYTES} bytes.`);
+    expect(await shim.child.stderr).toContain("Pi sent a request of over 128 MB.");
     expect(cli.living()).toEqual([]);
   });
 });
