@@ -40,7 +40,10 @@ export async function* runTurn(input: TurnInput): AsyncGenerator<AgentEvent, Tur
     end = failure(thrown, signal);
   } finally {
     over.abort();
-    for await (const late of turn) if (late.type === "tool") record(reply, late);
+    for await (const late of turn) {
+      if (late.type === "tool") record(reply, late);
+      else if (late.type === "error" && late.error.code === "fence_breached") end = late;
+    }
   }
   if (end.type === "error" && end.error.code === "hook_failed") await session.close();
   return end;

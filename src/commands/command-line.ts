@@ -37,7 +37,7 @@ export async function runCommandLine(args: string[], env: Env): Promise<number> 
 
 async function dispatch([name = "--help", ...args]: string[], env: Env): Promise<number> {
   if (name === "--help" || name === "-h" || name === "help") {
-    if (args[0] && Object.hasOwn(COMMANDS, args[0])) return dispatch([args[0], "--help"], env);
+    if (args[0] && !args[0].startsWith("-")) return dispatch([args[0], "--help"], env);
     const { overview } = await import("./help.ts");
     console.log(await overview(COMMANDS));
     return 0;

@@ -6,7 +6,7 @@ export function suggest(typed: string, candidates: readonly string[], limit = 3)
   return candidates
     .filter((candidate) => wanted.length - candidate.length <= tolerance)
     .map((candidate) => ({ candidate, cost: editDistance(wanted, candidate.toLowerCase()) }))
-    .filter(({ candidate, cost }) => cost <= tolerance || candidate.toLowerCase().includes(wanted))
+    .filter(({ candidate, cost }) => cost <= tolerance || resemblesPartOf(candidate.toLowerCase(), wanted))
     .sort((a, b) => a.cost - b.cost || lengthGap(a.candidate) - lengthGap(b.candidate))
     .slice(0, limit)
     .map(({ candidate }) => candidate);
@@ -16,6 +16,12 @@ export function suggest(typed: string, candidates: readonly string[], limit = 3)
 export function didYouMean(typed: string, candidates: readonly string[]): string {
   const [closest] = suggest(typed, candidates);
   return closest ? `Did you mean ${closest}?` : `Choose from ${candidates.join(", ")}.`;
+}
+
+/** As `sonnet` and `sonet` do in `claude-sonnet-4-6`. */
+function resemblesPartOf(candidate: string, wanted: string): boolean {
+  if (candidate.includes(wanted)) return true;
+  return wanted.length > 3 && candidate.split("-").some((word) => editDistance(wanted, word) <= 1);
 }
 
 /** Two swapped letters count as one slip. */

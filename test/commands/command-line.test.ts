@@ -32,6 +32,7 @@ test.each(COMMANDS)("%s has help, and refuses an unknown flag", async (name) => 
 
 test.each([
   [["prxy"], "Did you mean proxy?"],
+  [["help", "prxy"], "Did you mean proxy?"],
   [["repl", "--modle", "x", "hi"], "Did you mean --model?"],
   [["repl", "-p", "- fix the bug"], "Put -- before text that starts with a dash"],
   [["repl", "--model"], "--model needs a value"],
