@@ -74,6 +74,12 @@ async function stopRequest(managed: boolean): Promise<number> {
   if (!managed) return promise;
 
   // The end of stdin is the one sign of the parent's death that a SIGKILL cannot suppress.
-  process.stdin.once("close", () => resolve(0)).resume();
-  return promise.finally(() => process.stdin.destroy());
+  // It is not read through `process.stdin`, which would load Node's streams for this alone.
+  const stdin = Bun.stdin.stream().getReader();
+  const drain = async (): Promise<void> => {
+    while (!(await stdin.read()).done);
+  };
+  const ended = (): void => resolve(0);
+  drain().then(ended, ended);
+  return promise.finally(() => stdin.cancel().catch(() => {}));
 }

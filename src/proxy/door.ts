@@ -1,5 +1,4 @@
 /** Who may use the proxy, as whom, and in which directory. */
-import { timingSafeEqual } from "node:crypto";
 import { statSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import type { Credentials } from "../cursor/session.ts";
@@ -24,7 +23,7 @@ export function admit(headers: Headers, token: string): Credentials | undefined 
   const bearer = /^Bearer +(\S+)$/i.exec(headers.get("authorization") ?? "")?.[1];
   const own = headers.get("x-cursorx-token");
   const offered = own ?? bearer;
-  if (!offered || !timingSafeEqual(digest(offered), digest(token))) {
+  if (!offered || !crypto.timingSafeEqual(digest(offered), digest(token))) {
     const fault = offered ? "That is not the cursorx proxy's token." : "The cursorx proxy wants its token.";
     throw new Refusal(401, `${fault} Use it as the API key; \`cursorx proxy\` says where it is when it starts.`);
   }
