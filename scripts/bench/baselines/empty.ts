@@ -1,0 +1,2 @@
+/** Costs what Bun's own start costs, and no more. */
+export {};

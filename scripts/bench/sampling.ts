@@ -1,0 +1,56 @@
+/** Does the work once, checks it, and gives the milliseconds that count. */
+export type Trial = () => number | Promise<number>;
+
+export interface Plan {
+  samples: number;
+  /** Rounds that come first and do not count. */
+  warmUp: number;
+  /** Runs before each trial, so that none pays for what the last one left behind. */
+  settle?: () => unknown;
+}
+
+/** Takes one sample of each side in turn, so that the machine's moods fall on all alike. The lead rotates. */
+export async function interleave<Side extends string>(
+  trials: Record<Side, Trial>,
+  { samples, warmUp, settle }: Plan,
+): Promise<Record<Side, number[]>> {
+  const sides = Object.keys(trials) as Side[];
+  const times = Object.fromEntries(sides.map((side) => [side, [] as number[]])) as Record<Side, number[]>;
+  for (let round = 0; round < warmUp + samples; round++) {
+    for (let turn = 0; turn < sides.length; turn++) {
+      const side = sides[(round + turn) % sides.length]!;
+      await settle?.();
+      const ms = await trials[side]();
+      if (round >= warmUp) times[side].push(ms);
+    }
+  }
+  return times;
+}
+
+export async function medians<Side extends string>(
+  trials: Record<Side, Trial>,
+  plan: Plan,
+): Promise<Record<Side, number>> {
+  const times = Object.entries<number[]>(await interleave(trials, plan));
+  return Object.fromEntries(times.map(([side, values]) => [side, median(values)])) as Record<Side, number>;
+}
+
+export function median(values: readonly number[]): number {
+  return quantile(values, 0.5);
+}
+
+/** Where the true median lies with about 95% confidence, whatever the distribution. */
+export function medianInterval(values: readonly number[]): [low: number, high: number] {
+  const spread = Math.min(0.5, 0.98 / Math.sqrt(values.length));
+  return [quantile(values, 0.5 - spread), quantile(values, 0.5 + spread)];
+}
+
+export function quantile(values: readonly number[], share: number): number {
+  return values.toSorted((a, b) => a - b)[Math.round((values.length - 1) * share)]!;
+}
+
+export async function timed<T>(work: () => T | Promise<T>): Promise<[ms: number, result: T]> {
+  const began = performance.now();
+  const result = await work();
+  return [performance.now() - began, result];
+}
