@@ -81,7 +81,8 @@ async function addProvider(config: ConfigV1, service: Service): Promise<void> {
   for (const listing of listingsOf(service.models)) models[listing.id] = { ...modelOf(listing), ...models[listing.id] };
   const provider = { name: PROVIDER_NAME, npm: "@ai-sdk/openai-compatible", env: [KEY_VARIABLE], ...own };
   const options = { ...CONNECTION, ...own?.options, fetch: fetchFromProxy.bind(undefined, service) };
-  (config.provider ??= {})[PROVIDER_ID] = { ...provider, options, models };
+  // OpenCode keeps the user's `provider` object for every project, where our entry would pass for their own.
+  config.provider = { ...config.provider, [PROVIDER_ID]: { ...provider, options, models } };
 }
 
 async function fetchFromProxy(service: Service, url: string | URL, init?: RequestInit): Promise<Response> {

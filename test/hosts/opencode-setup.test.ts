@@ -94,7 +94,7 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
   test("tells a signed-out user so once, then follows each key that is connected, with its models", async () => {
     const accounts = { key_a: ["default", "gpt-5.5"], key_b: ["default", "grok-4.7"] };
     await using cli = standIn({ model: sayKey, quirks: { signedOut: true, accounts } });
-    await using host = await openCode(major, cli);
+    await using host = await openCode(major, cli, { config: { provider: { cursor: { name: "My Cursor" } } } });
     await host.serve();
     const { errors } = await host.run("Who?");
     expect(errors).toHaveLength(1);
