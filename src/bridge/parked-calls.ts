@@ -42,7 +42,7 @@ export class ParkedCalls implements CallTaker {
   take(name: string, input: Record<string, unknown>): Promise<CallResult> {
     const call = { id: `call_${crypto.randomUUID().replaceAll("-", "")}`, name, arguments: input };
     this.#arrivals++;
-    if (this.#released) return Promise.resolve(this.#refuse(call));
+    if (this.#released) return Promise.resolve(this.#refuse(call, { mayRepeat: true }));
     const { promise, resolve } = Promise.withResolvers<CallResult>();
     const deadline = setTimeout(() => this.listener.onOverdue(), this.limits.parkMs);
     this.#waiting.push({ call, answer: resolve });
@@ -94,7 +94,8 @@ export class ParkedCalls implements CallTaker {
     this.#released = true;
     clearTimeout(this.#batchTimer);
     for (const { answer } of this.#withHost) answer({ text: RELEASED });
-    for (const { call, answer } of this.#waiting.splice(0)) answer(this.#refuse(call));
+    const mayRepeat = this.#holdsRepeat();
+    for (const { call, answer } of this.#waiting.splice(0)) answer(this.#refuse(call, { mayRepeat }));
   }
 
   /** How many calls Cursor has announced and not finished. */
@@ -130,9 +131,9 @@ export class ParkedCalls implements CallTaker {
     setTimeout(() => this.#holdsRepeat() && this.listener.onOverdue(), this.limits.batchMs).unref();
   }
 
-  #refuse(call: HostCall): CallResult {
+  #refuse(call: HostCall, { mayRepeat }: { mayRepeat: boolean }): CallResult {
     // This may be Cursor's repeat of a call that does run, and its answer is the one that the model hears.
-    if (this.#withHost.some((parked) => areTwins(call, parked.call))) return { text: RELEASED };
+    if (mayRepeat && this.#withHost.some((parked) => areTwins(call, parked.call))) return { text: RELEASED };
     this.notRun.push(call);
     return { text: REFUSED, isError: true };
   }

@@ -124,13 +124,13 @@ test("a death after the answer has begun is an error, not a second answer", asyn
   expect(proxy.cli.turns).toHaveLength(1);
 });
 
-test("the prompt after a release names the call that the host never got", async () => {
+test.each(["#late", "#first"])("the prompt after a release names a call that the host never got (%s)", async (path) => {
   const hostIsBusy = Promise.withResolvers();
   await using proxy = await rig({
     limits: { parkMs: 1_500 },
     async model(turn) {
       if (turn.prompt.includes("#result")) return turn.say("Done.");
-      const late = hostIsBusy.promise.then(() => turn.mcp("read", { path: "#late" }));
+      const late = hostIsBusy.promise.then(() => turn.mcp("read", { path }));
       await Promise.all([turn.mcp("read", { path: "#first" }), late]);
     },
   });
@@ -140,7 +140,7 @@ test("the prompt after a release names the call that the host never got", async 
   await released(proxy);
 
   expect(await chat.report(calls, () => "#result")).toMatchObject({ text: "Done.", calls: [] });
-  expect(proxy.cli.turns[1].prompt).toMatch(/#first[^]*#result[^]*were not run[^]*#late/);
+  expect(proxy.cli.turns[1].prompt).toMatch(new RegExp(`#first[^]*#result[^]*were not run[^]*${path}`));
 });
 
 test("a call that the host never answers does not hold up the next turn", async () => {
