@@ -3,7 +3,7 @@ import * as v from "valibot";
 import type { HostTool } from "../core/message.ts";
 import { VERSION } from "../core/version.ts";
 import { noSuchTool, REFUSED, SERVER_NAME } from "../cursor/prompts.ts";
-import { isObject, parseObject } from "../wire/json.ts";
+import { isObject, type JsonObject, parseObject } from "../wire/json.ts";
 import { toolCalled } from "./tool-roles.ts";
 
 export interface CallResult {
@@ -94,7 +94,21 @@ export class Endpoint {
   }
 }
 
-/** MCP clients reject the whole list over one schema without a `type`, which OpenAI's dialect allows. */
 function describe({ name, description, parameters }: HostTool): object {
-  return { name, description, inputSchema: { type: "object", ...parameters } };
+  return { name, description, inputSchema: inputSchemaOf(parameters) };
+}
+
+/** MCP clients drop the whole list over one schema whose top level is not in their form, so it is put in that form. */
+function inputSchemaOf(parameters: JsonObject): JsonObject {
+  const { properties, required } = parameters;
+  const spelledOut = ([name, schema]: [string, unknown]): [string, JsonObject] => [
+    name,
+    isObject(schema) ? schema : schema === false ? { not: {} } : {},
+  ];
+  return {
+    ...parameters,
+    type: "object",
+    properties: isObject(properties) ? Object.fromEntries(Object.entries(properties).map(spelledOut)) : undefined,
+    required: Array.isArray(required) ? required : undefined,
+  };
 }

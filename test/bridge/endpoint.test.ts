@@ -61,12 +61,18 @@ test.skipIf(!RECORDINGS)("what the real CLI was recorded sending an MCP server i
   ]);
 });
 
-test("a tool without parameters is still listed", async () => {
+test.each([
+  [{}, {}],
+  [{ type: ["object", "null"] }, {}],
+  [{ properties: null, required: null }, {}],
+  [{ properties: [], required: true }, {}],
+  [{ properties: { any: true, none: false } }, { properties: { any: {}, none: { not: {} } } }],
+])("the schema %j does not cost an MCP client the whole list", async (parameters, listed) => {
   await using mcp = served();
-  mcp.endpoint.tools = [{ name: "now", description: "", parameters: {} }];
+  mcp.endpoint.tools = [{ name: "now", description: "", parameters }];
   await using client = await connect(mcp.entry.url, mcp.entry.headers);
 
-  expect((await client.listTools()).tools[0].inputSchema).toEqual({ type: "object" });
+  expect((await client.listTools()).tools[0].inputSchema).toEqual({ type: "object", ...listed });
 });
 
 test.each([
