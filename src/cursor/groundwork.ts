@@ -33,7 +33,7 @@ export async function withGroundwork(
     const rules = await profile.prepare(options.policy, cwd);
     return await open({ cli, options: { ...options, cwd }, profile, rules });
   } catch (thrown) {
-    if (!options.resume) await profile.remove();
+    if (!options.resume) await profile.tidyAway();
     throw CursorxError.from(thrown);
   }
 }

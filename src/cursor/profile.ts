@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { readdir, realpath, rm, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
-import { CursorxError } from "../core/errors.ts";
+import { CursorxError, messageOf } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
 import { Rules } from "./policy.ts";
@@ -50,7 +50,7 @@ export class Profile {
       // Cursor runs a sandboxed command without asking.
       ...(rules.approve === "none" && { sandbox: undefined }),
     };
-    await writePrivate(join(this.folder, "cli-config.json"), JSON.stringify(config, null, 2));
+    await this.#write(join(this.folder, "cli-config.json"), config);
     this.variables = { CURSOR_CONFIG_DIR: this.folder };
     if (rules.sealed) await this.#disableOwnServers(workspace ?? this.folder, rules.trustedServer);
     return rules;
@@ -67,13 +67,29 @@ export class Profile {
     return rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
   }
 
+  /** Removes it after use. A failure must not replace the outcome of that use, and pruning makes up for it. */
+  tidyAway(): Promise<void> {
+    return this.remove().catch(() => {});
+  }
+
+  async #write(file: string, content: unknown): Promise<void> {
+    try {
+      await writePrivate(file, JSON.stringify(content, null, 2));
+    } catch (cause) {
+      throw new CursorxError("settings", `Cannot write to ${profilesFolder(this.#env)}: ${messageOf(cause)}.`, {
+        hint: "Make sure that it is writable and has room, or set XDG_STATE_HOME to another folder.",
+        cause,
+      });
+    }
+  }
+
   async #disableOwnServers(workspace: string, trustedServer: string | undefined): Promise<void> {
     const data = join(this.folder, "data");
     const servers = (await ownMcpServers(this.#env, workspace)).filter((id) => id !== trustedServer);
     for (const path of new Set([workspace, await realpath(workspace)])) {
       const slug = path.replace(/[^a-zA-Z0-9]+/g, "-").replace(/^-|-$/g, "");
       const file = join(data, "projects", slug, "mcp-disabled.json");
-      if (servers.length > 0) await writePrivate(file, JSON.stringify(servers));
+      if (servers.length > 0) await this.#write(file, servers);
     }
     this.variables = { ...this.variables, CURSOR_DATA_DIR: data };
   }
@@ -86,7 +102,7 @@ export async function withScratchProfile<T>(env: Env, use: (profile: Profile) =>
     await profile.prepare({ fenced: CAPABILITIES });
     return await use(profile);
   } finally {
-    await profile.remove();
+    await profile.tidyAway();
   }
 }
 

@@ -1,8 +1,8 @@
-import { expect, test } from "bun:test";
+import { expect, spyOn, test } from "bun:test";
 import { readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { createCursor } from "../../src/cursor/cursor.ts";
-import { profilesFolder } from "../../src/cursor/profile.ts";
+import { Profile, profilesFolder } from "../../src/cursor/profile.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
 import { driven, say } from "../support/driven.ts";
 import { until } from "../support/waiting.ts";
@@ -89,4 +89,27 @@ test("old profiles are pruned, but not one that is being resumed", async () => {
   await (await createCursor(run.options).open(options)).close();
   await until(() => run.profiles().length <= 3);
   expect(run.profiles().sort()).toEqual([session.ref.profile, "recent", "scratch-busy"].sort());
+});
+
+test("a state folder that cannot be written is named, with a remedy", async () => {
+  await using run = driven();
+  const blocked = run.put("blocked", "");
+  const cursor = createCursor({ env: { ...run.cli.env, XDG_STATE_HOME: blocked } });
+
+  const error = await cursor
+    .open({ cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] } })
+    .catch((thrown) => thrown);
+
+  expect(error.code).toBe("settings");
+  expect(error.describe()).toMatch(/Cannot write .*blocked.*ENOTDIR.*XDG_STATE_HOME/);
+});
+
+test.each(["acp", "print"])("a profile that cannot be removed fails no work on %s", async (backend) => {
+  await using run = driven({ backend });
+  using remove = spyOn(Profile.prototype, "remove").mockImplementation(() => Promise.reject(new Error("EBUSY")));
+
+  await (await run.open()).close();
+
+  expect(await run.cursor.models()).toMatchObject({ source: "account" });
+  expect(remove.mock.calls.length).toBeGreaterThan(1);
 });

@@ -87,7 +87,7 @@ export class AcpSession implements Session {
   async close(): Promise<void> {
     this.#listener.turn?.feed.stop();
     await this.#connection.close();
-    if (!this.#loadable) await this.#groundwork.profile.remove();
+    if (!this.#loadable) await this.#groundwork.profile.tidyAway();
   }
 
   async #run(parts: readonly Part[], feed: TurnFeed): Promise<StopReason | CursorxError> {

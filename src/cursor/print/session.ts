@@ -66,7 +66,7 @@ export class PrintSession implements Session {
     const { chat, options, profile } = this.#state;
     this.#closing.abort();
     return this.#queue.run(async () => {
-      if (chat.id === undefined && !options.resume) await profile.remove();
+      if (chat.id === undefined && !options.resume) await profile.tidyAway();
     });
   }
 
