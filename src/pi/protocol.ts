@@ -38,7 +38,7 @@ export type Notification =
   | { type: "cancel"; request: number }
   /** Without a choice, the dialog was dismissed or there is nobody to ask. */
   | { type: "answer"; dialog: number; choice?: string }
-  /** Pi's run is over, so nothing that the session still has open will be taken up. */
+  /** Pi's run is over or with another provider, so nothing that the session still has open will be taken up. */
   | { type: "release"; session: string };
 
 export type Reply =

@@ -5,7 +5,7 @@ import { installInPi, PiHost, type PiRun, type PiVersion, runPi } from "../suppo
 import { type ModelTurn, type StandIn, standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
-/** Another extension: a tool, a hook that guards it, and a provider of its own. */
+/** Another extension: a tool, a hook that guards it, and a provider of its own that never finishes an answer. */
 const NEIGHBOUR = `export default function (pi) {
   pi.registerTool({
     name: "lookup", label: "Lookup", description: "Looks a word up",
@@ -14,8 +14,14 @@ const NEIGHBOUR = `export default function (pi) {
   });
   pi.on("tool_call", ({ input }) => (input.word === "secret" ? { block: true, reason: "Blocked by a hook" } : undefined));
   pi.registerProvider("other", {
-    api: "openai-completions", baseUrl: "other://", apiKey: "key",
-    models: [{ id: "m", name: "m", reasoning: false, input: ["text"], contextWindow: 1000, maxTokens: 100,
+    api: "other", baseUrl: "other://", apiKey: "key",
+    streamSimple: () => ({
+      async *[Symbol.asyncIterator]() {
+        yield { type: "start", partial: { role: "assistant", content: [], provider: "other", model: "m" } };
+        await new Promise(() => {});
+      },
+    }),
+    models: [{ id: "m", name: "m", reasoning: false, input: ["text"], contextWindow: 200000, maxTokens: 100,
       cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }],
   });
   pi.registerCommand("active", { handler: async (_, ctx) => ctx.ui.notify(pi.getActiveTools().join()) });
@@ -237,4 +243,19 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     expect(run.text).toBe("mcp gave: Buy milk\n");
     expect(cards(run)).toEqual(["MCP notes: latest {}"]);
   });
+});
+
+test("pi-1.10 handing a run to another provider at a card ends Cursor's turn", async () => {
+  await using cli = standIn();
+  await installInPi(cli, { neighbour: NEIGHBOUR });
+  await using pi = new PiHost("pi-1.10", cli);
+  cli.model = async (turn) => {
+    await pi.command("set_model", { provider: "other", modelId: "m" });
+    await turn.write("a.txt", "x");
+    await turn.stall();
+  };
+  await pi.command("prompt", { message: "Go" });
+  await pi.waitFor((event) => event.type === "message_start" && JSON.stringify(event).includes('"provider":"other"'));
+  await until(() => cli.turns[0]!.signal.aborted);
+  pi.child.process.kill("SIGKILL");
 });

@@ -31,6 +31,11 @@ export class Connection {
     }
   }
 
+  /** Ends a turn that waits at a card, or for the results of Pi's tools. */
+  release(): void {
+    if (this.context) this.shim.notify({ type: "release", session: this.context.sessionManager.getSessionId() });
+  }
+
   tell(text: string, level: "info" | "error"): void {
     if (this.context?.hasUI) this.context.ui.notify(text, level);
     else process.stderr.write(`${text}\n`);

@@ -39,9 +39,13 @@ export default function cursorx(pi: Pi): void {
   });
   pi.on("model_select", (_event, context) => offerCards(pi, context));
   pi.on("agent_start", (_event, context) => void (connection.context = context));
+  pi.on("message_start", ({ message }) => {
+    // Pi 1.10 can change provider within a run, and Cursor must not work on unseen.
+    if (message?.role === "assistant" && message.provider !== PROVIDER) connection.release();
+  });
   pi.on("agent_end", (_event, context) => {
     if (!connection.context) return;
-    connection.shim.notify({ type: "release", session: context.sessionManager.getSessionId() });
+    connection.release();
     listModels();
     if (context.model?.provider === PROVIDER) checkModels(context);
   });

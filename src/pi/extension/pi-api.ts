@@ -4,7 +4,7 @@ import type { Effort } from "../../core/model.ts";
 import type { TokenCounts } from "../protocol.ts";
 
 export interface Pi {
-  on(event: PiEvent, handler: (event: unknown, context: PiContext) => void): void;
+  on(event: EventName, handler: (event: PiEvent, context: PiContext) => void): void;
   registerProvider(id: string, provider: Record<string, unknown>): void;
   registerTool(tool: Record<string, unknown>): void;
   registerCommand(
@@ -20,7 +20,11 @@ export interface Pi {
   setActiveTools(names: string[]): void;
 }
 
-type PiEvent = "session_start" | "session_shutdown" | "model_select" | "agent_start" | "agent_end";
+type EventName = "session_start" | "session_shutdown" | "model_select" | "agent_start" | "agent_end" | "message_start";
+
+interface PiEvent {
+  message?: { role: string; provider?: string };
+}
 
 /** Its members throw once Pi has replaced the session that it belongs to. */
 export interface PiContext {
