@@ -7,6 +7,8 @@ import type { Exchange } from "./exchange.ts";
 const [ALLOW, REJECT] = ["Allow", "Reject"];
 const [ACCEPT, REVISE] = ["Accept", "Ask for changes"];
 const DONE = "Done";
+/** What fits above the options in a small terminal. Pi cuts off the foot of a taller dialog. */
+const ROOM = { lines: 8, characters: 500 };
 
 export async function putToUser(ask: Ask, cwd: string, exchange: Exchange): Promise<void> {
   if (ask.type === "permission") ask.answer(await askPermission(ask.request, cwd, exchange));
@@ -24,15 +26,12 @@ async function askPermission(
   exchange: Exchange,
 ): Promise<boolean> {
   const action = call && Object.keys(call.arguments).length > 0 ? headingOf(call, cwd) : title;
-  const choice = await exchange.ask({
-    title: lines("Allow Cursor to do this?", action, detail),
-    options: [ALLOW, REJECT],
-  });
-  return choice === ALLOW;
+  const question = await titleOf(exchange, "Allow Cursor to do this?", action, detail);
+  return (await exchange.ask({ title: question, options: [ALLOW, REJECT] })) === ALLOW;
 }
 
 async function askAboutPlan({ name, overview }: Plan, exchange: Exchange): Promise<PlanVerdict> {
-  const title = lines("Accept Cursor's plan?", name, overview);
+  const title = await titleOf(exchange, "Accept Cursor's plan?", name, overview);
   const choice = await exchange.ask({ title, options: [ACCEPT, REVISE, REJECT] });
   if (choice === ACCEPT) return { accepted: true };
   const reason = choice === REVISE ? await exchange.ask({ title: "What should change?" }) : undefined;
@@ -46,7 +45,7 @@ async function askQuestions(
 ): Promise<Answer[] | undefined> {
   const answers: Answer[] = [];
   for (const question of questions) {
-    const optionIds = await askQuestion(lines(title, question.prompt), question, exchange);
+    const optionIds = await askQuestion(await titleOf(exchange, title, question.prompt), question, exchange);
     if (!optionIds) return undefined;
     answers.push({ questionId: question.id, optionIds });
   }
@@ -70,6 +69,11 @@ async function askQuestion(title: string, question: Question, exchange: Exchange
   }
 }
 
-function lines(...parts: (string | undefined)[]): string {
-  return printable(parts.filter(Boolean).join("\n"));
+/** One that is too long is cut, and goes whole into the conversation, where it can be scrolled. */
+async function titleOf(exchange: Exchange, ...parts: (string | undefined)[]): Promise<string> {
+  const text = printable(parts.filter(Boolean).join("\n"));
+  const start = text.slice(0, ROOM.characters).split("\n", ROOM.lines).join("\n");
+  if (start === text) return text;
+  await exchange.send({ type: "notice", text });
+  return `${start.toWellFormed()}\n… There is more: read all of it above.`;
 }

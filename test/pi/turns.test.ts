@@ -220,6 +220,17 @@ describe("dialogs", () => {
     expect(answers).toEqual([allowed]);
   });
 
+  test.each(["x\n".repeat(60), "x ".repeat(3000)])(
+    "a long request leaves room for the options (%#)",
+    async (filler) => {
+      const request = { kind: "shell", title: `${filler}rm y` };
+      const { dialogs, shown } = await answerTo({ type: "permission", request }, ["Reject"]);
+      expect(Bun.wrapAnsi(dialogs[0]!.title, 78).split("\n").length).toBeLessThan(12);
+      expect(dialogs[0]!.title).toEndWith("read all of it above.");
+      expect(shown[0]).toBe(`notice Allow Cursor to do this?\n${request.title}`);
+    },
+  );
+
   test.each([
     [["Accept"], { accepted: true }],
     [["Ask for changes", "Smaller steps"], { accepted: false, reason: "Smaller steps" }],
