@@ -44,7 +44,7 @@ test("a line over the limit ends it with the cause", async () => {
   using box = sandbox();
   const { exitCode, stderr } = await cursorx(["pi-shim"], { env: box.env, stdin: "x".repeat(MAX_LINE_BYTES + 1) });
   expect(exitCode).toBe(1);
-  expect(stderr).toContain("longer than the limit");
+  expect(stderr).toContain("Pi sent a request of over 128 MB");
 });
 
 test("a Pi that stops reading holds Cursor back, and then gets every byte", async () => {
