@@ -38,6 +38,7 @@ export async function install(hosts: Host[], env: Env, project?: string): Promis
 
 /** A host's start never waits for Cursor, so it lists the account's models only if they are already cached. */
 async function cacheModels(cursor: Cursor): Promise<void> {
+  console.log("Looking up your models…");
   const { models, error } = await cursor.models();
   if (!error) console.log(`Your account has ${models.length} models.`);
   else log.warn(printable(`Your account's models could not be listed yet. ${error.describe()}`));
