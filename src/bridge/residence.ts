@@ -77,7 +77,7 @@ export class Residence {
   async #reclaim(): Promise<void> {
     const name = await this.#shelved;
     this.#shelved = undefined;
-    if (name === undefined || (await this.facilities.shelf.claim(name))) return;
+    if (name === undefined || this.facilities.shelf.claim(name)) return;
     await this.#disconnect();
     this.#reset();
   }

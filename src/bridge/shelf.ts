@@ -1,4 +1,5 @@
-import { readdir, stat, unlink } from "node:fs/promises";
+import { unlinkSync } from "node:fs";
+import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import * as v from "valibot";
 import { readText, writePrivate } from "../core/files.ts";
@@ -40,11 +41,14 @@ export class Shelf {
     );
   }
 
-  claim(name: string): Promise<boolean> {
-    return unlink(join(this.folder, name)).then(
-      () => true,
-      () => false,
-    );
+  /** Every warm prompt waits for this, and a trip to the thread pool would take longer than the call. */
+  claim(name: string): boolean {
+    try {
+      unlinkSync(join(this.folder, name));
+      return true;
+    } catch {
+      return false;
+    }
   }
 
   /** Claims the session that knows the most of this request's history. */
@@ -58,7 +62,7 @@ export class Shelf {
       const { marks } = entry.memory;
       if (marks.length > (best?.entry.memory.marks.length ?? 0) && history.startsWith(marks)) best = { name, entry };
     }
-    return best && (await this.claim(best.name)) ? best.entry : undefined;
+    return best && this.claim(best.name) ? best.entry : undefined;
   }
 
   /** Forgets the oldest sessions beyond its size. */
@@ -68,7 +72,7 @@ export class Shelf {
     const dated = await Promise.all(names.map(async (name) => ({ name, at: await this.#dateOf(name) })));
     for (const { name } of dated.sort((a, b) => b.at - a.at).slice(this.size)) {
       const entry = await this.#read(name);
-      if ((await this.claim(name)) && entry) await this.cursor.forget(entry.ref);
+      if (this.claim(name) && entry) await this.cursor.forget(entry.ref);
     }
   }
 

@@ -62,8 +62,9 @@ function greeting(url: string, tokenPlace: string, cwd: string | undefined): str
   ].join("\n");
 }
 
+/** Waits a tick, so that the end of the reply goes out first. */
 function logLine(line: string): void {
-  console.warn("%s %s", new Date().toTimeString().slice(0, 8), line);
+  setImmediate(() => console.warn("%s %s", new Date().toTimeString().slice(0, 8), line));
 }
 
 /** Resolves to the exit code. A second signal finds no handler, and ends the process at once. */

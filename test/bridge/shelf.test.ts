@@ -11,10 +11,10 @@ test("a session that another process took and put back cannot be claimed by its 
   using box = sandbox();
   const [ours, theirs] = [new Shelf(box.home, {}, 10), new Shelf(box.home, {}, 10)];
   const name = await ours.put("scope", entryOf("shared"));
-  await theirs.claim(name);
+  theirs.claim(name);
   await theirs.put("scope", entryOf("shared"));
 
-  expect(await ours.claim(name)).toBe(false);
+  expect(ours.claim(name)).toBe(false);
 });
 
 test("pruning leaves alone a session that had a turn meanwhile", async () => {
@@ -24,7 +24,7 @@ test("pruning leaves alone a session that had a turn meanwhile", async () => {
     async forget({ profile }) {
       forgotten.push(profile);
       if (profile !== "old") return;
-      await shelf.claim(names.older);
+      shelf.claim(names.older);
       await shelf.put("scope", entryOf("older"));
     },
   };

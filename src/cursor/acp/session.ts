@@ -69,6 +69,8 @@ export class AcpSession implements Session {
 
   setModel(model: ModelRequest): Promise<void> {
     return this.#queue.run(async () => {
+      // The bridge asks before every prompt.
+      if (Bun.deepEquals(model, this.#request)) return;
       try {
         await this.#picker.apply(model);
         this.#request = model;
@@ -103,10 +105,11 @@ export class AcpSession implements Session {
     }
 
     this.#loadable = true;
-    this.#groundwork.profile.touch();
     listener.calls.forgetFinished();
     listener.turn = new AcpTurn(connection, this.ref.id, feed, new Asks(feed, this.#groundwork.rules, listener.calls));
-    const outcome = await listener.turn.run(parts.map((part) => ({ ...part })));
+    const running = listener.turn.run(parts.map((part) => ({ ...part })));
+    this.#groundwork.profile.touch();
+    const outcome = await running;
     listener.turn = undefined;
     if (listener.breach) await connection.close();
     return listener.breach ?? outcome;
