@@ -5,6 +5,8 @@ import { INSTRUCTIONS, TOOLS } from "./workload.ts";
 export interface Server {
   baseURL: string;
   token?: string;
+  /** A wait between encoding a large request and sending it, in which this process collects its garbage. */
+  pauseMs?: number;
 }
 
 export interface WireCall {
@@ -37,11 +39,12 @@ export function bodyOf(messages: readonly WireMessage[], model = "auto"): string
   return JSON.stringify({ model, stream: true, tools, messages: [system, ...messages] });
 }
 
-export async function post({ baseURL, token }: Server, json: string): Promise<Streamed> {
+export async function post({ baseURL, token, pauseMs }: Server, json: string): Promise<Streamed> {
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
   const body = Buffer.from(json);
   const pieces: Uint8Array[] = [];
   let firstTextMs = 0;
+  if (pauseMs) await Bun.sleep(pauseMs);
   const began = performance.now();
   const response = await fetch(`${baseURL}/chat/completions`, { method: "POST", headers, body, proxy: false });
   for await (const piece of response.body as AsyncIterable<Uint8Array>) {

@@ -17,7 +17,11 @@ export async function* latency(): AsyncGenerator<Row> {
   await using direct = await BareAcp.open(cli, { tools: TOOLS, run: () => FILE });
   let chat = new Chat(proxy);
 
-  cli.model = (turn) => turn.say(ANSWER);
+  cli.model = async (turn) => {
+    await turn.say(ANSWER);
+    // No model ends its turn in the instant of its first token.
+    await Bun.sleep(5);
+  };
   const firstToken = {
     async ours() {
       const { text, firstTextMs } = await chat.ask("Hi");
