@@ -5,7 +5,7 @@ import type { Front } from "./front.ts";
 import { Leaks } from "./leaks.ts";
 import { unlessHung, Violation } from "./violation.ts";
 
-export const MAX_AGENTS = 4;
+const MAX_AGENTS = 4;
 /** One more than there are processes, so that conversations queue and evict each other. */
 export const CONVERSATIONS = MAX_AGENTS + 1;
 const IDLE_SECONDS = 2;

@@ -9,7 +9,7 @@ import { CAPABILITIES, type Policy } from "./session.ts";
 import { ownMcpServers, readUserConfig } from "./user-config.ts";
 
 const DAY_MS = 24 * 60 * 60_000;
-export const PROFILE_DAYS = 30;
+const PROFILE_DAYS = 30;
 const SCRATCH = "scratch-";
 
 export function profilesFolder(env: Env): string {

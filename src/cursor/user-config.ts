@@ -19,7 +19,7 @@ export interface UserConfig {
 const Rules = v.nullish(v.array(v.string()), []);
 const Config = v.looseObject({ permissions: v.nullish(v.object({ allow: Rules, deny: Rules }), {}) });
 
-export function userConfigFile(env: Env): string {
+function userConfigFile(env: Env): string {
   const xdg = env.XDG_CONFIG_HOME && join(env.XDG_CONFIG_HOME, "cursor");
   return join(env.CURSOR_CONFIG_DIR || xdg || join(foldersOf(env).home, ".cursor"), "cli-config.json");
 }

@@ -7,7 +7,7 @@ import { noticeLines, subagentLines, todoLines, toolLine, usageLines, withShortP
 import type { Style } from "./display/style.ts";
 
 /** Rises when a field of the `--json` events changes its meaning or goes. `docs/repl.md` has the format. */
-export const EVENTS_VERSION = 1;
+const EVENTS_VERSION = 1;
 
 export type ScriptEvent = AgentEvent | { type: "session"; name: string; cwd: string };
 

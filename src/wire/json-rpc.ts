@@ -3,8 +3,7 @@ import type { Child } from "./child.ts";
 import { isObject, type JsonObject, parseMessage, stringOr } from "./json.ts";
 
 export const METHOD_NOT_FOUND = -32601;
-export const INVALID_PARAMS = -32602;
-export const INTERNAL_ERROR = -32603;
+const INTERNAL_ERROR = -32603;
 
 /** An error as the protocol carries it, in either direction. */
 export class RpcError extends Error {
