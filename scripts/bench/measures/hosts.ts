@@ -1,14 +1,15 @@
 import assert from "node:assert/strict";
+import { stat, utimes } from "node:fs/promises";
 import { JsonChild } from "../../../test/support/json-child.ts";
 import { type Major, OpenCode, openCode } from "../../../test/support/opencode-host.ts";
 import { installInPi, piLaunch, type PiOptions, type PiVersion } from "../../../test/support/pi-host.ts";
 import { type StandIn, standIn } from "../../../test/support/stand-in/stand-in.ts";
 import { hostFilePath } from "../../../src/setup/host-files.ts";
 import { duration, type Row } from "../report.ts";
-import { interleave, median, medianInterval, timed } from "../sampling.ts";
+import { interleave, median, medianInterval } from "../sampling.ts";
 
-/** Starts the host, and gives the time until it has listed its models, with the ids of Cursor's. */
-type Start = () => Promise<[ms: number, models: string[]]>;
+/** Starts the host, and gives the date at which it had listed its models, with the ids of Cursor's. */
+type Start = () => Promise<{ models: string[]; listedAt: number }>;
 
 interface Host {
   name: string;
@@ -24,10 +25,10 @@ const EMPTY = {
 };
 
 const HOSTS: Host[] = [
-  { name: "Pi 1.10", file: "pi", samples: 21, install: (cli) => pi("pi-1.10", cli) },
-  { name: "Pi 0.73 on Node", file: "pi", samples: 11, install: (cli) => pi("pi-0.73", cli, { node: true }) },
-  { name: "OpenCode 2.2", file: "opencode", samples: 7, install: (cli) => opencode(2, cli) },
-  { name: "OpenCode 1.19", file: "opencode", samples: 7, install: (cli) => opencode(1, cli) },
+  { name: "Pi 1.10", file: "pi", samples: 41, install: (cli) => pi("pi-1.10", cli) },
+  { name: "Pi 0.73 on Node", file: "pi", samples: 41, install: (cli) => pi("pi-0.73", cli, { node: true }) },
+  { name: "OpenCode 2.2", file: "opencode", samples: 61, install: (cli) => opencode(2, cli) },
+  { name: "OpenCode 1.19", file: "opencode", samples: 61, install: (cli) => opencode(1, cli) },
 ];
 
 export async function* hosts(): AsyncGenerator<Row> {
@@ -40,13 +41,11 @@ export async function* hosts(): AsyncGenerator<Row> {
     await Bun.write(hostFilePath(file, withEmpty.env), EMPTY[file]);
     withOurs.processes.length = 0;
 
-    // Only the account's own list has this model, so it shows that our file was loaded and read the cache.
-    const trial = (start: Start, listsOurs: boolean) => async (): Promise<number> => {
-      const [ms, models] = await start();
-      assert.equal(models.includes("gpt-5.5"), listsOurs);
-      return ms;
+    const trials = {
+      ours: () => sinceFirstRead(hostFilePath(file, withOurs.env), ours, true),
+      empty: () => sinceFirstRead(hostFilePath(file, withEmpty.env), empty, false),
     };
-    const times = await interleave({ ours: trial(ours, true), empty: trial(empty, false) }, { samples, warmUp: 2 });
+    const times = await interleave(trials, { samples, warmUp: 2 });
     const added = times.ours.map((ms, index) => ms - times.empty[index]!);
     const sides: Row["sides"] = [duration(median(times.ours)), duration(median(times.empty))];
     const doubt = medianInterval(added).map(Math.round).join(" to ");
@@ -63,6 +62,20 @@ export async function* hosts(): AsyncGenerator<Row> {
   yield { name: "Cursor processes started in all of these", sides, figure: processes, unit: "", atMost: 0 };
 }
 
+/**
+ * The time from the host's first read of the file to its list of models. The file cannot affect what comes before,
+ * which varies by far more than the target. Under `relatime`, only the first read moves an old access time.
+ */
+async function sinceFirstRead(path: string, start: Start, listsOurs: boolean): Promise<number> {
+  await utimes(path, 0, (await stat(path)).mtime);
+  const { models, listedAt } = await start();
+  // Only the account's own list has this model, so it shows that our file was loaded and read the cache.
+  assert.equal(models.includes("gpt-5.5"), listsOurs);
+  const { atimeMs } = await stat(path);
+  assert.ok(atimeMs > 0, "This measure needs a temporary folder that records access times.");
+  return listedAt - atimeMs;
+}
+
 async function pi(version: PiVersion, cli: StandIn, options?: PiOptions): Promise<Start> {
   await installInPi(cli);
   // A model that Pi has with either file. It is never prompted.
@@ -71,12 +84,11 @@ async function pi(version: PiVersion, cli: StandIn, options?: PiOptions): Promis
   return async () => {
     type Listing = { id?: string; data: { models: { provider: string; id: string }[] } };
     const listing = Promise.withResolvers<Listing>();
-    const began = performance.now();
     await using child = new JsonChild<Listing>(cmd, place, (line) => line.id === "list" && listing.resolve(line));
     void child.stderr.then((stderr) => listing.reject(new Error(`Pi ended: ${stderr}`)));
     child.send({ id: "list", type: "get_available_models" });
-    const { models } = (await listing.promise).data;
-    return [performance.now() - began, models.filter(({ provider }) => provider === "cursor").map(({ id }) => id)];
+    const listed = (await listing.promise).data.models.filter(({ provider }) => provider === "cursor");
+    return { models: listed.map(({ id }) => id), listedAt: Date.now() };
   };
 }
 
@@ -86,10 +98,9 @@ async function opencode(major: Major, cli: StandIn): Promise<Start> {
   return async () => {
     await using host = new OpenCode(major, prepared.workspace, prepared.env, prepared.configFolder);
     await host.serve();
-    return await timed(async () => {
-      if (major === 1) return host.models();
-      const { data } = await host.api<{ data: { providerID: string; id: string }[] }>("GET", "/api/model");
-      return data.filter(({ providerID }) => providerID === "cursor").map(({ id }) => id);
-    });
+    if (major === 1) return { models: await host.models(), listedAt: Date.now() };
+    const { data } = await host.api<{ data: { providerID: string; id: string }[] }>("GET", "/api/model");
+    const listed = data.filter(({ providerID }) => providerID === "cursor");
+    return { models: listed.map(({ id }) => id), listedAt: Date.now() };
   };
 }
