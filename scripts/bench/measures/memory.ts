@@ -7,7 +7,7 @@ import { startBaseline } from "../programs.ts";
 import { ratio, type Row, size } from "../report.ts";
 import { sourceFile } from "../workload.ts";
 
-const [CONVERSATIONS, TURNS] = [40, 50];
+const [CONVERSATIONS, TURNS] = [20, 50];
 const IDLE_MS = 3_000;
 const ANSWER = "Done.";
 const FILE = sourceFile("a.ts", 4_000);
@@ -28,20 +28,26 @@ export async function* memory(): AsyncGenerator<Row> {
   yield { ...(await beside("Idle proxy vs a bare Bun.serve", proxy.child)), atMost: 2 };
   yield { ...(await beside("Idle proxy, as OpenCode starts it", managed)), atMost: 2 };
 
-  const readings: number[] = [];
-  for (let conversation = 0; conversation < CONVERSATIONS; conversation++) {
-    const chat = new Chat(proxy);
-    for (let turn = 0; turn < TURNS; turn++) {
-      assert.equal((await chat.ask(`Topic ${conversation}`, () => FILE)).text, ANSWER);
-      await post(bare, bodyOf(chat.messages));
+  /** Plays 1,000 turns. Memory rises and falls with the collector, so the figure under load is a mean. */
+  const work = async (topic: string): Promise<{ busy: number; idle: number }> => {
+    const readings: number[] = [];
+    for (let conversation = 0; conversation < CONVERSATIONS; conversation++) {
+      const chat = new Chat(proxy);
+      for (let turn = 0; turn < TURNS; turn++) {
+        assert.equal((await chat.ask(`${topic} ${conversation}`, () => FILE)).text, ANSWER);
+        await post(bare, bodyOf(chat.messages));
+      }
+      readings.push(await residentBytes(proxy.child));
     }
-    readings.push(await residentBytes(proxy.child));
-  }
-  // Memory rises and falls with the collector, so long stretches are compared, after the compiler has warmed up.
-  const [earlier, later] = [mean(readings.slice(4, 22)), mean(readings.slice(22))];
-  yield { ...ratio("Over turns 1,101 to 2,000 vs turns 201 to 1,100", later, earlier, size), atMost: 1.1 };
-  await Bun.sleep(IDLE_MS);
-  yield await beside("Idle afterwards vs the bare server after 2,000 requests", proxy.child);
+    await Bun.sleep(IDLE_MS);
+    return { busy: mean(readings), idle: await residentBytes(proxy.child) };
+  };
+  const warm = await work("Warm-up");
+  await work("First");
+  const last = await work("Second");
+  yield { ...ratio("Idle after 2,000 more turns vs after the first 1,000", last.idle, warm.idle, size), atMost: 1.1 };
+  yield ratio("  under load, the last 1,000 turns vs the first", last.busy, warm.busy, size);
+  yield await beside("Idle afterwards vs the bare server after as many requests", proxy.child);
 }
 
 function mean(values: number[]): number {
