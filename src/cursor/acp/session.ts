@@ -69,7 +69,7 @@ export class AcpSession implements Session {
 
   setModel(model: ModelRequest): Promise<void> {
     return this.#queue.run(async () => {
-      // The bridge asks before every prompt.
+      // The picker would send nothing, but working that out would delay every prompt of the bridge.
       if (Bun.deepEquals(model, this.#request)) return;
       try {
         await this.#picker.apply(model);
@@ -108,6 +108,7 @@ export class AcpSession implements Session {
     listener.calls.forgetFinished();
     listener.turn = new AcpTurn(connection, this.ref.id, feed, new Asks(feed, this.#groundwork.rules, listener.calls));
     const running = listener.turn.run(parts.map((part) => ({ ...part })));
+    // Only now, so that the prompt goes out first.
     this.#groundwork.profile.touch();
     const outcome = await running;
     listener.turn = undefined;
