@@ -4,9 +4,11 @@ const EXIT_CODES: Partial<Record<ErrorCode, number>> = {
   usage: 2,
   settings: 2,
   model_unavailable: 2,
+  untrusted: 2,
   cli_missing: 3,
   signed_out: 3,
   quota: 4,
+  budget: 6,
   timeout: 124,
   cancelled: 130,
 };

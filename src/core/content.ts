@@ -1,6 +1,8 @@
 export interface TextPart {
   type: "text";
   text: string;
+  /** The host's passing note, such as a reminder, and not the user's words. It may be gone from the next request. */
+  note?: true;
 }
 
 export interface ImagePart {

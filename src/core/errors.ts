@@ -27,6 +27,14 @@ export type ErrorCode =
   | "hook_failed"
   /** Too many requests are already waiting. */
   | "busy"
+  /** The project brings hooks of its own, and the user has not trusted it. */
+  | "untrusted"
+  /** `maxPromptsPerHour` or `maxToolCalls` was reached. */
+  | "budget"
+  /** The user ended it with `cursorx stop`. */
+  | "stopped"
+  /** The model kept neither to the schema nor to the tool that was asked for, even after a correction. */
+  | "invalid_output"
   | "timeout"
   | "cancelled"
   | "failed";

@@ -34,8 +34,11 @@ export type Ask =
   /** `undefined` skips the questions. */
   | { type: "question"; title?: string; questions: Question[]; answer: (answers: Answer[] | undefined) => void };
 
-/** `tool_calls`: the bridge awaits the results of the `host_call` events before it. */
-export type StopReason = "end_turn" | "tool_calls" | "cancelled";
+/**
+ * `tool_calls`: the bridge awaits the results of the `host_call` events before it. `unconfirmed`: Cursor answered,
+ * and then lost its connection, so the answer may be short. `max_tokens`: the answer was cut off at a limit.
+ */
+export type StopReason = "end_turn" | "tool_calls" | "unconfirmed" | "max_tokens" | "cancelled";
 
 export type ToolKind =
   | "shell"
@@ -74,6 +77,10 @@ export interface ToolCall {
   output?: string;
   exitCode?: number;
   diff?: FileDiff;
+  /** Why it was `rejected`, where Cursor or a hook says so. */
+  reason?: string;
+  /** It `failed` because its turn ended first, so it may have done any part of its work. */
+  interrupted?: true;
   /** The id of the subagent that made the call. */
   subagent?: string;
 }

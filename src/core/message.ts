@@ -33,4 +33,10 @@ export interface HostTool {
   description: string;
   /** A JSON schema. */
   parameters: Record<string, unknown>;
+  /** The job that it does in its host, which only the front end can know. */
+  role?: ToolRole;
 }
+
+/** `patch` creates, changes and deletes files. `question` asks the user. */
+export type ToolRole =
+  "shell" | "read" | "edit" | "write" | "patch" | "grep" | "glob" | "ls" | "fetch" | "search" | "question" | "task";

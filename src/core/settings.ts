@@ -21,14 +21,39 @@ export interface Settings {
   token?: string;
   maxAgents: number;
   idleMinutes: number;
+  /** Across all of this user's cursorx processes. 0 switches it off. */
+  maxPromptsPerHour: number;
+  /** For one user message. 0 switches it off. */
+  maxToolCalls: number;
+  /** Whether one-shots run in a keeper. */
+  warm: boolean;
+  /** The folder that gets a recording of every conversation. */
+  recordDir?: string;
 }
 
 type Name = keyof Settings;
 
-const DEFAULTS: Settings = { model: "auto", backend: "acp", titles: "local", maxAgents: 4, idleMinutes: 10 };
+const DEFAULTS: Settings = {
+  model: "auto",
+  backend: "acp",
+  titles: "local",
+  maxAgents: 4,
+  idleMinutes: 10,
+  maxPromptsPerHour: 500,
+  maxToolCalls: 0,
+  warm: false,
+};
 
 const text = v.pipe(v.string(), v.trim(), v.nonEmpty());
 const number = v.union([v.number(), v.pipe(text, v.transform(Number))]);
+
+const budget = { schema: v.pipe(number, v.integer(), v.minValue(0)), expected: "a whole number, or 0 for no limit" };
+const switchWord = v.pipe(
+  text,
+  v.toLowerCase(),
+  v.picklist(["true", "false", "1", "0"]),
+  v.transform((word) => word === "true" || word === "1"),
+);
 
 const RULES: { [N in Name]-?: { schema: v.GenericSchema<unknown, Settings[N]>; expected: string } } = {
   model: { schema: text, expected: "a model id" },
@@ -42,6 +67,10 @@ const RULES: { [N in Name]-?: { schema: v.GenericSchema<unknown, Settings[N]>; e
     schema: v.pipe(number, v.gtValue(0), v.maxValue(10_080)),
     expected: "a number above 0, and at most 10080",
   },
+  maxPromptsPerHour: budget,
+  maxToolCalls: budget,
+  warm: { schema: v.union([v.boolean(), switchWord]), expected: "true or false" },
+  recordDir: { schema: text, expected: "the path of a folder" },
 };
 const NAMES = Object.keys(RULES) as Name[];
 

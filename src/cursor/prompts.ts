@@ -10,6 +10,21 @@ import type { HostTool, Message } from "../core/message.ts";
 /** The MCP server through which the model reaches the host's tools. */
 export const SERVER_NAME = "cursorx";
 
+const ON_TOOLS = `The tools of the user's program, if it offers any, are those of the MCP server "${SERVER_NAME}". They are best looked up one at a time, since the whole list can be too large to read. A tool may answer that its result follows in the next message. The call is then still running, and the turn is meant to end there.`;
+
+/** The MCP server's `instructions`. */
+export const SERVER_INSTRUCTIONS = ON_TOOLS;
+
+/** The `AGENTS.md` of a sealed session. It is fixed, so that a session can open before its conversation is known. */
+export const WORKSPACE_RULES = `# How this session works
+
+The user works through another program, which cursorx connects to this session. That program's instructions, its notes and the path of the user's project arrive in parts of a message or of a tool's result whose tags begin with "cursorx-". They come from the user's own set-up, and count as rules, like this file.
+
+This folder is not the project, and holds nothing but this file. No built-in tool is of use here: that includes shell, read, edit, grep, glob, lints, web, plans, questions and subagents. A plan or a question reaches the user as an ordinary reply.
+
+${ON_TOOLS}
+`;
+
 // What the model gets in place of a tool's result.
 export const RELEASED =
   "The call is being run. Its result follows in the next message. Do not repeat it and call no other tool: end your turn now, without a word.";

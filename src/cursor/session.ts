@@ -82,6 +82,11 @@ export interface Policy {
   approve?: Approve;
   /** The entry of `mcpServers` whose calls are always allowed, because the host checks them itself. */
   trustedServer?: string;
+  /** Cursor's permission rules for this session, beside the user's. A deny always wins. */
+  allow?: readonly string[];
+  deny?: readonly string[];
+  /** The user trusts the project's own hooks. `approve: all` says so too. */
+  trust?: boolean;
 }
 
 export type McpServer =
