@@ -1,0 +1,88 @@
+import { describe, expect, test } from "bun:test";
+import { JsonFormat, toolFault } from "../../src/engine/constraints.ts";
+
+const PERSON = { type: "object", properties: { name: { type: "string" } }, required: ["name"] };
+const read = async (schema, text) => (await JsonFormat.of(schema)).read(text);
+
+describe("JSON is taken", () => {
+  test.each([
+    ["bare", ' {"name":"Ada"}\n'],
+    ["from a fence with prose around it", 'Here [1]:\n```json\n{"name":"Ada"}\n```\nSee {this longer aside on it}.'],
+    ["from a fence with CRLF", 'Here:\r\n```JSON\r\n{"name":"Ada"}\r\n```\r\n'],
+    ["from a fence without a language", 'So:\n```\n{"name":"Ada"}\n```'],
+    ["from the last of two fences", '```json\n{"name":"draft"}\n```\nBetter:\n```json\n{"name":"Ada"}\n```'],
+    ["from beside a fence of code", '```json\n{"name":"Ada"}\n```\nUse:\n```js\nf({"name":"not this one"})\n```'],
+    ["from a sentence", 'It\'s "easy" [1]: {"name":"Ada"}. Done.'],
+  ])("%s", async (_, text) => {
+    expect(await read(PERSON, text)).toEqual({ json: '{"name":"Ada"}', value: { name: "Ada" } });
+  });
+
+  test.each([
+    ["brackets and fences in a string", String.raw`{"name":"}] \" ${"```"}json"}`],
+    ["a number that a double would round", '{"name":"a","id":12345678901234567890}'],
+  ])("as it was spelled, with %s", async (_, json) => {
+    expect((await read(PERSON, `Sure: ${json} Bye`)).json).toBe(json);
+  });
+
+  test("as a bare value, if the schema allows one", async () => {
+    expect(await read({ type: "null" }, "null")).toEqual({ json: "null", value: null });
+    expect((await read({ type: "integer" }, "It is:\n```json\n42\n```")).value).toBe(42);
+  });
+});
+
+test.each([
+  ["prose", PERSON, "I cannot.", /holds no JSON/],
+  ["JSON that was cut short", PERSON, 'So: {"all":[{"name":"Ada"}, {"na', /not valid JSON/],
+  ["a missing property", PERSON, "{}", /must have required property 'name'/],
+  ["an inherited property", { required: ["constructor"] }, "{}", /required property 'constructor'/],
+  ["a wrong type", PERSON, '{"name":1}', /value\/name must be string/],
+  ["a list where any object would do", undefined, "[1]", /must be object/],
+  ["a misfit of a schema that calls itself async", { ...PERSON, $async: true }, "{}", /required/],
+  ["a misfit of a 2020 tuple", { prefixItems: [{ type: "string" }] }, "[1]", /must be string/],
+  [
+    "a misfit of a draft 7 tuple",
+    { $schema: "http://json-schema.org/draft-07/schema#", items: [{ type: "string" }] },
+    "[1]",
+    /must be string/,
+  ],
+  ["a misfit of a loosely escaped pattern", { pattern: String.raw`^\d\-\d$` }, '"1+2"', /must match/],
+  ["a misfit of a Unicode pattern", { not: { pattern: String.raw`^\p{Lu}$` } }, '"É"', /must NOT/],
+])("%s is a fault", async (_, schema, text, fault) => {
+  expect((await read(schema, text)).fault).toMatch(fault);
+});
+
+test.each([
+  ["an unknown type", { type: "thing" }, /type must be/],
+  ["a broken pattern", { pattern: "(" }, /regular expression/i],
+  ["a reference to nowhere", { $ref: "#/$defs/gone" }, /can't resolve/],
+  ["too many bytes", { description: "x".repeat(300_000) }, /larger than 256 KB/],
+])("a schema with %s is refused", async (_, schema, message) => {
+  await expect(JsonFormat.of(schema)).rejects.toMatchObject({ code: "usage", message: expect.stringMatching(message) });
+});
+
+test("a remote reference is refused, and never fetched", async () => {
+  let fetched = 0;
+  using server = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch: () => Response.json({ title: `${fetched++}` }) });
+  await expect(JsonFormat.of({ $ref: server.url.href })).rejects.toMatchObject({ code: "usage" });
+  expect(fetched).toBe(0);
+});
+
+test("a schema that asks for endless work is given up", async () => {
+  const twice = (index) => ({ allOf: Array(2).fill({ $ref: `#/$defs/${index + 1}` }) });
+  const $defs = { ...Array.from({ length: 60 }, (_, index) => twice(index)), 60: { type: "object" } };
+  await expect(read({ $ref: "#/$defs/0", $defs }, "{}")).rejects.toThrow(/cannot be checked/);
+});
+
+test("a pattern that backtracks without end never lets a misfit pass", async () => {
+  const outcome = await read({ pattern: "^(a+)+$" }, `"${"a".repeat(60)}!"`).catch((error) => error);
+  expect(outcome.fault ?? outcome.message).toMatch(/must match|cannot be checked/);
+});
+
+test.each([
+  [[], undefined, "No tool was called."],
+  [["a"], undefined, undefined],
+  [["a"], "b", 'The tool "b" was not called.'],
+  [["a", "b"], "b", undefined],
+])("the calls %j, where %p is demanded, have the fault %p", (called, named, fault) => {
+  expect(toolFault(called, named)).toBe(fault);
+});
