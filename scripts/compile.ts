@@ -9,6 +9,8 @@ export const COMPILE_FLAGS = [
   "--bytecode",
   "--format=esm",
   "--splitting",
+  // Halves the download. It is experimental, so every binary that is tested or timed is built with it too.
+  "--trim",
   // Without these, any repository could run code in cursorx through its `.env` or `bunfig.toml`.
   "--no-compile-autoload-dotenv",
   "--no-compile-autoload-bunfig",

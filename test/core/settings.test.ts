@@ -19,7 +19,18 @@ test("a flag beats a variable, which beats the file, which beats the default", a
     titles: "model",
     backend: "acp",
     idleMinutes: 10,
+    maxPromptsPerHour: 500,
+    maxToolCalls: 0,
+    warm: false,
   });
+});
+
+test.each([
+  [{ CURSORX_WARM: "1" }, { warm: true }],
+  [{ CURSORX_WARM: "False" }, { warm: false }],
+  [{ CURSORX_MAX_PROMPTS_PER_HOUR: "0" }, { maxPromptsPerHour: 0 }],
+])("%j gives %j", async (variables, settings) => {
+  expect(await load('{"warm": true}', variables)).toMatchObject(settings);
 });
 
 test.each([
