@@ -11,12 +11,25 @@ export const CURSOR_FLAGS = {
   replay: { type: "string", valueHint: "file", description: "Play a recording in place of Cursor" },
 } as const;
 
+export const BUDGET_FLAGS = {
+  "max-prompts-per-hour": {
+    type: "string",
+    valueHint: "n",
+    description: "Across all cursorx processes; 0 is no limit",
+  },
+  "max-tool-calls": { type: "string", valueHint: "n", description: "For one message; 0 is no limit" },
+} as const;
+
 /** The settings, with any flags of the same name on top, and the driver that they ask for. */
 export async function prepare(
-  flags: FlagValues<typeof CURSOR_FLAGS> & Partial<Record<keyof Settings, unknown>>,
+  flags: FlagValues<typeof CURSOR_FLAGS & typeof BUDGET_FLAGS> & Partial<Record<keyof Settings, unknown>>,
   env: Env,
 ): Promise<{ settings: Settings; cursor: Cursor }> {
-  const settings = await loadSettings(env, flags);
+  const settings = await loadSettings(env, {
+    ...flags,
+    maxPromptsPerHour: flags["max-prompts-per-hour"],
+    maxToolCalls: flags["max-tool-calls"],
+  });
   const { record, replay } = flags;
   return { settings, cursor: createCursor({ env, backend: settings.backend, record, replay }) };
 }
