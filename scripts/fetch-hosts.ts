@@ -1,4 +1,4 @@
-/** Installs the pinned Pi and OpenCode versions that `test/hosts` drives, each in a folder of its own. */
+/** Installs the pinned hosts that `test/hosts` drives, each in a folder of its own. */
 import { join } from "node:path";
 import { HOSTS, hostFolder } from "../test/support/pinned-hosts.ts";
 

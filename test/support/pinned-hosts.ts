@@ -1,9 +1,15 @@
 import { join } from "node:path";
 
 const platform = `${process.platform}-${process.arch}`;
+const processor = process.arch === "arm64" ? "aarch64" : "x86_64";
+const triple = `${processor}-${process.platform === "darwin" ? "apple-darwin" : "unknown-linux-musl"}`;
 
 /** The real hosts under test: the package to fetch, and its program inside `node_modules`. */
 export const HOSTS = {
+  "pi-1.11": {
+    spec: "@earendil-works/pi-coding-agent@1.11.0",
+    program: "@earendil-works/pi-coding-agent/dist/bundle/cli.js",
+  },
   "pi-1.10": {
     spec: "@earendil-works/pi-coding-agent@1.10.0",
     program: "@earendil-works/pi-coding-agent/dist/bundle/cli.js",
@@ -23,6 +29,14 @@ export const HOSTS = {
   "opencode-1": {
     spec: `opencode-${platform}@1.19.5`,
     program: `opencode-${platform}/bin/opencode`,
+  },
+  codex: {
+    spec: "@openai/codex@0.177.3",
+    program: `@openai/codex-${platform}/vendor/${triple}/bin/codex`,
+  },
+  claude: {
+    spec: `@anthropic-ai/claude-code-${platform}@2.1.358`,
+    program: `@anthropic-ai/claude-code-${platform}/claude`,
   },
 };
 
