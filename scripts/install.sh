@@ -130,6 +130,8 @@ main() {
 
   fetch_and_unpack
   new=$scratch/cursorx-$platform/$program
+  # A browser's quarantine mark passes through cp and tar, and macOS would refuse the program that was just verified.
+  case $platform in darwin-*) xattr -d com.apple.quarantine "$new" 2>/dev/null || true ;; esac
   version=$("$new" --version </dev/null) || case $platform in
     *-musl) fail "the $platform build does not run here. It needs libstdc++ (on Alpine: apk add libstdc++)." ;;
     *) fail "the $platform build does not run here." ;;

@@ -5,7 +5,7 @@ import { parseArgs } from "node:util";
 import { version } from "../package.json";
 import { ROOT } from "./compile.ts";
 import { buildArchive } from "./release/archive.ts";
-import { installerFor } from "./release/installer.ts";
+import { INSTALLERS, installerText } from "./release/installer.ts";
 import { type Platform, PLATFORMS } from "./release/platforms.ts";
 
 const FOLDER = join(ROOT, "dist", "release");
@@ -35,7 +35,7 @@ async function release(): Promise<void> {
     await buildArchive(platform, FOLDER);
   }
   await Bun.$`${process.execPath} pm pack --destination ${FOLDER}`.cwd(ROOT).quiet();
-  await Bun.write(join(FOLDER, "install.sh"), await installerFor(values.url));
+  for (const name of INSTALLERS) await Bun.write(join(FOLDER, name), await installerText(name, values.url));
   // Written last, so that the installer refuses a release whose build failed.
   await Bun.write(join(FOLDER, "SHA256SUMS"), await checksums());
   console.log(`Wrote cursorx ${version} to dist/release`);

@@ -27,7 +27,7 @@ export async function buildArchive(platform: Platform, folder: string): Promise<
 }
 
 /** Installs from our lock file as that platform would, so its Bun has the pinned version and the pinned hash. */
-async function fetchRuntime(platform: Platform, folder: string): Promise<string> {
+export async function fetchRuntime(platform: Platform, folder: string): Promise<string> {
   const { name, os, cpu, libc = "*" } = platform;
   for (const file of ["package.json", "bun.lock"]) await cp(join(ROOT, file), join(folder, file));
   const flags = [

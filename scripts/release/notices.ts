@@ -3,8 +3,13 @@ import { join } from "node:path";
 import { dependencies, devDependencies } from "../../package.json";
 import { ROOT } from "../compile.ts";
 
+interface Manifest {
+  version: string;
+  dependencies?: Record<string, string>;
+}
+
 const MODULES = join(ROOT, "node_modules");
-const LICENSE_FILES = new Bun.Glob("**/*{LICENSE,LICENCE,NOTICE}*");
+const LICENSE_FILES = new Bun.Glob("**/*{LICENSE,LICENCE,NOTICE,license}*");
 
 const INTRODUCTION = `# Third-party notices
 
@@ -16,13 +21,25 @@ describes, and run cursorx's source with that Bun. The source is the \`.tgz\` pa
 
 /** Writes into `folder` our licence, and those of everything that the executable holds. */
 export async function writeNotices(folder: string): Promise<void> {
-  const packages = await Promise.all(Object.entries(dependencies).map(packageNotice));
+  const packages = await Promise.all((await bundledPackages()).map(packageNotice));
   await Bun.write(
     join(folder, "THIRD-PARTY-NOTICES.md"),
     `${[INTRODUCTION, ...packages, await bunNotice()].join("\n\n")}\n`,
   );
   await cp(join(ROOT, "LICENSE"), join(folder, "LICENSE"));
   await cp(join(import.meta.dir, "licenses"), join(folder, "licenses"), { recursive: true });
+}
+
+/** The name and version of each dependency, and of theirs in turn. */
+async function bundledPackages(): Promise<[string, string][]> {
+  const names = new Set(Object.keys(dependencies));
+  const packages: [string, string][] = [];
+  for (const name of names) {
+    const manifest = (await Bun.file(join(MODULES, name, "package.json")).json()) as Manifest;
+    packages.push([name, manifest.version]);
+    for (const needed of Object.keys(manifest.dependencies ?? {})) names.add(needed);
+  }
+  return packages;
 }
 
 /** Takes every licence file in the package, since some cover code that it has bundled in turn. */

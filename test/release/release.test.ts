@@ -2,6 +2,7 @@ import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { dependencies, version } from "../../package.json";
+import { INSTALLERS } from "../../scripts/release/installer.ts";
 import { archiveName, executableName, PLATFORMS } from "../../scripts/release/platforms.ts";
 import { hostFilePath, readInstallation } from "../../src/setup/host-files.ts";
 import { execute } from "../support/binary.ts";
@@ -10,6 +11,7 @@ import { plantBunConfig } from "../support/planted-config.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { freshClone, pathWith, succeed } from "./checkout.ts";
+import { signatureFaults } from "./mac-signature.ts";
 
 const URL = "https://downloads.example/cursorx";
 const PACKAGE = `cursorx-${version}.tgz`;
@@ -27,13 +29,15 @@ beforeAll(async () => {
 afterAll(() => box[Symbol.dispose]());
 
 describe("the release", () => {
-  test("holds seven archives, the package and the installer, each with its checksum", async () => {
-    const files = [...PLATFORMS.map(archiveName), PACKAGE, "install.sh"].sort();
+  test("holds seven archives, the package and the installers, each with its checksum", async () => {
+    const files = [...PLATFORMS.map(archiveName), PACKAGE, ...INSTALLERS].sort();
 
     expect(PLATFORMS).toHaveLength(7);
     expect(readdirSync(release).sort()).toEqual(["SHA256SUMS", ...files]);
     expect(await succeed(["sha256sum", "-c", "SHA256SUMS"], release)).toBe(files.map((it) => `${it}: OK\n`).join(""));
-    expect(await Bun.file(join(release, "install.sh")).text()).toContain(`published_at='${URL}'`);
+    for (const name of INSTALLERS)
+      expect(await Bun.file(join(release, name)).text()).toContain(`published_at='${URL}'`);
+    for (const platform of PLATFORMS) expect(Bun.file(join(release, archiveName(platform))).size).toBeLessThan(50e6);
   });
 
   test.each(PLATFORMS)("has an executable for $name, with the licences", async (platform) => {
@@ -48,6 +52,16 @@ describe("the release", () => {
     expect(await file("licenses/LGPL-2.1.txt").text()).toContain("GNU LESSER GENERAL PUBLIC LICENSE");
     expect(notices).toContain("## JavaScriptCore");
     for (const name of Object.keys(dependencies)) expect(notices).toMatch(RegExp(`^# ${name} .*\n\n.*MIT`, "m"));
+    expect(notices).toMatch(/^# fast-uri /m);
+  });
+
+  test.each(["darwin-x64", "darwin-arm64"])("signs every page of %s, so that a changed byte shows", async (name) => {
+    const { stdout } = await Bun.$`tar -xzOf cursorx-${name}.tar.gz cursorx-${name}/cursorx`.cwd(release).quiet();
+    expect(signatureFaults(stdout)).toEqual([]);
+    expect(signatureFaults(Buffer.concat([stdout, Buffer.of(0)]))).toEqual(["the signature does not end the file"]);
+
+    stdout[stdout.length >> 1] ^= 1;
+    expect(signatureFaults(stdout)).toEqual([expect.stringMatching(/^page \d+ does not match$/)]);
   });
 
   test.each([

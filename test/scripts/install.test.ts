@@ -1,73 +1,12 @@
 import { describe, expect, test } from "bun:test";
-import { chmodSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
-import { ROOT } from "../../scripts/compile.ts";
-import { installerFor } from "../../scripts/release/installer.ts";
-import { archiveName, executableName, PLATFORMS } from "../../scripts/release/platforms.ts";
+import { readdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { installerText } from "../../scripts/release/installer.ts";
 import { execute } from "../support/binary.ts";
-import { sandbox } from "../support/sandbox.ts";
 import { searchPath } from "../support/search-path.ts";
+import { machine, MUSL, releaseFaults, serve, writeProgram } from "./fake-release.ts";
 
-const SCRIPT = join(ROOT, "scripts/install.sh");
 const ARCHIVE = "cursorx-linux-x64.tar.gz";
-const GLIBC = "ldd (GNU libc) 2.36";
-const MUSL = "musl libc (x86_64)";
-
-function writeProgram(path, body) {
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, `#!/bin/sh\n${body}\n`);
-  chmodSync(path, 0o755);
-}
-
-/** A machine that describes itself as told, and a release folder whose programs only print their platform. */
-function machine({ system = "Linux", cpu = "x86_64", ldd = GLIBC, appleSilicon = 0 } = {}) {
-  const box = sandbox();
-  const [fakes, release] = [join(box.root, "fakes"), join(box.root, "it's a release")];
-  writeProgram(join(fakes, "uname"), `case $1 in -s) echo ${system} ;; -m) echo ${cpu} ;; esac`);
-  writeProgram(join(fakes, "ldd"), ldd === MUSL ? `echo '${ldd}' >&2; exit 1` : `echo '${ldd}'`);
-  writeProgram(join(fakes, "sysctl"), `echo ${appleSilicon}`);
-  mkdirSync(release);
-  const env = { ...box.env, PATH: `${fakes}:${box.env.PATH}` };
-  const bin = join(box.home, ".local/bin");
-
-  const list = async () => {
-    const archives = readdirSync(release).filter((name) => name.startsWith("cursorx-"));
-    const line = async (name) => `${Bun.SHA256.hash(await Bun.file(join(release, name)).bytes(), "hex")}  ${name}\n`;
-    writeFileSync(join(release, "SHA256SUMS"), (await Promise.all(archives.map(line))).join(""));
-  };
-  const publish = async (body = 'echo "$platform"') => {
-    for (const platform of PLATFORMS) {
-      if (platform.os === "win32" && !Bun.which("zip")) continue;
-      const top = `cursorx-${platform.name}`;
-      writeProgram(join(box.root, top, executableName("cursorx", platform)), `platform=${platform.name}\n${body}`);
-      const packer = platform.os === "win32" ? ["zip", "-qr"] : ["tar", "-czf"];
-      await Bun.$`${packer} ${join(release, archiveName(platform))} ${top}`.cwd(box.root);
-    }
-    await list();
-  };
-  return {
-    ...box,
-    env,
-    fakes,
-    release,
-    bin,
-    list,
-    publish,
-    install: (args = [release], extra = {}) =>
-      execute(["sh", SCRIPT, ...args], { env: { ...env, ...extra }, cwd: box.workspace }),
-    installed: async (folder = bin) => (await execute([join(folder, readdirSync(folder)[0])], box)).stdout.trim(),
-  };
-}
-
-const serve = (folder) =>
-  Bun.serve({
-    hostname: "127.0.0.1",
-    port: 0,
-    async fetch({ url }) {
-      const file = Bun.file(join(folder, basename(url)));
-      return (await file.exists()) ? new Response(file) : new Response("No such file", { status: 404 });
-    },
-  });
 
 describe("picks the archive", () => {
   const picks = async (name, description, program) => {
@@ -128,7 +67,7 @@ describe("finds the release", () => {
   test("beside the script", async () => {
     using box = machine();
     await box.publish();
-    await Bun.write(join(box.release, "install.sh"), await installerFor());
+    await Bun.write(join(box.release, "install.sh"), await installerText("install.sh"));
 
     await execute(["sh", join(box.release, "install.sh")], box);
 
@@ -145,7 +84,7 @@ describe("finds the release", () => {
       await box.publish();
       const env = { ...box.env, PATH: `${box.fakes}:${searchPath(join(box.root, "path"), { [other]: undefined })}` };
 
-      await execute(["sh"], { env, stdin: await installerFor(`${server.url}it's/$&/`) });
+      await execute(["sh"], { env, stdin: await installerText("install.sh", `${server.url}it's/$&/`) });
       rmSync(join(box.release, ARCHIVE));
       const again = await box.install([server.url.href], env);
 
@@ -182,17 +121,24 @@ test("an upgrade replaces the program, even with checksums saved on Windows", as
   expect(stdout).not.toContain("to your PATH");
 });
 
+test("on macOS, the quarantine mark goes after the checksum and before the program is tried", async () => {
+  using box = machine({ system: "Darwin" });
+  const mark = join(box.root, "mark");
+  writeFileSync(mark, "");
+  writeProgram(join(box.fakes, "xattr"), `[ "$1 $2" = "-d com.apple.quarantine" ] && [ -x "$3" ] && rm ${mark}`);
+  await box.publish(`[ ! -e ${mark} ] && echo runs`);
+  const sums = await Bun.file(join(box.release, "SHA256SUMS")).text();
+
+  writeFileSync(join(box.release, "SHA256SUMS"), sums.replace(/^./gm, "x"));
+  expect([(await box.install()).exitCode, await Bun.file(mark).exists()]).toEqual([1, true]);
+
+  await box.list();
+  await box.install();
+  expect(await box.installed()).toBe("runs");
+});
+
 const FAULTS = {
-  [`the checksum of ${ARCHIVE} is`]: async ({ release, publish }) => {
-    const sums = await Bun.file(join(release, "SHA256SUMS")).text();
-    await publish("echo altered");
-    writeFileSync(join(release, "SHA256SUMS"), sums);
-  },
-  [`lists no ${ARCHIVE}`]: ({ release }) => writeFileSync(join(release, "SHA256SUMS"), ""),
-  "/SHA256SUMS.": ({ release }) => rmSync(join(release, "SHA256SUMS")),
-  [`/${ARCHIVE}.`]: ({ release }) => rmSync(join(release, ARCHIVE)),
-  "cannot unpack": ({ release, list }) => Bun.write(join(release, ARCHIVE), "not an archive").then(list),
-  "does not run here": ({ publish }) => publish("exit 1"),
+  ...releaseFaults(ARCHIVE),
   "needs sha256sum or shasum": ({ root, env, fakes }) => {
     env.PATH = `${fakes}:${searchPath(join(root, "path"), { sha256sum: undefined, shasum: undefined })}`;
   },
