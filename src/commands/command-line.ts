@@ -11,7 +11,7 @@ export interface CommandEntry {
 
 const COMMANDS: Record<string, CommandEntry> = {
   repl: { description: "Talk to Cursor in the terminal, or run one turn with -p", load: () => import("./repl.ts") },
-  proxy: { description: "Serve Cursor's models to any OpenAI client", load: () => import("./proxy.ts") },
+  proxy: { description: "Serve Cursor's models to any OpenAI or Anthropic client", load: () => import("./proxy.ts") },
   "pi-shim": { description: "Serve the Pi extension over stdio", load: () => import("./pi-shim.ts") },
   install: { description: "Add Cursor's models to Pi or OpenCode", load: () => import("./install.ts") },
   uninstall: { description: "Remove what install wrote", load: () => import("./uninstall.ts") },

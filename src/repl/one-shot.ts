@@ -4,11 +4,12 @@ import { isatty } from "node:tty";
 import { type ImagePart, type Part, textPart } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
+import { onTermination } from "../core/signals.ts";
 import { Cli } from "../cursor/cli.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { styleOf } from "./display/style.ts";
 import { type Format, jsonFormat, OutputError, type ScriptEvent, textFormat } from "./script-output.ts";
-import { onTermination, Stop } from "./stop.ts";
+import { Stop } from "./stop.ts";
 import { openConversation, WAITING_FOR_OTHER, type Workspace } from "./workspace.ts";
 
 export interface ReplRequest {

@@ -1,8 +1,8 @@
 /** The two forms in which `repl -p` shows a turn. */
 import type { AgentEvent } from "../agent/events.ts";
-import { planText } from "../agent/transcript.ts";
 import { CursorxError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
+import { planText } from "../core/wording.ts";
 import { noticeLines, subagentLines, todoLines, toolLine, usageLines, withShortPaths } from "./display/activity.ts";
 import type { Style } from "./display/style.ts";
 

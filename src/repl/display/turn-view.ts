@@ -1,6 +1,6 @@
 import type { AgentEvent } from "../../agent/events.ts";
-import { planText } from "../../agent/transcript.ts";
 import type { ToolCall } from "../../core/events.ts";
+import { planText } from "../../core/wording.ts";
 import {
   errorLines,
   noticeLines,
