@@ -3,11 +3,11 @@ import { loadImage } from "../agent/images.ts";
 import { APPROVALS, MODES, workspaceAt } from "../agent/options.ts";
 import { SessionStore } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
-import { type ReplRequest, runOnce } from "../repl/one-shot.ts";
+import { type OpenOneShot, type ReplRequest, runOnce } from "../repl/one-shot.ts";
 import { jsonLine, OutputError } from "../repl/script-output.ts";
-import { lastSession, type Workspace } from "../repl/workspace.ts";
+import type { ConversationSpec } from "../repl/workspace.ts";
 import { defineCommand } from "./command.ts";
-import { CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
+import { BUDGET_FLAGS, CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
 import { warnOfDamage } from "./sessions.ts";
 
 /** A timer cannot wait much longer. */
@@ -26,6 +26,7 @@ export default defineCommand({
     timeout: { type: "string", valueHint: "seconds", description: "Give up on a turn after this long" },
     continue: { type: "boolean", short: "c", description: "Continue this directory's last session" },
     session: { type: "string", short: "s", valueHint: "name", description: "Continue or start the named session" },
+    ...BUDGET_FLAGS,
     ...CURSOR_FLAGS,
   },
   operands: { name: "prompt", description: "What to ask; anything on stdin is added to it" },
@@ -33,28 +34,33 @@ export default defineCommand({
   async run({ flags, operands, env }) {
     if (flags.continue && flags.session) throw new CursorxError("usage", "Give --continue or --session, not both.");
     const { settings, cursor } = await prepare(flags, env);
-    const workspace: Workspace = {
+    const store = new SessionStore(env);
+    const spec: ConversationSpec = {
       cwd: workspaceAt(flags.cwd),
-      cursor,
-      store: new SessionStore(env),
+      policy: { readOnly: flags["read-only"] },
+      // A replay must not pass for a real session.
+      save: !flags.replay,
       replaying: Boolean(flags.replay),
-      readOnly: flags["read-only"] ?? false,
       defaults: { model: settings.model, mode: "agent", approve: settings.approve },
       asked: { model: flags.model, mode: flags.mode },
     };
     const request: ReplRequest = {
       text: operands.join(" "),
       images: (flags.image ?? []).map(loadImage),
-      session: flags.continue ? await lastSession(workspace, warnOfDamage) : flags.session,
+      session: flags.continue ? await lastSession(store, spec.cwd) : flags.session,
       timeoutSeconds: flags.timeout === undefined ? undefined : secondsOf(flags.timeout),
       env,
     };
 
     if (flags.print || flags.json || !isatty(0) || !isatty(1)) {
-      await runOnce(workspace, request, flags.json ?? false);
+      const open: OpenOneShot = async (session, onWait) => {
+        const { openConversation } = await import("../repl/workspace.ts");
+        return openConversation({ spec, cursor, store }, session, { onWait });
+      };
+      await runOnce(open, spec, request, flags.json ?? false);
     } else {
       const { runInteractive } = await import("../repl/interactive.ts");
-      await runInteractive(workspace, request);
+      await runInteractive({ spec, cursor, store }, request);
     }
     return 0;
   },
@@ -66,6 +72,13 @@ export default defineCommand({
     return true;
   },
 });
+
+async function lastSession(store: SessionStore, cwd: string): Promise<string> {
+  for await (const session of store.summaries(warnOfDamage)) if (session.cwd === cwd) return session.name;
+  throw new CursorxError("usage", `There is no session to continue in ${cwd}.`, {
+    hint: "Leave out --continue to start one.",
+  });
+}
 
 function secondsOf(text: string): number {
   const seconds = Number(text);

@@ -19,12 +19,12 @@ import { TurnView } from "./display/turn-view.ts";
 import { History } from "./input/history.ts";
 import { Keyboard } from "./input/keyboard.ts";
 import { readLine } from "./input/line-editor.ts";
-import type { ReplRequest } from "./one-shot.ts";
+import { type ReplRequest, WAITING_FOR_OTHER } from "./one-shot.ts";
 import { type Controls, slashCommand } from "./slash-commands.ts";
 import type { Terminal } from "./terminal.ts";
 import { WorkspaceVocabulary } from "./vocabulary.ts";
 import { Wait } from "./wait.ts";
-import { openConversation, WAITING_FOR_OTHER, type Workspace } from "./workspace.ts";
+import { openConversation, type Workspace } from "./workspace.ts";
 
 /** Holds a conversation at the terminal until the user leaves. Throws when there is no Cursor to talk to. */
 export async function runInteractive(workspace: Workspace, request: ReplRequest): Promise<void> {
@@ -86,7 +86,7 @@ class Repl implements Controls {
     }
     if (this.#failure) throw this.#failure;
     const { id, turns } = this.conversation;
-    if (this.workspace.replaying || turns.length === 0) return;
+    if (!this.workspace.spec.save || turns.length === 0) return;
     this.#aside(`To continue: cursorx repl --session ${asArgument(id)}`);
   }
 
@@ -115,7 +115,10 @@ class Repl implements Controls {
 
   async switchTo(name?: string): Promise<void> {
     using _wait = new Wait(this.terminal, { label: "Switching" });
-    await this.#open(name, { ...this.workspace, defaults: this.conversation.choices, asked: {} });
+    await this.#open(name, {
+      ...this.workspace,
+      spec: { ...this.workspace.spec, defaults: this.conversation.choices, asked: {} },
+    });
   }
 
   /** Cursor starts behind the prompt. */
@@ -153,7 +156,7 @@ class Repl implements Controls {
       marker: this.#marker,
       header: () => [
         ...(this.#starting ? [this.#starting.line("Starting Cursor")] : []),
-        ...statusLines(this.conversation, this.workspace.readOnly, style),
+        ...statusLines(this.conversation, this.workspace.spec.policy.readOnly ?? false, style),
       ],
       history: this.#history.entries,
       complete: (before) => complete(before, this.#vocabulary),
@@ -174,13 +177,13 @@ class Repl implements Controls {
 
   async #turn(text: string): Promise<void> {
     const { screen, style, env } = this.terminal;
-    const attached = attachments(text, this.workspace.cwd, env);
+    const attached = attachments(text, this.workspace.spec.cwd, env);
     if (attached.size > 0) this.#aside(`Attached ${[...attached.keys()].join(", ")}`);
     const prompt = [textPart(text), ...attached.values(), ...this.#images];
     this.#images = [];
 
     screen.gap();
-    const view = new TurnView(screen, style, this.workspace.cwd);
+    const view = new TurnView(screen, style, this.workspace.spec.cwd);
     using wait = (this.#wait = new Wait(this.terminal, view, this.#request.timeoutSeconds));
     for await (const event of this.conversation.stream(prompt, wait.signal)) {
       if (!this.#leaving.signal.aborted) view.show(wait.judge(event));

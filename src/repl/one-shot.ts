@@ -1,16 +1,17 @@
 import { isUtf8 } from "node:buffer";
 import { buffer as readAll } from "node:stream/consumers";
 import { isatty } from "node:tty";
+import type { AgentEvent } from "../agent/events.ts";
 import { type ImagePart, type Part, textPart } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { onTermination } from "../core/signals.ts";
-import { Cli } from "../cursor/cli.ts";
 import { abortable } from "../cursor/waiting.ts";
+import type { JsonFormat } from "../engine/constraints.ts";
 import { styleOf } from "./display/style.ts";
 import { type Format, jsonFormat, OutputError, type ScriptEvent, textFormat } from "./script-output.ts";
 import { Stop } from "./stop.ts";
-import { openConversation, WAITING_FOR_OTHER, type Workspace } from "./workspace.ts";
+import type { ConversationSpec } from "./workspace.ts";
 
 export interface ReplRequest {
   /** From the arguments. */
@@ -22,30 +23,53 @@ export interface ReplRequest {
   env: Env;
 }
 
+/** A conversation as a one-shot uses it, in this process or in a keeper. */
+export interface OneShot extends AsyncDisposable {
+  readonly id: string;
+  /** Never throws, and ends in one `done` or `error`. An abort cancels it, and so does stopping early. */
+  turn(prompt: Part[], options: OneShotTurn): AsyncIterable<AgentEvent>;
+}
+
+export interface OneShotTurn {
+  signal: AbortSignal;
+  json?: JsonFormat;
+}
+
+/** Opens the named session, or a new one. `onWait` is called if another command is using it. */
+export type OpenOneShot = (session: string | undefined, onWait: () => void) => Promise<OneShot>;
+
+export const WAITING_FOR_OTHER = "Waiting for another cursorx to finish its turn in this session.";
+
 type Show = (event: ScriptEvent) => Promise<void>;
 
 const SILENT_STDIN_MS = 3000;
 
 /** Runs one turn for a script. Throws unless it ended normally. */
-export async function runOnce(workspace: Workspace, request: ReplRequest, json: boolean): Promise<void> {
+export async function runOnce(
+  open: OpenOneShot,
+  spec: ConversationSpec,
+  request: ReplRequest,
+  json: boolean,
+): Promise<void> {
   using stop = new Stop(request.timeoutSeconds);
   using _signals = onTermination(() => stop.interrupt());
   const style = styleOf(process.stderr, request.env);
-  const show = output(json ? jsonFormat : textFormat(style, isatty(1), workspace.cwd), stop);
+  const show = output(json ? jsonFormat : textFormat(style, isatty(1), spec.cwd), stop);
 
   const prompt = await promptOf(request, stop, show);
   if (prompt.length === 0) {
     // Someone who runs it bare needs to hear of a missing CLI first.
-    if (!workspace.replaying) await new Cli({ env: request.env }).command();
+    const { Cli } = await import("../cursor/cli.ts");
+    if (!spec.replaying) await new Cli({ env: request.env }).command();
     throw new CursorxError("usage", "There is no prompt.", {
       hint: "Give it as an argument or on stdin, or run `cursorx repl` at a terminal.",
     });
   }
   const onWait = (): void => void show({ type: "notice", text: WAITING_FOR_OTHER });
-  await using conversation = await openConversation(workspace, request.session, { onWait });
-  await show({ type: "session", name: conversation.id, cwd: conversation.cwd });
+  await using conversation = await open(request.session, onWait);
+  await show({ type: "session", name: conversation.id, cwd: spec.cwd });
 
-  for await (const event of conversation.stream(prompt, stop.signal)) {
+  for await (const event of conversation.turn(prompt, { signal: stop.signal })) {
     const failure = event.type === "done" && event.stopReason === "cancelled" ? stop.reason : undefined;
     const error = event.type === "error" ? event.error : failure;
     // The command reports an error, in either format, once Cursor has ended.

@@ -166,9 +166,9 @@ function definitions(entries: [term: string, meaning: string][], style: Style): 
   });
 }
 
-async function localSessions({ workspace: { store, cwd }, terminal }: Controls): Promise<SessionSummary[]> {
+async function localSessions({ workspace: { store, spec }, terminal }: Controls): Promise<SessionSummary[]> {
   const summaries = store.summaries((error) => terminal.screen.print(errorLines(error, terminal.style)));
-  return (await Array.fromAsync(summaries)).filter((session) => session.cwd === cwd);
+  return (await Array.fromAsync(summaries)).filter((session) => session.cwd === spec.cwd);
 }
 
 function oneOf<T extends string>(typed: string, values: readonly T[]): T {

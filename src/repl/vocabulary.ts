@@ -20,7 +20,7 @@ export class WorkspaceVocabulary implements Vocabulary {
 
   constructor(workspace: Workspace, env: Env) {
     this.#workspace = workspace;
-    this.cwd = workspace.cwd;
+    this.cwd = workspace.spec.cwd;
     this.env = env;
   }
 
