@@ -5,7 +5,7 @@ import type { Todo, ToolCall, ToolKind } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
 import type { Card, CardOutcome } from "./protocol.ts";
 
-const LABELS: Record<ToolKind, string> = {
+const LABELS: Partial<Record<ToolKind, string>> = {
   shell: "Shell",
   read: "Read",
   edit: "Edit",
@@ -32,7 +32,7 @@ const LINES_IN_THINKING = 12;
 export function cardOf(call: ToolCall, cwd: string): Card {
   // Under ACP, a new file is reported as an edit of nothing.
   const kind = call.kind === "edit" && call.diff && call.diff.oldText === undefined ? "write" : call.kind;
-  return { tool: LABELS[kind], subject: printable(subjectOf(call, cwd)), arguments: call.arguments };
+  return { tool: LABELS[kind] ?? kind, subject: printable(subjectOf(call, cwd)), arguments: call.arguments };
 }
 
 export function headingOf(call: ToolCall, cwd: string): string {
