@@ -36,7 +36,7 @@ export class Conversation {
   ) {
     this.#scope = digests.scope;
     this.#hostSession = request.hostSession;
-    this.#isAside = request.kind === "aside";
+    this.#isAside = request.kind !== "turn";
     this.#residence = new Residence(facilities, this.#scope, this.#hostSession);
     this.#exchange = new Exchange(facilities, this.#residence);
   }
@@ -44,7 +44,7 @@ export class Conversation {
   /** How well it fits a request: 0 if not at all, else more the more of the history it knows. */
   fit(inquiry: Inquiry): number {
     const { digests, history, request } = inquiry;
-    if (this.#isAside || request.kind === "aside") return 0;
+    if (this.#isAside || request.kind !== "turn") return 0;
     if (digests.scope !== this.#scope || !isSameChat(this.#hostSession, request.hostSession)) return 0;
     const { memory } = this.#residence;
     const listening = this.#serving && !this.#serving.reply.events.closed;

@@ -1,24 +1,48 @@
 /** What a host asks of a model, in the one form that the proxy and the Pi shim both translate to. */
 import type { HostTool, Message } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
-import type { Approve } from "../core/settings.ts";
-import type { Capability, Credentials } from "../cursor/session.ts";
+import type { Credentials, Policy } from "../cursor/session.ts";
+import type { JsonFormat } from "../engine/constraints.ts";
 
 export type { AssistantMessage, HostTool, Message, ToolMessage, UserMessage } from "../core/message.ts";
 
-export interface ChatRequest {
-  /** An `aside`, such as a title or a summary, gets a fenced throw-away session and no tools. */
-  kind: "turn" | "aside";
+/** All that a host knows before the first message, which is enough to start Cursor. */
+export interface HostSetup {
+  /** Names the host in the journal and in `ps`. */
+  host?: string;
   cwd: string;
   credentials?: Credentials;
-  /** The host's id for the conversation. It narrows the search; the history decides. */
-  hostSession?: string;
   model: ModelRequest;
+  /** Lets Cursor run its own tools, apart from those in `fenced`. Without it they are all fenced. */
+  builtIns?: Omit<Policy, "trustedServer">;
+  /** Nothing of the conversation stays on disk once its process has ended. */
+  ephemeral?: boolean;
+}
+
+export interface ChatRequest extends HostSetup {
+  /** Any kind but `turn` is a side request: it gets a sealed throw-away session and no tools. */
+  kind: "turn" | "title" | "summary" | "aside";
+  /** The host's id for the conversation, and its name in the journal. It narrows the search; the history decides. */
+  hostSession?: string;
   instructions: string;
   /** The whole history, without reasoning, which hosts do not keep stable. */
   messages: Message[];
-  /** Offered to the model with their exact schemas. */
+  /** The host never keeps a reply that was cut short, so the lack of one is not the user's undo. */
+  dropsPartialReplies?: boolean;
+  /** Offered to the model with their exact schemas. A changed list costs a new process; a `toolChoice` does not. */
   tools: HostTool[];
-  /** Lets Cursor run its own tools, apart from those in `fenced`. Without it they are all fenced. */
-  builtIns?: { fenced: Capability[]; approve?: Approve };
+  toolChoice?: ToolChoice;
+  /** Further calls of the same step wait for the next response. */
+  singleCall?: boolean;
+  /** The text ends before the first of these, which `done` then names. */
+  stop?: string[];
+  /** The final text is bare JSON. A response that ends in calls then has no text. */
+  json?: JsonFormat;
+}
+
+/** No tool is `{ allowed: [] }`, and a named one `{ allowed: [name], required: true }`. */
+export interface ToolChoice {
+  /** The names of the tools that this response may call. Unset, it may call any. */
+  allowed?: string[];
+  required?: boolean;
 }

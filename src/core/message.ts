@@ -6,11 +6,15 @@ export type Message = UserMessage | AssistantMessage | ToolMessage;
 
 export interface UserMessage {
   role: "user";
+  /** Tells several speakers apart. */
+  name?: string;
   content: Part[];
 }
 
 export interface AssistantMessage {
   role: "assistant";
+  /** A host may add it to a reply afterwards. */
+  name?: string;
   text: string;
   /** Reasoning that the host echoed. It is never sent on, but one host folds it into `text` later. */
   reasoning?: string;

@@ -3,7 +3,7 @@
  * both travel in a prompt. Whatever is not ours is quoted, unchanged, between tags that hold a mark
  * drawn after the content was written: no content can close its tag, or pose as a role or as us.
  */
-import { type Part, textOf, textPart } from "../core/content.ts";
+import { type Part, textOf, type TextPart, textPart } from "../core/content.ts";
 import type { HostCall } from "../core/events.ts";
 import type { HostTool, Message } from "../core/message.ts";
 
@@ -99,6 +99,23 @@ export function resumePrompt(earlier: readonly Message[], prompt: Part[]): Part[
 export function attachedFile(path: string, text: string): Part {
   const tag = `file-${newMark()}`;
   return textPart(`\n<${tag} path=${JSON.stringify(path)}>\n${text}\n</${tag}>`);
+}
+
+/** The path of a part that `attachedFile` made. */
+export function attachedPath(part: Part): string | undefined {
+  const path =
+    part.type === "text" && /^\n<(file-\w+) path=("(?:[^"\\\n]|\\["\\bfnrt]|\\u[\da-f]{4})*")>\n/.exec(part.text);
+  return path && part.text.endsWith(`\n</${path[1]}>`) ? String(JSON.parse(path[2]!)) : undefined;
+}
+
+/** Tells the model that the user took back its last edits, of which those to `kept` still stand. */
+export function undoneNote(restored: readonly string[], kept: readonly string[]): TextPart {
+  const text = [
+    "The user has taken back the edits of your last turn.",
+    restored.length > 0 && `These files are as they were before it: ${JSON.stringify(restored)}.`,
+    kept.length > 0 && `These were left as they are: ${JSON.stringify(kept)}.`,
+  ];
+  return { ...textPart(text.filter(Boolean).join(" ")), note: true };
 }
 
 /** Turns the model from a blocked built-in to the host's tool for the same job. */
