@@ -23,7 +23,8 @@ export type TurnEvent =
   /** Something that cursorx, not the model, has to tell the user. */
   | { type: "notice"; text: string }
   | { type: "usage"; usage: Usage }
-  | { type: "done"; stopReason: StopReason }
+  /** `forgettable`: Cursor was stopped after its whole answer, so the next prompt must recap this turn. */
+  | { type: "done"; stopReason: StopReason; forgettable?: true }
   | { type: "error"; error: CursorxError };
 
 /** Cursor waits until `answer` is called. Only the first answer counts, and a cancel makes it moot. */
@@ -54,11 +55,16 @@ export type ToolKind =
   | "search"
   | "mcp"
   | "task"
+  /** Cursor waits for the output of a background command. */
+  | "watch"
+  /** Cursor's own plan and question tools. */
+  | "plan"
+  | "question"
   | "other";
 
 /**
  * `failed` ran and went wrong, as with a non-zero exit. `rejected` never ran: it was refused or
- * denied. Every status but `running` is final, and a cancel can leave a call without one.
+ * denied. Every status but `running` is final, and every call has one by the end of its turn.
  */
 export type ToolStatus = "running" | "completed" | "failed" | "rejected";
 
@@ -73,10 +79,14 @@ export interface ToolCall {
   status: ToolStatus;
   /** Set on an `mcp` call once its arguments have arrived. */
   mcp?: { server: string; tool: string };
-  /** A read's content, a command's output, or a summary such as a count of matches. */
+  /** A command's output, or a summary such as a count of matches. A completed `read` has one only if it got a file. */
   output?: string;
   exitCode?: number;
+  /** How many matches or files a `grep`, `glob` or `ls` found. The folder that it was given is `arguments.path`. */
+  hits?: number;
   diff?: FileDiff;
+  /** The rest, if the call changed several files. */
+  moreDiffs?: FileDiff[];
   /** Why it was `rejected`, where Cursor or a hook says so. */
   reason?: string;
   /** It `failed` because its turn ended first, so it may have done any part of its work. */
@@ -90,6 +100,10 @@ export interface FileDiff {
   /** Absent for a new file. */
   oldText?: string;
   newText: string;
+  /** The file is gone, and `newText` is empty. */
+  deleted?: true;
+  /** Cursor gave only the changed parts, or nothing, so the texts cannot restore the file. */
+  partial?: true;
 }
 
 export interface HostCall {
@@ -145,6 +159,8 @@ export interface Answer {
 export interface Usage {
   /** The estimated size of the context and of this reply, for hosts to compact on. Set by the bridge. */
   context?: { inputTokens: number; outputTokens: number };
+  /** What the session holds by the agent's own count, and the size of its window. Few agents report it. */
+  window?: { usedTokens: number; sizeTokens: number };
   /** What Cursor counted, summed over the turn's steps. Only the print backend reports it. */
   spend?: { inputTokens: number; outputTokens: number; cacheReadTokens: number; cacheWriteTokens: number };
 }
