@@ -7,8 +7,10 @@ const SOURCE = join(import.meta.dir, "../src");
 const LAYERS = [
   ["main.ts", "index.ts"],
   ["commands"],
-  ["repl", "proxy", "pi", "opencode", "setup"],
+  ["repl", "proxy", "pi", "opencode", "setup", "launch", "keeper"],
+  ["control"],
   ["agent", "bridge"],
+  ["engine"],
   ["cursor"],
   ["wire"],
   ["core"],

@@ -1,32 +1,15 @@
-export interface BridgeLimits {
-  /** How long a batch of calls waits for those that Cursor has announced and not yet sent. */
-  batchMs: number;
-  /** How long a call stays parked. Cursor gives up at 60 s, and silently calls again. */
-  parkMs: number;
-  /** How long a released turn may take to end before it is cancelled. */
-  releaseMs: number;
-  /** Cursor shows the model only the path of a result that is much larger than this. */
-  inlineBytes: number;
-  /** How long after its session has opened Cursor may take to greet the endpoint. */
-  greetingMs: number;
-  /** How long a conversation that awaits its host is safe from eviction. */
-  awaitingMs: number;
-  /** How long after a prompt the spare starts, so that the two do not compete. */
-  spareDelayMs: number;
-  /** How many requests may wait for a process. */
-  queueLength: number;
-  /** How many conversations are kept on disk to be loaded again. */
-  shelfSize: number;
-}
+import { ENGINE_LIMITS } from "../engine/limits.ts";
 
-export const DEFAULT_LIMITS: BridgeLimits = {
-  batchMs: 250,
-  parkMs: 45_000,
-  releaseMs: 20_000,
-  inlineBytes: 32 * 1024,
-  greetingMs: 5_000,
+export const DEFAULT_LIMITS = {
+  ...ENGINE_LIMITS,
+  /** How long a conversation that awaits its host is safe from eviction. */
   awaitingMs: 5_000,
+  /** How long after a prompt the spare starts, so that the two do not compete. */
   spareDelayMs: 250,
+  /** How many requests may wait for a process. */
   queueLength: 128,
+  /** How many conversations are kept on disk to be loaded again. */
   shelfSize: 200,
 };
+
+export type BridgeLimits = typeof DEFAULT_LIMITS;

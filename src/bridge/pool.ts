@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { CursorxError } from "../core/errors.ts";
 import { cancelled } from "../cursor/failures.ts";
 
@@ -55,14 +56,13 @@ export class Pool {
       });
     }
     const { promise, resolve, reject } = Promise.withResolvers<Seat>();
-    const giveUp = (): void => {
+    using _ = addAbortListener(signal, () => {
       this.#queue.delete(resolve);
       reject(cancelled());
-    };
-    signal.addEventListener("abort", giveUp);
+    });
     this.#queue.add(resolve);
     this.#makeWay();
-    return promise.finally(() => signal.removeEventListener("abort", giveUp));
+    return await promise;
   }
 
   #addSeat(): Seat {

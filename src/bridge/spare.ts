@@ -1,15 +1,16 @@
-import type { Cursor } from "../cursor/session.ts";
-import type { Connection } from "./connection.ts";
-import type { Inquiry } from "./inquiry.ts";
-import type { Launcher } from "./launcher.ts";
+import { addAbortListener } from "node:events";
+import type { Engine } from "../engine/engine.ts";
+import { digestOfLaunch, type Launch } from "../engine/launch-key.ts";
+import { SessionKeeper } from "../engine/session-keeper.ts";
 import type { Pool, Seat } from "./pool.ts";
 
 interface Standby {
-  process: string;
+  digest: string;
   seat: Seat;
+  keeper: SessionKeeper;
   abort: AbortController;
-  /** `undefined` if it failed to open. */
-  opening: Promise<Connection | undefined>;
+  /** It never rejects. */
+  opening: Promise<unknown>;
 }
 
 /**
@@ -23,38 +24,33 @@ export class Spare {
   #closed = false;
 
   constructor(
-    private readonly cursor: Cursor,
-    private readonly launcher: Launcher,
+    private readonly engine: Engine,
     private readonly pool: Pool,
     private readonly delayMs: number,
   ) {}
 
-  /** Soon has a spare for requests like this one, if the pool has room. */
-  keepLike({ launch, digests }: Inquiry): void {
+  /** Soon has a spare for launches like this one, if the pool has room. */
+  keepLike(launch: Launch): void {
     if (this.#closed) return;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
-      if (this.#standby?.process !== digests.process) this.#discard();
+      if (this.#standby?.digest !== digestOfLaunch(launch)) this.#discard();
       const seat = this.#standby?.seat ?? this.pool.vacancy();
       if (!seat) return;
-      this.#standby ??= this.#start(launch, digests.process, seat);
+      this.#standby ??= this.#start(launch, seat);
       seat.offer("spare", () => this.#discard());
     }, this.delayMs);
   }
 
-  /** The spare, if it suits the request. One that is still starting is ahead of a cold start. */
-  async take(inquiry: Inquiry, signal: AbortSignal): Promise<Connection | undefined> {
+  /** The spare, if it suits the launch. One that is still starting is ahead of a cold start. */
+  async take(launch: Launch, signal: AbortSignal): Promise<Pick<Standby, "seat" | "keeper"> | undefined> {
     const standby = this.#standby;
-    if (standby?.process !== inquiry.digests.process) return undefined;
+    if (standby?.digest !== digestOfLaunch(launch)) return undefined;
     this.#standby = undefined;
     standby.seat.keep();
-    const giveUp = (): void => standby.abort.abort();
-    signal.addEventListener("abort", giveUp);
-    const connection = await standby.opening;
-    signal.removeEventListener("abort", giveUp);
-    if (connection?.canAdopt(inquiry)) return connection;
-    await this.#end(standby);
-    return undefined;
+    using _ = addAbortListener(signal, () => standby.abort.abort());
+    await standby.opening;
+    return standby;
   }
 
   async close(): Promise<void> {
@@ -64,29 +60,22 @@ export class Spare {
     await this.#discarding;
   }
 
-  #start(launch: Inquiry["launch"], process: string, seat: Seat): Standby {
-    const abort = new AbortController();
-    const opening = this.launcher.open(launch, seat, abort.signal).catch(() => {
+  #start(launch: Launch, seat: Seat): Standby {
+    const [keeper, abort] = [new SessionKeeper(this.engine), new AbortController()];
+    const opening = keeper.connect(launch, abort).catch(() => {
       // A request that meets the same failure on its cold start reports it.
-      if (this.#standby?.seat === seat) this.#standby = undefined;
-      return undefined;
+      if (this.#standby?.seat === seat) this.#discard();
     });
-    return { process, seat, abort, opening };
+    return { digest: digestOfLaunch(launch), seat, keeper, abort, opening };
   }
 
   #discard(): void {
-    const standby = this.#standby;
-    if (!standby) return;
+    if (!this.#standby) return;
+    const { seat, keeper, abort, opening } = this.#standby;
     this.#standby = undefined;
-    standby.seat.keep();
-    this.#discarding = Promise.allSettled([this.#discarding, this.#end(standby)]).then(() => {});
-  }
-
-  async #end({ abort, opening }: Standby): Promise<void> {
+    seat.keep();
     abort.abort();
-    const connection = await opening;
-    if (!connection) return;
-    await connection.close();
-    await this.cursor.forget(connection.session.ref);
+    const ended = opening.then(() => keeper.disconnect()).finally(() => seat.leave());
+    this.#discarding = Promise.allSettled([this.#discarding, ended]).then(() => {});
   }
 }

@@ -49,13 +49,6 @@ export function everydayTools(tools: readonly HostTool[]): HostTool[] {
   return tools.filter(({ name }) => DUPLICATES.has(name) && !name.startsWith("web"));
 }
 
-/** The tool that the model means, although it may use the name that it knows from another host. */
-export function toolCalled(name: string, tools: readonly HostTool[]): HostTool | undefined {
-  const aliases =
-    name === "bash" || name === "shell" ? ["bash", "shell"] : [name.replace(/^mcp__(.+?)__(.+)$/, "$1_$2")];
-  return firstNamed([name, ...aliases], tools);
-}
-
 function firstNamed(names: readonly string[], tools: readonly HostTool[]): HostTool | undefined {
   return names.map((name) => tools.find((tool) => tool.name === name)).find(Boolean);
 }

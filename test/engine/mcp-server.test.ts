@@ -2,20 +2,17 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { EndpointServer } from "../../src/bridge/endpoint-server.ts";
-import { Endpoint } from "../../src/bridge/endpoint.ts";
+import { McpEndpoint } from "../../src/engine/mcp-server.ts";
 import { rig } from "../support/rig.ts";
 import { RECORDINGS } from "../support/shared-material.ts";
 import { until } from "../support/waiting.ts";
 
 const SCHEMA = { type: "object", properties: { mode: { enum: ["a", "b"] } }, required: ["mode"] };
 
-function served(...names) {
-  const server = new EndpointServer();
-  const endpoint = new Endpoint();
-  endpoint.tools = names.map((name) => ({ name, description: `About ${name}`, parameters: SCHEMA }));
+async function served(...names) {
+  const endpoint = new McpEndpoint(names.map((name) => ({ name, description: `About ${name}`, parameters: SCHEMA })));
   endpoint.taker = { take: async (name, input) => ({ text: `${name} ${JSON.stringify(input)}` }), giveUp() {} };
-  return { server, endpoint, entry: server.add(endpoint), [Symbol.asyncDispose]: () => server.close() };
+  return { endpoint, entry: await endpoint.listen(), [Symbol.asyncDispose]: () => endpoint.close() };
 }
 
 async function connect(url, headers) {
@@ -31,7 +28,7 @@ function connectAsCursor({ cli }) {
 }
 
 test("the MCP SDK's client lists the tools and calls one", async () => {
-  await using mcp = served("task");
+  await using mcp = await served("task");
   await using client = await connect(mcp.entry.url, mcp.entry.headers);
 
   expect(await client.ping()).toEqual({});
@@ -43,7 +40,7 @@ test("the MCP SDK's client lists the tools and calls one", async () => {
 });
 
 test.skipIf(!RECORDINGS)("what the real CLI was recorded sending an MCP server is answered", async () => {
-  await using mcp = served("get_board");
+  await using mcp = await served("get_board");
   const recording = Bun.file(`${RECORDINGS}/acp/Metalzoid__escouade/mcp-allow-always-server.jsonl`);
   const answers = [];
 
@@ -68,7 +65,7 @@ test.each([
   [{ properties: [], required: true }, {}],
   [{ properties: { any: true, none: false } }, { properties: { any: {}, none: { not: {} } } }],
 ])("the schema %j does not cost an MCP client the whole list", async (parameters, listed) => {
-  await using mcp = served();
+  await using mcp = await served();
   mcp.endpoint.tools = [{ name: "now", description: "", parameters }];
   await using client = await connect(mcp.entry.url, mcp.entry.headers);
 
@@ -83,24 +80,24 @@ test.each([
   ["mcp__tiny__echo", ["tiny_echo", "mcp__tiny__echo"], "mcp__tiny__echo {}"],
   ["rm", ["read", "edit"], 'There is no tool "rm". The tools are: read, edit.'],
 ])("a call of %s among %j gives %s", async (name, names, text) => {
-  await using mcp = served(...names);
+  await using mcp = await served(...names);
   await using client = await connect(mcp.entry.url, mcp.entry.headers);
 
   expect((await client.callTool({ name })).content).toEqual([{ type: "text", text }]);
 });
 
 test("a secret opens its own endpoint only, and only while that lasts", async () => {
-  await using mcp = served("mine");
+  await using mcp = await served("mine");
   const { url, headers } = mcp.entry;
-  await using other = await connect(url, mcp.server.add(new Endpoint()).headers);
+  await using other = await served();
   const refusal = (sent) => connect(url, sent).catch((error) => error.code);
 
-  expect((await other.listTools()).tools).toEqual([]);
+  expect(await refusal(other.entry.headers)).toBe(403);
   expect(await refusal({})).toBe(403);
   expect(await refusal({ Authorization: "Bearer guess" })).toBe(403);
   expect(await refusal({ ...headers, Origin: "https://example.com" })).toBe(403);
-  mcp.server.remove(mcp.endpoint);
-  expect(await refusal(headers)).toBe(403);
+  await mcp.endpoint.close();
+  expect(await refusal(headers)).toBe("ECONNREFUSED");
 });
 
 test("a call by the SDK's client, with the secret that Cursor was given, reaches the host", async () => {
@@ -138,7 +135,7 @@ test("a call of a cancelled turn that arrives during the next one never reaches 
 });
 
 test("whatever is posted gets a JSON-RPC answer or a refusal", async () => {
-  await using mcp = served("task");
+  await using mcp = await served("task");
   const method = fc.constantFrom("initialize", "tools/list", "tools/call", "notifications/cancelled", "constructor");
   const params = fc.oneof(fc.jsonValue(), fc.record({ name: fc.constantFrom("task", 7), arguments: fc.jsonValue() }));
   const message = fc.record({ id: fc.oneof(fc.nat(), fc.jsonValue()), method, params }, { requiredKeys: [] });

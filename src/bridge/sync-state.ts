@@ -3,9 +3,9 @@ import type { Part } from "../core/content.ts";
 import type { AssistantMessage } from "../core/message.ts";
 import { catchUpPrompt } from "../cursor/prompts.ts";
 import { digest, type History, PARTIAL_REPLY } from "./history.ts";
-import { digestOfBriefing, type Inquiry } from "./inquiry.ts";
+import { digestOfBriefing, type PreparedRequest } from "./prepared-request.ts";
 
-export const MemoryState = v.object({
+export const SyncRecord = v.object({
   /** The history that the session may know. */
   marks: v.array(v.object({ digest: v.string(), variants: v.optional(v.array(v.string())), tokens: v.number() })),
   /** How much of it the session surely knows: Cursor can forget a turn that did not end normally. */
@@ -18,14 +18,14 @@ export const MemoryState = v.object({
   /** The output of Cursor's own tools, which fills the context and is in no host's history. */
   toolTokens: v.number(),
 });
-export type MemoryState = v.InferOutput<typeof MemoryState>;
+export type SyncRecord = v.InferOutput<typeof SyncRecord>;
 
 /** What a Cursor session knows of the host's history, and so what it has yet to be told. */
-export class Memory {
+export class SyncState {
   /** What the running turn was prompted with. It counts once that turn has ended normally. */
-  #told: Inquiry["digests"] | undefined;
+  #told: PreparedRequest["digests"] | undefined;
 
-  constructor(readonly state: MemoryState = blank()) {}
+  constructor(readonly state: SyncRecord = blank()) {}
 
   get length(): number {
     return this.state.marks.length;
@@ -40,21 +40,21 @@ export class Memory {
     return this.state.marks.reduce((sum, { tokens }) => sum + tokens, this.state.toolTokens);
   }
 
-  /** Whether the session can serve `history` without knowing anything that is not in it. */
-  leadsTo(history: History): boolean {
-    return this.length > 0 && history.startsWith(this.state.marks);
+  /** The session is a new one. */
+  restart(): void {
+    Object.assign(this.state, { ...blank(), alreadyRun: this.state.alreadyRun });
   }
 
   /** The prompt that brings the session up to date. The caller must send it. */
-  catchUp(inquiry: Inquiry): Part[] {
+  catchUp(request: PreparedRequest): Part[] {
     const { state } = this;
-    const { history, digests } = inquiry;
+    const { history, digests } = request;
     if (state.instructions !== digests.instructions) state.instructions = undefined;
     if (state.briefing !== digests.briefing) state.briefing = undefined;
     const lastSettled = history.messages[state.settled - 1];
     const prompt = catchUpPrompt({
-      tools: state.briefing ? undefined : inquiry.briefing,
-      instructions: state.instructions ? undefined : inquiry.request.instructions,
+      tools: state.briefing ? undefined : request.briefing,
+      instructions: state.instructions ? undefined : request.chat.instructions,
       interrupted: state.settled < this.length,
       openCalls: lastSettled?.role === "assistant" ? lastSettled.calls : [],
       messages: history.messages.slice(state.settled),
@@ -91,7 +91,7 @@ export class Memory {
 }
 
 /** A new session has no instructions, no fence and no host tools, and needs to be told of none. */
-function blank(): MemoryState {
+function blank(): SyncRecord {
   return {
     marks: [],
     settled: 0,

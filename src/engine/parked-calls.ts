@@ -1,9 +1,10 @@
+import { isDeepStrictEqual } from "node:util";
 import { textOf } from "../core/content.ts";
 import type { HostCall, ToolCall } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
 import { NO_OUTPUT, REFUSED, RELEASED } from "../cursor/prompts.ts";
-import type { CallResult, CallTaker } from "./endpoint.ts";
-import type { BridgeLimits } from "./limits.ts";
+import type { CallResult, CallTaker } from "./mcp-server.ts";
+import type { EngineLimits } from "./limits.ts";
 
 interface Parked {
   call: HostCall;
@@ -27,16 +28,21 @@ export class ParkedCalls implements CallTaker {
   readonly #announced = new Map<string, ToolCall>();
   #arrivals = 0;
   #released = false;
-  #batchTimer: Timer | undefined;
+  #batchTimer: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly limits: BridgeLimits,
+    private readonly limits: EngineLimits,
     private readonly listener: CallListener,
   ) {}
 
   /** Whether a call was announced in full and has not arrived. */
   get expectsMore(): boolean {
     return [...this.#announced.values()].filter(({ mcp }) => mcp).length > this.#arrivals;
+  }
+
+  /** The calls that the host has, as long as they can be answered inline. */
+  get open(): HostCall[] | undefined {
+    return this.#released || this.#holdsRepeat() ? undefined : this.#withHost.map(({ call }) => call);
   }
 
   take(name: string, input: Record<string, unknown>): Promise<CallResult> {
@@ -66,16 +72,13 @@ export class ParkedCalls implements CallTaker {
     if (this.#announced.delete(id)) this.#scheduleBatch();
   }
 
-  /** Answers the host's batch inline. Returns false, and answers nothing, if any of it must go by prompt. */
-  answer(results: readonly ToolMessage[]): boolean {
-    const batch = this.#withHost;
-    if (this.#released || batch.length === 0 || results.length !== batch.length || this.#holdsRepeat()) return false;
-    const answers = batch.map(({ call }) => this.#inline(results.find(({ callId }) => callId === call.id)));
-    if (!answers.every((answer) => answer !== undefined)) return false;
-    answers.forEach((answer, index) => batch[index]?.answer(answer));
-    this.#withHost = [];
+  /** Answers the host's batch, in which `inlineObstacle` must have found nothing. */
+  answer(results: readonly ToolMessage[]): void {
+    for (const { call, answer } of this.#withHost.splice(0)) {
+      const { content, isError } = results.find(({ callId }) => callId === call.id)!;
+      answer({ text: textOf(content) || NO_OUTPUT, isError });
+    }
     this.#scheduleBatch();
-    return true;
   }
 
   /** Hands over the waiting calls, unless the host is still busy with others. */
@@ -112,13 +115,6 @@ export class ParkedCalls implements CallTaker {
     });
   }
 
-  #inline(result: ToolMessage | undefined): CallResult | undefined {
-    if (!result || result.content.some(({ type }) => type === "image")) return undefined;
-    const text = textOf(result.content);
-    if (Buffer.byteLength(text) > this.limits.inlineBytes) return undefined;
-    return { text: text || NO_OUTPUT, isError: result.isError };
-  }
-
   /** A deliberate second call is announced. Cursor's silent repeat after a time-out is not. */
   #holdsRepeat(): boolean {
     const parked = [...this.#withHost, ...this.#waiting];
@@ -139,6 +135,18 @@ export class ParkedCalls implements CallTaker {
   }
 }
 
+/** Why these results cannot answer the open calls inline, if there is a reason. */
+export function inlineObstacle(
+  open: readonly HostCall[],
+  results: readonly ToolMessage[],
+  inlineBytes: number,
+): "unanswered" | "image" | "large" | undefined {
+  const answered = new Set(results.map(({ callId }) => callId));
+  if (results.length !== open.length || !open.every(({ id }) => answered.has(id))) return "unanswered";
+  if (results.some(({ content }) => content.some(({ type }) => type === "image"))) return "image";
+  return results.some(({ content }) => Buffer.byteLength(textOf(content)) > inlineBytes) ? "large" : undefined;
+}
+
 function areTwins(one: HostCall, other: HostCall): boolean {
-  return one !== other && one.name === other.name && Bun.deepEquals(one.arguments, other.arguments);
+  return one !== other && one.name === other.name && isDeepStrictEqual(one.arguments, other.arguments);
 }

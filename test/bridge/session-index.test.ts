@@ -1,15 +1,15 @@
 import { expect, test } from "bun:test";
 import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { Memory } from "../../src/bridge/memory.ts";
-import { Shelf } from "../../src/bridge/shelf.ts";
+import { SyncState } from "../../src/bridge/sync-state.ts";
+import { SessionIndex } from "../../src/bridge/session-index.ts";
 import { sandbox } from "../support/sandbox.ts";
 
-const entryOf = (profile) => ({ ref: { backend: "acp", profile, id: profile }, memory: new Memory().state });
+const entryOf = (profile) => ({ ref: { backend: "acp", profile, id: profile }, sync: new SyncState().state });
 
 test("a session that another process took and put back cannot be claimed by its former holder", async () => {
   using box = sandbox();
-  const [ours, theirs] = [new Shelf(box.home, {}, 10), new Shelf(box.home, {}, 10)];
+  const [ours, theirs] = [new SessionIndex(box.home, {}, 10), new SessionIndex(box.home, {}, 10)];
   const name = await ours.put("scope", entryOf("shared"));
   theirs.claim(name);
   await theirs.put("scope", entryOf("shared"));
@@ -24,17 +24,17 @@ test("pruning leaves alone a session that had a turn meanwhile", async () => {
     async forget({ profile }) {
       forgotten.push(profile);
       if (profile !== "old") return;
-      shelf.claim(names.older);
-      await shelf.put("scope", entryOf("older"));
+      index.claim(names.older);
+      await index.put("scope", entryOf("older"));
     },
   };
-  const shelf = new Shelf(box.home, cursor, 1);
+  const index = new SessionIndex(box.home, cursor, 1);
   const names = {};
   for (const [time, profile] of ["older", "old", "new"].entries()) {
-    names[profile] = await shelf.put("scope", entryOf(profile));
+    names[profile] = await index.put("scope", entryOf(profile));
     utimesSync(join(box.home, names[profile]), time + 1, time + 1);
   }
-  await shelf.prune();
+  await index.prune();
 
   expect(forgotten).toEqual(["old"]);
   expect(readdirSync(box.home)).toHaveLength(2);

@@ -2,11 +2,11 @@ import { TurnChannel } from "../core/channel.ts";
 import type { ToolCall, Turn, TurnEvent, Usage } from "../core/events.ts";
 import type { AssistantMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
-import type { End } from "./run.ts";
+import type { TurnEnding } from "../engine/tool-loop.ts";
 import { tokensOfMessage } from "./usage.ts";
 
-/** The answer to one request of the host, which can be made of the legs of several runs. */
-export class Reply {
+/** The answer to one request of the host, which can be made of the legs of several turns. */
+export class HostResponse {
   readonly events = new TurnChannel(() => this.abandon());
   /** Grows even when nobody listens any more, since the session remembers it all. */
   readonly message: AssistantMessage & { reasoning: string } = {
@@ -46,7 +46,7 @@ export class Reply {
   }
 
   /** Passes a leg on, all but its host calls, its usage and its end. */
-  async follow(leg: Turn, model: AppliedModel, { afterBreak = false } = {}): Promise<End> {
+  async follow(leg: Turn, model: AppliedModel, { afterBreak = false } = {}): Promise<TurnEnding> {
     this.#atParagraph = afterBreak;
     for await (const event of leg) {
       if (event.type === "error") return event;
@@ -59,7 +59,7 @@ export class Reply {
   }
 
   /** Sends what an earlier reply to the same request said. */
-  repeat({ text, reasoning, calls }: Reply["message"], model: AppliedModel): void {
+  repeat({ text, reasoning, calls }: HostResponse["message"], model: AppliedModel): void {
     this.#start(model);
     if (reasoning) this.#take({ type: "thinking", text: reasoning });
     if (text) this.#take({ type: "text", text });
@@ -67,7 +67,7 @@ export class Reply {
   }
 
   /** `contextTokens` estimates the context with this reply in it. */
-  end(end: End, contextTokens = 0): void {
+  end(end: TurnEnding, contextTokens = 0): void {
     if (end.type === "done" && end.stopReason !== "cancelled") {
       const outputTokens = tokensOfMessage(this.message);
       const context = this.#usage.context ?? { inputTokens: contextTokens - outputTokens, outputTokens };

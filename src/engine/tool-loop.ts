@@ -3,14 +3,18 @@ import type { Part } from "../core/content.ts";
 import type { HostCall, ToolCall, Turn, TurnEvent, Usage } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
 import { SERVER_NAME } from "../cursor/prompts.ts";
-import type { Connection } from "./connection.ts";
-import type { BridgeLimits } from "./limits.ts";
-import { ParkedCalls } from "./parked-calls.ts";
+import type { CursorProcess } from "./cursor-process.ts";
+import type { EngineLimits } from "./limits.ts";
+import { inlineObstacle, ParkedCalls } from "./parked-calls.ts";
 
-export type End = Extract<TurnEvent, { type: "done" | "error" }>;
+export type TurnEnding = Extract<TurnEvent, { type: "done" | "error" }>;
 
-export interface RunOutcome {
-  end: End;
+/** A released turn winds down, or has ended, with its calls unanswered: their results must go by prompt. */
+export type TurnState =
+  { is: "none" } | { is: "running" } | { is: "awaitingTools"; calls: HostCall[] } | { is: "released" };
+
+export interface TurnOutcome {
+  end: TurnEnding;
   notRun: HostCall[];
   /** The calls of Cursor's own tools that were let run, in their last state. */
   ran: ToolCall[];
@@ -22,36 +26,47 @@ export interface RunOutcome {
  * One prompt to Cursor, which can span many requests of the host. It is cut into legs: each but the
  * last ends in a batch of host calls, and the next begins with their results.
  */
-export class Run {
-  readonly firstLeg: Turn;
+export class ToolLoop {
+  /** The leg that is to be read. */
+  leg: Turn;
   #leg = new TurnChannel();
   readonly #calls: ParkedCalls;
   readonly #abort = new AbortController();
   readonly #toolIds = new Set<string>();
   readonly #builtIns = new Map<string, ToolCall>();
   readonly #unpermitted = new Set<string | undefined>();
-  readonly #end: Promise<End>;
+  readonly #end: Promise<TurnEnding>;
   #unshown: Promise<TurnEvent[]> | undefined;
-  #releaseTimer: Timer | undefined;
+  #releaseTimer: NodeJS.Timeout | undefined;
   #over = false;
 
   constructor(
-    private readonly connection: Connection,
+    private readonly process: CursorProcess,
     prompt: readonly Part[],
-    private readonly limits: BridgeLimits,
+    private readonly limits: EngineLimits,
   ) {
-    this.firstLeg = this.#leg;
+    this.leg = this.#leg;
     this.#calls = new ParkedCalls(limits, {
       onBatch: (calls) => this.#endLeg(calls),
       onOverdue: () => this.#release(),
     });
-    connection.endpoint.taker = this.#calls;
-    this.#end = this.#follow(connection.session.prompt(prompt, this.#abort.signal));
+    process.endpoint.taker = this.#calls;
+    this.#end = this.#follow(process.session.prompt(prompt, this.#abort.signal));
   }
 
-  /** Answers the open calls inline and gives the next leg, unless the results have to go by prompt. */
-  resume(results: readonly ToolMessage[]): Turn | undefined {
-    return this.#calls.answer(results) ? this.#leg : undefined;
+  get state(): TurnState {
+    const calls = this.#calls.open;
+    if (!calls) return { is: "released" };
+    return calls.length > 0 ? { is: "awaitingTools", calls } : { is: "running" };
+  }
+
+  /** Answers the open calls inline and moves on to the next leg. Returns false if the results have to go by prompt. */
+  resume(results: readonly ToolMessage[]): boolean {
+    const { state } = this;
+    if (state.is !== "awaitingTools" || inlineObstacle(state.calls, results, this.limits.inlineBytes)) return false;
+    this.leg = this.#leg;
+    this.#calls.answer(results);
+    return true;
   }
 
   cancel(): void {
@@ -60,20 +75,20 @@ export class Run {
   }
 
   /** Brings the turn to its end, gently if it still runs, since Cursor may forget a cancelled one. */
-  async finish(): Promise<RunOutcome> {
+  async finish(): Promise<TurnOutcome> {
     this.#release();
     const end = await this.#end;
     const unshown = (await this.#unshown) ?? [];
     // A call that is still on its way would be taken for one of the next turn's.
-    if (!endedNormally(end) && this.#calls.expectsMore) this.connection.spoil();
+    if (!endedNormally(end) && this.#calls.expectsMore) this.process.spoiled = true;
     const ran = [...this.#builtIns.values()].filter(
       ({ id, status }) => status !== "rejected" && !this.#unpermitted.has(id),
     );
     return { end, unshown, notRun: this.#calls.notRun, ran };
   }
 
-  async #follow(turn: Turn): Promise<End> {
-    let end: End = { type: "done", stopReason: "cancelled" };
+  async #follow(turn: Turn): Promise<TurnEnding> {
+    let end: TurnEnding = { type: "done", stopReason: "cancelled" };
     for await (const event of turn) {
       if (event.type === "done" || event.type === "error") end = event;
       else if (event.type === "tool") this.#followTool(event.call);
@@ -81,7 +96,7 @@ export class Run {
       else this.#leg.push(event.type === "usage" ? { type: "usage", usage: this.#measured(event.usage) } : event);
       await this.#leg.room;
     }
-    const unreachable = endedNormally(end) && this.connection.unlistedTools();
+    const unreachable = endedNormally(end) && this.process.unlistedTools();
     if (unreachable) end = { type: "error", error: unreachable };
     this.#over = true;
     clearTimeout(this.#releaseTimer);
@@ -136,7 +151,7 @@ export class Run {
   }
 }
 
-export function endedNormally(end: End): boolean {
+export function endedNormally(end: TurnEnding): boolean {
   return end.type === "done" && end.stopReason === "end_turn";
 }
 

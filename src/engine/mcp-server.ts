@@ -1,10 +1,12 @@
 /** The MCP server that one Cursor session sees: the least of the protocol that offers tools and takes calls. */
+import { hash, randomBytes } from "node:crypto";
+import { addAbortListener } from "node:events";
 import * as v from "valibot";
 import type { HostTool } from "../core/message.ts";
 import { VERSION } from "../core/version.ts";
 import { noSuchTool, REFUSED, SERVER_NAME } from "../cursor/prompts.ts";
+import type { McpServer } from "../cursor/session.ts";
 import { isObject, type JsonObject, parseObject } from "../wire/json.ts";
-import { toolCalled } from "./tool-roles.ts";
 
 export interface CallResult {
   text: string;
@@ -17,6 +19,7 @@ export interface CallTaker {
   giveUp(): void;
 }
 
+const MAX_BODY_BYTES = 64 * 1024 * 1024;
 const PROTOCOLS = ["2025-11-25", "2025-06-18", "2025-03-26"];
 
 /** Passes an object on as it is: a copy by valibot would drop keys such as `constructor`. */
@@ -30,18 +33,46 @@ const CallParams = v.object({ name: v.string(), arguments: v.nullish(AnyObject, 
 
 type RpcOutcome = { result: object } | { error: { code: number; message: string } };
 
-export class Endpoint {
-  tools: readonly HostTool[] = [];
+/** One session's MCP server, on a loopback port and behind a secret of its own. */
+export class McpEndpoint {
   /** Unset until the first prompt. */
   taker: CallTaker | undefined;
   listed = false;
   readonly #greeting = Promise.withResolvers<void>();
+  readonly #authorization = `Bearer ${randomBytes(32).toString("hex")}`;
+  #server: Bun.Server<undefined> | undefined;
+
+  constructor(public tools: readonly HostTool[]) {}
 
   get greeted(): Promise<void> {
     return this.#greeting.promise;
   }
 
-  async respond(request: Request): Promise<Response> {
+  /** Returns the entry by which Cursor reaches it. */
+  async listen(): Promise<McpServer & { url: string }> {
+    const fetch = (request: Request): Promise<Response> => this.#respond(request);
+    this.#server = Bun.serve({
+      hostname: "127.0.0.1",
+      port: 0,
+      idleTimeout: 0,
+      maxRequestBodySize: MAX_BODY_BYTES,
+      fetch,
+    });
+    return {
+      name: SERVER_NAME,
+      url: `${this.#server.url.origin}/mcp`,
+      headers: { Authorization: this.#authorization },
+    };
+  }
+
+  async close(): Promise<void> {
+    await this.#server?.stop(true);
+  }
+
+  async #respond(request: Request): Promise<Response> {
+    const admitted = hash("sha256", request.headers.get("authorization") ?? "") === hash("sha256", this.#authorization);
+    // Not 401, which would send an MCP client looking for an OAuth server.
+    if (!admitted || request.headers.has("origin")) return new Response(null, { status: 403 });
     if (request.method !== "POST") return new Response(null, { status: 405, headers: { allow: "POST" } });
     // A body that was cut off is refused below, like any other that is no message.
     const message = v.safeParse(RpcMessage, parseObject(await request.text().catch(() => "")));
@@ -86,12 +117,16 @@ export class Endpoint {
     const tool = toolCalled(name, tools);
     if (!tool) return { text: noSuchTool(name, tools), isError: true };
     if (!taker) return { text: REFUSED, isError: true };
-    const giveUp = (): void => taker.giveUp();
-    signal.addEventListener("abort", giveUp);
-    const result = await taker.take(tool.name, input);
-    signal.removeEventListener("abort", giveUp);
-    return result;
+    using _ = addAbortListener(signal, () => taker.giveUp());
+    return await taker.take(tool.name, input);
   }
+}
+
+/** The tool that the model means, although it may use the name that it knows from another host. */
+function toolCalled(name: string, tools: readonly HostTool[]): HostTool | undefined {
+  const aliases =
+    name === "bash" || name === "shell" ? ["bash", "shell"] : [name.replace(/^mcp__(.+?)__(.+)$/, "$1_$2")];
+  return [name, ...aliases].map((alias) => tools.find((tool) => tool.name === alias)).find(Boolean);
 }
 
 function describe({ name, description, parameters }: HostTool): object {

@@ -1,0 +1,101 @@
+import { unlinkSync } from "node:fs";
+import { readdir, stat } from "node:fs/promises";
+import { join } from "node:path";
+import * as v from "valibot";
+import { readText, writePrivate } from "../core/files.ts";
+import type { Cursor } from "../cursor/session.ts";
+import { digest } from "./history.ts";
+import { bestMatch } from "./match.ts";
+import type { PreparedRequest } from "./prepared-request.ts";
+import { SyncRecord } from "./sync-state.ts";
+
+const IndexEntry = v.object({
+  version: v.literal(2),
+  hostSession: v.optional(v.string()),
+  ref: v.optional(v.object({ backend: v.picklist(["acp", "print"]), profile: v.string(), id: v.string() })),
+  sync: SyncRecord,
+});
+export type IndexEntry = v.InferOutput<typeof IndexEntry>;
+
+/**
+ * Keeps on disk what each resting session knows, so that it can be loaded again after an eviction or
+ * a restart. Whoever removes a session's file has the sole right to prompt it, which keeps several
+ * cursorx processes apart. It is only a cache: whatever fails here costs a rebuild from the host's history.
+ */
+export class SessionIndex {
+  constructor(
+    private readonly folder: string,
+    private readonly cursor: Cursor,
+    private readonly size: number,
+  ) {}
+
+  /**
+   * Returns the name to `claim` it by, unless it could not be written. No name is used twice, so a
+   * claim fails if anyone has had the session since the claimant last saw it.
+   */
+  async put(scope: string, entry: Omit<IndexEntry, "version">): Promise<string | undefined> {
+    const name = `${prefixOf(scope, entry.sync.marks[0]?.digest)}${crypto.randomUUID()}.json`;
+    const stored: IndexEntry = { version: 2, ...entry };
+    return writePrivate(join(this.folder, name), JSON.stringify(stored)).then(
+      () => name,
+      () => undefined,
+    );
+  }
+
+  /** Every warm prompt waits for this, and a trip to the thread pool would take longer than the call. */
+  claim(name: string): boolean {
+    try {
+      unlinkSync(join(this.folder, name));
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  /** Claims the session that knows the most of this request's history. */
+  async take(request: PreparedRequest): Promise<IndexEntry | undefined> {
+    if (!request.history.hasReplies) return undefined;
+    const { scope } = request.digests;
+    const prefix = prefixOf(scope, request.history.digests[0]);
+    const found = [];
+    for (const name of await this.#names()) {
+      const entry = name.startsWith(prefix) ? await this.#read(name) : undefined;
+      if (entry) found.push({ name, entry, known: { scope, ...entry } });
+    }
+    const best = bestMatch(found, request);
+    return best && this.claim(best.name) ? best.entry : undefined;
+  }
+
+  /** Forgets the oldest sessions beyond its size. */
+  async prune(): Promise<void> {
+    const names = await this.#names();
+    if (names.length <= this.size) return;
+    const dated = await Promise.all(names.map(async (name) => ({ name, at: await this.#dateOf(name) })));
+    for (const { name } of dated.sort((a, b) => b.at - a.at).slice(this.size)) {
+      const entry = await this.#read(name);
+      if (this.claim(name) && entry?.ref) await this.cursor.forget(entry.ref);
+    }
+  }
+
+  async #names(): Promise<string[]> {
+    const names = await readdir(this.folder).catch((): string[] => []);
+    return names.filter((name) => name.endsWith(".json"));
+  }
+
+  #read(name: string): Promise<IndexEntry | undefined> {
+    return readText(join(this.folder, name))
+      .then((text) => v.parse(IndexEntry, JSON.parse(text ?? "")))
+      .catch(() => undefined);
+  }
+
+  #dateOf(name: string): Promise<number> {
+    return stat(join(this.folder, name)).then(
+      ({ mtimeMs }) => mtimeMs,
+      () => 0,
+    );
+  }
+}
+
+function prefixOf(scope: string, opening: string | undefined): string {
+  return `${digest(`${scope} ${opening}`)}-`;
+}

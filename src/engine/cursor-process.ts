@@ -1,0 +1,66 @@
+import { CursorxError } from "../core/errors.ts";
+import { SERVER_NAME } from "../cursor/prompts.ts";
+import type { Session, SessionOptions } from "../cursor/session.ts";
+import { within } from "../cursor/waiting.ts";
+import type { Engine } from "./engine.ts";
+import type { Launch } from "./launch-key.ts";
+import { McpEndpoint } from "./mcp-server.ts";
+
+/** A running Cursor session, with the MCP endpoint through which it reaches the launch's tools. */
+export class CursorProcess {
+  /** Has the next prompt go to a new process, with a new endpoint. */
+  spoiled = false;
+
+  /** Leaves nothing behind if the session does not open. */
+  static async start(
+    { cursor, limits }: Engine,
+    { tools, ...launch }: Launch,
+    key: string,
+    { resume, signal }: Pick<SessionOptions, "resume" | "signal">,
+  ): Promise<CursorProcess> {
+    const endpoint = new McpEndpoint(tools ?? []);
+    let session: Session | undefined;
+    try {
+      const ours = tools && {
+        mcpServers: [...(launch.mcpServers ?? []), await endpoint.listen()],
+        policy: { ...launch.policy, trustedServer: SERVER_NAME },
+      };
+      session = await cursor.open({ ...launch, ...ours, resume, signal });
+      // The print backend starts no process before the prompt.
+      if (ours && session.ref.backend === "acp") {
+        await within(endpoint.greeted, { ms: limits.greetingMs, task: "greet" }).catch(() => {
+          throw toolsUnavailable("never contacted cursorx's MCP server");
+        });
+      }
+      return new CursorProcess(session, endpoint, key);
+    } catch (error) {
+      await Promise.all([session?.close(), endpoint.close()]);
+      if (session && !resume) await cursor.forget(session.ref);
+      throw error;
+    }
+  }
+
+  private constructor(
+    readonly session: Session,
+    readonly endpoint: McpEndpoint,
+    /** Its launch key. */
+    readonly key: string,
+  ) {}
+
+  /** The failure of a turn that Cursor answered without knowing our tools. */
+  unlistedTools(): CursorxError | undefined {
+    if (this.endpoint.tools.length === 0 || this.endpoint.listed) return undefined;
+    return toolsUnavailable("never asked cursorx's MCP server for its tools");
+  }
+
+  async close(): Promise<void> {
+    await this.session.close();
+    await this.endpoint.close();
+  }
+}
+
+function toolsUnavailable(cause: string): CursorxError {
+  return new CursorxError("tools_unavailable", `The Cursor CLI ${cause}, so the model cannot use the host's tools.`, {
+    hint: "Run `cursor-agent update`, then `cursorx doctor`. The other `backend` setting may work on this build.",
+  });
+}

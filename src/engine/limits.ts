@@ -1,0 +1,14 @@
+export const ENGINE_LIMITS = {
+  /** How long a batch of calls waits for those that Cursor has announced and not yet sent. */
+  batchMs: 250,
+  /** How long a call stays parked. Cursor gives up at 60 s, and silently calls again. */
+  parkMs: 45_000,
+  /** How long a released turn may take to end before it is cancelled. */
+  releaseMs: 20_000,
+  /** Cursor shows the model only the path of a result that is much larger than this. */
+  inlineBytes: 32 * 1024,
+  /** How long after its session has opened Cursor may take to greet the endpoint. */
+  greetingMs: 5_000,
+};
+
+export type EngineLimits = typeof ENGINE_LIMITS;
