@@ -3,7 +3,7 @@ import type { AgentEvent } from "../agent/events.ts";
 import { CursorxError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { planText } from "../core/wording.ts";
-import { noticeLines, subagentLines, todoLines, toolLine, usageLines, withShortPaths } from "./display/activity.ts";
+import { noticeLines, subagentLines, todoLines, toolLine, usageLines } from "./display/activity.ts";
 import type { Style } from "./display/style.ts";
 
 /** Rises when a field of the `--json` events changes its meaning or goes. `docs/repl.md` has the format. */
@@ -52,7 +52,7 @@ function progressLines(event: ScriptEvent, style: Style, cwd: string): string[] 
   switch (event.type) {
     case "tool":
       if (event.call.status === "running" || event.call.kind === "todo") return [];
-      return [toolLine(withShortPaths(event.call, cwd), style)];
+      return [toolLine(event.call, cwd, style)];
     case "todos":
       return todoLines(event.todos, style);
     case "subagent":

@@ -158,7 +158,7 @@ describe("the display", () => {
 
     expect(pty.screen.text).toMatch(/┊ Let me see\.[^]*First bold text\.[^]*\[>\] Change it[^]*-old\n +\+new/);
     expect(pty.screen.text).toMatch(/✗ .*\(exit 3\)\n +boom\n/);
-    expect(pty.screen.text).toContain("✓ Edit `a.txt`");
+    expect(pty.screen.text).toContain("✓ Edit a.txt");
     expect(pty.screen.raw).toContain("\x1b[32m+new");
     expect(pty.screen.raw).not.toContain("\x1b[2J");
     expect(pty.screen.strays).toEqual([]);

@@ -3,10 +3,15 @@ import { toolDetails, toolLine, usageLines } from "../../src/repl/display/activi
 import { spelledOut, styleOf } from "../../src/repl/display/style.ts";
 
 const plain = styleOf({ isTTY: true, columns: 24 }, { NO_COLOR: "1" });
-const call = { id: "1", kind: "shell", title: "`npm run a-very-long\nscript`", arguments: {}, status: "failed" };
+const call = { id: "1", kind: "shell", title: "Run", arguments: { command: "npm run a-very-long\nscript" }, status: "failed" };
 
 test("a narrow window clips a tool's title and keeps its exit code", () => {
-  expect(toolLine({ ...call, exitCode: 2 }, plain)).toBe("✗ `npm run a-v… (exit 2)");
+  expect(toolLine({ ...call, exitCode: 2 }, "/", plain)).toBe("✗ Shell npm ru… (exit 2)");
+});
+
+test("a hook's reason is shown whole, as text", () => {
+  const refused = { ...call, status: "rejected", reason: "Not on\x1b[2J Fridays,\nplease" };
+  expect(toolLine(refused, "/", plain)).toBe("⊘ Shell npm r… (not allowed: Not on Fridays, please)");
 });
 
 test("a command shows the end of its output, and a read shows none", () => {
@@ -21,7 +26,7 @@ test("a diff is coloured, and a long one is cut with a count", () => {
     "  \x1b[31m-a\x1b[39m",
     "  \x1b[32m+b\x1b[39m",
   ]);
-  expect(toolDetails(edit(undefined, "x\n".repeat(100)), plain).at(-1)).toBe("  … 61 more lines");
+  expect(toolDetails(edit(undefined, "x\n".repeat(100)), plain).at(-1)).toStartWith("  … 61 more lines");
 });
 
 test("token counts show only when Cursor reported them", () => {

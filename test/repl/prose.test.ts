@@ -1,33 +1,36 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { markdown, Prose, thinking } from "../../src/repl/display/prose.ts";
+import { Markdown } from "../../src/repl/display/markdown.ts";
+import { Prose, thinking } from "../../src/repl/display/prose.ts";
 import { styleOf } from "../../src/repl/display/style.ts";
 
-const plain = styleOf({ isTTY: true, columns: 40 }, { NO_COLOR: "1" });
+const plain = styleOf({ isTTY: true, columns: 60 }, { NO_COLOR: "1" });
+const coloured = styleOf({ isTTY: true, columns: 60 }, {});
 
 const DOCUMENT = `# Title
 
 A **bold** start, and a line that is long enough to be wrapped at least once.
 
-1. one
-2. two
+7. one
+9. two
 
-   still two
+   still *two*
 
 \`\`\`sh
 first
 
 # not a heading
-${"echo line\n".repeat(12)}\`\`\`
+\`\`\`
 
 | a | b |
-|---|---|
-${"| 1 | 2 |\n".repeat(6)}| a wider cell | 3 |
+|---|--:|
+| \`a || b\` | 2 |
+| a wider cell | 30 | extra |
 
-The end.`;
+> The end.`;
 
-function streamed(chunks, room, render = markdown, style = plain) {
-  const prose = new Prose(render, style);
+function streamed(chunks, renderer = new Markdown(plain), room = 5) {
+  const prose = new Prose(renderer);
   const settled = chunks.flatMap((chunk) => {
     prose.push(chunk);
     return prose.take(room).settled;
@@ -35,54 +38,135 @@ function streamed(chunks, room, render = markdown, style = plain) {
   return [...settled, ...prose.end()];
 }
 
+test("renders a document", () => {
+  expect(streamed([DOCUMENT]).join("\n")).toBe(`Title
+
+A bold start, and a line that is long enough to be wrapped
+at least once.
+
+  7. one
+  9. two
+
+     still two
+
+┌─ sh
+│ first
+│ 
+│ # not a heading
+└─
+
+┌──────────────┬────┬───────┐
+│ a            │  b │       │
+├──────────────┼────┼───────┤
+│ a || b       │  2 │       │
+│ a wider cell │ 30 │ extra │
+└──────────────┴────┴───────┘
+
+│ The end.`);
+});
+
 test("renders the same however the text is cut and however low the window is", async () => {
-  const whole = streamed([DOCUMENT], Infinity);
-  expect(whole.join("\n")).toContain("| first\n| \n| # not a heading");
-  expect(whole).toContain("| 1            | 2   |");
-  const cuts = fc.uniqueArray(fc.nat(DOCUMENT.length), { maxLength: 200, size: "max" });
+  const text = `${DOCUMENT}\n\n${"long ".repeat(2000)}\n${"🙂".repeat(3000)}`;
+  const whole = streamed([text]);
+  const cuts = fc.uniqueArray(fc.oneof(fc.nat(DOCUMENT.length), fc.nat(text.length)), { maxLength: 60, size: "max" });
   await fc.assert(
-    fc.asyncProperty(cuts, fc.integer({ min: 4, max: 20 }), async (points, room) => {
-      const edges = [0, ...points.sort((a, b) => a - b), DOCUMENT.length];
-      const chunks = edges.slice(1).map((end, index) => DOCUMENT.slice(edges[index], end));
-      expect(streamed(chunks, room)).toEqual(whole);
+    fc.property(cuts, fc.integer({ min: 2, max: 20 }), (points, room) => {
+      const edges = [0, ...points.sort((a, b) => a - b), text.length];
+      const chunks = edges.slice(1).map((end, index) => text.slice(edges[index], end));
+      expect(streamed(chunks, new Markdown(plain), room)).toEqual(whole);
     }),
-    { seed: 6, numRuns: 60 },
+    { seed: 6, numRuns: 20 },
   );
 });
 
-test("shows an unfinished block at once, and settles it when the next begins", () => {
-  const prose = new Prose(markdown, plain);
+test.each([
+  "pkg/__init__.py and __main__ and _private_",
+  "src/**/*.ts and lib/**/*.js",
+  "**/*.ts or dist/** or *.md and *.txt",
+  String.raw`C:\Users\me\.cache and \\server\_share\*.log`,
+  "f(*args, **kwargs) is 2*3*4 or a * b * c or 2**8 + 2**9",
+  "~/a and ~/b take ~5 to ~7 s",
+  "Array<string> and <div>x</div> and a &amp;&amp; b",
+  "handlers[0](event) in app/[id]/page.tsx",
+  "https://example.com/a_b_c?x=*y*",
+  "[1]: notes.md",
+  "#include <a.h>",
+  ">>> print(1)",
+  "    echo `date` **now**",
+  "| not | a table |",
+  "$5 or $x_1$ ends in \\",
+])("leaves %j as it is", (line) => {
+  for (const style of [plain, coloured]) expect(streamed([line], new Markdown(style))).toEqual([line]);
+});
+
+test.each([
+  ["**Note:** see `a**b**` and ``c`d``.", "Note: see a**b** and c`d."],
+  ["**`__init__.py`**, *not* ***this***", "__init__.py, not this"],
+  ["请看**这里**，好", "请看这里，好"],
+  ["[the docs](https://a.b/c_d_e)", "the docs (https://a.b/c_d_e)"],
+  ["[https://a.b](https://a.b)", "https://a.b"],
+  ["- [x] 007\n  * two\n+ plus", "  • [x] 007\n    • two\n  + plus"],
+  ["## C# and issue #", "C# and issue #"],
+  ["````md\n```\n**a**\n```\n````", "┌─ md\n│ ```\n│ **a**\n│ ```\n└─"],
+])("shows %j as %j", (source, expected) => {
+  for (const style of [plain, coloured]) {
+    expect(Bun.stripANSI(streamed([source], new Markdown(style)).join("\n"))).toBe(expected);
+  }
+});
+
+test("colours code and changes none of it", async () => {
+  const code = fc.string({ unit: fc.constantFrom(..."ab \"'\\/*&;<#~`é漢", "const ", "&lt;"), maxLength: 80 });
+  const shown = (line) => streamed([`\`\`\`ts\n ${line};\n\`\`\``], new Markdown(coloured))[1];
+  expect(shown("const a")).toContain("\x1b[35mconst");
+  await fc.assert(
+    fc.property(code, (line) => void expect(Bun.stripANSI(shown(`x${line}`))).toBe(`│  x${line};`)),
+    { seed: 1, numRuns: 200 },
+  );
+});
+
+test("a table that is wider than the window keeps every cell", () => {
+  const path = "src/some/folder/with/a/long/name/file.ts";
+  expect(streamed([`| File | Other |\n|-|-|\n| ${path} | ${path} |\n| a \\| b | |`])).toEqual([
+    ...[`File: ${path}`, `Other: ${path}`, ""],
+    ...["File: a | b", "Other: "],
+  ]);
+});
+
+test("shows an unfinished line at once, and settles it at its end", () => {
+  const prose = new Prose(new Markdown(plain));
   prose.push("Some **bo");
   expect(prose.take(10)).toEqual({ settled: [], open: ["Some **bo"] });
   prose.push("ld**\n\nNext");
-  expect(prose.take(10)).toEqual({ settled: ["Some bold", ""], open: ["Next"] });
+  expect(prose.take(10)).toEqual({ settled: ["Some bold"], open: ["", "Next"] });
 });
 
-test("keeps a line break, and adds nothing to code", () => {
-  expect(streamed(["a: 1\nb: 2\n```\ncode\n```"], 9).join("\n")).toMatch(/^a: 1\nb: 2\n+\+-\n\| code\n/);
+test.each([
+  ["table", "| a | b |\n|-|-|\n", "| 1 | 2 |\n"],
+  ["list", "", "- item\n"],
+  ["line", "", "some words "],
+])("the work for a frame does not grow with a streamed %s", (_, opening, piece) => {
+  const work = (count) => {
+    let painted = 0;
+    const prose = new Prose(new Markdown({ ...plain, paint: (_tone, text) => (painted++, text) }));
+    prose.push(opening);
+    for (let frame = 0; frame < count; frame++) {
+      prose.push(`${piece.replace(/\w+/, "`$&`")}`.repeat(40));
+      prose.take(10);
+    }
+    prose.end();
+    return painted;
+  };
+  expect(work(200) / work(20)).toBeLessThan(13);
 });
 
-test("shows the sources that an answer lists as link definitions", () => {
-  expect(streamed(["See [1].\n\n[1]: a.md\n\n- [b]: c"], 9).join("\n")).toMatch(
-    /^See \[1\]\.\n\n\[1\]: a\.md\n\n.*\[b\]: c$/,
-  );
-});
-
-test("a long code block scrolls out as it comes", () => {
-  const prose = new Prose(markdown, plain);
-  prose.push(`\`\`\`\n${"x\n".repeat(50)}`);
-  const { settled, open } = prose.take(5);
-  expect([settled.length, open.length]).toEqual([47, 5]);
-});
-
-test.each([markdown, thinking])("no control character survives, split or spelled as an entity", (render) => {
+test.each([new Markdown(plain), thinking(plain)])("no control character survives, even if split", (renderer) => {
   const chunks = ["a\x1b", "]0;title\x07b\x1b[2J\r\x9b1m &#27;[2J &#155;2J &#7; &#13; [x](&#27;c)", "\n\nz"];
-  const text = streamed(chunks, 5, render).join("");
+  const text = streamed(chunks, renderer).join("");
   expect(text).not.toMatch(/\p{Cc}/u);
   expect(text).toContain("ab");
 });
 
 test("thinking is dimmed, and marked where there is no colour", () => {
-  expect(streamed(["Hm"], 5, thinking, styleOf({ isTTY: true }, {}))).toEqual(["\x1b[2m┊ Hm\x1b[22m"]);
-  expect(streamed(["Hm"], 5, thinking)).toEqual(["┊ Hm"]);
+  expect(streamed(["Hm"], thinking(coloured))).toEqual(["\x1b[2m┊ Hm\x1b[22m"]);
+  expect(streamed(["Hm"], thinking(plain))).toEqual(["┊ Hm"]);
 });

@@ -1,9 +1,8 @@
 /** The lines for all that a turn holds besides prose. */
-import { dirname, sep } from "node:path";
-import { unifiedDiff } from "../../core/diff.ts";
 import type { CursorxError } from "../../core/errors.ts";
 import type { FileDiff, Subagent, Todo, ToolCall, ToolStatus, Usage } from "../../core/events.ts";
 import { printable } from "../../core/printable.ts";
+import { callHeading, callOutcome, diffsOf, TODO_MARKS } from "../../core/wording.ts";
 import { clipped, counted, oneLine, type Style, type Tone, withoutTabs, wrapped } from "./style.ts";
 
 const DIFF_LINES = 40;
@@ -16,45 +15,44 @@ const STATUS_MARKS: Record<ToolStatus, [Tone, string]> = {
   rejected: ["yellow", "⊘"],
 };
 
-const TODO_MARKS: Record<Todo["status"], [Tone, string]> = {
-  pending: ["dim", "[ ]"],
-  in_progress: ["yellow", "[>]"],
-  completed: ["green", "[x]"],
-  cancelled: ["dim", "[-]"],
+const TODO_TONES: Record<Todo["status"], Tone> = {
+  pending: "dim",
+  in_progress: "yellow",
+  completed: "green",
+  cancelled: "dim",
 };
+const PATCH_TONES: Record<string, Tone> = { "+": "green", "-": "red" };
 
-/** Cursor names a file by its whole path, of which a narrow window would show only the start. */
-export function withShortPaths(call: ToolCall, cwd: string): ToolCall {
-  if (call.kind === "shell" || dirname(cwd) === cwd) return call;
-  return { ...call, title: call.title.replace(new RegExp(`(?<=[\\s\`])${RegExp.escape(cwd + sep)}`, "g"), "") };
-}
-
-/** One line for the call. A narrow window clips its title, never its outcome. */
-export function toolLine(call: ToolCall, style: Style, outcome = outcomeOf(call)): string {
+/** One line for the call. A narrow window clips its heading, never its outcome. */
+export function toolLine(call: ToolCall, cwd: string, style: Style): string {
   const mark = `${call.subagent ? "  " : ""}${style.paint(...STATUS_MARKS[call.status])} `;
+  const outcome = oneLine(callOutcome(call));
   const note = outcome && ` ${style.paint(call.status === "failed" ? "red" : "dim", `(${outcome})`)}`;
-  return mark + clipped(oneLine(call.title), Math.max(1, style.columns - Bun.stringWidth(mark + note))) + note;
+  const room = Math.max(style.columns - Bun.stringWidth(mark + note), call.reason ? style.columns / 2 : 1);
+  return mark + clipped(oneLine(callHeading(call, cwd)), Math.floor(room)) + note;
 }
 
-/** What goes under a finished call: its diff, or the end of a command's or a failure's output. */
+/** What goes under a finished call: its diffs, or the end of a command's or a failure's output. */
 export function toolDetails(call: ToolCall, style: Style): string[] {
   const shown = call.kind === "shell" || call.status === "failed";
-  const lines = call.diff ? diffLines(call.diff, style) : outputLines(shown ? call.output : undefined, style);
+  const lines = call.diff
+    ? diffsOf(call).flatMap((diff) => diffLines(diff, style))
+    : outputLines(shown ? call.output : undefined, style);
   return lines.map((line) => clipped(`  ${withoutTabs(line)}`, style.columns));
 }
 
-function outcomeOf({ status, exitCode }: ToolCall): string {
-  if (status === "rejected") return "not allowed";
-  if (exitCode !== undefined) return `exit ${exitCode}`;
-  return status === "failed" ? "failed" : "";
+/** A unified diff, coloured. */
+export function patchLines(patch: string, style: Style): string[] {
+  const lines = printable(patch).split("\n").slice(0, -1);
+  return lines.map((line) => style.paint(PATCH_TONES[line[0]!] ?? "dim", line));
 }
 
-function diffLines(diff: FileDiff, style: Style): string[] {
-  const lines = unifiedDiff(diff);
-  const tones: Record<string, Tone> = { "+": "green", "-": "red" };
-  const shown = lines.slice(0, DIFF_LINES).map((line) => style.paint(tones[line[0]!] ?? "dim", printable(line)));
-  const more = lines.length - shown.length;
-  return more > 0 ? [...shown, style.paint("dim", `… ${counted(more, "more line")}`)] : shown;
+function diffLines({ oldText = "", newText }: FileDiff, style: Style): string[] {
+  // Cursor's texts can lack their last line end, so a note on that would mislead.
+  const lines = patchLines(Bun.diff.createPatch(oldText, newText).replace(/^\\ .*\n/gm, ""), style);
+  const more = lines.length - DIFF_LINES;
+  if (more <= 0) return lines;
+  return [...lines.slice(0, DIFF_LINES), style.paint("dim", `… ${counted(more, "more line")}, which /diff shows`)];
 }
 
 function outputLines(output: string | undefined, style: Style): string[] {
@@ -67,7 +65,7 @@ function outputLines(output: string | undefined, style: Style): string[] {
 
 export function todoLines(todos: Todo[], style: Style): string[] {
   return todos.flatMap(({ status, content }) =>
-    wrapped(oneLine(content), style.columns, `  ${style.paint(...TODO_MARKS[status])} `),
+    wrapped(oneLine(content), style.columns, `  ${style.paint(TODO_TONES[status], TODO_MARKS[status])} `),
   );
 }
 

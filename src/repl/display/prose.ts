@@ -1,98 +1,87 @@
 import { printable } from "../../core/printable.ts";
 import { type Style, withoutTabs, wrapped } from "./style.ts";
 
-export type Renderer = (source: string, style: Style) => string[];
-
-const LINK_DEFINITION = /^( {0,3}(?:(?:[-*+>]|\d+[.)]) +)*)(?=\[[^\]]+\]:)/;
-
-export const markdown: Renderer = (source, { colors, columns }) => {
-  // Markdown would join a line to the next, and hide one such as `[1]: https://…`. A model means neither.
-  const asWritten = (line: string): string => `${line.replace(LINK_DEFINITION, "$1\\")}  `;
-  const lines = Array.from(scan(source), ({ line, fenced }) => (fenced || !line.trim() ? line : asWritten(line)));
-  const text = Bun.markdown.ansi(lines.join("\n"), { colors, columns });
-  return text.trim() ? withoutTabs(text).replace(/\n+$/, "").split("\n") : [];
-};
+/** Turns lines of text into lines for the terminal. */
+export interface LineRenderer {
+  /** Takes a line, or a piece of a very long one, and gives the lines that are final now. */
+  add(line: string, whole: boolean): string[];
+  /** What it holds back and then the unfinished `line`, of which the last `room` lines are enough. */
+  preview(line: string, room: number): string[];
+  /** Gives up what it holds back. */
+  end(): string[];
+}
 
 /** The bar tells thinking from the answer where there is no colour. */
-export const thinking: Renderer = (source, style) =>
-  source.trim() ? wrapped(source.trim(), style.columns - 2).map((line) => style.paint("dim", `┊ ${line}`)) : [];
+export function thinking(style: Style): LineRenderer {
+  const add = (line: string): string[] =>
+    line.trim() ? wrapped(line, style.columns - 2).map((row) => style.paint("dim", `┊ ${row}`)) : [];
+  return { add, preview: add, end: () => [] };
+}
 
-const FENCE = /^\s*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}(?!.*`)|~{3,})(.*)/;
-const TABLE_AT_END = /(?:^|\n)[ \t]*\|.*\n?$/;
+/** A longer line settles in pieces, so that no frame takes longer than the one before. */
+const PIECE_LENGTH = 4000;
 
 /**
- * Text that is rendered while it streams. A block goes to the scrollback once the next has begun.
- * Until then it is drawn afresh, so that a half-written `**` or table row corrects itself.
+ * Text that is rendered while it streams. A line goes to the scrollback once it has ended.
+ * Until then it is drawn afresh, so that a half-written `**` corrects itself.
  */
 export class Prose {
-  readonly render: Renderer;
-  readonly #style: Style;
-  #source = "";
-  /** How many lines of the open block have already gone to the scrollback, and at what width. */
-  #spilled: { count: number; style: Style } | undefined;
+  readonly #renderer: LineRenderer;
+  #unsettled = "";
+  #midLine = false;
+  /** Blank lines become one, which waits for the next text. */
+  #last: "nothing" | "text" | "gap" = "nothing";
 
-  constructor(render: Renderer, style: Style) {
-    this.render = render;
-    this.#style = style;
+  constructor(renderer: LineRenderer) {
+    this.#renderer = renderer;
   }
 
   push(text: string): void {
-    this.#source += text;
+    this.#unsettled += text;
   }
 
-  /** Gives the lines that are final, and at most `room` that may still change, unless they are a table's. */
+  /** Gives the lines that are final, and the last `room` of those that may still change. */
   take(room: number): { settled: string[]; open: string[] } {
-    const blocks = splitBlocks(this.#source);
-    this.#source = blocks.pop()!;
-    const settled = blocks.flatMap((block) => {
-      const lines = this.#linesOf(block);
-      const visible = lines.length > 0 || this.#spilled;
-      this.#spilled = undefined;
-      return visible ? [...lines, ""] : [];
+    const lines = this.#unsettled.split("\n").map(piecesOf);
+    this.#unsettled = lines.at(-1)!.pop()!;
+    const settled = lines.flatMap((pieces, index) => {
+      const ended = index < lines.length - 1;
+      const whole = ended && pieces.length === 1 && !this.#midLine;
+      this.#midLine = !ended && (this.#midLine || pieces.length > 0);
+      return this.#spaced(pieces.flatMap((piece) => this.#renderer.add(shown(piece), whole)));
     });
-    const open = this.#linesOf(this.#source);
-    if (open.length > room && !TABLE_AT_END.test(this.#source)) {
-      const spill = open.splice(0, open.length - room);
-      const { count, style } = this.#spilled ?? { count: 0, style: { ...this.#style } };
-      this.#spilled = { count: count + spill.length, style };
-      return { settled: settled.concat(spill), open };
-    }
-    return { settled, open };
+    const open = this.#renderer.preview(shown(this.#unsettled), room);
+    return { settled, open: (this.#last === "gap" && open.length > 0 ? ["", ...open] : open).slice(-room) };
   }
 
   /** All the lines that have not yet settled. */
   end(): string[] {
-    const { settled, open } = this.take(Infinity);
-    return settled.concat(open);
+    if (this.#unsettled && !this.#unsettled.endsWith("\n")) this.push("\n");
+    return [...this.take(1).settled, ...this.#spaced(this.#renderer.end())];
   }
 
-  #linesOf(block: string): string[] {
-    return this.render(printable(block), this.#spilled?.style ?? this.#style).slice(this.#spilled?.count);
+  #spaced(lines: string[]): string[] {
+    return lines.flatMap((line) => {
+      const before = this.#last;
+      this.#last = line ? "text" : before === "nothing" ? before : "gap";
+      return !line ? [] : before === "gap" ? ["", line] : [line];
+    });
   }
 }
 
-/** Cuts where an unindented line follows a blank one outside a code fence. The last piece is still open. */
-function splitBlocks(source: string): string[] {
-  const blocks: string[] = [];
-  let [start, offset, afterBlank] = [0, 0, false];
-  for (const { line, fenced } of scan(source)) {
-    if (!fenced && afterBlank && /^\S/.test(line)) {
-      blocks.push(source.slice(start, offset));
-      start = offset;
-    }
-    afterBlank = line.trim() === "";
-    offset += line.length + 1;
+/** Cuts after a space where there is one, and never within a character. */
+function piecesOf(line: string): string[] {
+  const pieces: string[] = [];
+  let start = 0;
+  while (line.length - start > PIECE_LENGTH) {
+    const longest = line.slice(start, start + PIECE_LENGTH).replace(/[\ud800-\udbff]$/, "");
+    const piece = longest.slice(0, longest.lastIndexOf(" ") + 1) || longest;
+    pieces.push(piece);
+    start += piece.length;
   }
-  return [...blocks, source.slice(start)];
+  return [...pieces, line.slice(start)];
 }
 
-/** Each line, and whether a code fence was open before it. */
-function* scan(source: string): Generator<{ line: string; fenced: boolean }> {
-  let fence: string | undefined;
-  for (const line of source.split("\n")) {
-    yield { line, fenced: fence !== undefined };
-    const [, marker, info] = FENCE.exec(line) ?? [];
-    if (!fence) fence = marker;
-    else if (marker?.startsWith(fence) && !info?.trim()) fence = undefined;
-  }
+function shown(text: string): string {
+  return withoutTabs(printable(text));
 }

@@ -2,7 +2,7 @@ import { styleText } from "node:util";
 import type { Env } from "../../core/folders.ts";
 import { printable } from "../../core/printable.ts";
 
-export type Tone = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
+export type Tone = "bold" | "dim" | "italic" | "strikethrough" | "red" | "green" | "yellow" | "cyan";
 
 /** How text is drawn on one stream. */
 export interface Style {

@@ -9,14 +9,15 @@ import {
   toolDetails,
   toolLine,
   usageLines,
-  withShortPaths,
 } from "./activity.ts";
-import { markdown, Prose, type Renderer, thinking } from "./prose.ts";
+import { Markdown } from "./markdown.ts";
+import { Prose, thinking } from "./prose.ts";
 import type { Screen } from "./screen.ts";
 import { type Style, wrapped } from "./style.ts";
 
 /** Rows that streaming text leaves free, for the running tools and the spinner. */
 const RESERVED_ROWS = 8;
+const WATCH_HINT = "  Esc ends the watch, and you can go on.";
 
 /** Draws one turn: what is final goes to the scrollback, and the rest is `open`. */
 export class TurnView {
@@ -27,6 +28,7 @@ export class TurnView {
   readonly #cwd: string;
   readonly #running = new Map<string, ToolCall>();
   #prose: Prose | undefined;
+  #proseKind: "text" | "thinking" = "text";
   #openProse: string[] = [];
 
   constructor(screen: Screen, style: Style, cwd: string) {
@@ -36,7 +38,9 @@ export class TurnView {
   }
 
   get open(): string[] {
-    return [...this.#openProse, ...this.#running.values().map((call) => toolLine(call, this.#style))];
+    const running = [...this.#running.values()];
+    const hint = running.some(({ kind }) => kind === "watch") ? [this.#style.paint("dim", WATCH_HINT)] : [];
+    return [...this.#openProse, ...running.map((call) => toolLine(call, this.#cwd, this.#style)), ...hint];
   }
 
   /** Renders the text that has arrived. It is called once a frame, however fast the text comes. */
@@ -51,17 +55,17 @@ export class TurnView {
     const style = this.#style;
     switch (event.type) {
       case "text":
-        return this.#stream(markdown, event.text, "Writing");
+        return this.#stream("text", event.text, "Writing");
       case "thinking":
-        return this.#stream(thinking, event.text, "Thinking");
+        return this.#stream("thinking", event.text, "Thinking");
       case "tool":
-        return this.#tool(withShortPaths(event.call, this.#cwd));
+        return this.#tool(event.call);
       case "todos":
         return this.#print([style.paint("bold", "Todos"), ...todoLines(event.todos, style)]);
       case "subagent":
         return this.#print(subagentLines(event.subagent, style));
       case "plan":
-        this.#stream(markdown, `\n\n${planText(event.plan)}`, "Working");
+        this.#stream("text", `\n\n${planText(event.plan)}`, "Working");
         return this.#endProse();
       case "permission":
       case "question":
@@ -79,12 +83,13 @@ export class TurnView {
     }
   }
 
-  #stream(render: Renderer, text: string, label: string): void {
+  #stream(kind: "text" | "thinking", text: string, label: string): void {
     this.label = label;
-    if (this.#prose?.render !== render) {
+    if (!this.#prose || this.#proseKind !== kind) {
       this.#endProse();
       this.#screen.gap();
-      this.#prose = new Prose(render, this.#style);
+      this.#prose = new Prose(kind === "text" ? new Markdown(this.#style) : thinking(this.#style));
+      this.#proseKind = kind;
     }
     this.#prose.push(text);
   }
@@ -98,13 +103,13 @@ export class TurnView {
       return;
     }
     this.#running.delete(call.id);
-    if (call.kind !== "todo") this.#print([toolLine(call, this.#style), ...toolDetails(call, this.#style)]);
+    if (call.kind === "todo") return;
+    this.#print([toolLine(call, this.#cwd, this.#style), ...toolDetails(call, this.#style)]);
   }
 
   #end(lines: string[]): void {
-    const unfinished = [...this.#running.values()].map((call) => toolLine(call, this.#style, "interrupted"));
-    this.#running.clear();
-    this.#print([...unfinished, ...lines]);
+    for (const call of this.#running.values()) this.#tool({ ...call, status: "failed", interrupted: true });
+    this.#print(lines);
     this.#screen.gap();
   }
 
