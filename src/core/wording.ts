@@ -60,8 +60,8 @@ export function planText({ name, overview, text, todos }: Plan): string {
 }
 
 /** Every file that a call changed. */
-export function diffsOf({ diff }: ToolCall): FileDiff[] {
-  return diff ? [diff] : [];
+export function diffsOf({ diff, moreDiffs = [] }: ToolCall): FileDiff[] {
+  return diff ? [diff, ...moreDiffs] : [];
 }
 
 export function shortPath(path: string, cwd?: string): string {

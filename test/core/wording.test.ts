@@ -9,6 +9,7 @@ test.each([
   ["Read src/a.ts", call("read", { arguments: { path: "/work/src/a.ts" } })],
   ["Read /workshop/a.ts", call("read", { arguments: { path: "/workshop/a.ts" } })],
   ["Edit a", call("edit", { diff: diff("/work/a", "old") })],
+  ["Edit a, b", call("edit", { arguments: { path: "a" }, diff: diff("/work/a", "old"), moreDiffs: [diff("b")] })],
   ["Write a", call("edit", { diff: diff("/work/a") })],
   ["Grep x in src", call("grep", { arguments: { pattern: "x", path: "/work/src" } })],
   ["Grep x", call("grep", { arguments: { pattern: "x", path: "/work" } })],

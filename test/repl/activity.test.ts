@@ -3,7 +3,13 @@ import { toolDetails, toolLine, usageLines } from "../../src/repl/display/activi
 import { spelledOut, styleOf } from "../../src/repl/display/style.ts";
 
 const plain = styleOf({ isTTY: true, columns: 24 }, { NO_COLOR: "1" });
-const call = { id: "1", kind: "shell", title: "Run", arguments: { command: "npm run a-very-long\nscript" }, status: "failed" };
+const call = {
+  id: "1",
+  kind: "shell",
+  title: "Run",
+  arguments: { command: "npm run a-very-long\nscript" },
+  status: "failed",
+};
 
 test("a narrow window clips a tool's title and keeps its exit code", () => {
   expect(toolLine({ ...call, exitCode: 2 }, "/", plain)).toBe("✗ Shell npm ru… (exit 2)");

@@ -1,15 +1,7 @@
 import type { AgentEvent } from "../../agent/events.ts";
 import type { ToolCall } from "../../core/events.ts";
 import { planText } from "../../core/wording.ts";
-import {
-  errorLines,
-  noticeLines,
-  subagentLines,
-  todoLines,
-  toolDetails,
-  toolLine,
-  usageLines,
-} from "./activity.ts";
+import { errorLines, noticeLines, subagentLines, todoLines, toolDetails, toolLine, usageLines } from "./activity.ts";
 import { Markdown } from "./markdown.ts";
 import { Prose, thinking } from "./prose.ts";
 import type { Screen } from "./screen.ts";
