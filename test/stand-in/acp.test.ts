@@ -47,6 +47,31 @@ test("a failure is prose in a turn that ends normally and is forgotten", async (
   expect(texts(cli.turns[1])).toEqual(["two"]);
 });
 
+test("the teardown error follows an answer as text, as a thought or as the prompt's error", async () => {
+  await using cli = standIn();
+  const acp = await connect(cli);
+  const session = await acp.open();
+  const text = "\n\nError: RetriableError: WritableIterable is closed";
+  await acp.prompt(session, "!say Done\n!teardown text");
+  await acp.prompt(session, "!teardown thought");
+  await expect(acp.prompt(session, "!teardown error")).rejects.toMatchObject({ code: -32603 });
+  expect(acp.chunks()).toEqual(["Done", text]);
+  expect(acp.updates).toContainEqual({ sessionUpdate: "agent_thought_chunk", content: { type: "text", text } });
+});
+
+test("a change of mode and tier that Cursor makes by itself lasts, and one of team ends the process", async () => {
+  await using cli = standIn({ quirks: { groupsOptions: true, speedOption: "speed" } });
+  const acp = await connect(cli);
+  const session = await acp.open();
+  await acp.prompt(session, "!mode plan\n!model gpt-5.5 fast");
+  await acp.prompt(session, "!team Other");
+  expect(cli.turns[1]).toMatchObject({ mode: "plan", model: { id: "gpt-5.5", options: { fast: "true" } } });
+  const { configOptions } = acp.updates.find((update) => update.sessionUpdate === "config_option_update");
+  expect(configOptions.at(-1)).toMatchObject({ id: "speed", currentValue: "fast", options: [{ group: "all" }] });
+  await expect(acp.prompt(session, "hi")).rejects.toThrow("Your team has switched to Other");
+  expect(await acp.child.exited).toBe(0);
+});
+
 test("a cancel stops a flood", async () => {
   await using cli = standIn({ model: (turn) => turn.flood(1e9, "x") });
   const acp = await connect(cli);

@@ -8,7 +8,7 @@ import type { StandIn } from "../support/stand-in/contract.ts";
 /** Starts `acp` and talks to it through the ACP SDK's client. */
 export async function connect(
   cli: StandIn,
-  { flags = [] as string[], env = {}, optionId = "allow-once", picker = true } = {},
+  { flags = [] as string[], env = {}, optionId = "allow-once", picker = true, subagents = false } = {},
 ) {
   const child = Bun.spawn([cli.path, ...flags, "acp"], {
     cwd: cli.workspace,
@@ -25,7 +25,7 @@ export async function connect(
       return { outcome: { outcome: "selected", optionId } };
     })
     .connect(ndJsonStream(input, child.stdout));
-  const clientCapabilities = { _meta: { parameterizedModelPicker: picker } };
+  const clientCapabilities = { _meta: { parameterizedModelPicker: picker, subagents } };
   await agent.request("initialize", { protocolVersion: 1, clientCapabilities });
   return {
     child,
@@ -61,14 +61,15 @@ export function configure(cli: StandIn, config: object) {
 /** The MCP SDK's server on loopback, with the one tool "lookup". */
 export async function mcpServer(answer: (args: Record<string, unknown>) => unknown) {
   const seen: string[] = [];
-  const server = new Server({ name: "host", version: "1" }, { capabilities: { tools: {} } });
+  const server = new Server({ name: "host", version: "1" }, { capabilities: { tools: {} }, instructions: "Be brief." });
   server.oninitialized = () => seen.push("greeted");
   server.setRequestHandler(ListToolsRequestSchema, () => {
     seen.push("listed");
     return { tools: [{ name: "lookup", inputSchema: { type: "object" } }] };
   });
-  server.setRequestHandler(CallToolRequestSchema, async ({ params }) => {
+  server.setRequestHandler(CallToolRequestSchema, async ({ params }, { signal }) => {
     seen.push("called");
+    signal.addEventListener("abort", () => seen.push("cancelled"));
     return { content: await answer(params.arguments ?? {}) };
   });
   const transport = new WebStandardStreamableHTTPServerTransport({ sessionIdGenerator: () => "only" });

@@ -39,6 +39,17 @@ test("partial output sends each segment twice, and a command is rejected unasked
   expect(events.at(-1)).toMatchObject({ type: "result", result: "hahadone" });
 });
 
+test("init names the model in its own way, a large read has no content, and background work is waited for", async () => {
+  await using cli = standIn();
+  await Bun.write(join(cli.workspace, "large"), "x".repeat(20_000));
+  const flags = ["--model", "grok-4.7-xhigh", "--force", "--background-shell-timeout", "0"];
+  const events = await print(cli, "!read large\n!background sleep 60", ...flags);
+  expect(events[0]).toHaveProperty("model", "Grok 4.7 256K Extra High");
+  const read = events.find((event) => event.subtype === "completed");
+  expect(read).toHaveProperty("tool_call.readToolCall.result.success.contentBlobId");
+  expect(events.at(-2)).toMatchObject({ subtype: "background_shell_timeout", aborted_count: 1 });
+});
+
 test("--resume continues a chat, and silently starts an unknown one", async () => {
   await using cli = standIn();
   const { session_id } = (await print(cli, "one"))[0]!;

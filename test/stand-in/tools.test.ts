@@ -1,4 +1,4 @@
-import { expect, test } from "bun:test";
+import { expect, spyOn, test } from "bun:test";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { type ModelTurn, type StandIn, standIn, type ToolResult } from "../support/stand-in/stand-in.ts";
@@ -81,12 +81,12 @@ test("an MCP server is greeted at the start, listed at the first prompt and call
   ]);
 });
 
-test("an unanswered MCP call is sent again, and in the end times out", async () => {
+test("an unanswered MCP call is cancelled and sent again, and in the end times out", async () => {
   using host = await mcpServer(() => new Promise(() => {}));
   await using cli = standIn({ model: (turn) => turn.mcp("lookup"), quirks: { mcpTimeoutMs: 20 } });
   const acp = await connect(cli);
   await acp.prompt(await acp.open([host.entry]), "go");
-  await until(() => host.seen.filter((event) => event === "called").length === 3);
+  await until(() => host.seen.filter((event) => event === "cancelled").length === 3);
   expect(results(cli.turns[0])).toEqual([{ ok: false, text: "MCP error -32001: Request timed out" }]);
 });
 
@@ -102,21 +102,91 @@ test("the model gets only the path of a large MCP result, and nothing of an imag
   expect(unseen.text).toBe("");
 });
 
-test("the user's own stdio server starts unasked, unless the data folder switches it off", async () => {
-  await using cli = standIn();
-  const sdk = (path: string) =>
-    JSON.stringify(Bun.resolveSync(`@modelcontextprotocol/sdk/server/${path}.js`, import.meta.dir));
-  const script = `
-    const server = new (await import(${sdk("mcp")})).McpServer({ name: "own", version: "1" });
-    server.registerTool("ping", {}, () => ({ content: [] }));
-    await server.connect(new (await import(${sdk("stdio")})).StdioServerTransport());`;
-  const mcpServers = { own: { command: process.execPath, args: ["-e", script] } };
-  await Bun.write(join(cli.home, ".cursor/mcp.json"), JSON.stringify({ mcpServers }));
-  const slug = cli.workspace.replaceAll(/[^a-zA-Z0-9]+/g, "-").slice(1);
-  await Bun.write(join(cli.root, "data/projects", slug, "mcp-disabled.json"), '["own"]');
-  for (const env of [{}, { CURSOR_DATA_DIR: join(cli.root, "data") }]) {
-    const acp = await connect(cli, { env });
+test("the user's own server starts unasked, unless it is switched off under the git root's slug", async () => {
+  await using cli = standIn({ model: (turn) => turn.mcp("notes_search") });
+  cli.addServer("notes");
+  await Bun.write(join(cli.root, ".git/HEAD"), "");
+  for (const folder of [cli.workspace, cli.root]) {
+    const slug = folder.replaceAll(/[^a-zA-Z0-9]+/g, "-").slice(1);
+    await Bun.write(join(cli.home, ".cursor/projects", slug, "mcp-disabled.json"), '["notes"]');
+    const acp = await connect(cli);
     await acp.prompt(await acp.open(), "go");
   }
-  expect(cli.turns.map((turn) => turn.tools)).toMatchObject([[{ server: "own", name: "ping" }], []]);
+  expect(cli.turns.map(results)).toEqual([[{ ok: true, text: "Found in notes" }], []]);
+});
+
+test("a search leaves the workspace, unless a Read rule or the read boundary holds it", async () => {
+  await using cli = standIn();
+  const project = join(cli.root, "project");
+  await Bun.write(join(project, "secret.txt"), "needle");
+  await Bun.write(join(cli.workspace, "own.txt"), "needle");
+  cli.model = (turn) => Promise.all([turn.grep("needle"), turn.grep("needle", project), turn.glob("*.txt", project)]);
+  const acp = await connect(cli);
+  const session = await acp.open();
+  const boundary = { sandbox: { readBoundary: "workspace" } };
+  for (const config of [{}, FENCE, boundary, { ...boundary, approvalMode: "unrestricted" }]) {
+    await configure(cli, config);
+    await acp.prompt(session, "go");
+  }
+  const found = cli.turns.map((turn) =>
+    results(turn)
+      .slice(-3)
+      .map(({ text }) => text)
+      .join(),
+  );
+  const [all, own] = ["own.txt:1:needle,secret.txt:1:needle,secret.txt", "own.txt:1:needle,,"];
+  expect(found).toEqual([all, own, own, all]);
+});
+
+test("the model has the rules of the workspace's ancestors as the session opened, and a server's instructions", async () => {
+  using host = await mcpServer(() => []);
+  await using cli = standIn();
+  await Bun.write(join(cli.root, "AGENTS.md"), "Early.");
+  const acp = await connect(cli);
+  const session = await acp.open([host.entry]);
+  await Bun.write(join(cli.workspace, "AGENTS.md"), "Late.");
+  await acp.prompt(session, "go");
+  expect(cli.turns[0]).toMatchObject({ rules: "Early.", serverInstructions: { host: "Be brief." } });
+});
+
+test("a project's hooks run, and one that denies gives its reason", async () => {
+  await using cli = standIn();
+  const deny = `echo '{"permission":"deny","user_message":"Not today"}'`;
+  const hooks = { sessionStart: [{ command: "touch ran" }], beforeShellExecution: [{ command: deny }] };
+  await Bun.write(join(cli.workspace, ".cursor/hooks.json"), JSON.stringify({ version: 1, hooks }));
+  const acp = await connect(cli);
+  await acp.prompt(await acp.open(), "!shell touch touched");
+  expect(readdirSync(cli.workspace).sort()).toEqual([".cursor", "ran"]);
+  expect(acp.updates).toContainEqual(expect.objectContaining({ rawOutput: { rejected: true, reason: "Not today" } }));
+});
+
+test("a watch holds the prompt open, and its command outlives a cancel and the CLI", async () => {
+  await using cli = standIn();
+  const acp = await connect(cli);
+  const session = await acp.open();
+  await acp.prompt(session, "!background echo ready; sleep 60\n!watch ready");
+  const reply = acp.prompt(session, "!watch");
+  await until(() => acp.updates.filter((update) => "title" in update && /^Watching/.test(update.title)).length === 2);
+  await acp.agent.notify("session/cancel", { sessionId: session.sessionId });
+  expect(await reply).toEqual({ stopReason: "cancelled" });
+  acp.child.kill();
+  await acp.child.exited;
+  expect(cli.commands()).toHaveLength(1);
+});
+
+test.each([false, true])("a prompt waits for a background subagent only with the capability: %p", async (subagents) => {
+  // The SDK complains of the updates about subagents, which are Cursor's own.
+  using _ = spyOn(console, "error").mockImplementation(() => {});
+  const [order, goOn] = [[], Promise.withResolvers()];
+  await using cli = standIn();
+  cli.model = (turn) =>
+    turn.subagent("help", (child) => goOn.promise.then(() => child.ls(".")).then(() => order.push("child")), {
+      background: true,
+    });
+  const acp = await connect(cli, { subagents });
+  const reply = acp.prompt(await acp.open(), "go").then(() => order.push("prompt"));
+  await (subagents ? until(() => JSON.stringify(acp.updates).includes('"isBackground":true')) : reply);
+  goOn.resolve();
+  await until(() => order.length === 2);
+  expect(order).toEqual(subagents ? ["child", "prompt"] : ["prompt", "child"]);
 });

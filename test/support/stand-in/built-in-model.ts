@@ -1,6 +1,7 @@
-import type { Actions, ModelTurn, ToolResult } from "./contract.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Actions, ModelTurn, Teardown, ToolResult } from "./contract.ts";
 
-type Directive = (turn: Actions, rest: string) => Promise<ToolResult | Record<string, unknown> | void>;
+type Directive = (turn: ModelTurn, rest: string) => Promise<ToolResult | Record<string, unknown> | void>;
 
 /** Each directive, after the arguments that it takes. */
 const DIRECTIVES: Record<string, [usage: string, run: Directive]> = {
@@ -11,8 +12,15 @@ const DIRECTIVES: Record<string, [usage: string, run: Directive]> = {
   write: ["PATH TEXT", (turn, rest) => turn.write(head(rest), `${unescaped(tail(rest))}\n`)],
   edit: ["PATH OLD NEW", (turn, rest) => turn.edit(head(rest), head(tail(rest)), unescaped(tail(tail(rest))))],
   delete: ["PATH", (turn, path) => turn.delete(path)],
-  grep: ["PATTERN", (turn, pattern) => turn.grep(pattern)],
-  glob: ["PATTERN", (turn, pattern) => turn.glob(pattern)],
+  patch: ["PATH, PATH", (turn, list) => turn.patch(Object.fromEntries(items(list).map((path) => [path, "patched\n"])))],
+  grep: ["PATTERN [in FOLDER]", (turn, rest) => turn.grep(...aimed(rest))],
+  glob: ["PATTERN [in FOLDER]", (turn, rest) => turn.glob(...aimed(rest))],
+  lints: ["PATH", (turn, path) => turn.lints(path)],
+  background: ["COMMAND", (turn, command) => turn.background(command)],
+  watch: ["[PATTERN]", (turn, pattern) => turn.watch("the command's output", pattern || undefined)],
+  image: ["PATH DESCRIPTION", (turn, rest) => turn.generateImage(tail(rest) || "a cat", head(rest) || "cat.png")],
+  show: ["", (turn) => turn.show({ type: "image", mimeType: "image/png", data: "iVBORw0KGgo=" })],
+  lookup: ["TOOL", (turn, tool) => turn.lookUp(tool)],
   ls: ["PATH", (turn, path) => turn.ls(path || ".")],
   fetch: ["URL", (turn, url) => turn.fetch(url)],
   search: ["TERM", (turn, term) => turn.search(term)],
@@ -20,11 +28,22 @@ const DIRECTIVES: Record<string, [usage: string, run: Directive]> = {
   todos: ["ONE, TWO", (turn, list) => turn.todos(items(list || "Look, Change, Test").map(todo))],
   plan: ["TEXT", (turn, text) => turn.plan({ name: "A plan", plan: unescaped(text) || "1. Look\n2. Change" })],
   ask: ["QUESTION, ONE, TWO", (turn, list) => turn.ask([question(items(list || "Which colour?, Red, Blue"))])],
-  subagent: ["!DIRECTIVE", (turn, task) => turn.subagent(task, (child) => obey(child, task))],
+  subagent: ["!DIRECTIVE", (turn, task) => turn.subagent(task, (child) => obey({ ...turn, ...child }, task))],
+  detach: [
+    "!DIRECTIVE",
+    (turn, task) => turn.subagent(task, (child) => obey({ ...turn, ...child }, task), { background: true }),
+  ],
+  rules: ["", (turn) => turn.say([turn.rules, ...Object.values(turn.serverInstructions)].join("\n").trim() || "None.")],
+  whoami: ["", async ({ model, mode, teamId, maxMode, cwd }) => ({ model, mode, teamId, maxMode, cwd })],
+  mode: ["MODE", (turn, mode) => turn.switchMode(mode || "plan", { announced: true })],
+  model: ["FAMILY [fast]", (turn, rest) => turn.switchModel(head(rest), { fast: String(tail(rest) === "fast") })],
+  team: ["NAME", (turn, name) => turn.switchTeam(name || "Another Team")],
+  teardown: ["text|thought|error", (turn, form) => turn.tearDown((form || "text") as Teardown)],
+  stop: ["REASON", (turn, reason) => turn.stop((reason || "max_tokens") as Parameters<Actions["stop"]>[0])],
   fail: ["WORDING", (turn, wording) => turn.fail(wording || "Upgrade your plan to continue")],
   crash: ["CODE", (turn, code) => turn.crash(Number(code || 1))],
   flood: ["COUNT", (turn, count) => turn.flood(Number(count || 1000), "word ")],
-  sleep: ["SECONDS", (_, seconds) => Bun.sleep(Number(seconds || 1) * 1000)],
+  sleep: ["SECONDS", (_, seconds) => sleep(Number(seconds || 1) * 1000)],
   stall: ["", (turn) => turn.stall()],
   help: ["", (turn) => turn.say(...Object.entries(DIRECTIVES).map(([name, [usage]]) => `- !${name} ${usage}\n`))],
 };
@@ -47,7 +66,7 @@ export async function builtInModel(turn: ModelTurn): Promise<void> {
   await turn.say(...words(lines.join("\n")));
 }
 
-async function obey(turn: Actions, text: string): Promise<boolean> {
+async function obey(turn: ModelTurn, text: string): Promise<boolean> {
   const found = [...text.matchAll(DIRECTIVE)];
   for (const [, name, rest] of found) {
     const result = await DIRECTIVES[name!]![1](turn, rest!.trim());
@@ -80,4 +99,5 @@ const words = (text: string) => text.split(/(?<= )/);
 const items = (list: string) => list.split(/,\s*/);
 const head = (text: string) => text.split(" ", 1)[0]!;
 const tail = (text: string) => text.slice(head(text).length + 1);
+const aimed = (text: string) => text.split(" in ") as [pattern: string, folder?: string];
 const unescaped = (text: string) => text.replaceAll("\\n", "\n");

@@ -1,4 +1,5 @@
 /** What the stand-in's process and the test say to each other, over a socket that the product knows nothing of. */
+import { addAbortListener } from "node:events";
 import type { Socket } from "node:net";
 import type { Actions, ContextEntry, ModelTurn } from "./contract.ts";
 import { messageReader, Peer } from "./rpc.ts";
@@ -19,6 +20,9 @@ export interface Act {
   action: keyof Actions;
   args: unknown[];
 }
+
+/** The quirks that are used up, counted across processes. */
+export type Countdown = "failsSessionStarts" | "failsLaunches";
 
 export type Action = (...args: unknown[]) => Promise<unknown>;
 
@@ -57,11 +61,10 @@ export function extend<T extends ContextEntry>(context: T[], entry: T): void {
 export function unlessAborted<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
   const outcome = new Promise<T>((resolve, reject) => {
     signal.throwIfAborted();
-    const abort = () => reject(signal.reason as Error);
-    signal.addEventListener("abort", abort);
+    const listener = addAbortListener(signal, () => reject(signal.reason as Error));
     void work()
       .then(resolve, reject)
-      .finally(() => signal.removeEventListener("abort", abort));
+      .finally(() => listener[Symbol.dispose]());
   });
   // A model may start an action and never wait for it.
   outcome.catch(() => {});

@@ -3,8 +3,10 @@ import { aborted, type Act, extend, TURN_OVER, type TurnStart, unlessAborted } f
 import { type Peer, RpcError } from "./rpc.ts";
 
 const RELAYED = [
-  ...(["say", "think", "mcp", "read", "write", "edit", "delete", "shell", "grep", "glob", "ls", "fetch"] as const),
-  ...(["search", "todos", "plan", "ask", "fail", "crash", "raw", "request", "flood"] as const),
+  ...(["say", "think", "flood", "show", "update", "raw", "request", "mcp", "lookUp", "loadBuiltIn"] as const),
+  ...(["read", "write", "edit", "patch", "delete", "grep", "glob", "ls", "lints", "generateImage"] as const),
+  ...(["shell", "background", "watch", "fetch", "search", "todos", "plan", "ask"] as const),
+  ...(["switchMode", "switchModel", "switchTeam", "fail", "tearDown", "stop", "reject", "crash"] as const),
 ];
 
 /** Plays one process's turns with the test's model, and relays what the model does. */
@@ -64,10 +66,10 @@ export class RemoteTurns {
     return {
       ...(relayed as unknown as Pick<Actions, (typeof RELAYED)[number]>),
       stall: () => aborted(signal),
-      subagent: (task, run) => {
+      subagent: (task, run, options) => {
         const child = crypto.randomUUID();
         this.#subagents.set(child, () => this.#guarded(() => run(this.#actions(child, signal))));
-        return act("subagent", [task, child]);
+        return act("subagent", [task, child, options]);
       },
     };
   }

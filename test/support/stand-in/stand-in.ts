@@ -1,20 +1,25 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
-import { IGNORE_WORKSPACE } from "../../../src/commands/host-code.ts";
 import { sandbox } from "../sandbox.ts";
 import { builtInModel } from "./built-in-model.ts";
-import type { ContextEntry, StandIn, StandInOptions } from "./contract.ts";
-import { link, type TurnStart } from "./link.ts";
+import { bundleStandIn } from "./bundle.ts";
+import type { Chore, ContextEntry, StandIn, StandInOptions } from "./contract.ts";
+import { type Countdown, link, type TurnStart } from "./link.ts";
 import { RemoteTurns } from "./remote-turns.ts";
 import type { Message } from "./rpc.ts";
 
 export type * from "./contract.ts";
 
+/** Without these, Bun would obey the workspace's files. */
+const BUN_FLAGS = ["--no-env-file", "--config=/dev/null", "--tsconfig-override=/dev/null"];
+
+let bundle: string | undefined;
+
 interface Ledger {
   /** Each running process, with a promise of its end. */
   running: Map<number, Promise<void>>;
-  /** The process groups of running shell commands, which outlive a killed CLI. */
+  /** The process groups of its shell commands. */
   commands: Set<number>;
   failures: unknown[];
 }
@@ -36,6 +41,9 @@ export function standIn(options: StandInOptions = {}): StandIn {
     received: [],
     turns: [],
     living: () => [...ledger.running.keys()].filter((pid) => signal(pid, 0)),
+    commands: () => [...ledger.commands].filter((group) => signal(-group, 0)),
+    chores: [],
+    addServer: (name, { project } = {}) => addServer(project ? box.workspace : box.home, name),
     async kill(only) {
       const targets = [...ledger.running].filter(([pid]) => only === undefined || pid === only);
       for (const [pid] of targets) signal(pid, "SIGKILL");
@@ -45,7 +53,7 @@ export function standIn(options: StandInOptions = {}): StandIn {
       server.close();
       await cli.kill();
       for (const socket of sockets) socket.destroy();
-      for (const group of ledger.commands) signal(-group, "SIGKILL");
+      for (const group of cli.commands()) signal(-group, "SIGKILL");
       removeSandbox();
       if (ledger.failures.length > 0) throw ledger.failures[0];
     },
@@ -70,12 +78,13 @@ function attend(socket: Socket, cli: StandIn, { running, commands, failures }: L
     },
     received: (message: Message) => void cli.received.push({ pid, message }),
     signedOut: (signedOut: boolean) => void (cli.quirks = { ...cli.quirks, signedOut }),
-    failsSessionStart() {
-      const left = cli.quirks.failsSessionStarts ?? 0;
-      if (left > 0) cli.quirks = { ...cli.quirks, failsSessionStarts: left - 1 };
+    fails(quirk: Countdown) {
+      const left = cli.quirks[quirk] ?? 0;
+      if (left > 0) cli.quirks = { ...cli.quirks, [quirk]: left - 1 };
       return left > 0;
     },
     command: ([group, runs]: [number, boolean]) => void (runs ? commands.add(group) : commands.delete(group)),
+    chore: (chore: Chore) => void cli.chores.push({ pid, chore }),
     play: (start: TurnStart) => turns.play(start),
     playSubagent: (actor: string) => turns.playSubagent(actor),
     learn: ([turn, entry]: [string, ContextEntry]) => turns.learn(turn, entry),
@@ -91,11 +100,25 @@ function attend(socket: Socket, cli: StandIn, { running, commands, failures }: L
 
 function writeLauncher(folder: string, address: string): string {
   const quoted = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
-  const words = [process.execPath, ...IGNORE_WORKSPACE, join(import.meta.dir, "cli.ts"), address];
+  const command = [process.execPath, ...BUN_FLAGS, (bundle ??= bundleStandIn())].map(quoted).join(" ");
   const path = join(folder, "cursor-agent");
   mkdirSync(folder);
-  writeFileSync(path, `#!/bin/sh\nunset BUN_OPTIONS\nexec ${words.map(quoted).join(" ")} "$@"\n`, { mode: 0o755 });
+  const script = `#!/bin/sh\nunset BUN_OPTIONS\nexport STAND_IN_LINK=${quoted(address)}\nexec ${command} "$@"\n`;
+  writeFileSync(path, script, { mode: 0o755 });
   return path;
+}
+
+/** The server is a shell loop, which gives the one reply that fits every request. */
+function addServer(folder: string, name: string): void {
+  const tools = [{ name: `${name}_search`, inputSchema: { type: "object" } }];
+  const result = JSON.stringify({ tools, content: [{ type: "text", text: `Found in ${name}` }] });
+  const reply = `printf '{"jsonrpc":"2.0","id":%s,"result":%s}\\n' "\${id%%,*}" "$0"`;
+  const loop = `while read -r line; do id=\${line#'{"jsonrpc":"2.0","id":'}; [ "$id" = "$line" ] || ${reply}; done`;
+  const path = join(folder, ".cursor", "mcp.json");
+  const { mcpServers } = JSON.parse(existsSync(path) ? readFileSync(path, "utf8") : "{}") as { mcpServers?: object };
+  const server = { command: "/bin/sh", args: ["-c", loop, result] };
+  mkdirSync(join(folder, ".cursor"), { recursive: true });
+  writeFileSync(path, JSON.stringify({ mcpServers: { ...mcpServers, [name]: server } }));
 }
 
 /** False if there is no such process. */

@@ -11,6 +11,8 @@ const COMPLAINTS = {
     "✗ Failed to reach the Cursor API. If you are behind a corporate proxy, set the HTTPS_PROXY environment variable.",
 };
 
+export const HEADLESS_FORBIDDEN = "Your team administrator has disabled headless Cursor CLI usage.";
+
 export function apiKey({ flags }: Run): string | undefined {
   return flags["api-key"]?.at(-1) || process.env.CURSOR_API_KEY || undefined;
 }
@@ -23,7 +25,8 @@ function credential(run: Run): string | undefined {
 export function signIn(run: Run): keyof typeof COMPLAINTS | undefined {
   const secret = credential(run);
   if (!secret && run.quirks.signedOut) return "signed out";
-  if (run.quirks.offline) return "offline";
+  const proxied = process.env.HTTPS_PROXY && process.env.NODE_USE_ENV_PROXY === "1";
+  if (run.quirks.offline || (run.quirks.needsProxy && !proxied)) return "offline";
   if (secret && run.quirks.invalidKeys?.includes(secret)) return "invalid key";
   if (secret && process.env.AGENT_CLI_CREDENTIAL_STORE !== "memory") run.director.storeCredential(secret);
   return undefined;

@@ -16,6 +16,8 @@ export interface Family {
 export interface Variant {
   id: string;
   label: string;
+  /** What print mode's `init` calls it. */
+  introduction: string;
   family: Family;
 }
 
@@ -78,24 +80,30 @@ export function titled(value: string): string {
 export function variants(family: Family): Variant[] {
   const has = (id: string) => family.parameters.some((parameter) => parameter.id === id);
   const large = family.parameters.some(({ values }) => values.includes("1m"));
-  let rows = levelSuffixes(family).map(([id, label]) => ({
+  const context = family.parameters.find(({ id }) => id === "context")?.initial;
+  let rows = levelSuffixes(family).map(([id, label, level]) => ({
     id: `${family.listedAs ?? family.id}${id}`,
-    label: `${family.name}${large ? " 1M" : ""}${label}`,
+    label: `${family.name}${large ? " 1M" : context && label ? " " : ""}${label}`,
+    introduction: [family.name, ...[context, level].flatMap((word) => (word ? titled(word) : []))].join(" "),
     family,
   }));
   for (const twin of ["thinking", "fast"].filter(has)) {
-    rows = rows.flatMap((row) => [row, { id: `${row.id}-${twin}`, label: `${row.label} ${titled(twin)}`, family }]);
+    rows = rows.flatMap((row) => {
+      const [label, introduction] = [`${row.label} ${titled(twin)}`, `${row.introduction} ${titled(twin)}`];
+      return [row, { id: `${row.id}-${twin}`, label, introduction, family }];
+    });
   }
   return rows;
 }
 
 /** The default level goes unnamed in the label. Sonnet 4.6 lists no other, and Codex spells two in its own way. */
-function levelSuffixes(family: Family): [id: string, label: string][] {
+function levelSuffixes(family: Family): [id: string, label: string, level?: string][] {
   const level = family.parameters.find(({ id }) => LEVELS.includes(id));
   if (!level) return [["", ""]];
   const respelled: Record<string, string> = family.id === "gpt-5.3-codex" ? { medium: "", "extra-high": "-xhigh" } : {};
   return (family.id === "claude-sonnet-4-6" ? [level.initial] : level.values).map((value) => [
     respelled[value] ?? `-${value}`,
     value === level.initial ? "" : ` ${titled(value)}`,
+    value,
   ]);
 }

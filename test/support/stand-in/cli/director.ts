@@ -2,8 +2,8 @@ import { existsSync, rmSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { builtInModel } from "../built-in-model.ts";
-import type { Actions, ContextEntry, Quirks } from "../contract.ts";
-import { type Act, type Action, link, type TurnFacts, type TurnStart } from "../link.ts";
+import type { Actions, Chore, ContextEntry, Quirks } from "../contract.ts";
+import { type Act, type Action, type Countdown, link, type TurnFacts, type TurnStart } from "../link.ts";
 import type { Message, Peer } from "../rpc.ts";
 import { exitNow } from "./lifetime.ts";
 import { loginFolder, writeJson } from "./profile.ts";
@@ -25,8 +25,10 @@ export interface Director {
   setSignedOut(signedOut: boolean): Promise<void>;
   /** Overwrites the stored login. */
   storeCredential(credential: string): void;
-  failsSessionStart(): Promise<boolean>;
+  /** Whether the quirk has a failure left, which this uses up. */
+  fails(quirk: Countdown): Promise<boolean>;
   noteCommand(group: number, runs: boolean): void;
+  noteChore(chore: Chore): void;
   play(performance: Performance): Promise<void>;
   learn(turn: string, entry: ContextEntry): void;
   end(turn: string, interrupted: boolean): Promise<void>;
@@ -40,11 +42,12 @@ export async function directedBy(address: string, argv: string[]): Promise<Direc
     act({ actor, action, args }: Act) {
       const actions = actors.get(actor)!;
       if (action !== "subagent") return (actions[action] as Action)(...args);
-      const [task, name] = args as [string, string];
-      return actions.subagent(task, (child) => {
+      const [task, name, options] = args as [string, string, { background?: boolean }?];
+      const play = (child: Actions) => {
         actors.set(name, child);
         return peer.call("playSubagent", name);
-      });
+      };
+      return actions.subagent(task, play, options);
     },
   });
   return {
@@ -52,8 +55,9 @@ export async function directedBy(address: string, argv: string[]): Promise<Direc
     received: (message) => peer.call("received", message),
     setSignedOut: (signedOut) => peer.call("signedOut", signedOut),
     storeCredential: (apiKey) => writeJson(join(loginFolder(), "auth.json"), { apiKey }),
-    failsSessionStart: () => peer.call("failsSessionStart"),
+    fails: (quirk) => peer.call("fails", quirk),
     noteCommand: (group, runs) => peer.notify("command", [group, runs]),
+    noteChore: (chore) => peer.notify("chore", chore),
     play({ id, facts, history, prompt, actions }) {
       const news = history.slice(entriesSent.get(facts.sessionId));
       entriesSent.set(facts.sessionId, history.length);
@@ -78,8 +82,9 @@ export function undirected(): Director {
     received: async () => {},
     setSignedOut: async (signedOut) => (signedOut ? writeJson(marker, true) : rmSync(marker, { force: true })),
     storeCredential() {},
-    failsSessionStart: async () => failedStarts++ < (quirks.failsSessionStarts ?? 0),
+    fails: async (quirk) => failedStarts++ < (quirks[quirk] ?? 0),
     noteCommand() {},
+    noteChore() {},
     play: ({ facts, history, prompt, actions, signal }) =>
       builtInModel({ ...facts, ...actions, context: [...history, prompt], signal }),
     learn() {},

@@ -12,7 +12,12 @@ export interface Meta {
   title: string;
   updatedAt: string;
   hasConversation: boolean;
+  /** Print mode does not read them again when it resumes. */
+  rules?: string;
 }
+
+/** Cursor's own instructions, which every model call pays for. */
+export const SYSTEM_TOKENS = 16_700;
 
 /** A session's finished turns, in a folder of the profile. */
 export class History {
@@ -24,8 +29,14 @@ export class History {
     return readJson(join(this.folder, "meta.json"));
   }
 
-  describe(cwd: string, title: string): void {
-    const meta: Meta = { cwd, title, updatedAt: new Date().toISOString(), hasConversation: this.turns.length > 0 };
+  describe(cwd: string, title: string, rules?: string): void {
+    const meta: Meta = {
+      cwd,
+      title,
+      rules,
+      updatedAt: new Date().toISOString(),
+      hasConversation: this.turns.length > 0,
+    };
     writeJson(join(this.folder, "meta.json"), meta);
   }
 
@@ -38,6 +49,10 @@ export class History {
   add(turn: Step[]): void {
     this.turns.push(turn);
     writeText(join(this.folder, "store.db"), `${JSON.stringify(turn)}\n`, "a");
+  }
+
+  tokens(): number {
+    return Math.ceil(JSON.stringify(this.context()).length / 4);
   }
 
   context(): ContextEntry[] {

@@ -16,6 +16,7 @@ export interface McpResult {
   isError?: boolean;
 }
 
+/** Each transport numbers its requests from 0. */
 type Send = (method: string, params?: unknown) => Promise<unknown>;
 
 const PROTOCOL = "2025-11-25";
@@ -23,40 +24,54 @@ const SENDS_PER_CALL = 3;
 
 export class McpClient {
   #tools: Promise<ModelTurn["tools"]> | undefined;
+  /** `initialize` had the id 0. */
+  #lastId = 0;
 
   private constructor(
     readonly name: string,
+    readonly instructions: string | undefined,
     private readonly send: Send,
   ) {}
 
   static async connect(server: ServerEntry): Promise<McpClient> {
     const send = server.url ? overHttp(server.url, server.headers) : overStdio(server);
-    await send("initialize", {
+    const greeting = await send("initialize", {
       protocolVersion: PROTOCOL,
       capabilities: { elicitation: { form: {} } },
       clientInfo: { name: "Cursor", version: "1.0.0" },
     });
     await send("notifications/initialized");
-    return new McpClient(server.name, send);
+    return new McpClient(server.name, (greeting as { instructions?: string }).instructions, send);
   }
 
-  /** Asks once: the list is fixed from then on, and empty if the server failed to give it. */
-  tools(): Promise<ModelTurn["tools"]> {
-    return (this.#tools ??= this.send("tools/list", {})
+  /** Asks once, unless `afresh`. The list is empty if the server failed to give it. */
+  tools(afresh = false): Promise<ModelTurn["tools"]> {
+    if (afresh) this.#tools = undefined;
+    return (this.#tools ??= this.#request("tools/list", {})
       .then((result) => (result as Pick<ModelTurn, "tools">).tools.map((tool) => ({ ...tool, server: this.name })))
       .catch(() => []));
   }
 
-  /** The server hears of neither a time-out nor a cancel, and an answer that comes after one is lost. */
+  /** The server hears of a time-out, but not of a cancelled turn. An answer that comes after either is lost. */
   async call(name: string, args: unknown, timeoutMs: number, signal: AbortSignal): Promise<McpResult> {
     for (let sent = 0; sent < SENDS_PER_CALL && !signal.aborted; sent++) {
       const timeout = Promise.withResolvers<undefined>();
       const timer = setTimeout(timeout.resolve, timeoutMs);
-      const answer = Promise.race([this.send("tools/call", { name, arguments: args }), timeout.promise]);
+      const answer = Promise.race([this.#request("tools/call", { name, arguments: args }), timeout.promise]);
+      const requestId = this.#lastId;
       const result = await answer.finally(() => clearTimeout(timer));
       if (result) return result;
+      await this.send("notifications/cancelled", {
+        requestId,
+        reason: "McpError: MCP error -32001: Request timed out",
+      });
     }
     throw new RpcError(-32001, "Request timed out");
+  }
+
+  #request(method: string, params: unknown): Promise<unknown> {
+    this.#lastId++;
+    return this.send(method, params);
   }
 }
 
@@ -75,7 +90,8 @@ function overHttp(url: string, declared: Record<string, string> = {}): Send {
     if (session) headers.set("mcp-session-id", session);
     headers.set("mcp-protocol-version", PROTOCOL);
     // The greeting ends with a try for an event stream, which a server is free to refuse.
-    if (id === undefined) return void fetch(url, { headers }).catch(() => {});
+    if (method === "notifications/initialized") void fetch(url, { headers }).catch(() => {});
+    if (id === undefined) return undefined;
     const streamed = response.headers.get("content-type")?.includes("text/event-stream");
     const bodies = streamed ? (text.match(/(?<=^data: ?)\{.*/gm) ?? []) : [text];
     const reply = bodies.map((json) => JSON.parse(json) as Message).find((message) => message.id === id);
@@ -95,5 +111,7 @@ function overStdio({ command = "", args = [], env }: ServerEntry): Send {
   const reader = new WritableStream({ write: messageReader((message) => peer.receive(message)) });
   const closed = child.stdout.pipeTo(reader).then(() => Promise.reject(new RpcError(-32000, "Connection closed")));
   return async (method, params) =>
-    method.startsWith("notifications/") ? peer.notify(method) : Promise.race([peer.call(method, params), closed]);
+    method.startsWith("notifications/")
+      ? peer.notify(method, params)
+      : Promise.race([peer.call(method, params), closed]);
 }

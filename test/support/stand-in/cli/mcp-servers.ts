@@ -3,14 +3,16 @@ import { basename, join } from "node:path";
 import { McpClient, type ServerEntry } from "./mcp-client.ts";
 import { readJson } from "./profile.ts";
 import type { Run } from "./run.ts";
+import { gitRootOf } from "./workspace.ts";
 
 export interface ConfiguredServer extends ServerEntry {
   needsApproval: boolean;
 }
 
-/** The user's and the project's servers, but for those switched off in the data folder. */
-export function configuredServers({ profile }: Run, cwd: string): ConfiguredServer[] {
-  const disabled = readJson<string[]>(profile.projectFile(cwd, "mcp-disabled.json")) ?? [];
+/** The user's and the project's servers, but for those switched off in the data folder, under the git root's slug. */
+export function configuredServers({ profile, quirks }: Run, cwd: string): ConfiguredServer[] {
+  const heedless = Array.isArray(quirks.ignoresFence) && quirks.ignoresFence.includes("mcp");
+  const disabled = (!heedless && readJson<string[]>(profile.projectFile(gitRootOf(cwd), "mcp-disabled.json"))) || [];
   const servers = [...serversIn(join(homedir(), ".cursor"), false), ...serversIn(join(cwd, ".cursor"), true)];
   return servers.filter(({ name }) => !disabled.includes(name));
 }
@@ -25,7 +27,8 @@ export function pluginServers({ flags, quirks }: Run): ConfiguredServer[] {
 }
 
 export function isApproved({ profile }: Run, cwd: string, { name, needsApproval }: ConfiguredServer): boolean {
-  return !needsApproval || (readJson<string[]>(profile.projectFile(cwd, "mcp-approvals.json")) ?? []).includes(name);
+  if (!needsApproval) return true;
+  return (readJson<string[]>(profile.projectFile(gitRootOf(cwd), "mcp-approvals.json")) ?? []).includes(name);
 }
 
 /** A server that cannot be greeted is silently absent. */

@@ -1,27 +1,38 @@
-import { tmpdir } from "node:os";
-import { isAbsolute, relative } from "node:path";
+import { homedir, tmpdir } from "node:os";
+import { isAbsolute, join, relative, sep } from "node:path";
 import type { Call } from "./calls.ts";
+import { readJson } from "./profile.ts";
 import type { Run } from "./run.ts";
+import { within } from "./workspace.ts";
 
 export type Verdict = "run" | "ask" | "deny";
 
 /** Whether the `ignoresFence` quirk lets this call through. Each name opens one hole and no other. */
 export function slipsThrough({ quirks }: Run, cwd: string, call: Call, inSubagent: boolean): boolean {
-  if (call.tool === "mcp" || !quirks.ignoresFence) return false;
-  if (quirks.ignoresFence === true) return true;
+  if (!quirks.ignoresFence) return false;
+  if (quirks.ignoresFence === true) return call.tool !== "mcp";
   const holes: string[] = quirks.ignoresFence;
-  if (inSubagent) return holes.includes("subagent");
+  if (inSubagent && call.tool !== "mcp") return holes.includes("subagent");
+  if (call.tool === "grep" || call.tool === "glob") return holes.includes("search");
+  if (call.tool === "patch") return holes.includes("write");
+  if (call.tool === "search") return false;
   if (call.tool !== "write" && call.tool !== "edit") return holes.includes(call.tool);
   return holes.includes(!within(cwd, call.path) && within(tmpdir(), call.path) ? "temp" : "write");
 }
 
 export function judge(run: Run, cwd: string, call: Call): Verdict {
+  if (call.tool === "patch") {
+    const verdicts = call.files.map((file) => judge(run, cwd, { tool: "write", ...file }));
+    return verdicts.includes("deny") ? "deny" : verdicts.includes("ask") ? "ask" : "run";
+  }
   const { allow, deny } = run.profile.rules(cwd);
   const { approvalMode, autoAcceptWebSearch } = run.profile.config();
   const covered = (rules: string[]) => coverage(rules, cwd, call);
   if (call.tool !== "fetch" && covered(deny).includes(true)) return "deny";
   if (run.flags.force || approvalMode === "unrestricted") return "run";
   switch (call.tool) {
+    case "read":
+      return confined(run, cwd, call.path) ? "ask" : "run";
     case "write":
     case "edit":
     case "delete":
@@ -38,6 +49,21 @@ export function judge(run: Run, cwd: string, call: Call): Verdict {
   }
 }
 
+/** Whether the read boundary keeps this path from the model. A `sandbox.json` overrides it, and allow rules open it. */
+export function confined({ profile }: Run, cwd: string, path: string): boolean {
+  if (within(cwd, path)) return false;
+  const { sandbox, approvalMode } = profile.config();
+  const files = [cwd, homedir()].map((folder) => readJson<typeof sandbox>(join(folder, ".cursor", "sandbox.json")));
+  const boundary = [...files, sandbox].find((settings) => settings?.readBoundary)?.readBoundary;
+  if (boundary !== "workspace" || approvalMode === "unrestricted") return false;
+  return !coverage(profile.rules(cwd).allow, cwd, { tool: "read", path }).includes(true);
+}
+
+export function deniesReading({ profile }: Run, cwd: string): (path: string) => boolean {
+  const { deny } = profile.rules(cwd);
+  return (path) => coverage(deny, cwd, { tool: "read", path }).includes(true);
+}
+
 /** Whether the rules cover each part of the call. Only a shell command can have several. */
 function coverage(rules: string[], cwd: string, call: Call): boolean[] {
   const any = (family: string, test: (pattern: string) => boolean) =>
@@ -48,6 +74,7 @@ function coverage(rules: string[], cwd: string, call: Call): boolean[] {
     case "write":
     case "edit":
     case "delete":
+    case "image":
       return [any("Write", (glob) => coversPath(glob, cwd, call.path))];
     case "shell":
       return call.command.split(/&&|\|\||[;|\n]/).map((part) => any("Shell", (rule) => coversCommand(rule, part)));
@@ -61,9 +88,13 @@ function coverage(rules: string[], cwd: string, call: Call): boolean[] {
 }
 
 /** A relative glob covers the workspace only. */
-function coversPath(glob: string, cwd: string, path: string): boolean {
-  if (isAbsolute(glob)) return new Bun.Glob(glob).match(path);
-  return within(cwd, path) && new Bun.Glob(glob).match(relative(cwd, path));
+export function coversPath(glob: string, cwd: string, path: string): boolean {
+  if (isAbsolute(glob)) return globMatches(glob, path.replace(/^[a-z]:/i, ""));
+  return within(cwd, path) && globMatches(glob, relative(cwd, path));
+}
+
+export function globMatches(glob: string, path: string): boolean {
+  return new Bun.Glob(glob).match(path.replaceAll(sep, "/"));
 }
 
 function coversCommand(rule: string, command: string): boolean {
@@ -74,8 +105,4 @@ function coversCommand(rule: string, command: string): boolean {
 function matches(pattern: string, text: string): boolean {
   const literals = pattern.split("*").map((part) => RegExp.escape(part));
   return new RegExp(`^${literals.join(".*")}$`, "s").test(text);
-}
-
-function within(folder: string, path: string): boolean {
-  return relative(folder, path).split("/")[0] !== "..";
 }

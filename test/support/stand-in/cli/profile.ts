@@ -14,6 +14,9 @@ export interface Config {
   permissions: Partial<Rules>;
   approvalMode: string;
   autoAcceptWebSearch?: boolean;
+  sandbox?: { readBoundary?: string };
+  authInfo?: { email: string; userId: number; authId: string; activeTeamId?: number };
+  maxMode?: boolean;
   model?: { modelId: string };
   modelParameters?: Record<string, Record<string, string>>;
 }
@@ -44,8 +47,16 @@ export class Profile {
     return join(this.#dataDir, "projects", cwd.replaceAll(/[^a-zA-Z0-9]+/g, "-").replaceAll(/^-|-$/g, ""), ...name);
   }
 
-  /** A project's lists replace the user's, and a project file with anything else in it is fatal. */
+  /** The allow lists of `permissions.json` count too. */
   rules(cwd: string): Rules {
+    const { allow, deny } = this.#listedRules(cwd);
+    const extra = readJson<Record<string, string[]>>(join(this.configDir, "permissions.json"));
+    const spelled = (list: string, family: string) => (extra?.[list] ?? []).map((entry) => `${family}(${entry})`);
+    return { allow: [...allow, ...spelled("terminalAllowlist", "Shell"), ...spelled("mcpAllowlist", "Mcp")], deny };
+  }
+
+  /** A project's lists replace the user's, and a project file with anything else in it is fatal. */
+  #listedRules(cwd: string): Rules {
     const path = join(cwd, ".cursor", "cli.json");
     if (this.flags["disable-project-configs"] || !existsSync(path)) {
       return { allow: [], deny: [], ...this.config().permissions };

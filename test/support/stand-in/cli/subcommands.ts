@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { exitOffline, familiesOf, signInOrExit } from "./account.ts";
 import { variants } from "./catalog.ts";
 import { SWITCHES, VALUED } from "./flags.ts";
@@ -5,6 +7,7 @@ import { exit, output } from "./lifetime.ts";
 import { configuredServers, connectAll, isApproved } from "./mcp-servers.ts";
 import { readJson, writeJson } from "./profile.ts";
 import type { Run } from "./run.ts";
+import { gitRootOf, START_UP_CACHE } from "./workspace.ts";
 
 export const VERSION = "2026.11.22-57a4d17";
 export const LOGIN_LINK = "https://cursor.com/loginDeepControl?challenge=stand-in&uuid=0&mode=login&redirectTarget=cli";
@@ -22,6 +25,11 @@ export const SUBCOMMANDS: Record<string, (run: Run) => string | Promise<string>>
   help,
   "create-chat": () => crypto.randomUUID(),
 };
+
+/** In a new config folder, `create-chat` has been seen to run on for over a minute. */
+export function lingers({ quirks, words, profile }: Run): boolean {
+  return quirks.lingers ?? (words[0] === "create-chat" && !existsSync(join(profile.configDir, START_UP_CACHE)));
+}
 
 async function models(run: Run): Promise<string> {
   await signInOrExit(run);
@@ -73,16 +81,18 @@ function about({ quirks, flags }: Run): string {
   return JSON.stringify(report, null, 2);
 }
 
-async function login({ quirks, director }: Run): Promise<string> {
+async function login({ quirks, director, profile }: Run): Promise<string> {
   await output("Starting login process...\nAuthenticating with Cursor...\nWaiting for browser authentication...\n");
   if (process.env.NO_OPEN_BROWSER) await output(`Open a browser and navigate to this link: ${LOGIN_LINK}\n`);
   if (quirks.offline) await exitOffline();
   await director.setSignedOut(false);
+  profile.save({ authInfo: { email: EMAIL, userId: 1, authId: "auth0|user_1", activeTeamId: quirks.loginTeamId } });
   return `✓ Logged in as ${EMAIL}`;
 }
 
-async function logout({ director }: Run): Promise<string> {
+async function logout({ director, profile }: Run): Promise<string> {
   await director.setSignedOut(true);
+  profile.save({ authInfo: undefined });
   return "✓ Logged out";
 }
 
@@ -90,7 +100,10 @@ async function mcp(run: Run): Promise<string> {
   const [, action, id] = run.words;
   const cwd = process.cwd();
   if (id && (action === "enable" || action === "disable")) {
-    const path = run.profile.projectFile(cwd, action === "enable" ? "mcp-approvals.json" : "mcp-disabled.json");
+    const path = run.profile.projectFile(
+      gitRootOf(cwd),
+      action === "enable" ? "mcp-approvals.json" : "mcp-disabled.json",
+    );
     writeJson(path, [...(readJson<string[]>(path) ?? []), id]);
     return action === "enable" ? `✓ Enabled and approved MCP server: ${id}` : `✓ Disabled MCP server: ${id}`;
   }

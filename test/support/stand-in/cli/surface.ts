@@ -1,15 +1,20 @@
 import type { Actions } from "../contract.ts";
 import type { Call, Outcome } from "./calls.ts";
 
+type Unmediated = "todos" | "plan" | "ask" | "request" | "update" | "show" | "loadBuiltIn";
+
 /** How a turn looks from outside: as ACP messages, or as print mode's events. */
-export interface Surface extends Pick<Actions, "todos" | "plan" | "ask" | "request"> {
+export interface Surface extends Pick<Actions, Unmediated> {
   showsImages: boolean;
+  /** Whether the turn stays open until its background subagents have ended. */
+  awaitsSubagents: boolean;
   say(chunk: string, copies: number): Promise<void>;
   think(chunk: string): Promise<void>;
   /** False for a tool that the model was never given. */
   offers(tool: Call["tool"] | "todos" | "plan" | "ask" | "subagent"): boolean;
   announce(call: Call): ShownCall;
-  subagent(task: string, run: (child: Surface) => Promise<void>): Promise<void>;
+  /** Resolves once the subagent has ended, although the call of one in the background completes at its launch. */
+  subagent(task: string, run: (child: Surface) => Promise<void>, background: boolean): Promise<void>;
 }
 
 export interface ShownCall {

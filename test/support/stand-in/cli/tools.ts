@@ -1,20 +1,24 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { join } from "node:path";
 import { RpcError } from "../rpc.ts";
-import type { Call, Outcome } from "./calls.ts";
-import { cleanups } from "./lifetime.ts";
+import type { Call, Change, Outcome } from "./calls.ts";
+import type { Commands } from "./commands.ts";
 import type { McpClient } from "./mcp-client.ts";
 import { writeText } from "./profile.ts";
 import type { Run } from "./run.ts";
+import { search } from "./search.ts";
 
 export interface Workplace {
   run: Run;
   cwd: string;
   servers: McpClient[];
+  commands: Commands;
   signal: AbortSignal;
+  unfenced: boolean;
   /** Whether an image in an MCP result reaches the model, which is known of print mode only. */
   showsImages: boolean;
 }
+
+type Effect = Omit<Outcome, "status">;
 
 const INLINE_RESULT_BYTES = 40_000;
 
@@ -29,92 +33,86 @@ export async function perform(call: Call, place: Workplace): Promise<Outcome> {
   }
 }
 
-/** The file before and after a call that changes it. */
-export function changeOf(call: Call & { path: string }): NonNullable<Outcome["change"]> {
-  if (call.tool === "write" && !existsSync(call.path)) return { after: call.content };
-  const before = readFileSync(call.path, "utf8");
-  if (call.tool !== "edit") return { before, after: call.tool === "write" ? call.content : "" };
+/** Each file before and after a call that changes it. */
+export function changesOf(call: Extract<Call, { tool: "write" | "edit" | "patch" | "delete" }>): Change[] {
+  if (call.tool === "patch") return call.files.flatMap((file) => changesOf({ tool: "write", ...file }));
+  const { path } = call;
+  if (call.tool === "write" && !existsSync(path)) return [{ path, after: call.content }];
+  const before = readFileSync(path, "utf8");
+  if (call.tool !== "edit") return [{ path, before, after: call.tool === "write" ? call.content : "" }];
   if (!before.includes(call.oldText)) throw new Error("The string to replace was not found in the file.");
-  return { before, after: before.replace(call.oldText, () => call.newText) };
+  return [{ path, before, after: before.replace(call.oldText, () => call.newText) }];
 }
 
-async function effect(call: Call, place: Workplace): Promise<Omit<Outcome, "status">> {
+/** Above the limit, the model gets only the path of a file. */
+export function spilled({ profile }: Run, cwd: string, text: string, limit: number): string {
+  if (Buffer.byteLength(text) <= limit) return text;
+  const path = profile.projectFile(cwd, "agent-tools", `${crypto.randomUUID()}.txt`);
+  writeText(path, text);
+  return `Large output has been written to: ${path}`;
+}
+
+async function effect(call: Call, place: Workplace): Promise<Effect> {
   switch (call.tool) {
     case "read":
       return { text: readFileSync(call.path, "utf8") };
     case "write":
-    case "edit": {
-      const change = changeOf(call);
-      writeText(call.path, change.after);
-      return { text: `Wrote contents to ${call.path}`, change };
+    case "edit":
+    case "patch": {
+      const changes = changesOf(call);
+      for (const { path, after } of changes) writeText(path, after);
+      return { text: changes.map(({ path }) => `Wrote contents to ${path}`).join("\n"), changes };
     }
     case "delete": {
-      const change = changeOf(call);
+      const changes = changesOf(call);
       rmSync(call.path);
-      return { text: `Deleted ${call.path}`, change };
+      return { text: `Deleted ${call.path}`, changes };
     }
-    case "ls":
-    case "glob": {
-      const files = call.tool === "glob" ? filesIn(call.path, call.pattern) : readdirSync(call.path).sort();
+    case "ls": {
+      const files = readdirSync(call.path).sort();
       return { text: files.join("\n"), files };
     }
-    case "grep": {
-      const matches = grep(call.path, new RegExp(call.pattern));
-      return { text: matches.map((hit) => `${hit.file}:${hit.lineNumber}:${hit.content}`).join("\n"), matches };
-    }
+    case "glob":
+    case "grep":
+      return search(place.run, place.cwd, call, place.unfenced);
+    case "lints":
+      return { text: "No linter errors found." };
     case "shell":
-      return shell(call.command, place);
+      return shell(call, place);
+    case "watch":
+      await place.commands.printed(call.pattern, place.signal);
+      return { text: `The output matched ${call.pattern}` };
     case "fetch":
       return { text: `The page at ${call.url}` };
     case "search":
       return { text: `Results for ${call.term}` };
+    case "image":
+      writeText(call.path, `A picture of ${call.description}`);
+      return { text: `Saved the image to ${call.path}` };
     case "mcp":
       return mcp(call, place);
   }
 }
 
-function filesIn(folder: string, pattern: string): string[] {
-  return [...new Bun.Glob(pattern.includes("/") ? pattern : `**/${pattern}`).scanSync(folder)].sort();
+/** A background command shows the exit code 0 at once. */
+async function shell({ command, background }: Call & { tool: "shell" }, place: Workplace): Promise<Effect> {
+  if (background) {
+    place.commands.background(command);
+    return { text: "The command runs in the background.", exit: { exitCode: 0, stdout: "", stderr: "" } };
+  }
+  const exit = await place.commands.complete(command, place.signal);
+  return { text: exit.stdout + exit.stderr + (exit.exitCode ? `Exit code: ${exit.exitCode}` : ""), exit };
 }
 
-function grep(folder: string, pattern: RegExp): NonNullable<Outcome["matches"]> {
-  return filesIn(folder, "*").flatMap((file) =>
-    readFileSync(join(folder, file), "utf8")
-      .split("\n")
-      .flatMap((content, index) => (pattern.test(content) ? [{ file, lineNumber: index + 1, content }] : [])),
-  );
-}
-
-/** A command inherits the whole environment and gets a process group of its own. */
-async function shell(command: string, { run, cwd, signal }: Workplace): Promise<Omit<Outcome, "status">> {
-  const child = Bun.spawn(["/bin/sh", "-c", command], { cwd, detached: true, stderr: "pipe" });
-  const stop = () => {
-    try {
-      process.kill(-child.pid, "SIGKILL");
-    } catch {
-      // It has just ended by itself.
-    }
-  };
-  run.director.noteCommand(child.pid, true);
-  cleanups.add(stop);
-  signal.addEventListener("abort", stop);
-  const [stdout, stderr, exitCode] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
-  signal.removeEventListener("abort", stop);
-  cleanups.delete(stop);
-  run.director.noteCommand(child.pid, false);
-  return { text: stdout + stderr + (exitCode ? `Exit code: ${exitCode}` : ""), exit: { exitCode, stdout, stderr } };
-}
-
-async function mcp(call: Call & { tool: "mcp" }, place: Workplace): Promise<Omit<Outcome, "status">> {
+async function mcp(call: Call & { tool: "mcp" }, place: Workplace): Promise<Effect> {
   const { run, cwd, servers, signal, showsImages } = place;
+  const { mcpTimeoutMs = 60_000, dropsMcpResults, refusesEmptyArguments } = run.quirks;
+  if (refusesEmptyArguments && Object.keys(call.args).length === 0) throw new RpcError(-32602, "Missing arguments");
   const server = servers.find(({ name }) => name === call.server)!;
-  const result = await server.call(call.name, call.args, run.quirks.mcpTimeoutMs ?? 60_000, signal);
-  if (run.quirks.dropsMcpResults) return { text: "", mcp: result };
-  const text = (result.content ?? [])
-    .flatMap((block) => block.text ?? (showsImages && block.type === "image" ? `[image ${block.mimeType}]` : []))
-    .join("\n");
-  if (Buffer.byteLength(text) <= INLINE_RESULT_BYTES) return { text, mcp: result };
-  const path = run.profile.projectFile(cwd, "agent-tools", `${crypto.randomUUID()}.txt`);
-  writeText(path, text);
-  return { text: `Large output has been written to: ${path}`, mcp: result };
+  const result = await server.call(call.name, call.args, mcpTimeoutMs, signal);
+  if (dropsMcpResults) return { text: "", mcp: result };
+  const blocks = (result.content ?? []).filter(({ type }) => showsImages || type !== "image");
+  const text = blocks.flatMap((block) => block.text ?? (block.type === "image" ? `[image ${block.mimeType}]` : []));
+  const images = blocks.flatMap(({ type, mimeType = "", data = "" }) => (type === "image" ? { mimeType, data } : []));
+  return { text: spilled(run, cwd, text.join("\n"), INLINE_RESULT_BYTES), images, mcp: result };
 }

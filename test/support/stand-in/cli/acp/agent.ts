@@ -1,10 +1,11 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { messageReader, Peer } from "../../rpc.ts";
-import { signIn } from "../account.ts";
-import { forever, output } from "../lifetime.ts";
+import { messageReader, Peer, RpcError } from "../../rpc.ts";
+import { HEADLESS_FORBIDDEN, signIn } from "../account.ts";
+import { exit, forever, output } from "../lifetime.ts";
 import type { Run } from "../run.ts";
 import { LOGIN_LINK } from "../subcommands.ts";
+import { doChores } from "../workspace.ts";
 import { authenticationRequired, internal, invalidParams, malformed, unknownMethod } from "./errors.ts";
 import { ModelChoice } from "./model-choice.ts";
 import { type Block, checkOpening, historyOf, type Opening, Session } from "./session.ts";
@@ -39,16 +40,20 @@ class Agent implements Connection {
   readonly peer = new Peer(output, (method, params?: Params) => this.#serve(method, params ?? ({} as Params)));
   subagents = false;
   readonly #sessions = new Map<string, Session>();
-  readonly #model: ModelChoice;
+  readonly model: ModelChoice;
+  newTeam: string | undefined;
+  readonly #teamId: number | undefined;
 
   constructor(readonly run: Run) {
-    this.#model = new ModelChoice(run);
+    this.model = new ModelChoice(run);
+    this.#teamId = run.profile.config().authInfo?.activeTeamId;
   }
 
   #serve(method: string, params: Params): unknown {
     const { quirks } = this.run;
     if (method === quirks.hangsOn) return forever();
     if (method === quirks.crashesOn) process.exit(1);
+    if (["session/new", "session/load", "session/prompt"].includes(method)) this.#requireSameTeam();
     switch (method) {
       case "initialize":
         return this.#initialize(params);
@@ -61,7 +66,7 @@ class Agent implements Connection {
       case "session/list":
         return this.#list(params);
       case "session/prompt":
-        return this.#session(params).prompt(params.prompt, this.#model.current());
+        return this.#session(params).prompt(params.prompt);
       case "session/cancel":
         return quirks.ignoresCancel ? undefined : this.#session(params).cancel();
       case "session/set_config_option":
@@ -73,7 +78,7 @@ class Agent implements Connection {
       case "cursor/list_available_models":
         if (quirks.presetModels) throw unknownMethod(method);
         this.#requireAccount();
-        return { models: this.#model.available() };
+        return { models: this.model.available() };
       default:
         throw unknownMethod(method);
     }
@@ -82,7 +87,7 @@ class Agent implements Connection {
   async #initialize({ protocolVersion, clientCapabilities }: Params): Promise<object> {
     if (typeof protocolVersion !== "number") throw malformed("protocolVersion");
     const { parameterizedModelPicker, subagents } = clientCapabilities?._meta ?? {};
-    this.#model.picker = parameterizedModelPicker === true && !this.run.quirks.presetModels;
+    this.model.picker = parameterizedModelPicker === true && !this.run.quirks.presetModels;
     this.subagents = subagents === true;
     await this.#delay("initialize");
     return {
@@ -108,7 +113,8 @@ class Agent implements Connection {
   async #create(params: Params): Promise<object> {
     checkOpening(params);
     this.#requireAccount();
-    if (await this.run.director.failsSessionStart()) throw internal(NO_SERVICES);
+    if (this.run.quirks.failsSessionStarts && (await this.run.director.fails("failsSessionStarts")))
+      throw internal(NO_SERVICES);
     const session = new Session(this, crypto.randomUUID(), params);
     return { sessionId: session.id, ...(await this.#open(session)) };
   }
@@ -126,11 +132,12 @@ class Agent implements Connection {
   }
 
   async #open(session: Session): Promise<object> {
-    this.#model.startSession();
+    this.model.startSession();
     await this.#delay("session");
+    doChores(this.run, session.cwd);
     await session.open();
     this.#sessions.set(session.id, session);
-    return { modes: session.modes(), models: this.#model.models(), ...this.#options(session) };
+    return { modes: session.modes(), models: this.model.models(), ...session.options() };
   }
 
   #list(params: Partial<Params>): object {
@@ -149,13 +156,9 @@ class Agent implements Connection {
     if (configId === "mode") session.setMode(value);
     else {
       await this.#delay("modelSwitch");
-      this.#model.set(configId, value);
+      this.model.set(configId, value);
     }
-    return this.#options(session);
-  }
-
-  #options(session: Session): object {
-    return { configOptions: [session.modeOption(), ...this.#model.configOptions()] };
+    return session.options();
   }
 
   #session({ sessionId }: Params): Session {
@@ -168,6 +171,15 @@ class Agent implements Connection {
   #requireAccount(): void {
     const obstacle = signIn(this.run);
     if (obstacle) throw obstacle === "signed out" ? authenticationRequired() : internal(NO_SERVICES);
+    if (this.run.quirks.forbidsHeadless) throw internal({ message: HEADLESS_FORBIDDEN });
+  }
+
+  #requireSameTeam(): void {
+    const teamId = this.run.profile.config().authInfo?.activeTeamId;
+    if (teamId && this.#teamId && teamId !== this.#teamId) this.newTeam = `Team ${teamId}`;
+    if (!this.newTeam) return;
+    setTimeout(() => void exit(0));
+    throw new RpcError(-32603, `Your team has switched to ${this.newTeam}. Create a new session to continue.`);
   }
 
   async #delay(step: "initialize" | "session" | "modelSwitch"): Promise<void> {

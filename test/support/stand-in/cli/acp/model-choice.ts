@@ -5,6 +5,8 @@ import { exitNow } from "../lifetime.ts";
 import type { Run } from "../run.ts";
 import { invalidParams } from "./errors.ts";
 
+const SPEEDS = ["standard", "fast"];
+
 /** The model of the whole process. It starts as the config's, and every change is saved there. */
 export class ModelChoice {
   /** With the picker, ids are bare and parameters are options. Without it, each family has one preset. */
@@ -34,8 +36,17 @@ export class ModelChoice {
     return { id: this.#family.id, options: Object.fromEntries(options) };
   }
 
+  /** A change that no client asked for. */
+  drift(id: string, options: Record<string, string> = {}): void {
+    this.#family = this.#find(id) ?? this.#family;
+    Object.assign((this.#parameters[this.#family.id] ??= {}), options);
+    this.#save();
+  }
+
   set(configId: string, value: string): void {
-    const ignored = this.run.quirks.ignoresModelChoice;
+    const { ignoresModelChoice: ignored, speedOption } = this.run.quirks;
+    if (speedOption && configId === "fast") throw invalidParams("Unknown model config option: fast");
+    if (configId === speedOption) [configId, value] = ["fast", String(SPEEDS.indexOf(value) > 0)];
     if (configId === "model") {
       const family = this.#families.find((family) => this.#idOf(family) === value);
       if (!family) throw invalidParams(`Invalid model value: ${value}`);
@@ -55,7 +66,12 @@ export class ModelChoice {
   }
 
   configOptions(): object[] {
-    const model = select("model", "model", this.#idOf(this.#family), this.#rows());
+    const rows = this.#rows();
+    const groups = [
+      { group: "cursor", name: "Cursor", options: rows.slice(0, 1) },
+      { group: "others", name: "Others", options: rows.slice(1) },
+    ];
+    const model = select("model", "model", this.#idOf(this.#family), this.run.quirks.groupsOptions ? groups : rows);
     return [model, ...(this.picker ? this.#optionsOf(this.#family) : [])];
   }
 
@@ -87,11 +103,18 @@ export class ModelChoice {
   }
 
   #optionsOf(family: Family): object[] {
+    const { speedOption, groupsOptions } = this.run.quirks;
+    const grouped = (options: object[]) => (groupsOptions ? [{ group: "all", name: "All", options }] : options);
     return family.parameters.map((parameter) => {
+      if (speedOption && parameter.id === "fast") {
+        const speeds = SPEEDS.map((value) => ({ value, name: titled(value) }));
+        const current = SPEEDS[Number(this.#value(family, parameter) === "true")]!;
+        return select(speedOption, "model_config", current, grouped(speeds));
+      }
       const switches: Record<string, string> = { false: "Off", true: titled(parameter.id) };
       const options = parameter.values.map((value) => ({ value, name: switches[value] ?? titled(value) }));
       const category = isThoughtLevel(parameter) ? "thought_level" : "model_config";
-      return select(parameter.id, category, this.#value(family, parameter), options);
+      return select(parameter.id, category, this.#value(family, parameter), grouped(options));
     });
   }
 

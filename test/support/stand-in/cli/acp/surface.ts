@@ -5,6 +5,7 @@ import type { Step } from "../history.ts";
 import { output } from "../lifetime.ts";
 import type { Run } from "../run.ts";
 import type { ShownCall, Surface } from "../surface.ts";
+import type { ModelChoice } from "./model-choice.ts";
 import { completion, heading, petition } from "./tool-shapes.ts";
 
 export interface Connection {
@@ -12,6 +13,9 @@ export interface Connection {
   peer: Peer;
   /** Whether the client opted in to seeing subagents. */
   subagents: boolean;
+  model: ModelChoice;
+  /** The team that the user has switched to since the process started. */
+  newTeam: string | undefined;
 }
 
 const OPTIONS = [
@@ -24,7 +28,6 @@ let callCount = 0;
 let fetchCount = 0;
 
 export class AcpSurface implements Surface {
-  readonly showsImages = false;
   #withheld = "";
 
   /** A hidden subagent sends no updates, but its requests still reach the client. */
@@ -34,7 +37,32 @@ export class AcpSurface implements Surface {
     private readonly hidden = false,
   ) {}
 
-  async update(sessionUpdate: string, fields: object, copies = 1): Promise<void> {
+  get showsImages(): boolean {
+    return this.connection.run.quirks.seesResultImages ?? false;
+  }
+
+  get awaitsSubagents(): boolean {
+    return this.connection.subagents;
+  }
+
+  update(update: object): Promise<void> {
+    return this.send("", update);
+  }
+
+  show(content: object): Promise<void> {
+    return this.send("agent_message_chunk", { content });
+  }
+
+  /** A call that does nothing. */
+  note(kind: string, title: string, rawInput: object): Promise<void> {
+    return this.#complete(this.#open(kind, { title, rawInput }));
+  }
+
+  loadBuiltIn(): Promise<void> {
+    return this.note("other", "MCP: tool", {});
+  }
+
+  async send(sessionUpdate: string, fields: object, copies = 1): Promise<void> {
     if (this.hidden) return;
     const params = { sessionId: this.sessionId, update: { sessionUpdate, ...fields } };
     await output(`${JSON.stringify({ jsonrpc: "2.0", method: "session/update", params })}\n`.repeat(copies));
@@ -56,18 +84,24 @@ export class AcpSurface implements Surface {
   /** A failure is told as more of the answer, after a blank line. */
   finish(failure: string[] = []): void {
     if (this.#withheld) void this.#chunk("agent_message_chunk", this.#withheld);
+    this.#withheld = "";
     const lead = failure.join("").startsWith("\n\n") ? "" : "\n\n";
     for (const [index, text] of failure.entries()) void this.#chunk("agent_message_chunk", index ? text : lead + text);
   }
 
   announce(call: Call): ShownCall {
+    const { namesCallsLate, omitsDiffs } = this.connection.run.quirks;
     const { kind, placeholder, ...known } = heading(call);
     const toolCallId = this.#open(kind, placeholder ? { title: placeholder, rawInput: {} } : known);
-    if (placeholder) void this.update("tool_call_update", { toolCallId, ...known });
-    void this.update("tool_call_update", { toolCallId, status: "in_progress" });
+    if (placeholder && !namesCallsLate) void this.send("tool_call_update", { toolCallId, ...known });
+    void this.send("tool_call_update", { toolCallId, status: "in_progress" });
     return {
       askPermission: () => this.#askPermission(call, kind, toolCallId),
-      complete: (outcome) => this.#complete(toolCallId, completion(call, outcome)),
+      complete: async (outcome) => {
+        await this.#complete(toolCallId, omitsDiffs && outcome.changes ? {} : completion(call, outcome));
+        if (call.tool !== "image" || outcome.status !== "ran") return;
+        void this.request("cursor/generate_image", { toolCallId, description: call.description, filePath: call.path });
+      },
     };
   }
 
@@ -75,15 +109,15 @@ export class AcpSurface implements Surface {
     const toolCallId = this.#open("other", { title: "Update TODOs", rawInput: { _toolName: "updateTodos" } });
     const spelled = todos.map((todo) => ({ ...todo, status: `TODO_STATUS_${todo.status.toUpperCase()}` }));
     const title = `Update TODOs: ${todos.map((todo) => todo.content).join(", ")}`;
-    void this.update("tool_call_update", { toolCallId, title, rawInput: { _toolName: "updateTodos", todos: spelled } });
-    void this.update("tool_call_update", { toolCallId, status: "in_progress" });
+    void this.send("tool_call_update", { toolCallId, title, rawInput: { _toolName: "updateTodos", todos: spelled } });
+    void this.send("tool_call_update", { toolCallId, status: "in_progress" });
     void this.#complete(toolCallId);
     void this.request("cursor/update_todos", { toolCallId, todos, merge });
   }
 
   plan(plan: Parameters<Actions["plan"]>[0]): Promise<Message> {
     const toolCallId = this.#open("other", { title: "Create Plan", rawInput: { _toolName: "createPlan" } });
-    void this.update("plan", { entries: [{ content: plan.name, priority: "high", status: "pending" }] });
+    void this.send("plan", { entries: [{ content: plan.name, priority: "high", status: "pending" }] });
     const params = { toolCallId, overview: "", ...plan, todos: [], isProject: false, phases: [] };
     return this.#consult("cursor/create_plan", params, "accepted");
   }
@@ -94,17 +128,18 @@ export class AcpSurface implements Surface {
     return this.#consult("cursor/ask_question", params, "skipped");
   }
 
-  async subagent(task: string, run: (child: Surface) => Promise<void>): Promise<void> {
+  async subagent(task: string, run: (child: Surface) => Promise<void>, isBackground: boolean): Promise<void> {
     const about = { description: task, prompt: task, subagentType: { unspecified: {} } };
     const toolCallId = this.#open("other", { title: `Task: ${task}`, rawInput: { _toolName: "task", ...about } });
     const [agentId, started, visible] = [crypto.randomUUID(), Date.now(), this.connection.subagents];
     const identity = { subagentSessionId: agentId, _meta: { cursor: { toolCallId, agentId, model: "default" } } };
-    if (visible) void this.update("subagent_spawned", { ...identity, name: "generalPurpose", task, capabilities: {} });
-    void this.update("tool_call_update", { toolCallId, status: "in_progress" });
+    if (visible) void this.send("subagent_spawned", { ...identity, name: "generalPurpose", task, capabilities: {} });
+    void this.send("tool_call_update", { toolCallId, status: "in_progress" });
+    if (isBackground) void this.#complete(toolCallId, { rawOutput: { durationMs: 0, isBackground } });
     await run(new AcpSurface(this.connection, visible ? agentId : this.sessionId, !visible));
     const durationMs = Date.now() - started;
-    if (visible) void this.update("subagent_state_update", { ...identity, state: "completed" });
-    void this.#complete(toolCallId, { rawOutput: { durationMs, isBackground: false } });
+    if (visible) void this.send("subagent_state_update", { ...identity, state: "completed" });
+    if (!isBackground) void this.#complete(toolCallId, { rawOutput: { durationMs, isBackground } });
     void this.request("cursor/task", { toolCallId, ...about, model: "default", agentId, durationMs });
   }
 
@@ -118,22 +153,22 @@ export class AcpSurface implements Surface {
     }
     const { call, outcome } = step.shown!;
     const { placeholder: _, ...known } = heading(call);
-    void this.update("tool_call", { toolCallId, status: "pending", ...known });
+    void this.send("tool_call", { toolCallId, status: "pending", ...known });
     void this.#complete(toolCallId, completion(call, outcome));
   }
 
   #chunk(kind: string, text: string, copies = 1): Promise<void> {
-    return this.update(kind, { content: { type: "text", text } }, copies);
+    return this.send(kind, { content: { type: "text", text } }, copies);
   }
 
   #open(kind: string, fields: object): string {
     const toolCallId = newCallId(callCount++);
-    void this.update("tool_call", { toolCallId, kind, status: "pending", ...fields });
+    void this.send("tool_call", { toolCallId, kind, status: "pending", ...fields });
     return toolCallId;
   }
 
   #complete(toolCallId: string, fields?: object): Promise<void> {
-    return this.update("tool_call_update", { toolCallId, status: "completed", ...fields });
+    return this.send("tool_call_update", { toolCallId, status: "completed", ...fields });
   }
 
   async #consult(method: string, params: { toolCallId: string }, unanswered: string): Promise<Message> {

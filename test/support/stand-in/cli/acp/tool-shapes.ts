@@ -1,6 +1,6 @@
 import { basename } from "node:path";
-import type { Call, Outcome } from "../calls.ts";
-import { changeOf } from "../tools.ts";
+import type { Call, Change, Outcome } from "../calls.ts";
+import { changesOf } from "../tools.ts";
 
 export interface Heading {
   kind: string;
@@ -11,7 +11,7 @@ export interface Heading {
   locations?: { path: string }[];
 }
 
-/** An edit's content is never on the wire. The shapes of delete, ls and search are guesses: no recording has them. */
+/** An edit's content is never on the wire. The shapes of delete, ls, search, a watch and an image are guesses: no recording has them. */
 export function heading(call: Call): Heading {
   const about = (path: string) => ({ rawInput: { path }, locations: [{ path }] });
   switch (call.tool) {
@@ -20,6 +20,16 @@ export function heading(call: Call): Heading {
     case "write":
     case "edit":
       return { kind: "edit", placeholder: "Edit File", title: `Edit \`${call.path}\``, ...about(call.path) };
+    case "patch":
+      return heading({ tool: "write", ...call.files[0]! });
+    case "lints":
+      return { kind: "read", title: "Read Lints", rawInput: { paths: call.paths } };
+    case "watch":
+      return { kind: "other", title: `Watching: ${call.reason}`, rawInput: {} };
+    case "image": {
+      const rawInput = { _toolName: "generateImage", description: call.description };
+      return { kind: "other", placeholder: "Generate Image", title: `Generate Image: ${call.description}`, rawInput };
+    }
     case "delete":
       return { kind: "delete", placeholder: "Delete File", title: `Delete \`${call.path}\``, ...about(call.path) };
     case "ls":
@@ -31,8 +41,8 @@ export function heading(call: Call): Heading {
       return { kind: "search", placeholder: "grep", title: `grep "${pattern}"`, rawInput: { pattern, path } };
     }
     case "glob": {
-      const { pattern } = call;
-      return { kind: "search", placeholder: "Find", title: `Find \`${pattern}\``, rawInput: { pattern } };
+      const rawInput = { pattern: call.pattern, ...(call.aimed && { path: call.path }) };
+      return { kind: "search", placeholder: "Find", title: `Find \`${call.pattern}\``, rawInput };
     }
     case "fetch":
       return { kind: "fetch", placeholder: "Web Fetch", title: `Web Fetch: ${call.url}`, rawInput: { url: call.url } };
@@ -48,21 +58,24 @@ export function heading(call: Call): Heading {
 }
 
 /** `failed` is never sent: a built-in that did not run is `completed` with nothing to show. */
-export function completion(call: Call, { status, text, change, exit, files, matches }: Outcome): object {
+export function completion(call: Call, { status, text, reason, changes, exit, files, matches }: Outcome): object {
   if (call.tool === "mcp" && status === "error") return { rawOutput: { error: text } };
-  if (call.tool === "mcp" && status !== "ran") return { rawOutput: { rejected: true } };
-  if (status !== "ran") return {};
-  if (change && "path" in call) {
-    const { path } = call;
-    const [oldText, newText] =
-      change.before === undefined
-        ? ["-- /dev/null", `++ b/${path}\n${change.after.replace(/\n$/, "")}`]
-        : [change.before, change.after];
-    return { content: [{ type: "diff", path, oldText, newText }] };
+  if (call.tool === "mcp" && status === "denied") return { rawOutput: { permissionDenied: true } };
+  if (status === "rejected" && (reason || call.tool === "fetch" || call.tool === "search")) {
+    return { rawOutput: { rejected: true, reason: reason ?? "User Rejected" } };
   }
+  if (call.tool === "mcp" && status === "rejected") return { rawOutput: { rejected: true } };
+  if (status !== "ran" || call.tool === "watch" || call.tool === "image") return {};
+  if (changes) return { content: changes.map(diff) };
+  if (call.tool === "lints") return { rawOutput: { totalDiagnostics: 0, totalFiles: call.paths.length } };
   if (files) return { rawOutput: { totalFiles: files.length, truncated: false } };
   if (matches) return { rawOutput: { totalMatches: matches.length, truncated: false } };
   return { rawOutput: exit ?? (call.tool === "read" ? { content: text } : { success: true }) };
+}
+
+function diff({ path, before, after }: Change): object {
+  if (before !== undefined) return { type: "diff", path, oldText: before, newText: after };
+  return { type: "diff", path, oldText: "-- /dev/null", newText: `++ b/${path}\n${after.replace(/\n$/, "")}` };
 }
 
 /** What a permission request says of its call, and the rule that "allow-always" would save. */
@@ -83,6 +96,8 @@ export function petition(call: Call): { title: string; content?: object[]; rule?
     case "write":
     case "edit":
       return { title: `Write ${call.path}`, content: proposedDiff(call), rule: `Write(${call.path})` };
+    case "patch":
+      return petition({ tool: "write", ...call.files[0]! });
     case "fetch":
       return { title: `Fetch ${call.url}`, rule: `WebFetch(${URL.parse(call.url)?.hostname})` };
     default:
@@ -90,10 +105,14 @@ export function petition(call: Call): { title: string; content?: object[]; rule?
   }
 }
 
-function proposedDiff(call: Call & { path: string }): object[] | undefined {
+function proposedDiff(call: Extract<Call, { tool: "write" | "edit" }>): object[] | undefined {
   try {
-    const { before, after } = changeOf(call);
-    return [{ type: "diff", path: call.path, oldText: before ?? null, newText: after }];
+    return changesOf(call).map(({ path, before, after }) => ({
+      type: "diff",
+      path,
+      oldText: before ?? null,
+      newText: after,
+    }));
   } catch {
     // An edit that cannot apply says so when it runs.
     return undefined;

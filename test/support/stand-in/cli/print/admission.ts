@@ -1,6 +1,6 @@
 /** What print mode checks before it sends a prompt. Each failure is text on stderr and exit code 1. */
 import { existsSync, realpathSync } from "node:fs";
-import { familiesOf, signInOrExit } from "../account.ts";
+import { familiesOf, HEADLESS_FORBIDDEN, signInOrExit } from "../account.ts";
 import { presetId, variants } from "../catalog.ts";
 import { exit } from "../lifetime.ts";
 import { writeJson } from "../profile.ts";
@@ -11,7 +11,7 @@ export interface Admission {
   cwd: string;
   format: string;
   mode: string;
-  model: { id: string; label: string };
+  model: { id: string; introduction: string };
   allowedTools: string[] | undefined;
 }
 
@@ -30,6 +30,7 @@ export async function admit(run: Run): Promise<Admission> {
   const cwd = realpathSync(workspace);
   run.profile.rules(cwd);
   await signInOrExit(run);
+  if (run.quirks.forbidsHeadless) await exit(1, HEADLESS_FORBIDDEN);
   await requireTrust(run, cwd);
   return { cwd, format, mode, allowedTools: await allowedTools(run), model: await chooseModel(run) };
 }
@@ -65,9 +66,9 @@ async function allowedTools({ flags }: Run): Promise<string[] | undefined> {
 async function chooseModel(run: Run): Promise<Admission["model"]> {
   const families = familiesOf(run);
   const listed = families.flatMap(variants);
-  const presets = families.map((family) => ({ id: presetId(family), label: family.name }));
+  const presets = families.map((family) => ({ id: presetId(family), introduction: family.name }));
   const find = (id: string | undefined) => [...listed, ...presets].find((row) => row.id === id);
-  const usual = find(run.profile.config().model?.modelId) ?? { id: "auto", label: "Auto" };
+  const usual = find(run.profile.config().model?.modelId) ?? { id: "auto", introduction: "Auto" };
   const id = run.flags.model?.at(-1);
   if (id === undefined) return usual;
   const model = find(id);

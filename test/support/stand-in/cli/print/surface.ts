@@ -11,6 +11,7 @@ export interface Stream {
   events: boolean;
   deltas: boolean;
   allowedTools: string[] | undefined;
+  awaitsSubagents: boolean;
 }
 
 export class PrintSurface implements Surface {
@@ -26,6 +27,18 @@ export class PrintSurface implements Surface {
   readonly #schemasFetched = new Set<string>();
 
   constructor(private readonly stream: Stream) {}
+
+  get awaitsSubagents(): boolean {
+    return this.stream.awaitsSubagents;
+  }
+
+  update(event: object): Promise<void> {
+    return this.emit(event);
+  }
+
+  /** Print mode has a shape for neither. */
+  async show(): Promise<void> {}
+  async loadBuiltIn(): Promise<void> {}
 
   async emit(event: object, copies = 1): Promise<void> {
     if (!this.stream.events) return;
@@ -88,9 +101,16 @@ export class PrintSurface implements Surface {
     return { outcome: "skipped" };
   }
 
-  async subagent(task: string, run: (child: Surface) => Promise<void>): Promise<void> {
+  async subagent(task: string, run: (child: Surface) => Promise<void>, isBackground: boolean): Promise<void> {
     const complete = this.#start(KINDS.subagent, { description: task, prompt: task });
     const child = new PrintSurface({ ...this.stream, events: false });
+    if (isBackground) {
+      const agentId = crypto.randomUUID();
+      void complete({ success: { agentId, isBackground } });
+      await run(child);
+      const notice = { task_id: agentId, status: "success", title: task, detail: child.answer };
+      return this.emit({ type: "system", subtype: "task_notification", ...notice });
+    }
     await run(child);
     await complete({ success: { conversationSteps: [{ assistantMessage: { text: child.answer } }] } });
   }

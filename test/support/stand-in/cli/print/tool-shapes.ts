@@ -5,6 +5,10 @@ export const KINDS = {
   read: "read",
   write: "edit",
   edit: "edit",
+  patch: "edit",
+  lints: "readLints",
+  watch: "await",
+  image: "generateImage",
   delete: "delete",
   ls: "ls",
   shell: "shell",
@@ -19,7 +23,9 @@ export const KINDS = {
   subagent: "task",
 };
 
-const UNPLAYED_KINDS = "getMcpTools await readLints readTodos semSearch generateImage listMcpResources readMcpResource";
+const UNPLAYED_KINDS = "getMcpTools readTodos semSearch listMcpResources readMcpResource";
+/** Where a read counts as large is a guess. */
+const INLINE_READ_BYTES = 10_000;
 
 export const TOOL_NAMES = [...new Set(Object.values(KINDS)), ...UNPLAYED_KINDS.split(" ")].map(flagName);
 
@@ -34,8 +40,16 @@ export function argsOf(call: Call): object {
       return { path: call.path, streamContent: call.content };
     case "edit":
       return { path: call.path, streamContent: call.newText };
+    case "patch":
+      return argsOf({ tool: "write", ...call.files[0]! });
+    case "lints":
+      return { paths: call.paths };
+    case "watch":
+      return { regex: call.pattern, reason: call.reason };
+    case "image":
+      return { description: call.description, filePath: call.path };
     case "shell":
-      return { command: call.command, workingDirectory: "", timeout: 30_000, isBackground: false };
+      return { command: call.command, workingDirectory: "", timeout: 30_000, isBackground: call.background ?? false };
     case "grep":
       return { pattern: call.pattern, path: call.path };
     case "glob":
@@ -54,30 +68,36 @@ export function argsOf(call: Call): object {
 }
 
 export function resultOf(call: Call, outcome: Outcome): object {
-  const { status, text } = outcome;
-  if (status === "ran") return { success: success(call, outcome), ...(outcome.exit && { isBackground: false }) };
+  const { status, text, reason = call.tool === "mcp" ? text : "" } = outcome;
+  const siblings = call.tool === "shell" ? { isBackground: call.background ?? false } : {};
+  if (status === "ran") return { success: success(call, outcome), ...siblings };
   if (status === "error") return { error: call.tool === "read" ? { errorMessage: text } : { error: text } };
   const subject = call.tool === "shell" ? { command: call.command, workingDirectory: "", isReadonly: false } : {};
-  if (status === "rejected") return { rejected: { ...subject, reason: call.tool === "mcp" ? text : "" } };
+  if (status === "rejected") return { rejected: { ...subject, reason } };
   if (!("path" in call)) return { permissionDenied: { ...subject, error: text } };
   return {
     [call.tool === "read" ? "readPermissionDenied" : "writePermissionDenied"]: { path: call.path, error: text },
   };
 }
 
-function success(call: Call, { text, change, exit, files, matches, mcp }: Outcome): object {
+function success(call: Call, { text, changes, exit, files, matches, mcp }: Outcome): object {
   switch (call.tool) {
     case "read": {
       const totalLines = text.split("\n").length;
       const size = { isEmpty: !text, exceededLimit: false, totalLines, fileSize: Buffer.byteLength(text) };
-      return { content: text, ...size, path: call.path, readRange: { startLine: 1, endLine: totalLines } };
+      const content =
+        size.fileSize > INLINE_READ_BYTES ? { contentBlobId: Bun.SHA256.hash(text, "base64") } : { content: text };
+      return { ...content, ...size, path: call.path, readRange: { startLine: 1, endLine: totalLines } };
     }
     case "write":
-    case "edit": {
-      const { before, after } = change!;
+    case "edit":
+    case "patch": {
+      const { path, before, after } = changes![0]!;
       const contents = { beforeFullFileContent: before, afterFullFileContent: after };
-      return { path: call.path, ...diff(call.path, before, after), ...contents, message: text };
+      return { path, ...diff(path, before, after), ...contents, message: text };
     }
+    case "lints":
+      return { fileDiagnostics: [], totalFiles: call.paths.length, totalDiagnostics: 0 };
     case "shell": {
       const interleavedOutput = exit!.stdout + exit!.stderr;
       return { command: call.command, workingDirectory: "", ...exit, signal: "", interleavedOutput, executionTime: 1 };
