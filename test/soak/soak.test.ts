@@ -2,10 +2,10 @@ import { describe, expect, test } from "bun:test";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
-import { ProxyFront, ShimFront } from "../../scripts/soak/front.ts";
-import { EVERY_MISHAP, planTurns } from "../../scripts/soak/plan.ts";
-import { Site } from "../../scripts/soak/site.ts";
-import { Soak } from "../../scripts/soak/soak.ts";
+import { ProxyFront, ShimFront } from "./front.ts";
+import { EVERY_MISHAP, planTurns } from "./plan.ts";
+import { Site } from "./site.ts";
+import { Soak } from "./soak.ts";
 import { profilesFolder } from "../../src/cursor/profile.ts";
 import { HAS_PROCESS_TABLE } from "../support/process-table.ts";
 

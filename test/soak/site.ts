@@ -1,6 +1,6 @@
 import type { Subprocess } from "bun";
 import type { Backend } from "../../src/core/settings.ts";
-import { type StandIn, standIn } from "../../test/support/stand-in/stand-in.ts";
+import { type StandIn, standIn } from "../support/stand-in/stand-in.ts";
 import type { Front } from "./front.ts";
 import { Leaks } from "./leaks.ts";
 import { unlessHung, Violation } from "./violation.ts";

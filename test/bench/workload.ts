@@ -1,5 +1,5 @@
 /** What the measures send. It is the same in every run. */
-import type { Quirks } from "../../test/support/stand-in/stand-in.ts";
+import type { Quirks } from "../support/stand-in/stand-in.ts";
 
 export interface Tool {
   name: string;

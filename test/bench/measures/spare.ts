@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { proxyProcess } from "../../../test/support/proxy-process.ts";
-import { standIn } from "../../../test/support/stand-in/stand-in.ts";
+import { proxyProcess } from "../../support/proxy-process.ts";
+import { standIn } from "../../support/stand-in/stand-in.ts";
 import { Chat, type Server } from "../chat-client.ts";
 import { ratio, type Row } from "../report.ts";
 import { median } from "../sampling.ts";

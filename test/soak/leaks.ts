@@ -5,9 +5,9 @@ import { DEFAULT_LIMITS } from "../../src/bridge/limits.ts";
 import type { Shelved } from "../../src/bridge/shelf.ts";
 import { foldersOf } from "../../src/core/folders.ts";
 import { profilesFolder } from "../../src/cursor/profile.ts";
-import { childrenOf, commandLineOf, descriptorsOf, workingIn } from "../../test/support/process-table.ts";
-import type { StandIn } from "../../test/support/stand-in/stand-in.ts";
-import { until } from "../../test/support/waiting.ts";
+import { childrenOf, commandLineOf, descriptorsOf, workingIn } from "../support/process-table.ts";
+import type { StandIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
 import { type Check, Violation } from "./violation.ts";
 
 export class Leaks {

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { stat, utimes } from "node:fs/promises";
-import { JsonChild } from "../../../test/support/json-child.ts";
-import { type Major, OpenCode, openCode } from "../../../test/support/opencode-host.ts";
-import { installInPi, piLaunch, type PiOptions, type PiVersion } from "../../../test/support/pi-host.ts";
-import { type StandIn, standIn } from "../../../test/support/stand-in/stand-in.ts";
+import { JsonChild } from "../../support/json-child.ts";
+import { type Major, OpenCode, openCode } from "../../support/opencode-host.ts";
+import { installInPi, piLaunch, type PiOptions, type PiVersion } from "../../support/pi-host.ts";
+import { type StandIn, standIn } from "../../support/stand-in/stand-in.ts";
 import { hostFilePath } from "../../../src/setup/host-files.ts";
 import { duration, type Row } from "../report.ts";
 import { interleave, median, medianInterval } from "../sampling.ts";
@@ -32,7 +32,7 @@ const HOSTS: Host[] = [
 ];
 
 export async function* hosts(): AsyncGenerator<Row> {
-  await import("../../fetch-hosts.ts");
+  await import("../../../scripts/fetch-hosts.ts");
   let processes = 0;
   for (const { name, file, samples, install } of HOSTS) {
     await using withOurs = standIn();

@@ -1,6 +1,6 @@
 import { REFUSED, RELEASED } from "../../src/cursor/prompts.ts";
-import { knowledgeOf, labelsIn } from "../../test/support/rig.ts";
-import type { ModelTurn } from "../../test/support/stand-in/stand-in.ts";
+import { knowledgeOf, labelsIn } from "../support/rig.ts";
+import type { ModelTurn } from "../support/stand-in/stand-in.ts";
 import { type Converse, TOOL } from "./front.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Mishap, TurnPlan } from "./plan.ts";

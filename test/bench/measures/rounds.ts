@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { binary } from "../../../test/support/binary.ts";
-import { proxyProcess } from "../../../test/support/proxy-process.ts";
-import { type ModelTurn, type StandIn, standIn } from "../../../test/support/stand-in/stand-in.ts";
+import { binary } from "../../support/binary.ts";
+import { proxyProcess } from "../../support/proxy-process.ts";
+import { type ModelTurn, type StandIn, standIn } from "../../support/stand-in/stand-in.ts";
 import { BareAcp } from "../baselines/bare-acp.ts";
 import { Chat } from "../chat-client.ts";
 import { ratio, type Row, size } from "../report.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { proxyProcess } from "../../../test/support/proxy-process.ts";
-import { standIn } from "../../../test/support/stand-in/stand-in.ts";
+import { proxyProcess } from "../../support/proxy-process.ts";
+import { standIn } from "../../support/stand-in/stand-in.ts";
 import { BareAcp } from "../baselines/bare-acp.ts";
 import { Chat } from "../chat-client.ts";
 import { duration, type Row } from "../report.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { VERSION } from "../../../src/core/version.ts";
-import { binary } from "../../../test/support/binary.ts";
-import { sandbox } from "../../../test/support/sandbox.ts";
+import { binary } from "../../support/binary.ts";
+import { sandbox } from "../../support/sandbox.ts";
 import { compileBaseline } from "../programs.ts";
 import { ratio, type Row } from "../report.ts";
 import { medians, timed } from "../sampling.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { binary } from "../../../test/support/binary.ts";
-import { proxyProcess } from "../../../test/support/proxy-process.ts";
-import { type Model, standIn } from "../../../test/support/stand-in/stand-in.ts";
+import { binary } from "../../support/binary.ts";
+import { proxyProcess } from "../../support/proxy-process.ts";
+import { type Model, standIn } from "../../support/stand-in/stand-in.ts";
 import { bodyOf, Chat, post } from "../chat-client.ts";
 import { startBaseline } from "../programs.ts";
 import { ratio, type Row, size } from "../report.ts";

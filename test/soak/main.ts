@@ -1,7 +1,7 @@
 /** `npm run soak -- --seed 7 --turns 5000`: see `USAGE`. */
 import { parseArgs } from "node:util";
 import * as v from "valibot";
-import { HAS_PROCESS_TABLE } from "../../test/support/process-table.ts";
+import { HAS_PROCESS_TABLE } from "../support/process-table.ts";
 import { ProxyFront, ShimFront } from "./front.ts";
 import { planTurns } from "./plan.ts";
 import { Site } from "./site.ts";

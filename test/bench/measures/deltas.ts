@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { proxyProcess } from "../../../test/support/proxy-process.ts";
-import { type Model, standIn } from "../../../test/support/stand-in/stand-in.ts";
+import { proxyProcess } from "../../support/proxy-process.ts";
+import { type Model, standIn } from "../../support/stand-in/stand-in.ts";
 import { BareAcp } from "../baselines/bare-acp.ts";
 import { bodyOf, Chat, post, type Server, type Streamed } from "../chat-client.ts";
 import { startBaseline } from "../programs.ts";

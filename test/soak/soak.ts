@@ -1,6 +1,6 @@
-import { memoryOf } from "../../test/support/process-table.ts";
-import { knowledgeOf } from "../../test/support/rig.ts";
-import type { ModelTurn } from "../../test/support/stand-in/stand-in.ts";
+import { memoryOf } from "../support/process-table.ts";
+import { knowledgeOf } from "../support/rig.ts";
+import type { ModelTurn } from "../support/stand-in/stand-in.ts";
 import { Ledger } from "./ledger.ts";
 import type { Mishap, TurnPlan } from "./plan.ts";
 import { CONVERSATIONS, type Site } from "./site.ts";

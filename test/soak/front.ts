@@ -1,9 +1,9 @@
 /** The two ways into the bridge, each as a compiled cursorx with a host in front of it. */
 import type { Subprocess } from "bun";
-import { Chat, EVERYDAY_TOOLS, tool } from "../../test/support/openai-host.ts";
-import { PI_TOOLS, piTool, ShimClient, ShimSession } from "../../test/support/pi-shim-client.ts";
-import { type ProxyProcess, proxyProcess } from "../../test/support/proxy-process.ts";
-import type { StandIn } from "../../test/support/stand-in/stand-in.ts";
+import { Chat, EVERYDAY_TOOLS, tool } from "../support/openai-host.ts";
+import { PI_TOOLS, piTool, ShimClient, ShimSession } from "../support/pi-shim-client.ts";
+import { type ProxyProcess, proxyProcess } from "../support/proxy-process.ts";
+import type { StandIn } from "../support/stand-in/stand-in.ts";
 
 /** No built-in does its job, so both hosts offer it. */
 export const TOOL = "probe";

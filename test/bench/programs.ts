@@ -1,7 +1,7 @@
 /** Compiles and starts the baselines that are programs, with the same flags as cursorx. */
 import { join } from "node:path";
-import type { Sandbox } from "../../test/support/sandbox.ts";
-import { COMPILE_FLAGS } from "../compile.ts";
+import type { Sandbox } from "../support/sandbox.ts";
+import { COMPILE_FLAGS } from "../../scripts/compile.ts";
 import type { Server } from "./chat-client.ts";
 
 type Place = Pick<Sandbox, "root" | "workspace" | "env">;
