@@ -3,6 +3,7 @@ import { printable } from "../core/printable.ts";
 import { login } from "../cursor/account.ts";
 import { overridingVariable } from "../cursor/credentials.ts";
 import { createCursor } from "../cursor/cursor.ts";
+import { findProgram, systemProgram } from "../wire/programs.ts";
 import { defineCommand } from "./command.ts";
 import { log } from "./messages.ts";
 
@@ -25,10 +26,9 @@ export default defineCommand({
 
 /** The link is printed too, so a machine without a browser loses nothing. */
 function openBrowser(url: string, env: Env): void {
-  const [name, ...args] =
+  const [opener, ...args] =
     process.platform === "win32"
-      ? ["rundll32", "url.dll,FileProtocolHandler"]
-      : [process.platform === "darwin" ? "open" : "xdg-open"];
-  const opener = Bun.which(name, { PATH: env.PATH ?? "" });
+      ? [systemProgram("rundll32.exe"), "url.dll,FileProtocolHandler"]
+      : [findProgram(process.platform === "darwin" ? "open" : "xdg-open", env)];
   if (opener) Bun.spawn([opener, ...args, url], { env, detached: true, stdio: ["ignore", "ignore", "ignore"] }).unref();
 }

@@ -1,12 +1,14 @@
-/** Parses a configuration file as people write one: JSON with comments and trailing commas, or nothing at all. */
-export function parseConfig(text: string | undefined): unknown {
-  const source = text?.trim() || "{}";
-  const value: unknown = Bun.JSONC.parse(source);
-  try {
-    // The JSONC parser stops after one value, so a brace too many would silently drop all that follows it.
-    Bun.JSON5.parse(source);
-  } catch {
-    throw new Error("it goes on after its closing brace");
-  }
-  return value;
+// The package's main file hides its imports from bundlers.
+import { parse, type ParseError, printParseErrorCode } from "jsonc-parser/lib/esm/main.js";
+
+/** Parses JSON with comments and trailing commas, or nothing at all. An error quotes none of it, as it may hold a key. */
+export function parseConfig(text = ""): unknown {
+  const errors: ParseError[] = [];
+  const value: unknown = parse(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+  const [first] = errors;
+  if (!first) return value === undefined ? {} : value;
+
+  const fault = printParseErrorCode(first.error).replace(/\B[A-Z]/g, " $&");
+  const lines = text.slice(0, first.offset).split("\n");
+  throw new Error(`${fault.toLowerCase()} at line ${lines.length}, column ${lines.at(-1)!.length + 1}`);
 }

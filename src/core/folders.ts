@@ -1,5 +1,7 @@
+import { realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { posix, win32 } from "node:path";
+import { isAbsolute, posix, relative, resolve, sep, win32 } from "node:path";
+import { CursorxError } from "./errors.ts";
 
 /** The environment is always passed in, so that one process can serve several and tests need no globals. */
 export type Env = Readonly<Record<string, string | undefined>>;
@@ -33,4 +35,32 @@ export function foldersOf(env: Env, platform: NodeJS.Platform = process.platform
     state: locate(env.XDG_STATE_HOME, ".local/state", [local, "cursorx", "state"]),
     cache: locate(env.XDG_CACHE_HOME, ".cache", [local, "cursorx", "cache"]),
   };
+}
+
+/** Replaces the `~` of `~`, `~/…` and `~\…` with the home folder. */
+export function expandHome(path: string, env: Env, platform: NodeJS.Platform = process.platform): string {
+  if (!/^~($|[\\/])/.test(path)) return path;
+  return (platform === "win32" ? win32 : posix).join(foldersOf(env, platform).home, path.slice(2));
+}
+
+/** The one name of a directory, through any links and in its own case, or `undefined` if it is none. */
+export function realDirectory(path: string): string | undefined {
+  try {
+    // Only the system's own call corrects the case, on Windows and macOS.
+    return statSync(path).isDirectory() ? realpathSync.native(path) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function requireDirectory(path: string): string {
+  const directory = realDirectory(path);
+  if (directory) return directory;
+  throw new CursorxError("usage", `There is no directory ${resolve(path)}.`);
+}
+
+/** Whether `path` is `folder` or lies in it, by their names alone. A relative `path` starts from `folder`. */
+export function isWithin(folder: string, path: string): boolean {
+  const route = relative(folder, resolve(folder, path));
+  return route.split(sep)[0] !== ".." && !isAbsolute(route);
 }

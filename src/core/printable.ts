@@ -1,7 +1,9 @@
-/** An escape sequence that is never ended would take all later text with it, so none may leave one of these spans. */
-const SPAN = /[^\n\x90\x98\x9d-\x9f]+/g;
+/** A control sequence, a string such as a window title, or a short escape. None goes past the end of its line. */
+const ESCAPE =
+  // oxlint-disable-next-line no-control-regex
+  /(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?|\x1b[\]PX^_][^\x07\x1b\x9c\n]*(?:[\x07\x9c]|\x1b\\)?|\x1b[ -/]*[0-~]?/g;
 
 /** Text that cannot steer a terminal: no escape sequences, and no control characters but tab and newline. */
 export function printable(text: string): string {
-  return text.replace(SPAN, (span) => Bun.stripANSI(span)).replace(/[^\P{Cc}\t\n]/gu, "");
+  return text.replace(ESCAPE, "").replace(/[^\P{Cc}\t\n]/gu, "");
 }

@@ -1,12 +1,17 @@
 /** Who is signed in, and signing in and out. The login is the Cursor CLI's own: cursorx stores none. */
+import { join } from "node:path";
 import * as v from "valibot";
 import { CursorxError } from "../core/errors.ts";
+import { readText } from "../core/files.ts";
 import { parseObject } from "../wire/json.ts";
 import { Cli, type CliOptions, type Output } from "./cli.ts";
 import { effectiveCredentials } from "./credentials.ts";
 import { exitFailure, failureOf, notSignedIn } from "./failures.ts";
+import { recordLogin } from "./login-record.ts";
 import { ModelCache } from "./models/cache.ts";
 import { runListing } from "./models/listing.ts";
+import { CONFIG_FILE } from "./profile-folders.ts";
+import { withScratchProfile } from "./profile.ts";
 import type { Credentials } from "./session.ts";
 
 export interface AccountOptions extends Pick<CliOptions, "env" | "limits"> {
@@ -54,12 +59,16 @@ export async function login(options: AccountOptions & { onLink: (url: string) =>
     if (link) options.onLink(link);
   };
   const wait = { ms: cli.limits.loginMs, task: "see you sign in", hint: "Run `cursorx login` for a new link." };
-  await changeAccount(cli, await cli.run(["login"], { ...wait, signal: options.signal, onLine }));
+  await withScratchProfile(cli.env, async (profile) => {
+    const output = await cli.run(["login"], { ...wait, signal: options.signal, profile, onLine });
+    const config = parseObject((await readText(join(profile.folder, CONFIG_FILE))) ?? "");
+    await changeAccount(cli, output, config?.authInfo);
+  });
 }
 
 export async function logout(options: AccountOptions): Promise<void> {
   const cli = withoutCredentials(options);
-  await changeAccount(cli, await cli.run(["logout"], { signal: options.signal }));
+  await changeAccount(cli, await cli.run(["logout"], { signal: options.signal }), undefined);
 }
 
 /** With a key in force the CLI would work on its memory store, and leave the stored login as it is. */
@@ -67,8 +76,9 @@ function withoutCredentials({ env, limits }: AccountOptions): Cli {
   return new Cli({ env: { ...env, CURSOR_API_KEY: undefined, CURSOR_AUTH_TOKEN: undefined }, limits });
 }
 
-async function changeAccount(cli: Cli, output: Output): Promise<void> {
+async function changeAccount(cli: Cli, output: Output, authInfo: unknown): Promise<void> {
   if (output.code !== 0) throw output.stderr ? failureOf(output.stderr) : exitFailure(output);
+  await recordLogin(cli.env, authInfo);
   await new ModelCache(cli.env, {}).clear();
 }
 

@@ -2,12 +2,13 @@ import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
+import { printable } from "../core/printable.ts";
 import { type Child, type Exit, type Spawner, spawnChild } from "../wire/child.ts";
 import { recorded } from "../wire/recorder.ts";
 import { replayed } from "../wire/replay.ts";
 import { redact } from "../wire/secrets.ts";
-import { credentialVariables, effectiveCredentials, secretsOf } from "./credentials.ts";
-import { FILE_SYSTEM, findCli } from "./finder.ts";
+import { credentialVariables, effectiveCredentials, keysOf, secretsOf } from "./credentials.ts";
+import { CURSOR_VERSION, FILE_SYSTEM, findCli } from "./finder.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
 import { type Profile, withScratchProfile } from "./profile.ts";
 import type { Credentials, LaunchHooks, McpServer } from "./session.ts";
@@ -18,6 +19,8 @@ export interface CliOptions {
   env: Env;
   /** A file to write the wire traffic to. */
   record?: string;
+  /** A folder that gets a recording of each session. */
+  recordDir?: string;
   /** A recording to play in place of the CLI. */
   replay?: string;
   limits?: Partial<Limits>;
@@ -48,6 +51,7 @@ export interface CliProcess extends Child {
 
 export interface ShortRun extends Partial<Wait> {
   credentials?: Credentials;
+  profile?: Profile;
   /** Sees each line of stdout as it comes. */
   onLine?: (line: string) => void;
 }
@@ -85,7 +89,7 @@ export class Cli {
     const env = { ...this.env, ...credentialVariables({}) };
     const launch = { kind: "version", cwd: tmpdir(), env, input: "", secrets: [], stopMs: this.limits.stopMs };
     return spawnChild({ ...launch, command: [...command, "--version"] })
-      .then((child) => outputOf(child, { ms: this.limits.requestMs, task: "print its version", signal }))
+      .then((child) => outputOf(child, "version", { ms: this.limits.requestMs, task: "print its version", signal }))
       .then(({ code, stdout }) => (code === 0 ? stdout : ""))
       .catch(() => "");
   }
@@ -93,12 +97,12 @@ export class Cli {
   async start({ kind, args, cwd, profile, credentials, mcpServers, hooks, input, signal }: Start): Promise<CliProcess> {
     const inForce = effectiveCredentials(this.env, credentials);
     const secrets = secretsOf(this.env, inForce, mcpServers);
+    const inherited = { ...this.env, ...credentialVariables(inForce) };
     const env = {
-      ...this.env,
+      ...inherited,
       ...profile.variables,
-      ...credentialVariables(inForce),
-      NO_PROXY: withLoopback(this.env.NO_PROXY || this.env.no_proxy),
-      no_proxy: withLoopback(this.env.no_proxy || this.env.NO_PROXY),
+      ...proxyVariables(inherited),
+      PWD: cwd,
       NO_OPEN_BROWSER: "1",
       // Cursor's shell commands inherit all of this, and have no business with the proxy.
       CURSORX_TOKEN: undefined,
@@ -109,24 +113,32 @@ export class Cli {
       throw error;
     });
     const command = await abortable(applyHooks([...program, ...args], cwd, hooks, secrets), signal);
-    const child = await this.#spawn({ kind, command, cwd, env, input, secrets, stopMs: this.limits.stopMs });
+    const keys = keysOf(this.env, inForce);
+    const child = await this.#spawn({ kind, command, cwd, env, input, keys, secrets, stopMs: this.limits.stopMs });
     return Object.assign(child, { redact: (text: string) => redact(text, secrets) });
   }
 
-  /** Runs a subcommand such as `models` to its end, in a scratch profile. */
-  run(args: [string, ...string[]], { credentials, onLine, ...wait }: ShortRun = {}): Promise<Output> {
-    return withScratchProfile(this.env, async (profile) => {
-      const child = await this.start({ kind: args[0], args, cwd: profile.folder, profile, credentials, input: "" });
-      const limit = { ms: this.limits.requestMs, task: `finish \`${args[0]}\``, ...wait };
-      const output = await outputOf(child, limit, onLine);
-      return { ...output, stdout: child.redact(output.stdout) };
-    });
+  /** Runs a subcommand such as `models` to its result, in a scratch profile unless it is given one. */
+  async run(args: [string, ...string[]], options: ShortRun = {}): Promise<Output> {
+    const { credentials, profile, onLine, ...wait } = options;
+    if (!profile) return withScratchProfile(this.env, (scratch) => this.run(args, { ...options, profile: scratch }));
+    const [kind] = args;
+    const child = await this.start({ kind, args, cwd: profile.workspace, profile, credentials, input: "" });
+    const output = await outputOf(child, kind, { ms: this.limits.requestMs, task: `finish \`${kind}\``, ...wait }, onLine);
+    return { ...output, stdout: child.redact(output.stdout) };
   }
 }
 
-/** Otherwise calls to our MCP endpoint, secret and all, would go to the user's HTTP proxy. */
-function withLoopback(noProxy: string | undefined): string {
-  return noProxy === "*" ? noProxy : [noProxy, "127.0.0.1"].filter(Boolean).join(",");
+function proxyVariables(env: Env): Env {
+  // Otherwise calls to our MCP endpoint, secret and all, would go to the user's HTTP proxy.
+  const withLoopback = (list?: string): string => (list === "*" ? list : [list, "127.0.0.1"].filter(Boolean).join(","));
+  const proxied = env.HTTPS_PROXY || env.https_proxy || env.HTTP_PROXY || env.http_proxy;
+  return {
+    NO_PROXY: withLoopback(env.NO_PROXY || env.no_proxy),
+    no_proxy: withLoopback(env.no_proxy || env.NO_PROXY),
+    // Without this, only some of Cursor's requests take the proxy.
+    NODE_USE_ENV_PROXY: env.NODE_USE_ENV_PROXY ?? (proxied ? "1" : undefined),
+  };
 }
 
 async function applyHooks(
@@ -149,20 +161,42 @@ async function applyHooks(
 
 const MOST_LINES = 10_000;
 
-async function outputOf(child: Child, wait: Wait, onLine?: (line: string) => void): Promise<Output> {
+/** A short run may print its result and then run on. After such a line it gets this long to go on or to exit. */
+const RESULTS: Record<string, { line: RegExp; quietMs: number }> = {
+  version: { line: CURSOR_VERSION, quietMs: 500 },
+  status: { line: /"isAuthenticated"|logged in/i, quietMs: 500 },
+  models: { line: /^\S+ - \S|no models available/i, quietMs: 500 },
+  // These two may still have to save what they did.
+  login: { line: /(?<!not )(logged|signed) in\b|login successful/i, quietMs: 2_000 },
+  logout: { line: /(logged|signed) out|not logged in|logout successful/i, quietMs: 2_000 },
+};
+
+async function outputOf(child: Child, kind: string, wait: Wait, onLine?: (line: string) => void): Promise<Output> {
+  const result = RESULTS[kind];
+  let quiet: NodeJS.Timeout | undefined;
+  let lingered = false;
+  const cutShort = (): void => {
+    lingered = true;
+    void child.stop();
+  };
   const read = async (): Promise<Output> => {
     const lines: string[] = [];
     for await (const batch of child.lines) {
-      for (const line of batch.map((each) => Bun.stripANSI(each))) {
+      for (const line of batch.map(printable)) {
         onLine?.(line);
         if (lines.length < MOST_LINES) lines.push(line);
+        if (!result?.line.test(line)) continue;
+        clearTimeout(quiet);
+        quiet = setTimeout(cutShort, result.quietMs);
       }
     }
-    return { ...(await child.exited), stdout: lines.join("\n").trim() };
+    const exit = await child.exited;
+    return { ...exit, code: lingered ? 0 : exit.code, stdout: lines.join("\n").trim() };
   };
   try {
     return await within(read(), wait);
   } finally {
+    clearTimeout(quiet);
     await child.stop();
   }
 }

@@ -3,27 +3,34 @@ import type { Credentials, McpServer } from "./session.ts";
 
 /** The one credential in force, if there is any besides the CLI's stored login. */
 export function effectiveCredentials(env: Env, given: Credentials = {}): Credentials {
+  const variables = given.env && { env: given.env };
   for (const { apiKey, authToken } of [given, { apiKey: env.CURSOR_API_KEY, authToken: env.CURSOR_AUTH_TOKEN }]) {
-    if (apiKey?.trim()) return { apiKey: apiKey.trim() };
-    if (authToken?.trim()) return { authToken: authToken.trim() };
+    if (apiKey?.trim()) return { apiKey: apiKey.trim(), ...variables };
+    if (authToken?.trim()) return { authToken: authToken.trim(), ...variables };
   }
-  return {};
+  return { ...variables };
 }
 
 /** The variables that hand `credentials` to the CLI. Without the memory store they would replace the stored login. */
-export function credentialVariables({ apiKey, authToken }: Credentials): Env {
+export function credentialVariables({ apiKey, authToken, env }: Credentials): Env {
   const store = (apiKey ?? authToken) ? { AGENT_CLI_CREDENTIAL_STORE: "memory" } : {};
-  return { CURSOR_API_KEY: apiKey, CURSOR_AUTH_TOKEN: authToken, ...store };
+  return { ...env, CURSOR_API_KEY: apiKey, CURSOR_AUTH_TOKEN: authToken, ...store };
+}
+
+/** The keys and tokens, which must stay out of all that is shown or stored, answers and tools' output included. */
+export function keysOf(env: Env, { apiKey, authToken }: Credentials): string[] {
+  // The proxy's token is the user's choice, and a short one may be an ordinary word.
+  const proxyToken = (env.CURSORX_TOKEN?.length ?? 0) >= 16 ? env.CURSORX_TOKEN : undefined;
+  return [apiKey, authToken, env.CURSOR_API_KEY, env.CURSOR_AUTH_TOKEN, proxyToken].flatMap((key) => key?.trim() || []);
 }
 
 /** Everything that must stay out of errors and recordings. */
-export function secretsOf(env: Env, { apiKey, authToken }: Credentials, servers: readonly McpServer[] = []): string[] {
+export function secretsOf(env: Env, credentials: Credentials, servers: readonly McpServer[] = []): string[] {
   const ofServers = servers.flatMap((server) =>
     "url" in server ? [server.url, ...Object.values(server.headers ?? {})] : Object.values(server.env ?? {}),
   );
-  return [apiKey, authToken, env.CURSOR_API_KEY, env.CURSOR_AUTH_TOKEN, env.CURSORX_TOKEN, ...ofServers].flatMap(
-    (secret) => (secret ? [secret.trim().replace(/^Bearer /i, "")] : []),
-  );
+  const others = [env.CURSORX_TOKEN, ...Object.values(credentials.env ?? {}), ...ofServers];
+  return [...keysOf(env, credentials), ...others.flatMap((secret) => secret?.trim().replace(/^Bearer /i, "") || [])];
 }
 
 /** The variable, if any, that is used instead of the stored login. */

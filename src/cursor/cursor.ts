@@ -1,9 +1,10 @@
 import type { Backend } from "../core/settings.ts";
 import { Backends } from "./backends.ts";
 import { Cli, type CliOptions } from "./cli.ts";
-import { withGroundwork } from "./groundwork.ts";
 import { ModelCatalog } from "./models/catalog.ts";
-import { Profile, pruneProfiles } from "./profile.ts";
+import { findProfileFolder, pruneProfiles, removeProfileFolder } from "./profile-folders.ts";
+import { rulesDigest } from "./rules-digest.ts";
+import { withSessionSetup } from "./session-setup.ts";
 import type { Cursor } from "./session.ts";
 
 export interface CursorOptions extends CliOptions {
@@ -21,7 +22,7 @@ export function createCursor({ backend = "acp", ...options }: CursorOptions): Cu
 
   return {
     async open(wanted) {
-      const session = await withGroundwork(cli, wanted, (groundwork) => backends.open(groundwork));
+      const session = await withSessionSetup(cli, wanted, (setup) => backends.open(setup));
       // Only now, so that an old profile which was just resumed counts as used.
       if (Date.now() - prunedAt > PRUNE_EVERY_MS) {
         prunedAt = Date.now();
@@ -30,6 +31,7 @@ export function createCursor({ backend = "acp", ...options }: CursorOptions): Cu
       return session;
     },
     models: (wanted) => catalog.list(wanted),
-    forget: async (ref) => new Profile(cli.env, ref.profile).remove(),
+    rulesDigest: (wanted) => rulesDigest(cli.env, wanted),
+    forget: async (ref) => removeProfileFolder(findProfileFolder(cli.env, ref.profile)),
   };
 }

@@ -1,7 +1,8 @@
-import { accessSync, constants, readdirSync, statSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { posix, win32 } from "node:path";
 import { CursorxError } from "../core/errors.ts";
-import { type Env, foldersOf } from "../core/folders.ts";
+import { type Env, expandHome, foldersOf, realDirectory } from "../core/folders.ts";
+import { canRun, searchPath } from "../wire/programs.ts";
 
 /** What the search needs to know of the machine. */
 export interface Machine {
@@ -22,15 +23,13 @@ const INSTALL_HINT =
 export async function findCli(env: Env, machine: Machine): Promise<string[]> {
   const path = machine.platform === "win32" ? win32 : posix;
   const { home } = foldersOf(env, machine.platform);
-  // A relative entry would let the workspace supply the program.
-  const onPath = (env.PATH ?? env.Path ?? "").split(path.delimiter).filter((folder) => path.isAbsolute(folder));
-  const folders = [...new Set([...onPath, ...installFolders(env, home, machine.platform)])];
+  const folders = [...new Set([...searchPath(env, machine.platform), ...installFolders(env, home, machine.platform)])];
   const commandsNamed = (name: string): string[][] =>
     folders.flatMap((folder) => commandsAt(path.join(folder, name), machine));
 
   const variable = ["CURSOR_AGENT_PATH", "AGENT_PATH"].find((name) => env[name]);
   if (variable) {
-    const named = env[variable]!.replace(/^~(?=[\\/])/, () => home);
+    const named = expandHome(env[variable]!, env, machine.platform);
     const [command] = path.basename(named) === named ? commandsNamed(named) : commandsAt(path.resolve(named), machine);
     if (command) return command;
     throw new CursorxError("cli_missing", `${variable} names ${named}, which is not a program that can be run.`, {
@@ -58,7 +57,7 @@ function installFolders(env: Env, home: string, platform: NodeJS.Platform): stri
 function commandsAt(file: string, machine: Machine): string[][] {
   if (machine.platform !== "win32") return machine.canRun(file) ? [[file]] : [];
 
-  const files = /\.(exe|cmd|ps1)$/i.test(file) ? [file] : [`${file}.exe`, `${file}.cmd`];
+  const files = /\.(exe|cmd|ps1)$/i.test(file) ? [file] : [`${file}.exe`, `${file}.cmd`, `${file}.ps1`];
   return files
     .filter((each) => machine.canRun(each))
     .map((each) => (/\.exe$/i.test(each) ? [each] : (bundledNode(win32.dirname(each), machine) ?? [each])));
@@ -67,23 +66,14 @@ function commandsAt(file: string, machine: Machine): string[][] {
 /** Cursor's Windows launchers go through cmd.exe and PowerShell, which split arguments anew. This goes round them. */
 function bundledNode(folder: string, machine: Machine): string[] | undefined {
   const versions = win32.join(folder, "versions");
-  return machine
-    .list(versions)
-    .filter((name) => CURSOR_VERSION.test(name))
-    .sort()
-    .map((name) => [win32.join(versions, name, "node.exe"), win32.join(versions, name, "index.js")])
+  const builds = machine.list(versions).filter((name) => CURSOR_VERSION.test(name));
+  return [folder, ...builds.sort().map((name) => win32.join(versions, name))]
+    .map((build) => [win32.join(build, "node.exe"), win32.join(build, "index.js")])
     .findLast((files) => files.every((file) => machine.canRun(file)));
 }
 
 export const FILE_SYSTEM: Omit<Machine, "versionOf"> = {
   platform: process.platform,
-  canRun(path) {
-    try {
-      accessSync(path, constants.X_OK);
-      return statSync(path).isFile();
-    } catch {
-      return false;
-    }
-  },
-  list: (folder) => (statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(folder) : []),
+  canRun,
+  list: (folder) => (realDirectory(folder) ? readdirSync(folder) : []),
 };

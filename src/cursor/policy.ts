@@ -1,7 +1,11 @@
+import { resolve } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import type { ToolCall, ToolKind } from "../core/events.ts";
+import { isWithin, realDirectory } from "../core/folders.ts";
 import type { Approve } from "../core/settings.ts";
-import { CAPABILITIES, type Capability, type Policy } from "./session.ts";
+import { isObject } from "../wire/json.ts";
+import { checkRules, matchesName, parseRule } from "./permission-rules.ts";
+import { type Capability, isSealed, type Policy } from "./session.ts";
 import type { UserConfig } from "./user-config.ts";
 
 export const CAPABILITY_OF: Partial<Record<ToolKind, Capability>> = {
@@ -22,6 +26,15 @@ const DENY_RULES: Record<Capability, string[]> = {
   fetch: ["WebFetch(*)"],
 };
 
+/** What a session's rules depend on besides its policy. */
+export interface Surroundings {
+  user: UserConfig;
+  /** The user's and the project's MCP servers, if they are to stay off. */
+  barredServers: readonly string[];
+  /** Where a sealed session's searches may find something. The first is its workspace. */
+  privateFolders: readonly string[];
+}
+
 /** A `Policy` joined with the user's Cursor configuration: what is denied, what is asked, and what must not happen. */
 export class Rules {
   readonly fenced: ReadonlySet<Capability>;
@@ -31,21 +44,34 @@ export class Rules {
   readonly trustedServer: string | undefined;
   /** For the profile's `cli-config.json`. */
   readonly permissions: { allow: string[]; deny: string[] };
+  readonly sandbox: unknown;
+  readonly #surroundings: Surroundings;
 
-  /** Throws if one of the user's deny rules would block the trusted server. */
-  constructor({ fenced, approve, trustedServer }: Policy, user: UserConfig) {
-    this.sealed = CAPABILITIES.every((capability) => fenced.includes(capability));
-    this.approve = this.sealed ? "none" : (approve ?? (user.settings.approvalMode === "unrestricted" ? "all" : "ask"));
-    // Cursor never asks before an edit in the workspace, so refusing its requests is not enough.
-    this.fenced = new Set(this.approve === "none" ? [...fenced, "write"] : fenced);
-    this.trustedServer = trustedServer;
+  /** Throws if a rule is malformed, or if one of the user's deny rules would block the trusted server. */
+  constructor(policy: Policy, surroundings: Surroundings) {
+    const { fenced, approve, trustedServer, allow = [], deny = [] } = policy;
+    const { user, barredServers } = surroundings;
+    const sandbox = isObject(user.settings.sandbox) ? user.settings.sandbox : {};
+    checkRules([...allow, ...deny]);
     if (trustedServer) checkReachable(trustedServer, user);
+    this.#surroundings = surroundings;
+    this.trustedServer = trustedServer;
+    this.sealed = isSealed(policy);
+    this.approve = this.sealed ? "none" : (approve ?? (user.settings.approvalMode === "unrestricted" ? "all" : "ask"));
+
+    // Cursor asks neither before an edit in the workspace nor before a sandboxed command, so refusing is not enough.
+    const unasked: Capability[] = sandbox.mode === "enabled" ? ["write", "shell"] : ["write"];
+    this.fenced = new Set(this.approve === "none" ? [...fenced, ...unasked] : fenced);
+    const boundary = this.sealed && { readBoundary: "workspace" };
+    this.sandbox = this.approve === "none" ? { ...sandbox, mode: "disabled", ...boundary } : user.settings.sandbox;
 
     const fence = [...this.fenced].flatMap((capability) => DENY_RULES[capability]);
-    const kept = this.sealed ? [] : user.allow.filter((rule) => !fence.some((deny) => toolOf(deny) === toolOf(rule)));
+    const unfenced = (rule: string): boolean => !fence.some((each) => parseRule(each).tool === parseRule(rule).tool);
+    const kept = this.sealed ? [] : [...user.allow, ...allow].filter(unfenced);
+    const barred = barredServers.map((server) => `Mcp(${server}:*)`);
     this.permissions = {
       allow: trustedServer ? [...kept, `Mcp(${trustedServer}:*)`] : kept,
-      deny: [...new Set([...fence, ...user.deny.map(({ rule }) => rule)])],
+      deny: [...new Set([...fence, ...barred, ...user.deny.map(({ rule }) => rule), ...deny])],
     };
   }
 
@@ -63,15 +89,30 @@ export class Rules {
 
   /** The tripwire: the error to fail with if `call` proves that a fenced tool ran. */
   breachBy(call: ToolCall): CursorxError | undefined {
+    const offence = this.#offenceIn(call);
+    if (!offence) return undefined;
+    return new CursorxError("fence_breached", `Cursor ${offence} although it was denied: ${call.title}.`, {
+      hint: "The turn was stopped. Check the workspace for changes, and run `cursorx doctor --live` to test this CLI build.",
+    });
+  }
+
+  #offenceIn(call: ToolCall): string | undefined {
     const proven = provenUse(call);
-    if (!proven || !this.fenced.has(proven)) return undefined;
-    return new CursorxError(
-      "fence_breached",
-      `Cursor ran its own ${proven} tool although it was denied: ${call.title}.`,
-      {
-        hint: "The turn was stopped. Check the workspace for changes, and run `cursorx doctor --live` to test this CLI build.",
-      },
-    );
+    if (proven) return this.fenced.has(proven) ? `ran its own ${proven} tool` : undefined;
+    if (call.status !== "completed") return undefined;
+    if (call.mcp && this.#bars(call.mcp.server)) return `used the MCP server ${call.mcp.server}`;
+    return this.sealed && call.hits && this.#isOutside(call.arguments.path) ? "searched outside its folder" : undefined;
+  }
+
+  #bars(server: string): boolean {
+    return server !== this.trustedServer && (this.sealed || this.#surroundings.barredServers.includes(server));
+  }
+
+  #isOutside(path: unknown): boolean {
+    if (typeof path !== "string") return false;
+    const folders = this.#surroundings.privateFolders;
+    const whole = resolve(folders[0]!, path);
+    return path.startsWith("~") || !folders.some((folder) => isWithin(folder, realDirectory(whole) ?? whole));
   }
 }
 
@@ -86,14 +127,10 @@ function provenUse({ kind, status, output, exitCode, diff }: ToolCall): Capabili
 
 function checkReachable(server: string, user: UserConfig): void {
   for (const { rule, file } of user.deny) {
-    const servers = /^Mcp\(([^:]*)(:\s*\*+\s*)?\)$/i.exec(rule.trim())?.[1]?.trim();
-    if (!servers || !new Bun.Glob(servers.toLowerCase()).match(server.toLowerCase())) continue;
+    const { tool, pattern } = parseRule(rule);
+    if (tool !== "mcp" || !matchesName(pattern.replace(/:\s*\*+$/, ""), server)) continue;
     throw new CursorxError("tools_unavailable", `The deny rule ${rule} in ${file} blocks the host's tools.`, {
       hint: `Narrow the rule so that it leaves out the MCP server ${server}.`,
     });
   }
-}
-
-function toolOf(rule: string): string {
-  return rule.split("(", 1)[0]!.trim().toLowerCase();
 }

@@ -1,118 +1,180 @@
-import { existsSync } from "node:fs";
-import { readdir, realpath, rm, stat, utimes } from "node:fs/promises";
-import { join } from "node:path";
-import { CursorxError, messageOf } from "../core/errors.ts";
-import { writePrivate } from "../core/files.ts";
-import { type Env, foldersOf } from "../core/folders.ts";
+import { constants, existsSync } from "node:fs";
+import { chmod, copyFile, rename, rm, stat, utimes } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { makePrivateFolder, writePrivate } from "../core/files.ts";
+import { type Env, foldersOf, requireDirectory } from "../core/folders.ts";
+import { currentAuthInfo } from "./login-record.ts";
+import { matchesName } from "./permission-rules.ts";
 import { Rules } from "./policy.ts";
-import { CAPABILITIES, type Policy } from "./session.ts";
-import { ownMcpServers, readUserConfig } from "./user-config.ts";
+import { CONFIG_FILE, createProfileFolder, HOLDER_FILE, removeProfileFolder } from "./profile-folders.ts";
+import { WORKSPACE_RULES } from "./prompts.ts";
+import { CAPABILITIES, isSealed, type Policy, type SessionOptions } from "./session.ts";
+import { hasTrustMarker } from "./trust.ts";
+import { ownMcpServers, projectData, projectFolders, readConfigFile, readUserConfig, userConfigFolder, userDataFolder } from "./user-config.ts";
 
-const DAY_MS = 24 * 60 * 60_000;
-const PROFILE_DAYS = 30;
-const SCRATCH = "scratch-";
+export { profilesFolder, sessionStorePath, WINDOWS_STORE_LIMIT } from "./profile-folders.ts";
 
-export function profilesFolder(env: Env): string {
-  return join(foldersOf(env).state, "profiles");
-}
+/** What a profile is for. `cwd` is the project, which a sealed session has none of. */
+export type ProfileUse = Partial<Pick<SessionOptions, "cwd" | "mcpServers" | "ephemeral">>;
+
+/** About a megabyte, which Cursor fetches again at its start in any profile that lacks it. */
+const STARTUP_CACHE = "statsig-cache.json";
+const DISABLED_SERVERS = "mcp-disabled.json";
+/** What the user has set up for a project in Cursor's data folder, trust aside. */
+const PROJECT_SETUP = ["mcp-approvals.json", "mcp-auth.json", DISABLED_SERVERS, ".cursor/hooks.json"];
 
 /** A private `CURSOR_CONFIG_DIR`. It carries our rules and Cursor's session store, and takes the CLI's own writes. */
 export class Profile {
-  readonly folder: string;
+  readonly name: string;
   /** Points the CLI at this profile, once it is prepared. */
   variables: Env = {};
   readonly #env: Env;
+  readonly #use: ProfileUse;
 
   constructor(
     env: Env,
-    readonly name: string = crypto.randomUUID(),
+    readonly folder: string,
+    use: ProfileUse = {},
   ) {
-    // The name may come from a stored file, and the folder is deleted whole.
-    if (!/^[\w-]+$/.test(name)) throw new CursorxError("session_lost", `${JSON.stringify(name)} is not a profile.`);
+    this.name = basename(folder);
     this.#env = env;
-    this.folder = join(profilesFolder(env), name);
+    this.#use = use;
   }
 
   get exists(): boolean {
     return existsSync(this.folder);
   }
 
+  /** Where Cursor is to work: the project, or else a folder that holds nothing but our rules. */
+  get workspace(): string {
+    return this.#use.cwd ?? join(requireDirectory(this.folder), "sealed", "workspace");
+  }
+
   /** Writes the configuration afresh from the user's, so a resumed session gets today's rules. */
-  async prepare(policy: Policy, workspace?: string): Promise<Rules> {
-    const user = await readUserConfig(this.#env, workspace);
-    const rules = new Rules(policy, user);
+  async prepare(policy: Policy, _workspace?: string): Promise<Rules> {
+    const [env, { cwd, ephemeral }] = [this.#env, this.#use];
+    const [user, barredServers] = await Promise.all([readUserConfig(env, cwd), this.#barredServers(policy)]);
+    const privateFolders = [this.workspace, join(requireDirectory(this.folder), "data")];
+    const rules = new Rules(policy, { user, barredServers, privateFolders });
     const config = {
       version: 1,
       ...user.settings,
+      authInfo: await currentAuthInfo(env, user),
+      // These stick from the user's last chat in Cursor, and would raise the cost of ours unseen.
+      maxMode: env.CURSORX_MAX_MODE === "1",
+      modelParameters: undefined,
       permissions: rules.permissions,
+      sandbox: rules.sandbox,
       approvalMode: "allowlist",
       autoAcceptWebSearch: false,
-      // Cursor runs a sandboxed command without asking.
-      ...(rules.approve === "none" && { sandbox: undefined }),
     };
-    await this.#write(join(this.folder, "cli-config.json"), config);
-    this.variables = { CURSOR_CONFIG_DIR: this.folder };
-    if (rules.sealed) await this.#disableOwnServers(workspace ?? this.folder, rules.trustedServer);
+    // A `.envrc` only serves commands.
+    this.variables = { CURSOR_CONFIG_DIR: this.folder, ...(rules.fenced.has("shell") && { DIRENV_DISABLE: "1" }) };
+    await writePrivate(join(this.folder, CONFIG_FILE), JSON.stringify(config, null, 2));
+    await writePrivate(join(this.folder, HOLDER_FILE), String(process.pid));
+    // Cursor would add its allow rules to ours.
+    await rm(join(this.folder, "permissions.json"), { force: true });
+    await this.#borrowStartupCache();
+    if (cwd === undefined) await this.#furnishWorkspace();
+    if (cwd === undefined || ephemeral || barredServers.length > 0) await this.#usePrivateData(barredServers);
     return rules;
   }
 
-  /** Marks it as in use, which keeps it from being pruned. */
+  /** Print mode runs only with `--trust`, which Cursor saves for good. This has it saved here, and not with the user's. */
+  async containTrust(): Promise<void> {
+    if (this.variables.CURSOR_DATA_DIR || (await hasTrustMarker(this.#env, this.workspace))) return;
+    await this.#usePrivateData([]);
+  }
+
+  /** Marks it as just used, which puts off its pruning. */
   touch(): void {
     const now = new Date();
     // If the folder has gone, the next resume says so.
     utimes(this.folder, now, now).catch(() => {});
   }
 
-  remove(): Promise<void> {
-    return rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
+  /** Once its processes are gone. A failure must not replace the outcome of their work, and pruning makes up for it. */
+  async release({ keep }: { keep: boolean }): Promise<void> {
+    await this.#returnStartupCache().catch(() => {});
+    const done = keep ? rm(join(this.folder, HOLDER_FILE)) : this.remove();
+    await done.catch(() => {});
   }
 
-  /** Removes it after use. A failure must not replace the outcome of that use, and pruning makes up for it. */
   tidyAway(): Promise<void> {
-    return this.remove().catch(() => {});
+    return this.release({ keep: false });
   }
 
-  async #write(file: string, content: unknown): Promise<void> {
-    try {
-      await writePrivate(file, JSON.stringify(content, null, 2));
-    } catch (cause) {
-      throw new CursorxError("settings", `Cannot write to ${profilesFolder(this.#env)}: ${messageOf(cause)}.`, {
-        hint: "Make sure that it is writable and has room, or set XDG_STATE_HOME to another folder.",
-        cause,
-      });
-    }
+  remove(): Promise<void> {
+    return removeProfileFolder(this.folder);
   }
 
-  async #disableOwnServers(workspace: string, trustedServer: string | undefined): Promise<void> {
+  async #barredServers(policy: Policy): Promise<string[]> {
+    if (!isSealed(policy) && policy.userServers !== false) return [];
+    const ours = [...(this.#use.mcpServers ?? []).map(({ name }) => name), policy.trustedServer ?? ""];
+    const theirs = await ownMcpServers(this.#env, this.#use.cwd);
+    return theirs.filter((id) => !ours.some((name) => matchesName(id, name)));
+  }
+
+  async #furnishWorkspace(): Promise<void> {
+    await writePrivate(join(this.workspace, "AGENTS.md"), WORKSPACE_RULES);
+    // A Git hook passes these on, and they would make its repository this folder's.
+    this.variables = { ...this.variables, GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
+    if (projectFolders(this.workspace).length === 1) return;
+    // The state folder lies in a repository. An empty one in between keeps Cursor from taking that for the project.
+    const git = join(dirname(this.workspace), ".git");
+    await writePrivate(join(git, "HEAD"), "ref: refs/heads/main\n");
+    await Promise.all(["objects", "refs"].map((name) => makePrivateFolder(join(git, name))));
+  }
+
+  /** Gives Cursor a data folder in the profile, with the user's set-up for the project, and `disabled` switched off. */
+  async #usePrivateData(disabled: readonly string[]): Promise<void> {
     const data = join(this.folder, "data");
-    const servers = (await ownMcpServers(this.#env, workspace)).filter((id) => id !== trustedServer);
-    for (const path of new Set([workspace, await realpath(workspace)])) {
-      const slug = path.replace(/[^a-zA-Z0-9]+/g, "-").replace(/^-|-$/g, "");
-      const file = join(data, "projects", slug, "mcp-disabled.json");
-      if (servers.length > 0) await this.#write(file, servers);
-    }
     this.variables = { ...this.variables, CURSOR_DATA_DIR: data };
+    // Cursor files some of it under the workspace, and some under the root of its repository.
+    for (const folder of new Set([this.workspace, projectFolders(this.workspace).at(-1)!])) {
+      const [theirs, ours] = [projectData(userDataFolder(this.#env), folder), projectData(data, folder)];
+      for (const name of this.#use.cwd === undefined ? [DISABLED_SERVERS] : PROJECT_SETUP) {
+        const listed = name === DISABLED_SERVERS && disabled.length > 0;
+        const content = listed ? disabled : await readConfigFile(join(theirs, name)).catch(() => undefined);
+        if (content) await writePrivate(join(ours, name), JSON.stringify(content));
+        else if (existsSync(join(ours, name))) await rm(join(ours, name));
+      }
+    }
+  }
+
+  /** Copies in the newer of the user's and ours. Without one, Cursor only starts more slowly. */
+  async #borrowStartupCache(): Promise<void> {
+    const files = [userConfigFolder(this.#env), foldersOf(this.#env).cache].map((each) => join(each, STARTUP_CACHE));
+    const found = files.filter((file) => existsSync(file)).map(async (file) => ({ file, stats: await stat(file) }));
+    try {
+      const [newest] = (await Promise.all(found)).sort((a, b) => b.stats.mtimeMs - a.stats.mtimeMs);
+      if (!newest) return;
+      await copyFile(newest.file, join(this.folder, STARTUP_CACHE), constants.COPYFILE_FICLONE);
+      await utimes(join(this.folder, STARTUP_CACHE), newest.stats.atime, newest.stats.mtime);
+    } catch {
+      await rm(join(this.folder, STARTUP_CACHE), { force: true });
+    }
+  }
+
+  /** Moves it out, so that the next profile gets Cursor's latest, and a resting one stays small. */
+  async #returnStartupCache(): Promise<void> {
+    const [file, { cache }] = [join(this.folder, STARTUP_CACHE), foldersOf(this.#env)];
+    await chmod(file, 0o600);
+    await makePrivateFolder(cache);
+    await rename(file, join(cache, STARTUP_CACHE));
   }
 }
 
-/** Lends a fenced profile to a short run, such as `models`, and removes it afterwards. */
+/** Lends a sealed profile to a short run, such as `models`, and removes it afterwards. */
 export async function withScratchProfile<T>(env: Env, use: (profile: Profile) => Promise<T>): Promise<T> {
-  const profile = new Profile(env, SCRATCH + crypto.randomUUID());
+  const profile = await createProfileFolder(env, "scratch", async (folder) => {
+    const created = new Profile(env, folder);
+    await created.prepare({ fenced: CAPABILITIES });
+    return created;
+  });
   try {
-    await profile.prepare({ fenced: CAPABILITIES });
     return await use(profile);
   } finally {
-    await profile.tidyAway();
+    await profile.release({ keep: false });
   }
-}
-
-/** Removes profiles that have long gone unused, and scratch ones that a kill left behind. It never rejects. */
-export async function pruneProfiles(env: Env): Promise<void> {
-  const prune = async (name: string): Promise<void> => {
-    const profile = new Profile(env, name);
-    const age = Date.now() - (await stat(profile.folder)).mtimeMs;
-    if (age > (name.startsWith(SCRATCH) ? 1 : PROFILE_DAYS) * DAY_MS) await profile.remove();
-  };
-  const names = await readdir(profilesFolder(env)).catch(() => []);
-  await Promise.allSettled(names.map(prune));
 }

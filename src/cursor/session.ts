@@ -10,6 +10,8 @@ export interface Cursor {
   open(options: SessionOptions): Promise<Session>;
   /** The account's models: cached if fresh, else discovered, else the fallback. It never rejects. */
   models(options?: ModelsOptions): Promise<ModelList>;
+  /** Changes when the user's configuration would now give such a session other rules. It never rejects. */
+  rulesDigest(options: Pick<SessionOptions, "cwd" | "policy">): Promise<string>;
   /** Deletes a closed session's profile, and with it Cursor's copy of the conversation. */
   forget(ref: SessionRef): Promise<void>;
 }
@@ -17,7 +19,11 @@ export interface Cursor {
 /** One conversation in Cursor, in a process and a private profile of its own. */
 export interface Session {
   readonly ref: SessionRef;
+  /** Where Cursor works: the project, or a sealed session's private folder. */
+  readonly workspace?: string;
   readonly model: AppliedModel;
+  /** The commands and skills that Cursor has announced so far. A prompt that begins with `/name` runs one. */
+  readonly commands?: readonly CursorCommand[];
   /** What `policy.approve` came to, once the user's Cursor configuration was considered. */
   readonly approve: Approve;
   /** False once it is closed or its process has died. Open it again with `resume`. */
@@ -28,7 +34,7 @@ export interface Session {
    * Runs one turn; the caller waits for its end before the next. An abort ends it with `cancelled`
    * once Cursor has stopped. A transient failure is retried only while nothing has been shown.
    */
-  prompt(parts: readonly Part[], signal?: AbortSignal): Turn;
+  prompt(parts: readonly Part[], signal?: AbortSignal, options?: PromptOptions): Turn;
   /** Between turns. Resolves once Cursor has confirmed it, and at once if nothing changes. */
   setModel(model: ModelRequest): Promise<void>;
   setMode(mode: Mode): Promise<void>;
@@ -36,7 +42,22 @@ export interface Session {
   close(): Promise<void>;
 }
 
+export interface CursorCommand {
+  name: string;
+  description: string;
+}
+
+export interface PromptOptions {
+  /** The caller's own client retries, so the prompt is sent only once. */
+  clientRetries?: boolean;
+  /** The prompt carries a tool's result, after which the model may have nothing to say. */
+  followsResult?: boolean;
+  /** Keeps the turn open while Cursor watches a background command. Otherwise it ends with the answer. */
+  keepWatching?: boolean;
+}
+
 export interface SessionOptions {
+  /** The project. A sealed session ignores it, and so can serve any. */
   cwd: string;
   model: ModelRequest;
   policy: Policy;
@@ -45,6 +66,8 @@ export interface SessionOptions {
   mcpServers?: readonly McpServer[];
   /** Continues an earlier session without replaying it. Rejects with `session_lost` if Cursor cannot. */
   resume?: SessionRef;
+  /** All that Cursor stores of it goes when this process ends, even by a kill. Until then it can be resumed. */
+  ephemeral?: boolean;
   hooks?: LaunchHooks;
   /** Gives up on opening, with `cancelled`. It has no effect on the open session. */
   signal?: AbortSignal;
@@ -63,6 +86,8 @@ export type Mode = "agent" | "plan" | "ask";
 export interface Credentials {
   apiKey?: string;
   authToken?: string;
+  /** Laid over the CLI's environment, as for a proxy that this account needs. */
+  env?: Record<string, string>;
 }
 
 /** What Cursor's built-in tools can do. `write` covers deleting, and `fetch` web search. */
@@ -72,7 +97,7 @@ export type Capability = (typeof CAPABILITIES)[number];
 export interface Policy {
   /**
    * Denied, never asked about, and watched: proof that one ran fails the turn with `fence_breached`.
-   * Fencing all of them also drops the user's allow rules and MCP servers, and refuses every request.
+   * Fencing all of them seals the session.
    */
   fenced: readonly Capability[];
   /**
@@ -87,6 +112,13 @@ export interface Policy {
   deny?: readonly string[];
   /** The user trusts the project's own hooks. `approve: all` says so too. */
   trust?: boolean;
+  /** Keeps the user's and the project's MCP servers off, as a sealed session does. */
+  userServers?: false;
+}
+
+/** A sealed session works in a private folder, gets no allow rule or MCP server of the user's, and is refused all. */
+export function isSealed({ fenced }: Policy): boolean {
+  return CAPABILITIES.every((capability) => fenced.includes(capability));
 }
 
 export type McpServer =

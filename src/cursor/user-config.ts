@@ -1,12 +1,14 @@
 /** Reads the user's and the project's Cursor configuration. Nothing here ever writes to it. */
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as v from "valibot";
 import { parseConfig } from "../core/config-file.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { readText } from "../core/files.ts";
-import { type Env, foldersOf } from "../core/folders.ts";
+import { errorCodeOf, readRegularFile, strictText } from "../core/files.ts";
+import { type Env, foldersOf, realDirectory } from "../core/folders.ts";
+import { suggest } from "../core/suggest.ts";
 import { isObject, type JsonObject } from "../wire/json.ts";
+import { coversPath, parseRule } from "./permission-rules.ts";
 
 export interface UserConfig {
   /** The whole of the user's `cli-config.json`. */
@@ -16,19 +18,33 @@ export interface UserConfig {
   deny: { rule: string; file: string }[];
 }
 
-const Rules = v.nullish(v.array(v.string()), []);
-const Config = v.looseObject({ permissions: v.nullish(v.object({ allow: Rules, deny: Rules }), {}) });
+const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
 
-function userConfigFile(env: Env): string {
+const RuleList = v.nullish(v.array(v.string()), []);
+const Config = v.looseObject({ permissions: v.nullish(v.looseObject({ allow: RuleList, deny: RuleList }), {}) });
+type Config = v.InferOutput<typeof Config>;
+
+/** Where the user's own Cursor CLI keeps its settings. */
+export function userConfigFolder(env: Env): string {
   const xdg = env.XDG_CONFIG_HOME && join(env.XDG_CONFIG_HOME, "cursor");
-  return join(env.CURSOR_CONFIG_DIR || xdg || join(foldersOf(env).home, ".cursor"), "cli-config.json");
+  return env.CURSOR_CONFIG_DIR || xdg || join(foldersOf(env).home, ".cursor");
+}
+
+/** Where it keeps its trust markers, MCP approvals and transcripts. */
+export function userDataFolder(env: Env): string {
+  return env.CURSOR_DATA_DIR || join(foldersOf(env).home, ".cursor");
+}
+
+/** The part of a data folder that is about `workspace`. */
+export function projectData(dataFolder: string, workspace: string): string {
+  return join(dataFolder, "projects", workspace.replace(/[^a-zA-Z0-9]+/g, "-").replace(/^-|-$/g, ""));
 }
 
 /** A file that cannot be read is an error, since going on would drop its deny rules. */
 export async function readUserConfig(env: Env, cwd?: string): Promise<UserConfig> {
-  const projectFiles = cwd ? projectFolders(cwd).map((folder) => join(folder, ".cursor", "cli.json")) : [];
-  const files = [userConfigFile(env), ...projectFiles];
-  const configs = await Promise.all(files.map(readConfig));
+  const projectFiles = projectFolders(cwd).map((folder) => join(folder, ".cursor", "cli.json"));
+  const files = [join(userConfigFolder(env), "cli-config.json"), ...projectFiles];
+  const configs = await Promise.all(files.map(readPermissionFile));
   return {
     settings: configs[0]!,
     allow: configs[0]!.permissions.allow,
@@ -36,13 +52,28 @@ export async function readUserConfig(env: Env, cwd?: string): Promise<UserConfig
   };
 }
 
+/** Gives a function that names the `Read` rule, if any, that denies an absolute path or what it links to. */
+export async function readDenier(
+  env: Env,
+  cwd: string,
+  extraDeny: readonly string[] = [],
+): Promise<(path: string) => string | undefined> {
+  const { deny } = await readUserConfig(env, cwd);
+  const rules = [...deny.map(({ rule }) => rule), ...extraDeny].filter((rule) => parseRule(rule).tool === "read");
+  const workspaces = [...projectFolders(cwd), ...projectFolders(realDirectory(cwd))];
+  return (path) => {
+    const names = existsSync(path) ? [path, realpathSync.native(path)] : [path];
+    const covers = (pattern: string): boolean =>
+      names.some((name) => workspaces.some((workspace) => coversPath(pattern, name, workspace, env)));
+    return rules.find((rule) => covers(parseRule(rule).pattern));
+  };
+}
+
 /** The ids of the MCP servers that Cursor would start by itself. */
-export async function ownMcpServers(env: Env, cwd: string): Promise<string[]> {
+export async function ownMcpServers(env: Env, cwd?: string): Promise<string[]> {
   const idsIn = async (folder: string): Promise<string[]> => {
     // Cursor starts nothing from a file that cannot be read.
-    const config: unknown = await readText(join(folder, ".cursor", "mcp.json"))
-      .then((text = "{}") => Bun.JSONC.parse(text))
-      .catch(() => undefined);
+    const config = await readConfigFile(join(folder, ".cursor", "mcp.json")).catch(() => undefined);
     return isObject(config) && isObject(config.mcpServers) ? Object.keys(config.mcpServers) : [];
   };
   const ids = await Promise.all([foldersOf(env).home, ...projectFolders(cwd)].map(idsIn));
@@ -50,7 +81,8 @@ export async function ownMcpServers(env: Env, cwd: string): Promise<string[]> {
 }
 
 /** From `cwd` up to the root of its repository, or `cwd` alone outside one. */
-export function projectFolders(cwd: string): string[] {
+export function projectFolders(cwd: string | undefined): string[] {
+  if (cwd === undefined) return [];
   const folders = [cwd];
   for (let folder = cwd; !existsSync(join(folder, ".git")); folders.push(folder)) {
     if (folder === dirname(folder)) return [cwd];
@@ -59,13 +91,40 @@ export function projectFolders(cwd: string): string[] {
   return folders;
 }
 
-async function readConfig(file: string): Promise<v.InferOutput<typeof Config>> {
+/** What the file holds, or `undefined` if there is none. */
+export async function readConfigFile(file: string): Promise<unknown> {
   try {
-    return v.parse(Config, parseConfig(existsSync(file) ? await readText(file) : undefined));
+    return parseConfig(strictText(await readRegularFile(file, MAX_CONFIG_BYTES)));
+  } catch (error) {
+    if (errorCodeOf(error) === "ENOENT" || errorCodeOf(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
+}
+
+async function readPermissionFile(file: string): Promise<Config> {
+  try {
+    const config = v.parse(Config, (await readConfigFile(file)) ?? {});
+    checkSpelling(config);
+    return config;
   } catch (cause) {
     const where = v.isValiError(cause) ? `${v.getDotPath(cause.issues[0]) ?? "the top level"}: ` : "";
     throw new CursorxError("settings", `Cannot read ${file}: ${where}${messageOf(cause)}.`, {
       hint: "Correct or remove the file. It may hold deny rules, so cursorx does not go on without it.",
     });
   }
+}
+
+/** Cursor adds keys of its own, so only one that looks meant for rules is an error. */
+function checkSpelling({ permissions: { allow: _, deny: __, ...lists }, ...settings }: Config): void {
+  const meantAs = (key: string, right: string): boolean => suggest(key, [right]).length > 0;
+  const meantAsList = (key: string): boolean => /den[yi]|block|disallow/i.test(key) || meantAs(key, "deny");
+  const listsRules = (value: unknown): boolean => Array.isArray(value) && /^\w+\(/.test(String(value[0]));
+  const stray =
+    Object.entries(settings).find(
+      ([key, value]) =>
+        (isObject(value) && (listsRules(value.deny) || meantAs(key, "permissions"))) ||
+        (listsRules(value) && (meantAsList(key) || meantAs(key, "permissions"))),
+    ) ?? Object.entries(lists).find(([key]) => meantAsList(key) || meantAs(key, "allow"));
+  if (!stray) return;
+  throw new Error(`it has the key ${JSON.stringify(stray[0])}, but rules belong in "permissions", under "allow" or "deny"`);
 }

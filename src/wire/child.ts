@@ -1,8 +1,10 @@
-import { closeSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Env } from "../core/folders.ts";
+import { printable } from "../core/printable.ts";
 import { readLines } from "./lines.ts";
-import { signalTree, spawnPlan } from "./process-tree.ts";
-import { redact } from "./secrets.ts";
+import { ProcessTree, spawnPlan } from "./process-tree.ts";
+import { type Pipe, spawn } from "./runtime.ts";
+import { redact, withoutKeys } from "./secrets.ts";
 
 export interface Launch {
   /** What the run is for. A replay plays a recorded run of the same kind. */
@@ -13,6 +15,8 @@ export interface Launch {
   env: Env;
   /** The whole of stdin. Without it, stdin stays open for `write`. */
   input?: string;
+  /** Kept out of everything, `Child.lines` included. */
+  keys?: readonly string[];
   /** Kept out of `Exit.stderr` and of recordings. */
   secrets: readonly string[];
   /** How long `stop` waits after SIGTERM before it sends SIGKILL. */
@@ -30,7 +34,7 @@ export interface Exit {
 export interface Child {
   /** Stdout, for one reader. While that reader waits, so does the process. */
   readonly lines: AsyncIterable<string[]>;
-  /** Resolves once the process and its group are gone. */
+  /** Resolves once the process and all that it started are gone. */
   readonly exited: Promise<Exit>;
   /** A line written to a process that has gone is dropped: `exited` tells that story. */
   write(line: string): void;
@@ -40,73 +44,60 @@ export interface Child {
 export type Spawner = (launch: Launch) => Promise<Child>;
 
 const STDERR_TAIL = 16 * 1024;
-/** How long a pipe may stay idle after the exit. A daemon that left the group can hold it open for ever. */
+/** How long a pipe may stay idle after the exit. A daemon that got away can hold it open for ever. */
 const PIPE_LINGER_MS = 500;
+const STRAY_POLL_MS = 25;
 
-export async function spawnChild({ command, cwd, env, input, secrets, stopMs }: Launch): Promise<Child> {
-  const { watched, ...plan } = spawnPlan(command);
-  const child = Bun.spawn({
-    ...plan,
-    cwd,
-    env,
-    detached: watched,
-    windowsHide: true,
-    stdio: watched ? ["pipe", "pipe", "pipe", "socket-fd"] : ["pipe", "pipe", "pipe"],
-  });
-  const lifeline = child.stdio[3];
-  // Given the input as a buffer, Bun would keep a descriptor and a copy of it until some later garbage collection.
-  if (input !== undefined) void sendLast(child.stdin, input);
+export async function spawnChild({ command, cwd, env, input, keys = [], secrets, stopMs }: Launch): Promise<Child> {
+  const run = crypto.randomUUID();
+  const child = await spawn({ ...spawnPlan(command, env, run), cwd });
+  const tree = new ProcessTree(child, run);
+  if (input !== undefined) {
+    child.write(input);
+    child.endInput();
+  }
 
-  let stopping = false;
-  let timer: Timer | undefined;
-  const patience = Promise.withResolvers<void>();
-  const terminate = (): void => {
-    if (stopping) return;
-    stopping = true;
-    signalTree(child, "SIGTERM");
-    timer = setTimeout(patience.resolve, stopMs);
+  let terminating: Promise<void> | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  let patient = true;
+  const { promise: outOfPatience, resolve: losePatience } = Promise.withResolvers<void>();
+  const terminate = (): Promise<void> => {
+    timer ??= setTimeout(losePatience, stopMs);
+    return (terminating ??= tree.signal("SIGTERM"));
   };
 
-  const gone = child.exited.finally(terminate);
-  const stderr = tailOf(chunksOf(child.stderr, gone));
+  const stderr = tailOf(chunksOf(child.stderr, child.exited));
   // A wrapper may exit ahead of the program that it started, which is done when it lets go of stderr.
-  const exited = Promise.race([Promise.all([gone, stderr.ended]), patience.promise]).then(async () => {
+  const orderly = Promise.all([child.exited.then(terminate), stderr.ended]).then(async () => {
+    while (patient && (await tree.hasStrays())) await sleep(STRAY_POLL_MS);
+  });
+  const exited = Promise.race([orderly, outOfPatience]).then(async () => {
+    patient = false;
     clearTimeout(timer);
-    signalTree(child, "SIGKILL");
-    const code = await gone;
-    if (typeof lifeline === "number") closeSync(lifeline);
-    return { code, stderr: redact(Bun.stripANSI(stderr.text()), secrets).trim() };
+    await tree.signal("SIGKILL");
+    const code = await child.exited;
+    child.closeLifeline();
+    return { code, stderr: redact(printable(stderr.text()), secrets).trim() };
   });
 
   return {
-    lines: readLines(chunksOf(child.stdout, gone)),
+    lines: withoutKeys(readLines(chunksOf(child.stdout, child.exited)), keys),
     exited,
     write(line) {
-      if (input === undefined && !stopping) send(child.stdin, `${line}\n`).catch(() => {});
+      if (input === undefined && !terminating) child.write(`${line}\n`);
     },
     stop() {
-      terminate();
+      void terminate();
       return exited;
     },
   };
 }
 
-/** A process need not read its input, so a broken pipe is no failure. */
-async function sendLast(sink: Bun.FileSink, text: string): Promise<void> {
-  await Promise.allSettled([send(sink, text), (async () => sink.end())()]);
-}
-
-async function send(sink: Bun.FileSink, text: string): Promise<void> {
-  await Promise.all([sink.write(text), sink.flush()]);
-}
-
-/** The reader attaches at once, because Bun drains a pipe that has none into memory. */
-function chunksOf(pipe: ReadableStream<Uint8Array>, gone: Promise<unknown>): AsyncIterable<Uint8Array> {
-  const reader = pipe.getReader();
+function chunksOf(pipe: Pipe, gone: Promise<unknown>): AsyncIterable<Uint8Array> {
   let [ended, reading] = [false, false];
-  let timer: Timer | undefined;
+  let timer: NodeJS.Timeout | undefined;
   const limitWait = (): void => {
-    if (ended && reading) timer = setTimeout(() => void reader.cancel(), PIPE_LINGER_MS);
+    if (ended && reading) timer = setTimeout(() => pipe.cancel(), PIPE_LINGER_MS);
   };
   void gone.then(() => {
     ended = true;
@@ -118,14 +109,14 @@ function chunksOf(pipe: ReadableStream<Uint8Array>, gone: Promise<unknown>): Asy
       for (;;) {
         reading = true;
         limitWait();
-        const { done, value } = await reader.read();
+        const chunk = await pipe.read();
         reading = false;
         clearTimeout(timer);
-        if (done) return;
-        yield value;
+        if (!chunk) return;
+        yield chunk;
       }
     } finally {
-      await reader.cancel();
+      pipe.cancel();
     }
   })();
 }

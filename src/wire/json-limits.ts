@@ -23,7 +23,7 @@ export function excessOf(json: string): string | undefined {
   return undefined;
 }
 
-function closingQuote(json: string, opening: number): number {
+export function closingQuote(json: string, opening: number): number {
   for (let at = json.indexOf('"', opening + 1); at !== -1; at = json.indexOf('"', at + 1)) {
     let backslashes = 0;
     while (json.charCodeAt(at - backslashes - 1) === BACKSLASH) backslashes++;

@@ -1,6 +1,6 @@
 import { messageOf } from "../core/errors.ts";
 import type { Child } from "./child.ts";
-import { isObject, type JsonObject, parseMessage, stringOr } from "./json.ts";
+import { isObject, type JsonObject, parseMessage, parseObject, stringOr } from "./json.ts";
 
 export const METHOD_NOT_FOUND = -32601;
 const INTERNAL_ERROR = -32603;
@@ -73,7 +73,8 @@ export class RpcPeer {
   /** Returns whether the line was a message. */
   #receive(line: string): boolean {
     const message = parseMessage(line);
-    if (!message) return false;
+    // Whatever a wrapper prints without a newline runs into the first reply.
+    if (!message) return this.#nextId === 2 && this.#settle(parseObject(line.slice(line.indexOf('{"'))) ?? {});
     const { id, method } = message;
     if (typeof method !== "string") return this.#settle(message);
 

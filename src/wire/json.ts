@@ -1,4 +1,5 @@
 import { CursorxError } from "../core/errors.ts";
+import { printable } from "../core/printable.ts";
 import { excessOf } from "./json-limits.ts";
 
 export type JsonObject = Record<string, unknown>;
@@ -20,7 +21,8 @@ export function parseObject(text: string): JsonObject | undefined {
 
 /** A line of Cursor's output, unless it is noise such as a banner. One beyond the limits throws, since it may matter. */
 export function parseMessage(line: string): JsonObject | undefined {
-  const message = parseObject(line);
+  // A wrapper may set the window's title, with no newline between that and the first message.
+  const message = parseObject(line) ?? (line.includes("\x1b") ? parseObject(printable(line)) : undefined);
   const excess = !message && line.startsWith("{") && excessOf(line);
   if (excess) throw new CursorxError("protocol", `A message from Cursor ${excess}.`);
   return message;

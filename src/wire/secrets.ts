@@ -1,10 +1,121 @@
+import { closingQuote } from "./json-limits.ts";
+
+export const REDACTED = "[redacted]";
+
 /** Anything shorter is no credential, and hiding it would only garble the text. */
 const SHORTEST_SECRET = 6;
+/** How long a line waits for the next, when its text ends as a key begins. A letter or two is mostly chance. */
+const CHANCE_WAIT_MS = 100;
+const LIKELY_WAIT_MS = 5_000;
+const TEXT_FIELD = /"text":\s*"/;
 
 /** The longest go first, since one secret may hold another. */
 export function redact(text: string, secrets: readonly string[]): string {
   return secrets
     .filter((secret) => secret.length >= SHORTEST_SECRET)
     .sort((a, b) => b.length - a.length)
-    .reduce((rest, secret) => rest.replaceAll(secret, "[redacted]"), text);
+    .reduce((rest, secret) => rest.replaceAll(secret, REDACTED), text);
+}
+
+/** Removes keys from lines of JSON, also one that is spelt out over the `text` fields of several. */
+export function withoutKeys(batches: AsyncIterable<string[]>, keys: readonly string[]): AsyncIterable<string[]> {
+  const spellings = keys.filter((key) => key.length >= SHORTEST_SECRET).map((key) => JSON.stringify(key).slice(1, -1));
+  return spellings.length > 0 ? filtered(batches, new KeyFilter([...new Set(spellings)])) : batches;
+}
+
+async function* filtered(batches: AsyncIterable<string[]>, filter: KeyFilter): AsyncGenerator<string[]> {
+  const source = batches[Symbol.asyncIterator]();
+  try {
+    for (let ended = false; !ended; ) {
+      const next = source.next();
+      // Its failure is met below, unless the reader has left by then.
+      next.catch(() => {});
+      if (filter.waitMs > 0 && !(await settlesWithin(next, filter.waitMs))) yield filter.release();
+      const result = await next;
+      ended = result.done === true;
+      const lines = result.done ? filter.release() : result.value.flatMap((line) => filter.push(line));
+      if (lines.length > 0) yield lines;
+    }
+  } finally {
+    void source.return?.();
+  }
+}
+
+function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
+  const { promise: late, resolve } = Promise.withResolvers<boolean>();
+  const timer = setTimeout(resolve, ms, false);
+  return Promise.race([promise.then(Boolean, Boolean), late]).finally(() => clearTimeout(timer));
+}
+
+/** A line, cut around its text as JSON spells it. */
+interface Delta {
+  before: string;
+  text: string;
+  after: string;
+}
+
+/** Holds whole lines back, and never joins any, since how Cursor cuts its text tells a failure from an answer. */
+class KeyFilter {
+  #held: Delta[] = [];
+  /** The end of the text so far, if a key begins like it. Part of it may be out already. */
+  #opening = "";
+
+  constructor(private readonly keys: string[]) {}
+
+  /** 0 while nothing is held. */
+  get waitMs(): number {
+    if (this.#held.length === 0) return 0;
+    return this.#opening.length < SHORTEST_SECRET ? CHANCE_WAIT_MS : LIKELY_WAIT_MS;
+  }
+
+  /** The lines that can go out now. */
+  push(raw: string): string[] {
+    const line = this.keys.some((key) => raw.includes(key)) ? redact(raw, this.keys) : raw;
+    const field = TEXT_FIELD.exec(line);
+    if (!field) return [...this.release(), line];
+    const from = field.index + field[0].length;
+    const to = closingQuote(line, from - 1);
+    const delta = { before: line.slice(0, from), text: line.slice(from, to), after: line.slice(to) };
+
+    let joined = this.#opening + delta.text;
+    const key = this.#opening ? this.keys.find((each) => joined.includes(each)) : undefined;
+    if (key) {
+      const start = joined.indexOf(key);
+      this.#dropLast(this.#opening.length - start);
+      joined = joined.slice(start + key.length);
+      delta.text = REDACTED + joined;
+    }
+    this.#opening = this.#openingOf(joined);
+    // Only an opening that reaches back into the held lines still needs them.
+    const free = this.#opening.length > delta.text.length ? [] : this.release();
+    if (!this.#opening) return [...free, key ? lineOf(delta) : line];
+    this.#held.push(delta);
+    return free;
+  }
+
+  release(): string[] {
+    return this.#held.splice(0).map(lineOf);
+  }
+
+  #dropLast(count: number): void {
+    for (const delta of this.#held.toReversed()) {
+      const dropped = Math.min(count, delta.text.length);
+      delta.text = delta.text.slice(0, delta.text.length - dropped);
+      count -= dropped;
+    }
+  }
+
+  #openingOf(text: string): string {
+    let opening = "";
+    for (const key of this.keys) {
+      let at = text.indexOf(key[0]!, text.length - key.length + 1);
+      while (at >= 0 && !key.startsWith(text.slice(at))) at = text.indexOf(key[0]!, at + 1);
+      if (at >= 0 && text.length - at > opening.length) opening = text.slice(at);
+    }
+    return opening;
+  }
+}
+
+function lineOf({ before, text, after }: Delta): string {
+  return before + text + after;
 }

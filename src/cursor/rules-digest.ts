@@ -1,0 +1,38 @@
+import { hash } from "node:crypto";
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../core/errors.ts";
+import { type Env, foldersOf, realDirectory } from "../core/folders.ts";
+import { loginRecordFile } from "./login-record.ts";
+import { isSealed, type SessionOptions } from "./session.ts";
+import { HOOK_FILES } from "./trust.ts";
+import { projectFolders, readUserConfig } from "./user-config.ts";
+
+const READ_AT_START = [...HOOK_FILES, ".cursor/mcp.json", ".cursor/sandbox.json", "AGENTS.md", "CLAUDE.md", ".cursorrules"];
+
+/** Digests what a Cursor process takes from the user and the project at its start, and never looks at again. */
+export async function rulesDigest(env: Env, { cwd, policy }: Pick<SessionOptions, "cwd" | "policy">): Promise<string> {
+  // Opening a session reports the failure.
+  const facts = await factsOf(env, isSealed(policy) ? undefined : cwd).catch(messageOf);
+  return hash("sha256", JSON.stringify(facts));
+}
+
+async function factsOf(env: Env, project: string | undefined): Promise<unknown[]> {
+  // Cursor's own CLI rewrites the user's file with every choice of a model, so that one counts by its content.
+  const { allow, deny, settings } = await readUserConfig(env, project);
+  const files = [foldersOf(env).home, ...projectFolders(project)].flatMap((folder) => [
+    ...READ_AT_START.map((name) => join(folder, name)),
+    ...filesIn(join(folder, ".cursor", "rules")),
+  ]);
+  const stamps = [loginRecordFile(env), ...files].map(stampOf);
+  return [allow, deny, settings.approvalMode, settings.sandbox, settings.authInfo, stamps];
+}
+
+function filesIn(folder: string): string[] {
+  return realDirectory(folder) ? readdirSync(folder).map((name) => join(folder, name)) : [];
+}
+
+function stampOf(file: string): unknown {
+  const stats = existsSync(file) && statSync(file);
+  return stats && [file, stats.size, stats.mtimeMs];
+}
