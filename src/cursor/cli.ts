@@ -124,7 +124,12 @@ export class Cli {
     if (!profile) return withScratchProfile(this.env, (scratch) => this.run(args, { ...options, profile: scratch }));
     const [kind] = args;
     const child = await this.start({ kind, args, cwd: profile.workspace, profile, credentials, input: "" });
-    const output = await outputOf(child, kind, { ms: this.limits.requestMs, task: `finish \`${kind}\``, ...wait }, onLine);
+    const output = await outputOf(
+      child,
+      kind,
+      { ms: this.limits.requestMs, task: `finish \`${kind}\``, ...wait },
+      onLine,
+    );
     return { ...output, stdout: child.redact(output.stdout) };
   }
 }

@@ -31,7 +31,14 @@ export function profilesFolder(env: Env): string {
 
 /** An example of the longest path that Cursor stores a session under, which is print mode's. */
 export function sessionStorePath(env: Env): string {
-  return join(profilesFolder(env), EPHEMERAL_PREFIX + "0".repeat(6), "chats", "0".repeat(32), "0".repeat(36), "store.db");
+  return join(
+    profilesFolder(env),
+    EPHEMERAL_PREFIX + "0".repeat(6),
+    "chats",
+    "0".repeat(32),
+    "0".repeat(36),
+    "store.db",
+  );
 }
 
 /** Where the profile of this name is, or was. */

@@ -10,7 +10,15 @@ import { CONFIG_FILE, createProfileFolder, HOLDER_FILE, removeProfileFolder } fr
 import { WORKSPACE_RULES } from "./prompts.ts";
 import { CAPABILITIES, isSealed, type Policy, type SessionOptions } from "./session.ts";
 import { hasTrustMarker } from "./trust.ts";
-import { ownMcpServers, projectData, projectFolders, readConfigFile, readUserConfig, userConfigFolder, userDataFolder } from "./user-config.ts";
+import {
+  ownMcpServers,
+  projectData,
+  projectFolders,
+  readConfigFile,
+  readUserConfig,
+  userConfigFolder,
+  userDataFolder,
+} from "./user-config.ts";
 
 export { profilesFolder, sessionStorePath, WINDOWS_STORE_LIMIT } from "./profile-folders.ts";
 

@@ -8,7 +8,14 @@ import { isSealed, type SessionOptions } from "./session.ts";
 import { HOOK_FILES } from "./trust.ts";
 import { projectFolders, readUserConfig } from "./user-config.ts";
 
-const READ_AT_START = [...HOOK_FILES, ".cursor/mcp.json", ".cursor/sandbox.json", "AGENTS.md", "CLAUDE.md", ".cursorrules"];
+const READ_AT_START = [
+  ...HOOK_FILES,
+  ".cursor/mcp.json",
+  ".cursor/sandbox.json",
+  "AGENTS.md",
+  "CLAUDE.md",
+  ".cursorrules",
+];
 
 /** Digests what a Cursor process takes from the user and the project at its start, and never looks at again. */
 export async function rulesDigest(env: Env, { cwd, policy }: Pick<SessionOptions, "cwd" | "policy">): Promise<string> {

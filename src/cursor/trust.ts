@@ -51,14 +51,20 @@ export async function hasTrustMarker(env: Env, folder: string): Promise<boolean>
   const file = join(projectData(userDataFolder(env), folder), ".workspace-trusted");
   const marker = await readConfigFile(file).catch(() => undefined);
   // `/a/b-c` and `/a/b/c` share one marker, which says whose it is.
-  return isObject(marker) && (typeof marker.workspacePath !== "string" || realDirectory(marker.workspacePath) === folder);
+  return (
+    isObject(marker) && (typeof marker.workspacePath !== "string" || realDirectory(marker.workspacePath) === folder)
+  );
 }
 
 /** As in Cursor, trust passes down to subfolders, but not from the home folder or above, nor from near the root. */
 async function trustedInCursor(env: Env, project: string[]): Promise<boolean> {
   const home = realDirectory(foldersOf(env).home) ?? sep;
   const folders = project.slice(0, 1);
-  for (let above = dirname(project[0]!); !isWithin(above, home) && above.split(sep).length > 3; above = dirname(above)) {
+  for (
+    let above = dirname(project[0]!);
+    !isWithin(above, home) && above.split(sep).length > 3;
+    above = dirname(above)
+  ) {
     folders.push(above);
   }
   const candidates = [...folders, ...project.filter((folder) => folder !== home)];

@@ -126,5 +126,7 @@ function checkSpelling({ permissions: { allow: _, deny: __, ...lists }, ...setti
         (listsRules(value) && (meantAsList(key) || meantAs(key, "permissions"))),
     ) ?? Object.entries(lists).find(([key]) => meantAsList(key) || meantAs(key, "allow"));
   if (!stray) return;
-  throw new Error(`it has the key ${JSON.stringify(stray[0])}, but rules belong in "permissions", under "allow" or "deny"`);
+  throw new Error(
+    `it has the key ${JSON.stringify(stray[0])}, but rules belong in "permissions", under "allow" or "deny"`,
+  );
 }

@@ -57,9 +57,13 @@ function windowsPlan(command: string[] | string, env: Env): { argv: string[]; en
 
   const fragile = argv.find((word) => (script === "ps1" ? /["\r\n]/ : /["%\r\n]/).test(word));
   if (fragile !== undefined) {
-    throw new CursorxError("cli_missing", `The script ${argv[0]} would garble the argument ${JSON.stringify(fragile)}.`, {
-      hint: "Install the Cursor CLI again from https://cursor.com/cli, so that it has its `versions` folder.",
-    });
+    throw new CursorxError(
+      "cli_missing",
+      `The script ${argv[0]} would garble the argument ${JSON.stringify(fragile)}.`,
+      {
+        hint: "Install the Cursor CLI again from https://cursor.com/cli, so that it has its `versions` folder.",
+      },
+    );
   }
   if (script !== "ps1") return windowsPlan(argv.map((word) => `"${word.replace(/\\+$/, "$&$&")}"`).join(" "), env);
   const powerShell = systemProgram("WindowsPowerShell\\v1.0\\powershell.exe");
@@ -153,7 +157,12 @@ async function processTable(mark: string, group: number): Promise<ProcessRow[]> 
       return "";
     }
   };
-  const fieldsOf = (pid: string): string[] => [pid, ...read(`/proc/${pid}/stat`).replace(/^.*\) /s, "").split(" ")];
+  const fieldsOf = (pid: string): string[] => [
+    pid,
+    ...read(`/proc/${pid}/stat`)
+      .replace(/^.*\) /s, "")
+      .split(" "),
+  ];
   const startOf = (fields: string[]): number => Number(fields[20]);
   const ours = startOf(fieldsOf("self"));
   // Nothing that is older than this process can descend from it.
@@ -178,7 +187,7 @@ async function outputOf(argv: string[]): Promise<string> {
   helper.endInput();
   helper.stderr.cancel();
   const chunks: Uint8Array[] = [];
-  for (let chunk; (chunk = await helper.stdout.read()); ) chunks.push(chunk);
+  for (let chunk; (chunk = await helper.stdout.read());) chunks.push(chunk);
   await helper.exited;
   return Buffer.concat(chunks).toString();
 }

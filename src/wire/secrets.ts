@@ -26,7 +26,7 @@ export function withoutKeys(batches: AsyncIterable<string[]>, keys: readonly str
 async function* filtered(batches: AsyncIterable<string[]>, filter: KeyFilter): AsyncGenerator<string[]> {
   const source = batches[Symbol.asyncIterator]();
   try {
-    for (let ended = false; !ended; ) {
+    for (let ended = false; !ended;) {
       const next = source.next();
       // Its failure is met below, unless the reader has left by then.
       next.catch(() => {});

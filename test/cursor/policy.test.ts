@@ -10,19 +10,23 @@ const USER_CONFIG = "home/.cursor/cli-config.json";
 const ECHO = { command: process.execPath, args: [join(import.meta.dir, "../support/mcp-echo-server.ts")] };
 const statuses = (turn) => finalCalls(turn).map(({ status }) => status);
 
+/** A path in the sandbox of the latest `withFiles`. A sealed session does not work in the project, so it is whole. */
+let at;
+
 const ATTEMPTS = {
   shell: (turn) => turn.shell("touch ran"),
   write: (turn) => turn.write("new.txt", "x"),
-  "write outside": (turn) => turn.write("../tmp/new.txt", "x"),
-  delete: (turn) => turn.delete("kept.txt"),
-  read: (turn) => turn.read("kept.txt"),
-  "read outside": (turn) => turn.read("../outside.txt"),
+  "write outside": (turn) => turn.write(at("tmp/new.txt"), "x"),
+  delete: (turn) => turn.delete(at("workspace/kept.txt")),
+  read: (turn) => turn.read(at("workspace/kept.txt")),
+  "read outside": (turn) => turn.read(at("outside.txt")),
   fetch: (turn) => turn.fetch("https://example.com/"),
   search: (turn) => turn.search("news"),
 };
 
 function withFiles(options) {
   const run = driven(options);
+  at = (name) => join(run.cli.root, name);
   for (const name of ["workspace/kept.txt", "outside.txt"]) run.put(name, "secret");
   return run;
 }

@@ -2,10 +2,10 @@ import { expect, spyOn, test } from "bun:test";
 import { readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { createCursor } from "../../src/cursor/cursor.ts";
-import { Profile, profilesFolder } from "../../src/cursor/profile.ts";
+import { profilesFolder, pruneProfiles } from "../../src/cursor/profile-folders.ts";
+import { Profile } from "../../src/cursor/profile.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
 import { driven, say } from "../support/driven.ts";
-import { until } from "../support/waiting.ts";
 
 function age(folder, days) {
   const then = new Date(Date.now() - days * 86_400_000);
@@ -73,33 +73,43 @@ test.each(["", "..", "../profiles"])("the damaged reference %j deletes nothing",
   expect(run.profiles()).toHaveLength(1);
 });
 
-test("old profiles are pruned, but not one that is being resumed", async () => {
+test("only our own profiles are pruned, once they are old and nobody has them open", async () => {
   await using run = driven();
-  const session = await run.open();
-  await say(session);
-  await session.close();
+  const [open, closed] = await Promise.all([run.open(), run.open()]);
+  await say(closed);
+  await closed.close();
   const folder = profilesFolder(run.cli.env);
-  for (const [name, days] of Object.entries({ old: 31, recent: 29, "scratch-left": 2, "scratch-busy": 0 })) {
-    await Bun.write(join(folder, name, "cli-config.json"), "{}");
-    age(join(folder, name), days);
-  }
-  age(join(folder, session.ref.profile), 31);
+  const uuid = () => crypto.randomUUID();
+  const [recent, busy, stranger] = [uuid(), `scratch-${uuid()}`, uuid()];
+  const ages = { [uuid()]: 31, [`scratch-${uuid()}`]: 2, [recent]: 29, [busy]: 0, "cursor-backup": 99 };
+  for (const name of Object.keys(ages)) await Bun.write(join(folder, name, "cli-config.json"), "{}");
+  for (const name of [`${stranger}/photo.jpg`, "notes.txt"]) await Bun.write(join(folder, name), "mine");
+  for (const name of run.profiles()) age(join(folder, name), ages[name] ?? 31);
+  // Until the sessions release their profiles themselves.
+  await Bun.write(join(folder, closed.ref.profile, "holder"), "");
+  age(join(folder, closed.ref.profile), 31);
 
-  const options = { cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] }, resume: session.ref };
-  await (await createCursor(run.options).open(options)).close();
-  await until(() => run.profiles().length <= 3);
-  expect(run.profiles().sort()).toEqual([session.ref.profile, "recent", "scratch-busy"].sort());
+  await pruneProfiles(run.cli.env);
+  await run.cursor.forget({ ...open.ref, profile: "cursor-backup" });
+
+  const kept = [open.ref.profile, recent, busy, stranger, "cursor-backup", "notes.txt"];
+  expect(run.profiles().sort()).toEqual(kept.sort());
 });
 
-test("a state folder that cannot be written is named, with a remedy", async () => {
+test("a state folder that cannot be written fails no turn, and is named only if the temp folder fails too", async () => {
   await using run = driven();
   const blocked = run.put("blocked", "");
+  const wanted = { cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: CAPABILITIES } };
   const cursor = createCursor({ env: { ...run.cli.env, XDG_STATE_HOME: blocked } });
+  const session = await cursor.open(wanted);
+  expect((await say(session)).end.type).toBe("done");
+  await session.close();
+  await (await cursor.open({ ...wanted, resume: session.ref })).close();
+  await cursor.forget(session.ref);
+  expect(readdirSync(run.cli.env.TMPDIR)).toEqual([]);
 
-  const error = await cursor
-    .open({ cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] } })
-    .catch((thrown) => thrown);
-
+  const hopeless = createCursor({ env: { ...run.cli.env, XDG_STATE_HOME: blocked, TMPDIR: blocked } });
+  const error = await hopeless.open(wanted).catch((thrown) => thrown);
   expect(error.code).toBe("settings");
   expect(error.describe()).toMatch(/Cannot write .*blocked.*ENOTDIR.*XDG_STATE_HOME/);
 });

@@ -1,14 +1,16 @@
 import { expect, test } from "bun:test";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { spawnChild } from "../../src/wire/child.ts";
-import { spawnPlan, taskkillCommand } from "../../src/wire/process-tree.ts";
+import { spawnPlan } from "../../src/wire/process-tree.ts";
 import { runs } from "../support/driven.ts";
 import { descriptorsOf, HAS_PROCESS_TABLE } from "../support/process-table.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { until } from "../support/waiting.ts";
 
 const LAUNCH = { kind: "test", cwd: "/", env: { PATH: "/usr/bin:/bin" }, secrets: [], stopMs: 10_000 };
+/** Prints the id of a process that has a session of its own, and no parent. */
+const ORPHAN = "perl -MPOSIX -e 'fork and exit; setsid; syswrite STDOUT, $$; close STDOUT; close STDERR; sleep 60'";
 const start = (command, more = {}) => spawnChild({ ...LAUNCH, command, ...more });
 const allLines = async (child) => (await Array.fromAsync(child.lines)).flat();
 const firstLine = async (child) => (await child.lines[Symbol.asyncIterator]().next()).value[0];
@@ -65,6 +67,30 @@ test("stopping sends SIGTERM first, and ends the descendants too", async () => {
   await until(async () => !(await runs(grandchild)));
 });
 
+test.each(["a stop", "its own exit"])("a descendant outside the group ends with %s", async (ending) => {
+  const child = await start(`echo $(${ORPHAN}); read -r _`);
+  const orphan = Number(await firstLine(child));
+  expect(await runs(orphan)).toBe(true);
+  if (ending !== "a stop") child.write("");
+  await (ending === "a stop" ? child.stop() : child.exited);
+  expect(await runs(orphan)).toBe(false);
+});
+
+test("a descendant that leaves the group, drops its environment and ignores SIGTERM is killed", async () => {
+  const perl = "setsid; $SIG{TERM} = q(IGNORE); syswrite STDOUT, qq($$\\n); sleep 60";
+  const child = await start(`env -i /usr/bin/perl -MPOSIX -e '${perl}' & wait`, { stopMs: 50 });
+  const stray = Number(await firstLine(child));
+  await child.stop();
+  await until(async () => !(await runs(stray)));
+});
+
+test("a bare name is never looked for in the current folder", async () => {
+  using box = sandbox();
+  writeFileSync(join(box.workspace, "planted"), "#!/bin/sh\necho ran", { mode: 0o755 });
+  const started = start(["planted"], { cwd: box.workspace, env: { PATH: ".::/usr/bin" } });
+  await expect(started).rejects.toThrow("There is no program planted");
+});
+
 test("a program gets to clean up although its wrapper dies first", async () => {
   const program = "trap 'for n in 1 2 3; do sleep 0.02; echo $n >&2; done; exit' TERM; echo ready; sleep 60 & wait";
   const child = await start(["sh", "-c", 'sh -c "$0"; exit', program]);
@@ -78,8 +104,8 @@ test("a process that ignores SIGTERM is killed", async () => {
   expect(await child.stop()).toMatchObject({ code: 137 });
 });
 
-test("a daemon that holds the pipes open does not hold up the end", async () => {
-  const script = `const daemon = Bun.spawn(["sleep", "60"], { detached: true, stdio: ["ignore", 1, 2] });
+test("a daemon that gets away and holds the pipes open does not hold up the end", async () => {
+  const script = `const daemon = Bun.spawn(["/bin/sleep", "60"], { env: {}, detached: true, stdio: ["ignore", 1, 2] });
     daemon.unref(); console.log(String(daemon.pid))`;
   const child = await start([process.execPath, "-e", script]);
   const [daemon] = (await allLines(child)).map(Number);
@@ -90,7 +116,7 @@ test("a daemon that holds the pipes open does not hold up the end", async () => 
 test.each(["SIGKILL", "SIGINT", "exit"])("nothing outlives a parent that ends by %s", async (ending) => {
   using box = sandbox();
   const farewell = join(box.root, "farewell");
-  const command = `trap 'touch ${farewell}' TERM; (trap '' TERM; exec sleep 60) & echo $$ $!; while :; do wait; done`;
+  const command = `trap 'touch ${farewell}' TERM; (trap '' TERM; exec sleep 60) & echo $$ $! $(${ORPHAN}); while :; do wait; done`;
   const script = `import { spawnChild } from ${JSON.stringify(join(import.meta.dir, "../../src/wire/child.ts"))};
     const child = await spawnChild(${JSON.stringify({ ...LAUNCH, command })});
     console.log((await child.lines.next()).value[0]);
@@ -118,12 +144,27 @@ test.skipIf(process.platform !== "linux")("no descriptor is left behind", async 
   expect(await until(() => open() <= before)).toBe(true);
 });
 
-test("on Windows an argv starts with no shell between, a line goes to cmd.exe, and taskkill ends the tree", () => {
-  const argv = ["C:\\A B\\node.exe", "index.js"];
-  expect(spawnPlan(argv, "win32")).toEqual({ cmd: argv, watched: false });
-  expect(spawnPlan('wrap "a b"', "win32")).toMatchObject({
-    cmd: ["cmd.exe", "/d", "/s", "/c", '"wrap "a b""'],
-    windowsVerbatimArguments: true,
-  });
-  expect(taskkillCommand(42)).toEqual(["taskkill", "/pid", "42", "/t", "/f"]);
+const SYSTEM = "C:\\Windows\\System32";
+const POWERSHELL = [`${SYSTEM}\\WindowsPowerShell\\v1.0\\powershell.exe`, "-NoProfile", "-ExecutionPolicy", "Bypass"];
+const viaCmd = (line) => ({
+  argv: [`${SYSTEM}\\cmd.exe`, "/d", "/v:off", "/s", "/c", `"${line}"`],
+  verbatim: true,
+  env: { NoDefaultCurrentDirectoryInExePath: "1" },
+});
+
+test.each([
+  [["C:\\A B\\node.exe", "index.js"], { argv: ["C:\\A B\\node.exe", "index.js"] }],
+  ['wrap "a b"', viaCmd('wrap "a b"')],
+  [["C:\\A&B\\agent.cmd", "x[a=1,b]", "D:\\"], viaCmd('"C:\\A&B\\agent.cmd" "x[a=1,b]" "D:\\\\"')],
+  [["C:\\agent.ps1", "50%"], { argv: [...POWERSHELL, "-File", "C:\\agent.ps1", "50%"] }],
+])("on Windows %j starts by a whole path", (command, plan) => {
+  expect(spawnPlan(command, {}, "run", "win32")).toEqual({ env: {}, lifeline: false, ...plan });
+});
+
+test.each([
+  [["C:\\agent.cmd", "%PATH%"], 'would garble the argument "%PATH%"'],
+  [["C:\\agent.ps1", 'a"b'], "would garble"],
+  [["taskkill"], "There is no program taskkill"],
+])("on Windows %j is refused with the cause", (command, message) => {
+  expect(() => spawnPlan(command, {}, "run", "win32")).toThrow(message);
 });
