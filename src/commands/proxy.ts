@@ -1,11 +1,13 @@
 import { parse, resolve } from "node:path";
 import { Bridge } from "../bridge/bridge.ts";
 import { CursorxError } from "../core/errors.ts";
-import { isDirectory } from "../proxy/door.ts";
+import { realDirectory } from "../core/folders.ts";
+import { printable } from "../core/printable.ts";
+import { onTermination } from "../core/signals.ts";
 import { startProxy } from "../proxy/server.ts";
 import { newToken, storedToken, tokenFile } from "../proxy/token.ts";
 import { defineCommand } from "./command.ts";
-import { CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
+import { BUDGET_FLAGS, CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
 
 const DEFAULT_PORT = 32125;
 
@@ -17,6 +19,7 @@ export default defineCommand({
     tools: { type: "string", options: ["host", "cursor"], description: "Who runs the tools (default: host)" },
     approve: { type: "string", options: ["ask", "all", "none"], description: "What Cursor's own tools may do" },
     managed: { type: "boolean", description: "For a parent process: print the address as JSON, and end with stdin" },
+    ...BUDGET_FLAGS,
     ...CURSOR_FLAGS,
   },
   async run({ flags, env }) {
@@ -49,8 +52,8 @@ function portOf(text: string): number {
 
 /** A service manager starts programs in the root directory, which nobody means as a workspace. */
 function workspace(flag: string | undefined): string | undefined {
-  const path = resolve(flag ?? ".");
-  if (!isDirectory(path)) throw new CursorxError("usage", `--cwd must be a directory, and ${path} is none.`);
+  const path = realDirectory(flag ?? ".");
+  if (!path) throw new CursorxError("usage", `--cwd must be a directory, and ${resolve(flag ?? ".")} is none.`);
   return flag === undefined && path === parse(path).root ? undefined : path;
 }
 
@@ -59,7 +62,9 @@ function greeting(url: string, tokenPlace: string, cwd: string | undefined): str
     `Base URL   ${url}/v1`,
     `API key    ${tokenPlace}`,
     `Workspace  ${cwd ?? "none: each request must name its own in x-opencode-directory"}`,
-  ].join("\n");
+  ]
+    .map((line) => printable(line).replaceAll("\n", " "))
+    .join("\n");
 }
 
 /** Waits a tick, so that the end of the reply goes out first. */
@@ -70,9 +75,8 @@ function logLine(line: string): void {
 /** Resolves to the exit code. A second signal finds no handler, and ends the process at once. */
 async function stopRequest(managed: boolean): Promise<number> {
   const { promise, resolve } = Promise.withResolvers<number>();
-  process.once("SIGINT", () => resolve(130));
-  process.once("SIGTERM", () => resolve(0));
-  if (!managed) return promise;
+  using _ = onTermination((signal) => resolve(signal === "SIGINT" ? 130 : 0));
+  if (!managed) return await promise;
 
   // The end of stdin is the one sign of the parent's death that a SIGKILL cannot suppress.
   // It is not read through `process.stdin`, which would load Node's streams for this alone.
@@ -82,5 +86,5 @@ async function stopRequest(managed: boolean): Promise<number> {
   };
   const ended = (): void => resolve(0);
   drain().then(ended, ended);
-  return promise.finally(() => stdin.cancel().catch(() => {}));
+  return await promise.finally(() => stdin.cancel().catch(() => {}));
 }

@@ -1,6 +1,6 @@
 /** Who may use the proxy, as whom, and in which directory. */
-import { statSync } from "node:fs";
-import { isAbsolute, resolve } from "node:path";
+import { isAbsolute } from "node:path";
+import { realDirectory } from "../core/folders.ts";
 import type { Credentials } from "../cursor/session.ts";
 import { badField, Refusal } from "./refusal.ts";
 
@@ -21,43 +21,40 @@ export function refuseBrowsers(headers: Headers): void {
 /** Checks the proxy's token, and returns the Cursor key that came beside it, if one did. */
 export function admit(headers: Headers, token: string): Credentials | undefined {
   const bearer = /^Bearer +(\S+)$/i.exec(headers.get("authorization") ?? "")?.[1];
+  const keys = [bearer, headers.get("x-api-key")].flatMap((key) => key || []);
   const own = headers.get("x-cursorx-token");
-  const offered = own ?? bearer;
-  if (!offered || !crypto.timingSafeEqual(digest(offered), digest(token))) {
-    const fault = offered ? "That is not the cursorx proxy's token." : "The cursorx proxy wants its token.";
+  const offered = own === null ? keys : [own];
+  if (!offered.some((key) => crypto.timingSafeEqual(digest(key), digest(token)))) {
+    const fault = offered.length > 0 ? "That is not the cursorx proxy's token." : "The cursorx proxy wants its token.";
     throw new Refusal(401, `${fault} Use it as the API key; \`cursorx proxy\` says where it is when it starts.`);
   }
   // A client that must be given some API key may well be given the token twice.
-  return own && bearer && bearer !== token ? { apiKey: bearer } : undefined;
+  return own && keys[0] && keys[0] !== token ? { apiKey: keys[0] } : undefined;
 }
 
-export function workspaceOf(headers: Headers, fallback: string | undefined): string {
+/** The directory in the header, else the one that the host's notes name, if it is on this machine, else the proxy's own. */
+export function workspaceOf(headers: Headers, noted: string | undefined, fallback: string | undefined): string {
   const named = headers.get(DIRECTORY);
   if (!named) {
-    if (fallback) return fallback;
+    const path = directoryAt(noted ?? "") ?? fallback;
+    if (path) return path;
     throw badField(DIRECTORY, "is needed, because the proxy was started in the root directory and without --cwd");
   }
-  const path = percentDecoded(named);
-  if (!isAbsolute(path) || !isDirectory(path)) {
-    throw badField(DIRECTORY, `must name an existing absolute directory, not ${JSON.stringify(path)}`);
-  }
-  return resolve(path);
+  const path = percentDecoded(named, DIRECTORY);
+  const directory = directoryAt(path);
+  if (directory) return directory;
+  throw badField(DIRECTORY, `must name an existing absolute directory, not ${JSON.stringify(path)}`);
 }
 
-export function isDirectory(path: string): boolean {
-  try {
-    return statSync(path).isDirectory();
-  } catch {
-    // Missing, unreadable or no path at all: none of them can be worked in.
-    return false;
-  }
+function directoryAt(path: string): string | undefined {
+  return isAbsolute(path) ? realDirectory(path) : undefined;
 }
 
-function percentDecoded(value: string): string {
+export function percentDecoded(value: string, field: string): string {
   try {
     return decodeURIComponent(value);
   } catch {
-    throw badField(DIRECTORY, "must be percent-encoded");
+    throw badField(field, "must be percent-encoded");
   }
 }
 

@@ -1,16 +1,25 @@
+import { tokensOfMessage, tokensOfText } from "../bridge/usage.ts";
 import { CursorxError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { VERSION } from "../core/version.ts";
-import type { Credentials, Cursor } from "../cursor/session.ts";
-import { chat, type ChatOptions, SESSION_HEADER } from "./chat.ts";
-import { admit, refuseBrowsers } from "./door.ts";
-import { errorResponse } from "./openai/errors.ts";
-import { modelList } from "./openai/models.ts";
+import { CHAT } from "./dialects/chat.ts";
+import type { Dialect } from "./dialects/dialect.ts";
+import { ItemStore } from "./dialects/item-store.ts";
+import { MESSAGES } from "./dialects/messages.ts";
+import { RESPONSES } from "./dialects/responses.ts";
+import { admit, percentDecoded, refuseBrowsers } from "./door.ts";
+import { failureHeaders } from "./failure.ts";
+import { type AdmittedRequest, handle, type HandlerOptions, parse, SESSION_HEADER } from "./handler.ts";
+import { ANY_CLIENT, LANGCHAIN } from "./hosts/any-client.ts";
+import { CLAUDE_CODE } from "./hosts/claude-code.ts";
+import { CODEX } from "./hosts/codex.ts";
+import { failureFor } from "./hosts/host.ts";
+import { OPENCODE, OPENCODE_1 } from "./hosts/opencode.ts";
+import { choiceNamed, modelEntry, modelList, withoutProvider } from "./models.ts";
 import { badField, Refusal } from "./refusal.ts";
-import type { Reply } from "./reply.ts";
+import type { TurnReader } from "./turn-reader.ts";
 
-export interface RouteOptions extends ChatOptions {
-  cursor: Pick<Cursor, "models">;
+export interface RouteOptions extends HandlerOptions {
   token: string;
   /** Gets one line for each request, when it is over. The line holds no header, query or body. */
   log?: (line: string) => void;
@@ -18,27 +27,47 @@ export interface RouteOptions extends ChatOptions {
 
 interface Served {
   response: Response;
-  reply?: Reply;
+  turn?: TurnReader;
   error?: CursorxError;
 }
 
-type Route = (request: Request, credentials: Credentials | undefined, options: RouteOptions) => Promise<Served>;
+const HOSTS = [OPENCODE_1, OPENCODE, CODEX, CLAUDE_CODE, LANGCHAIN];
 
-const ROUTES: Record<string, Route> = {
-  "POST /v1/chat/completions": chat,
+/** Some clients add `/v1` to the base URL and some do not, so a path may have it any number of times. */
+const VERSION_PREFIX = /^(?:\/v1(?=\/))+/;
 
-  "GET /v1/models": async ({ signal }, credentials, { cursor }) => {
-    const { models, error } = await cursor.models({ credentials, signal });
-    return { response: Response.json(modelList(models)), error };
+const ROUTES: Record<string, (admitted: AdmittedRequest, options: RouteOptions) => Promise<Served>> = {
+  "POST /chat/completions": handle,
+  "POST /responses": handle,
+  "POST /messages": handle,
+
+  "POST /messages/count_tokens": async (admitted) => {
+    const { instructions, messages, tools } = await parse(admitted);
+    const tokens = messages.reduce(
+      (sum, message) => sum + tokensOfMessage(message),
+      tokensOfText(instructions.join("") + JSON.stringify(tools)),
+    );
+    return { response: Response.json({ input_tokens: tokens }) };
   },
 
-  // The last two serve the OpenCode plugin.
-  "GET /cursorx/models": async ({ url, signal }, credentials, { cursor }) => {
+  "GET /models": async ({ request: { signal }, credentials, host }, { cursor }) => {
+    const { models, error } = await cursor.models({ credentials, signal });
+    return { response: Response.json({ ...modelList(models), ...host.catalogue?.(models) }), error };
+  },
+
+  "GET /models/:id": async ({ request, credentials }, { cursor }) => {
+    const id = percentDecoded(pathOf(request).replace(/^.*?\/models\//, ""), "id");
+    const { models, error } = await cursor.models({ credentials, signal: request.signal });
+    return { response: Response.json(modelEntry(choiceNamed(withoutProvider(id), models))), error };
+  },
+
+  // The last three serve the OpenCode plugin.
+  "GET /cursorx/models": async ({ request: { url, signal }, credentials }, { cursor }) => {
     const discover = new URL(url).searchParams.has("refresh") ? "always" : undefined;
     return { response: Response.json(await cursor.models({ credentials, discover, signal })) };
   },
 
-  "POST /cursorx/abandon": async ({ headers }, _credentials, { bridge }) => {
+  "POST /cursorx/abandon": async ({ request: { headers } }, { bridge }) => {
     const session = headers.get(SESSION_HEADER);
     if (!session) throw badField(SESSION_HEADER, "is missing");
     bridge.abandon(session);
@@ -46,32 +75,64 @@ const ROUTES: Record<string, Route> = {
   },
 };
 
-/** The whole proxy, as a function from a request to its response. It never rejects. */
-export async function respond(request: Request, options: RouteOptions): Promise<Response> {
-  const began = performance.now();
-  // Without a usable Host header, the URL is only a path.
-  const route = `${request.method} ${URL.parse(request.url, "http://localhost")?.pathname}`;
-  const { response, reply, error } = await serve(route, request, options).catch((thrown: unknown): Served => {
-    const error = CursorxError.from(thrown);
-    return { response: errorResponse(error, request.headers), error };
-  });
-
-  const { log } = options;
-  if (log) {
-    void Promise.resolve(reply?.ended ?? error).then((failure) => {
-      const seconds = `${((performance.now() - began) / 1000).toFixed(1)}s`;
-      const fields = [route, response.status, reply?.model, seconds, failure && `${failure.code}: ${failure.message}`];
-      log(printable(fields.filter(Boolean).join(" ")).replace(/\s+/g, " "));
-    });
-  }
-  return response;
+/** The whole proxy, as a function from a request to its response. That function never rejects. */
+export function router(options: RouteOptions): (request: Request) => Promise<Response> {
+  const items = new ItemStore();
+  return async (request) => {
+    const began = performance.now();
+    const path = pathOf(request)
+      .replace(VERSION_PREFIX, "")
+      .replace(/^\/models\/.+/, "/models/:id");
+    const host = HOSTS.find((known) => known.recognises(request)) ?? ANY_CLIENT;
+    const dialect = dialectOf(path, request.headers);
+    const served = await serve(`${request.method} ${path}`, { request, host, dialect, items }, options).catch(
+      (thrown: unknown): Served => {
+        const error = CursorxError.from(thrown);
+        const failure = failureFor(host, error, "status");
+        return {
+          response: Response.json(dialect.errorBody(failure), {
+            status: failure.status,
+            headers: failureHeaders(failure),
+          }),
+          error,
+        };
+      },
+    );
+    if (options.log) void logLine(request, served, began).then(options.log);
+    return served.response;
+  };
 }
 
-async function serve(route: string, request: Request, options: RouteOptions): Promise<Served> {
+async function serve(
+  route: string,
+  arrival: Omit<AdmittedRequest, "credentials">,
+  options: RouteOptions,
+): Promise<Served> {
+  const { request } = arrival;
   refuseBrowsers(request.headers);
   if (route === "GET /health") return { response: Response.json({ status: "ok", version: VERSION }) };
   const credentials = admit(request.headers, options.token);
-  const handle = ROUTES[route];
-  if (handle) return handle(request, credentials, options);
-  throw new Refusal(404, `There is no ${route}. cursorx serves POST /v1/chat/completions and GET /v1/models.`);
+  const served = ROUTES[route]?.({ ...arrival, credentials }, options);
+  if (served) return served;
+  const routes = "POST /v1/chat/completions, /v1/responses and /v1/messages, and GET /v1/models";
+  throw new Refusal(404, `There is no ${request.method} ${pathOf(request)}. cursorx serves ${routes}.`);
+}
+
+/** Without a usable Host header, the URL is only a path. */
+function pathOf({ url }: Request): string {
+  return URL.parse(url, "http://localhost")?.pathname ?? "";
+}
+
+function dialectOf(path: string, headers: Headers): Dialect {
+  if (path === "/chat/completions") return CHAT;
+  if (path === "/responses") return RESPONSES;
+  return path.startsWith("/messages") || headers.has("anthropic-version") ? MESSAGES : CHAT;
+}
+
+async function logLine(request: Request, { response, turn, error }: Served, began: number): Promise<string> {
+  const route = `${request.method} ${pathOf(request)}`;
+  const failure = turn ? await turn.ended : error;
+  const seconds = `${((performance.now() - began) / 1000).toFixed(1)}s`;
+  const fields = [route, response.status, turn?.model, seconds, failure && `${failure.code}: ${failure.message}`];
+  return printable(fields.filter(Boolean).join(" ")).replace(/\s+/g, " ");
 }

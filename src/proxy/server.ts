@@ -1,5 +1,6 @@
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { respond, type RouteOptions } from "./routes.ts";
+import { errorCodeOf } from "../core/files.ts";
+import { router, type RouteOptions } from "./routes.ts";
 
 export interface ProxyOptions extends RouteOptions {
   /** 0 picks a free one. */
@@ -25,11 +26,11 @@ export function startProxy(options: ProxyOptions): Proxy {
       idleTimeout: 0,
       // Bun's refusal is empty. The limit is kept where the body is read, with an error that clients can show.
       maxRequestBodySize: Number.MAX_SAFE_INTEGER,
-      fetch: (request) => respond(request, options),
+      fetch: router(options),
     });
     return { url: server.url.origin, close: () => server.stop(true) };
   } catch (cause) {
-    const taken = cause instanceof Error && "code" in cause && cause.code === "EADDRINUSE";
+    const taken = errorCodeOf(cause) === "EADDRINUSE";
     const message = taken
       ? `Port ${options.port} is in use, perhaps by another \`cursorx proxy\`.`
       : `Cannot listen on port ${options.port}: ${messageOf(cause)}.`;

@@ -1,7 +1,7 @@
 import { chmod, link, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { readText, writePrivate } from "../core/files.ts";
+import { errorCodeOf, readText, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
 
 export function tokenFile(env: Env): string {
@@ -32,7 +32,7 @@ async function create(path: string): Promise<string | undefined> {
   try {
     await link(draft, path);
   } catch (error) {
-    if (!(error instanceof Error && "code" in error && error.code === "EEXIST")) throw error;
+    if (errorCodeOf(error) !== "EEXIST") throw error;
   } finally {
     await rm(draft);
   }

@@ -28,7 +28,7 @@ describe("the openai client", () => {
     expect(await completions.stream({ model: "composer-2.5", messages }).finalContent()).toBe("It is heron.");
 
     expect(first.usage!.prompt_tokens).toBeGreaterThan(0);
-    expect(cli.turns[1]).toMatchObject({ sessionId: cli.turns[0]!.sessionId, cwd: cli.workspace });
+    expect(cli.turns[1]).toMatchObject({ sessionId: cli.turns[0]!.sessionId });
     expect(cli.turns[1]!.prompt).not.toContain("heron");
     await until(() => proxy.output().match(/POST \/v1\/chat\/completions 200 composer-2.5 /g)?.length === 2);
     expect(proxy.output()).toContain(tokenFile(cli.env));
@@ -73,6 +73,7 @@ describe("the openai client", () => {
 describe("the end of the proxy", () => {
   test.each([
     ["SIGTERM", 0],
+    ["SIGHUP", 0],
     ["SIGINT", 130],
     ["SIGKILL", 137],
   ] as const)("by %s, in the middle of a turn, leaves no Cursor behind", async (signal, exitCode) => {

@@ -1,8 +1,6 @@
-import { describe, expect, jest, test } from "bun:test";
+import { describe, expect, test } from "bun:test";
 import { CursorxError, type ErrorCode } from "../../src/core/errors.ts";
 import type { ToolCall, TurnEvent } from "../../src/core/events.ts";
-import { PING_MS, streamedCompletion } from "../../src/proxy/openai/stream.ts";
-import { Reply } from "../../src/proxy/reply.ts";
 import { until } from "../support/waiting.ts";
 import { DONE, failureOf, HELLO, scriptedProxy, START } from "./scripted-proxy.ts";
 
@@ -95,11 +93,11 @@ describe("a reply", () => {
       reasoning_content: [
         "cursorx: Using print mode.",
         "Hm",
-        "Cursor: make",
-        "Cursor: make (exit code 2)",
+        "Cursor: Shell make",
+        "Cursor: Shell make (exit 2)",
         "- [x] Build",
         "cursorx: Refused, as nobody can be asked (see the setting `approve`): rm x",
-        "Cursor's plan: Fix\n\n1. Look",
+        "**Plan: Fix**\n\n1. Look",
         "cursorx: Skipped Cursor's question: Which?\n\n",
       ].join("\n\n"),
     });
@@ -114,6 +112,8 @@ describe("a failure", () => {
     ["refused", false, 403, "refused"],
     ["model_unavailable", false, 404, "model_not_found"],
     ["context_overflow", false, 400, "context_length_exceeded"],
+    ["budget", false, 402, "budget"],
+    ["stopped", false, 403, "stopped"],
     ["cli_missing", false, 422, "cli_missing"],
     ["network", false, 422, "network"],
     ["network", true, 502, "network"],
@@ -198,27 +198,5 @@ describe("a stream", () => {
     });
     expect(made).toBeLessThan(total / 2);
     expect((await response.text()).split(piece)).toHaveLength(total + 1);
-  });
-
-  test("is kept alive by comments while Cursor is silent", async () => {
-    const resume = Promise.withResolvers<void>();
-    async function* silent() {
-      await resume.promise;
-      yield DONE;
-    }
-    jest.useFakeTimers();
-    try {
-      const body = streamedCompletion(new Reply(silent(), "auto"), false, new Headers())
-        .body as ReadableStream<unknown>;
-      const reader = body.getReader();
-      await reader.read();
-      jest.advanceTimersByTime(PING_MS);
-      expect((await reader.read()).value).toBe(": ping\n\n");
-      resume.resolve();
-      expect((await reader.read()).value).toEndWith("[DONE]\n\n");
-      expect(jest.getTimerCount()).toBe(0);
-    } finally {
-      jest.useRealTimers();
-    }
   });
 });

@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
-import { parseCompletionRequest } from "../../src/proxy/openai/request.ts";
+import { CHAT } from "../../src/proxy/dialects/chat.ts";
 import { Refusal } from "../../src/proxy/refusal.ts";
 import { CAPTURES } from "../support/shared-material.ts";
 import { failureOf, HELLO, scriptedProxy } from "./scripted-proxy.ts";
@@ -12,7 +12,7 @@ const image = (url: string) => ({ type: "image_url", image_url: { url } });
 const user = (content: unknown) => ({ messages: [{ role: "user", content }] });
 const tool = (name: string) => ({ type: "function", function: { name } });
 const call = (id: string, json: string) => ({ id, type: "function", function: { name: "read", arguments: json } });
-const parse = (body: object) => parseCompletionRequest({ ...HELLO, ...body }, "the-default");
+const parse = (body: object) => CHAT.parse({ ...HELLO, ...body });
 
 describe("the history", () => {
   test("keeps every role, part, call and result", () => {
@@ -27,14 +27,26 @@ describe("the history", () => {
         { role: "developer", content: "Now use spaces." },
       ],
     });
-    expect(instructions).toBe("Be brief.\n\nUse tabs.");
+    expect(instructions).toEqual(["Be brief.", "Use tabs."]);
     expect(messages).toEqual([
       { role: "user", content: [text("Look"), { type: "image", mimeType: "image/png", data: "AAAA" }] },
       { role: "assistant", text: "", reasoning: "Hm", calls: [{ id: "a", name: "read", arguments: { path: "x" } }] },
       { role: "tool", callId: "a", content: [text('{"error":{"type":"tool.execution"},"content":[]}')], isError: true },
       { role: "assistant", text: " It is gone.\n", calls: [] },
-      { role: "user", content: [text("<system-update>\nNow use spaces.\n</system-update>")] },
+      { role: "user", content: [{ ...text("Now use spaces."), note: true }] },
     ]);
+  });
+
+  test("keeps each speaker's name, and a refusal", () => {
+    const { instructions, messages } = parse({
+      messages: [
+        { role: "system", name: "example", content: "Ahoy" },
+        { role: "user", name: "alice", content: "Help" },
+        { role: "assistant", name: "clerk", content: null, refusal: "I cannot." },
+      ],
+    });
+    expect(instructions).toEqual(["example:\nAhoy"]);
+    expect(messages).toMatchObject([{ name: "alice" }, { name: "clerk", text: "I cannot." }]);
   });
 
   test("keeps arguments that are no JSON object as text", () => {
@@ -72,21 +84,23 @@ describe("the bridge", () => {
     });
     expect(proxy.requests[0]!.tools).toEqual([
       { name: "deploy", description: "Ships", parameters },
-      { name: "read", description: "", parameters: { type: "object", properties: {} } },
+      { name: "read", description: "", parameters: { type: "object", properties: {} }, role: "read" },
     ]);
     expect(proxy.requests[0]!.builtIns).toBeUndefined();
   });
 
-  test("gets the `model` setting when the request names none", () => {
-    expect(parse({ model: undefined }).model.id).toBe("the-default");
+  test("gets the `model` setting when the request names none", async () => {
+    await using proxy = scriptedProxy();
+    await proxy.chat({ ...HELLO, model: undefined });
+    expect(proxy.requests[0]!.model.id).toBe("the-default");
   });
 
-  test("gets no tools under tool_choice none, nor for an aside", async () => {
+  test("keeps the tools under tool_choice none, so that the process can stay, and gets none for an aside", async () => {
     await using proxy = scriptedProxy();
     await proxy.chat({ ...HELLO, tools, tool_choice: "none" });
     await proxy.chat({ ...HELLO, tools }, { "x-cursorx-kind": "aside" });
     expect(proxy.requests).toMatchObject([
-      { kind: "turn", tools: [] },
+      { kind: "turn", tools: [{ name: "deploy" }, { name: "read" }], toolChoice: { allowed: [] } },
       { kind: "aside", tools: [] },
     ]);
   });
@@ -124,9 +138,11 @@ describe("a refusal", () => {
     ["stream", "must be a boolean", { stream: "yes" }],
     ["reasoning_effort", '"high"', { reasoning_effort: "huge" }],
     ["n", "one answer", { n: 2 }],
-    ["tool_choice", "cannot be made to call", { tool_choice: "required" }],
-    ["response_format.type", "ask in the prompt", { response_format: { type: "json_schema" } }],
-    ["stop", "not supported", { stop: ["\n"] }],
+    ["tool_choice", "no tool to call", { tool_choice: "required" }],
+    ["tool_choice", "not in `tools`", { tools: [tool("a")], tool_choice: tool("b") }],
+    ["tool_choice", '"required"', { tool_choice: "always" }],
+    ["response_format.json_schema", "is missing", { response_format: { type: "json_schema" } }],
+    ["stop[1]", "must be a string", { stop: ["\n", 7] }],
     ["logprobs", "not supported", { logprobs: true }],
     ["functions", "send `tools`", { functions: [{ name: "a" }] }],
   ])("names %s: %s", async (param, words, body) => {

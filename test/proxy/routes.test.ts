@@ -33,7 +33,7 @@ test("passes on that a host has given up on a session's calls", async () => {
 
 test("says what it serves when asked for anything else", async () => {
   await using proxy = scriptedProxy();
-  const { status, message } = await failureOf(proxy.send("/v1/responses", { method: "POST" }));
+  const { status, message } = await failureOf(proxy.send("/v1/embeddings", { method: "POST" }));
   expect(status).toBe(404);
   expect(message).toContain("POST /v1/chat/completions");
 });
@@ -45,7 +45,7 @@ test("explains an occupied port", async () => {
 });
 
 describe("a title", () => {
-  const TITLE = { "x-cursorx-kind": "title" };
+  const TITLE = { "x-cursorx-kind": "title", "user-agent": "opencode/latest/2.2.5/cli" };
   const quoted = (words: string) => `Here is the message:\n\n<message>\n${words}\n</message>\n\nReply with the title.`;
   const parts = (...texts: string[]) => texts.map((text) => ({ type: "text", text }));
 
@@ -70,9 +70,9 @@ describe("a title", () => {
     expect(proxy.requests).toEqual([]);
   });
 
-  test("is an aside for the model under `titles: model`", async () => {
+  test("goes to the model under `titles: model`", async () => {
     await using proxy = scriptedProxy(undefined, { settings: { model: "auto", titles: "model" } });
     await proxy.chat(HELLO, TITLE);
-    expect(proxy.requests).toMatchObject([{ kind: "aside" }]);
+    expect(proxy.requests).toMatchObject([{ kind: "title" }]);
   });
 });

@@ -1,0 +1,102 @@
+import type { ErrorCode } from "../../core/errors.ts";
+import type { HttpFailure } from "../failure.ts";
+import { type Encoder, newId, type ResponseEnd, type ResponseEvent, spendOf } from "./dialect.ts";
+
+const FINISH_REASONS: Record<ResponseEnd["stopReason"], string> = {
+  end_turn: "stop",
+  unconfirmed: "stop",
+  tool_calls: "tool_calls",
+  max_tokens: "length",
+};
+
+/** The codes that clients act on, under the names that they know. */
+const OPENAI_CODES: Partial<Record<ErrorCode, string>> = {
+  context_overflow: "context_length_exceeded",
+  model_unavailable: "model_not_found",
+  quota: "insufficient_quota",
+};
+
+/** Inside a stream there is no status, and the `type` is what tells a client whether to try again. */
+export function openAiError({ message, code, retryable, param }: HttpFailure): { error: object } {
+  const type = retryable ? "server_error" : "invalid_request_error";
+  return { error: { message, type, param: param ?? null, code: OPENAI_CODES[code] ?? code } };
+}
+
+export class ChatEncoder implements Encoder {
+  readonly #calls: object[] = [];
+  #envelope = {};
+  /** All that the chunks have in common is serialised once, which leaves one string to escape for each delta. */
+  #head = "";
+  #content = "";
+  #reasoning = "";
+  #finishReason = "";
+  #usage = {};
+
+  constructor(private readonly streamsUsage: boolean) {}
+
+  opening(model: string): string {
+    this.#envelope = {
+      id: newId("chatcmpl-"),
+      object: "chat.completion.chunk",
+      created: Math.floor(Date.now() / 1000),
+      model,
+    };
+    this.#head = `data: ${JSON.stringify(this.#envelope).slice(0, -1)},"choices":[`;
+    return this.#chunk('{"role":"assistant","content":""}');
+  }
+
+  write(event: ResponseEvent): string {
+    switch (event.type) {
+      case "text":
+        this.#content += event.text;
+        return this.#chunk(`{"content":${JSON.stringify(event.text)}}`);
+      case "thinking":
+        this.#reasoning += event.text;
+        return this.#chunk(`{"reasoning_content":${JSON.stringify(event.text)}}`);
+      case "host_call": {
+        const { id, name, arguments: input } = event.call;
+        const call = { id, type: "function", function: { name, arguments: JSON.stringify(input) } };
+        return this.#chunk(JSON.stringify({ tool_calls: [{ index: this.#calls.push(call) - 1, ...call }] }));
+      }
+      case "done":
+        return this.#end(event);
+    }
+  }
+
+  keepAlive(): string {
+    return ": ping\n\n";
+  }
+
+  fail(failure: HttpFailure): string {
+    return `data: ${JSON.stringify(openAiError(failure))}\n\n`;
+  }
+
+  whole(): object {
+    const called = this.#calls.length > 0;
+    const message = {
+      role: "assistant",
+      content: this.#content || (called ? null : ""),
+      reasoning_content: this.#reasoning || undefined,
+      tool_calls: called ? this.#calls : undefined,
+    };
+    const choices = [{ index: 0, message, finish_reason: this.#finishReason }];
+    return { ...this.#envelope, object: "chat.completion", choices, usage: this.#usage };
+  }
+
+  #end({ stopReason, usage }: ResponseEnd): string {
+    const { inputTokens = 0, outputTokens = 0 } = usage.context ?? {};
+    this.#finishReason = FINISH_REASONS[stopReason];
+    this.#usage = {
+      prompt_tokens: inputTokens,
+      completion_tokens: outputTokens,
+      total_tokens: inputTokens + outputTokens,
+      cursor_spend: spendOf(usage),
+    };
+    const usageChunk = this.streamsUsage ? `${this.#head}],"usage":${JSON.stringify(this.#usage)}}\n\n` : "";
+    return `${this.#chunk("{}", `"${this.#finishReason}"`)}${usageChunk}data: [DONE]\n\n`;
+  }
+
+  #chunk(delta: string, finish = "null"): string {
+    return `${this.#head}{"index":0,"delta":${delta},"finish_reason":${finish}}]}\n\n`;
+  }
+}

@@ -1,0 +1,125 @@
+import type { HostCall } from "../../core/events.ts";
+import type { JsonObject } from "../../wire/json.ts";
+import type { HttpFailure } from "../failure.ts";
+import { type Encoder, namedEvent, newId, type ResponseEnd, type ResponseEvent, spendOf } from "./dialect.ts";
+
+/** Claude Code counts pings as silence after ten minutes. An empty block costs less than that, but is in the answer. */
+const PINGS_BEFORE_BLOCK = 24;
+
+const STOP_REASONS: Record<ResponseEnd["stopReason"], string> = {
+  end_turn: "end_turn",
+  unconfirmed: "end_turn",
+  tool_calls: "tool_use",
+  max_tokens: "max_tokens",
+};
+
+const ERROR_TYPES: Record<number, string> = {
+  401: "authentication_error",
+  402: "billing_error",
+  403: "permission_error",
+  404: "not_found_error",
+  413: "request_too_large",
+  429: "rate_limit_error",
+  503: "overloaded_error",
+  504: "timeout_error",
+};
+
+export function anthropicError(failure: HttpFailure, type = ERROR_TYPES[failure.status]): object {
+  const { code, retryable } = failure;
+  // Clients compact when they read these words.
+  const message = code === "context_overflow" ? `prompt is too long: ${failure.message}` : failure.message;
+  return { type: "error", error: { type: type ?? (retryable ? "api_error" : "invalid_request_error"), message, code } };
+}
+
+export class MessagesEncoder implements Encoder {
+  readonly #content: JsonObject[] = [];
+  #message: JsonObject = {};
+  #open: { type: "text" | "thinking"; text: string } | undefined;
+  #pings = 0;
+
+  constructor(private readonly showsThinking: boolean) {}
+
+  /** The figures come at the end, and replace these. */
+  opening(model: string): string {
+    const usage = { input_tokens: 0, output_tokens: 0 };
+    this.#message = {
+      id: newId("msg_"),
+      type: "message",
+      role: "assistant",
+      model,
+      stop_reason: null,
+      stop_sequence: null,
+      usage,
+    };
+    return namedEvent("message_start", { message: this.whole() });
+  }
+
+  write(event: ResponseEvent): string {
+    if (event.type === "host_call") return this.#closeProse() + this.#call(event.call);
+    if (event.type === "done") return this.#closeProse() + this.#end(event);
+    return event.type === "text" || this.showsThinking ? this.#prose(event.type, event.text) : "";
+  }
+
+  keepAlive(): string {
+    if (!this.#open && this.#pings++ < PINGS_BEFORE_BLOCK) return namedEvent("ping");
+    return this.#prose(this.#open?.type ?? (this.showsThinking ? "thinking" : "text"), "");
+  }
+
+  /** The open block stays open, so that no client keeps half an answer. Only the type can say that an error is final. */
+  fail(failure: HttpFailure): string {
+    return namedEvent("error", anthropicError(failure, failure.retryable ? undefined : "invalid_request_error"));
+  }
+
+  whole(): object {
+    return { ...this.#message, content: this.#content };
+  }
+
+  #prose(type: "text" | "thinking", text: string): string {
+    let opening = "";
+    if (this.#open?.type !== type) {
+      opening = this.#closeProse() + this.#start(blockOf(type, ""));
+      this.#open = { type, text: "" };
+    }
+    this.#open.text += text;
+    return opening + this.#delta(`{"type":"${type}_delta","${type}":${JSON.stringify(text)}}`);
+  }
+
+  #closeProse(): string {
+    const open = this.#open;
+    this.#open = undefined;
+    return open ? this.#stop(blockOf(open.type, open.text)) : "";
+  }
+
+  #call({ id, name, arguments: input }: HostCall): string {
+    const block = { type: "tool_use", id, name, input };
+    const delta = JSON.stringify({ type: "input_json_delta", partial_json: JSON.stringify(input) });
+    return this.#start({ ...block, input: {} }) + this.#delta(delta) + this.#stop(block);
+  }
+
+  #end({ stopReason, stopSequence, usage: figures }: ResponseEnd): string {
+    const delta = {
+      stop_reason: stopSequence ? "stop_sequence" : STOP_REASONS[stopReason],
+      stop_sequence: stopSequence ?? null,
+    };
+    const { inputTokens = 0, outputTokens = 0 } = figures.context ?? {};
+    const usage = { input_tokens: inputTokens, output_tokens: outputTokens, cursor_spend: spendOf(figures) };
+    Object.assign(this.#message, delta, { usage });
+    return namedEvent("message_delta", { delta, usage }) + namedEvent("message_stop");
+  }
+
+  #start(block: JsonObject): string {
+    return namedEvent("content_block_start", { index: this.#content.length, content_block: block });
+  }
+
+  #delta(json: string): string {
+    return `event: content_block_delta\ndata: {"type":"content_block_delta","index":${this.#content.length},"delta":${json}}\n\n`;
+  }
+
+  #stop(block: JsonObject): string {
+    return namedEvent("content_block_stop", { index: this.#content.push(block) - 1 });
+  }
+}
+
+function blockOf(type: "text" | "thinking", text: string): JsonObject {
+  return type === "text" ? { type, text } : { type, thinking: text, signature: "" };
+}

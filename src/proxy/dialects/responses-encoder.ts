@@ -1,0 +1,174 @@
+import type { ErrorCode } from "../../core/errors.ts";
+import type { HostCall } from "../../core/events.ts";
+import { type JsonObject, stringOr } from "../../wire/json.ts";
+import type { HttpFailure } from "../failure.ts";
+import { openAiError } from "./chat-encoder.ts";
+import { type Encoder, namedEvent, newId, type ResponseEnd, type ResponseEvent, spendOf } from "./dialect.ts";
+import type { FlatTools } from "./responses-tools.ts";
+
+type OutputItem = JsonObject & { id: string };
+
+/** Text and thinking are streamed alike, under different names. */
+const PROSE = {
+  text: {
+    idPrefix: "msg_",
+    item: (status: string, content: object[]) => ({ type: "message", status, role: "assistant", content }),
+    part: (text: string) => ({ type: "output_text", text, annotations: [] }),
+    place: { content_index: 0 },
+    partEvent: "content_part",
+    textEvent: "output_text",
+  },
+  thinking: {
+    idPrefix: "rs_",
+    item: (_status: string, summary: object[]) => ({ type: "reasoning", summary }),
+    part: (text: string) => ({ type: "summary_text", text }),
+    place: { summary_index: 0 },
+    partEvent: "reasoning_summary_part",
+    textEvent: "reasoning_summary_text",
+  },
+};
+
+/** The codes of a failed response are a closed list. Of any other error they say only whether to try again. */
+const FAILURE_CODES: Partial<Record<ErrorCode, string>> = {
+  context_overflow: "context_length_exceeded",
+  rate_limited: "rate_limit_exceeded",
+};
+
+interface ResponsesSetup {
+  tools: FlatTools;
+  /** The fields of the request that the response repeats. */
+  echo: JsonObject;
+  /** Called before the client hears of the end, and not after a failure. */
+  onEnd: ((responseId: string, output: OutputItem[]) => void) | undefined;
+}
+
+export class ResponsesEncoder implements Encoder {
+  readonly #id = newId("resp_");
+  readonly #output: OutputItem[] = [];
+  /** The response's fields that are neither an echo nor its output. */
+  #state: JsonObject = {};
+  #open: { type: keyof typeof PROSE; id: string; text: string; place: object; deltaHead: string } | undefined;
+  #sequence = 0;
+
+  constructor(private readonly setup: ResponsesSetup) {}
+
+  opening(model: string): string {
+    const created = Math.floor(Date.now() / 1000);
+    this.#state = {
+      id: this.#id,
+      object: "response",
+      created_at: created,
+      model,
+      status: "in_progress",
+      error: null,
+      incomplete_details: null,
+    };
+    return this.#event("created", { response: this.whole() }) + this.keepAlive();
+  }
+
+  write(event: ResponseEvent): string {
+    if (event.type === "host_call") return this.#closeProse() + this.#call(event.call);
+    if (event.type === "done") return this.#closeProse() + this.#end(event);
+    const opening = this.#open?.type === event.type ? "" : this.#closeProse() + this.#openProse(event.type);
+    const open = this.#open!;
+    open.text += event.text;
+    return `${opening}${open.deltaHead}${JSON.stringify(event.text)},"sequence_number":${this.#sequence++}}\n\n`;
+  }
+
+  /** A comment would not do for Codex, and an event `ping` makes the `openai` package throw. */
+  keepAlive(): string {
+    return this.#event("in_progress", { response: { ...this.#state, output: [] } });
+  }
+
+  /** An open item stays open, so that no client keeps half an answer. The `openai` package throws at the outer `error`. */
+  fail(failure: HttpFailure): string {
+    const { message, code, retryable } = failure;
+    const error = { code: FAILURE_CODES[code] ?? (retryable ? "server_error" : "invalid_prompt"), message };
+    Object.assign(this.#state, { status: "failed", error });
+    return this.#event("failed", { response: this.whole(), ...openAiError(failure) });
+  }
+
+  whole(): object {
+    return { parallel_tool_calls: true, tool_choice: "auto", ...this.setup.echo, ...this.#state, output: this.#output };
+  }
+
+  #openProse(type: keyof typeof PROSE): string {
+    const { idPrefix, item, part, partEvent, textEvent } = PROSE[type];
+    const id = newId(idPrefix);
+    const place = { item_id: id, output_index: this.#output.length, ...PROSE[type].place };
+    // Serialised once, which leaves one string to escape for each delta.
+    const deltaHead = namedEvent(`response.${textEvent}.delta`, { ...place, logprobs: [], delta: "" }).slice(
+      0,
+      -'""}\n\n'.length,
+    );
+    this.#open = { type, id, text: "", place, deltaHead };
+    return (
+      this.#added({ id, ...item("in_progress", []) }) + this.#event(`${partEvent}.added`, { ...place, part: part("") })
+    );
+  }
+
+  #closeProse(): string {
+    if (!this.#open) return "";
+    const { type, id, text, place } = this.#open;
+    const { item, part, partEvent, textEvent } = PROSE[type];
+    this.#open = undefined;
+    return (
+      this.#event(`${textEvent}.done`, { ...place, text, logprobs: [] }) +
+      this.#event(`${partEvent}.done`, { ...place, part: part(text) }) +
+      this.#done({ id, ...item("completed", [part(text)]) })
+    );
+  }
+
+  #call({ id: callId, name: flatName, arguments: input }: HostCall): string {
+    const { type, name, namespace } = this.setup.tools.originOf(flatName);
+    const call = { call_id: callId, status: "completed" };
+    if (type === "tool_search") {
+      const item = { id: newId("tsc_"), type: "tool_search_call", ...call, execution: "client", arguments: input };
+      return this.#added(item) + this.#done(item);
+    }
+    const json = JSON.stringify(input);
+    const [idPrefix, itemType, field, text] =
+      type === "custom"
+        ? ["ctc_", "custom_tool_call", "input", stringOr(input.input, json)]
+        : ["fc_", "function_call", "arguments", json];
+    const item = { id: newId(idPrefix), type: itemType, ...call, name, namespace, [field]: text };
+    const place = { item_id: item.id, output_index: this.#output.length };
+    return (
+      this.#added({ ...item, status: "in_progress", [field]: "" }) +
+      this.#event(`${itemType}_${field}.delta`, { ...place, delta: text }) +
+      this.#event(`${itemType}_${field}.done`, { ...place, name, [field]: text }) +
+      this.#done(item)
+    );
+  }
+
+  #end({ stopReason, usage }: ResponseEnd): string {
+    const { inputTokens = 0, outputTokens = 0 } = usage.context ?? {};
+    const status = stopReason === "max_tokens" ? "incomplete" : "completed";
+    Object.assign(this.#state, {
+      status,
+      incomplete_details: status === "incomplete" ? { reason: "max_output_tokens" } : null,
+      usage: {
+        input_tokens: inputTokens,
+        input_tokens_details: { cached_tokens: 0 },
+        output_tokens: outputTokens,
+        output_tokens_details: { reasoning_tokens: 0 },
+        total_tokens: inputTokens + outputTokens,
+        cursor_spend: spendOf(usage),
+      },
+    });
+    this.setup.onEnd?.(this.#id, this.#output);
+    return this.#event(status, { response: this.whole() });
+  }
+
+  #added(item: OutputItem): string {
+    return this.#event("output_item.added", { output_index: this.#output.length, item });
+  }
+
+  #done(item: OutputItem): string {
+    return this.#event("output_item.done", { output_index: this.#output.push(item) - 1, item });
+  }
+
+  #event(name: string, fields: object): string {
+    return namedEvent(`response.${name}`, { ...fields, sequence_number: this.#sequence++ });
+  }
+}

@@ -1,0 +1,140 @@
+/** A request for a model's response, in any dialect and from any host, on its way to the bridge and back. */
+import type { Bridge } from "../bridge/bridge.ts";
+import type { ChatRequest } from "../bridge/request.ts";
+import { shareTools } from "../bridge/tool-roles.ts";
+import type { Turn } from "../core/events.ts";
+import type { HostTool, Message } from "../core/message.ts";
+import type { ModelRequest } from "../core/model.ts";
+import type { Settings } from "../core/settings.ts";
+import type { Credentials, Cursor } from "../cursor/session.ts";
+import { JsonFormat } from "../engine/constraints.ts";
+import { readJson } from "./body.ts";
+import type { Dialect, ParsedRequest } from "./dialects/dialect.ts";
+import type { ItemStore } from "./dialects/item-store.ts";
+import { workspaceOf } from "./door.ts";
+import type { HostProfile, RequestKind } from "./hosts/host.ts";
+import { localAnswer, localTitle } from "./local-answers.ts";
+import { choiceNamed, withoutProvider } from "./models.ts";
+import { badField } from "./refusal.ts";
+import { TurnReader } from "./turn-reader.ts";
+import { plainResponse, streamedResponse } from "./writer.ts";
+
+export const SESSION_HEADER = "x-opencode-session-id";
+const KIND_HEADER = "x-cursorx-kind";
+const KINDS = ["turn", "title", "summary", "aside"] as const;
+
+export interface HandlerOptions {
+  bridge: Pick<Bridge, "respond" | "abandon">;
+  cursor: Pick<Cursor, "models">;
+  settings: Pick<Settings, "model" | "tools" | "approve" | "titles">;
+  /** The workspace of a request that names none. Without it, such a request is refused. */
+  cwd: string | undefined;
+}
+
+/** A request that has passed the door. */
+export interface AdmittedRequest {
+  request: Request;
+  credentials: Credentials | undefined;
+  host: HostProfile;
+  dialect: Dialect;
+  items: ItemStore;
+}
+
+/** The response is still under way when this resolves, unless it is a plain one that came in time. */
+export async function handle(
+  admitted: AdmittedRequest,
+  options: HandlerOptions,
+): Promise<{ response: Response; turn: TurnReader }> {
+  const { host, dialect } = admitted;
+  const parsed = await parse(admitted);
+  const model = { id: withoutProvider(parsed.model || options.settings.model), effort: parsed.effort };
+  const turn = new TurnReader(await answer(admitted, parsed, model, options), model.id);
+  const write = parsed.stream ? streamedResponse : plainResponse;
+  return { response: await write(turn, { dialect, host, encoder: parsed.encoder }), turn };
+}
+
+export async function parse({ request, credentials, host, dialect, items }: AdmittedRequest): Promise<ParsedRequest> {
+  const context = { lenient: host.lenient ?? false, items: items.scopedTo(credentials) };
+  const parsed = dialect.parse(await readJson(request), context);
+  checkToolChoice(parsed);
+  return host.tidy?.(parsed) ?? parsed;
+}
+
+function checkToolChoice({ tools, toolChoice: { allowed, required } = {} }: ParsedRequest): void {
+  const offered = new Set(tools.map(({ name }) => name));
+  if (allowed?.some((name) => !offered.has(name))) throw badField("tool_choice", "names a tool that is not in `tools`");
+  if (required && (allowed ?? tools).length === 0)
+    throw badField("tool_choice", "requires a call, and there is no tool to call");
+}
+
+async function answer(
+  { request: { headers, signal }, credentials, host }: AdmittedRequest,
+  parsed: ParsedRequest,
+  model: ModelRequest,
+  { bridge, cursor, settings, cwd }: HandlerOptions,
+): Promise<Turn> {
+  const kind = namedKind(headers) ?? host.kindOf?.(headers, parsed) ?? "turn";
+  if (kind === "title" && settings.titles === "local") return localAnswer(localTitle(parsed, host));
+  // It would cost the whole history once more after every turn.
+  if (kind === "suggestion") return localAnswer("");
+  if (kind === "probe") {
+    const { models, error } = await cursor.models({ credentials, signal });
+    if (error) throw error;
+    return localAnswer(choiceNamed(model.id, models).name);
+  }
+
+  const messages = markNotes(parsed.messages, host);
+  const request: ChatRequest = {
+    kind,
+    host: host.name,
+    hostSession: headers.get(SESSION_HEADER) || host.conversationOf?.(headers),
+    cwd: workspaceOf(headers, directoryIn(messages, host), cwd),
+    credentials,
+    model,
+    instructions: parsed.instructions.join("\n\n"),
+    messages,
+    dropsPartialReplies: host.dropsPartialReplies,
+    stop: parsed.stop,
+    json: parsed.json && (await JsonFormat.of(parsed.json.schema)),
+    ...(kind === "turn" ? toolsOf(parsed, host, settings) : { tools: [] }),
+  };
+  return bridge.respond(request, signal);
+}
+
+function namedKind(headers: Headers): RequestKind | undefined {
+  const named = headers.get(KIND_HEADER);
+  const kind = KINDS.find((known) => known === named);
+  if (named !== null && !kind) throw badField(KIND_HEADER, `must be one of ${KINDS.join(", ")}`);
+  return kind;
+}
+
+function markNotes(messages: Message[], host: HostProfile): Message[] {
+  for (const message of messages) {
+    if (message.role !== "user") continue;
+    for (const part of message.content) if (part.type === "text" && host.isNote(part.text)) part.note = true;
+  }
+  return messages;
+}
+
+/** The first that the host names, since a conversation cannot change its directory and keep its session. */
+function directoryIn(messages: readonly Message[], { directoryPattern }: HostProfile): string | undefined {
+  if (!directoryPattern) return undefined;
+  const parts = messages.values().flatMap((message) => (message.role === "user" ? message.content : []));
+  return parts
+    .map((part) => (part.type === "text" && part.note ? directoryPattern.exec(part.text)?.[1] : undefined))
+    .find(Boolean);
+}
+
+function toolsOf(
+  { tools: offered, toolChoice, singleCall }: ParsedRequest,
+  host: HostProfile,
+  settings: HandlerOptions["settings"],
+): Pick<ChatRequest, "tools" | "toolChoice" | "singleCall" | "builtIns"> {
+  // Cursor's own tools cannot be held to a `tool_choice`.
+  const shares = settings.tools === "cursor" && offered.length > 0 && !toolChoice;
+  const roles = new Map(Object.entries({ ...(!shares && host.likelyRoles), ...host.roles }));
+  const tools = offered.map((tool): HostTool => ({ ...tool, role: roles.get(tool.name.toLowerCase()) }));
+  if (!shares) return { tools, toolChoice, singleCall };
+  const shared = shareTools(tools);
+  return { tools: shared.tools, singleCall, builtIns: { fenced: shared.fenced, approve: settings.approve } };
+}

@@ -1,0 +1,40 @@
+/** Libraries, and the hosts that have no file of their own. */
+import { type HostProfile, isElement, userAgentOf } from "./host.ts";
+
+export const ANY_CLIENT: HostProfile = {
+  name: "proxy",
+  recognises: () => true,
+  roles: {
+    bash: "shell",
+    shell: "shell",
+    powershell: "shell",
+    read: "read",
+    edit: "edit",
+    write: "write",
+    apply_patch: "patch",
+    grep: "grep",
+    glob: "glob",
+    ls: "ls",
+    webfetch: "fetch",
+    websearch: "search",
+  },
+  likelyRoles: {
+    exec_command: "shell",
+    run_commands: "shell",
+    run_shell_command: "shell",
+    read_file: "read",
+    write_file: "write",
+    patch: "patch",
+    find: "glob",
+    list: "ls",
+    question: "question",
+  },
+  isNote: (text) => isElement(text, ["system-reminder", "system-update"]),
+};
+
+/** It sends a request again six times after a 422, whatever the headers say. */
+export const LANGCHAIN: HostProfile = {
+  ...ANY_CLIENT,
+  recognises: (request) => userAgentOf(request).startsWith("langchainjs"),
+  reword: (failure) => (failure.status === 422 ? { ...failure, status: 400 } : failure),
+};

@@ -1,0 +1,59 @@
+import { parseModelId } from "../../cursor/models/ids.ts";
+import type { ParsedRequest } from "../dialects/dialect.ts";
+import type { HttpFailure } from "../failure.ts";
+import { ANY_CLIENT } from "./any-client.ts";
+import { between, type HostProfile, isElement, lastTexts, type RequestKind, userAgentOf } from "./host.ts";
+
+const SESSION_HEADER = "x-claude-code-session-id";
+
+/** These have the conversation's own id, prompt, tools and history. Without the hint headers, only their words tell. */
+const SIDE_REQUESTS: [opening: string, kind: RequestKind][] = [
+  ["[SUGGESTION MODE:", "suggestion"],
+  ["<system-reminder>This is a side question", "aside"],
+  ["CRITICAL: Respond with TEXT ONLY", "summary"],
+];
+
+export const CLAUDE_CODE: HostProfile = {
+  name: "claude",
+  recognises: (request) => userAgentOf(request).startsWith("claude-cli/") || request.headers.has(SESSION_HEADER),
+  roles: { ...ANY_CLIENT.roles, askuserquestion: "question", agent: "task" },
+  isNote: (text) => isElement(text, ["system-reminder"]),
+  lenient: true,
+  tidy,
+  conversationOf: (headers) =>
+    [headers.get(SESSION_HEADER), headers.get("x-claude-code-agent-id")].filter(Boolean).join("/") || undefined,
+  kindOf,
+  directoryPattern: /^ - Primary working directory: (.+)$/m,
+  titleSubject: (text) => between(text, "<session>", "</session>"),
+  reword,
+};
+
+function tidy(request: ParsedRequest): ParsedRequest {
+  return {
+    ...request,
+    // The line is for Anthropic's server, and differs between conversations.
+    instructions: request.instructions.filter((block) => !block.startsWith("x-anthropic-billing-header:")),
+    tools: request.tools.filter(({ name }) => name !== "DeferredToolPlaceholder"),
+    // It sends an effort whether or not the user chose one.
+    effort: parseModelId(request.model?.slice(0, 200) ?? "").effort ? undefined : request.effort,
+  };
+}
+
+function kindOf(headers: Headers, { messages, tools, json, maxTokens }: ParsedRequest): RequestKind {
+  const hint = headers.get("x-claude-code-request-class");
+  if (hint === "main" || hint === "subagent") return "turn";
+  if (hint === "compaction") return "summary";
+  if (maxTokens === 1) return "probe";
+  if (tools.length === 0 && Bun.deepEquals(json?.schema?.required, ["title"])) return "title";
+
+  const asked = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
+  const texts = asked.flatMap((message) => lastTexts([message]));
+  const side = SIDE_REQUESTS.find(([opening]) => texts.some((text) => text.startsWith(opening)));
+  return side?.[1] ?? (hint === "auxiliary" || tools.length === 0 ? "aside" : "turn");
+}
+
+/** After a 400, a 404 or a 422 it asks again in other ways, each of which would cost a prompt. */
+function reword(failure: HttpFailure): HttpFailure {
+  const asksAgain = [400, 404, 422].includes(failure.status);
+  return asksAgain && failure.code !== "context_overflow" && !failure.param ? { ...failure, status: 402 } : failure;
+}

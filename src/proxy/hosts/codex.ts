@@ -1,0 +1,79 @@
+import { effortsOf } from "../../core/model-choices.ts";
+import type { ModelInfo } from "../../core/model.ts";
+import { parseObject } from "../../wire/json.ts";
+import { RETRY_AFTER_SECONDS } from "../failure.ts";
+import { choicesIn } from "../models.ts";
+import { type HostProfile, isElement, type RequestKind, userAgentOf } from "./host.ts";
+
+const NOTE_TAGS = ["environment_context", "turn_aborted", "subagent_notification"];
+
+/** Codex's system prompt for every model in the catalogue. Cursor's own prompt already makes a coding agent. */
+const BASE_INSTRUCTIONS = `The user works with you through Codex, a terminal program that runs your tools in their project and shows them your replies.
+
+- Read and search with exec_command; rg is usually the quickest. For a command that is still running, write_stdin sends input and collects more output.
+- Change files with apply_patch, and not through the shell, so that the user sees a diff.
+- Commands run under the sandbox and the approval rules that the permissions note describes. If one is refused, ask in the way that the note gives, or say what you could not do. Do not look for a way around it.
+- AGENTS.md files hold the project's rules. The nearest one to a file counts most, and the user's own words count above all of them.
+- Changes that you did not make are the user's: leave them as they are. Commit, push or discard work only when asked to.
+- Carry the task through, and check the result with the project's own tests where you can.
+- End with a short reply in Markdown: what you did or found, and what is left. Name code by its path and line.`;
+
+export const CODEX: HostProfile = {
+  name: "codex",
+  recognises: (request) =>
+    userAgentOf(request).startsWith("codex") ||
+    request.headers.has("x-codex-turn-metadata") ||
+    request.url.includes("?client_version="),
+  roles: {
+    exec_command: "shell",
+    apply_patch: "patch",
+    message_user__request_user_input: "question",
+    multi_agent_v1__spawn_agent: "task",
+  },
+  isNote: (text) =>
+    isElement(text, NOTE_TAGS) || (text.startsWith("# AGENTS.md instructions") && text.endsWith("</INSTRUCTIONS>")),
+  lenient: true,
+  dropsPartialReplies: true,
+  // `session-id` is the parent's in a subagent.
+  conversationOf: (headers) => headers.get("thread-id") || undefined,
+  kindOf,
+  directoryPattern: /^<environment_context>\n *<cwd>(.+)<\/cwd>/,
+  titleSubject: (text) => text.slice(text.indexOf("\n\n") + 1).replace(/^\s*User prompt:/, ""),
+  // It retries nearly every status, up to 30 times, and hides the message of most.
+  failsInStream: true,
+  // Inside a stream it takes its wait from these words.
+  reword: (failure) =>
+    failure.status === 429
+      ? { ...failure, message: `${failure.message} Try again in ${RETRY_AFTER_SECONDS}s.` }
+      : failure,
+  catalogue,
+};
+
+function kindOf(headers: Headers): RequestKind {
+  const metadata = parseObject(headers.get("x-codex-turn-metadata") ?? "");
+  if (metadata?.request_kind === "compaction") return "summary";
+  return metadata?.thread_source === "thread_title" ? "title" : "turn";
+}
+
+/** Without an entry, Codex picks a model's tools, prompt and context size by guessing from its id. */
+function catalogue(families: readonly ModelInfo[]): object {
+  const entries = families.flatMap((family) =>
+    choicesIn(family).map(({ id, name, contextWindow }) => ({
+      slug: id,
+      display_name: id,
+      description: name,
+      context_window: contextWindow,
+      supported_reasoning_levels: effortsOf(family).map((effort) => ({ effort, description: "" })),
+      base_instructions: BASE_INSTRUCTIONS,
+      shell_type: "unified_exec",
+      apply_patch_tool_type: "freeform",
+      experimental_supported_tools: [],
+      // In tokens of four bytes, this keeps a result small enough to go to Cursor without a prompt.
+      truncation_policy: { mode: "tokens", limit: 7_500 },
+      support_verbosity: false,
+      supported_in_api: true,
+      visibility: "list",
+    })),
+  );
+  return { models: entries.map((entry, index) => ({ ...entry, priority: index + 1 })) };
+}

@@ -1,0 +1,48 @@
+/** The account's models, each in one shape that OpenAI's and Anthropic's clients both read. */
+import { choicesOf, type ModelChoice, tokensOf } from "../core/model-choices.ts";
+import { type ModelInfo, OUTPUT_LIMIT } from "../core/model.ts";
+import { resolveModel } from "../cursor/models/ids.ts";
+
+/** Routers put the provider's name before an id. */
+export function withoutProvider(id: string): string {
+  return id.replace(/^cursor\//i, "");
+}
+
+/** Each tier and context size is a model of its own, because the id is all that most clients let a user choose. */
+export function choicesIn(family: ModelInfo): ModelChoice[] {
+  return choicesOf(family).flatMap(({ standard, fast }) => (fast ? [standard, fast] : [standard]));
+}
+
+/** What an id in any of Cursor's spellings selects. Throws `model_unavailable`. */
+export function choiceNamed(id: string, families: readonly ModelInfo[]): ModelChoice {
+  const { family, context } = resolveModel(
+    { id },
+    families.map((known) => known.id),
+  );
+  const { name, contextWindow } = families.find((known) => known.id === family)!;
+  const listed = families.flatMap(choicesIn).find((choice) => choice.id === id);
+  return listed ?? { id, name, contextWindow: context ? tokensOf(context) : contextWindow };
+}
+
+export function modelList(families: readonly ModelInfo[]): object {
+  const choices = families.flatMap(choicesIn);
+  return {
+    object: "list",
+    data: choices.map(modelEntry),
+    has_more: false,
+    first_id: choices[0]?.id,
+    last_id: choices.at(-1)?.id,
+  };
+}
+
+export function modelEntry({ id, name, contextWindow }: ModelChoice): object {
+  const openAi = { object: "model", created: 0, owned_by: "cursor", name, context_length: contextWindow };
+  const anthropic = {
+    type: "model",
+    created_at: new Date(0),
+    display_name: name,
+    max_input_tokens: contextWindow,
+    max_tokens: OUTPUT_LIMIT,
+  };
+  return { id, ...openAi, ...anthropic };
+}

@@ -1,0 +1,113 @@
+/** Sends a turn to the client, streamed or plain. The headers wait while they can, so that a failure has a real status. */
+import type { CursorxError } from "../core/errors.ts";
+import type { Dialect, Encoder } from "./dialects/dialect.ts";
+import { type HostProfile, failureFor } from "./hosts/host.ts";
+import { cancellation, type TurnReader } from "./turn-reader.ts";
+
+/** Node's `fetch`, OpenCode and Claude Code all give up on headers after 300 s. */
+export const HEADERS_MS = 240_000;
+/** How long the news that a request is queued may wait with the headers. */
+export const NOTICE_MS = 2_000;
+/** Well inside the silence that clients and relays put up with. */
+export const KEEP_ALIVE_MS = 10_000;
+
+const EVENT_STREAM = { "content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache" };
+
+interface Addressee {
+  dialect: Dialect;
+  encoder: Encoder;
+  host: HostProfile;
+}
+
+/** Throws a failure that comes before the headers are due. */
+export async function streamedResponse(turn: TurnReader, { encoder, host }: Addressee): Promise<Response> {
+  let first = await unlessLate(turn.peek(), HEADERS_MS);
+  while (first?.type === "notice") first = await unlessLate(turn.peek(), NOTICE_MS);
+  if (first?.type === "error" && !host.failsInStream) {
+    turn.close(first.error);
+    throw first.error;
+  }
+
+  const body = bodyOf(
+    turn,
+    encoder.opening(turn.model),
+    () => encoder.keepAlive(),
+    async () => {
+      const event = await turn.next();
+      if (event.type === "error") return { text: encoder.fail(failureFor(host, event.error, "stream")), last: true };
+      return { text: encoder.write(event), last: event.type === "done" };
+    },
+  );
+  return new Response(body, { headers: EVENT_STREAM });
+}
+
+/** Throws a failure that comes before the headers are due. A later one is the body of a 200. */
+export async function plainResponse(turn: TurnReader, { dialect, encoder, host }: Addressee): Promise<Response> {
+  const folding = fold(turn, encoder);
+  const outcome = await unlessLate(folding, HEADERS_MS);
+  if (outcome?.error) throw outcome.error;
+  if (outcome) return Response.json(encoder.whole());
+
+  // JSON may begin with any amount of white space.
+  const body = bodyOf(
+    turn,
+    " ",
+    () => " ",
+    async () => {
+      const { error } = await folding;
+      return {
+        text: JSON.stringify(error ? dialect.errorBody(failureFor(host, error, "status")) : encoder.whole()),
+        last: true,
+      };
+    },
+  );
+  return new Response(body, { headers: { "content-type": "application/json" } });
+}
+
+async function fold(turn: TurnReader, encoder: Encoder): Promise<{ error?: CursorxError }> {
+  while ((await turn.peek()).type === "notice");
+  encoder.opening(turn.model);
+  for (;;) {
+    const event = await turn.next();
+    if (event.type === "error") return event;
+    encoder.write(event);
+    if (event.type === "done") return {};
+  }
+}
+
+/** It is pulled, so a slow client holds Cursor back instead of filling memory. */
+function bodyOf(
+  turn: TurnReader,
+  opening: string,
+  keepAlive: () => string,
+  next: () => Promise<{ text: string; last: boolean }>,
+): ReadableStream<string> {
+  let timer: Timer | undefined;
+  let cancelled = false;
+  return new ReadableStream<string>({
+    start(controller) {
+      controller.enqueue(opening);
+      timer = setInterval(() => controller.desiredSize! > 0 && controller.enqueue(keepAlive()), KEEP_ALIVE_MS);
+    },
+    async pull(controller) {
+      let piece = await next();
+      while (!piece.text) piece = await next();
+      if (cancelled) return;
+      controller.enqueue(piece.text);
+      if (!piece.last) return;
+      clearInterval(timer);
+      controller.close();
+    },
+    cancel() {
+      cancelled = true;
+      clearInterval(timer);
+      turn.close(cancellation());
+    },
+  });
+}
+
+async function unlessLate<T>(work: Promise<T>, ms: number): Promise<T | undefined> {
+  const late = Promise.withResolvers<undefined>();
+  const timer = setTimeout(late.resolve, ms);
+  return Promise.race([work, late.promise]).finally(() => clearTimeout(timer));
+}
