@@ -1,9 +1,6 @@
 import { CursorxError } from "../core/errors.ts";
-import type { Env } from "../core/folders.ts";
 import { didYouMean } from "../core/suggest.ts";
 import { type Host, HOST_NAMES } from "../setup/host-files.ts";
-import { openCursorLeftovers } from "../setup/open-cursor.ts";
-import { log } from "./messages.ts";
 
 export const ALL_HOSTS = Object.keys(HOST_NAMES) as Host[];
 
@@ -17,9 +14,4 @@ export function namedHosts(operands: string[]): Host[] {
     if (host) return host;
     throw new CursorxError("usage", `Unknown host ${JSON.stringify(name)}.`, { hint: didYouMean(name, ALL_HOSTS) });
   });
-}
-
-export async function warnOfLeftovers(hosts: Host[], env: Env): Promise<void> {
-  if (!hosts.includes("opencode")) return;
-  for (const leftover of await openCursorLeftovers(env, process.cwd())) log.warn(leftover);
 }

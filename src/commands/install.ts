@@ -3,9 +3,11 @@ import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import type { Cursor } from "../cursor/session.ts";
 import { type Host, HOST_NAMES, hostFilePath, writeHostFile } from "../setup/host-files.ts";
+import { hostObstacles } from "../setup/host-obstacles.ts";
+import { findProgram } from "../wire/programs.ts";
 import { defineCommand } from "./command.ts";
 import { prepare } from "./cursor-flags.ts";
-import { ALL_HOSTS, LOCAL_FLAG, namedHosts, warnOfLeftovers } from "./host-choice.ts";
+import { ALL_HOSTS, LOCAL_FLAG, namedHosts } from "./host-choice.ts";
 import { hostFileText } from "./host-code.ts";
 import { log } from "./messages.ts";
 
@@ -29,9 +31,9 @@ export async function install(hosts: Host[], env: Env, project?: string): Promis
   for (const host of hosts) {
     const path = hostFilePath(host, env, project);
     const outcome = await writeHostFile(path, await hostFileText(host, env));
-    console.log(`${HOST_NAMES[host]}: ${outcome === "current" ? "already current at" : outcome} ${path}`);
+    console.log(printable(`${HOST_NAMES[host]}: ${outcome === "current" ? "already current at" : outcome} ${path}`));
+    for (const obstacle of await hostObstacles(host, env, process.cwd())) log.warn(obstacle);
   }
-  await warnOfLeftovers(hosts, env);
   await cacheModels(cursor);
   for (const host of hosts) console.log(NEXT_STEPS[host]);
 }
@@ -45,7 +47,7 @@ async function cacheModels(cursor: Cursor): Promise<void> {
 }
 
 function hostsOnPath(env: Env): Host[] {
-  const hosts = ALL_HOSTS.filter((host) => Bun.which(host, { PATH: env.PATH ?? "" }));
+  const hosts = ALL_HOSTS.filter((host) => findProgram(host, env));
   if (hosts.length > 0) return hosts;
   throw new CursorxError("usage", "Neither pi nor opencode is on your PATH.", {
     hint: "Name the host: `cursorx install pi` or `cursorx install opencode`.",

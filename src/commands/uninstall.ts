@@ -1,6 +1,7 @@
+import { printable } from "../core/printable.ts";
 import { HOST_NAMES, hostFilePath, removeHostFile } from "../setup/host-files.ts";
 import { defineCommand } from "./command.ts";
-import { ALL_HOSTS, LOCAL_FLAG, namedHosts, warnOfLeftovers } from "./host-choice.ts";
+import { ALL_HOSTS, LOCAL_FLAG, namedHosts } from "./host-choice.ts";
 
 export default defineCommand({
   flags: LOCAL_FLAG,
@@ -9,9 +10,9 @@ export default defineCommand({
     const hosts = operands.length > 0 ? namedHosts(operands) : ALL_HOSTS;
     for (const host of hosts) {
       const path = hostFilePath(host, env, flags.local ? process.cwd() : undefined);
-      console.log(`${HOST_NAMES[host]}: ${(await removeHostFile(path)) ? "removed" : "nothing installed at"} ${path}`);
+      const outcome = (await removeHostFile(path)) ? "removed" : "nothing installed at";
+      console.log(printable(`${HOST_NAMES[host]}: ${outcome} ${path}`));
     }
-    await warnOfLeftovers(hosts, env);
     return 0;
   },
 });

@@ -1,3 +1,5 @@
+import { resolve } from "node:path";
+import { type Env, expandHome } from "./folders.ts";
 import type { ModelInfo } from "./model.ts";
 
 /**
@@ -11,4 +13,9 @@ export interface Installation {
   /** Holds `{ models: ModelInfo[] }` from the latest discovery. It may be missing or damaged. */
   modelsFile: string;
   fallbackModels: ModelInfo[];
+}
+
+/** Holds the user's own settings, credentials and extensions for Pi. */
+export function piFolder(env: Env): string {
+  return resolve(expandHome(env.PI_CODING_AGENT_DIR || "~/.pi/agent", env));
 }

@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { readText, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
-import type { Installation } from "../core/installation.ts";
+import { type Installation, piFolder } from "../core/installation.ts";
 
 export const HOST_NAMES = { pi: "Pi", opencode: "OpenCode" } as const;
 export type Host = keyof typeof HOST_NAMES;
@@ -22,8 +22,7 @@ export function hostFilePath(host: Host, env: Env, project?: string): string {
   if (host === "opencode") {
     return join(project ? join(project, ".opencode") : openCodeConfigFolder(env), "plugins", "cursorx.js");
   }
-  const agentFolder = (env.PI_CODING_AGENT_DIR || "~/.pi/agent").replace(/^~(?=$|[\\/])/, () => foldersOf(env).home);
-  return join(project ? join(project, ".pi") : resolve(agentFolder), "extensions", "cursorx.js");
+  return join(project ? join(project, ".pi") : piFolder(env), "extensions", "cursorx.js");
 }
 
 export function renderHostFile(code: string, installation: Installation): string {

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
-import { statSync } from "node:fs";
-import { join } from "node:path";
+import { lstatSync, mkdirSync, symlinkSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { cursorx } from "../support/binary.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
@@ -39,7 +39,7 @@ test("--local installs into the project", async () => {
 
 test.each(["install", "uninstall"])("%s leaves a file of that name that is not ours", async (command) => {
   using box = sandbox();
-  const file = Bun.file(join(box.home, HOST_FILES[1]));
+  const file = Bun.file(join(box.home, HOST_FILES.at(-1)));
   await file.write("// mine");
 
   expect(await cursorx([command, "pi"], box)).toMatchObject({
@@ -51,10 +51,34 @@ test.each(["install", "uninstall"])("%s leaves a file of that name that is not o
 
 test.each(["install", "uninstall"])("%s names a path that it cannot use", async (command) => {
   using box = sandbox();
-  const path = join(box.home, HOST_FILES[1]);
+  const path = join(box.home, HOST_FILES.at(-1));
   await Bun.write(join(path, "in a folder"), "");
 
   expect((await cursorx([command, "pi"], box)).stderr).toContain(`Cannot read ${path}: EISDIR`);
+});
+
+test("a host file that is a link stays one, and its target is written", async () => {
+  using box = sandbox();
+  const [link, target] = [join(box.home, HOST_FILES.at(-1)), join(box.workspace, "kept.js")];
+  mkdirSync(dirname(link), { recursive: true });
+  symlinkSync(target, link);
+
+  await cursorx(["install", "pi"], box);
+
+  expect(lstatSync(link).isSymbolicLink()).toBe(true);
+  expect(await Bun.file(target).text()).toContain("INSTALLATION");
+});
+
+test("a folder's name cannot steer the terminal, and a rival in Pi is named", async () => {
+  using box = sandbox();
+  const env = { ...box.env, PI_CODING_AGENT_DIR: join(box.home, "a\x1b]0;title\x07b") };
+  await Bun.write(join(env.PI_CODING_AGENT_DIR, "settings.json"), '{"packages": ["npm:pi-cursor-provider"]}');
+
+  const [installed, removed] = [await cursorx(["install", "pi"], { env }), await cursorx(["uninstall"], { env })];
+
+  expect(installed.stderr).toContain("`pi remove npm:pi-cursor-provider`");
+  expect([installed.stdout, removed.stdout]).toEqual(Array(2).fill(expect.stringContaining("/ab/extensions")));
+  expect(installed.stderr).not.toContain("\x1b");
 });
 
 test("install caches the account's models, so that a host's first start lists them", async () => {

@@ -1,0 +1,157 @@
+/** What another Cursor bridge has left in a host's files. cursorx edits none of them, so it says what to change. */
+import { readdir } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { parseConfig } from "../core/config-file.ts";
+import { readRegularFile } from "../core/files.ts";
+import type { Env } from "../core/folders.ts";
+import { piFolder } from "../core/installation.ts";
+import { printable } from "../core/printable.ts";
+import { isObject } from "../wire/json.ts";
+import { type Host, openCodeConfigFolder } from "./host-files.ts";
+
+const MAX_FILE_BYTES = 4 * 1024 * 1024;
+
+/** The packages that register Pi's provider `cursor` too, as in `npm:@scope/pi-cursor-provider@1`. */
+const PI_RIVAL = /(?:^|[\\/:])pi-cursor(?:-(?:provider|sdk|agent|oauth))?(?:$|[@#\\/.])/;
+const REGISTERS_CURSOR = /registerProvider\(\s*["'`]cursor["'`]/;
+
+/** open-cursor's provider. Beside ours it lists every model twice, and its plugin registers tools of its own. */
+const OLD_PROVIDER = "cursor-acp";
+const OLD_PLUGIN = /(?:^|[\\/])(?:open-cursor|cursor-acp)(?:$|[@\\/.])/;
+const OLD_FRONT_MATTER = /^model:\s*["']?cursor-acp\//m;
+const NEW_MODEL = "use an id from `opencode models`";
+
+/** One sentence for each obstacle, the user's or the project's, with its cure. */
+export async function hostObstacles(host: Host, env: Env, project: string): Promise<string[]> {
+  const found = await Promise.all(host === "pi" ? inPi(env, project) : inOpenCode(env, project));
+  return [...new Set(found.flat())].map(printable);
+}
+
+function inPi(env: Env, project: string): Promise<string[]>[] {
+  const folders = [piFolder(env), join(project, ".pi")];
+  return [
+    ...pathsIn(folders, ["settings.json"]).map(inPiSettings),
+    ...pathsIn(folders, ["extensions"]).map((folder) => inEntries(folder, asPiExtension)),
+    inPiCredentials(join(piFolder(env), "auth.json")),
+  ];
+}
+
+async function inPiSettings(path: string): Promise<string[]> {
+  const settings = configOf(await textOf(path));
+  const local = path.includes(join(".pi", "settings.json")) ? " -l" : "";
+  return ["packages", "extensions"].flatMap((key) =>
+    namesIn(settings[key])
+      // An entry that begins with a minus or an exclamation mark switches an extension off.
+      .filter((name) => PI_RIVAL.test(name) && !/^[-!]/.test(name))
+      .map((name) => {
+        const cure = key === "packages" ? `run \`pi remove${local} ${name}\`, or remove it` : "remove it";
+        return `${name} also provides \`cursor\`, and can serve its turns: ${cure} from "${key}" in ${path}.`;
+      }),
+  );
+}
+
+async function asPiExtension(path: string, name: string): Promise<string | undefined> {
+  if (!PI_RIVAL.test(name) && !(/\.[jt]s$/.test(name) && REGISTERS_CURSOR.test(await textOf(path)))) return undefined;
+  return `Another extension also provides \`cursor\`, and can serve its turns: move ${path} away.`;
+}
+
+/** A stored credential owns its provider, and Pi can use one of this type only through the extension that made it. */
+async function inPiCredentials(path: string): Promise<string[]> {
+  if (recordOf(configOf(await textOf(path)).cursor).type !== "oauth") return [];
+  return [
+    `Another extension's login makes Pi say "No API key found for cursor": remove the "cursor" entry from ${path}.`,
+  ];
+}
+
+function inOpenCode(env: Env, project: string): Promise<string[]>[] {
+  const folders = [openCodeConfigFolder(env), join(project, ".opencode")];
+  const configs = pathsIn([...folders, project], ["opencode.json", "opencode.jsonc", "config.json"]);
+  if (env.OPENCODE_CONFIG) configs.push(resolve(env.OPENCODE_CONFIG));
+  const definitions = pathsIn(folders, ["agent", "agents", "command", "commands", "mode", "modes"]);
+  return [
+    ...configs.map(async (path) => inOpenCodeConfig(await textOf(path), path)),
+    Promise.resolve(inOpenCodeConfig(env.OPENCODE_CONFIG_CONTENT ?? "", "OPENCODE_CONFIG_CONTENT")),
+    ...pathsIn(folders, ["plugin", "plugins"]).map((folder) => inEntries(folder, asOpenCodePlugin)),
+    ...definitions.map((folder) => inEntries(folder, asOpenCodeDefinition)),
+  ];
+}
+
+function inOpenCodeConfig(text: string, place: string): string[] {
+  return Object.entries(configOf(text)).flatMap(([key, value]) => {
+    if (key === "plugin" || key === "plugins") {
+      return namesIn(value)
+        .filter((name) => OLD_PLUGIN.test(name))
+        .map((name) => `open-cursor is still loaded: remove ${JSON.stringify(name)} from "${key}" in ${place}.`);
+    }
+    if (key === "provider" || key === "providers") {
+      const sentence = `open-cursor's models are still listed: remove "${OLD_PROVIDER}" from "${key}" in ${place}.`;
+      return OLD_PROVIDER in recordOf(value) ? [sentence] : [];
+    }
+    if (key === "disabled_providers") return [];
+    const cure = key === "enabled_providers" ? 'put "cursor" in its place' : NEW_MODEL;
+    return keysNamingOldProvider(value, key).map(
+      (path) => `"${path}" in ${place} still names open-cursor's provider, ${OLD_PROVIDER}: ${cure}.`,
+    );
+  });
+}
+
+/** Such as `agent.plan.model`. */
+function keysNamingOldProvider(value: unknown, path: string): string[] {
+  if (typeof value === "string") return value.split("/", 1)[0] === OLD_PROVIDER ? [path] : [];
+  if (Array.isArray(value)) return value.flatMap((item) => keysNamingOldProvider(item, path));
+  return Object.entries(recordOf(value)).flatMap(([key, inner]) => keysNamingOldProvider(inner, `${path}.${key}`));
+}
+
+/** Its installer makes a link, which may dangle by now. */
+async function asOpenCodePlugin(path: string, name: string): Promise<string | undefined> {
+  return OLD_PLUGIN.test(name) ? `open-cursor's plugin is still there: delete ${path}.` : undefined;
+}
+
+async function asOpenCodeDefinition(path: string, name: string): Promise<string | undefined> {
+  if (!name.endsWith(".md") || !OLD_FRONT_MATTER.test(await textOf(path))) return undefined;
+  return `"model" in ${path} still names open-cursor's provider, ${OLD_PROVIDER}: ${NEW_MODEL}.`;
+}
+
+function pathsIn(folders: string[], names: string[]): string[] {
+  return folders.flatMap((folder) => names.map((name) => join(folder, name)));
+}
+
+async function inEntries(
+  folder: string,
+  judge: (path: string, name: string) => Promise<string | undefined>,
+): Promise<string[]> {
+  const names = await readdir(folder).catch(() => []);
+  const found = await Promise.all(names.map((name) => judge(join(folder, name), name)));
+  return found.filter((sentence) => sentence !== undefined);
+}
+
+/** These files are the host's, and so is any complaint about them: one that cannot be read counts as empty. */
+function textOf(path: string): Promise<string> {
+  return readRegularFile(path, MAX_FILE_BYTES).then(
+    (bytes) => new TextDecoder().decode(bytes),
+    () => "",
+  );
+}
+
+function configOf(text: string): Record<string, unknown> {
+  try {
+    return recordOf(parseConfig(text));
+  } catch {
+    // The host reports it.
+    return {};
+  }
+}
+
+/** An entry is a name, `[name, options]`, `{ package }` or `{ source }`. */
+function namesIn(list: unknown): string[] {
+  return [list].flat().flatMap((entry: unknown) => {
+    const name: unknown = Array.isArray(entry)
+      ? entry[0]
+      : (recordOf(entry).package ?? recordOf(entry).source ?? entry);
+    return typeof name === "string" ? [name] : [];
+  });
+}
+
+function recordOf(value: unknown): Record<string, unknown> {
+  return isObject(value) ? value : {};
+}
