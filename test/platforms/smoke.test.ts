@@ -1,0 +1,153 @@
+/** What every platform's executable must do. It runs on that platform, against the one that CURSORX_EXECUTABLE names. */
+import { afterAll, beforeAll, expect, test } from "bun:test";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { version } from "../../package.json";
+import { sandbox } from "../support/sandbox.ts";
+import { bundleStandIn } from "../support/stand-in/bundle.ts";
+
+const EXECUTABLE = process.env.CURSORX_EXECUTABLE;
+if (!EXECUTABLE) throw new Error("Name the executable in CURSORX_EXECUTABLE, or run `npm run test:platforms`.");
+const WINDOWS = process.platform === "win32";
+
+const box = sandbox();
+const home = join(box.root, "Zoë O'Neil & co");
+const cwd = join(home, "my project");
+const [local, roaming] = [join(home, "AppData", "Local"), join(home, "AppData", "Roaming")];
+const { SystemRoot, ComSpec, TEMP } = process.env;
+const env = WINDOWS
+  ? { SystemRoot, ComSpec, TEMP, PATH: `${SystemRoot}\\System32`, USERPROFILE: home, LOCALAPPDATA: local, APPDATA: roaming }
+  : { ...box.env, HOME: home };
+
+function write(path, text, mode = 0o644) {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, text, { mode });
+}
+
+/** Lays the stand-in out as Cursor's installer does, so that cursorx has to find it. */
+beforeAll(async () => {
+  mkdirSync(cwd, { recursive: true });
+  const installed = WINDOWS ? join(local, "cursor-agent") : join(home, ".local/share/cursor-agent");
+  const folder = join(installed, "versions", "2026.11.22-0123abc");
+  write(join(folder, "index.js"), readFileSync(await bundleStandIn("node")));
+  if (WINDOWS) {
+    copyFileSync(process.execPath, join(folder, "node.exe"));
+    write(join(installed, "cursor-agent.cmd"), "@exit /b 1\r\n");
+  } else {
+    const launcher = `#!/bin/sh\nexec "${process.execPath}" "${folder}/index.js" "$@"\n`;
+    write(join(home, ".local/bin/cursor-agent"), launcher, 0o755);
+  }
+});
+
+afterAll(async () => {
+  await run("stop", "--all");
+  box[Symbol.dispose]();
+});
+
+const start = (...args) => Bun.spawn([EXECUTABLE, ...args], { cwd, env, stdin: "ignore", stderr: "pipe" });
+
+async function run(...args) {
+  const child = start(...args);
+  const [stdout, stderr, exitCode] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
+  if (exitCode !== 0) throw new Error(`cursorx ${args.join(" ")} exited with ${exitCode}:\n${stdout}${stderr}`);
+  return stdout;
+}
+
+const running = async () => JSON.parse(await run("ps", "--json"));
+
+async function until(holds) {
+  while (!(await holds())) await Bun.sleep(100);
+}
+
+function isAlive(pid) {
+  try {
+    return process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}
+
+test("prints its version", async () => {
+  expect(await run("--version")).toBe(`${version}\n`);
+});
+
+test.each(["acp", "print"])("a turn on %s gets its text intact", async (backend) => {
+  const text = `"50%" & it's $HOME ^ é 你好`;
+  expect(await run("-p", "--backend", backend, text)).toBe(`You said: ${text}\n`);
+});
+
+test("a saved session goes on", async () => {
+  await run("-p", "--session", "kept", "first");
+  expect(await run("-p", "--session", "kept", "second")).toBe("You said: second\nEarlier you said: first\n");
+});
+
+test.if(WINDOWS)("a folder is one workspace, whatever its case", async () => {
+  await run("-p", "--session", "case", "--cwd", cwd.toLowerCase(), "first");
+  expect(await run("-p", "--session", "case", "--cwd", cwd.toUpperCase(), "second")).toContain("said: first");
+});
+
+test.if(WINDOWS)("a program in the project is not run in place of the system's", async () => {
+  const project = join(home, "planted");
+  mkdirSync(project);
+  for (const name of ["taskkill.exe", "cmd.exe"]) writeFileSync(join(project, name), "not a program");
+  const child = Bun.spawn([EXECUTABLE, "-p", "hi"], { cwd: project, env, stdin: "ignore" });
+  expect([await child.stdout.text(), await child.exited]).toEqual(["You said: hi\n", 0]);
+});
+
+test("ten tool rounds through the proxy take one prompt", async () => {
+  await using proxy = Bun.spawn([EXECUTABLE, "proxy", "--managed"], { cwd, env, stdin: "pipe" });
+  const { url, token } = JSON.parse(new TextDecoder().decode((await proxy.stdout.getReader().read()).value));
+  const tools = [{ type: "function", function: { name: "count", parameters: { type: "object" } } }];
+  const numbers = Array.from({ length: 10 }, (_, n) => n);
+  const messages = [{ role: "user", content: numbers.map((n) => `!mcp count {"n":${n}}`).join("\n") }];
+  const asked = [];
+  for (;;) {
+    const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+    const body = JSON.stringify({ model: "auto", messages, tools });
+    const { message } = (await (await fetch(`${url}/v1/chat/completions`, { method: "POST", headers, body })).json()).choices[0];
+    if (!message.tool_calls) break;
+    asked.push(JSON.parse(message.tool_calls[0].function.arguments).n);
+    messages.push(message, { role: "tool", tool_call_id: message.tool_calls[0].id, content: "counted" });
+  }
+  await proxy.stdin.end();
+
+  expect([asked, await proxy.exited]).toEqual([numbers, 0]);
+  expect(JSON.parse(await run("logs", "-n", "1", "--json"))).toMatchObject({ purpose: "user", toolCalls: 10 });
+});
+
+test("install writes both hosts' files, and doctor is content", async () => {
+  await run("install", "pi", "opencode");
+  expect(existsSync(join(home, ".pi/agent/extensions/cursorx.js"))).toBe(true);
+  expect(await run("doctor")).toContain("OpenCode");
+});
+
+test("a warm one-shot finds its session, shows in ps, and ends with stop", async () => {
+  await run("-p", "--warm", "--session", "warm", "first");
+  expect(await run("-p", "--warm", "--session", "warm", "second")).toContain("Earlier you said: first");
+  expect(JSON.parse(await run("logs", "-n", "1", "--json")).session).toBe("warm");
+  const pids = (await running()).flatMap(({ pid }) => pid ?? []);
+  expect(pids).not.toEqual([]);
+
+  await run("stop", "--all");
+
+  await until(() => !pids.some(isAlive));
+  expect(await running()).toEqual([]);
+});
+
+test.each([
+  ["stop", async () => run("stop", (await running())[0].id)],
+  ["a kill", (child) => child.kill("SIGKILL")],
+])("%s ends Cursor and the command that it runs", async (name, end) => {
+  const file = join(cwd, `${name}.pid`);
+  write(join(cwd, "linger.js"), `await Bun.write(${JSON.stringify(file)}, String(process.pid)); await Bun.sleep(120_000);`);
+  const child = start("-p", "--approve", "all", `!shell "${process.execPath}" linger.js`);
+  await until(() => existsSync(file) && readFileSync(file, "utf8"));
+  const pids = [Number(readFileSync(file, "utf8")), (await running())[0].pid];
+  expect(pids.map(isAlive)).toEqual([true, true]);
+
+  await end(child);
+
+  expect(await child.exited).not.toBe(0);
+  await until(() => !pids.some(isAlive));
+  expect(await running()).toEqual([]);
+});

@@ -1,0 +1,35 @@
+#!/bin/sh
+# Runs a Windows program under Debian 13's Wine 10, in this checkout: wine.sh PROGRAM [ARGS…]. It needs root.
+# The program has a network with only loopback, and nothing that it starts outlives it.
+set -eu
+checkout=$(cd "$(dirname "$0")/../.." && pwd)
+root=$checkout/.hosts/wine
+
+if [ "${1:-}" = --inside ]; then
+  shift
+  ip link set lo up
+  mount -t proc proc "$root/proc"
+  for folder in /sys /dev "$checkout"; do
+    mkdir -p "$root$folder"
+    mount --rbind "$folder" "$root$folder"
+  done
+  exec chroot "$root" env -i -C "$checkout" HOME=/root PATH=/usr/bin LANG=C.UTF-8 WINEDEBUG=-all \
+    WINEDLLOVERRIDES=mscoree,mshtml= CURSORX_EXECUTABLE="${CURSORX_EXECUTABLE:-}" /usr/lib/wine/wine64 "$@"
+fi
+
+inside() {
+  unshare --net --mount --pid --fork --kill-child sh "$0" --inside "$@"
+}
+
+if [ ! -e "$root/ready" ]; then
+  apt-get update -qq
+  apt-get install -y -qq --no-install-recommends mmdebstrap debian-archive-keyring iproute2
+  rm -rf "$root"
+  # shellcheck disable=SC2016 # apt expands it.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1)
+  mmdebstrap --mode=root --variant=essential --skip=chroot/mount --include=wine64,wine trixie "$root" ${mirror:+"$mirror"}
+  inside wineboot --init
+  touch "$root/ready"
+fi >&2
+
+inside "$@"
