@@ -12,7 +12,11 @@ const FOLDER = join(ROOT, "dist", "platforms");
 const RUNNERS: Record<string, (platform: Platform) => Promise<string[]>> = {
   "linux-x64": async () => [process.execPath],
   "linux-arm64": async () => ["sh", "test/platforms/qemu.sh", process.execPath],
-  "windows-x64": async (platform) => ["sh", "test/platforms/wine.sh", await fetchRuntime(platform, join(FOLDER, "bun"))],
+  "windows-x64": async (platform) => [
+    "sh",
+    "test/platforms/wine.sh",
+    await fetchRuntime(platform, join(FOLDER, "bun")),
+  ],
 };
 
 await rm(FOLDER, { recursive: true, force: true });

@@ -16,7 +16,15 @@ const cwd = join(home, "my project");
 const [local, roaming] = [join(home, "AppData", "Local"), join(home, "AppData", "Roaming")];
 const { SystemRoot, ComSpec, TEMP } = process.env;
 const env = WINDOWS
-  ? { SystemRoot, ComSpec, TEMP, PATH: `${SystemRoot}\\System32`, USERPROFILE: home, LOCALAPPDATA: local, APPDATA: roaming }
+  ? {
+      SystemRoot,
+      ComSpec,
+      TEMP,
+      PATH: `${SystemRoot}\\System32`,
+      USERPROFILE: home,
+      LOCALAPPDATA: local,
+      APPDATA: roaming,
+    }
   : { ...box.env, HOME: home };
 
 function write(path, text, mode = 0o644) {
@@ -104,7 +112,8 @@ test("ten tool rounds through the proxy take one prompt", async () => {
   for (;;) {
     const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
     const body = JSON.stringify({ model: "auto", messages, tools });
-    const { message } = (await (await fetch(`${url}/v1/chat/completions`, { method: "POST", headers, body })).json()).choices[0];
+    const { message } = (await (await fetch(`${url}/v1/chat/completions`, { method: "POST", headers, body })).json())
+      .choices[0];
     if (!message.tool_calls) break;
     asked.push(JSON.parse(message.tool_calls[0].function.arguments).n);
     messages.push(message, { role: "tool", tool_call_id: message.tool_calls[0].id, content: "counted" });
@@ -139,7 +148,10 @@ test.each([
   ["a kill", (child) => child.kill("SIGKILL")],
 ])("%s ends Cursor and the command that it runs", async (name, end) => {
   const file = join(cwd, `${name}.pid`);
-  write(join(cwd, "linger.js"), `await Bun.write(${JSON.stringify(file)}, String(process.pid)); await Bun.sleep(120_000);`);
+  write(
+    join(cwd, "linger.js"),
+    `await Bun.write(${JSON.stringify(file)}, String(process.pid)); await Bun.sleep(120_000);`,
+  );
   const child = start("-p", "--approve", "all", `!shell "${process.execPath}" linger.js`);
   await until(() => existsSync(file) && readFileSync(file, "utf8"));
   const pids = [Number(readFileSync(file, "utf8")), (await running())[0].pid];
