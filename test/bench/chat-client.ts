@@ -1,10 +1,12 @@
-/** An OpenAI client that does next to nothing while the clock runs: it encodes before, and parses after. */
+/** A client that does next to nothing while the clock runs: it encodes before, and parses after. */
 import assert from "node:assert/strict";
 import { INSTRUCTIONS, TOOLS } from "./workload.ts";
 
 export interface Server {
   baseURL: string;
   token?: string;
+  /** The workspace, unless it is the server's own. */
+  directory?: string;
   /** A wait between encoding a large request and sending it, in which this process collects its garbage. */
   pauseMs?: number;
 }
@@ -39,20 +41,31 @@ export function bodyOf(messages: readonly WireMessage[], model = "auto"): string
   return JSON.stringify({ model, stream: true, tools, messages: [system, ...messages] });
 }
 
-export async function post({ baseURL, token, pauseMs }: Server, json: string): Promise<Streamed> {
-  const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+export async function post(server: Server, json: string): Promise<Streamed> {
+  const { stream, ...times } = await postTo("chat/completions", server, json);
+  return { ...parseStream(stream), ...times };
+}
+
+/** `firstTextMs` is known for the chat route only. */
+export async function postTo(route: string, { baseURL, token, directory, pauseMs }: Server, json: string) {
+  const place = directory && { "x-opencode-directory": encodeURIComponent(directory) };
+  const headers = { authorization: `Bearer ${token}`, "content-type": "application/json", ...place };
   const body = Buffer.from(json);
   const pieces: Uint8Array[] = [];
   let firstTextMs = 0;
   if (pauseMs) await Bun.sleep(pauseMs);
   const began = performance.now();
-  const response = await fetch(`${baseURL}/chat/completions`, { method: "POST", headers, body, proxy: false });
+  const response = await fetch(`${baseURL}/${route}`, { method: "POST", headers, body, proxy: false });
   for await (const piece of response.body as AsyncIterable<Uint8Array>) {
     pieces.push(piece);
     if (!firstTextMs && TEXT.test(Buffer.from(piece).toString())) firstTextMs = performance.now() - began;
   }
   const totalMs = performance.now() - began;
-  return { ...parseStream(Buffer.concat(pieces).toString()), firstTextMs, totalMs };
+  return { stream: Buffer.concat(pieces).toString(), firstTextMs, totalMs };
+}
+
+export function eventsIn(stream: string): string[] {
+  return stream.match(/(?<=^data: ).*/gm) ?? [];
 }
 
 /** A host's side of one conversation. */
@@ -80,7 +93,7 @@ export class Chat {
 }
 
 function parseStream(stream: string): Pick<Streamed, "text" | "calls"> {
-  const events = stream.match(/(?<=^data: ).*/gm) ?? [];
+  const events = eventsIn(stream);
   assert.ok(events.pop() === "[DONE]", `The reply did not end well: ${stream.slice(-500)}`);
   const deltas = events.map((event) => (JSON.parse(event) as Chunk).choices[0].delta);
   return {

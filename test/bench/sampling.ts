@@ -1,3 +1,6 @@
+/** One sample of everything, to see that the measures work. */
+export const QUICK = process.argv.includes("--quick");
+
 /** Does the work once, checks it, and gives the milliseconds that count. */
 export type Trial = () => number | Promise<number>;
 
@@ -12,8 +15,9 @@ export interface Plan {
 /** Takes one sample of each side in turn, so that the machine's moods fall on all alike. The lead rotates. */
 export async function interleave<Side extends string>(
   trials: Record<Side, Trial>,
-  { samples, warmUp, settle }: Plan,
+  plan: Plan,
 ): Promise<Record<Side, number[]>> {
+  const { samples, warmUp, settle } = QUICK ? { ...plan, samples: 1, warmUp: 0 } : plan;
   const sides = Object.keys(trials) as Side[];
   const times = Object.fromEntries(sides.map((side) => [side, [] as number[]])) as Record<Side, number[]>;
   for (let round = 0; round < warmUp + samples; round++) {

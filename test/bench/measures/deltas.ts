@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { proxyProcess } from "../../support/proxy-process.ts";
 import { type Model, standIn } from "../../support/stand-in/stand-in.ts";
 import { BareAcp } from "../baselines/bare-acp.ts";
-import { bodyOf, Chat, post, type Server, type Streamed } from "../chat-client.ts";
+import { bodyOf, Chat, eventsIn, post, postTo, type Server, type Streamed } from "../chat-client.ts";
 import { startBaseline } from "../programs.ts";
 import { duration, type Row } from "../report.ts";
-import { medians, timed } from "../sampling.ts";
+import { medians, timed, type Trial } from "../sampling.ts";
 
 const DELTAS = 100_000;
 /** Runs of different words, so that the text shows their order. */
@@ -29,6 +29,8 @@ export async function* deltas(): AsyncGenerator<Row> {
     {
       // Its requests carry the earlier floods as history, which the relays are spared.
       ours: async () => checked(await chat.ask("Go")),
+      responses: conversing(proxy, "responses", "input"),
+      messages: conversing(proxy, "messages", "messages"),
       relay: async () => checked(await relayed(relay)),
       joined: async () => checked(await relayed(joiningRelay)),
       async direct() {
@@ -40,15 +42,31 @@ export async function* deltas(): AsyncGenerator<Row> {
     },
     { samples: 11, warmUp: 3, settle: () => Bun.sleep(100) },
   );
-  const rate = (name: string, ms: number): Row => {
-    return { name, sides: [duration(time.ours), duration(ms)], figure: (100 * ms) / time.ours, unit: "%" };
+  const rate = (name: string, ours: number, ms: number): Row => {
+    return { name, sides: [duration(ours), duration(ms)], figure: (100 * ms) / ours, unit: "%" };
   };
-  yield { ...rate("Rate of 100,000 deltas vs a relay with a write for each", time.relay), atLeast: 70 };
-  yield rate("  vs a relay that joins deltas, as cursorx does", time.joined);
-  yield rate("  vs only reading and parsing the stand-in's output", time.direct);
+  yield { ...rate("Rate of 100,000 deltas vs a relay with a write for each", time.ours, time.relay), atLeast: 70 };
+  yield { ...rate("The same through /v1/responses", time.responses, time.relay), atLeast: 70 };
+  yield { ...rate("The same through /v1/messages", time.messages, time.relay), atLeast: 70 };
+  yield rate("The chat route vs a relay that joins deltas, as cursorx does", time.ours, time.joined);
+  yield rate("The chat route vs only reading and parsing the stand-in's output", time.ours, time.direct);
 }
 
-function checked({ text, totalMs }: Streamed): number {
+/** One conversation in a dialect whose history is the field `list`. */
+function conversing(proxy: Server, route: string, list: string): Trial {
+  const history: object[] = [];
+  return async () => {
+    history.push({ role: "user", content: `Go, by ${route}` });
+    const body = JSON.stringify({ model: "auto", stream: true, max_tokens: 1e6, [list]: history });
+    const { stream, totalMs } = await postTo(route, proxy, body);
+    const deltas = eventsIn(stream).map((event) => (JSON.parse(event) as { delta?: string | { text?: string } }).delta);
+    const text = deltas.map((delta) => (typeof delta === "string" ? delta : delta?.text)).join("");
+    history.push({ role: "assistant", content: text });
+    return checked({ text, totalMs });
+  };
+}
+
+function checked({ text, totalMs }: Pick<Streamed, "text" | "totalMs">): number {
   assert.ok(text === TEXT, "The text that arrived is not the text that was sent.");
   return totalMs;
 }

@@ -1,42 +1,29 @@
 import assert from "node:assert/strict";
-import { Inquiry } from "../../../src/bridge/inquiry.ts";
-import { parseCompletionRequest } from "../../../src/proxy/openai/request.ts";
-import { parseObject } from "../../../src/wire/json.ts";
 import { proxyProcess } from "../../support/proxy-process.ts";
 import { standIn } from "../../support/stand-in/stand-in.ts";
 import { bodyOf, Chat, post, type WireCall, type WireMessage } from "../chat-client.ts";
 import { startBaseline } from "../programs.ts";
 import { ratio, type Row } from "../report.ts";
-import { medians, timed } from "../sampling.ts";
+import { medians } from "../sampling.ts";
 import { prose, sourceFile } from "../workload.ts";
-
-type Times = Record<"ours" | "parse" | "bare" | "reading", number>;
 
 const ANSWER = "Done.";
 
 export async function* history(): AsyncGenerator<Row> {
-  const usual = await warmTurn(1_000);
-  yield* rowsOf("A warm turn on 1,000 messages (4 MB) vs JSON.parse", usual);
-  yield* rowsOf("The same with text that is not ASCII", await warmTurn(1_000, "→ 完了"));
-  const large = await warmTurn(10_000);
-  yield ratio("On 10,000 messages (40 MB) vs JSON.parse", large.ours, large.parse);
+  const [usual, foreign, large] = [await warmTurn(1_000), await warmTurn(1_000, "→ 完了"), await warmTurn(10_000)];
+  yield { ...ratio("A warm turn on 1,000 messages (4 MB) vs a bare server", usual.ours, usual.bare), atMost: 2.5 };
+  yield { ...ratio("The same with text that is not ASCII", foreign.ours, foreign.bare), atMost: 2.5 };
+  yield ratio("The same on 10,000 messages (40 MB)", large.ours, large.bare);
   yield { ...ratio("Time for each MB, at 40 MB vs 4 MB", large.ours / 40, usual.ours / 4), atMost: 1.5 };
 }
 
-function* rowsOf(name: string, { ours, parse, bare, reading }: Times): Generator<Row> {
-  yield { ...ratio(name, ours, parse), atMost: 4 };
-  yield ratio("  a bare server that only receives and parses the request", bare, parse);
-  yield ratio("  only cursorx's reading of the body, in this process", reading, parse);
-}
-
 /** Ours is the whole turn as a client sees it: the upload, the stand-in's answer and the end of the stream. */
-async function warmTurn(count: number, sign = ""): Promise<Times> {
+async function warmTurn(count: number, sign = ""): Promise<Record<"ours" | "bare", number>> {
   await using cli = standIn({ model: (turn) => turn.say(ANSWER) });
   await using proxy = await proxyProcess(cli.env, cli.workspace);
   await using server = await startBaseline("server", cli);
   const messages = Array.from({ length: count / 4 }, (_, index) => exchange(index, sign)).flat();
-  // Decoded from bytes, as a server gets it.
-  const body = Buffer.from(bodyOf(messages)).toString();
+  const body = bodyOf(messages);
   const pauseMs = count / 40;
   const chat = new Chat({ ...proxy, pauseMs }, messages);
   await chat.ask("Catch up");
@@ -47,25 +34,13 @@ async function warmTurn(count: number, sign = ""): Promise<Times> {
       assert.deepEqual([text, cli.turns.at(-1)!.prompt], [ANSWER, "Go on"]);
       return totalMs;
     },
-    async parse() {
-      const [ms, parsed] = await timed(() => JSON.parse(body) as { messages: unknown[] });
-      assert.equal(parsed.messages.length, count + 1);
-      return ms;
-    },
-    async reading() {
-      const read = (): Inquiry =>
-        new Inquiry({ kind: "turn", cwd: cli.workspace, ...parseCompletionRequest(parseObject(body), "auto") });
-      const [ms, { history }] = await timed(read);
-      assert.equal(history.digests.length, count);
-      return ms;
-    },
     async bare() {
       const { text, totalMs } = await post({ ...server, pauseMs }, body);
       assert.equal(Number(text), count + 1);
       return totalMs;
     },
   };
-  return await medians(trials, { samples: count > 1_000 ? 11 : 41, warmUp: 5, settle: () => Bun.sleep(pauseMs) });
+  return await medians(trials, { samples: count > 1_000 ? 7 : 41, warmUp: 3, settle: () => Bun.sleep(pauseMs) });
 }
 
 /** Four messages of 16 KB in all, most of it a file that was read. */

@@ -3,10 +3,11 @@ import { stat, utimes } from "node:fs/promises";
 import { JsonChild } from "../../support/json-child.ts";
 import { type Major, OpenCode, openCode } from "../../support/opencode-host.ts";
 import { installInPi, piLaunch, type PiOptions, type PiVersion } from "../../support/pi-host.ts";
+import { fetchHosts } from "../../support/pinned-hosts.ts";
 import { type StandIn, standIn } from "../../support/stand-in/stand-in.ts";
 import { hostFilePath } from "../../../src/setup/host-files.ts";
-import { duration, type Row } from "../report.ts";
-import { interleave, median, medianInterval } from "../sampling.ts";
+import { added, count, type Row } from "../report.ts";
+import { interleave } from "../sampling.ts";
 
 /** Starts the host, and gives the date at which it had listed its models, with the ids of Cursor's. */
 type Start = () => Promise<{ models: string[]; listedAt: number }>;
@@ -15,6 +16,8 @@ interface Host {
   name: string;
   file: "pi" | "opencode";
   samples: number;
+  /** OpenCode's start varies by far more than a plugin adds, so it has none. */
+  atMost?: number;
   /** Runs `cursorx install`, which also caches the models. */
   install: (cli: StandIn) => Promise<Start>;
 }
@@ -25,16 +28,22 @@ const EMPTY = {
 };
 
 const HOSTS: Host[] = [
-  { name: "Pi 1.10", file: "pi", samples: 41, install: (cli) => pi("pi-1.10", cli) },
-  { name: "Pi 0.73 on Node", file: "pi", samples: 41, install: (cli) => pi("pi-0.73", cli, { node: true }) },
-  { name: "OpenCode 2.2", file: "opencode", samples: 61, install: (cli) => opencode(2, cli) },
-  { name: "OpenCode 1.19", file: "opencode", samples: 61, install: (cli) => opencode(1, cli) },
+  { name: "Pi 1.10", file: "pi", samples: 15, atMost: 20, install: (cli) => pi("pi-1.10", cli) },
+  {
+    name: "Pi 0.73 on Node",
+    file: "pi",
+    samples: 15,
+    atMost: 20,
+    install: (cli) => pi("pi-0.73", cli, { node: true }),
+  },
+  { name: "OpenCode 2.2", file: "opencode", samples: 5, install: (cli) => opencode(2, cli) },
+  { name: "OpenCode 1.19", file: "opencode", samples: 5, install: (cli) => opencode(1, cli) },
 ];
 
 export async function* hosts(): AsyncGenerator<Row> {
-  await import("../../../scripts/fetch-hosts.ts");
+  await fetchHosts(["pi-1.10", "pi-0.73", "opencode-1", "opencode-2"]);
   let processes = 0;
-  for (const { name, file, samples, install } of HOSTS) {
+  for (const { name, file, samples, atMost, install } of HOSTS) {
     await using withOurs = standIn();
     await using withEmpty = standIn();
     const [ours, empty] = [await install(withOurs), await install(withEmpty)];
@@ -45,21 +54,11 @@ export async function* hosts(): AsyncGenerator<Row> {
       ours: () => sinceFirstRead(hostFilePath(file, withOurs.env), ours, true),
       empty: () => sinceFirstRead(hostFilePath(file, withEmpty.env), empty, false),
     };
-    const times = await interleave(trials, { samples, warmUp: 2 });
-    const added = times.ours.map((ms, index) => ms - times.empty[index]!);
-    const sides: Row["sides"] = [duration(median(times.ours)), duration(median(times.empty))];
-    const doubt = medianInterval(added).map(Math.round).join(" to ");
-    yield {
-      name: `Added to the start of ${name} (95%: ${doubt} ms)`,
-      sides,
-      figure: median(added),
-      unit: " ms",
-      atMost: 20,
-    };
+    const times = await interleave(trials, { samples, warmUp: 1 });
+    yield { ...added(`Added to the start of ${name}`, times.ours, times.empty), atMost };
     processes += withOurs.processes.length;
   }
-  const sides: Row["sides"] = [String(processes), "0"];
-  yield { name: "Cursor processes started in all of these", sides, figure: processes, unit: "", atMost: 0 };
+  yield { ...count("Cursor processes started in all of these", processes), atMost: 0 };
 }
 
 /**

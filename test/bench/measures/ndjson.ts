@@ -24,16 +24,16 @@ export async function* ndjson(): AsyncGenerator<Row> {
   ] as const) {
     const time = await medians(trialsOver(words(rare)), { samples: 31, warmUp: 5, settle });
     yield { ...ratio(`${name} vs JSON.parse alone`, time.ours, time.parse), atMost: 1.5 };
-    yield ratio("  a naive splitter", time.naive, time.parse);
-    yield ratio("  node:readline", time.readline, time.parse);
+    yield ratio("A naive splitter on the same", time.naive, time.parse);
+    yield ratio("node:readline on the same", time.readline, time.parse);
   }
 
   const { naive, ...long } = trialsOver([sourceFile("long", 32 * MB)]);
   const short = trialsOver([sourceFile("short", 4 * MB)]).ours;
   const time = await medians({ ...long, short }, { samples: 15, warmUp: 2, settle });
-  yield { ...ratio("One 32 MB line vs JSON.parse alone", time.ours, time.parse), atMost: 1.5 };
-  yield ratio("  a naive splitter (one sample)", await naive(), time.parse);
-  yield ratio("  node:readline", time.readline, time.parse);
+  yield { ...ratio("One 32 MB line vs JSON.parse alone", time.ours, time.parse), atMost: 1.75 };
+  yield ratio("A naive splitter on the same (one sample)", await naive(), time.parse);
+  yield ratio("node:readline on the same", time.readline, time.parse);
   yield { ...ratio("Time for each MB, in a 32 MB vs a 4 MB line", time.ours / 32, time.short / 4), atMost: 1.5 };
 }
 

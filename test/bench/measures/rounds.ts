@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { binary } from "../../support/binary.ts";
 import { proxyProcess } from "../../support/proxy-process.ts";
 import { type ModelTurn, type StandIn, standIn } from "../../support/stand-in/stand-in.ts";
 import { BareAcp } from "../baselines/bare-acp.ts";
@@ -23,7 +22,6 @@ interface Cost {
 }
 
 export async function* rounds(): AsyncGenerator<Row> {
-  await binary();
   const [ours, bare, perRound] = await Promise.all([
     costOf(throughProxy),
     Bun.sleep(STAGGER_MS).then(() => costOf(inOneSession)),

@@ -1,30 +1,40 @@
 import assert from "node:assert/strict";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
 import { proxyProcess } from "../../support/proxy-process.ts";
 import { standIn } from "../../support/stand-in/stand-in.ts";
 import { Chat, type Server } from "../chat-client.ts";
-import { ratio, type Row } from "../report.ts";
-import { median } from "../sampling.ts";
-import { RECORDED_START } from "../workload.ts";
+import { count, hidden, type Row } from "../report.ts";
+import { MODEL, RECORDED_START } from "../workload.ts";
 
-/** Not the CLI's default, so that a start includes the switch to it. */
-const MODEL = "claude-sonnet-4-6";
-const SAMPLES = 3;
 /** The time between two conversations. One that comes before the spare is ready waits for the rest of its start. */
 const PAUSE_MS = 6_000;
+const REST_MS = 3 * 60_000;
 
 export async function* spare(): AsyncGenerator<Row> {
-  const [cold, warm]: [number[], number[]] = [[], []];
-  for (let sample = 0; sample < SAMPLES; sample++) {
-    // The model answers at once, so the wait for its first token is all start-up.
-    await using cli = standIn({ model: (turn) => turn.say(turn.model.id), quirks: RECORDED_START });
-    await using proxy = await proxyProcess(cli.env, cli.workspace);
-    cold.push(await firstTokenOfNewChat(proxy, "One topic"));
+  // The model answers at once, so the wait for its first token is all start-up.
+  await using cli = standIn({ model: (turn) => turn.say(turn.model.id), quirks: RECORDED_START });
+  await using proxy = await proxyProcess(cli.env, cli.workspace);
+  const elsewhere = join(cli.root, "elsewhere");
+  mkdirSync(elsewhere);
+  const cold = await firstTokenOfNewChat(proxy, "One topic");
+  for (const [name, directory] of [
+    ["A new chat vs a cold start", cli.workspace],
+    ["A new chat in another directory vs a cold start", elsewhere],
+  ] as const) {
     await Bun.sleep(PAUSE_MS);
-    warm.push(await firstTokenOfNewChat(proxy, "Another topic"));
-    assert.equal(new Set(cli.turns.map(({ pid }) => pid)).size, 2);
+    yield { ...hidden(name, await firstTokenOfNewChat({ ...proxy, directory }, name), cold), atLeast: 90 };
+    assert.ok(cli.turns.at(-1)!.prompt.includes(directory));
   }
-  const row = ratio("Start-up hidden: a new conversation on the spare vs cold", median(warm), median(cold));
-  yield { ...row, figure: 100 * (1 - row.figure), unit: "%", atLeast: 90 };
+  assert.equal(new Set(cli.turns.map(({ pid }) => pid)).size, 3);
+}
+
+export async function* rest(): AsyncGenerator<Row> {
+  await using cli = standIn({ model: (turn) => turn.say(turn.model.id), quirks: RECORDED_START });
+  await using proxy = await proxyProcess(cli.env, cli.workspace);
+  await firstTokenOfNewChat(proxy, "One topic");
+  await Bun.sleep(REST_MS);
+  yield { ...count("Cursor processes three minutes after one chat", cli.living().length), atMost: 1 };
 }
 
 async function firstTokenOfNewChat(proxy: Server, prompt: string): Promise<number> {
