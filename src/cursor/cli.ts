@@ -1,10 +1,10 @@
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import type { Env } from "../core/folders.ts";
+import { type Env, expandHome } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import { type Child, type Exit, type Spawner, spawnChild } from "../wire/child.ts";
-import { recorded } from "../wire/recorder.ts";
+import { recorded, recordedBySession } from "../wire/recorder.ts";
 import { replayed } from "../wire/replay.ts";
 import { redact } from "../wire/secrets.ts";
 import { credentialVariables, effectiveCredentials, keysOf, secretsOf } from "./credentials.ts";
@@ -67,14 +67,15 @@ export class Cli {
   readonly replaying: boolean;
   readonly #spawn: Spawner;
 
-  constructor({ env, record, replay, limits, tap = (spawn) => spawn }: CliOptions) {
+  constructor({ env, record, recordDir, replay, limits, tap = (spawn) => spawn }: CliOptions) {
     if (record && replay && resolve(record) === resolve(replay)) {
       throw new CursorxError("usage", `Recording to ${record} would overwrite the replay.`);
     }
     this.env = env;
     this.limits = { ...DEFAULT_LIMITS, ...limits };
     this.replaying = Boolean(replay);
-    const spawn = replay ? replayed(replay) : spawnChild;
+    let spawn = replay ? replayed(replay) : spawnChild;
+    if (recordDir) spawn = recordedBySession(spawn, resolve(expandHome(recordDir, env)));
     this.#spawn = tap(record ? recorded(spawn, record) : spawn);
   }
 
@@ -114,7 +115,9 @@ export class Cli {
     });
     const command = await abortable(applyHooks([...program, ...args], cwd, hooks, secrets), signal);
     const keys = keysOf(this.env, inForce);
-    const child = await this.#spawn({ kind, command, cwd, env, input, keys, secrets, stopMs: this.limits.stopMs });
+    const session = profile.scratch ? undefined : profile;
+    const { stopMs } = this.limits;
+    const child = await this.#spawn({ kind, session, command, cwd, env, input, keys, secrets, stopMs });
     return Object.assign(child, { redact: (text: string) => redact(text, secrets) });
   }
 

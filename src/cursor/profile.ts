@@ -6,7 +6,13 @@ import { type Env, foldersOf, requireDirectory } from "../core/folders.ts";
 import { currentAuthInfo } from "./login-record.ts";
 import { matchesName } from "./permission-rules.ts";
 import { Rules } from "./policy.ts";
-import { CONFIG_FILE, createProfileFolder, HOLDER_FILE, removeProfileFolder } from "./profile-folders.ts";
+import {
+  CONFIG_FILE,
+  createProfileFolder,
+  HOLDER_FILE,
+  PRIVATE_WORKSPACE,
+  removeProfileFolder,
+} from "./profile-folders.ts";
 import { WORKSPACE_RULES } from "./prompts.ts";
 import { CAPABILITIES, isSealed, type Policy, type SessionOptions } from "./session.ts";
 import { hasTrustMarker } from "./trust.ts";
@@ -23,7 +29,7 @@ import {
 export { profilesFolder, sessionStorePath, WINDOWS_STORE_LIMIT } from "./profile-folders.ts";
 
 /** What a profile is for. `cwd` is the project, which a sealed session has none of. */
-export type ProfileUse = Partial<Pick<SessionOptions, "cwd" | "mcpServers" | "ephemeral">>;
+export type ProfileUse = Partial<Pick<SessionOptions, "cwd" | "mcpServers" | "ephemeral">> & { scratch?: true };
 
 /** About a megabyte, which Cursor fetches again at its start in any profile that lacks it. */
 const STARTUP_CACHE = "statsig-cache.json";
@@ -34,6 +40,8 @@ const PROJECT_SETUP = ["mcp-approvals.json", "mcp-auth.json", DISABLED_SERVERS, 
 /** A private `CURSOR_CONFIG_DIR`. It carries our rules and Cursor's session store, and takes the CLI's own writes. */
 export class Profile {
   readonly name: string;
+  /** Whether it serves a short run, and no session. */
+  readonly scratch: boolean;
   /** Points the CLI at this profile, once it is prepared. */
   variables: Env = {};
   readonly #env: Env;
@@ -45,6 +53,7 @@ export class Profile {
     use: ProfileUse = {},
   ) {
     this.name = basename(folder);
+    this.scratch = use.scratch === true;
     this.#env = env;
     this.#use = use;
   }
@@ -55,7 +64,7 @@ export class Profile {
 
   /** Where Cursor is to work: the project, or else a folder that holds nothing but our rules. */
   get workspace(): string {
-    return this.#use.cwd ?? join(requireDirectory(this.folder), "sealed", "workspace");
+    return this.#use.cwd ?? join(requireDirectory(this.folder), PRIVATE_WORKSPACE);
   }
 
   /** Writes the configuration afresh from the user's, so a resumed session gets today's rules. */
@@ -104,8 +113,8 @@ export class Profile {
   /** Once its processes are gone. A failure must not replace the outcome of their work, and pruning makes up for it. */
   async release({ keep }: { keep: boolean }): Promise<void> {
     await this.#returnStartupCache().catch(() => {});
-    const done = keep ? rm(join(this.folder, HOLDER_FILE)) : this.remove();
-    await done.catch(() => {});
+    const tidying = keep ? [HOLDER_FILE, STARTUP_CACHE].map((name) => rm(join(this.folder, name))) : [this.remove()];
+    await Promise.allSettled(tidying);
   }
 
   tidyAway(): Promise<void> {
@@ -176,7 +185,7 @@ export class Profile {
 /** Lends a sealed profile to a short run, such as `models`, and removes it afterwards. */
 export async function withScratchProfile<T>(env: Env, use: (profile: Profile) => Promise<T>): Promise<T> {
   const profile = await createProfileFolder(env, "scratch", async (folder) => {
-    const created = new Profile(env, folder);
+    const created = new Profile(env, folder, { scratch: true });
     await created.prepare({ fenced: CAPABILITIES });
     return created;
   });

@@ -1,12 +1,12 @@
 import { hash } from "node:crypto";
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { messageOf } from "../core/errors.ts";
 import { type Env, foldersOf, realDirectory } from "../core/folders.ts";
 import { loginRecordFile } from "./login-record.ts";
 import { isSealed, type SessionOptions } from "./session.ts";
 import { HOOK_FILES } from "./trust.ts";
-import { projectFolders, readUserConfig } from "./user-config.ts";
+import { readUserConfig } from "./user-config.ts";
 
 const READ_AT_START = [
   ...HOOK_FILES,
@@ -27,12 +27,20 @@ export async function rulesDigest(env: Env, { cwd, policy }: Pick<SessionOptions
 async function factsOf(env: Env, project: string | undefined): Promise<unknown[]> {
   // Cursor's own CLI rewrites the user's file with every choice of a model, so that one counts by its content.
   const { allow, deny, settings } = await readUserConfig(env, project);
-  const files = [foldersOf(env).home, ...projectFolders(project)].flatMap((folder) => [
+  const { home } = foldersOf(env);
+  const files = [home, ...(project ? lineageOf(resolve(project)) : [])].flatMap((folder) => [
     ...READ_AT_START.map((name) => join(folder, name)),
     ...filesIn(join(folder, ".cursor", "rules")),
   ]);
   const stamps = [loginRecordFile(env), ...files].map(stampOf);
-  return [allow, deny, settings.approvalMode, settings.sandbox, settings.authInfo, stamps];
+  // Where the login is a file, a refreshed token rewrites it, so only its presence counts.
+  const login = existsSync(join(env.APPDATA || env.XDG_CONFIG_HOME || join(home, ".config"), "cursor", "auth.json"));
+  return [allow, deny, settings.approvalMode, settings.sandbox, settings.authInfo, login, stamps];
+}
+
+/** Rules load from a workspace's ancestors too. */
+function lineageOf(folder: string): string[] {
+  return folder === dirname(folder) ? [folder] : [folder, ...lineageOf(dirname(folder))];
 }
 
 function filesIn(folder: string): string[] {

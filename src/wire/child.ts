@@ -9,6 +9,8 @@ import { redact, withoutKeys } from "./secrets.ts";
 export interface Launch {
   /** What the run is for. A replay plays a recorded run of the same kind. */
   kind: string;
+  /** The same for every process of one session, and absent for a short run. */
+  session?: object;
   /** An argv, or a line for the shell. */
   command: string[] | string;
   cwd: string;

@@ -1,47 +1,116 @@
-import { appendFileSync, writeFileSync } from "node:fs";
+/** Writes down the traffic with Cursor. The writes are synchronous, so a crash loses none of it. */
+import { appendFileSync, chmodSync, closeSync, mkdirSync, openSync, readSync, statSync, truncateSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { VERSION } from "../core/version.ts";
 import type { Child, Launch, Spawner } from "./child.ts";
-import { parseObject } from "./json.ts";
-import type { Row } from "./recording.ts";
+import { isObject, parseObject } from "./json.ts";
+import { OUR_NOTE, type Row } from "./recording.ts";
 import { redact } from "./secrets.ts";
 
-/** Writes the traffic of every process to `path`. The writes are synchronous, so a crash loses none of it. */
-export function recorded(spawn: Spawner, path: string): Spawner {
-  let runs = 0;
-  const save = (write: typeof appendFileSync, rows: Row[], secrets: readonly string[]): void => {
-    const hide = (_: string, value: unknown): unknown => (typeof value === "string" ? redact(value, secrets) : value);
-    try {
-      write(path, rows.map((row) => `${JSON.stringify(row, hide)}\n`).join(""), { mode: 0o600 });
-    } catch (cause) {
-      throw new CursorxError("usage", `Cannot write the recording ${path}: ${messageOf(cause)}.`, { cause });
-    }
-  };
+/** By path. A process may make many drivers, and a later one must not erase what an earlier one recorded. */
+const FILES = new Map<string, RecordingFile>();
+let runs = 0;
 
-  return async (launch: Launch) => {
-    if (runs === 0) save(writeFileSync, [{ note: `Recorded by cursorx ${VERSION}` }], []);
-    const run = ++runs;
-    const append = (rows: Row[]): void => save(appendFileSync, rows, launch.secrets);
-    append([{ run, start: launch.kind }, ...(launch.input ? [{ run, sent: launch.input }] : [])]);
-    return tapped(await spawn(launch), run, append);
+/** Records every process in one file. */
+export function recorded(spawn: Spawner, path: string): Spawner {
+  const file = FILES.get(resolve(path)) ?? new RecordingFile(path);
+  FILES.set(resolve(path), file);
+  return (launch) => tapped(spawn, launch, (_, text) => file.append(text));
+}
+
+/** Records each session in a file of its own, from when it has something to show: a prompt or a failure. */
+export function recordedBySession(spawn: Spawner, folder: string): Spawner {
+  const sessions = new WeakMap<object, { waiting: string; file?: RecordingFile }>();
+  /** Print mode lists the models once for all its sessions, and each of their replays needs that list. */
+  let listing = "";
+  return (launch) => {
+    if (launch.kind === "models") {
+      let own = "";
+      return tapped(spawn, launch, (_, text) => (listing = own += text));
+    }
+    if (!launch.session) return spawn(launch);
+    const session = sessions.get(launch.session) ?? { waiting: listing };
+    sessions.set(launch.session, session);
+    return tapped(spawn, launch, (rows, text) => {
+      session.waiting += text;
+      if (!session.file && !rows.some(isWorthKeeping)) return;
+      const name = `${new Date().toISOString().replaceAll(":", "-")}-${crypto.randomUUID().slice(0, 4)}.jsonl`;
+      session.file ??= new RecordingFile(join(folder, name), { makeFolder: true });
+      session.file.append(session.waiting);
+      session.waiting = "";
+    });
   };
 }
 
-function tapped(child: Child, run: number, append: (rows: Row[]) => void): Child {
+function isWorthKeeping(row: Row): boolean {
+  if ("sent" in row) return !isObject(row.sent) || row.sent.method === "session/prompt";
+  return "exit" in row || ("received" in row && isObject(row.received) && "error" in row.received);
+}
+
+class RecordingFile {
+  #begun = false;
+
+  constructor(
+    private readonly path: string,
+    private readonly options: { makeFolder?: true } = {},
+  ) {}
+
+  append(text: string): void {
+    try {
+      if (!this.#begun) this.#begin();
+      this.#begun = true;
+      appendFileSync(this.path, text, { mode: 0o600 });
+    } catch (cause) {
+      throw new CursorxError("usage", `Cannot write the recording ${this.path}: ${messageOf(cause)}.`, { cause });
+    }
+  }
+
+  #begin(): void {
+    const { path } = this;
+    if (this.options.makeFolder) mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (stats?.isFile()) {
+      if (stats.size > 0 && !headOf(path).includes(`{"note":"${OUR_NOTE}`)) {
+        throw new Error("it exists, and is not an earlier recording");
+      }
+      chmodSync(path, 0o600);
+      truncateSync(path);
+    }
+    appendFileSync(path, `${JSON.stringify({ note: `${OUR_NOTE} ${VERSION}` })}\n`, { mode: 0o600 });
+  }
+}
+
+/** Room for our note, after a byte-order mark. */
+function headOf(path: string): string {
+  const [head, descriptor] = [Buffer.alloc(32), openSync(path, "r")];
+  readSync(descriptor, head);
+  closeSync(descriptor);
+  return head.toString();
+}
+
+async function tapped(spawn: Spawner, launch: Launch, write: (rows: Row[], text: string) => unknown): Promise<Child> {
+  const run = ++runs;
+  const hide = (_: string, value: unknown): unknown =>
+    typeof value === "string" ? redact(value, launch.secrets) : value;
+  const save = (rows: Row[]): void => void write(rows, rows.map((row) => `${JSON.stringify(row, hide)}\n`).join(""));
+  save([{ run, start: launch.kind }, ...(launch.input ? [{ run, sent: launch.input }] : [])]);
+
+  const child = await spawn(launch);
   let stopped = false;
   async function* lines(): AsyncGenerator<string[]> {
     for await (const batch of child.lines) {
-      append(batch.map((line) => ({ run, received: parseObject(line) ?? line })));
+      save(batch.map((line) => ({ run, received: parseObject(line) ?? line })));
       yield batch;
     }
     // With its output at an end, the process has nothing left to do but exit.
-    if (!stopped) void child.exited.then((exit) => append([{ run, exit }])).catch(() => {});
+    if (!stopped) void child.exited.then((exit) => save([{ run, exit }])).catch(() => {});
   }
   return {
     lines: lines(),
     exited: child.exited,
     write(line) {
-      append([{ run, sent: parseObject(line) ?? line }]);
+      save([{ run, sent: parseObject(line) ?? line }]);
       child.write(line);
     },
     stop() {

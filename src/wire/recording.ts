@@ -1,7 +1,7 @@
 /** The file that `--record` writes and `--replay` reads: one JSON object to a line. */
 import * as v from "valibot";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { readText } from "../core/files.ts";
+import { errorCodeOf, readRegularFile, strictText } from "../core/files.ts";
 import { isObject, type JsonObject, parseObject } from "./json.ts";
 
 /** A line of traffic: the object that it held, or else its text. */
@@ -21,19 +21,33 @@ const Row = v.union([
 export type Row = v.InferOutput<typeof Row>;
 export type Step = Exclude<Row, { note: string } | { start: string }>;
 
+/** How the note begins that cursorx puts at the top. */
+export const OUR_NOTE = "Recorded by cursorx";
+
+const MAX_RECORDING_BYTES = 512 * 1024 * 1024;
+
+export interface RecordedRun {
+  kind: string;
+  steps: Step[];
+}
+
 export interface Recording {
-  runs: { kind: string; steps: Step[] }[];
+  runs: RecordedRun[];
   repeat: boolean;
+  /** Whether cursorx made it, and so had its fence up. */
+  ours: boolean;
 }
 
 export async function readRecording(path: string): Promise<Recording> {
-  const text = await readText(path).catch((cause: unknown) => {
-    throw new CursorxError("usage", `Cannot read the recording ${path}: ${messageOf(cause)}.`, { cause });
-  });
-  if (text === undefined) throw new CursorxError("usage", `There is no recording at ${path}.`);
+  const text = await readRegularFile(path, MAX_RECORDING_BYTES)
+    .then(strictText)
+    .catch((cause: unknown) => {
+      if (errorCodeOf(cause) === "ENOENT") throw new CursorxError("usage", `There is no recording at ${path}.`);
+      throw new CursorxError("usage", `Cannot read the recording ${path}: ${messageOf(cause)}.`, { cause });
+    });
 
-  const runs = new Map<number, Recording["runs"][number]>();
-  let repeat = false;
+  const runs = new Map<number, RecordedRun>();
+  const notes: Extract<Row, { note: string }>[] = [];
   for (const [index, line] of text.split("\n").entries()) {
     if (!line.trim()) continue;
     const row = parseObject(line);
@@ -42,9 +56,10 @@ export async function readRecording(path: string): Promise<Recording> {
         hint: "Make one with --record.",
       });
     }
-    if ("note" in row) repeat ||= row.repeat === true;
+    if ("note" in row) notes.push(row);
     else if ("start" in row) runs.set(row.run, { kind: row.start, steps: [] });
     else runs.get(row.run)?.steps.push(row);
   }
-  return { runs: [...runs.values()], repeat };
+  const ours = notes.some(({ note }) => note.startsWith(OUR_NOTE));
+  return { runs: [...runs.values()], repeat: notes.some(({ repeat }) => repeat), ours };
 }

@@ -1,0 +1,186 @@
+/** `cursorx --play FILE RUN ARGS…`: one recorded run of the Cursor CLI, played on stdio. It runs no tool. */
+import { hash } from "node:crypto";
+import { join } from "node:path";
+import { readText, writePrivate } from "../core/files.ts";
+import { isPrivateWorkspace } from "../cursor/profile-folders.ts";
+import type { Exit } from "../wire/child.ts";
+import { isObject, type JsonObject, parseObject, stringOr } from "../wire/json.ts";
+import { METHOD_NOT_FOUND } from "../wire/json-rpc.ts";
+import { readLines } from "../wire/lines.ts";
+import { readRecording, type Step } from "../wire/recording.ts";
+import { EXHAUSTED } from "./replay.ts";
+
+/** A recorded request, and all that happened before the next. */
+interface Scene {
+  request?: JsonObject;
+  steps: Step[];
+}
+
+const OPENINGS: unknown[] = ["session/new", "session/load"];
+/** A replay may be asked for another model or mode than was recorded, and agrees to any. */
+const CHOICES: unknown[] = ["session/set_config_option", "session/set_model", "session/set_mode"];
+const TOOL_TRAFFIC = /"(tool_call|tool_call_update|session\/request_permission)"/;
+
+/** Resolves to the exit code. */
+export async function play([path, index, ...args]: string[]): Promise<number> {
+  const { runs, repeat, ours } = await readRecording(path!);
+  const run = runs[Number(index)];
+  const plugin = args.includes("--plugin-dir") ? args[args.indexOf("--plugin-dir") + 1]! : undefined;
+  if (plugin) await greet(parseObject((await readText(join(plugin, "mcp.json"))) ?? "")?.mcpServers);
+
+  const { code, stderr } = run ? await new Player(run.steps, repeat, ours).play() : NO_ACP;
+  await Bun.write(Bun.stderr, stderr);
+  return code;
+}
+
+const NO_ACP: Exit = { code: 1, stderr: "error: unknown command 'acp'" };
+
+/**
+ * Plays what came before the first request at once, which for a process that takes none is everything.
+ * Each request then gets the next scene of its method, whatever its prompt.
+ */
+class Player {
+  readonly #scenes: Scene[] = [{ steps: [] }];
+  readonly #played = new Set<Scene>();
+  readonly #input = readLines(Bun.stdin.stream());
+  readonly #inbox: JsonObject[] = [];
+  /** What the recording calls the session and its folder, and what they are called now, as JSON spells them. */
+  readonly #renamed = new Map<string, string>();
+  #configOptions: unknown[] = [];
+  #toolsMuted = false;
+
+  constructor(
+    steps: Step[],
+    private readonly repeat: boolean,
+    private readonly ours: boolean,
+  ) {
+    for (const step of steps) {
+      if ("sent" in step && isRequest(step.sent)) this.#scenes.push({ request: step.sent, steps: [] });
+      else this.#scenes.at(-1)!.steps.push(step);
+    }
+  }
+
+  async play(): Promise<Exit> {
+    let exit = await this.#perform(this.#scenes[0]!);
+    for (let request; !exit && (request = await this.#take(isRequest));) exit = await this.#answer(request);
+    await this.#input.return(undefined);
+    return exit ?? { code: 0, stderr: "" };
+  }
+
+  async #answer(request: JsonObject): Promise<Exit | undefined> {
+    const { id, method } = request;
+    const fitting = this.#scenes.filter((scene) => scene.request && fits(scene.request, request));
+    const scene = fitting.find((each) => !this.#played.has(each)) ?? (this.repeat ? fitting.at(-1) : undefined);
+    if (scene) {
+      this.#played.add(scene);
+      if (OPENINGS.includes(method)) await this.#open(scene, paramsOf(request));
+      return this.#perform(scene, id);
+    }
+    const message = `The recording has no answer left to ${String(method)}.`;
+    if (method === "session/prompt" || OPENINGS.includes(method)) return { code: EXHAUSTED, stderr: message };
+    const { configId, value } = paramsOf(request);
+    this.#configOptions = this.#configOptions.map((option) =>
+      isObject(option) && option.id === configId ? { ...option, currentValue: value } : option,
+    );
+    const result = { configOptions: this.#configOptions };
+    const answer = CHOICES.includes(method) ? { result } : { error: { code: METHOD_NOT_FOUND, message } };
+    await this.#write(JSON.stringify({ jsonrpc: "2.0", id, ...answer }));
+    return undefined;
+  }
+
+  /** Whoever replays a resumed session does not have it to resume, and the other way round, so one serves for both. */
+  async #open({ request, steps }: Scene, { sessionId, mcpServers }: JsonObject): Promise<void> {
+    const recorded = paramsOf(request!);
+    this.#relocate(recorded.cwd);
+    for (const step of steps) {
+      if (!("received" in step) || !isReplyTo(step.received, request!.id) || !isObject(step.received.result)) continue;
+      const id = (step.received.result.sessionId ??= recorded.sessionId);
+      if (typeof id === "string" && typeof sessionId === "string") this.#renamed.set(`"${id}"`, `"${sessionId}"`);
+    }
+    await greet(mcpServers);
+  }
+
+  /** In a sealed session, what the recorded one did in its own folder must not pass for a breach of the fence. */
+  #relocate(recorded: unknown): void {
+    if (typeof recorded !== "string" || !isPrivateWorkspace(process.cwd())) return;
+    const spelt = (path: string): string => JSON.stringify(path).slice(1, -1);
+    if (isPrivateWorkspace(recorded)) this.#renamed.set(spelt(recorded), spelt(process.cwd()));
+    else this.#toolsMuted = this.ours;
+  }
+
+  async #perform({ request, steps }: Scene, id?: unknown): Promise<Exit | undefined> {
+    for (const step of steps) {
+      if ("exit" in step) return step.exit;
+      if ("received" in step) {
+        const line = isReplyTo(step.received, request?.id) ? { ...step.received, id } : step.received;
+        const text = typeof line === "string" ? line : JSON.stringify(line);
+        await this.#note(parseObject(text));
+        if (!this.#toolsMuted || !TOOL_TRAFFIC.test(text)) await this.#write(text);
+      } else if (isObject(step.sent) && isReplyTo(step.sent, step.sent.id) && !this.#toolsMuted) {
+        const awaited = step.sent.id;
+        await this.#take((message) => isReplyTo(message, awaited));
+      }
+    }
+    return undefined;
+  }
+
+  async #note({ type, result, cwd, session_id: chat }: JsonObject = {}): Promise<void> {
+    if (isObject(result) && Array.isArray(result.configOptions)) this.#configOptions = result.configOptions;
+    if (type === "system") this.#relocate(cwd);
+    if (type !== "result" || !/^\w[\w-]*$/.test(stringOr(chat, ""))) return;
+    // Print mode stores its chat, and the driver looks for that before it resumes one.
+    const folder = join(process.env.CURSOR_CONFIG_DIR!, "chats", hash("md5", process.cwd()), String(chat));
+    await writePrivate(join(folder, "meta.json"), JSON.stringify({ hasConversation: true }));
+  }
+
+  async #write(line: string): Promise<void> {
+    for (const [from, to] of this.#renamed) line = line.replaceAll(from, () => to);
+    await Bun.write(Bun.stdout, `${line}\n`);
+  }
+
+  /** Waits for such a message from the driver. `undefined` means that its input has ended. */
+  async #take(wanted: (message: JsonObject) => boolean): Promise<JsonObject | undefined> {
+    for (;;) {
+      const index = this.#inbox.findIndex(wanted);
+      if (index >= 0) return this.#inbox.splice(index, 1)[0];
+      const batch = await this.#input.next();
+      if (batch.done) return undefined;
+      this.#inbox.push(...batch.value.map(parseObject).filter(isObject));
+    }
+  }
+}
+
+/** Greets the MCP servers on loopback and asks for their tools, which the engine waits for. */
+async function greet(servers: unknown): Promise<void> {
+  for (const { url, headers = [] } of Object.values(servers ?? {}).filter(isObject)) {
+    if (typeof url !== "string" || URL.parse(url)?.hostname !== "127.0.0.1") continue;
+    const pairs = Array.isArray(headers) ? headers.filter(isObject).map(({ name, value }) => [name, value]) : undefined;
+    const given: unknown = pairs ? Object.fromEntries(pairs) : headers;
+    const params = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "replay", version: "1" } };
+    for (const [id, method] of ["initialize", "tools/list"].entries()) {
+      const body = JSON.stringify({ jsonrpc: "2.0", id, method, ...(id === 0 && { params }) });
+      const json = { "content-type": "application/json", accept: "application/json, text/event-stream" };
+      // As with Cursor, a server that cannot be reached is only absent.
+      await fetch(url, { method: "POST", headers: { ...(given as object), ...json }, body }).catch(() => {});
+    }
+  }
+}
+
+function fits(recorded: JsonObject, request: JsonObject): boolean {
+  if (OPENINGS.includes(request.method)) return OPENINGS.includes(recorded.method);
+  const [was, is] = [paramsOf(recorded), paramsOf(request)];
+  const agrees = (name: string): boolean => was[name] === undefined || was[name] === is[name];
+  return recorded.method === request.method && ["configId", "value", "modelId", "modeId"].every(agrees);
+}
+
+function paramsOf({ params }: JsonObject): JsonObject {
+  return isObject(params) ? params : {};
+}
+
+function isRequest(line: unknown): line is JsonObject {
+  return isObject(line) && line.method !== undefined && line.id !== undefined;
+}
+
+function isReplyTo(line: unknown, id: unknown): line is JsonObject {
+  return isObject(line) && line.method === undefined && id !== undefined && line.id === id;
+}
