@@ -1,6 +1,9 @@
+import { readFileSync } from "node:fs";
 import type { ImagePart } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { readFileSync } from "node:fs";
+import { readBytes } from "../core/files.ts";
+
+const MAX_IMAGE_MB = 20;
 
 /** The first bytes of each format that the models take, read as Latin-1. */
 const SIGNATURES: Record<string, RegExp> = {
@@ -10,25 +13,44 @@ const SIGNATURES: Record<string, RegExp> = {
   "image/webp": /^RIFF.{4}WEBP/s,
 };
 
-/** `undefined` when the bytes are no image. */
+/** `undefined` when the bytes are no image. A text can begin as a GIF does, but only an image has a zero byte. */
 export function asImage(bytes: Uint8Array): ImagePart | undefined {
   const head = String.fromCharCode(...bytes.subarray(0, 12));
   const mimeType = Object.keys(SIGNATURES).find((type) => SIGNATURES[type]!.test(head));
-  return mimeType ? { type: "image", mimeType, data: bytes.toBase64() } : undefined;
+  if (!mimeType || !bytes.includes(0)) return undefined;
+  return { type: "image", mimeType, data: Buffer.from(bytes).toString("base64") };
 }
 
 /** An image from its path or its bytes. */
-export function loadImage(source: string | Uint8Array): ImagePart {
-  const image = asImage(typeof source === "string" ? readAttachment(source) : source);
-  if (image) return image;
+export async function readImage(source: string | Uint8Array): Promise<ImagePart> {
   const subject = typeof source === "string" ? source : "The data";
+  const bytes = typeof source === "string" ? await readAttachment(source) : source;
+  if (bytes.length > MAX_IMAGE_MB * 2 ** 20) {
+    throw new CursorxError("usage", `${subject} is larger than ${MAX_IMAGE_MB} MB.`);
+  }
+  const image = asImage(bytes);
+  if (image) return image;
   throw new CursorxError("usage", `${subject} is not a PNG, JPEG, GIF or WebP image.`);
 }
 
-export function readAttachment(path: string): Uint8Array {
+/** Refuses more than an image may hold. `name` is the file as the user gave it. */
+export async function readAttachment(path: string, name = path): Promise<Uint8Array> {
   try {
-    return readFileSync(path);
+    return await readBytes(path, MAX_IMAGE_MB * 2 ** 20);
   } catch (cause) {
-    throw new CursorxError("usage", `Cannot read ${path}: ${messageOf(cause)}.`, { cause });
+    throw new CursorxError("usage", `Cannot read ${name}: ${messageOf(cause)}.`, { cause });
   }
+}
+
+export function loadImage(source: string | Uint8Array): ImagePart {
+  let bytes: Uint8Array;
+  try {
+    bytes = typeof source === "string" ? readFileSync(source) : source;
+  } catch (cause) {
+    throw new CursorxError("usage", `Cannot read ${String(source)}: ${messageOf(cause)}.`, { cause });
+  }
+  const image = asImage(bytes);
+  if (image) return image;
+  const subject = typeof source === "string" ? source : "The data";
+  throw new CursorxError("usage", `${subject} is not a PNG, JPEG, GIF or WebP image.`);
 }

@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
-import { readdir, rm, stat } from "node:fs/promises";
+import { open, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { unescape } from "node:querystring";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as v from "valibot";
 import { textOf } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { readText, writePrivate } from "../core/files.ts";
-import { type Env, foldersOf } from "../core/folders.ts";
+import { errorCodeOf, readText, writePrivate } from "../core/files.ts";
+import { type Env, foldersOf, realDirectory } from "../core/folders.ts";
 import { suggest } from "../core/suggest.ts";
 import { tryLock } from "./file-lock.ts";
 import { SavedSession, STORAGE_VERSION } from "./saved-session.ts";
@@ -22,6 +22,11 @@ export interface SessionSummary {
   title: string;
 }
 
+type OnDamage = (error: CursorxError) => void;
+
+const Stamp = v.pick(SavedSession, ["cwd", "updatedAt"]);
+const STAMP_BYTES = 1024;
+const DRAFT = /^([^.]+)\.(?:json|undo)\.[\da-f-]{36}\.tmp$/;
 const LOCK_POLL_MS = 50;
 const TITLE_LENGTH = 80;
 /** Leaves room, within the usual 255, for the suffix of a draft. */
@@ -70,77 +75,142 @@ export class SessionStore {
     }
   }
 
-  /** Deletes the session, with any draft that a kill left. Resolves to what it held, unless it was damaged. */
-  async remove(name: string): Promise<SavedSession | undefined> {
-    await this.assertExists(name);
+  /** The lock, for work that should not wait for a turn to end. */
+  async lockAtOnce(name: string): Promise<Disposable> {
     const lock = await tryLock(this.#path(name, "lock"));
-    if (!lock) {
-      throw new CursorxError("busy", `The session ${name} is in the middle of a turn.`, {
-        hint: "Try again when that has ended.",
-      });
+    if (lock) return lock;
+    throw new CursorxError("busy", `The session ${name} is in the middle of a turn.`, {
+      hint: "Try again when that has ended.",
+    });
+  }
+
+  /** Marks the session as open, between its turns too, so that `prune` spares it. */
+  hold(name: string): Promise<Disposable | undefined> {
+    // A lock that cannot be had is reported by the first turn.
+    return tryLock(this.#path(name, "lock"), "reader").catch(() => undefined);
+  }
+
+  /** Where the files are kept that the session's last turn changed. It goes with the session. */
+  undoPath(name: string): string {
+    return this.#path(name, "undo");
+  }
+
+  /** Deletes the sessions, and yields what each held unless it was damaged. One unknown name leaves all in place. */
+  async *remove(names: Iterable<string>): AsyncGenerator<{ name: string; session?: SavedSession }> {
+    const wanted = new Set(names);
+    for (const name of wanted) await this.assertExists(name);
+    const drafts = await this.#drafts();
+    for (const name of wanted) {
+      using _lock = await this.lockAtOnce(name);
+      // A damaged file is the likeliest reason for a removal.
+      const session = await this.load(name).catch(() => undefined);
+      await this.#delete(name, drafts);
+      yield { name, session };
     }
-    using _held = lock;
-    // A damaged file is the likeliest reason for a removal.
-    const session = await this.load(name).catch(() => undefined);
-    const files = (await this.#files()).filter((file) => file.startsWith(`${stemOf(name)}.json`));
-    await Promise.all(files.map((file) => rm(join(this.#folder, file), { force: true })));
-    await this.#removeLock(name);
-    return session;
+  }
+
+  /** Deletes the sessions that were last used before `time`. One that is open is yielded as `inUse`, and stays. */
+  async *prune(
+    time: number,
+    { dryRun, onDamage }: { dryRun: boolean; onDamage: OnDamage },
+  ): AsyncGenerator<{ name: string; session: SavedSession; inUse: boolean }> {
+    const drafts = await this.#drafts();
+    for (const { name, updatedAt } of await this.#stamps(onDamage)) {
+      if (Date.parse(updatedAt) >= time) continue;
+      using lock = await tryLock(this.#path(name, "lock"), "exclusive");
+      // A turn may have ended since the stamps were read.
+      const session = await this.#loadOr(onDamage, name);
+      if (session?.updatedAt !== updatedAt) continue;
+      if (lock && !dryRun) await this.#delete(name, drafts);
+      yield { name, session, inUse: !lock };
+    }
   }
 
   /** Clears up after a session that was opened and never saved. */
   async tidy(name: string): Promise<void> {
     if (!existsSync(this.#path(name, "lock"))) return;
-    using lock = await tryLock(this.#path(name, "lock"));
-    if (lock && !existsSync(this.#path(name, "json"))) await this.#removeLock(name);
+    // Clearing up must not fail the work, nor hide why that failed.
+    using lock = await tryLock(this.#path(name, "lock"), "exclusive").catch(() => undefined);
+    if (lock && !this.has(name)) await this.#delete(name, new Map());
   }
 
-  /** Newest first. */
+  has(name: string): boolean {
+    return existsSync(this.#path(name, "json"));
+  }
+
+  /** In no particular order. A file that we would not have named so is none of ours. */
   async names(): Promise<string[]> {
-    const files = (await this.#files()).filter((file) => file.endsWith(".json"));
-    const dated = await Promise.all(
-      files.map(async (file) => ({
-        name: unescape(file.slice(0, -".json".length)),
-        // Another command may remove it meanwhile.
-        time: (await stat(join(this.#folder, file)).catch(() => undefined))?.mtimeMs ?? 0,
-      })),
-    );
-    return dated.sort((a, b) => b.time - a.time).map(({ name }) => name);
+    const stems = (await this.#files()).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
+    return stems.filter((stem) => encoded(unescape(stem)) === stem).map((stem) => unescape(stem));
   }
 
   async assertExists(name: string): Promise<void> {
-    const names = await this.names();
-    if (names.includes(name)) return;
-    const [closest] = suggest(name, names);
+    if (this.has(name)) return;
+    const [closest] = suggest(name, await this.names());
     throw new CursorxError("usage", `There is no session ${JSON.stringify(name)}.`, {
       hint: closest ? `Did you mean ${closest}?` : "`cursorx sessions` lists them.",
     });
   }
 
-  /** Newest first. One that cannot be read goes to `onDamage`, and the rest follow. */
-  async *summaries(onDamage: (error: CursorxError) => void): AsyncGenerator<SessionSummary> {
-    for (const name of await this.names()) {
-      const session = await this.load(name).catch((error: unknown) => void onDamage(CursorxError.from(error)));
+  /** Newest first: all, or those of one workspace. One that cannot be read goes to `onDamage`, and the rest follow. */
+  async *summaries(onDamage: OnDamage, workspace?: string): AsyncGenerator<SessionSummary> {
+    for (const { name, cwd } of await this.#stamps(onDamage)) {
+      if (workspace !== undefined && realDirectory(cwd) !== workspace) continue;
+      const session = await this.#loadOr(onDamage, name);
       if (!session) continue;
-      const { cwd, updatedAt, model, turns } = session;
-      const opening = textOf(turns[0]?.prompt.slice(0, 1) ?? []).replace(/\s+/g, " ");
-      yield { name, cwd, updatedAt, model, turns: turns.length, title: Bun.sliceAnsi(opening, 0, TITLE_LENGTH, "…") };
+      const { updatedAt, model, turns } = session;
+      yield { name, cwd, updatedAt, model, turns: turns.length, title: titleOf(session) };
     }
   }
 
-  async #removeLock(name: string): Promise<void> {
+  /** The name of the workspace's last session. */
+  async last(workspace: string, onDamage: OnDamage): Promise<string | undefined> {
+    for await (const { name } of this.summaries(onDamage, workspace)) return name;
+    return undefined;
+  }
+
+  /** Newest first. The start of a file as we write it says enough, which spares reading every transcript. */
+  async #stamps(onDamage: OnDamage): Promise<{ name: string; cwd: string; updatedAt: string }[]> {
+    const stamps = [];
+    for (const name of await this.names()) {
+      const stamp = (await this.#readStamp(name).catch(() => undefined)) ?? (await this.#loadOr(onDamage, name));
+      if (stamp) stamps.push({ name, cwd: stamp.cwd, updatedAt: stamp.updatedAt });
+    }
+    return stamps.sort((a, b) => Date.parse(b.updatedAt) - Date.parse(a.updatedAt));
+  }
+
+  async #readStamp(name: string): Promise<v.InferOutput<typeof Stamp>> {
+    await using file = await open(this.#path(name, "json"));
+    const start = (await file.read(Buffer.alloc(STAMP_BYTES), 0, STAMP_BYTES, 0)).buffer.toString();
+    return v.parse(Stamp, JSON.parse(`${start.slice(0, start.indexOf(',"model":'))}}`));
+  }
+
+  #loadOr(onDamage: OnDamage, name: string): Promise<SavedSession | undefined> {
+    return this.load(name).catch((error: unknown) => void onDamage(CursorxError.from(error)));
+  }
+
+  async #delete(name: string, drafts: Map<string | undefined, string[]>): Promise<void> {
+    const stem = stemOf(name);
+    for (const file of [...(drafts.get(stem) ?? []), `${stem}.undo`, `${stem}.json`]) {
+      await rm(join(this.#folder, file), { force: true });
+    }
     // Windows cannot delete a file that is open, and an empty one does no harm.
     await rm(this.#path(name, "lock")).catch(() => {});
   }
 
+  /** What kills have left of unfinished saves, by the stem of their session. */
+  async #drafts(): Promise<Map<string | undefined, string[]>> {
+    return Map.groupBy(await this.#files(), (file) => DRAFT.exec(file)?.[1]);
+  }
+
   #files(): Promise<string[]> {
-    return readdir(this.#folder).catch((error: NodeJS.ErrnoException) => {
-      if (error.code === "ENOENT") return [];
+    return readdir(this.#folder).catch((error: unknown) => {
+      if (errorCodeOf(error) === "ENOENT") return [];
       throw error;
     });
   }
 
-  #path(name: string, extension: "json" | "lock"): string {
+  #path(name: string, extension: "json" | "lock" | "undo"): string {
     return join(this.#folder, `${stemOf(name)}.${extension}`);
   }
 }
@@ -155,9 +225,20 @@ export function asArgument(name: string): string {
   return /^[\w./-]+$/.test(name) ? name : `'${name.replaceAll("'", String.raw`'\''`)}'`;
 }
 
+function titleOf({ turns }: SavedSession): string {
+  const opening = textOf(turns[0]?.prompt.slice(0, 1) ?? []).replace(/\s+/g, " ");
+  return opening.length > TITLE_LENGTH ? `${opening.slice(0, TITLE_LENGTH - 1).replace(/\p{Cs}$/u, "")}…` : opening;
+}
+
 /** Percent-encodes all that could leave the folder, or make two names one on a file system that ignores case. */
+function encoded(name: string): string {
+  return name.replace(/[^\p{Ll}\p{Lo}\p{N}_-]/gu, (unsafe) =>
+    Buffer.from(unsafe).toString("hex").replace(/../g, "%$&"),
+  );
+}
+
 function stemOf(name: string): string {
-  const stem = name.replace(/[^\p{Ll}\p{Lo}\p{N}_-]/gu, (unsafe) => Buffer.from(unsafe).toHex().replace(/../g, "%$&"));
+  const stem = encoded(name);
   if (Buffer.byteLength(stem) > MAX_STEM_BYTES) throw new CursorxError("usage", "That session name is too long.");
   if (/^\s*$|\p{Cc}/u.test(name)) throw new CursorxError("usage", "A session's name must be one line of text.");
   return stem;

@@ -1,13 +1,8 @@
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { didYouMean } from "../core/suggest.ts";
-import { type Command, parseArguments } from "./command.ts";
+import { type CommandEntry, parseArguments } from "./command.ts";
 import { exitCodeOf } from "./exit-codes.ts";
-
-export interface CommandEntry {
-  description: string;
-  load(): Promise<{ default: Command }>;
-}
 
 const COMMANDS: Record<string, CommandEntry> = {
   repl: { description: "Talk to Cursor in the terminal, or run one turn with -p", load: () => import("./repl.ts") },
@@ -19,9 +14,19 @@ const COMMANDS: Record<string, CommandEntry> = {
   login: { description: "Sign in to Cursor", load: () => import("./login.ts") },
   logout: { description: "Sign out of Cursor", load: () => import("./logout.ts") },
   status: { description: "Show the Cursor CLI and who is signed in", load: () => import("./status.ts") },
-  sessions: { description: "List or remove saved sessions", load: () => import("./sessions.ts") },
+  sessions: { description: "List, show, undo or remove saved sessions", load: () => import("./sessions.ts") },
   doctor: { description: "Check what works with your Cursor CLI", load: () => import("./doctor.ts") },
+  completion: { description: "Print a completion script for bash, zsh or fish", load: () => import("./completion.ts") },
+  complete: {
+    description: "Complete a command line for those scripts",
+    hidden: true,
+    load: async () => ({ default: (await import("./completion.ts")).completer(LISTED) }),
+  },
 };
+
+const LISTED: Record<string, CommandEntry> = Object.fromEntries(
+  Object.entries(COMMANDS).filter(([, { hidden }]) => !hidden),
+);
 
 /** Runs the subcommand that `args` names, and resolves to the exit code. */
 export async function runCommandLine(args: string[], env: Env): Promise<number> {
@@ -39,12 +44,13 @@ async function dispatch([name = "--help", ...args]: string[], env: Env): Promise
   if (name === "--help" || name === "-h" || name === "help") {
     if (args[0] && !args[0].startsWith("-")) return dispatch([args[0], "--help"], env);
     const { overview } = await import("./help.ts");
-    console.log(await overview(COMMANDS));
+    console.log(await overview(LISTED));
     return 0;
   }
+  if (name.startsWith("-") && asksToPrint([name, ...args])) return dispatch(["repl", name, ...args], env);
   if (!Object.hasOwn(COMMANDS, name)) {
     throw new CursorxError("usage", `Unknown command ${JSON.stringify(name)}.`, {
-      hint: didYouMean(name, Object.keys(COMMANDS)),
+      hint: didYouMean(name, Object.keys(LISTED)),
     });
   }
 
@@ -62,4 +68,9 @@ async function dispatch([name = "--help", ...args]: string[], env: Env): Promise
   const { usage } = await import("./help.ts");
   console.log(await usage(name, description, command));
   return 0;
+}
+
+/** `cursorx -p …` is short for `cursorx repl -p …`, wherever among the flags it stands. */
+function asksToPrint(args: string[]): boolean {
+  return args.some((arg) => arg === "--print" || /^-c?pc?$/.test(arg));
 }

@@ -7,7 +7,7 @@ export interface Flag {
   type: "string" | "boolean";
   description: string;
   short?: string;
-  /** Names the value in the help. */
+  /** Names the value in the help. A shell completes `file`, `dir`, a model's `id` and a session's `name`. */
   valueHint?: string;
   multiple?: true;
   /** The only values allowed. */
@@ -27,11 +27,24 @@ export type FlagValues<F extends Flags> = {
 export interface Command<F extends Flags = Flags> {
   flags: F;
   /** Describes the words after the flags. Without it, any are refused. */
-  operands?: { name: string; description: string };
+  operands?: {
+    name: string;
+    description: string;
+    /** What a shell offers after the `earlier` operands. */
+    complete?(earlier: string[], env: Env): readonly string[] | Promise<readonly string[]>;
+  };
   /** Resolves to the exit code. A `CursorxError` that it throws is printed and mapped to one. */
   run(input: { flags: FlagValues<F>; operands: string[]; env: Env }): Promise<number>;
   /** Reports a failure in the command's own format, a bad flag included. False leaves it to the usual message. */
   reportError?(error: CursorxError, args: string[]): boolean;
+}
+
+/** A row of the table of commands. */
+export interface CommandEntry {
+  description: string;
+  /** For cursorx's own use: left out of the help, suggestions and completion. */
+  hidden?: true;
+  load(): Promise<{ default: Command }>;
 }
 
 export function defineCommand<const F extends Flags>(command: Command<F>): Command<F> {

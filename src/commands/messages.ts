@@ -13,3 +13,8 @@ export const log = createConsola({
 export function reportError({ message, hint }: CursorxError): void {
   log.error(printable(hint ? `${message}\n${hint}` : message));
 }
+
+/** For a failure that the command goes on after. */
+export function warnOf(error: CursorxError): void {
+  log.warn(printable(error.describe()));
+}

@@ -1,14 +1,17 @@
+import { resolve } from "node:path";
 import { isatty } from "node:tty";
-import { loadImage } from "../agent/images.ts";
-import { APPROVALS, MODES, workspaceAt } from "../agent/options.ts";
+import { APPROVALS, MODES } from "../agent/options.ts";
 import { SessionStore } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
+import { type Env, expandHome, requireDirectory } from "../core/folders.ts";
+import type { Part } from "../core/content.ts";
+import type { Attachment } from "../repl/attachments.ts";
 import { type OpenOneShot, type ReplRequest, runOnce } from "../repl/one-shot.ts";
 import { jsonLine, OutputError } from "../repl/script-output.ts";
 import type { ConversationSpec } from "../repl/workspace.ts";
 import { defineCommand } from "./command.ts";
 import { BUDGET_FLAGS, CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
-import { warnOfDamage } from "./sessions.ts";
+import { warnOf } from "./messages.ts";
 
 /** A timer cannot wait much longer. */
 const MAX_TIMEOUT_SECONDS = 2_000_000;
@@ -20,6 +23,7 @@ export default defineCommand({
     model: { type: "string", short: "m", valueHint: "id", description: "A model from `cursorx models`" },
     mode: { type: "string", options: MODES, description: "Cursor's mode" },
     cwd: { type: "string", valueHint: "dir", description: "The workspace (default: this directory)" },
+    file: { type: "string", multiple: true, valueHint: "file", description: "Attach a file; may be repeated" },
     image: { type: "string", multiple: true, valueHint: "file", description: "Attach an image; may be repeated" },
     approve: { type: "string", options: APPROVALS, description: "How to answer Cursor's permission requests" },
     "read-only": { type: "boolean", description: "No write and no shell, whatever --approve says" },
@@ -36,7 +40,7 @@ export default defineCommand({
     const { settings, cursor } = await prepare(flags, env);
     const store = new SessionStore(env);
     const spec: ConversationSpec = {
-      cwd: workspaceAt(flags.cwd),
+      cwd: requireDirectory(expandHome(flags.cwd ?? ".", env)),
       policy: { readOnly: flags["read-only"] },
       // A replay must not pass for a real session.
       save: !flags.replay,
@@ -46,7 +50,7 @@ export default defineCommand({
     };
     const request: ReplRequest = {
       text: operands.join(" "),
-      images: (flags.image ?? []).map(loadImage),
+      attached: await attachments(flags, spec, env),
       session: flags.continue ? await lastSession(store, spec.cwd) : flags.session,
       timeoutSeconds: flags.timeout === undefined ? undefined : secondsOf(flags.timeout),
       env,
@@ -73,8 +77,25 @@ export default defineCommand({
   },
 });
 
+/** Like any path on a command line, these start from the current directory. */
+async function attachments(
+  { file = [], image = [] }: { file?: string[]; image?: string[] },
+  spec: ConversationSpec,
+  env: Env,
+): Promise<Part[]> {
+  if (file.length + image.length === 0) return [];
+  const { attach } = await import("../repl/attachments.ts");
+  const named = (name: string, onlyImage: boolean): Attachment => ({
+    name,
+    path: resolve(expandHome(name, env)),
+    onlyImage,
+  });
+  return attach([...file.map((name) => named(name, false)), ...image.map((name) => named(name, true))], spec, env);
+}
+
 async function lastSession(store: SessionStore, cwd: string): Promise<string> {
-  for await (const session of store.summaries(warnOfDamage)) if (session.cwd === cwd) return session.name;
+  const name = await store.last(cwd, warnOf);
+  if (name !== undefined) return name;
   throw new CursorxError("usage", `There is no session to continue in ${cwd}.`, {
     hint: "Leave out --continue to start one.",
   });

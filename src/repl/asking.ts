@@ -2,6 +2,7 @@ import type { Hooks } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
 import { oneLine, spelledOut, wrapped } from "./display/style.ts";
 import { readLine } from "./input/line-editor.ts";
+import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
 
 const YES = /^y(es)?$/i;
@@ -29,6 +30,14 @@ export class Asker {
   /** Called when the user changes who approves. */
   forgetAlways(): void {
     this.#alwaysAllowed.clear();
+  }
+
+  /** Whether Cursor may run the hooks that a project brings. */
+  async trusts(files: string[], signal: AbortSignal): Promise<boolean> {
+    this.#heading("Trust this project?");
+    this.#note(`Cursor would run its hooks without asking. They are in:\n${files.map(spelledOut).join("\n")}`);
+    const choices = "y yes, from now on · n no, leave";
+    return YES.test(await this.#read(choices, (line) => YES.test(line) || NO.test(line), signal));
   }
 
   async #permission({ kind, title, detail, call }: PermissionRequest, signal: AbortSignal): Promise<boolean> {
@@ -92,8 +101,9 @@ export class Asker {
     const marker = `  ${style.paint("yellow", "›")} `;
     const header = (): string[] => wrapped(choices, style.columns, "  ").map((line) => style.paint("dim", line));
     const accepts = (line: string): boolean => isValid(line.trim());
-    const answer = await readLine(this.#terminal, { marker, header, accepts, signal, onInterrupt: this.#onInterrupt });
+    const request = { marker, header, accepts, signal, onInterrupt: this.#onInterrupt };
+    const answer = literal((await readLine(this.#terminal, request)) ?? "");
     if (answer) screen.print(wrapped(answer, style.columns, marker));
-    return answer?.trim() ?? "";
+    return answer.trim();
   }
 }

@@ -1,59 +1,89 @@
-import { isUtf8 } from "node:buffer";
 import { statSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { asImage, readAttachment } from "../agent/images.ts";
 import type { Part } from "../core/content.ts";
-import { CursorxError } from "../core/errors.ts";
-import { type Env, foldersOf } from "../core/folders.ts";
+import { CursorxError, messageOf } from "../core/errors.ts";
+import { strictText } from "../core/files.ts";
+import { type Env, expandHome } from "../core/folders.ts";
 import { attachedFile } from "../cursor/prompts.ts";
+import { readDenier } from "../cursor/user-config.ts";
+import { literal } from "./input/paste.ts";
+import type { ConversationSpec } from "./workspace.ts";
+
+/** A file to attach. */
+export interface Attachment {
+  /** As the user wrote it. */
+  name: string;
+  path: string;
+  onlyImage?: boolean;
+}
 
 const MAX_TEXT_MB = 1;
-const MAX_IMAGE_MB = 20;
+/** For all the files of one prompt. */
+const MAX_TOTAL_MB = { text: 8, image: 40 };
 
-/** `@path` at the start of a word. A space in the path is escaped with a backslash, or the path is quoted. */
-const MENTION = /(?<=^|[\s(])@(?:"([^"\n]+)"|((?:\\ |\S)+))/g;
+/** An `@` that is no part of an address, a path or code. A space in the path is escaped, or the path is quoted. */
+const MENTION = /(?<![\p{LC}\p{N}_/\\`=])@(?="([^"\n]+)"|((?:\\ |\S){1,1024}))/gu;
+/** Where a path may end within a word: at punctuation, or where a script without spaces goes on. */
+const PATH_END = /[^\p{L}\p{M}\p{N}./\\_+~ -]|\.+(?![\p{L}\p{N}_./-])|(?<=\w)\p{Lo}/gu;
 
-/** The files that `text` mentions. A mention that names no file, such as `@types/node`, is only text. */
-export function attachments(text: string, cwd: string, env: Env): Map<string, Part> {
-  const attached = new Map<string, Part>();
-  for (const [, quoted, bare = ""] of text.matchAll(MENTION)) {
-    const written = quoted ?? bare.replaceAll("\\ ", " ");
-    for (const path of [written, written.replace(/[.,;:!?)]+$/, "")]) {
-      const file = locate(path, cwd, env);
-      const size = sizeOf(file);
-      if (size === undefined) continue;
-      attached.set(path, attachment(path, file, size));
-      break;
-    }
-  }
-  return attached;
+/** The files that an entry mentions with a typed `@`. A mention that names no file, such as `@types/node`, is only text. */
+export function mentionsIn(text: string, cwd: string, env: Env): Attachment[] {
+  return [...text.matchAll(MENTION)].flatMap(([, quoted, bare = ""]) => {
+    const word = literal(bare).replaceAll("\\ ", " ");
+    const shorter = [...word.matchAll(PATH_END)].map(({ index }) => word.slice(0, index)).reverse();
+    const name = (quoted ? [literal(quoted)] : [word, ...shorter]).find((it) => isFile(locate(it, cwd, env)));
+    return name ? [{ name, path: locate(name, cwd, env) }] : [];
+  });
 }
 
-/** A path as a user types it, where `~/` is their home. */
+/** A path as a user types it, where `~` is their home. */
 export function locate(path: string, cwd: string, env: Env): string {
-  return path.startsWith("~/") ? join(foldersOf(env).home, path.slice(2)) : resolve(cwd, path);
+  return resolve(cwd, expandHome(path, env));
 }
 
-function sizeOf(file: string): number | undefined {
+/** Reads the files as text or images. Refuses one that a Read rule denies, and all once they pass a limit. */
+export async function attach(files: readonly Attachment[], spec: ConversationSpec, env: Env): Promise<Part[]> {
+  if (files.length === 0) return [];
+  const denies = await readDenier(env, spec.cwd, spec.policy.deny);
+  const parts: Part[] = [];
+  const totals = { text: 0, image: 0 };
+  for (const { name, path, onlyImage } of files) {
+    const rule = denies(path);
+    if (rule) throw new CursorxError("usage", `Cannot attach ${name}: the rule ${rule} denies reading it.`);
+    const bytes = await readAttachment(path, name);
+    const image = asImage(bytes);
+    if (onlyImage && !image) throw new CursorxError("usage", `${name} is not a PNG, JPEG, GIF or WebP image.`);
+    const part = image ?? attachedFile(name, textIn(bytes, name));
+    if ((totals[part.type] += bytes.length) > MAX_TOTAL_MB[part.type] * 2 ** 20) {
+      throw refusal(name, `one prompt takes ${MAX_TOTAL_MB.text} MB of text and ${MAX_TOTAL_MB.image} MB of images`);
+    }
+    parts.push(part);
+  }
+  return parts;
+}
+
+function textIn(bytes: Uint8Array, name: string): string {
+  if (bytes.length > MAX_TEXT_MB * 2 ** 20) throw refusal(name, `it is over ${MAX_TEXT_MB} MB and no image`);
+  if (bytes.includes(0)) throw refusal(name, "it is not UTF-8 text");
   try {
-    const stats = statSync(file);
-    return stats.isFile() ? stats.size : undefined;
+    return strictText(bytes);
+  } catch (error) {
+    throw refusal(name, messageOf(error));
+  }
+}
+
+function refusal(name: string, reason: string): CursorxError {
+  return new CursorxError("usage", `Cannot attach ${name}: ${reason}.`, {
+    hint: "Only name it in the prompt, and Cursor can open it with its own tools.",
+  });
+}
+
+function isFile(path: string): boolean {
+  try {
+    return statSync(path).isFile();
   } catch {
     // Most words that start with @ are no path at all.
-    return undefined;
+    return false;
   }
-}
-
-function attachment(path: string, file: string, size: number): Part {
-  const refusal = (reason: string): CursorxError =>
-    new CursorxError("usage", `Cannot attach ${path}: it is ${reason}.`, {
-      hint: "Name it without the @, and Cursor can open it with its own tools.",
-    });
-  if (size > MAX_IMAGE_MB * 2 ** 20) throw refusal(`over ${MAX_IMAGE_MB} MB`);
-  const bytes = readAttachment(file);
-  const image = asImage(bytes);
-  if (image) return image;
-  if (size > MAX_TEXT_MB * 2 ** 20) throw refusal(`over ${MAX_TEXT_MB} MB and no image`);
-  if (bytes.includes(0) || !isUtf8(bytes)) throw refusal("neither UTF-8 text nor an image");
-  return attachedFile(path, new TextDecoder().decode(bytes));
 }

@@ -1,8 +1,12 @@
 import { readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { join, sep } from "node:path";
 import type { Env } from "../core/folders.ts";
 import { locate } from "./attachments.ts";
 import type { Completions } from "./input/line-editor.ts";
+import { literal } from "./input/paste.ts";
+
+/** Up to the last separator. On Windows that can be a backslash, unless it escapes a space. */
+const FOLDER = sep === "/" ? /^.*\// : /^.*(?:\/|\\(?! ))/;
 
 export interface Vocabulary {
   /** Each command, with the values that it takes. A command without a list takes a path. */
@@ -13,25 +17,25 @@ export interface Vocabulary {
 
 /** Completes a command, its value, or a path with or without an `@`. */
 export function complete(before: string, { commands, cwd, env }: Vocabulary): Completions {
-  const [, name = "", value] = /^\/([a-z]*)(?: +(.*))?$/.exec(before) ?? [];
+  const [, name = "", value] = /^\/(\S*)(?: +(.*))?$/.exec(before) ?? [];
   const among = (word: string, all: readonly string[]): Completions => ({
     word,
     candidates: all.filter((candidate) => candidate.startsWith(word)),
   });
   if (value !== undefined && Object.hasOwn(commands, name) && commands[name]) return among(value, commands[name]);
-  if (/^\/[a-z]*$/.test(before)) {
+  if (/^\/[^\s/]*$/.test(before)) {
     const names = Object.keys(commands).map((command) => `/${command}`);
     const matches = among(before, names);
     if (matches.candidates.length === 1) return { word: before, candidates: [`${matches.candidates[0]} `] };
     if (matches.candidates.length > 0) return matches;
   }
 
-  const lastLine = before.slice(before.lastIndexOf("\n") + 1);
+  const lastLine = literal(before.slice(before.lastIndexOf("\n") + 1));
   const path = lastLine
     .split(/(?<!\\)\s/)
     .at(-1)!
-    .replace(/^@/, "");
-  const cut = path.lastIndexOf("/") + 1;
+    .replace(/^(?:[^/\\]*?@)/, "");
+  const cut = FOLDER.exec(path)?.[0].length ?? 0;
   const [folder, word] = [path.slice(0, cut).replaceAll("\\ ", " "), path.slice(cut)];
   const entries = entriesOf(locate(folder, cwd, env)).filter((entry) => word || !entry.startsWith("."));
   return among(word, entries);

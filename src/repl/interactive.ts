@@ -1,14 +1,13 @@
-import type { Conversation } from "../agent/conversation.ts";
 import type { Choices } from "../agent/link.ts";
 import { asArgument } from "../agent/session-store.ts";
-import { type ImagePart, textPart } from "../core/content.ts";
+import { type Part, textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { ModelInfo } from "../core/model.ts";
-import { printable } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
 import { VERSION } from "../core/version.ts";
+import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
 import { Asker } from "./asking.ts";
-import { attachments } from "./attachments.ts";
+import { attach, mentionsIn } from "./attachments.ts";
 import { complete } from "./completion.ts";
 import { errorLines, noticeLines } from "./display/activity.ts";
 import { Screen } from "./display/screen.ts";
@@ -19,12 +18,13 @@ import { TurnView } from "./display/turn-view.ts";
 import { History } from "./input/history.ts";
 import { Keyboard } from "./input/keyboard.ts";
 import { readLine } from "./input/line-editor.ts";
+import { inert, literal } from "./input/paste.ts";
 import { type ReplRequest, WAITING_FOR_OTHER } from "./one-shot.ts";
 import { type Controls, slashCommand } from "./slash-commands.ts";
 import type { Terminal } from "./terminal.ts";
 import { WorkspaceVocabulary } from "./vocabulary.ts";
 import { Wait } from "./wait.ts";
-import { openConversation, type Workspace } from "./workspace.ts";
+import { openConversation, type ReplConversation, type Workspace } from "./workspace.ts";
 
 /** Holds a conversation at the terminal until the user leaves. Throws when there is no Cursor to talk to. */
 export async function runInteractive(workspace: Workspace, request: ReplRequest): Promise<void> {
@@ -47,14 +47,14 @@ export async function runInteractive(workspace: Workspace, request: ReplRequest)
 class Repl implements Controls {
   readonly terminal: Terminal;
   readonly workspace: Workspace;
-  conversation!: Conversation;
+  conversation!: ReplConversation;
   readonly #request: ReplRequest;
   readonly #history: History;
   readonly #vocabulary: WorkspaceVocabulary;
   readonly #leaving = new AbortController();
   #asker!: Asker;
-  /** From `--image`, for the first prompt. */
-  #images: ImagePart[];
+  /** From `--file` and `--image`, for the first prompt. */
+  #attached: Part[];
   #starting: Spinner | undefined;
   #discovery: Promise<void> | undefined;
   #wait: Wait | undefined;
@@ -64,7 +64,7 @@ class Repl implements Controls {
     this.terminal = terminal;
     this.workspace = workspace;
     this.#request = request;
-    this.#images = request.images;
+    this.#attached = request.attached;
     this.#history = new History(terminal.env);
     this.#vocabulary = new WorkspaceVocabulary(workspace, terminal.env);
   }
@@ -72,10 +72,12 @@ class Repl implements Controls {
   async run(): Promise<void> {
     await this.#history.load().catch((error: unknown) => this.#report(error));
     await this.#vocabulary.learnModels({ discover: "never" });
+    await this.#askForTrust();
     await this.#open(this.#request.session, this.workspace);
     try {
       this.#aside(`cursorx ${VERSION} · session ${this.conversation.id} · /help`);
-      let line = printable(this.#request.text) || (await this.#read());
+      // The arguments may well be a file's content, put there by the shell.
+      let line = inert(this.#request.text) || (await this.#read());
       for (; line !== undefined; line = await this.#read()) {
         if (line.trim()) await this.#handle(line).catch((error: unknown) => this.#report(error));
       }
@@ -121,6 +123,17 @@ class Repl implements Controls {
     });
   }
 
+  /** Throws unless Cursor may start here. */
+  async #askForTrust(): Promise<void> {
+    const { cwd, policy, defaults, replaying } = this.workspace.spec;
+    if (policy.trust || defaults.approve === "all" || replaying) return;
+    const hooks = await untrustedHooks(this.terminal.env, cwd);
+    if (!hooks) return;
+    const asker = new Asker(this.terminal, () => this.leave());
+    if (await asker.trusts(hooks.files, this.#leaving.signal)) return rememberTrust(this.terminal.env, hooks.project);
+    throw new CursorxError("untrusted", `Cursor was not started, since it would run ${hooks.files.join(" and ")}.`);
+  }
+
   /** Cursor starts behind the prompt. */
   async #open(name: string | undefined, workspace: Workspace): Promise<void> {
     const { screen, style } = this.terminal;
@@ -132,7 +145,7 @@ class Repl implements Controls {
     void this.#warmUp(conversation);
   }
 
-  async #warmUp(conversation: Conversation): Promise<void> {
+  async #warmUp(conversation: ReplConversation): Promise<void> {
     const { screen, style } = this.terminal;
     using spinner = (this.#starting = new Spinner(style, () => screen.refresh()));
     try {
@@ -167,7 +180,7 @@ class Repl implements Controls {
 
   async #handle(line: string): Promise<void> {
     const { screen, style } = this.terminal;
-    screen.print(wrapped(style.paint("bold", line), style.columns, this.#marker));
+    screen.print(wrapped(style.paint("bold", literal(line)), style.columns, this.#marker));
     await this.#history.add(line).catch((error: unknown) => this.#report(error));
     const command = slashCommand(line);
     if (!command) return this.#turn(line.trim());
@@ -177,15 +190,16 @@ class Repl implements Controls {
 
   async #turn(text: string): Promise<void> {
     const { screen, style, env } = this.terminal;
-    const attached = attachments(text, this.workspace.spec.cwd, env);
-    if (attached.size > 0) this.#aside(`Attached ${[...attached.keys()].join(", ")}`);
-    const prompt = [textPart(text), ...attached.values(), ...this.#images];
-    this.#images = [];
+    const { spec } = this.workspace;
+    const mentions = [...new Map(mentionsIn(text, spec.cwd, env).map((file) => [file.path, file])).values()];
+    const prompt = [textPart(literal(text)), ...(await attach(mentions, spec, env)), ...this.#attached];
+    if (mentions.length > 0) this.#aside(`Attached ${mentions.map(({ name }) => name).join(", ")}`);
+    this.#attached = [];
 
     screen.gap();
     const view = new TurnView(screen, style, this.workspace.spec.cwd);
     using wait = (this.#wait = new Wait(this.terminal, view, this.#request.timeoutSeconds));
-    for await (const event of this.conversation.stream(prompt, wait.signal)) {
+    for await (const event of this.conversation.turn(prompt, { signal: wait.signal })) {
       if (!this.#leaving.signal.aborted) view.show(wait.judge(event));
     }
   }

@@ -1,9 +1,8 @@
-import { isUtf8 } from "node:buffer";
-import { buffer as readAll } from "node:stream/consumers";
 import { isatty } from "node:tty";
 import type { AgentEvent } from "../agent/events.ts";
-import { type ImagePart, type Part, textPart } from "../core/content.ts";
+import { type Part, textPart } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
+import { readBounded } from "../core/files.ts";
 import type { Env } from "../core/folders.ts";
 import { onTermination } from "../core/signals.ts";
 import { abortable } from "../cursor/waiting.ts";
@@ -16,7 +15,8 @@ import type { ConversationSpec } from "./workspace.ts";
 export interface ReplRequest {
   /** From the arguments. */
   text: string;
-  images: ImagePart[];
+  /** From `--file` and `--image`. */
+  attached: Part[];
   /** Unset, a new one. */
   session?: string;
   timeoutSeconds?: number;
@@ -43,6 +43,7 @@ export const WAITING_FOR_OTHER = "Waiting for another cursorx to finish its turn
 type Show = (event: ScriptEvent) => Promise<void>;
 
 const SILENT_STDIN_MS = 3000;
+const MAX_STDIN_BYTES = 16 * 2 ** 20;
 
 /** Runs one turn for a script. Throws unless it ended normally. */
 export async function runOnce(
@@ -98,22 +99,23 @@ function output(format: Format, stop: Stop): Show {
   };
 }
 
-async function promptOf({ text, images }: ReplRequest, stop: Stop, show: Show): Promise<Part[]> {
-  const piped = isatty(0) ? new Uint8Array() : await readStdin(stop, show);
-  if (piped.includes(0)) {
+async function promptOf({ text, attached }: ReplRequest, stop: Stop, show: Show): Promise<Part[]> {
+  const piped = isatty(0) ? "" : new TextDecoder().decode(await readStdin(stop, show));
+  if (piped.includes("\0")) {
     throw new CursorxError("usage", "What came on stdin is not UTF-8 text.", { hint: "--image attaches an image." });
   }
   // Not an error, since one line of a diff may well be in another encoding.
-  if (!isUtf8(piped)) await show({ type: "notice", text: "Bytes on stdin that are not UTF-8 were replaced." });
-  const whole = [text, new TextDecoder().decode(piped)].filter((piece) => piece.trim()).join("\n\n");
-  return whole ? [textPart(whole), ...images] : images;
+  if (piped.includes("\ufffd"))
+    await show({ type: "notice", text: "Bytes on stdin that are not UTF-8 were replaced." });
+  const whole = [text, piped].filter((piece) => piece.trim()).join("\n\n");
+  return whole ? [textPart(whole), ...attached] : attached;
 }
 
 async function readStdin(stop: Stop, show: Show): Promise<Uint8Array> {
   const text = "Waiting for stdin to end. If nothing is to come from it, add < /dev/null.";
   const reminder = setTimeout(() => void show({ type: "notice", text }), SILENT_STDIN_MS);
   try {
-    return await abortable(readAll(process.stdin), stop.signal);
+    return await abortable(readBounded(process.stdin, MAX_STDIN_BYTES), stop.signal);
   } catch (cause) {
     if (stop.signal.aborted) throw stop.reason;
     throw new CursorxError("usage", `Cannot read stdin: ${messageOf(cause)}.`, { cause });

@@ -4,7 +4,7 @@ import { CursorxError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { planText } from "../core/wording.ts";
 import { noticeLines, subagentLines, todoLines, toolLine, usageLines } from "./display/activity.ts";
-import type { Style } from "./display/style.ts";
+import { jsonText, type Style } from "./display/style.ts";
 
 /** Rises when a field of the `--json` events changes its meaning or goes. `docs/repl.md` has the format. */
 const EVENTS_VERSION = 1;
@@ -22,9 +22,7 @@ export class OutputError extends CursorxError {
 }
 
 export function jsonLine(event: ScriptEvent): string {
-  // JSON leaves DEL and the C1 controls bare, and a terminal would obey them.
-  const escape = (control: string): string => `\\u00${control.charCodeAt(0).toString(16)}`;
-  return `${JSON.stringify({ version: EVENTS_VERSION, ...event }).replace(/[\x7f-\x9f]/g, escape)}\n`;
+  return `${jsonText({ version: EVENTS_VERSION, ...event })}\n`;
 }
 
 export const jsonFormat: Format = (event) => ({ stdout: jsonLine(event) });

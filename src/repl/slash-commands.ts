@@ -1,4 +1,3 @@
-import type { Conversation } from "../agent/conversation.ts";
 import type { Choices } from "../agent/link.ts";
 import { APPROVALS, MODES } from "../agent/options.ts";
 import type { SessionSummary } from "../agent/session-store.ts";
@@ -6,19 +5,20 @@ import { CursorxError } from "../core/errors.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { didYouMean } from "../core/suggest.ts";
 import { locate } from "./attachments.ts";
-import { errorLines } from "./display/activity.ts";
+import { errorLines, noticeLines, patchLines } from "./display/activity.ts";
 import { sessionLines } from "./display/session-list.ts";
 import { modelLabel } from "./display/status-line.ts";
 import { oneLine, type Style, wrapped } from "./display/style.ts";
-import { exportTurns } from "./export.ts";
+import { exportSession } from "./export.ts";
+import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
-import type { Workspace } from "./workspace.ts";
+import type { ReplConversation, Workspace } from "./workspace.ts";
 
 /** What a command may see and do. */
 export interface Controls {
   readonly terminal: Terminal;
   readonly workspace: Workspace;
-  readonly conversation: Conversation;
+  readonly conversation: ReplConversation;
   /** The account's models, asking Cursor if need be. */
   models(): Promise<ModelInfo[]>;
   change(changes: Partial<Choices>): Promise<void>;
@@ -66,7 +66,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     operand: "[name]",
     summary: "Start a new session",
     async run(controls, name) {
-      if ((await controls.workspace.store.names()).includes(name)) {
+      if (name && controls.workspace.store.has(name)) {
         throw new CursorxError("usage", `There is already a session ${name}.`, {
           hint: `/resume ${name} continues it.`,
         });
@@ -88,12 +88,25 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     operand: "[name]",
     summary: "Continue a session, by default the last",
     async run(controls, name) {
+      if (!controls.workspace.spec.save) throw new CursorxError("usage", "This run neither reads nor saves sessions.");
       const chosen = name || (await localSessions(controls)).find((it) => it.name !== controls.conversation.id)?.name;
       if (!chosen) throw new CursorxError("usage", "This directory has no other session.");
       await controls.workspace.store.assertExists(chosen);
       await controls.switchTo(chosen);
       return say(controls, `Resumed session ${chosen}.`);
     },
+  },
+  diff: {
+    summary: "Show the last turn's edits whole",
+    async run(controls) {
+      const { style } = controls.terminal;
+      const { patch, omissions } = await controls.conversation.edits.diff();
+      return [...patchLines(patch, style), ...omissions.flatMap((text) => noticeLines(text, style))];
+    },
+  },
+  undo: {
+    summary: "Restore the files that the last turn changed",
+    run: async (controls) => (await controls.conversation.undo()).lines.flatMap((line) => say(controls, line)),
   },
   export: {
     operand: "[file]",
@@ -102,7 +115,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
       const { id, cwd, turns } = controls.conversation;
       const name =
         file.replace(/^"(.+)"$/, "$1").replaceAll("\\ ", " ") || `cursorx-${id.replace(/[^\p{L}\p{N}_-]+/gu, "-")}.md`;
-      await exportTurns(locate(name, cwd, controls.terminal.env), id, turns);
+      await exportSession(locate(name, cwd, controls.terminal.env), id, { cwd, turns });
       return say(controls, `Wrote ${name}.`);
     },
   },
@@ -121,6 +134,7 @@ const KEYS: [string, string][] = [
   ["Tab", "Complete a command, model or path"],
   ["Alt-Enter", "New line (or \\ and then Enter)"],
   ["Ctrl-G", "Edit the prompt in $EDITOR"],
+  ["Esc", "Cancel the turn"],
   ["Ctrl-C", "Cancel the turn, or clear the line"],
   ["Ctrl-D", "Leave"],
 ];
@@ -130,7 +144,7 @@ export function slashCommand(line: string): ((controls: Controls) => Promise<str
   const [, name, operand = ""] = /^\/([a-z]*)(?:\s+(.*))?$/s.exec(line.trimEnd()) ?? [];
   if (name === undefined) return undefined;
   return async (controls) => {
-    if (Object.hasOwn(SLASH_COMMANDS, name)) return SLASH_COMMANDS[name]!.run(controls, operand);
+    if (Object.hasOwn(SLASH_COMMANDS, name)) return SLASH_COMMANDS[name]!.run(controls, literal(operand));
     const known = Object.keys(SLASH_COMMANDS).map((command) => `/${command}`);
     throw new CursorxError("usage", `Unknown command /${name}.`, {
       hint: `${didYouMean(`/${name}`, known)} To send it to Cursor, start the line with a space.`,
@@ -167,8 +181,9 @@ function definitions(entries: [term: string, meaning: string][], style: Style): 
 }
 
 async function localSessions({ workspace: { store, spec }, terminal }: Controls): Promise<SessionSummary[]> {
-  const summaries = store.summaries((error) => terminal.screen.print(errorLines(error, terminal.style)));
-  return (await Array.fromAsync(summaries)).filter((session) => session.cwd === spec.cwd);
+  return Array.fromAsync(
+    store.summaries((error) => terminal.screen.print(errorLines(error, terminal.style)), spec.cwd),
+  );
 }
 
 function oneOf<T extends string>(typed: string, values: readonly T[]): T {

@@ -1,6 +1,7 @@
 import { APPROVALS, MODES } from "../agent/options.ts";
 import type { Env } from "../core/folders.ts";
 import { choicesOf } from "../core/model-choices.ts";
+import type { ModelInfo } from "../core/model.ts";
 import type { ModelsOptions } from "../cursor/session.ts";
 import type { Vocabulary } from "./completion.ts";
 import { SLASH_COMMANDS } from "./slash-commands.ts";
@@ -30,8 +31,11 @@ export class WorkspaceVocabulary implements Vocabulary {
 
   async learnModels(options: ModelsOptions): Promise<void> {
     const { models } = await this.#workspace.cursor.models(options);
-    this.commands.model = models
-      .flatMap(choicesOf)
-      .flatMap(({ standard, fast }) => (fast ? [standard.id, fast.id] : [standard.id]));
+    this.commands.model = modelIds(models);
   }
+}
+
+/** Every family, at each size and tier. */
+export function modelIds(models: ModelInfo[]): string[] {
+  return models.flatMap(choicesOf).flatMap(({ standard, fast }) => (fast ? [standard.id, fast.id] : [standard.id]));
 }

@@ -1,12 +1,13 @@
 import { Spinner } from "./display/spinner.ts";
 import { oneLine } from "./display/style.ts";
 import type { TurnView } from "./display/turn-view.ts";
+import { literal } from "./input/paste.ts";
 import { Stop } from "./stop.ts";
 import type { Terminal } from "./terminal.ts";
 
 type Progress = Pick<TurnView, "label"> & Partial<Pick<TurnView, "open" | "advance">>;
 
-/** Covers a wait with a spinner. Meanwhile Ctrl-C stops it, and other keys are kept for the next prompt. */
+/** Covers a wait with a spinner. Meanwhile Ctrl-C or Esc stops it, and other keys are kept for the next prompt. */
 export class Wait extends Stop {
   readonly #held = new DisposableStack();
 
@@ -20,7 +21,7 @@ export class Wait extends Stop {
     };
     const spinner = this.#held.use(new Spinner(style, redraw));
     const lines = (): string[] => {
-      const typed = oneLine(keyboard.backlog.map((key) => key.text || " ").join(""));
+      const typed = oneLine(literal(keyboard.backlog.map((key) => key.text || " ").join("")));
       const label = this.signal.aborted ? "Cancelling" : progress.label;
       return [...(progress.open ?? []), spinner.line(label), ...(typed ? [style.paint("dim", `› ${typed}`)] : [])];
     };
@@ -28,7 +29,7 @@ export class Wait extends Stop {
     this.#held.use(
       keyboard.listen((key) => {
         const { backlog } = keyboard;
-        if (key.name === "ctrl-c") this.interrupt();
+        if (key.name === "ctrl-c" || key.name === "escape") this.interrupt();
         else if (key.name === "backspace" && backlog.at(-1)?.text) backlog.pop();
         else backlog.push(key);
       }),

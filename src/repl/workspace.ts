@@ -1,10 +1,13 @@
 import { assertBelongs, Conversation, type ConversationOptions } from "../agent/conversation.ts";
+import { type AgentEvent, isEnd } from "../agent/events.ts";
 import type { Choices } from "../agent/link.ts";
 import { newSessionName, type SessionStore } from "../agent/session-store.ts";
 import type { Part } from "../core/content.ts";
-import type { AgentEvent } from "../agent/events.ts";
+import { messageOf } from "../core/errors.ts";
 import type { Cursor } from "../cursor/session.ts";
 import type { OneShotTurn } from "./one-shot.ts";
+import { EditLog, type UndoReport } from "./undo/edit-log.ts";
+import { EditWatcher } from "./undo/edit-watcher.ts";
 
 /** All that a command's flags say about its conversations. It is plain data, so that a keeper can be sent it. */
 export interface ConversationSpec {
@@ -26,34 +29,71 @@ export interface Workspace {
   store: SessionStore;
 }
 
+type Listeners = Pick<ConversationOptions, "hooks" | "onWait">;
+
+/** A conversation whose last turn can be shown and taken back. */
 export class ReplConversation extends Conversation {
-  turn(prompt: Part[], { signal }: OneShotTurn): AsyncGenerator<AgentEvent> {
-    return this.stream(prompt, signal);
+  readonly edits: EditLog;
+  readonly #workspace: Workspace;
+  readonly #hold: Promise<Disposable | undefined> | undefined;
+
+  constructor(workspace: Workspace, id: string, choices: Choices, listeners: Listeners) {
+    const { spec, cursor, store } = workspace;
+    const { cwd, policy, save } = spec;
+    super({ id, cwd, cursor, readOnly: policy.readOnly, choices, store: save ? store : undefined, ...listeners });
+    this.#workspace = workspace;
+    this.edits = new EditLog(cwd, save ? store.undoPath(id) : undefined);
+    this.#hold = save ? store.hold(id) : undefined;
+  }
+
+  /** Like `stream`, and it keeps what the turn changes. */
+  async *turn(prompt: Part[], options: OneShotTurn): AsyncGenerator<AgentEvent> {
+    const { replaying, policy } = this.#workspace.spec;
+    if (replaying) return yield* this.stream(prompt, options.signal);
+
+    // A log that cannot be used is reported, and must not fail the turn.
+    let fault: unknown;
+    const logged = <T>(work: Promise<T>): Promise<T | undefined> =>
+      work.catch((error: unknown) => void (fault = error));
+    const note = await logged(this.edits.note());
+    const mayWrite = !policy.readOnly && this.choices.approve !== "none";
+    const watcher = new EditWatcher(this.cwd, this.edits, { mayWrite });
+    for await (const event of this.stream(note ? [note, ...prompt] : prompt, options.signal)) {
+      if (event.type === "start") await logged(watcher.start());
+      else if (event.type === "tool") await logged(watcher.see(event.call));
+      else if (isEnd(event)) {
+        await logged(watcher.end());
+        if (fault) yield { type: "notice", text: `This turn's edits may not be undoable: ${messageOf(fault)}.` };
+      }
+      yield event;
+    }
+  }
+
+  async undo(): Promise<UndoReport> {
+    const { spec, store } = this.#workspace;
+    using _lock = spec.save ? await store.lockAtOnce(this.id) : undefined;
+    return await this.edits.undo();
+  }
+
+  override async close(): Promise<void> {
+    (await this.#hold)?.[Symbol.dispose]();
+    await super.close();
   }
 }
 
 /** The session of that name, saved or new. It starts nothing. */
 export async function openConversation(
-  { spec, cursor, store }: Workspace,
+  workspace: Workspace,
   name: string = newSessionName(),
-  listeners: Pick<ConversationOptions, "hooks" | "onWait"> = {},
+  listeners: Listeners = {},
 ): Promise<ReplConversation> {
-  const { cwd, policy, save, defaults, asked } = spec;
-  const saved = save ? await store.load(name) : undefined;
+  const { cwd, save, defaults, asked } = workspace.spec;
+  const saved = save ? await workspace.store.load(name) : undefined;
   if (saved) assertBelongs(name, saved, cwd);
   const choices = {
     model: asked.model ?? saved?.model ?? defaults.model,
     mode: asked.mode ?? saved?.mode ?? defaults.mode,
     approve: defaults.approve,
   };
-  const { readOnly } = policy;
-  return new ReplConversation({
-    id: name,
-    cwd,
-    cursor,
-    readOnly,
-    choices,
-    store: save ? store : undefined,
-    ...listeners,
-  });
+  return new ReplConversation(workspace, name, choices, listeners);
 }

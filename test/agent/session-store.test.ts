@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { SessionStore } from "../../src/agent/session-store.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -27,6 +27,8 @@ const VERSION_1 = {
   ],
 };
 
+const removed = (store, ...names) => Array.fromAsync(store.remove(names));
+
 function storeIn(box) {
   const folder = join(box.home, ".local/state/cursorx/sessions");
   mkdirSync(folder, { recursive: true });
@@ -51,7 +53,7 @@ test("gives every name a file of its own inside the folder", async () => {
 
   expect(new Set(readdirSync(folder).map((file) => file.toLowerCase())).size).toBe(names.length);
   expect((await store.names()).sort()).toEqual(names.toSorted());
-  await store.remove("fix");
+  await removed(store, "fix");
   for (const name of names.slice(1)) expect((await store.load(name)).model).toBe(name);
 });
 
@@ -69,7 +71,6 @@ test.each([
   using box = sandbox();
   const { store, folder } = storeIn(box);
   await store.save("good", VERSION_1);
-  utimesSync(join(folder, "good.json"), 1, 1);
   writeFileSync(join(folder, "bad.json"), content);
 
   const damage = [];
@@ -79,7 +80,7 @@ test.each([
   expect(damage).toEqual([expect.stringContaining(join(folder, "bad.json"))]);
   expect(damage[0]).toMatch(cause);
   expect(readFileSync(join(folder, "bad.json"), "utf8")).toBe(content);
-  await store.remove("bad");
+  await removed(store, "bad");
   expect(readdirSync(folder)).toEqual(["good.json"]);
 });
 
@@ -100,7 +101,7 @@ test("a lock makes the next holder wait, can be given up on, and stops a removal
 
   const abort = new AbortController();
   await expect(store.lock("a", abort.signal, () => abort.abort())).rejects.toMatchObject({ name: "AbortError" });
-  await expect(store.remove("a")).rejects.toMatchObject({ code: "busy" });
+  await expect(removed(store, "a")).rejects.toMatchObject({ code: "busy" });
   using _other = await store.lock("b");
 
   let waited = false;
@@ -109,4 +110,63 @@ test("a lock makes the next holder wait, can be given up on, and stops a removal
     first[Symbol.dispose]();
   });
   expect(waited).toBe(true);
+});
+
+test("a removal takes the session's own files, and no other", async () => {
+  using box = sandbox();
+  const { store, folder } = storeIn(box);
+  await store.save("release", VERSION_1);
+  const others = ["Release copy.json", "release.json.bak", "release.json.old.tmp", "release.jsonl", "release.undo~"];
+  for (const file of [...others, "release.undo", `release.json.${crypto.randomUUID()}.tmp`]) {
+    writeFileSync(join(folder, file), "");
+  }
+  expect(await store.names()).toEqual(["release"]);
+  await removed(store, "release");
+  expect(readdirSync(folder).sort()).toEqual(others);
+});
+
+test("the last session is the one updated last, whatever the files' times and layout", async () => {
+  using box = sandbox();
+  const { store, folder } = storeIn(box);
+  symlinkSync(box.workspace, join(box.root, "alias"));
+  const at = (year, cwd = box.workspace) => ({ ...VERSION_1, cwd, updatedAt: `${year}-01-01T00:00:00.000Z` });
+  writeFileSync(join(folder, "newest.json"), JSON.stringify(at(2025, join(box.root, "alias")), null, 2));
+  utimesSync(join(folder, "newest.json"), 1, 1);
+  await store.save("elsewhere", at(2026, box.home));
+  await store.save("older", at(2024));
+  await store.save("oldest", at(2023));
+
+  expect(await store.last(box.workspace, () => {})).toBe("newest");
+  const names = (await Array.fromAsync(store.summaries(() => {}))).map(({ name }) => name);
+  expect(names).toEqual(["elsewhere", "newest", "older", "oldest"]);
+});
+
+test("pruning spares what is new, open, in a turn or damaged, and a dry run all", async () => {
+  using box = sandbox();
+  const { store, folder } = storeIn(box);
+  for (const name of ["old", "open", "busy"]) await store.save(name, VERSION_1);
+  await store.save("new", { ...VERSION_1, updatedAt: "2026-06-01T00:00:00.000Z" });
+  writeFileSync(join(folder, "bad.json"), "{");
+  using _open = await store.hold("open");
+  using _busy = await store.lock("busy");
+  const prune = async (dryRun) => {
+    const found = await Array.fromAsync(store.prune(Date.parse("2026-02-01"), { dryRun, onDamage() {} }));
+    return Object.fromEntries(found.map(({ name, inUse }) => [name, inUse]));
+  };
+
+  for (const dryRun of [true, false]) expect(await prune(dryRun)).toEqual({ old: false, open: true, busy: true });
+  expect((await store.names()).sort()).toEqual(["bad", "busy", "new", "open"]);
+  using _turn = await store.lockAtOnce("open");
+});
+
+test.each([
+  ["a folder", (path) => mkdirSync(path), /unable to open/],
+  ["filled with something else", (path) => writeFileSync(path, "x".repeat(200)), /not a database/],
+])("a lock file that is %s is named, with the cause", async (_, spoil, cause) => {
+  using box = sandbox();
+  const { store, folder } = storeIn(box);
+  spoil(join(folder, "a.lock"));
+  const { message } = await store.lock("a").catch((error) => error);
+  expect(message).toContain(join(folder, "a.lock"));
+  expect(message).toMatch(cause);
 });

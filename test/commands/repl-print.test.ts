@@ -233,7 +233,7 @@ describe("exit codes", () => {
     mkdirSync(join(cli.workspace, ".cursor"));
     writeFileSync(join(cli.workspace, ".cursor/cli.json"), '{"version": 1}, "permissions": {"deny": ["Shell(rm)"]}}');
     const { stderr, exitCode } = await repl(cli, ["-p", "Go"]);
-    expect([stderr, exitCode, cli.turns]).toEqual([expect.stringContaining("cli.json: it goes on"), 2, []]);
+    expect([stderr, exitCode, cli.turns]).toEqual([expect.stringContaining("cli.json: end of file expected"), 2, []]);
   });
 
   test.each([

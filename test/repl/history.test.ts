@@ -32,3 +32,9 @@ test("does not grow for ever", async () => {
   expect([history.entries.length, history.entries.at(-1)]).toEqual([1000, "2000"]);
   expect(readFileSync(path, "utf8")).toStartWith('"1001"\n');
 });
+
+test("a prompt that follows a torn line is kept", async () => {
+  using box = sandbox();
+  await (await loaded(box, '"a"\n"cut')).history.add("b");
+  expect((await loaded(box)).history.entries).toEqual(["a", "b"]);
+});

@@ -2,11 +2,14 @@ import { expect, test } from "bun:test";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
+import { mentionsIn } from "../../src/repl/attachments.ts";
 import { complete } from "../../src/repl/completion.ts";
 import { Screen } from "../../src/repl/display/screen.ts";
 import { styleOf } from "../../src/repl/display/style.ts";
 import { Keyboard } from "../../src/repl/input/keyboard.ts";
 import { readLine } from "../../src/repl/input/line-editor.ts";
+import { afterEditing, inert, literal } from "../../src/repl/input/paste.ts";
+import { slashCommand } from "../../src/repl/slash-commands.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { KEY, pasted, VirtualTerminal } from "../support/terminal.ts";
 import { until } from "../support/waiting.ts";
@@ -40,6 +43,31 @@ test.each([
   const { line, type } = editor({ history: ["first", "second"] });
   type(`${keys}\r`);
   expect(await line).toBe(expected);
+});
+
+test.each([
+  ["typed", "see @a", 1],
+  ["typed before a pasted path", `see @${pasted("a")}`, 1],
+  ["pasted", pasted("see @a"), 0],
+  ["pasted, cut and put back", `${pasted("@a")}\x15see \x19`, 0],
+])("a mention that is %s", async (_, keys, count) => {
+  using box = sandbox();
+  writeFileSync(join(box.workspace, "a"), "");
+  const { line, window, type } = editor();
+  type(keys);
+  await until(() => window.text === "> see @a");
+  type("\r");
+  expect([literal(await line), mentionsIn(await line, box.workspace, {}).length]).toEqual(["see @a", count]);
+});
+
+test("a paste neither starts a command nor continues the line", async () => {
+  const { line, type } = editor();
+  type(`${pasted("/exit C:\\")}\r`);
+  expect([literal(await line), slashCommand(await line)]).toEqual(["/exit C:\\", undefined]);
+});
+
+test("only a mention that was typed before the editor opened is one afterwards", () => {
+  expect(afterEditing(`@a ${inert("@b")}`, "@b, @a @b @c").match(/@./g)).toEqual(["@a"]);
 });
 
 test("Ctrl-D on an empty line gives nothing", async () => {
@@ -76,6 +104,7 @@ test.each([
   ["see my\tn\t", "see my\\ notes/notes\\ 1.txt"],
   ["/export sr\t", "/export src/"],
   ["@.e\t", "@.env"],
+  ["请看@sr\t", "请看@src/"],
   ["@nowhere/\t", "@nowhere/"],
 ])("completes %j", async (keys, expected) => {
   using box = sandbox();

@@ -33,6 +33,12 @@ export function spelledOut(text: string): string {
   return text.replace(/[^\P{Cc}\t\n]|\p{Bidi_Control}/gu, (hidden) => `\\u{${hidden.codePointAt(0)!.toString(16)}}`);
 }
 
+/** JSON leaves DEL and the C1 controls bare, and a terminal would obey them. */
+export function jsonText(value: unknown, indent?: number): string {
+  const escape = (control: string): string => `\\u00${control.charCodeAt(0).toString(16)}`;
+  return JSON.stringify(value, null, indent).replace(/[\x7f-\x9f]/g, escape);
+}
+
 export function withoutTabs(text: string): string {
   return text.replaceAll("\t", "    ");
 }

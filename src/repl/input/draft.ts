@@ -1,5 +1,5 @@
-import { printable } from "../../core/printable.ts";
 import { withoutTabs } from "../display/style.ts";
+import { literal } from "./paste.ts";
 
 const graphemes = new Intl.Segmenter();
 
@@ -73,12 +73,12 @@ export class Draft {
   layout(width: number): { rows: string[]; row: number; column: number } {
     const rows: string[] = [];
     let [row, column, offset] = [0, 0, 0];
-    for (const line of this.text.split("\n")) {
+    for (const line of literal(this.text).split("\n")) {
       const at = this.cursor - offset;
       offset += line.length + 1;
       if (at >= 0 && at <= line.length) {
         // Folded with the character under the cursor, which decides whether that starts a new row.
-        const under = this.text.slice(this.cursor, this.right).replace(/^\s?$/, " ");
+        const under = literal(this.text.slice(this.cursor, this.right)).replace(/^\s?$/, " ");
         const upToCursor = fold(line.slice(0, at) + under, width);
         row = rows.length + upToCursor.length - 1;
         column = Bun.stringWidth(upToCursor.at(-1)!) - Bun.stringWidth(under);
@@ -88,11 +88,6 @@ export class Draft {
     }
     return { rows, row, column };
   }
-}
-
-/** Text from a paste or an editor, fit to go into a draft. */
-export function editable(text: string): string {
-  return printable(text.replace(/\r\n?/g, "\n"));
 }
 
 function fold(line: string, width: number): string[] {

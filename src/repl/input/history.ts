@@ -31,6 +31,7 @@ export class History {
     if (entry.startsWith(" ") || entry === this.entries.at(-1)) return;
     this.entries.push(entry);
     await makePrivateFolder(dirname(this.#path));
-    await appendFile(this.#path, `${JSON.stringify(entry)}\n`, { mode: 0o600 });
+    // The first line end closes a line that a kill has torn.
+    await appendFile(this.#path, `\n${JSON.stringify(entry)}\n`, { mode: 0o600 });
   }
 }

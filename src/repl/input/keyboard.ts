@@ -1,8 +1,8 @@
-import { emitKeypressEvents, type Key as NodeKey } from "node:readline";
+import { emitKeypressEvents, type Interface, type Key as NodeKey } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStream } from "node:tty";
 import type { Output } from "../display/screen.ts";
-import { editable } from "./draft.ts";
+import { inert } from "./paste.ts";
 
 /** `name` is as in `left`, `ctrl-a` or `alt-return`. Typed and pasted text is named `text`. */
 export interface Key {
@@ -11,6 +11,8 @@ export interface Key {
 }
 
 const TYPING_PAUSE_MS = 1500;
+/** Esc is a key of its own if nothing follows it this soon. */
+const ESCAPE_MS = 100;
 
 /** The terminal's keys. Only the latest listener hears them, and they wait while there is none. */
 export class Keyboard implements Disposable {
@@ -25,7 +27,7 @@ export class Keyboard implements Disposable {
   constructor(input: ReadStream, output: Output) {
     this.#input = input;
     this.#output = output;
-    emitKeypressEvents(input);
+    emitKeypressEvents(input, { escapeCodeTimeout: ESCAPE_MS } as unknown as Interface);
     input.on("keypress", (_text: unknown, key: NodeKey) => this.#decode(key));
     this.#capture(true);
   }
@@ -69,9 +71,10 @@ export class Keyboard implements Disposable {
   #decode({ name = "", sequence = "", ctrl, meta }: NodeKey): void {
     if (name === "paste-start") this.#paste = "";
     else if (name === "paste-end") {
-      this.#send({ name: "text", text: editable(this.#paste ?? "") });
+      this.#send({ name: "text", text: inert(this.#paste ?? "") });
       this.#paste = undefined;
     } else if (this.#paste !== undefined) this.#paste += sequence;
+    else if (name === "escape") this.#send({ name, text: "" });
     else if (/^\P{Cc}+$/u.test(sequence)) this.#send({ name: "text", text: sequence });
     else this.#send({ name: `${ctrl ? "ctrl-" : ""}${meta ? "alt-" : ""}${name}`, text: "" });
   }

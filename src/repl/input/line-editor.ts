@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { CursorxError } from "../../core/errors.ts";
 import { errorLines } from "../display/activity.ts";
 import type { Frame } from "../display/screen.ts";
@@ -23,7 +24,7 @@ export interface LineRequest {
   typeAhead?: boolean;
   /** An entry that it refuses is discarded, and the user tries again. */
   accepts?: (line: string) => boolean;
-  /** Without it, Ctrl-C discards the line. */
+  /** For Ctrl-C and Esc. Without it, Ctrl-C discards the line. */
   onInterrupt?: () => void;
   signal: AbortSignal;
 }
@@ -57,7 +58,10 @@ const CUTS: Record<string, Position> = {
 };
 const LISTED_CANDIDATES = 60;
 
-/** Reads one entry, which may span lines. Resolves to `undefined` on Ctrl-D, or when the signal aborts. */
+/**
+ * Reads one entry, which may span lines, and in which what was pasted is `inert`.
+ * Resolves to `undefined` on Ctrl-D, or when the signal aborts.
+ */
 export function readLine(terminal: Terminal, request: LineRequest): Promise<string | undefined> {
   return new Promise((resolve) => new LineEditor(terminal, request, resolve).start());
 }
@@ -88,8 +92,7 @@ class LineEditor {
     const { signal, typeAhead } = this.#request;
     const giveUp = (): void => this.#finish(undefined);
     if (signal.aborted) return giveUp();
-    signal.addEventListener("abort", giveUp);
-    this.#held.defer(() => signal.removeEventListener("abort", giveUp));
+    this.#held.use(addAbortListener(signal, giveUp));
     this.#held.use(screen.show(() => this.#frame()));
     this.#held.use(keyboard.listen((key) => this.#press(key)));
     while (typeAhead && keyboard.backlog.length > 0 && !this.#held.disposed) this.#press(keyboard.backlog.shift()!);
@@ -137,6 +140,8 @@ class LineEditor {
         return this.#editExternally();
       case "ctrl-c":
         return this.#interrupt();
+      case "escape":
+        return this.#request.onInterrupt?.();
       case "ctrl-z":
         if (process.platform !== "win32") this.#aside(() => keyboard.lend(() => process.kill(0, "SIGTSTP")));
     }

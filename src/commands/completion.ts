@@ -1,0 +1,94 @@
+/**
+ * Each shell's script asks `cursorx complete`, so that it never falls behind the commands. The answer is a line for
+ * each candidate, with any description after a tab, or one line `:file` or `:dir` that leaves paths to the shell.
+ */
+import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { didYouMean } from "../core/suggest.ts";
+import { type Command, type CommandEntry, defineCommand, type Flag } from "./command.ts";
+import bash from "./completion-scripts/cursorx.bash" with { type: "text" };
+import fish from "./completion-scripts/cursorx.fish" with { type: "text" };
+import zsh from "./completion-scripts/cursorx.zsh" with { type: "text" };
+
+const SCRIPTS: Record<string, string> = { bash, zsh, fish };
+
+export default defineCommand({
+  flags: {},
+  operands: {
+    name: "shell",
+    description: "bash, zsh or fish",
+    complete: (earlier) => (earlier.length === 0 ? Object.keys(SCRIPTS) : []),
+  },
+
+  async run({ operands }) {
+    const shell = operands.join(" ");
+    if (!Object.hasOwn(SCRIPTS, shell)) {
+      const hint = didYouMean(shell || "a shell", Object.keys(SCRIPTS));
+      throw new CursorxError("usage", shell ? `Unknown shell ${JSON.stringify(shell)}.` : "Name the shell.", { hint });
+    }
+    console.log(SCRIPTS[shell]!.trimEnd());
+    return 0;
+  },
+});
+
+/** The command that the scripts call, with the words up to the cursor. It starts no Cursor. */
+export function completer(commands: Record<string, CommandEntry>): Command {
+  return {
+    flags: {},
+    operands: { name: "words", description: "The command line, up to the word to complete" },
+    async run({ operands, env }) {
+      const word = operands.at(-1) ?? "";
+      const candidates = await candidatesFor(operands.slice(0, -1), word, commands, env);
+      const lines = candidates.filter((line) => isPaths(line) || (line.startsWith(word) && !/[^\P{Cc}\t]/u.test(line)));
+      if (lines.length > 0) console.log(lines.join("\n"));
+      return 0;
+    },
+  };
+}
+
+async function candidatesFor(
+  before: string[],
+  word: string,
+  commands: Record<string, CommandEntry>,
+  env: Env,
+): Promise<readonly string[]> {
+  const [name, ...args] = (before[0] ?? word).startsWith("-") ? ["repl", ...before] : before;
+  if (name === undefined || (name === "help" && args.length === 0)) return described(commands, "");
+  if (!Object.hasOwn(commands, name) || args.includes("--")) return [];
+  const { flags, operands } = (await commands[name]!.load()).default;
+  const valued = (arg: string | undefined): Flag | undefined =>
+    Object.entries(flags).find(
+      ([long, { type, short }]) => type === "string" && (arg === `--${long}` || (short && arg === `-${short}`)),
+    )?.[1];
+
+  const [, inline] = /^(--[^=]+)=/.exec(word) ?? [];
+  const flag = valued(inline ?? args.at(-1));
+  if (flag) return (await valuesOf(flag, env)).map((it) => (inline && !isPaths(it) ? `${inline}=${it}` : it));
+  if (word.startsWith("-")) return described({ ...flags, help: { description: "Show the help" } }, "--");
+  const earlier = args.filter((arg, index) => !arg.startsWith("-") && !valued(args[index - 1]));
+  return (await operands?.complete?.(earlier, env)) ?? [];
+}
+
+async function valuesOf({ options = [], valueHint }: Flag, env: Env): Promise<readonly string[]> {
+  if (valueHint === "file" || valueHint === "dir") return [`:${valueHint}`];
+  if (valueHint === "name") {
+    const { SessionStore } = await import("../agent/session-store.ts");
+    return new SessionStore(env).names();
+  }
+  if (valueHint === "id") {
+    const { createCursor } = await import("../cursor/cursor.ts");
+    const { loadSettings } = await import("../core/settings.ts");
+    const { modelIds } = await import("../repl/vocabulary.ts");
+    const cursor = createCursor({ env, backend: (await loadSettings(env)).backend });
+    return modelIds((await cursor.models({ discover: "never" })).models);
+  }
+  return options;
+}
+
+function described(entries: Record<string, { description: string }>, prefix: string): string[] {
+  return Object.entries(entries).map(([name, { description }]) => `${prefix}${name}\t${description}`);
+}
+
+function isPaths(line: string): boolean {
+  return line === ":file" || line === ":dir";
+}
