@@ -6,6 +6,9 @@ const args = process.argv.slice(2);
 // Everything else loads lazily, so that this answer costs little more than Bun's own start.
 if (args[0] === "--version" || args[0] === "-v") {
   console.log(VERSION);
+} else if (args[0] === "--play") {
+  // The process that stands in for Cursor under `--replay`.
+  process.exitCode = await (await import("./replay/player.ts")).play(args.slice(1));
 } else {
   const { runCommandLine } = await import("./commands/command-line.ts");
   // Not process.exit, which would cut off output that a pipe has yet to take.

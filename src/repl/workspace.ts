@@ -47,9 +47,9 @@ export class ReplConversation extends Conversation {
   }
 
   /** Like `stream`, and it keeps what the turn changes. */
-  async *turn(prompt: Part[], options: OneShotTurn): AsyncGenerator<AgentEvent> {
+  async *turn(prompt: Part[], options: OneShotTurn): AsyncGenerator<AgentEvent, void> {
     const { replaying, policy } = this.#workspace.spec;
-    if (replaying) return yield* this.stream(prompt, options.signal);
+    if (replaying) return void (yield* this.stream(prompt, options.signal));
 
     // A log that cannot be used is reported, and must not fail the turn.
     let fault: unknown;
