@@ -2,6 +2,8 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { isatty } from "node:tty";
 import { type Env, foldersOf } from "../core/folders.ts";
+import { printable } from "../core/printable.ts";
+import { onTermination } from "../core/signals.ts";
 import { ShimServer, type WriteLine } from "../pi/server.ts";
 import { Shim } from "../pi/shim.ts";
 import { hostFilePath, readInstallation, writeHostFile } from "../setup/host-files.ts";
@@ -38,7 +40,7 @@ async function offerToInstall(env: Env): Promise<void> {
   console.log(EXPLANATION);
   const path = hostFilePath("pi", env);
   const verb = (await readInstallation(path)) ? "Update" : "Install";
-  if (confirm(`${verb} the extension at ${path}?`)) await install(["pi"], env);
+  if (confirm(printable(`${verb} the extension at ${path}?`))) await install(["pi"], env);
   else console.log("Nothing was changed. `cursorx install pi` does it at any time.");
 }
 
@@ -46,7 +48,7 @@ async function serve(flags: FlagValues<typeof CURSOR_FLAGS>, env: Env): Promise<
   const shim = new Shim(env, () => prepare(flags, env));
   const stopped = new AbortController();
   const stop = (): void => stopped.abort();
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, stop);
+  using _ = onTermination(stop);
   process.stdout.on("error", stop);
   try {
     await new ShimServer(shim, writerTo(process.stdout)).serve(process.stdin, stopped.signal);

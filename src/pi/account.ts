@@ -4,16 +4,16 @@ import { printable } from "../core/printable.ts";
 import { accountStatus, login, logout } from "../cursor/account.ts";
 import { overridingVariable } from "../cursor/credentials.ts";
 import { wordForPi } from "./error-wording.ts";
-import type { Exchange } from "./exchange.ts";
 import type { AccountCommand } from "./protocol.ts";
+import type { ReplyChannel } from "./server.ts";
 
 /** Resolves to one report, since Pi shows only the last of several notices in a row. */
-export async function runAccountCommand(command: AccountCommand, env: Env, exchange: Exchange): Promise<string> {
-  const { signal } = exchange;
+export async function runAccountCommand(command: AccountCommand, env: Env, channel: ReplyChannel): Promise<string> {
+  const { signal } = channel;
   const variable = overridingVariable(env);
   if (command === "login") {
     const onLink = (url: string): void =>
-      void exchange.send({ type: "notice", text: printable(`Open this link to sign in to Cursor:\n${url}`) });
+      void channel.send({ type: "notice", text: printable(`Open this link to sign in to Cursor:\n${url}`) });
     await login({ env, signal, onLink });
     return `Signed in to Cursor.${variable ? ` ${variable} is set, and is used instead of this login.` : ""}`;
   }

@@ -1,9 +1,10 @@
 /** Reads the context that Pi hands to a provider. Up to 0.85 the prompt and tools are fields; since then, messages. */
 import * as v from "valibot";
 import type { AssistantMessage, HostTool, Message } from "../bridge/request.ts";
-import { textOf, textPart } from "../core/content.ts";
+import { type Part, textOf, textPart } from "../core/content.ts";
 import type { HostCall } from "../core/events.ts";
-import { CARD_TOOL } from "./protocol.ts";
+import { activityLine } from "./cards.ts";
+import { CARD_TOOL, MEANWHILE } from "./protocol.ts";
 import { checked } from "./requests.ts";
 
 const fields = v.record(v.string(), v.unknown());
@@ -42,6 +43,7 @@ const Assistant = v.object({
   role: v.literal("assistant"),
   content: v.array(Block),
   stopReason: v.optional(v.string()),
+  cursorActivity: v.optional(v.array(v.string()), []),
 });
 
 const Context = v.object({
@@ -51,7 +53,7 @@ const Context = v.object({
     v.variant("role", [
       System,
       Assistant,
-      v.object({ role: v.literal("user"), content: Content }),
+      v.object({ role: v.literal("user"), content: Content, note: v.optional(v.boolean()) }),
       v.object({
         role: v.literal("toolResult"),
         toolCallId: v.string(),
@@ -62,9 +64,9 @@ const Context = v.object({
     ]),
   ),
 });
-type Context = v.InferOutput<typeof Context>;
+type ProviderContext = v.InferOutput<typeof Context>;
 
-export interface Conversation {
+export interface PiConversation {
   instructions: string;
   /** Cards and plans are only `activity` here: the session that made them needs no telling. */
   messages: Message[];
@@ -73,7 +75,7 @@ export interface Conversation {
   cards: boolean;
 }
 
-export function readContext(value: unknown): Conversation {
+export function readContext(value: unknown): PiConversation {
   const context = checked(Context, value, "context");
   const { instructions, tools } = foldSystemMessages(context);
   const cards = tools.delete(CARD_TOOL);
@@ -81,7 +83,7 @@ export function readContext(value: unknown): Conversation {
 }
 
 /** Each system message is a change to the prompt and the tools before it. */
-function foldSystemMessages(context: Context): { instructions: string; tools: Map<string, HostTool> } {
+function foldSystemMessages(context: ProviderContext): { instructions: string; tools: Map<string, HostTool> } {
   const paragraphs = [context.systemPrompt];
   const sections: Record<string, string | null> = {};
   const tools = new Map(context.tools.map((tool) => [tool.name, tool]));
@@ -95,31 +97,45 @@ function foldSystemMessages(context: Context): { instructions: string; tools: Ma
   return { instructions: [...paragraphs, ...Object.values(sections)].filter(Boolean).join("\n\n"), tools };
 }
 
-function historyOf(messages: Context["messages"]): Message[] {
-  const failed = new Set(
-    messages.flatMap((message) => ("isError" in message && message.isError ? [message.toolCallId] : [])),
-  );
+function historyOf(messages: ProviderContext["messages"]): Message[] {
+  const failures = new Map<string, Part[]>();
+  for (const message of messages) {
+    if (message.role === "toolResult" && message.isError) failures.set(message.toolCallId, message.content);
+  }
   return messages.flatMap((message): Message[] => {
-    if (message.role === "user") return [message];
-    if (message.role === "assistant") return [replyOf(message, failed)];
+    if (message.role === "user") return [{ role: "user", content: message.note ? asNote(message.content) : message.content }];
+    if (message.role === "assistant") return [replyOf(message, failures)];
     if (message.role === "system" || message.toolName === CARD_TOOL) return [];
     return [{ role: "tool", callId: message.toolCallId, content: message.content, isError: message.isError }];
   });
 }
 
-function replyOf({ content, stopReason }: v.InferOutput<typeof Assistant>, failed: Set<string>): AssistantMessage {
-  const cutShort = stopReason === "error" || stopReason === "aborted";
-  const [texts, calls, activity]: [string[], HostCall[], string[]] = [[], [], []];
-  for (const block of content) {
+function asNote(content: Part[]): Part[] {
+  return content.map((part) => (part.type === "text" ? { ...part, note: true } : part));
+}
+
+function replyOf(message: v.InferOutput<typeof Assistant>, failures: Map<string, Part[]>): AssistantMessage {
+  const cutShort = message.stopReason === "error" || message.stopReason === "aborted";
+  const [texts, calls, activity]: [string[], HostCall[], string[]] = [[], [], [...message.cursorActivity]];
+  for (const block of message.content) {
     if (block.type === "text") (block.cursorPlan ? activity : texts).push(block.text);
     if (block.type !== "toolCall") continue;
     const { id, name, arguments: given } = block;
     if (name === CARD_TOOL) {
-      activity.push(`${String(given.tool)} ${String(given.subject)}${failed.has(id) ? " (did not succeed)" : ""}`);
+      const failure = failures.get(id);
+      activity.push(activityLine(`${String(given.tool)} ${String(given.subject)}`, failure !== undefined));
+      if (failure) activity.push(...callsBehind(failure));
     } else if (!cutShort) {
       // Pi runs no call of a message that failed or was stopped.
       calls.push({ id, name, arguments: given });
     }
   }
   return { role: "assistant", text: texts.join("\n\n"), calls, activity, cutShort };
+}
+
+/** A card that was stopped begins by naming the calls whose own cards never came. */
+function callsBehind(result: Part[]): string[] {
+  const text = textOf(result);
+  if (!text.startsWith(MEANWHILE)) return [];
+  return text.split("\n").flatMap((line) => (line.startsWith(MEANWHILE) ? [line.slice(MEANWHILE.length)] : []));
 }

@@ -6,53 +6,76 @@ import type { HostCall } from "../core/events.ts";
 import type { Effort } from "../core/model.ts";
 
 /** Whatever else changes with it, `protocol`, `id` and the `error` reply must stay, to report a mismatch. */
-export const PROTOCOL = 1;
+export const PROTOCOL = 2;
 
 /** The Pi tool whose calls show what Cursor's own tools did. It runs nothing. */
 export const CARD_TOOL = "cursor_tool";
 
+/** Heads each line of a card's result that names a call which Cursor made behind it. */
+export const MEANWHILE = "Meanwhile: ";
+
 export type AccountCommand = "login" | "status" | "logout";
 
-export interface TurnRequest {
-  type: "turn";
+/** All that Pi knows before the first message. */
+export interface PiSetup {
   cwd: string;
-  /** Absent from a one-off request, such as a summary. */
-  session?: string;
   model: string;
   effort?: Effort;
   apiKey?: string;
-  /** Pi's context as the provider got it, in the shape of any version. */
+  /** The variables that come with Pi's stored credential. */
+  env?: Record<string, string>;
+  /** Pi saves no session, as with `--no-session`. */
+  ephemeral?: boolean;
+  /** Pi was started with `--no-mcp`. */
+  noMcp?: boolean;
+}
+
+export interface PiTurnRequest extends PiSetup {
+  type: "turn";
+  /** Absent from a one-off request, such as a summary. */
+  session?: string;
+  /** Pi is summarising its history, for a compaction or a branch. */
+  summary?: boolean;
+  toolChoice?: "auto" | "none";
+  /** Pi's context as the provider got it, in the shape of any version. An extension's message is marked `note`. */
   context: unknown;
 }
 
-export type Request =
-  | TurnRequest
+export type ShimRequest =
+  | PiTurnRequest
   /** Waits for the outcome of the call on this card. */
   | { type: "outcome"; card: string }
   /** Goes on with the turn that stopped to show this card. */
   | { type: "resume"; card: string }
-  | { type: AccountCommand | "models" };
+  /** Starts Cursor for a first message that is still to come. `tools` are the names of Pi's active ones. */
+  | ({ type: "warm"; tools: string[] } & PiSetup)
+  | { type: AccountCommand | "models"; session?: string };
 
 /** These get no reply. */
-export type Notification =
+export type ShimNotification =
   | { type: "cancel"; request: number }
-  /** Without a choice, the dialog was dismissed or there is nobody to ask. */
+  /** Without a choice, there is nobody to ask. */
   | { type: "answer"; dialog: number; choice?: string }
   /** Pi's run is over or with another provider, so nothing that the session still has open will be taken up. */
   | { type: "release"; session: string };
 
-export type Reply =
+export type ShimReply =
   | { type: "text" | "thinking"; text: string }
   /** Shown as text, in a block of its own, since it is no part of the answer that Cursor remembers. */
   | { type: "plan"; text: string }
+  /** Names a call that got no card, for Pi's history to keep. */
+  | { type: "activity"; line: string }
   | { type: "call"; call: HostCall }
   /** The calls that wait for their cards behind this one. An abort must not leave them unseen. */
   | { type: "meanwhile"; calls: string[] }
   | { type: "outcome"; outcome: CardOutcome }
   | ({ type: "dialog"; dialog: number } & Dialog)
   | { type: "notice"; text: string }
-  | { type: "done"; usage?: TokenCounts }
+  /** `truncated`: the answer was cut off at the model's output limit. */
+  | { type: "done"; usage?: TokenCounts; truncated?: boolean }
   | { type: "error"; message: string };
+
+export type ClosingReply = Extract<ShimReply, { type: "done" | "error" }>;
 
 /** Without options, it asks for a line of text. */
 export interface Dialog {

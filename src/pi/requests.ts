@@ -2,34 +2,44 @@ import * as v from "valibot";
 import { CursorxError } from "../core/errors.ts";
 import { EFFORTS } from "../core/model.ts";
 import { excessOf } from "../wire/json-limits.ts";
-import { type Notification, PROTOCOL, type Request } from "./protocol.ts";
+import { type ShimNotification, PROTOCOL, type ShimRequest } from "./protocol.ts";
 
 const id = v.pipe(v.number(), v.safeInteger());
 const name = v.pipe(v.string(), v.nonEmpty());
 
 const Envelope = v.looseObject({ id, protocol: v.optional(v.unknown()) });
 
-const Body: v.GenericSchema<unknown, Request | Notification> = v.variant("type", [
+const SETUP = {
+  cwd: name,
+  model: name,
+  effort: v.optional(v.picklist(EFFORTS)),
+  apiKey: v.optional(name),
+  env: v.optional(v.record(v.string(), v.string())),
+  ephemeral: v.optional(v.boolean()),
+  noMcp: v.optional(v.boolean()),
+};
+
+const Body: v.GenericSchema<unknown, ShimRequest | ShimNotification> = v.variant("type", [
   v.object({
     type: v.literal("turn"),
-    cwd: name,
+    ...SETUP,
     session: v.optional(name),
-    model: name,
-    effort: v.optional(v.picklist(EFFORTS)),
-    apiKey: v.optional(name),
+    summary: v.optional(v.boolean()),
+    toolChoice: v.optional(v.picklist(["auto", "none"])),
     context: v.unknown(),
   }),
+  v.object({ type: v.literal("warm"), ...SETUP, tools: v.array(v.string()) }),
   v.object({ type: v.picklist(["outcome", "resume"]), card: name }),
-  v.object({ type: v.picklist(["login", "logout", "status", "models"]) }),
+  v.object({ type: v.picklist(["login", "logout", "status", "models"]), session: v.optional(name) }),
   v.object({ type: v.literal("cancel"), request: id }),
   v.object({ type: v.literal("answer"), dialog: id, choice: v.optional(v.string()) }),
   v.object({ type: v.literal("release"), session: name }),
 ]);
 
 /** A line whose `id` cannot be read is refused with `null` in its place. */
-export type Incoming = { id: number; body: Request | Notification } | { id: number | null; error: CursorxError };
+export type IncomingLine = { id: number; body: ShimRequest | ShimNotification } | { id: number | null; error: CursorxError };
 
-export function readRequest(line: string): Incoming {
+export function readRequest(line: string): IncomingLine {
   const excess = excessOf(line);
   if (excess) return { id: leadingId(line), error: new CursorxError("usage", `Pi's request ${excess}.`) };
   let envelope: v.InferOutput<typeof Envelope> | undefined;

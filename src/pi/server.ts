@@ -1,15 +1,24 @@
 /** The shim's end of the protocol: requests in, replies out, and nothing of what they mean. */
-import { once } from "node:events";
+import { addAbortListener, once } from "node:events";
 import { CursorxError } from "../core/errors.ts";
 import { MAX_LINE_BYTES, readLines } from "../wire/lines.ts";
 import { wordForPi } from "./error-wording.ts";
-import type { Exchange } from "./exchange.ts";
-import type { Dialog, Notification, Reply, Request } from "./protocol.ts";
+import type { Dialog, ShimNotification, ShimReply, ShimRequest } from "./protocol.ts";
 import { readRequest } from "./requests.ts";
 
-export interface Service {
+/** The way back to the extension while one request is being answered. */
+export interface ReplyChannel {
+  /** Aborted when Pi cancels the request or goes away. */
+  readonly signal: AbortSignal;
+  /** Resolves once there is room for more, so a Pi that lags slows Cursor down. */
+  send(reply: ShimReply): Promise<void>;
+  /** Resolves to the user's choice, or to `undefined` when there is none. */
+  ask(dialog: Dialog): Promise<string | undefined>;
+}
+
+export interface ShimService {
   /** Resolves to the closing reply. What it throws becomes an `error`. */
-  answer(request: Request, exchange: Exchange): Promise<Reply>;
+  answer(request: ShimRequest, channel: ReplyChannel): Promise<ShimReply>;
   release(session: string): void;
 }
 
@@ -22,7 +31,7 @@ export class ShimServer {
   #dialogCount = 0;
 
   constructor(
-    readonly service: Service,
+    readonly service: ShimService,
     readonly write: WriteLine,
   ) {}
 
@@ -54,22 +63,22 @@ export class ShimServer {
     void this.#send(null, failure(new CursorxError("usage", `Pi sent a second request with the id ${id}.`)));
   }
 
-  #heed(notification: Notification): void {
+  #heed(notification: ShimNotification): void {
     if (notification.type === "cancel") this.#open.get(notification.request)?.abort();
     else if (notification.type === "answer") this.#dialogs.get(notification.dialog)?.(notification.choice);
     else this.service.release(notification.session);
   }
 
-  async #answer(id: number, request: Request): Promise<void> {
+  async #answer(id: number, request: ShimRequest): Promise<void> {
     const controller = new AbortController();
     const { signal } = controller;
     this.#open.set(id, controller);
-    const exchange: Exchange = {
+    const channel: ReplyChannel = {
       signal,
       send: async (reply) => (signal.aborted ? undefined : this.#send(id, reply)),
       ask: (dialog) => this.#ask(id, dialog, signal),
     };
-    const closing = await this.service.answer(request, exchange).catch(failure);
+    const closing = await this.service.answer(request, channel).catch(failure);
     this.#open.delete(id);
     await this.#send(id, closing);
   }
@@ -78,21 +87,19 @@ export class ShimServer {
     if (signal.aborted) return undefined;
     const dialog = ++this.#dialogCount;
     const { promise, resolve } = Promise.withResolvers<string | undefined>();
-    const dismiss = (): void => resolve(undefined);
     this.#dialogs.set(dialog, resolve);
-    signal.addEventListener("abort", dismiss);
+    using _ = addAbortListener(signal, () => resolve(undefined));
     await this.#send(id, { type: "dialog", dialog, ...content });
     const choice = await promise;
-    signal.removeEventListener("abort", dismiss);
     this.#dialogs.delete(dialog);
     return choice;
   }
 
-  #send(id: number | null, reply: Reply): Promise<void> {
+  #send(id: number | null, reply: ShimReply): Promise<void> {
     return this.write(`${JSON.stringify({ id, ...reply })}\n`);
   }
 }
 
-function failure(thrown: unknown): Reply {
+function failure(thrown: unknown): ShimReply {
   return { type: "error", message: wordForPi(CursorxError.from(thrown)) };
 }

@@ -1,11 +1,15 @@
 import { Bridge } from "../bridge/bridge.ts";
+import type { HostSetup } from "../bridge/request.ts";
 import type { Env } from "../core/folders.ts";
 import type { Settings } from "../core/settings.ts";
 import type { Cursor } from "../cursor/session.ts";
+import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
 import { runAccountCommand } from "./account.ts";
-import type { Exchange } from "./exchange.ts";
-import type { Reply, Request } from "./protocol.ts";
-import type { Service } from "./server.ts";
+import { chatRequestOf } from "./chat-request.ts";
+import { readContext } from "./context.ts";
+import { askForTrust } from "./dialogs.ts";
+import type { ShimReply, ShimRequest } from "./protocol.ts";
+import type { ReplyChannel, ShimService } from "./server.ts";
 import { Turns } from "./turns.ts";
 
 export type Prepare = () => Promise<{ settings: Settings; cursor: Cursor }>;
@@ -14,7 +18,7 @@ export type Prepare = () => Promise<{ settings: Settings; cursor: Cursor }>;
  * Does what the extension asks. The settings are read for each request, so a mistake in them shows
  * in Pi and can be put right there, and `approve` or `tools` can change within a conversation.
  */
-export class Shim implements Service {
+export class Shim implements ShimService {
   readonly #turns = new Turns();
   #bridge: Bridge | undefined;
 
@@ -23,29 +27,40 @@ export class Shim implements Service {
     readonly prepare: Prepare,
   ) {}
 
-  async answer(request: Request, exchange: Exchange): Promise<Reply> {
-    if (request.type === "outcome") return this.#turns.outcome(request.card, exchange);
-    if (request.type === "resume") return this.#turns.resume(request.card, exchange);
+  async answer(request: ShimRequest, channel: ReplyChannel): Promise<ShimReply> {
+    if (request.type === "outcome") return this.#turns.outcome(request.card, channel);
+    if (request.type === "resume") return this.#turns.resume(request.card, channel);
 
     const { settings, cursor } = await this.prepare();
-    exchange.signal.throwIfAborted();
+    channel.signal.throwIfAborted();
+    const { maxAgents, idleMinutes } = settings;
+    const bridge = (this.#bridge ??= new Bridge({ cursor, env: this.env, maxAgents, idleMinutes }));
     if (request.type === "turn") {
-      const { maxAgents, idleMinutes } = settings;
-      this.#bridge ??= new Bridge({ cursor, env: this.env, maxAgents, idleMinutes });
-      return this.#turns.start(request, this.#bridge, settings, exchange);
+      const conversation = readContext(request.context);
+      const chat = chatRequestOf(request, conversation, settings);
+      await this.#offerTrust(chat, channel);
+      return this.#turns.start(chat, conversation.cards, bridge, channel);
     }
-    const report = request.type === "models" ? undefined : await runAccountCommand(request.type, this.env, exchange);
+    if (request.type === "warm") return { type: "done" };
+    const report = request.type === "models" ? undefined : await runAccountCommand(request.type, this.env, channel);
     // The extension reads the models from their cache, so that has to be filled before it hears the news.
-    if (request.type === "models" || request.type === "login") await cursor.models({ signal: exchange.signal });
-    if (report) await exchange.send({ type: "notice", text: report });
+    if (request.type === "models" || request.type === "login") await cursor.models({ signal: channel.signal });
+    if (report) await channel.send({ type: "notice", text: report });
     return { type: "done" };
   }
 
   release(session: string): void {
     this.#turns.release(session);
+    this.#bridge?.abandon(session);
   }
 
   async close(): Promise<void> {
     await this.#bridge?.close();
+  }
+
+  /** Without the user's trust, the turn goes on to the error that names the file. */
+  async #offerTrust({ cwd, builtIns }: HostSetup, channel: ReplyChannel): Promise<void> {
+    const hooks = builtIns && builtIns.approve !== "all" && (await untrustedHooks(this.env, cwd));
+    if (hooks && (await askForTrust(hooks.project, hooks.files, channel))) await rememberTrust(this.env, hooks.project);
   }
 }

@@ -1,11 +1,12 @@
 import { CursorxError } from "../core/errors.ts";
 import type { ToolCall, ToolKind, Turn, TurnEvent } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
-import { asThinking, cardOf, headingOf, outcomeOf, todoCall } from "./cards.ts";
-import { planText, putToUser } from "./dialogs.ts";
+import { planText } from "../core/wording.ts";
+import { activityLine, asThinking, cardOf, hasFailed, headingOf, outcomeOf, todoCall } from "./cards.ts";
+import { putToUser } from "./dialogs.ts";
 import { wordForPi } from "./error-wording.ts";
-import type { Exchange } from "./exchange.ts";
-import { CARD_TOOL, type Reply, type TokenCounts } from "./protocol.ts";
+import type { ReplyChannel } from "./server.ts";
+import { CARD_TOOL, type ShimReply, type TokenCounts } from "./protocol.ts";
 
 /** These can take long, so their cards appear as they start. The others appear with their outcome. */
 const SLOW: readonly ToolKind[] = ["shell", "mcp", "fetch", "search"];
@@ -16,6 +17,8 @@ export interface ShownTurnOptions {
   session: string | undefined;
   cwd: string;
   cards: boolean;
+  /** Whether Cursor's own tools can do anything that a retry would repeat. */
+  builtIns: boolean;
   /** What Pi's meter shows until the turn has its own count. */
   contextTokens: number;
 }
@@ -51,36 +54,36 @@ export class ShownTurn {
   }
 
   /** Streams up to the next card or the end, and resolves to the reply that closes Pi's message. */
-  async nextMessage(exchange: Exchange): Promise<Reply> {
+  async nextMessage(channel: ReplyChannel): Promise<ShimReply> {
     this.#held = undefined;
     for (;;) {
       const event = this.#backlog.shift() ?? (await this.#pull());
-      if (event.type === "done" || event.type === "error") return this.#end(event, exchange);
-      const call = await this.#show(event, exchange);
+      if (event.type === "done" || event.type === "error") return this.#end(event, channel);
+      const call = await this.#show(event, channel);
       if (!call) continue;
-      if (this.options.cards) return this.#hold(call, exchange);
-      await exchange.send({ type: "thinking", text: asThinking(call, this.options.cwd) });
+      if (this.options.cards) return this.#hold(call, channel);
+      await this.#showWithoutCard(call, channel);
     }
   }
 
   /** Waits for the held call to finish, but not once the model has moved on: some calls never do. */
-  async outcome(exchange: Exchange): Promise<Reply> {
+  async outcome(channel: ReplyChannel): Promise<ShimReply> {
     let { call } = this.#held!;
     const others = new Map<string, string>();
     for (let index = 0; call.status === "running" && index < MAX_BACKLOG;) {
       const event = (this.#backlog[index++] ??= await this.#pull());
       if (event.type === "permission") {
         this.#backlog.splice(--index, 1);
-        await putToUser(event, this.options.cwd, exchange);
+        await putToUser(event, this.options.cwd, channel);
       } else if (event.type === "tool" && event.call.id === call.id) {
         this.#backlog.splice(--index, 1);
         call = event.call;
       } else if (event.type === "tool") {
         others.set(event.call.id, headingOf(event.call, this.options.cwd));
-        await exchange.send({ type: "meanwhile", calls: [...others.values()] });
+        await channel.send({ type: "meanwhile", calls: [...others.values()] });
       } else if (event.type !== "todos" && event.type !== "subagent") break;
     }
-    await exchange.send({ type: "outcome", outcome: outcomeOf(call) });
+    await channel.send({ type: "outcome", outcome: outcomeOf(call, this.options.cwd) });
     return { type: "done" };
   }
 
@@ -89,50 +92,59 @@ export class ShownTurn {
     this.#controller.abort();
   }
 
-  /** Lets go of a turn that has ended or been cancelled. Calls that Pi has yet to see go to `exchange`. */
-  async drain(exchange?: Exchange): Promise<void> {
+  /**
+   * Lets go of a turn that has ended or been cancelled. What Pi has yet to see of it goes to `channel`.
+   * Resolves to a line for each of those calls.
+   */
+  async drain(channel?: ReplyChannel): Promise<string[]> {
     for (let next; !(next = await this.#events.next()).done;) this.#backlog.push(next.value);
+    let words = "";
     for (const event of this.#backlog.splice(0)) {
       if (event.type === "tool") this.#unshown.set(event.call.id, event.call);
+      if (event.type === "text") words += event.text;
     }
-    if (exchange) await this.#showRest(exchange);
+    if (!channel) return [];
+    const lines = await this.#showRest(channel);
+    if (words.trim()) await channel.send({ type: "thinking", text: `${words.trim()}\n\n` });
+    return lines;
   }
 
   async #pull(): Promise<TurnEvent> {
     const next = await this.#events.next();
     if (next.done) return { type: "done", stopReason: "cancelled" };
-    if (next.value.type === "tool" || next.value.type === "subagent") this.#toolsRan = true;
+    if (next.value.type === "tool" || next.value.type === "subagent") this.#toolsRan = this.options.builtIns;
     return next.value;
   }
 
   /** Passes an event on to Pi, or returns the call that it is time to show. */
-  async #show(event: TurnEvent, exchange: Exchange): Promise<ToolCall | void> {
+  async #show(event: TurnEvent, channel: ReplyChannel): Promise<ToolCall | void> {
     switch (event.type) {
       case "text": {
         // A card has already parted this text from what came before.
         const text = this.#afterCard ? event.text.replace(/^\n+/, "") : event.text;
         this.#afterCard &&= text === "";
-        return text ? exchange.send({ type: "text", text }) : undefined;
+        return text ? channel.send({ type: "text", text }) : undefined;
       }
       case "thinking":
+        return channel.send(event);
       case "notice":
-        return exchange.send(event);
+        return channel.send({ type: "notice", text: printable(event.text) });
       case "tool":
         return this.#due(event.call);
       case "todos":
         return todoCall(event.todos);
       case "subagent": {
         const { name, status, task } = event.subagent;
-        return exchange.send({ type: "thinking", text: printable(`\n\nSubagent ${name} (${status}): ${task}\n\n`) });
+        return channel.send({ type: "thinking", text: printable(`\n\nSubagent ${name} (${status}): ${task}\n\n`) });
       }
       case "host_call":
-        return exchange.send({ type: "call", call: event.call });
+        return channel.send({ type: "call", call: event.call });
       case "plan":
-        await exchange.send({ type: "plan", text: planText(event.plan) });
-        return putToUser(event, this.options.cwd, exchange);
+        await channel.send({ type: "plan", text: printable(planText(event.plan)) });
+        return putToUser(event, this.options.cwd, channel);
       case "permission":
       case "question":
-        return putToUser(event, this.options.cwd, exchange);
+        return putToUser(event, this.options.cwd, channel);
       case "usage":
         if (event.usage.context) {
           const { inputTokens: input, outputTokens: output } = event.usage.context;
@@ -154,28 +166,37 @@ export class ShownTurn {
     return call;
   }
 
-  async #showRest(exchange: Exchange): Promise<void> {
-    for (const call of this.#unshown.values()) {
-      await exchange.send({ type: "thinking", text: asThinking(call, this.options.cwd) });
-    }
+  async #showRest(channel: ReplyChannel): Promise<string[]> {
+    const lines: string[] = [];
+    for (const call of this.#unshown.values()) lines.push(await this.#showWithoutCard(call, channel));
+    return lines;
   }
 
-  async #hold(call: ToolCall, exchange: Exchange): Promise<Reply> {
+  async #showWithoutCard(call: ToolCall, channel: ReplyChannel): Promise<string> {
+    const line = activityLine(headingOf(call, this.options.cwd), hasFailed(call));
+    await channel.send({ type: "thinking", text: asThinking(call, this.options.cwd) });
+    await channel.send({ type: "activity", line });
+    return line;
+  }
+
+  async #hold(call: ToolCall, channel: ReplyChannel): Promise<ShimReply> {
     // Other providers will see this id in the history, and some allow only 40 plain characters.
     const card = `card_${crypto.randomUUID().replaceAll("-", "")}`;
     this.#held = { card, call };
     this.#afterCard = true;
-    await exchange.send({
+    await channel.send({
       type: "call",
       call: { id: card, name: CARD_TOOL, arguments: cardOf(call, this.options.cwd) },
     });
     return { type: "done", usage: this.#usage };
   }
 
-  async #end(event: Extract<TurnEvent, { type: "done" | "error" }>, exchange: Exchange): Promise<Reply> {
+  async #end(event: Extract<TurnEvent, { type: "done" | "error" }>, channel: ReplyChannel): Promise<ShimReply> {
     if (event.type === "done" && event.stopReason === "tool_calls") return { type: "done", usage: this.#usage };
-    await this.#showRest(exchange);
-    if (event.type === "done" && event.stopReason === "end_turn") return { type: "done", usage: this.#usage };
+    await this.#showRest(channel);
+    if (event.type === "done" && event.stopReason !== "cancelled") {
+      return { type: "done", usage: this.#usage, truncated: event.stopReason === "max_tokens" };
+    }
     const error = event.type === "error" ? event.error : new CursorxError("cancelled", "The turn was cancelled.");
     return { type: "error", message: wordForPi(error, this.#toolsRan) };
   }

@@ -1,52 +1,44 @@
+import { addAbortListener } from "node:events";
 import type { Bridge } from "../bridge/bridge.ts";
 import type { ChatRequest } from "../bridge/request.ts";
-import { shareTools } from "../bridge/tool-roles.ts";
 import { CURSOR_PROMPT_TOKENS, tokensOfMessage, tokensOfText } from "../bridge/usage.ts";
 import { CursorxError } from "../core/errors.ts";
-import type { Settings } from "../core/settings.ts";
-import { type Conversation, readContext } from "./context.ts";
-import type { Exchange } from "./exchange.ts";
-import type { Reply, TurnRequest } from "./protocol.ts";
+import type { ShimReply } from "./protocol.ts";
+import type { ReplyChannel } from "./server.ts";
 import { ShownTurn } from "./shown-turn.ts";
-
-export type Model = Pick<Bridge, "respond" | "abandon">;
 
 /** Starts Pi's turns on the bridge, and keeps those that are held at a card. */
 export class Turns {
   readonly #held = new Map<string, ShownTurn>();
-  #model: Model | undefined;
 
-  async start(request: TurnRequest, model: Model, settings: Settings, exchange: Exchange): Promise<Reply> {
-    const conversation = readContext(request.context);
-    const chat = chatRequestOf(request, conversation, settings);
-    const { session, cwd } = request;
-    this.#model = model;
-    // A whole request while a turn is held means that the user has steered it.
-    if (session) await this.#dropHeld(session, exchange);
-    const options = { session, cwd, cards: conversation.cards, contextTokens: estimateContext(conversation) };
-    const turn = new ShownTurn((signal) => model.respond(chat, signal), options);
-    return this.#read(turn, exchange, () => turn.nextMessage(exchange));
+  /** `cards` says whether Pi would accept a call to the card tool. */
+  async start(chat: ChatRequest, cards: boolean, bridge: Pick<Bridge, "respond">, channel: ReplyChannel): Promise<ShimReply> {
+    const { hostSession: session, cwd, builtIns, messages } = chat;
+    // A whole request while a turn is held means that the user has steered it, and Pi's history lacks its last calls.
+    const unseen = session ? await this.#dropHeld(session, channel) : [];
+    messages.findLast((message) => message.role === "assistant")?.activity?.push(...unseen);
+    const options = { session, cwd, cards, builtIns: builtIns !== undefined, contextTokens: estimateContext(chat) };
+    const turn = new ShownTurn((signal) => bridge.respond(chat, signal), options);
+    return this.#read(turn, channel, () => turn.nextMessage(channel));
   }
 
-  outcome(card: string, exchange: Exchange): Promise<Reply> {
+  outcome(card: string, channel: ReplyChannel): Promise<ShimReply> {
     const turn = this.#take(card);
-    return this.#read(turn, exchange, () => turn.outcome(exchange));
+    return this.#read(turn, channel, () => turn.outcome(channel));
   }
 
-  resume(card: string, exchange: Exchange): Promise<Reply> {
+  resume(card: string, channel: ReplyChannel): Promise<ShimReply> {
     const turn = this.#take(card);
-    return this.#read(turn, exchange, () => turn.nextMessage(exchange));
+    return this.#read(turn, channel, () => turn.nextMessage(channel));
   }
 
   release(session: string): void {
     void this.#dropHeld(session);
-    this.#model?.abandon(session);
   }
 
   /** A turn has one reader at a time: it is held again only when this one is through. */
-  async #read(turn: ShownTurn, { signal }: Exchange, step: () => Promise<Reply>): Promise<Reply> {
-    if (signal.aborted) turn.cancel();
-    signal.addEventListener("abort", () => turn.cancel());
+  async #read(turn: ShownTurn, { signal }: ReplyChannel, step: () => Promise<ShimReply>): Promise<ShimReply> {
+    using _ = addAbortListener(signal, () => turn.cancel());
     const closing = await step();
     if (turn.card && !signal.aborted) this.#held.set(turn.card, turn);
     else await turn.drain();
@@ -62,35 +54,15 @@ export class Turns {
     });
   }
 
-  async #dropHeld(session: string, exchange?: Exchange): Promise<void> {
-    for (const [card, turn] of this.#held) {
-      if (turn.options.session !== session) continue;
-      this.#held.delete(card);
-      turn.cancel();
-      await turn.drain(exchange);
-    }
+  async #dropHeld(session: string, channel?: ReplyChannel): Promise<string[]> {
+    const held = this.#held.values().find(({ options }) => options.session === session);
+    if (!held) return [];
+    this.#take(held.card!).cancel();
+    return held.drain(channel);
   }
 }
 
-function chatRequestOf(request: TurnRequest, conversation: Conversation, settings: Settings): ChatRequest {
-  const { cwd, session, model, effort, apiKey } = request;
-  const { instructions, messages, tools } = conversation;
-  const chat: ChatRequest = {
-    kind: session || tools.length > 0 ? "turn" : "aside",
-    cwd,
-    credentials: apiKey ? { apiKey } : undefined,
-    hostSession: session,
-    model: { id: model, effort },
-    instructions,
-    messages,
-    tools,
-  };
-  if (settings.tools === "host" || tools.length === 0) return chat;
-  const shared = shareTools(tools);
-  return { ...chat, tools: shared.tools, builtIns: { fenced: shared.fenced, approve: settings.approve } };
-}
-
-function estimateContext({ instructions, messages }: Conversation): number {
+function estimateContext({ instructions, messages }: ChatRequest): number {
   return messages.reduce(
     (sum, message) => sum + tokensOfMessage(message),
     CURSOR_PROMPT_TOKENS + tokensOfText(instructions),

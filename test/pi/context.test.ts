@@ -47,6 +47,21 @@ test("cards and plans are mere activity in the history, and the card tool is not
   ]);
 });
 
+test("calls that never got a card are activity too, and an extension's message is a note", () => {
+  const card = { ...call("c", CARD_TOOL), arguments: { tool: "Shell", subject: "make" } };
+  const { messages } = readContext({
+    messages: [
+      { role: "assistant", content: [card], cursorActivity: ["Edit a"] },
+      { ...result("c", CARD_TOOL), content: "Meanwhile: Write b\nStopped.", isError: true },
+      { role: "user", content: "Be brief.", note: true },
+    ],
+  });
+  expect(messages).toMatchObject([
+    { activity: ["Edit a", "Shell make (did not succeed)", "Write b"] },
+    { role: "user", content: [{ text: "Be brief.", note: true }] },
+  ]);
+});
+
 test.each(["aborted", "error"])("a message that ended as %s keeps its text but not its calls", (stopReason) => {
   const { messages } = readContext({
     messages: [{ role: "assistant", stopReason, content: [text("Hal"), call("c", "x")] }],

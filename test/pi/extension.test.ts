@@ -3,10 +3,10 @@ import { join } from "node:path";
 import * as fc from "fast-check";
 import type { ModelInfo } from "../../src/core/model.ts";
 import { cardTool } from "../../src/pi/extension/card-tool.ts";
-import { Connection } from "../../src/pi/extension/connection.ts";
+import { ShimConnection } from "../../src/pi/extension/connection.ts";
 import { MessageStream } from "../../src/pi/extension/message-stream.ts";
 import { piModels, withoutUnnamedExtras } from "../../src/pi/extension/models.ts";
-import { namedModels } from "../../src/pi/extension/named-models.ts";
+import { exactly, namedModels } from "../../src/pi/extension/named-models.ts";
 import type { Component } from "../../src/pi/extension/pi-api.ts";
 import { ShimProcess } from "../../src/pi/extension/shim-process.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -45,7 +45,7 @@ describe("models", () => {
   const ours = (...texts: string[]) => texts.map((text) => ({ text, ours: true }));
 
   test("another spelling is listed if the account has its family, with only the levels that agree with it", () => {
-    const named = [...ours("gpt-high", "sonnet-4.6@1m", "gpt", "grok-high"), { text: "gpt-low", ours: false }];
+    const named = [...ours("gpt-high", "sonnet-4.6@1m", "gpt"), { text: "gpt-low", ours: false }];
     const added = piModels(account, named).slice(5);
     expect(added.map((it) => [it.id, it.contextWindow, ...Object.values(it.thinkingLevelMap).filter(Boolean)])).toEqual(
       [
@@ -55,6 +55,16 @@ describe("models", () => {
         ["sonnet-4.6@1m", 1_000_000],
       ],
     );
+  });
+
+  test.each([
+    ["one that the list lacks", ours("grok-4.7"), true, ["grok-4.7"]],
+    ["a default, which Pi does not complete", [exactly("Sonnet")], true, ["Sonnet"]],
+    ["a version that the fallback would complete to another", ours("claude-sonnet-4"), false, ["claude-sonnet-4"]],
+    ["what Pi can complete", ours("sonnet", "claude-sonnet-4", "gr*"), true, []],
+  ])("a named model is left to Cursor to run or refuse: %s", (_name, named, whole, added) => {
+    const models = piModels(account, named, whole).slice(piModels(account).length);
+    expect(models).toMatchObject(added.map((id) => ({ id, thinkingLevelMap: { high: "high" } })));
   });
 
   test.each([
@@ -78,20 +88,20 @@ describe("models", () => {
     await Bun.write(join(box.workspace, ".pi/settings.json"), '\uFEFF{"defaultModel": "a"}');
     const named = (...argv: string[]) => namedModels(argv, { PI_CODING_AGENT_DIR: box.home }, box.workspace);
 
-    expect(named()).toEqual([...ours("a", "b"), { text: "opus", ours: false }]);
+    expect(named()).toEqual([exactly("a"), ...ours("b"), { text: "opus", ours: false }]);
     expect(named("--provider", "cursor", "--model", "d", "--models", "cursor/e, cursor/f")).toEqual(
-      ours("d", "a", "e", "f"),
+      [...ours("d"), exactly("a"), ...ours("e", "f")],
     );
   });
 });
 
 test("a message opens and closes each block, and joins the deltas that Pi has yet to take", async () => {
-  const stream = new MessageStream({ id: "m", api: "a", provider: "p", reasoning: false });
-  stream.append("thinking", "Hm");
-  stream.append("text", "Hel");
-  stream.append("text", "lo");
-  stream.addCall({ id: "c", name: "x", arguments: {} });
-  stream.finish({ input: 5, output: 2, totalTokens: 7 });
+  const stream = new MessageStream({ id: "m", api: "a", provider: "p", reasoning: false, maxTokens: 9 });
+  stream.add({ type: "thinking", text: "Hm" });
+  stream.add({ type: "text", text: "Hel" });
+  stream.add({ type: "text", text: "lo" });
+  stream.add({ type: "call", call: { id: "c", name: "x", arguments: {} } });
+  stream.finish({ type: "done", usage: { input: 5, output: 2, totalTokens: 7 } });
   const events = await Array.fromAsync(stream);
   expect(events.map(({ type, contentIndex, delta }) => [type, contentIndex as number, delta].join(" ").trim())).toEqual(
     [
@@ -104,7 +114,7 @@ test("a message opens and closes each block, and joins the deltas that Pi has ye
 
 describe("a card", () => {
   const theme = { fg: (_colour: string, text: string) => text, bold: (text: string) => text };
-  const { renderCall, renderResult } = cardTool(new Connection(new ShimProcess([]))) as Record<
+  const { renderCall, renderResult } = cardTool(new ShimConnection(new ShimProcess([]))) as Record<
     "renderCall" | "renderResult",
     (...args: unknown[]) => Component
   >;

@@ -4,6 +4,8 @@ import * as fc from "fast-check";
 import { TurnChannel } from "../../src/core/channel.ts";
 import type { Turn } from "../../src/core/events.ts";
 import type { Settings } from "../../src/core/settings.ts";
+import { chatRequestOf } from "../../src/pi/chat-request.ts";
+import { readContext } from "../../src/pi/context.ts";
 import { PROTOCOL } from "../../src/pi/protocol.ts";
 import { ShimServer } from "../../src/pi/server.ts";
 import { Turns } from "../../src/pi/turns.ts";
@@ -35,9 +37,11 @@ function serve(respond: (chat: unknown, signal?: AbortSignal) => Turn = hello) {
   const server = new ShimServer(
     {
       release: (session) => turns.release(session),
-      async answer(request, exchange) {
-        if (request.type === "turn") return turns.start(request, { respond, abandon() {} }, {} as Settings, exchange);
-        return "card" in request ? turns[request.type](request.card, exchange) : { type: "done" };
+      async answer(request, replyChannel) {
+        if ("card" in request) return turns[request.type](request.card, replyChannel);
+        if (request.type !== "turn") return { type: "done" };
+        const chat = chatRequestOf(request, readContext(request.context), {} as Settings);
+        return turns.start(chat, true, { respond }, replyChannel);
       },
     },
     async (line) => void replies.push(JSON.parse(line) as (typeof replies)[number]),
@@ -55,7 +59,7 @@ function serve(respond: (chat: unknown, signal?: AbortSignal) => Turn = hello) {
   };
 }
 
-test.each([PROTOCOL + 1, undefined])("a request in protocol %p is told to install again", async (protocol) => {
+test.each([PROTOCOL - 1, undefined])("a request in protocol %p is told to install again", async (protocol) => {
   const { send, closing } = serve();
   send({ protocol, id: 1, type: "something new" });
   expect((await closing(1)).message).toContain("Run `cursorx install pi` again");

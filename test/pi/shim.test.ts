@@ -36,8 +36,22 @@ test("a mistake in the settings fails a turn, and a change to them applies to th
   const promptUnder = (settings: string) => (writeFileSync(file, settings), session.prompt("!shell echo hi"));
 
   expect((await promptUnder('{"aprove":"all"}')).error).toContain("Did you mean approve?");
-  expect((await promptUnder('{"approve":"all"}')).cards).toMatchObject([{ text: "hi\nExit code 0" }]);
-  expect((await promptUnder('{"approve":"none"}')).cards).toMatchObject([{ failed: true }]);
+  expect((await promptUnder('{"tools":"cursor","approve":"all"}')).cards).toMatchObject([{ text: "hi\nExit 0" }]);
+  expect((await promptUnder('{"tools":"cursor","approve":"none"}')).cards).toMatchObject([{ failed: true }]);
+});
+
+test("a project's hooks run only once the user has trusted it, and that is asked once", async () => {
+  await using cli = standIn();
+  const hooks = { version: 1, hooks: { sessionStart: [{ command: "touch hooked" }] } };
+  await Bun.write(join(cli.workspace, ".cursor/hooks.json"), JSON.stringify(hooks));
+  await using shim = await ShimClient.start({ ...cli, env: { ...cli.env, CURSORX_TOOLS: "cursor" } });
+  const session = new ShimSession(shim);
+
+  expect((await session.prompt("Hi", { choose: () => "Reject" })).error).toContain("hooks.json");
+  expect(existsSync(join(cli.workspace, "hooked"))).toBe(false);
+  expect((await session.prompt("!say Yes", { choose: () => "Trust" })).text).toBe("Yes");
+  expect((await session.prompt("!say Again")).replies).toMatchObject([{ type: "text" }, { type: "done" }]);
+  expect(existsSync(join(cli.workspace, "hooked"))).toBe(true);
 });
 
 test("a line over the limit ends it with the cause", async () => {
@@ -73,7 +87,7 @@ test.each(["the end of its input", "SIGTERM", "SIGHUP", "SIGINT"] as const)(
   "%s ends it in the middle of a card, and Cursor with it",
   async (ending) => {
     await using cli = standIn();
-    await using shim = await ShimClient.start(cli);
+    await using shim = await ShimClient.start({ ...cli, env: { ...cli.env, CURSORX_TOOLS: "cursor" } });
     const asked = Promise.withResolvers<void>();
     const run = new ShimSession(shim).prompt("!shell sleep 600", { choose: () => (asked.resolve(), "Allow") });
     await asked.promise;

@@ -5,7 +5,9 @@ import { TurnChannel } from "../../src/core/channel.ts";
 import { CursorxError } from "../../src/core/errors.ts";
 import type { ToolCall, TurnEvent } from "../../src/core/events.ts";
 import type { Settings } from "../../src/core/settings.ts";
-import type { Dialog, Reply } from "../../src/pi/protocol.ts";
+import { chatRequestOf } from "../../src/pi/chat-request.ts";
+import { readContext } from "../../src/pi/context.ts";
+import type { Dialog, ShimReply } from "../../src/pi/protocol.ts";
 import { Turns } from "../../src/pi/turns.ts";
 import { PI_TOOLS, piTool } from "../support/pi-shim-client.ts";
 
@@ -23,11 +25,9 @@ function play(events: TurnEvent[], choices: (string | undefined)[] = []) {
     chats: [] as ChatRequest[],
     signals: [] as AbortSignal[],
     dialogs: [] as Dialog[],
-    replies: [] as Reply[],
+    replies: [] as ShimReply[],
   };
-  const abandoned: string[] = [];
   const bridge = {
-    abandon: (session: string) => void abandoned.push(session),
     respond(chat: ChatRequest, signal?: AbortSignal) {
       const channel = new TurnChannel();
       seen.chats.push(chat);
@@ -37,15 +37,16 @@ function play(events: TurnEvent[], choices: (string | undefined)[] = []) {
       return channel;
     },
   };
-  const exchange = (signal = new AbortController().signal) => ({
+  const replyChannel = (signal = new AbortController().signal) => ({
     signal,
-    send: async (reply: Reply) => void seen.replies.push(reply),
+    send: async (reply: ShimReply) => void seen.replies.push(reply),
     ask: async (dialog: Dialog) => (seen.dialogs.push(dialog), choices.shift()),
   });
-  const start = ({ tools = PI_TOOLS, settings = {}, request = {} } = {}) => {
+  const start = ({ tools = PI_TOOLS, settings = { tools: "cursor" }, request = {} } = {}) => {
     const context = { tools, messages: [{ role: "user", content: "go" }] };
     const turn = { type: "turn", cwd: "/w", session: "s", model: "auto", context, ...request } as const;
-    return turns.start(turn, bridge, settings as Settings, exchange());
+    const conversation = readContext(turn.context);
+    return turns.start(chatRequestOf(turn, conversation, settings as Settings), conversation.cards, bridge, replyChannel());
   };
   const card = () => {
     const last = seen.replies.at(-1);
@@ -55,18 +56,20 @@ function play(events: TurnEvent[], choices: (string | undefined)[] = []) {
   const run = async (options?: Parameters<typeof start>[0]) => {
     let closing = await start(options);
     for (let id; (id = card());) {
-      await turns.outcome(id, exchange());
-      closing = await turns.resume(id, exchange());
+      await turns.outcome(id, replyChannel());
+      closing = await turns.resume(id, replyChannel());
     }
     return [...seen.replies, closing].map(gist);
   };
-  return { ...seen, turns, abandoned, exchange, start, card, run };
+  return { ...seen, turns, replyChannel, start, card, run };
 }
 
-function gist(reply: Reply): string {
+function gist(reply: ShimReply): string {
   if (reply.type === "call") return `call ${(reply.call.arguments.subject as string) ?? reply.call.name}`;
   if (reply.type === "outcome") return `${reply.outcome.failed ? "failed" : "outcome"} ${reply.outcome.text}`;
   if (reply.type === "error") return `error ${reply.message}`;
+  if (reply.type === "activity") return `activity ${reply.line}`;
+  if (reply.type === "done" && reply.truncated) return "truncated";
   return "text" in reply ? `${reply.type} ${reply.text.trim()}` : reply.type;
 }
 
@@ -80,7 +83,7 @@ describe("cards", () => {
       say("Then"),
       DONE,
     ]);
-    expect(await run()).toEqual(["text First", "call make", "failed no rule\nExit code 2", "text Then", "done"]);
+    expect(await run()).toEqual(["text First", "call make", "failed no rule\nExit 2", "text Then", "done"]);
     expect(chats).toHaveLength(1);
   });
 
@@ -110,13 +113,14 @@ describe("cards", () => {
 
   test("a quick call that never ends is still shown", async () => {
     const { run } = play([tool({ kind: "read", arguments: { path: "a.txt" } }), DONE]);
-    expect(await run()).toEqual(["thinking ```\nRead a.txt\nNo result yet\n```", "done"]);
+    expect(await run()).toEqual(["thinking ```\nRead a.txt\nNo result yet\n```", "activity Read a.txt", "done"]);
   });
 
   test("without the card tool, a call becomes thinking that its output cannot break out of", async () => {
     const { run } = play([tool({}), tool({ status: "completed", output: "```\n\x1b[2Jx", exitCode: 0 }), DONE]);
     expect(await run({ tools: [piTool("bash")] })).toEqual([
-      "thinking ````\nShell make\n```\nx\nExit code 0\n````",
+      "thinking ````\nShell make\n```\nx\nExit 0\n````",
+      "activity Shell make",
       "done",
     ]);
   });
@@ -136,14 +140,13 @@ describe("cards", () => {
 
 describe("a turn that is held at a card", () => {
   test("is cancelled when Pi's run ends", async () => {
-    const { start, turns, signals, abandoned, card, exchange } = play([tool({})]);
+    const { start, turns, signals, card, replyChannel } = play([tool({})]);
     await start();
     turns.release("another");
     expect(signals[0]!.aborted).toBe(false);
     turns.release("s");
     expect(signals[0]!.aborted).toBe(true);
-    expect(abandoned).toEqual(["another", "s"]);
-    expect(() => turns.resume(card()!, exchange())).toThrow("in the middle of this turn");
+    expect(() => turns.resume(card()!, replyChannel())).toThrow("in the middle of this turn");
   });
 
   test("is cancelled by a new request of its session, and not by a summary", async () => {
@@ -155,21 +158,21 @@ describe("a turn that is held at a card", () => {
     expect(signals[0]!.aborted).toBe(true);
   });
 
-  test("shows the calls that were still to come when the user steers it", async () => {
-    const { start, replies } = play([
-      tool({}),
-      tool({ id: "b", kind: "delete", arguments: { path: "/w/a" }, status: "completed" }),
-    ]);
+  test("loses neither the calls nor the words that were still to come when the user steers it", async () => {
+    const deletion = tool({ id: "b", kind: "delete", arguments: { path: "/w/a" }, status: "completed" });
+    const { start, replies, chats } = play([tool({}), deletion, say("All gone"), DONE]);
     await start();
-    await start();
-    expect(replies.map(gist)).toEqual(["call make", "thinking ```\nDelete a\nDone\n```", "call make"]);
+    const messages = [{ role: "assistant", content: [] }, { role: "user", content: "No, wait" }];
+    await start({ request: { context: { tools: PI_TOOLS, messages } } });
+    expect(replies.slice(1, -1).map(gist)).toEqual(["thinking ```\nDelete a\nDone\n```", "activity Delete a", "thinking All gone"]);
+    expect(chats[1]!.messages[0]).toMatchObject({ activity: ["Delete a"] });
   });
 
   test("is cancelled when the wait for the outcome is", async () => {
-    const { start, turns, signals, card, exchange } = play([tool({})]);
+    const { start, turns, signals, card, replyChannel } = play([tool({})]);
     await start();
     const controller = new AbortController();
-    const waiting = turns.outcome(card()!, exchange(controller.signal));
+    const waiting = turns.outcome(card()!, replyChannel(controller.signal));
     controller.abort();
     await waiting;
     expect(signals[0]!.aborted).toBe(true);
@@ -177,29 +180,60 @@ describe("a turn that is held at a card", () => {
 });
 
 describe("what the bridge is asked", () => {
-  const names = (...list: string[]) => list.map(piTool);
-  test.each([
-    ["by default", { tools: [...PI_TOOLS, piTool("mine")] }, "turn", ["mine"], []],
-    ["with fewer tools", { tools: names("read") }, "turn", [], ["shell", "write"]],
-    ["with no tools", { tools: [] }, "turn", [], undefined],
-    [
-      "when Pi runs them",
-      { settings: { tools: "host" as const } },
-      "turn",
-      ["read", "bash", "edit", "write"],
-      undefined,
-    ],
-    ["for a summary", { tools: [], request: { session: undefined } }, "aside", [], undefined],
-  ])("%s", async (_name, options, kind, offered, fenced) => {
+  const all = ["read", "bash", "edit", "write", "codemode", "list", "patch"];
+  const cursor = { tools: "cursor" };
+  async function asked(names, settings, request = {}) {
     const { start, chats } = play([DONE]);
-    await start(options);
-    const [chat] = chats;
-    expect<unknown>([chat!.kind, chat!.tools.map(({ name }) => name), chat!.builtIns?.fenced]).toEqual([
-      kind,
-      offered,
-      fenced,
-    ]);
+    await start({ tools: names.map(piTool), settings, request });
+    return chats[0]!;
+  }
+
+  test.each([
+    ["by default", all, {}, all, undefined],
+    ["under `approve: none`", all, { approve: "none" }, ["read", "list", "patch"], undefined],
+    ["when Cursor runs its tools", all, cursor, ["codemode", "list", "patch"], []],
+    ["with those and `approve: none`", all, { ...cursor, approve: "none" }, ["list", "patch"], ["shell", "write"]],
+    ["with fewer tools", ["read"], cursor, [], ["shell", "write"]],
+    ["with no tools", [], cursor, [], undefined],
+  ])("%s", async (_name, names, settings, offered, fenced) => {
+    const { kind, tools, builtIns } = await asked(names, settings);
+    expect<unknown>([kind, tools.map(({ name }) => name), builtIns?.fenced]).toEqual(["turn", offered, fenced]);
   });
+
+  test("only Pi's own tools have roles", async () => {
+    const { tools } = await asked(["powershell", "find", "list", "constructor"], {});
+    expect(tools.map(({ role }) => role)).toEqual(["shell", "glob", undefined, undefined]);
+  });
+
+  test.each([
+    [[], { session: undefined }, { kind: "aside" }],
+    [[], { session: undefined, summary: true }, { kind: "summary" }],
+    [all, { noMcp: true, ephemeral: true }, { builtIns: { userServers: false }, ephemeral: true }],
+    [all, { env: { CURSOR_API_KEY: "k", A: "b" } }, { credentials: { apiKey: "k", env: { A: "b" } } }],
+  ])("with the tools %j and %j", async (names, request, chat) => {
+    expect(await asked(names, cursor, request)).toMatchObject(chat);
+  });
+
+  test("a request that forbids tools fences Cursor's own too", async () => {
+    const { toolChoice, builtIns } = await asked(all, cursor, { toolChoice: "none" });
+    expect([toolChoice, builtIns]).toEqual([{ allowed: [] }, undefined]);
+  });
+});
+
+test.each([
+  [{ status: "rejected", reason: "Not on Fridays\x1b[2J" }, "failed Not allowed: Not on Fridays"],
+  [{ status: "failed", interrupted: true }, "failed Interrupted"],
+  [{ status: "completed", diff: { path: "/w/a", newText: "1" }, moreDiffs: [{ path: "/w/b", oldText: "2", newText: "" }] }, /^outcome a\n@@.*\n\+1\nb\n@@.*\n-2$/],
+])("a call that ends as %j says so on its card", async (call, outcome) => {
+  expect((await play([tool(call), DONE]).run())[1]).toMatch(outcome);
+});
+
+test.each([
+  ["unconfirmed", "done"],
+  ["max_tokens", "truncated"],
+])("a turn that stops as %s keeps its answer and its notice", async (stopReason, closing) => {
+  const { run } = play([say("Hi"), { type: "notice", text: "Short\x1b[2J" }, { type: "done", stopReason }]);
+  expect(await run()).toEqual(["text Hi", "notice Short", closing]);
 });
 
 describe("dialogs", () => {
@@ -238,7 +272,7 @@ describe("dialogs", () => {
   ])("a plan is shown, and %p is its verdict", async (choices, verdict) => {
     const plan = { name: "Move", overview: "In short", text: "1. Step", todos: [] };
     const { answers, shown } = await answerTo({ type: "plan", plan }, [...choices]);
-    expect(shown[0]).toBe("plan ## Plan: Move\n\nIn short\n\n1. Step");
+    expect(shown[0]).toBe("plan **Plan: Move**\n\nIn short\n\n1. Step");
     expect(answers).toEqual([verdict]);
   });
 
@@ -260,8 +294,8 @@ describe("dialogs", () => {
     ]);
   });
 
-  test("dismissing a question skips them all", async () => {
-    expect((await answerTo({ type: "question", questions }, ["1. Done"])).answers).toEqual([undefined]);
+  test("skipping a question skips them all", async () => {
+    expect((await answerTo({ type: "question", questions }, ["1. Done", "Skip"])).answers).toEqual([undefined]);
   });
 });
 
@@ -269,4 +303,6 @@ test("Pi is told to retry only while none of Cursor's tools has run", async () =
   const dropped: TurnEvent = { type: "error", error: new CursorxError("network", "It dropped.", { retryable: true }) };
   expect((await play([say("Hal"), dropped]).run()).at(-1)).toBe("error Service unavailable: It dropped.");
   expect((await play([tool({ status: "completed" }), dropped]).run()).at(-1)).toBe("error It dropped.");
+  const fenced = await play([tool({ status: "rejected" }), dropped]).run({ settings: {} });
+  expect(fenced.at(-1)).toBe("error Service unavailable: It dropped.");
 });

@@ -5,11 +5,11 @@ import {
   CARD_TOOL,
   type CardOutcome,
   type Dialog,
-  type Notification,
+  type ShimNotification,
   PROTOCOL,
-  type Reply,
-  type Request,
-  type TurnRequest,
+  type ShimReply,
+  type ShimRequest,
+  type PiTurnRequest,
 } from "../../src/pi/protocol.ts";
 import { binary } from "./binary.ts";
 import { JsonChild } from "./json-child.ts";
@@ -20,23 +20,23 @@ export const PI_TOOLS = ["read", "bash", "edit", "write", CARD_TOOL].map(piTool)
 
 export interface Handlers {
   /** The shim is not read until a promise from this has settled. */
-  onReply?: (reply: Reply) => unknown;
+  onReply?: (reply: ShimReply) => unknown;
   /** Without it, dialogs are dismissed. */
   choose?: (dialog: Dialog) => string | undefined;
   signal?: AbortSignal;
 }
 
 export interface Answered {
-  replies: Reply[];
+  replies: ShimReply[];
   /** If the shim ends first, an `error` that says so. */
-  closing: Extract<Reply, { type: "done" | "error" }>;
+  closing: Extract<ShimReply, { type: "done" | "error" }>;
 }
 
 export class ShimClient implements AsyncDisposable {
-  readonly child: JsonChild<Reply & { id: number | null }>;
+  readonly child: JsonChild<ShimReply & { id: number | null }>;
   /** Replies that belong to no open request. */
-  readonly strays: Reply[] = [];
-  readonly #open = new Map<number | null, (reply: Reply) => unknown>();
+  readonly strays: ShimReply[] = [];
+  readonly #open = new Map<number | null, (reply: ShimReply) => unknown>();
   #count = 0;
 
   static async start(place: { env: Record<string, string>; workspace: string }, args: string[] = []) {
@@ -53,9 +53,9 @@ export class ShimClient implements AsyncDisposable {
     );
   }
 
-  async request(request: Request, { onReply, choose, signal }: Handlers = {}): Promise<Answered> {
+  async request(request: ShimRequest, { onReply, choose, signal }: Handlers = {}): Promise<Answered> {
     const id = ++this.#count;
-    const replies: Reply[] = [];
+    const replies: ShimReply[] = [];
     const { promise, resolve } = Promise.withResolvers<Answered["closing"]>();
     const cancel = (): void => this.notify({ type: "cancel", request: id });
     this.#open.set(id, (reply) => {
@@ -73,7 +73,7 @@ export class ShimClient implements AsyncDisposable {
     return { replies, closing };
   }
 
-  notify(notification: Notification): void {
+  notify(notification: ShimNotification): void {
     this.child.send({ protocol: PROTOCOL, id: ++this.#count, ...notification });
   }
 
@@ -86,7 +86,7 @@ export interface Run {
   text: string;
   thinking: string;
   cards: (Card & CardOutcome)[];
-  replies: Reply[];
+  replies: ShimReply[];
   error?: string;
 }
 
@@ -96,7 +96,7 @@ export class ShimSession {
   readonly messages: Record<string, unknown>[] = [];
   systemPrompt = "";
   tools = PI_TOOLS;
-  request: Partial<TurnRequest> = {};
+  request: Partial<PiTurnRequest> = {};
   runTool: (call: HostCall) => string | Promise<string> = ({ name }) => `${name} ran`;
 
   /** `client` may be replaced, as when a shim is started again. */
@@ -115,7 +115,7 @@ export class ShimSession {
     return run;
   }
 
-  #next(card: string | undefined): Request {
+  #next(card: string | undefined): ShimRequest {
     if (card) return { type: "resume", card };
     const context = { systemPrompt: this.systemPrompt, tools: this.tools, messages: this.messages };
     return { type: "turn", cwd: this.client.cwd, session: this.id, model: "auto", context, ...this.request };

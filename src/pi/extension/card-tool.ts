@@ -1,5 +1,5 @@
-import { type Card, CARD_TOOL, type CardOutcome } from "../protocol.ts";
-import type { Connection } from "./connection.ts";
+import { type Card, CARD_TOOL, type CardOutcome, MEANWHILE } from "../protocol.ts";
+import type { ShimConnection } from "./connection.ts";
 import type { Component, Theme } from "./pi-api.ts";
 
 /** How many rows a folded card shows. */
@@ -12,7 +12,7 @@ interface CardResult {
 }
 
 /** A tool that only fetches and draws the outcome of a call that Cursor runs itself. */
-export function cardTool(connection: Connection): Record<string, unknown> {
+export function cardTool(connection: ShimConnection): Record<string, unknown> {
   return {
     name: CARD_TOOL,
     label: "Cursor",
@@ -26,7 +26,7 @@ export function cardTool(connection: Connection): Record<string, unknown> {
       const closing = await connection.request({ type: "outcome", card }, signal, (reply) => {
         if (reply.type === "outcome") outcome = reply.outcome;
         if (reply.type !== "meanwhile") return;
-        meanwhile = reply.calls.map((call) => `Meanwhile: ${call}`);
+        meanwhile = reply.calls.map((call) => MEANWHILE + call);
         update?.({ content: [{ type: "text", text: meanwhile.join("\n") }] });
       });
       // Throwing is the one way to fail that every Pi knows. It loses the details.

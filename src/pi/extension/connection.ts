@@ -1,9 +1,9 @@
-import type { Dialog, Reply, Request } from "../protocol.ts";
+import type { ClosingReply, Dialog, ShimReply, ShimRequest } from "../protocol.ts";
 import type { PiContext } from "./pi-api.ts";
-import type { Closing, ShimProcess } from "./shim-process.ts";
+import type { ShimProcess } from "./shim-process.ts";
 
 /** Makes requests of the shim, and brings the dialogs and notices among its replies to the user. */
-export class Connection {
+export class ShimConnection {
   /** From Pi's latest event. A provider is given no context of its own. */
   context: PiContext | undefined;
   readonly shim: ShimProcess;
@@ -12,9 +12,9 @@ export class Connection {
     this.shim = shim;
   }
 
-  async request(request: Request, signal?: AbortSignal, onReply?: (reply: Reply) => void): Promise<Closing> {
+  async request(request: ShimRequest, signal?: AbortSignal, onReply?: (reply: ShimReply) => void): Promise<ClosingReply> {
     const over = new AbortController();
-    const route = (reply: Reply): void => {
+    const route = (reply: ShimReply): void => {
       if (reply.type === "notice") this.tell(reply.text, "info");
       else if (reply.type !== "dialog") onReply?.(reply);
       else {
@@ -44,7 +44,10 @@ export class Connection {
   async #ask({ title, options }: Dialog, signal: AbortSignal): Promise<string | undefined> {
     if (this.context?.hasUI) {
       const { ui } = this.context;
-      return options ? ui.select(title, options, { signal }) : ui.input(title, "", { signal });
+      const choice = await (options ? ui.select(title, options, { signal }) : ui.input(title, "", { signal }));
+      // Pi gives Esc to the dialog, but the user means what it means everywhere else.
+      if (choice === undefined && !signal.aborted) this.context?.abort();
+      return choice;
     }
     this.tell(`${title}\nThere is nobody to ask, so Cursor goes without. The approve setting decides this.`, "info");
     return undefined;

@@ -1,52 +1,70 @@
-/** The file that Pi loads. It translates between Pi and `cursorx pi-shim`, and starts nothing until it is used. */
+/** The file that Pi loads. It translates between Pi and `cursorx pi-shim`, and starts nothing until Cursor is chosen. */
 import type { Installation } from "../../core/installation.ts";
 import { savedModels } from "../../core/model-choices.ts";
-import { CARD_TOOL } from "../protocol.ts";
+import { type AccountCommand, CARD_TOOL } from "../protocol.ts";
 import { cardTool } from "./card-tool.ts";
-import { addCommands } from "./commands.ts";
-import { Connection } from "./connection.ts";
+import { ShimConnection } from "./connection.ts";
 import { piModels, withoutUnnamedExtras } from "./models.ts";
-import { namedModels, PROVIDER } from "./named-models.ts";
+import { exactly, namedModels, PROVIDER } from "./named-models.ts";
 import type { Pi, PiContext } from "./pi-api.ts";
-import { createStream, NO_KEY } from "./provider.ts";
+import { CursorProvider, NO_KEY, setupOf } from "./provider.ts";
 import { ShimProcess } from "./shim-process.ts";
 
 declare const INSTALLATION: Installation;
 
 const ROLL_CALL = "cursorx:roll-call";
 
+const COMMANDS: [AccountCommand, string][] = [
+  ["login", "Sign in to Cursor"],
+  ["status", "Show who is signed in to Cursor, and the prompts sent"],
+  ["logout", "Sign out of Cursor"],
+];
+
 export default function cursorx(pi: Pi): void {
   if (!isFirstCopy(pi)) return;
-  const connection = new Connection(new ShimProcess(INSTALLATION.command));
-  const listModels = modelLister(pi, connection);
-  const cached = listModels({ choosing: !process.argv.includes("--list-models") });
+  const connection = new ShimConnection(new ShimProcess(INSTALLATION.command));
+  const models = new ModelRegistration(pi, connection);
+  const cached = models.register({ choosing: !process.argv.includes("--list-models") });
   pi.registerTool(cardTool(connection));
-  addCommands(pi, connection, () => listModels());
+  addCommands(pi, connection, () => models.register());
 
   let checked = false;
   /** Asks Cursor only if the cache is missing or stale. `pi -p` would not exit until the answer came. */
   function checkModels({ hasUI }: PiContext): void {
     if (checked || !hasUI) return;
     checked = true;
-    void connection.request({ type: "models" }).then(() => connection.context && listModels());
+    void connection.request({ type: "models" }).then(() => connection.context && models.register());
   }
 
-  pi.on("session_start", (_event, context) => {
+  /** A session that Cursor has answered in is loaded by its first message, and would leave a spare unused. */
+  function warm(context: PiContext, forked = false): void {
+    const known = !forked && context.sessionManager.getBranch().some(({ message }) => message?.provider === PROVIDER);
+    // Whatever fails here fails again at the first message, which shows it.
+    if (context.hasUI && !known) startCursor(pi, context, connection).catch(() => {});
+  }
+
+  pi.on("session_start", async ({ reason }, context) => {
     connection.context = context;
-    listModels();
+    models.register();
+    if (reason !== "reload") await models.restore(context);
     offerCards(pi, context);
+    warm(context, reason === "fork");
     if (!cached) checkModels(context);
   });
-  pi.on("model_select", (_event, context) => offerCards(pi, context));
+  pi.on("session_switch", (_event, context) => warm(context));
+  pi.on("model_select", (_event, context) => {
+    offerCards(pi, context);
+    warm(context);
+  });
   pi.on("agent_start", (_event, context) => void (connection.context = context));
   pi.on("message_start", ({ message }) => {
-    // Pi 1.10 can change provider within a run, and Cursor must not work on unseen.
+    // Pi 1 can change provider within a run, and Cursor must not work on unseen.
     if (message?.role === "assistant" && message.provider !== PROVIDER) connection.release();
   });
   pi.on("agent_end", (_event, context) => {
     if (!connection.context) return;
     connection.release();
-    listModels();
+    models.register();
     if (context.model?.provider === PROVIDER) checkModels(context);
   });
   pi.on("session_shutdown", () => {
@@ -65,20 +83,80 @@ function isFirstCopy(pi: Pi): boolean {
   return true;
 }
 
-/** Returns a function that registers the cached models if they have changed, and says whether there are any. */
-function modelLister(pi: Pi, connection: Connection): (moment?: { choosing: boolean }) => boolean {
-  const streamSimple = createStream(connection);
-  const provider = { name: "Cursor", api: "cursorx", baseUrl: "cursorx://shim", apiKey: NO_KEY, streamSimple };
-  const named = namedModels(process.argv, process.env, process.cwd());
-  let listed = "";
-  return (moment) => {
+/** Keeps the provider registered with the models that are cached, and those that the user has named. */
+class ModelRegistration {
+  readonly #named = namedModels(process.argv, process.env, process.cwd());
+  readonly #provider: Record<string, unknown>;
+  #listed = "";
+
+  constructor(
+    readonly pi: Pi,
+    connection: ShimConnection,
+  ) {
+    const streamSimple = new CursorProvider(connection).stream;
+    this.#provider = { name: "Cursor", api: "cursorx", baseUrl: "cursorx://shim", apiKey: NO_KEY, streamSimple };
+  }
+
+  /** Tells Pi only of a change. Returns whether the account's models are cached. */
+  register({ choosing = false } = {}): boolean {
     const cached = savedModels(INSTALLATION.modelsFile);
-    const all = piModels(cached ?? INSTALLATION.fallbackModels, named);
-    const models = moment?.choosing ? withoutUnnamedExtras(all, named) : all;
-    if (JSON.stringify(models) !== listed) pi.registerProvider(PROVIDER, { ...provider, models });
-    listed = JSON.stringify(models);
+    const all = piModels(cached ?? INSTALLATION.fallbackModels, this.#named, cached !== undefined);
+    const models = choosing ? withoutUnnamedExtras(all, this.#named) : all;
+    if (JSON.stringify(models) !== this.#listed) this.pi.registerProvider(PROVIDER, { ...this.#provider, models });
+    this.#listed = JSON.stringify(models);
     return cached !== undefined;
+  }
+
+  /** Pi resumes a session with some other model if the session's own is not listed. */
+  async restore({ sessionManager, modelRegistry }: PiContext): Promise<void> {
+    const branch = sessionManager.getBranch();
+    const last = branch.findLast(({ provider, message }) => provider ?? message?.provider);
+    const id = last?.modelId ?? last?.message?.model;
+    if (!id || (last?.provider ?? last?.message?.provider) !== PROVIDER) return;
+    if (process.argv.includes("--model") || modelRegistry.find(PROVIDER, id)) return;
+    this.#named.push(exactly(id));
+    this.register();
+    const model = modelRegistry.find(PROVIDER, id);
+    const level = branch.findLast(({ thinkingLevel }) => thinkingLevel)?.thinkingLevel;
+    if (model && (await this.pi.setModel(model)) && level) this.pi.setThinkingLevel(level);
+  }
+}
+
+/** Has Cursor start while the user types, if the model is one of its own. */
+async function startCursor(pi: Pi, context: PiContext, connection: ShimConnection): Promise<void> {
+  const { model, modelRegistry } = context;
+  if (model?.provider !== PROVIDER) return;
+  const { apiKey, env } = (await modelRegistry.getApiKeyAndHeaders?.(model)) ?? {
+    apiKey: await modelRegistry.getApiKeyForProvider(PROVIDER),
   };
+  const level = pi.getThinkingLevel();
+  const setup = setupOf(context, model, { apiKey, env, reasoning: level === "off" ? undefined : level });
+  const tools = pi.getActiveTools().filter((name) => name !== CARD_TOOL);
+  if (connection.context) await connection.request({ type: "warm", ...setup, tools });
+}
+
+function addCommands(pi: Pi, connection: ShimConnection, onAccountChange: () => void): void {
+  async function run(type: AccountCommand, session: string): Promise<void> {
+    const closing = await connection.request({ type, session });
+    if (!connection.context) return;
+    if (closing.type === "error") return connection.tell(closing.message, "error");
+    if (type === "status") return;
+    // A running Cursor keeps the login that it started with.
+    connection.shim.stop();
+    onAccountChange();
+  }
+
+  for (const [type, description] of COMMANDS) {
+    pi.registerCommand(`cursor-${type}`, {
+      description,
+      async handler(_args, context) {
+        connection.context = context;
+        const finished = run(type, context.sessionManager.getSessionId());
+        // Pi takes no input while a command runs, and a login waits for as long as the user takes.
+        if (type !== "login" || !context.hasUI) await finished;
+      },
+    });
+  }
 }
 
 /** An active tool is declared to every model, so the card tool is active only with Cursor's. */

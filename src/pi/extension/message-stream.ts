@@ -1,20 +1,22 @@
 import type { HostCall } from "../../core/events.ts";
-import type { TokenCounts } from "../protocol.ts";
-import type { AssistantMessage, Block, StreamEvent, StreamModel } from "./pi-api.ts";
+import type { ClosingReply, ShimReply } from "../protocol.ts";
+import type { PiAssistantMessage, PiBlock, PiStreamEvent, StreamModel } from "./pi-api.ts";
 
 const FREE = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
 
 /** One assistant message as it grows, in the events that Pi expects of a provider. */
 export class MessageStream {
-  readonly #message: AssistantMessage;
-  readonly #result: Promise<AssistantMessage>;
-  #settle!: (message: AssistantMessage) => void;
-  #waiting: StreamEvent[] = [];
+  readonly #message: PiAssistantMessage;
+  readonly #maxTokens: number;
+  readonly #result: Promise<PiAssistantMessage>;
+  #settle!: (message: PiAssistantMessage) => void;
+  #waiting: PiStreamEvent[] = [];
   #wake: (() => void) | undefined;
-  #open: Exclude<Block, { type: "toolCall" }> | undefined;
+  #open: Exclude<PiBlock, { type: "toolCall" }> | undefined;
   #ended = false;
 
-  constructor({ api, provider, id }: StreamModel) {
+  constructor({ api, provider, id, maxTokens }: StreamModel) {
+    this.#maxTokens = maxTokens;
     const usage = { input: 0, output: 0, totalTokens: 0, cacheRead: 0, cacheWrite: 0, cost: { ...FREE } };
     const timestamp = Date.now();
     this.#message = { role: "assistant", content: [], api, provider, model: id, usage, stopReason: "stop", timestamp };
@@ -22,7 +24,40 @@ export class MessageStream {
     this.#push({ type: "start", partial: this.#message });
   }
 
-  append(type: "text" | "thinking", delta: string): void {
+  add(reply: ShimReply): void {
+    if (reply.type === "text" || reply.type === "thinking") this.#append(reply.type, reply.text);
+    else if (reply.type === "plan") this.#addPlan(reply.text);
+    else if (reply.type === "call") this.#addCall(reply.call);
+    else if (reply.type === "activity") (this.#message.cursorActivity ??= []).push(reply.line);
+  }
+
+  finish({ usage, truncated }: Extract<ClosingReply, { type: "done" }>): void {
+    Object.assign(this.#message.usage, usage);
+    if (truncated) {
+      this.#message.stopReason = "length";
+      // Below the limit, Pi 1 would blame the context: it would compact, and pay for the turn again.
+      this.#message.usage.output = Math.max(this.#message.usage.output, this.#maxTokens);
+    }
+    this.#end({ type: "done", reason: this.#message.stopReason, message: this.#message });
+  }
+
+  fail(reason: "error" | "aborted", errorMessage: string): void {
+    Object.assign(this.#message, { stopReason: reason, errorMessage });
+    this.#end({ type: "error", reason, error: this.#message });
+  }
+
+  result(): Promise<PiAssistantMessage> {
+    return this.#result;
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<PiStreamEvent> {
+    while (this.#waiting.length > 0 || !this.#ended) {
+      if (this.#waiting.length === 0) await new Promise<void>((resolve) => (this.#wake = resolve));
+      yield* this.#waiting.splice(0);
+    }
+  }
+
+  #append(type: "text" | "thinking", delta: string): void {
     if (this.#open?.type !== type) this.#begin(type === "text" ? { type, text: "" } : { type, thinking: "" });
     const block = this.#open!;
     if (block.type === "text") block.text += delta;
@@ -33,13 +68,13 @@ export class MessageStream {
     else last.delta += delta;
   }
 
-  addPlan(text: string): void {
+  #addPlan(text: string): void {
     this.#begin({ type: "text", text: "", cursorPlan: true });
-    this.append("text", text);
+    this.#append("text", text);
     this.#closeBlock();
   }
 
-  addCall(call: HostCall): void {
+  #addCall(call: HostCall): void {
     const toolCall = { type: "toolCall", ...call } as const;
     this.#closeBlock();
     this.#message.content.push(toolCall);
@@ -48,28 +83,7 @@ export class MessageStream {
     this.#pushForBlock("toolcall_end", { toolCall });
   }
 
-  finish(usage: TokenCounts | undefined): void {
-    Object.assign(this.#message.usage, usage);
-    this.#end({ type: "done", reason: this.#message.stopReason, message: this.#message });
-  }
-
-  fail(reason: "error" | "aborted", errorMessage: string): void {
-    Object.assign(this.#message, { stopReason: reason, errorMessage });
-    this.#end({ type: "error", reason, error: this.#message });
-  }
-
-  result(): Promise<AssistantMessage> {
-    return this.#result;
-  }
-
-  async *[Symbol.asyncIterator](): AsyncGenerator<StreamEvent> {
-    while (this.#waiting.length > 0 || !this.#ended) {
-      if (this.#waiting.length === 0) await new Promise<void>((resolve) => (this.#wake = resolve));
-      yield* this.#waiting.splice(0);
-    }
-  }
-
-  #begin(block: Exclude<Block, { type: "toolCall" }>): void {
+  #begin(block: Exclude<PiBlock, { type: "toolCall" }>): void {
     this.#closeBlock();
     this.#message.content.push((this.#open = block));
     this.#pushForBlock(`${block.type}_start`);
@@ -82,7 +96,7 @@ export class MessageStream {
       this.#pushForBlock(`${block.type}_end`, { content: block.type === "text" ? block.text : block.thinking });
   }
 
-  #end(event: StreamEvent): void {
+  #end(event: PiStreamEvent): void {
     this.#closeBlock();
     this.#ended = true;
     this.#push(event);
@@ -93,7 +107,7 @@ export class MessageStream {
     this.#push({ type, contentIndex: this.#message.content.length - 1, partial: this.#message, ...fields });
   }
 
-  #push(event: StreamEvent): void {
+  #push(event: PiStreamEvent): void {
     this.#waiting.push(event);
     this.#wake?.();
   }

@@ -1,5 +1,5 @@
 import { choicesOf, effortsOf, type ModelChoice, tokensOf } from "../../core/model-choices.ts";
-import { type Effort, EFFORTS, type ModelInfo, OUTPUT_LIMIT } from "../../core/model.ts";
+import { DEFAULT_CONTEXT_WINDOW, type Effort, EFFORTS, type ModelInfo, OUTPUT_LIMIT } from "../../core/model.ts";
 import { parseModelId } from "../../cursor/models/ids.ts";
 import type { ModelName } from "./named-models.ts";
 
@@ -14,12 +14,23 @@ export interface PiModel extends ModelChoice {
 /** Cursor once had other ids for these families, which people still type. */
 const OLDER_IDS = ["sonnet-4.5", "sonnet-4.6", "opus-4.5", "opus-4.6"].flatMap((id) => [id, `${id}-thinking`]);
 const OTHER_SPELLING = " (other spelling)";
+/** Stands for a family that the list lacks. Cursor then runs it, with the nearest effort that it has, or refuses it. */
+const UNLISTED: ModelInfo = {
+  id: "",
+  name: "",
+  contextWindow: DEFAULT_CONTEXT_WINDOW,
+  contextSizes: [],
+  efforts: [...EFFORTS],
+  thinking: true,
+  fast: false,
+};
 
 /**
  * Pi has no options on a model but the thinking level, so each tier and larger context is a model of its own.
- * It selects only what is listed, so the older ids follow, and any other spelling that the user has `named`.
+ * It selects only what is listed, so the older ids follow, and any other id that the user has `named`.
+ * `whole` is false while `families` are only the fallback.
  */
-export function piModels(families: ModelInfo[], named: ModelName[] = []): PiModel[] {
+export function piModels(families: ModelInfo[], named: ModelName[] = [], whole = true): PiModel[] {
   // Pi copies the first model for an id that it does not know. Auto has no level that could override the id's own.
   const ordered = families.toSorted((a, b) => Number(b.id === "auto") - Number(a.id === "auto"));
   const models = ordered.flatMap((family) =>
@@ -27,9 +38,21 @@ export function piModels(families: ModelInfo[], named: ModelName[] = []): PiMode
       .flatMap(({ standard, fast }) => (fast ? [standard, fast] : [standard]))
       .map((choice) => modelOf(choice, effortsOf(family))),
   );
-  const spellings = new Set([...OLDER_IDS, ...named.filter(({ ours }) => ours).map(({ text }) => text)]);
-  for (const { id } of models) spellings.delete(id);
-  return [...models, ...[...spellings].flatMap((id) => spelledAs(id, families))];
+  const listed = new Map(models.map((model) => [model.id, model]));
+  const ids = families.map(({ id }) => id);
+  const add = (id: string, otherwise?: ModelInfo): void => {
+    const choice = parseModelId(id, ids);
+    const family = families[ids.indexOf(choice.family)] ?? otherwise;
+    if (family && !listed.has(id)) listed.set(id, spelledAs(id, choice, family));
+  };
+  for (const id of OLDER_IDS) add(id);
+  for (const { text, ours, exact } of named) {
+    if (!ours || /[*?]/.test(text)) continue;
+    // The fallback could complete `composer-2` only to another version.
+    const completed = !exact && (whole || !/\d/.test(text)) && [...listed.values()].some((model) => matches(model, text));
+    add(text, completed ? undefined : UNLISTED);
+  }
+  return [...listed.values()];
 }
 
 /**
@@ -40,21 +63,22 @@ export function withoutUnnamedExtras(models: PiModel[], named: ModelName[]): PiM
   const texts = named.map(({ text }) => text);
   const partial = texts.filter((text) => !models.some(({ id }) => id === text));
   const wouldSurprise = ({ id, name }: PiModel, text: string): boolean =>
-    (id.includes(text) || name.toLowerCase().includes(text)) &&
+    matches({ id, name }, text) &&
     (name.endsWith(OTHER_SPELLING) || ["fast", "@"].some((extra) => id.includes(extra) && !text.includes(extra)));
   return models.filter((model) => texts.includes(model.id) || !partial.some((text) => wouldSurprise(model, text)));
 }
 
-/** Nothing, if the account lacks the family. Pi's level beats what an id spells, so only those that agree remain. */
-function spelledAs(id: string, families: ModelInfo[]): PiModel[] {
-  const ids = families.map((family) => family.id);
-  const { family: familyId, effort, thinking, context } = parseModelId(id, ids);
-  const family = families[ids.indexOf(familyId)];
-  if (!family) return [];
+/** Whether Pi would complete `text` to this model. */
+function matches({ id, name }: Pick<PiModel, "id" | "name">, text: string): boolean {
+  return id.includes(text) || name.toLowerCase().includes(text);
+}
+
+/** Pi's level beats what an id spells, so only the levels that agree with it remain. */
+function spelledAs(id: string, { effort, thinking, context }: ReturnType<typeof parseModelId>, family: ModelInfo): PiModel {
   const settled = effort !== undefined || (family.thinking && thinking === false);
   const efforts = settled ? [] : effortsOf(family).filter((level) => !thinking || level !== "none");
   const contextWindow = (context && tokensOf(context)) || family.contextWindow;
-  return [modelOf({ id, name: family.name + OTHER_SPELLING, contextWindow }, efforts)];
+  return modelOf({ id, name: family === UNLISTED ? id : family.name + OTHER_SPELLING, contextWindow }, efforts);
 }
 
 function modelOf(choice: ModelChoice, efforts: Effort[]): PiModel {

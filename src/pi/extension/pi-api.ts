@@ -1,10 +1,10 @@
-/** The part of Pi's extension API that 0.53, 0.73 and 1.10 have in common, as far as it is used here. */
+/** The part of Pi's extension API that is used here. What is optional is missing from 0.53 or 0.73. */
 import type { HostCall } from "../../core/events.ts";
 import type { Effort } from "../../core/model.ts";
 import type { TokenCounts } from "../protocol.ts";
 
 export interface Pi {
-  on(event: EventName, handler: (event: PiEvent, context: PiContext) => void): void;
+  on(event: EventName, handler: (event: PiEvent, context: PiContext) => void | Promise<void>): void;
   registerProvider(id: string, provider: Record<string, unknown>): void;
   registerTool(tool: Record<string, unknown>): void;
   registerCommand(
@@ -18,11 +18,16 @@ export interface Pi {
   };
   getActiveTools(): string[];
   setActiveTools(names: string[]): void;
+  setModel(model: StreamModel): Promise<boolean>;
+  getThinkingLevel(): Effort | "off";
+  setThinkingLevel(level: string): void;
 }
 
-type EventName = "session_start" | "session_shutdown" | "model_select" | "agent_start" | "agent_end" | "message_start";
+type EventName = "session_start" | "session_switch" | "session_shutdown" | "model_select" | "agent_start" | "agent_end" | "message_start";
 
 interface PiEvent {
+  /** Why a session starts. */
+  reason?: string;
   message?: { role: string; provider?: string };
 }
 
@@ -30,13 +35,32 @@ interface PiEvent {
 export interface PiContext {
   cwd: string;
   hasUI: boolean;
-  model?: { provider: string };
-  sessionManager: { getSessionId(): string };
+  model?: StreamModel;
+  modelRegistry: {
+    find(provider: string, id: string): StreamModel | undefined;
+    getApiKeyForProvider(provider: string): Promise<string | undefined>;
+    getApiKeyAndHeaders?(model: StreamModel): Promise<Pick<StreamOptions, "apiKey" | "env">>;
+  };
+  sessionManager: { getSessionId(): string; getSessionFile(): string | undefined; getBranch(): SessionEntry[] };
+  /** Stops the run, as Esc does. */
+  abort(): void;
   ui: {
     select(title: string, options: string[], settings: { signal: AbortSignal }): Promise<string | undefined>;
     input(title: string, placeholder: string, settings: { signal: AbortSignal }): Promise<string | undefined>;
     notify(text: string, level: "info" | "error"): void;
   };
+}
+
+/** A line of Pi's session. Its `type` decides which of the other fields it has. */
+export interface SessionEntry {
+  type: string;
+  /** In ISO form. */
+  timestamp: string;
+  message?: { role: string; timestamp: number; provider?: string; model?: string };
+  content?: unknown;
+  provider?: string;
+  modelId?: string;
+  thinkingLevel?: string;
 }
 
 export interface Theme {
@@ -54,6 +78,7 @@ export interface StreamModel {
   api: string;
   provider: string;
   reasoning: boolean;
+  maxTokens: number;
 }
 
 export interface StreamContext {
@@ -66,6 +91,7 @@ export interface ContextMessage {
   role: string;
   content: unknown;
   toolCallId?: string;
+  timestamp?: number;
 }
 
 export interface StreamOptions {
@@ -73,27 +99,35 @@ export interface StreamOptions {
   sessionId?: string;
   reasoning?: Effort;
   apiKey?: string;
+  env?: Record<string, string>;
   cacheRetention?: string;
+  toolChoice?: "auto" | "none";
+  /** These three run other extensions' hooks. The first may resolve to another payload, or change it in place. */
+  onPayload?(payload: unknown, model: StreamModel): unknown;
+  onResponse?(response: { status: number; headers: object }, model: StreamModel): unknown;
+  onProviderStreamEvent?(event: unknown, model: StreamModel): unknown;
 }
 
-export type Block =
+export type PiBlock =
   | { type: "text"; text: string; cursorPlan?: true }
   | { type: "thinking"; thinking: string }
   | ({ type: "toolCall" } & HostCall);
 
-export interface AssistantMessage {
+export interface PiAssistantMessage {
   role: "assistant";
-  content: Block[];
+  content: PiBlock[];
   api: string;
   provider: string;
   model: string;
   usage: TokenCounts & { cacheRead: number; cacheWrite: number; cost: Record<string, number> };
-  stopReason: "stop" | "toolUse" | "error" | "aborted";
+  /** Ours, and Pi keeps it: a line for each of Cursor's calls that got no card. */
+  cursorActivity?: string[];
+  stopReason: "stop" | "length" | "toolUse" | "error" | "aborted";
   errorMessage?: string;
   timestamp: number;
 }
 
-export interface StreamEvent {
+export interface PiStreamEvent {
   type: string;
   delta?: string;
   [field: string]: unknown;

@@ -1,58 +1,107 @@
 import { isDeepStrictEqual } from "node:util";
-import { CARD_TOOL, type Reply, type Request } from "../protocol.ts";
-import type { Connection } from "./connection.ts";
+import type { Effort } from "../../core/model.ts";
+import { CARD_TOOL, type PiSetup, type ShimReply, type ShimRequest } from "../protocol.ts";
+import type { ShimConnection } from "./connection.ts";
 import { MessageStream } from "./message-stream.ts";
-import type { ContextMessage, StreamContext, StreamModel, StreamOptions } from "./pi-api.ts";
+import type { ContextMessage, PiContext, SessionEntry, StreamContext, StreamModel, StreamOptions } from "./pi-api.ts";
 
 /** Pi offers no model of a provider without a key. This one stands for whatever login the Cursor CLI has. */
 export const NO_KEY = "cursorx-uses-the-cli-login";
 
-export type Stream = (model: StreamModel, context: StreamContext, options?: StreamOptions) => MessageStream;
+/** What `before_provider_request` is shown, and may change: all that reaches Cursor, but for the credentials. */
+interface ProviderPayload extends StreamContext {
+  model: string;
+  reasoning?: Effort;
+  toolChoice?: StreamOptions["toolChoice"];
+}
 
-export function createStream(connection: Connection): Stream {
+/** Answers Pi's requests for the provider. */
+export class CursorProvider {
   /** The cards at which the shim holds a turn, each with the history that led to it. */
-  const held = new Map<string, ContextMessage[]>();
+  readonly #held = new Map<string, ContextMessage[]>();
 
-  function cardToResume(history: ContextMessage[]): string | undefined {
+  constructor(readonly connection: ShimConnection) {}
+
+  readonly stream = (model: StreamModel, context: StreamContext, options: StreamOptions = {}): MessageStream => {
+    const stream = new MessageStream(model);
+    this.#answer(model, context, options, stream).catch((error: unknown) => stream.fail("error", String(error)));
+    return stream;
+  };
+
+  async #answer(model: StreamModel, context: StreamContext, options: StreamOptions, stream: MessageStream): Promise<void> {
+    const history = context.messages.filter(({ role }) => role !== "system");
+    const card = this.#cardToResume(history);
+    const request: ShimRequest = card ? { type: "resume", card } : await this.#turnRequest(model, context, options);
+
+    // Each reply waits for the hooks that observe it, and for the replies before it.
+    let shown: Promise<unknown> | undefined;
+    const onReply = (reply: ShimReply): void => {
+      shown ??= (async () => options.onResponse?.({ status: 200, headers: {} }, model))();
+      shown = shown.then(async () => {
+        await options.onProviderStreamEvent?.(reply, model);
+        if (reply.type === "call" && reply.call.name === CARD_TOOL) this.#held.set(reply.call.id, history);
+        stream.add(reply);
+      });
+    };
+    const closing = await this.connection.request(request, options.signal, onReply);
+    await shown;
+    if (closing.type === "done") stream.finish(closing);
+    else stream.fail(options.signal?.aborted ? "aborted" : "error", closing.message);
+  }
+
+  #cardToResume(history: ContextMessage[]): string | undefined {
     const at = history.findLastIndex(({ toolCallId }) => toolCallId);
     const card = history[at]?.toolCallId ?? "";
-    const before = held.get(card);
-    held.delete(card);
+    const before = this.#held.get(card);
+    this.#held.delete(card);
     return before && !isSteered(history, at, before) ? card : undefined;
   }
 
-  function turnRequest(model: StreamModel, context: StreamContext, options: StreamOptions): Request {
-    return {
-      type: "turn",
-      cwd: connection.context?.cwd ?? process.cwd(),
-      // Pi 1.10 makes up a session for each summary, and marks it in this way.
-      session: options.cacheRetention === "none" ? undefined : options.sessionId,
-      model: model.id,
-      effort: model.reasoning ? (options.reasoning ?? "none") : undefined,
-      apiKey: (options.apiKey !== NO_KEY && options.apiKey) || undefined,
-      context,
-    };
-  }
+  async #turnRequest(model: StreamModel, context: StreamContext, options: StreamOptions): Promise<ShimRequest> {
+    const pi = this.connection.context;
+    const setup = setupOf(pi, model, options);
+    // Pi 1 makes up a session for each summary, and marks it in this way.
+    const summary = options.cacheRetention === "none";
+    const session = summary ? undefined : options.sessionId;
+    const branch = session === pi?.sessionManager.getSessionId() ? pi?.sessionManager.getBranch() : undefined;
+    // An older Pi, which has a `systemPrompt`, may not yet have saved the user's latest message.
+    const messages = branch && !("systemPrompt" in context) ? withNotes(context.messages, branch) : context.messages;
 
-  return (model, context, options = {}) => {
-    const stream = new MessageStream(model);
-    const history = context.messages.filter(({ role }) => role !== "system");
-    const card = cardToResume(history);
-    const request: Request = card ? { type: "resume", card } : turnRequest(model, context, options);
-    const onReply = (reply: Reply): void => {
-      if (reply.type === "text" || reply.type === "thinking") stream.append(reply.type, reply.text);
-      else if (reply.type === "plan") stream.addPlan(reply.text);
-      else if (reply.type === "call") {
-        if (reply.call.name === CARD_TOOL) held.set(reply.call.id, history);
-        stream.addCall(reply.call);
-      }
-    };
-    void connection.request(request, options.signal, onReply).then((closing) => {
-      if (closing.type === "done") stream.finish(closing.usage);
-      else stream.fail(options.signal?.aborted ? "aborted" : "error", closing.message);
-    });
-    return stream;
+    const { toolChoice } = options;
+    const payload = await throughHooks({ model: model.id, reasoning: setup.effort, toolChoice, ...context, messages }, model, options);
+    const choices = { model: payload.model, effort: payload.reasoning, toolChoice: payload.toolChoice };
+    return { type: "turn", ...setup, ...choices, session, summary, context: payload };
+  }
+}
+
+export function setupOf(pi: PiContext | undefined, model: StreamModel, options: StreamOptions): PiSetup {
+  return {
+    cwd: pi?.cwd ?? process.cwd(),
+    model: model.id,
+    effort: model.reasoning ? (options.reasoning ?? "none") : undefined,
+    apiKey: (options.apiKey !== NO_KEY && options.apiKey) || undefined,
+    env: options.env,
+    ephemeral: pi && !pi.sessionManager.getSessionFile(),
+    noMcp: process.argv.includes("--no-mcp"),
   };
+}
+
+/** A hook may edit the payload in place, so it gets a copy, and Pi's history stays as it is. */
+async function throughHooks(payload: ProviderPayload, model: StreamModel, options: StreamOptions): Promise<ProviderPayload> {
+  if (!options.onPayload) return payload;
+  const copy: unknown = JSON.parse(JSON.stringify(payload));
+  return ((await options.onPayload(copy, model)) ?? copy) as ProviderPayload;
+}
+
+/** Pi passes an extension's messages off as the user's. Its session has them as another type of entry, or not at all. */
+function withNotes(messages: ContextMessage[], branch: SessionEntry[]): ContextMessage[] {
+  const wording = (content: unknown): string =>
+    JSON.stringify(typeof content === "string" ? [{ type: "text", text: content }] : content);
+  const times = new Set<number | undefined>(branch.map(({ message, timestamp }) => message?.timestamp ?? Date.parse(timestamp)));
+  const custom = new Set(branch.flatMap(({ type, content }) => (type === "custom_message" ? [wording(content)] : [])));
+  const isNote = ({ role, timestamp, content }: ContextMessage): boolean =>
+    role === "user" && (!times.has(timestamp) || (custom.size > 0 && custom.has(wording(content))));
+  return messages.map((message) => (isNote(message) ? { ...message, note: true } : message));
 }
 
 /**

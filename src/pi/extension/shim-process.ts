@@ -1,13 +1,12 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { addAbortListener } from "node:events";
 import type { Socket } from "node:net";
 import { LineSplitter } from "../../wire/lines.ts";
-import { type Notification, PROTOCOL, type Reply, type Request } from "../protocol.ts";
+import { type ClosingReply, type ShimNotification, PROTOCOL, type ShimReply, type ShimRequest } from "../protocol.ts";
 
-export type Closing = Extract<Reply, { type: "done" | "error" }>;
-
-interface Pending {
-  onReply(reply: Reply): void;
-  close(closing: Closing): void;
+interface OpenRequest {
+  onReply(reply: ShimReply): void;
+  close(closing: ClosingReply): void;
 }
 
 const REINSTALL = "Run `cursorx install pi` again, then /reload in Pi.";
@@ -15,7 +14,7 @@ const REINSTALL = "Run `cursorx install pi` again, then /reload in Pi.";
 /** `cursorx pi-shim`, started by the first request, and by the next one if it has died. */
 export class ShimProcess {
   readonly #command: string[];
-  readonly #pending = new Map<number, Pending>();
+  readonly #pending = new Map<number, OpenRequest>();
   #child: ChildProcessWithoutNullStreams | undefined;
   #count = 0;
 
@@ -24,30 +23,29 @@ export class ShimProcess {
   }
 
   /** Resolves to the closing reply. An abort resolves it at once, and the shim stops Cursor behind it. */
-  request(request: Request, onReply: (reply: Reply) => void, signal?: AbortSignal): Promise<Closing> {
-    const aborted: Closing = { type: "error", message: "Stopped." };
-    if (signal?.aborted) return Promise.resolve(aborted);
-    return new Promise((resolve) => {
-      const id = ++this.#count;
-      const close = (closing: Closing): void => {
-        signal?.removeEventListener("abort", cancel);
+  async request(request: ShimRequest, onReply: (reply: ShimReply) => void, signal?: AbortSignal): Promise<ClosingReply> {
+    const aborted: ClosingReply = { type: "error", message: "Stopped." };
+    if (signal?.aborted) return aborted;
+    const id = ++this.#count;
+    this.#child ??= this.#start();
+    this.#write(id, request);
+    const closing = new Promise<ClosingReply>((resolve) => {
+      const close = (reply: ClosingReply): void => {
         this.#pending.delete(id);
         this.#keepPiAlive();
-        resolve(closing);
+        resolve(reply);
       };
-      const cancel = (): void => {
-        this.notify({ type: "cancel", request: id });
-        close(aborted);
-      };
-      this.#child ??= this.#start();
-      this.#write(id, request);
       this.#pending.set(id, { onReply, close });
-      this.#keepPiAlive();
-      signal?.addEventListener("abort", cancel);
     });
+    this.#keepPiAlive();
+    using _ = signal && addAbortListener(signal, () => {
+      this.notify({ type: "cancel", request: id });
+      this.#pending.get(id)?.close(aborted);
+    });
+    return await closing;
   }
 
-  notify(notification: Notification): void {
+  notify(notification: ShimNotification): void {
     this.#write(++this.#count, notification);
   }
 
@@ -56,7 +54,7 @@ export class ShimProcess {
     if (this.#child) this.#lose(this.#child, "The session was closed.");
   }
 
-  #write(id: number, body: Request | Notification): void {
+  #write(id: number, body: ShimRequest | ShimNotification): void {
     this.#child?.stdin.write(`${JSON.stringify({ protocol: PROTOCOL, id, ...body })}\n`);
   }
 
@@ -67,7 +65,7 @@ export class ShimProcess {
     let complaint = "";
     child.stdout.on("data", (chunk: Buffer) => {
       try {
-        for (const line of splitter.push(chunk)) this.#receive(JSON.parse(line) as Reply & { id: number });
+        for (const line of splitter.push(chunk)) this.#receive(JSON.parse(line) as ShimReply & { id: number });
       } catch {
         this.#lose(child, `cursorx said something that this extension cannot read. ${REINSTALL}`);
       }
@@ -86,7 +84,7 @@ export class ShimProcess {
     return child;
   }
 
-  #receive(reply: Reply & { id: number }): void {
+  #receive(reply: ShimReply & { id: number }): void {
     const pending = this.#pending.get(reply.id);
     if (reply.type === "done" || reply.type === "error") pending?.close(reply);
     else pending?.onReply(reply);
