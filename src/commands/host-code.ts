@@ -4,14 +4,12 @@ import { VERSION } from "../core/version.ts";
 import { latestModelsFile } from "../cursor/models/cache.ts";
 import { FALLBACK_MODELS } from "../cursor/models/fallback.ts";
 import { type Host, renderHostFile } from "../setup/host-files.ts";
+import { ownCommand } from "../wire/own-command.ts";
 
 /** Defined by the build. From source, the host files are bundled on demand. */
 declare const EMBEDDED_HOST_CODE: Record<Host, string> | undefined;
 
 const ENTRIES: Record<Host, string> = { pi: "../pi/extension/index.ts", opencode: "../opencode/plugin.ts" };
-
-/** As in the first line of `main.ts`. Without these, Bun would obey the workspace's files, and could run its code. */
-export const IGNORE_WORKSPACE = ["--no-env-file", "--config=/dev/null", "--tsconfig-override=/dev/null"];
 
 /** One dependency-free module that runs on Node and on Bun. */
 export async function bundleHostCode(host: Host): Promise<string> {
@@ -29,10 +27,9 @@ export async function bundleHostCode(host: Host): Promise<string> {
 /** The whole text of `host`'s file, pointing at this cursorx. */
 export async function hostFileText(host: Host, env: Env): Promise<string> {
   const compiled = typeof EMBEDDED_HOST_CODE !== "undefined";
-  const fromSource = [...IGNORE_WORKSPACE, join(import.meta.dir, "../main.ts")];
   return renderHostFile(compiled ? EMBEDDED_HOST_CODE[host] : await bundleHostCode(host), {
     version: VERSION,
-    command: [process.execPath, ...(compiled ? [] : fromSource)],
+    command: ownCommand(),
     modelsFile: latestModelsFile(env),
     fallbackModels: FALLBACK_MODELS,
   });

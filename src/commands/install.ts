@@ -2,7 +2,7 @@ import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import type { Cursor } from "../cursor/session.ts";
-import { type Host, HOST_NAMES, hostFilePath, writeHostFile } from "../setup/host-files.ts";
+import { type Host, HOST_NAMES, hostFilePath, installHost } from "../setup/host-files.ts";
 import { hostObstacles } from "../setup/host-obstacles.ts";
 import { findProgram } from "../wire/programs.ts";
 import { defineCommand } from "./command.ts";
@@ -18,7 +18,11 @@ const NEXT_STEPS: Record<Host, string> = {
 
 export default defineCommand({
   flags: LOCAL_FLAG,
-  operands: { name: "hosts", description: "pi, opencode or both (default: those on your PATH)" },
+  operands: {
+    name: "hosts",
+    description: "pi, opencode or both (default: those on your PATH)",
+    complete: () => ALL_HOSTS,
+  },
   async run({ flags, operands, env }) {
     const hosts = operands.length > 0 ? namedHosts(operands) : hostsOnPath(env);
     await install(hosts, env, flags.local ? process.cwd() : undefined);
@@ -30,7 +34,7 @@ export async function install(hosts: Host[], env: Env, project?: string): Promis
   const { cursor } = await prepare({}, env);
   for (const host of hosts) {
     const path = hostFilePath(host, env, project);
-    const outcome = await writeHostFile(path, await hostFileText(host, env));
+    const outcome = await installHost(host, path, await hostFileText(host, env));
     console.log(printable(`${HOST_NAMES[host]}: ${outcome === "current" ? "already current at" : outcome} ${path}`));
     for (const obstacle of await hostObstacles(host, env, process.cwd())) log.warn(obstacle);
   }

@@ -1,7 +1,7 @@
 import type { ChildProcess } from "node:child_process";
 import { parseObject } from "../wire/json.ts";
 
-export interface Address {
+export interface ProxyAddress {
   /** Without `/v1`. */
   url: string;
   token: string;
@@ -12,7 +12,7 @@ const REINSTALL = "Run `cursorx install opencode` again.";
 
 /** `cursorx proxy --managed`, started when it is first wanted, and again after it has ended. */
 export class ManagedProxy {
-  #run: Run | undefined;
+  #run: ProxyChild | undefined;
 
   constructor(readonly command: readonly string[]) {}
 
@@ -21,8 +21,8 @@ export class ManagedProxy {
   }
 
   /** Rejects with a message for the user. */
-  address(): Promise<Address> {
-    if (!this.#run || this.#run.ended) this.#run = new Run(this.command);
+  address(): Promise<ProxyAddress> {
+    if (!this.#run || this.#run.ended) this.#run = new ProxyChild(this.command);
     return this.#run.address;
   }
 
@@ -31,8 +31,8 @@ export class ManagedProxy {
   }
 }
 
-class Run {
-  readonly address: Promise<Address>;
+class ProxyChild {
+  readonly address: Promise<ProxyAddress>;
   ended = false;
   #child: ChildProcess | undefined;
 
@@ -50,7 +50,7 @@ class Run {
     this.#child?.stdin?.destroy();
   }
 
-  async #start([program, ...args]: readonly string[]): Promise<Address> {
+  async #start([program, ...args]: readonly string[]): Promise<ProxyAddress> {
     // Loaded here, to keep them out of OpenCode's start.
     const [{ spawn }, { homedir }] = await Promise.all([import("node:child_process"), import("node:os")]);
     if (this.ended) throw new Error("OpenCode is closing.");
@@ -60,7 +60,7 @@ class Run {
     child.on("exit", () => (this.ended = true));
 
     let timer: NodeJS.Timeout | undefined;
-    return new Promise<Address>((resolve, reject) => {
+    return new Promise<ProxyAddress>((resolve, reject) => {
       const fail = (message: string): void => reject(new Error(message));
       let [output, complaint] = ["", ""];
       timer = setTimeout(fail, START_LIMIT_MS, `${program} did not start in time. Run \`cursorx doctor\`.`);

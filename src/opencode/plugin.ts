@@ -5,6 +5,8 @@ import { hooks, type InputV1 } from "./v1.ts";
 import type { ContextV2 } from "./v2-api.ts";
 import { setup } from "./v2.ts";
 
+export { setUpTerminal } from "./v2-terminal.ts";
+
 declare const INSTALLATION: Installation;
 
 export default {

@@ -7,22 +7,22 @@ export const PROVIDER_NAME = "Cursor";
 export const KEY_VARIABLE = "CURSOR_API_KEY";
 export const KEY_LABEL = "Cursor API key (not needed after `cursorx login`)";
 
-/** Nothing can listen here. Each request is pointed at the proxy as it leaves, unless the user has set another URL. */
+/** Nothing can listen here. OpenCode 1 is given it, and each request is pointed at the proxy as it leaves. */
 export const PLACEHOLDER_URL = "http://127.0.0.1:0/v1";
 
 /** The proxy sends no headers while a request queues, and at a time-out OpenCode would pay for the turn again. */
-export const CONNECTION = { baseURL: PLACEHOLDER_URL, headerTimeout: 30 * 60_000 };
+export const HEADER_TIMEOUT_MS = 30 * 60_000;
 
 export const MODALITIES = { input: ["text", "image"], output: ["text"] };
 
-export interface Listing {
+export interface ListedModel {
   id: string;
   name: string;
   limit: { context: number; output: number };
-  variants: Variant[];
+  variants: ListedVariant[];
 }
 
-export interface Variant {
+export interface ListedVariant {
   id: string;
   effort?: Effort;
   /** Replaces the model's id in the request. */
@@ -30,11 +30,11 @@ export interface Variant {
 }
 
 /** A context size is a model, since only a model has limits. Effort and Fast are its variants. */
-export function listingsOf(families: readonly ModelInfo[]): Listing[] {
+export function listingsOf(families: readonly ModelInfo[]): ListedModel[] {
   return families.flatMap((family) => {
-    const efforts = effortsOf(family).map((effort): Variant => ({ id: effort, effort }));
+    const efforts = effortsOf(family).map((effort): ListedVariant => ({ id: effort, effort }));
     return choicesOf(family).map(({ standard: { id, name, contextWindow }, fast }) => {
-      const onFast = (model: string): Variant[] => [
+      const onFast = (model: string): ListedVariant[] => [
         { id: "fast", model },
         ...efforts.map(({ effort }) => ({ id: `${effort}-fast`, effort, model })),
       ];
@@ -44,7 +44,9 @@ export function listingsOf(families: readonly ModelInfo[]): Listing[] {
   });
 }
 
+export type RequestKind = "turn" | "title" | "summary" | "aside";
+
 /** What the proxy cannot tell from the body. A header takes no raw CJK, so the directory is encoded. */
-export function requestHeaders(directory: string, kind: "turn" | "title" | "aside"): Record<string, string> {
+export function requestHeaders(directory: string, kind: RequestKind): Record<string, string> {
   return { "x-opencode-directory": encodeURIComponent(directory), "x-cursorx-kind": kind };
 }

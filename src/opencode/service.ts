@@ -3,22 +3,23 @@ import { savedModels } from "../core/model-choices.ts";
 import type { ModelInfo } from "../core/model.ts";
 import type { ModelList } from "../cursor/session.ts";
 import { ManagedProxy } from "./managed-proxy.ts";
+import { requestHeaders } from "./provider.ts";
 
 const CHECK_INTERVAL_MS = 60 * 60_000;
 
 /** A `fetch` that ignores HTTP_PROXY, which would carry prompts and keys for loopback off to another machine. */
-export function fetchDirectly(url: string, init: RequestInit): Promise<Response> {
+function fetchDirectly(url: string, init: RequestInit): Promise<Response> {
   return fetch(url, { ...init, proxy: false });
 }
 
 /** OpenCode 2 evaluates the plugin afresh for each project, so what they share has to live on `globalThis`. */
-export function sharedService(installation: Installation): Service {
+export function sharedService(installation: Installation): PluginService {
   const slot = Symbol.for(JSON.stringify(["cursorx", installation.version, installation.command]));
-  return ((globalThis as Record<symbol, Service | undefined>)[slot] ??= new Service(installation));
+  return ((globalThis as Record<symbol, PluginService | undefined>)[slot] ??= new PluginService(installation));
 }
 
 /** One proxy and one list of models, for all the projects of an OpenCode process. */
-export class Service {
+export class PluginService {
   readonly #installation: Installation;
   readonly #proxy: ManagedProxy;
   readonly #projects = new Set<{ onModels(): void }>();
@@ -57,6 +58,22 @@ export class Service {
     return { baseURL: `${url}/v1`, headers: { "x-cursorx-token": token } };
   }
 
+  /** Sends a request to the proxy. `path` follows `/v1`. Rejects with a message for the user. */
+  async forward(path: string, init: RequestInit): Promise<Response> {
+    const headers = new Headers(init.headers);
+    const route = await this.route(headers.get("x-opencode-session-id") ?? undefined);
+    for (const [name, value] of Object.entries(route.headers)) headers.set(name, value);
+    void this.checkModels(headers.get("authorization")?.replace(/^Bearer /, ""));
+    return fetchDirectly(route.baseURL + path, { ...init, headers });
+  }
+
+  /** Has Cursor start while the user types. It never rejects. */
+  async warm(directory: string, model: string, key: string | undefined): Promise<void> {
+    const headers = { ...requestHeaders(directory, "turn"), ...bearer(key) };
+    // The first message meets the same failure, and shows it.
+    await this.#ask("POST", `warm?${new URLSearchParams({ model })}`, headers).catch(() => {});
+  }
+
   /** Frees a Cursor that still waits for the tool results of a session that has stopped. It never rejects. */
   async release(session: string): Promise<void> {
     if (!this.#sessions.delete(session) || !this.#proxy.running) return;
@@ -88,10 +105,8 @@ export class Service {
   }
 
   async #list(path: string, key: string | undefined): Promise<ModelList | undefined> {
-    // With no project left, nothing would stop the proxy that this starts.
-    if (this.#projects.size === 0) return undefined;
     try {
-      const response = await this.#ask("GET", path, key ? { authorization: `Bearer ${key}` } : {});
+      const response = await this.#ask("GET", path, bearer(key));
       return response.ok ? ((await response.json()) as ModelList) : undefined;
     } catch {
       // Nobody waits for the list. A prompt meets the same failure, and shows it.
@@ -100,6 +115,8 @@ export class Service {
   }
 
   async #ask(method: string, path: string, headers: Record<string, string>): Promise<Response> {
+    // With no project left, nothing would stop the proxy that this starts.
+    if (this.#projects.size === 0) throw new Error("OpenCode is closing.");
     const { url, token } = await this.#proxy.address();
     return fetchDirectly(`${url}/cursorx/${path}`, { method, headers: { ...headers, "x-cursorx-token": token } });
   }
@@ -109,4 +126,8 @@ export class Service {
     this.#models = models;
     for (const project of this.#projects) project.onModels();
   }
+}
+
+function bearer(key: string | undefined): Record<string, string> {
+  return key ? { authorization: `Bearer ${key}` } : {};
 }

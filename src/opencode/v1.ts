@@ -2,10 +2,10 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import {
-  CONNECTION,
+  HEADER_TIMEOUT_MS,
   KEY_LABEL,
   KEY_VARIABLE,
-  type Listing,
+  type ListedModel,
   listingsOf,
   MODALITIES,
   PLACEHOLDER_URL,
@@ -13,13 +13,14 @@ import {
   PROVIDER_NAME,
   requestHeaders,
 } from "./provider.ts";
-import { fetchDirectly, type Service } from "./service.ts";
+import type { PluginService } from "./service.ts";
+import { type ModelSettingsV1, onModelSelected } from "./v1-terminal.ts";
 
 export interface InputV1 {
   directory: string;
 }
 
-interface ConfigV1 {
+interface ConfigV1 extends ModelSettingsV1 {
   provider?: Record<string, { options?: Record<string, unknown>; models?: Record<string, object> } | undefined>;
 }
 
@@ -39,16 +40,23 @@ const REFRESH_LIMIT_MS = 15_000;
 let opened: { key: string | undefined } | undefined;
 
 /** Runs once for each project of OpenCode 1, and again after `/connect`. */
-export function hooks({ directory }: InputV1, service: Service) {
+export function hooks({ directory }: InputV1, service: PluginService) {
   const leave = service.join();
+  const closing = new AbortController();
+  const warm = (model: string): void => void service.warm(directory, model, activeKey());
   return {
     auth: { provider: PROVIDER_ID, methods: [{ type: "api", label: KEY_LABEL }] },
 
-    config: (config: ConfigV1): Promise<void> => addProvider(config, service),
+    async config(config: ConfigV1): Promise<void> {
+      // With a URL of the user's own, the provider is all theirs.
+      if (config.provider?.[PROVIDER_ID]?.options?.baseURL) return;
+      await addProvider(config, service);
+      onModelSelected(config, warm, closing.signal);
+    },
 
     async "chat.headers"({ agent, model }: ChatV1, output: { headers: Record<string, string> }): Promise<void> {
       if (model.providerID !== PROVIDER_ID) return;
-      const kind = agent === "title" ? "title" : agent === "compaction" ? "aside" : "turn";
+      const kind = agent === "title" ? "title" : agent === "compaction" ? "summary" : "turn";
       Object.assign(output.headers, requestHeaders(directory, kind));
     },
 
@@ -68,32 +76,28 @@ export function hooks({ directory }: InputV1, service: Service) {
         await service.release(event.properties.sessionID);
     },
 
-    dispose: async (): Promise<void> => leave(),
+    async dispose(): Promise<void> {
+      closing.abort();
+      leave();
+    },
   };
 }
 
-/** The user's own settings for the provider stay on top. With a URL of their own, it is all theirs. */
-async function addProvider(config: ConfigV1, service: Service): Promise<void> {
+/** The user's own settings for the provider stay on top. */
+async function addProvider(config: ConfigV1, service: PluginService): Promise<void> {
   const own = config.provider?.[PROVIDER_ID];
-  if (own?.options?.baseURL) return;
   await followKey(service);
   const models = { ...own?.models };
   for (const listing of listingsOf(service.models)) models[listing.id] = { ...modelOf(listing), ...models[listing.id] };
   const provider = { name: PROVIDER_NAME, npm: "@ai-sdk/openai-compatible", env: [KEY_VARIABLE], ...own };
-  const options = { ...CONNECTION, ...own?.options, fetch: fetchFromProxy.bind(undefined, service) };
+  const fetch = (url: string | URL, init: RequestInit = {}): Promise<Response> =>
+    service.forward(String(url).replace(PLACEHOLDER_URL, ""), init);
+  const options = { baseURL: PLACEHOLDER_URL, headerTimeout: HEADER_TIMEOUT_MS, ...own?.options, fetch };
   // OpenCode keeps the user's `provider` object for every project, where our entry would pass for their own.
   config.provider = { ...config.provider, [PROVIDER_ID]: { ...provider, options, models } };
 }
 
-async function fetchFromProxy(service: Service, url: string | URL, init?: RequestInit): Promise<Response> {
-  const headers = new Headers(init?.headers);
-  const route = await service.route(headers.get("x-opencode-session-id") ?? undefined);
-  for (const [name, value] of Object.entries(route.headers)) headers.set(name, value);
-  void service.checkModels(headers.get("authorization")?.replace(/^Bearer /, ""));
-  return fetchDirectly(String(url).replace(PLACEHOLDER_URL, route.baseURL), { ...init, headers });
-}
-
-function modelOf({ name, limit, variants }: Listing): object {
+function modelOf({ name, limit, variants }: ListedModel): object {
   return {
     name,
     limit,
@@ -117,8 +121,8 @@ function modelOf({ name, limit, variants }: Listing): object {
  * OpenCode 1 reads the models only as a project opens. Its start never waits for them, but the
  * reopening after `/connect` does, or the new account's models would not show until the next start.
  */
-async function followKey(service: Service): Promise<void> {
-  const key = storedKey() ?? process.env[KEY_VARIABLE];
+async function followKey(service: PluginService): Promise<void> {
+  const key = activeKey();
   const changed = opened !== undefined && opened.key !== key;
   opened = { key };
   if (changed) {
@@ -127,6 +131,10 @@ async function followKey(service: Service): Promise<void> {
   } else if (!service.discovered) {
     void service.checkModels(key);
   }
+}
+
+function activeKey(): string | undefined {
+  return storedKey() ?? process.env[KEY_VARIABLE];
 }
 
 /** OpenCode 1 hands a plugin its key only after it has taken the models. */

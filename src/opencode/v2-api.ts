@@ -20,7 +20,10 @@ export interface ToolV2 {
 }
 
 export interface ContextV2 {
+  location: { directory: string };
+  rpc: { register(definition: object, handlers: Record<string, (input: string) => Promise<null>>): Promise<unknown> };
   provider: {
+    get(input: { providerID: string }): Promise<{ data: { settings?: { baseURL?: string } } }>;
     transform: Transform<{ add(provider: { info: object; models: object[] }): void }>;
     reload(): Promise<void>;
   };
@@ -51,5 +54,17 @@ export interface ContextV2 {
   tool: {
     transform: Transform<{ list(): readonly ToolV2[]; update(id: string, edit: (tool: ToolV2) => void): void }>;
     list(): Promise<readonly ToolV2[]>;
+  };
+}
+
+/** What a plugin of the terminal gets. */
+export interface TerminalContextV2 {
+  location?: { directory: string };
+  client: {
+    rpc: { call(call: { rpcID: string; method: string; location?: object; input: string }): Promise<unknown> };
+  };
+  ui: {
+    router: { current(): { type: string } };
+    model: { current(): { providerID: string; modelID: string } | undefined };
   };
 }

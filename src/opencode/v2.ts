@@ -1,18 +1,19 @@
 import { exposeMcpTools } from "./code-mode.ts";
 import {
-  CONNECTION,
+  HEADER_TIMEOUT_MS,
   KEY_LABEL,
   KEY_VARIABLE,
-  type Listing,
+  type ListedModel,
   listingsOf,
   MODALITIES,
-  PLACEHOLDER_URL,
   PROVIDER_ID,
   PROVIDER_NAME,
+  type RequestKind,
   requestHeaders,
 } from "./provider.ts";
-import type { Service } from "./service.ts";
+import type { PluginService } from "./service.ts";
 import type { ContextV2, ModelRequestV2 } from "./v2-api.ts";
+import { WARM_RPC } from "./v2-terminal.ts";
 
 const INFO = {
   id: PROVIDER_ID,
@@ -24,11 +25,23 @@ const INFO = {
   package: "@opencode/ai/providers/openai-compatible",
 };
 
+const KINDS: Partial<Record<string, RequestKind>> = { primary: "turn", title: "title", compaction: "summary" };
+
+const PASSED_HEADERS = ["authorization", "content-type", "user-agent"];
+
 const RUN_ENDED = /^session\.execution\.(?:succeeded|failed|interrupted)$/;
 
 /** Runs once for each project of OpenCode 2, and resolves to its clean-up. */
-export async function setup(context: ContextV2, service: Service): Promise<() => void> {
+export async function setup(context: ContextV2, service: PluginService): Promise<() => void> {
   const leave = service.join(() => inBackground(context.provider.reload()));
+  const relay = openRelay(context.location.directory, service);
+  const settings = { baseURL: relay.baseURL, headerTimeout: HEADER_TIMEOUT_MS };
+  const warm = async (model: string): Promise<null> => {
+    const { data } = await context.provider.get({ providerID: PROVIDER_ID });
+    if (data.settings?.baseURL === relay.baseURL)
+      await service.warm(context.location.directory, model, await activeKey(context));
+    return null;
+  };
   await Promise.all([
     context.integration.transform((editor) => {
       editor.update(PROVIDER_ID, (integration) => void (integration.name = PROVIDER_NAME));
@@ -36,9 +49,12 @@ export async function setup(context: ContextV2, service: Service): Promise<() =>
       editor.method.update({ integrationID: PROVIDER_ID, method: { type: "env", names: [KEY_VARIABLE] } });
     }),
     context.provider.transform((editor) => {
-      editor.add({ info: { ...INFO, settings: { ...CONNECTION } }, models: listingsOf(service.models).map(modelOf) });
+      editor.add({ info: { ...INFO, settings: { ...settings } }, models: listingsOf(service.models).map(modelOf) });
     }),
-    context.session.hook("model.request", (request) => route(request, context, service), { providerID: PROVIDER_ID }),
+    context.session.hook("model.request", (request) => route(request, relay.baseURL, context, service), {
+      providerID: PROVIDER_ID,
+    }),
+    context.rpc.register(WARM_RPC, { warm }),
     exposeMcpTools(context),
   ]);
 
@@ -47,11 +63,12 @@ export async function setup(context: ContextV2, service: Service): Promise<() =>
   if (!service.discovered) inBackground(checkModels(context, service));
   return () => {
     closing.abort();
+    relay.close();
     leave();
   };
 }
 
-function modelOf({ id, name, limit, variants }: Listing): object {
+function modelOf({ id, name, limit, variants }: ListedModel): object {
   return {
     id,
     modelID: id,
@@ -70,12 +87,38 @@ function modelOf({ id, name, limit, variants }: Listing): object {
   };
 }
 
-async function route(request: ModelRequestV2, context: ContextV2, service: Service): Promise<void> {
+/**
+ * The provider's URL. A session's request is pointed at the proxy by `route`, but another plugin's
+ * `generate.text` passes no hook, so it arrives here. The path is the secret that lets it in.
+ */
+function openRelay(directory: string, service: PluginService): { baseURL: string; close(): void } {
+  const base = `/${crypto.randomUUID()}/v1`;
+  const relay = async (request: Request): Promise<Response> => {
+    const { pathname } = new URL(request.url);
+    if (!pathname.startsWith(`${base}/`)) return new Response(null, { status: 404 });
+    const passed = [...request.headers].filter(([name]) => PASSED_HEADERS.includes(name));
+    const headers = { ...Object.fromEntries(passed), ...requestHeaders(directory, "aside") };
+    const { method, signal } = request;
+    return service
+      .forward(pathname.slice(base.length), { method, headers, body: await request.blob(), signal })
+      .catch((error: Error) => Response.json({ error: { message: error.message } }, { status: 422 }));
+  };
+  const server = Bun.serve({ hostname: "127.0.0.1", port: 0, idleTimeout: 0, fetch: relay });
+  server.unref();
+  return { baseURL: server.url.origin + base, close: () => void server.stop(true) };
+}
+
+async function route(
+  request: ModelRequestV2,
+  relayURL: string,
+  context: ContextV2,
+  service: PluginService,
+): Promise<void> {
   const { sessionID, kind } = request;
   const { location } = await context.session.get({ sessionID });
-  const named = kind === "primary" ? "turn" : kind === "title" ? kind : "aside";
-  Object.assign(request.headers, requestHeaders(location.directory, named));
-  if (request.baseURL !== PLACEHOLDER_URL) return;
+  Object.assign(request.headers, requestHeaders(location.directory, KINDS[kind] ?? "aside"));
+  // The user has set a URL of their own.
+  if (request.baseURL !== relayURL) return;
 
   const { baseURL, headers } = await service.route(sessionID);
   request.baseURL = baseURL;
@@ -83,7 +126,7 @@ async function route(request: ModelRequestV2, context: ContextV2, service: Servi
   inBackground(checkModels(context, service));
 }
 
-async function followEvents(context: ContextV2, service: Service, signal: AbortSignal): Promise<void> {
+async function followEvents(context: ContextV2, service: PluginService, signal: AbortSignal): Promise<void> {
   for await (const { type, data } of context.event.subscribe({ signal })) {
     if (type === "credential.switched" && data?.integrationID === PROVIDER_ID) {
       inBackground(activeKey(context).then((key) => service.refreshModels(key, String(data.credentialID))));
@@ -93,7 +136,7 @@ async function followEvents(context: ContextV2, service: Service, signal: AbortS
   }
 }
 
-async function checkModels(context: ContextV2, service: Service): Promise<void> {
+async function checkModels(context: ContextV2, service: PluginService): Promise<void> {
   await service.checkModels(await activeKey(context));
 }
 

@@ -103,7 +103,8 @@ function historyOf(messages: ProviderContext["messages"]): Message[] {
     if (message.role === "toolResult" && message.isError) failures.set(message.toolCallId, message.content);
   }
   return messages.flatMap((message): Message[] => {
-    if (message.role === "user") return [{ role: "user", content: message.note ? asNote(message.content) : message.content }];
+    if (message.role === "user")
+      return [{ role: "user", content: message.note ? asNote(message.content) : message.content }];
     if (message.role === "assistant") return [replyOf(message, failures)];
     if (message.role === "system" || message.toolName === CARD_TOOL) return [];
     return [{ role: "tool", callId: message.toolCallId, content: message.content, isError: message.isError }];

@@ -37,7 +37,8 @@ const Body: v.GenericSchema<unknown, ShimRequest | ShimNotification> = v.variant
 ]);
 
 /** A line whose `id` cannot be read is refused with `null` in its place. */
-export type IncomingLine = { id: number; body: ShimRequest | ShimNotification } | { id: number | null; error: CursorxError };
+export type IncomingLine =
+  { id: number; body: ShimRequest | ShimNotification } | { id: number | null; error: CursorxError };
 
 export function readRequest(line: string): IncomingLine {
   const excess = excessOf(line);

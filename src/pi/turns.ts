@@ -12,7 +12,12 @@ export class Turns {
   readonly #held = new Map<string, ShownTurn>();
 
   /** `cards` says whether Pi would accept a call to the card tool. */
-  async start(chat: ChatRequest, cards: boolean, bridge: Pick<Bridge, "respond">, channel: ReplyChannel): Promise<ShimReply> {
+  async start(
+    chat: ChatRequest,
+    cards: boolean,
+    bridge: Pick<Bridge, "respond">,
+    channel: ReplyChannel,
+  ): Promise<ShimReply> {
     const { hostSession: session, cwd, builtIns, messages } = chat;
     // A whole request while a turn is held means that the user has steered it, and Pi's history lacks its last calls.
     const unseen = session ? await this.#dropHeld(session, channel) : [];

@@ -1,6 +1,6 @@
-/** The one file that cursorx keeps in each host's folder. A host's own configuration is never touched. */
-import { rm } from "node:fs/promises";
-import { join, resolve } from "node:path";
+/** The files that cursorx keeps in each host's folder. A host's own configuration is never touched. */
+import { rm, rmdir } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { readText, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
@@ -11,6 +11,16 @@ export type Host = keyof typeof HOST_NAMES;
 
 const MARK = "// Written by `cursorx install`, which overwrites any edit.";
 const DECLARATION = "const INSTALLATION = ";
+
+/**
+ * OpenCode 2 loads a plugin into its terminal only from a folder, which must hold one for its server too.
+ * These two never change: the code is in the main file, and they do nothing without it.
+ */
+const TERMINAL_FILES = {
+  "index.js": 'export default { id: "cursorx-terminal", setup() {} };',
+  "tui.js": `const main = await import("../cursorx.js").catch(() => {});
+export default { id: "cursorx-terminal", setup: (context) => main?.setUpTerminal?.(context) };`,
+};
 
 export function openCodeConfigFolder(env: Env): string {
   const xdg = env.XDG_CONFIG_HOME || join(foldersOf(env).home, ".config");
@@ -40,6 +50,31 @@ export async function readInstallation(path: string): Promise<Installation | und
   }
 }
 
+/** Writes `host`'s file at `path`, and any that go with it. */
+export async function installHost(
+  host: Host,
+  path: string,
+  text: string,
+): Promise<"installed" | "updated" | "current"> {
+  const outcome = await writeHostFile(path, text);
+  for (const [companion, code] of companionsOf(host, path)) await writeHostFile(companion, `${MARK}\n${code}\n`);
+  return outcome;
+}
+
+/** Resolves to whether `host`'s file was there. */
+export async function uninstallHost(host: Host, path: string): Promise<boolean> {
+  for (const [companion] of companionsOf(host, path).toReversed()) {
+    // The folder goes with the last of them, unless the user keeps more in it.
+    if (await removeHostFile(companion)) await rmdir(dirname(companion)).catch(() => {});
+  }
+  return removeHostFile(path);
+}
+
+function companionsOf(host: Host, path: string): [path: string, code: string][] {
+  const files = host === "opencode" ? Object.entries(TERMINAL_FILES) : [];
+  return files.map(([name, code]) => [join(dirname(path), "cursorx-terminal", name), code]);
+}
+
 /** Writes nothing when the file is current, since OpenCode reloads a plugin that changes. */
 export async function writeHostFile(path: string, text: string): Promise<"installed" | "updated" | "current"> {
   const present = await readOurs(path);
@@ -48,8 +83,7 @@ export async function writeHostFile(path: string, text: string): Promise<"instal
   return present === undefined ? "installed" : "updated";
 }
 
-/** Resolves to whether there was a file to remove. */
-export async function removeHostFile(path: string): Promise<boolean> {
+async function removeHostFile(path: string): Promise<boolean> {
   if ((await readOurs(path)) === undefined) return false;
   await rm(path).catch(cannot("remove", path));
   return true;

@@ -6,9 +6,14 @@ import { sandbox } from "../support/sandbox.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 
 const filesIn = (folder) => [...new Bun.Glob("**").scanSync({ cwd: folder, dot: true })].sort();
-const HOST_FILES = [".config/opencode/plugins/cursorx.js", ".pi/agent/extensions/cursorx.js"];
+const HOST_FILES = [
+  ...["cursorx-terminal/index.js", "cursorx-terminal/tui.js", "cursorx.js"].map(
+    (name) => `.config/opencode/plugins/${name}`,
+  ),
+  ".pi/agent/extensions/cursorx.js",
+];
 
-test("install and uninstall can be repeated, and touch one file of each host's", async () => {
+test("install and uninstall can be repeated, and touch only our own files", async () => {
   using box = sandbox();
   const run = async (...args) => (await cursorx(args, { env: box.env, cwd: box.workspace })).stdout;
 

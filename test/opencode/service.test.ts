@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { CursorxError } from "../../src/core/errors.ts";
 import { FALLBACK_MODELS } from "../../src/cursor/models/fallback.ts";
 import type { ModelList, ModelsOptions } from "../../src/cursor/session.ts";
-import { Service, sharedService } from "../../src/opencode/service.ts";
+import { PluginService, sharedService } from "../../src/opencode/service.ts";
 import { scriptedProxy, TOKEN } from "../proxy/scripted-proxy.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { until } from "../support/waiting.ts";
@@ -27,7 +27,7 @@ function setting(list: (key: string | undefined) => ModelList | Promise<ModelLis
     modelsFile: join(box.home, "models.json"),
     fallbackModels: FALLBACK_MODELS,
   };
-  const service = new Service(installation);
+  const service = new PluginService(installation);
   const leaves: (() => void)[] = [];
   return {
     installation,

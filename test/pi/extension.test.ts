@@ -89,9 +89,11 @@ describe("models", () => {
     const named = (...argv: string[]) => namedModels(argv, { PI_CODING_AGENT_DIR: box.home }, box.workspace);
 
     expect(named()).toEqual([exactly("a"), ...ours("b"), { text: "opus", ours: false }]);
-    expect(named("--provider", "cursor", "--model", "d", "--models", "cursor/e, cursor/f")).toEqual(
-      [...ours("d"), exactly("a"), ...ours("e", "f")],
-    );
+    expect(named("--provider", "cursor", "--model", "d", "--models", "cursor/e, cursor/f")).toEqual([
+      ...ours("d"),
+      exactly("a"),
+      ...ours("e", "f"),
+    ]);
   });
 });
 

@@ -46,7 +46,12 @@ function play(events: TurnEvent[], choices: (string | undefined)[] = []) {
     const context = { tools, messages: [{ role: "user", content: "go" }] };
     const turn = { type: "turn", cwd: "/w", session: "s", model: "auto", context, ...request } as const;
     const conversation = readContext(turn.context);
-    return turns.start(chatRequestOf(turn, conversation, settings as Settings), conversation.cards, bridge, replyChannel());
+    return turns.start(
+      chatRequestOf(turn, conversation, settings as Settings),
+      conversation.cards,
+      bridge,
+      replyChannel(),
+    );
   };
   const card = () => {
     const last = seen.replies.at(-1);
@@ -162,9 +167,16 @@ describe("a turn that is held at a card", () => {
     const deletion = tool({ id: "b", kind: "delete", arguments: { path: "/w/a" }, status: "completed" });
     const { start, replies, chats } = play([tool({}), deletion, say("All gone"), DONE]);
     await start();
-    const messages = [{ role: "assistant", content: [] }, { role: "user", content: "No, wait" }];
+    const messages = [
+      { role: "assistant", content: [] },
+      { role: "user", content: "No, wait" },
+    ];
     await start({ request: { context: { tools: PI_TOOLS, messages } } });
-    expect(replies.slice(1, -1).map(gist)).toEqual(["thinking ```\nDelete a\nDone\n```", "activity Delete a", "thinking All gone"]);
+    expect(replies.slice(1, -1).map(gist)).toEqual([
+      "thinking ```\nDelete a\nDone\n```",
+      "activity Delete a",
+      "thinking All gone",
+    ]);
     expect(chats[1]!.messages[0]).toMatchObject({ activity: ["Delete a"] });
   });
 
@@ -223,7 +235,14 @@ describe("what the bridge is asked", () => {
 test.each([
   [{ status: "rejected", reason: "Not on Fridays\x1b[2J" }, "failed Not allowed: Not on Fridays"],
   [{ status: "failed", interrupted: true }, "failed Interrupted"],
-  [{ status: "completed", diff: { path: "/w/a", newText: "1" }, moreDiffs: [{ path: "/w/b", oldText: "2", newText: "" }] }, /^outcome a\n@@.*\n\+1\nb\n@@.*\n-2$/],
+  [
+    {
+      status: "completed",
+      diff: { path: "/w/a", newText: "1" },
+      moreDiffs: [{ path: "/w/b", oldText: "2", newText: "" }],
+    },
+    /^outcome a\n@@.*\n\+1\nb\n@@.*\n-2$/,
+  ],
 ])("a call that ends as %j says so on its card", async (call, outcome) => {
   expect((await play([tool(call), DONE]).run())[1]).toMatch(outcome);
 });

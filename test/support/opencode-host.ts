@@ -6,6 +6,7 @@ import type { Subprocess } from "bun";
 import { cursorx } from "./binary.ts";
 import { hostCommand } from "./pinned-hosts.ts";
 import type { Sandbox } from "./sandbox.ts";
+import { Pty } from "./terminal.ts";
 import { until } from "./waiting.ts";
 
 export type Major = 1 | 2;
@@ -98,6 +99,15 @@ export class OpenCode implements AsyncDisposable {
     }
     this.#url = await until(() => /http:\/\/127\.0\.0\.1:\d+(?=\s)/.exec(output)?.[0], 90_000);
     return child;
+  }
+
+  /** Opens the terminal interface, and resolves once it takes a message. */
+  async tui(args: string[] = [], cwd = this.workspace): Promise<OpenCodeTui> {
+    const argv = [...hostCommand(`opencode-${this.major}`), ...(this.major === 2 ? this.#whichServer() : []), ...args];
+    const tui = new OpenCodeTui(argv, { env: { ...this.env, PWD: cwd }, cwd, columns: 120, rows: 40 });
+    this.#children.push(tui.child);
+    await tui.draws("Ask anything");
+    return tui;
   }
 
   /** One prompt, to its end, as `opencode run` sends it. */
@@ -227,6 +237,21 @@ export class OpenCode implements AsyncDisposable {
     const child = Bun.spawn(command, { cwd, env: { ...this.env, PWD: cwd }, stderr: "pipe" });
     this.#children.push(child);
     return child;
+  }
+}
+
+export class OpenCodeTui extends Pty {
+  /** Waits until `words` have been drawn. OpenCode draws only the cells that change, so one new word is safest. */
+  async draws(words: string, from = 0): Promise<void> {
+    await until(() => this.screen.raw.includes(words, from), 90_000);
+  }
+
+  /** Types a message or a command, and Enter. */
+  async send(text: string): Promise<void> {
+    const from = this.screen.raw.length;
+    this.type(text);
+    await until(() => this.screen.raw.length > from);
+    this.type("\r");
   }
 }
 

@@ -12,7 +12,11 @@ export class ShimConnection {
     this.shim = shim;
   }
 
-  async request(request: ShimRequest, signal?: AbortSignal, onReply?: (reply: ShimReply) => void): Promise<ClosingReply> {
+  async request(
+    request: ShimRequest,
+    signal?: AbortSignal,
+    onReply?: (reply: ShimReply) => void,
+  ): Promise<ClosingReply> {
     const over = new AbortController();
     const route = (reply: ShimReply): void => {
       if (reply.type === "notice") this.tell(reply.text, "info");

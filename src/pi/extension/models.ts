@@ -49,7 +49,8 @@ export function piModels(families: ModelInfo[], named: ModelName[] = [], whole =
   for (const { text, ours, exact } of named) {
     if (!ours || /[*?]/.test(text)) continue;
     // The fallback could complete `composer-2` only to another version.
-    const completed = !exact && (whole || !/\d/.test(text)) && [...listed.values()].some((model) => matches(model, text));
+    const completed =
+      !exact && (whole || !/\d/.test(text)) && [...listed.values()].some((model) => matches(model, text));
     add(text, completed ? undefined : UNLISTED);
   }
   return [...listed.values()];
@@ -74,7 +75,11 @@ function matches({ id, name }: Pick<PiModel, "id" | "name">, text: string): bool
 }
 
 /** Pi's level beats what an id spells, so only the levels that agree with it remain. */
-function spelledAs(id: string, { effort, thinking, context }: ReturnType<typeof parseModelId>, family: ModelInfo): PiModel {
+function spelledAs(
+  id: string,
+  { effort, thinking, context }: ReturnType<typeof parseModelId>,
+  family: ModelInfo,
+): PiModel {
   const settled = effort !== undefined || (family.thinking && thinking === false);
   const efforts = settled ? [] : effortsOf(family).filter((level) => !thinking || level !== "none");
   const contextWindow = (context && tokensOf(context)) || family.contextWindow;

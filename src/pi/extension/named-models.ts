@@ -17,11 +17,16 @@ export interface ModelName {
 /** Those on Pi's command line, and in its own and the project's settings. */
 export function namedModels(argv: string[], env: NodeJS.ProcessEnv, cwd: string): ModelName[] {
   const flag = (name: string): string | undefined => argv.findLast((_, index) => argv[index - 1] === name);
-  const { defaultProvider, defaultModel, enabledModels } = { ...settingsIn(piFolder(env)), ...settingsIn(join(cwd, ".pi")) };
+  const { defaultProvider, defaultModel, enabledModels } = {
+    ...settingsIn(piFolder(env)),
+    ...settingsIn(join(cwd, ".pi")),
+  };
   const scope: unknown[] = flag("--models")?.split(",") ?? [enabledModels].flat();
   return [
     ...nameOf(flag("--model"), flag("--provider")),
-    ...(defaultProvider === PROVIDER && typeof defaultModel === "string" && defaultModel ? [exactly(defaultModel)] : []),
+    ...(defaultProvider === PROVIDER && typeof defaultModel === "string" && defaultModel
+      ? [exactly(defaultModel)]
+      : []),
     ...scope.flatMap((pattern) => nameOf(pattern)),
   ];
 }

@@ -23,7 +23,14 @@ export interface Pi {
   setThinkingLevel(level: string): void;
 }
 
-type EventName = "session_start" | "session_switch" | "session_shutdown" | "model_select" | "agent_start" | "agent_end" | "message_start";
+type EventName =
+  | "session_start"
+  | "session_switch"
+  | "session_shutdown"
+  | "model_select"
+  | "agent_start"
+  | "agent_end"
+  | "message_start";
 
 interface PiEvent {
   /** Why a session starts. */

@@ -28,7 +28,12 @@ export class CursorProvider {
     return stream;
   };
 
-  async #answer(model: StreamModel, context: StreamContext, options: StreamOptions, stream: MessageStream): Promise<void> {
+  async #answer(
+    model: StreamModel,
+    context: StreamContext,
+    options: StreamOptions,
+    stream: MessageStream,
+  ): Promise<void> {
     const history = context.messages.filter(({ role }) => role !== "system");
     const card = this.#cardToResume(history);
     const request: ShimRequest = card ? { type: "resume", card } : await this.#turnRequest(model, context, options);
@@ -68,7 +73,11 @@ export class CursorProvider {
     const messages = branch && !("systemPrompt" in context) ? withNotes(context.messages, branch) : context.messages;
 
     const { toolChoice } = options;
-    const payload = await throughHooks({ model: model.id, reasoning: setup.effort, toolChoice, ...context, messages }, model, options);
+    const payload = await throughHooks(
+      { model: model.id, reasoning: setup.effort, toolChoice, ...context, messages },
+      model,
+      options,
+    );
     const choices = { model: payload.model, effort: payload.reasoning, toolChoice: payload.toolChoice };
     return { type: "turn", ...setup, ...choices, session, summary, context: payload };
   }
@@ -87,7 +96,11 @@ export function setupOf(pi: PiContext | undefined, model: StreamModel, options: 
 }
 
 /** A hook may edit the payload in place, so it gets a copy, and Pi's history stays as it is. */
-async function throughHooks(payload: ProviderPayload, model: StreamModel, options: StreamOptions): Promise<ProviderPayload> {
+async function throughHooks(
+  payload: ProviderPayload,
+  model: StreamModel,
+  options: StreamOptions,
+): Promise<ProviderPayload> {
   if (!options.onPayload) return payload;
   const copy: unknown = JSON.parse(JSON.stringify(payload));
   return ((await options.onPayload(copy, model)) ?? copy) as ProviderPayload;
@@ -97,7 +110,9 @@ async function throughHooks(payload: ProviderPayload, model: StreamModel, option
 function withNotes(messages: ContextMessage[], branch: SessionEntry[]): ContextMessage[] {
   const wording = (content: unknown): string =>
     JSON.stringify(typeof content === "string" ? [{ type: "text", text: content }] : content);
-  const times = new Set<number | undefined>(branch.map(({ message, timestamp }) => message?.timestamp ?? Date.parse(timestamp)));
+  const times = new Set<number | undefined>(
+    branch.map(({ message, timestamp }) => message?.timestamp ?? Date.parse(timestamp)),
+  );
   const custom = new Set(branch.flatMap(({ type, content }) => (type === "custom_message" ? [wording(content)] : [])));
   const isNote = ({ role, timestamp, content }: ContextMessage): boolean =>
     role === "user" && (!times.has(timestamp) || (custom.size > 0 && custom.has(wording(content))));

@@ -23,7 +23,11 @@ export class ShimProcess {
   }
 
   /** Resolves to the closing reply. An abort resolves it at once, and the shim stops Cursor behind it. */
-  async request(request: ShimRequest, onReply: (reply: ShimReply) => void, signal?: AbortSignal): Promise<ClosingReply> {
+  async request(
+    request: ShimRequest,
+    onReply: (reply: ShimReply) => void,
+    signal?: AbortSignal,
+  ): Promise<ClosingReply> {
     const aborted: ClosingReply = { type: "error", message: "Stopped." };
     if (signal?.aborted) return aborted;
     const id = ++this.#count;
@@ -38,10 +42,12 @@ export class ShimProcess {
       this.#pending.set(id, { onReply, close });
     });
     this.#keepPiAlive();
-    using _ = signal && addAbortListener(signal, () => {
-      this.notify({ type: "cancel", request: id });
-      this.#pending.get(id)?.close(aborted);
-    });
+    using _ =
+      signal &&
+      addAbortListener(signal, () => {
+        this.notify({ type: "cancel", request: id });
+        this.#pending.get(id)?.close(aborted);
+      });
     return await closing;
   }
 
