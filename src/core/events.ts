@@ -24,7 +24,7 @@ export type TurnEvent =
   | { type: "notice"; text: string }
   | { type: "usage"; usage: Usage }
   /** `forgettable`: Cursor was stopped after its whole answer, so the next prompt must recap this turn. */
-  | { type: "done"; stopReason: StopReason; forgettable?: true }
+  | { type: "done"; stopReason: StopReason; forgettable?: true; stopSequence?: string }
   | { type: "error"; error: CursorxError };
 
 /** Cursor waits until `answer` is called. Only the first answer counts, and a cancel makes it moot. */

@@ -2,7 +2,7 @@ import type { Env } from "../core/folders.ts";
 import type { ModelInfo } from "../core/model.ts";
 import type { Backend } from "../core/settings.ts";
 import { NoAcpError } from "./acp/failures.ts";
-import { checkForAcp } from "./acp/handshake.ts";
+import { buildOf, checkForAcp } from "./acp/handshake.ts";
 import { discoverOverAcp, openAcpSession } from "./acp/opening.ts";
 import type { Cli } from "./cli.ts";
 import { sessionLost } from "./failures.ts";
@@ -11,10 +11,10 @@ import { foldListing, runListing } from "./models/listing.ts";
 import { PrintBackend } from "./print/backend.ts";
 import type { ModelsOptions, Session } from "./session.ts";
 
-/** The environments whose CLI has shown that it has no ACP. A program may drive one from many agents. */
-const WITHOUT_ACP = new WeakSet<Env>();
+/** The build that has refused ACP in an environment. A program may drive one from many agents. */
+const WITHOUT_ACP = new WeakMap<Env, string | undefined>();
 
-/** Sends work to the chosen backend, or to print mode once the CLI has shown that it has no ACP. */
+/** Sends work to the chosen backend, or to print mode for as long as the CLI is a build that has refused ACP. */
 export class Backends {
   readonly #print: PrintBackend;
 
@@ -46,12 +46,14 @@ export class Backends {
 
   /** `undefined` means that the work is for print mode. */
   async #overAcp<T>(work: () => Promise<T>): Promise<T | undefined> {
-    if (this.chosen === "print" || WITHOUT_ACP.has(this.cli.env)) return undefined;
+    const { cli } = this;
+    if (this.chosen === "print") return undefined;
+    if (WITHOUT_ACP.has(cli.env) && WITHOUT_ACP.get(cli.env) === (await buildOf(cli))) return undefined;
     try {
       return await work();
     } catch (thrown) {
       if (!(thrown instanceof NoAcpError)) throw thrown;
-      WITHOUT_ACP.add(this.cli.env);
+      if (!thrown.retryable) WITHOUT_ACP.set(cli.env, await buildOf(cli));
       return undefined;
     }
   }

@@ -1,15 +1,40 @@
+/** The words for calls and their results, which both backends share. */
 import { printable } from "../core/printable.ts";
+import { isObject, type JsonObject, stringOr } from "../wire/json.ts";
+
+export const CONTENT_KEPT = "Cursor kept the content, which is too large to report.";
 
 /** Cursor's own ids hold newlines. */
 export function newCallId(): string {
   return `call_${crypto.randomUUID().slice(-12)}`;
 }
 
-export function callTitle(text: string): string {
-  return printable(text).replace(/\s+/g, " ").trim() || "Tool";
+export function oneLine(text: string): string {
+  return printable(text).replace(/\s+/g, " ").trim();
 }
 
-/** The output of a search. */
-export function tally(count: number, noun: "match" | "file"): string {
-  return `${count} ${count === 1 ? noun : { match: "matches", file: "files" }[noun]}`;
+export function callTitle(text: string): string {
+  return oneLine(text) || "Tool";
+}
+
+/** The output of a tool that only counts. */
+export function tally(count: number, noun: "match" | "file" | "problem"): string {
+  return `${count} ${noun}${count === 1 ? "" : noun === "match" ? "es" : "s"}`;
+}
+
+/** Why a call was refused, from the fields that Cursor may put it in. Its stock words for a plain no say nothing. */
+export function reasonIn(...places: unknown[]): { reason?: string } {
+  const texts = places.flatMap((place) => (isObject(place) ? [place.reason, place.error] : [place]));
+  const reason = texts.map((text) => stringOr(text, "").trim()).find(Boolean);
+  return reason && !/^user rejected\b/i.test(reason) ? { reason } : {};
+}
+
+/** A content block as text. What is not text is named, so that it does not vanish unnoticed. */
+export function blockText(block: JsonObject): string {
+  if (typeof block.text === "string") return block.text;
+  const { text, uri, name, mimeType } = isObject(block.resource) ? block.resource : block;
+  const facts = [name, uri, mimeType].map((fact) => oneLine(stringOr(fact, "")).slice(0, 500)).filter(Boolean);
+  const noun = { image: "Image", audio: "Audio", resource: "Resource", resource_link: "Link" }[String(block.type)];
+  if (typeof noun !== "string") return "";
+  return `\n[${[noun, facts.join(", ")].filter(Boolean).join(": ")}]\n${typeof text === "string" ? `${text}\n` : ""}`;
 }

@@ -5,8 +5,24 @@ import type { Exit } from "../wire/child.ts";
 
 const SIGN_IN_HINT = "Run `cursorx login`, or set CURSOR_API_KEY.";
 export const DOCTOR_HINT = "Try again, and run `cursorx doctor` if it keeps happening.";
+const NETWORK_HINT = "Check your network, and HTTPS_PROXY if you are behind a proxy.";
 
-interface Kind {
+/** After this failure the CLI exits. */
+export const TEAM_SWITCH = /your team has switched/i;
+/** Its class may be minified. */
+const TEARDOWN = /^\s*(?:\w+: ){1,3}(?:\[\w+\] )?WritableIterable is closed\.?\s*$/;
+
+/** Cursor's stream broke as the turn wound down. That can follow a whole answer, which `TurnFeed` then keeps. */
+export class TeardownError extends CursorxError {
+  constructor() {
+    super("network", "Cursor lost its connection during the turn: WritableIterable is closed.", {
+      hint: NETWORK_HINT,
+      retryable: true,
+    });
+  }
+}
+
+interface FailureKind {
   wording: RegExp;
   code: ErrorCode;
   hint: string;
@@ -14,22 +30,34 @@ interface Kind {
 }
 
 /** The first match wins. Servers reword their messages, so these are fragments. */
-const KINDS: Kind[] = [
+const KINDS: FailureKind[] = [
   {
     wording: /API key is invalid|invalid (user )?API key/i,
     code: "signed_out",
     hint: "Check the key, or unset CURSOR_API_KEY and run `cursorx login`.",
   },
   { wording: /keychain is locked/i, code: "signed_out", hint: "Run `security unlock-keychain`." },
+  { wording: /keychain item|errSec[A-Z]/i, code: "signed_out", hint: "Run `cursorx logout`, then `cursorx login`." },
+  { wording: TEAM_SWITCH, code: "failed", hint: "Send the message again to go on with that team." },
   {
-    wording: /authentication (required|is invalid)|sign in to continue|\[unauthenticated\]|not logged in/i,
+    wording: /authentication (required|is invalid)|(sign|log) in to continue|\[unauthenticated\]|not logged in/i,
     code: "signed_out",
     hint: SIGN_IN_HINT,
   },
   {
-    wording: /cannot use this model|invalid model value/i,
+    wording: /cannot use this model|invalid model value|model not found|model name is not valid/i,
     code: "model_unavailable",
     hint: "Run `cursorx models --refresh` to see what your account has.",
+  },
+  {
+    wording: /max mode (is )?required|requires max mode/i,
+    code: "model_unavailable",
+    hint: "This model runs only in Max Mode, which costs more. Choose another model, or turn Max Mode on in Cursor's CLI.",
+  },
+  {
+    wording: /(disabled|blocked|restricted|forbidden|not allowed) (by|for) your (team|admin|organi[sz]ation)|your (team|admin\w*|organi[sz]ation)\b.{0,30} (disabled|blocked|restricted|does not allow)/i,
+    code: "refused",
+    hint: "Your team's settings in Cursor forbid this. Ask its admin.",
   },
   { wording: /invalid project config/i, code: "settings", hint: "Correct or remove the project's .cursor/cli.json." },
   {
@@ -38,7 +66,7 @@ const KINDS: Kind[] = [
     hint: "Check your billing at https://cursor.com/dashboard.",
   },
   {
-    wording: /upgrade your plan|usage limit|out of usage|not included in your|free plans can only/i,
+    wording: /upgrade your plan|(usage|free requests?|budget|spend(ing)?) limit|out of (usage|credits)|not included in your|free plans can only|prepaid balance|buy credits/i,
     code: "quota",
     hint: "Your plan is used up or does not cover this model. Try auto, or see https://cursor.com/dashboard.",
   },
@@ -63,13 +91,19 @@ const KINDS: Kind[] = [
     hint: "Wait a moment, or choose another model.",
     retryable: true,
   },
-  // Cursor calls these retriable too, but they never pass.
-  { wording: /\[(invalid_argument|not_found|failed_precondition|unimplemented)\]/, code: "failed", hint: DOCTOR_HINT },
+  { wording: /ActionRequiredError/, code: "refused", hint: "See https://cursor.com/dashboard, or choose another model." },
+  // Cursor calls most of these retriable too, but they never pass, or it has already tried them again.
   {
     wording:
-      /\[(unavailable|aborted|canceled|deadline_exceeded)\]|\bRetriableError|connection stalled|failed to reach|ECONN|ENOTFOUND/i,
+      /\[(invalid_argument|not_found|failed_precondition|unimplemented)\]|NonRetriableError|failed to run step|resume attempts made no progress/i,
+    code: "failed",
+    hint: DOCTOR_HINT,
+  },
+  {
+    wording:
+      /\[(unavailable|aborted|canceled|deadline_exceeded)\]|\bRetriableError|connection stalled|failed to reach|communicating with the server|socket hang up|\bE(CONN[A-Z]+|NOTFOUND|TIMEDOUT|AI_AGAIN|(NET|HOST)(UNREACH|DOWN))\b/i,
     code: "network",
-    hint: "Check your network, and HTTPS_PROXY if you are behind a proxy.",
+    hint: NETWORK_HINT,
     retryable: true,
   },
 ];
@@ -79,10 +113,16 @@ const LONGEST_QUOTE = 500;
 /** The error that `text` describes, if it is wording that we know. */
 export function knownFailure(text: string): CursorxError | undefined {
   const kind = KINDS.find(({ wording }) => wording.test(text));
+  if ((!kind || kind.code === "network") && text.includes("WritableIterable is closed")) return new TeardownError();
   if (!kind) return undefined;
   // On stderr, any amount of logging may come before it.
   const words = text.slice(text.lastIndexOf("\n", text.search(kind.wording)) + 1);
   return new CursorxError(kind.code, `Cursor: ${quote(words)}`, { hint: kind.hint, retryable: kind.retryable });
+}
+
+/** Whether `text` is that error and nothing else. */
+export function isTeardown(text: string): boolean {
+  return TEARDOWN.test(text);
 }
 
 /** The error for text that is certain to be a failure. */

@@ -1,4 +1,4 @@
-/** How long each wait on Cursor may last, in milliseconds, and how often a transient failure is retried. */
+/** How long each wait on Cursor may last, in milliseconds, and how often a start that fails in passing is retried. */
 export const DEFAULT_LIMITS = {
   /** For the CLI to answer the handshake, or in print mode to begin its output. */
   startMs: 60_000,
@@ -12,6 +12,8 @@ export const DEFAULT_LIMITS = {
   silenceMs: 5 * 60_000,
   /** The same while a tool runs, since a command reports nothing until it ends. */
   toolMs: 60 * 60_000,
+  /** For a watch on a background command to wake the model, before the turn ends with what it has said. */
+  watchMs: 2_000,
   /** For a cancelled turn to end, before its process is ended instead. */
   cancelMs: 5_000,
   /** Between SIGTERM and SIGKILL, and for a process to exit after its result. */

@@ -1,59 +1,85 @@
 import { TurnChannel } from "../core/channel.ts";
 import { CursorxError } from "../core/errors.ts";
-import type { StopReason, ToolCall, Turn, TurnEvent } from "../core/events.ts";
+import type { StopReason, Subagent, ToolCall, Turn, TurnEvent } from "../core/events.ts";
 import type { AppliedModel } from "../core/model.ts";
-import { DOCTOR_HINT } from "./failures.ts";
+import { oneLine } from "./call-labels.ts";
+import { DOCTOR_HINT, TeardownError } from "./failures.ts";
 import { durationOf, type Limits } from "./limits.ts";
+import type { Rules } from "./policy.ts";
+import type { PromptOptions } from "./session.ts";
+import { abortable } from "./waiting.ts";
+
+export type TurnOutcome = StopReason | CursorxError;
+
+export interface FeedOptions extends PromptOptions {
+  model: () => AppliedModel;
+  rules: Pick<Rules, "fences">;
+  signal?: AbortSignal;
+}
 
 /**
- * What a turn owes its consumer under any backend: `start` ahead of the first output, a blank line
- * between text before and after a tool, back-pressure, a limit on silence and one ending.
+ * What a turn owes its consumer under any backend: `start` ahead of the first output, a blank line between text
+ * before and after a tool, back-pressure, a limit on silence, a last state for every call, and one true ending.
  */
 export class TurnFeed {
-  /** Whether the consumer has been given anything. From then on a failure must not be retried. */
+  /** Whether the consumer has been given anything. */
   shown = false;
+  /** Whether the model has said more than white space. */
+  spoke = false;
+  /** Aborts once Cursor should stop: the caller aborted, the consumer left, or `stop` was called. */
+  readonly stopping: AbortSignal;
   readonly #stop = new AbortController();
   readonly #channel = new TurnChannel(() => this.stop());
-  readonly #model: () => AppliedModel;
-  readonly #unlink: () => void;
-  /** Each announced call, and whether it still runs. */
-  readonly #calls = new Map<string, boolean>();
+  readonly #options: FeedOptions;
+  readonly #openCalls = new Map<string, ToolCall>();
+  readonly #openSubagents = new Map<string, Subagent>();
+  readonly #seenCalls = new Set<string>();
+  readonly #leftRunning = new Set<string>();
+  /** Text that a call follows is only narration. */
+  #spokeLast = false;
+  #planned = false;
   #textEnd = "";
   #breakDue = false;
   #heardAt = 0;
   #excuses = 0;
-  #watch: Timer | undefined;
-  #resume = (): void => {};
+  #clock: NodeJS.Timeout | undefined;
 
-  constructor(model: () => AppliedModel, signal?: AbortSignal) {
-    this.#model = model;
-    const stop = (): void => this.stop();
-    if (signal?.aborted) stop();
-    signal?.addEventListener("abort", stop);
-    this.#unlink = () => signal?.removeEventListener("abort", stop);
+  constructor(options: FeedOptions) {
+    this.#options = options;
+    this.stopping = options.signal ? AbortSignal.any([options.signal, this.#stop.signal]) : this.#stop.signal;
   }
 
   get turn(): Turn {
     return this.#channel;
   }
 
-  /** Aborts once Cursor should stop: the caller aborted, the consumer left, or `stop` was called. */
-  get stopping(): AbortSignal {
-    return this.#stop.signal;
+  /** Whether the output so far could be the whole turn: it ends in text, and nothing is under way. */
+  get answered(): boolean {
+    return this.#spokeLast && !this.#working;
+  }
+
+  /** Whether all that keeps the turn open is a watch on a background command. */
+  get onlyWatching(): boolean {
+    return this.#openCalls.size > 0 && !this.#working;
   }
 
   stop(): void {
     this.#stop.abort();
-    this.#resume();
   }
 
   push(event: TurnEvent): void {
+    if (event.type === "plan") this.#planned = true;
     this.#start();
     this.#channel.push(event);
   }
 
+  notice(text: string): void {
+    this.push({ type: "notice", text });
+  }
+
   text(text: string): void {
     if (!text) return;
+    if (!this.#spokeLast && text.trim()) this.spoke = this.#spokeLast = true;
     if (this.#breakDue && this.#textEnd) {
       const newlines = /\n*$/.exec(this.#textEnd)![0].length + /^\n*/.exec(text)![0].length;
       text = "\n".repeat(Math.max(0, 2 - newlines)) + text;
@@ -66,12 +92,29 @@ export class TurnFeed {
   /** Parts the next text from the last, as a tool call does. */
   paragraph(): void {
     this.#breakDue = true;
+    this.#spokeLast = false;
   }
 
   tool(call: ToolCall): void {
-    if (!this.#calls.has(call.id) && !call.subagent) this.#breakDue = true;
-    this.#calls.set(call.id, call.status === "running");
+    if (!this.#seenCalls.has(call.id) && !call.subagent) {
+      if (call.kind === "watch") this.#breakDue = true;
+      else this.paragraph();
+    }
+    this.#seenCalls.add(call.id);
+    if (call.status === "running") this.#openCalls.set(call.id, call);
+    else this.#openCalls.delete(call.id);
     this.push({ type: "tool", call });
+  }
+
+  subagent(subagent: Subagent): void {
+    if (subagent.status === "running") this.#openSubagents.set(subagent.id, subagent);
+    else this.#openSubagents.delete(subagent.id);
+    this.push({ type: "subagent", subagent });
+  }
+
+  /** Notes work that Cursor has put in the background, and will not wait for. The ending names it. */
+  leftRunning(title: string): void {
+    this.#leftRunning.add(title);
   }
 
   /** Notes a sign of life. While the consumer lags, it returns a promise for the reader of Cursor's output to await. */
@@ -79,12 +122,8 @@ export class TurnFeed {
     this.#heardAt = performance.now();
     const room = this.#channel.room;
     if (!room || this.stopping.aborted) return undefined;
-    return this.excused(
-      new Promise((resolve) => {
-        this.#resume = resolve;
-        void room.then(resolve);
-      }),
-    );
+    // After an abort, Cursor's last messages must be read whether or not there is room.
+    return this.excused(abortable(room, this.stopping).catch(() => {}));
   }
 
   /** Stops the silence clock while Cursor is the one that waits. */
@@ -99,33 +138,77 @@ export class TurnFeed {
   }
 
   /** Starts the silence clock. It is polled, because resetting a timer for every delta would cost more. */
-  watchSilence({ silenceMs, toolMs }: Limits, onSilence: (error: CursorxError) => void): void {
+  limitSilence({ silenceMs, toolMs }: Limits, onSilence: (error: CursorxError) => void): void {
     this.#heardAt = performance.now();
     const check = (): void => {
-      const limit = [...this.#calls.values()].includes(true) ? toolMs : silenceMs;
-      if (this.#excuses > 0 || performance.now() - this.#heardAt < limit) return;
-      clearInterval(this.#watch);
+      const limit = this.#working ? toolMs : silenceMs;
+      if (this.#excuses > 0 || this.onlyWatching || performance.now() - this.#heardAt < limit) return;
+      clearInterval(this.#clock);
       onSilence(new CursorxError("timeout", `Cursor said nothing for ${durationOf(limit)}.`, { hint: DOCTOR_HINT }));
     };
-    this.#watch = setInterval(check, Math.min(silenceMs, toolMs) / 10);
+    this.#clock = setInterval(check, Math.min(silenceMs, toolMs) / 10);
   }
 
-  /** After a tool call no failure is `retryable`, since the tool would run again. */
-  end(outcome: StopReason | CursorxError): void {
-    clearInterval(this.#watch);
-    this.#unlink();
-    if (typeof outcome === "string") {
-      if (outcome === "end_turn") this.#start();
-      return this.#channel.push({ type: "done", stopReason: outcome });
+  /** Takes the ending as Cursor reported it, and gives the consumer the one that the output bears out. */
+  end(reported: TurnOutcome): void {
+    clearInterval(this.#clock);
+    const outcome = this.#judge(reported);
+    const forgettable = outcome === "end_turn" && this.onlyWatching;
+    this.#closeOpenWork(outcome === "cancelled");
+    if (outcome instanceof CursorxError) return this.#channel.push({ type: "error", error: outcome });
+    if (outcome === "unconfirmed") this.notice("Cursor did not confirm the end of this answer, so it may be short.");
+    if (outcome !== "cancelled") this.#start();
+    this.#channel.push({ type: "done", stopReason: outcome, ...(forgettable && { forgettable }) });
+  }
+
+  get #working(): boolean {
+    return this.#openSubagents.size > 0 || this.#openCalls.values().some(({ kind }) => kind !== "watch");
+  }
+
+  #judge(reported: TurnOutcome): TurnOutcome {
+    const called = this.#seenCalls.size > 0;
+    if (reported instanceof TeardownError && this.answered) return "unconfirmed";
+    if (reported instanceof CursorxError) {
+      // Another try would run the tools again.
+      const { code, message, hint, retryable } = reported;
+      return retryable && called ? new CursorxError(code, message, { hint }) : reported;
     }
-    const { code, message, hint, retryable } = outcome;
-    const error = retryable && this.#calls.size > 0 ? new CursorxError(code, message, { hint }) : outcome;
-    this.#channel.push({ type: "error", error });
+    const mayEnd = this.spoke || called || this.#planned || this.#options.followsResult;
+    if (mayEnd || reported === "cancelled" || reported === "max_tokens") return reported;
+    return new CursorxError("failed", "Cursor ended the turn without an answer.", {
+      hint: "Send the message again, or choose another model.",
+    });
+  }
+
+  /** Cursor never closes a call whose turn has ended. Whoever cancels knows that commands stop, and is not told. */
+  #closeOpenWork(cancelled: boolean): void {
+    for (const call of this.#openCalls.values()) {
+      const { kind, title, arguments: given } = call;
+      if (kind === "watch") {
+        this.tool({ ...call, status: "completed", output: "No longer watched." });
+        this.leftRunning(title);
+      } else if (this.#options.rules.fences(kind)) {
+        this.tool({ ...call, status: "rejected" });
+      } else {
+        this.tool({ ...call, status: "failed", interrupted: true });
+        if (kind === "shell" && !cancelled) this.leftRunning(title);
+        if (kind !== "edit" && kind !== "write" && kind !== "delete") continue;
+        const file = typeof given.path === "string" ? oneLine(given.path) : "a file that it had not named yet";
+        this.notice(`The turn ended while Cursor was changing ${file}, which may be half written.`);
+      }
+    }
+    for (const subagent of this.#openSubagents.values()) {
+      this.subagent({ ...subagent, status: "failed" });
+      if (!cancelled) this.leftRunning(`the subagent "${oneLine(subagent.task || subagent.name)}"`);
+    }
+    if (this.#leftRunning.size === 0) return;
+    const work = [...this.#leftRunning].join("; ");
+    this.notice(`The turn did not wait for work in the background, which is stopped when Cursor exits: ${work}.`);
   }
 
   #start(): void {
     if (this.shown) return;
     this.shown = true;
-    this.#channel.push({ type: "start", model: this.#model() });
+    this.#channel.push({ type: "start", model: this.#options.model() });
   }
 }

@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CursorxError } from "../core/errors.ts";
 import { cancelled } from "./failures.ts";
@@ -17,10 +18,9 @@ const TIMEOUT_HINT = "Check your network, and run `cursorx doctor` if it happens
 /** Gives up on `work` with `cancelled`. Ending the work is left to the caller. */
 export async function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   const { promise: aborted, reject } = Promise.withResolvers<never>();
-  const abort = (): void => reject(cancelled());
-  if (signal?.aborted) abort();
-  signal?.addEventListener("abort", abort);
-  return Promise.race([aborted, work]).finally(() => signal?.removeEventListener("abort", abort));
+  if (signal?.aborted) reject(cancelled());
+  using _listening = signal && addAbortListener(signal, () => reject(cancelled()));
+  return await Promise.race([aborted, work]);
 }
 
 /** Gives up on `work` with `timeout` too. */
@@ -37,7 +37,7 @@ export async function within<T>(work: Promise<T>, { ms, task, hint = TIMEOUT_HIN
 export async function retrying<T>(
   attempt: () => Promise<T>,
   worthRetrying: (error: CursorxError) => boolean,
-  { retries, retryMs }: Limits,
+  { retries, retryMs }: Pick<Limits, "retries" | "retryMs">,
   signal?: AbortSignal,
 ): Promise<T> {
   for (let failures = 0; ; failures++) {

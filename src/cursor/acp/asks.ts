@@ -2,22 +2,24 @@
 import { unifiedDiff } from "../../core/diff.ts";
 import type { Answer, Ask, PlanVerdict } from "../../core/events.ts";
 import type { JsonObject } from "../../wire/json.ts";
+import { callTitle } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
 import type { TurnFeed } from "../turn-feed.ts";
-import { PermissionRequest, PlanRequest, QuestionRequest, read } from "./messages.ts";
-import { diffOf, kindOf, textOf, titleOf, type ToolCalls } from "./tool-calls.ts";
+import { PermissionParams, PlanRequest, QuestionRequest, read } from "./messages.ts";
+import { diffsOf, kindOf, textOf, type AcpToolCalls } from "./tool-calls.ts";
 
 export const CANCELLED = { outcome: { outcome: "cancelled" } };
 
 const UNATTENDED: PlanVerdict = { accepted: false, reason: "Nobody is here to approve a plan. Do not carry it out." };
+const NO_PLANS: PlanVerdict = { accepted: false, reason: "The user cannot see this tool's plans, only a reply." };
 
 export class Asks {
   readonly #feed: TurnFeed;
   readonly #rules: Rules;
-  readonly #calls: ToolCalls;
+  readonly #calls: AcpToolCalls;
   readonly #open = new Set<() => void>();
 
-  constructor(feed: TurnFeed, rules: Rules, calls: ToolCalls) {
+  constructor(feed: TurnFeed, rules: Rules, calls: AcpToolCalls) {
     this.#feed = feed;
     this.#rules = rules;
     this.#calls = calls;
@@ -29,8 +31,8 @@ export class Asks {
   }
 
   permission(params: JsonObject): JsonObject | Promise<JsonObject> {
-    const { toolCall, options } = read(PermissionRequest, params, "permission");
-    const call = this.#calls.find(toolCall.toolCallId);
+    const { toolCall, options } = read(PermissionParams, params, "permission");
+    const call = this.#calls.askedAbout(toolCall);
     // Grep never asks, so a search that does is on the web.
     const kind = call?.kind ?? (toolCall.kind === "search" ? "search" : kindOf(toolCall));
     const reply = (allowed: boolean): JsonObject => {
@@ -41,39 +43,58 @@ export class Asks {
 
     const verdict = this.#rules.verdictOn(kind, call);
     if (verdict !== "ask") return reply(verdict === "allow");
-    const diff = diffOf(toolCall);
-    const title = toolCall.title || !call ? titleOf(toolCall) : call.title;
+    const [diff] = diffsOf(toolCall);
+    const title = toolCall.title || !call ? callTitle(toolCall.title) : call.title;
     const request = { kind, title, detail: textOf(toolCall) ?? (diff && unifiedDiff(diff).join("\n")), call };
-    return this.#ask<boolean>((answer) => ({ type: "permission", request, answer }), reply);
+    // Without an answer it never ran, so it must not pass for a call that was cut off halfway.
+    const unanswered = (): void => call && this.#reject({ toolCallId: toolCall.toolCallId }, call.subagent);
+    return this.#ask<boolean>((answer) => ({ type: "permission", request, answer }), reply, unanswered);
   }
 
   plan(params: JsonObject): JsonObject | Promise<JsonObject> {
-    const { plan: text, ...rest } = read(PlanRequest, params, "plan");
+    const { toolCallId, plan: text, ...rest } = read(PlanRequest, params, "plan");
     const plan = { ...rest, text };
     const reply = (verdict: PlanVerdict): JsonObject => ({
       outcome: verdict.accepted ? { outcome: "accepted" } : { outcome: "rejected", reason: verdict.reason },
     });
+    if (this.#rules.sealed) {
+      const rawInput = { _toolName: "createPlan", name: plan.name, plan: text };
+      this.#reject({ toolCallId, title: `Plan: ${plan.name}`, rawInput });
+      return reply(NO_PLANS);
+    }
     if (this.#rules.approve === "ask") return this.#ask((answer) => ({ type: "plan", plan, answer }), reply);
     this.#feed.push({ type: "plan", plan });
     return reply(this.#rules.approve === "all" ? { accepted: true } : UNATTENDED);
   }
 
   questions(params: JsonObject): JsonObject | Promise<JsonObject> {
-    const { title, questions } = read(QuestionRequest, params, "question");
+    const { toolCallId, title, questions } = read(QuestionRequest, params, "question");
     const reply = (given: Answer[] | undefined): JsonObject => {
       const answers = given?.map(({ questionId, optionIds }) => ({ questionId, selectedOptionIds: optionIds }));
       return { outcome: answers ? { outcome: "answered", answers } : { outcome: "skipped" } };
     };
+    if (this.#rules.sealed) {
+      const prompts = questions.map(({ prompt }) => prompt).join(" ");
+      this.#reject({ toolCallId, title: `Ask: ${prompts}`, rawInput: { _toolName: "askQuestion", questions } });
+    }
     if (this.#rules.approve !== "ask" || questions.length === 0) return reply(undefined);
     return this.#ask((answer) => ({ type: "question", title: title || undefined, questions, answer }), reply);
   }
 
-  #ask<T>(eventOf: (answer: (value: T) => void) => Ask, reply: (value: T) => JsonObject): Promise<JsonObject> {
+  #reject(fields: JsonObject, subagent?: string): void {
+    const call = this.#calls.merge({ ...fields, status: "completed", rawOutput: { rejected: true } }, subagent);
+    if (call) this.#feed.tool(call);
+  }
+
+  #ask<T>(eventOf: (answer: (value: T) => void) => Ask, reply: (value: T) => JsonObject, unanswered?: () => void): Promise<JsonObject> {
     const { promise, resolve } = Promise.withResolvers<JsonObject>();
     const settle = (outcome: () => JsonObject): void => {
       if (this.#open.delete(withdraw)) resolve(outcome());
     };
-    const withdraw = (): void => settle(() => CANCELLED);
+    const withdraw = (): void => settle(() => {
+ unanswered?.();
+ return CANCELLED;
+});
     this.#open.add(withdraw);
     this.#feed.push(eventOf((value) => settle(() => reply(value))));
     return this.#feed.excused(promise);
@@ -81,7 +102,7 @@ export class Asks {
 }
 
 /** Never an `always` option, which would write a lasting rule. Several `once` options are a question's answers. */
-function onceOption(options: PermissionRequest["options"], verb: "allow" | "reject"): string | undefined {
+function onceOption(options: PermissionParams["options"], verb: "allow" | "reject"): string | undefined {
   const once = options.filter(({ kind }) => kind === `${verb}_once`);
   return (once.find(({ optionId }) => optionId === `${verb}-once`) ?? (once.length === 1 ? once[0] : undefined))
     ?.optionId;

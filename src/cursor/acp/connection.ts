@@ -1,14 +1,15 @@
-import type * as v from "valibot";
+import * as v from "valibot";
 import { CursorxError } from "../../core/errors.ts";
 import { VERSION } from "../../core/version.ts";
-import type { JsonObject } from "../../wire/json.ts";
+import { isObject, type JsonObject } from "../../wire/json.ts";
 import { METHOD_NOT_FOUND, RpcError, type RpcHandler, RpcPeer } from "../../wire/json-rpc.ts";
 import type { Cli, CliProcess, Start } from "../cli.ts";
-import { cancelled, exitFailure } from "../failures.ts";
+import { cancelled, exitFailure, TEAM_SWITCH } from "../failures.ts";
 import type { Limits } from "../limits.ts";
+import type { CursorCommand } from "../session.ts";
 import { type Wait, within } from "../waiting.ts";
 import { handshakeFailure, rpcFailure } from "./failures.ts";
-import { Handshake, read } from "./messages.ts";
+import { CommandsUpdate, Handshake, read } from "./messages.ts";
 
 const INITIALIZE = {
   protocolVersion: 1,
@@ -36,6 +37,8 @@ export class Connection {
   /** Takes what the agent sends. */
   handler = DEAF;
   alive = true;
+  /** Kept here, since the agent may announce them before the session has a handler. */
+  commands: readonly CursorCommand[] = [];
   readonly #child: CliProcess;
   readonly #peer: RpcPeer;
   #handshake: Handshake | undefined;
@@ -62,7 +65,7 @@ export class Connection {
     this.#child = child;
     this.#peer = new RpcPeer(child, {
       request: (method, params) => this.handler.request(method, params),
-      notification: (method, params) => this.handler.notification(method, params),
+      notification: (method, params) => this.#notified(method, params),
       heard: () => this.handler.heard(),
     });
     void child.exited.then(() => (this.alive = false));
@@ -84,9 +87,10 @@ export class Connection {
     try {
       return read(reply, await (wait ? within(result, wait) : result), method);
     } catch (thrown) {
-      if (thrown instanceof RpcError) throw rpcFailure(method, thrown, (text) => this.redact(text));
-      if (CursorxError.from(thrown).code === "timeout") await this.close();
-      throw thrown;
+      const error =
+        thrown instanceof RpcError ? rpcFailure(method, thrown, (text) => this.redact(text)) : CursorxError.from(thrown);
+      if (error.code === "timeout" || TEAM_SWITCH.test(error.message)) await this.close();
+      throw error;
     }
   }
 
@@ -104,6 +108,15 @@ export class Connection {
     this.#reason ??= reason;
     await this.#child.stop();
     this.#peer.fail(this.#reason);
+  }
+
+  #notified(method: string, params: JsonObject): void {
+    const { update } = params;
+    if (!isObject(update) || update.sessionUpdate !== "available_commands_update") {
+      return this.handler.notification(method, params);
+    }
+    const { success, output } = v.safeParse(CommandsUpdate, update);
+    if (success) this.commands = output.availableCommands;
   }
 
   async #listen(): Promise<void> {

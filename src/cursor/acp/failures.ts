@@ -5,15 +5,17 @@ import type { Exit } from "../../wire/child.ts";
 import { isObject, stringOr } from "../../wire/json.ts";
 import { METHOD_NOT_FOUND, type RpcError } from "../../wire/json-rpc.ts";
 import { NOT_RECORDED } from "../../wire/replay.ts";
-import { DOCTOR_HINT, exitFailure, knownFailure, notSignedIn, quote, sessionLost } from "../failures.ts";
+import { DOCTOR_HINT, exitFailure, failureOf, knownFailure, notSignedIn, quote, sessionLost } from "../failures.ts";
 
 const AUTHENTICATION_REQUIRED = -32000;
+const INTERNAL_ERROR = -32603;
 
-/** The CLI runs, but has no ACP. Print mode may still work. */
+/** The CLI runs, but has no ACP. Print mode may still work. It is `retryable` if the CLI only left without a word. */
 export class NoAcpError extends CursorxError {
-  constructor() {
+  constructor({ retryable = false } = {}) {
     super("protocol", "This build of the Cursor CLI does not speak ACP.", {
       hint: "Run `cursor-agent update`, or use `--backend print`.",
+      retryable,
     });
   }
 }
@@ -28,10 +30,10 @@ export class ServicesError extends CursorxError {
   }
 }
 
-/** An old build refuses our arguments, or takes `acp` for a prompt and answers it. */
+/** An old build refuses our arguments, or takes `acp` for a prompt. A launcher also exits cleanly during an update. */
 export function handshakeFailure(exit: Exit): CursorxError {
-  const noAcp = exit.code === 0 || /unknown (command|option)|too many arguments|workspace trust/i.test(exit.stderr);
-  return noAcp ? new NoAcpError() : exitFailure(exit);
+  if (/unknown (command|option)|too many arguments|workspace trust/i.test(exit.stderr)) return new NoAcpError();
+  return exit.code === 0 ? (knownFailure(exit.stderr) ?? new NoAcpError({ retryable: true })) : exitFailure(exit);
 }
 
 export function rpcFailure(method: string, error: RpcError, redact: (text: string) => string): CursorxError {
@@ -45,7 +47,7 @@ export function rpcFailure(method: string, error: RpcError, redact: (text: strin
   if (error.code === AUTHENTICATION_REQUIRED && /authentication/i.test(error.message)) return notSignedIn();
   if (/failed to initialize session services/i.test(text)) return new ServicesError();
 
-  const known = knownFailure(text);
+  const known = knownFailure(text) ?? knownFailure(redact(error.message));
   if (known) return known;
   if (method === "session/load" || /session .*not found/i.test(text)) return sessionLost(text);
   if (method === "session/set_config_option" || method === "session/set_model") {
@@ -53,6 +55,7 @@ export function rpcFailure(method: string, error: RpcError, redact: (text: strin
       hint: "Run `cursorx models --refresh` to see what your account has.",
     });
   }
+  if (method === "session/prompt" && error.code === INTERNAL_ERROR) return failureOf(text);
   return new CursorxError("protocol", `Cursor refused ${method}: ${quote(text)}`, { hint: DOCTOR_HINT, cause });
 }
 

@@ -2,22 +2,70 @@
  * A build without ACP takes `acp` for a prompt. In a folder that it does not trust it refuses at once,
  * but in a trusted one it silently waits for the rest of that prompt.
  */
+import { createHash } from "node:crypto";
+import { realpath, rm, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { CursorxError } from "../../core/errors.ts";
+import { readText, writePrivate } from "../../core/files.ts";
+import { foldersOf } from "../../core/folders.ts";
+import type { Cli } from "../cli.ts";
 import type { Groundwork } from "../groundwork.ts";
 import { withScratchProfile } from "../profile.ts";
 import { Connection } from "./connection.ts";
 import { NoAcpError } from "./failures.ts";
 
-/** Starts the session's process. If it is slow to answer, a second one shows whether it ever will. */
-export async function connect(groundwork: Groundwork): Promise<Connection> {
-  const { cli, profile, options } = groundwork;
+/** Starts the session's process. A build that has once spoken ACP is noted on disk, and never doubted again. */
+export async function connect(setup: Groundwork): Promise<Connection> {
+  const note = join(foldersOf(setup.cli.env).cache, "acp-build");
+  // The note only saves a process, so no trouble with it may fail a start.
+  const looking = Promise.all([buildOf(setup.cli), readText(note).catch(() => undefined)]);
+  const isProven = looking.then(([build, noted]) => build !== undefined && build === noted);
+  try {
+    const connection = await shakeHands(setup, isProven);
+    const [build] = await looking;
+    if (build && !(await isProven)) await writePrivate(note, build).catch(() => {});
+    return connection;
+  } catch (thrown) {
+    // A wrapper may have been pointed at another build.
+    if (CursorxError.from(thrown).code === "timeout") await rm(note).catch(() => {});
+    throw thrown;
+  }
+}
+
+/** Changes when the CLI is updated or replaced. `undefined` if its files are not on this machine. */
+export async function buildOf(cli: Cli): Promise<string | undefined> {
+  const identify = async (file: string): Promise<unknown> => [await realpath(file), (await stat(file)).mtimeMs];
+  try {
+    const files = await Promise.all((await cli.command()).map(identify));
+    return createHash("sha256").update(JSON.stringify(files)).digest("hex");
+  } catch {
+    return undefined;
+  }
+}
+
+/** Shakes hands in a folder that Cursor cannot trust. Rejects with a `NoAcpError` if the CLI has no ACP. */
+export function checkForAcp({ cli, options }: Groundwork, signal = options.signal): Promise<void> {
+  return withScratchProfile(cli.env, async (profile) => {
+    const { credentials, hooks } = options;
+    const start = { kind: "acp", cwd: profile.folder, profile, credentials, hooks, signal };
+    await (await Connection.open(cli, start)).close();
+  });
+}
+
+/** If an unproven build is slow to answer, a second process shows whether it ever will. */
+async function shakeHands(setup: Groundwork, isProven: Promise<boolean>): Promise<Connection> {
+  const { cli, profile, options } = setup;
   const { cwd, credentials, mcpServers, hooks } = options;
   const [hopeless, settled] = [new AbortController(), new AbortController()];
-  let check: Promise<void> | undefined;
-  const doubt = setTimeout(() => {
-    check = checkForAcp(groundwork, settled.signal).catch((thrown: unknown) => {
+  const lookAgain = async (): Promise<void> => {
+    try {
+      if (!(await isProven) && !settled.signal.aborted) await checkForAcp(setup, settled.signal);
+    } catch (thrown) {
       if (thrown instanceof NoAcpError) hopeless.abort(thrown);
-    });
-  }, cli.limits.doubtMs);
+    }
+  };
+  let check: Promise<void> | undefined;
+  const doubt = setTimeout(() => (check = lookAgain()), cli.limits.doubtMs);
 
   const signal = options.signal ? AbortSignal.any([options.signal, hopeless.signal]) : hopeless.signal;
   try {
@@ -30,13 +78,4 @@ export async function connect(groundwork: Groundwork): Promise<Connection> {
     settled.abort();
     await check;
   }
-}
-
-/** Shakes hands in a folder that Cursor cannot trust. Rejects with a `NoAcpError` if the CLI has no ACP. */
-export function checkForAcp({ cli, options }: Groundwork, signal = options.signal): Promise<void> {
-  return withScratchProfile(cli.env, async (profile) => {
-    const { credentials, hooks } = options;
-    const start = { kind: "acp", cwd: profile.folder, profile, credentials, hooks, signal };
-    await (await Connection.open(cli, start)).close();
-  });
 }

@@ -16,6 +16,7 @@ function listOf<T>(entry: v.GenericSchema<unknown, T>): v.GenericSchema<unknown,
 }
 
 const text = v.nullish(v.string(), "");
+const count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const flag = v.nullish(v.boolean(), false);
 
 export const Handshake = v.object({
@@ -32,27 +33,48 @@ export const Handshake = v.object({
 });
 export type Handshake = v.InferOutput<typeof Handshake>;
 
-const ConfigOption = v.object({
-  id: v.string(),
-  category: text,
-  currentValue: v.string(),
-  options: listOf(v.object({ value: v.string(), name: text })),
-});
+const OptionValue = v.object({ value: v.string(), name: text });
+const optionFields = { id: v.string(), name: text, category: text };
+
+/** A choice, with any groups flattened, or a switch, read as a choice of `false` and `true`. */
+const ConfigOption = v.union([
+  v.pipe(
+    v.object({
+      ...optionFields,
+      currentValue: v.string(),
+      options: listOf(v.union([OptionValue, v.object({ options: listOf(OptionValue) })])),
+    }),
+    v.transform((option) => ({
+      ...option,
+      isSwitch: false,
+      options: option.options.flatMap((entry) => ("value" in entry ? entry : entry.options)),
+    })),
+  ),
+  v.pipe(
+    v.object({ ...optionFields, currentValue: v.boolean() }),
+    v.transform((option) => ({
+      ...option,
+      isSwitch: true,
+      currentValue: String(option.currentValue),
+      options: ["false", "true"].map((value) => ({ value, name: "" })),
+    })),
+  ),
+]);
 export type ConfigOption = v.InferOutput<typeof ConfigOption>;
 
 export const Configured = v.object({ configOptions: listOf(ConfigOption) });
 
-export const SessionState = v.object({
+export const OpenedSession = v.object({
   ...Configured.entries,
   modes: v.nullish(v.object({ currentModeId: v.string(), availableModes: listOf(v.object({ id: v.string() })) })),
   models: v.nullish(
     v.object({ currentModelId: v.string(), availableModels: listOf(v.object({ modelId: v.string(), name: text })) }),
   ),
 });
-export type SessionState = v.InferOutput<typeof SessionState>;
+export type OpenedSession = v.InferOutput<typeof OpenedSession>;
 
-export const NewSession = v.object({ ...SessionState.entries, sessionId: v.string() });
-export const LoadedSession = v.nullable(SessionState, { configOptions: [] });
+export const NewSession = v.object({ ...OpenedSession.entries, sessionId: v.string() });
+export const LoadedSession = v.nullable(OpenedSession, { configOptions: [] });
 export const PromptReply = v.object({ stopReason: v.string() });
 export const Acknowledged = v.unknown();
 
@@ -64,9 +86,10 @@ const Todos = listOf(v.object({ id: text, content: text, status: v.fallback(v.pi
 
 export const TodoUpdate = v.object({ todos: Todos, merge: flag });
 export const PlanUpdate = v.object({ entries: Todos });
-export const PlanRequest = v.object({ name: text, overview: text, plan: text, todos: Todos });
+export const PlanRequest = v.object({ toolCallId: text, name: text, overview: text, plan: text, todos: Todos });
 
 export const QuestionRequest = v.object({
+  toolCallId: text,
   title: text,
   questions: listOf(
     v.object({
@@ -78,13 +101,19 @@ export const QuestionRequest = v.object({
   ),
 });
 
-export const PermissionRequest = v.object({
+export const PermissionParams = v.object({
   toolCall: v.looseObject({ toolCallId: v.string(), title: text }),
   options: listOf(v.object({ optionId: v.string(), kind: text })),
 });
-export type PermissionRequest = v.InferOutput<typeof PermissionRequest>;
+export type PermissionParams = v.InferOutput<typeof PermissionParams>;
 
 export const SubagentUpdate = v.object({ subagentSessionId: v.string(), name: text, task: text, state: text });
+
+export const UsageUpdate = v.object({ used: count, size: count });
+export const GeneratedImage = v.object({ description: text, filePath: text });
+export const CommandsUpdate = v.object({
+  availableCommands: listOf(v.object({ name: v.pipe(v.string(), v.regex(/^[^\s\p{C}]+$/u)), description: text })),
+});
 
 export function read<T>(schema: v.GenericSchema<unknown, T>, value: unknown, method: string): T {
   const result = v.safeParse(schema, value, { abortEarly: true });

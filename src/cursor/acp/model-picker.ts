@@ -5,10 +5,12 @@ import { type Choice, familyOf, resolveModel, splitPreset } from "../models/ids.
 import { appliedModel, describeModel, type Parameter, presetParameters, wantedValues } from "../models/parameters.ts";
 import type { Connection } from "./connection.ts";
 import { hasRpcCode } from "./failures.ts";
-import { Acknowledged, type ConfigOption, Configured, type SessionState } from "./messages.ts";
+import { Acknowledged, type ConfigOption, Configured, type OpenedSession } from "./messages.ts";
 
 /** Chooses a session's model and its parameters, and believes only what Cursor confirms. */
-export class ModelPicker {
+export class AcpModelPicker {
+  /** Set when the agent announces its options, which may then differ from those that were chosen. */
+  mayHaveDrifted = false;
   readonly #connection: Connection;
   readonly #sessionId: string;
   /** Builds from before config options list `models`, and switch with `session/set_model`. */
@@ -17,12 +19,12 @@ export class ModelPicker {
   /** Parameters stick to a model, so what each had at first is kept, to go back to. */
   readonly #defaults = new Map<string, Parameter[]>();
 
-  constructor(connection: Connection, sessionId: string, { configOptions, models }: SessionState) {
+  constructor(connection: Connection, sessionId: string, { configOptions, models }: OpenedSession) {
     this.#connection = connection;
     this.#sessionId = sessionId;
-    this.#legacy = !configOptions.some(isModelOption);
+    this.#legacy = !modelOptionIn(configOptions);
     const options = models?.availableModels.map(({ modelId, name }) => ({ value: modelId, name })) ?? [];
-    const listed = { id: "model", category: "model", currentValue: models?.currentModelId ?? "default", options };
+    const listed = { id: "model", name: "", category: "model", isSwitch: false, currentValue: models?.currentModelId ?? "default", options };
     this.#options = this.#legacy ? [listed] : configOptions;
   }
 
@@ -37,6 +39,13 @@ export class ModelPicker {
     );
   }
 
+  /** Takes the options as the agent announces them. */
+  adopt(options: ConfigOption[]): void {
+    if (this.#legacy || !modelOptionIn(options)) return;
+    this.#options = options;
+    this.mayHaveDrifted = true;
+  }
+
   /** Sends nothing when nothing has to change. */
   async apply(request: ModelRequest, signal?: AbortSignal): Promise<void> {
     const families = this.#model.options.map(({ value }) => familyOfValue(value));
@@ -49,6 +58,7 @@ export class ModelPicker {
         await this.#set(this.#model, this.#model.options[families.indexOf(choice.family)]!.value, signal);
       }
       await this.#tune(choice, signal);
+      this.mayHaveDrifted = false;
     } catch (thrown) {
       // A replay can only use the model that was recorded.
       if (!hasRpcCode(thrown, NOT_RECORDED)) throw thrown;
@@ -56,7 +66,7 @@ export class ModelPicker {
   }
 
   get #model(): ConfigOption {
-    return this.#options.find(isModelOption)!;
+    return modelOptionIn(this.#options)!;
   }
 
   get #parameters(): Parameter[] {
@@ -88,9 +98,9 @@ export class ModelPicker {
       this.#options = [{ ...option, currentValue: value }];
       return;
     }
-    const params = { sessionId, configId: option.id, value };
+    const params = { sessionId, configId: option.id, ...(option.isSwitch ? { type: "boolean", value: value === "true" } : { value }) };
     const { configOptions } = await connection.request("session/set_config_option", params, Configured, wait);
-    if (configOptions.some(isModelOption)) this.#options = configOptions;
+    if (modelOptionIn(configOptions)) this.#options = configOptions;
     const confirmed = this.#options.find(({ id }) => id === option.id);
     if (confirmed?.currentValue !== value) throw notApplied(confirmed ?? option, value);
   }
@@ -101,13 +111,25 @@ export function familyOfValue(value: string): string {
 }
 
 export function parametersOf(options: ConfigOption[]): Parameter[] {
+  const model = modelOptionIn(options);
   return options
-    .filter((option) => !isModelOption(option) && option.id !== "mode" && option.category !== "mode")
-    .map(({ id, currentValue, options }) => ({ id, current: currentValue, values: options.map(({ value }) => value) }));
+    .filter((option) => option !== model && !isModeOption(option))
+    .map(({ id, name, category, currentValue, options }) => ({
+      id,
+      name,
+      category,
+      current: currentValue,
+      values: options.map(({ value }) => value),
+      valueNames: options.map((option) => option.name),
+    }));
 }
 
-function isModelOption({ id, category }: ConfigOption): boolean {
-  return category === "model" || id === "model";
+export function isModeOption({ id, category }: ConfigOption): boolean {
+  return id === "mode" || category === "mode";
+}
+
+function modelOptionIn(options: ConfigOption[]): ConfigOption | undefined {
+  return options.find(({ id }) => id === "model") ?? options.find(({ category }) => category === "model");
 }
 
 function notApplied({ id, currentValue }: ConfigOption, value: string): CursorxError {

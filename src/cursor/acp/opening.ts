@@ -15,7 +15,7 @@ import { Connection } from "./connection.ts";
 import { hasRpcCode, recordedLoad, ServicesError } from "./failures.ts";
 import { connect } from "./handshake.ts";
 import { AvailableModels, LoadedSession, NewSession } from "./messages.ts";
-import { familyOfValue, ModelPicker, parametersOf } from "./model-picker.ts";
+import { familyOfValue, AcpModelPicker, parametersOf } from "./model-picker.ts";
 import { AcpSession } from "./session.ts";
 
 /** Rejects with a `NoAcpError` if the CLI has no ACP. */
@@ -90,7 +90,7 @@ async function listModels(connection: Connection, cwd: string, signal?: AbortSig
   }
   const opening = { ...wait, ms: connection.limits.sessionMs };
   const state = await connection.request("session/new", { cwd, mcpServers: [] }, NewSession, opening);
-  return new ModelPicker(connection, state.sessionId, state).offered;
+  return new AcpModelPicker(connection, state.sessionId, state).offered;
 }
 
 /** Starts fail at random now and then, and nothing has been shown yet, so transient failures are retried. */

@@ -1,49 +1,58 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Part } from "../../core/content.ts";
 import { CursorxError } from "../../core/errors.ts";
-import type { StopReason, Turn } from "../../core/events.ts";
+import type { Turn } from "../../core/events.ts";
 import type { AppliedModel, ModelRequest } from "../../core/model.ts";
 import type { Approve } from "../../core/settings.ts";
 import type { Groundwork } from "../groundwork.ts";
 import { Queue } from "../queue.ts";
-import type { Mode, Session, SessionRef } from "../session.ts";
-import { TurnFeed } from "../turn-feed.ts";
+import type { CursorCommand, Mode, PromptOptions, Session, SessionRef } from "../session.ts";
+import { TurnFeed, type TurnOutcome } from "../turn-feed.ts";
 import { Asks } from "./asks.ts";
 import type { Connection } from "./connection.ts";
-import { Listener } from "./listener.ts";
-import { Acknowledged, type SessionState } from "./messages.ts";
-import { ModelPicker } from "./model-picker.ts";
+import { AcpListener } from "./listener.ts";
+import { Acknowledged, type OpenedSession } from "./messages.ts";
+import { AcpModelPicker } from "./model-picker.ts";
 import { AcpTurn } from "./turn.ts";
 
 export class AcpSession implements Session {
   readonly ref: SessionRef;
+  readonly workspace: string;
   readonly approve: Approve;
   readonly #groundwork: Groundwork;
   readonly #connection: Connection;
-  readonly #listener: Listener;
-  readonly #picker: ModelPicker;
+  readonly #listener: AcpListener;
+  readonly #picker: AcpModelPicker;
   readonly #modes: string[];
+  /** What was last asked for, to go back to if Cursor changes either by itself. */
   #request: ModelRequest;
+  #mode: string | undefined;
   /** Cursor can only load a session that has had a prompt. */
   #loadable: boolean;
   /** A second prompt would cancel the first, so everything takes its turn. */
   readonly #queue = new Queue();
 
-  constructor(groundwork: Groundwork, connection: Connection, id: string, state: SessionState) {
+  constructor(groundwork: Groundwork, connection: Connection, id: string, state: OpenedSession) {
     const { profile, rules, options } = groundwork;
     this.ref = { backend: "acp", profile: profile.name, id };
+    this.workspace = options.cwd;
     this.approve = rules.approve;
     this.#groundwork = groundwork;
     this.#connection = connection;
-    this.#picker = new ModelPicker(connection, id, state);
+    this.#picker = new AcpModelPicker(connection, id, state);
     this.#modes = state.modes?.availableModes.map((mode) => mode.id) ?? [];
     this.#request = options.model;
     this.#loadable = options.resume !== undefined;
-    this.#listener = connection.handler = new Listener(connection, id, rules);
-    this.#listener.mode = state.modes?.currentModeId;
+    this.#listener = connection.handler = new AcpListener(connection, id, rules, this.#picker);
+    this.#mode = this.#listener.mode = state.modes?.currentModeId;
   }
 
   get model(): AppliedModel {
     return this.#picker.applied;
+  }
+
+  get commands(): readonly CursorCommand[] {
+    return this.#connection.commands;
   }
 
   get alive(): boolean {
@@ -61,16 +70,16 @@ export class AcpSession implements Session {
     if (mode) await this.#switchMode(mode, signal);
   }
 
-  prompt(parts: readonly Part[], signal?: AbortSignal): Turn {
-    const feed = new TurnFeed(() => this.model, signal);
-    void this.#queue.run(async () => feed.end(await this.#run(parts, feed)));
+  prompt(parts: readonly Part[], signal?: AbortSignal, options: PromptOptions = {}): Turn {
+    const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.#groundwork.rules, signal });
+    void this.#queue.run(async () => feed.end(await this.#run(parts, feed, options)));
     return feed.turn;
   }
 
   setModel(model: ModelRequest): Promise<void> {
     return this.#queue.run(async () => {
       // The picker would send nothing, but working that out would delay every prompt of the bridge.
-      if (Bun.deepEquals(model, this.#request)) return;
+      if (isDeepStrictEqual(model, this.#request) && !this.#picker.mayHaveDrifted) return;
       try {
         await this.#picker.apply(model);
         this.#request = model;
@@ -92,7 +101,7 @@ export class AcpSession implements Session {
     if (!this.#loadable) await this.#groundwork.profile.tidyAway();
   }
 
-  async #run(parts: readonly Part[], feed: TurnFeed): Promise<StopReason | CursorxError> {
+  async #run(parts: readonly Part[], feed: TurnFeed, { keepWatching }: PromptOptions): Promise<TurnOutcome> {
     const [connection, listener] = [this.#connection, this.#listener];
     if (listener.breach) return listener.breach;
     if (feed.stopping.aborted) return "cancelled";
@@ -104,9 +113,18 @@ export class AcpSession implements Session {
       return new CursorxError("usage", "This agent does not take images.");
     }
 
+    try {
+      if (this.#picker.mayHaveDrifted) await this.#picker.apply(this.#request);
+      if (this.#mode && listener.mode !== this.#mode) await this.#switchMode(this.#mode);
+    } catch (thrown) {
+      return CursorxError.from(thrown);
+    }
+    if (feed.stopping.aborted) return "cancelled";
+
     this.#loadable = true;
     listener.calls.forgetFinished();
-    listener.turn = new AcpTurn(connection, this.ref.id, feed, new Asks(feed, this.#groundwork.rules, listener.calls));
+    const asks = new Asks(feed, this.#groundwork.rules, listener.calls);
+    listener.turn = new AcpTurn(connection, this.ref.id, feed, asks, keepWatching);
     const running = listener.turn.run(parts.map((part) => ({ ...part })));
     // Only now, so that the prompt goes out first.
     this.#groundwork.profile.touch();
@@ -116,12 +134,16 @@ export class AcpSession implements Session {
     return listener.breach ?? outcome;
   }
 
-  async #switchMode(mode: Mode, signal?: AbortSignal): Promise<void> {
+  async #switchMode(mode: string, signal?: AbortSignal): Promise<void> {
+    if (!this.#modes.includes(mode)) {
+      if (mode === "agent") return;
+      throw new CursorxError("usage", `This agent has no ${mode} mode.`);
+    }
     // The model can leave plan mode without a word, so only `agent` is taken on trust.
-    if (mode === "agent" && (this.#listener.mode === mode || !this.#modes.includes(mode))) return;
-    if (!this.#modes.includes(mode)) throw new CursorxError("usage", `This agent has no ${mode} mode.`);
-    const wait = { ms: this.#connection.limits.requestMs, task: "switch the mode", signal };
-    await this.#connection.request("session/set_mode", { sessionId: this.ref.id, modeId: mode }, Acknowledged, wait);
-    this.#listener.mode = mode;
+    if (mode !== "agent" || this.#listener.mode !== mode) {
+      const wait = { ms: this.#connection.limits.requestMs, task: "switch the mode", signal };
+      await this.#connection.request("session/set_mode", { sessionId: this.ref.id, modeId: mode }, Acknowledged, wait);
+    }
+    this.#mode = this.#listener.mode = mode;
   }
 }

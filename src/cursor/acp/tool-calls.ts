@@ -1,6 +1,8 @@
-import type { FileDiff, ToolCall, ToolKind, ToolStatus } from "../../core/events.ts";
+import { basename } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
-import { callTitle, newCallId, tally } from "../call-labels.ts";
+import { blockText, callTitle, CONTENT_KEPT, newCallId, reasonIn, tally } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
 
 const KINDS = new Map<unknown, ToolKind>([
@@ -12,27 +14,40 @@ const KINDS = new Map<unknown, ToolKind>([
   ["fetch", "fetch"],
 ]);
 
-/** When one of these has run it always has a result, so a bare `completed` means that it was blocked. */
-const ALWAYS_REPORT: readonly ToolKind[] = ["shell", "read", "edit", "fetch", "mcp"];
+/** Tools that the protocol has no kind for, by the `_toolName` in their input. */
+const NAMED_KINDS = new Map<unknown, ToolKind>([
+  ["updateTodos", "todo"],
+  ["task", "task"],
+  ["createPlan", "plan"],
+  ["askQuestion", "question"],
+]);
 
-interface Tracked {
+const FILE_VERBS: Partial<Record<ToolKind, string>> = { read: "Read", edit: "Edit", delete: "Delete" };
+const SEARCHES: readonly ToolKind[] = ["grep", "glob", "ls"];
+
+interface TrackedCall {
   /** All the updates so far, merged. */
   wire: JsonObject;
   call: ToolCall;
+  /** What a permission request said of it. Older builds name a call nowhere else. */
+  asked?: JsonObject;
   refused?: true;
+  /** A watch of an earlier turn, whose end is no part of this one. */
+  over?: true;
 }
 
 /** Folds a session's tool updates into whole calls. Cursor's ids hold newlines, so each call gets one of ours. */
-export class ToolCalls {
-  readonly #tracked = new Map<unknown, Tracked>();
-  readonly #rules: Rules;
+export class AcpToolCalls {
+  readonly #tracked = new Map<unknown, TrackedCall>();
 
-  constructor(rules: Rules) {
-    this.#rules = rules;
-  }
+  constructor(private readonly rules: Rules) {}
 
-  find(wireId: string): ToolCall | undefined {
-    return this.#tracked.get(wireId)?.call;
+  /** The call that a permission request is about, with any name that only the request gives. */
+  askedAbout(asked: JsonObject): ToolCall | undefined {
+    const tracked = this.#tracked.get(asked.toolCallId);
+    if (!tracked) return undefined;
+    tracked.asked = asked;
+    return this.merge({ toolCallId: asked.toolCallId }, tracked.call.subagent) ?? tracked.call;
   }
 
   markRefused(wireId: string): void {
@@ -41,102 +56,172 @@ export class ToolCalls {
   }
 
   forgetFinished(): void {
-    for (const [wireId, { call }] of this.#tracked) if (call.status !== "running") this.#tracked.delete(wireId);
+    for (const [wireId, tracked] of this.#tracked) {
+      if (tracked.call.status !== "running") this.#tracked.delete(wireId);
+      else if (tracked.call.kind === "watch") tracked.over = true;
+    }
   }
 
   /** The call's new state, or `undefined` if the update changes nothing that we show. */
   merge(update: JsonObject, subagent: string | undefined): ToolCall | undefined {
     const known = this.#tracked.get(update.toolCallId);
-    const before = update.sessionUpdate === "tool_call" && known?.call.status !== "running" ? undefined : known;
+    const isOpen = known?.call.status === "running" && !known.over;
+    const before = update.sessionUpdate === "tool_call" && !isOpen ? undefined : known;
+    if (before?.over) return undefined;
     const wire = {
       ...before?.wire,
       ...Object.fromEntries(Object.entries(update).filter(([, value]) => value != null)),
     };
-    const { providerIdentifier: server, toolName: tool, args } = inputOf(wire);
-    const mcp = typeof server === "string" && typeof tool === "string" ? { server, tool } : undefined;
-    const kind = kindOf(wire);
-
     const call: ToolCall = {
       id: before?.call.id ?? newCallId(),
-      kind,
-      title: titleOf(wire),
-      arguments: kind === "mcp" ? (isObject(args) ? args : {}) : ownArguments(wire),
+      ...describe(wire, before?.asked ?? {}),
       status: "running",
-      ...(kind === "mcp" && mcp && { mcp }),
       ...(subagent && { subagent }),
     };
     if (wire.status === "completed" || wire.status === "failed") {
-      Object.assign(call, resultOf(wire, kind));
-      call.status = statusOf(wire, call, before?.refused ?? this.#rules.fences(kind));
+      Object.assign(call, resultOf(wire, call.kind));
+      Object.assign(call, this.#verdictOn(call, wire, before?.refused));
     }
     this.#tracked.set(update.toolCallId, { ...before, wire, call });
-    return Bun.deepEquals(call, before?.call) ? undefined : call;
+    return isDeepStrictEqual(call, before?.call) ? undefined : call;
+  }
+
+  /** Cursor never sends `failed`, and a call that was blocked ends as a bare `completed`, so the result has to tell. */
+  #verdictOn(call: ToolCall, wire: JsonObject, refused = false): Pick<ToolCall, "status" | "reason" | "output"> {
+    const { rules } = this;
+    const { kind, exitCode, diff, output, mcp } = call;
+    const raw = outputOf(wire);
+    if (exitCode !== undefined) return { status: exitCode === 0 ? "completed" : "failed" };
+    if (raw.rejected || raw.permissionDenied) {
+      return { status: "rejected", ...(!refused && reasonIn(raw, raw.rejected, raw.permissionDenied, textOf(wire))) };
+    }
+    if (rules.sealed && (kind === "plan" || kind === "question")) return { status: "rejected" };
+
+    const barred = refused || rules.fences(kind);
+    if (wire.status === "failed" || raw.error !== undefined || raw.success === false) {
+      return { status: barred ? "rejected" : "failed" };
+    }
+    if (diff || output !== undefined || raw.success === true) return { status: "completed" };
+    // The tripwire takes a completed call of a stranger's server for proof, which an unknown shape is not.
+    if (rules.sealed && mcp && mcp.server !== rules.trustedServer) return { status: "rejected" };
+    if (Object.keys(raw).length > 0) return { status: "completed" };
+
+    if (barred || rules.deniesFile(call)) return { status: "rejected" };
+    if (kind === "edit") return { status: "failed", output: "Cursor did not say what it changed, if anything." };
+    if (kind === "read") return { status: "failed", output: "Cursor reported no content." };
+    // These always report something when they have run.
+    return { status: kind === "shell" || kind === "fetch" || mcp ? "rejected" : "completed" };
   }
 }
 
 export function kindOf(wire: JsonObject): ToolKind {
   const { _toolName, providerIdentifier, searchTerm } = inputOf(wire);
   const title = stringOr(wire.title, "");
+  if (title.startsWith("Watching:")) return "watch";
+  if (wire.kind === "read" && onlyCounts(wire)) return "other";
   const plain = KINDS.get(wire.kind);
   if (plain) return plain;
   if (providerIdentifier !== undefined || title.startsWith("MCP:")) return "mcp";
   if (searchTerm !== undefined || /^web ?search/i.test(title)) return "search";
   if (wire.kind === "search") return /^(find|glob)/i.test(title) ? "glob" : /^(list|ls)\b/i.test(title) ? "ls" : "grep";
-  return _toolName === "updateTodos" ? "todo" : _toolName === "task" ? "task" : "other";
+  return NAMED_KINDS.get(_toolName) ?? "other";
 }
 
-export function titleOf(wire: JsonObject): string {
-  return callTitle(stringOr(wire.title, ""));
-}
-
-/** The text blocks of a call's or a permission request's `content`. */
+/** The content blocks of a call or a permission request, as text. */
 export function textOf(wire: JsonObject): string | undefined {
-  const texts = blocksOf(wire).flatMap(({ content }) => (isObject(content) ? stringOr(content.text, []) : []));
+  const texts = blocksOf(wire).flatMap(({ content }) => (isObject(content) ? blockText(content) : []));
   return texts.length > 0 ? texts.join("\n") : undefined;
 }
 
-export function diffOf(wire: JsonObject): FileDiff | undefined {
-  const block = blocksOf(wire).find(({ type }) => type === "diff");
-  if (!block) return undefined;
-  const [path, newText] = [stringOr(block.path, ""), stringOr(block.newText, "")];
-  // For a new file, Cursor leaves the remains of a unified diff's header in both texts.
-  if (block.oldText === "-- /dev/null") return { path, newText: newText.replace(/^\+\+ b\/.*\n?/, "") };
-  return typeof block.oldText === "string" ? { path, oldText: block.oldText, newText } : { path, newText };
+export function diffsOf(wire: JsonObject): FileDiff[] {
+  const diffs = blocksOf(wire).flatMap((block) => (block.type === "diff" ? diffOf(block, wire.kind === "delete") : []));
+  // Several diffs of one file are its changed parts.
+  const byFile = Map.groupBy(diffs, ({ path }) => path);
+  return diffs.map((diff) => (byFile.get(diff.path)!.length > 1 ? { ...diff, partial: true } : diff));
 }
 
-function resultOf(wire: JsonObject, kind: ToolKind): Pick<ToolCall, "output" | "exitCode" | "diff"> {
-  const raw = isObject(wire.rawOutput) ? wire.rawOutput : {};
-  const { exitCode, stdout, stderr, content, error, totalMatches, totalFiles } = raw;
-  const diff = diffOf(wire);
-  if (diff) return { diff };
-  // What an MCP server or a subagent returns may look like a command's result, and proves nothing.
-  if (typeof exitCode === "number" && kind !== "mcp" && kind !== "task") {
-    return { exitCode, output: stringOr(stdout, "") + stringOr(stderr, "") };
+/** Without a file's whole text, Cursor splits a unified diff in two, and leaves the remains of its header in both. */
+function diffOf(block: JsonObject, deleted: boolean): FileDiff {
+  const [path, before, after] = [stringOr(block.path, ""), stringOr(block.oldText, undefined), stringOr(block.newText, "")];
+  const body = (text: string): string => text.replace(/^(?:-- a\/|\+\+ b\/|\+\+ \/dev\/null).*\n?/, "");
+  if (before === "-- /dev/null") return { path, newText: body(after) };
+  if (before?.startsWith("-- a/") && after.startsWith("++ ")) {
+    const gone = deleted || after === "++ /dev/null";
+    return { path, oldText: body(before), newText: body(after), partial: true, ...(gone && { deleted: true }) };
   }
-  if (typeof totalMatches === "number") return { output: tally(totalMatches, "match") };
-  if (typeof totalFiles === "number") return { output: tally(totalFiles, "file") };
-  const output = stringOr(content, undefined) ?? stringOr(error, undefined) ?? textOf(wire);
+  if (before === undefined) return { path, newText: after, ...(deleted && { deleted, partial: true }) };
+  return { path, oldText: before, newText: after, ...(deleted && { deleted }) };
+}
+
+/** Read Lints and its like have the kind `read`, but give no file's content. */
+function onlyCounts(wire: JsonObject): boolean {
+  const raw = outputOf(wire);
+  if (raw.content !== undefined) return false;
+  const isLints = /^read lints\b(?![./])/i.test(stringOr(wire.title, "")) && inputOf(wire).path === undefined;
+  return isLints || raw.totalDiagnostics !== undefined || hitsIn(raw) !== undefined;
+}
+
+function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | "title" | "arguments" | "mcp"> {
+  const kind = kindOf(wire);
+  const { _toolName, ...input } = inputOf(wire);
+  const unnamed = Object.keys(input).length === 0;
+  const title = callTitle((unnamed && stringOr(asked.title, "")) || stringOr(wire.title, ""));
+  if (kind === "mcp") {
+    const { providerIdentifier: server, toolName: tool, args } = input;
+    const named = typeof server === "string" && server !== "" && typeof tool === "string";
+    return { kind, title, arguments: isObject(args) ? args : {}, ...(named && { mcp: { server, tool } }) };
+  }
+  if (SEARCHES.includes(kind)) {
+    const { targetDirectory, ...rest } = input;
+    const path = stringOr(input.path, "") || stringOr(targetDirectory, "") || pathsIn(wire)[0];
+    return { kind, title, arguments: path ? { ...rest, path } : rest };
+  }
+  const verb = FILE_VERBS[kind];
+  const paths = verb ? [...new Set([...pathsIn(wire), ...pathsIn(asked)])] : [];
+  const [path] = paths;
+  if (!path) return { kind, title, arguments: input };
+  const namesFile = title.includes(basename(path)) && title !== `${verb} File`;
+  const naming = callTitle(`${verb} ${paths.map((each) => `\`${each}\``).join(", ")}`);
+  return { kind, title: namesFile ? title : naming, arguments: { ...input, path } };
+}
+
+function pathsIn(wire: JsonObject): string[] {
+  const places = [inputOf(wire), ...blocksOf(wire), ...(Array.isArray(wire.locations) ? wire.locations : [])];
+  return places.flatMap((place: unknown) => (isObject(place) && stringOr(place.path, "")) || []);
+}
+
+function resultOf(wire: JsonObject, kind: ToolKind): Partial<ToolCall> {
+  const raw = outputOf(wire);
+  const [diff, ...moreDiffs] = diffsOf(wire);
+  if (diff) return { diff, ...(moreDiffs.length > 0 && { moreDiffs }) };
+  // What an MCP server or a subagent returns may look like a command's result, and proves nothing.
+  if (typeof raw.exitCode === "number" && kind !== "mcp" && kind !== "task") {
+    return { exitCode: raw.exitCode, output: stringOr(raw.stdout, "") + stringOr(raw.stderr, "") };
+  }
+  if (kind === "delete" && typeof raw.prevContent === "string") {
+    return { diff: { path: pathsIn(wire)[0] ?? "", oldText: raw.prevContent, newText: "", deleted: true } };
+  }
+  if (typeof raw.totalDiagnostics === "number") return { output: tally(raw.totalDiagnostics, "problem") };
+  const hits = kind === "read" ? undefined : hitsIn(raw);
+  if (hits !== undefined) {
+    const output = tally(hits, hits === raw.totalMatches ? "match" : "file");
+    return SEARCHES.includes(kind) ? { output, hits } : { output };
+  }
+  if (raw.contentBlobId && !raw.content) return { output: CONTENT_KEPT };
+  const output = stringOr(raw.content, undefined) ?? stringOr(raw.error, undefined) ?? textOf(wire);
   return output === undefined ? {} : { output };
 }
 
-/** Cursor never sends `failed`, so the result has to tell. `barred` is for a call that was fenced or refused. */
-function statusOf(wire: JsonObject, { kind, exitCode, diff, output }: ToolCall, barred: boolean): ToolStatus {
-  const raw = isObject(wire.rawOutput) ? wire.rawOutput : {};
-  if (exitCode !== undefined) return exitCode === 0 ? "completed" : "failed";
-  if (raw.rejected || raw.permissionDenied) return "rejected";
-  if (wire.status === "failed" || raw.error !== undefined || raw.success === false)
-    return barred ? "rejected" : "failed";
-  if (diff || output !== undefined || Object.keys(raw).length > 0) return "completed";
-  return barred || ALWAYS_REPORT.includes(kind) ? "rejected" : "completed";
+function hitsIn({ totalMatches, totalFiles }: JsonObject): number | undefined {
+  return [totalMatches, totalFiles].find((count) => typeof count === "number");
 }
 
 function inputOf({ rawInput }: JsonObject): JsonObject {
   return isObject(rawInput) ? rawInput : {};
 }
 
-function ownArguments(wire: JsonObject): JsonObject {
-  const { _toolName, ...rest } = inputOf(wire);
-  return rest;
+export function outputOf({ rawOutput }: JsonObject): JsonObject {
+  return isObject(rawOutput) ? rawOutput : {};
 }
 
 function blocksOf({ content }: JsonObject): JsonObject[] {

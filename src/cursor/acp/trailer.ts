@@ -1,14 +1,36 @@
-/** Cursor reports a failed turn as a last piece of text, after two newlines, and then ends it normally. */
+/** Cursor reports a failed turn as one last chunk of text, after two newlines, and then ends it normally. */
+import { isTeardown } from "../failures.ts";
 
+const BREAK = "\n\n";
+const ERROR = "\n\nError: ";
+const BLOCKED = "\n\nRequest blocked We are unable to";
 const SENTENCES = [
   "Upgrade your plan to continue",
   "Add a payment method to continue",
   "Please sign in to continue",
   "Check your settings to continue",
-].map((sentence) => `\n\n${sentence}`);
+].map((sentence) => BREAK + sentence);
 
-const BLOCKED = "\n\nRequest blocked We are unable to";
-const ERROR = "\n\nError: ";
+/** How the server's own messages open. An answer's last paragraph may mention a limit, so no fragment will do. */
+const SERVER_MESSAGE = new RegExp(
+  `^\\n\\n(?:${[
+    "(?:please )?(?:log|sign) in to continue",
+    "(?:\\w+ ){0,3}(?:usage|requests?|budget|spend(?:ing)?) limit (?:has been )?(?:reached|exceeded)",
+    "(?:you|your team)(?:'ve|’ve| have| has)? (?:hit|reached|used up) (?:your|its|their|the) [\\w' -]{0,30}(?:(?:usage|requests?|budget|spend|spending) limit|balance)",
+    "you(?:'re|’re| are) out of (?:usage|credits)",
+    "your prepaid balance",
+    "buy credits",
+    "[\\w. -]{1,60} is not included in your (?:weekly )?usage",
+    "named models unavailable",
+    "max mode required",
+    "AI model not found",
+    "agent turn stopped after",
+    "something went wrong communicating with the server",
+  ].join("|")})[^\\n]{0,400}\\s*$`,
+  "i",
+);
+/** The one failure that is known to come without the newlines. */
+const BARE_FAILURE = "Something went wrong communicating with the server. Please try again.";
 
 const STATUS =
   "canceled|unknown|invalid_argument|deadline_exceeded|not_found|already_exists|permission_denied|resource_exhausted|" +
@@ -23,44 +45,53 @@ const START_OF_REASON = /^(?:\w{0,30}:?|(?:\w{1,30}: )?(?:\[[a-z_]{0,20})?)$/;
 const LONGEST_WORDING = 1000;
 
 /**
- * Holds text back only while it could be that wording, which begins a chunk and ends the turn.
- * Wording in the middle of a chunk, or with more after it, is a quotation and stays in the answer.
+ * Holds text back only while it could be such a failure. One chunk is judged by its shape. Several are prose, unless
+ * they spell one line that only Cursor writes. Wording in the middle of a chunk, or with more after it, is a quotation.
  */
 export class TrailerFilter {
   #held: string[] = [];
+  /** Whether the turn has had any output besides what is held. */
+  #begun = false;
 
   /** The text that is now known to be part of the answer. */
   push(chunk: string): string {
-    if (this.#held.length === 0 && !chunk.startsWith("\n")) return chunk;
+    // The teardown error can follow another failure, and must not turn that into an answer.
+    if (this.#held.length > 0 && isTeardown(chunk) && this.#holdsFailure()) return "";
     this.#held.push(chunk);
     let answer = "";
-    while (this.#held.length > 0 && !couldBeFailure(this.#held)) answer += this.#held.shift();
+    while (this.#held.length > 0 && !this.#holdsFailure() && !this.#mayBecomeFailure()) {
+      answer += this.#held.shift();
+      this.#begun = true;
+    }
     return answer;
   }
 
   /** Gives up what is held: the turn went on, or ended without a failure. */
   release(): string {
+    this.#begun = true;
     return this.#held.splice(0).join("");
   }
 
   /** At the end of a turn, removes and returns the failure's wording, if that is what is held. */
   takeFailure(): string | undefined {
-    return isFailure(this.#held.join("")) ? this.release() : undefined;
+    return this.#holdsFailure() ? this.release() : undefined;
   }
-}
 
-function isFailure(text: string): boolean {
-  if (text.startsWith(ERROR)) return REASON.test(text.slice(ERROR.length));
-  return text.startsWith(BLOCKED) || SENTENCES.includes(text.trimEnd().replace(/\.$/, ""));
-}
+  #holdsFailure(): boolean {
+    const text = this.#held.join("");
+    if (!text.startsWith(BREAK)) return !this.#begun && this.#held.length === 1 && text === BARE_FAILURE;
+    const stock = text.startsWith(BLOCKED) || SENTENCES.includes(text.trimEnd().replace(/\.$/, ""));
+    if (this.#held.length > 1) {
+      const isOneShortLine = text.length <= LONGEST_WORDING && !text.trim().includes("\n");
+      return isOneShortLine && (stock || (text.startsWith(ERROR) && REASON.test(text.slice(ERROR.length))));
+    }
+    return stock || text.startsWith(ERROR) || SERVER_MESSAGE.test(text) || (!this.#begun && text.trim() !== "");
+  }
 
-function couldBeFailure(chunks: string[]): boolean {
-  const text = chunks.join("");
-  if (isFailure(text)) return chunks.length === 1 || isOneShortLine(text);
-  if (text.startsWith(ERROR)) return START_OF_REASON.test(text.slice(ERROR.length));
-  return [...SENTENCES, BLOCKED, ERROR].some((wording) => wording.startsWith(text));
-}
-
-function isOneShortLine(text: string): boolean {
-  return text.length <= LONGEST_WORDING && !text.trim().includes("\n");
+  #mayBecomeFailure(): boolean {
+    if (!this.#held[0]!.startsWith("\n")) return false;
+    const text = this.#held.join("");
+    if (text.startsWith(ERROR)) return START_OF_REASON.test(text.slice(ERROR.length));
+    return [...SENTENCES, BLOCKED, ERROR].some((wording) => wording.startsWith(text));
+  }
 }

@@ -1,95 +1,129 @@
+import { addAbortListener } from "node:events";
 import { CursorxError } from "../../core/errors.ts";
-import type { StopReason, TurnEvent } from "../../core/events.ts";
+import type { StopReason, Usage } from "../../core/events.ts";
 import type { JsonObject } from "../../wire/json.ts";
-import { cancelled, failureOf } from "../failures.ts";
-import type { TurnFeed } from "../turn-feed.ts";
-import { retrying } from "../waiting.ts";
+import { failureOf, isTeardown, knownFailure, TeardownError } from "../failures.ts";
+import type { TurnFeed, TurnOutcome } from "../turn-feed.ts";
 import type { Asks } from "./asks.ts";
 import type { Connection } from "./connection.ts";
 import { PromptReply } from "./messages.ts";
 import { TrailerFilter } from "./trailer.ts";
 
-const CUT_SHORT = new Map([
-  ["max_tokens", "The answer was cut short at the model's output limit."],
-  ["max_turn_requests", "The turn was cut short at the agent's limit of steps."],
-]);
-
 /** One prompt, from sending it to its one ending. */
 export class AcpTurn {
-  readonly #connection: Connection;
-  readonly #sessionId: string;
+  /** The agent's latest count, which goes out once, at the end. */
+  window: Usage["window"];
   readonly #trailer = new TrailerFilter();
+  /** The teardown error as a thought, which is held back in case nothing follows it. */
+  #lastThought: string | undefined;
+  #endOfWatch: NodeJS.Timeout | undefined;
+  readonly #watchOver = new AbortController();
 
   constructor(
-    connection: Connection,
-    sessionId: string,
+    private readonly connection: Connection,
+    private readonly sessionId: string,
     readonly feed: TurnFeed,
     readonly asks: Asks,
-  ) {
-    this.#connection = connection;
-    this.#sessionId = sessionId;
-  }
+    private readonly keepWatching = false,
+  ) {}
 
   /** Resolves, with the turn's ending, only once Cursor is ready for another prompt or has gone. */
-  async run(prompt: JsonObject[]): Promise<StopReason | CursorxError> {
-    const [connection, feed] = [this.#connection, this.feed];
-    feed.watchSilence(connection.limits, (error) => void connection.close(error));
-    const transient = (error: CursorxError): boolean => error.retryable && !feed.shown && connection.alive;
-    try {
-      return await retrying(() => this.#attempt(prompt), transient, connection.limits, feed.stopping);
-    } catch (thrown) {
-      const error = CursorxError.from(thrown);
-      return error.code === "cancelled" || feed.stopping.aborted ? "cancelled" : error;
-    } finally {
-      this.asks.withdraw();
-    }
+  async run(prompt: JsonObject[]): Promise<TurnOutcome> {
+    const { connection, feed } = this;
+    feed.limitSilence(connection.limits, (error) => void connection.close(error));
+    const reply = await this.#send(prompt).catch((thrown: unknown) => CursorxError.from(thrown));
+    clearTimeout(this.#endOfWatch);
+    this.asks.withdraw();
+
+    const failure = this.#takeFailure(reply);
+    // Blank lines alone must not count as something shown, which would forbid a retry.
+    const rest = this.#trailer.release();
+    if (feed.shown || rest.trim()) feed.text(rest);
+    if (this.window && feed.shown) feed.push({ type: "usage", usage: { window: this.window } });
+
+    if (feed.stopping.aborted && (failure || reply !== "end_turn")) return "cancelled";
+    if (this.#watchOver.signal.aborted && feed.onlyWatching) return "end_turn";
+    const ending = failure ?? reply;
+    if (typeof ending === "string") return this.#stopReasonOf(ending);
+    return ending.code === "cancelled" ? "cancelled" : ending;
   }
 
   text(chunk: string): void {
+    if (this.#lastThought) this.moveOn();
     this.feed.text(this.#trailer.push(chunk));
   }
 
-  /** The model has moved on, so any text that was held back was not the turn's last. */
-  releaseText(): void {
+  thought(text: string): void {
+    if (isTeardown(text)) {
+      this.#lastThought = text;
+      return;
+    }
+    this.moveOn();
+    this.feed.push({ type: "thinking", text });
+  }
+
+  /** The model has moved on, so whatever was held back was not the turn's last output. */
+  moveOn(): void {
     this.feed.text(this.#trailer.release());
+    if (this.#lastThought) this.feed.push({ type: "thinking", text: this.#lastThought });
+    this.#lastThought = undefined;
   }
 
-  push(event: TurnEvent): void {
-    this.releaseText();
-    this.feed.push(event);
-  }
-
-  async #attempt(prompt: JsonObject[]): Promise<StopReason> {
-    const stopReason = await this.#send(prompt).catch((thrown: unknown) => CursorxError.from(thrown));
-    const wording = this.#trailer.takeFailure();
-    if (wording) throw failureOf(this.#connection.redact(wording));
-    // Blank lines alone must not count as something shown, which would forbid a retry.
-    const rest = this.#trailer.release();
-    if (this.feed.shown || rest.trim()) this.feed.text(rest);
-
-    if (stopReason instanceof CursorxError) throw stopReason;
-    if (stopReason === "cancelled") throw cancelled();
-    if (stopReason === "refusal") throw failureOf("Request blocked: the model refused to answer");
-    const notice = CUT_SHORT.get(stopReason);
-    if (notice) this.feed.push({ type: "notice", text: notice });
-    return "end_turn";
+  /** Follows each batch of messages. A watch holds the prompt open for good, so one that stays quiet is ended. */
+  heard(): Promise<void> | undefined {
+    const { feed, connection } = this;
+    clearTimeout(this.#endOfWatch);
+    if (feed.onlyWatching && !this.keepWatching) {
+      // A model that has said nothing yet is waiting for its answer.
+      const ms = feed.spoke ? connection.limits.watchMs : connection.limits.silenceMs;
+      this.#endOfWatch = setTimeout(() => this.#watchOver.abort(), ms);
+    }
+    return feed.heard();
   }
 
   async #send(prompt: JsonObject[]): Promise<string> {
-    const [connection, sessionId] = [this.#connection, this.#sessionId];
-    let patience: Timer | undefined;
-    const cancel = (): void => {
+    const { connection, sessionId } = this;
+    let patience: NodeJS.Timeout | undefined;
+    using _cancelling = addAbortListener(AbortSignal.any([this.feed.stopping, this.#watchOver.signal]), () => {
       // In this order: an answer of `cancelled` alone counts as a refusal, and the turn would run on.
       connection.notify("session/cancel", { sessionId });
       this.asks.withdraw();
       patience = setTimeout(() => void connection.close(), connection.limits.cancelMs);
-    };
-    this.feed.stopping.addEventListener("abort", cancel);
+    });
     try {
       return (await connection.request("session/prompt", { sessionId, prompt }, PromptReply)).stopReason;
     } finally {
-      this.feed.stopping.removeEventListener("abort", cancel);
       clearTimeout(patience);
+    }
+  }
+
+  #takeFailure(reply: string | CursorxError): CursorxError | undefined {
+    if (reply === "max_tokens") return undefined;
+    const wording = this.#trailer.takeFailure();
+    if (wording === undefined) return this.#lastThought ? new TeardownError() : undefined;
+    const words = this.connection.redact(wording);
+    if (reply === "end_turn" || reply instanceof TeardownError) return failureOf(words);
+    // The turn was cut off, so its last chunk may have been the start of a paragraph.
+    const known = knownFailure(words);
+    if (!known) this.feed.text(wording);
+    return known;
+  }
+
+  #stopReasonOf(reported: string): StopReason | CursorxError {
+    switch (reported) {
+      case "end_turn":
+      case "cancelled":
+        return reported;
+      case "refusal":
+        return failureOf("Request blocked: the model refused to answer");
+      case "max_tokens":
+        this.feed.notice("The answer was cut short at the model's output limit.");
+        return "max_tokens";
+      case "max_turn_requests":
+        this.feed.notice("The turn was cut short at the agent's limit of steps.");
+        return "max_tokens";
+      default:
+        return "unconfirmed";
     }
   }
 }

@@ -60,7 +60,7 @@ export function parseModelId(id: string, families: readonly string[] = []): Choi
     family,
     effort: suffixEffort ?? EFFORT_OPTIONS.map((option) => effortOf(values[option])).find(Boolean),
     thinking: flag("thinking") ?? (spellsThinking ? false : undefined),
-    fast: flag("fast"),
+    fast: flag("fast") ?? (values.speed === undefined ? undefined : values.speed === "fast"),
     context: size ?? values.context,
   };
 }

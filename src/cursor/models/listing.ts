@@ -1,4 +1,5 @@
 /** The text of `agent models`, which has a row for every combination of a family's options. */
+import { stripVTControlCharacters } from "node:util";
 import { CursorxError } from "../../core/errors.ts";
 import { DEFAULT_CONTEXT_WINDOW, EFFORTS, type ModelInfo } from "../../core/model.ts";
 import type { Cli } from "../cli.ts";
@@ -13,7 +14,7 @@ export interface ListedModel extends Choice {
 }
 
 const OPTION_WORDS =
-  /\((?:default|current|NO ZDR)[^)]*\)|\b(?:1M|None|Minimal|Low|Medium|Extra|High|Max|Thinking|Fast)\b/g;
+  /\((?:default|current|NO ZDR)[^)]*\)|\b(?:[\d.]+[KM]|None|Minimal|Low|Medium|Extra|X?High|Max|Thinking|Fast)\b/g;
 
 /** It also tells a bad key from a lost network, which ACP reports in the same words. */
 export async function runListing(cli: Cli, { credentials, signal }: ModelsOptions = {}): Promise<ListedModel[]> {
@@ -31,8 +32,13 @@ export function noModels(): CursorxError {
 }
 
 export function parseListing(text: string): ListedModel[] {
-  const rows = Bun.stripANSI(text).matchAll(/^ *([\w.-]+) - (.+)$/gm);
+  const rows = stripVTControlCharacters(text).matchAll(/^ *([\w.-]+) - (.+)$/gm);
   return Array.from(rows, ([, id, label]) => ({ ...parseModelId(id!), id: id!, label: label! }));
+}
+
+/** A label without the words for its options. */
+export function familyName(label: string): string {
+  return label.replace(OPTION_WORDS, "").replace(/[\s\u200b]+/g, " ").trim();
 }
 
 /** One model for each family. A label's `1M` is not always the window in use, so it is not believed. */
@@ -46,11 +52,7 @@ export function foldListing(rows: ListedModel[]): ModelInfo[] {
       if (efforts.some(Boolean) && efforts.includes(undefined)) efforts.push("medium");
       return {
         id,
-        name:
-          variants[0]!.label
-            .replace(OPTION_WORDS, "")
-            .replace(/[\s\u200b]+/g, " ")
-            .trim() || id,
+        name: familyName(variants[0]!.label) || id,
         contextWindow: DEFAULT_CONTEXT_WINDOW,
         contextSizes: [],
         efforts: EFFORTS.filter((effort) => efforts.includes(effort)),

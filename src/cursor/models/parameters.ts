@@ -8,7 +8,13 @@ export interface Parameter {
   id: string;
   current: string;
   values: string[];
+  /** What people see, and ACP's category. They tell what a parameter with an unknown id is for. */
+  name?: string;
+  valueNames?: string[];
+  category?: string;
 }
+
+const FAST_VALUE = /^(true|on|yes|enabled|fast(er|est)?|priority|turbo)\b/i;
 
 /** A preset such as `gpt-5.5[reasoning=medium]` is a family whose parameters have one value each. */
 export function presetParameters(id: string): Parameter[] {
@@ -18,7 +24,7 @@ export function presetParameters(id: string): Parameter[] {
 export function describeModel(id: string, name: string, parameters: Parameter[]): ModelInfo {
   const { context, effort, thinking, fast } = byRole(parameters);
   // A preset that is always Fast is listed under the id that asks for that.
-  const onlyFast = fast?.values.every((value) => value === "true");
+  const onlyFast = fast?.values.length && fast.values.every((value) => isFast(fast, value));
   return {
     id: onlyFast ? `${id}-fast` : id,
     name: onlyFast ? `${name} Fast` : name,
@@ -26,19 +32,19 @@ export function describeModel(id: string, name: string, parameters: Parameter[])
     contextSizes: context && context.values.length > 1 ? context.values : [],
     efforts: effortsOf(effort),
     thinking: thinking !== undefined && thinking.values.length > 1,
-    fast: fast !== undefined && fast.values.length > 1,
+    fast: !onlyFast && fast !== undefined && fast.values.some((value) => isFast(fast, value)),
   };
 }
 
 export function appliedModel(family: string, parameters: Parameter[]): AppliedModel {
   const { context, effort, thinking, fast } = byRole(parameters);
-  const isFast = fast?.current === "true";
+  const runsFast = fast !== undefined && isFast(fast, fast.current);
   return {
-    id: isFast ? `${family}-fast` : family,
+    id: runsFast ? `${family}-fast` : family,
     family,
     effort: effortOf(effort?.current),
     thinking: thinking && thinking.current === "true",
-    fast: isFast,
+    fast: runsFast,
     contextWindow: windowOf(context),
   };
 }
@@ -63,7 +69,9 @@ export function wantedValues(choice: Choice, parameters: Parameter[]): Map<strin
       hint: context ? `It has ${context.values.join(" and ")}.` : "Leave the size out.",
     });
   }
-  if (!want(fast, (value) => value === String(choice.fast ?? false)) && fast && !choice.fast) {
+  const onTier = (value: string): boolean => isFast(fast!, value) === (choice.fast ?? false);
+  const isUsual = (value: string): boolean => onTier(value) && /^(standard|normal|default|fast)$/.test(value);
+  if (fast && !want(fast, isUsual) && !want(fast, onTier) && !choice.fast) {
     throw new CursorxError(
       "model_unavailable",
       `This Cursor CLI offers ${choice.family} only as Fast, which costs more.`,
@@ -79,10 +87,19 @@ function byRole(parameters: Parameter[]): Record<"context" | "effort" | "thinkin
   const named = (...ids: string[]): Parameter | undefined => parameters.find(({ id }) => ids.includes(id));
   return {
     context: named("context"),
-    effort: named(...EFFORT_OPTIONS),
+    effort: named(...EFFORT_OPTIONS) ?? parameters.find((each) => each.category === "thought_level" && effortsOf(each).length > 1),
     thinking: named("thinking"),
-    fast: named("fast"),
+    fast: named("fast") ?? parameters.find(isSpeed),
   };
+}
+
+function isSpeed({ id, name, category, values, valueNames = [] }: Parameter): boolean {
+  if (category === "thought_level") return false;
+  return /fast|speed/i.test(`${id} ${name}`) || [...values, ...valueNames].some((word) => /^(fast|priority)$/i.test(word));
+}
+
+function isFast({ values, valueNames }: Parameter, value: string): boolean {
+  return value !== "false" && [value, valueNames?.[values.indexOf(value)] ?? ""].some((word) => FAST_VALUE.test(word));
 }
 
 function windowOf(context: Parameter | undefined): number {

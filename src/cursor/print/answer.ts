@@ -1,4 +1,5 @@
-import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
+import { isObject, type JsonObject } from "../../wire/json.ts";
+import { blockText } from "../call-labels.ts";
 
 /**
  * The CLI says everything twice: in deltas, and again as a flush of the whole segment. This lets each
@@ -48,6 +49,6 @@ export class AnswerFilter {
 function messageText({ message }: JsonObject): string {
   let text = "";
   if (!isObject(message) || !Array.isArray(message.content)) return text;
-  for (const block of message.content) if (isObject(block)) text += stringOr(block.text, "");
+  for (const block of message.content) if (isObject(block)) text += blockText(block);
   return text;
 }

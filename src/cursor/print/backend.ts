@@ -4,7 +4,7 @@ import type { Session } from "../session.ts";
 import { TodoList } from "../todo-list.ts";
 import { Build } from "./build.ts";
 import { Chat } from "./chat.ts";
-import { ModelPicker } from "./model-picker.ts";
+import { PrintModelPicker } from "./model-picker.ts";
 import { Notices } from "./notices.ts";
 import { grantPermissions } from "./permissions.ts";
 import { pluginServerId } from "./plugin.ts";
@@ -13,10 +13,10 @@ import { PrintSession } from "./session.ts";
 /** Opens sessions on `agent --print`. They share what has been learnt of the build and of each account's models. */
 export class PrintBackend {
   readonly #build = new Build();
-  readonly #picker: ModelPicker;
+  readonly #picker: PrintModelPicker;
 
   constructor(cli: Cli) {
-    this.#picker = new ModelPicker(cli);
+    this.#picker = new PrintModelPicker(cli);
   }
 
   /** With `insteadOfAcp`, a new session's first answer says why it runs in print mode. */

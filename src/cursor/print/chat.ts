@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { join } from "node:path";
@@ -38,7 +39,8 @@ export class Chat {
     // Without its rules, the CLI must not start at all.
     if (!profile.exists) throw sessionLost("its profile has been removed");
     if (this.id === undefined || cli.replaying) return;
-    const folder = join(profile.folder, "chats", Bun.MD5.hash(await realpath(options.cwd), "hex"), this.id);
+    const workspace = createHash("md5").update(await realpath(options.cwd)).digest("hex");
+    const folder = join(profile.folder, "chats", workspace, this.id);
     const meta = await readText(join(folder, "meta.json"));
     const stored = meta === undefined ? existsSync(join(folder, "store.db")) : parseObject(meta)?.hasConversation;
     if (stored !== true) throw sessionLost("its chat is no longer stored");

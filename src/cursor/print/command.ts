@@ -5,7 +5,7 @@ import type { Mode } from "../session.ts";
 import { projectFolders } from "../user-config.ts";
 import type { Build } from "./build.ts";
 
-export interface Command {
+export interface RunOptions {
   cwd: string;
   model: string;
   mode: Mode;
@@ -19,7 +19,7 @@ export interface Command {
 const MCP_TOOLS = ["get_mcp_tools_tool_call", "mcp_tool_call"];
 
 /** One turn's arguments. A flag that the build lacks is left out where that is safe, and otherwise this throws. */
-export function argumentsOf({ cwd, model, mode, rules, chat, plugin, images }: Command, build: Build): string[] {
+export function argumentsOf({ cwd, model, mode, rules, chat, plugin, images }: RunOptions, build: Build): string[] {
   const optional = (flag: string, ...value: string[]): string[] => (build.takes(flag) ? [flag, ...value] : []);
   const projectHas = (file: string): boolean =>
     projectFolders(cwd).some((folder) => existsSync(join(folder, ".cursor", file)));

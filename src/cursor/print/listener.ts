@@ -7,11 +7,11 @@ import { TODO_STATUSES, type TodoList } from "../todo-list.ts";
 import type { TurnFeed } from "../turn-feed.ts";
 import { AnswerFilter } from "./answer.ts";
 import type { Notices } from "./notices.ts";
-import { ToolCalls, wireCallOf } from "./tool-calls.ts";
+import { PrintToolCalls, wireCallOf } from "./tool-calls.ts";
 import { objectsIn } from "./tool-results.ts";
 
 /** What outlasts one process. */
-export interface Lasting {
+export interface SessionContext {
   rules: Rules;
   serverNames: ReadonlyMap<string, string>;
   todos: TodoList;
@@ -19,10 +19,10 @@ export interface Lasting {
 }
 
 /** Turns one process's `stream-json` events into the turn's. What it does not know, it ignores. */
-export class Listener {
+export class PrintListener {
   breach: CursorxError | undefined;
   readonly #answer = new AnswerFilter();
-  readonly #calls: ToolCalls;
+  readonly #calls: PrintToolCalls;
   #spoke = false;
   #calledTool = false;
   /** The last look-up of a host tool's schema. It is plumbing, and as a rule the call itself follows. */
@@ -31,10 +31,10 @@ export class Listener {
   /** `forewords` are notices that hold for this process alone. */
   constructor(
     private readonly feed: TurnFeed,
-    private readonly lasting: Lasting,
+    private readonly session: SessionContext,
     private readonly forewords: string[] = [],
   ) {
-    this.#calls = new ToolCalls(lasting.rules, lasting.serverNames);
+    this.#calls = new PrintToolCalls(session.rules, session.serverNames);
   }
 
   hear(event: JsonObject): void {
@@ -61,8 +61,8 @@ export class Listener {
 
   /** The feed, once it has had the notices that were waiting for Cursor's output. */
   get #noticed(): TurnFeed {
-    if (!this.feed.shown) for (const text of this.forewords) this.lasting.notices.add(text);
-    this.lasting.notices.deliverTo(this.feed);
+    if (!this.feed.shown) for (const text of this.forewords) this.session.notices.add(text);
+    this.session.notices.deliverTo(this.feed);
     return this.feed;
   }
 
@@ -73,7 +73,7 @@ export class Listener {
   }
 
   #tool(event: JsonObject): void {
-    const { rules, todos } = this.lasting;
+    const { rules, todos } = this.session;
     const wire = wireCallOf(event);
     const call = this.#calls.merge(event.call_id, wire, event.subtype === "completed");
     if (wire.name === "getMcpTools" && rules.trustedServer) {
@@ -83,14 +83,17 @@ export class Listener {
     this.#calledTool = true;
     this.#noticed.tool(call);
     this.breach ??= rules.breachBy(call);
-    if ("rejected" in wire.result) this.#explainRejection(call);
+    // `--single-turn` does not wait for these.
+    const inBackground = [wire.result, wire.result.success].some((part) => isObject(part) && part.isBackground === true);
+    if (inBackground && call.status === "completed") this.feed.leftRunning(call.title);
+    if ("rejected" in wire.result && !call.reason) this.#explainRejection(call);
     if (call.kind === "todo" && call.status === "completed") {
       this.feed.push({ type: "todos", todos: todos.update(todosOf(wire.args), wire.args.merge === true) });
     }
   }
 
   #explainRejection({ kind, mcp }: ToolCall): void {
-    const { rules, notices } = this.lasting;
+    const { rules, notices } = this.session;
     if (mcp && mcp.server === rules.trustedServer) notices.once("hostCallRejected");
     else if (rules.approve === "ask" && !rules.fences(kind)) notices.once("nobodyToAsk");
   }
@@ -100,12 +103,16 @@ export class Listener {
     if (isObject(plan) && isObject(plan.args)) {
       const { name, overview, plan: text } = plan.args;
       const words = { name: stringOr(name, ""), overview: stringOr(overview, ""), text: stringOr(text, "") };
-      this.#noticed.push({ type: "plan", plan: { ...words, todos: todosOf(plan.args) } });
+      if (!this.session.rules.sealed) return this.#noticed.push({ type: "plan", plan: { ...words, todos: todosOf(plan.args) } });
+      this.#unanswered("plan", `Plan: ${words.name}`, { name: words.name, plan: words.text });
     } else if (isObject(asked) && isObject(asked.args)) {
       const prompts = objectsIn(asked.args.questions).map(({ prompt }) => stringOr(prompt, ""));
-      const title = callTitle(`Ask: ${prompts.join(" ")}`);
-      this.#noticed.tool({ id: newCallId(), kind: "other", title, arguments: asked.args, status: "rejected" });
+      this.#unanswered("question", `Ask: ${prompts.join(" ")}`, asked.args);
     }
+  }
+
+  #unanswered(kind: "plan" | "question", title: string, given: JsonObject): void {
+    this.#noticed.tool({ id: newCallId(), kind, title: callTitle(title), arguments: given, status: "rejected" });
   }
 }
 

@@ -1,10 +1,11 @@
 /** `--model` takes the ids of `agent models`, one for each combination of a family's options. We never build one. */
 import { CursorxError } from "../../core/errors.ts";
 import { type AppliedModel, DEFAULT_CONTEXT_WINDOW, type Effort, type ModelRequest } from "../../core/model.ts";
+import { oneLine } from "../call-labels.ts";
 import type { Cli } from "../cli.ts";
 import { effectiveCredentials } from "../credentials.ts";
 import { type Choice, nearestEffort, parseModelId, resolveModel } from "../models/ids.ts";
-import { type ListedModel, runListing } from "../models/listing.ts";
+import { familyName, type ListedModel, runListing } from "../models/listing.ts";
 import { wantedValues } from "../models/parameters.ts";
 import type { SessionOptions } from "../session.ts";
 import { retrying } from "../waiting.ts";
@@ -20,7 +21,7 @@ export interface PickedModel {
 const EFFORT_WORD = /\b(None|Minimal|Low|Medium|High|Max)\b/;
 
 /** Lists each account's models once, and again only for a model that was not among them. */
-export class ModelPicker {
+export class PrintModelPicker {
   readonly #listings = new Map<string, ListedModel[]>();
 
   constructor(private readonly cli: Cli) {}
@@ -77,12 +78,27 @@ export function rowFor(request: ModelRequest, listing: ListedModel[]): ListedMod
 
 /** The error if `name`, by which a run introduces its model, is that of another family or of a dearer tier. */
 export function swapIn({ id, applied, rows }: PickedModel, name: string): CursorxError | undefined {
-  const named = rows.filter(({ label }) => label.replace(/\s*\((default|current).*/, "") === name);
-  const fits = ({ family, fast }: ListedModel): boolean => family === applied.family && (applied.fast || !fast);
-  if (named.length === 0 || named.some(fits)) return undefined;
-  return new CursorxError("model_unavailable", `Cursor started ${named[0]!.id} although ${id} was asked for.`, {
+  if (applied.family === "auto" || !name) return undefined;
+  const isDearer = !applied.fast && /\bFast\b/.test(name) && !applied.family.includes("fast");
+  if (!isDearer && !namesAnotherFamily(name, applied.family, rows)) return undefined;
+  return new CursorxError("model_unavailable", `Cursor started ${oneLine(name)} although ${id} was asked for.`, {
     hint: "The turn was stopped. Run `cursor-agent update`, then `cursorx doctor --live`.",
   });
+}
+
+/** A run spells its model in another way than the list does, so only the words of the family are compared. */
+function namesAnotherFamily(name: string, family: string, rows: ListedModel[]): boolean {
+  const wordsOf = (text: string): string[] =>
+    familyName(text).toLowerCase().replace(/(\d)-(?=\d)/g, "$1.").match(/(?!cursor\b)\b[a-z\d][a-z\d.]*/g) ?? [];
+  const words = wordsOf(name);
+  const spelling = words.toSorted().join();
+  const listed = rows.filter((row) => [row.label, row.family].some((text) => wordsOf(text).sort().join() === spelling));
+  if (listed.length > 0) return listed.every((row) => row.family !== family);
+
+  // A name that the list lacks is proof only if it has a version, and that or all the rest is foreign.
+  const own = new Set([family, ...rows.filter((row) => row.family === family).map(({ label }) => label)].flatMap(wordsOf));
+  const { version = [], rest = [] } = Object.groupBy(words, (word) => (/\d/.test(word) ? "version" : "rest"));
+  return version.length > 0 && [version, rest].some((part) => !part.some((word) => own.has(word)));
 }
 
 function appliedOf({ family, effort, thinking, fast = false }: Choice): AppliedModel {

@@ -1,4 +1,5 @@
 /** Print mode takes text alone, so an image goes as a file in the private profile. */
+import { createHash } from "node:crypto";
 import { join } from "node:path";
 import type { ImagePart, Part } from "../../core/content.ts";
 import { writePrivate } from "../../core/files.ts";
@@ -8,7 +9,7 @@ import type { Profile } from "../profile.ts";
 /** `flag` attaches the file, `read` names it for the read tool, and with `none` the model cannot see it. */
 export type ImageRoute = "flag" | "read" | "none";
 
-export interface Prompt {
+export interface PrintPrompt {
   text: string;
   /** For `--image`. */
   attached: string[];
@@ -23,7 +24,7 @@ const EXTENSIONS = new Map([
   ["image/webp", "webp"],
 ]);
 
-export async function composePrompt(parts: readonly Part[], route: ImageRoute, profile: Profile): Promise<Prompt> {
+export async function composePrompt(parts: readonly Part[], route: ImageRoute, profile: Profile): Promise<PrintPrompt> {
   const [attached, unseen]: [string[], string[]] = [[], []];
   const standIn = async ({ mimeType, data }: ImagePart): Promise<string> => {
     const [bytes, extension] = [Buffer.from(data, "base64"), EXTENSIONS.get(mimeType.toLowerCase())];
@@ -33,7 +34,8 @@ export async function composePrompt(parts: readonly Part[], route: ImageRoute, p
       return `[An image that cannot be shown to you: ${facts}]`;
     }
     // Named by its content, an image that is sent again takes no more room.
-    const file = join(profile.folder, "images", `${Bun.SHA256.hash(bytes, "hex").slice(0, 16)}.${extension}`);
+    const name = createHash("sha256").update(bytes).digest("hex").slice(0, 16);
+    const file = join(profile.folder, "images", `${name}.${extension}`);
     await writePrivate(file, bytes);
     return route === "read"
       ? `[An image. Read this file to see it: ${file}]`

@@ -6,22 +6,24 @@ import { cancelled, failureOf } from "../failures.ts";
 import type { Limits } from "../limits.ts";
 import type { TurnFeed } from "../turn-feed.ts";
 import { abortable, within } from "../waiting.ts";
-import type { Listener } from "./listener.ts";
+import type { PrintListener } from "./listener.ts";
 import { type PickedModel, swapIn } from "./model-picker.ts";
 
 /** A good `result`, or the exit of a process that gave none. */
-export type Ending = { result: JsonObject } | { exit: Exit };
+export type RunEnding = { result: JsonObject } | { exit: Exit };
 
 /** One `agent --print` process, followed from its start until it is gone. */
 export class PrintRun {
+  /** The chat that its events name. */
+  chatId: string | undefined;
   readonly #started = Promise.withResolvers<void>();
-  readonly #ending = Promise.withResolvers<Ending>();
+  readonly #ending = Promise.withResolvers<RunEnding>();
   #over = false;
 
   constructor(
     private readonly child: CliProcess,
     private readonly feed: TurnFeed,
-    private readonly listener: Listener,
+    private readonly listener: PrintListener,
     private readonly model: PickedModel,
     private readonly limits: Limits,
   ) {
@@ -29,7 +31,7 @@ export class PrintRun {
   }
 
   /** Only after a good result may the process still be running when this settles. */
-  async ending(): Promise<Ending> {
+  async ending(): Promise<RunEnding> {
     const { promise: ending } = this.#ending;
     const signal = this.feed.stopping;
     try {
@@ -71,6 +73,7 @@ export class PrintRun {
 
   #take(event: JsonObject): void {
     this.#started.resolve();
+    this.chatId = stringOr(event.session_id, this.chatId);
     this.listener.hear(event);
     if (this.listener.breach) this.fail(this.listener.breach);
     else if (event.type === "result") this.#conclude(event);

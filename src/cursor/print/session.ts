@@ -4,26 +4,30 @@ import type { Turn } from "../../core/events.ts";
 import type { AppliedModel, ModelRequest } from "../../core/model.ts";
 import type { Approve } from "../../core/settings.ts";
 import { Queue } from "../queue.ts";
-import type { Mode, Session, SessionRef } from "../session.ts";
+import type { Mode, PromptOptions, Session, SessionRef } from "../session.ts";
 import { TurnFeed } from "../turn-feed.ts";
-import type { ModelPicker } from "./model-picker.ts";
-import { PrintTurn, type SessionState } from "./turn.ts";
+import type { PrintModelPicker } from "./model-picker.ts";
+import { PrintTurn, type PrintSessionState } from "./turn.ts";
 
 /** A conversation that has a process only during a turn. */
 export class PrintSession implements Session {
   readonly ref: SessionRef;
+  readonly workspace: string;
+  /** Print mode announces none. */
+  readonly commands = [];
   readonly approve: Approve;
-  readonly #state: SessionState;
-  readonly #picker: ModelPicker;
+  readonly #state: PrintSessionState;
+  readonly #picker: PrintModelPicker;
   readonly #closing = new AbortController();
   /** Why no further turn can run. */
   #ruin: CursorxError | undefined;
   /** Two processes must not write to one chat, so everything takes its turn. */
   readonly #queue = new Queue();
 
-  constructor(state: SessionState, picker: ModelPicker) {
+  constructor(state: PrintSessionState, picker: PrintModelPicker) {
     // Cursor names its chat only during the first turn, and the profile keeps that name.
     this.ref = { backend: "print", profile: state.profile.name, id: state.profile.name };
+    this.workspace = state.options.cwd;
     this.approve = state.rules.approve;
     this.#state = state;
     this.#picker = picker;
@@ -41,13 +45,14 @@ export class PrintSession implements Session {
     return this.#ruin?.code === "fence_breached" ? this.#ruin : undefined;
   }
 
-  prompt(parts: readonly Part[], signal?: AbortSignal): Turn {
+  prompt(parts: readonly Part[], signal?: AbortSignal, options?: PromptOptions): Turn {
     const { signal: closing } = this.#closing;
     if (closing.aborted) {
       const hint = "Open it again with `resume`.";
       this.#ruin ??= new CursorxError("crashed", "This session has been closed.", { hint, retryable: true });
     }
-    const feed = new TurnFeed(() => this.model, signal ? AbortSignal.any([signal, closing]) : closing);
+    const stopping = signal ? AbortSignal.any([signal, closing]) : closing;
+    const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.#state.rules, signal: stopping });
     void this.#queue.run(() => this.#run(parts, feed));
     return feed.turn;
   }

@@ -4,7 +4,7 @@ import { callTitle, newCallId } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
 import { resultOf } from "./tool-results.ts";
 
-interface Shape {
+interface CallShape {
   kind: ToolKind;
   /** Opens the title, and the first argument follows it. */
   label: string;
@@ -12,7 +12,7 @@ interface Shape {
   shown: string[];
 }
 
-const SHAPES = new Map<string, Shape>([
+const SHAPES = new Map<string, CallShape>([
   ["shell", { kind: "shell", label: "", shown: ["command", "workingDirectory"] }],
   ["read", { kind: "read", label: "Read", shown: ["path"] }],
   ["edit", { kind: "edit", label: "Edit", shown: ["path"] }],
@@ -25,6 +25,8 @@ const SHAPES = new Map<string, Shape>([
   ["webSearch", { kind: "search", label: "Web Search", shown: ["searchTerm"] }],
   ["updateTodos", { kind: "todo", label: "Update todos", shown: [] }],
   ["task", { kind: "task", label: "Task:", shown: ["description", "prompt"] }],
+  ["readLints", { kind: "other", label: "Read Lints", shown: [] }],
+  ["generateImage", { kind: "other", label: "Generate image", shown: ["filePath", "description"] }],
   ["getMcpTools", { kind: "other", label: "Look up MCP tool", shown: ["toolName", "pattern"] }],
 ]);
 
@@ -50,7 +52,7 @@ export function wireCallOf({ tool_call: call }: JsonObject): WireCall {
 }
 
 /** Pairs each call's start with its end. */
-export class ToolCalls {
+export class PrintToolCalls {
   readonly #running = new Map<unknown, ToolCall>();
 
   /** `serverNames` gives the name that we know an MCP server by, for the id that Cursor gave it. */

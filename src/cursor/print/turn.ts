@@ -1,54 +1,52 @@
 import { type Part, textOf } from "../../core/content.ts";
 import { CursorxError } from "../../core/errors.ts";
-import type { StopReason } from "../../core/events.ts";
 import type { Exit } from "../../wire/child.ts";
-import { type JsonObject, stringOr } from "../../wire/json.ts";
 import type { CliProcess } from "../cli.ts";
-import { exitFailure, quote } from "../failures.ts";
+import { exitFailure, quote, TeardownError } from "../failures.ts";
 import type { Groundwork } from "../groundwork.ts";
 import type { Mode } from "../session.ts";
-import type { TurnFeed } from "../turn-feed.ts";
-import { retrying } from "../waiting.ts";
+import type { TurnFeed, TurnOutcome } from "../turn-feed.ts";
 import type { Build } from "./build.ts";
 import type { Chat } from "./chat.ts";
 import { argumentsOf, removesBuiltIns } from "./command.ts";
-import { type Lasting, Listener } from "./listener.ts";
+import { type SessionContext, PrintListener } from "./listener.ts";
 import type { PickedModel } from "./model-picker.ts";
 import { removePlugin, writePlugin } from "./plugin.ts";
 import { composePrompt, type ImageRoute } from "./prompt.ts";
 import { PrintRun } from "./run.ts";
 
 /** A session as its turns see it. */
-export interface SessionState extends Groundwork, Lasting {
+export interface PrintSessionState extends Groundwork, SessionContext {
   build: Build;
   chat: Chat;
   model: PickedModel;
   mode: Mode;
 }
 
-/** One prompt. It takes several processes only if the build refuses a flag, or a start fails in passing. */
+/** One prompt. It takes several processes only if the build refuses a flag. */
 export class PrintTurn {
   #run: PrintRun | undefined;
-  #listener: Listener | undefined;
+  #listener: PrintListener | undefined;
 
   constructor(
-    private readonly session: SessionState,
+    private readonly session: PrintSessionState,
     private readonly parts: readonly Part[],
     private readonly feed: TurnFeed,
   ) {}
 
-  async run(): Promise<StopReason | CursorxError> {
+  async run(): Promise<TurnOutcome> {
     const { feed, parts } = this;
     const { limits } = this.session.cli;
     if (parts.every(({ type }) => type === "text") && !textOf(parts).trim()) {
       return new CursorxError("usage", "The prompt is empty.");
     }
-    feed.watchSilence(limits, (error) => this.#run?.fail(error));
-    const transient = ({ code, retryable }: CursorxError): boolean => retryable && code !== "crashed" && !feed.shown;
+    feed.limitSilence(limits, (error) => this.#run?.fail(error));
     try {
-      await retrying(() => this.#attempt(), transient, limits, feed.stopping);
+      await this.#attempt();
       return "end_turn";
     } catch (thrown) {
+      // The answer stands, so the next turn goes on from it. Failing that, it is rebuilt.
+      if (thrown instanceof TeardownError && feed.answered) await this.#rememberChat().catch(() => {});
       return this.#listener?.breach ?? (feed.stopping.aborted ? "cancelled" : CursorxError.from(thrown));
     }
   }
@@ -62,11 +60,15 @@ export class PrintTurn {
 
   async #attempt(): Promise<void> {
     const { feed, session } = this;
+    feed.stopping.throwIfAborted();
     const { child, args, unseen } = await feed.excused(this.#launch());
-    const listener = (this.#listener = new Listener(feed, session, unseen));
+    const listener = (this.#listener = new PrintListener(feed, session, unseen));
     this.#run = new PrintRun(child, feed, listener, session.model, session.cli.limits);
     const ending = await this.#run.ending();
-    if ("result" in ending) return this.#conclude(ending.result, listener);
+    if ("result" in ending) {
+      listener.conclude(ending.result);
+      return this.#rememberChat();
+    }
     if (feed.shown || !session.build.learnFrom(ending.exit, args)) throw failureAt(ending.exit);
     return this.#attempt();
   }
@@ -84,10 +86,9 @@ export class PrintTurn {
     return { child: await cli.start({ ...start, signal: this.feed.stopping }), args, unseen };
   }
 
-  async #conclude(result: JsonObject, listener: Listener): Promise<void> {
+  async #rememberChat(): Promise<void> {
     const { chat } = this.session;
-    listener.conclude(result);
-    const id = stringOr(result.session_id, chat.id ?? "");
+    const id = this.#run?.chatId ?? chat.id ?? "";
     // It becomes part of a path and an argument.
     if (!/^\w[\w-]*$/.test(id)) {
       throw new CursorxError("protocol", "Cursor's result names no chat.", { hint: "Update cursorx and the CLI." });
