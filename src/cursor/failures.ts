@@ -52,7 +52,7 @@ const KINDS: FailureKind[] = [
   {
     wording: /max mode (is )?required|requires max mode/i,
     code: "model_unavailable",
-    hint: "This model runs only in Max Mode, which costs more. Choose another model, or turn Max Mode on in Cursor's CLI.",
+    hint: "This model runs only in Max Mode, which costs more. Choose another model, or set CURSORX_MAX_MODE=1.",
   },
   {
     wording: /(disabled|blocked|restricted|forbidden|not allowed) (by|for) your (team|admin|organi[sz]ation)|your (team|admin\w*|organi[sz]ation)\b.{0,30} (disabled|blocked|restricted|does not allow)/i,

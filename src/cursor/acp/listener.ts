@@ -4,6 +4,7 @@ import type { Subagent, Todo } from "../../core/events.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
 import type { RpcHandler } from "../../wire/json-rpc.ts";
 import { blockText, oneLine } from "../call-labels.ts";
+import type { Groundwork } from "../groundwork.ts";
 import type { Rules } from "../policy.ts";
 import { TodoList } from "../todo-list.ts";
 import { CANCELLED } from "./asks.ts";
@@ -40,12 +41,12 @@ export class AcpListener implements RpcHandler {
   readonly #subagents = new Map<string, Subagent>();
   #showsSubagents = false;
 
-  constructor(connection: Connection, sessionId: string, rules: Rules, picker: AcpModelPicker) {
+  constructor(connection: Connection, sessionId: string, setup: Groundwork, picker: AcpModelPicker) {
     this.#picker = picker;
     this.#connection = connection;
     this.#sessionId = sessionId;
-    this.#rules = rules;
-    this.calls = new AcpToolCalls(rules);
+    this.#rules = setup.rules;
+    this.calls = new AcpToolCalls(setup);
   }
 
   heard(): Promise<void> | undefined {

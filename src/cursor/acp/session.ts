@@ -43,7 +43,7 @@ export class AcpSession implements Session {
     this.#modes = state.modes?.availableModes.map((mode) => mode.id) ?? [];
     this.#request = options.model;
     this.#loadable = options.resume !== undefined;
-    this.#listener = connection.handler = new AcpListener(connection, id, rules, this.#picker);
+    this.#listener = connection.handler = new AcpListener(connection, id, groundwork, this.#picker);
     this.#mode = this.#listener.mode = state.modes?.currentModeId;
   }
 

@@ -1,9 +1,11 @@
-import { basename } from "node:path";
+import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
 import { blockText, callTitle, CONTENT_KEPT, newCallId, reasonIn, tally } from "../call-labels.ts";
-import type { Rules } from "../policy.ts";
+import type { Groundwork } from "../groundwork.ts";
+import { coversPath, parseRule } from "../permission-rules.ts";
+import { CAPABILITY_OF } from "../policy.ts";
 
 const KINDS = new Map<unknown, ToolKind>([
   ["execute", "shell"],
@@ -40,7 +42,7 @@ interface TrackedCall {
 export class AcpToolCalls {
   readonly #tracked = new Map<unknown, TrackedCall>();
 
-  constructor(private readonly rules: Rules) {}
+  constructor(private readonly setup: Groundwork) {}
 
   /** The call that a permission request is about, with any name that only the request gives. */
   askedAbout(asked: JsonObject): ToolCall | undefined {
@@ -88,7 +90,7 @@ export class AcpToolCalls {
 
   /** Cursor never sends `failed`, and a call that was blocked ends as a bare `completed`, so the result has to tell. */
   #verdictOn(call: ToolCall, wire: JsonObject, refused = false): Pick<ToolCall, "status" | "reason" | "output"> {
-    const { rules } = this;
+    const { rules } = this.setup;
     const { kind, exitCode, diff, output, mcp } = call;
     const raw = outputOf(wire);
     if (exitCode !== undefined) return { status: exitCode === 0 ? "completed" : "failed" };
@@ -106,18 +108,26 @@ export class AcpToolCalls {
     if (rules.sealed && mcp && mcp.server !== rules.trustedServer) return { status: "rejected" };
     if (Object.keys(raw).length > 0) return { status: "completed" };
 
-    if (barred || rules.deniesFile(call)) return { status: "rejected" };
+    if (barred || this.#isDenied(call)) return { status: "rejected" };
     if (kind === "edit") return { status: "failed", output: "Cursor did not say what it changed, if anything." };
     if (kind === "read") return { status: "failed", output: "Cursor reported no content." };
     // These always report something when they have run.
     return { status: kind === "shell" || kind === "fetch" || mcp ? "rejected" : "completed" };
+  }
+
+  /** Whether a deny rule covers the file that the call names. */
+  #isDenied({ kind, arguments: { path } }: ToolCall): boolean {
+    const { rules, options, cli } = this.setup;
+    if (typeof path !== "string") return false;
+    return rules.permissions.deny.map(parseRule).some(({ tool, pattern }) =>
+      tool === CAPABILITY_OF[kind] && coversPath(pattern, resolve(options.cwd, path), options.cwd, cli.env));
   }
 }
 
 export function kindOf(wire: JsonObject): ToolKind {
   const { _toolName, providerIdentifier, searchTerm } = inputOf(wire);
   const title = stringOr(wire.title, "");
-  if (title.startsWith("Watching:")) return "watch";
+  if (title.startsWith("Watching:") && providerIdentifier === undefined) return "watch";
   if (wire.kind === "read" && onlyCounts(wire)) return "other";
   const plain = KINDS.get(wire.kind);
   if (plain) return plain;
