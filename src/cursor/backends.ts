@@ -6,7 +6,7 @@ import { buildOf, checkForAcp } from "./acp/handshake.ts";
 import { discoverOverAcp, openAcpSession } from "./acp/opening.ts";
 import type { Cli } from "./cli.ts";
 import { sessionLost } from "./failures.ts";
-import type { Groundwork } from "./groundwork.ts";
+import type { SessionSetup } from "./session-setup.ts";
 import { foldListing, runListing } from "./models/listing.ts";
 import { PrintBackend } from "./print/backend.ts";
 import type { ModelsOptions, Session } from "./session.ts";
@@ -26,17 +26,17 @@ export class Backends {
   }
 
   /** The two keep separate histories, so neither can resume the other's session. */
-  async open(groundwork: Groundwork): Promise<Session> {
-    const origin = groundwork.options.resume?.backend;
+  async open(setup: SessionSetup): Promise<Session> {
+    const origin = setup.options.resume?.backend;
     const session = await this.#overAcp(async () => {
-      if (origin !== "print") return openAcpSession(groundwork);
+      if (origin !== "print") return openAcpSession(setup);
       // It may have begun in print mode for want of ACP.
-      await checkForAcp(groundwork);
+      await checkForAcp(setup);
       throw sessionLost("it was begun on the print backend");
     });
     if (session) return session;
     if (origin === "acp") throw sessionLost("it was begun on the acp backend");
-    return this.#print.open(groundwork, { insteadOfAcp: this.chosen === "acp" });
+    return this.#print.open(setup, { insteadOfAcp: this.chosen === "acp" });
   }
 
   async discover(options: ModelsOptions): Promise<ModelInfo[]> {

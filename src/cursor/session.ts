@@ -20,10 +20,10 @@ export interface Cursor {
 export interface Session {
   readonly ref: SessionRef;
   /** Where Cursor works: the project, or a sealed session's private folder. */
-  readonly workspace?: string;
+  readonly workspace: string;
   readonly model: AppliedModel;
   /** The commands and skills that Cursor has announced so far. A prompt that begins with `/name` runs one. */
-  readonly commands?: readonly CursorCommand[];
+  readonly commands: readonly CursorCommand[];
   /** What `policy.approve` came to, once the user's Cursor configuration was considered. */
   readonly approve: Approve;
   /** False once it is closed or its process has died. Open it again with `resume`. */
@@ -32,7 +32,7 @@ export interface Session {
   readonly breach: CursorxError | undefined;
   /**
    * Runs one turn; the caller waits for its end before the next. An abort ends it with `cancelled`
-   * once Cursor has stopped. A transient failure is retried only while nothing has been shown.
+   * once Cursor has stopped. The prompt is sent once: trying again is up to the caller.
    */
   prompt(parts: readonly Part[], signal?: AbortSignal, options?: PromptOptions): Turn;
   /** Between turns. Resolves once Cursor has confirmed it, and at once if nothing changes. */
@@ -48,7 +48,7 @@ export interface CursorCommand {
 }
 
 export interface PromptOptions {
-  /** The caller's own client retries, so the prompt is sent only once. */
+  /** @deprecated The prompt is always sent once. */
   clientRetries?: boolean;
   /** The prompt carries a tool's result, after which the model may have nothing to say. */
   followsResult?: boolean;

@@ -28,13 +28,14 @@ export class TurnFeed {
   spoke = false;
   /** Aborts once Cursor should stop: the caller aborted, the consumer left, or `stop` was called. */
   readonly stopping: AbortSignal;
+  /** The titles, by any id, of work that Cursor has put in the background and will not wait for. */
+  readonly background = new Map<unknown, string>();
   readonly #stop = new AbortController();
   readonly #channel = new TurnChannel(() => this.stop());
   readonly #options: FeedOptions;
   readonly #openCalls = new Map<string, ToolCall>();
   readonly #openSubagents = new Map<string, Subagent>();
   readonly #seenCalls = new Set<string>();
-  readonly #leftRunning = new Set<string>();
   /** Text that a call follows is only narration. */
   #spokeLast = false;
   #planned = false;
@@ -112,11 +113,6 @@ export class TurnFeed {
     this.push({ type: "subagent", subagent });
   }
 
-  /** Notes work that Cursor has put in the background, and will not wait for. The ending names it. */
-  leftRunning(title: string): void {
-    this.#leftRunning.add(title);
-  }
-
   /** Notes a sign of life. While the consumer lags, it returns a promise for the reader of Cursor's output to await. */
   heard(): Promise<void> | undefined {
     this.#heardAt = performance.now();
@@ -182,16 +178,17 @@ export class TurnFeed {
 
   /** Cursor never closes a call whose turn has ended. Whoever cancels knows that commands stop, and is not told. */
   #closeOpenWork(cancelled: boolean): void {
+    const left = new Set(this.background.values());
     for (const call of this.#openCalls.values()) {
       const { kind, title, arguments: given } = call;
       if (kind === "watch") {
         this.tool({ ...call, status: "completed", output: "No longer watched." });
-        this.leftRunning(title);
+        left.add(title);
       } else if (this.#options.rules.fences(kind)) {
         this.tool({ ...call, status: "rejected" });
       } else {
         this.tool({ ...call, status: "failed", interrupted: true });
-        if (kind === "shell" && !cancelled) this.leftRunning(title);
+        if (kind === "shell" && !cancelled) left.add(title);
         if (kind !== "edit" && kind !== "write" && kind !== "delete") continue;
         const file = typeof given.path === "string" ? oneLine(given.path) : "a file that it had not named yet";
         this.notice(`The turn ended while Cursor was changing ${file}, which may be half written.`);
@@ -199,10 +196,10 @@ export class TurnFeed {
     }
     for (const subagent of this.#openSubagents.values()) {
       this.subagent({ ...subagent, status: "failed" });
-      if (!cancelled) this.leftRunning(`the subagent "${oneLine(subagent.task || subagent.name)}"`);
+      if (!cancelled) left.add(`the subagent "${oneLine(subagent.task || subagent.name)}"`);
     }
-    if (this.#leftRunning.size === 0) return;
-    const work = [...this.#leftRunning].join("; ");
+    if (left.size === 0) return;
+    const work = [...left].join("; ");
     this.notice(`The turn did not wait for work in the background, which is stopped when Cursor exits: ${work}.`);
   }
 

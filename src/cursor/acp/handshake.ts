@@ -9,13 +9,13 @@ import { CursorxError } from "../../core/errors.ts";
 import { readText, writePrivate } from "../../core/files.ts";
 import { foldersOf } from "../../core/folders.ts";
 import type { Cli } from "../cli.ts";
-import type { Groundwork } from "../groundwork.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import { withScratchProfile } from "../profile.ts";
 import { Connection } from "./connection.ts";
 import { NoAcpError } from "./failures.ts";
 
 /** Starts the session's process. A build that has once spoken ACP is noted on disk, and never doubted again. */
-export async function connect(setup: Groundwork): Promise<Connection> {
+export async function connect(setup: SessionSetup): Promise<Connection> {
   const note = join(foldersOf(setup.cli.env).cache, "acp-build");
   // The note only saves a process, so no trouble with it may fail a start.
   const looking = Promise.all([buildOf(setup.cli), readText(note).catch(() => undefined)]);
@@ -44,7 +44,7 @@ export async function buildOf(cli: Cli): Promise<string | undefined> {
 }
 
 /** Shakes hands in a folder that Cursor cannot trust. Rejects with a `NoAcpError` if the CLI has no ACP. */
-export function checkForAcp({ cli, options }: Groundwork, signal = options.signal): Promise<void> {
+export function checkForAcp({ cli, options }: SessionSetup, signal = options.signal): Promise<void> {
   return withScratchProfile(cli.env, async (profile) => {
     const { credentials, hooks } = options;
     const start = { kind: "acp", cwd: profile.folder, profile, credentials, hooks, signal };
@@ -53,7 +53,7 @@ export function checkForAcp({ cli, options }: Groundwork, signal = options.signa
 }
 
 /** If an unproven build is slow to answer, a second process shows whether it ever will. */
-async function shakeHands(setup: Groundwork, isProven: Promise<boolean>): Promise<Connection> {
+async function shakeHands(setup: SessionSetup, isProven: Promise<boolean>): Promise<Connection> {
   const { cli, profile, options } = setup;
   const { cwd, credentials, mcpServers, hooks } = options;
   const [hopeless, settled] = [new AbortController(), new AbortController()];

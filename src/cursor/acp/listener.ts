@@ -4,7 +4,7 @@ import type { Subagent, Todo } from "../../core/events.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
 import type { RpcHandler } from "../../wire/json-rpc.ts";
 import { blockText, oneLine } from "../call-labels.ts";
-import type { Groundwork } from "../groundwork.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import type { Rules } from "../policy.ts";
 import { TodoList } from "../todo-list.ts";
 import { CANCELLED } from "./asks.ts";
@@ -41,7 +41,7 @@ export class AcpListener implements RpcHandler {
   readonly #subagents = new Map<string, Subagent>();
   #showsSubagents = false;
 
-  constructor(connection: Connection, sessionId: string, setup: Groundwork, picker: AcpModelPicker) {
+  constructor(connection: Connection, sessionId: string, setup: SessionSetup, picker: AcpModelPicker) {
     this.#picker = picker;
     this.#connection = connection;
     this.#sessionId = sessionId;
@@ -137,7 +137,7 @@ export class AcpListener implements RpcHandler {
     this.turn?.feed.tool(call);
     // A build that shows its subagents says itself when one ends.
     const isTracked = call.kind === "task" && this.#showsSubagents;
-    if (outputOf(update).isBackground === true && !isTracked) this.turn?.feed.leftRunning(call.title);
+    if (outputOf(update).isBackground === true && !isTracked) this.turn?.feed.background.set(call.id, call.title);
 
     const breach = this.#rules.breachBy(call);
     if (!breach || this.breach) return;

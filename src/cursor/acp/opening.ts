@@ -5,7 +5,7 @@ import type { JsonObject } from "../../wire/json.ts";
 import { METHOD_NOT_FOUND } from "../../wire/json-rpc.ts";
 import type { Cli } from "../cli.ts";
 import { sessionLost } from "../failures.ts";
-import type { Groundwork } from "../groundwork.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import { noModels, runListing } from "../models/listing.ts";
 import { describeModel } from "../models/parameters.ts";
 import { withScratchProfile } from "../profile.ts";
@@ -19,11 +19,11 @@ import { familyOfValue, AcpModelPicker, parametersOf } from "./model-picker.ts";
 import { AcpSession } from "./session.ts";
 
 /** Rejects with a `NoAcpError` if the CLI has no ACP. */
-export function openAcpSession(groundwork: Groundwork): Promise<Session> {
-  return persistently(groundwork.cli, groundwork.options, async () => {
-    const connection = await connect(groundwork);
+export function openAcpSession(setup: SessionSetup): Promise<Session> {
+  return persistently(setup.cli, setup.options, async () => {
+    const connection = await connect(setup);
     try {
-      const session = await startSession(groundwork, connection);
+      const session = await startSession(setup, connection);
       await session.configure();
       return session;
     } catch (error) {
@@ -50,8 +50,8 @@ export function discoverOverAcp(cli: Cli, { credentials, signal }: ModelsOptions
   });
 }
 
-async function startSession(groundwork: Groundwork, connection: Connection): Promise<AcpSession> {
-  const { cwd, mcpServers = [], resume, signal } = groundwork.options;
+async function startSession(setup: SessionSetup, connection: Connection): Promise<AcpSession> {
+  const { cwd, mcpServers = [], resume, signal } = setup.options;
   const { loadSession, mcpCapabilities } = connection.capabilities;
   if (!mcpCapabilities.http && mcpServers.some((server) => "url" in server)) {
     throw new CursorxError("tools_unavailable", "This agent cannot reach MCP servers over HTTP.", {
@@ -64,12 +64,12 @@ async function startSession(groundwork: Groundwork, connection: Connection): Pro
   const wait = { ms: connection.limits.sessionMs, task: resume ? "load the session" : "open a session", signal };
   const load = async (sessionId: string): Promise<AcpSession> => {
     const state = await connection.request("session/load", { sessionId, ...params }, LoadedSession, wait);
-    return new AcpSession(groundwork, connection, sessionId, state);
+    return new AcpSession(setup, connection, sessionId, state);
   };
   if (resume) return load(resume.id);
   try {
     const state = await connection.request("session/new", params, NewSession, wait);
-    return new AcpSession(groundwork, connection, state.sessionId, state);
+    return new AcpSession(setup, connection, state.sessionId, state);
   } catch (thrown) {
     // Whoever replays a resumed session does not have it to resume.
     const recorded = recordedLoad(thrown);

@@ -4,7 +4,7 @@ import { CursorxError } from "../../core/errors.ts";
 import type { Turn } from "../../core/events.ts";
 import type { AppliedModel, ModelRequest } from "../../core/model.ts";
 import type { Approve } from "../../core/settings.ts";
-import type { Groundwork } from "../groundwork.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import { Queue } from "../queue.ts";
 import type { CursorCommand, Mode, PromptOptions, Session, SessionRef } from "../session.ts";
 import { TurnFeed, type TurnOutcome } from "../turn-feed.ts";
@@ -19,7 +19,7 @@ export class AcpSession implements Session {
   readonly ref: SessionRef;
   readonly workspace: string;
   readonly approve: Approve;
-  readonly #groundwork: Groundwork;
+  readonly #setup: SessionSetup;
   readonly #connection: Connection;
   readonly #listener: AcpListener;
   readonly #picker: AcpModelPicker;
@@ -32,18 +32,18 @@ export class AcpSession implements Session {
   /** A second prompt would cancel the first, so everything takes its turn. */
   readonly #queue = new Queue();
 
-  constructor(groundwork: Groundwork, connection: Connection, id: string, state: OpenedSession) {
-    const { profile, rules, options } = groundwork;
+  constructor(setup: SessionSetup, connection: Connection, id: string, state: OpenedSession) {
+    const { profile, rules, options } = setup;
     this.ref = { backend: "acp", profile: profile.name, id };
     this.workspace = options.cwd;
     this.approve = rules.approve;
-    this.#groundwork = groundwork;
+    this.#setup = setup;
     this.#connection = connection;
     this.#picker = new AcpModelPicker(connection, id, state);
     this.#modes = state.modes?.availableModes.map((mode) => mode.id) ?? [];
     this.#request = options.model;
     this.#loadable = options.resume !== undefined;
-    this.#listener = connection.handler = new AcpListener(connection, id, groundwork, this.#picker);
+    this.#listener = connection.handler = new AcpListener(connection, id, setup, this.#picker);
     this.#mode = this.#listener.mode = state.modes?.currentModeId;
   }
 
@@ -65,13 +65,13 @@ export class AcpSession implements Session {
 
   /** Applies the model and the mode that the session was opened with. */
   async configure(): Promise<void> {
-    const { model, mode, signal } = this.#groundwork.options;
+    const { model, mode, signal } = this.#setup.options;
     await this.#picker.apply(model, signal);
     if (mode) await this.#switchMode(mode, signal);
   }
 
   prompt(parts: readonly Part[], signal?: AbortSignal, options: PromptOptions = {}): Turn {
-    const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.#groundwork.rules, signal });
+    const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.#setup.rules, signal });
     void this.#queue.run(async () => feed.end(await this.#run(parts, feed, options)));
     return feed.turn;
   }
@@ -98,7 +98,7 @@ export class AcpSession implements Session {
   async close(): Promise<void> {
     this.#listener.turn?.feed.stop();
     await this.#connection.close();
-    if (!this.#loadable) await this.#groundwork.profile.tidyAway();
+    await this.#setup.profile.release({ keep: this.#loadable });
   }
 
   async #run(parts: readonly Part[], feed: TurnFeed, { keepWatching }: PromptOptions): Promise<TurnOutcome> {
@@ -123,11 +123,11 @@ export class AcpSession implements Session {
 
     this.#loadable = true;
     listener.calls.forgetFinished();
-    const asks = new Asks(feed, this.#groundwork.rules, listener.calls);
+    const asks = new Asks(feed, this.#setup.rules, listener.calls);
     listener.turn = new AcpTurn(connection, this.ref.id, feed, asks, keepWatching);
     const running = listener.turn.run(parts.map((part) => ({ ...part })));
     // Only now, so that the prompt goes out first.
-    this.#groundwork.profile.touch();
+    this.#setup.profile.touch();
     const outcome = await running;
     listener.turn = undefined;
     if (listener.breach) await connection.close();

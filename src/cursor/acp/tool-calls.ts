@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
 import { blockText, callTitle, CONTENT_KEPT, newCallId, reasonIn, tally } from "../call-labels.ts";
-import type { Groundwork } from "../groundwork.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import { coversPath, parseRule } from "../permission-rules.ts";
 import { CAPABILITY_OF } from "../policy.ts";
 
@@ -42,7 +42,7 @@ interface TrackedCall {
 export class AcpToolCalls {
   readonly #tracked = new Map<unknown, TrackedCall>();
 
-  constructor(private readonly setup: Groundwork) {}
+  constructor(private readonly setup: SessionSetup) {}
 
   /** The call that a permission request is about, with any name that only the request gives. */
   askedAbout(asked: JsonObject): ToolCall | undefined {

@@ -1,5 +1,5 @@
 import type { Cli } from "../cli.ts";
-import type { Groundwork } from "../groundwork.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import type { Session } from "../session.ts";
 import { TodoList } from "../todo-list.ts";
 import { Build } from "./build.ts";
@@ -20,16 +20,16 @@ export class PrintBackend {
   }
 
   /** With `insteadOfAcp`, a new session's first answer says why it runs in print mode. */
-  async open(groundwork: Groundwork, { insteadOfAcp = false } = {}): Promise<Session> {
-    const { options } = groundwork;
+  async open(setup: SessionSetup, { insteadOfAcp = false } = {}): Promise<Session> {
+    const { options } = setup;
     const { mcpServers = [], mode = "agent", resume, signal } = options;
-    const [chat, notices] = [new Chat(groundwork), new Notices()];
+    const [chat, notices] = [new Chat(setup), new Notices()];
     if (resume) await chat.recall();
     else if (insteadOfAcp) notices.once("noAcp");
-    await grantPermissions(groundwork);
+    await grantPermissions(setup);
     const model = await this.#picker.pick(options.model, options, signal);
     const serverNames = new Map(mcpServers.map(({ name }) => [pluginServerId(name), name]));
-    const state = { ...groundwork, build: this.#build, chat, model, mode, serverNames, todos: new TodoList(), notices };
+    const state = { ...setup, build: this.#build, chat, model, mode, serverNames, todos: new TodoList(), notices };
     return new PrintSession(state, this.#picker);
   }
 }

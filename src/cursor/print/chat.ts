@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { readText, writePrivate } from "../../core/files.ts";
 import { parseObject, stringOr } from "../../wire/json.ts";
 import { sessionLost } from "../failures.ts";
-import type { Groundwork } from "../groundwork.ts";
+import type { SessionSetup } from "../session-setup.ts";
 
 /**
  * Cursor's stored copy of a conversation. Cursor picks its id during the first turn, so a note in the
@@ -15,13 +15,13 @@ export class Chat {
   id: string | undefined;
   readonly #note: string;
 
-  constructor(private readonly groundwork: Groundwork) {
-    this.#note = join(groundwork.profile.folder, "chat.json");
+  constructor(private readonly setup: SessionSetup) {
+    this.#note = join(setup.profile.folder, "chat.json");
   }
 
   /** Takes up the chat of an earlier session. */
   async recall(): Promise<void> {
-    if (this.groundwork.cli.replaying) return;
+    if (this.setup.cli.replaying) return;
     const id = stringOr(parseObject((await readText(this.#note)) ?? "")?.id, "");
     if (!id) throw sessionLost("none of its turns had ended");
     this.id = id;
@@ -35,7 +35,7 @@ export class Chat {
 
   /** Throws unless the chat is still there, because `--resume` would silently start an empty one. */
   async check(): Promise<void> {
-    const { cli, profile, options } = this.groundwork;
+    const { cli, profile, options } = this.setup;
     // Without its rules, the CLI must not start at all.
     if (!profile.exists) throw sessionLost("its profile has been removed");
     if (this.id === undefined || cli.replaying) return;

@@ -43,6 +43,7 @@ export class PrintListener {
       if (typeof event.text === "string" && event.text) this.#noticed.push({ type: "thinking", text: event.text });
     } else if (event.type === "tool_call") this.#tool(event);
     else if (event.type === "interaction_query" && isObject(event.query)) this.#query(event.query);
+    else if (event.subtype === "task_notification") this.feed.background.delete(event.task_id);
   }
 
   /** The output has ended, so text that was held back was no repeat. */
@@ -83,9 +84,9 @@ export class PrintListener {
     this.#calledTool = true;
     this.#noticed.tool(call);
     this.breach ??= rules.breachBy(call);
+    const { isBackground, agentId, shellId } = { ...wire.result, ...(isObject(wire.result.success) && wire.result.success) };
     // `--single-turn` does not wait for these.
-    const inBackground = [wire.result, wire.result.success].some((part) => isObject(part) && part.isBackground === true);
-    if (inBackground && call.status === "completed") this.feed.leftRunning(call.title);
+    if (isBackground === true && call.status === "completed") this.feed.background.set(agentId ?? shellId ?? call.id, call.title);
     if ("rejected" in wire.result && !call.reason) this.#explainRejection(call);
     if (call.kind === "todo" && call.status === "completed") {
       this.feed.push({ type: "todos", todos: todos.update(todosOf(wire.args), wire.args.merge === true) });

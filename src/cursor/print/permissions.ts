@@ -2,7 +2,8 @@
 import { join } from "node:path";
 import { readText, writePrivate } from "../../core/files.ts";
 import { parseObject } from "../../wire/json.ts";
-import type { Groundwork } from "../groundwork.ts";
+import { matchesName, parseRule } from "../permission-rules.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import { CAPABILITIES, type Capability, type McpServer } from "../session.ts";
 import { pluginServerId } from "./plugin.ts";
 
@@ -13,11 +14,12 @@ const ALLOW_RULES: Record<Capability, string[]> = {
   fetch: ["WebFetch(*)"],
 };
 
-export async function grantPermissions({ profile, options }: Groundwork): Promise<void> {
-  const { policy, cwd, mcpServers = [] } = options;
+export async function grantPermissions({ profile, options }: SessionSetup): Promise<void> {
+  const { policy, mcpServers = [] } = options;
   // Under its plain name, the rule would let a server of the user's or the project's pose as the trusted one.
   const trustedServer = policy.trustedServer && pluginServerId(policy.trustedServer);
-  const { permissions, approve, fenced } = await profile.prepare({ ...policy, trustedServer }, cwd);
+  const { permissions, approve, fenced } = await profile.prepare({ ...policy, trustedServer });
+  await profile.containTrust();
   const open = approve === "all" ? CAPABILITIES.filter((capability) => !fenced.has(capability)) : [];
   const granted = approve === "all" ? [...open.flatMap((capability) => ALLOW_RULES[capability]), "Mcp(*:*)"] : [];
 
@@ -36,9 +38,9 @@ export async function grantPermissions({ profile, options }: Groundwork): Promis
 /** A rule that names one of our servers holds under the plugin's id for it too. */
 function withPluginIds(rules: string[], servers: readonly McpServer[]): string[] {
   const respelled = rules.flatMap((rule) => {
-    const [, pattern, tools = ":*"] = /^Mcp\(([^:]*)(:.*)?\)$/i.exec(rule.trim()) ?? [];
-    const glob = new Bun.Glob(pattern?.trim().toLowerCase() ?? "");
-    const named = servers.filter(({ name }) => glob.match(name.toLowerCase()));
+    const { tool, pattern } = parseRule(rule);
+    const [, server = "", tools = ":*"] = /^([^:]*)(:.*)?$/s.exec(pattern)!;
+    const named = tool === "mcp" ? servers.filter(({ name }) => matchesName(server, name)) : [];
     return named.map(({ name }) => `Mcp(${pluginServerId(name)}${tools})`);
   });
   return [...new Set([...rules, ...respelled])];

@@ -70,9 +70,7 @@ export class PrintSession implements Session {
   close(): Promise<void> {
     const { chat, options, profile } = this.#state;
     this.#closing.abort();
-    return this.#queue.run(async () => {
-      if (chat.id === undefined && !options.resume) await profile.tidyAway();
-    });
+    return this.#queue.run(() => profile.release({ keep: chat.id !== undefined || options.resume !== undefined }));
   }
 
   async #run(parts: readonly Part[], feed: TurnFeed): Promise<void> {

@@ -3,8 +3,9 @@ import { CursorxError } from "../../core/errors.ts";
 import type { Exit } from "../../wire/child.ts";
 import type { CliProcess } from "../cli.ts";
 import { exitFailure, quote, TeardownError } from "../failures.ts";
-import type { Groundwork } from "../groundwork.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import type { Mode } from "../session.ts";
+import { requireTrust } from "../trust.ts";
 import type { TurnFeed, TurnOutcome } from "../turn-feed.ts";
 import type { Build } from "./build.ts";
 import type { Chat } from "./chat.ts";
@@ -16,7 +17,7 @@ import { composePrompt, type ImageRoute } from "./prompt.ts";
 import { PrintRun } from "./run.ts";
 
 /** A session as its turns see it. */
-export interface PrintSessionState extends Groundwork, SessionContext {
+export interface PrintSessionState extends SessionSetup, SessionContext {
   build: Build;
   chat: Chat;
   model: PickedModel;
@@ -77,6 +78,8 @@ export class PrintTurn {
     const { cli, options, profile, rules, build, chat, model, mode, notices } = this.session;
     const { cwd, credentials, mcpServers = [], hooks } = options;
     await chat.check();
+    // A project can gain hooks between two turns.
+    await requireTrust(cli.env, options);
     const { text, attached, unseen } = await composePrompt(this.parts, this.#imageRoute, profile);
     const plugin = mcpServers.length > 0 ? await writePlugin(profile, mcpServers) : undefined;
     const args = argumentsOf({ cwd, model: model.id, mode, rules, chat: chat.id, plugin, images: attached }, build);
