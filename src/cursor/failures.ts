@@ -55,7 +55,8 @@ const KINDS: FailureKind[] = [
     hint: "This model runs only in Max Mode, which costs more. Choose another model, or set CURSORX_MAX_MODE=1.",
   },
   {
-    wording: /(disabled|blocked|restricted|forbidden|not allowed) (by|for) your (team|admin|organi[sz]ation)|your (team|admin\w*|organi[sz]ation)\b.{0,30} (disabled|blocked|restricted|does not allow)/i,
+    wording:
+      /(disabled|blocked|restricted|forbidden|not allowed) (by|for) your (team|admin|organi[sz]ation)|your (team|admin\w*|organi[sz]ation)\b.{0,30} (disabled|blocked|restricted|does not allow)/i,
     code: "refused",
     hint: "Your team's settings in Cursor forbid this. Ask its admin.",
   },
@@ -66,7 +67,8 @@ const KINDS: FailureKind[] = [
     hint: "Check your billing at https://cursor.com/dashboard.",
   },
   {
-    wording: /upgrade your plan|(usage|free requests?|budget|spend(ing)?) limit|out of (usage|credits)|not included in your|free plans can only|prepaid balance|buy credits/i,
+    wording:
+      /upgrade your plan|(usage|free requests?|budget|spend(ing)?) limit|out of (usage|credits)|not included in your|free plans can only|prepaid balance|buy credits/i,
     code: "quota",
     hint: "Your plan is used up or does not cover this model. Try auto, or see https://cursor.com/dashboard.",
   },
@@ -91,7 +93,11 @@ const KINDS: FailureKind[] = [
     hint: "Wait a moment, or choose another model.",
     retryable: true,
   },
-  { wording: /ActionRequiredError/, code: "refused", hint: "See https://cursor.com/dashboard, or choose another model." },
+  {
+    wording: /ActionRequiredError/,
+    code: "refused",
+    hint: "See https://cursor.com/dashboard, or choose another model.",
+  },
   // Cursor calls most of these retriable too, but they never pass, or it has already tried them again.
   {
     wording:

@@ -60,6 +60,29 @@ test("a handshake that is merely slow stays on ACP, and the second look leaves n
   expect([ref.backend, run.cli.living().length, run.profiles()]).toEqual(["acp", 1, [ref.profile]]);
 });
 
+test("a build that has spoken ACP is not doubted again, even by another program", async () => {
+  await using run = driven();
+  await run.open();
+  run.cli.quirks = { delaysMs: { initialize: 300 } };
+  const cursor = createCursor({ env: { ...run.options.env }, limits: { doubtMs: 1 } });
+  await (await cursor.open({ cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] } })).close();
+  expect(handshakes(run)).toBe(2);
+});
+
+test.each([
+  [1, "acp"],
+  [3, "print"],
+])("after a launcher has exited %d times, the session is on %s, and the next on ACP", async (exits, first) => {
+  await using run = driven();
+  const hooks = { wrapCommand: (argv) => (exits-- > 0 ? "exit 0" : argv) };
+  expect([(await run.open({ hooks })).ref.backend, (await run.open({ hooks })).ref.backend]).toEqual([first, "acp"]);
+});
+
+test.each(["acp", "print"] as const)("a window title ahead of the first message is skipped on %s", async (backend) => {
+  await using run = driven({ backend, quirks: { preamble: "\x1b]0;title\x07" }, limits: { startMs: 10_000 } });
+  expect((await say(await run.open())).end).toMatchObject({ type: "done" });
+});
+
 test.each([
   ["acp", "print"],
   ["print", "acp"],

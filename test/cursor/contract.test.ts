@@ -137,15 +137,14 @@ describe.each(BACKENDS)("%s: errors", (backend) => {
     expect([events, run.cli.turns.length]).toMatchObject([[{ type: "error", error: { code: "quota" } }], 1]);
   });
 
-  test("a drop is retried only while nothing has been shown", async () => {
-    await using run = driven({ backend });
-    run.cli.model = (turn) => (run.cli.turns.length < 2 ? turn.fail(DROP) : turn.say("Fine"));
+  test("a drop is sent once, and is retryable until a tool has run", async () => {
+    await using run = driven({ backend, model: (turn) => turn.fail(DROP) });
     const session = await run.open();
-    expect(await say(session)).toMatchObject({ text: "Fine", end: { type: "done" } });
+    expect((await say(session)).events).toMatchObject([{ error: { code: "network", retryable: true } }]);
 
     run.cli.model = (turn) => turn.shell("true").then(() => turn.fail(DROP));
     expect((await say(session)).end).toMatchObject({ error: { code: "network", retryable: false } });
-    expect(run.cli.turns).toHaveLength(3);
+    expect(run.cli.turns).toHaveLength(2);
   });
 
   test("a crash keeps the text so far, and its last words hold no key", async () => {
@@ -198,9 +197,9 @@ describe.each(BACKENDS)("%s: Cursor's own tools", (backend) => {
 
   test.each(["read", "write", "delete", "shell"])("a fenced %s that runs all the same fails the turn", async (tool) => {
     await using run = driven({ backend, quirks: { ignoresFence: true } });
-    run.put("workspace/a.txt", "old");
     run.cli.model = (turn) => turn[tool](tool === "shell" ? "true" : "a.txt", "new").then(() => turn.stall());
     const session = await run.open({ policy: { fenced: CAPABILITIES } });
+    await Bun.write(join(session.workspace, "a.txt"), "old");
     expect((await say(session)).end).toMatchObject({ error: { code: "fence_breached" } });
     expect([session.alive, run.cli.living()]).toEqual([false, []]);
   });
@@ -266,11 +265,12 @@ describe.each(BACKENDS)("%s: through the proxy", (backend) => {
     await Promise.all([Bun.write(kept, "#kept"), Bun.write(outside, "#outside")]);
     const results = [];
     cli.model = async (turn) => {
-      if (cli.turns.length > 1) return;
-      results.push(await turn.write("made", "x"), await turn.write(outside, "x"), await turn.delete("kept"));
+      if (cli.turns.length > 1) return turn.say("Nothing worked.");
+      results.push(await turn.write("made", "x"), await turn.write(outside, "x"), await turn.delete(kept));
       results.push(await turn.read(kept), await turn.read(outside), await turn.shell("touch made"));
       results.push(await turn.fetch("https://example.com/"), await turn.search("anything"));
-      await turn.subagent("Write", (child) => child.write("made", "x"));
+      await turn.subagent("Write", (child) => child.write(join(cli.workspace, "made"), "x"));
+      await turn.say("Nothing worked.");
     };
     await proxy.chat().ask("Go");
     expect(results.map(({ ok }) => ok)).toEqual(Array(8).fill(false));

@@ -1,8 +1,9 @@
 import { afterAll, describe, expect, test } from "bun:test";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { choicesOf } from "../../src/core/model-choices.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
+import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
 import { finalCalls, say } from "../support/driven.ts";
 import { asRecording, oneWay, rowsOf, twoWay } from "../support/published-recordings.ts";
@@ -31,6 +32,7 @@ function replaying(steps, kind?) {
   const sent = () => rowsOf(readFileSync(record, "utf8")).flatMap((row) => row.sent ?? []);
   return {
     cursor,
+    env: box.env,
     open: (options = {}) => cursor.open({ ...defaults, ...options }),
     sent,
     answers: () => sent().flatMap((message) => message.result ?? []),
@@ -112,7 +114,11 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
     ]);
     expect(finalCalls(turn)[0]!.id).toMatch(/^\w+$/);
     expect(run.answers()).toEqual([{ outcome: { outcome: "selected", optionId } }]);
-    expect(turn.text).toBe("I'll look up the Orbit `task_get` tool and call it with no arguments.\n\nP5c probe task");
+    // The recording goes on to a success, which a stranger's server must not have.
+    expect(turn.end).toMatchObject(
+      trustedServer === "orbit" ? { type: "done" } : { error: { code: "fence_breached" } },
+    );
+    expect(turn.text).toStartWith("I'll look up the Orbit `task_get` tool and call it with no arguments.");
   });
 
   test("todos, and a subagent whose own words stay out of the answer", async () => {
@@ -150,6 +156,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   test("the history that a load replays is muted, and trips no fence", async () => {
     using run = replaying(agentSide("*/multi-turn*/**/stdout.jsonl", ["initialize", "session/load", "session/list"]));
     const resume = { backend: "acp", profile: "earlier", id: "<UUID_1>" };
+    mkdirSync(join(profilesFolder(run.env), resume.profile), { recursive: true });
     const session = await run.open({ resume, policy: { fenced: CAPABILITIES } });
     expect(session).toMatchObject({ alive: true, ref: resume });
     expect((await say(session)).events).toMatchObject([{ error: { message: expect.stringContaining("no answer") } }]);
@@ -158,7 +165,9 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   test("that history, played as a turn, holds a rejected MCP call and a fetch", async () => {
     const opening = agentSide("*/subagent-and-todos/**/stdout.jsonl").slice(0, 5);
     const { sessionId } = opening[3].received.result;
-    const updates = rowsOf(text("*/multi-turn*/**/stdout.jsonl")).filter(({ method }) => method);
+    const updates = rowsOf(text("*/multi-turn*/**/stdout.jsonl").replaceAll('"replay-', '"call-')).filter(
+      ({ method }) => method,
+    );
     const history = updates.map((row) => ({ received: { ...row, params: { ...row.params, sessionId } } }));
     using run = replaying([...opening, ...history, { received: { id: 3, result: { stopReason: "end_turn" } } }]);
 

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { textPart } from "../../src/core/content.ts";
 import type { TurnEvent } from "../../src/core/events.ts";
 import { createCursor, type CursorOptions } from "../../src/cursor/cursor.ts";
-import { profilesFolder } from "../../src/cursor/profile.ts";
+import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import type { Session, SessionOptions } from "../../src/cursor/session.ts";
 import { type StandInOptions, standIn } from "./stand-in/stand-in.ts";
 import { type FinishedTurn, finish } from "./turns.ts";

@@ -86,15 +86,20 @@ export class Asks {
     if (call) this.#feed.tool(call);
   }
 
-  #ask<T>(eventOf: (answer: (value: T) => void) => Ask, reply: (value: T) => JsonObject, unanswered?: () => void): Promise<JsonObject> {
+  #ask<T>(
+    eventOf: (answer: (value: T) => void) => Ask,
+    reply: (value: T) => JsonObject,
+    unanswered?: () => void,
+  ): Promise<JsonObject> {
     const { promise, resolve } = Promise.withResolvers<JsonObject>();
     const settle = (outcome: () => JsonObject): void => {
       if (this.#open.delete(withdraw)) resolve(outcome());
     };
-    const withdraw = (): void => settle(() => {
- unanswered?.();
- return CANCELLED;
-});
+    const withdraw = (): void =>
+      settle(() => {
+        unanswered?.();
+        return CANCELLED;
+      });
     this.#open.add(withdraw);
     this.#feed.push(eventOf((value) => settle(() => reply(value))));
     return this.#feed.excused(promise);

@@ -88,7 +88,9 @@ export class Connection {
       return read(reply, await (wait ? within(result, wait) : result), method);
     } catch (thrown) {
       const error =
-        thrown instanceof RpcError ? rpcFailure(method, thrown, (text) => this.redact(text)) : CursorxError.from(thrown);
+        thrown instanceof RpcError
+          ? rpcFailure(method, thrown, (text) => this.redact(text))
+          : CursorxError.from(thrown);
       if (error.code === "timeout" || TEAM_SWITCH.test(error.message)) await this.close();
       throw error;
     }

@@ -118,7 +118,9 @@ export class AcpListener implements RpcHandler {
         this.mode = output.configOptions.find(isModeOption)?.currentValue ?? this.mode;
         const { id } = this.#picker.applied;
         if (id === before) return;
-        return this.turn?.feed.notice(`Cursor switched to ${oneLine(id)} by itself. The next turn is on ${before} again.`);
+        return this.turn?.feed.notice(
+          `Cursor switched to ${oneLine(id)} by itself. The next turn is on ${before} again.`,
+        );
       }
       case "usage_update": {
         const { success, output } = v.safeParse(UsageUpdate, update);
@@ -151,7 +153,8 @@ export class AcpListener implements RpcHandler {
     if (!success) return;
     this.#showsSubagents = true;
     const { subagentSessionId: id, name, task, state } = output;
-    const status = state === "completed" ? state : /fail|error|cancel|abort|stop|disconnect/.test(state) ? "failed" : "running";
+    const status =
+      state === "completed" ? state : /fail|error|cancel|abort|stop|disconnect/.test(state) ? "failed" : "running";
     const subagent: Subagent = { ...(this.#subagents.get(id) ?? { id, name, task }), status };
     if (status === "running") this.#subagents.set(id, subagent);
     else this.#subagents.delete(id);

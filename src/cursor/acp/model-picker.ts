@@ -24,7 +24,14 @@ export class AcpModelPicker {
     this.#sessionId = sessionId;
     this.#legacy = !modelOptionIn(configOptions);
     const options = models?.availableModels.map(({ modelId, name }) => ({ value: modelId, name })) ?? [];
-    const listed = { id: "model", name: "", category: "model", isSwitch: false, currentValue: models?.currentModelId ?? "default", options };
+    const listed = {
+      id: "model",
+      name: "",
+      category: "model",
+      isSwitch: false,
+      currentValue: models?.currentModelId ?? "default",
+      options,
+    };
     this.#options = this.#legacy ? [listed] : configOptions;
   }
 
@@ -98,7 +105,11 @@ export class AcpModelPicker {
       this.#options = [{ ...option, currentValue: value }];
       return;
     }
-    const params = { sessionId, configId: option.id, ...(option.isSwitch ? { type: "boolean", value: value === "true" } : { value }) };
+    const params = {
+      sessionId,
+      configId: option.id,
+      ...(option.isSwitch ? { type: "boolean", value: value === "true" } : { value }),
+    };
     const { configOptions } = await connection.request("session/set_config_option", params, Configured, wait);
     if (modelOptionIn(configOptions)) this.#options = configOptions;
     const confirmed = this.#options.find(({ id }) => id === option.id);

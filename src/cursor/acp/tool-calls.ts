@@ -119,8 +119,12 @@ export class AcpToolCalls {
   #isDenied({ kind, arguments: { path } }: ToolCall): boolean {
     const { rules, options, cli } = this.setup;
     if (typeof path !== "string") return false;
-    return rules.permissions.deny.map(parseRule).some(({ tool, pattern }) =>
-      tool === CAPABILITY_OF[kind] && coversPath(pattern, resolve(options.cwd, path), options.cwd, cli.env));
+    return rules.permissions.deny
+      .map(parseRule)
+      .some(
+        ({ tool, pattern }) =>
+          tool === CAPABILITY_OF[kind] && coversPath(pattern, resolve(options.cwd, path), options.cwd, cli.env),
+      );
   }
 }
 
@@ -152,7 +156,11 @@ export function diffsOf(wire: JsonObject): FileDiff[] {
 
 /** Without a file's whole text, Cursor splits a unified diff in two, and leaves the remains of its header in both. */
 function diffOf(block: JsonObject, deleted: boolean): FileDiff {
-  const [path, before, after] = [stringOr(block.path, ""), stringOr(block.oldText, undefined), stringOr(block.newText, "")];
+  const [path, before, after] = [
+    stringOr(block.path, ""),
+    stringOr(block.oldText, undefined),
+    stringOr(block.newText, ""),
+  ];
   const body = (text: string): string => text.replace(/^(?:-- a\/|\+\+ b\/|\+\+ \/dev\/null).*\n?/, "");
   if (before === "-- /dev/null") return { path, newText: body(after) };
   if (before?.startsWith("-- a/") && after.startsWith("++ ")) {

@@ -38,7 +38,10 @@ export function parseListing(text: string): ListedModel[] {
 
 /** A label without the words for its options. */
 export function familyName(label: string): string {
-  return label.replace(OPTION_WORDS, "").replace(/[\s\u200b]+/g, " ").trim();
+  return label
+    .replace(OPTION_WORDS, "")
+    .replace(/[\s\u200b]+/g, " ")
+    .trim();
 }
 
 /** One model for each family. A label's `1M` is not always the window in use, so it is not believed. */

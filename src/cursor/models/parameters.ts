@@ -87,7 +87,9 @@ function byRole(parameters: Parameter[]): Record<"context" | "effort" | "thinkin
   const named = (...ids: string[]): Parameter | undefined => parameters.find(({ id }) => ids.includes(id));
   return {
     context: named("context"),
-    effort: named(...EFFORT_OPTIONS) ?? parameters.find((each) => each.category === "thought_level" && effortsOf(each).length > 1),
+    effort:
+      named(...EFFORT_OPTIONS) ??
+      parameters.find((each) => each.category === "thought_level" && effortsOf(each).length > 1),
     thinking: named("thinking"),
     fast: named("fast") ?? parameters.find(isSpeed),
   };
@@ -95,7 +97,9 @@ function byRole(parameters: Parameter[]): Record<"context" | "effort" | "thinkin
 
 function isSpeed({ id, name, category, values, valueNames = [] }: Parameter): boolean {
   if (category === "thought_level") return false;
-  return /fast|speed/i.test(`${id} ${name}`) || [...values, ...valueNames].some((word) => /^(fast|priority)$/i.test(word));
+  return (
+    /fast|speed/i.test(`${id} ${name}`) || [...values, ...valueNames].some((word) => /^(fast|priority)$/i.test(word))
+  );
 }
 
 function isFast({ values, valueNames }: Parameter, value: string): boolean {

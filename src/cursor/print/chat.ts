@@ -39,7 +39,9 @@ export class Chat {
     // Without its rules, the CLI must not start at all.
     if (!profile.exists) throw sessionLost("its profile has been removed");
     if (this.id === undefined || cli.replaying) return;
-    const workspace = createHash("md5").update(await realpath(options.cwd)).digest("hex");
+    const workspace = createHash("md5")
+      .update(await realpath(options.cwd))
+      .digest("hex");
     const folder = join(profile.folder, "chats", workspace, this.id);
     const meta = await readText(join(folder, "meta.json"));
     const stored = meta === undefined ? existsSync(join(folder, "store.db")) : parseObject(meta)?.hasConversation;

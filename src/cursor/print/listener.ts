@@ -84,9 +84,13 @@ export class PrintListener {
     this.#calledTool = true;
     this.#noticed.tool(call);
     this.breach ??= rules.breachBy(call);
-    const { isBackground, agentId, shellId } = { ...wire.result, ...(isObject(wire.result.success) && wire.result.success) };
+    const { isBackground, agentId, shellId } = {
+      ...wire.result,
+      ...(isObject(wire.result.success) && wire.result.success),
+    };
     // `--single-turn` does not wait for these.
-    if (isBackground === true && call.status === "completed") this.feed.background.set(agentId ?? shellId ?? call.id, call.title);
+    if (isBackground === true && call.status === "completed")
+      this.feed.background.set(agentId ?? shellId ?? call.id, call.title);
     if ("rejected" in wire.result && !call.reason) this.#explainRejection(call);
     if (call.kind === "todo" && call.status === "completed") {
       this.feed.push({ type: "todos", todos: todos.update(todosOf(wire.args), wire.args.merge === true) });
@@ -104,7 +108,8 @@ export class PrintListener {
     if (isObject(plan) && isObject(plan.args)) {
       const { name, overview, plan: text } = plan.args;
       const words = { name: stringOr(name, ""), overview: stringOr(overview, ""), text: stringOr(text, "") };
-      if (!this.session.rules.sealed) return this.#noticed.push({ type: "plan", plan: { ...words, todos: todosOf(plan.args) } });
+      if (!this.session.rules.sealed)
+        return this.#noticed.push({ type: "plan", plan: { ...words, todos: todosOf(plan.args) } });
       this.#unanswered("plan", `Plan: ${words.name}`, { name: words.name, plan: words.text });
     } else if (isObject(asked) && isObject(asked.args)) {
       const prompts = objectsIn(asked.args.questions).map(({ prompt }) => stringOr(prompt, ""));

@@ -89,14 +89,19 @@ export function swapIn({ id, applied, rows }: PickedModel, name: string): Cursor
 /** A run spells its model in another way than the list does, so only the words of the family are compared. */
 function namesAnotherFamily(name: string, family: string, rows: ListedModel[]): boolean {
   const wordsOf = (text: string): string[] =>
-    familyName(text).toLowerCase().replace(/(\d)-(?=\d)/g, "$1.").match(/(?!cursor\b)\b[a-z\d][a-z\d.]*/g) ?? [];
+    familyName(text)
+      .toLowerCase()
+      .replace(/(\d)-(?=\d)/g, "$1.")
+      .match(/(?!cursor\b)\b[a-z\d][a-z\d.]*/g) ?? [];
   const words = wordsOf(name);
   const spelling = words.toSorted().join();
   const listed = rows.filter((row) => [row.label, row.family].some((text) => wordsOf(text).sort().join() === spelling));
   if (listed.length > 0) return listed.every((row) => row.family !== family);
 
   // A name that the list lacks is proof only if it has a version, and that or all the rest is foreign.
-  const own = new Set([family, ...rows.filter((row) => row.family === family).map(({ label }) => label)].flatMap(wordsOf));
+  const own = new Set(
+    [family, ...rows.filter((row) => row.family === family).map(({ label }) => label)].flatMap(wordsOf),
+  );
   const { version = [], rest = [] } = Object.groupBy(words, (word) => (/\d/.test(word) ? "version" : "rest"));
   return version.length > 0 && [version, rest].some((part) => !part.some((word) => own.has(word)));
 }

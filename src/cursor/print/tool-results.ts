@@ -23,7 +23,10 @@ function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): C
   if (kind === "shell") return exitOf(success);
   if (kind === "edit" || kind === "write") return { status: "completed", diff: diffOf(success, given) };
   if (kind === "read") {
-    return { status: "completed", output: stringOr(success.content, "") || (success.contentBlobId ? CONTENT_KEPT : "") };
+    return {
+      status: "completed",
+      output: stringOr(success.content, "") || (success.contentBlobId ? CONTENT_KEPT : ""),
+    };
   }
   if (kind === "delete" && typeof success.prevContent === "string") {
     const path = stringOr(success.path, stringOr(given.path, ""));
@@ -75,7 +78,9 @@ function summaryOf({ content, references, totalDiagnostics, filePath }: JsonObje
   if (typeof filePath === "string") return filePath;
   const lines = [
     ...objectsIn(references).flatMap(({ url }) => stringOr(url, [])),
-    ...objectsIn(content).flatMap(({ text, image }) => (isObject(text) ? stringOr(text.text, []) : image ? "[Image]" : [])),
+    ...objectsIn(content).flatMap(({ text, image }) =>
+      isObject(text) ? stringOr(text.text, []) : image ? "[Image]" : [],
+    ),
   ];
   return lines.length > 0 ? lines.join("\n") : stringOr(content, undefined);
 }

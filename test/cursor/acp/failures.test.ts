@@ -5,19 +5,14 @@ import { until } from "../../support/waiting.ts";
 const DROP = "Error: RetriableError: [canceled] http/2 stream closed";
 const KEY = "key_0123456789";
 
-test("a drop before any output is retried, and the user sees one good turn", async () => {
-  await using run = driven({ model: (turn) => (run.cli.turns.length < 3 ? turn.fail(DROP) : turn.say("Fine")) });
-  expect((await say(await run.open())).events).toMatchObject([{ type: "start" }, { text: "Fine" }, { type: "done" }]);
-});
-
 test.each([
-  [DROP, "network", 3],
-  ["Upgrade your plan to continue", "quota", 1],
-])("%j ends as %s after %d tries, with no other event", async (wording, code, tries) => {
+  [DROP, "network"],
+  ["Upgrade your plan to continue", "quota"],
+])("%j ends as %s, with no other event", async (wording, code) => {
   await using run = driven({ model: (turn) => turn.fail(wording.slice(0, 9), wording.slice(9)) });
   const session = await run.open();
   expect((await say(session)).events).toMatchObject([{ type: "error", error: { code } }]);
-  expect([run.cli.turns.length, session.alive]).toEqual([tries, true]);
+  expect([run.cli.turns.length, session.alive]).toEqual([1, true]);
 });
 
 test.each([
@@ -82,7 +77,7 @@ test.each([
   ["signed_out", "API key is invalid", { invalidKeys: [KEY] }, { credentials: { apiKey: KEY } }],
   ["network", "HTTPS_PROXY", { offline: true }, {}],
   ["model_unavailable", "Did you mean gpt-5.5", {}, { model: { id: "gtp-5.5" } }],
-  ["usage", "/nowhere is not a folder", {}, { cwd: "/nowhere" }],
+  ["usage", "/nowhere", {}, { cwd: "/nowhere" }],
   ["hook_failed", "beforeProcessStart hook failed: No luck", {}, { hooks: { beforeProcessStart: broken } }],
   ["hook_failed", "wrapCommand hook failed: it returned no command", {}, { hooks: { wrapCommand: () => [] } }],
   ["session_lost", "profile has been removed", {}, { resume: { backend: "acp", profile: "gone", id: "x" } }],

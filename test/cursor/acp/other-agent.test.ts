@@ -37,7 +37,7 @@ test("completes a turn with standard permissions, failures and plans", async () 
   const turn = await say(await run.open({ mode: "agent" }));
   expect(turn.all("todos")).toMatchObject([{ todos: [{ id: "1", content: "Look" }] }]);
   expect(finalCalls(turn)).toMatchObject([{ title: "read", status: "failed", output: "No such file" }]);
-  expect(turn.events.slice(-3)).toMatchObject([{ text: "Sorry" }, { type: "notice" }, { stopReason: "end_turn" }]);
+  expect(turn.events.slice(-3)).toMatchObject([{ text: "Sorry" }, { type: "notice" }, { stopReason: "max_tokens" }]);
   expect(await run.traffic()).toContain('"outcome":"selected","optionId":"once"');
 });
 

@@ -37,11 +37,48 @@ test.each([
   [["Upgrade your plan to continue"]],
   [["It says:", "\n\nUpgrade your plan to continue", " when the quota is spent."]],
   [["It says:", "\n\nError: T: [unavailable] down", "\nThat means the network."]],
-  [["Node prints:", "\n\nError: ENOENT: no such file"]],
-  [["Node prints:", "\n\nError: [object Object]"]],
+  [["Node prints:", "\n\nError: ENOENT: no such file", ", so create it."]],
+  [["Node prints:", "\n\nError: ", "TypeError: x is undefined"]],
+  [["It says:", "\n\nWeekly usage", " limit reached."]],
+  [["Some facts.", "\n\nThe rate limit is 100 a minute, and the context window is 200k."]],
+  [["Some facts.", "\n\nYou can upgrade your plan to raise the usage limit."]],
+  [["It says: ", "RetriableError: WritableIterable is closed"]],
+  [["\n\nHello", " there"]],
   [["One", "\n\n", "Two", "\n", "\n", "Please", " note"]],
 ])("%j is an answer, and none of it waits for the end", (chunks) => {
   expect(filter(chunks)).toEqual({ streamed: chunks.join(""), answer: chunks.join(""), failure: undefined });
+});
+
+test.each([
+  ["Weekly usage limit reached. It resets in 2 days.", "quota"],
+  ["Claude Opus 5.5 is not included in your weekly usage Buy credits to continue.", "quota"],
+  ["You've hit your free requests limit.", "quota"],
+  ["Your team has reached its budget limit.", "quota"],
+  ["Your prepaid balance is used up.", "quota"],
+  ["Please log in to continue", "signed_out"],
+  ["Error: TypeError: Cannot read properties of undefined", "failed"],
+  ["Error: Error: boom\n    at main (index.js:1)", "failed"],
+  ["Error: RetriableError: [internal] Failed to run step, exceeded max retries", "failed"],
+  ["Error: RetriableError: Agent turn stopped after repeated resume attempts made no progress", "failed"],
+  ['Error: I: AI Model Not Found Model name is not valid: "x"', "model_unavailable"],
+  ["Max Mode Required The model needs Max Mode.", "model_unavailable"],
+])("%j as one last chunk is a final failure (%s)", (sentence, code) => {
+  const wording = `\n\n${sentence}`;
+  expect(filter(["So far", wording])).toMatchObject({ answer: "So far", failure: wording });
+  expect(failureOf(wording)).toMatchObject({ code, retryable: false });
+});
+
+test.each([
+  "\n\nWords that nobody has seen before.",
+  "Something went wrong communicating with the server. Please try again.",
+])("%j is a failure only as the turn's only output", (chunk) => {
+  expect(filter([chunk]).failure).toBe(chunk);
+  expect(filter(["So far", chunk]).streamed).toBe(`So far${chunk}`);
+});
+
+test("the teardown error does not turn a failure before it into an answer", () => {
+  const chunks = ["\n\nUpgrade your plan to continue", "\n\nError: RetriableError: WritableIterable is closed"];
+  expect(filter(chunks)).toMatchObject({ answer: "", failure: chunks[0] });
 });
 
 test("no text is lost, reordered or made up", async () => {

@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { profilesFolder } from "../../../src/cursor/profile-folders.ts";
 import { CAPABILITIES } from "../../../src/cursor/session.ts";
 import { driven, finalCalls, say } from "../../support/driven.ts";
 
@@ -56,9 +57,11 @@ test("the user's rules for a server hold under the id that Cursor gives it", asy
 });
 
 test("under the fence, a server of the user's cannot pose as the trusted one", async () => {
-  await using run = driven({ backend, model: (turn) => turn.say(turn.tools.map(({ server }) => server).join()) });
+  await using run = driven({ backend });
   run.put("home/.cursor/mcp.json", { mcpServers: { echo: ECHO } });
-  expect((await say(await run.open(SEALED))).text).toBe("plugin-cursorx-echo");
+  const { ref } = await run.open(SEALED);
+  const { permissions } = await Bun.file(join(profilesFolder(run.cli.env), ref.profile, "cli-config.json")).json();
+  expect(permissions.allow).toEqual(["Mcp(plugin-cursorx-echo:*)"]);
 });
 
 test("a build that wants plugins approved gets that, but a repository's server never does", async () => {

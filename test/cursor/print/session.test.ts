@@ -175,7 +175,7 @@ test("no secret reaches argv or a recording, the plugin is private and short-liv
   const plugin = () => join(lastRun(run).argv[lastRun(run).argv.indexOf("--plugin-dir") + 1], "mcp.json");
   run.cli.model = (turn) => turn.say(`${turn.apiKey} server-secret ${(statSync(plugin()).mode & 0o777).toString(8)}`);
 
-  expect(await twoTurns({ record })).toEqual(Array(2).fill(`${KEY} server-secret 600`));
+  expect(await twoTurns({ record })).toEqual(Array(2).fill("[redacted] server-secret 600"));
   expect(existsSync(plugin())).toBe(false);
   expect(readFileSync(record, "utf8") + run.cli.processes.flatMap(({ argv }) => argv).join()).not.toMatch(
     /key_|server-secret/,
