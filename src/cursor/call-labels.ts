@@ -1,4 +1,4 @@
-/** The words for calls and their results, which both backends share. */
+/** What both backends need to read a call and its result, and to put them in words. */
 import { printable } from "../core/printable.ts";
 import { isObject, type JsonObject, stringOr } from "../wire/json.ts";
 
@@ -37,4 +37,8 @@ export function blockText(block: JsonObject): string {
   const noun = { image: "Image", audio: "Audio", resource: "Resource", resource_link: "Link" }[String(block.type)];
   if (typeof noun !== "string") return "";
   return `\n[${[noun, facts.join(", ")].filter(Boolean).join(": ")}]\n${typeof text === "string" ? `${text}\n` : ""}`;
+}
+
+export function objectsIn(list: unknown): JsonObject[] {
+  return Array.isArray(list) ? list.filter(isObject) : [];
 }

@@ -65,7 +65,7 @@ async function shakeHands(setup: SessionSetup, isProven: Promise<boolean>): Prom
     }
   };
   let check: Promise<void> | undefined;
-  const doubt = setTimeout(() => (check = lookAgain()), cli.limits.doubtMs);
+  const doubt = setTimeout(() => void (check = lookAgain()), cli.limits.doubtMs);
 
   const signal = options.signal ? AbortSignal.any([options.signal, hopeless.signal]) : hopeless.signal;
   try {

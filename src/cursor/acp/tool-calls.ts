@@ -2,7 +2,7 @@ import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
-import { blockText, callTitle, CONTENT_KEPT, newCallId, reasonIn, tally } from "../call-labels.ts";
+import { blockText, callTitle, CONTENT_KEPT, newCallId, objectsIn, reasonIn, tally } from "../call-labels.ts";
 import type { SessionSetup } from "../session-setup.ts";
 import { coversPath, parseRule } from "../permission-rules.ts";
 import { CAPABILITY_OF } from "../policy.ts";
@@ -143,12 +143,14 @@ export function kindOf(wire: JsonObject): ToolKind {
 
 /** The content blocks of a call or a permission request, as text. */
 export function textOf(wire: JsonObject): string | undefined {
-  const texts = blocksOf(wire).flatMap(({ content }) => (isObject(content) ? blockText(content) : []));
+  const texts = objectsIn(wire.content).flatMap(({ content }) => (isObject(content) ? blockText(content) : []));
   return texts.length > 0 ? texts.join("\n") : undefined;
 }
 
 export function diffsOf(wire: JsonObject): FileDiff[] {
-  const diffs = blocksOf(wire).flatMap((block) => (block.type === "diff" ? diffOf(block, wire.kind === "delete") : []));
+  const diffs = objectsIn(wire.content).flatMap((block) =>
+    block.type === "diff" ? diffOf(block, wire.kind === "delete") : [],
+  );
   // Several diffs of one file are its changed parts.
   const byFile = Map.groupBy(diffs, ({ path }) => path);
   return diffs.map((diff) => (byFile.get(diff.path)!.length > 1 ? { ...diff, partial: true } : diff));
@@ -204,8 +206,8 @@ function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | 
 }
 
 function pathsIn(wire: JsonObject): string[] {
-  const places = [inputOf(wire), ...blocksOf(wire), ...(Array.isArray(wire.locations) ? wire.locations : [])];
-  return places.flatMap((place: unknown) => (isObject(place) && stringOr(place.path, "")) || []);
+  const places = [inputOf(wire), ...objectsIn(wire.content), ...objectsIn(wire.locations)];
+  return places.flatMap(({ path }) => stringOr(path, "") || []);
 }
 
 function resultOf(wire: JsonObject, kind: ToolKind): Partial<ToolCall> {
@@ -240,8 +242,4 @@ function inputOf({ rawInput }: JsonObject): JsonObject {
 
 export function outputOf({ rawOutput }: JsonObject): JsonObject {
   return isObject(rawOutput) ? rawOutput : {};
-}
-
-function blocksOf({ content }: JsonObject): JsonObject[] {
-  return Array.isArray(content) ? content.filter(isObject) : [];
 }

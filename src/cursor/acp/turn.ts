@@ -42,7 +42,7 @@ export class AcpTurn {
     if (this.window && feed.shown) feed.push({ type: "usage", usage: { window: this.window } });
 
     if (feed.stopping.aborted && (failure || reply !== "end_turn")) return "cancelled";
-    if (this.#watchOver.signal.aborted && feed.onlyWatching) return "end_turn";
+    if (feed.onlyWatching && (reply === "cancelled" || this.#watchOver.signal.aborted)) return "end_turn";
     const ending = failure ?? reply;
     if (typeof ending === "string") return this.#stopReasonOf(ending);
     return ending.code === "cancelled" ? "cancelled" : ending;

@@ -1,14 +1,13 @@
 import type { CursorxError } from "../../core/errors.ts";
 import type { Todo, ToolCall, Usage } from "../../core/events.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
-import { callTitle, newCallId } from "../call-labels.ts";
+import { callTitle, newCallId, objectsIn } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
 import { TODO_STATUSES, type TodoList } from "../todo-list.ts";
 import type { TurnFeed } from "../turn-feed.ts";
 import { AnswerFilter } from "./answer.ts";
 import type { Notices } from "./notices.ts";
 import { PrintToolCalls, wireCallOf } from "./tool-calls.ts";
-import { objectsIn } from "./tool-results.ts";
 
 /** What outlasts one process. */
 export interface SessionContext {

@@ -1,6 +1,6 @@
 import type { FileDiff, ToolCall } from "../../core/events.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
-import { CONTENT_KEPT, reasonIn, tally } from "../call-labels.ts";
+import { CONTENT_KEPT, objectsIn, reasonIn, tally } from "../call-labels.ts";
 
 type CallResult = Pick<ToolCall, "status" | "output" | "exitCode" | "hits" | "diff" | "reason">;
 
@@ -83,8 +83,4 @@ function summaryOf({ content, references, totalDiagnostics, filePath }: JsonObje
     ),
   ];
   return lines.length > 0 ? lines.join("\n") : stringOr(content, undefined);
-}
-
-export function objectsIn(list: unknown): JsonObject[] {
-  return Array.isArray(list) ? list.filter(isObject) : [];
 }
