@@ -8,7 +8,7 @@ import type { Cli } from "./cli.ts";
 import { sessionLost } from "./failures.ts";
 import type { SessionSetup } from "./session-setup.ts";
 import { foldListing, runListing } from "./models/listing.ts";
-import { PrintBackend } from "./print/backend.ts";
+import { PrintBackend } from "./print/session.ts";
 import type { ModelsOptions, Session } from "./session.ts";
 
 /** The build that has refused ACP in an environment. A program may drive one from many agents. */

@@ -5,6 +5,7 @@ import { choicesOf } from "../../src/core/model-choices.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
+import { withReplay } from "../../src/replay/replay.ts";
 import { finalCalls, say } from "../support/driven.ts";
 import { asRecording, oneWay, rowsOf, twoWay } from "../support/published-recordings.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -27,16 +28,17 @@ function replaying(steps, kind?) {
   const box = sandbox();
   const [replay, record] = [join(box.root, "in.jsonl"), join(box.root, "out.jsonl")];
   writeFileSync(replay, asRecording(steps, kind));
-  const cursor = createCursor({ env: box.env, replay, record, limits: { retries: 0 } });
+  const cursor = createCursor(withReplay(replay, { env: box.env, record, limits: { retries: 0 } }));
   const defaults = { cwd: box.workspace, model: { id: "auto" }, policy: { fenced: [], approve: "ask" } } as const;
   const sent = () => rowsOf(readFileSync(record, "utf8")).flatMap((row) => row.sent ?? []);
+  const sessions = [];
   return {
     cursor,
     env: box.env,
-    open: (options = {}) => cursor.open({ ...defaults, ...options }),
+    open: async (options = {}) => (sessions[sessions.length] = await cursor.open({ ...defaults, ...options })),
     sent,
     answers: () => sent().flatMap((message) => message.result ?? []),
-    [Symbol.dispose]: box[Symbol.dispose],
+    [Symbol.asyncDispose]: () => Promise.all(sessions.map((session) => session.close())).then(box[Symbol.dispose]),
   };
 }
 
@@ -46,7 +48,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   afterAll(() => expect(used.size).toBeGreaterThan(0));
 
   test("thinking, text, a read, a grep, a command and two parallel edits", async () => {
-    using run = replaying(twoWay(text("*/cursor_agent_tools.jsonl")));
+    await using run = replaying(twoWay(text("*/cursor_agent_tools.jsonl")));
     const turn = await say(await run.open({ model: RHO_MODEL }));
 
     expect(turn.events[0]).toMatchObject({ type: "start", model: { family: "composer-2.5", fast: true } });
@@ -65,19 +67,19 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   });
 
   test.each(["read", "shell", "write"])("the same turn trips a fence on %s", async (capability) => {
-    using run = replaying(twoWay(text("*/cursor_agent_tools.jsonl")));
+    await using run = replaying(twoWay(text("*/cursor_agent_tools.jsonl")));
     const turn = await say(await run.open({ model: RHO_MODEL, policy: { fenced: [capability] } }));
     expect(turn.end).toMatchObject({ error: { code: "fence_breached", message: expect.stringContaining(capability) } });
     expect(turn.text).not.toContain("DONE");
   });
 
   test("a preset that exists only as Fast is refused unless Fast was asked for", async () => {
-    using run = replaying(twoWay(text("*/cursor_agent_tools.jsonl")));
+    await using run = replaying(twoWay(text("*/cursor_agent_tools.jsonl")));
     await expect(run.open({ model: { id: "composer-2.5" } })).rejects.toThrow("only as Fast");
   });
 
   test("a refused command ends rejected, while the edit beside it never asks", async () => {
-    using run = replaying(twoWay(text("*/cursor_permission_reject.jsonl")));
+    await using run = replaying(twoWay(text("*/cursor_permission_reject.jsonl")));
     const turn = await say(
       await run.open({ model: RHO_MODEL }),
       "Go",
@@ -91,7 +93,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   });
 
   test("a cancelled turn", async () => {
-    using run = replaying(twoWay(text("*/cursor_cancel.jsonl")));
+    await using run = replaying(twoWay(text("*/cursor_cancel.jsonl")));
     const session = await run.open({ model: RHO_MODEL });
     const turn = await say(session);
     expect(turn.thinking).not.toBe("");
@@ -103,7 +105,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
     ["orbit", "allow-once"],
     ["another", "reject-once"],
   ])("an MCP call inside a full fence that trusts %s gets %s", async (trustedServer, optionId) => {
-    using run = replaying(agentSide("*/p5c/**/stdout.jsonl"));
+    await using run = replaying(agentSide("*/p5c/**/stdout.jsonl"));
     const turn = await say(await run.open({ policy: { fenced: CAPABILITIES, trustedServer } }));
 
     const mcp = { server: "orbit", tool: "task_get" };
@@ -122,7 +124,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   });
 
   test("todos, and a subagent whose own words stay out of the answer", async () => {
-    using run = replaying(agentSide("*/subagent-and-todos/**/stdout.jsonl"));
+    await using run = replaying(agentSide("*/subagent-and-todos/**/stdout.jsonl"));
     const turn = await say(await run.open());
 
     expect(turn.all("todos").map(({ todos }) => todos.map(({ status }) => status))).toEqual([
@@ -148,13 +150,15 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   });
 
   test("the subagent's read trips the fence", async () => {
-    using run = replaying(agentSide("*/subagent-and-todos/**/stdout.jsonl"));
+    await using run = replaying(agentSide("*/subagent-and-todos/**/stdout.jsonl"));
     const turn = await say(await run.open({ policy: { fenced: CAPABILITIES } }));
     expect(turn.end).toMatchObject({ error: { code: "fence_breached" } });
   });
 
   test("the history that a load replays is muted, and trips no fence", async () => {
-    using run = replaying(agentSide("*/multi-turn*/**/stdout.jsonl", ["initialize", "session/load", "session/list"]));
+    await using run = replaying(
+      agentSide("*/multi-turn*/**/stdout.jsonl", ["initialize", "session/load", "session/list"]),
+    );
     const resume = { backend: "acp", profile: "earlier", id: "<UUID_1>" };
     mkdirSync(join(profilesFolder(run.env), resume.profile), { recursive: true });
     const session = await run.open({ resume, policy: { fenced: CAPABILITIES } });
@@ -169,7 +173,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
       ({ method }) => method,
     );
     const history = updates.map((row) => ({ received: { ...row, params: { ...row.params, sessionId } } }));
-    using run = replaying([...opening, ...history, { received: { id: 3, result: { stopReason: "end_turn" } } }]);
+    await using run = replaying([...opening, ...history, { received: { id: 3, result: { stopReason: "end_turn" } } }]);
 
     expect(finalCalls(await say(await run.open())).slice(5, 9)).toMatchObject([
       { kind: "mcp", status: "rejected", arguments: { marker: "turn1" } },
@@ -180,18 +184,18 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   });
 
   test("a spent quota is an error, and no text", async () => {
-    using run = replaying(agentSide("*/background*/**/stdout.jsonl"));
+    await using run = replaying(agentSide("*/background*/**/stdout.jsonl"));
     expect((await say(await run.open())).events).toMatchObject([{ type: "error", error: { code: "quota" } }]);
   });
 
   test("an invalid key, with no second opinion to be had, names both possible causes", async () => {
-    using run = replaying(agentSide("*/failure*/**/stdout.jsonl", ["initialize", "session/new", "session/list"]));
+    await using run = replaying(agentSide("*/failure*/**/stdout.jsonl", ["initialize", "session/new", "session/list"]));
     await expect(run.open()).rejects.toMatchObject({ hint: expect.stringMatching(/network.*credentials/) });
   });
 
   test("a switch of model and size, a refused value, and the way back", async () => {
     const methods = ["initialize", "session/new", ...Array(4).fill("session/set_config_option")];
-    using run = replaying(agentSide("*/parameterized*/**/*.jsonl", methods));
+    await using run = replaying(agentSide("*/parameterized*/**/*.jsonl", methods));
     const session = await run.open({ model: { id: "claude-opus-5-5@1m" } });
     expect(session.model).toMatchObject({ id: "claude-opus-5-5", effort: "medium", fast: false, contextWindow: 1e6 });
     expect(run.sent().slice(2)).toMatchObject([
@@ -209,7 +213,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
       { sent: { id: 9, method: "cursor/list_available_models" } },
       { received: { id: 9, error: JSON.parse(text("*/credential-free-probe.json")).responses[4].error } },
     ];
-    using run = replaying([...agentSide("*/background*/**/stdout.jsonl"), ...unknownMethod], "acp-models");
+    await using run = replaying([...agentSide("*/background*/**/stdout.jsonl"), ...unknownMethod], "acp-models");
     const { models, source } = await run.cursor.models();
     expect(source).toBe("account");
     expect(models.find(({ id }) => id === "gpt-5.5")).toMatchObject({ contextWindow: 272_000, efforts: ["medium"] });
@@ -219,14 +223,14 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   });
 
   test("signed out: a quick error, and never `authenticate`", async () => {
-    using run = replaying(twoWay(text("*/signed-out-handshake.ndjson")));
+    await using run = replaying(twoWay(text("*/signed-out-handshake.ndjson")));
     await expect(run.open()).rejects.toMatchObject({ code: "signed_out", hint: expect.stringContaining("login") });
     expect(run.sent().map(({ method }) => method)).toEqual(["initialize", "session/new"]);
   });
 
   test("signed out, on macOS", async () => {
     const { requests, responses } = JSON.parse(text("*/credential-free-probe.json"));
-    using run = replaying(
+    await using run = replaying(
       oneWay(
         responses,
         requests.map(({ method }) => method),
@@ -236,7 +240,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   });
 
   test("loading an unknown session", async () => {
-    using run = replaying(twoWay(text("*/missing-session.jsonl")));
+    await using run = replaying(twoWay(text("*/missing-session.jsonl")));
     const resume = { backend: "acp", profile: "earlier", id: "gone" };
     await expect(run.open({ resume })).rejects.toMatchObject({ code: "session_lost" });
   });
@@ -244,7 +248,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
   test("prompting an unknown session", async () => {
     const opened = [{ sent: { id: 9, method: "session/new" } }, agentSide("*/p5c/**/stdout.jsonl")[3]];
     opened[0].sent.id = opened[1].received.id;
-    using run = replaying([...twoWay(text("*/unknown-prompt-session.jsonl")), ...opened]);
+    await using run = replaying([...twoWay(text("*/unknown-prompt-session.jsonl")), ...opened]);
     expect((await say(await run.open())).events).toMatchObject([{ error: { code: "session_lost" } }]);
   });
 
@@ -261,7 +265,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
       { id: 0, method: createPlan[0].method, params: createPlan[0].params },
       { id: 4, result: { stopReason: "end_turn" } },
     ];
-    using run = replaying(oneWay(messages, ["initialize", "session/new", "session/set_mode", "session/prompt"]));
+    await using run = replaying(oneWay(messages, ["initialize", "session/new", "session/set_mode", "session/prompt"]));
     const [server] = theirs[1].params.mcpServers;
     const env = Object.fromEntries(server.env.map(({ name }) => [name, "x"]));
     const session = await run.open({ mode: "plan", mcpServers: [{ ...server, env }] });

@@ -5,14 +5,22 @@ import type { TurnEvent } from "../../src/core/events.ts";
 import { createCursor, type CursorOptions } from "../../src/cursor/cursor.ts";
 import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import type { Session, SessionOptions } from "../../src/cursor/session.ts";
+import { withReplay } from "../../src/replay/replay.ts";
 import { type StandInOptions, standIn } from "./stand-in/stand-in.ts";
 import { type FinishedTurn, finish } from "./turns.ts";
 
 /** The driver on a stand-in of its own. Disposing of it closes every session that `open` gave. */
-export function driven({ model, quirks, env, limits, ...rest }: StandInOptions & Partial<CursorOptions> = {}) {
+export function driven({
+  model,
+  quirks,
+  env,
+  limits,
+  replay,
+  ...rest
+}: StandInOptions & Partial<CursorOptions> & { replay?: string } = {}) {
   const cli = standIn({ model, quirks });
   const options = { env: { ...cli.env, ...env }, limits: { retryMs: 1, ...limits }, ...rest };
-  const cursor = createCursor(options);
+  const cursor = createCursor(withReplay(replay, options));
   const sessions: Session[] = [];
   const defaults: SessionOptions = {
     cwd: cli.workspace,

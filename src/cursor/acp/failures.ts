@@ -1,10 +1,8 @@
 /** Turns JSON-RPC errors, and a handshake that never comes, into typed errors. */
-import * as v from "valibot";
 import { CursorxError } from "../../core/errors.ts";
 import type { Exit } from "../../wire/child.ts";
 import { isObject, stringOr } from "../../wire/json.ts";
 import { METHOD_NOT_FOUND, type RpcError } from "../../wire/json-rpc.ts";
-import { NOT_RECORDED } from "../../wire/replay.ts";
 import { DOCTOR_HINT, exitFailure, failureOf, knownFailure, notSignedIn, quote, sessionLost } from "../failures.ts";
 
 const AUTHENTICATION_REQUIRED = -32000;
@@ -40,9 +38,7 @@ export function rpcFailure(method: string, error: RpcError, redact: (text: strin
   // `message` is generic, and the useful text is in `data`.
   const data = isObject(error.data) ? (error.data.message ?? error.data.details) : error.data;
   const text = redact(stringOr(data, error.message));
-  const cause = { rpcCode: error.code };
 
-  if (error.code === NOT_RECORDED) return new CursorxError("usage", text, { cause: { ...cause, next: error.data } });
   if (error.code === METHOD_NOT_FOUND && method === "initialize") return new NoAcpError();
   if (error.code === AUTHENTICATION_REQUIRED && /authentication/i.test(error.message)) return notSignedIn();
   if (/failed to initialize session services/i.test(text)) return new ServicesError();
@@ -56,20 +52,12 @@ export function rpcFailure(method: string, error: RpcError, redact: (text: strin
     });
   }
   if (method === "session/prompt" && error.code === INTERNAL_ERROR) return failureOf(text);
-  return new CursorxError("protocol", `Cursor refused ${method}: ${quote(text)}`, { hint: DOCTOR_HINT, cause });
+  return new CursorxError("protocol", `Cursor refused ${method}: ${quote(text)}`, {
+    hint: DOCTOR_HINT,
+    cause: { rpcCode: error.code },
+  });
 }
 
-/** Whether `thrown` came from a JSON-RPC error with this code that has no more particular meaning. */
-export function hasRpcCode(thrown: unknown, code: number): boolean {
-  return thrown instanceof CursorxError && isObject(thrown.cause) && thrown.cause.rpcCode === code;
-}
-
-const RecordedLoad = v.object({
-  next: v.object({ method: v.literal("session/load"), params: v.object({ sessionId: v.string() }) }),
-});
-
-/** When a replay could not answer because its recording loads a session instead, that session's id. */
-export function recordedLoad(thrown: unknown): string | undefined {
-  const cause = thrown instanceof CursorxError && thrown.cause;
-  return v.is(RecordedLoad, cause) ? cause.next.params.sessionId : undefined;
+export function isUnknownMethod(thrown: unknown): boolean {
+  return thrown instanceof CursorxError && isObject(thrown.cause) && thrown.cause.rpcCode === METHOD_NOT_FOUND;
 }

@@ -119,7 +119,7 @@ export class AcpListener implements RpcHandler {
         const { id } = this.#picker.applied;
         if (id === before) return;
         return this.turn?.feed.notice(
-          `Cursor switched to ${oneLine(id)} by itself. The next turn is on ${before} again.`,
+          `Cursor switched to ${oneLine(id)} by itself. It is set back before the next prompt.`,
         );
       }
       case "usage_update": {

@@ -1,10 +1,8 @@
 import { CursorxError } from "../../core/errors.ts";
 import type { AppliedModel, ModelInfo, ModelRequest } from "../../core/model.ts";
-import { NOT_RECORDED } from "../../wire/replay.ts";
 import { type Choice, familyOf, resolveModel, splitPreset } from "../models/ids.ts";
 import { appliedModel, describeModel, type Parameter, presetParameters, wantedValues } from "../models/parameters.ts";
 import type { Connection } from "./connection.ts";
-import { hasRpcCode } from "./failures.ts";
 import { Acknowledged, type ConfigOption, Configured, type OpenedSession } from "./messages.ts";
 
 /** Chooses a session's model and its parameters, and believes only what Cursor confirms. */
@@ -60,16 +58,11 @@ export class AcpModelPicker {
     if (request.id === "auto" && !families.includes("auto") && !this.#connection.isCursor) return;
 
     const choice = resolveModel(request, families);
-    try {
-      if (this.applied.family !== choice.family) {
-        await this.#set(this.#model, this.#model.options[families.indexOf(choice.family)]!.value, signal);
-      }
-      await this.#tune(choice, signal);
-      this.mayHaveDrifted = false;
-    } catch (thrown) {
-      // A replay can only use the model that was recorded.
-      if (!hasRpcCode(thrown, NOT_RECORDED)) throw thrown;
+    if (this.applied.family !== choice.family) {
+      await this.#set(this.#model, this.#model.options[families.indexOf(choice.family)]!.value, signal);
     }
+    await this.#tune(choice, signal);
+    this.mayHaveDrifted = false;
   }
 
   get #model(): ConfigOption {

@@ -2,7 +2,6 @@
 import { CursorxError } from "../../core/errors.ts";
 import type { ModelInfo } from "../../core/model.ts";
 import type { JsonObject } from "../../wire/json.ts";
-import { METHOD_NOT_FOUND } from "../../wire/json-rpc.ts";
 import type { Cli } from "../cli.ts";
 import { sessionLost } from "../failures.ts";
 import type { SessionSetup } from "../session-setup.ts";
@@ -12,7 +11,7 @@ import { withScratchProfile } from "../profile.ts";
 import type { McpServer, ModelsOptions, Session } from "../session.ts";
 import { retrying } from "../waiting.ts";
 import { Connection } from "./connection.ts";
-import { hasRpcCode, recordedLoad, ServicesError } from "./failures.ts";
+import { isUnknownMethod, ServicesError } from "./failures.ts";
 import { connect } from "./handshake.ts";
 import { AvailableModels, LoadedSession, NewSession } from "./messages.ts";
 import { familyOfValue, AcpModelPicker, parametersOf } from "./model-picker.ts";
@@ -62,20 +61,12 @@ async function startSession(setup: SessionSetup, connection: Connection): Promis
 
   const params = { cwd, mcpServers: mcpServers.map(serverEntry) };
   const wait = { ms: connection.limits.sessionMs, task: resume ? "load the session" : "open a session", signal };
-  const load = async (sessionId: string): Promise<AcpSession> => {
-    const state = await connection.request("session/load", { sessionId, ...params }, LoadedSession, wait);
-    return new AcpSession(setup, connection, sessionId, state);
-  };
-  if (resume) return load(resume.id);
-  try {
-    const state = await connection.request("session/new", params, NewSession, wait);
-    return new AcpSession(setup, connection, state.sessionId, state);
-  } catch (thrown) {
-    // Whoever replays a resumed session does not have it to resume.
-    const recorded = recordedLoad(thrown);
-    if (recorded === undefined) throw thrown;
-    return load(recorded);
+  if (resume) {
+    const loaded = await connection.request("session/load", { sessionId: resume.id, ...params }, LoadedSession, wait);
+    return new AcpSession(setup, connection, resume.id, loaded);
   }
+  const opened = await connection.request("session/new", params, NewSession, wait);
+  return new AcpSession(setup, connection, opened.sessionId, opened);
 }
 
 async function listModels(connection: Connection, cwd: string, signal?: AbortSignal): Promise<ModelInfo[]> {
@@ -86,7 +77,7 @@ async function listModels(connection: Connection, cwd: string, signal?: AbortSig
       describeModel(familyOfValue(value), name || value, parametersOf(configOptions)),
     );
   } catch (thrown) {
-    if (!hasRpcCode(thrown, METHOD_NOT_FOUND)) throw thrown;
+    if (!isUnknownMethod(thrown)) throw thrown;
   }
   const opening = { ...wait, ms: connection.limits.sessionMs };
   const state = await connection.request("session/new", { cwd, mcpServers: [] }, NewSession, opening);

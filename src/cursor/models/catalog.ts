@@ -24,9 +24,9 @@ export class ModelCatalog {
   }
 
   async list(options: ModelsOptions = {}): Promise<ModelList> {
-    const { env, replaying } = this.#cli;
+    const { env } = this.#cli;
     const cache = new ModelCache(env, effectiveCredentials(env, options.credentials));
-    const cached = replaying ? undefined : await cache.read(this.#backend);
+    const cached = await cache.read(this.#backend);
     const known: ModelList = cached
       ? { models: cached.models, source: "cache" }
       : { models: FALLBACK_MODELS, source: "fallback" };
@@ -55,7 +55,7 @@ export class ModelCatalog {
 
   async #refresh(cache: ModelCache, options: ModelsOptions): Promise<ModelInfo[]> {
     const models = await this.#discover(options);
-    if (!this.#cli.replaying) await cache.write(models, this.#backend);
+    await cache.write(models, this.#backend);
     return models;
   }
 }

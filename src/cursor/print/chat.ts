@@ -21,7 +21,6 @@ export class Chat {
 
   /** Takes up the chat of an earlier session. */
   async recall(): Promise<void> {
-    if (this.setup.cli.replaying) return;
     const id = stringOr(parseObject((await readText(this.#note)) ?? "")?.id, "");
     if (!id) throw sessionLost("none of its turns had ended");
     this.id = id;
@@ -35,10 +34,10 @@ export class Chat {
 
   /** Throws unless the chat is still there, because `--resume` would silently start an empty one. */
   async check(): Promise<void> {
-    const { cli, profile, options } = this.setup;
+    const { profile, options } = this.setup;
     // Without its rules, the CLI must not start at all.
     if (!profile.exists) throw sessionLost("its profile has been removed");
-    if (this.id === undefined || cli.replaying) return;
+    if (this.id === undefined) return;
     const workspace = createHash("md5")
       .update(await realpath(options.cwd))
       .digest("hex");

@@ -1,9 +1,38 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { CursorxError } from "../../core/errors.ts";
+import type { Exit } from "../../wire/child.ts";
 import type { Rules } from "../policy.ts";
 import type { Mode } from "../session.ts";
 import { projectFolders } from "../user-config.ts";
-import type { Build } from "./build.ts";
+
+/** What a build of the CLI turned out not to take. Flags come and go, and an unknown one is fatal. */
+export class PrintBuild {
+  /** Flags, and names in `--allowed-tools`. */
+  readonly #refused = new Set<string>();
+
+  takes(word: string): boolean {
+    return !this.#refused.has(word);
+  }
+
+  /** Whether the process refused any of `args`, as it does before it sends a prompt. */
+  learnFrom({ stderr }: Exit, args: string[]): boolean {
+    const flag = /unknown option '(--[\w-]+)/.exec(stderr)?.[1];
+    const tools = /Invalid --allowed-tools value\(s\): ([\w, ]+)/.exec(stderr)?.[1]?.split(/, */);
+    const words = args.flatMap((arg) => arg.split(","));
+    const refused = (flag ? [flag] : (tools ?? [])).filter((word) => words.includes(word));
+    for (const word of refused) this.#refused.add(word);
+    return refused.length > 0;
+  }
+
+  /** Returns `flag`, for a run that cannot go on without it. `need` completes "which …". */
+  require(flag: string, need: string, code: CursorxError["code"] = "protocol"): string {
+    if (this.takes(flag)) return flag;
+    throw new CursorxError(code, `This Cursor CLI has no ${flag}, which ${need}.`, {
+      hint: "Run `cursor-agent update`, or use the acp backend.",
+    });
+  }
+}
 
 export interface RunOptions {
   cwd: string;
@@ -19,7 +48,10 @@ export interface RunOptions {
 const MCP_TOOLS = ["get_mcp_tools_tool_call", "mcp_tool_call"];
 
 /** One turn's arguments. A flag that the build lacks is left out where that is safe, and otherwise this throws. */
-export function argumentsOf({ cwd, model, mode, rules, chat, plugin, images }: RunOptions, build: Build): string[] {
+export function argumentsOf(
+  { cwd, model, mode, rules, chat, plugin, images }: RunOptions,
+  build: PrintBuild,
+): string[] {
   const optional = (flag: string, ...value: string[]): string[] => (build.takes(flag) ? [flag, ...value] : []);
   const projectHas = (file: string): boolean =>
     projectFolders(cwd).some((folder) => existsSync(join(folder, ".cursor", file)));
@@ -51,6 +83,6 @@ export function argumentsOf({ cwd, model, mode, rules, chat, plugin, images }: R
 }
 
 /** With only part of the list, the host's tools could be removed along with Cursor's. */
-export function removesBuiltIns(build: Build): boolean {
+export function removesBuiltIns(build: PrintBuild): boolean {
   return ["--allowed-tools", ...MCP_TOOLS].every((word) => build.takes(word));
 }

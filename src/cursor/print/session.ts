@@ -3,14 +3,46 @@ import { CursorxError } from "../../core/errors.ts";
 import type { Turn } from "../../core/events.ts";
 import type { AppliedModel, ModelRequest } from "../../core/model.ts";
 import type { Approve } from "../../core/settings.ts";
+import type { Cli } from "../cli.ts";
 import { Queue } from "../queue.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import type { Mode, PromptOptions, Session, SessionRef } from "../session.ts";
+import { TodoList } from "../todo-list.ts";
 import { TurnFeed } from "../turn-feed.ts";
-import type { PrintModelPicker } from "./model-picker.ts";
-import { PrintTurn, type PrintSessionState } from "./turn.ts";
+import { PrintBuild } from "./command.ts";
+import { Chat } from "./chat.ts";
+import { PrintModelPicker } from "./model-picker.ts";
+import { Notices } from "./notices.ts";
+import { grantPermissions } from "./permissions.ts";
+import { pluginServerId } from "./plugin.ts";
+import { type PrintSessionState, PrintTurn } from "./turn.ts";
+
+/** Opens sessions on `agent --print`. They share what has been learnt of the build and of each account's models. */
+export class PrintBackend {
+  readonly #build = new PrintBuild();
+  readonly #picker: PrintModelPicker;
+
+  constructor(cli: Cli) {
+    this.#picker = new PrintModelPicker(cli);
+  }
+
+  /** With `insteadOfAcp`, a new session's first answer says why it runs in print mode. */
+  async open(setup: SessionSetup, { insteadOfAcp = false } = {}): Promise<Session> {
+    const { options } = setup;
+    const { mcpServers = [], mode = "agent", resume, signal } = options;
+    const [chat, notices] = [new Chat(setup), new Notices()];
+    if (resume) await chat.recall();
+    else if (insteadOfAcp) notices.once("noAcp");
+    await grantPermissions(setup);
+    const model = await this.#picker.pick(options.model, options, signal);
+    const serverNames = new Map(mcpServers.map(({ name }) => [pluginServerId(name), name]));
+    const state = { ...setup, build: this.#build, chat, model, mode, serverNames, todos: new TodoList(), notices };
+    return new PrintSession(state, this.#picker);
+  }
+}
 
 /** A conversation that has a process only during a turn. */
-export class PrintSession implements Session {
+class PrintSession implements Session {
   readonly ref: SessionRef;
   readonly workspace: string;
   /** Print mode announces none. */

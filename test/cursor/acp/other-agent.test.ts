@@ -1,4 +1,6 @@
 import { expect, test } from "bun:test";
+import { relative } from "node:path";
+import { profilesFolder } from "../../../src/cursor/profile-folders.ts";
 import { driven, finalCalls, say } from "../../support/driven.ts";
 import { asRecording, oneWay } from "../../support/published-recordings.ts";
 import { sandbox } from "../../support/sandbox.ts";
@@ -52,11 +54,17 @@ test("switches a listed model with session/set_model", async () => {
 
 test.each([
   [{ mcpServers: [{ name: "host", url: "http://127.0.0.1:0" }] }, "tools_unavailable"],
-  [{ resume: { backend: "acp", profile: "p", id: "s" } }, "session_lost"],
   [{ mode: "plan" }, "usage"],
 ])("%j, which it lacks, fails with %s", async (options, code) => {
   await using run = await plainAgent([]);
   await expect(run.open(options)).rejects.toMatchObject({ code });
+});
+
+test("a session that it cannot load is lost", async () => {
+  await using run = await plainAgent([]);
+  run.put(`${relative(run.cli.root, profilesFolder(run.cli.env))}/p/kept`, "");
+  const resume = { backend: "acp", profile: "p", id: "s" };
+  await expect(run.open({ resume })).rejects.toThrow("does not load sessions");
 });
 
 test("an image that it cannot take, a refusal and an unreadable reply are errors", async () => {

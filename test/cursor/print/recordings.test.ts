@@ -7,6 +7,7 @@ import { createCursor } from "../../../src/cursor/cursor.ts";
 import { foldListing, parseListing } from "../../../src/cursor/models/listing.ts";
 import { rowFor } from "../../../src/cursor/print/model-picker.ts";
 import { CAPABILITIES } from "../../../src/cursor/session.ts";
+import { withReplay } from "../../../src/replay/replay.ts";
 import { driven, finalCalls, say } from "../../support/driven.ts";
 import { RECORDINGS } from "../../support/shared-material.ts";
 import { play } from "./streams.ts";
@@ -24,10 +25,7 @@ function replayOf(run, start, output) {
 
 test.skipIf(!RECORDINGS)("the recorded `agent status` is a login", async () => {
   await using run = driven();
-  const status = await accountStatus({
-    ...run.options,
-    replay: replayOf(run, "status", recorded("admin-status.json")),
-  });
+  const status = await accountStatus(withReplay(replayOf(run, "status", recorded("admin-status.json")), run.options));
   expect(status).toMatchObject({ signedIn: true, email: JSON.parse(recorded("admin-about.json")).userEmail });
 });
 
@@ -96,7 +94,9 @@ describe.skipIf(!RECORDINGS)("the recorded model list", () => {
   ])("each of the 217 ids selects itself, %s", async (_, text) => {
     await using run = driven();
     const replay = replayOf(run, "models", text());
-    expect((await createCursor({ ...run.options, backend: "print", replay }).models()).models).toHaveLength(35);
+    expect((await createCursor(withReplay(replay, { ...run.options, backend: "print" })).models()).models).toHaveLength(
+      35,
+    );
 
     const listing = parseListing(text());
     expect(listing).toHaveLength(217);

@@ -3,6 +3,7 @@ import { existsSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { textPart } from "../../../src/core/content.ts";
 import { createCursor } from "../../../src/cursor/cursor.ts";
+import { withReplay } from "../../../src/replay/replay.ts";
 import { driven, finalCalls, say } from "../../support/driven.ts";
 import { rig } from "../../support/rig.ts";
 import { finish } from "../../support/turns.ts";
@@ -164,7 +165,7 @@ test("no secret reaches argv or a recording, the plugin is private and short-liv
   const mcpServers = [{ name: "own", command: "false", env: { TOKEN: "server-secret" } }];
   const wanted = { cwd: run.cli.workspace, model: { id: "gpt-5.5" }, policy: { fenced: [] }, mcpServers };
   const twoTurns = async (options) => {
-    const session = await createCursor({ ...run.options, ...options }).open({
+    const session = await createCursor(options).open({
       ...wanted,
       credentials: { apiKey: KEY },
     });
@@ -175,10 +176,10 @@ test("no secret reaches argv or a recording, the plugin is private and short-liv
   const plugin = () => join(lastRun(run).argv[lastRun(run).argv.indexOf("--plugin-dir") + 1], "mcp.json");
   run.cli.model = (turn) => turn.say(`${turn.apiKey} server-secret ${(statSync(plugin()).mode & 0o777).toString(8)}`);
 
-  expect(await twoTurns({ record })).toEqual(Array(2).fill("[redacted] server-secret 600"));
+  expect(await twoTurns({ ...run.options, record })).toEqual(Array(2).fill("[redacted] server-secret 600"));
   expect(existsSync(plugin())).toBe(false);
   expect(readFileSync(record, "utf8") + run.cli.processes.flatMap(({ argv }) => argv).join()).not.toMatch(
     /key_|server-secret/,
   );
-  expect(await twoTurns({ replay: record })).toEqual(Array(2).fill("[redacted] [redacted] 600"));
+  expect(await twoTurns(withReplay(record, run.options))).toEqual(Array(2).fill("[redacted] [redacted] 600"));
 });

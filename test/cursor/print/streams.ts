@@ -1,6 +1,4 @@
 /** Plays a stream of print events through the whole backend, with no process. */
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { createCursor } from "../../../src/cursor/cursor.ts";
 import type { Policy } from "../../../src/cursor/session.ts";
 import type { Exit } from "../../../src/wire/child.ts";
@@ -15,11 +13,13 @@ export async function play(
   { exit = { code: 0, stderr: "" }, policy = { fenced: [], approve: "all" } }: { exit?: Exit; policy?: Policy } = {},
 ): Promise<FinishedTurn> {
   using box = sandbox();
-  const replay = join(box.root, "stream.jsonl");
-  const received = lines.map((line) => ({ received: typeof line === "string" ? line : JSON.stringify(line) }));
-  const rows = [{ start: "print" }, ...received, { exit }];
-  writeFileSync(replay, rows.map((row) => JSON.stringify({ run: 1, ...row })).join("\n"));
-  const cursor = createCursor({ env: box.env, backend: "print", replay, limits: { retries: 0 } });
+  const output = async function* () {
+    for (const line of lines) yield [typeof line === "string" ? line : JSON.stringify(line)];
+  };
+  const exited = Promise.resolve(exit);
+  const spawn = async () => ({ lines: output(), exited, write() {}, stop: () => exited });
+  const env = { ...box.env, CURSOR_AGENT_PATH: process.execPath };
+  const cursor = createCursor({ env, backend: "print", tap: () => spawn });
   const session = await cursor.open({ cwd: box.workspace, model: { id: "auto" }, policy });
   return await say(session).finally(() => session.close());
 }
