@@ -90,7 +90,7 @@ export class Cli {
     const env = { ...this.env, ...credentialVariables({}) };
     const launch = { kind: "version", cwd: tmpdir(), env, input: "", secrets: [], stopMs: this.limits.stopMs };
     return spawnChild({ ...launch, command: [...command, "--version"] })
-      .then((child) => outputOf(child, "version", { ms: this.limits.requestMs, task: "print its version", signal }))
+      .then((child) => outputOf(child, "version", this.limits, { ms: this.limits.requestMs, task: "print its version", signal }))
       .then(({ code, stdout }) => (code === 0 ? stdout : ""))
       .catch(() => "");
   }
@@ -123,16 +123,12 @@ export class Cli {
 
   /** Runs a subcommand such as `models` to its result, in a scratch profile unless it is given one. */
   async run(args: [string, ...string[]], options: ShortRun = {}): Promise<Output> {
-    const { credentials, profile, onLine, ...wait } = options;
+    const { credentials, profile, ...wait } = options;
     if (!profile) return withScratchProfile(this.env, (scratch) => this.run(args, { ...options, profile: scratch }));
     const [kind] = args;
     const child = await this.start({ kind, args, cwd: profile.workspace, profile, credentials, input: "" });
-    const output = await outputOf(
-      child,
-      kind,
-      { ms: this.limits.requestMs, task: `finish \`${kind}\``, ...wait },
-      onLine,
-    );
+    const limit = { ms: this.limits.requestMs, task: `finish \`${kind}\``, ...wait };
+    const output = await outputOf(child, kind, this.limits, limit);
     return { ...output, stdout: child.redact(output.stdout) };
   }
 }
@@ -169,18 +165,18 @@ async function applyHooks(
 
 const MOST_LINES = 10_000;
 
-/** A short run may print its result and then run on. After such a line it gets this long to go on or to exit. */
-const RESULTS: Record<string, { line: RegExp; quietMs: number }> = {
-  version: { line: CURSOR_VERSION, quietMs: 500 },
-  status: { line: /"isAuthenticated"|logged in/i, quietMs: 500 },
-  models: { line: /^\S+ - \S|no models available/i, quietMs: 500 },
-  // These two may still have to save what they did.
-  login: { line: /(?<!not )(logged|signed) in\b|login successful/i, quietMs: 2_000 },
-  logout: { line: /(logged|signed) out|not logged in|logout successful/i, quietMs: 2_000 },
+/** A short run may print its result and then run on. After a line like these it gets a moment more, and is ended. */
+const RESULT_LINES: Record<string, RegExp> = {
+  version: CURSOR_VERSION,
+  status: /"isAuthenticated"|logged in/i,
+  models: /^\S+ - \S|no models available/i,
+  login: /(?<!not )(logged|signed) in\b|login successful/i,
+  logout: /(logged|signed) out|not logged in|logout successful/i,
 };
 
-async function outputOf(child: Child, kind: string, wait: Wait, onLine?: (line: string) => void): Promise<Output> {
-  const result = RESULTS[kind];
+async function outputOf(child: Child, kind: string, { stopMs }: Limits, wait: Wait & ShortRun): Promise<Output> {
+  // These two may still have to save what they did.
+  const graceMs = kind === "login" || kind === "logout" ? stopMs : stopMs / 4;
   let quiet: NodeJS.Timeout | undefined;
   let lingered = false;
   const cutShort = (): void => {
@@ -191,11 +187,11 @@ async function outputOf(child: Child, kind: string, wait: Wait, onLine?: (line: 
     const lines: string[] = [];
     for await (const batch of child.lines) {
       for (const line of batch.map(printable)) {
-        onLine?.(line);
+        wait.onLine?.(line);
         if (lines.length < MOST_LINES) lines.push(line);
-        if (!result?.line.test(line)) continue;
+        if (!RESULT_LINES[kind]?.test(line)) continue;
         clearTimeout(quiet);
-        quiet = setTimeout(cutShort, result.quietMs);
+        quiet = setTimeout(cutShort, graceMs);
       }
     }
     const exit = await child.exited;

@@ -25,12 +25,21 @@ export function parseRule(rule: string): { tool: string; pattern: string } {
 export function checkRules(rules: readonly string[]): void {
   for (const rule of rules) {
     const [, tool = "", pattern = ""] = /^(\w+)\((\S(?:.*\S)?)\)$/.exec(rule) ?? [];
-    if (TOOLS.includes(tool) && (tool !== "Mcp" || /^[^:]+:.+$/.test(pattern))) continue;
+    const several = new RegExp(`\\)[,; ]+(${TOOLS.join("|")})\\(`).test(pattern);
+    if (TOOLS.includes(tool) && !several && (tool !== "Mcp" || /^[^:]+:.+$/.test(pattern))) continue;
     const guess = tool && !TOOLS.includes(tool) ? didYouMean(tool, TOOLS) : undefined;
     throw new CursorxError("usage", `${JSON.stringify(rule)} is not one of Cursor's permission rules.`, {
       hint: guess ?? "A rule is Shell(command), Read(glob), Write(glob), WebFetch(domain) or Mcp(server:tool).",
     });
   }
+}
+
+/** For a rule in a file. Cursor may know more tools than we do, so only what looks like a slip counts. */
+export function isMisspelt(rule: string): boolean {
+  const { tool } = parseRule(rule);
+  if (tool.includes("(")) return true;
+  const letters = (word: string): string => word.toLowerCase().split("").sort().join("");
+  return TOOLS.some((known) => tool !== known.toLowerCase() && letters(tool) === letters(known));
 }
 
 /** Whether a pattern for an MCP server or tool covers `name`. */

@@ -8,7 +8,7 @@ import { errorCodeOf, readRegularFile, strictText } from "../core/files.ts";
 import { type Env, foldersOf, realDirectory } from "../core/folders.ts";
 import { suggest } from "../core/suggest.ts";
 import { isObject, type JsonObject } from "../wire/json.ts";
-import { coversPath, parseRule } from "./permission-rules.ts";
+import { coversPath, isMisspelt, parseRule } from "./permission-rules.ts";
 
 export interface UserConfig {
   /** The whole of the user's `cli-config.json`. */
@@ -21,7 +21,10 @@ export interface UserConfig {
 const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
 
 const RuleList = v.nullish(v.array(v.string()), []);
-const Config = v.looseObject({ permissions: v.nullish(v.looseObject({ allow: RuleList, deny: RuleList }), {}) });
+/** To valibot, a list is an object too. */
+const NoList = v.custom<JsonObject>(isObject, "it must be an object");
+const Permissions = v.pipe(NoList, v.looseObject({ allow: RuleList, deny: RuleList }));
+const Config = v.pipe(NoList, v.looseObject({ permissions: v.nullish(Permissions, {}) }));
 type Config = v.InferOutput<typeof Config>;
 
 /** Where the user's own Cursor CLI keeps its settings. */
@@ -115,7 +118,9 @@ async function readPermissionFile(file: string): Promise<Config> {
 }
 
 /** Cursor adds keys of its own, so only one that looks meant for rules is an error. */
-function checkSpelling({ permissions: { allow: _, deny: __, ...lists }, ...settings }: Config): void {
+function checkSpelling({ permissions: { allow: _, deny, ...lists }, ...settings }: Config): void {
+  const slip = deny.find(isMisspelt);
+  if (slip !== undefined) throw new Error(`the deny rule ${JSON.stringify(slip)} is misspelt`);
   const meantAs = (key: string, right: string): boolean => suggest(key, [right]).length > 0;
   const meantAsList = (key: string): boolean => /den[yi]|block|disallow/i.test(key) || meantAs(key, "deny");
   const listsRules = (value: unknown): boolean => Array.isArray(value) && /^\w+\(/.test(String(value[0]));

@@ -165,3 +165,26 @@ test.each([
   const message = expect.stringContaining(run.put(name, content));
   await expect(run.open()).rejects.toMatchObject({ code: "settings", message });
 });
+
+test.each(["acp", "print"])("on %s a session's own rules count, and a deny beats any allow", async (backend) => {
+  const ran = [];
+  await using run = driven({
+    backend,
+    async model(turn) {
+      for (const command of ["pwd", "id", "date", "uname"]) if ((await turn.shell(command)).ok) ran.push(command);
+    },
+  });
+  run.put(USER_CONFIG, { permissions: { deny: ["Shell(date)"] } });
+  const allow = ["Shell(pwd)", "Shell(id)", "Shell(date)"];
+  await say(await run.open({ policy: { fenced: [], approve: "none", allow, deny: ["Shell(id)"] } }));
+  expect(ran).toEqual(["pwd"]);
+  await expect(run.open({ policy: { fenced: [], deny: ["rm"] } })).rejects.toMatchObject({ code: "usage" });
+});
+
+test("approve none keeps the read boundary, and runs no command outside the user's sandbox", async () => {
+  await using run = withFiles({ model: (turn) => ATTEMPTS["read outside"](turn).then(() => turn.shell("pwd")) });
+  const sandbox = { mode: "enabled", readBoundary: "workspace" };
+  run.put(USER_CONFIG, { sandbox, permissions: { allow: ["Shell(pwd)"] } });
+  await say(await run.open({ policy: { fenced: [], approve: "none" } }));
+  expect(run.cli.turns[0].context.flatMap(({ result }) => result?.ok ?? [])).toEqual([false, false]);
+});

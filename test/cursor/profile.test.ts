@@ -1,5 +1,5 @@
 import { expect, spyOn, test } from "bun:test";
-import { readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import { profilesFolder, pruneProfiles } from "../../src/cursor/profile-folders.ts";
@@ -85,9 +85,6 @@ test("only our own profiles are pruned, once they are old and nobody has them op
   for (const name of Object.keys(ages)) await Bun.write(join(folder, name, "cli-config.json"), "{}");
   for (const name of [`${stranger}/photo.jpg`, "notes.txt"]) await Bun.write(join(folder, name), "mine");
   for (const name of run.profiles()) age(join(folder, name), ages[name] ?? 31);
-  // Until the sessions release their profiles themselves.
-  await Bun.write(join(folder, closed.ref.profile, "holder"), "");
-  age(join(folder, closed.ref.profile), 31);
 
   await pruneProfiles(run.cli.env);
   await run.cursor.forget({ ...open.ref, profile: "cursor-backup" });
@@ -122,4 +119,37 @@ test.each(["acp", "print"])("a profile that cannot be removed fails no work on %
 
   expect(await run.cursor.models()).toMatchObject({ source: "account" });
   expect(remove.mock.calls.length).toBeGreaterThan(1);
+});
+
+test("the user's Max Mode is inherited only on request, and a permissions.json in the profile never", async () => {
+  const model = async (turn) => turn.say(`${turn.maxMode} ${(await turn.shell("pwd")).ok}`);
+  await using run = driven({ model });
+  run.put("home/.cursor/cli-config.json", { maxMode: true });
+  const policy = { fenced: [], approve: "none" };
+  const first = await run.open({ policy });
+  expect((await say(first)).text).toBe("false false");
+  await first.close();
+
+  await Bun.write(join(profilesFolder(run.cli.env), first.ref.profile, "permissions.json"), '{"allow":["Shell(*)"]}');
+  const cursor = createCursor({ env: { ...run.cli.env, CURSORX_MAX_MODE: "1" } });
+  const second = await cursor.open({ cwd: run.cli.workspace, model: { id: "auto" }, policy, resume: first.ref });
+  expect(existsSync(join(profilesFolder(run.cli.env), first.ref.profile, "permissions.json"))).toBe(false);
+  expect((await say(second).finally(() => second.close())).text).toBe("true false");
+});
+
+test("Cursor fetches its start-up cache once, and a resting profile does not keep it", async () => {
+  await using run = driven();
+  for (const _ of [1, 2]) {
+    const session = await run.open();
+    await say(session);
+    await session.close();
+    expect(readdirSync(join(profilesFolder(run.cli.env), session.ref.profile))).not.toContain("statsig-cache.json");
+  }
+  expect(run.cli.chores.filter(({ chore }) => chore === "start-up cache")).toHaveLength(1);
+});
+
+test("an HTTP proxy in a credential's environment is used in full", async () => {
+  await using run = driven({ quirks: { needsProxy: true } });
+  const session = await run.open({ credentials: { env: { HTTPS_PROXY: "http://127.0.0.1:1" } } });
+  expect((await say(session)).end.type).toBe("done");
 });
