@@ -1,24 +1,25 @@
 import { expect, test } from "bun:test";
-import { readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "../../scripts/compile.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
+import { withReplay } from "../../src/replay/replay.ts";
 import { driven, finalCalls, say } from "../support/driven.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const HELLO = join(ROOT, "examples/hello.jsonl");
+const WANTED = { model: { id: "auto" }, policy: { fenced: [] } };
 const transcript = (name) => join(import.meta.dir, "transcripts", name);
 
 test("the sample answers any prompt, in any session, with no CLI installed", async () => {
   await using run = driven({ replay: HELLO, env: { CURSOR_AGENT_PATH: "/nowhere" } });
-  for (const id of ["auto", "composer-2.5"]) {
+  for (const id of ["auto", "gpt-5.5-high"]) {
     const session = await run.open({ model: { id }, policy: { fenced: CAPABILITIES } });
     for (const prompt of ["One", "Two"]) expect((await say(session, prompt)).text).toStartWith("Hello from cursorx!");
-    expect(session.model.id).toBe("auto");
   }
   expect(await run.cursor.models()).toMatchObject({ source: "fallback" });
-  expect(run.cli.processes).toEqual([]);
+  expect([run.cli.processes, existsSync(join(run.cli.home, ".cache/cursorx"))]).toEqual([[], false]);
 });
 
 test("a transcript with tools waits for each answer, and ends as recorded", async () => {
@@ -103,5 +104,75 @@ test.each([
 });
 
 test("a replay is never overwritten by its own recording", () => {
-  expect(() => createCursor({ env: {}, record: "a.jsonl", replay: "./a.jsonl" })).toThrow("would overwrite");
+  expect(() => withReplay("./a.jsonl", { env: {}, record: "a.jsonl" })).toThrow("would overwrite");
+});
+
+test("only an earlier recording is overwritten, and it becomes private", async () => {
+  await using run = driven();
+  const open = (record) => createCursor({ ...run.options, record }).open({ ...WANTED, cwd: run.cli.workspace });
+  const notes = run.put("notes.md", "Mine");
+  await expect(open(notes)).rejects.toThrow("is not an earlier recording");
+  expect(readFileSync(notes, "utf8")).toBe("Mine");
+
+  const earlier = run.put("old.jsonl", '{"note":"Recorded by cursorx 0.1.0"}\n{"run":1,"start":"stale"}\n', 0o644);
+  await (await open(earlier)).close();
+  expect([readFileSync(earlier, "utf8").includes("stale"), statSync(earlier).mode & 0o777]).toEqual([false, 0o600]);
+});
+
+test("a second driver in the process adds to the recording, and a spare in it is passed over", async () => {
+  using box = sandbox();
+  const record = join(box.root, "a.jsonl");
+  await using live = driven({ record });
+  await live.open();
+  await say(await live.open(), "kept");
+  await createCursor(live.options).models();
+
+  await using again = driven({ replay: record });
+  expect((await say(await again.open())).text).toBe("You said: kept");
+  expect(await again.cursor.models()).toMatchObject({ source: "account" });
+});
+
+test.each(["acp", "print"])("on %s a folder gets a file for each prompted session, and each replays", async (backend) => {
+  using box = sandbox();
+  const recordDir = join(box.root, "new", "folder");
+  const KEY = "key_0123456789";
+  async function model(turn) {
+    await turn.glob("*", turn.cwd);
+    await turn.say(`${turn.prompt} `, "k", "ey_01", "234", "56789.");
+  }
+  const wanted = { model: { id: "gpt-5.5-high" }, policy: { fenced: CAPABILITIES }, credentials: { apiKey: KEY } };
+  const converse = async (session, name) => [(await say(session, name)).text, (await say(session, "more")).text];
+  await using live = driven({ backend, model, recordDir });
+  await live.open(wanted);
+  const heard = [await converse(await live.open(wanted), "one"), await converse(await live.open(wanted), "two")];
+  expect(heard[0]).toEqual(["one [redacted].", "more [redacted]."]);
+
+  const replays = [];
+  for (const file of readdirSync(recordDir).sort()) {
+    expect(readFileSync(join(recordDir, file), "utf8")).not.toMatch(/ey_01|56789/);
+    await using again = driven({ replay: join(recordDir, file) });
+    replays.push(await converse(await again.open({ ...wanted, credentials: {} }), "any"));
+  }
+  expect(replays).toEqual(heard);
+});
+
+test("a session that worked in its project replays in a sealed one, whose MCP server is greeted", async () => {
+  using box = sandbox();
+  const record = join(box.root, "a.jsonl");
+  const model = async (turn) => {
+    await turn.grep("needle");
+    await turn.shell("true");
+    await turn.say("Found");
+  };
+  await using live = driven({ model, record });
+  live.put("workspace/a.txt", "needle");
+  await say(await live.open());
+
+  const methods = [];
+  const fetch = async (request) => Response.json(methods.push((await request.json()).method));
+  using server = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch });
+  await using again = driven({ replay: record });
+  const session = await again.open({ policy: { fenced: CAPABILITIES }, mcpServers: [{ name: "a", url: server.url.href }] });
+  expect(await say(session)).toMatchObject({ text: "Found", end: { type: "done" } });
+  expect(methods).toEqual(["initialize", "tools/list"]);
 });
