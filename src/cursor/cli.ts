@@ -170,7 +170,7 @@ const RESULT_LINES: Record<string, RegExp> = {
   version: CURSOR_VERSION,
   status: /"isAuthenticated"|logged in/i,
   models: /^\S+ - \S|no models available/i,
-  login: /(?<!not )(logged|signed) in\b|login successful/i,
+  login: /^\W*(successfully )?(logged|signed) in\b|login successful/i,
   logout: /(logged|signed) out|not logged in|logout successful/i,
 };
 

@@ -1,8 +1,8 @@
-import { constants, existsSync } from "node:fs";
-import { chmod, copyFile, rename, rm, stat, utimes } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { rm, utimes } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { makePrivateFolder, writePrivate } from "../core/files.ts";
-import { type Env, foldersOf, requireDirectory } from "../core/folders.ts";
+import { type Env, requireDirectory } from "../core/folders.ts";
 import { currentAuthInfo } from "./login-record.ts";
 import { matchesName } from "./permission-rules.ts";
 import { Rules } from "./policy.ts";
@@ -15,6 +15,7 @@ import {
 } from "./profile-folders.ts";
 import { WORKSPACE_RULES } from "./prompts.ts";
 import { CAPABILITIES, isSealed, type Policy, type SessionOptions } from "./session.ts";
+import { borrowStartupCache, returnStartupCache } from "./startup-cache.ts";
 import { hasTrustMarker } from "./trust.ts";
 import {
   ownMcpServers,
@@ -22,7 +23,6 @@ import {
   projectFolders,
   readConfigFile,
   readUserConfig,
-  userConfigFolder,
   userDataFolder,
 } from "./user-config.ts";
 
@@ -31,8 +31,6 @@ export { profilesFolder, sessionStorePath, WINDOWS_STORE_LIMIT } from "./profile
 /** What a profile is for. `cwd` is the project, which a sealed session has none of. */
 export type ProfileUse = Partial<Pick<SessionOptions, "cwd" | "mcpServers" | "ephemeral">> & { scratch?: true };
 
-/** About a megabyte, which Cursor fetches again at its start in any profile that lacks it. */
-const STARTUP_CACHE = "statsig-cache.json";
 const DISABLED_SERVERS = "mcp-disabled.json";
 /** What the user has set up for a project in Cursor's data folder, trust aside. */
 const PROJECT_SETUP = ["mcp-approvals.json", "mcp-auth.json", DISABLED_SERVERS, ".cursor/hooks.json"];
@@ -46,6 +44,8 @@ export class Profile {
   variables: Env = {};
   readonly #env: Env;
   readonly #use: ProfileUse;
+  /** Files that a resting profile must not keep, such as a copy of the user's MCP logins. */
+  readonly #whileOpen = new Set<string>();
 
   constructor(
     env: Env,
@@ -88,10 +88,10 @@ export class Profile {
     // A `.envrc` only serves commands.
     this.variables = { CURSOR_CONFIG_DIR: this.folder, ...(rules.fenced.has("shell") && { DIRENV_DISABLE: "1" }) };
     await writePrivate(join(this.folder, CONFIG_FILE), JSON.stringify(config, null, 2));
-    await writePrivate(join(this.folder, HOLDER_FILE), String(process.pid));
+    await this.#writeWhileOpen(join(this.folder, HOLDER_FILE), process.pid);
     // Cursor would add its allow rules to ours.
     await rm(join(this.folder, "permissions.json"), { force: true });
-    await this.#borrowStartupCache();
+    await borrowStartupCache(env, this.folder);
     if (cwd === undefined) await this.#furnishWorkspace();
     if (cwd === undefined || ephemeral || barredServers.length > 0) await this.#usePrivateData(barredServers);
     return rules;
@@ -112,9 +112,8 @@ export class Profile {
 
   /** Once its processes are gone. A failure must not replace the outcome of their work, and pruning makes up for it. */
   async release({ keep }: { keep: boolean }): Promise<void> {
-    await this.#returnStartupCache().catch(() => {});
-    const tidying = keep ? [HOLDER_FILE, STARTUP_CACHE].map((name) => rm(join(this.folder, name))) : [this.remove()];
-    await Promise.allSettled(tidying);
+    await returnStartupCache(this.#env, this.folder);
+    await Promise.allSettled(keep ? [...this.#whileOpen].map((file) => rm(file)) : [this.remove()]);
   }
 
   tidyAway(): Promise<void> {
@@ -150,35 +149,17 @@ export class Profile {
     // Cursor files some of it under the workspace, and some under the root of its repository.
     for (const folder of new Set([this.workspace, projectFolders(this.workspace).at(-1)!])) {
       const [theirs, ours] = [projectData(userDataFolder(this.#env), folder), projectData(data, folder)];
-      for (const name of this.#use.cwd === undefined ? [DISABLED_SERVERS] : PROJECT_SETUP) {
-        const listed = name === DISABLED_SERVERS && disabled.length > 0;
-        const content = listed ? disabled : await readConfigFile(join(theirs, name)).catch(() => undefined);
-        if (content) await writePrivate(join(ours, name), JSON.stringify(content));
-        else if (existsSync(join(ours, name))) await rm(join(ours, name));
+      for (const name of PROJECT_SETUP) {
+        let content = await readConfigFile(join(theirs, name)).catch(() => undefined);
+        if (name === DISABLED_SERVERS && disabled.length > 0) content = [content ?? [], disabled].flat();
+        if (content) await this.#writeWhileOpen(join(ours, name), content);
       }
     }
   }
 
-  /** Copies in the newer of the user's and ours. Without one, Cursor only starts more slowly. */
-  async #borrowStartupCache(): Promise<void> {
-    const files = [userConfigFolder(this.#env), foldersOf(this.#env).cache].map((each) => join(each, STARTUP_CACHE));
-    const found = files.filter((file) => existsSync(file)).map(async (file) => ({ file, stats: await stat(file) }));
-    try {
-      const [newest] = (await Promise.all(found)).sort((a, b) => b.stats.mtimeMs - a.stats.mtimeMs);
-      if (!newest) return;
-      await copyFile(newest.file, join(this.folder, STARTUP_CACHE), constants.COPYFILE_FICLONE);
-      await utimes(join(this.folder, STARTUP_CACHE), newest.stats.atime, newest.stats.mtime);
-    } catch {
-      await rm(join(this.folder, STARTUP_CACHE), { force: true });
-    }
-  }
-
-  /** Moves it out, so that the next profile gets Cursor's latest, and a resting one stays small. */
-  async #returnStartupCache(): Promise<void> {
-    const [file, { cache }] = [join(this.folder, STARTUP_CACHE), foldersOf(this.#env)];
-    await chmod(file, 0o600);
-    await makePrivateFolder(cache);
-    await rename(file, join(cache, STARTUP_CACHE));
+  #writeWhileOpen(file: string, content: unknown): Promise<void> {
+    this.#whileOpen.add(file);
+    return writePrivate(file, JSON.stringify(content));
   }
 }
 

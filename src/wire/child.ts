@@ -2,9 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import { readLines } from "./lines.ts";
-import { ProcessTree, spawnPlan } from "./process-tree.ts";
+import { ProcessTree } from "./process-tree.ts";
 import { type Pipe, spawn } from "./runtime.ts";
 import { redact, withoutKeys } from "./secrets.ts";
+import { spawnPlan } from "./spawn-plan.ts";
 
 export interface Launch {
   /** What the run is for. A replay plays a recorded run of the same kind. */

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { spawnChild } from "../../src/wire/child.ts";
-import { spawnPlan } from "../../src/wire/process-tree.ts";
+import { spawnPlan } from "../../src/wire/spawn-plan.ts";
 import { runs } from "../support/driven.ts";
 import { descriptorsOf, HAS_PROCESS_TABLE } from "../support/process-table.ts";
 import { sandbox } from "../support/sandbox.ts";
