@@ -16,9 +16,10 @@ export interface UntrustedHooks {
 }
 
 const CURSOR_HOOKS = ".cursor/hooks.json";
-/** Cursor also loads the hooks of Claude Code, which are one of many settings in these. */
-const CLAUDE_SETTINGS = [".claude/settings.json", ".claude/settings.local.json"];
-export const HOOK_FILES = [CURSOR_HOOKS, ...CLAUDE_SETTINGS];
+/** Cursor also loads the hooks of Claude Code, and a plugin can bring some. These files hold other settings too. */
+const SETTINGS = [".claude/settings.json", ".claude/settings.local.json", ".cursor/settings.json"];
+const HOOK_KEYS = ["hooks", "plugins", "enabledPlugins"];
+export const HOOK_FILES = [CURSOR_HOOKS, ...SETTINGS];
 
 /** Throws `untrusted` unless Cursor may start in `cwd`. */
 export async function requireTrust(env: Env, { cwd, policy }: Pick<SessionOptions, "cwd" | "policy">): Promise<void> {
@@ -73,7 +74,7 @@ async function trustedInCursor(env: Env, project: string[]): Promise<boolean> {
 
 async function hookFilesIn(folder: string): Promise<string[]> {
   const files = existsSync(join(folder, CURSOR_HOOKS)) ? [join(folder, CURSOR_HOOKS)] : [];
-  for (const file of CLAUDE_SETTINGS.map((name) => join(folder, name))) {
+  for (const file of SETTINGS.map((name) => join(folder, name))) {
     // What we cannot read, Cursor still might.
     if (await readConfigFile(file).then(hasHooks, () => true)) files.push(file);
   }
@@ -81,7 +82,7 @@ async function hookFilesIn(folder: string): Promise<string[]> {
 }
 
 function hasHooks(settings: unknown): boolean {
-  return isObject(settings) && Object.keys(settings.hooks ?? {}).length > 0;
+  return isObject(settings) && HOOK_KEYS.some((key) => Object.keys(settings[key] ?? {}).length > 0);
 }
 
 function trustFile(env: Env, project: string): string {

@@ -54,6 +54,7 @@ test.each([
   [true, "workspace/.cursor/hooks.json", {}],
   [true, "workspace/inner/.claude/settings.json", HOOKS],
   [true, "workspace/.claude/settings.local.json", "{ broken"],
+  [true, "workspace/.cursor/settings.json", { plugins: { lint: { enabled: true } } }],
   [false, "workspace/.claude/settings.json", { permissions: {}, hooks: {} }],
   [false, "home/.cursor/hooks.json", HOOKS],
   [false, ".cursor/hooks.json", HOOKS],
