@@ -90,7 +90,9 @@ export class Cli {
     const env = { ...this.env, ...credentialVariables({}) };
     const launch = { kind: "version", cwd: tmpdir(), env, input: "", secrets: [], stopMs: this.limits.stopMs };
     return spawnChild({ ...launch, command: [...command, "--version"] })
-      .then((child) => outputOf(child, "version", this.limits, { ms: this.limits.requestMs, task: "print its version", signal }))
+      .then((child) =>
+        outputOf(child, "version", this.limits, { ms: this.limits.requestMs, task: "print its version", signal }),
+      )
       .then(({ code, stdout }) => (code === 0 ? stdout : ""))
       .catch(() => "");
   }

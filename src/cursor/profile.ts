@@ -68,7 +68,7 @@ export class Profile {
   }
 
   /** Writes the configuration afresh from the user's, so a resumed session gets today's rules. */
-  async prepare(policy: Policy, _workspace?: string): Promise<Rules> {
+  async prepare(policy: Policy): Promise<Rules> {
     const [env, { cwd, ephemeral }] = [this.#env, this.#use];
     const [user, barredServers] = await Promise.all([readUserConfig(env, cwd), this.#barredServers(policy)]);
     const privateFolders = [this.workspace, join(requireDirectory(this.folder), "data")];
@@ -114,10 +114,6 @@ export class Profile {
   async release({ keep }: { keep: boolean }): Promise<void> {
     await returnStartupCache(this.#env, this.folder);
     await Promise.allSettled(keep ? [...this.#whileOpen].map((file) => rm(file)) : [this.remove()]);
-  }
-
-  tidyAway(): Promise<void> {
-    return this.release({ keep: false });
   }
 
   remove(): Promise<void> {

@@ -33,14 +33,17 @@ export interface Exit {
   stderr: string;
 }
 
-/** A process that speaks in lines: a real one, or a recording of one. */
+/** A process that speaks in lines. */
 export interface Child {
+  readonly pid?: number;
   /** Stdout, for one reader. While that reader waits, so does the process. */
   readonly lines: AsyncIterable<string[]>;
   /** Resolves once the process and all that it started are gone. */
   readonly exited: Promise<Exit>;
   /** A line written to a process that has gone is dropped: `exited` tells that story. */
   write(line: string): void;
+  /** The command lines of what it has running in process groups of their own. None are known on Windows. */
+  commands?(): Promise<string[]>;
   stop(): Promise<Exit>;
 }
 
@@ -84,6 +87,8 @@ export async function spawnChild({ command, cwd, env, input, keys = [], secrets,
   });
 
   return {
+    pid: child.pid,
+    commands: async () => (await tree.strayCommands()).map((line) => redact(line, keys)),
     lines: withoutKeys(readLines(chunksOf(child.stdout, child.exited)), keys),
     exited,
     write(line) {

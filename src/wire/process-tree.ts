@@ -36,6 +36,16 @@ export class ProcessTree {
     }
   }
 
+  /** The command lines of the descendants outside the group. */
+  async strayCommands(): Promise<string[]> {
+    if (!(await this.hasStrays())) return [];
+    const lines =
+      process.platform === "linux"
+        ? this.#strays.map((pid) => readProc(`${pid}/cmdline`).replaceAll("\0", " "))
+        : (await outputOf(["/bin/ps", "-ww", "-o", "command=", "-p", this.#strays.join(",")])).split("\n");
+    return lines.flatMap((line) => line.trim() || []);
+  }
+
   /** Looks again, from the marked processes and those found before. */
   async hasStrays(): Promise<boolean> {
     if (process.platform === "win32") return false;
@@ -83,17 +93,9 @@ async function processTable(mark: string, group: number): Promise<ProcessRow[]> 
     const lines = (await outputOf(["/bin/ps", "-axEww", "-o", "pid=,state=,ppid=,pgid=,command="])).split("\n");
     return lines.flatMap((line) => rowOf(line.trim().split(/\s+/, 4), line.includes(mark)));
   }
-  const read = (path: string): string => {
-    try {
-      return readFileSync(path, "latin1");
-    } catch {
-      // It has gone, or is another user's.
-      return "";
-    }
-  };
   const fieldsOf = (pid: string): string[] => [
     pid,
-    ...read(`/proc/${pid}/stat`)
+    ...readProc(`${pid}/stat`)
       .replace(/^.*\) /s, "")
       .split(" "),
   ];
@@ -105,8 +107,17 @@ async function processTable(mark: string, group: number): Promise<ProcessRow[]> 
     .map(fieldsOf)
     .filter((fields) => startOf(fields) >= ours);
   return younger.flatMap((fields) =>
-    rowOf(fields, Number(fields[3]) !== group && read(`/proc/${fields[0]}/environ`).includes(mark)),
+    rowOf(fields, Number(fields[3]) !== group && readProc(`${fields[0]}/environ`).includes(mark)),
   );
+}
+
+function readProc(name: string): string {
+  try {
+    return readFileSync(`/proc/${name}`, "utf8");
+  } catch {
+    // The process has gone, or is another user's.
+    return "";
+  }
 }
 
 function rowOf([pid, state, parent, group]: string[], marked: boolean): ProcessRow[] {

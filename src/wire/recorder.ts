@@ -107,8 +107,8 @@ async function tapped(spawn: Spawner, launch: Launch, write: (rows: Row[], text:
     if (!stopped) void child.exited.then((exit) => save([{ run, exit }])).catch(() => {});
   }
   return {
+    ...child,
     lines: lines(),
-    exited: child.exited,
     write(line) {
       save([{ run, sent: parseObject(line) ?? line }]);
       child.write(line);

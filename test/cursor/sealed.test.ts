@@ -7,7 +7,8 @@ import { CAPABILITIES } from "../../src/cursor/session.ts";
 import { driven, say } from "../support/driven.ts";
 
 const SEALED = { policy: { fenced: CAPABILITIES, trustedServer: "host" } };
-const configOf = (run) => JSON.parse(readFileSync(join(run.cli.processes.at(-1).env.CURSOR_CONFIG_DIR, "cli-config.json")));
+const configOf = (run) =>
+  JSON.parse(readFileSync(join(run.cli.processes.at(-1).env.CURSOR_CONFIG_DIR, "cli-config.json")));
 
 function plantProject(run, folder) {
   const ran = join(run.cli.root, "ran");

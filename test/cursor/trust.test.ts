@@ -28,7 +28,9 @@ describe.each(["acp", "print"])("on %s", (backend) => {
 
     await say(await run.open({ policy: { ...ASKING.policy, trust: true } }));
     expect(hasRun()).toBe(true);
-    expect(readdirSync(run.cli.home, { recursive: true }).filter((path) => /^\.cursor.*trusted/.test(path))).toEqual([]);
+    expect(readdirSync(run.cli.home, { recursive: true }).filter((path) => /^\.cursor.*trusted/.test(path))).toEqual(
+      [],
+    );
     await expect(run.open(ASKING)).rejects.toMatchObject({ code: "untrusted" });
   });
 });
@@ -39,7 +41,10 @@ test("print mode keeps the servers that the user approved for an untrusted proje
   const data = projectData(join(run.cli.home, ".cursor"), run.cli.workspace);
   run.put(relative(run.cli.root, join(data, "mcp-approvals.json")), ["notes"]);
   await say(await run.open(ASKING));
-  expect([run.cli.turns[0].tools.map(({ server }) => server), readdirSync(data)]).toEqual([["notes"], ["mcp-approvals.json"]]);
+  expect([run.cli.turns[0].tools.map(({ server }) => server), readdirSync(data)]).toEqual([
+    ["notes"],
+    ["mcp-approvals.json"],
+  ]);
 });
 
 test("hooks that appear between two turns of print mode do not run", async () => {

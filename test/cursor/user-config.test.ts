@@ -73,7 +73,9 @@ test.each(["git", "Shell()", "shell(git)", "Bash(git)", "Shell(git", "Shell(a),R
 test("the digest follows the rules that a session would get, and nothing else", async () => {
   await using run = driven();
   const digests = () =>
-    Promise.all([[], CAPABILITIES].map((fenced) => run.cursor.rulesDigest({ cwd: run.cli.workspace, policy: { fenced } })));
+    Promise.all(
+      [[], CAPABILITIES].map((fenced) => run.cursor.rulesDigest({ cwd: run.cli.workspace, policy: { fenced } })),
+    );
   const changes = async (name, content) => {
     const before = await digests();
     run.put(name, content);

@@ -70,7 +70,7 @@ test("stopping sends SIGTERM first, and ends the descendants too", async () => {
 test.each(["a stop", "its own exit"])("a descendant outside the group ends with %s", async (ending) => {
   const child = await start(`echo $(${ORPHAN}); read -r _`);
   const orphan = Number(await firstLine(child));
-  expect(await runs(orphan)).toBe(true);
+  expect(await child.commands()).toEqual([expect.stringMatching(/^perl -MPOSIX/)]);
   if (ending !== "a stop") child.write("");
   await (ending === "a stop" ? child.stop() : child.exited);
   expect(await runs(orphan)).toBe(false);

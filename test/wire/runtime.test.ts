@@ -4,7 +4,7 @@ import * as node from "../../src/wire/runtime-node.ts";
 
 async function textOf(pipe) {
   let text = "";
-  for (let chunk; (chunk = await pipe.read()); ) text += Buffer.from(chunk).toString();
+  for (let chunk; (chunk = await pipe.read());) text += Buffer.from(chunk).toString();
   return text;
 }
 
@@ -15,7 +15,11 @@ describe.each(Object.entries({ bun, node }))("the %s runtime", (_, { spawn, serv
     const child = await start('read -r line; echo "$line$A"; echo bye >&2; read -r _ <&3; kill $$');
     child.write("in\n");
     child.closeLifeline();
-    expect([await child.exited, await textOf(child.stdout), await textOf(child.stderr)]).toEqual([143, "ina\n", "bye\n"]);
+    expect([await child.exited, await textOf(child.stdout), await textOf(child.stderr)]).toEqual([
+      143,
+      "ina\n",
+      "bye\n",
+    ]);
   });
 
   test("serves on loopback, bounds a body, and tells the handler when its client leaves", async () => {

@@ -10,10 +10,11 @@ import { sandbox } from "../support/sandbox.ts";
 
 const HELLO = join(ROOT, "examples/hello.jsonl");
 const WANTED = { model: { id: "auto" }, policy: { fenced: [] } };
-const transcript = (name) => join(import.meta.dir, "transcripts", name);
+const transcript = (name) => join(import.meta.dir, "../cursor/transcripts", name);
+const replaying = (file) => driven(withReplay(file, { env: { CURSOR_AGENT_PATH: "/nowhere" } }));
 
 test("the sample answers any prompt, in any session, with no CLI installed", async () => {
-  await using run = driven({ replay: HELLO, env: { CURSOR_AGENT_PATH: "/nowhere" } });
+  await using run = replaying(HELLO);
   for (const id of ["auto", "gpt-5.5-high"]) {
     const session = await run.open({ model: { id }, policy: { fenced: CAPABILITIES } });
     for (const prompt of ["One", "Two"]) expect((await say(session, prompt)).text).toStartWith("Hello from cursorx!");
@@ -23,7 +24,7 @@ test("the sample answers any prompt, in any session, with no CLI installed", asy
 });
 
 test("a transcript with tools waits for each answer, and ends as recorded", async () => {
-  await using run = driven({ replay: transcript("tools.jsonl") });
+  await using run = replaying(transcript("tools.jsonl"));
   const session = await run.open({ policy: { fenced: [], approve: "ask" } });
   const turn = await say(
     session,
@@ -40,7 +41,7 @@ test("a transcript with tools waits for each answer, and ends as recorded", asyn
 });
 
 test("a transcript of failures gives the same errors", async () => {
-  await using run = driven({ replay: transcript("failures.jsonl") });
+  await using run = replaying(transcript("failures.jsonl"));
   const session = await run.open();
   expect((await say(session)).events).toMatchObject([{ error: { code: "quota" } }]);
   const crash = await say(session);
@@ -68,7 +69,7 @@ test("what is recorded replays to the same turns, and holds no credentials", asy
   expect(readFileSync(file, "utf8")).not.toMatch(/key_0123456789|server-secret/);
   expect(readFileSync(file, "utf8")).toContain("[redacted]");
   expect(statSync(file).mode & 0o777).toBe(0o600);
-  await using again = driven({ replay: file });
+  await using again = replaying(file);
   expect(await converse(again)).toEqual(heard);
   expect(heard[1]).toBe("Heard two on gpt-5.5");
 });
@@ -82,14 +83,14 @@ test("a recording of a resumed session plays for someone who never had that sess
   const options = { cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] }, resume: first.ref };
   await say(await createCursor({ ...run.options, record }).open(options), "Two");
 
-  await using stranger = driven({ replay: record });
+  await using stranger = replaying(record);
   expect((await say(await stranger.open())).text).toBe("Re: Two");
 });
 
 test("a recording saved with a byte-order mark and CRLF plays", async () => {
   await using run = driven();
   const replay = run.put("saved.jsonl", `\uFEFF${readFileSync(HELLO, "utf8").replaceAll("\n", "\r\n")}`);
-  await using saved = driven({ replay });
+  await using saved = replaying(replay);
   expect((await say(await saved.open())).text).toStartWith("Hello");
 });
 
@@ -98,7 +99,7 @@ test.each([
   [{ replay: join(ROOT, "package.json") }, "Line 1 of"],
   [{ record: "/nowhere/a.jsonl" }, "Cannot write the recording /nowhere/a.jsonl"],
 ])("%j is refused with the cause", async (options, message) => {
-  await using run = driven(options);
+  await using run = options.replay ? replaying(options.replay) : driven(options);
   await expect(run.open()).rejects.toMatchObject({ code: "usage", message: expect.stringContaining(message) });
   expect(run.profiles()).toEqual([]);
 });
@@ -127,34 +128,37 @@ test("a second driver in the process adds to the recording, and a spare in it is
   await say(await live.open(), "kept");
   await createCursor(live.options).models();
 
-  await using again = driven({ replay: record });
+  await using again = replaying(record);
   expect((await say(await again.open())).text).toBe("You said: kept");
   expect(await again.cursor.models()).toMatchObject({ source: "account" });
 });
 
-test.each(["acp", "print"])("on %s a folder gets a file for each prompted session, and each replays", async (backend) => {
-  using box = sandbox();
-  const recordDir = join(box.root, "new", "folder");
-  const KEY = "key_0123456789";
-  async function model(turn) {
-    await turn.glob("*", turn.cwd);
-    await turn.say(`${turn.prompt} `, "k", "ey_01", "234", "56789.");
-  }
-  const wanted = { model: { id: "gpt-5.5-high" }, policy: { fenced: CAPABILITIES }, credentials: { apiKey: KEY } };
-  const converse = async (session, name) => [(await say(session, name)).text, (await say(session, "more")).text];
-  await using live = driven({ backend, model, recordDir });
-  await live.open(wanted);
-  const heard = [await converse(await live.open(wanted), "one"), await converse(await live.open(wanted), "two")];
-  expect(heard[0]).toEqual(["one [redacted].", "more [redacted]."]);
+test.each(["acp", "print"])(
+  "on %s a folder gets a file for each prompted session, and each replays",
+  async (backend) => {
+    using box = sandbox();
+    const recordDir = join(box.root, "new", "folder");
+    const KEY = "key_0123456789";
+    async function model(turn) {
+      await turn.glob("*", turn.cwd);
+      await turn.say(`${turn.prompt} `, "k", "ey_01", "234", "56789.");
+    }
+    const wanted = { model: { id: "gpt-5.5-high" }, policy: { fenced: CAPABILITIES }, credentials: { apiKey: KEY } };
+    const converse = async (session, name) => [(await say(session, name)).text, (await say(session, "more")).text];
+    await using live = driven({ backend, model, recordDir });
+    await live.open(wanted);
+    const heard = [await converse(await live.open(wanted), "one"), await converse(await live.open(wanted), "two")];
+    expect(heard[0]).toEqual(["one [redacted].", "more [redacted]."]);
 
-  const replays = [];
-  for (const file of readdirSync(recordDir).sort()) {
-    expect(readFileSync(join(recordDir, file), "utf8")).not.toMatch(/ey_01|56789/);
-    await using again = driven({ replay: join(recordDir, file) });
-    replays.push(await converse(await again.open({ ...wanted, credentials: {} }), "any"));
-  }
-  expect(replays).toEqual(heard);
-});
+    const replays = [];
+    for (const file of readdirSync(recordDir).sort()) {
+      expect(readFileSync(join(recordDir, file), "utf8")).not.toMatch(/ey_01|56789/);
+      await using again = replaying(join(recordDir, file));
+      replays.push(await converse(await again.open({ ...wanted, credentials: {} }), "any"));
+    }
+    expect(replays).toEqual(heard);
+  },
+);
 
 test("a session that worked in its project replays in a sealed one, whose MCP server is greeted", async () => {
   using box = sandbox();
@@ -171,8 +175,11 @@ test("a session that worked in its project replays in a sealed one, whose MCP se
   const methods = [];
   const fetch = async (request) => Response.json(methods.push((await request.json()).method));
   using server = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch });
-  await using again = driven({ replay: record });
-  const session = await again.open({ policy: { fenced: CAPABILITIES }, mcpServers: [{ name: "a", url: server.url.href }] });
+  await using again = replaying(record);
+  const session = await again.open({
+    policy: { fenced: CAPABILITIES },
+    mcpServers: [{ name: "a", url: server.url.href }],
+  });
   expect(await say(session)).toMatchObject({ text: "Found", end: { type: "done" } });
   expect(methods).toEqual(["initialize", "tools/list"]);
 });

@@ -1,1 +1,0 @@
-export type { SessionSetup as Groundwork } from "./session-setup.ts";
