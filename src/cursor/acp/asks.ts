@@ -6,7 +6,7 @@ import { callTitle } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
 import type { TurnFeed } from "../turn-feed.ts";
 import { PermissionParams, PlanRequest, QuestionRequest, read } from "./messages.ts";
-import { diffsOf, kindOf, textOf, type AcpToolCalls } from "./tool-calls.ts";
+import { type AcpToolCalls, diffsOf, kindOf, textOf } from "./tool-calls.ts";
 
 export const CANCELLED = { outcome: { outcome: "cancelled" } };
 
