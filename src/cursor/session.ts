@@ -21,6 +21,8 @@ export interface Session {
   readonly ref: SessionRef;
   /** Where Cursor works: the project, or a sealed session's private folder. */
   readonly workspace: string;
+  /** Of Cursor's process. Print mode has one only during a turn. */
+  readonly pid?: number;
   readonly model: AppliedModel;
   /** The commands and skills that Cursor has announced so far. A prompt that begins with `/name` runs one. */
   readonly commands: readonly CursorCommand[];
@@ -48,8 +50,6 @@ export interface CursorCommand {
 }
 
 export interface PromptOptions {
-  /** @deprecated The prompt is always sent once. */
-  clientRetries?: boolean;
   /** The prompt carries a tool's result, after which the model may have nothing to say. */
   followsResult?: boolean;
   /** Keeps the turn open while Cursor watches a background command. Otherwise it ends with the answer. */

@@ -77,6 +77,17 @@ describe.each(["acp", "print"] as const)("%s", (backend) => {
     expect(finalCalls(turn).map(({ status }) => status)).toEqual(["failed", "rejected"]);
   });
 
+  test("a command that is still running is named, and one that has ended is not", async () => {
+    await using run = driven({ backend, model: (turn) => turn.background("sleep 60").then(() => turn.shell("true")) });
+    expect(notices(await say(await run.open()))).toEqual([expect.stringMatching(/stopped.*: `sleep 60`\.$/)]);
+  });
+
+  test("the session names its process", async () => {
+    await using run = driven({ backend, model: (turn) => turn.say(String(turn.pid === session.pid)) });
+    const session = await run.open();
+    expect((await say(session)).text).toBe("true");
+  });
+
   test("a generated image is named", async () => {
     await using run = driven({ backend, model: (turn) => turn.generateImage("A heron", "heron.png") });
     const turn = await say(await run.open());

@@ -72,6 +72,10 @@ export class Connection {
     void this.#listen();
   }
 
+  get pid(): number | undefined {
+    return this.#child.pid;
+  }
+
   get capabilities(): Handshake["agentCapabilities"] {
     return this.#handshake!.agentCapabilities;
   }
@@ -98,6 +102,16 @@ export class Connection {
 
   notify(method: string, params: JsonObject): void {
     this.#peer.notify(method, params);
+  }
+
+  /** Which of the shell's `commands` still run. A shell has its command as the last argument, or has become part of it. */
+  async stillRunning(commands: string[]): Promise<string[]> {
+    if (commands.length === 0) return [];
+    const padded = (text: string): string => ` ${text.replace(/[\s;&|]+/g, " ").trim()} `;
+    const lines = ((await this.#child.commands?.()) ?? []).map(padded);
+    return commands.filter((command) =>
+      lines.some((line) => line.endsWith(padded(command)) || padded(command).includes(line)),
+    );
   }
 
   redact(text: string): string {

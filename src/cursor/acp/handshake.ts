@@ -47,7 +47,7 @@ export async function buildOf(cli: Cli): Promise<string | undefined> {
 export function checkForAcp({ cli, options }: SessionSetup, signal = options.signal): Promise<void> {
   return withScratchProfile(cli.env, async (profile) => {
     const { credentials, hooks } = options;
-    const start = { kind: "acp", cwd: profile.folder, profile, credentials, hooks, signal };
+    const start = { kind: "acp", cwd: profile.workspace, profile, credentials, hooks, signal };
     await (await Connection.open(cli, start)).close();
   });
 }

@@ -137,6 +137,8 @@ export class AcpListener implements RpcHandler {
     if (!call) return;
     if (update.sessionUpdate === "tool_call" && !subagent) this.turn?.moveOn();
     this.turn?.feed.tool(call);
+    const { command } = call.arguments;
+    if (call.exitCode === 0 && typeof command === "string") this.turn?.commands.push(command);
     // A build that shows its subagents says itself when one ends.
     const isTracked = call.kind === "task" && this.#showsSubagents;
     if (outputOf(update).isBackground === true && !isTracked) this.turn?.feed.background.set(call.id, call.title);

@@ -35,10 +35,10 @@ export function openAcpSession(setup: SessionSetup): Promise<Session> {
 /** Rejects with a `NoAcpError` if the CLI has no ACP. */
 export function discoverOverAcp(cli: Cli, { credentials, signal }: ModelsOptions): Promise<ModelInfo[]> {
   return withScratchProfile(cli.env, async (profile) => {
-    const start = { kind: "acp-models", cwd: profile.folder, profile, credentials, signal };
+    const start = { kind: "acp-models", cwd: profile.workspace, profile, credentials, signal };
     const connection = await Connection.open(cli, start);
     try {
-      const models = await listModels(connection, profile.folder, signal);
+      const models = await listModels(connection, profile.workspace, signal);
       if (models.length === 0) throw noModels();
       return models;
     } finally {

@@ -51,6 +51,10 @@ export class AcpSession implements Session {
     return this.#picker.applied;
   }
 
+  get pid(): number | undefined {
+    return this.#connection.pid;
+  }
+
   get commands(): readonly CursorCommand[] {
     return this.#connection.commands;
   }

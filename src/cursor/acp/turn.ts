@@ -2,6 +2,7 @@ import { addAbortListener } from "node:events";
 import { CursorxError } from "../../core/errors.ts";
 import type { StopReason, Usage } from "../../core/events.ts";
 import type { JsonObject } from "../../wire/json.ts";
+import { oneLine } from "../call-labels.ts";
 import { failureOf, isTeardown, knownFailure, TeardownError } from "../failures.ts";
 import type { TurnFeed, TurnOutcome } from "../turn-feed.ts";
 import type { Asks } from "./asks.ts";
@@ -13,6 +14,8 @@ import { TrailerFilter } from "./trailer.ts";
 export class AcpTurn {
   /** The agent's latest count, which goes out once, at the end. */
   window: Usage["window"];
+  /** The commands that Cursor reported as done, as it also does at once for one in the background. */
+  readonly commands: string[] = [];
   readonly #trailer = new TrailerFilter();
   /** The teardown error as a thought, which is held back in case nothing follows it. */
   #lastThought: string | undefined;
@@ -34,6 +37,8 @@ export class AcpTurn {
     const reply = await this.#send(prompt).catch((thrown: unknown) => CursorxError.from(thrown));
     clearTimeout(this.#endOfWatch);
     this.asks.withdraw();
+    for (const command of await connection.stillRunning(this.commands))
+      feed.background.set(command, `\`${oneLine(command)}\``);
 
     const failure = this.#takeFailure(reply);
     // Blank lines alone must not count as something shown, which would forbid a retry.

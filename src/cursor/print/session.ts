@@ -51,6 +51,7 @@ class PrintSession implements Session {
   readonly #state: PrintSessionState;
   readonly #picker: PrintModelPicker;
   readonly #closing = new AbortController();
+  #turn: PrintTurn | undefined;
   /** Why no further turn can run. */
   #ruin: CursorxError | undefined;
   /** Two processes must not write to one chat, so everything takes its turn. */
@@ -67,6 +68,10 @@ class PrintSession implements Session {
 
   get model(): AppliedModel {
     return this.#state.model.applied;
+  }
+
+  get pid(): number | undefined {
+    return this.#turn?.pid;
   }
 
   get alive(): boolean {
@@ -108,10 +113,11 @@ class PrintSession implements Session {
   async #run(parts: readonly Part[], feed: TurnFeed): Promise<void> {
     if (this.#ruin) return feed.end(this.#ruin);
     this.#state.profile.touch();
-    const turn = new PrintTurn(this.#state, parts, feed);
+    const turn = (this.#turn = new PrintTurn(this.#state, parts, feed));
     const outcome = await turn.run();
     if (typeof outcome !== "string" && ["fence_breached", "session_lost"].includes(outcome.code)) this.#ruin = outcome;
     feed.end(outcome);
     await turn.clearUp();
+    this.#turn = undefined;
   }
 }

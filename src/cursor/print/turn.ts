@@ -36,6 +36,10 @@ export class PrintTurn {
     private readonly feed: TurnFeed,
   ) {}
 
+  get pid(): number | undefined {
+    return this.#run?.child.pid;
+  }
+
   async run(): Promise<TurnOutcome> {
     const { feed, parts } = this;
     const { limits } = this.session.cli;
@@ -125,7 +129,7 @@ class PrintRun {
   #over = false;
 
   constructor(
-    private readonly child: CliProcess,
+    readonly child: CliProcess,
     private readonly feed: TurnFeed,
     private readonly listener: PrintListener,
     private readonly model: PickedModel,

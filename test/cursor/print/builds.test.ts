@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import { readdirSync, readFileSync } from "node:fs";
 import { textPart } from "../../../src/core/content.ts";
-import { profilesFolder } from "../../../src/cursor/profile.ts";
+import { profilesFolder } from "../../../src/cursor/profile-folders.ts";
 import { CAPABILITIES } from "../../../src/cursor/session.ts";
 import { driven, finalCalls, say } from "../../support/driven.ts";
 import { rig } from "../../support/rig.ts";
