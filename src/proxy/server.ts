@@ -7,7 +7,7 @@ export interface ProxyOptions extends RouteOptions {
   port: number;
 }
 
-export interface Proxy {
+export interface Proxy extends AsyncDisposable {
   /** Without `/v1`. */
   url: string;
   /** Drops every connection, which cancels its turn. The bridge is the caller's to close. */
@@ -28,7 +28,8 @@ export function startProxy(options: ProxyOptions): Proxy {
       maxRequestBodySize: Number.MAX_SAFE_INTEGER,
       fetch: router(options),
     });
-    return { url: server.url.origin, close: () => server.stop(true) };
+    const close = (): Promise<void> => server.stop(true);
+    return { url: server.url.origin, close, [Symbol.asyncDispose]: close };
   } catch (cause) {
     const taken = errorCodeOf(cause) === "EADDRINUSE";
     const message = taken

@@ -1,0 +1,60 @@
+import { Bridge } from "../bridge/bridge.ts";
+import { CursorxError } from "../core/errors.ts";
+import { type Env, requireDirectory } from "../core/folders.ts";
+import type { ModelInfo } from "../core/model.ts";
+import { accountStatus } from "../cursor/account.ts";
+import type { Cursor } from "../cursor/session.ts";
+import { CLAUDE_PROGRAM } from "../launch/claude-code.ts";
+import { CODEX_PROGRAM } from "../launch/codex.ts";
+import { commandOf, runProgram } from "../launch/program.ts";
+import { choiceNamed, choicesIn, withoutProvider } from "../proxy/models.ts";
+import { startProxy } from "../proxy/server.ts";
+import { newToken } from "../proxy/token.ts";
+import { defineCommand } from "./command.ts";
+import { BUDGET_FLAGS, CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
+
+const PROGRAMS = [CODEX_PROGRAM, CLAUDE_PROGRAM];
+
+export default defineCommand({
+  flags: {
+    model: { type: "string", short: "m", valueHint: "id", description: "The model to start with" },
+    ...BUDGET_FLAGS,
+    ...CURSOR_FLAGS,
+  },
+  operands: { name: "program", description: "codex or claude. Its own arguments follow --" },
+  async run({ flags, operands: [name, ...userArgs], env }) {
+    const program = PROGRAMS.find(({ command }) => command === name);
+    if (!program) {
+      const fault = name === undefined ? "Name the program to run." : `cursorx cannot run ${JSON.stringify(name)}.`;
+      throw new CursorxError("usage", fault, { hint: "Use `cursorx run codex` or `cursorx run claude`." });
+    }
+    const command = await commandOf(program, env);
+    const { settings, cursor } = await prepare(flags, env);
+    const families = flags.replay
+      ? (await cursor.models({ discover: "never" })).models
+      : await accountModels(cursor, env);
+    const model = choiceNamed(withoutProvider(settings.model), families);
+
+    const [token, cwd] = [newToken(), requireDirectory(".")];
+    const bridge = new Bridge({ cursor, env, maxAgents: settings.maxAgents, idleMinutes: settings.idleMinutes });
+    try {
+      // Whatever the setting says, the host runs the tools, under its own permissions and sandbox.
+      await using proxy = startProxy({ bridge, cursor, settings: { ...settings, tools: "host" }, token, port: 0, cwd });
+      const access = { url: proxy.url, token, model, models: families.flatMap(choicesIn) };
+      const invocation = await program.configure(access, userArgs, env);
+      // The host has no use for Cursor's credentials, and its commands could print them.
+      const withheld = { CURSOR_API_KEY: undefined, CURSOR_AUTH_TOKEN: undefined };
+      return await runProgram([...command, ...invocation.args], { ...env, ...withheld, ...invocation.env });
+    } finally {
+      await bridge.close();
+    }
+  },
+});
+
+/** A cached list says nothing of the login, and a host would show a missing one only after the first prompt. */
+async function accountModels(cursor: Cursor, env: Env): Promise<ModelInfo[]> {
+  const [status, list] = await Promise.all([accountStatus({ env }), cursor.models()]);
+  if (status.error) throw status.error;
+  if (list.source === "fallback") throw list.error;
+  return list.models;
+}

@@ -1,0 +1,104 @@
+import { CursorxError, messageOf } from "../core/errors.ts";
+import { readStrictText } from "../core/files.ts";
+import type { ModelChoice } from "../core/model-choices.ts";
+import { DEFAULT_CONTEXT_WINDOW } from "../core/model.ts";
+import { isObject, type JsonObject, parseObject } from "../wire/json.ts";
+import { type HostProgram, type ProxyAccess, withoutHttpProxy } from "./program.ts";
+
+const HEADLESS = /^(?:-p|--print|mcp|plugin|doctor|update|-h|--help|-v|--version)$/;
+const MILLION = 1_000_000;
+const MAX_SETTINGS_BYTES = 2 ** 20;
+
+/** The variables that would send its requests elsewhere, or another key with them. */
+const OTHER_PROVIDERS =
+  /^(?:ANTHROPIC_(?:API_KEY|CUSTOM_HEADERS|UNIX_SOCKET|SMALL_FAST_MODEL)|CLAUDE_CODE_(?:OAUTH_TOKEN|SUBAGENT_MODEL|USE_(?:BEDROCK|VERTEX|FOUNDRY)))$/;
+
+/** These go in its settings too, where the user's own `settings.json` would otherwise beat them. */
+const SWITCHES = {
+  // Each request then says whether it is a turn, a title or a summary.
+  CLAUDE_CODE_GATEWAY_HINT_HEADERS: "1",
+  // A tool list that grows costs a Cursor process and a prompt.
+  ENABLE_TOOL_SEARCH: "false",
+  // It would run a failed turn again.
+  CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK: "1",
+  CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION: "0",
+  CLAUDE_CODE_ATTRIBUTION_HEADER: "0",
+};
+
+export const CLAUDE_PROGRAM: HostProgram = {
+  command: "claude",
+  title: "Claude Code",
+  npmPackage: "@anthropic-ai/claude-code",
+  isInteractive: (args) => !args.some((arg) => HEADLESS.test(arg)),
+
+  async configure(proxy, userArgs, userEnv) {
+    const { url, token, model } = proxy;
+    const { args, settings } = await splitSettings(userArgs);
+    const id = idOf(model);
+    const switches = {
+      ...SWITCHES,
+      ...withoutHttpProxy(userEnv),
+      CLAUDE_CODE_MAX_CONTEXT_TOKENS: String(
+        model.contextWindow < MILLION ? model.contextWindow : DEFAULT_CONTEXT_WINDOW,
+      ),
+    };
+    const env = {
+      ...Object.fromEntries(
+        Object.keys(userEnv).flatMap((name) => (OTHER_PROVIDERS.test(name) ? [[name, undefined]] : [])),
+      ),
+      ...switches,
+      // Without this, a URL in the user's settings would get our token. It also hides the token from commands.
+      CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST: "1",
+      ANTHROPIC_BASE_URL: url,
+      ANTHROPIC_AUTH_TOKEN: token,
+      ANTHROPIC_MODEL: id,
+      // Subagents and side requests ask for a model by these names.
+      ...Object.fromEntries(
+        ["HAIKU", "SONNET", "OPUS", "FABLE"].map((alias) => [`ANTHROPIC_DEFAULT_${alias}_MODEL`, id]),
+      ),
+    };
+    return { args: ["--settings", JSON.stringify(withOurs(settings, switches, proxy)), ...args], env };
+  },
+};
+
+/** It takes one context size for all models, and a million for those with this ending, which it does not send. */
+function idOf({ id, contextWindow }: ModelChoice): string {
+  return contextWindow < MILLION ? id : `${id}[1m]`;
+}
+
+function withOurs(settings: JsonObject, switches: Record<string, string>, { models }: ProxyAccess): JsonObject {
+  const permissions = isObject(settings.permissions) ? settings.permissions : {};
+  const options = models.map((model) => ({
+    model: idOf(model),
+    label: model.name,
+    description: `${Math.round(model.contextWindow / 1000).toLocaleString("en")}k context`,
+  }));
+  return {
+    modelPicker: { replaceBuiltInOptions: true, options },
+    ...settings,
+    env: { ...(isObject(settings.env) && settings.env), ...switches },
+    // Both need Anthropic's servers.
+    permissions: { ...permissions, disableAutoMode: "disable", deny: [permissions.deny ?? [], "WebSearch"].flat() },
+  };
+}
+
+/** Only the last `--settings` counts, so the user's own is taken out to be merged with ours. */
+async function splitSettings(userArgs: readonly string[]): Promise<{ args: string[]; settings: JsonObject }> {
+  const args: string[] = [];
+  let given: string | undefined;
+  for (let index = 0; index < userArgs.length; index++) {
+    const arg = userArgs[index]!;
+    if (args.includes("--") || !/^--settings(?:=|$)/.test(arg)) args.push(arg);
+    else given = arg === "--settings" ? (userArgs[++index] ?? "") : arg.slice("--settings=".length);
+  }
+  if (given === undefined) return { args, settings: {} };
+
+  const text = given.trimStart().startsWith("{")
+    ? given
+    : await readStrictText(given, MAX_SETTINGS_BYTES).catch((cause: unknown) => {
+        throw new CursorxError("usage", `Cannot read the file of --settings: ${messageOf(cause)}.`, { cause });
+      });
+  const settings = parseObject(text);
+  if (!settings) throw new CursorxError("usage", "--settings must be a JSON object, or a file that holds one.");
+  return { args, settings };
+}
