@@ -21,7 +21,11 @@ export default defineCommand({
     ...BUDGET_FLAGS,
     ...CURSOR_FLAGS,
   },
-  operands: { name: "program", description: "codex or claude. Its own arguments follow --" },
+  operands: {
+    name: "program",
+    description: "codex or claude. Its own arguments follow --",
+    complete: (earlier) => (earlier.length === 0 ? PROGRAMS.map(({ command }) => command) : []),
+  },
   async run({ flags, operands: [name, ...userArgs], env }) {
     const program = PROGRAMS.find(({ command }) => command === name);
     if (!program) {
@@ -55,6 +59,6 @@ export default defineCommand({
 async function accountModels(cursor: Cursor, env: Env): Promise<ModelInfo[]> {
   const [status, list] = await Promise.all([accountStatus({ env }), cursor.models()]);
   if (status.error) throw status.error;
-  if (list.source === "fallback") throw list.error;
+  if (list.error && list.source === "fallback") throw list.error;
   return list.models;
 }

@@ -1,0 +1,65 @@
+import { expect, test } from "bun:test";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { ECHO_SERVER, launched, sharedScenarios } from "./launched-host.ts";
+
+const OFFLINE = ["-c", "analytics.enabled=false", "-c", "check_for_update_on_startup=false", "--disable", "plugins"];
+const exec = (sandbox = "workspace-write") => ["exec", "--skip-git-repo-check", "-s", sandbox];
+
+const codex = {
+  name: "codex",
+  ask: (prompt, settings = []) => [...OFFLINE, ...settings, ...exec(), prompt],
+  askReadOnly: (prompt) => [...OFFLINE, ...exec("read-only"), prompt],
+  resume: (prompt) => [...OFFLINE, ...exec(), "resume", "--last", prompt],
+  withMcp: Object.entries({ ...ECHO_SERVER, default_tools_approval_mode: "approve", required: true }).flatMap(
+    ([key, value]) => ["-c", `mcp_servers.demo.${key}=${JSON.stringify(value)}`],
+  ),
+  settingsFor: (url) => [
+    ".codex/config.toml",
+    `model = "theirs"\nmodel_provider = "theirs"\n${["theirs", "cursorx"].map((id) => `[model_providers.${id}]\nname = "x"\nbase_url = "${url}"\n`).join("")}`,
+  ],
+  shell: (turn, cmd) => turn.mcp("exec_command", { cmd, login: false }),
+  edit: (turn, path, before, after) =>
+    turn.mcp("apply_patch", {
+      input: `*** Begin Patch\n*** Update File: ${path}\n@@\n-${before}\n+${after}\n*** End Patch\n`,
+    }),
+  look: (turn, path) => turn.mcp("view_image", { path }),
+  async delegate(turn, message) {
+    const { text } = await turn.mcp("multi_agent_v1__spawn_agent", { message });
+    await turn.mcp("multi_agent_v1__wait_agent", { targets: [/"agent_id":"([^"]+)"/.exec(text)[1]] });
+  },
+  compactAndAsk: (box, prompt) => box.run(["-c", "model_auto_compact_token_limit=15000", ...codex.resume(prompt)]),
+};
+
+sharedScenarios(codex);
+
+test("knows the account's models with their context sizes, and takes our base instructions", async () => {
+  await using box = launched(codex, { model: (turn) => turn.say("Hello.") });
+  const { models } = JSON.parse((await box.run([...OFFLINE, "debug", "models"])).stdout);
+  expect(models.find(({ slug }) => slug === "gpt-5.6-sol@1m")).toMatchObject({ context_window: 1_000_000 });
+
+  expect((await box.run(codex.ask("Hi"), ["--model", "gpt-5.6-sol"])).output).not.toContain("metadata");
+  const [{ prompt, tools }] = box.cli.turns;
+  expect(prompt).toContain("The user works with you through Codex");
+  expect(tools.map(({ name }) => name)).toContainValues(["exec_command", "apply_patch"]);
+});
+
+test("gets bare JSON for --output-schema, after a tool round", async () => {
+  await using box = launched(codex, {
+    async model(turn) {
+      await codex.shell(turn, "true");
+      await turn.say('Here it is:\n```json\n{"a": "b"}\n```');
+    },
+  });
+  const schema = join(box.cli.root, "schema.json");
+  writeFileSync(schema, JSON.stringify({ type: "object", required: ["a"] }));
+
+  expect((await box.run([...codex.ask("Go"), "--output-schema", schema])).stdout).toBe('{"a": "b"}\n');
+});
+
+test("does not ask again for an answer that was cut off at a limit", async () => {
+  await using box = launched(codex, { model: (turn) => turn.say("Half").then(() => turn.stop("max_tokens")) });
+
+  expect((await box.run(codex.ask("Go"))).output).toContain("Half");
+  expect(box.cli.turns).toHaveLength(1);
+});
