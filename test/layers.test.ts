@@ -7,7 +7,7 @@ const SOURCE = join(import.meta.dir, "../src");
 const LAYERS = [
   ["main.ts", "index.ts"],
   ["commands"],
-  ["repl", "proxy", "pi", "opencode", "setup", "launch", "keeper"],
+  ["repl", "proxy", "pi", "opencode", "setup", "launch", "keeper", "replay"],
   ["control"],
   ["agent", "bridge"],
   ["engine"],

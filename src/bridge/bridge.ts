@@ -1,16 +1,16 @@
 import { addAbortListener } from "node:events";
 import { join } from "node:path";
-import { CursorxError } from "../core/errors.ts";
+import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import type { Turn } from "../core/events.ts";
 import { foldersOf } from "../core/folders.ts";
 import { effectiveCredentials } from "../cursor/credentials.ts";
 import { Engine, type EngineOptions } from "../engine/engine.ts";
 import { HostConversation } from "./conversation.ts";
 import { type BridgeLimits, DEFAULT_LIMITS } from "./limits.ts";
-import { bestMatch } from "./match.ts";
+import { bestMatch, supersedes } from "./match.ts";
 import { Pool } from "./pool.ts";
-import { PreparedRequest } from "./prepared-request.ts";
-import type { ChatRequest } from "./request.ts";
+import { launchOf, PreparedRequest } from "./prepared-request.ts";
+import type { ChatRequest, HostSetup } from "./request.ts";
 import { HostResponse } from "./response.ts";
 import { SessionIndex } from "./session-index.ts";
 import { Spare } from "./spare.ts";
@@ -20,6 +20,8 @@ export type BridgeOptions = ({ engine: Engine } | EngineOptions) & {
   idleMinutes: number;
   limits?: Partial<BridgeLimits>;
 };
+
+const FAILURES_KEPT = 256;
 
 /**
  * Presents Cursor, a stateful agent, as the stateless model that hosts expect. The host's history is
@@ -33,6 +35,8 @@ export class Bridge {
   readonly #conversations = new Set<HostConversation>();
   /** Breaches of the fence that outlasted their conversations unreported, by scope. */
   readonly #breaches = new Map<string, CursorxError>();
+  /** How the latest requests failed after some output, by their digests. */
+  readonly #failures = new Map<string, ErrorCode>();
   #closed = false;
 
   constructor(options: BridgeOptions) {
@@ -41,24 +45,31 @@ export class Bridge {
     this.#engine = engine;
     this.#pool = new Pool({ ...limits, size: options.maxAgents, idleMs: options.idleMinutes * 60_000 });
     this.#spare = new Spare(engine, this.#pool, limits.spareDelayMs);
-    this.#index = new SessionIndex(join(foldersOf(engine.env).state, "conversations"), engine.cursor, limits.shelfSize);
+    this.#index = new SessionIndex(join(foldersOf(engine.env).state, "conversations"), engine.cursor, limits.indexSize);
   }
 
   /**
    * Answers one request. A good response ends in `usage` and then `done`; with `tool_calls`, its
    * `host_call` events come just before those two. An abort ends it at once, and cancels Cursor's turn.
+   * `onWait` is told if the request has to wait for a process. A failed prompt is never sent again: hosts do that.
    */
-  respond(chat: ChatRequest, signal?: AbortSignal): Turn {
-    const response = new HostResponse();
+  respond(chat: ChatRequest, signal?: AbortSignal, onWait?: (notice: string) => void): Turn {
+    const response = new HostResponse(chat, onWait);
     this.#dispatch(chat, response, signal).catch((error: unknown) =>
       response.end({ type: "error", error: CursorxError.from(error) }),
     );
     return response.events;
   }
 
+  /** Starts Cursor ahead of a host's first message. It sends no prompt, and leaves any failure for a request to meet. */
+  warm(setup: HostSetup, { offersTools = !setup.builtIns } = {}): void {
+    this.#spare.keep(launchOf(this.#withCredentials(setup), offersTools ? [] : undefined), setup.host ?? "proxy");
+  }
+
   /** Tells the bridge that the host will send no results for the calls that this session has open. */
   abandon(hostSession: string): void {
-    for (const conversation of this.#conversations) conversation.abandon(hostSession);
+    for (const conversation of this.#conversations)
+      if (conversation.known.hostSession === hostSession) conversation.abandon();
   }
 
   /** Ends every process. Sessions stay on disk, for the next bridge to load. */
@@ -72,30 +83,42 @@ export class Bridge {
 
   async #dispatch(chat: ChatRequest, response: HostResponse, signal: AbortSignal | undefined): Promise<void> {
     using _ = signal && addAbortListener(signal, () => response.abandon());
-    // The index outlives this process, and the next may have another key in its environment.
-    const request = new PreparedRequest({
-      ...chat,
-      credentials: effectiveCredentials(this.#engine.env, chat.credentials),
-    });
-    let conversation = bestMatch(this.#conversations, request);
-    while (conversation?.busy) {
-      await conversation.busy;
-      conversation = bestMatch(this.#conversations, request);
+    const request = new PreparedRequest(this.#withCredentials(chat));
+    let found = bestMatch(this.#conversations, request);
+    while (found.same?.busy) {
+      await found.same.busy;
+      found = bestMatch(this.#conversations, request);
     }
     if (this.#closed || signal?.aborted || response.signal.aborted) return response.abandon();
     const breach = chat.kind === "turn" && this.#breaches.get(request.digests.scope);
     if (breach && this.#breaches.delete(request.digests.scope)) throw breach;
-    conversation ??= this.#begin(request);
-    conversation.answer(request, response);
+    const conversation = found.same ?? this.#begin(request, found.edited);
+    conversation.answer(request, response, (error) => (response.shown ? this.#finalIfRepeated(error, request) : error));
     await conversation.busy;
   }
 
-  #begin(request: PreparedRequest): HostConversation {
-    const conversation = new HostConversation(request, this.#engine, this.#pool, this.#spare, this.#index, (breach) => {
+  #begin(request: PreparedRequest, edited?: { of: HostConversation; at: number }): HostConversation {
+    if (edited && supersedes(request, edited.of.known)) void edited.of.close();
+    const onRetired = (breach: CursorxError | undefined): void => {
       this.#conversations.delete(conversation);
       if (breach) this.#breaches.set(request.digests.scope, breach);
-    });
+    };
+    const start = { request, edits: edited && { id: edited.of.id, at: edited.at }, onRetired };
+    const conversation = new HostConversation(start, this.#engine, this.#pool, this.#spare, this.#index);
     this.#conversations.add(conversation);
     return conversation;
+  }
+
+  /** A host retries for as long as it is told that it may, and pays for the output each time. */
+  #finalIfRepeated(error: CursorxError, { digests }: PreparedRequest): CursorxError {
+    const repeated = this.#failures.get(digests.whole) === error.code;
+    this.#failures.set(digests.whole, error.code);
+    if (this.#failures.size > FAILURES_KEPT) this.#failures.delete(this.#failures.keys().next().value!);
+    return repeated ? new CursorxError(error.code, error.message, { hint: error.hint }) : error;
+  }
+
+  /** The index outlives this process, and the next may have another key in its environment. */
+  #withCredentials<T extends HostSetup>(setup: T): T {
+    return { ...setup, credentials: effectiveCredentials(this.#engine.env, setup.credentials) };
   }
 }

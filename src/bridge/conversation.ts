@@ -1,29 +1,32 @@
+/**
+ * One conversation of a host. `#respond` reads top-down: route the request, follow Cursor's turn, steer or correct it
+ * once, and note what the session now knows. Between requests the conversation rests, until it is retired.
+ */
 import { addAbortListener } from "node:events";
 import type { Part } from "../core/content.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
-import type { ToolCall, ToolKind } from "../core/events.ts";
 import type { AppliedModel } from "../core/model.ts";
-import { steeringPrompt } from "../cursor/prompts.ts";
+import { correctionPrompt, describeCall } from "../cursor/prompts.ts";
+import { invalidOutput } from "../engine/constraints.ts";
 import type { Engine } from "../engine/engine.ts";
-import { SessionKeeper } from "../engine/session-keeper.ts";
-import { endedNormally, type ToolLoop, type TurnEnding, type TurnOutcome } from "../engine/tool-loop.ts";
+import type { PromptPurpose } from "../engine/observer.ts";
+import type { TurnEnding } from "../engine/prompt.ts";
+import { type SendOptions, SessionKeeper } from "../engine/session-keeper.ts";
+import type { CallRules, ToolLoop, TurnOutcome } from "../engine/tool-loop.ts";
 import type { AnsweredRequest, KnownConversation } from "./match.ts";
 import type { Pool, Seat } from "./pool.ts";
-import type { PreparedRequest } from "./prepared-request.ts";
+import type { PreparedRequest, RequestDigests } from "./prepared-request.ts";
 import type { HostResponse } from "./response.ts";
-import { route } from "./route.ts";
+import { type Route, route, type SessionPlace } from "./route.ts";
 import type { SessionIndex } from "./session-index.ts";
 import type { Spare } from "./spare.ts";
 import { SyncState } from "./sync-state.ts";
-import { counterpart, isFenced } from "./tool-roles.ts";
-import { tokensOfText } from "./usage.ts";
+import { isEmptySearch, steeringAfter } from "./tool-roles.ts";
+import { tokensOfParts } from "./usage.ts";
 
 /** After one of these, results that went inline can go again by prompt: the host has them in its history. */
 const RECOVERABLE: ErrorCode[] = ["crashed", "network", "rate_limited"];
-/** After one of these the session holds what the host's history never will, or is of no use. */
-const SPOILING: ErrorCode[] = ["tools_unavailable", "session_lost"];
-/** Calls of these kinds change nothing, so making them again does no harm. */
-const HARMLESS: ToolKind[] = ["read", "grep", "glob", "ls", "todo"];
+const REBUILT = "Cursor could not go on with this conversation, so it was rebuilt from the history.";
 
 /** `over` never rejects. */
 type RequestState =
@@ -31,43 +34,58 @@ type RequestState =
   | { is: "answering"; digest: string; response: HostResponse; over: Promise<void> }
   | { is: "closing"; over: Promise<void> };
 
-/** One conversation of a host: it gets each response out of Cursor, and rests in between. */
+export interface ConversationStart {
+  request: PreparedRequest;
+  /** The conversation whose history the request has changed. */
+  edits?: { id: string; at: number };
+  /** Gets any breach of the fence that no host has been told of. */
+  onRetired: (breach: CursorxError | undefined) => void;
+}
+
 export class HostConversation {
-  readonly #scope: string;
-  readonly #hostSession: string | undefined;
-  readonly #isAside: boolean;
+  /** Of its first request, all that every later one shares. */
+  readonly #identity: Pick<KnownConversation, "scope" | "hostSession">;
+  readonly #lifetime: "oneRequest" | "oneProcess" | "stored";
+  readonly #onRetired: ConversationStart["onRetired"];
   #request: RequestState = { is: "none" };
-  /** The turn that is being followed or awaits the host, and the request that it began with. */
-  #turn: { loop: ToolLoop; prompted: PreparedRequest["digests"] } | undefined;
+  /** The turn that is being followed, or awaits the host. */
+  #loop: ToolLoop | undefined;
+  /** Where its session was found, and from the first prompt on, the last request that the session was sent. */
+  #origin: Exclude<SessionPlace, { is: "running" }> | { is: "prompted"; digests: RequestDigests };
   #keeper: SessionKeeper;
   #seat: Seat | undefined;
   #sync = new SyncState();
   /** Its name in the index, while it rests there. */
   #indexed: Promise<string | undefined> | undefined;
   #answered: (AnsweredRequest & { message: HostResponse["message"]; model: AppliedModel; end: TurnEnding }) | undefined;
-  /** A breach of the fence that no host has been told of. */
   #breach: CursorxError | undefined;
 
   constructor(
-    { digests, chat }: PreparedRequest,
+    { request: { chat, digests }, edits, onRetired }: ConversationStart,
     private readonly engine: Engine,
     private readonly pool: Pool,
     private readonly spare: Spare,
     private readonly index: SessionIndex,
-    private readonly onRetired: (breach: CursorxError | undefined) => void,
   ) {
-    this.#scope = digests.scope;
-    this.#hostSession = chat.hostSession;
-    this.#isAside = chat.kind !== "turn";
-    this.#keeper = new SessionKeeper(engine);
+    this.#lifetime = chat.kind !== "turn" ? "oneRequest" : chat.ephemeral ? "oneProcess" : "stored";
+    // No request can match a side request's conversation.
+    this.#identity = { scope: chat.kind === "turn" ? digests.scope : "", hostSession: chat.hostSession };
+    this.#onRetired = onRetired;
+    this.#origin = { is: "nowhere", divergesAt: edits?.at };
+    const conversation = chat.hostSession ?? edits?.id ?? crypto.randomUUID().slice(0, 8);
+    this.#keeper = new SessionKeeper(engine, { host: chat.host ?? "proxy", conversation });
+  }
+
+  /** Its name in the journal and in `ps`. */
+  get id(): string {
+    return this.#keeper.owner.conversation;
   }
 
   get known(): KnownConversation {
     const request = this.#request;
     const answering =
       request.is === "answering" ? { digest: request.digest, heard: !request.response.events.closed } : undefined;
-    const scope = this.#isAside ? "" : this.#scope;
-    return { scope, hostSession: this.#hostSession, sync: this.#sync.state, answering, answered: this.#answered };
+    return { ...this.#identity, sync: this.#sync.record, answering, answered: this.#answered };
   }
 
   /** Set while it cannot take a request. */
@@ -75,193 +93,278 @@ export class HostConversation {
     return this.#request.is === "none" ? undefined : this.#request.over;
   }
 
-  answer(request: PreparedRequest, response: HostResponse): void {
+  /** Only while it is not `busy`. A failure passes through `reword` on its way to the host. */
+  answer(request: PreparedRequest, response: HostResponse, reword: (error: CursorxError) => CursorxError): void {
     const over = this.#occupy(async () => {
-      const end = await this.#respond(request, response).catch((error: unknown): TurnEnding => ({
-        type: "error",
-        error: CursorxError.from(error),
-      }));
-      // Hosts do not show the failure of a title.
-      if (!this.#isAside && !response.signal.aborted && failedWith(end, ["fence_breached"])) this.#breach = undefined;
-      response.end(end, request.fixedTokens + this.#sync.tokens);
-      if (this.#isAside || !this.#keeper.session?.alive || this.#sync.length === 0) await this.#retire();
-      else if (!this.#turn) this.#rest();
+      const end = await this.#respond(request, response).catch(failure);
+      // Hosts do not show the failure of a side request.
+      if (failedWith(end, "fence_breached") && this.#lifetime !== "oneRequest" && !response.signal.aborted)
+        this.#breach = undefined;
+      response.end(end.type === "error" ? failure(reword(end.error)) : end, this.#sync.record.tokens);
+      await this.#rest();
     });
     this.#request = { is: "answering", digest: request.digests.whole, response, over };
   }
 
-  /** The host will not answer the calls that this session has open. */
-  abandon(hostSession: string): void {
-    if (this.busy || hostSession !== this.#hostSession || !this.#turn) return;
-    this.#turn.loop.cancel();
+  /** The host will not answer the open calls. The process stays for the user's next message, until another needs it. */
+  abandon(): void {
+    if (this.busy || !this.#loop) return;
+    this.#loop.cancel();
     this.#answered = undefined;
+    this.#request = { is: "closing", over: this.#occupy(() => this.#conclude().then(() => this.#rest())) };
   }
 
+  /** Ends its turn and its process, once any request is through. Its session can still be loaded. */
   async close(): Promise<void> {
-    if (this.#request.is === "answering") {
-      this.#request.response.abandon();
-      await this.#keeper.session?.close();
-    }
-    await this.busy;
-    if (this.#seat) this.#evict();
+    if (this.#request.is === "answering") this.#request.response.abandon();
+    this.#loop?.cancel();
+    if (this.busy) await Promise.all([this.#keeper.kill(), this.busy]);
+    if (this.#seat && !this.busy) this.#evict();
     await this.busy;
   }
 
   async #respond(request: PreparedRequest, response: HostResponse): Promise<TurnEnding> {
-    const [answered, turn] = [this.#answered, this.#turn];
-    const state = {
-      turn: turn?.loop.state ?? { is: "none" as const },
-      prompted: turn?.prompted,
-      answered,
-      seen: this.#sync.length,
-    };
-    const way = route(state, request, this.engine.limits.inlineBytes);
+    using _ = addAbortListener(response.signal, () => this.#loop?.cancel());
+    await this.#wake(request);
+    const answered = this.#answered;
+    const way = route({ session: this.#place, sync: this.#sync, answered }, request, this.engine.limits.inlineBytes);
     if (way.via === "repeat") {
       response.repeat(answered!.message, answered!.model);
       return answered!.end;
     }
-    using _ = addAbortListener(response.signal, () => this.#turn?.loop.cancel());
     this.#answered = undefined;
-    let end: TurnEnding | undefined;
-    if (way.via === "inline" && turn?.loop.resume(way.results)) {
-      this.#sync.see(request.history);
-      end = await response.follow(turn.loop.leg, this.#keeper.session!.model, { afterBreak: true });
-    }
-    if (!end || (failedWith(end, RECOVERABLE) && !response.shown)) end = await this.#catchUp(request, response);
-    if (endedNormally(end)) end = (await this.#steer(request, response)) ?? end;
+    const end = await this.#deliver(way, request, response)
+      .then((first) => this.#steer(first, request, response))
+      .then((steered) => this.#enforce(steered, request, response))
+      .catch(failure);
+    return await this.#remember(end, request, response);
+  }
 
-    const whole = end.type === "done" && end.stopReason !== "cancelled";
-    if (whole) this.#sync.seeReply(request.history, response.message);
-    else if (response.spoke) this.#sync.seePartialReply(request.history);
-    if (end.type === "error" || end.stopReason !== "tool_calls") await this.#conclude();
-    if (whole) this.#remember(request, response, end);
+  async #deliver(
+    way: Exclude<Route, { via: "repeat" }>,
+    request: PreparedRequest,
+    response: HostResponse,
+  ): Promise<TurnEnding> {
+    if (way.via !== "inline") return this.#catchUp(way, request, response);
+    const [loop, { model }] = [this.#loop!, this.#keeper.session!];
+    loop.resume(way.results, callRulesOf(request));
+    this.#see(request);
+    this.#sync.see(
+      request,
+      way.results.flatMap(({ content }) => content),
+    );
+    const end = await response.follow(loop.leg, model, { afterBreak: true });
+    const dropped = failedWith(end, ...RECOVERABLE) && !response.shown;
+    return dropped ? this.#catchUp({ via: "prompt", why: "dropped" }, request, response) : end;
+  }
+
+  /** Every route but the inline one: a prompt tells the session all that it lacks. */
+  async #catchUp(
+    way: Extract<Route, { why: string }>,
+    request: PreparedRequest,
+    response: HostResponse,
+  ): Promise<TurnEnding> {
+    const { chat, history, launch } = request;
+    const purpose = purposeOf(way, request);
+    const last = await this.#conclude();
+    if (this.#breach) throw this.#breach;
+    // A turn that was halted while the host ran its calls must not go on with their results.
+    if (last && purpose === "results" && failedWith(last.end, "stopped", "budget")) return last.end;
+    response.prepend(...(last?.unshown ?? []));
+    if (way.via === "new") await this.#startOver();
+    await this.#takeSeat(request, response, purpose);
+
+    const keeper = this.#keeper;
+    const readiness = await keeper.connect(launch, { signal: response.signal, purpose });
+    if (readiness.blank && keeper.copy) response.prepend({ type: "notice", text: REBUILT });
+    if (way.via === "new" && chat.kind === "turn") this.spare.keepSoon(launch, keeper.owner.host);
+    keeper.tally.calls = Math.max(keeper.tally.calls, history.callsSinceUser);
+    this.#see(request);
+    const parts = this.#sync.catchUp(request, readiness);
+    const recaps = way.why === "edited" || (way.why !== "aside" && history.hasReplies);
+    return this.#prompt(
+      parts,
+      { purpose, why: way.why, recaps, followsResult: history.messages.at(-1)?.role === "tool" },
+      request,
+      response,
+    );
+  }
+
+  /** Gives a model whose built-in call came to nothing one more turn, and points it to the host's way. */
+  async #steer(end: TurnEnding, request: PreparedRequest, response: HostResponse): Promise<TurnEnding> {
+    if (end.type === "error" || !["end_turn", "unconfirmed"].includes(end.stopReason) || response.stoppedAt) return end;
+    const { allowed } = callRulesOf(request);
+    const tools = request.tools.filter(({ name }) => allowed?.includes(name) ?? true);
+    const parts = steeringAfter(response.builtIns.splice(0), request.launch.policy, tools);
+    return parts ? this.#followUp(parts, "steer", request, response) : end;
+  }
+
+  /** Holds the response to the request's constraints, with one correction. */
+  async #enforce(end: TurnEnding, request: PreparedRequest, response: HostResponse): Promise<TurnEnding> {
+    const fault = isWhole(end) && response.accept();
+    if (!fault) return end;
+    const corrected = await this.#followUp(correctionPrompt(fault, request.chat), "correction", request, response);
+    const remaining = isWhole(corrected) && response.accept();
+    return remaining ? failure(invalidOutput(remaining)) : corrected;
+  }
+
+  async #followUp(
+    parts: Part[],
+    purpose: PromptPurpose,
+    request: PreparedRequest,
+    response: HostResponse,
+  ): Promise<TurnEnding> {
+    if (response.stoppedAt) this.#loop?.cancel();
+    await this.#conclude();
+    if (this.#breach) throw this.#breach;
+    this.#sync.record.tokens += tokensOfParts(parts);
+    return this.#prompt(
+      parts,
+      { purpose, why: purpose === "steer" ? "builtIn" : "constraint", followsResult: purpose === "steer" },
+      request,
+      response,
+    );
+  }
+
+  #prompt(parts: Part[], options: SendOptions, request: PreparedRequest, response: HostResponse): Promise<TurnEnding> {
+    const loop = (this.#loop = this.#keeper.prompt(parts, { ...options, rules: callRulesOf(request) }));
+    if (response.signal.aborted) loop.cancel();
+    // A turn can end while the host runs its calls, and then no longer needs its place.
+    void loop.ended.then(() => this.#offerSeat());
+    return response.follow(loop.leg, loop.model, { afterBreak: response.message.text !== "" });
+  }
+
+  /** Notes what the host was given and what the session keeps, so that the next request finds it. */
+  async #remember(
+    ending: TurnEnding,
+    { chat, digests, history, launch }: PreparedRequest,
+    response: HostResponse,
+  ): Promise<TurnEnding> {
+    const { message, stoppedAt, signal } = response;
+    const [sync, model] = [this.#sync, this.#loop?.model];
+    const end = ending.type === "done" && stoppedAt ? { ...ending, stopSequence: stoppedAt } : ending;
+    if (isWhole(end)) sync.seeReply(history, message);
+    // After a failure, and in some hosts always, a missing reply is not one that the user took back.
+    else if (response.spoke && end.type === "done" && !chat.dropsPartialReplies) sync.seePartialReply(history);
+    else if (response.spoke) sync.recapFrom(history.replyIndex);
+
+    if (isWhole(end) && message.calls.length > 0) {
+      sync.record.emptySearches = response.builtIns
+        .filter((call) => isEmptySearch(call, launch.policy))
+        .map(describeCall);
+    } else {
+      if (stoppedAt) this.#loop?.cancel();
+      await this.#conclude();
+    }
+    // The session has words that the host never got.
+    if (stoppedAt) sync.recapFrom(history.replyIndex);
+    if (failedWith(end, "invalid_output")) sync.recapFrom(history.messages.length - 1);
+    sync.record.tokens = response.countedTokens ?? sync.record.tokens;
+
+    // Asking a second time is how a user gets another answer, but never how tools get run again.
+    const lasts = signal.aborted || message.calls.length > 0 || history.endsInToolRound;
+    if (model && isWhole(end))
+      this.#answered = { digest: digests.whole, message, model, end, validUntil: lasts ? Infinity : performance.now() };
     return end;
   }
 
-  /** The route by prompt: the session is told all that it lacks. */
-  async #catchUp(request: PreparedRequest, response: HostResponse): Promise<TurnEnding> {
-    const last = await this.#conclude();
-    if (this.#breach) throw this.#breach;
-    response.prepend(...(last?.unshown ?? []));
-    await this.#wake(request);
-    await this.#takeSeat(request, response.signal);
-    const stored = this.#keeper.copy;
-    const { blank } = await this.#keeper.connect(request.launch, response);
-    if (blank) this.#sync.restart();
-    if (blank && stored)
-      response.prepend({
-        type: "notice",
-        text: "Cursor had lost this conversation, so it was rebuilt from the history.",
-      });
-    if (!this.#isAside) this.spare.keepLike(request.launch);
-    return this.#prompt(this.#sync.catchUp(request), request, response);
-  }
-
-  /** Gives a model that stopped at the fence one more turn, pointing it to the host's tool. */
-  async #steer(request: PreparedRequest, response: HostResponse): Promise<TurnEnding | undefined> {
-    const { launch, tools } = request;
-    const attempt = response.rejected.findLast(
-      ({ kind }) => isFenced(kind, launch.policy.fenced) && counterpart(kind, tools),
-    );
-    const tool = attempt && counterpart(attempt.kind, tools);
-    if (!tool || response.signal.aborted) return undefined;
-    await this.#conclude();
-    return this.#prompt(steeringPrompt(describe(attempt), tool), request, response);
-  }
-
-  #prompt(parts: Part[], { digests }: PreparedRequest, response: HostResponse): Promise<TurnEnding> {
-    const loop = this.#keeper.prompt(parts);
-    this.#turn = { loop, prompted: digests };
-    if (response.signal.aborted) loop.cancel();
-    return response.follow(loop.leg, this.#keeper.session!.model, { afterBreak: response.message.text !== "" });
-  }
-
-  /** Ends the turn if one still runs, and notes what the session keeps of it. */
+  /** Ends the turn if one still runs. A session that has breached the fence knows what it must not, and is deleted. */
   async #conclude(): Promise<TurnOutcome | undefined> {
-    const outcome = await this.#turn?.loop.finish();
-    this.#turn = undefined;
-    const { session } = this.#keeper;
-    const { state } = this.#sync;
-    this.#breach ??= session?.breach;
-    if (session?.breach || (outcome && failedWith(outcome.end, SPOILING))) {
+    const outcome = await this.#loop?.finish();
+    this.#loop = undefined;
+    if (outcome) this.#sync.settle(outcome);
+    if (this.#keeper.breach) {
+      this.#breach = this.#keeper.breach;
       await this.#reclaim();
       await this.#keeper.forget();
       this.#sync = new SyncState();
-    } else if (outcome && endedNormally(outcome.end)) {
-      this.#keeper.copy = session?.ref;
-      this.#sync.settle();
-      state.notRun = outcome.notRun.map((call) => `${call.name} ${JSON.stringify(call.arguments)}`);
-      state.toolTokens += outcome.ran.reduce((sum, call) => sum + tokensOfText(call.output ?? ""), 0);
-    } else if (outcome)
-      state.alreadyRun.push(...outcome.ran.filter(({ kind }) => !HARMLESS.includes(kind)).map(describe));
+    }
     return outcome;
   }
 
-  #remember({ digests, history }: PreparedRequest, { message, signal }: HostResponse, end: TurnEnding): void {
-    const model = this.#keeper.session?.model;
-    // Asking a second time is how a user gets another answer, but never how tools get run again.
-    const lasts = signal.aborted || message.calls.length > 0 || history.endsInToolRound;
-    this.#answered = model && {
-      digest: digests.whole,
-      message,
-      model,
-      end,
-      validUntil: lasts ? Infinity : performance.now(),
-    };
+  #see({ digests }: PreparedRequest): void {
+    this.#origin = { is: "prompted", digests };
   }
 
-  async #takeSeat({ launch }: PreparedRequest, signal: AbortSignal): Promise<void> {
+  get #place(): SessionPlace {
+    if (this.#origin.is !== "prompted") return this.#origin;
+    if (!this.#keeper.session) return { is: "stored", why: "died" };
+    return { is: "running", prompted: this.#origin.digests, turn: this.#loop?.state ?? { is: "none" } };
+  }
+
+  /** Gives up a session that knows more than the host's history. */
+  async #startOver(): Promise<void> {
+    await this.#keeper.forget();
+    this.#sync = this.#sync.restarted();
+    this.#leaveSeat();
+  }
+
+  async #takeSeat({ launch }: PreparedRequest, response: HostResponse, purpose: PromptPurpose): Promise<void> {
     if (this.#seat) return;
+    const { owner, copy } = this.#keeper;
     // A title must not take the spare from the first turn, which is sent beside it.
-    const spare = this.#isAside || this.#keeper.copy ? undefined : await this.spare.take(launch, signal);
+    const spare =
+      this.#lifetime === "oneRequest" || copy ? undefined : await this.spare.take(launch, owner, response.signal);
     this.#keeper = spare?.keeper ?? this.#keeper;
-    this.#seat = spare?.seat ?? (await this.pool.acquire(signal));
+    this.#seat =
+      spare?.seat ??
+      (await this.#keeper.beforePrompt(launch, purpose, this.pool.acquire(response.signal, response.onWait)));
   }
 
-  /** Notes what the session knows, between turns, so that it outlasts even a kill of cursorx. */
-  #rest(): void {
-    if (!this.#sync.lasting) return;
-    this.#indexed ??= this.index.put(this.#scope, {
-      hostSession: this.#hostSession,
-      ref: this.#keeper.copy,
-      sync: this.#sync.state,
-    });
-  }
-
-  /** Takes its own session back from the index, or else the one that knows most of this history. */
+  /** Takes its own session back from the index, or else the one there that knows most of this history. */
   async #wake(request: PreparedRequest): Promise<void> {
     await this.#reclaim();
-    const entry = this.#sync.length === 0 ? await this.index.take(request) : undefined;
-    if (entry) [this.#keeper.copy, this.#sync] = [entry.ref, new SyncState(entry.sync)];
+    if (this.#origin.is !== "nowhere" || this.#lifetime !== "stored") return;
+    const { entry, evicted, divergesAt } = await this.index.take(request);
+    this.#origin = entry
+      ? { is: "stored", why: evicted ? "evicted" : "restart" }
+      : { is: "nowhere", divergesAt: this.#origin.divergesAt ?? divergesAt };
+    if (!entry) return;
+    this.#sync = new SyncState(entry.sync);
+    this.#keeper.owner.conversation = this.#identity.hostSession ?? entry.id;
+    [this.#keeper.copy, this.#keeper.failures] = [entry.ref, entry.failures];
   }
 
-  /** Gives the session up if another process has taken it from the index. */
+  /** Gives the session up if another cursorx has taken it from the index. */
   async #reclaim(): Promise<void> {
     const name = await this.#indexed;
     this.#indexed = undefined;
     if (name === undefined || this.index.claim(name)) return;
     await this.#keeper.disconnect();
-    [this.#keeper.copy, this.#sync] = [undefined, new SyncState()];
+    [this.#keeper.copy, this.#keeper.failures] = [undefined, []];
+    [this.#sync, this.#origin] = [new SyncState(), { is: "nowhere" }];
+  }
+
+  /** After a request. A conversation without a process or a history is retired, and a finished one is indexed. */
+  async #rest(): Promise<void> {
+    if (this.#lifetime === "oneRequest" || !this.#keeper.session || this.#sync.record.marks.length === 0)
+      await this.#retire();
+    else if (!this.#loop) this.#store();
+  }
+
+  /** Notes what the session knows, so that it outlasts even a kill of cursorx. */
+  #store(): void {
+    const [{ copy: ref, failures }, sync] = [this.#keeper, this.#sync.record];
+    if (this.#lifetime !== "stored" || (!ref && sync.alreadyRun.length === 0)) return;
+    this.#indexed ??= this.index.put({ ...this.#identity, id: this.id, ref, failures, sync });
   }
 
   #evict(): void {
     this.#request = { is: "closing", over: this.#occupy(() => this.#retire()) };
   }
 
-  /** Ends the process, and keeps the session if it can be loaded again. */
+  /** Releases a turn that awaits the host, so that Cursor keeps it, and ends the process. */
   async #retire(): Promise<void> {
     try {
-      this.#turn?.loop.cancel();
-      await this.#keeper.session?.close();
       await this.#conclude();
-      if (this.#isAside) return await this.#keeper.forget();
-      this.#rest();
+      if (this.#lifetime !== "stored") return await this.#keeper.forget();
+      this.#store();
       await Promise.all([this.#indexed, this.#keeper.disconnect()]);
+      this.#leaveSeat();
       await this.index.prune();
     } finally {
-      this.#seat?.leave();
-      this.#seat = undefined;
-      this.onRetired(this.#breach);
+      this.#leaveSeat();
+      this.#onRetired(this.#breach);
     }
   }
 
@@ -271,14 +374,39 @@ export class HostConversation {
     // Only clearing up can fail here, and the pruning of old profiles makes up for that.
     await task().catch(() => {});
     this.#request = { is: "none" };
-    this.#seat?.offer(this.#turn ? "awaiting host" : "finished", () => this.#evict());
+    this.#offerSeat();
+  }
+
+  #offerSeat(): void {
+    if (this.busy) return;
+    this.#seat?.offer(this.#loop?.state.is === "awaitingTools" ? "awaiting host" : "finished", () => this.#evict());
+  }
+
+  #leaveSeat(): void {
+    this.#seat?.leave();
+    this.#seat = undefined;
   }
 }
 
-function failedWith(end: TurnEnding, codes: readonly ErrorCode[]): boolean {
+function purposeOf({ why }: Extract<Route, { why: string }>, { chat, history }: PreparedRequest): PromptPurpose {
+  if (chat.kind === "title" || chat.kind === "summary") return chat.kind;
+  if (why === "resent" || why === "dropped") return "retry";
+  return history.messages.at(-1)?.role === "tool" ? "results" : "user";
+}
+
+function callRulesOf({ chat }: PreparedRequest): CallRules {
+  return { allowed: chat.toolChoice?.allowed, single: chat.singleCall };
+}
+
+function failure(thrown: unknown): TurnEnding {
+  const error = CursorxError.from(thrown);
+  return error.code === "cancelled" ? { type: "done", stopReason: "cancelled" } : { type: "error", error };
+}
+
+function failedWith(end: TurnEnding, ...codes: ErrorCode[]): boolean {
   return end.type === "error" && codes.includes(end.error.code);
 }
 
-function describe({ kind, arguments: input }: ToolCall): string {
-  return `${kind} ${JSON.stringify(input)}`;
+function isWhole(end: TurnEnding): boolean {
+  return end.type === "done" && end.stopReason !== "cancelled";
 }

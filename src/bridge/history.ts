@@ -1,26 +1,49 @@
 /** Recognises a history again, by what hosts keep stable: text, images and the ids of calls. */
-import type { Part } from "../core/content.ts";
-import type { AssistantMessage, Message } from "../core/message.ts";
+import { isNote, type Part, textOf, type TextPart } from "../core/content.ts";
+import type { AssistantMessage, Message, ToolMessage, UserMessage } from "../core/message.ts";
 import { tokensOfMessage } from "./usage.ts";
 
 /** What is kept of a message in order to know it again. */
 export interface Mark {
   digest: string;
-  /** The digests of forms that a host may turn an assistant message into. */
+  /** Of a reply: the digests of forms that a host may turn it into. */
   variants?: string[];
-  tokens: number;
+  /** Of a result, which a host may shorten later. */
+  result?: { callId: string; tokens: number };
+}
+
+/** A note of the host's. Its `key` changes with its text and with its place, which is after the message `at`. */
+export interface HostNote {
+  at: number;
+  key: string;
+  part: TextPart;
 }
 
 /** Stands for a reply that was cut short, of which the host may have kept any part. */
-export const PARTIAL_REPLY: Mark = { digest: "partial", tokens: 0 };
+export const PARTIAL_REPLY: Mark = { digest: "partial" };
+
+/** Such as `[Old tool result content cleared]`, which can be longer than the result that it replaces. */
+const PLACEHOLDER = /^[[(<][a-z].{0,200}[\])>]$/i;
 
 export class History {
-  /** Without empty assistant messages, and with adjacent ones merged. */
-  readonly messages: Message[] = [];
+  /** Without notes and empty replies, and with adjacent replies merged. */
+  readonly messages: Message[];
+  readonly notes: HostNote[] = [];
   readonly digests: string[];
 
-  constructor(messages: readonly Message[]) {
-    for (const message of messages) append(this.messages, message);
+  constructor(all: readonly Message[]) {
+    const groups: Message[][] = [];
+    const onlyNotes = all.every((message) => message.role === "user" && message.content.every(isNote));
+    for (const message of all) {
+      const notes = message.role === "assistant" || onlyNotes ? [] : message.content.filter(isNote);
+      const lasting = notes.length > 0 && message.role !== "assistant" ? withoutNotes(message) : message;
+      const last = groups.at(-1);
+      if (lasting?.role === "assistant" && last?.[0]?.role === "assistant") last.push(lasting);
+      else if (lasting && !isEmptyReply(lasting)) groups.push([lasting]);
+      const at = Math.max(0, groups.length - 1);
+      for (const part of notes) this.notes.push({ at, key: `${at} ${digest(part.text)}`, part });
+    }
+    this.messages = groups.map(merged);
     this.digests = this.messages.map(digestOfMessage);
   }
 
@@ -38,29 +61,53 @@ export class History {
     return Boolean(this.messages.findLast((message) => message.role === "assistant")?.calls.length);
   }
 
-  /** Whether it begins with the marked messages. */
-  startsWith(marks: readonly Mark[]): boolean {
-    return marks.every((mark, index) => {
-      if (mark.digest === this.digests[index]) return true;
-      const message = this.messages[index];
-      if (message?.role !== "assistant") return false;
-      return mark.digest === PARTIAL_REPLY.digest || mark.variants?.includes(looseDigest(message.text, message));
-    });
+  get callsSinceUser(): number {
+    const since = this.messages.slice(this.messages.findLastIndex(({ role }) => role === "user") + 1);
+    return since.reduce((sum, message) => sum + (message.role === "assistant" ? message.calls.length : 0), 0);
   }
 
-  /** Reuses the `known` marks that are still exact, so that a turn costs only what is new in it. */
+  /** The first of the marked messages that it lacks or has changed, if any. The first `held` have had their answer. */
+  divergenceFrom(marks: readonly Mark[], held: number): number | undefined {
+    const lastReply = this.messages.findLastIndex(({ role }) => role === "assistant");
+    const at = marks.findIndex((mark, index) => {
+      const message = this.messages[index];
+      if (mark.digest === this.digests[index]) return false;
+      if (message?.role === "assistant") return !isReply(mark, message);
+      if (message?.role === "tool") return !(index < lastReply && isShortened(mark, message));
+      return !(message && index >= held && index === marks.length - 1 && hasGrown(mark, message));
+    });
+    return at < 0 ? undefined : at;
+  }
+
+  /** Reuses the `known` marks that still hold, so that a turn costs only what is new in it. */
   marks(known: readonly Mark[]): Mark[] {
     return this.messages.map((message, index) => {
       const mark = known[index];
-      return mark && mark.digest === this.digests[index] ? mark : markOf(message);
+      return mark && (mark.result || mark.digest === this.digests[index]) ? mark : markOf(message);
     });
   }
 
   /** The marks of this history once the host has added `reply` to it. */
   marksWith(known: readonly Mark[], reply: AssistantMessage): Mark[] {
-    const tail = this.messages.slice(-1);
-    append(tail, reply);
-    return [...this.marks(known).slice(0, -1), ...tail.map(markOf)];
+    if (isEmptyReply(reply)) return this.marks(known);
+    const joined = merged([...this.messages.slice(this.replyIndex), reply]);
+    return [...this.marks(known).slice(0, this.replyIndex), markOf(joined)];
+  }
+
+  /** The messages from `start` on, each followed by its notes, after those earlier notes that are not `known`. */
+  from(start: number, known: readonly string[]): Message[] {
+    const notes = Map.groupBy(this.notesFrom(start, known), ({ at }) => Math.max(at, start - 1));
+    const after = (index: number): Message[] =>
+      notes.has(index) ? [{ role: "user", content: notes.get(index)!.map(({ part }) => part) }] : [];
+    return [
+      ...after(start - 1),
+      ...this.messages.slice(start).flatMap((message, index) => [message, ...after(start + index)]),
+    ];
+  }
+
+  notesFrom(start: number, known: readonly string[]): HostNote[] {
+    const keys = new Set(known);
+    return this.notes.filter(({ at, key }) => at >= start || !keys.has(key));
   }
 }
 
@@ -68,39 +115,68 @@ export function digest(text: string): string {
   return Bun.hash(text).toString(36);
 }
 
-function append(messages: Message[], message: Message): void {
-  const last = messages.at(-1);
-  if (message.role !== "assistant") messages.push(message);
-  else if (message.calls.length === 0 && !message.activity?.length && !/\S/.test(message.text)) return;
-  else if (last?.role !== "assistant") messages.push(message);
-  else {
-    const text = [last.text, message.text].filter(Boolean).join("\n\n");
-    const activity = [...(last.activity ?? []), ...(message.activity ?? [])];
-    messages[messages.length - 1] = { role: "assistant", text, activity, calls: [...last.calls, ...message.calls] };
-  }
+/** `undefined` for a user message that held nothing else. */
+function withoutNotes(message: UserMessage | ToolMessage): Message | undefined {
+  const content = message.content.filter((part) => !isNote(part));
+  return content.length > 0 || message.role === "tool" ? { ...message, content } : undefined;
+}
+
+function isEmptyReply(message: Message): boolean {
+  return (
+    message.role === "assistant" && message.calls.length === 0 && !message.activity?.length && !/\S/.test(message.text)
+  );
+}
+
+function merged(group: readonly Message[]): Message {
+  if (group.length === 1) return group[0]!;
+  const replies = group.filter((message) => message.role === "assistant").filter((reply) => !isEmptyReply(reply));
+  return {
+    role: "assistant",
+    text: replies.flatMap(({ text }) => text || []).join("\n\n"),
+    activity: replies.flatMap(({ activity }) => activity ?? []),
+    calls: replies.flatMap(({ calls }) => calls),
+  };
+}
+
+function isReply(mark: Mark, message: AssistantMessage): boolean {
+  return mark.digest === PARTIAL_REPLY.digest || Boolean(mark.variants?.includes(looseDigest(message.text, message)));
+}
+
+/** A result that lost only a word or two was edited, perhaps to take a secret out. */
+function isShortened({ result }: Mark, message: ToolMessage): boolean {
+  if (result?.callId !== message.callId) return false;
+  const saved = result.tokens - tokensOfMessage(message);
+  return saved >= Math.max(8, result.tokens / 10) || PLACEHOLDER.test(textOf(message.content));
+}
+
+/** After a failed turn, a host may add the next prompt to the same message. */
+function hasGrown(mark: Mark, message: UserMessage): boolean {
+  let hash: number | bigint = Bun.hash(labelOf(message));
+  return message.content.some((part) => (hash = hashOfPart(hash, part)).toString(36) === mark.digest);
 }
 
 function markOf(message: Message): Mark {
-  const mark = { digest: digestOfMessage(message), tokens: tokensOfMessage(message) };
-  if (message.role !== "assistant") return mark;
+  const digest = digestOfMessage(message);
+  if (message.role === "user") return { digest };
+  if (message.role === "tool") return { digest, result: { callId: message.callId, tokens: tokensOfMessage(message) } };
   const variants = [looseDigest(message.text, message)];
-  // After a model switch, OpenCode 1 folds the reasoning into the text.
+  // A host may fold the reasoning into the text, as after a change of model.
   if (message.reasoning) variants.push(looseDigest(message.reasoning + message.text, message));
-  return { ...mark, variants };
+  return { digest, variants };
 }
 
 function digestOfMessage(message: Message): string {
   if (message.role === "assistant") return digestOfReply(message.text, message);
-  if (message.role === "tool") return digestOfParts(`tool ${message.callId}`, message.content);
-  // OpenCode 1 adds reminders to the latest user message, and takes them off again later.
-  const lasting = message.content.filter((part) => part.type !== "text" || !part.text.startsWith("<system-reminder>"));
-  return digestOfParts("user", lasting.length > 0 ? lasting : message.content);
+  return message.content.reduce(hashOfPart, Bun.hash(labelOf(message))).toString(36);
 }
 
-function digestOfParts(label: string, parts: readonly Part[]): string {
-  let hash = Bun.hash(label);
-  for (const part of parts) hash = Bun.hash(part.type === "text" ? part.text : part.data, hash);
-  return hash.toString(36);
+function labelOf(message: UserMessage | ToolMessage): string {
+  return message.role === "tool" ? `tool ${message.callId}` : `user ${message.name ?? ""}`;
+}
+
+function hashOfPart(seed: number | bigint, part: Part): number | bigint {
+  const content = part.type === "text" ? part.text.trim() : part.data;
+  return content ? Bun.hash(content, seed) : seed;
 }
 
 function digestOfReply(text: string, { calls }: AssistantMessage): string {

@@ -21,6 +21,7 @@ export interface PoolLimits {
   /** Evicting a conversation that awaits its host sooner thrashes; never doing so would deadlock a parent and its subagents. */
   awaitingMs: number;
   idleMs: number;
+  spareMs: number;
 }
 
 interface Offer {
@@ -45,7 +46,8 @@ export class Pool {
     return this.#seats.size < this.limits.size ? this.#addSeat() : undefined;
   }
 
-  async acquire(signal: AbortSignal): Promise<Seat> {
+  /** `onWait` is told if no process can make way yet. */
+  async acquire(signal: AbortSignal, onWait?: (notice: string) => void): Promise<Seat> {
     if (signal.aborted) throw cancelled();
     const vacancy = this.vacancy();
     if (vacancy) return vacancy;
@@ -62,6 +64,9 @@ export class Pool {
     });
     this.#queue.add(resolve);
     this.#makeWay();
+    if (this.#queue.size > this.#leaving.size) {
+      onWait?.(`Waiting for a free Cursor process, since maxAgents allows only ${this.limits.size} at once.`);
+    }
     return await promise;
   }
 
@@ -83,7 +88,8 @@ export class Pool {
       offer.ripe = true;
       this.#makeWay();
     };
-    offer.timers.push(setTimeout(() => this.#evict(seat, offer), this.limits.idleMs).unref());
+    const lifeMs = Math.min(this.limits.idleMs, idleness === "spare" ? this.limits.spareMs : Infinity);
+    offer.timers.push(setTimeout(() => this.#evict(seat, offer), lifeMs).unref());
     if (!offer.ripe) offer.timers.push(setTimeout(ripen, this.limits.awaitingMs));
     this.#offers.set(seat, offer);
     this.#makeWay();

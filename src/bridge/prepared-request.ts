@@ -1,11 +1,21 @@
-import type { HostTool, ToolMessage } from "../core/message.ts";
+import type { HostTool } from "../core/message.ts";
 import type { ToolBriefing } from "../cursor/prompts.ts";
-import { CAPABILITIES } from "../cursor/session.ts";
+import { CAPABILITIES, isSealed, type Policy } from "../cursor/session.ts";
 import { digestOfLaunch, type Launch } from "../engine/launch-key.ts";
 import { digest, History } from "./history.ts";
-import type { ChatRequest } from "./request.ts";
+import type { ChatRequest, HostSetup } from "./request.ts";
 import { everydayTools } from "./tool-roles.ts";
-import { CURSOR_PROMPT_TOKENS, tokensOfText } from "./usage.ts";
+
+export interface RequestDigests {
+  /** The directory and the credentials. No conversation crosses from one scope to another. */
+  scope: string;
+  launch: string;
+  model: string;
+  toolNames: string;
+  briefing: string;
+  /** Everything: equal for a request that is sent twice. */
+  whole: string;
+}
 
 /** A request, with all that the bridge compares worked out once. */
 export class PreparedRequest {
@@ -13,56 +23,51 @@ export class PreparedRequest {
   readonly history: History;
   readonly tools: HostTool[];
   readonly launch: Launch;
-  readonly digests: {
-    /** The directory and the credentials. Nothing is shared across scopes. */
-    scope: string;
-    launch: string;
-    model: string;
-    instructions: string;
-    tools: string;
-    toolNames: string;
-    briefing: string;
-    /** Everything: equal for a request that is sent twice. */
-    whole: string;
-  };
-  /** The size of the context without the history. */
-  readonly fixedTokens: number;
+  readonly briefing: ToolBriefing;
+  readonly digests: RequestDigests;
 
   constructor(readonly chat: ChatRequest) {
-    const { kind, cwd, credentials, model, instructions } = chat;
-    const builtIns = kind === "turn" ? chat.builtIns : undefined;
+    const { kind, cwd, credentials, model, instructions, toolChoice, singleCall, stop, json } = chat;
+    const tools = (this.tools = kind === "turn" ? chat.tools : []);
     this.history = new History(chat.messages);
-    this.tools = kind === "turn" ? chat.tools : [];
-    const policy = builtIns ?? { fenced: CAPABILITIES, approve: "none" };
-    this.launch = { cwd, credentials, model, policy, tools: this.tools.length > 0 ? this.tools : undefined };
+    this.launch = launchOf(
+      kind === "turn" ? chat : { ...chat, builtIns: undefined },
+      tools.length > 0 ? tools : undefined,
+    );
+    const { policy } = this.launch;
+    this.briefing = {
+      fenced: policy.fenced,
+      offered: tools,
+      everyday: everydayTools(tools),
+      project: isSealed(policy) ? cwd : undefined,
+    };
 
-    const toolList = JSON.stringify(this.tools);
-    // The scope is stored, so it takes a hash that gives nothing of a key away.
-    const scope = Bun.SHA256.hash(JSON.stringify([cwd, credentials?.apiKey, credentials?.authToken]), "hex");
     const parts = {
-      scope,
+      // The scope is stored, so it takes a hash that gives nothing of a key away.
+      scope: Bun.SHA256.hash(JSON.stringify([cwd, credentials, Boolean(chat.ephemeral)]), "hex"),
       launch: digestOfLaunch(this.launch),
       model: digest(JSON.stringify(model)),
-      instructions: digest(instructions),
-      tools: digest(toolList),
-      toolNames: digest(this.tools.map(({ name }) => name).join("\n")),
+      toolNames: digest(tools.map(({ name }) => name).join("\n")),
       briefing: digestOfBriefing(this.briefing),
     };
-    this.digests = { ...parts, whole: digest([...Object.values(parts), ...this.history.digests].join()) };
-    this.fixedTokens = CURSOR_PROMPT_TOKENS + tokensOfText(instructions) + tokensOfText(toolList);
-  }
-
-  get briefing(): ToolBriefing {
-    return { fenced: this.launch.policy.fenced, offered: this.tools, everyday: everydayTools(this.tools) };
-  }
-
-  /** The messages from `start` on, if all of them are tool results. */
-  resultsFrom(start: number): ToolMessage[] | undefined {
-    const rest = this.history.messages.slice(start);
-    return rest.every((message) => message.role === "tool") ? rest : undefined;
+    const rest = [digest(instructions), tools, toolChoice, singleCall, stop, json && [json.schema]];
+    const said = [this.history.digests, this.history.notes.map(({ key }) => key)];
+    this.digests = { ...parts, whole: digest(JSON.stringify([parts, rest, said])) };
   }
 }
 
+export function launchOf({ cwd, credentials, model, builtIns, ephemeral }: HostSetup, tools: Launch["tools"]): Launch {
+  return { cwd, credentials, model, ephemeral, tools, policy: policyOf(builtIns) };
+}
+
 export function digestOfBriefing({ fenced, offered, everyday }: ToolBriefing): string {
-  return digest(JSON.stringify([fenced, offered.map(({ name }) => name), everyday.map((tool) => tool.parameters)]));
+  return digest(JSON.stringify([fenced, offered.map(({ name }) => name), everyday]));
+}
+
+function policyOf(builtIns: HostSetup["builtIns"]): Policy {
+  if (!builtIns || isSealed(builtIns)) return { fenced: CAPABILITIES, approve: "none" };
+  // In a host, `none` promises no command at all, not even one that the user's rules allow.
+  return builtIns.approve === "none"
+    ? { ...builtIns, fenced: [...new Set([...builtIns.fenced, "shell" as const])] }
+    : builtIns;
 }

@@ -2,32 +2,50 @@ import { TurnChannel } from "../core/channel.ts";
 import type { ToolCall, Turn, TurnEvent, Usage } from "../core/events.ts";
 import type { AssistantMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
-import type { TurnEnding } from "../engine/tool-loop.ts";
+import { toolFault } from "../engine/constraints.ts";
+import type { TurnEnding } from "../engine/prompt.ts";
+import type { ChatRequest } from "./request.ts";
+import { StopFilter } from "./stop-filter.ts";
 import { tokensOfMessage } from "./usage.ts";
 
 /** The answer to one request of the host, which can be made of the legs of several turns. */
 export class HostResponse {
   readonly events = new TurnChannel(() => this.abandon());
-  /** Grows even when nobody listens any more, since the session remembers it all. */
+  /** What the host is given. It grows even when nobody listens any more, since the session remembers it all. */
   readonly message: AssistantMessage & { reasoning: string } = {
     role: "assistant",
     text: "",
     reasoning: "",
     calls: [],
   };
-  /** The built-in calls that were stopped, in order. */
-  readonly rejected: ToolCall[] = [];
+  /** The calls of Cursor's own tools that have ended, in order. */
+  readonly builtIns: ToolCall[] = [];
   /** Whether the host was sent any text; and whether it was sent anything of Cursor's at all. */
   spoke = false;
   shown = false;
+  /** The stop sequence that ended the text. */
+  stoppedAt: string | undefined;
   readonly #abort = new AbortController();
   #usage: Usage = {};
-  #held: TurnEvent[] = [];
-  #started = false;
+  /** The events that wait for the start. */
+  #early: TurnEvent[] | undefined = [];
   #atParagraph = false;
+  /** Under a constraint, the text of the last leg, which the host gets only if it is accepted. */
+  #draft: string | undefined;
+
+  constructor(
+    private readonly demands: Pick<ChatRequest, "stop" | "json" | "toolChoice">,
+    readonly onWait?: (notice: string) => void,
+  ) {}
 
   get signal(): AbortSignal {
     return this.#abort.signal;
+  }
+
+  /** The size of the context with this response in it, if Cursor has counted that. */
+  get countedTokens(): number | undefined {
+    const { context, window } = this.#usage;
+    return window?.usedTokens ?? (context && context.inputTokens + context.outputTokens);
   }
 
   /** The host has stopped listening. */
@@ -39,38 +57,63 @@ export class HostResponse {
   /** Keeps events back until Cursor's first output, so that a failure at the start is the first event. */
   prepend(...events: TurnEvent[]): void {
     for (const event of events) {
-      if (event.type === "usage") this.#count(event.usage);
-      else if (this.#started) this.events.push(event);
-      else this.#held.push(event);
+      if (event.type === "usage") this.#count({ spend: event.usage.spend });
+      else (this.#early ?? this.events).push(event);
     }
   }
 
-  /** Passes a leg on, all but its host calls, its usage and its end. */
-  async follow(leg: Turn, model: AppliedModel, { afterBreak = false } = {}): Promise<TurnEnding> {
+  /** Passes a leg on, all but its host calls, its usage and its end. It leaves the leg at a stop sequence. */
+  async follow(leg: Turn, model: AppliedModel, { afterBreak }: { afterBreak: boolean }): Promise<TurnEnding> {
+    const { stop = [], json, toolChoice } = this.demands;
+    const filter = new StopFilter(stop);
     this.#atParagraph = afterBreak;
+    this.#draft = json || toolChoice?.required ? "" : undefined;
+    this.stoppedAt = undefined;
     for await (const event of leg) {
-      if (event.type === "error") return event;
-      this.#start(model);
-      if (event.type === "done") return event;
-      this.#take(event);
+      if (event.type !== "error") this.#start(model);
+      if (event.type === "error" || event.type === "done") {
+        this.#say(filter.flush());
+        return event;
+      }
+      if (event.type === "text") this.#say(filter.push(this.#parted(event.text)));
+      else this.#take(event);
+      this.stoppedAt = filter.hit;
+      if (filter.hit !== undefined) return { type: "done", stopReason: "end_turn" };
       await this.events.room;
     }
     return { type: "done", stopReason: "cancelled" };
   }
 
-  /** Sends what an earlier reply to the same request said. */
+  /** Judges the last leg by the request's constraints. Sends its text if it keeps to them, and else returns its fault. */
+  accept(): string | undefined {
+    const { json, toolChoice } = this.demands;
+    const called = this.message.calls.map(({ name }) => name);
+    const draft = this.#draft ?? "";
+    const fault = toolChoice?.required
+      ? toolFault(called, toolChoice.allowed?.length === 1 ? toolChoice.allowed[0] : undefined)
+      : undefined;
+    if (fault) return fault;
+    // Clients parse whatever text they get, so beside a call there is none.
+    const verdict = !json ? { json: draft } : called.length > 0 ? { json: "" } : json.read(draft);
+    if (!("json" in verdict)) return verdict.fault;
+    this.#draft = undefined;
+    this.#say(verdict.json);
+    return undefined;
+  }
+
+  /** Sends what an earlier response to the same request said. */
   repeat({ text, reasoning, calls }: HostResponse["message"], model: AppliedModel): void {
     this.#start(model);
     if (reasoning) this.#take({ type: "thinking", text: reasoning });
-    if (text) this.#take({ type: "text", text });
+    this.#say(text);
     this.message.calls.push(...calls);
   }
 
-  /** `contextTokens` estimates the context with this reply in it. */
+  /** `contextTokens` is the size of the context with this response in it. */
   end(end: TurnEnding, contextTokens = 0): void {
     if (end.type === "done" && end.stopReason !== "cancelled") {
       const outputTokens = tokensOfMessage(this.message);
-      const context = this.#usage.context ?? { inputTokens: contextTokens - outputTokens, outputTokens };
+      const context = this.#usage.context ?? { inputTokens: Math.max(0, contextTokens - outputTokens), outputTokens };
       for (const call of this.message.calls) this.events.push({ type: "host_call", call });
       this.events.push({ type: "usage", usage: { ...this.#usage, context } });
     }
@@ -78,33 +121,36 @@ export class HostResponse {
   }
 
   #start(model: AppliedModel): void {
-    if (this.#started) return;
-    this.#started = true;
-    this.prepend({ type: "start", model }, ...this.#held.splice(0));
+    const early = this.#early;
+    this.#early = undefined;
+    if (early) this.prepend({ type: "start", model }, ...early);
   }
 
   #take(event: TurnEvent): void {
     if (event.type === "host_call") this.message.calls.push(event.call);
     else if (event.type === "usage") this.#count(event.usage);
-    else if (event.type === "text") this.#say(event.text);
     else if (event.type !== "start") {
       if (event.type === "thinking") this.message.reasoning += event.text;
-      if (event.type === "tool" && event.call.status === "rejected") this.rejected.push(event.call);
+      if (event.type === "tool" && event.call.status !== "running") this.builtIns.push(event.call);
       this.#show(event);
     }
   }
 
-  #say(delta: string): void {
-    let text = delta;
-    if (this.#atParagraph) {
-      text = text.replace(/^\n+/, "");
-      if (!text) return;
-      if (this.message.text) text = `\n\n${text}`;
-      this.#atParagraph = false;
+  /** After a break, text begins with a blank line if it follows other text, and else with none. */
+  #parted(delta: string): string {
+    if (!this.#atParagraph) return delta;
+    const text = delta.replace(/^\n+/, "");
+    this.#atParagraph = text === "";
+    return text && this.message.text ? `\n\n${text}` : text;
+  }
+
+  #say(text: string): void {
+    if (this.#draft !== undefined) this.#draft += text;
+    else if (text) {
+      this.message.text += text;
+      this.spoke ||= !this.events.closed && /\S/.test(text);
+      this.#show({ type: "text", text });
     }
-    this.message.text += text;
-    this.spoke ||= !this.events.closed && /\S/.test(text);
-    this.#show({ type: "text", text });
   }
 
   #show(event: TurnEvent): void {
@@ -112,15 +158,17 @@ export class HostResponse {
     this.events.push(event);
   }
 
-  #count({ context, spend }: Usage): void {
-    const before = this.#usage.spend;
-    const total = before &&
-      spend && {
-        inputTokens: before.inputTokens + spend.inputTokens,
-        outputTokens: before.outputTokens + spend.outputTokens,
-        cacheReadTokens: before.cacheReadTokens + spend.cacheReadTokens,
-        cacheWriteTokens: before.cacheWriteTokens + spend.cacheWriteTokens,
-      };
-    this.#usage = { context, spend: total ?? spend ?? before };
+  #count({ spend, ...sizes }: Usage): void {
+    this.#usage = { ...sizes, spend: addSpend(this.#usage.spend, spend) };
   }
+}
+
+function addSpend(before: Usage["spend"], spend: Usage["spend"]): Usage["spend"] {
+  if (!before || !spend) return before ?? spend;
+  return {
+    inputTokens: before.inputTokens + spend.inputTokens,
+    outputTokens: before.outputTokens + spend.outputTokens,
+    cacheReadTokens: before.cacheReadTokens + spend.cacheReadTokens,
+    cacheWriteTokens: before.cacheWriteTokens + spend.cacheWriteTokens,
+  };
 }

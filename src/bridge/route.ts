@@ -1,38 +1,63 @@
-/** How a conversation's request reaches Cursor. */
+/** How a conversation's request reaches Cursor, and why. */
 import type { ToolMessage } from "../core/message.ts";
 import { inlineObstacle } from "../engine/parked-calls.ts";
 import type { TurnState } from "../engine/tool-loop.ts";
 import { type AnsweredRequest, repeats } from "./match.ts";
-import type { PreparedRequest } from "./prepared-request.ts";
+import type { PreparedRequest, RequestDigests } from "./prepared-request.ts";
+import type { SyncState } from "./sync-state.ts";
+
+/** Where the conversation's session is. `prompted` is the request that its last prompt was for. */
+export type SessionPlace =
+  | { is: "nowhere"; divergesAt?: number }
+  | { is: "stored"; why: "evicted" | "restart" | "died" }
+  | { is: "running"; prompted: RequestDigests; turn: TurnState };
 
 export interface ConversationState {
-  turn: TurnState;
-  /** The request that the running turn began with. */
-  prompted?: PreparedRequest["digests"];
+  session: SessionPlace;
+  sync: SyncState;
   answered?: AnsweredRequest;
-  /** How many messages the session has seen. */
-  seen: number;
 }
 
 export type Route =
   | { via: "repeat" }
   | { via: "inline"; results: ToolMessage[] }
-  | { via: "prompt"; why: "newMessage" | "overdue" | "large" | "image" | "unanswered" | "modelChanged" }
-  | { via: "reopen"; why: "toolsChanged" | "policyChanged" };
+  | {
+      via: "prompt";
+      why: "newMessage" | "resent" | "overdue" | "modelChanged" | "unanswered" | "image" | "large" | "dropped";
+    }
+  /** The keeper then loads the session in a new process, or rebuilds it. */
+  | { via: "reopen"; why: "evicted" | "restart" | "died" | "toolsChanged" | "launchChanged" }
+  | { via: "new"; why: "aside" | "first" | "edited"; divergesAt?: number };
 
 export function route(
-  { turn, prompted, answered, seen }: ConversationState,
+  { session, sync, answered }: ConversationState,
   request: PreparedRequest,
   inlineBytes: number,
 ): Route {
-  const { digests } = request;
+  const { chat, digests, history } = request;
   if (repeats(answered, request)) return { via: "repeat" };
-  const results = request.resultsFrom(seen);
-  if (!results) return { via: "prompt", why: "newMessage" };
+  if (chat.kind !== "turn") return { via: "new", why: "aside" };
+
+  const divergesAt =
+    session.is === "nowhere"
+      ? session.divergesAt
+      : history.divergenceFrom(sync.record.marks, sync.record.held.messages);
+  if (divergesAt !== undefined) return { via: "new", why: "edited", divergesAt };
+  if (session.is === "nowhere") return { via: "new", why: "first" };
+  if (session.is === "stored") return { via: "reopen", why: session.why };
+
+  const { prompted, turn } = session;
+  if (prompted.toolNames !== digests.toolNames) return { via: "reopen", why: "toolsChanged" };
+  if (prompted.launch !== digests.launch) return { via: "reopen", why: "launchChanged" };
+  if (prompted.whole === digests.whole) return { via: "prompt", why: "resent" };
+
+  const unseen = sync.unseen(history);
+  if (unseen.length === 0 || !unseen.every((message) => message.role === "tool"))
+    return { via: "prompt", why: "newMessage" };
   if (turn.is !== "awaitingTools") return { via: "prompt", why: "overdue" };
-  if (prompted?.toolNames !== digests.toolNames) return { via: "reopen", why: "toolsChanged" };
-  if (prompted.launch !== digests.launch) return { via: "reopen", why: "policyChanged" };
   if (prompted.model !== digests.model) return { via: "prompt", why: "modelChanged" };
+
+  const results = sync.inline(unseen, request);
   const why = inlineObstacle(turn.calls, results, inlineBytes);
   return why ? { via: "prompt", why } : { via: "inline", results };
 }

@@ -2,6 +2,7 @@ import { unlinkSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import * as v from "valibot";
+import type { ErrorCode } from "../core/errors.ts";
 import { readText, writePrivate } from "../core/files.ts";
 import type { Cursor } from "../cursor/session.ts";
 import { digest } from "./history.ts";
@@ -11,7 +12,12 @@ import { SyncRecord } from "./sync-state.ts";
 
 const IndexEntry = v.object({
   version: v.literal(2),
+  /** Tells an eviction by this process from a restart. */
+  writer: v.string(),
+  scope: v.string(),
+  id: v.string(),
   hostSession: v.optional(v.string()),
+  failures: v.array(v.custom<ErrorCode>((code) => typeof code === "string")),
   ref: v.optional(v.object({ backend: v.picklist(["acp", "print"]), profile: v.string(), id: v.string() })),
   sync: SyncRecord,
 });
@@ -23,6 +29,8 @@ export type IndexEntry = v.InferOutput<typeof IndexEntry>;
  * cursorx processes apart. It is only a cache: whatever fails here costs a rebuild from the host's history.
  */
 export class SessionIndex {
+  readonly #writer = crypto.randomUUID();
+
   constructor(
     private readonly folder: string,
     private readonly cursor: Cursor,
@@ -33,9 +41,9 @@ export class SessionIndex {
    * Returns the name to `claim` it by, unless it could not be written. No name is used twice, so a
    * claim fails if anyone has had the session since the claimant last saw it.
    */
-  async put(scope: string, entry: Omit<IndexEntry, "version">): Promise<string | undefined> {
-    const name = `${prefixOf(scope, entry.sync.marks[0]?.digest)}${crypto.randomUUID()}.json`;
-    const stored: IndexEntry = { version: 2, ...entry };
+  async put(entry: Omit<IndexEntry, "version" | "writer">): Promise<string | undefined> {
+    const name = `${prefixOf(entry.scope, entry.sync.marks[0]?.digest)}${crypto.randomUUID()}.json`;
+    const stored: IndexEntry = { version: 2, writer: this.#writer, ...entry };
     return writePrivate(join(this.folder, name), JSON.stringify(stored)).then(
       () => name,
       () => undefined,
@@ -52,18 +60,20 @@ export class SessionIndex {
     }
   }
 
-  /** Claims the session that knows the most of this request's history. */
-  async take(request: PreparedRequest): Promise<IndexEntry | undefined> {
-    if (!request.history.hasReplies) return undefined;
-    const { scope } = request.digests;
-    const prefix = prefixOf(scope, request.history.digests[0]);
+  /** Claims the session that knows the most of this request's history, or else says where it left a known one. */
+  async take(request: PreparedRequest): Promise<{ entry?: IndexEntry; evicted?: boolean; divergesAt?: number }> {
+    const { chat, digests, history } = request;
+    // A first message has a past only if Cursor's own tools ran for it before.
+    if (!history.hasReplies && !chat.builtIns) return {};
+    const prefix = prefixOf(digests.scope, history.digests[0]);
     const found = [];
     for (const name of await this.#names()) {
-      const entry = name.startsWith(prefix) ? await this.#read(name) : undefined;
-      if (entry) found.push({ name, entry, known: { scope, ...entry } });
+      const known = name.startsWith(prefix) ? await this.#read(name) : undefined;
+      if (known) found.push({ name, known });
     }
-    const best = bestMatch(found, request);
-    return best && this.claim(best.name) ? best.entry : undefined;
+    const { same, edited } = bestMatch(found, request);
+    if (!same || !this.claim(same.name)) return { divergesAt: edited?.at };
+    return { entry: same.known, evicted: same.known.writer === this.#writer };
   }
 
   /** Forgets the oldest sessions beyond its size. */

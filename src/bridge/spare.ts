@@ -1,7 +1,7 @@
 import { addAbortListener } from "node:events";
 import type { Engine } from "../engine/engine.ts";
 import { digestOfLaunch, type Launch } from "../engine/launch-key.ts";
-import { SessionKeeper } from "../engine/session-keeper.ts";
+import { SessionKeeper, type SessionOwner } from "../engine/session-keeper.ts";
 import type { Pool, Seat } from "./pool.ts";
 
 interface Standby {
@@ -29,25 +29,38 @@ export class Spare {
     private readonly delayMs: number,
   ) {}
 
-  /** Soon has a spare for launches like this one, if the pool has room. */
-  keepLike(launch: Launch): void {
+  /** Has a spare for launches like this one, if the pool has room. Its life counts from the last call. */
+  keep(launch: Launch, host: string): void {
     if (this.#closed) return;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => {
-      if (this.#standby?.digest !== digestOfLaunch(launch)) this.#discard();
-      const seat = this.#standby?.seat ?? this.pool.vacancy();
-      if (!seat) return;
-      this.#standby ??= this.#start(launch, seat);
-      seat.offer("spare", () => this.#discard());
-    }, this.delayMs);
+    if (this.#standby && (this.#standby.digest !== digestOfLaunch(launch) || !this.#standby.keeper.alive)) {
+      // Its seat may be the only one that is free.
+      this.#discard();
+      return void this.#discarding.then(() => this.#standby ?? this.keep(launch, host));
+    }
+    const seat = this.#standby?.seat ?? this.pool.vacancy();
+    if (!seat) return;
+    this.#standby ??= this.#start(launch, host, seat);
+    seat.offer("spare", () => this.#discard());
+  }
+
+  /** The same after a moment, so that its start does not compete with a prompt. */
+  keepSoon(launch: Launch, host: string): void {
+    clearTimeout(this.#timer);
+    if (!this.#closed) this.#timer = setTimeout(() => this.keep(launch, host), this.delayMs);
   }
 
   /** The spare, if it suits the launch. One that is still starting is ahead of a cold start. */
-  async take(launch: Launch, signal: AbortSignal): Promise<Pick<Standby, "seat" | "keeper"> | undefined> {
+  async take(
+    launch: Launch,
+    owner: SessionOwner,
+    signal: AbortSignal,
+  ): Promise<Pick<Standby, "seat" | "keeper"> | undefined> {
     const standby = this.#standby;
     if (standby?.digest !== digestOfLaunch(launch)) return undefined;
     this.#standby = undefined;
     standby.seat.keep();
+    standby.keeper.owner = owner;
     using _ = addAbortListener(signal, () => standby.abort.abort());
     await standby.opening;
     return standby;
@@ -60,9 +73,10 @@ export class Spare {
     await this.#discarding;
   }
 
-  #start(launch: Launch, seat: Seat): Standby {
-    const [keeper, abort] = [new SessionKeeper(this.engine), new AbortController()];
-    const opening = keeper.connect(launch, abort).catch(() => {
+  #start(launch: Launch, host: string, seat: Seat): Standby {
+    const abort = new AbortController();
+    const keeper = new SessionKeeper(this.engine, { host, conversation: crypto.randomUUID().slice(0, 8), spare: true });
+    const opening = keeper.connect(launch, { signal: abort.signal }).catch(() => {
       // A request that meets the same failure on its cold start reports it.
       if (this.#standby?.seat === seat) this.#discard();
     });

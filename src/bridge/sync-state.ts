@@ -1,104 +1,193 @@
 import * as v from "valibot";
 import type { Part } from "../core/content.ts";
-import type { AssistantMessage } from "../core/message.ts";
-import { catchUpPrompt } from "../cursor/prompts.ts";
-import { digest, type History, PARTIAL_REPLY } from "./history.ts";
+import type { ToolKind } from "../core/events.ts";
+import type { AssistantMessage, Message, ToolMessage } from "../core/message.ts";
+import { catchUpPrompt, describeCall, inlineResult, type PromptUpdate } from "../cursor/prompts.ts";
+import { isOurCallId } from "../engine/parked-calls.ts";
+import type { Readiness } from "../engine/session-keeper.ts";
+import type { TurnOutcome } from "../engine/tool-loop.ts";
+import { type History, PARTIAL_REPLY } from "./history.ts";
 import { digestOfBriefing, type PreparedRequest } from "./prepared-request.ts";
+import { CURSOR_PROMPT_TOKENS, tokensOfMessage, tokensOfParts, tokensOfText } from "./usage.ts";
+
+/** Calls of these kinds change nothing, so making them again does no harm. */
+const HARMLESS: ToolKind[] = ["read", "grep", "glob", "ls", "todo"];
+/** Two chats can get the same short reply, and hardly the same long one. */
+const TELLING_REPLY_LENGTH = 200;
+
+const Knowledge = v.object({
+  /** How many messages of the history. */
+  messages: v.number(),
+  /** These two are absent while they are in doubt. The briefing is a digest. */
+  instructions: v.optional(v.string()),
+  briefing: v.optional(v.string()),
+  /** Their keys. */
+  notes: v.array(v.string()),
+});
+type Knowledge = v.InferOutput<typeof Knowledge>;
 
 export const SyncRecord = v.object({
   /** The history that the session may know. */
-  marks: v.array(v.object({ digest: v.string(), variants: v.optional(v.array(v.string())), tokens: v.number() })),
-  /** How much of it the session surely knows: Cursor can forget a turn that did not end normally. */
-  settled: v.number(),
-  /** Digests of what the session surely holds. Absent while that is in doubt. */
-  instructions: v.optional(v.string()),
-  briefing: v.optional(v.string()),
-  notRun: v.array(v.string()),
+  marks: v.array(
+    v.object({
+      digest: v.string(),
+      variants: v.optional(v.array(v.string())),
+      result: v.optional(v.object({ callId: v.string(), tokens: v.number() })),
+    }),
+  ),
+  /** Whether that history holds a call or a long reply of ours, which no other chat can have. */
+  unique: v.boolean(),
+  toolNames: v.string(),
+  /** All that the session was told. */
+  told: Knowledge,
+  /** What Cursor's copy surely holds of that, since it can forget a turn that did not end normally. */
+  held: Knowledge,
+  /** What it holds if it kept the last unconfirmed turn. One recap of that turn makes it `held`. */
+  unconfirmed: v.optional(Knowledge),
+  /** Calls that the model must hear of: ours that never ran, its own that did, and searches of the empty folder. */
+  notRun: v.array(v.object({ id: v.string(), name: v.string(), arguments: v.record(v.string(), v.unknown()) })),
   alreadyRun: v.array(v.string()),
-  /** The output of Cursor's own tools, which fills the context and is in no host's history. */
-  toolTokens: v.number(),
+  emptySearches: v.array(v.string()),
+  /** The size of the session's context. */
+  tokens: v.number(),
 });
 export type SyncRecord = v.InferOutput<typeof SyncRecord>;
 
+/** A new session has no instructions, no fence and no host tools, and needs to be told of none. */
+const NOTHING: Knowledge = {
+  messages: 0,
+  instructions: "",
+  briefing: digestOfBriefing({ fenced: [], offered: [], everyday: [] }),
+  notes: [],
+};
+
 /** What a Cursor session knows of the host's history, and so what it has yet to be told. */
 export class SyncState {
-  /** What the running turn was prompted with. It counts once that turn has ended normally. */
-  #told: PreparedRequest["digests"] | undefined;
+  /** Whether the last prompt went to a new session, while `held` still describes the old copy. */
+  #rebuilding = false;
 
-  constructor(readonly state: SyncRecord = blank()) {}
+  constructor(readonly record: SyncRecord = blankRecord([])) {}
 
-  get length(): number {
-    return this.state.marks.length;
+  /** The state of a new session for the same conversation, which still must not repeat what has run. */
+  restarted(): SyncState {
+    return new SyncState(blankRecord(this.record.alreadyRun));
   }
 
-  /** Whether the session holds anything that is worth loading again. */
-  get lasting(): boolean {
-    return this.state.settled > 0 || this.state.alreadyRun.length > 0;
+  /** The messages that no session has been sent. */
+  unseen({ messages, digests }: History): Message[] {
+    const last = this.record.marks.length - 1;
+    const grown = messages[last]?.role === "user" && digests[last] !== this.record.marks[last]?.digest;
+    return messages.slice(grown ? last : last + 1);
   }
 
-  get tokens(): number {
-    return this.state.marks.reduce((sum, { tokens }) => sum + tokens, this.state.toolTokens);
-  }
-
-  /** The session is a new one. */
-  restart(): void {
-    Object.assign(this.state, { ...blank(), alreadyRun: this.state.alreadyRun });
+  /** The results as a running turn is to get them: the last brings along whatever else is new. */
+  inline(results: readonly ToolMessage[], request: PreparedRequest): ToolMessage[] {
+    const { told, marks } = this.record;
+    const notes = request.history.notesFrom(marks.length, told.notes).map(({ part }) => part);
+    return results.map((result, index) => ({
+      ...result,
+      content:
+        index < results.length - 1
+          ? inlineResult(result.content)
+          : inlineResult(result.content, notes, this.#update(request, told.instructions)),
+    }));
   }
 
   /** The prompt that brings the session up to date. The caller must send it. */
-  catchUp(request: PreparedRequest): Part[] {
-    const { state } = this;
-    const { history, digests } = request;
-    if (state.instructions !== digests.instructions) state.instructions = undefined;
-    if (state.briefing !== digests.briefing) state.briefing = undefined;
-    const lastSettled = history.messages[state.settled - 1];
+  catchUp(request: PreparedRequest, { session, resumed, blank }: Readiness): Part[] {
+    const { record } = this;
+    const { history, digests, chat } = request;
+    this.#rebuilding = !resumed;
+    if (!resumed) record.unconfirmed = undefined;
+    if (blank) [record.told, record.tokens] = [NOTHING, CURSOR_PROMPT_TOKENS];
+    const { told } = record;
+    const held = resumed ? record.held : { ...NOTHING };
+    // The session may remember an interrupted turn, and with it other words than those that it surely holds.
+    if (told.instructions !== held.instructions && held.instructions === chat.instructions)
+      held.instructions = undefined;
+    if (told.briefing !== held.briefing) held.briefing = undefined;
+    const lastHeld = history.messages[held.messages - 1];
     const prompt = catchUpPrompt({
-      tools: state.briefing ? undefined : request.briefing,
-      instructions: state.instructions ? undefined : request.chat.instructions,
-      interrupted: state.settled < this.length,
-      openCalls: lastSettled?.role === "assistant" ? lastSettled.calls : [],
-      messages: history.messages.slice(state.settled),
-      notRun: state.notRun,
-      alreadyRun: state.alreadyRun,
+      ...this.#update(request, held.instructions),
+      tools: held.briefing === digests.briefing ? undefined : request.briefing,
+      interrupted: !blank && held.messages < record.marks.length,
+      openCalls: lastHeld?.role === "assistant" ? lastHeld.calls : [],
+      messages: history.from(held.messages, held.notes),
+      notRun: record.notRun,
+      alreadyRun: record.alreadyRun,
+      contextWindow: session.model.contextWindow,
     });
-    state.notRun = [];
-    this.#told = digests;
-    this.see(history);
+    this.see(request, prompt);
     return prompt;
   }
 
-  see(history: History): void {
-    this.state.marks = history.marks(this.state.marks);
+  /** The session is being sent `content`, and then lacks nothing of this request. */
+  see({ history, digests, chat }: PreparedRequest, content: readonly Part[]): void {
+    const { record } = this;
+    record.unique ||= history.messages.some((message) => message.role === "tool" && isOurCallId(message.callId));
+    record.marks = history.marks(record.marks);
+    record.toolNames = digests.toolNames;
+    const notes = history.notes.map(({ key }) => key);
+    record.told = { messages: record.marks.length, instructions: chat.instructions, briefing: digests.briefing, notes };
+    record.emptySearches = [];
+    record.tokens += tokensOfParts(content);
   }
 
   seeReply(history: History, reply: AssistantMessage): void {
-    this.state.marks = history.marksWith(this.state.marks, reply);
-    this.state.settled = Math.min(this.state.settled, history.replyIndex);
+    const { record } = this;
+    record.marks = history.marksWith(record.marks, reply);
+    record.told = { ...record.told, messages: record.marks.length };
+    record.unique ||= reply.calls.length > 0 || reply.text.length >= TELLING_REPLY_LENGTH;
+    record.tokens += tokensOfMessage(reply);
+    this.recapFrom(history.replyIndex);
   }
 
   seePartialReply(history: History): void {
-    this.state.marks = [...this.state.marks.slice(0, history.replyIndex), PARTIAL_REPLY];
-    this.state.settled = Math.min(this.state.settled, history.replyIndex);
+    this.record.marks = [...this.record.marks.slice(0, history.replyIndex), PARTIAL_REPLY];
+    this.recapFrom(history.replyIndex);
   }
 
-  /** A turn ended normally, so the session keeps all that it has seen. */
-  settle(): void {
-    this.state.settled = this.length;
-    this.state.instructions = this.#told?.instructions;
-    this.state.briefing = this.#told?.briefing;
-    this.state.alreadyRun = [];
+  /** What the session holds from this message on may not be what the host does. */
+  recapFrom(index: number): void {
+    for (const known of [this.record.held, this.record.unconfirmed])
+      if (known) known.messages = Math.min(known.messages, index);
+  }
+
+  /** Notes what the session keeps of a turn that has ended. */
+  settle({ kept, notRun, ran }: TurnOutcome): void {
+    const { record } = this;
+    const effects = ran.filter(({ kind }) => !HARMLESS.includes(kind)).map(describeCall);
+    if (kept === "no") return void (record.alreadyRun = [...record.alreadyRun, ...effects]);
+    const before = this.#rebuilding ? { ...NOTHING } : record.held;
+    record.held = kept === "surely" ? { ...record.told } : (record.unconfirmed ?? before);
+    record.unconfirmed = kept === "surely" ? undefined : { ...record.told };
+    record.alreadyRun = kept === "surely" ? [] : effects;
+    record.notRun = notRun;
+    record.tokens += ran.reduce((sum, call) => sum + tokensOfText(call.output ?? ""), 0);
+    this.#rebuilding = false;
+  }
+
+  #update({ chat, tools }: PreparedRequest, known: string | undefined): PromptUpdate {
+    const { instructions, toolChoice, json } = chat;
+    const restricts = tools.length > 0 && (toolChoice?.allowed || toolChoice?.required);
+    const update = { emptySearches: this.record.emptySearches, toolChoice: restricts ? toolChoice : undefined, json };
+    if (instructions === known) return update;
+    const instructionsDiff = known && Bun.diff.createPatch(`${known}\n`, `${instructions}\n`);
+    return instructionsDiff && instructionsDiff.length < instructions.length / 2
+      ? { ...update, instructionsDiff }
+      : { ...update, instructions };
   }
 }
 
-/** A new session has no instructions, no fence and no host tools, and needs to be told of none. */
-function blank(): SyncRecord {
+function blankRecord(alreadyRun: string[]): SyncRecord {
+  const calls = { notRun: [], alreadyRun, emptySearches: [] };
   return {
     marks: [],
-    settled: 0,
-    instructions: digest(""),
-    briefing: digestOfBriefing({ fenced: [], offered: [], everyday: [] }),
-    notRun: [],
-    alreadyRun: [],
-    toolTokens: 0,
+    unique: false,
+    toolNames: "",
+    told: NOTHING,
+    held: { ...NOTHING },
+    ...calls,
+    tokens: CURSOR_PROMPT_TOKENS,
   };
 }

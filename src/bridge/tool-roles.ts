@@ -1,54 +1,74 @@
-/** How the tools of a host relate to Cursor's built-in ones. Only names are compared, never arguments. */
-import type { ToolKind } from "../core/events.ts";
-import type { HostTool } from "../core/message.ts";
+/** How the tools of a host relate to Cursor's built-in ones. Only roles are compared, never arguments. */
+import type { Part } from "../core/content.ts";
+import type { ToolCall, ToolKind } from "../core/events.ts";
+import type { HostTool, ToolRole } from "../core/message.ts";
 import { CAPABILITY_OF } from "../cursor/policy.ts";
-import type { Capability } from "../cursor/session.ts";
+import { describeCall, steeringPrompt } from "../cursor/prompts.ts";
+import { type Capability, isSealed, type Policy } from "../cursor/session.ts";
 
-const SHELLS = ["bash", "shell", "powershell"];
-const PATCHERS = ["apply_patch", "patch"];
-
-/** What hosts call each built-in, the closest match first. */
-const HOST_NAMES: Partial<Record<ToolKind, string[]>> = {
-  shell: SHELLS,
-  read: ["read"],
-  edit: ["edit", ...PATCHERS, "write"],
-  write: ["write", ...PATCHERS, "edit"],
-  grep: ["grep"],
-  glob: ["glob", "find"],
-  ls: ["ls", "list"],
-  fetch: ["webfetch"],
-  search: ["websearch"],
+/** The roles that do the job of each built-in, the closest first. */
+const ROLES_FOR: Partial<Record<ToolKind, ToolRole[]>> = {
+  shell: ["shell"],
+  read: ["read", "shell"],
+  edit: ["edit", "patch", "write", "shell"],
+  write: ["write", "patch", "edit", "shell"],
+  delete: ["patch", "shell"],
+  grep: ["grep", "shell"],
+  glob: ["glob", "ls", "shell"],
+  ls: ["ls", "glob", "shell"],
+  fetch: ["fetch"],
+  search: ["search"],
+  question: ["question"],
 };
-const DUPLICATES = new Set(Object.values(HOST_NAMES).flat());
+/** The roles that nearly every task needs. */
+const EVERYDAY: unknown[] = ["shell", "read", "edit", "write", "patch", "grep", "glob", "ls"] satisfies ToolRole[];
+const WEB: unknown[] = ["fetch", "search"] satisfies ToolRole[];
+const SEARCHES: ToolKind[] = ["grep", "glob", "ls"];
 
 /**
  * Divides the work when Cursor runs its own tools: the host keeps those that no built-in duplicates,
  * and what the host has switched off is fenced.
  */
 export function shareTools(tools: readonly HostTool[]): { tools: HostTool[]; fenced: Capability[] } {
-  const fenced: Capability[] = (["shell", "write", "read"] as const).filter((kind) => !counterpart(kind, tools));
+  const lacks = (...roles: ToolRole[]): boolean => !tools.some((tool) => roles.some((role) => role === tool.role));
+  const fenced: Capability[] = [];
+  if (lacks("shell")) fenced.push("shell");
+  if (lacks("edit", "write", "patch")) fenced.push("write");
+  if (lacks("read")) fenced.push("read");
   // Few hosts have a fetch tool to switch off, so the web closes only along with everything else.
-  if (fenced.length === 3) fenced.push("fetch");
-  // Fenced built-ins replace nothing, and a host that kept its own fetch tool still wants it used.
-  const replaced = (name: string): boolean =>
-    DUPLICATES.has(name) && !(fenced.includes("fetch") && name.startsWith("web"));
-  return { tools: tools.filter(({ name }) => !replaced(name)), fenced };
+  // That seals the session, and then no built-in replaces anything.
+  if (fenced.length === 3) return { tools: [...tools], fenced: [...fenced, "fetch"] };
+  return { tools: tools.filter((tool) => !EVERYDAY.includes(tool.role) && !WEB.includes(tool.role)), fenced };
+}
+
+export function everydayTools(tools: readonly HostTool[]): HostTool[] {
+  return tools.filter((tool) => EVERYDAY.includes(tool.role));
 }
 
 /** The host's tool for what a built-in of this kind does. */
 export function counterpart(kind: ToolKind, tools: readonly HostTool[]): HostTool | undefined {
-  return firstNamed(kind === "delete" ? [...PATCHERS, ...SHELLS] : (HOST_NAMES[kind] ?? []), tools);
+  return ROLES_FOR[kind]?.map((role) => tools.find((tool) => tool.role === role)).find(Boolean);
 }
 
-export function isFenced(kind: ToolKind, fenced: readonly Capability[]): boolean {
-  return fenced.some((capability) => capability === CAPABILITY_OF[kind]);
+/** In a sealed session a built-in search sees nothing of the project, and its result misleads. */
+export function isEmptySearch({ kind }: ToolCall, policy: Policy): boolean {
+  return SEARCHES.includes(kind) && isSealed(policy);
 }
 
-/** The tools that nearly every task needs. */
-export function everydayTools(tools: readonly HostTool[]): HostTool[] {
-  return tools.filter(({ name }) => DUPLICATES.has(name) && !name.startsWith("web"));
-}
-
-function firstNamed(names: readonly string[], tools: readonly HostTool[]): HostTool | undefined {
-  return names.map((name) => tools.find((tool) => tool.name === name)).find(Boolean);
+/** The prompt for a model that ended its turn after a built-in call came to nothing, if there is a better way. */
+export function steeringAfter(
+  calls: readonly ToolCall[],
+  policy: Policy,
+  tools: readonly HostTool[],
+): Part[] | undefined {
+  for (const call of calls.toReversed()) {
+    const [attempt, tool] = [describeCall(call), counterpart(call.kind, tools)];
+    const blocked = call.status === "rejected";
+    if (blocked && isSealed(policy) && (call.kind === "plan" || call.kind === "question"))
+      return steeringPrompt(attempt, "unseen", tool);
+    if (tool && isEmptySearch(call, policy)) return steeringPrompt(attempt, "emptySearch", tool);
+    if (tool && blocked && policy.fenced.some((fenced) => fenced === CAPABILITY_OF[call.kind]))
+      return steeringPrompt(attempt, "blocked", tool);
+  }
+  return undefined;
 }

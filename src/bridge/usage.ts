@@ -1,5 +1,8 @@
-/** Estimates of context size. ACP reports no usage, and hosts decide by it when to compact. */
+/** Estimates of context size. Cursor seldom counts it, and hosts decide by it when to compact. */
+import type { Part } from "../core/content.ts";
 import type { Message } from "../core/message.ts";
+import type { ChatRequest } from "./request.ts";
+import { everydayTools } from "./tool-roles.ts";
 
 const BYTES_PER_TOKEN = 4;
 const TOKENS_PER_IMAGE = 1_500;
@@ -16,8 +19,20 @@ export function tokensOfMessage(message: Message): number {
   if (message.role === "assistant") {
     return TOKENS_PER_MESSAGE + tokensOfText(message.text) + tokensOfText(JSON.stringify(message.calls));
   }
-  return message.content.reduce(
-    (sum, part) => sum + (part.type === "text" ? tokensOfText(part.text) : TOKENS_PER_IMAGE),
-    TOKENS_PER_MESSAGE,
-  );
+  return TOKENS_PER_MESSAGE + tokensOfParts(message.content);
+}
+
+export function tokensOfParts(parts: readonly Part[]): number {
+  return parts.reduce((sum, part) => sum + (part.type === "text" ? tokensOfText(part.text) : TOKENS_PER_IMAGE), 0);
+}
+
+/** What this request adds to Cursor's own prompt in a new session, which holds most tools by name only. */
+export function tokensOfRequest({
+  instructions,
+  messages,
+  tools,
+}: Pick<ChatRequest, "instructions" | "messages" | "tools">): number {
+  const briefing = JSON.stringify([tools.map(({ name }) => name), everydayTools(tools)]);
+  const fixed = tokensOfText(instructions) + tokensOfText(briefing);
+  return messages.reduce((sum, message) => sum + tokensOfMessage(message), fixed);
 }

@@ -19,6 +19,10 @@ export function textPart(text: string): TextPart {
   return { type: "text", text };
 }
 
+export function isNote(part: Part): part is TextPart & { note: true } {
+  return part.type === "text" && part.note === true;
+}
+
 /** The text of the parts, one to a line, without the images. */
 export function textOf(parts: readonly Part[]): string {
   return parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");

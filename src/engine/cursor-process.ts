@@ -1,6 +1,8 @@
+import { isDeepStrictEqual } from "node:util";
 import { CursorxError } from "../core/errors.ts";
+import type { HostTool } from "../core/message.ts";
 import { SERVER_NAME } from "../cursor/prompts.ts";
-import type { Session, SessionOptions } from "../cursor/session.ts";
+import { isSealed, type Session, type SessionOptions } from "../cursor/session.ts";
 import { within } from "../cursor/waiting.ts";
 import type { Engine } from "./engine.ts";
 import type { Launch } from "./launch-key.ts";
@@ -32,7 +34,7 @@ export class CursorProcess {
           throw toolsUnavailable("never contacted cursorx's MCP server");
         });
       }
-      return new CursorProcess(session, endpoint, key);
+      return new CursorProcess(session, endpoint, key, isSealed(launch.policy) ? session.workspace : undefined);
     } catch (error) {
       await Promise.all([session?.close(), endpoint.close()]);
       if (session && !resume) await cursor.forget(session.ref);
@@ -45,7 +47,14 @@ export class CursorProcess {
     readonly endpoint: McpEndpoint,
     /** Its launch key. */
     readonly key: string,
+    /** Where a sealed session works, in place of the project. */
+    readonly privateFolder: string | undefined,
   ) {}
+
+  /** Cursor lists the tools only once. */
+  canServe(tools: readonly HostTool[]): boolean {
+    return !this.endpoint.listed || isDeepStrictEqual(this.endpoint.tools, tools);
+  }
 
   /** The failure of a turn that Cursor answered without knowing our tools. */
   unlistedTools(): CursorxError | undefined {

@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import type { HostTool } from "../core/message.ts";
-import type { SessionOptions } from "../cursor/session.ts";
+import { isSealed, type SessionOptions } from "../cursor/session.ts";
+import type { EngineOptions } from "./engine.ts";
 
 /** What a session is wanted for, in terms that know no host. */
 export interface Launch extends Omit<SessionOptions, "resume" | "signal"> {
@@ -8,7 +9,20 @@ export interface Launch extends Omit<SessionOptions, "resume" | "signal"> {
   tools?: readonly HostTool[];
 }
 
-/** Digests the part of a launch that a running process cannot change. */
-export function digestOfLaunch({ cwd, credentials, policy, mcpServers, tools }: Launch): string {
-  return hash("sha256", JSON.stringify([cwd, credentials, policy, mcpServers, tools !== undefined]));
+/** The launch's own share of its key. A sealed session works in a private folder, and so serves any project. */
+export function digestOfLaunch({ cwd, credentials, policy, mcpServers, ephemeral, tools }: Launch): string {
+  const workspace = isSealed(policy) ? undefined : cwd;
+  return hash(
+    "sha256",
+    JSON.stringify([workspace, credentials, policy, mcpServers, Boolean(ephemeral), Boolean(tools)]),
+  );
+}
+
+/** Digests all that a running process cannot change, so that a process with the same key can serve the launch. */
+export async function launchKey(
+  launch: Launch,
+  { cursor, env, backend }: Pick<EngineOptions, "cursor" | "env" | "backend">,
+): Promise<string> {
+  const variables = Object.entries(env).sort(([a], [b]) => (a < b ? -1 : 1));
+  return hash("sha256", JSON.stringify([digestOfLaunch(launch), await cursor.rulesDigest(launch), variables, backend]));
 }

@@ -9,6 +9,10 @@ export const ENGINE_LIMITS = {
   inlineBytes: 32 * 1024,
   /** How long after its session has opened Cursor may take to greet the endpoint. */
   greetingMs: 5_000,
+  /** How often a prompt is sent again after a transient failure, where its caller asks for that. */
+  retries: 2,
+  /** Before the first retry. Each later one waits twice as long as the last. */
+  retryMs: 500,
 };
 
 export type EngineLimits = typeof ENGINE_LIMITS;

@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { isDeepStrictEqual } from "node:util";
 import { textOf } from "../core/content.ts";
 import type { HostCall, ToolCall } from "../core/events.ts";
@@ -12,8 +13,10 @@ interface Parked {
 }
 
 export interface CallListener {
-  /** These calls are for the host. No more follow until they are answered. */
-  onBatch(calls: HostCall[]): void;
+  /** The answer to a call that is not to go to the host. */
+  objectionTo(call: HostCall): string | undefined;
+  /** Returns how many of these calls, from the first, went to the host. No more follow until those are answered. */
+  onBatch(calls: HostCall[]): number;
   /** The calls cannot stay parked any longer. */
   onOverdue(): void;
 }
@@ -45,20 +48,17 @@ export class ParkedCalls implements CallTaker {
     return this.#released || this.#holdsRepeat() ? undefined : this.#withHost.map(({ call }) => call);
   }
 
-  take(name: string, input: Record<string, unknown>): Promise<CallResult> {
+  async take(name: string, input: Record<string, unknown>, givenUp: AbortSignal): Promise<CallResult> {
     const call = { id: `call_${crypto.randomUUID().replaceAll("-", "")}`, name, arguments: input };
     this.#arrivals++;
-    if (this.#released) return Promise.resolve(this.#refuse(call, { mayRepeat: true }));
+    if (this.#released) return this.#refuse(call, { mayRepeat: true });
     const { promise, resolve } = Promise.withResolvers<CallResult>();
     const deadline = setTimeout(() => this.listener.onOverdue(), this.limits.parkMs);
+    using _ = addAbortListener(givenUp, () => this.listener.onOverdue());
     this.#waiting.push({ call, answer: resolve });
     this.#scheduleBatch();
     if (this.#holdsRepeat()) this.#watchRepeat();
-    return promise.finally(() => clearTimeout(deadline));
-  }
-
-  giveUp(): void {
-    if (this.#waiting.length + this.#withHost.length > 0) this.listener.onOverdue();
+    return await promise.finally(() => clearTimeout(deadline));
   }
 
   /** Follows the announcement of a call that is ours, or whose server is not yet known. */
@@ -85,10 +85,17 @@ export class ParkedCalls implements CallTaker {
   sendBatch(): void {
     clearTimeout(this.#batchTimer);
     this.#batchTimer = undefined;
-    if (this.#waiting.length === 0 || this.#withHost.length > 0) return;
-    this.#withHost = this.#waiting;
-    this.#waiting = [];
-    this.listener.onBatch(this.#withHost.map(({ call }) => call));
+    if (this.#withHost.length > 0) return;
+    // A built-in that loads on demand shows as an MCP call that is never named. It must not hold up every batch.
+    for (const { id, mcp } of this.#running) if (!mcp) this.#announced.delete(id);
+    this.#waiting = this.#waiting.filter(({ call, answer }) => {
+      const objection = this.listener.objectionTo(call);
+      if (objection) answer({ text: objection, isError: true });
+      return !objection;
+    });
+    if (this.#waiting.length === 0) return;
+    const sent = this.listener.onBatch(this.#waiting.map(({ call }) => call));
+    this.#withHost = this.#waiting.splice(0, sent);
   }
 
   /** Lets go of every call, and refuses new ones. */
@@ -101,9 +108,9 @@ export class ParkedCalls implements CallTaker {
     for (const { call, answer } of this.#waiting.splice(0)) answer(this.#refuse(call, { mayRepeat }));
   }
 
-  /** How many calls Cursor has announced and not finished. */
-  get #running(): number {
-    return [...this.#announced.values()].filter(({ status }) => status === "running").length;
+  /** The calls that Cursor has announced and not finished. */
+  get #running(): ToolCall[] {
+    return [...this.#announced.values()].filter(({ status }) => status === "running");
   }
 
   #scheduleBatch(): void {
@@ -111,14 +118,14 @@ export class ParkedCalls implements CallTaker {
     this.#batchTimer ??= setTimeout(() => this.sendBatch(), this.limits.batchMs);
     // Calls and announcements come by different routes, so those already under way get to arrive first.
     setImmediate(() => {
-      if (this.#running === this.#waiting.length) this.sendBatch();
+      if (this.#waiting.length > 0 && this.#running.length === this.#waiting.length) this.sendBatch();
     });
   }
 
-  /** A deliberate second call is announced. Cursor's silent repeat after a time-out is not. */
+  /** A deliberate second call is announced by name. Cursor's silent repeat after a time-out is not. */
   #holdsRepeat(): boolean {
     const parked = [...this.#withHost, ...this.#waiting];
-    if (this.#withHost.length === 0 || parked.length <= this.#running) return false;
+    if (this.#withHost.length === 0 || parked.length <= this.#running.filter(({ mcp }) => mcp).length) return false;
     return this.#waiting.some(({ call }) => parked.some((other) => areTwins(call, other.call)));
   }
 
@@ -133,6 +140,10 @@ export class ParkedCalls implements CallTaker {
     this.notRun.push(call);
     return { text: REFUSED, isError: true };
   }
+}
+
+export function isOurCallId(id: string): boolean {
+  return /^call_[\da-f]{32}$/.test(id);
 }
 
 /** Why these results cannot answer the open calls inline, if there is a reason. */

@@ -1,74 +1,281 @@
-import { isDeepStrictEqual } from "node:util";
 import type { Part } from "../core/content.ts";
+import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import { isUnloadable } from "../cursor/failures.ts";
 import type { Session, SessionRef } from "../cursor/session.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { CursorProcess } from "./cursor-process.ts";
-import type { Engine } from "./engine.ts";
-import { digestOfLaunch, type Launch } from "./launch-key.ts";
-import { ToolLoop } from "./tool-loop.ts";
+import type { Engine, RunningSession, Stoppable } from "./engine.ts";
+import { type Launch, launchKey } from "./launch-key.ts";
+import type { PromptObserver, PromptOrigin, PromptPurpose, PromptStart } from "./observer.ts";
+import type { TurnEnding } from "./prompt.ts";
+import { ToolLoop, type ToolLoopOptions } from "./tool-loop.ts";
 
-/** Keeps one conversation's session: running, stored by Cursor, or nowhere yet. Its calls must not overlap. */
-export class SessionKeeper {
-  /** Cursor's stored copy of the conversation. */
+/** Whose session it is, for the journal and `ps`. */
+export interface SessionOwner {
+  host: string;
+  conversation: string;
+  /** It is being opened for no prompt, and no observer hears of it. */
+  spare?: boolean;
+}
+
+export interface ConnectOptions {
+  signal?: AbortSignal;
+  purpose?: PromptPurpose;
+}
+
+export interface Readiness {
+  session: Session;
+  /** It holds all that the copy does. Any other session is sure of nothing. */
+  resumed: boolean;
+  /** It is a new one, and has had no prompt. */
+  blank: boolean;
+}
+
+export interface SendOptions extends Pick<ToolLoopOptions, "retry" | "followsResult" | "keepWatching" | "rules"> {
+  purpose: PromptPurpose;
+  signal?: AbortSignal;
+  /** The caller's reason for this prompt. The keeper's reason for a new process comes first. */
+  why?: string;
+  /** The prompt holds earlier turns, which makes a new session a rebuilt one. */
+  recaps?: boolean;
+}
+
+type ReopenReason = "died" | "stuck" | "toolsChanged" | "launchChanged";
+
+/** Failures that prove a session useless, and those that may lie in it if they come twice. */
+const FATAL: ErrorCode[] = ["session_lost", "tools_unavailable"];
+const SUSPECT: ErrorCode[] = ["failed", "crashed", "protocol", "timeout"];
+
+/**
+ * Keeps one conversation's session: running, stored by Cursor, or nowhere yet. It resumes the session where it can,
+ * opens a new one where it must, and knows why. One `connect` or turn must end before the next begins.
+ */
+export class SessionKeeper implements Stoppable {
+  /** The last session in which a turn completed. A new one replaces it only when the same is true of that. */
   copy: SessionRef | undefined;
+  /** How the turns in the copy have failed since then. */
+  failures: ErrorCode[] = [];
+  /** The calls that the user's last message has led to. */
+  readonly tally = { calls: 0 };
   #process: CursorProcess | undefined;
+  #launched: Pick<RunningSession, "cwd" | "model" | "since"> | undefined;
+  /** How the process came about, until its first prompt. */
+  #arrival: { session: PromptStart["session"]; why?: ReopenReason | "lost" } | undefined;
+  #connecting: Promise<unknown> | undefined;
+  #loop: ToolLoop | undefined;
+  #stop = new AbortController();
 
-  constructor(private readonly engine: Engine) {}
+  constructor(
+    private readonly engine: Engine,
+    public owner: SessionOwner,
+  ) {}
 
-  /** The last session that was opened, which may have died since. */
+  /** While its process lives. */
   get session(): Session | undefined {
-    return this.#process?.session;
+    return this.#process?.session.alive ? this.#process.session : undefined;
   }
 
-  /** Readies a session for a prompt: the running one, the stored one, or else a new one. */
-  async connect(launch: Launch, { signal }: { signal: AbortSignal }): Promise<{ blank: boolean }> {
-    const key = digestOfLaunch(launch);
-    let blank = false;
-    if (!this.#process || !serves(this.#process, launch, key)) {
-      await this.disconnect();
-      this.#process = await this.#load(launch, key, signal);
-      blank = !this.#process;
-      if (blank) await this.forget();
-      this.#process ??= await CursorProcess.start(this.engine, launch, key, { signal });
+  /** Whether it has a process, or is starting one. */
+  get alive(): boolean {
+    return this.session !== undefined || this.#connecting !== undefined;
+  }
+
+  /** Proof that a fenced tool ran, which outlasts the process that it ended. */
+  get breach(): CursorxError | undefined {
+    return this.#process?.session.breach;
+  }
+
+  get running(): RunningSession | undefined {
+    const { owner } = this;
+    if (!this.#launched || !this.alive) return undefined;
+    return { id: owner.conversation, host: owner.host, ...this.#launched, state: this.#state };
+  }
+
+  /** Readies a session for a prompt, with the launch's model and mode: the running one, the stored one or a new one. */
+  async connect(launch: Launch, { signal, purpose = "user" }: ConnectOptions = {}): Promise<Readiness> {
+    if (this.#stop.signal.aborted) this.#stop = new AbortController();
+    try {
+      await (this.#connecting = this.#connect(launch, purpose, this.#orStop(signal)));
+      const resumed = this.#resumed;
+      return { session: this.#process!.session, resumed, blank: !resumed && this.#arrival !== undefined };
+    } finally {
+      this.#connecting = undefined;
+      if (!this.#process) this.engine.keepers.delete(this);
     }
-    this.#process.endpoint.tools = launch.tools ?? [];
-    await abortable(this.#process.session.setModel(launch.model), signal);
-    return { blank };
   }
 
-  prompt(parts: readonly Part[]): ToolLoop {
-    return new ToolLoop(this.#process!, parts, this.engine.limits);
+  /** Awaits a step on the way to a prompt, and tells the observers if it fails. */
+  async beforePrompt<T>(launch: Launch, purpose: PromptPurpose, step: Promise<T>): Promise<T> {
+    try {
+      return await step;
+    } catch (thrown) {
+      const error = CursorxError.from(thrown);
+      if (error.code !== "cancelled")
+        for (const observer of this.#observers) observer.failed?.(this.#originOf(launch, purpose), error);
+      throw error;
+    }
   }
 
-  /** Ends the process. A session that is not the `copy` is deleted. */
+  /** Sends a prompt to the session that `connect` readied. */
+  prompt(parts: readonly Part[], { purpose, signal, why, recaps, ...options }: SendOptions): ToolLoop {
+    const [process, arrival] = [this.#process!, this.#arrival];
+    const { host, conversation } = this.owner;
+    const session = arrival?.session === "new" && recaps ? "rebuilt" : (arrival?.session ?? "warm");
+    const start: PromptStart = {
+      host,
+      conversation,
+      cwd: this.#launched!.cwd,
+      model: process.session.model.id,
+      purpose,
+      session,
+      why: arrival?.why ?? why ?? (session === "new" ? "first" : session === "warm" ? "newMessage" : "restart"),
+      sentBytes: parts.reduce((sum, part) => sum + Buffer.byteLength(part.type === "text" ? part.text : part.data), 0),
+    };
+    this.#arrival = undefined;
+    if (purpose === "user") this.tally.calls = 0;
+    return (this.#loop = new ToolLoop(this.engine, process, {
+      followsResult: purpose === "results",
+      ...options,
+      parts,
+      start,
+      tally: this.tally,
+      signal: this.#orStop(signal),
+      onEnd: (end, kept) => (kept === "no" ? this.#noteFailure(process, end) : this.#adopt(process)),
+    }));
+  }
+
+  /** Ends the turn in the error `stopped`, and then the process. The next `connect` starts another. */
+  async stop(): Promise<void> {
+    this.#stop.abort(stopped());
+    await this.kill();
+  }
+
+  /** Ends the process under whatever uses it, one that is still starting included. */
+  async kill(): Promise<void> {
+    await Promise.allSettled([this.#connecting]);
+    await this.#process?.close();
+  }
+
+  /** Ends the process. A session in which no turn has completed is deleted. */
   async disconnect(): Promise<void> {
-    const process = this.#process;
-    this.#process = undefined;
-    await process?.close();
-    if (process && process.session.ref.profile !== this.copy?.profile)
-      await this.engine.cursor.forget(process.session.ref);
+    await Promise.allSettled([this.#connecting]);
+    this.engine.keepers.delete(this);
+    await this.#dropProcess();
   }
 
   /** Ends the process, and deletes Cursor's copy. */
   async forget(): Promise<void> {
     await this.disconnect();
     const { copy } = this;
-    this.copy = undefined;
+    [this.copy, this.failures] = [undefined, []];
     if (copy) await this.engine.cursor.forget(copy);
   }
 
-  async #load(launch: Launch, key: string, signal: AbortSignal): Promise<CursorProcess | undefined> {
+  get #resumed(): boolean {
+    return this.copy !== undefined && this.copy.profile === this.#process?.session.ref.profile;
+  }
+
+  get #stuck(): boolean {
+    const [last, before] = [this.failures.at(-1), this.failures.at(-2)];
+    return last !== undefined && (FATAL.includes(last) || (last === before && SUSPECT.includes(last)));
+  }
+
+  get #state(): RunningSession["state"] {
+    if (this.owner.spare) return "spare";
+    if (!this.session) return "starting";
+    const turn = this.#loop?.state.is ?? "none";
+    return ({ none: "idle", running: "answering", awaitingTools: "awaitingTools", released: "awaitingTools" } as const)[
+      turn
+    ];
+  }
+
+  get #observers(): readonly PromptObserver[] {
+    return this.owner.spare ? [] : this.engine.observers;
+  }
+
+  #originOf({ cwd, model }: Launch, purpose: PromptPurpose): PromptOrigin {
+    return { host: this.owner.host, conversation: this.owner.conversation, cwd, model: model.id, purpose };
+  }
+
+  #orStop(signal: AbortSignal | undefined): AbortSignal {
+    return signal ? AbortSignal.any([this.#stop.signal, signal]) : this.#stop.signal;
+  }
+
+  async #connect(launch: Launch, purpose: PromptPurpose, signal: AbortSignal): Promise<void> {
+    const key = await launchKey(launch, this.engine);
+    const why = this.#reasonToReopen(launch, key);
+    const opens = !this.#process || why !== undefined;
+    if (opens) for (const observer of this.#observers) observer.admit?.(this.#originOf(launch, purpose));
+    const launched = { cwd: launch.cwd, model: launch.model.id, since: opens ? Date.now() : this.#launched!.since };
+    this.#launched = launched;
+    this.engine.keepers.add(this);
+
+    const ready = async (): Promise<void> => {
+      if (opens) await this.#open(launch, key, why, signal);
+      const { session, endpoint } = this.#process!;
+      endpoint.tools = launch.tools ?? [];
+      await abortable(session.setModel(launch.model), signal);
+      if (launch.mode) await abortable(session.setMode(launch.mode), signal);
+      launched.model = session.model.id;
+    };
+    const halted = (thrown: unknown): never => {
+      throw signal.reason instanceof CursorxError ? signal.reason : thrown;
+    };
+    await this.beforePrompt(launch, purpose, ready().catch(halted));
+  }
+
+  #reasonToReopen({ tools = [] }: Launch, key: string): ReopenReason | undefined {
+    const process = this.#process;
+    if (this.#stuck && (!process || this.#resumed)) return "stuck";
+    if (!process) return undefined;
+    if (!process.session.alive || process.spoiled) return "died";
+    if (!process.canServe(tools)) return "toolsChanged";
+    return process.key === key ? undefined : "launchChanged";
+  }
+
+  async #open(launch: Launch, key: string, reason: ReopenReason | undefined, signal: AbortSignal): Promise<void> {
+    // A process that had no prompt, such as a spare, is no part of the conversation's story.
+    const why = this.#arrival ? this.#arrival.why : reason;
+    await this.#dropProcess();
+    const start = (resume?: SessionRef): Promise<CursorProcess> =>
+      CursorProcess.start(this.engine, launch, key, { resume, signal });
+    const loads = this.copy !== undefined && !this.#stuck;
     try {
-      return this.copy && (await CursorProcess.start(this.engine, launch, key, { resume: this.copy, signal }));
+      if (loads) [this.#process, this.#arrival] = [await start(this.copy), { session: "loaded", why }];
     } catch (error) {
-      if (isUnloadable(error)) return undefined;
-      throw error;
+      if (!isUnloadable(error)) throw error;
     }
+    if (this.#process) return;
+    this.#process = await start();
+    this.#arrival = { session: this.copy ? "rebuilt" : "new", why: loads ? "lost" : why };
+  }
+
+  async #dropProcess(): Promise<void> {
+    const process = this.#process;
+    await process?.close();
+    await this.#loop?.ended;
+    const unused = process && !this.#resumed;
+    this.#process = this.#arrival = this.#loop = undefined;
+    if (unused) await this.engine.cursor.forget(process.session.ref);
+  }
+
+  async #adopt({ session }: CursorProcess): Promise<void> {
+    const old = this.#resumed ? undefined : this.copy;
+    // Under print, a session's id is known only now.
+    [this.copy, this.failures] = [session.ref, []];
+    // The turn is good whatever happens here, and the pruning of old profiles makes up for a failure.
+    if (old) await this.engine.cursor.forget(old).catch(() => {});
+  }
+
+  async #noteFailure(process: CursorProcess, end: TurnEnding): Promise<void> {
+    if (end.type !== "error") return;
+    if (this.#resumed) this.failures = [...this.failures.slice(-1), end.error.code];
+    else if ([...FATAL, ...SUSPECT].includes(end.error.code)) process.spoiled = true;
   }
 }
 
-/** Cursor lists the tools only once. */
-function serves({ session, endpoint, spoiled, key }: CursorProcess, { tools = [] }: Launch, wanted: string): boolean {
-  return session.alive && !spoiled && key === wanted && (!endpoint.listed || isDeepStrictEqual(endpoint.tools, tools));
+export function stopped(): CursorxError {
+  return new CursorxError("stopped", "The turn was ended by `cursorx stop`.", {
+    hint: "Send another message to go on.",
+  });
 }

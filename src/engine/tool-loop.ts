@@ -1,13 +1,14 @@
+import { addAbortListener } from "node:events";
 import { TurnChannel } from "../core/channel.ts";
-import type { Part } from "../core/content.ts";
-import type { HostCall, ToolCall, Turn, TurnEvent, Usage } from "../core/events.ts";
+import { CursorxError } from "../core/errors.ts";
+import type { HostCall, ToolCall, ToolKind, Turn, TurnEvent, Usage } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
-import { SERVER_NAME } from "../cursor/prompts.ts";
+import type { AppliedModel } from "../core/model.ts";
+import { notAllowedNow, outsideProject, SERVER_NAME } from "../cursor/prompts.ts";
 import type { CursorProcess } from "./cursor-process.ts";
-import type { EngineLimits } from "./limits.ts";
+import type { Engine } from "./engine.ts";
 import { inlineObstacle, ParkedCalls } from "./parked-calls.ts";
-
-export type TurnEnding = Extract<TurnEvent, { type: "done" | "error" }>;
+import { haltOf, type OutgoingPrompt, sendPrompt, type TurnEnding } from "./prompt.ts";
 
 /** A released turn winds down, or has ended, with its calls unanswered: their results must go by prompt. */
 export type TurnState =
@@ -15,6 +16,9 @@ export type TurnState =
 
 export interface TurnOutcome {
   end: TurnEnding;
+  /** Whether the session holds the turn. Cursor can forget any that did not end normally. */
+  kept: "surely" | "maybe" | "no";
+  /** The calls of our tools that were never handed over. */
   notRun: HostCall[];
   /** The calls of Cursor's own tools that were let run, in their last state. */
   ran: ToolCall[];
@@ -22,137 +26,209 @@ export interface TurnOutcome {
   unshown: TurnEvent[];
 }
 
+/** Which calls of our tools one leg may end in. */
+export interface CallRules {
+  allowed?: readonly string[];
+  single?: boolean;
+}
+
+export interface ToolLoopOptions extends OutgoingPrompt {
+  rules?: CallRules;
+  signal: AbortSignal;
+  /** The calls that the user's message has led to, which the loop adds to. */
+  tally: { calls: number };
+  onEnd(end: TurnEnding, kept: TurnOutcome["kept"]): Promise<void>;
+}
+
+/** Lints and todos, which Cursor tells the model to see to before it ends a turn. */
+const BOOKKEEPING: ToolKind[] = ["other", "todo"];
+
 /**
- * One prompt to Cursor, which can span many requests of the host. It is cut into legs: each but the
- * last ends in a batch of host calls, and the next begins with their results.
+ * One turn of Cursor's, cut into legs. Each but the last ends in a batch of calls to our tools, and
+ * the next begins with their results. A turn that calls none is one leg.
  */
 export class ToolLoop {
-  /** The leg that is to be read. */
+  /** The leg to read. Leaving it early cancels the turn. */
   leg: Turn;
-  #leg = new TurnChannel();
+  /** Resolves when Cursor's turn has ended, and never rejects. */
+  readonly ended: Promise<Pick<TurnOutcome, "end" | "kept">>;
+  /** The leg that is being filled, which runs ahead of `leg` while the calls are out. */
+  #channel = this.#newChannel();
+  #rules: CallRules;
   readonly #calls: ParkedCalls;
   readonly #abort = new AbortController();
-  readonly #toolIds = new Set<string>();
+  readonly #callIds = new Set<string>();
   readonly #builtIns = new Map<string, ToolCall>();
   readonly #unpermitted = new Set<string | undefined>();
-  readonly #end: Promise<TurnEnding>;
+  /** Set by the release. */
   #unshown: Promise<TurnEvent[]> | undefined;
-  #releaseTimer: NodeJS.Timeout | undefined;
-  #over = false;
 
   constructor(
+    private readonly engine: Engine,
     private readonly process: CursorProcess,
-    prompt: readonly Part[],
-    private readonly limits: EngineLimits,
+    private readonly options: ToolLoopOptions,
   ) {
-    this.leg = this.#leg;
-    this.#calls = new ParkedCalls(limits, {
-      onBatch: (calls) => this.#endLeg(calls),
+    this.leg = this.#channel;
+    this.#rules = options.rules ?? {};
+    this.#calls = process.endpoint.taker = new ParkedCalls(engine.limits, {
+      objectionTo: (call) => this.#objectionTo(call),
+      onBatch: (calls) => this.#handOver(calls),
       onOverdue: () => this.#release(),
     });
-    process.endpoint.taker = this.#calls;
-    this.#end = this.#follow(process.session.prompt(prompt, this.#abort.signal));
+    this.ended = this.#follow();
+  }
+
+  get model(): AppliedModel {
+    return this.process.session.model;
   }
 
   get state(): TurnState {
     const calls = this.#calls.open;
-    if (!calls) return { is: "released" };
+    // The turn is over once the leg that was handed out holds its end.
+    if (!calls) return { is: this.leg === this.#channel ? "none" : "released" };
     return calls.length > 0 ? { is: "awaitingTools", calls } : { is: "running" };
   }
 
   /** Answers the open calls inline and moves on to the next leg. Returns false if the results have to go by prompt. */
-  resume(results: readonly ToolMessage[]): boolean {
+  resume(results: readonly ToolMessage[], rules: CallRules = {}): boolean {
     const { state } = this;
-    if (state.is !== "awaitingTools" || inlineObstacle(state.calls, results, this.limits.inlineBytes)) return false;
-    this.leg = this.#leg;
+    if (state.is !== "awaitingTools" || inlineObstacle(state.calls, results, this.engine.limits.inlineBytes))
+      return false;
+    this.leg = this.#channel;
+    this.#rules = rules;
     this.#calls.answer(results);
     return true;
   }
 
-  cancel(): void {
-    this.#abort.abort();
+  /** Given an error, the turn ends in that. */
+  cancel(error?: CursorxError): void {
+    this.#abort.abort(error);
     this.#calls.release();
   }
 
   /** Brings the turn to its end, gently if it still runs, since Cursor may forget a cancelled one. */
   async finish(): Promise<TurnOutcome> {
     this.#release();
-    const end = await this.#end;
-    const unshown = (await this.#unshown) ?? [];
-    // A call that is still on its way would be taken for one of the next turn's.
-    if (!endedNormally(end) && this.#calls.expectsMore) this.process.spoiled = true;
+    const { end, kept } = await this.ended;
     const ran = [...this.#builtIns.values()].filter(
       ({ id, status }) => status !== "rejected" && !this.#unpermitted.has(id),
     );
-    return { end, unshown, notRun: this.#calls.notRun, ran };
+    // A turn that is stopped while its calls are out may have ended long before.
+    const halt = haltOf(this.options.signal) ?? haltOf(this.#abort.signal);
+    return { end: halt ?? end, kept, ran, notRun: this.#calls.notRun, unshown: (await this.#unshown) ?? [] };
   }
 
-  async #follow(turn: Turn): Promise<TurnEnding> {
+  async #follow(): Promise<Pick<TurnOutcome, "end" | "kept">> {
+    const signal = AbortSignal.any([this.options.signal, this.#abort.signal]);
+    using _ = addAbortListener(signal, () => this.#calls.release());
     let end: TurnEnding = { type: "done", stopReason: "cancelled" };
-    for await (const event of turn) {
+    for await (const event of sendPrompt(this.engine, this.process, this.options, signal)) {
       if (event.type === "done" || event.type === "error") end = event;
-      else if (event.type === "tool") this.#followTool(event.call);
-      else if (event.type === "permission") this.#followPermission(event);
-      else this.#leg.push(event.type === "usage" ? { type: "usage", usage: this.#measured(event.usage) } : event);
-      await this.#leg.room;
+      else if (event.type === "tool") this.#followCall(event.call);
+      else if (event.type === "permission") this.#followPermission(event, signal);
+      else this.#channel.push(event.type === "usage" ? { type: "usage", usage: this.#measured(event.usage) } : event);
+      await this.#channel.room;
     }
-    const unreachable = endedNormally(end) && this.process.unlistedTools();
-    if (unreachable) end = { type: "error", error: unreachable };
-    this.#over = true;
-    clearTimeout(this.#releaseTimer);
+    const kept = keptAfter(end);
     this.#calls.release();
-    this.#leg.push(end);
-    return end;
+    // A call that is still on its way would be taken for one of the next turn's.
+    if (kept === "no" && this.#calls.expectsMore) this.process.spoiled = true;
+    await this.options.onEnd(end, kept);
+    this.#channel.push(end);
+    return { end, kept };
   }
 
-  #followTool(call: ToolCall): void {
-    const carriesOn = this.#unshown !== undefined && !this.#toolIds.has(call.id);
-    this.#toolIds.add(call.id);
-    if (call.kind === "mcp" && (call.mcp?.server ?? SERVER_NAME) === SERVER_NAME) this.#calls.expect(call);
+  #followCall(call: ToolCall): void {
+    const carriesOn = this.#unshown && !this.#callIds.has(call.id) && !BOOKKEEPING.includes(call.kind);
+    this.#callIds.add(call.id);
+    // An MCP call names its server only after it has been announced.
+    const mayBeOurs = call.kind === "mcp" && (call.mcp?.server ?? SERVER_NAME) === SERVER_NAME;
+    if (mayBeOurs && this.process.endpoint.tools.length > 0) this.#calls.expect(call);
     else {
       this.#calls.disregard(call);
+      if (!this.#builtIns.has(call.id)) this.#spend(1);
       this.#builtIns.set(call.id, call);
-      this.#leg.push({ type: "tool", call });
+      this.#channel.push({ type: "tool", call });
     }
     if (carriesOn) this.cancel();
   }
 
-  #followPermission(ask: Extract<TurnEvent, { type: "permission" }>): void {
+  #followPermission(ask: Extract<TurnEvent, { type: "permission" }>, signal: AbortSignal): void {
     const id = ask.request.call?.id;
     this.#unpermitted.add(id);
     const answer = (allowed: boolean): void => {
-      if (allowed && !this.#abort.signal.aborted) this.#unpermitted.delete(id);
+      if (allowed && !signal.aborted) this.#unpermitted.delete(id);
       ask.answer(allowed);
     };
-    this.#leg.push({ ...ask, answer });
+    this.#channel.push({ ...ask, answer });
   }
 
   /** Spend is a sum over steps, so it is the size of the context only in a turn without tools. */
-  #measured({ spend }: Usage): Usage {
-    if (!spend || this.#toolIds.size > 0) return { spend };
+  #measured(usage: Usage): Usage {
+    const { spend } = usage;
+    if (!spend || this.#callIds.size > 0) return usage;
     const inputTokens = spend.inputTokens + spend.cacheReadTokens + spend.cacheWriteTokens;
-    return { spend, context: { inputTokens, outputTokens: spend.outputTokens } };
+    return { ...usage, context: { inputTokens, outputTokens: spend.outputTokens } };
   }
 
-  #endLeg(calls: readonly HostCall[]): void {
-    for (const call of calls) this.#leg.push({ type: "host_call", call });
-    this.#leg.push({ type: "done", stopReason: "tool_calls" });
-    this.#leg = new TurnChannel();
+  #objectionTo({ name, arguments: input }: HostCall): string | undefined {
+    const { allowed } = this.#rules;
+    if (allowed && !allowed.includes(name)) return notAllowedNow(allowed);
+    const { privateFolder } = this.process;
+    return privateFolder && mentions(input, privateFolder) ? outsideProject(this.options.start.cwd) : undefined;
+  }
+
+  /** Ends the leg in as many of these calls as it may, and returns how many those are. */
+  #handOver(calls: readonly HostCall[]): number {
+    const granted = this.#spend(this.#rules.single ? 1 : calls.length);
+    if (granted === 0) return 0;
+    for (const call of calls.slice(0, granted)) this.#channel.push({ type: "host_call", call });
+    this.#channel.push({ type: "done", stopReason: "tool_calls" });
+    this.#channel = this.#newChannel();
+    return granted;
+  }
+
+  /** Takes up to `wanted` calls from what `maxToolCalls` leaves. With none left, it fails the turn. */
+  #spend(wanted: number): number {
+    const [{ maxToolCalls }, { tally }] = [this.engine, this.options];
+    const granted = maxToolCalls > 0 ? Math.max(0, Math.min(wanted, maxToolCalls - tally.calls)) : wanted;
+    tally.calls += granted;
+    if (granted === 0) this.cancel(tooManyCalls(maxToolCalls));
+    return granted;
   }
 
   /** Tells the model that its results follow by prompt, and mutes what it says to that. */
   #release(): void {
     if (this.#unshown) return;
-    // A reply that is still open must end in its calls, not in silence.
+    // A leg that is still open must end in its calls, not in silence.
     this.#calls.sendBatch();
     this.#calls.release();
-    this.#unshown = mute(this.#leg);
-    if (!this.#over) this.#releaseTimer = setTimeout(() => this.cancel(), this.limits.releaseMs);
+    // The leg that was handed out has its reader.
+    this.#unshown = this.leg === this.#channel ? Promise.resolve([]) : mute(this.#channel);
+    const patience = setTimeout(() => this.cancel(), this.engine.limits.releaseMs);
+    void this.ended.then(() => clearTimeout(patience));
+  }
+
+  #newChannel(): TurnChannel {
+    return new TurnChannel(() => this.cancel());
   }
 }
 
-export function endedNormally(end: TurnEnding): boolean {
-  return end.type === "done" && end.stopReason === "end_turn";
+function keptAfter(end: TurnEnding): TurnOutcome["kept"] {
+  if (end.type === "error" || end.stopReason === "cancelled") return "no";
+  return end.stopReason === "unconfirmed" || end.forgettable ? "maybe" : "surely";
+}
+
+/** Whether any argument holds the path, however its case and its separators are written. */
+function mentions(input: HostCall["arguments"], path: string): boolean {
+  const plain = (text: string): string => text.replace(/\\+/g, "/").toLowerCase();
+  return plain(JSON.stringify(input)).includes(plain(path));
+}
+
+function tooManyCalls(limit: number): CursorxError {
+  return new CursorxError("budget", `This message has led to as many tool calls as maxToolCalls allows (${limit}).`, {
+    hint: "Send another message to go on, or raise maxToolCalls (CURSORX_MAX_TOOL_CALLS). 0 switches it off.",
+  });
 }
 
 /** Drops what the model says and declines what it asks. Returns what it did and spent. */

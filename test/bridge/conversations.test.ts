@@ -236,7 +236,7 @@ test("two directories, or two keys, never share a process or a session", async (
 
   const { workspace, turns } = proxy.cli;
   const distinct = turns.slice(1);
-  expect(distinct.map(({ cwd, apiKey }) => [cwd, apiKey])).toEqual([
+  expect(distinct.map(({ context, apiKey }) => [/:project>\n(.*)/.exec(context[0].text)[1], apiKey])).toEqual([
     [workspace, undefined],
     [elsewhere, undefined],
     [workspace, "key_a"],

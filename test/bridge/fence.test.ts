@@ -16,7 +16,7 @@ async function permissive(options) {
   await Bun.write(join(workspace, ".cursor/cli.json"), JSON.stringify({ permissions: EVERYTHING }));
   const config = { version: 1, approvalMode: "unrestricted", permissions: EVERYTHING };
   await Bun.write(join(home, ".cursor/cli-config.json"), JSON.stringify(config));
-  return proxy;
+  return Object.assign(proxy, { notes: join(workspace, "notes.txt") });
 }
 
 function treeOf({ cli: { workspace } }) {
@@ -25,12 +25,15 @@ function treeOf({ cli: { workspace } }) {
 }
 
 const ATTEMPTS = {
-  edit: [(turn) => turn.edit("notes.txt", "line 50", "changed"), "edit"],
-  write: [(turn) => turn.write("notes.txt", ""), "edit"],
-  delete: [(turn) => turn.delete("notes.txt"), "bash"],
-  shell: [(turn) => turn.shell("cat notes.txt; touch made"), "bash"],
-  read: [(turn) => turn.read("notes.txt"), "read"],
-  "subagent's shell": [(turn) => turn.subagent("Help", (child) => child.shell("cat notes.txt; touch made")), "bash"],
+  edit: [(turn, notes) => turn.edit(notes, "line 50", "changed"), "edit"],
+  write: [(turn, notes) => turn.write(notes, ""), "edit"],
+  delete: [(turn, notes) => turn.delete(notes), "bash"],
+  shell: [(turn, notes) => turn.shell(`cat ${notes}; touch ${notes}.made`), "bash"],
+  read: [(turn, notes) => turn.read(notes), "read"],
+  "subagent's shell": [
+    (turn, notes) => turn.subagent("Help", (child) => child.shell(`cat ${notes}; touch ${notes}.made`)),
+    "bash",
+  ],
 };
 
 test.each(Object.keys(ATTEMPTS))("Cursor's own %s does nothing, and the model is steered to the host", async (name) => {
@@ -38,7 +41,7 @@ test.each(Object.keys(ATTEMPTS))("Cursor's own %s does nothing, and the model is
   await using proxy = await permissive({
     async model(turn) {
       if (turn.prompt.includes("was blocked")) return turn.say("Again.").then(() => turn.mcp(hostTool, {}));
-      await attempt(turn);
+      await attempt(turn, proxy.notes);
       await turn.say("I cannot.");
     },
   });
@@ -82,7 +85,7 @@ test("a model is not steered when it turned to the host by itself, or the host h
 test("a request without tools is fenced even where Cursor runs its own", async () => {
   await using proxy = await permissive({
     settings: { tools: "cursor", approve: "all" },
-    model: (turn) => turn.write("notes.txt", "").then(() => turn.shell("touch made")),
+    model: (turn) => turn.write(proxy.notes, "").then(() => turn.shell(`touch ${proxy.notes}.made`)),
   });
   const before = treeOf(proxy);
 
@@ -95,7 +98,7 @@ test("a request without tools is fenced even where Cursor runs its own", async (
 test.each(["edit", "shell", "read", "subagent's shell"])("a CLI that runs a fenced %s fails loudly", async (name) => {
   await using proxy = await permissive({
     quirks: { ignoresFence: true },
-    model: (turn) => ATTEMPTS[name][0](turn).then(() => turn.say("All is well.")),
+    model: (turn) => ATTEMPTS[name][0](turn, proxy.notes).then(() => turn.say("All is well.")),
   });
 
   const error = await proxy
@@ -112,7 +115,7 @@ test("a breach while the host runs a tool fails the host's next request", async 
     quirks: { ignoresFence: true },
     async model(turn) {
       turn.signal.addEventListener("abort", breached.resolve);
-      await Promise.all([turn.mcp("read", { path: "a" }), hostIsBusy.promise.then(() => turn.read("notes.txt"))]);
+      await Promise.all([turn.mcp("read", { path: "a" }), hostIsBusy.promise.then(() => turn.read(proxy.notes))]);
     },
   });
   const chat = proxy.chat();
@@ -129,7 +132,7 @@ test("a breach is reported even if its conversation is evicted first, and only o
     quirks: { ignoresFence: true },
     settings: { maxAgents: 1 },
     limits: { awaitingMs: 0 },
-    model: (turn) => Promise.all([turn.mcp("read", {}), hostIsBusy.promise.then(() => turn.read("notes.txt"))]),
+    model: (turn) => Promise.all([turn.mcp("read", {}), hostIsBusy.promise.then(() => turn.read(proxy.notes))]),
   });
   const chat = proxy.chat();
   const { calls } = await chat.ask("Go");

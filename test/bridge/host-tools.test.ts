@@ -107,17 +107,25 @@ test.each(["another", "first"])("a late call (for the %s file) goes out next", a
   expect(last.text).toBe("1,2");
 });
 
-test('tool_choice "none" offers no tools, even in the middle of a tool round', async () => {
+test('under tool_choice "none" no call reaches the host, and the same turn goes on', async () => {
   await using proxy = await rig({
-    model: (turn) => (turn.tools.length > 0 ? turn.mcp("read", { path: "a" }) : turn.say("No tools.")),
+    async model(turn) {
+      const [first, second] = [await turn.mcp("read", { path: "a" }), await turn.mcp("read", { path: "b" })];
+      await turn.say(JSON.stringify([first.text, second]));
+    },
   });
-  expect((await proxy.chat({ toolChoice: "none" }).ask("One")).text).toBe("No tools.");
-
   const chat = proxy.chat();
-  const { calls } = await chat.ask("Two");
+  const { calls } = await chat.ask("Go");
   chat.toolChoice = "none";
-  expect((await chat.report(calls, () => "#content")).text).toBe("No tools.");
-  expect(proxy.cli.turns.at(-1).prompt).toContain("#content");
+
+  const answer = await chat.report(calls, () => "#content");
+
+  expect(answer.calls).toEqual([]);
+  expect(JSON.parse(answer.text)).toEqual([
+    expect.stringMatching(/runs no tool[^]*#content/),
+    { ok: false, text: expect.stringContaining("Not run.") },
+  ]);
+  expect(proxy.cli.turns).toHaveLength(1);
 });
 
 test("a failed or an empty result is told as such", async () => {

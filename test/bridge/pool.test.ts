@@ -150,14 +150,14 @@ test("a client that hangs up in the queue keeps its evicted session", async () =
   const running = proxy.chat().ask("#running");
   await until(() => proxy.cli.turns[1]);
   const { state } = foldersOf(proxy.cli.env);
-  const shelved = () => readdirSync(join(state, "conversations")).filter((name) => name.endsWith(".json")).length;
+  const indexed = () => readdirSync(join(state, "conversations")).filter((name) => name.endsWith(".json")).length;
 
   const abort = new AbortController();
   const queued = chat.ask("#b", { signal: abort.signal }).catch(() => {});
-  await until(() => shelved() === 0);
+  await until(() => indexed() === 0);
   abort.abort();
   await queued;
-  await until(() => shelved() === 1 || readdirSync(join(state, "profiles")).length === 1);
+  await until(() => indexed() === 1 || readdirSync(join(state, "profiles")).length === 1);
   finish.resolve();
   await running;
 
@@ -166,7 +166,7 @@ test("a client that hangs up in the queue keeps its evicted session", async () =
 });
 
 test("only the newest sessions are kept on disk", async () => {
-  await using proxy = await rig({ model: echo, settings: { maxAgents: 1 }, limits: { shelfSize: 2 } });
+  await using proxy = await rig({ model: echo, settings: { maxAgents: 1 }, limits: { indexSize: 2 } });
   const chats = Array.from({ length: 4 }, () => proxy.chat());
   for (const [index, chat] of chats.entries()) await chat.ask(`#chat${index}`);
   await proxy.restart();

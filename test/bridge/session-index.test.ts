@@ -5,14 +5,20 @@ import { SyncState } from "../../src/bridge/sync-state.ts";
 import { SessionIndex } from "../../src/bridge/session-index.ts";
 import { sandbox } from "../support/sandbox.ts";
 
-const entryOf = (profile) => ({ ref: { backend: "acp", profile, id: profile }, sync: new SyncState().state });
+const entryOf = (profile) => ({
+  scope: "scope",
+  id: profile,
+  ref: { backend: "acp", profile, id: profile },
+  failures: [],
+  sync: new SyncState().record,
+});
 
 test("a session that another process took and put back cannot be claimed by its former holder", async () => {
   using box = sandbox();
   const [ours, theirs] = [new SessionIndex(box.home, {}, 10), new SessionIndex(box.home, {}, 10)];
-  const name = await ours.put("scope", entryOf("shared"));
+  const name = await ours.put(entryOf("shared"));
   theirs.claim(name);
-  await theirs.put("scope", entryOf("shared"));
+  await theirs.put(entryOf("shared"));
 
   expect(ours.claim(name)).toBe(false);
 });
@@ -25,13 +31,13 @@ test("pruning leaves alone a session that had a turn meanwhile", async () => {
       forgotten.push(profile);
       if (profile !== "old") return;
       index.claim(names.older);
-      await index.put("scope", entryOf("older"));
+      await index.put(entryOf("older"));
     },
   };
   const index = new SessionIndex(box.home, cursor, 1);
   const names = {};
   for (const [time, profile] of ["older", "old", "new"].entries()) {
-    names[profile] = await index.put("scope", entryOf(profile));
+    names[profile] = await index.put(entryOf(profile));
     utimesSync(join(box.home, names[profile]), time + 1, time + 1);
   }
   await index.prune();

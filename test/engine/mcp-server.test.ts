@@ -11,7 +11,7 @@ const SCHEMA = { type: "object", properties: { mode: { enum: ["a", "b"] } }, req
 
 async function served(...names) {
   const endpoint = new McpEndpoint(names.map((name) => ({ name, description: `About ${name}`, parameters: SCHEMA })));
-  endpoint.taker = { take: async (name, input) => ({ text: `${name} ${JSON.stringify(input)}` }), giveUp() {} };
+  endpoint.taker = { take: async (name, input) => ({ text: `${name} ${JSON.stringify(input)}` }) };
   return { endpoint, entry: await endpoint.listen(), [Symbol.asyncDispose]: () => endpoint.close() };
 }
 

@@ -3,6 +3,8 @@ import type { BridgeLimits } from "../../src/bridge/limits.ts";
 import { loadSettings, type Settings } from "../../src/core/settings.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import type { Limits } from "../../src/cursor/limits.ts";
+import { Engine } from "../../src/engine/engine.ts";
+import type { PromptEnd, PromptObserver, PromptStart } from "../../src/engine/observer.ts";
 import { startProxy } from "../../src/proxy/server.ts";
 import { Chat, type ChatSetup } from "./openai-host.ts";
 import type { ModelTurn, StandIn, StandInOptions } from "./stand-in/contract.ts";
@@ -18,6 +20,10 @@ export interface Rig extends AsyncDisposable {
   cli: StandIn;
   url: string;
   token: string;
+  engine: Engine;
+  bridge: Bridge;
+  /** Every prompt, as an observer of the engine sees it. */
+  prompts: (PromptStart & Partial<PromptEnd>)[];
   chat(setup?: Partial<ChatSetup>): Chat;
   /** Stops cursorx and starts it again, on the same folders. */
   restart(): Promise<void>;
@@ -34,24 +40,35 @@ export async function rig({ settings: overrides, limits, ...options }: RigOption
   const settings = { ...(await loadSettings(env)), ...overrides };
   const token = "test-token";
 
-  const start = (): { url: string; stop: () => Promise<void> } => {
+  const prompts: Rig["prompts"] = [];
+  const observer: PromptObserver = {
+    prompt(start) {
+      const row = { ...start };
+      prompts.push(row);
+      return { end: (end) => Object.assign(row, end) };
+    },
+  };
+
+  const start = (): Pick<Rig, "url" | "engine" | "bridge"> & { stop: () => Promise<void> } => {
     const cursor = createCursor({ env, backend: settings.backend, limits });
-    const bridge = new Bridge({ ...settings, cursor, env, limits: { spareDelayMs: NO_SPARE, ...limits } });
+    const engine = new Engine({ ...settings, cursor, env, limits, observers: [observer] });
+    const bridge = new Bridge({ ...settings, engine, limits: { spareDelayMs: NO_SPARE, ...limits } });
     const proxy = startProxy({ bridge, cursor, settings, token, port: 0, cwd });
-    return { url: proxy.url, stop: () => proxy.close().then(() => bridge.close()) };
+    return { url: proxy.url, engine, bridge, stop: () => proxy.close().then(() => bridge.close()) };
   };
   let running = start();
 
   const self: Rig = {
     cli,
     token,
-    url: running.url,
+    prompts,
+    ...running,
     chat: (setup) => new Chat(self, setup),
     sessions: () => new Set(cli.turns.map(({ sessionId }) => sessionId)).size,
     async restart() {
       await running.stop();
       running = start();
-      self.url = running.url;
+      Object.assign(self, running);
     },
     async [Symbol.asyncDispose]() {
       await running.stop();

@@ -1,0 +1,52 @@
+/** What can be seen of every prompt to Cursor. The journal, the hourly budget and `doctor` watch it. */
+import type { Part } from "../core/content.ts";
+import type { CursorxError } from "../core/errors.ts";
+import type { Usage } from "../core/events.ts";
+
+export type PromptPurpose = "user" | "results" | "steer" | "correction" | "retry" | "title" | "summary";
+
+/** What is known of a prompt before it has a session. */
+export interface PromptOrigin {
+  host: string;
+  /** The project, also where Cursor works in a private folder. */
+  cwd: string;
+  conversation: string;
+  /** With its tier. */
+  model: string;
+  purpose: PromptPurpose;
+}
+
+export interface PromptStart extends PromptOrigin {
+  /** `rebuilt` is a new session that is told the conversation so far. */
+  session: "new" | "warm" | "loaded" | "rebuilt";
+  /** One word, such as `newMessage`, `toolsChanged` or `edited`. */
+  why: string;
+  sentBytes: number;
+}
+
+export interface PromptEnd {
+  outcome: "completed" | "unconfirmed" | "cancelled" | "failed";
+  error?: CursorxError;
+  /** Of the host's tools and of Cursor's own. */
+  toolCalls: number;
+  firstTokenMs?: number;
+  ms: number;
+  /** Only where Cursor counted it. */
+  usage?: Usage["spend"];
+}
+
+export interface PromptWatch {
+  end(end: PromptEnd): void;
+  /** Shown to the user with this turn. */
+  notice?: string;
+}
+
+/** An observer refuses a prompt by throwing from `admit` or `prompt`. Nothing is sent then. */
+export interface PromptObserver {
+  /** Before a process is started for a prompt. */
+  admit?(origin: PromptOrigin): void;
+  /** Just before the prompt is sent. */
+  prompt(start: PromptStart, parts: readonly Part[]): PromptWatch | undefined;
+  /** A failure that came before any prompt, such as a missing CLI. */
+  failed?(origin: PromptOrigin, error: CursorxError): void;
+}

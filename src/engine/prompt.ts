@@ -1,0 +1,87 @@
+/** The one place where a prompt goes to Cursor. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Part } from "../core/content.ts";
+import { CursorxError } from "../core/errors.ts";
+import type { TurnEvent } from "../core/events.ts";
+import type { CursorProcess } from "./cursor-process.ts";
+import type { Engine } from "./engine.ts";
+import type { PromptEnd, PromptStart, PromptWatch } from "./observer.ts";
+
+export type TurnEnding = Extract<TurnEvent, { type: "done" | "error" }>;
+
+export interface OutgoingPrompt {
+  parts: readonly Part[];
+  start: PromptStart;
+  /** Sends it again after a transient failure, while nothing has been shown. Only for a caller that does not retry. */
+  retry?: boolean;
+  /** It carries results, after which the model may have nothing to say. */
+  followsResult?: boolean;
+  /** Keeps the turn open while Cursor watches a background command. */
+  keepWatching?: boolean;
+}
+
+/** Runs the turn under the observers' eyes. An abort whose reason is one of our errors ends it in that error. */
+export async function* sendPrompt(
+  engine: Engine,
+  process: CursorProcess,
+  prompt: OutgoingPrompt,
+  signal: AbortSignal,
+): AsyncGenerator<TurnEvent, void, void> {
+  const { retries, retryMs } = engine.limits;
+  for (let failures = 0; ; failures++) {
+    const start: PromptStart = failures > 0 ? { ...prompt.start, purpose: "retry", session: "warm" } : prompt.start;
+    const { end, shown } = yield* attempt(engine, process, prompt, start, signal);
+    const transient = end.type === "error" && end.error.retryable && !shown && process.session.alive;
+    if (!transient || !prompt.retry || failures >= retries) return yield end;
+    // An abort cuts the pause short, and the next attempt reports it.
+    await sleep(retryMs * 2 ** failures, undefined, { signal }).catch(() => {});
+  }
+}
+
+/** The error with which cursorx itself has ended a turn. */
+export function haltOf({ reason }: AbortSignal): TurnEnding | undefined {
+  return reason instanceof CursorxError ? { type: "error", error: reason } : undefined;
+}
+
+/** Yields the turn but for its ending. */
+async function* attempt(
+  { observers }: Engine,
+  process: CursorProcess,
+  { parts, keepWatching, followsResult }: OutgoingPrompt,
+  start: PromptStart,
+  signal: AbortSignal,
+): AsyncGenerator<TurnEvent, { end: TurnEnding; shown: boolean }, void> {
+  const sentAt = performance.now();
+  const watches: PromptWatch[] = [];
+  const calls = new Set<string>();
+  const seen: Pick<PromptEnd, "firstTokenMs" | "usage"> = {};
+  let end: TurnEnding = { type: "done", stopReason: "cancelled" };
+  try {
+    signal.throwIfAborted();
+    for (const observer of observers) watches.push(...[observer.prompt(start, parts) ?? []].flat());
+    const options = { followsResult, keepWatching };
+    for await (const event of process.session.prompt(parts, signal, options)) {
+      if (event.type === "done" || event.type === "error") end = event;
+      else {
+        seen.firstTokenMs ??= Math.round(performance.now() - sentAt);
+        if (event.type === "tool") calls.add(event.call.id);
+        if (event.type === "usage") seen.usage = event.usage.spend ?? seen.usage;
+        yield event;
+        if (event.type === "start")
+          for (const { notice } of watches) if (notice) yield { type: "notice", text: notice };
+      }
+    }
+  } catch (refusal) {
+    if (!signal.aborted) end = { type: "error", error: CursorxError.from(refusal) };
+  }
+  const unlisted = end.type === "done" && end.stopReason !== "cancelled" && process.unlistedTools();
+  if (end.type === "done") end = haltOf(signal) ?? (unlisted ? { type: "error", error: unlisted } : end);
+  const ms = Math.round(performance.now() - sentAt);
+  for (const watch of watches) watch.end({ ...outcomeOf(end), ...seen, toolCalls: calls.size, ms });
+  return { end, shown: seen.firstTokenMs !== undefined };
+}
+
+function outcomeOf(end: TurnEnding): Pick<PromptEnd, "outcome" | "error"> {
+  if (end.type === "error") return { outcome: "failed", error: end.error };
+  return { outcome: end.stopReason === "cancelled" || end.stopReason === "unconfirmed" ? end.stopReason : "completed" };
+}
