@@ -24,6 +24,7 @@ const SHAPES = new Map<string, CallShape>([
   ["webSearch", { kind: "search", label: "Web Search", shown: ["searchTerm"] }],
   ["updateTodos", { kind: "todo", label: "Update todos", shown: [] }],
   ["task", { kind: "task", label: "Task:", shown: ["description", "prompt"] }],
+  ["await", { kind: "other", label: "Wait for a command", shown: [] }],
   ["readLints", { kind: "other", label: "Read Lints", shown: [] }],
   ["generateImage", { kind: "other", label: "Generate image", shown: ["filePath", "description"] }],
   ["getMcpTools", { kind: "other", label: "Look up MCP tool", shown: ["toolName", "pattern"] }],
