@@ -1,20 +1,13 @@
 /** What every running cursorx answers: what it runs, and the order to stop it. */
 import { messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
+import type { RunningSession } from "../engine/engine.ts";
 import { call, type Listing, listings } from "./channel.ts";
 import type { Peer } from "./peer.ts";
 
 /** A conversation that has a Cursor process, a spare, or a keeper. */
-export interface RunningEntry {
-  id: string;
-  host: string;
-  cwd: string;
+export interface RunningEntry extends Omit<RunningSession, "model"> {
   model?: string;
-  state: string;
-  /** In milliseconds since 1970. */
-  since: number;
-  /** Of the Cursor process. */
-  pid?: number;
 }
 
 export interface Controllable {

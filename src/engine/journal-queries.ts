@@ -1,0 +1,180 @@
+/** What the journal tells: its rows, and sums of them. */
+import type { DatabaseSync } from "node:sqlite";
+import { CursorxError, type ErrorCode, messageOf } from "../core/errors.ts";
+import type { Usage } from "../core/events.ts";
+import type { Env } from "../core/folders.ts";
+import { isRunning } from "../wire/pid.ts";
+import { HOUR_MS } from "./budget.ts";
+import { JOURNAL_VERSION, journalPath, readJournal } from "./journal-file.ts";
+import type { PromptEnd, PromptOrigin, PromptStart } from "./observer.ts";
+
+export type TokenCounts = NonNullable<Usage["spend"]>;
+
+/** A prompt, or a failure before one, which has no `session`. `logs --json` prints these. */
+export interface JournalRow extends PromptOrigin, Partial<Pick<PromptStart, "session" | "why">> {
+  version: number;
+  /** When it began, in ISO 8601. */
+  time: string;
+  sentBytes: number;
+  toolCalls: number;
+  firstTokenMs?: number;
+  ms?: number;
+  usage?: TokenCounts;
+  /** `interrupted`: its cursorx ended first. */
+  outcome: PromptEnd["outcome"] | "running" | "interrupted";
+  error?: ErrorCode;
+}
+
+export interface RowFilter {
+  host?: string;
+  /** The id, or its start. */
+  conversation?: string;
+  failed?: boolean;
+}
+
+export interface PromptTotals {
+  prompts: number;
+  /** How many of them found a warm session, and how many had theirs rebuilt. */
+  warm: number;
+  rebuilt: number;
+  sentBytes: number;
+  toolCalls: number;
+  /** Those before any prompt included. */
+  failures: number;
+  /** Summed over the prompts that Cursor counted. */
+  usage?: TokenCounts;
+}
+
+export interface UsageRow extends PromptTotals {
+  /** In local time, as 2026-12-31. */
+  day: string;
+  host: string;
+  model: string;
+}
+
+export interface JournalFigures {
+  conversation: PromptTotals;
+  today: PromptTotals;
+  /** What `maxPromptsPerHour` counts. */
+  lastHour: PromptTotals;
+}
+
+type Columns = Record<string, unknown>;
+
+const MATCHING = `($host IS NULL OR host = $host) AND ($conversation IS NULL OR instr(conversation, $conversation) = 1)`;
+
+const TOTALS = `total(sent) AS prompts, total(session = 'warm') AS warm, total(session = 'rebuilt') AS rebuilt,
+  total(sentBytes) AS sentBytes, total(toolCalls) AS toolCalls, total(outcome = 'failed') AS failures,
+  sum(inputTokens) AS inputTokens, sum(outputTokens) AS outputTokens,
+  sum(cacheReadTokens) AS cacheReadTokens, sum(cacheWriteTokens) AS cacheWriteTokens`;
+
+/** The latest `count` rows that match, oldest first. */
+export function latestRows(env: Env, count: number, filter: RowFilter = {}): JournalRow[] {
+  return query(env, (database) => latestIn(database, count, filter))?.map(rowOf) ?? [];
+}
+
+/** Gives the latest `count` rows at its first call, and then the new ones. A row comes once, when its turn is over. */
+export function rowFollower(env: Env, count: number, filter: RowFilter): () => JournalRow[] {
+  let lastId: number | undefined;
+  let runningIds: unknown[] = [];
+
+  const read = (database: DatabaseSync): Columns[] => {
+    database.exec("BEGIN");
+    const after = lastId;
+    lastId = Number(database.prepare("SELECT max(id) AS id FROM journal").get()!.id);
+    const since = database.prepare(
+      `SELECT * FROM journal WHERE (id > $after OR id IN (SELECT value FROM json_each($running))) AND ${MATCHING} ORDER BY id`,
+    );
+    if (after === undefined) {
+      const unfinished = database.prepare(`SELECT * FROM journal WHERE outcome IS NULL AND ${MATCHING}`);
+      const running = unfinished.all(matching(filter)).filter(isUnderWay);
+      return [...latestIn(database, count, filter).filter((columns) => !isUnderWay(columns)), ...running];
+    }
+    // A file that has replaced the one we followed counts from 1 again.
+    return since.all({ after: lastId < after ? 0 : after, running: JSON.stringify(runningIds), ...matching(filter) });
+  };
+
+  return () => {
+    const { running = [], over = [] } = Object.groupBy(query(env, read) ?? [], (columns) =>
+      isUnderWay(columns) ? "running" : "over",
+    );
+    lastId ??= 0;
+    runningIds = running.map(({ id }) => id);
+    return over.map(rowOf).filter(({ outcome }) => !filter.failed || outcome === "failed");
+  };
+}
+
+/** Today and the `days - 1` before it, by day, host and model. */
+export function usageRows(env: Env, days: number): UsageRow[] {
+  const rows = query(env, (database) =>
+    database
+      .prepare(
+        `SELECT date(time / 1000, 'unixepoch', 'localtime') AS day, host, model, ${TOTALS} FROM journal WHERE time >= ?
+         GROUP BY day, host, model ORDER BY day, host, model`,
+      )
+      .all(startOfDay(1 - days)),
+  );
+  return (rows ?? []).map((row) => withUsage<UsageRow>(row));
+}
+
+/** For a front end's status. It gives `undefined` if the journal is empty or cannot be read. */
+export function journalFigures(env: Env, conversation: string): JournalFigures | undefined {
+  try {
+    return query(env, (database) => {
+      const totals = (condition: string, value: string | number): PromptTotals =>
+        withUsage(database.prepare(`SELECT ${TOTALS} FROM journal WHERE ${condition}`).get(value)!);
+      return {
+        conversation: totals("conversation = ?", conversation),
+        today: totals("time >= ?", startOfDay(0)),
+        lastHour: totals("time > ?", Date.now() - HOUR_MS),
+      };
+    });
+  } catch {
+    return undefined;
+  }
+}
+
+function query<T>(env: Env, work: (database: DatabaseSync) => T): T | undefined {
+  const path = journalPath(env);
+  try {
+    return readJournal(path, work);
+  } catch (cause) {
+    throw new CursorxError("failed", `Cannot read ${path}: ${messageOf(cause)}.`, {
+      hint: "Deleting it loses only these figures. If it is damaged, the next prompt starts a new one.",
+      cause,
+    });
+  }
+}
+
+function latestIn(database: DatabaseSync, count: number, filter: RowFilter): Columns[] {
+  const failed = filter.failed ? "AND outcome = 'failed'" : "";
+  return database
+    .prepare(`SELECT * FROM journal WHERE ${MATCHING} ${failed} ORDER BY id DESC LIMIT $count`)
+    .all({ count, ...matching(filter) })
+    .reverse();
+}
+
+function matching({ host, conversation }: RowFilter): { host: string | null; conversation: string | null } {
+  return { host: host ?? null, conversation: conversation ?? null };
+}
+
+function isUnderWay({ outcome, pid }: Columns): boolean {
+  return outcome === null && isRunning(Number(pid));
+}
+
+function rowOf(columns: Columns): JournalRow {
+  const { id: _id, sent: _sent, pid: _pid, time, ...shown } = columns;
+  const outcome = columns.outcome ?? (isUnderWay(columns) ? "running" : "interrupted");
+  return withUsage({ version: JOURNAL_VERSION, time: new Date(Number(time)).toISOString(), ...shown, outcome });
+}
+
+/** The columns under their own names, less those that are null, and with the token counts as one `usage`. */
+function withUsage<Row>({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens, ...rest }: Columns): Row {
+  const usage = inputTokens === null ? null : { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens };
+  return Object.fromEntries(Object.entries({ ...rest, usage }).filter(([, value]) => value !== null)) as Row;
+}
+
+function startOfDay(daysFromToday: number): number {
+  const now = new Date();
+  return new Date(now.getFullYear(), now.getMonth(), now.getDate() + daysFromToday).getTime();
+}
