@@ -15,6 +15,10 @@ const COMMANDS: Record<string, CommandEntry> = {
   logout: { description: "Sign out of Cursor", load: () => import("./logout.ts") },
   status: { description: "Show the Cursor CLI and who is signed in", load: () => import("./status.ts") },
   sessions: { description: "List, show, undo or remove saved sessions", load: () => import("./sessions.ts") },
+  logs: { description: "Show the latest prompts to Cursor", load: () => import("./logs.ts") },
+  usage: { description: "Sum up the prompts by day, host and model", load: () => import("./usage.ts") },
+  ps: { description: "List the conversations, spares and keepers that run", load: () => import("./ps.ts") },
+  stop: { description: "End conversations and their Cursor processes", load: () => import("./stop.ts") },
   doctor: { description: "Check what works with your Cursor CLI", load: () => import("./doctor.ts") },
   completion: { description: "Print a completion script for bash, zsh or fish", load: () => import("./completion.ts") },
   complete: {

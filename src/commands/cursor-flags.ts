@@ -1,7 +1,9 @@
 import type { Env } from "../core/folders.ts";
 import { loadSettings, type Settings } from "../core/settings.ts";
-import { createCursor } from "../cursor/cursor.ts";
 import type { Cursor } from "../cursor/session.ts";
+import type { Engine } from "../engine/engine.ts";
+import type { JournaledEngine } from "../engine/journaled-engine.ts";
+import { withReplay } from "../replay/replay.ts";
 import type { FlagValues } from "./command.ts";
 
 /** The flags of every command that holds conversations. */
@@ -20,16 +22,67 @@ export const BUDGET_FLAGS = {
   "max-tool-calls": { type: "string", valueHint: "n", description: "For one message; 0 is no limit" },
 } as const;
 
-/** The settings, with any flags of the same name on top, and the driver that they ask for. */
-export async function prepare(
-  flags: FlagValues<typeof CURSOR_FLAGS & typeof BUDGET_FLAGS> & Partial<Record<keyof Settings, unknown>>,
-  env: Env,
-): Promise<{ settings: Settings; cursor: Cursor }> {
-  const settings = await loadSettings(env, {
+type CursorFlags = FlagValues<typeof CURSOR_FLAGS & typeof BUDGET_FLAGS> & Partial<Record<keyof Settings, unknown>>;
+
+export interface Prepared {
+  settings: Settings;
+  cursor: Cursor;
+  engine: Engine;
+}
+
+/** The settings, with any flags of the same name on top. */
+export function settingsOf(flags: CursorFlags, env: Env): Promise<Settings> {
+  return loadSettings(env, {
     ...flags,
     maxPromptsPerHour: flags["max-prompts-per-hour"],
     maxToolCalls: flags["max-tool-calls"],
   });
-  const { record, replay } = flags;
-  return { settings, cursor: createCursor({ env, backend: settings.backend, record, replay }) };
+}
+
+/** The settings, and the engine that they ask for. It starts nothing, and needs no closing. */
+export function prepare(flags: CursorFlags, env: Env): Promise<Prepared> {
+  return preparer(flags, env)();
+}
+
+/** For a command that runs long: each call reads the settings again, and gives the same engine their budgets. */
+export function preparer(flags: CursorFlags, env: Env): () => Promise<Prepared> {
+  let made: Promise<JournaledEngine> | undefined;
+  return async () => {
+    const settings = await settingsOf(flags, env);
+    const engine = await (made ??= controlledEngine(settings, env, flags));
+    engine.setBudgets(settings);
+    return { settings, cursor: engine.cursor, engine };
+  };
+}
+
+/** An engine that `ps` and `stop` can reach. */
+export async function controlledEngine(settings: Settings, env: Env, flags: CursorFlags): Promise<JournaledEngine> {
+  let channel: Promise<unknown> | undefined;
+  const listen = async (): Promise<unknown> => {
+    const [{ openChannel }, { serveControl }] = await Promise.all([
+      import("../control/channel.ts"),
+      import("../control/requests.ts"),
+    ]);
+    return openChannel(env, (caller) => serveControl(engine, caller));
+  };
+  // Until its first session a process has nothing to show, and is spared the memory. A turn works without the channel.
+  const engine = await engineOf(settings, env, flags, () => void (channel ??= listen().catch(() => (channel = undefined))));
+  return engine;
+}
+
+/** It loads only now, since a warm one-shot needs none of it. */
+export async function engineOf(
+  settings: Settings,
+  env: Env,
+  { record, replay }: CursorFlags = {},
+  onOpen?: () => void,
+): Promise<JournaledEngine> {
+  const [{ createCursor }, { JournaledEngine }] = await Promise.all([
+    import("../cursor/cursor.ts"),
+    import("../engine/journaled-engine.ts"),
+  ]);
+  const { backend, recordDir, maxPromptsPerHour, maxToolCalls } = settings;
+  const driver = createCursor(withReplay(replay, { env, backend, record, recordDir }));
+  const cursor: Cursor = { ...driver, open: (options) => (onOpen?.(), driver.open(options)) };
+  return new JournaledEngine({ cursor, env, backend, maxPromptsPerHour, maxToolCalls, replaying: replay !== undefined });
 }

@@ -1,0 +1,38 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type JournalRow, latestRows, rowFollower } from "../engine/journal-queries.ts";
+import { jsonText, styleOf } from "../repl/display/style.ts";
+import { logTable } from "./activity-view.ts";
+import { defineCommand } from "./command.ts";
+import { countOf, print } from "./listing.ts";
+import { log } from "./messages.ts";
+
+const DEFAULT_ROWS = 20;
+const FOLLOW_EVERY_MS = 250;
+
+export default defineCommand({
+  flags: {
+    lines: { type: "string", short: "n", valueHint: "n", description: `How many (default: ${DEFAULT_ROWS})` },
+    follow: { type: "boolean", short: "f", description: "Go on, and show each prompt when its turn ends" },
+    host: { type: "string", valueHint: "host", description: "Only those of this host, such as pi or repl" },
+    conversation: { type: "string", valueHint: "which", description: "Only those of this conversation: its id, or the start of that" },
+    failed: { type: "boolean", description: "Only those that failed" },
+    json: { type: "boolean", description: "Print one row a line, as JSON" },
+  },
+
+  async run({ flags, env }) {
+    const count = countOf("--lines", flags.lines, 0) ?? DEFAULT_ROWS;
+    const table = logTable(styleOf(process.stdout, env));
+    const show = (rows: JournalRow[]): Promise<boolean> =>
+      print(flags.json ? rows.map((row) => jsonText(row)) : table.lines(rows));
+
+    if (flags.follow) {
+      const next = rowFollower(env, count, flags);
+      while (await show(next())) await sleep(FOLLOW_EVERY_MS);
+      return 0;
+    }
+    const rows = latestRows(env, count, flags);
+    if (rows.length === 0 && !flags.json) log.info("The journal has no such prompts.");
+    await show(rows);
+    return 0;
+  },
+});
