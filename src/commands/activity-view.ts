@@ -119,7 +119,11 @@ export function usageReport(rows: UsageRow[], style: Style): string[] {
     [
       { heading: "DAY", text: ({ day }) => day },
       ...figures.slice(0, 2),
-      { heading: "", text: ({ prompts }) => "█".repeat(Math.ceil((prompts / busiest) * BAR_WIDTH)), tone: () => "cyan" },
+      {
+        heading: "",
+        text: ({ prompts }) => "█".repeat(Math.ceil((prompts / busiest) * BAR_WIDTH)),
+        tone: () => "cyan",
+      },
     ],
     style,
   );
@@ -142,7 +146,8 @@ export function usageReport(rows: UsageRow[], style: Style): string[] {
 
 export function runningTable(entries: RunningEntry[], home: string, style: Style): string[] {
   const now = Date.now();
-  const short = (path: string): string => (`${path}${sep}`.startsWith(home + sep) ? `~${path.slice(home.length)}` : path);
+  const short = (path: string): string =>
+    `${path}${sep}`.startsWith(home + sep) ? `~${path.slice(home.length)}` : path;
   return new Table<RunningEntry>(
     [
       { heading: "ID", text: ({ id }) => id },

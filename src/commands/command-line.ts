@@ -7,6 +7,7 @@ import { exitCodeOf } from "./exit-codes.ts";
 const COMMANDS: Record<string, CommandEntry> = {
   repl: { description: "Talk to Cursor in the terminal, or run one turn with -p", load: () => import("./repl.ts") },
   proxy: { description: "Serve Cursor's models to any OpenAI or Anthropic client", load: () => import("./proxy.ts") },
+  run: { description: "Run Codex or Claude Code on Cursor's models", load: () => import("./run.ts") },
   "pi-shim": { description: "Serve the Pi extension over stdio", load: () => import("./pi-shim.ts") },
   install: { description: "Add Cursor's models to Pi or OpenCode", load: () => import("./install.ts") },
   uninstall: { description: "Remove what install wrote", load: () => import("./uninstall.ts") },

@@ -66,7 +66,12 @@ export async function controlledEngine(settings: Settings, env: Env, flags: Curs
     return openChannel(env, (caller) => serveControl(engine, caller));
   };
   // Until its first session a process has nothing to show, and is spared the memory. A turn works without the channel.
-  const engine = await engineOf(settings, env, flags, () => void (channel ??= listen().catch(() => (channel = undefined))));
+  const engine = await engineOf(
+    settings,
+    env,
+    flags,
+    () => void (channel ??= listen().catch(() => (channel = undefined))),
+  );
   return engine;
 }
 
@@ -84,5 +89,12 @@ export async function engineOf(
   const { backend, recordDir, maxPromptsPerHour, maxToolCalls } = settings;
   const driver = createCursor(withReplay(replay, { env, backend, record, recordDir }));
   const cursor: Cursor = { ...driver, open: (options) => (onOpen?.(), driver.open(options)) };
-  return new JournaledEngine({ cursor, env, backend, maxPromptsPerHour, maxToolCalls, replaying: replay !== undefined });
+  return new JournaledEngine({
+    cursor,
+    env,
+    backend,
+    maxPromptsPerHour,
+    maxToolCalls,
+    replaying: replay !== undefined,
+  });
 }

@@ -14,7 +14,11 @@ export default defineCommand({
     lines: { type: "string", short: "n", valueHint: "n", description: `How many (default: ${DEFAULT_ROWS})` },
     follow: { type: "boolean", short: "f", description: "Go on, and show each prompt when its turn ends" },
     host: { type: "string", valueHint: "host", description: "Only those of this host, such as pi or repl" },
-    conversation: { type: "string", valueHint: "which", description: "Only those of this conversation: its id, or the start of that" },
+    conversation: {
+      type: "string",
+      valueHint: "which",
+      description: "Only those of this conversation: its id, or the start of that",
+    },
     failed: { type: "boolean", description: "Only those that failed" },
     json: { type: "boolean", description: "Print one row a line, as JSON" },
   },

@@ -20,7 +20,9 @@ export default defineCommand({
 
   async run({ flags: { all = false, json }, operands: ids, env }) {
     if (all === ids.length > 0) {
-      throw new CursorxError("usage", all ? "Give ids or --all, not both." : "Give an id, or --all.", { hint: PS_HINT });
+      throw new CursorxError("usage", all ? "Give ids or --all, not both." : "Give an id, or --all.", {
+        hint: PS_HINT,
+      });
     }
     const surveys = await Promise.all(all ? [stopRunning(env)] : ids.map((id) => stopRunning(env, id)));
     const stopped = new Set(surveys.flatMap(({ answers }) => answers.flatMap(({ answer }) => answer)));

@@ -9,7 +9,7 @@ import { connect, createServer, type Server, type Socket } from "node:net";
 import { basename, dirname, join } from "node:path";
 import { makePrivateFolder, readText, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
-import { isRunning } from "../wire/pid.ts";
+import { isRunning } from "../core/pid.ts";
 import { Peer } from "./peer.ts";
 
 /** A process's announcement of itself. */
@@ -37,11 +37,7 @@ export function controlFolder(env: Env): string {
 }
 
 /** Hands each caller to `serve`, and hangs up when that is done. It keeps no process running, and closes at the exit. */
-export async function openChannel(
-  env: Env,
-  serve: (caller: Peer) => Promise<void>,
-  key?: string,
-): Promise<Disposable> {
+export async function openChannel(env: Env, serve: (caller: Peer) => Promise<void>, key?: string): Promise<Disposable> {
   const passwords: Listing["passwords"] = [crypto.randomUUID(), crypto.randomUUID()];
   const welcome = async (socket: Socket): Promise<void> => {
     using caller = new Peer(socket);
@@ -121,7 +117,7 @@ async function listen(server: Server, preferred: string): Promise<string> {
 
 async function readListing(file: string): Promise<Listing | undefined> {
   try {
-    const listing: Listing = { ...JSON.parse((await readText(file))!), file };
+    const listing = { ...(JSON.parse((await readText(file))!) as Listing), file };
     return typeof listing.address === "string" && Array.isArray(listing.passwords) ? listing : undefined;
   } catch {
     // Its process has just left, or the file is not ours.

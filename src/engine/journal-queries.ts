@@ -3,7 +3,7 @@ import type { DatabaseSync } from "node:sqlite";
 import { CursorxError, type ErrorCode, messageOf } from "../core/errors.ts";
 import type { Usage } from "../core/events.ts";
 import type { Env } from "../core/folders.ts";
-import { isRunning } from "../wire/pid.ts";
+import { isRunning } from "../core/pid.ts";
 import { HOUR_MS } from "./budget.ts";
 import { JOURNAL_VERSION, journalPath, readJournal } from "./journal-file.ts";
 import type { PromptEnd, PromptOrigin, PromptStart } from "./observer.ts";

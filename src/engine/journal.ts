@@ -168,7 +168,9 @@ function complete(database: DatabaseSync, row: { id: number; time: number }, end
 /** The last hour's prompts always stay, since the budget counts them. */
 function prune(database: DatabaseSync, latestId: number): void {
   const now = Date.now();
-  database.prepare("DELETE FROM journal WHERE sent IN (0, 1) AND time < ?").run(now - JOURNAL_BOUNDS.days * 24 * HOUR_MS);
+  database
+    .prepare("DELETE FROM journal WHERE sent IN (0, 1) AND time < ?")
+    .run(now - JOURNAL_BOUNDS.days * 24 * HOUR_MS);
   if (latestId % COUNT_EVERY !== 0) return;
   const surplus = database.prepare(
     `DELETE FROM journal WHERE time < $before

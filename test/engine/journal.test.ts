@@ -127,7 +127,10 @@ describe("the hourly budget", () => {
 describe("a journal that cannot be used", () => {
   test.each([
     ["is a folder", (path) => mkdirSync(path, { recursive: true })],
-    ["has a file for a folder", (path) => (rmSync(dirname(path), { recursive: true }), writeFileSync(dirname(path), ""))],
+    [
+      "has a file for a folder",
+      (path) => (rmSync(dirname(path), { recursive: true }), writeFileSync(dirname(path), "")),
+    ],
     ["is a link to nowhere", (path) => symlinkSync(join(path, "../missing/journal.db"), path)],
     ["is of a newer version", (path) => openDatabase(path).exec("PRAGMA user_version = 2")],
   ])("since it %s leaves the process to count for itself, and says so once", (_, spoil) => {
