@@ -117,7 +117,7 @@ async function readSettingsFile(path: string): Promise<Record<string, unknown>> 
   try {
     stored = parseConfig(await readText(path));
   } catch (cause) {
-    throw new CursorxError("settings", `Cannot read ${path}: ${withoutValues(messageOf(cause))}.`, {
+    throw new CursorxError("settings", `Cannot read ${path}: ${messageOf(cause)}.`, {
       hint: "It must be a JSON object, saved as UTF-8.",
     });
   }
@@ -131,14 +131,6 @@ async function readSettingsFile(path: string): Promise<Record<string, unknown>> 
     });
   }
   return { ...stored };
-}
-
-/** The parser quotes what it stumbles on, which may be the token. Only a setting's name or punctuation is kept. */
-function withoutValues(message: string): string {
-  return message.replace(/(?<=Unexpected |found )(?!end of file$).*/s, (found) => {
-    const word = found.replace(/\W/g, "");
-    return word === "" || Object.hasOwn(RULES, word) ? found : "other text";
-  });
 }
 
 /** The variable by which open-cursor's users chose who runs the tools. */

@@ -47,8 +47,8 @@ test("an empty file is no settings", async () => {
 
 test.each([
   ['{"model": ', /Cannot read .*config\.json: /],
-  ['{"model": "auto"}, "approve": "none"}', /config\.json: it goes on after its closing brace/],
-  ['{"model": "auto"}\n{"approve": "none"}', /config\.json: it goes on after its closing brace/],
+  ['{"model": "auto"}, "approve": "none"}', /config\.json: end of file expected at line 1, column 18/],
+  ['{"model": "auto"}\n{"approve": "none"}', /config\.json: end of file expected at line 2, column 1/],
   ["[]", /config\.json must hold a JSON object/],
   ['{"maxAgent": 2}', /config\.json has the unknown setting "maxAgent"\. Did you mean maxAgents\?/],
   ['{"maxAgents": 0}', /"maxAgents" in .*config\.json must be a whole number from 1 up, not 0/],
@@ -61,10 +61,10 @@ test.each([
 });
 
 test.each([
-  ['{"token":secret123}', "Unexpected other text"],
-  ['{"token":“secret123”}', "Unexpected other text"],
-  ['{"token" "secret123"}', 'Expected ":" but found other text'],
-  ['{"token":"secret123" "model":"auto"}', 'Expected "," but found ""model""'],
+  ['{"token":secret123}', "invalid symbol at line 1, column 10"],
+  ['{"token":“secret123”}', "invalid symbol at line 1, column 10"],
+  ['{"token" "secret123"}', "colon expected at line 1, column 10"],
+  ['{"token":"secret123" "model":"auto"}', "comma expected at line 1, column 22"],
 ])("the error for %s keeps the token to itself", async (saved, cause) => {
   const error = await load(saved);
 
