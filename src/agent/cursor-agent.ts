@@ -2,23 +2,28 @@ import { resolve } from "node:path";
 import * as v from "valibot";
 import { type Part, textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
+import { requireDirectory } from "../core/folders.ts";
+import type { ModelInfo } from "../core/model.ts";
 import { loadSettings } from "../core/settings.ts";
 import { createCursor } from "../cursor/cursor.ts";
+import { Queue } from "../cursor/queue.ts";
+import { Engine } from "../engine/engine.ts";
 import { Conversation, type ConversationOptions } from "./conversation.ts";
 import { type AgentEvent, failure } from "./events.ts";
-import { loadImage } from "./images.ts";
+import { FunctionTools } from "./function-tools.ts";
+import { readImage } from "./images.ts";
 import {
   checkOptions,
   checkPromptOptions,
   type CursorAgentOptions,
   type PromptOptions,
-  workspaceAt,
 } from "./options.ts";
 import { collect, type PromptResult } from "./result.ts";
+import { type Checked, type Schema } from "./schemas.ts";
 
 export interface Prompter {
   /** Runs one turn. Rejects with a `CursorxError` if it fails. */
-  prompt(text: string, options?: PromptOptions): Promise<PromptResult>;
+  prompt<S extends Schema>(text: string, options?: PromptOptions<S>): Promise<PromptResult<Checked<S>>>;
   /** Runs one turn as it is read. It never throws: it ends in one `done` or `error`. Stopping early cancels it. */
   stream(text: string, options?: PromptOptions): AsyncIterable<AgentEvent>;
 }
@@ -30,26 +35,28 @@ export interface AgentSession extends Prompter, AsyncDisposable {
   close(): Promise<void>;
 }
 
-type Setup = Omit<ConversationOptions, "id">;
+type SharedOptions = Omit<ConversationOptions, "id">;
 
 /** Cursor's agent, for programs. It starts no process before the first prompt, never prints and never exits. */
-export class CursorAgent implements Prompter, AsyncDisposable {
+export class CursorAgent<const Schemas extends readonly Schema[] = readonly Schema[]> implements Prompter, AsyncDisposable {
   readonly #options: CursorAgentOptions;
   readonly #cwd: string;
   readonly #conversations = new Map<string, Conversation>();
   readonly #closings = new Set<Promise<void>>();
-  #setup: Promise<Setup> | undefined;
+  /** Reading an image takes a while, and must not let a later prompt or a close overtake its prompt. */
+  readonly #arrivals = new Queue();
+  #setup: Promise<SharedOptions> | undefined;
   #shutDown = false;
 
   /** Throws a `CursorxError` for a bad option. */
-  constructor(options: CursorAgentOptions = {}) {
-    checkOptions(options);
-    this.#options = options;
-    this.#cwd = workspaceAt(options.cwd);
+  constructor(options: CursorAgentOptions<Schemas> = {}) {
+    this.#options = options as CursorAgentOptions;
+    checkOptions(this.#options);
+    this.#cwd = requireDirectory(options.cwd ?? ".");
   }
 
   /** One turn in a new conversation, whose process has ended when this settles. */
-  async prompt(text: string, options?: PromptOptions): Promise<PromptResult> {
+  async prompt<S extends Schema>(text: string, options?: PromptOptions<S>): Promise<PromptResult<Checked<S>>> {
     await using session = this.session(crypto.randomUUID());
     return await session.prompt(text, options);
   }
@@ -64,17 +71,25 @@ export class CursorAgent implements Prompter, AsyncDisposable {
     const close = (): Promise<void> => this.#close(key);
     return {
       key,
-      prompt: (text, options) => collect(this.#turn(key, text, options), key),
+      prompt: (text, options) => collect(this.#turn(key, text, options), key) as Promise<PromptResult<never>>,
       stream: (text, options) => this.#turn(key, text, options),
       close,
       [Symbol.asyncDispose]: close,
     };
   }
 
+  /** The account's models, from a cache of up to a day. Rejects if Cursor cannot list them. */
+  async models(): Promise<ModelInfo[]> {
+    const { engine, credentials } = await (this.#setup ??= this.#prepare());
+    const { models, source, error } = await engine.cursor.models({ credentials });
+    if (error && source === "fallback") throw error;
+    return models;
+  }
+
   /** Cancels every turn, and resolves once every process has ended. Later prompts fail. */
   async shutdown(): Promise<void> {
     this.#shutDown = true;
-    await Promise.allSettled([this.#setup]);
+    await this.#arrivals.run(() => {});
     await Promise.all([...this.#closings, ...[...this.#conversations.keys()].map((key) => this.#close(key))]);
   }
 
@@ -87,11 +102,12 @@ export class CursorAgent implements Prompter, AsyncDisposable {
     try {
       if (this.#shutDown) throw new CursorxError("usage", "This agent has been shut down.");
       checkPromptOptions(options);
-      const prompt = this.#partsOf(text, options);
+      using _place = await this.#arrivals.enter();
+      const prompt = await this.#partsOf(text, options);
       const setup = await (this.#setup ??= this.#prepare());
       const conversation = this.#conversations.get(key) ?? new Conversation({ ...setup, id: key });
       this.#conversations.set(key, conversation);
-      events = conversation.stream(prompt, options.signal);
+      events = conversation.stream(prompt, options);
     } catch (thrown) {
       events = [failure(thrown)];
     }
@@ -99,8 +115,7 @@ export class CursorAgent implements Prompter, AsyncDisposable {
   }
 
   async #close(key: string): Promise<void> {
-    // Behind any prompt that was made before this call, and has yet to create its conversation.
-    await Promise.allSettled([this.#setup]);
+    await this.#arrivals.run(() => {});
     const closing = this.#conversations.get(key)?.close();
     if (!closing) return;
     this.#conversations.delete(key);
@@ -108,26 +123,31 @@ export class CursorAgent implements Prompter, AsyncDisposable {
     await closing.finally(() => this.#closings.delete(closing));
   }
 
-  #partsOf(text: string, { images = [] }: PromptOptions): Part[] {
+  async #partsOf(text: string, { images = [] }: PromptOptions): Promise<Part[]> {
     if (!v.is(v.string(), text) || (!text.trim() && images.length === 0)) {
       throw new CursorxError("usage", "A prompt must be text, and can be empty only if it has an image.");
     }
-    const loaded = images.map((image) => loadImage(typeof image === "string" ? resolve(this.#cwd, image) : image));
+    const sources = images.map((image) => (typeof image === "string" ? resolve(this.#cwd, image) : image));
+    const loaded = await Promise.all(sources.map(readImage));
     return text.trim() ? [textPart(text), ...loaded] : loaded;
   }
 
-  async #prepare(): Promise<Setup> {
-    const { env = process.env, model, backend, mode = "agent", apiKey, authToken, hooks } = this.#options;
+  async #prepare(): Promise<SharedOptions> {
+    const { env = process.env, model, backend, mode = "agent", maxPromptsPerHour, maxToolCalls } = this.#options;
+    const { apiKey, authToken, readOnly, allow, deny, trust, instructions, tools = [], mcpServers, hooks } = this.#options;
     // A hook that guards tool calls must not be passed over because of a setting made elsewhere.
     const approve = this.#options.approve ?? (hooks?.onPermission ? "ask" : undefined);
-    const settings = await loadSettings(env, { model, backend, approve });
+    const settings = await loadSettings(env, { model, backend, approve, maxPromptsPerHour, maxToolCalls });
     return {
-      cursor: createCursor({ env, backend: settings.backend }),
+      engine: new Engine({ cursor: createCursor({ env, backend: settings.backend }), env }),
+      host: "library",
       cwd: this.#cwd,
       choices: { model: settings.model, mode, approve: settings.approve },
       credentials: { apiKey, authToken },
-      readOnly: this.#options.readOnly,
-      mcpServers: this.#options.mcpServers,
+      policy: { readOnly, allow, deny, trust },
+      instructions,
+      tools: tools.length > 0 ? await FunctionTools.of(tools) : undefined,
+      mcpServers,
       hooks,
     };
   }

@@ -1,5 +1,5 @@
 import { CursorxError } from "../core/errors.ts";
-import type { PermissionRequest, Plan, Question, TurnEvent } from "../core/events.ts";
+import type { PermissionRequest, Plan, Question, StopReason, TurnEvent } from "../core/events.ts";
 
 /**
  * A turn's events as the library and `repl --json` give them. Cursor's requests appear as plain
@@ -10,7 +10,9 @@ export type AgentEvent =
   | { type: "permission"; request: PermissionRequest }
   | { type: "plan"; plan: Plan }
   | { type: "question"; title?: string; questions: Question[] }
-  | { type: "done"; stopReason: "end_turn" | "cancelled" };
+  /** The answer to a prompt with a schema, just before `done`. `json` is how the model spelled it. */
+  | { type: "value"; value: unknown; json: string }
+  | { type: "done"; stopReason: Exclude<StopReason, "tool_calls"> };
 
 /** The one event that ends a turn. */
 export type TurnEnd = Extract<AgentEvent, { type: "done" | "error" }>;
@@ -19,6 +21,11 @@ export function isEnd<Event extends { type: string }>(
   event: Event,
 ): event is Extract<Event, { type: "done" | "error" }> {
   return event.type === "done" || event.type === "error";
+}
+
+/** Whether the model got to the end of its answer, or may have. */
+export function isAnswered(end: TurnEnd | undefined): boolean {
+  return end?.type === "done" && end.stopReason !== "cancelled";
 }
 
 /** The end of a turn that threw. After an abort that is a cancel, unless the fence was breached. */

@@ -2,6 +2,7 @@ import { TurnChannel } from "../core/channel.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Answer, Ask, PermissionRequest, Plan, PlanVerdict, Question } from "../core/events.ts";
 import type { ToolCall, Turn, TurnEvent } from "../core/events.ts";
+import { SERVER_NAME } from "../cursor/prompts.ts";
 import type { LaunchHooks } from "../cursor/session.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { type AgentEvent, isEnd } from "./events.ts";
@@ -43,7 +44,7 @@ export async function* withHooks(turn: Turn, hooks: Hooks, context: HookContext)
         break;
       }
       case "done":
-        yield { type: "done", stopReason: event.stopReason === "cancelled" ? "cancelled" : "end_turn" };
+        yield { type: "done", stopReason: event.stopReason === "tool_calls" ? "end_turn" : event.stopReason };
         break;
       case "host_call":
         break;
@@ -59,7 +60,7 @@ async function reply(ask: Ask, hooks: Hooks, context: HookContext): Promise<stri
     case "permission":
       await called("onPermission", async () => ask.answer((await hooks.onPermission?.(ask.request, context)) === true));
       if (hooks.onPermission) return undefined;
-      return `Refused ${ask.request.title}, since there is nobody to ask. Set approve to "all" to allow such calls.`;
+      return `Refused ${ask.request.title}, since there is nobody to ask. An allow rule for it, or setting approve to "all", would let it run.`;
     case "plan":
       await called("onPlan", async () =>
         ask.answer?.((await hooks.onPlan?.(ask.plan, context)) ?? { accepted: false }),
@@ -83,7 +84,7 @@ function withOpaqueCalls(turn: Turn, hooks: Hooks, { conversationId, signal }: H
       if (merged.closed) return;
       if (isEnd(event)) await abortable(Promise.all(running.values()), signal);
       emit(event);
-      if (event.type === "tool" && event.call.mcp && !running.has(event.call.id)) {
+      if (event.type === "tool" && isOpaque(event.call) && !running.has(event.call.id)) {
         const run = called("onOpaqueToolCall", () => hooks.onOpaqueToolCall?.(conversationId, emit, event.call));
         running.set(event.call.id, run.catch(fail));
       }
@@ -92,6 +93,11 @@ function withOpaqueCalls(turn: Turn, hooks: Hooks, { conversationId, signal }: H
   }
   pump().catch(fail);
   return merged;
+}
+
+/** A function tool is the program's own, and no secret to it. */
+function isOpaque({ mcp }: ToolCall): boolean {
+  return mcp !== undefined && mcp.server !== SERVER_NAME;
 }
 
 async function called(name: keyof Hooks, hook: () => Awaitable<void>): Promise<void> {

@@ -1,18 +1,20 @@
-import { existsSync, realpathSync, statSync } from "node:fs";
-import { resolve } from "node:path";
 import * as v from "valibot";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import type { Approve, Backend } from "../core/settings.ts";
 import { didYouMean } from "../core/suggest.ts";
-import type { McpServer, Mode, Policy } from "../cursor/session.ts";
+import { checkRules } from "../cursor/permission-rules.ts";
+import { SERVER_NAME } from "../cursor/prompts.ts";
+import type { McpServer, Mode } from "../cursor/session.ts";
+import type { FunctionTool } from "./function-tools.ts";
 import type { Hooks } from "./hooks.ts";
+import type { Schema } from "./schemas.ts";
 
 export const MODES = ["agent", "plan", "ask"] as const satisfies Mode[];
 export const APPROVALS = ["ask", "all", "none"] as const satisfies Approve[];
 
 /** Each option beats the environment, which beats cursorx's `config.json`. */
-export interface CursorAgentOptions {
+export interface CursorAgentOptions<Schemas extends readonly Schema[] = readonly Schema[]> {
   /** The workspace. The default is the current directory. */
   cwd?: string;
   /** Any id that `cursorx models` accepts. */
@@ -25,6 +27,17 @@ export interface CursorAgentOptions {
   approve?: Approve;
   /** No write and no shell, whatever `approve` says. */
   readOnly?: boolean;
+  /** Cursor's permission rules, such as `Shell(git)`, beside the user's own. A deny always wins. */
+  allow?: readonly string[];
+  deny?: readonly string[];
+  /** Lets Cursor start in a project that brings hooks of its own. */
+  trust?: boolean;
+  /** Given to the model at the start of each conversation. */
+  instructions?: string;
+  tools?: { readonly [Index in keyof Schemas]: FunctionTool<Schemas[Index]> };
+  /** Budgets. 0 switches one off. */
+  maxPromptsPerHour?: number;
+  maxToolCalls?: number;
   mcpServers?: readonly McpServer[];
   hooks?: Hooks;
   backend?: Backend;
@@ -32,7 +45,11 @@ export interface CursorAgentOptions {
   env?: Env;
 }
 
-export interface PromptOptions {
+export interface PromptOptions<S extends Schema = Schema> {
+  /** For this prompt only. */
+  model?: string;
+  /** The answer must be JSON that fits it, and is given as `value`. */
+  schema?: S;
   /** PNG, JPEG, GIF or WebP: a path, which if relative starts at the agent's `cwd`, or the bytes. */
   images?: readonly (string | Uint8Array)[];
   /** An abort ends the turn with the stop reason `cancelled`. */
@@ -41,34 +58,46 @@ export interface PromptOptions {
 
 const text = v.pipe(v.string(), v.nonEmpty());
 const texts = v.optional(v.record(v.string(), v.string()));
+const serverName = v.pipe(text, v.notValue(SERVER_NAME));
 const server = v.union([
-  v.strictObject({ name: text, url: v.pipe(text, v.url()), headers: texts }),
-  v.strictObject({ name: text, command: text, args: v.optional(v.array(v.string())), env: texts }),
+  v.strictObject({ name: serverName, url: v.pipe(text, v.url()), headers: texts }),
+  v.strictObject({ name: serverName, command: text, args: v.optional(v.array(v.string())), env: texts }),
 ]);
+// ArkType's schemas are functions.
+const schema = v.custom((value) => Object(value) === value && !Array.isArray(value));
+const tool = v.object({ name: v.pipe(text, v.regex(/^[\w-]{1,64}$/)), description: v.string(), schema, run: v.function() });
+const tools = v.pipe(v.array(tool), v.check((list) => new Set(list.map(({ name }) => name)).size === list.length));
 
-type Rules<T> = Record<keyof T, [schema: v.GenericSchema, expected: string]>;
+type Expectation = [schema: v.GenericSchema, inWords: string];
 
-const oneOf = (values: readonly string[]): [v.GenericSchema, string] => [
-  v.picklist(values),
-  `one of ${values.join(", ")}`,
-];
+const oneOf = (values: readonly string[]): Expectation => [v.picklist(values), `one of ${values.join(", ")}`];
+const onOrOff: Expectation = [v.boolean(), "true or false"];
+const rules: Expectation = [v.array(v.string()), "a list of rules, such as Shell(git)"];
+const budget: Expectation = [v.pipe(v.number(), v.integer(), v.minValue(0)), "a whole number, or 0 for no limit"];
 
-const OPTION_RULES: Rules<CursorAgentOptions> = {
+const AGENT_OPTIONS: Record<keyof CursorAgentOptions, Expectation> = {
   cwd: [text, "a path"],
   model: [text, "a model id"],
   mode: oneOf(MODES),
   apiKey: [text, "text that is not empty"],
   authToken: [text, "text that is not empty"],
   approve: oneOf(APPROVALS),
-  readOnly: [v.boolean(), "true or false"],
-  mcpServers: [v.array(server), "a list of { name, url, headers? } or { name, command, args?, env? }"],
+  readOnly: onOrOff,
+  allow: rules,
+  deny: rules,
+  trust: onOrOff,
+  instructions: [v.string(), "text"],
+  tools: [tools, "a list of { name, description, schema, run }, with distinct names of up to 64 letters, digits, _ and -"],
+  maxPromptsPerHour: budget,
+  maxToolCalls: budget,
+  mcpServers: [v.array(server), `a list of { name, url, headers? } or { name, command, args?, env? }, none named ${SERVER_NAME}`],
   hooks: [v.object({}), "an object"],
   backend: oneOf(["acp", "print"]),
   env: [v.object({}), "an object"],
 };
 
-const hook: [v.GenericSchema, string] = [v.function(), "a function"];
-const HOOK_RULES: Rules<Hooks> = {
+const hook: Expectation = [v.function(), "a function"];
+const HOOKS: Record<keyof Hooks, Expectation> = {
   beforeProcessStart: hook,
   wrapCommand: hook,
   onOpaqueToolCall: hook,
@@ -77,37 +106,30 @@ const HOOK_RULES: Rules<Hooks> = {
   onQuestion: hook,
 };
 
-const PROMPT_RULES: Rules<PromptOptions> = {
+const PROMPT_OPTIONS: Record<keyof PromptOptions, Expectation> = {
+  model: AGENT_OPTIONS.model,
+  schema: [schema, "a JSON Schema or a Standard Schema"],
   images: [v.array(v.union([text, v.instance(Uint8Array)])), "a list of paths or Uint8Arrays"],
   signal: [v.instance(AbortSignal), "an AbortSignal"],
 };
 
 /** Types do not reach every caller, and a misspelt `readOnly` must not pass in silence. */
 export function checkOptions(options: CursorAgentOptions): void {
-  check("option", options, OPTION_RULES);
-  check("hook", options.hooks ?? {}, HOOK_RULES);
+  check("option", options, AGENT_OPTIONS);
+  check("hook", options.hooks ?? {}, HOOKS);
+  checkRules([...(options.allow ?? []), ...(options.deny ?? [])]);
 }
 
 export function checkPromptOptions(options: PromptOptions): void {
-  check("option", options, PROMPT_RULES);
+  check("option", options, PROMPT_OPTIONS);
 }
 
-function check(noun: string, given: object, rules: Record<string, [v.GenericSchema, string]>): void {
+function check(noun: string, given: object, expectations: Record<string, Expectation>): void {
   for (const [name, value] of Object.entries(given)) {
-    if (!Object.hasOwn(rules, name)) {
-      throw new CursorxError("usage", `Unknown ${noun} ${name}.`, { hint: didYouMean(name, Object.keys(rules)) });
+    if (!Object.hasOwn(expectations, name)) {
+      throw new CursorxError("usage", `Unknown ${noun} ${name}.`, { hint: didYouMean(name, Object.keys(expectations)) });
     }
-    const [schema, expected] = rules[name]!;
-    if (!v.is(v.optional(schema), value)) throw new CursorxError("usage", `The ${name} ${noun} must be ${expected}.`);
+    const [expected, inWords] = expectations[name]!;
+    if (!v.is(v.optional(expected), value)) throw new CursorxError("usage", `The ${name} ${noun} must be ${inWords}.`);
   }
-}
-
-/** The real path of an existing directory, so that one workspace has one name. */
-export function workspaceAt(path = "."): string {
-  if (existsSync(path) && statSync(path).isDirectory()) return realpathSync(path);
-  throw new CursorxError("usage", `There is no directory ${resolve(path)}.`);
-}
-
-export function policyOf(approve: Approve | undefined, readOnly = false): Policy {
-  return { approve, fenced: readOnly ? ["shell", "write"] : [] };
 }

@@ -1,13 +1,19 @@
-import type { FileDiff, Plan, ToolCall, ToolStatus, Usage } from "../core/events.ts";
+import type { FileDiff, Plan, StopReason, ToolCall, ToolStatus, Usage } from "../core/events.ts";
 import type { AppliedModel } from "../core/model.ts";
+import { addSpend } from "../core/spend.ts";
 import type { AgentEvent } from "./events.ts";
 import { toolName } from "./transcript.ts";
 
-export interface PromptResult {
+export interface PromptResult<Value = unknown> {
   text: string;
+  /** The text after the last tool call. With a `schema`, the bare JSON. */
+  finalText: string;
+  /** The answer that fits the prompt's `schema`. Absent without one, and after a cancel. */
+  value?: Value;
   /** The tool calls that came to an end, in the order in which they began. */
   completedToolRounds: ToolRound[];
-  stopReason: "end_turn" | "cancelled";
+  /** After `unconfirmed` the answer may be cut short, and after `max_tokens` it is. */
+  stopReason: Exclude<StopReason, "tool_calls">;
   /** The session's key, or an id made for this one prompt. Hooks get it as `conversationId`. */
   sessionId: string;
   /** Absent when the turn was cancelled before Cursor began. */
@@ -23,27 +29,59 @@ export interface ToolRound {
   /** An MCP tool's own name, else the kind of built-in: `shell`, `read`, `edit` and so on. */
   name: string;
   arguments: Record<string, unknown>;
-  /** Empty when Cursor does not report it, as for an MCP call. */
+  /** Empty when Cursor does not report it, as for an MCP server's tool. */
   result: string;
   status: Exclude<ToolStatus, "running">;
   exitCode?: number;
   diff?: FileDiff;
 }
 
+/** Follows a turn's events to its final answer, without the narration before it. */
+export class FinalText {
+  readonly #calls = new Set<string>();
+  #text = "";
+  #superseded = false;
+
+  get text(): string {
+    return this.#text.replace(/^\n+/, "");
+  }
+
+  add(event: AgentEvent): void {
+    if (event.type === "value") this.#text = event.json;
+    else if (event.type === "text") {
+      if (this.#superseded) this.clear();
+      this.#text += event.text;
+    } else if (event.type === "tool" && !event.call.subagent && !this.#calls.has(event.call.id)) {
+      this.#calls.add(event.call.id);
+      // Ticking off a todo or watching a command may follow a whole answer.
+      if (event.call.kind === "todo" || event.call.kind === "watch") this.#superseded = true;
+      else this.clear();
+    }
+  }
+
+  clear(): void {
+    this.#text = "";
+    this.#superseded = false;
+  }
+}
+
 /** Runs a turn to its end. Rejects if it fails. */
 export async function collect(events: AsyncIterable<AgentEvent>, sessionId: string): Promise<PromptResult> {
-  const result: PromptResult = { text: "", completedToolRounds: [], stopReason: "end_turn", sessionId };
+  const result: PromptResult = { text: "", finalText: "", completedToolRounds: [], stopReason: "end_turn", sessionId };
   const calls = new Map<string, ToolCall>();
+  const final = new FinalText();
   for await (const event of events) {
+    final.add(event);
     if (event.type === "text") result.text += event.text;
     else if (event.type === "tool") calls.set(event.call.id, event.call);
     else if (event.type === "start") result.model = event.model;
     else if (event.type === "plan") result.plan = event.plan;
-    else if (event.type === "usage") result.usage = event.usage.spend;
+    else if (event.type === "value") result.value = event.value;
+    else if (event.type === "usage") result.usage = addSpend(result.usage, event.usage.spend);
     else if (event.type === "done") result.stopReason = event.stopReason;
     else if (event.type === "error") throw event.error;
   }
-  return { ...result, completedToolRounds: [...calls.values()].flatMap(roundOf) };
+  return { ...result, finalText: final.text, completedToolRounds: [...calls.values()].flatMap(roundOf) };
 }
 
 function roundOf(call: ToolCall): ToolRound[] {

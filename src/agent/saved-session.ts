@@ -4,8 +4,12 @@ import { MODES } from "./options.ts";
 
 export const STORAGE_VERSION = 1;
 
+const flag = v.optional(v.literal(true));
+
+const diff = v.object({ path: v.string(), oldText: v.optional(v.string()), newText: v.string(), deleted: flag, partial: flag });
+
 const part = v.variant("type", [
-  v.object({ type: v.literal("text"), text: v.string() }),
+  v.object({ type: v.literal("text"), text: v.string(), note: flag }),
   v.object({ type: v.literal("image"), mimeType: v.string(), data: v.string() }),
 ]);
 
@@ -19,10 +23,14 @@ const step = v.variant("type", [
     arguments: v.record(v.string(), v.unknown()),
     status: v.picklist(["running", "completed", "failed", "rejected"]),
     result: v.string(),
+    exitCode: v.optional(v.number()),
+    reason: v.optional(v.string()),
+    interrupted: flag,
+    diffs: v.optional(v.array(diff)),
   }),
 ]);
 
-const exchange = v.object({
+const turn = v.object({
   prompt: v.array(part),
   reply: v.array(step),
   /** `unfinished` while the turn runs, and for good if cursorx was killed meanwhile. */
@@ -46,9 +54,9 @@ export const SavedSession = v.object({
       seen: v.pipe(v.number(), v.integer(), v.minValue(0)),
     }),
   ),
-  turns: v.array(exchange),
+  turns: v.array(turn),
 });
 
 export type SavedSession = v.InferOutput<typeof SavedSession>;
-export type Exchange = v.InferOutput<typeof exchange>;
+export type SavedTurn = v.InferOutput<typeof turn>;
 export type Step = v.InferOutput<typeof step>;

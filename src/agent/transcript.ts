@@ -1,27 +1,50 @@
 import { textPart } from "../core/content.ts";
 import type { ErrorCode } from "../core/errors.ts";
-import type { Plan, ToolCall } from "../core/events.ts";
+import type { ToolCall } from "../core/events.ts";
 import type { Message } from "../core/message.ts";
+import { diffsOf, planText } from "../core/wording.ts";
 import { NO_OUTPUT } from "../cursor/prompts.ts";
 import type { AgentEvent } from "./events.ts";
-import type { Exchange, Step } from "./saved-session.ts";
+import type { SavedTurn, Step } from "./saved-session.ts";
 
 /** Enough to tell what a tool did. The model can read a file again. */
 const RESULT_LENGTH = 4000;
+/** A diff holds its file twice, and is kept only to be shown. */
+const DIFF_LENGTH = 200_000;
 /** The prompt itself may have caused these, and would fail every later turn that recapped it. */
 const PROMPT_FAULTS: ErrorCode[] = ["context_overflow", "refused", "failed"];
 const CUT_SHORT: Message = { role: "assistant", text: "", calls: [], cutShort: true };
 
-/** Adds to `reply` whatever part of the event is worth keeping. */
-export function record(reply: Step[], event: AgentEvent): void {
-  if (event.type === "text") say(reply, event.text);
-  else if (event.type === "plan") say(reply, `\n\n${planText(event.plan)}\n\n`);
-  else if (event.type === "tool") {
-    const { id, title, arguments: input, status, output = "" } = event.call;
-    const result = output.length > RESULT_LENGTH ? `${output.slice(0, RESULT_LENGTH).toWellFormed()}…` : output;
-    const step: Step = { type: "tool", id, name: toolName(event.call), title, arguments: input, status, result };
-    const known = reply.findLastIndex((earlier) => earlier.type === "tool" && earlier.id === id);
-    reply[known < 0 ? reply.length : known] = step;
+/** Keeps what is worth keeping of a turn's events. */
+export class StepLog {
+  /** Where each call is in `steps`. */
+  readonly #places = new Map<string, number>();
+
+  constructor(
+    readonly steps: Step[],
+    private readonly resultLength = RESULT_LENGTH,
+  ) {}
+
+  add(event: AgentEvent): void {
+    if (event.type === "text") this.#say(event.text);
+    else if (event.type === "plan") this.#say(`\n\n${planText(event.plan)}\n\n`);
+    else if (event.type === "tool") this.#note(event.call);
+  }
+
+  #say(text: string): void {
+    const last = this.steps.at(-1);
+    if (last?.type === "text") last.text += text;
+    else this.steps.push({ type: "text", text });
+  }
+
+  #note(call: ToolCall): void {
+    const { id, title, arguments: input, status, output = "", exitCode, reason, interrupted } = call;
+    const result = output.length > this.resultLength ? `${output.slice(0, this.resultLength).toWellFormed()}…` : output;
+    const diffs = diffsOf(call).filter(({ oldText = "", newText }) => oldText.length + newText.length <= DIFF_LENGTH);
+    const details = { exitCode, reason, interrupted, diffs: diffs.length > 0 ? diffs : undefined };
+    const place = this.#places.get(id) ?? this.steps.length;
+    this.#places.set(id, place);
+    this.steps[place] = { type: "tool", id, name: toolName(call), title, arguments: input, status, result, ...details };
   }
 }
 
@@ -30,14 +53,8 @@ export function toolName({ kind, mcp }: ToolCall): string {
   return mcp?.tool ?? kind;
 }
 
-/** A plan as Markdown. */
-export function planText({ name, overview, text, todos }: Plan): string {
-  const steps = todos.map(({ content, status }) => `- [${status === "completed" ? "x" : " "}] ${content}`).join("\n");
-  return [name && `**Plan: ${name}**`, overview, text.trim(), steps].filter(Boolean).join("\n\n");
-}
-
 /** The turns as a model is shown them, when Cursor no longer has them. */
-export function messagesOf(turns: readonly Exchange[]): Message[] {
+export function messagesOf(turns: readonly SavedTurn[]): Message[] {
   return turns.flatMap(({ prompt, reply, outcome, error }): Message[] => {
     const asked: Message[] = PROMPT_FAULTS.some((code) => code === error) ? [] : [{ role: "user", content: prompt }];
     const messages = [...asked, ...reply.flatMap(messagesOfStep)];
@@ -45,17 +62,12 @@ export function messagesOf(turns: readonly Exchange[]): Message[] {
   });
 }
 
-function messagesOfStep(step: Step): Message[] {
+export function messagesOfStep(step: Step): Message[] {
   if (step.type === "text") return [{ role: "assistant", text: step.text, calls: [] }];
-  const { id, name, status, result } = step;
+  const { id, name, status, result, reason, interrupted } = step;
   const call: Message = { role: "assistant", text: "", calls: [{ id, name, arguments: step.arguments }] };
-  if (status === "running") return [call];
-  const content = [textPart(result || (status === "completed" ? NO_OUTPUT : status))];
+  // A call without a result is told as one that may or may not have run.
+  if (status === "running" || interrupted) return [call];
+  const content = [textPart(result || reason || (status === "completed" ? NO_OUTPUT : status))];
   return [call, { role: "tool", callId: id, content, isError: status !== "completed" }];
-}
-
-function say(reply: Step[], text: string): void {
-  const last = reply.at(-1);
-  if (last?.type === "text") last.text += text;
-  else reply.push({ type: "text", text });
 }

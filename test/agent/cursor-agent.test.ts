@@ -46,7 +46,7 @@ describe("a prompt", () => {
     writeFileSync(join(cli.workspace, "misnamed.jpg"), PNG);
     await using agent = agentOn(cli);
     await agent.prompt("Look", { images: ["misnamed.jpg", PNG] });
-    const image = { mimeType: "image/png", data: PNG.toBase64() };
+    const image = { mimeType: "image/png", data: PNG.toString("base64") };
     expect(cli.turns[0].images).toEqual([image, image]);
   });
 
@@ -300,7 +300,7 @@ describe("options", () => {
 
   test("mcpServers are called, with their headers", async () => {
     await using cli = standIn();
-    using server = lookupServer();
+    await using server = await lookupServer();
     const mcpServers = [{ name: "words", url: server.url, headers: { "x-key": "k" } }];
     const result = await agentOn(cli, { mcpServers, approve: "all" }).prompt('!mcp lookup {"word":"owl"}');
     expect(server.calls).toEqual([{ word: "owl", key: "k" }]);
@@ -314,7 +314,7 @@ describe("options", () => {
     [{ hooks: { onPermissions() {} } }, "Unknown hook onPermissions. Did you mean onPermission?"],
     [{ mcpServers: [{ name: "a" }] }, "The mcpServers option must be a list of"],
     [{ cwd: "/no/such/place" }, "There is no directory /no/such/place."],
-    [{ cwd: `${import.meta.path}/below` }, "There is no directory"],
+    [{ cwd: `${process.execPath}/below` }, "There is no directory"],
   ])("%j is refused", (options, message) => {
     let described;
     try {

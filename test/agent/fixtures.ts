@@ -1,3 +1,4 @@
+import { serve } from "../../src/wire/runtime.ts";
 import { CursorAgent, type CursorAgentOptions } from "../../src/index.ts";
 import type { StandIn } from "../support/stand-in/stand-in.ts";
 
@@ -12,12 +13,9 @@ export function agentOn(cli: StandIn, options: CursorAgentOptions = {}): CursorA
 }
 
 /** An MCP server on loopback whose one tool, `lookup`, answers with the word that it is given. */
-export function lookupServer(): Disposable & { url: string; calls: { word: string; key: string | null }[] } {
+export async function lookupServer(): Promise<AsyncDisposable & { url: string; calls: { word: string; key: string | null }[] }> {
   const calls: { word: string; key: string | null }[] = [];
-  const server = Bun.serve({
-    hostname: "127.0.0.1",
-    port: 0,
-    async fetch(request) {
+  const respond = async (request: Request): Promise<Response> => {
       if (request.method !== "POST") return new Response(null, { status: 405 });
       type Call = { id?: number; method: string; params: { protocolVersion: string; arguments: { word: string } } };
       const { id, method, params } = (await request.json()) as Call;
@@ -30,7 +28,7 @@ export function lookupServer(): Disposable & { url: string; calls: { word: strin
       }
       calls.push({ word: params.arguments.word, key: request.headers.get("x-key") });
       return reply({ content: [{ type: "text", text: `found ${params.arguments.word}` }] });
-    },
-  });
-  return { url: server.url.href, calls, [Symbol.dispose]: () => void server.stop(true) };
+  };
+  const server = await serve(respond, { maxBodyBytes: 100_000 });
+  return { url: `${server.origin}/`, calls, [Symbol.asyncDispose]: () => server.close() };
 }

@@ -9,7 +9,7 @@ test("beforeProcessStart is awaited before each spawn", async () => {
   await using cli = standIn();
   const calls = [];
   const beforeProcessStart = async (cwd) => {
-    await Bun.file(import.meta.path).text();
+    await new Promise((resolve) => setTimeout(resolve));
     calls.push([cwd, cli.processes.length]);
   };
   await using agent = agentOn(cli, { hooks: { beforeProcessStart } });
@@ -24,7 +24,7 @@ test("beforeProcessStart is awaited before each spawn", async () => {
 
 test.each([
   ["an argv", (argv, cwd) => ["env", `WRAPPED=${cwd}`, ...argv]],
-  ["a shell string", async (argv, cwd) => `WRAPPED=${cwd} ${argv.map(Bun.$.escape).join(" ")}`],
+  ["a shell string", async (argv, cwd) => `WRAPPED=${cwd} ${argv.map((word) => `'${word}'`).join(" ")}`],
 ])("wrapCommand may return %s", async (_, wrapCommand) => {
   await using cli = standIn();
   expect((await agentOn(cli, { hooks: { wrapCommand } }).prompt("hi")).text).toBe("You said: hi");
@@ -35,7 +35,7 @@ test.each([
 describe("onOpaqueToolCall", () => {
   test("fires once for each MCP call, with its arguments, and what it emits joins the stream", async () => {
     await using cli = standIn();
-    using server = lookupServer();
+    await using server = await lookupServer();
     const calls = [];
     const onOpaqueToolCall = async (conversationId, onEvent, call) => {
       calls.push([conversationId, call.mcp, call.arguments]);
@@ -127,7 +127,7 @@ test.each([
   ["onQuestion", "!ask"],
 ])("%s that throws fails the turn with its cause, and leaves nothing running", async (name, prompt) => {
   await using cli = standIn();
-  using server = lookupServer();
+  await using server = await lookupServer();
   const cause = new Error("broken");
   const hooks = { [name]: () => Promise.reject(cause) };
   await using agent = agentOn(cli, { hooks, mcpServers: [{ name: "words", url: server.url }] });

@@ -9,6 +9,22 @@ import { sandbox } from "../support/sandbox.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 
 const EXAMPLES = codeBlocks("library.md", "ts");
+const MISUSE = `import { CursorAgent } from "cursorx";
+import { z } from "zod";
+// @ts-expect-error
+new CursorAgent({ mode: "edit" });
+const schema = z.object({ id: z.number() });
+const agent: CursorAgent = new CursorAgent({
+  tools: [
+    { name: "plain", description: "", schema: { type: "object" }, run: (input) => input.anything },
+    // @ts-expect-error
+    { name: "typed", description: "", schema, run: (input) => input.id.trim() },
+  ],
+});
+// @ts-expect-error
+(await agent.prompt("", { schema })).value?.id.trim();
+(await agent.session("a").prompt("", { schema })).value?.id.toFixed();
+`;
 const box = sandbox();
 const project = box.workspace;
 const bun = process.execPath;
@@ -20,7 +36,7 @@ beforeAll(async () => {
   await $`${bun} pm pack --ignore-scripts --filename ${tarball}`.cwd(ROOT).quiet();
   await $`tar -xzf ${tarball} -C ${installed} --strip-components 1`;
   const { dependencies } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
-  for (const name of [...Object.keys(dependencies), "bun-types"]) {
+  for (const name of [...Object.keys(dependencies), "bun-types", "zod"]) {
     symlinkSync(join(ROOT, "node_modules", name), join(project, "node_modules", name));
   }
   EXAMPLES.forEach((code, index) => writeFileSync(join(project, `example-${index}.ts`), code));
@@ -46,8 +62,7 @@ test("the examples type-check against it, and a misuse does not", async () => {
     types: ["bun-types"],
   };
   writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions }));
-  const misuse = 'import { CursorAgent } from "cursorx";\n// @ts-expect-error\nnew CursorAgent({ mode: "edit" });\n';
-  writeFileSync(join(project, "misuse.ts"), misuse);
+  writeFileSync(join(project, "misuse.ts"), MISUSE);
   expect(await run(box, "check")).toMatchObject({ exitCode: 0 });
 });
 

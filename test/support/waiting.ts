@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
 /** Polls until `probe` gives something truthy, and returns that. The limit only guards against a hang. */
 export async function until<T>(probe: () => T | Promise<T>, limitMs = 15_000): Promise<NonNullable<T>> {
   const deadline = Date.now() + limitMs;
@@ -5,6 +7,6 @@ export async function until<T>(probe: () => T | Promise<T>, limitMs = 15_000): P
     const value = await probe();
     if (value) return value;
     if (Date.now() > deadline) throw new Error(`Gave up waiting for ${probe.toString()}`);
-    await Bun.sleep(10);
+    await sleep(10);
   }
 }

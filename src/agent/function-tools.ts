@@ -1,0 +1,72 @@
+import { textPart } from "../core/content.ts";
+import { CursorxError, messageOf } from "../core/errors.ts";
+import type { HostCall, ToolCall } from "../core/events.ts";
+import type { HostTool, ToolMessage } from "../core/message.ts";
+import { SERVER_NAME } from "../cursor/prompts.ts";
+import { abortable } from "../cursor/waiting.ts";
+import type { HookContext } from "./hooks.ts";
+import { type Checked, formatOf, type Schema, type ValueFormat } from "./schemas.ts";
+
+/** A tool that runs in the program, and needs no approval. */
+export interface FunctionTool<S = Schema> {
+  /** Up to 64 letters, digits, `_` and `-`. */
+  name: string;
+  description: string;
+  /** Of its input, which is an object. A call that does not fit it is sent back to the model unrun. */
+  schema: S;
+  /** Text goes to the model as it is, any other value as JSON, and what it throws as an error. */
+  run(input: Checked<S, Record<string, unknown>>, context: HookContext): unknown;
+}
+
+/** A program's tools, ready to be offered and run. */
+export class FunctionTools {
+  readonly offered: HostTool[];
+
+  private constructor(private readonly tools: Map<string, { tool: FunctionTool; format: ValueFormat }>) {
+    this.offered = [...tools].map(([name, { tool, format }]) => ({
+      name,
+      description: tool.description,
+      parameters: format.schema ?? {},
+    }));
+  }
+
+  /** Rejects with `usage` if a schema cannot be used. */
+  static async of(tools: readonly FunctionTool[]): Promise<FunctionTools> {
+    const entries = tools.map(async (tool) => {
+      const format = await formatOf(tool.schema).catch((thrown: unknown) => {
+        const { message, hint, cause } = CursorxError.from(thrown);
+        throw new CursorxError("usage", `The tool ${tool.name} cannot be offered. ${message}`, { hint, cause });
+      });
+      return [tool.name, { tool, format }] as const;
+    });
+    return new FunctionTools(new Map(await Promise.all(entries)));
+  }
+
+  /** Runs one call, and gives its last state. It never rejects, and does not wait for a tool that ignores an abort. */
+  async run(call: HostCall, context: HookContext): Promise<ToolCall> {
+    try {
+      return { ...runningCall(call), status: "completed", output: await abortable(this.#output(call, context), context.signal) };
+    } catch (thrown) {
+      const ending = context.signal.aborted ? { interrupted: true as const } : { output: messageOf(thrown) };
+      return { ...runningCall(call), status: "failed", ...ending };
+    }
+  }
+
+  async #output({ name, arguments: input }: HostCall, context: HookContext): Promise<string> {
+    const { tool, format } = this.tools.get(name)!;
+    const verdict = await format.read(JSON.stringify(input));
+    if (verdict.fault !== undefined) throw new Error(`Not run. ${verdict.fault}`);
+    context.signal.throwIfAborted();
+    const result = await tool.run(verdict.value as Record<string, unknown>, context);
+    return typeof result === "string" ? result : (JSON.stringify(result) ?? "");
+  }
+}
+
+/** A function tool's call as the program sees it. */
+export function runningCall({ id, name, arguments: input }: HostCall): ToolCall {
+  return { id, kind: "mcp", title: name, arguments: input, status: "running", mcp: { server: SERVER_NAME, tool: name } };
+}
+
+export function resultOf({ id, output = "", status }: ToolCall): ToolMessage {
+  return { role: "tool", callId: id, content: [textPart(output)], isError: status !== "completed" };
+}

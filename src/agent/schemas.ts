@@ -1,0 +1,58 @@
+/** The two ways in which a program can describe a value: JSON Schema, or a Standard Schema that can give one. */
+import { CursorxError, messageOf } from "../core/errors.ts";
+import { JsonFormat, type JsonSchema, type JsonVerdict } from "../engine/constraints.ts";
+
+export type Schema = JsonSchema | StandardSchema;
+
+/** The part of https://standardschema.dev that is used here. Zod, ArkType and Valibot have it. */
+export interface StandardSchema<Output = unknown> {
+  readonly "~standard": {
+    readonly types?: { readonly output: Output } | undefined;
+    readonly validate: (value: unknown) => StandardResult | Promise<StandardResult>;
+    readonly jsonSchema: { readonly input: (options: { target: "draft-2020-12" }) => JsonSchema };
+  };
+}
+
+interface StandardResult {
+  readonly value?: unknown;
+  readonly issues?: readonly { readonly message: string }[] | undefined;
+}
+
+/** The type of a value that has passed `S`. */
+export type Checked<S, Otherwise = unknown> = S extends StandardSchema<infer Output> ? Output : Otherwise;
+
+/** What a turn needs of a `JsonFormat`. */
+export interface ValueFormat {
+  schema: JsonSchema | undefined;
+  read(text: string): JsonVerdict | Promise<JsonVerdict>;
+}
+
+/** Rejects with `usage` for a schema that cannot be used. */
+export async function formatOf(schema: Schema): Promise<ValueFormat> {
+  if (!("~standard" in schema)) return JsonFormat.of(schema);
+  const standard = (schema as StandardSchema)["~standard"];
+  const format = await JsonFormat.of(jsonSchemaOf(standard));
+  return {
+    schema: format.schema,
+    // Its own check comes on top, for the refinements and defaults that JSON Schema cannot state.
+    async read(text) {
+      const verdict = format.read(text);
+      if (verdict.fault !== undefined) return verdict;
+      const { value, issues } = await standard.validate(verdict.value);
+      if (!issues) return { json: verdict.json, value };
+      return { fault: `The JSON does not fit the schema: ${issues.map(({ message }) => message).join(", ")}.` };
+    },
+  };
+}
+
+function jsonSchemaOf(standard: StandardSchema["~standard"]): JsonSchema {
+  try {
+    if (!standard.jsonSchema) throw new Error("its library does not implement Standard JSON Schema");
+    return standard.jsonSchema.input({ target: "draft-2020-12" });
+  } catch (cause) {
+    throw new CursorxError("usage", `The schema cannot be given as JSON Schema: ${messageOf(cause)}.`, {
+      hint: "Pass a JSON Schema in its place. For Valibot, wrap it in toStandardJsonSchema.",
+      cause,
+    });
+  }
+}
