@@ -216,14 +216,28 @@ export class Conversation implements AsyncDisposable {
     const { cwd, credentials, mcpServers, hooks, tools, store } = this.#options;
     const { readOnly, ...rules } = this.#options.policy ?? {};
     const policy: Policy = { ...rules, approve, fenced: readOnly ? ["shell", "write"] : [] };
-    return { cwd, credentials, mcpServers, hooks, policy, mode, model: { id: model }, tools: tools?.offered, ephemeral: !store };
+    return {
+      cwd,
+      credentials,
+      mcpServers,
+      hooks,
+      policy,
+      mode,
+      model: { id: model },
+      tools: tools?.offered,
+      ephemeral: !store,
+    };
   }
 
   /** What the session lacks of the first `count` turns. */
   #background(count: number): CatchUp {
     const { instructions, tools } = this.#options;
     const seen = this.#resumed ? this.#seen : 0;
-    const briefing = tools && { fenced: this.#launchFor(this.#choices).policy.fenced, offered: tools.offered, everyday: tools.offered };
+    const briefing = tools && {
+      fenced: this.#launchFor(this.#choices).policy.fenced,
+      offered: tools.offered,
+      everyday: tools.offered,
+    };
     return {
       ...(seen === 0 && { instructions: instructions || undefined, tools: briefing }),
       messages: messagesOf(this.#turns.slice(seen, count)),

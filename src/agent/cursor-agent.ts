@@ -7,17 +7,12 @@ import type { ModelInfo } from "../core/model.ts";
 import { loadSettings } from "../core/settings.ts";
 import { createCursor } from "../cursor/cursor.ts";
 import { Queue } from "../cursor/queue.ts";
-import { Engine } from "../engine/engine.ts";
+import { JournaledEngine } from "../engine/journaled-engine.ts";
 import { Conversation, type ConversationOptions } from "./conversation.ts";
 import { type AgentEvent, failure } from "./events.ts";
 import { FunctionTools } from "./function-tools.ts";
 import { readImage } from "./images.ts";
-import {
-  checkOptions,
-  checkPromptOptions,
-  type CursorAgentOptions,
-  type PromptOptions,
-} from "./options.ts";
+import { checkOptions, checkPromptOptions, type CursorAgentOptions, type PromptOptions } from "./options.ts";
 import { collect, type PromptResult } from "./result.ts";
 import { type Checked, type Schema } from "./schemas.ts";
 
@@ -38,7 +33,9 @@ export interface AgentSession extends Prompter, AsyncDisposable {
 type SharedOptions = Omit<ConversationOptions, "id">;
 
 /** Cursor's agent, for programs. It starts no process before the first prompt, never prints and never exits. */
-export class CursorAgent<const Schemas extends readonly Schema[] = readonly Schema[]> implements Prompter, AsyncDisposable {
+export class CursorAgent<const Schemas extends readonly Schema[] = readonly Schema[]>
+  implements Prompter, AsyncDisposable
+{
   readonly #options: CursorAgentOptions;
   readonly #cwd: string;
   readonly #conversations = new Map<string, Conversation>();
@@ -134,12 +131,23 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
 
   async #prepare(): Promise<SharedOptions> {
     const { env = process.env, model, backend, mode = "agent", maxPromptsPerHour, maxToolCalls } = this.#options;
-    const { apiKey, authToken, readOnly, allow, deny, trust, instructions, tools = [], mcpServers, hooks } = this.#options;
+    const {
+      apiKey,
+      authToken,
+      readOnly,
+      allow,
+      deny,
+      trust,
+      instructions,
+      tools = [],
+      mcpServers,
+      hooks,
+    } = this.#options;
     // A hook that guards tool calls must not be passed over because of a setting made elsewhere.
     const approve = this.#options.approve ?? (hooks?.onPermission ? "ask" : undefined);
     const settings = await loadSettings(env, { model, backend, approve, maxPromptsPerHour, maxToolCalls });
     return {
-      engine: new Engine({ cursor: createCursor({ env, backend: settings.backend }), env }),
+      engine: new JournaledEngine({ ...settings, cursor: createCursor({ env, backend: settings.backend }), env }),
       host: "library",
       cwd: this.#cwd,
       choices: { model: settings.model, mode, approve: settings.approve },

@@ -45,7 +45,11 @@ export class FunctionTools {
   /** Runs one call, and gives its last state. It never rejects, and does not wait for a tool that ignores an abort. */
   async run(call: HostCall, context: HookContext): Promise<ToolCall> {
     try {
-      return { ...runningCall(call), status: "completed", output: await abortable(this.#output(call, context), context.signal) };
+      return {
+        ...runningCall(call),
+        status: "completed",
+        output: await abortable(this.#output(call, context), context.signal),
+      };
     } catch (thrown) {
       const ending = context.signal.aborted ? { interrupted: true as const } : { output: messageOf(thrown) };
       return { ...runningCall(call), status: "failed", ...ending };
@@ -64,7 +68,14 @@ export class FunctionTools {
 
 /** A function tool's call as the program sees it. */
 export function runningCall({ id, name, arguments: input }: HostCall): ToolCall {
-  return { id, kind: "mcp", title: name, arguments: input, status: "running", mcp: { server: SERVER_NAME, tool: name } };
+  return {
+    id,
+    kind: "mcp",
+    title: name,
+    arguments: input,
+    status: "running",
+    mcp: { server: SERVER_NAME, tool: name },
+  };
 }
 
 export function resultOf({ id, output = "", status }: ToolCall): ToolMessage {

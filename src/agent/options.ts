@@ -65,8 +65,16 @@ const server = v.union([
 ]);
 // ArkType's schemas are functions.
 const schema = v.custom((value) => Object(value) === value && !Array.isArray(value));
-const tool = v.object({ name: v.pipe(text, v.regex(/^[\w-]{1,64}$/)), description: v.string(), schema, run: v.function() });
-const tools = v.pipe(v.array(tool), v.check((list) => new Set(list.map(({ name }) => name)).size === list.length));
+const tool = v.object({
+  name: v.pipe(text, v.regex(/^[\w-]{1,64}$/)),
+  description: v.string(),
+  schema,
+  run: v.function(),
+});
+const tools = v.pipe(
+  v.array(tool),
+  v.check((list) => new Set(list.map(({ name }) => name)).size === list.length),
+);
 
 type Expectation = [schema: v.GenericSchema, inWords: string];
 
@@ -87,10 +95,16 @@ const AGENT_OPTIONS: Record<keyof CursorAgentOptions, Expectation> = {
   deny: rules,
   trust: onOrOff,
   instructions: [v.string(), "text"],
-  tools: [tools, "a list of { name, description, schema, run }, with distinct names of up to 64 letters, digits, _ and -"],
+  tools: [
+    tools,
+    "a list of { name, description, schema, run }, with distinct names of up to 64 letters, digits, _ and -",
+  ],
   maxPromptsPerHour: budget,
   maxToolCalls: budget,
-  mcpServers: [v.array(server), `a list of { name, url, headers? } or { name, command, args?, env? }, none named ${SERVER_NAME}`],
+  mcpServers: [
+    v.array(server),
+    `a list of { name, url, headers? } or { name, command, args?, env? }, none named ${SERVER_NAME}`,
+  ],
   hooks: [v.object({}), "an object"],
   backend: oneOf(["acp", "print"]),
   env: [v.object({}), "an object"],
@@ -127,7 +141,9 @@ export function checkPromptOptions(options: PromptOptions): void {
 function check(noun: string, given: object, expectations: Record<string, Expectation>): void {
   for (const [name, value] of Object.entries(given)) {
     if (!Object.hasOwn(expectations, name)) {
-      throw new CursorxError("usage", `Unknown ${noun} ${name}.`, { hint: didYouMean(name, Object.keys(expectations)) });
+      throw new CursorxError("usage", `Unknown ${noun} ${name}.`, {
+        hint: didYouMean(name, Object.keys(expectations)),
+      });
     }
     const [expected, inWords] = expectations[name]!;
     if (!v.is(v.optional(expected), value)) throw new CursorxError("usage", `The ${name} ${noun} must be ${inWords}.`);

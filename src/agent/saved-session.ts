@@ -6,7 +6,13 @@ export const STORAGE_VERSION = 1;
 
 const flag = v.optional(v.literal(true));
 
-const diff = v.object({ path: v.string(), oldText: v.optional(v.string()), newText: v.string(), deleted: flag, partial: flag });
+const diff = v.object({
+  path: v.string(),
+  oldText: v.optional(v.string()),
+  newText: v.string(),
+  deleted: flag,
+  partial: flag,
+});
 
 const part = v.variant("type", [
   v.object({ type: v.literal("text"), text: v.string(), note: flag }),

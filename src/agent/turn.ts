@@ -114,7 +114,11 @@ export class AgentTurn {
       if (context.signal.aborted) return yield { type: "done", stopReason: "cancelled" };
 
       const news = { openCalls: calls, messages: results, notRun };
-      loop = this.#send("results", (await this.#reconnect("results")) ? catchUpPrompt(news) : this.#recap(), context.signal);
+      loop = this.#send(
+        "results",
+        (await this.#reconnect("results")) ? catchUpPrompt(news) : this.#recap(),
+        context.signal,
+      );
     }
   }
 
@@ -164,7 +168,8 @@ export class AgentTurn {
   /** Cursor runs one of its own commands only if a prompt begins with its name. */
   #opening(): Part[] {
     const parts = this.#recap();
-    const [, name] = /^\/(\S+)/.exec(textOf(this.input.prompt.filter((part) => part.type === "text" && !part.note))) ?? [];
+    const [, name] =
+      /^\/(\S+)/.exec(textOf(this.input.prompt.filter((part) => part.type === "text" && !part.note))) ?? [];
     const isCommand = this.input.keeper.session?.commands.some((command) => command.name === name);
     return isCommand ? [textPart(`/${name}\n`), ...parts] : parts;
   }

@@ -7,7 +7,10 @@ import { standIn } from "../support/stand-in/stand-in.ts";
 import { agentOn } from "./fixtures.ts";
 
 const VERDICT = { type: "object", properties: { ok: { type: "boolean" } }, required: ["ok"] };
-const saying = (...answers) => (turn) => turn.say(answers.shift());
+const saying =
+  (...answers) =>
+  (turn) =>
+    turn.say(answers.shift());
 
 describe("a prompt with a schema", () => {
   test("gives the value and the bare JSON, from the text after the last call", async () => {
@@ -52,7 +55,7 @@ describe("a prompt with a schema", () => {
 
 describe("an answer", () => {
   test("that a teardown error follows is unconfirmed, and over twenty turns no message is sent more than twice", async () => {
-    await using cli = standIn({ model: (turn) => turn.say("Done."), quirks: { tearsDown: true } });
+    await using cli = standIn({ model: (turn) => turn.say("Done."), quirks: { tearsDown: "text" } });
     await using agent = agentOn(cli, { instructions: "#rules#" });
     const messages = Array.from({ length: 20 }, (_, index) => `#${index}#`);
     for (const message of messages) {

@@ -14,12 +14,14 @@ function lookup(run, schema = ORDER) {
 }
 
 /** Calls the tool once, and reports what it heard: inline, or else in the next prompt. */
-const callsOnce = (input = { id: 7 }) => async (turn) => {
-  if (turn.prompt.includes(":result ")) return turn.say("Got it later.");
-  await turn.say("Looking.");
-  const { ok, text } = await turn.mcp("lookup", input);
-  await turn.say(`${ok}: ${text}`);
-};
+const callsOnce =
+  (input = { id: 7 }) =>
+  async (turn) => {
+    if (turn.prompt.includes(":result ")) return turn.say("Got it later.");
+    await turn.say("Looking.");
+    const { ok, text } = await turn.mcp("lookup", input);
+    await turn.say(`${ok}: ${text}`);
+  };
 
 describe.each(["acp", "print"])("on %s, a function tool", (backend) => {
   test("runs without approval, in one prompt, and its result is in the rounds", async () => {
@@ -28,8 +30,14 @@ describe.each(["acp", "print"])("on %s, a function tool", (backend) => {
     const result = await agentOn(cli, { backend, tools: [tool], approve: "none" }).prompt("Where is order 7?");
 
     const json = '{"id":7,"state":"shipped"}';
-    expect(result).toMatchObject({ text: `Looking.\n\ntrue: ${json}`, finalText: `true: ${json}`, stopReason: "end_turn" });
-    expect(result.completedToolRounds).toMatchObject([{ name: "lookup", arguments: { id: 7 }, result: json, status: "completed" }]);
+    expect(result).toMatchObject({
+      text: `Looking.\n\ntrue: ${json}`,
+      finalText: `true: ${json}`,
+      stopReason: "end_turn",
+    });
+    expect(result.completedToolRounds).toMatchObject([
+      { name: "lookup", arguments: { id: 7 }, result: json, status: "completed" },
+    ]);
     expect(cli.turns).toHaveLength(1);
     expect(cli.turns[0].prompt).toContain("Finds an order");
     expect(cli.living()).toEqual([]);
@@ -44,7 +52,10 @@ describe.each(["acp", "print"])("on %s, a function tool", (backend) => {
     expect(tool.runs).toHaveLength(1);
     expect(result.text).toBe("Looking.\n\nGot it later.");
     expect(result.completedToolRounds.map((round) => round.result.length)).toEqual([large.length]);
-    expect(cli.turns.map(({ prompt }) => [prompt.includes("order 7?"), prompt.includes(large)])).toEqual([[true, false], [false, true]]);
+    expect(cli.turns.map(({ prompt }) => [prompt.includes("order 7?"), prompt.includes(large)])).toEqual([
+      [true, false],
+      [false, true],
+    ]);
   });
 });
 
@@ -85,7 +96,9 @@ test("a Standard Schema is offered as JSON Schema, and gives the tool its parsed
   const tool = lookup(() => {}, z.object({ id: z.number(), full: z.boolean().default(true) }));
   await agentOn(cli, { tools: [tool] }).prompt("Go");
 
-  expect(cli.turns[0].tools).toMatchObject([{ inputSchema: { properties: { id: { type: "number" } }, required: ["id"] } }]);
+  expect(cli.turns[0].tools).toMatchObject([
+    { inputSchema: { properties: { id: { type: "number" } }, required: ["id"] } },
+  ]);
   expect(tool.runs).toEqual([{ id: 7, full: true }]);
 });
 
@@ -122,7 +135,7 @@ test("an abort reaches the tool, ends the turn without waiting for it, and the n
 test("maxToolCalls lets that many run, and the session goes on with the next prompt", async () => {
   await using cli = standIn({
     async model(turn) {
-      for (let id = 0; ; id++) await turn.mcp("lookup", { id });
+      for (let id = 0; id < 10; id++) await turn.mcp("lookup", { id });
     },
   });
   const tool = lookup(() => "found");
@@ -137,7 +150,11 @@ test("maxToolCalls lets that many run, and the session goes on with the next pro
 
 test.each([
   ["an invalid schema", { type: "thing" }, /tool lookup cannot be offered.*type must be/],
-  ["a schema that gives no JSON Schema", { "~standard": { validate: (value) => ({ value }) } }, /cannot be given as JSON/],
+  [
+    "a schema that gives no JSON Schema",
+    { "~standard": { validate: (value) => ({ value }) } },
+    /cannot be given as JSON/,
+  ],
 ])("a tool with %s is refused before Cursor starts", async (_, schema, message) => {
   await using cli = standIn();
   const prompt = agentOn(cli, { tools: [lookup(() => {}, schema)] }).prompt("Go");
