@@ -4,8 +4,9 @@ import { lstat, readdir, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { errorCodeOf, makePrivateFolder, readText } from "../core/files.ts";
+import { makePrivateFolder, readText } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
+import { isRunning } from "../core/pid.ts";
 import { removeAtExit } from "../wire/process-tree.ts";
 
 /** `stored` stays for a later `resume`, `ephemeral` goes with this process, and `scratch` serves one short run. */
@@ -106,11 +107,7 @@ export async function pruneProfiles(env: Env): Promise<void> {
 
 async function isHeld(folder: string): Promise<boolean> {
   const pid = Number(await readText(join(folder, HOLDER_FILE)));
-  try {
-    return pid > 0 && process.kill(pid, 0);
-  } catch (error) {
-    return errorCodeOf(error) === "EPERM";
-  }
+  return pid > 0 && isRunning(pid);
 }
 
 function tempFolder(env: Env): string {
