@@ -2,52 +2,63 @@ import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { APPROVALS, MODES } from "../agent/options.ts";
 import { SessionStore } from "../agent/session-store.ts";
-import { CursorxError } from "../core/errors.ts";
-import { type Env, expandHome, requireDirectory } from "../core/folders.ts";
 import type { Part } from "../core/content.ts";
+import { CursorxError, messageOf } from "../core/errors.ts";
+import { readStrictText } from "../core/files.ts";
+import { type Env, expandHome, requireDirectory } from "../core/folders.ts";
+import type { Settings } from "../core/settings.ts";
+import { checkRules } from "../cursor/permission-rules.ts";
+import type { JsonSchema } from "../engine/constraints.ts";
 import type { Attachment } from "../repl/attachments.ts";
 import { type OpenOneShot, type ReplRequest, runOnce } from "../repl/one-shot.ts";
 import { jsonLine, OutputError } from "../repl/script-output.ts";
 import type { ConversationSpec } from "../repl/workspace.ts";
-import { defineCommand } from "./command.ts";
+import { isObject } from "../wire/json.ts";
+import { defineCommand, type FlagValues } from "./command.ts";
 import { BUDGET_FLAGS, CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
 import { warnOf } from "./messages.ts";
 
 /** A timer cannot wait much longer. */
 const MAX_TIMEOUT_SECONDS = 2_000_000;
+const EXIT_IN_DOUBT = 5;
+const MAX_SCHEMA_BYTES = 2 ** 20;
+
+const FLAGS = {
+  print: { type: "boolean", short: "p", description: "Run one turn: the answer on stdout, progress on stderr" },
+  json: { type: "boolean", description: "Run one turn, with its events as NDJSON on stdout" },
+  final: { type: "boolean", description: "Run one turn, and print only the text after its last tool call" },
+  schema: { type: "string", valueHint: "file", description: "Run one turn, and print only JSON that fits this schema" },
+  strict: { type: "boolean", description: "Run one turn, and exit with 5 if a call was refused" },
+  model: { type: "string", short: "m", valueHint: "id", description: "A model from `cursorx models`" },
+  mode: { type: "string", options: MODES, description: "Cursor's mode" },
+  cwd: { type: "string", valueHint: "dir", description: "The workspace (default: this directory)" },
+  file: { type: "string", multiple: true, valueHint: "file", description: "Attach a file; may be repeated" },
+  image: { type: "string", multiple: true, valueHint: "file", description: "Attach an image; may be repeated" },
+  approve: { type: "string", options: APPROVALS, description: "How to answer Cursor's permission requests" },
+  allow: { type: "string", multiple: true, valueHint: "rule", description: "Allow, as in Shell(git); may be repeated" },
+  deny: { type: "string", multiple: true, valueHint: "rule", description: "Deny, as in Write(**); may be repeated" },
+  "read-only": { type: "boolean", description: "No write and no shell, whatever --approve says" },
+  trust: { type: "boolean", description: "Let Cursor run the project's own hooks" },
+  timeout: { type: "string", valueHint: "seconds", description: "Give up on a turn after this long" },
+  continue: { type: "boolean", short: "c", description: "Continue this directory's last session" },
+  session: { type: "string", short: "s", valueHint: "name", description: "Continue or start the named session" },
+  "no-save": { type: "boolean", description: "Keep no session, and leave --continue alone" },
+  ...BUDGET_FLAGS,
+  ...CURSOR_FLAGS,
+} as const;
+
+type ReplFlags = FlagValues<typeof FLAGS>;
 
 export default defineCommand({
-  flags: {
-    print: { type: "boolean", short: "p", description: "Run one turn: the answer on stdout, progress on stderr" },
-    json: { type: "boolean", description: "Run one turn, with its events as NDJSON on stdout" },
-    model: { type: "string", short: "m", valueHint: "id", description: "A model from `cursorx models`" },
-    mode: { type: "string", options: MODES, description: "Cursor's mode" },
-    cwd: { type: "string", valueHint: "dir", description: "The workspace (default: this directory)" },
-    file: { type: "string", multiple: true, valueHint: "file", description: "Attach a file; may be repeated" },
-    image: { type: "string", multiple: true, valueHint: "file", description: "Attach an image; may be repeated" },
-    approve: { type: "string", options: APPROVALS, description: "How to answer Cursor's permission requests" },
-    "read-only": { type: "boolean", description: "No write and no shell, whatever --approve says" },
-    timeout: { type: "string", valueHint: "seconds", description: "Give up on a turn after this long" },
-    continue: { type: "boolean", short: "c", description: "Continue this directory's last session" },
-    session: { type: "string", short: "s", valueHint: "name", description: "Continue or start the named session" },
-    ...BUDGET_FLAGS,
-    ...CURSOR_FLAGS,
-  },
+  flags: FLAGS,
   operands: { name: "prompt", description: "What to ask; anything on stdin is added to it" },
 
   async run({ flags, operands, env }) {
-    if (flags.continue && flags.session) throw new CursorxError("usage", "Give --continue or --session, not both.");
-    const { settings, cursor } = await prepare(flags, env);
+    const [one, other] = (["continue", "session", "no-save"] as const).filter((name) => flags[name]);
+    if (other) throw new CursorxError("usage", `Give --${one} or --${other}, not both.`);
+    const { settings, engine } = await prepare(flags, env);
+    const spec = specOf(flags, settings, env);
     const store = new SessionStore(env);
-    const spec: ConversationSpec = {
-      cwd: requireDirectory(expandHome(flags.cwd ?? ".", env)),
-      policy: { readOnly: flags["read-only"] },
-      // A replay must not pass for a real session.
-      save: !flags.replay,
-      replaying: Boolean(flags.replay),
-      defaults: { model: settings.model, mode: "agent", approve: settings.approve },
-      asked: { model: flags.model, mode: flags.mode },
-    };
     const request: ReplRequest = {
       text: operands.join(" "),
       attached: await attachments(flags, spec, env),
@@ -56,17 +67,18 @@ export default defineCommand({
       env,
     };
 
-    if (flags.print || flags.json || !isatty(0) || !isatty(1)) {
-      const open: OpenOneShot = async (session, onWait) => {
-        const { openConversation } = await import("../repl/workspace.ts");
-        return openConversation({ spec, cursor, store }, session, { onWait });
-      };
-      await runOnce(open, spec, request, flags.json ?? false);
-    } else {
+    const { print, json, final, schema, strict } = flags;
+    if (![print, json, final, schema, strict].some(Boolean) && isatty(0) && isatty(1)) {
       const { runInteractive } = await import("../repl/interactive.ts");
-      await runInteractive({ spec, cursor, store }, request);
+      await runInteractive({ spec, engine, store }, request);
+      return 0;
     }
-    return 0;
+    const open: OpenOneShot = async (session, onWait) => {
+      const { openConversation } = await import("../repl/workspace.ts");
+      return openConversation({ spec, engine, store }, session, { onWait });
+    };
+    const options = { json, final, strict, schema: schema === undefined ? undefined : await readSchema(schema, env) };
+    return (await runOnce(open, spec, request, options)).inDoubt ? EXIT_IN_DOUBT : 0;
   },
 
   reportError(error, args) {
@@ -77,9 +89,34 @@ export default defineCommand({
   },
 });
 
+function specOf(flags: ReplFlags, settings: Settings, env: Env): ConversationSpec {
+  const { allow = [], deny = [] } = flags;
+  checkRules([...allow, ...deny]);
+  const replaying = flags.replay !== undefined;
+  return {
+    cwd: requireDirectory(expandHome(flags.cwd ?? ".", env)),
+    // A replay starts no Cursor that could run a hook, and must not pass for a real session.
+    policy: { readOnly: flags["read-only"], allow, deny, trust: flags.trust || replaying },
+    save: !flags["no-save"] && !replaying,
+    replaying,
+    defaults: { model: settings.model, mode: "agent", approve: settings.approve },
+    asked: { model: flags.model, mode: flags.mode },
+  };
+}
+
+async function readSchema(path: string, env: Env): Promise<JsonSchema> {
+  try {
+    const schema: unknown = JSON.parse(await readStrictText(expandHome(path, env), MAX_SCHEMA_BYTES));
+    if (isObject(schema)) return schema;
+    throw new Error("it is not a JSON object");
+  } catch (cause) {
+    throw new CursorxError("usage", `Cannot read the schema ${path}: ${messageOf(cause)}.`, { cause });
+  }
+}
+
 /** Like any path on a command line, these start from the current directory. */
 async function attachments(
-  { file = [], image = [] }: { file?: string[]; image?: string[] },
+  { file = [], image = [] }: ReplFlags,
   spec: ConversationSpec,
   env: Env,
 ): Promise<Part[]> {

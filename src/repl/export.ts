@@ -1,17 +1,22 @@
 import { writeFile } from "node:fs/promises";
-import type { SavedSession } from "../agent/saved-session.ts";
+import type { SavedTurn, Step } from "../agent/saved-session.ts";
 import type { Part } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
+import type { ToolCall, ToolKind } from "../core/events.ts";
 import { errorCodeOf } from "../core/files.ts";
 import { printable } from "../core/printable.ts";
+import { callHeading, callOutcome, shortPath } from "../core/wording.ts";
 import { attachedPath } from "../cursor/prompts.ts";
 import { oneLine } from "./display/style.ts";
+import { patchOf } from "./undo/edit-log.ts";
 
-type Transcript = { cwd: string; turns: readonly SavedSession["turns"][number][] };
-type Step = Transcript["turns"][number]["reply"][number];
+interface SessionContent {
+  cwd: string;
+  turns: readonly SavedTurn[];
+}
 
 /** A session as Markdown, with nothing in it that could steer a terminal. */
-export function sessionMarkdown(name: string, { cwd, turns }: Transcript): string {
+export function sessionMarkdown(name: string, { cwd, turns }: SessionContent): string {
   const blocks = turns.flatMap(({ prompt, reply, outcome }) => [
     ...["## You", ...prompt.map(partBlock)],
     ...["## Cursor", ...reply.map((step) => stepBlock(step, cwd)), outcome === "completed" ? "" : `*(${outcome})*`],
@@ -20,10 +25,10 @@ export function sessionMarkdown(name: string, { cwd, turns }: Transcript): strin
 }
 
 /** Writes it to a file that must be new, and that only the user can read. */
-export async function exportSession(path: string, name: string, transcript: Transcript): Promise<void> {
-  if (transcript.turns.length === 0) throw new CursorxError("usage", "There is nothing to export yet.");
+export async function exportSession(path: string, name: string, content: SessionContent): Promise<void> {
+  if (content.turns.length === 0) throw new CursorxError("usage", "There is nothing to export yet.");
   try {
-    await writeFile(path, sessionMarkdown(name, transcript), { flag: "wx", mode: 0o600 });
+    await writeFile(path, sessionMarkdown(name, content), { flag: "wx", mode: 0o600 });
   } catch (cause) {
     const exists = errorCodeOf(cause) === "EEXIST";
     const message = exists ? `${path} already exists.` : `Cannot write ${path}: ${messageOf(cause)}.`;
@@ -38,11 +43,17 @@ function partBlock(part: Part): string {
   return part.note ? `> cursorx: ${oneLine(part.text)}` : part.text.trim();
 }
 
-function stepBlock(step: Step, _cwd: string): string {
+function stepBlock(step: Step, cwd: string): string {
   if (step.type === "text") return step.text.trim();
-  const heading = `> ${oneLine(step.title)} (${step.status === "running" ? "interrupted" : step.status})`;
-  const output = step.name === "shell" && step.result.trim() ? [fenced(step.result, "text")] : [];
-  return [heading, ...output].join("\n\n");
+  const { name, status, result, diffs = [] } = step;
+  const call: ToolCall = { ...step, kind: name as ToolKind, diff: diffs[0], moreDiffs: diffs.slice(1) };
+  const outcome = status === "running" ? "interrupted" : callOutcome(call);
+  const patches = diffs.map(({ path, oldText, newText, deleted }) => patchOf(shortPath(path, cwd), oldText, deleted ? undefined : newText));
+  return [
+    `> ${oneLine(callHeading(call, cwd) + (outcome && ` (${outcome})`))}`,
+    ...(name === "shell" && result.trim() ? [fenced(result, "text")] : []),
+    ...(patches.some(Boolean) ? [fenced(patches.join(""), "diff")] : []),
+  ].join("\n\n");
 }
 
 function fenced(text: string, language: string): string {

@@ -1,4 +1,4 @@
-import type { Choices } from "../agent/link.ts";
+import type { Choices } from "../agent/conversation.ts";
 import { asArgument } from "../agent/session-store.ts";
 import { type Part, textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
@@ -25,6 +25,9 @@ import type { Terminal } from "./terminal.ts";
 import { WorkspaceVocabulary } from "./vocabulary.ts";
 import { Wait } from "./wait.ts";
 import { openConversation, type ReplConversation, type Workspace } from "./workspace.ts";
+
+/** Cursor announces its commands unasked, up to this long after it has started. */
+const ANNOUNCEMENT_MS = 3000;
 
 /** Holds a conversation at the terminal until the user leaves. Throws when there is no Cursor to talk to. */
 export async function runInteractive(workspace: Workspace, request: ReplRequest): Promise<void> {
@@ -56,6 +59,7 @@ class Repl implements Controls {
   /** From `--file` and `--image`, for the first prompt. */
   #attached: Part[];
   #starting: Spinner | undefined;
+  #startedAt = 0;
   #discovery: Promise<void> | undefined;
   #wait: Wait | undefined;
   #failure: CursorxError | undefined;
@@ -65,7 +69,7 @@ class Repl implements Controls {
     this.workspace = workspace;
     this.#request = request;
     this.#attached = request.attached;
-    this.#history = new History(terminal.env);
+    this.#history = new History(terminal.env, { save: workspace.spec.save || workspace.spec.replaying });
     this.#vocabulary = new WorkspaceVocabulary(workspace, terminal.env);
   }
 
@@ -104,9 +108,22 @@ class Repl implements Controls {
 
   async models(): Promise<ModelInfo[]> {
     using wait = (this.#wait = new Wait(this.terminal, { label: "Listing the models" }));
-    const { models, error } = await this.workspace.cursor.models({ signal: wait.signal });
+    const { models, error } = await this.workspace.engine.cursor.models({ signal: wait.signal });
     if (error) this.#report(error);
     return models;
+  }
+
+  async announced(name: string): Promise<boolean> {
+    const has = (): boolean => this.conversation.applied?.commands.some((command) => command.name === name) ?? false;
+    if (has()) return true;
+    using wait = (this.#wait = new Wait(this.terminal, { label: "Waiting for Cursor's commands" }));
+    if (!this.conversation.applied) {
+      await this.conversation.prepare({}, wait.signal);
+      this.#startedAt = performance.now();
+    }
+    const due = (): boolean => performance.now() < this.#startedAt + ANNOUNCEMENT_MS && !wait.signal.aborted;
+    while (!this.conversation.applied?.commands.length && due()) await Bun.sleep(50);
+    return has();
   }
 
   async change(changes: Partial<Choices>): Promise<void> {
@@ -125,8 +142,8 @@ class Repl implements Controls {
 
   /** Throws unless Cursor may start here. */
   async #askForTrust(): Promise<void> {
-    const { cwd, policy, defaults, replaying } = this.workspace.spec;
-    if (policy.trust || defaults.approve === "all" || replaying) return;
+    const { cwd, policy, defaults } = this.workspace.spec;
+    if (policy.trust || defaults.approve === "all") return;
     const hooks = await untrustedHooks(this.terminal.env, cwd);
     if (!hooks) return;
     const asker = new Asker(this.terminal, () => this.leave());
@@ -139,7 +156,7 @@ class Repl implements Controls {
     const { screen, style } = this.terminal;
     const asker = new Asker(this.terminal, () => this.cancel());
     const onWait = (): void => screen.print(noticeLines(WAITING_FOR_OTHER, style));
-    const conversation = await openConversation(workspace, name, { hooks: asker.hooks, onWait });
+    const conversation = await openConversation(workspace, name, { hooks: asker.hooks, onWait, keepWatching: true });
     await this.conversation?.close();
     [this.conversation, this.#asker] = [conversation, asker];
     void this.#warmUp(conversation);
@@ -150,6 +167,7 @@ class Repl implements Controls {
     using spinner = (this.#starting = new Spinner(style, () => screen.refresh()));
     try {
       await conversation.prepare();
+      this.#startedAt = performance.now();
       // Only now, so that it does not slow the start. With a fresh cache it starts no process.
       this.#discovery ??= this.#vocabulary.learnModels({ signal: this.#leaving.signal });
     } catch (thrown) {
@@ -172,7 +190,7 @@ class Repl implements Controls {
         ...statusLines(this.conversation, this.workspace.spec.policy.readOnly ?? false, style),
       ],
       history: this.#history.entries,
-      complete: (before) => complete(before, this.#vocabulary),
+      complete: (before) => complete(before, this.#vocabulary.with(this.conversation.applied?.commands ?? [])),
       typeAhead: true,
       signal: this.#leaving.signal,
     });
@@ -182,9 +200,9 @@ class Repl implements Controls {
     const { screen, style } = this.terminal;
     screen.print(wrapped(style.paint("bold", literal(line)), style.columns, this.#marker));
     await this.#history.add(line).catch((error: unknown) => this.#report(error));
-    const command = slashCommand(line);
-    if (!command) return this.#turn(line.trim());
-    screen.print(await command(this));
+    const lines = await slashCommand(line)?.(this);
+    if (!lines) return this.#turn(line.trim());
+    screen.print(lines);
     screen.gap();
   }
 

@@ -6,9 +6,9 @@ import { readBounded } from "../core/files.ts";
 import type { Env } from "../core/folders.ts";
 import { onTermination } from "../core/signals.ts";
 import { abortable } from "../cursor/waiting.ts";
-import type { JsonFormat } from "../engine/constraints.ts";
+import type { JsonSchema } from "../engine/constraints.ts";
 import { styleOf } from "./display/style.ts";
-import { type Format, jsonFormat, OutputError, type ScriptEvent, textFormat } from "./script-output.ts";
+import { finalOnly, type Format, jsonFormat, OutputError, type ScriptEvent, textFormat } from "./script-output.ts";
 import { Stop } from "./stop.ts";
 import type { ConversationSpec } from "./workspace.ts";
 
@@ -32,7 +32,7 @@ export interface OneShot extends AsyncDisposable {
 
 export interface OneShotTurn {
   signal: AbortSignal;
-  json?: JsonFormat;
+  schema?: JsonSchema;
 }
 
 /** Opens the named session, or a new one. `onWait` is called if another command is using it. */
@@ -45,17 +45,27 @@ type Show = (event: ScriptEvent) => Promise<void>;
 const SILENT_STDIN_MS = 3000;
 const MAX_STDIN_BYTES = 16 * 2 ** 20;
 
-/** Runs one turn for a script. Throws unless it ended normally. */
+export interface ScriptOptions {
+  json?: boolean;
+  /** Shows only the final answer, once it is whole. */
+  final?: boolean;
+  schema?: JsonSchema;
+  /** A refused call puts the answer in doubt. */
+  strict?: boolean;
+}
+
+/** Runs one turn for a script. Throws unless it was answered, and resolves to whether that answer is in doubt. */
 export async function runOnce(
   open: OpenOneShot,
   spec: ConversationSpec,
   request: ReplRequest,
-  json: boolean,
-): Promise<void> {
+  { json, final, schema, strict }: ScriptOptions,
+): Promise<{ inDoubt: boolean }> {
   using stop = new Stop(request.timeoutSeconds);
   using _signals = onTermination(() => stop.interrupt());
   const style = styleOf(process.stderr, request.env);
-  const show = output(json ? jsonFormat : textFormat(style, isatty(1), spec.cwd), stop);
+  const format = json ? jsonFormat : textFormat(style, isatty(1), spec.cwd);
+  const show = output(final || (schema && !json) ? finalOnly(format, { json }) : format, stop);
 
   const prompt = await promptOf(request, stop, show);
   if (prompt.length === 0) {
@@ -70,15 +80,25 @@ export async function runOnce(
   await using conversation = await open(request.session, onWait);
   await show({ type: "session", name: conversation.id, cwd: spec.cwd });
 
-  for await (const event of conversation.turn(prompt, { signal: stop.signal })) {
+  let [refused, inDoubt] = [false, false];
+  for await (const event of conversation.turn(prompt, { signal: stop.signal, schema })) {
     const failure = event.type === "done" && event.stopReason === "cancelled" ? stop.reason : undefined;
     const error = event.type === "error" ? event.error : failure;
-    // The command reports an error, in either format, once Cursor has ended.
-    if (!(error && json)) await show(event);
-    if (error) throw error;
+    if (error) {
+      // The command reports it, in either format, once Cursor has ended.
+      if (!json) await show({ type: "error", error });
+      throw error;
+    }
+    if (strict && event.type === "tool" && event.call.status === "rejected") refused = true;
+    if (event.type === "done") {
+      inDoubt = refused || event.stopReason !== "end_turn";
+      if (refused) await show({ type: "notice", text: "A call was refused, which --strict takes for a failure." });
+    }
+    await show(event);
   }
   // A short turn can end before its output is found to be lost.
   if (stop.reason instanceof OutputError) throw stop.reason;
+  return { inDoubt };
 }
 
 /** Waits for a slow reader, which in turn slows Cursor. A reader that has gone, as `head` does, cancels the turn. */

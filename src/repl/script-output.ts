@@ -1,5 +1,6 @@
-/** The two forms in which `repl -p` shows a turn. */
+/** The forms in which `repl -p` shows a turn. */
 import type { AgentEvent } from "../agent/events.ts";
+import { FinalText } from "../agent/result.ts";
 import { CursorxError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { planText } from "../core/wording.ts";
@@ -43,6 +44,19 @@ export function textFormat(style: Style, toTerminal: boolean, cwd: string): Form
     const lines = progressLines(event, style, cwd);
     if (lines.length === 0) return {};
     return { stdout: toTerminal ? endLine() : undefined, stderr: `${lines.join("\n")}\n` };
+  };
+}
+
+/** Holds the text back, and gives the final answer as one piece before `done`. Outside JSON, a plan is mere progress. */
+export function finalOnly(format: Format, { json }: { json?: boolean }): Format {
+  const final = new FinalText();
+  return (event) => {
+    if (event.type !== "session") final.add(event);
+    if (event.type === "text") return {};
+    if (event.type === "plan" && !json) return { stderr: `${printable(planText(event.plan))}\n` };
+    if (event.type !== "done") return format(event);
+    const pieces = [format({ type: "text", text: final.text }), format(event)];
+    return { stdout: pieces.map(({ stdout = "" }) => stdout).join("") };
   };
 }
 

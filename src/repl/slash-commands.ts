@@ -1,4 +1,4 @@
-import type { Choices } from "../agent/link.ts";
+import type { Choices } from "../agent/conversation.ts";
 import { APPROVALS, MODES } from "../agent/options.ts";
 import type { SessionSummary } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
@@ -8,7 +8,7 @@ import { locate } from "./attachments.ts";
 import { errorLines, noticeLines, patchLines } from "./display/activity.ts";
 import { sessionLines } from "./display/session-list.ts";
 import { modelLabel } from "./display/status-line.ts";
-import { oneLine, type Style, wrapped } from "./display/style.ts";
+import { clipped, oneLine, type Style, wrapped } from "./display/style.ts";
 import { exportSession } from "./export.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
@@ -21,6 +21,8 @@ export interface Controls {
   readonly conversation: ReplConversation;
   /** The account's models, asking Cursor if need be. */
   models(): Promise<ModelInfo[]>;
+  /** Whether Cursor has a command or a skill of this name, once it has had the time to say. */
+  announced(name: string): Promise<boolean>;
   change(changes: Partial<Choices>): Promise<void>;
   /** Leaves this session for the named one, or for a new one. */
   switchTo(name?: string): Promise<void>;
@@ -35,6 +37,7 @@ interface SlashCommand {
 }
 
 const LISTED_SESSIONS = 20;
+const DESCRIPTION_LENGTH = 100;
 
 export const SLASH_COMMANDS: Record<string, SlashCommand> = {
   model: {
@@ -139,25 +142,41 @@ const KEYS: [string, string][] = [
   ["Ctrl-D", "Leave"],
 ];
 
-/** The command that `line` gives, or `undefined` for a prompt, such as one that starts with `/usr/bin`. */
-export function slashCommand(line: string): ((controls: Controls) => Promise<string[]>) | undefined {
-  const [, name, operand = ""] = /^\/([a-z]*)(?:\s+(.*))?$/s.exec(line.trimEnd()) ?? [];
+/**
+ * The command that `line` gives, or `undefined` for a prompt, such as one that starts with `/usr/bin`.
+ * One of Cursor's own resolves to `undefined`, since it is sent as a prompt too.
+ */
+export function slashCommand(line: string): ((controls: Controls) => Promise<string[] | undefined>) | undefined {
+  const [, name, operand = ""] = /^\/([\w:-]*)(?:\s+(.*))?$/s.exec(line.trimEnd()) ?? [];
   if (name === undefined) return undefined;
   return async (controls) => {
     if (Object.hasOwn(SLASH_COMMANDS, name)) return SLASH_COMMANDS[name]!.run(controls, literal(operand));
-    const known = Object.keys(SLASH_COMMANDS).map((command) => `/${command}`);
+    if (await controls.announced(name)) return undefined;
+    const known = [...Object.keys(SLASH_COMMANDS), ...cursorCommands(controls).map((command) => command.name)];
+    const slashed = known.map((command) => `/${command}`);
     throw new CursorxError("usage", `Unknown command /${name}.`, {
-      hint: `${didYouMean(`/${name}`, known)} To send it to Cursor, start the line with a space.`,
+      hint: `${didYouMean(`/${name}`, slashed)} To send it to Cursor, start the line with a space.`,
     });
   };
 }
 
-function help({ terminal: { style } }: Controls): string[] {
-  const commands = Object.entries(SLASH_COMMANDS).map(([name, { operand = "", summary }]): [string, string] => [
+/** Those that none of ours hides. */
+function cursorCommands({ conversation }: Controls): { name: string; description: string }[] {
+  return (conversation.applied?.commands ?? []).filter(({ name }) => !Object.hasOwn(SLASH_COMMANDS, name));
+}
+
+function help(controls: Controls): string[] {
+  const { style } = controls.terminal;
+  const ours = Object.entries(SLASH_COMMANDS).map(([name, { operand = "", summary }]): [string, string] => [
     `/${name} ${operand}`.trim(),
     summary,
   ]);
-  return definitions([...commands, ["", ""], ...KEYS], style);
+  const theirs = cursorCommands(controls).map(({ name, description }): [string, string] => [
+    oneLine(`/${name}`),
+    clipped(oneLine(description), DESCRIPTION_LENGTH),
+  ]);
+  const announced = theirs.length > 0 ? ["", "Cursor's commands and skills", ...definitions(theirs, style)] : [];
+  return [...definitions([...ours, ["", ""], ...KEYS], style), ...announced];
 }
 
 /** A model, and the endings that its id takes. */

@@ -4,14 +4,14 @@ import { choicesOf } from "../core/model-choices.ts";
 import type { ModelInfo } from "../core/model.ts";
 import type { ModelsOptions } from "../cursor/session.ts";
 import type { Vocabulary } from "./completion.ts";
+import { oneLine } from "./display/style.ts";
 import { SLASH_COMMANDS } from "./slash-commands.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What Tab can complete in this workspace. It can be brought up to date while a line is being edited. */
-export class WorkspaceVocabulary implements Vocabulary {
-  readonly cwd: string;
-  readonly env: Env;
-  readonly commands: Vocabulary["commands"] = {
+export class WorkspaceVocabulary {
+  readonly #env: Env;
+  readonly #commands: Vocabulary["commands"] = {
     ...Object.fromEntries(Object.keys(SLASH_COMMANDS).map((name) => [name, []])),
     mode: MODES,
     approve: APPROVALS,
@@ -21,17 +21,22 @@ export class WorkspaceVocabulary implements Vocabulary {
 
   constructor(workspace: Workspace, env: Env) {
     this.#workspace = workspace;
-    this.cwd = workspace.spec.cwd;
-    this.env = env;
+    this.#env = env;
+  }
+
+  /** Together with the commands that Cursor has announced. */
+  with(announced: readonly { name: string }[]): Vocabulary {
+    const theirs = Object.fromEntries(announced.map(({ name }) => [oneLine(name), undefined]));
+    return { commands: { ...theirs, ...this.#commands }, cwd: this.#workspace.spec.cwd, env: this.#env };
   }
 
   async learnSessions(): Promise<void> {
-    this.commands.resume = await this.#workspace.store.names();
+    this.#commands.resume = await this.#workspace.store.names();
   }
 
   async learnModels(options: ModelsOptions): Promise<void> {
-    const { models } = await this.#workspace.cursor.models(options);
-    this.commands.model = modelIds(models);
+    const { models } = await this.#workspace.engine.cursor.models(options);
+    this.#commands.model = modelIds(models);
   }
 }
 

@@ -1,10 +1,9 @@
-import { assertBelongs, Conversation, type ConversationOptions } from "../agent/conversation.ts";
+import { assertBelongs, type Choices, Conversation, type ConversationOptions } from "../agent/conversation.ts";
 import { type AgentEvent, isEnd } from "../agent/events.ts";
-import type { Choices } from "../agent/link.ts";
 import { newSessionName, type SessionStore } from "../agent/session-store.ts";
 import type { Part } from "../core/content.ts";
 import { messageOf } from "../core/errors.ts";
-import type { Cursor } from "../cursor/session.ts";
+import type { Engine } from "../engine/engine.ts";
 import type { OneShotTurn } from "./one-shot.ts";
 import { EditLog, type UndoReport } from "./undo/edit-log.ts";
 import { EditWatcher } from "./undo/edit-watcher.ts";
@@ -25,32 +24,43 @@ export interface ConversationSpec {
 /** Where and how this run holds its conversations. */
 export interface Workspace {
   spec: ConversationSpec;
-  cursor: Cursor;
+  engine: Engine;
   store: SessionStore;
 }
 
-type Listeners = Pick<ConversationOptions, "hooks" | "onWait">;
+/** What differs between a user at the terminal and a script. */
+type Attendance = Pick<ConversationOptions, "hooks" | "onWait" | "keepWatching">;
 
 /** A conversation whose last turn can be shown and taken back. */
 export class ReplConversation extends Conversation {
-  readonly edits: EditLog;
   readonly #workspace: Workspace;
-  readonly #hold: Promise<Disposable | undefined> | undefined;
+  readonly #unsavedEdits: EditLog;
+  #hold: Promise<Disposable | undefined> | undefined;
 
-  constructor(workspace: Workspace, id: string, choices: Choices, listeners: Listeners) {
-    const { spec, cursor, store } = workspace;
+  constructor(workspace: Workspace, id: string, choices: Choices, attendance: Attendance) {
+    const { spec, engine, store } = workspace;
     const { cwd, policy, save } = spec;
-    super({ id, cwd, cursor, readOnly: policy.readOnly, choices, store: save ? store : undefined, ...listeners });
+    super({ engine, host: "repl", id, cwd, choices, policy, store: save ? store : undefined, ...attendance });
     this.#workspace = workspace;
-    this.edits = new EditLog(cwd, save ? store.undoPath(id) : undefined);
-    this.#hold = save ? store.hold(id) : undefined;
+    this.#unsavedEdits = new EditLog(cwd);
+  }
+
+  get edits(): EditLog {
+    const { spec, store } = this.#workspace;
+    return spec.save ? new EditLog(this.cwd, store.undoPath(this.id)) : this.#unsavedEdits;
+  }
+
+  override async prepare(...args: Parameters<Conversation["prepare"]>): Promise<void> {
+    await this.#markOpen();
+    return super.prepare(...args);
   }
 
   /** Like `stream`, and it keeps what the turn changes. */
   async *turn(prompt: Part[], options: OneShotTurn): AsyncGenerator<AgentEvent, void> {
     const { replaying, policy } = this.#workspace.spec;
-    if (replaying) return void (yield* this.stream(prompt, options.signal));
+    if (replaying) return void (yield* this.stream(prompt, options));
 
+    await this.#markOpen();
     // A log that cannot be used is reported, and must not fail the turn.
     let fault: unknown;
     const logged = <T>(work: Promise<T>): Promise<T | undefined> =>
@@ -58,7 +68,7 @@ export class ReplConversation extends Conversation {
     const note = await logged(this.edits.note());
     const mayWrite = !policy.readOnly && this.choices.approve !== "none";
     const watcher = new EditWatcher(this.cwd, this.edits, { mayWrite });
-    for await (const event of this.stream(note ? [note, ...prompt] : prompt, options.signal)) {
+    for await (const event of this.stream(note ? [note, ...prompt] : prompt, options)) {
       if (event.type === "start") await logged(watcher.start());
       else if (event.type === "tool") await logged(watcher.see(event.call));
       else if (isEnd(event)) {
@@ -79,13 +89,19 @@ export class ReplConversation extends Conversation {
     (await this.#hold)?.[Symbol.dispose]();
     await super.close();
   }
+
+  /** Only once it is used, since a spare is named late. */
+  async #markOpen(): Promise<void> {
+    const { spec, store } = this.#workspace;
+    if (spec.save) await (this.#hold ??= store.hold(this.id));
+  }
 }
 
 /** The session of that name, saved or new. It starts nothing. */
 export async function openConversation(
   workspace: Workspace,
   name: string = newSessionName(),
-  listeners: Listeners = {},
+  attendance: Attendance = {},
 ): Promise<ReplConversation> {
   const { cwd, save, defaults, asked } = workspace.spec;
   const saved = save ? await workspace.store.load(name) : undefined;
@@ -95,5 +111,5 @@ export async function openConversation(
     mode: asked.mode ?? saved?.mode ?? defaults.mode,
     approve: defaults.approve,
   };
-  return new ReplConversation(workspace, name, choices, listeners);
+  return new ReplConversation(workspace, name, choices, attendance);
 }

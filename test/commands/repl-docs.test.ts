@@ -1,23 +1,64 @@
 import { expect, test } from "bun:test";
-import { dirname } from "node:path";
-import { $ } from "bun";
-import { binary } from "../support/binary.ts";
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { binary, execute } from "../support/binary.ts";
 import { codeBlocks } from "../support/docs.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 
+const EXAMPLES = join(import.meta.dir, "../../examples");
+const REPOSITORY = "git init -q -b main; git config user.name test; git config user.email test@example.com";
+
 async function shell(cli, script) {
-  const env = { ...cli.env, PATH: `${dirname(await binary())}:${cli.env.PATH}` };
-  return $`sh -e -c ${`git init -q\n${script}`} < /dev/null`.cwd(cli.workspace).env(env).text();
+  const env = { ...cli.env, PATH: `${dirname(await binary())}:${cli.env.PATH}`, EXAMPLES };
+  return execute(["sh", "-e", "-c", `${REPOSITORY}\n${script}`], { env, cwd: cli.workspace });
 }
 
-test.each(codeBlocks("repl.md", "sh"))("the example runs: %s", async (script) => {
+test.each([...codeBlocks("repl.md", "sh"), ...codeBlocks("scripts.md", "sh")])("the sample runs: %s", async (script) => {
   await using cli = standIn();
-  await shell(cli, script);
-  expect(cli.turns).toHaveLength(script.match(/cursorx repl/g).length);
+  expect((await shell(cli, script)).exitCode).toBe(0);
+  expect(cli.turns).toHaveLength(script.match(/cursorx (repl|-p)/g).length);
 });
 
 test("the sample of events is what --json prints", async () => {
   await using cli = standIn({ model: (turn) => turn.say("Hello.") });
-  const script = codeBlocks("repl.md", "sh").find((block) => block.includes("--json"));
-  expect((await shell(cli, script)).replace(cli.workspace, "/project")).toBe(codeBlocks("repl.md", "text")[0]);
+  const script = codeBlocks("scripts.md", "sh").find((block) => block.includes("--json"));
+  const { stdout } = await shell(cli, script);
+  expect(stdout.replace(cli.workspace, "/project")).toBe(codeBlocks("scripts.md", "text")[0]);
+});
+
+const APPROVED = '{"approved": true, "findings": []}';
+const REFUSED = '{"approved": false, "findings": [{"file": "a", "problem": "It says \\"approved\\": true"}]}';
+
+test.each([
+  ["passes an approved change", APPROVED, (turn) => turn.read("a"), 0],
+  ["fails on a finding", REFUSED, (turn) => turn.read("a"), 1],
+  ["fails if a command was refused", undefined, (turn) => turn.shell("touch b"), 5],
+])("the CI review %s", async (_, json, act, exitCode) => {
+  await using cli = standIn({
+    async model(turn) {
+      await turn.say("Let me look.");
+      await act(turn);
+      await turn.say(`Here it is:\n\`\`\`json\n${json ?? APPROVED}\n\`\`\``);
+    },
+  });
+  const branch = "git commit -q --allow-empty -m one; git switch -qc work; echo new > a; git add a; git commit -qm two";
+  const outcome = await shell(cli, `${branch}; "$EXAMPLES/ci-review.sh" main`);
+  expect(outcome).toMatchObject({ stdout: json ? `${json}\n` : "", exitCode });
+  expect(cli.turns.map(({ prompt }) => prompt)).toEqual([expect.stringContaining("+new")]);
+});
+
+test("the commit hook drafts a message, leaves a given one alone, and keeps nothing", async () => {
+  await using cli = standIn({
+    async model(turn) {
+      await turn.say("Let me look.");
+      await turn.read("a");
+      await turn.say("Add a\n\nIt was missing.");
+    },
+  });
+  const hook = 'install -m 755 "$EXAMPLES/commit-hook.sh" .git/hooks/prepare-commit-msg';
+  const commits = "echo new > a; git add a; GIT_EDITOR=true git commit -q; git commit -q --allow-empty -m Mine";
+  const { stdout } = await shell(cli, `${hook}; ${commits}; git log --format=%B; cursorx sessions --json`);
+  expect(stdout).toBe("Mine\n\nAdd a\n\nIt was missing.\n\n[]\n");
+  expect(cli.turns).toHaveLength(1);
+  expect(existsSync(cli.processes.at(-1).env.CURSOR_CONFIG_DIR)).toBe(false);
 });

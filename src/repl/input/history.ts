@@ -10,8 +10,10 @@ const KEPT = 1000;
 export class History {
   readonly entries: string[] = [];
   readonly #path: string;
+  readonly #save: boolean;
 
-  constructor(env: Env) {
+  constructor(env: Env, { save = true } = {}) {
+    this.#save = save;
     this.#path = join(foldersOf(env).state, "history.jsonl");
   }
 
@@ -30,6 +32,7 @@ export class History {
   async add(entry: string): Promise<void> {
     if (entry.startsWith(" ") || entry === this.entries.at(-1)) return;
     this.entries.push(entry);
+    if (!this.#save) return;
     await makePrivateFolder(dirname(this.#path));
     // The first line end closes a line that a kill has torn.
     await appendFile(this.#path, `\n${JSON.stringify(entry)}\n`, { mode: 0o600 });

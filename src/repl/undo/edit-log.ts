@@ -114,21 +114,25 @@ export class EditLog {
   #patchOf(file: FileEdit): string {
     const { path, before, after } = file;
     if (before === undefined) return "";
-    const name = this.#nameOf(file).replaceAll(sep, "/").replace(/^\//, "");
     // After a kill in the middle of the turn, only the disk has the new text.
     const written = after && (after.data === undefined ? snapshotOf(path)?.bytes : Buffer.from(after.data, "base64"));
-    const [oldText, newText] = [Buffer.from(before?.data ?? "", "base64").toString(), written?.toString() ?? ""];
-    const [oldFileName, newFileName] = [before ? `a/${name}` : "/dev/null", after ? `b/${name}` : "/dev/null"];
-    if (oldText === newText) return "";
-    if (oldText.includes("\0") || newText.includes("\0")) {
-      return `Binary files ${oldFileName} and ${newFileName} differ\n`;
-    }
-    return Bun.diff.createPatch(oldText, newText, { oldFileName, newFileName });
+    const oldText = before ? Buffer.from(before.data, "base64").toString() : undefined;
+    return patchOf(this.#nameOf(file), oldText, written?.toString());
   }
 
   #nameOf({ path }: FileEdit): string {
     return shortPath(path, this.#cwd);
   }
+}
+
+/** One file's part of a unified diff. A text is `undefined` where the file does not exist. */
+export function patchOf(path: string, oldText: string | undefined, newText: string | undefined): string {
+  const name = path.replaceAll(sep, "/").replace(/^\//, "");
+  const oldFileName = oldText === undefined ? "/dev/null" : `a/${name}`;
+  const newFileName = newText === undefined ? "/dev/null" : `b/${name}`;
+  if (oldText === newText) return "";
+  if (oldText?.includes("\0") || newText?.includes("\0")) return `Binary files ${oldFileName} and ${newFileName} differ\n`;
+  return Bun.diff.createPatch(oldText ?? "", newText ?? "", { oldFileName, newFileName });
 }
 
 export function digestOf(bytes: Uint8Array): string {
