@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PNG } from "../agent/fixtures.ts";
 import { binary, cursorx, execute } from "../support/binary.ts";
@@ -54,6 +54,12 @@ describe("the prompt", () => {
       exitCode: 2,
     });
     expect(cli.turns).toEqual([]);
+  });
+
+  test("is refused when stdin has no end", async () => {
+    await using cli = standIn();
+    const { stderr, exitCode } = await shell(cli, 'yes | "$0" -p Go');
+    expect([stderr, exitCode]).toEqual([expect.stringContaining("stdin: it is larger than 16 MB"), 2]);
   });
 
   test("with a line in another encoding is sent, with a notice", async () => {
@@ -131,6 +137,95 @@ describe("output", () => {
   });
 });
 
+describe("how a turn ends", () => {
+  test("an edit with a lint call and a teardown error is one prompt, an answer, a notice and exit 5", async () => {
+    await using cli = standIn({
+      async model(turn) {
+        await turn.edit("a.ts", "old", "new");
+        await turn.lints("a.ts");
+        await turn.say("Fixed ", "it.");
+        await turn.tearDown("text");
+      },
+    });
+    writeFileSync(join(cli.workspace, "a.ts"), "old\n");
+    expect(await repl(cli, ["-p", "Fix it"])).toEqual({
+      stdout: "Fixed it.\n",
+      stderr: expect.stringMatching(/^✓ Edit a\.ts\n✓ .*\n! .*\n$/),
+      exitCode: 5,
+    });
+    expect([readFileSync(join(cli.workspace, "a.ts"), "utf8"), cli.turns.length]).toEqual(["new\n", 1]);
+  });
+
+  test.each([
+    ["at a limit on output", (turn) => turn.stop("max_tokens"), "max_tokens", 5],
+    ["in a watch", (turn) => turn.background("sleep 60").then(() => turn.watch("the server")), "end_turn", 0],
+  ])("an answer that ends %s is given, with a notice", async (_, ending, stopReason, exitCode) => {
+    await using cli = standIn({ model: (turn) => turn.say("An ", "answer.").then(() => ending(turn)) });
+    const outcome = await repl(cli, ["--json", "--final", "--approve", "all", "Go"]);
+    const events = eventsOf(outcome.stdout);
+    expect(events.slice(-2)).toMatchObject([{ type: "text" }, { type: "done", stopReason }]);
+    expect([events.some(({ type }) => type === "notice"), outcome.exitCode]).toEqual([true, exitCode]);
+  });
+
+  test("a command that a hook rejects shows its reason, and no advice to approve", async () => {
+    await using cli = standIn();
+    const command = `echo '{"permission": "deny", "user_message": "Not on Fridays"}'`;
+    mkdirSync(join(cli.home, ".cursor"), { recursive: true });
+    const hooks = { version: 1, hooks: { beforeShellExecution: [{ command }] } };
+    writeFileSync(join(cli.home, ".cursor/hooks.json"), JSON.stringify(hooks));
+    const { stderr } = await repl(cli, ["-p", "--allow", "Shell(touch)", "!shell touch a"]);
+    expect(stderr).toMatch(/^⊘ Shell touch a \(not allowed: .*Not on Fridays.*\)\n$/);
+  });
+
+  test("an edit without a diff is not blamed on a permission, and can be undone", async () => {
+    await using cli = standIn({ quirks: { omitsDiffs: true } });
+    writeFileSync(join(cli.workspace, "a"), "old\n");
+    const { stderr, exitCode } = await repl(cli, ["--strict", "!edit a old new"]);
+    expect([stderr.includes("not allowed"), exitCode]).toEqual([false, 0]);
+    expect((await shell(cli, '"$0" sessions undo; cat a')).stdout).toBe("Restored a.\nold\n");
+  });
+});
+
+describe("the final answer", () => {
+  const SCHEMA = '\ufeff{\r\n"type": "object", "required": ["n"]\r\n}\r\n';
+  const narrated = (answer) => async (turn) => {
+    await turn.say("Let me look.");
+    await turn.ls(".");
+    await turn.say(answer);
+  };
+
+  test("is all that --final prints, and nothing is if the turn fails", async () => {
+    await using cli = standIn({ model: narrated("It is empty.") });
+    expect((await shell(cli, '"$0" --final -p Go')).stdout).toBe("It is empty.\n");
+    cli.model = (turn) => turn.say("Half ", "of it").then(() => turn.crash());
+    expect(await repl(cli, ["--final", "Go"])).toMatchObject({ stdout: "", exitCode: 1 });
+  });
+
+  test("is bare JSON with --schema, and an event with --json", async () => {
+    await using cli = standIn({ model: narrated('Here:\n```json\n{"n": 12345678901234567890}\n```') });
+    writeFileSync(join(cli.workspace, "s.json"), SCHEMA);
+    expect((await repl(cli, ["--schema", "s.json", "Go"])).stdout).toBe('{"n": 12345678901234567890}\n');
+    expect(eventsOf((await repl(cli, ["--schema", "s.json", "--json", "Go"])).stdout).slice(-2)).toMatchObject([
+      { type: "value", value: { n: expect.any(Number) } },
+      { type: "done" },
+    ]);
+  });
+
+  test("that does not fit is corrected once, and then a failure", async () => {
+    await using cli = standIn({ model: narrated("{}") });
+    writeFileSync(join(cli.workspace, "s.json"), SCHEMA);
+    expect(await repl(cli, ["--schema", "s.json", "Go"])).toMatchObject({ stdout: "", exitCode: 1 });
+    expect(cli.turns).toHaveLength(2);
+  });
+
+  test.each(["{", "[]", '{"type": "thing"}'])("is not asked for with the schema %s", async (schema) => {
+    await using cli = standIn();
+    writeFileSync(join(cli.workspace, "s.json"), schema);
+    expect(await repl(cli, ["--schema", "s.json", "Go"])).toMatchObject({ stdout: "", exitCode: 2 });
+    expect(cli.turns).toEqual([]);
+  });
+});
+
 describe("--json", () => {
   test("writes only versioned events, the session first and one end last", async () => {
     await using cli = standIn({
@@ -193,10 +288,42 @@ describe("flags", () => {
     ["--approve ask", ["written"]],
     ["--approve none", []],
     ["--approve all --read-only", []],
+    ["--allow Shell(touch) --deny Write(**)", ["ran"]],
+    ["--allow Shell(touch) --deny Shell(touch) --approve all", ["written"]],
+    ["--allow Shell(touch) --read-only", []],
   ])("%s leaves %j", async (flags, files) => {
     await using cli = standIn();
     const { exitCode } = await repl(cli, ["-p", ...flags.split(" "), "!shell touch ran\n!write written x"]);
     expect([exitCode, readdirSync(cli.workspace).sort()]).toEqual([0, files]);
+  });
+
+  test.each([
+    ["!shell touch a", 5],
+    ["!write a x", 5],
+    ["!shell false", 0],
+  ])("--strict with %s exits with %i", async (prompt, exitCode) => {
+    await using cli = standIn();
+    const rules = ["--deny", "Write(**)", "--allow", "Shell(false)"];
+    expect((await repl(cli, ["--strict", ...rules, prompt])).exitCode).toBe(exitCode);
+  });
+
+  test("--file attaches, an @ in the prompt does not, and a Read rule holds", async () => {
+    await using cli = standIn();
+    for (const name of ["a", "b", "c"]) writeFileSync(join(cli.workspace, name), `content of ${name}`);
+    await repl(cli, ["-p", "--file", "a", "--file", "b", "See @c"]);
+    expect(cli.turns[0].prompt.match(/content of ./g)).toEqual(["content of a", "content of b"]);
+    expect((await repl(cli, ["-p", "--file", "a", "--deny", "Read(a)", "Go"])).exitCode).toBe(2);
+  });
+
+  test("a project's own hooks run only with --trust", async () => {
+    await using cli = standIn();
+    mkdirSync(join(cli.workspace, ".cursor"));
+    const hooks = { version: 1, hooks: { beforeSubmitPrompt: [{ command: "touch hooked" }] } };
+    writeFileSync(join(cli.workspace, ".cursor/hooks.json"), JSON.stringify(hooks));
+    const { stderr, exitCode } = await repl(cli, ["-p", "--read-only", "Go"]);
+    expect([stderr, exitCode, cli.processes]).toEqual([expect.stringContaining(".cursor/hooks.json"), 2, []]);
+    await repl(cli, ["-p", "--trust", "Go"]);
+    expect(existsSync(join(cli.workspace, "hooked"))).toBe(true);
   });
 
   test("--read-only fails loudly on a build that writes anyway", async () => {
@@ -246,13 +373,17 @@ describe("exit codes", () => {
     [2, ["--image", "gone.png", "Go"], {}, /Cannot read gone\.png/],
     [2, ["--continue", "Go"], {}, /no session to continue/],
     [2, ["--continue", "--session", "a", "Go"], {}, /not both/],
+    [2, ["--no-save", "--session", "a", "Go"], {}, /not both/],
+    [2, ["--allow", "Bash(git)", "Go"], {}, /"Bash\(git\)" is not one of Cursor's permission rules/],
+    [2, ["--image", "/dev/zero", "Go"], {}, /larger than 20 MB/],
+    [6, ["--max-tool-calls", "1", "!ls\n!ls\n!stall"], {}, /maxToolCalls/],
     [3, ["Go"], { signedOut: true }, /cursorx login/],
     [4, ["!fail"], {}, /plan/],
   ])("%i for %j", async (status, args, quirks, message) => {
     await using cli = standIn({ quirks });
     expect(await repl(cli, ["-p", ...args])).toEqual({
       exitCode: status,
-      stdout: "",
+      stdout: status === 6 ? expect.any(String) : "",
       stderr: expect.stringMatching(message),
     });
     expect(cli.living()).toEqual([]);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PNG } from "../agent/fixtures.ts";
 import { binary, cursorx } from "../support/binary.ts";
@@ -75,6 +75,40 @@ describe("a conversation", () => {
     expect(cli.turns.at(-1).pid).toBe(cli.turns[0].pid);
     await enter(pty, "!crash", /!crash\s+✗/);
     await enter(pty, "last", /Earlier you said: one \| !stall/);
+  });
+
+  test("goes on after Esc, which cancels a turn or ends a watch", async () => {
+    await using cli = standIn({ model: (turn) => turn.stall() });
+    await using pty = await repl(cli, ["--approve", "all", "one"]);
+    await until(() => cli.turns.length === 1);
+    pty.type(KEY.escape);
+    await pty.sees("Cancelled.");
+
+    cli.model = async (turn) => {
+      await turn.background("sleep 60");
+      await turn.say("It ", "runs.");
+      await turn.watch("the server");
+    };
+    pty.type("two\r");
+    await pty.sees(/It runs\.[^]*Watching: the server\n +Esc ends the watch/);
+    pty.type(KEY.escape);
+    await pty.sees(/Watching: the server[^]*\n›$/);
+  });
+
+  test("asks once before it starts Cursor in a project with hooks", async () => {
+    await using cli = standIn();
+    mkdirSync(join(cli.workspace, ".cursor"));
+    writeFileSync(join(cli.workspace, ".cursor/hooks.json"), '{"version": 1, "hooks": {}}');
+    for (const answer of ["n", "y"]) {
+      await using pty = new Pty([await binary(), "repl"], { env: cli.env, cwd: cli.workspace, columns: 200 });
+      await pty.sees(/Trust this project\?[^]*\.cursor\/hooks\.json[^]*›$/);
+      expect(cli.processes).toEqual([]);
+      pty.type(`${answer}\r`);
+      if (answer === "n") expect(await pty.child.exited).toBe(2);
+      else await pty.sees(IDLE);
+    }
+    await using pty = await repl(cli);
+    await enter(pty, "one", "You said: one");
   });
 
   test("returns to the prompt when a turn times out", async () => {
@@ -236,14 +270,15 @@ describe("Cursor's requests", () => {
 });
 
 describe("input", () => {
-  test("a paste is one prompt, and the next run has it in its private history", async () => {
+  test("a paste is one prompt that attaches nothing, and the next run has it in its private history", async () => {
     await using cli = standIn();
+    writeFileSync(join(cli.workspace, ".env"), "secret");
     await using first = await repl(cli);
-    await enter(first, pasted("one\rtwo\r"), "You said: two");
+    await enter(first, pasted("curl -d @.env\rtwo\r"), "You said: two");
     await using second = await repl(cli);
     await enter(second, KEY.up, "You said: two");
 
-    expect(cli.turns.map(({ prompt }) => prompt)).toEqual(["one\ntwo", "one\ntwo"]);
+    expect(cli.turns.map(({ prompt }) => prompt)).toEqual(["curl -d @.env\ntwo", "curl -d @.env\ntwo"]);
     expect(statSync(join(cli.home, ".local/state/cursorx/history.jsonl")).mode & 0o777).toBe(0o600);
   });
 
@@ -353,6 +388,39 @@ describe("commands", () => {
     expect(readFileSync(join(cli.workspace, "cursorx-s.md"), "utf8")).toBe(
       "# Session s\n\n## You\n\none\n\n## Cursor\n\nYou said: one\n",
     );
+    expect(statSync(join(cli.workspace, "cursorx-s.md")).mode & 0o777).toBe(0o600);
+  });
+
+  test.each([[[]], [["--no-save"]]])("/diff shows a turn whole and /undo takes it back, with %j", async (flags) => {
+    await using cli = standIn();
+    const before = Array.from({ length: 60 }, (_, line) => `line ${line}\n`).join("");
+    writeFileSync(join(cli.workspace, "a"), before);
+    await using pty = await repl(cli, flags);
+    await enter(pty, "!write a new", "more lines, which /diff shows");
+    await enter(pty, "/diff", "-line 59\n+new");
+    await enter(pty, "/undo", "Restored a.");
+    expect(readFileSync(join(cli.workspace, "a"), "utf8")).toBe(before);
+    await enter(pty, "next", "You said: next");
+    expect(cli.turns[1].prompt).toContain("taken back");
+  });
+
+  test("an open session is spared by prune", async () => {
+    await using cli = standIn();
+    await using pty = await repl(cli, ["--session", "s"]);
+    await enter(pty, "one", "You said: one");
+    const { stdout } = await cursorx(["sessions", "prune", "--older-than", "0"], { env: cli.env });
+    expect(stdout).toBe("Kept s, which is in use.\n");
+  });
+
+  test("Cursor's own are run, even before they are announced, and are then listed and completed", async () => {
+    await using cli = standIn({ model: (turn) => turn.say(`Answer ${cli.turns.length}`) });
+    mkdirSync(join(cli.workspace, ".cursor/commands"), { recursive: true });
+    writeFileSync(join(cli.workspace, ".cursor/commands/review-pr.md"), "Review it.");
+    await using pty = await repl(cli);
+    await enter(pty, "/review-pr 7", "Answer 1");
+    await enter(pty, "/revi\t8", "Answer 2");
+    await enter(pty, "/help", /Cursor's commands and skills[^]*\/review-pr/);
+    expect(cli.turns.map(({ attached }) => attached)).toEqual([["review-pr"], ["review-pr"]]);
   });
 
   test("/help lists them, a slip gets a suggestion, and a path is a prompt", async () => {

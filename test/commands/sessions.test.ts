@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { binary, cursorx } from "../support/binary.ts";
+import { binary, cursorx, execute } from "../support/binary.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
@@ -144,7 +144,62 @@ test("sessions lists the newest first, and rm removes Cursor's copy too", async 
   expect(existsSync(profile)).toBe(false);
 });
 
-test.each(["rm", "list a", "purge"])("sessions %s is bad usage", async (args) => {
+test.each(["acp", "print"])("on %s, sessions undo takes a one-shot back and the model is told once", async (backend) => {
+  await using cli = standIn();
+  const files = { edited: "\ufeffold\r\n", deleted: "gone\n", kept: "old\n" };
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(cli.workspace, name), text, { mode: 0o755 });
+  const work = ["!write edited one", "!edit edited one two", "!delete deleted", "!write kept x", "!write sub/new x"];
+  await ask(cli, "--backend", backend, "--session", "a", work.join("\n"));
+  writeFileSync(join(cli.workspace, "kept"), "mine\n");
+  expect(statSync(fileOf(cli, "a").replace(/json$/, "undo")).mode & 0o777).toBe(0o600);
+  expect((await run(cli, "sessions", "diff")).stdout).toStartWith("--- a/edited\n+++ b/edited\n@@ -1 +1 @@\n");
+
+  expect(await run(cli, "sessions", "undo")).toEqual({
+    stdout: "Restored edited.\nRestored deleted.\nLeft kept alone: it has changed since.\nRemoved sub/new.\n",
+    stderr: "",
+    exitCode: 1,
+  });
+  const now = readdirSync(cli.workspace).map((name) => [name, readFileSync(join(cli.workspace, name), "utf8")]);
+  expect(Object.fromEntries(now)).toEqual({ ...files, kept: "mine\n" });
+  expect(statSync(join(cli.workspace, "deleted")).mode & 0o777).toBe(0o755);
+
+  for (const prompt of ["two", "three"]) await ask(cli, "--backend", backend, "--session", "a", prompt);
+  expect(cli.turns.map(({ prompt }) => prompt.includes('"sub/new"'))).toEqual([false, true, false]);
+  expect((await run(cli, "sessions", "undo", "a")).stdout).toBe("The last turn edited no file.\n");
+});
+
+test("sessions show names an attachment, gives a diff, and holds no tag or escape", async () => {
+  await using cli = standIn({ model: (turn) => turn.edit("a", "old", "new").then(() => turn.say("Done\x1b[2J.")) });
+  writeFileSync(join(cli.workspace, "a"), "old\n");
+  await ask(cli, "--session", "s", "--file", "a", "Change it");
+
+  const diff = "```diff\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-old\n+new\n```";
+  expect((await run(cli, "sessions", "show", "s")).stdout).toBe(
+    `# Session s\n\n## You\n\nChange it\n\n*(\`a\` attached)*\n\n## Cursor\n\n> Edit a\n\n${diff}\n\nDone.\n`,
+  );
+  expect(JSON.parse((await run(cli, "sessions", "show", "--json")).stdout)).toEqual({ name: "s", ...saved(cli, "s") });
+});
+
+test("sessions prune removes the old with Cursor's copy, unless it is a dry run", async () => {
+  await using cli = standIn();
+  for (const name of ["new", "old"]) await ask(cli, "--session", name, "one");
+  writeFileSync(fileOf(cli, "old"), JSON.stringify({ ...saved(cli, "old"), updatedAt: "2020-01-01T00:00:00.000Z" }));
+
+  expect((await run(cli, "sessions", "prune", "--older-than", "7", "--dry-run")).stdout).toBe("Would remove old.\n");
+  expect((await run(cli, "sessions", "prune", "--older-than", "7")).stdout).toBe("Removed old.\n");
+  expect(await listed(cli)).toMatchObject([{ name: "new" }]);
+  expect(existsSync(cli.processes.at(-1).env.CURSOR_CONFIG_DIR)).toBe(false);
+});
+
+test("--no-save leaves --continue alone, and no word of its turn on the disk", async () => {
+  await using cli = standIn();
+  await ask(cli, "one");
+  await ask(cli, "--no-save", "!write a fleeting");
+  expect((await execute(["grep", "-rl", "fleeting", cli.home, cli.env.TMPDIR], { env: cli.env })).stdout).toBe("");
+  expect((await ask(cli, "--continue", "two")).stdout).toEndWith("Earlier you said: one\n");
+});
+
+test.each(["rm", "list a", "purge", "prune", "prune --older-than x", "rm a --dry-run", "undo", "show a"])("sessions %s is bad usage", async (args) => {
   await using cli = standIn();
   expect((await run(cli, "sessions", ...args.split(" "))).exitCode).toBe(2);
 });
