@@ -12,10 +12,10 @@ import type { JsonSchema } from "../engine/constraints.ts";
 import type { Attachment } from "../repl/attachments.ts";
 import { type OpenOneShot, type ReplRequest, runOnce } from "../repl/one-shot.ts";
 import { jsonLine, OutputError } from "../repl/script-output.ts";
-import type { ConversationSpec } from "../repl/workspace.ts";
+import type { ConversationSpec, Workspace } from "../repl/workspace.ts";
 import { isObject } from "../wire/json.ts";
 import { defineCommand, type FlagValues } from "./command.ts";
-import { BUDGET_FLAGS, CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
+import { BUDGET_FLAGS, controlledEngine, CURSOR_FLAGS, settingsOf } from "./cursor-flags.ts";
 import { warnOf } from "./messages.ts";
 
 /** A timer cannot wait much longer. */
@@ -56,7 +56,7 @@ export default defineCommand({
   async run({ flags, operands, env }) {
     const [one, other] = (["continue", "session", "no-save"] as const).filter((name) => flags[name]);
     if (other) throw new CursorxError("usage", `Give --${one} or --${other}, not both.`);
-    const { settings, engine } = await prepare(flags, env);
+    const settings = await settingsOf(flags, env);
     const spec = specOf(flags, settings, env);
     const store = new SessionStore(env);
     const request: ReplRequest = {
@@ -67,15 +67,16 @@ export default defineCommand({
       env,
     };
 
+    const workspace = async (): Promise<Workspace> => ({ spec, store, engine: await controlledEngine(settings, env, flags) });
     const { print, json, final, schema, strict } = flags;
     if (![print, json, final, schema, strict].some(Boolean) && isatty(0) && isatty(1)) {
       const { runInteractive } = await import("../repl/interactive.ts");
-      await runInteractive({ spec, engine, store }, request);
+      await runInteractive(await workspace(), request);
       return 0;
     }
     const open: OpenOneShot = async (session, onWait) => {
       const { openConversation } = await import("../repl/workspace.ts");
-      return openConversation({ spec, engine, store }, session, { onWait });
+      return openConversation(await workspace(), session, { onWait });
     };
     const options = { json, final, strict, schema: schema === undefined ? undefined : await readSchema(schema, env) };
     return (await runOnce(open, spec, request, options)).inDoubt ? EXIT_IN_DOUBT : 0;

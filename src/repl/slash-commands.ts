@@ -4,11 +4,12 @@ import type { SessionSummary } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { didYouMean } from "../core/suggest.ts";
+import { journalFigures, type PromptTotals } from "../engine/journal-queries.ts";
 import { locate } from "./attachments.ts";
 import { errorLines, noticeLines, patchLines } from "./display/activity.ts";
 import { sessionLines } from "./display/session-list.ts";
 import { modelLabel } from "./display/status-line.ts";
-import { clipped, oneLine, type Style, wrapped } from "./display/style.ts";
+import { clipped, counted, oneLine, type Style, wrapped } from "./display/style.ts";
 import { exportSession } from "./export.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
@@ -111,6 +112,20 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     summary: "Restore the files that the last turn changed",
     run: async (controls) => (await controls.conversation.undo()).lines.flatMap((line) => say(controls, line)),
   },
+  usage: {
+    summary: "Count the prompts that were sent",
+    async run(controls) {
+      const figures = journalFigures(controls.terminal.env, controls.conversation.id);
+      if (!figures) return say(controls, "No prompt has been counted yet.");
+      const entries: [string, string][] = [
+        ["This session", totalsText(figures.conversation)],
+        ["Last hour", totalsText(figures.lastHour)],
+        ["Today", totalsText(figures.today)],
+      ];
+      const more = "The last two cover every host. `cursorx usage` and `cursorx logs` tell more.";
+      return [...definitions(entries, controls.terminal.style), ...say(controls, more)];
+    },
+  },
   export: {
     operand: "[file]",
     summary: "Write this session as Markdown",
@@ -177,6 +192,16 @@ function help(controls: Controls): string[] {
   ]);
   const announced = theirs.length > 0 ? ["", "Cursor's commands and skills", ...definitions(theirs, style)] : [];
   return [...definitions([...ours, ["", ""], ...KEYS], style), ...announced];
+}
+
+function totalsText({ prompts, warm, rebuilt, toolCalls, failures, usage }: PromptTotals): string {
+  const counts = [
+    `${counted(prompts, "prompt")} (${warm} warm, ${rebuilt} rebuilt)`,
+    counted(toolCalls, "tool call"),
+    counted(failures, "failure"),
+    usage && `by Cursor's count ${counted(usage.inputTokens, "token")} in and ${counted(usage.outputTokens, "token")} out`,
+  ];
+  return counts.filter(Boolean).join(", ");
 }
 
 /** A model, and the endings that its id takes. */

@@ -361,13 +361,14 @@ describe("commands", () => {
     await enter(pty, "one", "You said: one");
   });
 
-  test("/new, /sessions and /resume move between sessions", async () => {
+  test("/new, /sessions and /resume move between sessions, which /usage counts apart", async () => {
     await using cli = standIn();
     await using pty = await repl(cli, ["--session", "first"]);
     await enter(pty, "one", "You said: one");
     await enter(pty, "/new first", "already a session first");
     await enter(pty, "/new second", "New session second");
     await enter(pty, "two", /You said: two\n/);
+    await enter(pty, "/usage", /This session +1 prompt .*\nLast hour +2 prompts/);
     await enter(pty, "/sessions", /second +just now +1 turn +two\nfirst +just now +1 turn +one/);
     await enter(pty, "/resume frist", "Did you mean first?");
     await enter(pty, "/resume", "Resumed session first");
