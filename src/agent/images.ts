@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import type { ImagePart } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { readBytes } from "../core/files.ts";
@@ -40,17 +39,4 @@ export async function readAttachment(path: string, name = path): Promise<Uint8Ar
   } catch (cause) {
     throw new CursorxError("usage", `Cannot read ${name}: ${messageOf(cause)}.`, { cause });
   }
-}
-
-export function loadImage(source: string | Uint8Array): ImagePart {
-  let bytes: Uint8Array;
-  try {
-    bytes = typeof source === "string" ? readFileSync(source) : source;
-  } catch (cause) {
-    throw new CursorxError("usage", `Cannot read ${String(source)}: ${messageOf(cause)}.`, { cause });
-  }
-  const image = asImage(bytes);
-  if (image) return image;
-  const subject = typeof source === "string" ? source : "The data";
-  throw new CursorxError("usage", `${subject} is not a PNG, JPEG, GIF or WebP image.`);
 }

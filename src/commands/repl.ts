@@ -67,7 +67,11 @@ export default defineCommand({
       env,
     };
 
-    const workspace = async (): Promise<Workspace> => ({ spec, store, engine: await controlledEngine(settings, env, flags) });
+    const workspace = async (): Promise<Workspace> => ({
+      spec,
+      store,
+      engine: await controlledEngine(settings, env, flags),
+    });
     const { print, json, final, schema, strict } = flags;
     if (![print, json, final, schema, strict].some(Boolean) && isatty(0) && isatty(1)) {
       const { runInteractive } = await import("../repl/interactive.ts");
@@ -116,11 +120,7 @@ async function readSchema(path: string, env: Env): Promise<JsonSchema> {
 }
 
 /** Like any path on a command line, these start from the current directory. */
-async function attachments(
-  { file = [], image = [] }: ReplFlags,
-  spec: ConversationSpec,
-  env: Env,
-): Promise<Part[]> {
+async function attachments({ file = [], image = [] }: ReplFlags, spec: ConversationSpec, env: Env): Promise<Part[]> {
   if (file.length + image.length === 0) return [];
   const { attach } = await import("../repl/attachments.ts");
   const named = (name: string, onlyImage: boolean): Attachment => ({

@@ -48,7 +48,9 @@ function stepBlock(step: Step, cwd: string): string {
   const { name, status, result, diffs = [] } = step;
   const call: ToolCall = { ...step, kind: name as ToolKind, diff: diffs[0], moreDiffs: diffs.slice(1) };
   const outcome = status === "running" ? "interrupted" : callOutcome(call);
-  const patches = diffs.map(({ path, oldText, newText, deleted }) => patchOf(shortPath(path, cwd), oldText, deleted ? undefined : newText));
+  const patches = diffs.map(({ path, oldText, newText, deleted }) =>
+    patchOf(shortPath(path, cwd), oldText, deleted ? undefined : newText),
+  );
   return [
     `> ${oneLine(callHeading(call, cwd) + (outcome && ` (${outcome})`))}`,
     ...(name === "shell" && result.trim() ? [fenced(result, "text")] : []),

@@ -199,7 +199,8 @@ function totalsText({ prompts, warm, rebuilt, toolCalls, failures, usage }: Prom
     `${counted(prompts, "prompt")} (${warm} warm, ${rebuilt} rebuilt)`,
     counted(toolCalls, "tool call"),
     counted(failures, "failure"),
-    usage && `by Cursor's count ${counted(usage.inputTokens, "token")} in and ${counted(usage.outputTokens, "token")} out`,
+    usage &&
+      `by Cursor's count ${counted(usage.inputTokens, "token")} in and ${counted(usage.outputTokens, "token")} out`,
   ];
   return counts.filter(Boolean).join(", ");
 }

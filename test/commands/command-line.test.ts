@@ -3,7 +3,9 @@ import { version } from "../../package.json";
 import { cursorx } from "../support/binary.ts";
 import { sandbox } from "../support/sandbox.ts";
 
-const COMMANDS = "repl proxy pi-shim install uninstall models login logout status sessions doctor completion".split(" ");
+const COMMANDS = "repl proxy pi-shim install uninstall models login logout status sessions doctor completion".split(
+  " ",
+);
 
 async function run(...args) {
   using box = sandbox();

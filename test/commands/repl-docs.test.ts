@@ -13,11 +13,14 @@ async function shell(cli, script) {
   return execute(["sh", "-e", "-c", `${REPOSITORY}\n${script}`], { env, cwd: cli.workspace });
 }
 
-test.each([...codeBlocks("repl.md", "sh"), ...codeBlocks("scripts.md", "sh")])("the sample runs: %s", async (script) => {
-  await using cli = standIn();
-  expect((await shell(cli, script)).exitCode).toBe(0);
-  expect(cli.turns).toHaveLength(script.match(/cursorx (repl|-p)/g).length);
-});
+test.each([...codeBlocks("repl.md", "sh"), ...codeBlocks("scripts.md", "sh")])(
+  "the sample runs: %s",
+  async (script) => {
+    await using cli = standIn();
+    expect((await shell(cli, script)).exitCode).toBe(0);
+    expect(cli.turns).toHaveLength(script.match(/cursorx (repl|-p)/g).length);
+  },
+);
 
 test("the sample of events is what --json prints", async () => {
   await using cli = standIn({ model: (turn) => turn.say("Hello.") });

@@ -144,29 +144,32 @@ test("sessions lists the newest first, and rm removes Cursor's copy too", async 
   expect(existsSync(profile)).toBe(false);
 });
 
-test.each(["acp", "print"])("on %s, sessions undo takes a one-shot back and the model is told once", async (backend) => {
-  await using cli = standIn();
-  const files = { edited: "\ufeffold\r\n", deleted: "gone\n", kept: "old\n" };
-  for (const [name, text] of Object.entries(files)) writeFileSync(join(cli.workspace, name), text, { mode: 0o755 });
-  const work = ["!write edited one", "!edit edited one two", "!delete deleted", "!write kept x", "!write sub/new x"];
-  await ask(cli, "--backend", backend, "--session", "a", work.join("\n"));
-  writeFileSync(join(cli.workspace, "kept"), "mine\n");
-  expect(statSync(fileOf(cli, "a").replace(/json$/, "undo")).mode & 0o777).toBe(0o600);
-  expect((await run(cli, "sessions", "diff")).stdout).toStartWith("--- a/edited\n+++ b/edited\n@@ -1 +1 @@\n");
+test.each(["acp", "print"])(
+  "on %s, sessions undo takes a one-shot back and the model is told once",
+  async (backend) => {
+    await using cli = standIn();
+    const files = { edited: "\ufeffold\r\n", deleted: "gone\n", kept: "old\n" };
+    for (const [name, text] of Object.entries(files)) writeFileSync(join(cli.workspace, name), text, { mode: 0o755 });
+    const work = ["!write edited one", "!edit edited one two", "!delete deleted", "!write kept x", "!write sub/new x"];
+    await ask(cli, "--backend", backend, "--session", "a", work.join("\n"));
+    writeFileSync(join(cli.workspace, "kept"), "mine\n");
+    expect(statSync(fileOf(cli, "a").replace(/json$/, "undo")).mode & 0o777).toBe(0o600);
+    expect((await run(cli, "sessions", "diff")).stdout).toStartWith("--- a/edited\n+++ b/edited\n@@ -1 +1 @@\n");
 
-  expect(await run(cli, "sessions", "undo")).toEqual({
-    stdout: "Restored edited.\nRestored deleted.\nLeft kept alone: it has changed since.\nRemoved sub/new.\n",
-    stderr: "",
-    exitCode: 1,
-  });
-  const now = readdirSync(cli.workspace).map((name) => [name, readFileSync(join(cli.workspace, name), "utf8")]);
-  expect(Object.fromEntries(now)).toEqual({ ...files, kept: "mine\n" });
-  expect(statSync(join(cli.workspace, "deleted")).mode & 0o777).toBe(0o755);
+    expect(await run(cli, "sessions", "undo")).toEqual({
+      stdout: "Restored edited.\nRestored deleted.\nLeft kept alone: it has changed since.\nRemoved sub/new.\n",
+      stderr: "",
+      exitCode: 1,
+    });
+    const now = readdirSync(cli.workspace).map((name) => [name, readFileSync(join(cli.workspace, name), "utf8")]);
+    expect(Object.fromEntries(now)).toEqual({ ...files, kept: "mine\n" });
+    expect(statSync(join(cli.workspace, "deleted")).mode & 0o777).toBe(0o755);
 
-  for (const prompt of ["two", "three"]) await ask(cli, "--backend", backend, "--session", "a", prompt);
-  expect(cli.turns.map(({ prompt }) => prompt.includes('"sub/new"'))).toEqual([false, true, false]);
-  expect((await run(cli, "sessions", "undo", "a")).stdout).toBe("The last turn edited no file.\n");
-});
+    for (const prompt of ["two", "three"]) await ask(cli, "--backend", backend, "--session", "a", prompt);
+    expect(cli.turns.map(({ prompt }) => prompt.includes('"sub/new"'))).toEqual([false, true, false]);
+    expect((await run(cli, "sessions", "undo", "a")).stdout).toBe("The last turn edited no file.\n");
+  },
+);
 
 test("sessions show names an attachment, gives a diff, and holds no tag or escape", async () => {
   await using cli = standIn({ model: (turn) => turn.edit("a", "old", "new").then(() => turn.say("Done\x1b[2J.")) });
@@ -199,10 +202,13 @@ test("--no-save leaves --continue alone, and no word of its turn on the disk", a
   expect((await ask(cli, "--continue", "two")).stdout).toEndWith("Earlier you said: one\n");
 });
 
-test.each(["rm", "list a", "purge", "prune", "prune --older-than x", "rm a --dry-run", "undo", "show a"])("sessions %s is bad usage", async (args) => {
-  await using cli = standIn();
-  expect((await run(cli, "sessions", ...args.split(" "))).exitCode).toBe(2);
-});
+test.each(["rm", "list a", "purge", "prune", "prune --older-than x", "rm a --dry-run", "undo", "show a"])(
+  "sessions %s is bad usage",
+  async (args) => {
+    await using cli = standIn();
+    expect((await run(cli, "sessions", ...args.split(" "))).exitCode).toBe(2);
+  },
+);
 
 test("a damaged session is reported and never overwritten, and the others work", async () => {
   await using cli = standIn();

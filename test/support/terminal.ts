@@ -66,7 +66,15 @@ export class VirtualTerminal {
   }
 }
 
-export const KEY = { escape: ESC, ctrlC: "\x03", ctrlD: "\x04", ctrlG: "\x07", up: "\x1b[A", down: "\x1b[B", left: "\x1b[D" };
+export const KEY = {
+  escape: ESC,
+  ctrlC: "\x03",
+  ctrlD: "\x04",
+  ctrlG: "\x07",
+  up: "\x1b[A",
+  down: "\x1b[B",
+  left: "\x1b[D",
+};
 
 export function pasted(text: string): string {
   return `\x1b[200~${text}\x1b[201~`;

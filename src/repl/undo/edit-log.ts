@@ -131,7 +131,8 @@ export function patchOf(path: string, oldText: string | undefined, newText: stri
   const oldFileName = oldText === undefined ? "/dev/null" : `a/${name}`;
   const newFileName = newText === undefined ? "/dev/null" : `b/${name}`;
   if (oldText === newText) return "";
-  if (oldText?.includes("\0") || newText?.includes("\0")) return `Binary files ${oldFileName} and ${newFileName} differ\n`;
+  if (oldText?.includes("\0") || newText?.includes("\0"))
+    return `Binary files ${oldFileName} and ${newFileName} differ\n`;
   return Bun.diff.createPatch(oldText ?? "", newText ?? "", { oldFileName, newFileName });
 }
 
