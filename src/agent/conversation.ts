@@ -175,7 +175,12 @@ export class Conversation implements AsyncDisposable {
     const log = new StepLog(turn.reply);
     const { tools, hooks = {}, keepWatching } = this.#options;
     const running = new AgentTurn({
-      ...{ prompt, json, tools, hooks, keepWatching, signal },
+      prompt,
+      json,
+      tools,
+      hooks,
+      keepWatching,
+      signal,
       conversationId: this.id,
       keeper: this.#keeper,
       background: () => this.#background(earlier),

@@ -47,8 +47,8 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
 
   /** Throws a `CursorxError` for a bad option. */
   constructor(options: CursorAgentOptions<Schemas> = {}) {
-    this.#options = options as CursorAgentOptions;
-    checkOptions(this.#options);
+    checkOptions(options);
+    this.#options = options;
     this.#cwd = requireDirectory(options.cwd ?? ".");
   }
 

@@ -61,7 +61,7 @@ export class FunctionTools {
     const verdict = await format.read(JSON.stringify(input));
     if (verdict.fault !== undefined) throw new Error(`Not run. ${verdict.fault}`);
     context.signal.throwIfAborted();
-    const result = await tool.run(verdict.value as Record<string, unknown>, context);
+    const result = await tool.run(verdict.value, context);
     return typeof result === "string" ? result : (JSON.stringify(result) ?? "");
   }
 }

@@ -99,7 +99,11 @@ export class AgentTurn {
   }
 
   /** Runs the function tools for as long as the model calls them. Results that cannot go inline go by prompt. */
-  async *#toolRounds(purpose: PromptPurpose, parts: Part[], context: HookContext): AsyncGenerator<TurnEvent> {
+  async *#toolRounds(
+    purpose: PromptPurpose,
+    parts: Part[],
+    context: HookContext,
+  ): AsyncGenerator<TurnEvent, void, void> {
     let loop = this.#send(purpose, parts, context.signal);
     for (;;) {
       const calls = yield* this.#leg(loop);
