@@ -36,7 +36,7 @@ export interface Session {
    * Runs one turn; the caller waits for its end before the next. An abort ends it with `cancelled`
    * once Cursor has stopped. The prompt is sent once: trying again is up to the caller.
    */
-  prompt(parts: readonly Part[], signal?: AbortSignal, options?: PromptOptions): Turn;
+  prompt(parts: readonly Part[], signal?: AbortSignal, options?: SendOptions): Turn;
   /** Between turns. Resolves once Cursor has confirmed it, and at once if nothing changes. */
   setModel(model: ModelRequest): Promise<void>;
   setMode(mode: Mode): Promise<void>;
@@ -49,7 +49,7 @@ export interface CursorCommand {
   description: string;
 }
 
-export interface PromptOptions {
+export interface SendOptions {
   /** The prompt carries a tool's result, after which the model may have nothing to say. */
   followsResult?: boolean;
   /** Keeps the turn open while Cursor watches a background command. Otherwise it ends with the answer. */

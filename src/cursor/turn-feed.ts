@@ -6,12 +6,12 @@ import { oneLine } from "./call-labels.ts";
 import { DOCTOR_HINT, TeardownError } from "./failures.ts";
 import { durationOf, type Limits } from "./limits.ts";
 import type { Rules } from "./policy.ts";
-import type { PromptOptions } from "./session.ts";
+import type { SendOptions } from "./session.ts";
 import { abortable } from "./waiting.ts";
 
-export type TurnOutcome = StopReason | CursorxError;
+export type ReportedEnding = StopReason | CursorxError;
 
-export interface FeedOptions extends PromptOptions {
+export interface FeedOptions extends SendOptions {
   model: () => AppliedModel;
   rules: Pick<Rules, "fences">;
   signal?: AbortSignal;
@@ -146,7 +146,7 @@ export class TurnFeed {
   }
 
   /** Takes the ending as Cursor reported it, and gives the consumer the one that the output bears out. */
-  end(reported: TurnOutcome): void {
+  end(reported: ReportedEnding): void {
     clearInterval(this.#clock);
     const outcome = this.#judge(reported);
     const forgettable = outcome === "end_turn" && this.onlyWatching;
@@ -161,7 +161,7 @@ export class TurnFeed {
     return this.#openSubagents.size > 0 || this.#openCalls.values().some(({ kind }) => kind !== "watch");
   }
 
-  #judge(reported: TurnOutcome): TurnOutcome {
+  #judge(reported: ReportedEnding): ReportedEnding {
     const called = this.#seenCalls.size > 0;
     if (reported instanceof TeardownError && this.answered) return "unconfirmed";
     if (reported instanceof CursorxError) {

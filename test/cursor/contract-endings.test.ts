@@ -187,3 +187,17 @@ test("a call that is replayed late is no part of the turn", async () => {
   const turn = await say(await run.open({ resume: first.ref, policy: { fenced: [], approve: "none" } }));
   expect(turn.events).toMatchObject([{ type: "start" }, { text: "Hi" }, { type: "done" }]);
 });
+
+test("a request to write shows the changed lines, and a cancel leaves the call as one that never ran", async () => {
+  await using run = driven();
+  const content = [{ type: "diff", path: "/a", oldText: "1\n2\n3\n", newText: "1\ntwo\n3\n" }];
+  run.cli.model = async (turn) => {
+    await turn.update({ sessionUpdate: "tool_call", toolCallId: "t", title: "Edit File", kind: "edit" });
+    await turn.request("session/request_permission", { toolCall: { toolCallId: "t", content }, options: [] });
+  };
+  const stop = new AbortController();
+  const session = await run.open({ policy: { fenced: [], approve: "ask" } });
+  const turn = await say(session, "Go", ({ type }) => type === "permission" && stop.abort(), stop.signal);
+  expect(turn.all("permission")).toMatchObject([{ request: { title: "Edit `/a`", detail: "-2\n+two" } }]);
+  expect([finalCalls(turn)[0].status, notices(turn)]).toEqual(["rejected", []]);
+});

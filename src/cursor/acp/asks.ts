@@ -1,6 +1,5 @@
 /** Answers the requests that block Cursor: permissions, plans and questions. */
-import { unifiedDiff } from "../../core/diff.ts";
-import type { Answer, Ask, PlanVerdict } from "../../core/events.ts";
+import type { Answer, Ask, FileDiff, PlanVerdict } from "../../core/events.ts";
 import type { JsonObject } from "../../wire/json.ts";
 import { callTitle } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
@@ -45,7 +44,7 @@ export class Asks {
     if (verdict !== "ask") return reply(verdict === "allow");
     const [diff] = diffsOf(toolCall);
     const title = toolCall.title || !call ? callTitle(toolCall.title) : call.title;
-    const request = { kind, title, detail: textOf(toolCall) ?? (diff && unifiedDiff(diff).join("\n")), call };
+    const request = { kind, title, detail: textOf(toolCall) ?? (diff && changedLines(diff)), call };
     // Without an answer it never ran, so it must not pass for a call that was cut off halfway.
     const unanswered = (): void => call && this.#reject({ toolCallId: toolCall.toolCallId }, call.subagent);
     return this.#ask<boolean>((answer) => ({ type: "permission", request, answer }), reply, unanswered);
@@ -104,6 +103,16 @@ export class Asks {
     this.#feed.push(eventOf((value) => settle(() => reply(value))));
     return this.#feed.excused(promise);
   }
+}
+
+/** The lines from the first change to the last, before and after. */
+function changedLines({ oldText = "", newText }: FileDiff): string {
+  const linesOf = (text: string): string[] => (text ? text.replace(/\r?\n$/, "").split(/\r?\n/) : []);
+  const [before, after] = [linesOf(oldText), linesOf(newText)];
+  while (before.length > 0 && before.at(-1) === after.at(-1)) for (const lines of [before, after]) lines.pop();
+  let start = 0;
+  while (start < before.length && before[start] === after[start]) start++;
+  return [...before.slice(start).map((line) => `-${line}`), ...after.slice(start).map((line) => `+${line}`)].join("\n");
 }
 
 /** Never an `always` option, which would write a lasting rule. Several `once` options are a question's answers. */

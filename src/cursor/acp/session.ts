@@ -6,8 +6,8 @@ import type { AppliedModel, ModelRequest } from "../../core/model.ts";
 import type { Approve } from "../../core/settings.ts";
 import type { SessionSetup } from "../session-setup.ts";
 import { Queue } from "../queue.ts";
-import type { CursorCommand, Mode, PromptOptions, Session, SessionRef } from "../session.ts";
-import { TurnFeed, type TurnOutcome } from "../turn-feed.ts";
+import type { CursorCommand, Mode, SendOptions, Session, SessionRef } from "../session.ts";
+import { TurnFeed, type ReportedEnding } from "../turn-feed.ts";
 import { Asks } from "./asks.ts";
 import type { Connection } from "./connection.ts";
 import { AcpListener } from "./listener.ts";
@@ -74,7 +74,7 @@ export class AcpSession implements Session {
     if (mode) await this.#switchMode(mode, signal);
   }
 
-  prompt(parts: readonly Part[], signal?: AbortSignal, options: PromptOptions = {}): Turn {
+  prompt(parts: readonly Part[], signal?: AbortSignal, options: SendOptions = {}): Turn {
     const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.#setup.rules, signal });
     void this.#queue.run(async () => feed.end(await this.#run(parts, feed, options)));
     return feed.turn;
@@ -105,7 +105,7 @@ export class AcpSession implements Session {
     await this.#setup.profile.release({ keep: this.#loadable });
   }
 
-  async #run(parts: readonly Part[], feed: TurnFeed, { keepWatching }: PromptOptions): Promise<TurnOutcome> {
+  async #run(parts: readonly Part[], feed: TurnFeed, { keepWatching }: SendOptions): Promise<ReportedEnding> {
     const [connection, listener] = [this.#connection, this.#listener];
     if (listener.breach) return listener.breach;
     if (feed.stopping.aborted) return "cancelled";

@@ -4,7 +4,7 @@ import type { StopReason, Usage } from "../../core/events.ts";
 import type { JsonObject } from "../../wire/json.ts";
 import { oneLine } from "../call-labels.ts";
 import { failureOf, isTeardown, knownFailure, TeardownError } from "../failures.ts";
-import type { TurnFeed, TurnOutcome } from "../turn-feed.ts";
+import type { TurnFeed, ReportedEnding } from "../turn-feed.ts";
 import type { Asks } from "./asks.ts";
 import type { Connection } from "./connection.ts";
 import { PromptReply } from "./messages.ts";
@@ -31,7 +31,7 @@ export class AcpTurn {
   ) {}
 
   /** Resolves, with the turn's ending, only once Cursor is ready for another prompt or has gone. */
-  async run(prompt: JsonObject[]): Promise<TurnOutcome> {
+  async run(prompt: JsonObject[]): Promise<ReportedEnding> {
     const { connection, feed } = this;
     feed.limitSilence(connection.limits, (error) => void connection.close(error));
     const reply = await this.#send(prompt).catch((thrown: unknown) => CursorxError.from(thrown));

@@ -7,7 +7,7 @@ import { exitFailure, knownFailure } from "../failures.ts";
 import type { ModelsOptions } from "../session.ts";
 import { type Choice, parseModelId } from "./ids.ts";
 
-export interface ListedModel extends Choice {
+export interface ListingRow extends Choice {
   /** As `--model` takes it. */
   id: string;
   label: string;
@@ -17,7 +17,7 @@ const OPTION_WORDS =
   /\((?:default|current|NO ZDR)[^)]*\)|\b(?:[\d.]+[KM]|None|Minimal|Low|Medium|Extra|X?High|Max|Thinking|Fast)\b/g;
 
 /** It also tells a bad key from a lost network, which ACP reports in the same words. */
-export async function runListing(cli: Cli, { credentials, signal }: ModelsOptions = {}): Promise<ListedModel[]> {
+export async function runListing(cli: Cli, { credentials, signal }: ModelsOptions = {}): Promise<ListingRow[]> {
   const output = await cli.run(["models"], { credentials, signal });
   if (output.code !== 0) throw knownFailure(`${output.stderr}\n${output.stdout}`) ?? exitFailure(output);
   const rows = parseListing(output.stdout);
@@ -31,7 +31,7 @@ export function noModels(): CursorxError {
   });
 }
 
-export function parseListing(text: string): ListedModel[] {
+export function parseListing(text: string): ListingRow[] {
   const rows = stripVTControlCharacters(text).matchAll(/^ *([\w.-]+) - (.+)$/gm);
   return Array.from(rows, ([, id, label]) => ({ ...parseModelId(id!), id: id!, label: label! }));
 }
@@ -45,7 +45,7 @@ export function familyName(label: string): string {
 }
 
 /** One model for each family. A label's `1M` is not always the window in use, so it is not believed. */
-export function foldListing(rows: ListedModel[]): ModelInfo[] {
+export function foldListing(rows: ListingRow[]): ModelInfo[] {
   return Array.from(
     Map.groupBy(rows, ({ family }) => family),
     ([id, variants]) => {

@@ -5,7 +5,7 @@ import { oneLine } from "../call-labels.ts";
 import type { Cli } from "../cli.ts";
 import { effectiveCredentials } from "../credentials.ts";
 import { type Choice, nearestEffort, parseModelId, resolveModel } from "../models/ids.ts";
-import { familyName, type ListedModel, runListing } from "../models/listing.ts";
+import { familyName, type ListingRow, runListing } from "../models/listing.ts";
 import { wantedValues } from "../models/parameters.ts";
 import type { SessionOptions } from "../session.ts";
 import { retrying } from "../waiting.ts";
@@ -15,14 +15,14 @@ export interface PickedModel {
   id: string;
   applied: AppliedModel;
   /** The list that it was picked from, if it needed one. */
-  rows: ListedModel[];
+  rows: ListingRow[];
 }
 
 const EFFORT_WORD = /\b(None|Minimal|Low|Medium|High|Max)\b/;
 
 /** Lists each account's models once, and again only for a model that was not among them. */
 export class PrintModelPicker {
-  readonly #listings = new Map<string, ListedModel[]>();
+  readonly #listings = new Map<string, ListingRow[]>();
 
   constructor(private readonly cli: Cli) {}
 
@@ -42,7 +42,7 @@ export class PrintModelPicker {
     let rows = this.#listings.get(account);
     try {
       if (!rows?.some(({ family }) => family === spelled.family)) {
-        const list = (): Promise<ListedModel[]> => runListing(cli, { credentials, signal });
+        const list = (): Promise<ListingRow[]> => runListing(cli, { credentials, signal });
         rows = await retrying(list, ({ retryable }) => retryable, cli.limits, signal);
         this.#listings.set(account, rows);
       }
@@ -57,13 +57,13 @@ export class PrintModelPicker {
 }
 
 /** The listed model that is nearest to `request`. It throws rather than run another family, price or size. */
-export function rowFor(request: ModelRequest, listing: ListedModel[]): ListedModel {
+export function rowFor(request: ModelRequest, listing: ListingRow[]): ListingRow {
   const choice = resolveModel(request, [...new Set(listing.map(({ family }) => family))]);
   let rows = listing.filter(({ family }) => family === choice.family);
-  const prefer = (fits: (row: ListedModel) => boolean): void => {
+  const prefer = (fits: (row: ListingRow) => boolean): void => {
     if (rows.some(fits)) rows = rows.filter(fits);
   };
-  const levelOf = (row: ListedModel): Effort => row.effort ?? "medium";
+  const levelOf = (row: ListingRow): Effort => row.effort ?? "medium";
 
   const tiers = rows.map(({ fast }) => String(fast ?? false));
   const tier = wantedValues(choice, [{ id: "fast", current: "false", values: tiers }]).get("fast");
@@ -87,7 +87,7 @@ export function swapIn({ id, applied, rows }: PickedModel, name: string): Cursor
 }
 
 /** A run spells its model in another way than the list does, so only the words of the family are compared. */
-function namesAnotherFamily(name: string, family: string, rows: ListedModel[]): boolean {
+function namesAnotherFamily(name: string, family: string, rows: ListingRow[]): boolean {
   const wordsOf = (text: string): string[] =>
     familyName(text)
       .toLowerCase()

@@ -6,7 +6,7 @@ import type { Approve } from "../../core/settings.ts";
 import type { Cli } from "../cli.ts";
 import { Queue } from "../queue.ts";
 import type { SessionSetup } from "../session-setup.ts";
-import type { Mode, PromptOptions, Session, SessionRef } from "../session.ts";
+import type { Mode, SendOptions, Session, SessionRef } from "../session.ts";
 import { TodoList } from "../todo-list.ts";
 import { TurnFeed } from "../turn-feed.ts";
 import { Chat } from "./chat.ts";
@@ -82,7 +82,7 @@ class PrintSession implements Session {
     return this.#ruin?.code === "fence_breached" ? this.#ruin : undefined;
   }
 
-  prompt(parts: readonly Part[], signal?: AbortSignal, options?: PromptOptions): Turn {
+  prompt(parts: readonly Part[], signal?: AbortSignal, options?: SendOptions): Turn {
     const { signal: closing } = this.#closing;
     if (closing.aborted) {
       const hint = "Open it again with `resume`.";

@@ -95,12 +95,12 @@ export class PrintToolCalls {
   }
 }
 
-type CallResult = Pick<ToolCall, "status" | "output" | "exitCode" | "hits" | "diff" | "reason">;
+type ReportedResult = Pick<ToolCall, "status" | "output" | "exitCode" | "hits" | "diff" | "reason">;
 
 const REFUSALS = ["rejected", "permissionDenied", "readPermissionDenied", "writePermissionDenied"];
 
 /** `result` has one key that names the outcome. A `fenced` tool's error is how Cursor blocked it. */
-function resultOf(call: ToolCall, result: JsonObject, fenced: boolean): CallResult {
+function resultOf(call: ToolCall, result: JsonObject, fenced: boolean): ReportedResult {
   if (isObject(result.success)) return successOf(call, result.success);
   const refusal = REFUSALS.find((key) => key in result);
   if (refusal) return { status: "rejected", ...reasonIn(result[refusal]) };
@@ -112,7 +112,7 @@ function resultOf(call: ToolCall, result: JsonObject, fenced: boolean): CallResu
 }
 
 /** A shell, a read and an edit always get their proof of having run, however little is reported: the tripwire needs it. */
-function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): CallResult {
+function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): ReportedResult {
   if (kind === "shell") return exitOf(success);
   if (kind === "edit" || kind === "write") return { status: "completed", diff: diffOf(success, given) };
   if (kind === "read") {
@@ -131,7 +131,7 @@ function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): C
   return { status: success.isError === true ? "failed" : "completed", ...(output !== undefined && { output }) };
 }
 
-function exitOf({ exitCode, interleavedOutput, stdout, stderr }: JsonObject): CallResult {
+function exitOf({ exitCode, interleavedOutput, stdout, stderr }: JsonObject): ReportedResult {
   const code = typeof exitCode === "number" ? exitCode : 0;
   const output = stringOr(interleavedOutput, "") || stringOr(stdout, "") + stringOr(stderr, "");
   return { status: code === 0 ? "completed" : "failed", exitCode: code, output };

@@ -8,7 +8,7 @@ import type { Limits } from "../limits.ts";
 import type { SessionSetup } from "../session-setup.ts";
 import type { Mode } from "../session.ts";
 import { requireTrust } from "../trust.ts";
-import type { TurnFeed, TurnOutcome } from "../turn-feed.ts";
+import type { TurnFeed, ReportedEnding } from "../turn-feed.ts";
 import { abortable, within } from "../waiting.ts";
 import type { Chat } from "./chat.ts";
 import { argumentsOf, type PrintBuild, removesBuiltIns } from "./command.ts";
@@ -40,7 +40,7 @@ export class PrintTurn {
     return this.#run?.child.pid;
   }
 
-  async run(): Promise<TurnOutcome> {
+  async run(): Promise<ReportedEnding> {
     const { feed, parts } = this;
     const { limits } = this.session.cli;
     if (parts.every(({ type }) => type === "text") && !textOf(parts).trim()) {
