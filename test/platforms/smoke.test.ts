@@ -33,11 +33,11 @@ function write(path, text, mode = 0o644) {
 }
 
 /** Lays the stand-in out as Cursor's installer does, so that cursorx has to find it. */
-beforeAll(async () => {
+beforeAll(() => {
   mkdirSync(cwd, { recursive: true });
   const installed = WINDOWS ? join(local, "cursor-agent") : join(home, ".local/share/cursor-agent");
   const folder = join(installed, "versions", "2026.11.22-0123abc");
-  write(join(folder, "index.js"), readFileSync(await bundleStandIn("node")));
+  write(join(folder, "index.js"), readFileSync(bundleStandIn()));
   if (WINDOWS) {
     copyFileSync(process.execPath, join(folder, "node.exe"));
     write(join(installed, "cursor-agent.cmd"), "@exit /b 1\r\n");
