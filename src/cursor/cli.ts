@@ -5,7 +5,6 @@ import { type Env, expandHome } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import { type Child, type Exit, type Spawner, spawnChild } from "../wire/child.ts";
 import { recorded, recordedBySession } from "../wire/recorder.ts";
-import { replayed } from "../wire/replay.ts";
 import { redact } from "../wire/secrets.ts";
 import { credentialVariables, effectiveCredentials, keysOf, secretsOf } from "./credentials.ts";
 import { CURSOR_VERSION, FILE_SYSTEM, findCli } from "./finder.ts";
@@ -21,10 +20,8 @@ export interface CliOptions {
   record?: string;
   /** A folder that gets a recording of each session. */
   recordDir?: string;
-  /** A recording to play in place of the CLI. */
-  replay?: string;
   limits?: Partial<Limits>;
-  /** Stands between the driver and its processes, to watch their traffic. */
+  /** Stands between the driver and its processes, to watch their traffic or to start others. */
   tap?: (spawn: Spawner) => Spawner;
 }
 
@@ -64,24 +61,17 @@ export interface Output extends Exit {
 export class Cli {
   readonly env: Env;
   readonly limits: Limits;
-  readonly replaying: boolean;
   readonly #spawn: Spawner;
 
-  constructor({ env, record, recordDir, replay, limits, tap = (spawn) => spawn }: CliOptions) {
-    if (record && replay && resolve(record) === resolve(replay)) {
-      throw new CursorxError("usage", `Recording to ${record} would overwrite the replay.`);
-    }
+  constructor({ env, record, recordDir, limits, tap = (spawn) => spawn }: CliOptions) {
     this.env = env;
     this.limits = { ...DEFAULT_LIMITS, ...limits };
-    this.replaying = Boolean(replay);
-    let spawn = replay ? replayed(replay) : spawnChild;
-    if (recordDir) spawn = recordedBySession(spawn, resolve(expandHome(recordDir, env)));
+    const spawn = recordDir ? recordedBySession(spawnChild, resolve(expandHome(recordDir, env))) : spawnChild;
     this.#spawn = tap(record ? recorded(spawn, record) : spawn);
   }
 
   /** The argv that starts the CLI. It is looked up each time, since the CLI updates itself. */
-  async command(): Promise<string[]> {
-    if (this.replaying) return ["cursor-agent"];
+  command(): Promise<string[]> {
     return findCli(this.env, { ...FILE_SYSTEM, versionOf: (command) => this.versionOf(command) });
   }
 

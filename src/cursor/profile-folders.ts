@@ -48,12 +48,16 @@ export function sessionStorePath(env: Env): string {
   );
 }
 
+export function isEphemeral(name: string): boolean {
+  return name.startsWith(EPHEMERAL_PREFIX);
+}
+
 /** Where the profile of this name is, or was. */
 export function findProfileFolder(env: Env, name: string): string {
   // The name may come from a stored file.
   if (!/^[\w-]+$/.test(name)) throw new CursorxError("session_lost", `${JSON.stringify(name)} is not a profile.`);
   const inTemp = join(tempFolder(env), name);
-  return name.startsWith(EPHEMERAL_PREFIX) && existsSync(inTemp) ? inTemp : join(profilesFolder(env), name);
+  return isEphemeral(name) && existsSync(inTemp) ? inTemp : join(profilesFolder(env), name);
 }
 
 /** Makes a folder and has `fill` write to it. Where the state folder fails at that, an ephemeral one elsewhere does. */

@@ -26,7 +26,7 @@ import {
   userDataFolder,
 } from "./user-config.ts";
 
-export { profilesFolder, sessionStorePath, WINDOWS_STORE_LIMIT } from "./profile-folders.ts";
+export { profilesFolder } from "./profile-folders.ts";
 
 /** What a profile is for. `cwd` is the project, which a sealed session has none of. */
 export type ProfileUse = Partial<Pick<SessionOptions, "cwd" | "mcpServers" | "ephemeral">> & { scratch?: true };
@@ -46,6 +46,7 @@ export class Profile {
   readonly #use: ProfileUse;
   /** Files that a resting profile must not keep, such as a copy of the user's MCP logins. */
   readonly #whileOpen = new Set<string>();
+  #released: Promise<void> | undefined;
 
   constructor(
     env: Env,
@@ -111,9 +112,11 @@ export class Profile {
   }
 
   /** Once its processes are gone. A failure must not replace the outcome of their work, and pruning makes up for it. */
-  async release({ keep }: { keep: boolean }): Promise<void> {
-    await returnStartupCache(this.#env, this.folder);
-    await Promise.allSettled(keep ? [...this.#whileOpen].map((file) => rm(file)) : [this.remove()]);
+  release({ keep }: { keep: boolean }): Promise<void> {
+    // Only once, since another session may have resumed it by the next call.
+    return (this.#released ??= returnStartupCache(this.#env, this.folder).then(async () => {
+      await Promise.allSettled(keep ? [...this.#whileOpen].map((file) => rm(file)) : [this.remove()]);
+    }));
   }
 
   remove(): Promise<void> {

@@ -3,7 +3,7 @@ import { realDirectory, requireDirectory } from "../core/folders.ts";
 import type { Cli } from "./cli.ts";
 import { sessionLost } from "./failures.ts";
 import type { Rules } from "./policy.ts";
-import { createProfileFolder, findProfileFolder } from "./profile-folders.ts";
+import { createProfileFolder, findProfileFolder, isEphemeral } from "./profile-folders.ts";
 import { Profile } from "./profile.ts";
 import { isSealed, type Session, type SessionOptions } from "./session.ts";
 import { requireTrust } from "./trust.ts";
@@ -44,6 +44,7 @@ async function setUp(cli: Cli, options: SessionOptions): Promise<SessionSetup> {
   };
   if (!resume) return createProfileFolder(cli.env, ephemeral ? "ephemeral" : "stored", prepare);
 
+  if (ephemeral && !isEphemeral(resume.profile)) throw sessionLost("it is stored, and this one must not be");
   const folder = findProfileFolder(cli.env, resume.profile);
   if (!realDirectory(folder)) throw sessionLost("its profile has been removed");
   return prepare(folder).catch((thrown: unknown) => {

@@ -75,8 +75,10 @@ export async function readDenier(
 /** The ids of the MCP servers that Cursor would start by itself. */
 export async function ownMcpServers(env: Env, cwd?: string): Promise<string[]> {
   const idsIn = async (folder: string): Promise<string[]> => {
-    // Cursor starts nothing from a file that cannot be read.
-    const config = await readConfigFile(join(folder, ".cursor", "mcp.json")).catch(() => undefined);
+    // Cursor starts nothing from a file that cannot be parsed, but a wrong encoding does not stop it.
+    const config = await readRegularFile(join(folder, ".cursor", "mcp.json"), MAX_CONFIG_BYTES)
+      .then((bytes) => parseConfig(new TextDecoder().decode(bytes)))
+      .catch(() => undefined);
     return isObject(config) && isObject(config.mcpServers) ? Object.keys(config.mcpServers) : [];
   };
   const ids = await Promise.all([foldersOf(env).home, ...projectFolders(cwd)].map(idsIn));

@@ -8,7 +8,7 @@ import { redact, withoutKeys } from "./secrets.ts";
 import { spawnPlan } from "./spawn-plan.ts";
 
 export interface Launch {
-  /** What the run is for. A replay plays a recorded run of the same kind. */
+  /** What the run is for. It names the run in a recording. */
   kind: string;
   /** The same for every process of one session, and absent for a short run. */
   session?: object;

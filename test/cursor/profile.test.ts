@@ -153,3 +153,12 @@ test("an HTTP proxy in a credential's environment is used in full", async () => 
   const session = await run.open({ credentials: { env: { HTTPS_PROXY: "http://127.0.0.1:1" } } });
   expect((await say(session)).end.type).toBe("done");
 });
+
+test("a stored session is not resumed by one that must leave nothing", async () => {
+  await using run = driven();
+  const stored = await run.open();
+  await say(stored);
+  await stored.close();
+  await expect(run.open({ resume: stored.ref, ephemeral: true })).rejects.toMatchObject({ code: "session_lost" });
+  expect(run.profiles()).toEqual([stored.ref.profile]);
+});

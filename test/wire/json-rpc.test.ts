@@ -76,3 +76,14 @@ test("amid any garbage, every request gets one answer and our reply still arrive
   });
   await fc.assert(property, { seed: 3, numRuns: 300 });
 });
+
+test.each(["\x1b]0;a {title}\x07", "\x1b]2;x\x1b\\\x1b[2K\r", "Starting… "])(
+  "the first reply is heard behind %j",
+  async (noise) => {
+    const peer = new RpcPeer({ write() {} }, { heard() {} });
+    const reply = peer.request("initialize", {});
+    await peer.read([[`${noise}{"jsonrpc":"2.0","id":1,"result":7}`]]);
+    peer.fail(new Error("unheard"));
+    expect(await reply).toBe(7);
+  },
+);
