@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { rm, utimes } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { makePrivateFolder, writePrivate } from "../core/files.ts";
+import { makePrivateFolder, readText, writePrivate } from "../core/files.ts";
 import { type Env, requireDirectory } from "../core/folders.ts";
 import { currentAuthInfo } from "./login-record.ts";
 import { matchesName } from "./permission-rules.ts";
@@ -114,13 +114,18 @@ export class Profile {
   /** Once its processes are gone. A failure must not replace the outcome of their work, and pruning makes up for it. */
   release({ keep }: { keep: boolean }): Promise<void> {
     // Only once, since another session may have resumed it by the next call.
-    return (this.#released ??= returnStartupCache(this.#env, this.folder).then(async () => {
-      await Promise.allSettled(keep ? [...this.#whileOpen].map((file) => rm(file)) : [this.remove()]);
-    }));
+    return (this.#released ??= this.#clearUp(keep).catch(() => {}));
   }
 
   remove(): Promise<void> {
     return removeProfileFolder(this.folder);
+  }
+
+  async #clearUp(keep: boolean): Promise<void> {
+    // Another process has taken it over, as when a command continues the session of a keeper.
+    if (keep && (await readText(join(this.folder, HOLDER_FILE))) !== String(process.pid)) return;
+    await returnStartupCache(this.#env, this.folder);
+    await Promise.all(keep ? [...this.#whileOpen].map((file) => rm(file, { force: true })) : [this.remove()]);
   }
 
   async #barredServers(policy: Policy): Promise<string[]> {

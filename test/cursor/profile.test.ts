@@ -162,3 +162,13 @@ test("a stored session is not resumed by one that must leave nothing", async () 
   await expect(run.open({ resume: stored.ref, ephemeral: true })).rejects.toMatchObject({ code: "session_lost" });
   expect(run.profiles()).toEqual([stored.ref.profile]);
 });
+
+test("closing leaves a profile alone that another process has taken over", async () => {
+  await using run = driven();
+  const session = await run.open();
+  await say(session);
+  const holder = Bun.file(join(profilesFolder(run.cli.env), session.ref.profile, "holder"));
+  await holder.write(String(process.ppid));
+  await session.close();
+  expect(await holder.text()).toBe(String(process.ppid));
+});

@@ -11,10 +11,9 @@ import { sandbox } from "../support/sandbox.ts";
 const HELLO = join(ROOT, "examples/hello.jsonl");
 const WANTED = { model: { id: "auto" }, policy: { fenced: [] } };
 const transcript = (name) => join(import.meta.dir, "../cursor/transcripts", name);
-const replaying = (file) => driven(withReplay(file, { env: { CURSOR_AGENT_PATH: "/nowhere" } }));
 
 test("the sample answers any prompt, in any session, with no CLI installed", async () => {
-  await using run = replaying(HELLO);
+  await using run = driven({ replay: HELLO, env: { CURSOR_AGENT_PATH: "/nowhere" } });
   for (const id of ["auto", "gpt-5.5-high"]) {
     const session = await run.open({ model: { id }, policy: { fenced: CAPABILITIES } });
     for (const prompt of ["One", "Two"]) expect((await say(session, prompt)).text).toStartWith("Hello from cursorx!");
@@ -24,7 +23,7 @@ test("the sample answers any prompt, in any session, with no CLI installed", asy
 });
 
 test("a transcript with tools waits for each answer, and ends as recorded", async () => {
-  await using run = replaying(transcript("tools.jsonl"));
+  await using run = driven({ replay: transcript("tools.jsonl") });
   const session = await run.open({ policy: { fenced: [], approve: "ask" } });
   const turn = await say(
     session,
@@ -41,7 +40,7 @@ test("a transcript with tools waits for each answer, and ends as recorded", asyn
 });
 
 test("a transcript of failures gives the same errors", async () => {
-  await using run = replaying(transcript("failures.jsonl"));
+  await using run = driven({ replay: transcript("failures.jsonl") });
   const session = await run.open();
   expect((await say(session)).events).toMatchObject([{ error: { code: "quota" } }]);
   const crash = await say(session);
@@ -69,7 +68,7 @@ test("what is recorded replays to the same turns, and holds no credentials", asy
   expect(readFileSync(file, "utf8")).not.toMatch(/key_0123456789|server-secret/);
   expect(readFileSync(file, "utf8")).toContain("[redacted]");
   expect(statSync(file).mode & 0o777).toBe(0o600);
-  await using again = replaying(file);
+  await using again = driven({ replay: file });
   expect(await converse(again)).toEqual(heard);
   expect(heard[1]).toBe("Heard two on gpt-5.5");
 });
@@ -83,14 +82,14 @@ test("a recording of a resumed session plays for someone who never had that sess
   const options = { cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] }, resume: first.ref };
   await say(await createCursor({ ...run.options, record }).open(options), "Two");
 
-  await using stranger = replaying(record);
+  await using stranger = driven({ replay: record });
   expect((await say(await stranger.open())).text).toBe("Re: Two");
 });
 
 test("a recording saved with a byte-order mark and CRLF plays", async () => {
   await using run = driven();
   const replay = run.put("saved.jsonl", `\uFEFF${readFileSync(HELLO, "utf8").replaceAll("\n", "\r\n")}`);
-  await using saved = replaying(replay);
+  await using saved = driven({ replay });
   expect((await say(await saved.open())).text).toStartWith("Hello");
 });
 
@@ -99,7 +98,7 @@ test.each([
   [{ replay: join(ROOT, "package.json") }, "Line 1 of"],
   [{ record: "/nowhere/a.jsonl" }, "Cannot write the recording /nowhere/a.jsonl"],
 ])("%j is refused with the cause", async (options, message) => {
-  await using run = options.replay ? replaying(options.replay) : driven(options);
+  await using run = driven(options);
   await expect(run.open()).rejects.toMatchObject({ code: "usage", message: expect.stringContaining(message) });
   expect(run.profiles()).toEqual([]);
 });
@@ -128,7 +127,7 @@ test("a second driver in the process adds to the recording, and a spare in it is
   await say(await live.open(), "kept");
   await createCursor(live.options).models();
 
-  await using again = replaying(record);
+  await using again = driven({ replay: record });
   expect((await say(await again.open())).text).toBe("You said: kept");
   expect(await again.cursor.models()).toMatchObject({ source: "account" });
 });
@@ -153,7 +152,7 @@ test.each(["acp", "print"])(
     const replays = [];
     for (const file of readdirSync(recordDir).sort()) {
       expect(readFileSync(join(recordDir, file), "utf8")).not.toMatch(/ey_01|56789/);
-      await using again = replaying(join(recordDir, file));
+      await using again = driven({ replay: join(recordDir, file) });
       replays.push(await converse(await again.open({ ...wanted, credentials: {} }), "any"));
     }
     expect(replays).toEqual(heard);
@@ -175,7 +174,7 @@ test("a session that worked in its project replays in a sealed one, whose MCP se
   const methods = [];
   const fetch = async (request) => Response.json(methods.push((await request.json()).method));
   using server = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch });
-  await using again = replaying(record);
+  await using again = driven({ replay: record });
   const session = await again.open({
     policy: { fenced: CAPABILITIES },
     mcpServers: [{ name: "a", url: server.url.href }],
