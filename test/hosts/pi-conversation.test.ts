@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { installInPi, PiHost, type PiVersion, runPi } from "../support/pi-host.ts";
+import { installInPi, PiHost, type PiVersion, runPi, withCursorTools } from "../support/pi-host.ts";
 import { type ModelTurn, standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
@@ -17,7 +17,7 @@ const known = ({ context }: ModelTurn) => JSON.stringify(context).match(/(ASK|RE
 const answering = (turn: ModelTurn) =>
   turn.say(turn.prompt.includes("summarization") ? "SUMMARY-1" : known(turn).at(-1)!.replace("ASK", "REPLY"));
 
-describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
+describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
   test("a second turn depends on the first, and sends only its own message, even after 2 MB", async () => {
     await using cli = standIn();
     await installInPi(cli);
@@ -104,7 +104,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
 
   test("Esc stops a turn that Cursor will not give up, or a running command, and the next turn works", async () => {
     await using cli = standIn({ quirks: { ignoresCancel: true } });
-    await installInPi(cli);
+    await installInPi(withCursorTools(cli));
     await using pi = new PiHost(version, cli, { env: { CURSORX_APPROVE: "all" } });
     for (const [begun, model] of [
       ["message_update", (turn: ModelTurn) => turn.say("Half").then(() => turn.stall())],
@@ -125,7 +125,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
 
   test("steering ends Cursor's turn at a card, and the model learns what had already run", async () => {
     await using cli = standIn();
-    await installInPi(cli);
+    await installInPi(withCursorTools(cli));
     await using pi = new PiHost(version, cli);
     cli.model = async (turn) => {
       cli.model = answering;
@@ -142,7 +142,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
 
   test("Pi retries a safe failure, stops at an unsafe one, and compacts on an overflow", async () => {
     await using cli = standIn();
-    await installInPi(cli);
+    await installInPi(withCursorTools(cli));
     await using pi = new PiHost(version, cli);
     const failOnce = (wording: string, first: (turn: ModelTurn) => unknown) => {
       cli.model = async (turn) => {
@@ -186,7 +186,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
 
   test("`pi -p` prints the answer, exits and leaves nothing running; a crash is a failure", async () => {
     await using cli = standIn();
-    await installInPi(cli);
+    await installInPi(withCursorTools(cli));
     expect(await runPi(version, cli, { args: ["-p", "Hello"] })).toMatchObject({
       stdout: "You said: Hello\n",
       exitCode: 0,
@@ -199,7 +199,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
   });
 });
 
-test("pi-1.10 compacting between two cards does not disturb Cursor's turn", async () => {
+test("pi-1.11 compacting between two cards does not disturb Cursor's turn", async () => {
   await using cli = standIn({
     async model(turn) {
       if (turn.prompt.includes("summarization")) return answering(turn);
@@ -208,8 +208,8 @@ test("pi-1.10 compacting between two cards does not disturb Cursor's turn", asyn
       await turn.say("Done");
     },
   });
-  await installInPi(cli);
-  await using pi = new PiHost("pi-1.10", cli, { env: { CURSORX_APPROVE: "all" } });
+  await installInPi(withCursorTools(cli));
+  await using pi = new PiHost("pi-1.11", cli, { env: { CURSORX_APPROVE: "all" } });
   const { events, text, calls } = await pi.prompt("word ".repeat(140_000));
   const order = events.map(({ type }) => type).filter((type) => /^(tool_execution|compaction)_start/.test(type));
   expect(order.slice(0, 3)).toEqual(["tool_execution_start", "compaction_start", "tool_execution_start"]);
@@ -219,7 +219,7 @@ test("pi-1.10 compacting between two cards does not disturb Cursor's turn", asyn
 
 test.skipIf(!Bun.which("node"))("under Node, `pi -p` shows a card, answers and exits", async () => {
   await using cli = standIn();
-  await installInPi(cli);
+  await installInPi(withCursorTools(cli));
   const printed = await runPi("pi-0.73", cli, { node: true, args: ["-p", "Go\n!write a.txt x\n!say Done"] });
   expect(printed).toMatchObject({ stdout: expect.stringMatching(/^write gave.*Done\n$/s), stderr: "", exitCode: 0 });
   await until(() => cli.living().length === 0);
@@ -227,13 +227,13 @@ test.skipIf(!Bun.which("node"))("under Node, `pi -p` shows a card, answers and e
 
 test("pi-0.53 holds a conversation with text, a card and a tool of its own, and `-p` exits", async () => {
   await using cli = standIn();
-  await installInPi(cli);
+  await installInPi(withCursorTools(cli));
   {
     await using pi = new PiHost("pi-0.53", cli);
     await pi.prompt("My name is Ada");
     expect((await pi.prompt("Who am I?")).text).toContain("Earlier you said: My name is Ada");
     expect((await pi.prompt("!write a.txt one")).calls).toMatchObject([
-      { arguments: { tool: "Write" }, result: "@@ -1 +1 @@\n+one", isError: false },
+      { arguments: { tool: "Write" }, result: expect.stringMatching(/^@@.*\n\+one$/), isError: false },
     ]);
   }
   const args = ["-p", `Go\n!mcp read {"path":"a.txt"}`];

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { readFileSync, writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { cursorx } from "../support/binary.ts";
 import { installInPi, PiHost, type PiVersion, runPi } from "../support/pi-host.ts";
@@ -16,7 +16,7 @@ async function modelsIn(pi: PiHost) {
   return models.filter(({ provider }) => provider === "cursor");
 }
 
-describe.each<PiVersion>(["pi-1.10", "pi-0.73", "pi-0.53"])("%s chooses", (version) => {
+describe.each<PiVersion>(["pi-1.11", "pi-0.73", "pi-0.53"])("%s chooses", (version) => {
   const sonnet = { id: "claude-sonnet-4-6", options: { thinking: "true" } };
 
   test("an older id, at its start and later", async () => {
@@ -45,19 +45,16 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73", "pi-0.53"])("%s chooses", (versi
   });
 });
 
-describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
-  test("lists the account's models without starting a process, and applies level, tier and size", async () => {
+describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
+  test("lists the account's models, and applies level, tier and size", async () => {
     await using cli = standIn();
     await installInPi(cli);
-    const started = cli.processes.length;
     await using pi = new PiHost(version, cli);
     const models = await modelsIn(pi);
     expect(models.find(({ id }) => id === "gpt-5.5")).toMatchObject({
       contextWindow: 272_000,
       input: ["text", "image"],
     });
-    expect(pi.shimPid()).toBeUndefined();
-    expect(cli.processes).toHaveLength(started);
 
     for (const [modelId, level, id, options] of [
       ["composer-2.5", "off", "composer-2.5", { fast: "false" }],
@@ -101,7 +98,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     await using pi = new PiHost(version, cli, { args: ["--model", "cursor/opus"] });
     for (const [type, fields] of [["get_state"], ["prompt", { message: "/again" }], ["new_session"]] as const) {
       await pi.command(type, fields);
-      expect((await pi.prompt("!write a.txt x")).calls).toHaveLength(1);
+      expect((await pi.prompt("!say Hi")).text).toBe("Hi");
       expect(cli.turns.at(-1)!.model).toMatchObject({
         id: "claude-opus-5-5",
         options: { fast: "false", context: "300k" },
@@ -156,10 +153,10 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
   test("loads from --path and from the project, beside the global copy, and is gone after uninstall", async () => {
     await using cli = standIn();
     const run = (...args: string[]) => cursorx(args, { env: cli.env, cwd: cli.workspace });
-    const trusting = version === "pi-1.10" ? ["--approve"] : [];
+    const trusting = version === "pi-1.11" ? ["--approve"] : [];
     const answer = async (...args: string[]) => {
       const { stdout } = await runPi(version, cli, {
-        args: [...trusting, ...args, "-p", "Go\n!write a.txt x\n!say Done"],
+        args: [...trusting, ...args, "-p", "Go\n!say Done"],
       });
       return stdout;
     };
@@ -172,13 +169,21 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     expect(await answer()).toBe("");
   });
 
-  test("an extension from another version of the protocol says to install again", async () => {
+  test("with no cached list, runs the model and the level that were named, or fails, and never another", async () => {
     await using cli = standIn();
     await installInPi(cli);
-    const file = join(cli.home, ".pi/agent/extensions/cursorx.js");
-    writeFileSync(file, readFileSync(file, "utf8").replace(/PROTOCOL=\d+/, "PROTOCOL=0"));
-    const { exitCode, stderr } = await runPi(version, cli, { args: ["-p", "Hi"] });
-    expect(exitCode).toBe(1);
-    expect(stderr).toContain("Run `cursorx install pi` again");
+    const run = (options) => {
+      rmSync(join(cli.home, ".cache/cursorx"), { recursive: true, force: true });
+      return runPi(version, cli, { ...options, args: [...(options.args ?? []), "-p", "Hi"] });
+    };
+    await run({ settings: { defaultProvider: "cursor", defaultModel: "claude-opus-5-5" } });
+    await run({ args: ["--model", "cursor/gpt-5.5", "--thinking", "high"] });
+    await run({ settings: {}, args: ["--continue"] });
+    const gpt = { id: "gpt-5.5", options: { reasoning: "high" } };
+    expect(cli.turns.map(({ model }) => model)).toMatchObject([{ id: "claude-opus-5-5" }, gpt, gpt]);
+
+    const lacking = await run({ settings: { defaultProvider: "cursor", defaultModel: "claude-opus-9" } });
+    expect(lacking).toMatchObject({ exitCode: 1, stderr: expect.stringContaining('no model "claude-opus-9"') });
+    expect(cli.turns).toHaveLength(3);
   });
 });

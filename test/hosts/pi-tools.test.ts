@@ -1,7 +1,8 @@
+/** Real Pi under `tools: cursor`, where Cursor runs its own tools and Pi shows them. */
 import { describe, expect, test } from "bun:test";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { installInPi, PiHost, type PiRun, type PiVersion, runPi } from "../support/pi-host.ts";
+import { installInPi, PiHost, type PiRun, type PiVersion, runPi, withCursorTools } from "../support/pi-host.ts";
 import { type ModelTurn, type StandIn, standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
@@ -32,18 +33,17 @@ const REMINDER = `export default (pi) => pi.on("context", ({ messages }) => ({
   messages: [...messages, { role: "user", content: "Be brief.", timestamp: Date.now() }],
 }));`;
 
-const MCP_SERVER = `
-import { McpServer } from ${JSON.stringify(import.meta.resolve("@modelcontextprotocol/sdk/server/mcp.js"))};
-import { StdioServerTransport } from ${JSON.stringify(import.meta.resolve("@modelcontextprotocol/sdk/server/stdio.js"))};
-const server = new McpServer({ name: "notes", version: "1" });
-server.registerTool("latest", {}, () => ({ content: [{ type: "text", text: "Buy milk" }] }));
-await server.connect(new StdioServerTransport());`;
+/** Holds every card back until the file `open` exists. */
+const GATE = `import { existsSync } from "node:fs";
+export default (pi) => pi.on("tool_call", async () => {
+  while (!existsSync("open")) await new Promise((resolve) => setTimeout(resolve, 10));
+});`;
 
 const read = (cli: StandIn, name: string) => readFileSync(join(cli.workspace, name), "utf8");
 const exists = (cli: StandIn, name: string) => existsSync(join(cli.workspace, name));
 const cards = ({ calls }: PiRun) => calls.map(({ arguments: { tool, subject } }) => `${tool} ${subject}`);
 
-describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
+describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
   test("each of Cursor's tools gets a card, in order, runs once and is not sent back", async () => {
     await using cli = standIn({
       async model(turn) {
@@ -62,7 +62,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
         await turn.say("After");
       },
     });
-    await installInPi(cli);
+    await installInPi(withCursorTools(cli));
     await using pi = new PiHost(version, cli, { env: { CURSORX_APPROVE: "all" } });
     const run = await pi.prompt("Go");
 
@@ -71,9 +71,9 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
       ...["Ls .", "Todo 1 of 1 done", "WebFetch https://example.com/", "WebSearch pi", "Delete a.txt"],
     ]);
     expect(run.calls.slice(1, 4)).toMatchObject([
-      { result: "@@ -1 +1 @@\n one\n-two\n+2", isError: false },
+      { result: "@@ -1,2 +1,2 @@\n one\n-two\n+2", isError: false },
       { result: "one\n2", isError: false },
-      { result: "ran\nExit code 3", isError: true },
+      { result: "ran\nExit 3", isError: true },
     ]);
     expect(run.text).toBe("BeforeAfter");
     expect(read(cli, "log")).toBe("ran\n");
@@ -85,13 +85,13 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
 
   test("permission requests, plans and questions are dialogs", async () => {
     await using cli = standIn();
-    await installInPi(cli);
+    await installInPi(withCursorTools(cli));
     await using pi = new PiHost(version, cli);
     pi.choose = ({ title, options }) => (title!.includes("touch no") ? "Reject" : options![0]);
 
     expect((await pi.prompt("!shell touch yes\n!shell touch no")).calls).toMatchObject([
       { isError: false },
-      { isError: true, result: "Not allowed, so it did not run" },
+      { isError: true, result: "Not allowed" },
     ]);
     expect([exists(cli, "yes"), exists(cli, "no")]).toEqual([true, false]);
     expect((await pi.prompt("!plan Paint the fence")).text).toMatch(/Paint the fence.*accepted/s);
@@ -111,7 +111,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
 
   test("without a UI, `approve` decides", async () => {
     await using cli = standIn();
-    await installInPi(cli);
+    await installInPi(withCursorTools(cli));
     const args = ["-p", "Go\n!shell touch made"];
     expect((await runPi(version, cli, { args })).stderr).toMatch(/touch made.*nobody to ask/s);
     expect(exists(cli, "made")).toBe(false);
@@ -121,7 +121,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
 
   test("another extension's tool runs in Pi, through its hooks; other providers never see the card tool", async () => {
     await using cli = standIn();
-    await installInPi(cli, { neighbour: NEIGHBOUR });
+    await installInPi(withCursorTools(cli), { neighbour: NEIGHBOUR });
     await using pi = new PiHost(version, cli);
     const run = await pi.prompt(`!mcp lookup {"word":"pi"}\n!write a.txt x\n!mcp lookup {"word":"secret"}`);
 
@@ -141,7 +141,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
 
   test("another extension's standing reminder does not end Cursor's turn at a card, but steering does", async () => {
     await using cli = standIn();
-    await installInPi(cli, { reminder: REMINDER });
+    await installInPi(withCursorTools(cli), { reminder: REMINDER });
     await using pi = new PiHost(version, cli);
     cli.model = async (turn) => {
       cli.model = (next) => next.say("Steered");
@@ -156,37 +156,9 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     expect([run.text, cards(run), cli.turns.length]).toEqual(["Both Steered", ["Write a", "Write b", "Write c"], 2]);
   });
 
-  test("with `tools: host`, Pi runs everything within one prompt, and Cursor's own tools are fenced", async () => {
-    await using cli = standIn({
-      async model(turn) {
-        await turn.write("fenced.txt", "x");
-        await turn.mcp("write", { path: "a.txt", content: "one" });
-        await turn.mcp("edit", { path: "a.txt", edits: [{ oldText: "one", newText: "two" }] });
-        const results = await Promise.all([
-          turn.mcp("bash", { command: "cat a.txt" }),
-          turn.mcp("read", { path: "a.txt" }),
-        ]);
-        await turn.say(results.map(({ text }) => text).join());
-      },
-    });
-    await installInPi(cli);
-    await using pi = new PiHost(version, cli, { env: { CURSORX_TOOLS: "host" } });
-    const run = await pi.prompt("Go");
-    expect(run.calls[0]).toMatchObject({ name: "cursor_tool", result: "Not allowed, so it did not run" });
-    expect(
-      run.calls
-        .slice(1)
-        .map(({ name }) => name)
-        .sort(),
-    ).toEqual(["bash", "edit", "read", "write"]);
-    expect(run.text).toBe("two,two");
-    expect(exists(cli, "fenced.txt")).toBe(false);
-    expect(cli.turns).toHaveLength(1);
-  });
-
   test("an edit made behind a running command is seen, although Esc comes before its card", async () => {
     await using cli = standIn({ model: (turn) => Promise.all([turn.shell("sleep 600"), edit(turn)]) });
-    await installInPi(cli);
+    await installInPi(withCursorTools(cli));
     await using pi = new PiHost(version, cli, { env: { CURSORX_APPROVE: "all" } });
     const edit = (turn: ModelTurn) =>
       pi.waitFor(({ type }) => type === "tool_execution_start").then(() => turn.write("a.txt", "x"));
@@ -194,19 +166,6 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     await pi.waitFor((event) => JSON.stringify(event).includes("Meanwhile: Write a.txt"));
     await pi.command("abort");
     expect((await stopped).calls).toMatchObject([{ result: "Meanwhile: Write a.txt\nStopped.", isError: true }]);
-  });
-
-  test("Esc while one of Pi's tools runs ends the turn that Cursor has parked", async () => {
-    await using cli = standIn({ model: (turn) => turn.mcp("bash", { command: "sleep 600" }) });
-    await installInPi(cli);
-    await using pi = new PiHost(version, cli, { env: { CURSORX_TOOLS: "host" } });
-    const stopped = pi.prompt("Go");
-    await pi.waitFor(({ type }) => type === "tool_execution_start");
-    await pi.command("abort");
-    await stopped;
-    await until(() => cli.turns[0]!.signal.aborted);
-    cli.model = (turn) => turn.say("Again");
-    expect(await pi.prompt("Go on")).toMatchObject({ text: "Again", calls: [] });
   });
 
   test.each([
@@ -222,7 +181,7 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
       await turn.say("Done");
     };
     writeFileSync(join(cli.workspace, "a.txt"), "hello");
-    await installInPi(cli);
+    await installInPi(withCursorTools(cli));
     await using pi = new PiHost(version, cli, { args: [...args], env: { CURSORX_APPROVE: "all" } });
     const run = await pi.prompt("Go");
     expect(outcomes).toEqual([...allowed]);
@@ -230,25 +189,83 @@ describe.each<PiVersion>(["pi-1.10", "pi-0.73"])("%s", (version) => {
     expect(run.thinking).toMatch(thinking);
   });
 
-  test("a server in ~/.cursor/mcp.json works, and an allow rule spares the dialog", async () => {
+  test("Esc at a dialog stops the turn", async () => {
     await using cli = standIn();
-    const folder = join(cli.home, ".cursor");
-    const notes = { command: process.execPath, args: ["-e", MCP_SERVER] };
-    mkdirSync(folder, { recursive: true });
-    writeFileSync(join(folder, "mcp.json"), JSON.stringify({ mcpServers: { notes } }));
-    writeFileSync(join(folder, "cli-config.json"), JSON.stringify({ permissions: { allow: ["Mcp(notes:*)"] } }));
-    await installInPi(cli);
+    await installInPi(withCursorTools(cli));
     await using pi = new PiHost(version, cli);
-    const run = await pi.prompt("!mcp latest {}");
-    expect(run.text).toBe("mcp gave: Buy milk\n");
-    expect(cards(run)).toEqual(["MCP notes: latest {}"]);
+    await pi.prompt("!shell touch asked\n!write after.txt x");
+    await until(() => cli.turns[0]!.signal.aborted);
+    expect([exists(cli, "asked"), exists(cli, "after.txt")]).toEqual([false, false]);
+    expect((await pi.prompt("!say Again")).text).toBe("Again");
   });
 });
 
-test("pi-1.10 handing a run to another provider at a card ends Cursor's turn", async () => {
+test("a server in ~/.cursor/mcp.json works, an allow rule spares the dialog, and --no-mcp switches it off", async () => {
   await using cli = standIn();
-  await installInPi(cli, { neighbour: NEIGHBOUR });
-  await using pi = new PiHost("pi-1.10", cli);
+  cli.addServer("notes");
+  writeFileSync(join(cli.home, ".cursor/cli-config.json"), JSON.stringify({ permissions: { allow: ["Mcp(notes:*)"] } }));
+  await installInPi(withCursorTools(cli));
+  await using pi = new PiHost("pi-1.11", cli);
+  expect((await pi.prompt("!mcp notes_search {}")).calls).toMatchObject([
+    { arguments: { tool: "MCP", subject: "notes: notes_search {}" }, isError: false },
+  ]);
+
+  await runPi("pi-1.11", cli, { args: ["--no-mcp", "-p", "Hi"] });
+  expect(cli.turns.map(({ tools }) => tools.map(({ name }) => name))).toEqual([["notes_search"], []]);
+});
+
+test("steering just as Cursor's turn ends loses no edit, not even in a later rebuild", async () => {
+  await using cli = standIn();
+  await installInPi(withCursorTools(cli), { gate: GATE });
+  await using pi = new PiHost("pi-1.11", cli);
+  cli.model = async (turn) => {
+    cli.model = (next) => next.say("Steered");
+    await turn.write("first.txt", "x");
+    await turn.write("second.txt", "x");
+    await turn.say("Both are written.");
+    await pi.command("steer", { message: "One more thing" });
+    writeFileSync(join(cli.workspace, "open"), "");
+  };
+  expect((await pi.prompt("Go")).thinking).toMatch(/Write second.txt.*Both are written/s);
+  expect(JSON.stringify(cli.turns[1]!.context)).toContain("second.txt");
+
+  await pi.command("clone");
+  await pi.prompt("And now?");
+  expect(cli.turns[2]!.sessionId).not.toBe(cli.turns[1]!.sessionId);
+  expect(cli.turns[2]!.prompt).toMatch(/first.txt.*second.txt/s);
+});
+
+test("a watch, a hook's refusal and an edit that a drop interrupts are shown for what they are", async () => {
+  await using cli = standIn();
+  const refusal = `grep -q forbidden && echo '{"permission":"deny","user_message":"Not on Fridays"}'; true`;
+  await Bun.write(join(cli.home, ".cursor/hooks.json"), JSON.stringify({ version: 1, hooks: { beforeShellExecution: [{ command: refusal }] } }));
+  await installInPi(withCursorTools(cli));
+  await using pi = new PiHost("pi-1.11", cli, { env: { CURSORX_APPROVE: "all" } });
+
+  cli.model = async (turn) => {
+    await turn.shell("echo forbidden");
+    await turn.background("sleep 600");
+    await turn.say("The server runs.");
+    await turn.watch("the server");
+  };
+  const run = await pi.prompt("Go");
+  expect(run.calls[0]!.result).toContain("Not on Fridays");
+  expect([run.text, run.last.stopReason]).toEqual(["The server runs.", "stop"]);
+  expect(cards(run).at(-1)).toContain("Watching: the server");
+
+  cli.model = async (turn) => {
+    const rawInput = { path: join(cli.workspace, "half.txt") };
+    await turn.update({ sessionUpdate: "tool_call", toolCallId: "e", kind: "edit", title: "Edit File", status: "in_progress", rawInput });
+    await turn.fail("Error: ConnectError: [unavailable] read ECONNRESET");
+  };
+  expect((await pi.prompt("Edit")).calls).toMatchObject([{ arguments: { subject: "half.txt" }, result: "Interrupted" }]);
+  expect(cli.turns).toHaveLength(2);
+});
+
+test("pi-1.11 handing a run to another provider at a card ends Cursor's turn", async () => {
+  await using cli = standIn();
+  await installInPi(withCursorTools(cli), { neighbour: NEIGHBOUR });
+  await using pi = new PiHost("pi-1.11", cli);
   cli.model = async (turn) => {
     await pi.command("set_model", { provider: "other", modelId: "m" });
     await turn.write("a.txt", "x");

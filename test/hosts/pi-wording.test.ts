@@ -17,10 +17,12 @@ const CAUSES = [
   "write EPIPE, read ECONNRESET, getaddrinfo ENOTFOUND, socket hang up",
   "Network error: connection lost. HTTP/2 stream failed, fetch failed.",
   "Provider returned error: stream was interrupted",
+  "The budget of 500 prompts in an hour is spent.",
   "The prompt is too long for the context window: too many tokens.",
 ];
 
 describe.each([
+  ["pi-1.11", "@earendil-works"],
   ["pi-1.10", "@earendil-works"],
   ["pi-0.73", "@mariozechner"],
   ["pi-0.53", "@mariozechner"],

@@ -4,10 +4,10 @@ import { join } from "node:path";
 import type { Card } from "../../src/pi/protocol.ts";
 import { cursorx, type Outcome } from "./binary.ts";
 import { JsonChild } from "./json-child.ts";
-import { hostCommand } from "./pinned-hosts.ts";
+import { hostCommand, hostFolder } from "./pinned-hosts.ts";
 import { until } from "./waiting.ts";
 
-export type PiVersion = "pi-1.10" | "pi-0.73" | "pi-0.53";
+export type PiVersion = "pi-1.11" | "pi-1.10" | "pi-0.73" | "pi-0.53";
 
 /** A sandbox, or a stand-in. */
 export interface Place {
@@ -22,7 +22,7 @@ export interface PiOptions {
   /** For Pi's `settings.json`. They must choose a Cursor model. */
   settings?: object;
   env?: Record<string, string>;
-  /** Runs Pi under Node, as most users do. 1.10 needs a newer one than CI may have. */
+  /** Runs Pi under Node, as most users do. Pi 1 needs a newer one than CI may have. */
   node?: boolean;
 }
 
@@ -36,6 +36,17 @@ export async function installInPi(place: Place, extensions: Record<string, strin
   for (const [name, source] of Object.entries(extensions)) {
     writeFileSync(join(place.home, ".pi/agent/extensions", `${name}.js`), source);
   }
+}
+
+/** The path of one of the extensions that come with Pi as examples. */
+export function piExample(name: string): string {
+  return join(hostFolder("pi-1.11"), "node_modules/@earendil-works/pi-coding-agent/examples/extensions", `${name}.ts`);
+}
+
+/** Makes `tools: cursor` the setting of all that runs in `place`. */
+export function withCursorTools<P extends Place>(place: P): P {
+  place.env.CURSORX_TOOLS = "cursor";
+  return place;
 }
 
 /** How to start Pi, for `Bun.spawn`. */
@@ -98,7 +109,7 @@ export interface PiRun {
 export class PiHost implements AsyncDisposable {
   readonly child: JsonChild<PiEvent>;
   readonly events: PiEvent[] = [];
-  /** Answers a dialog. `undefined` dismisses it, and `null` leaves it open. */
+  /** Answers a dialog. `undefined` is Esc, and `null` leaves it open. */
   choose: (dialog: PiEvent) => string | undefined | null = () => undefined;
   #count = 0;
 
