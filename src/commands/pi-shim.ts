@@ -8,7 +8,7 @@ import { ShimServer, type WriteLine } from "../pi/server.ts";
 import { Shim } from "../pi/shim.ts";
 import { hostFilePath, readInstallation, writeHostFile } from "../setup/host-files.ts";
 import { defineCommand, type FlagValues } from "./command.ts";
-import { CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
+import { CURSOR_FLAGS, preparer } from "./cursor-flags.ts";
 import { hostFileText } from "./host-code.ts";
 import { install } from "./install.ts";
 
@@ -45,7 +45,7 @@ async function offerToInstall(env: Env): Promise<void> {
 }
 
 async function serve(flags: FlagValues<typeof CURSOR_FLAGS>, env: Env): Promise<void> {
-  const shim = new Shim(env, () => prepare(flags, env));
+  const shim = new Shim(env, preparer(flags, env));
   const stopped = new AbortController();
   const stop = (): void => stopped.abort();
   using _ = onTermination(stop);

@@ -14,7 +14,11 @@ export const CARD_TOOL = "cursor_tool";
 /** Heads each line of a card's result that names a call which Cursor made behind it. */
 export const MEANWHILE = "Meanwhile: ";
 
-export type AccountCommand = "login" | "status" | "logout";
+export interface AccountRequest {
+  type: "login" | "status" | "logout";
+  /** The one whose prompts `status` counts. */
+  session?: string;
+}
 
 /** All that Pi knows before the first message. */
 export interface PiSetup {
@@ -49,7 +53,8 @@ export type ShimRequest =
   | { type: "resume"; card: string }
   /** Starts Cursor for a first message that is still to come. `tools` are the names of Pi's active ones. */
   | ({ type: "warm"; tools: string[] } & PiSetup)
-  | { type: AccountCommand | "models"; session?: string };
+  | AccountRequest
+  | { type: "models" };
 
 /** These get no reply. */
 export type ShimNotification =

@@ -2,17 +2,15 @@ import { Bridge } from "../bridge/bridge.ts";
 import type { HostSetup } from "../bridge/request.ts";
 import type { Env } from "../core/folders.ts";
 import type { Settings } from "../core/settings.ts";
-import type { Cursor } from "../cursor/session.ts";
 import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
+import type { Engine } from "../engine/engine.ts";
 import { runAccountCommand } from "./account.ts";
-import { chatRequestOf } from "./chat-request.ts";
+import { chatRequestOf, hostSetupOf } from "./chat-request.ts";
 import { readContext } from "./context.ts";
 import { askForTrust } from "./dialogs.ts";
 import type { ShimReply, ShimRequest } from "./protocol.ts";
 import type { ReplyChannel, ShimService } from "./server.ts";
 import { Turns } from "./turns.ts";
-
-export type Prepare = () => Promise<{ settings: Settings; cursor: Cursor }>;
 
 /**
  * Does what the extension asks. The settings are read for each request, so a mistake in them shows
@@ -24,27 +22,32 @@ export class Shim implements ShimService {
 
   constructor(
     readonly env: Env,
-    readonly prepare: Prepare,
+    readonly prepare: () => Promise<{ settings: Settings; engine: Engine }>,
   ) {}
 
   async answer(request: ShimRequest, channel: ReplyChannel): Promise<ShimReply> {
     if (request.type === "outcome") return this.#turns.outcome(request.card, channel);
     if (request.type === "resume") return this.#turns.resume(request.card, channel);
 
-    const { settings, cursor } = await this.prepare();
+    const { settings, engine } = await this.prepare();
     channel.signal.throwIfAborted();
     const { maxAgents, idleMinutes } = settings;
-    const bridge = (this.#bridge ??= new Bridge({ cursor, env: this.env, maxAgents, idleMinutes }));
+    const bridge = (this.#bridge ??= new Bridge({ engine, maxAgents, idleMinutes }));
     if (request.type === "turn") {
       const conversation = readContext(request.context);
       const chat = chatRequestOf(request, conversation, settings);
       await this.#offerTrust(chat, channel);
       return this.#turns.start(chat, conversation.cards, bridge, channel);
     }
-    if (request.type === "warm") return { type: "done" };
-    const report = request.type === "models" ? undefined : await runAccountCommand(request.type, this.env, channel);
+    if (request.type === "warm") {
+      const tools = request.tools.map((name) => ({ name, description: "", parameters: {} }));
+      const setup = hostSetupOf(request, tools, settings);
+      bridge.warm(setup, { offersTools: setup.tools.length > 0 });
+      return { type: "done" };
+    }
+    const report = request.type === "models" ? undefined : await runAccountCommand(request, this.env, channel);
     // The extension reads the models from their cache, so that has to be filled before it hears the news.
-    if (request.type === "models" || request.type === "login") await cursor.models({ signal: channel.signal });
+    if (request.type === "models" || request.type === "login") await engine.cursor.models({ signal: channel.signal });
     if (report) await channel.send({ type: "notice", text: report });
     return { type: "done" };
   }

@@ -23,7 +23,8 @@ export class Turns {
     const unseen = session ? await this.#dropHeld(session, channel) : [];
     messages.findLast((message) => message.role === "assistant")?.activity?.push(...unseen);
     const options = { session, cwd, cards, builtIns: builtIns !== undefined, contextTokens: estimateContext(chat) };
-    const turn = new ShownTurn((signal) => bridge.respond(chat, signal), options);
+    const onWait = (text: string): void => void channel.send({ type: "notice", text });
+    const turn = new ShownTurn((signal) => bridge.respond(chat, signal, onWait), options);
     return this.#read(turn, channel, () => turn.nextMessage(channel));
   }
 

@@ -8,7 +8,7 @@ import { proxyProcess } from "../support/proxy-process.ts";
 import { type Model, type StandIn, standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
-const sayKey: Model = (turn) => turn.say(turn.apiKey ?? "the CLI's login");
+const sayKey: Model = (turn) => turn.say(`I am ${turn.apiKey?.replace("key_", "")}`);
 
 async function nothingIsLeft(host: OpenCode, cli: StandIn): Promise<void> {
   await until(async () => cli.living().length === 0 && (await host.proxies()).length === 0);
@@ -41,7 +41,7 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     using relay = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch: note });
     await using cli = standIn({ model: sayKey, quirks: { signedOut: true } });
     await using host = await openCode(major, cli, { env: { CURSOR_API_KEY: "key_env", HTTP_PROXY: relay.url.origin } });
-    expect(await host.run("Who?")).toMatchObject({ text: "key_env", errors: [] });
+    expect(await host.run("Who?")).toMatchObject({ text: "I am env", errors: [] });
     expect(relayed.filter((url) => /\/(v1|cursorx)\//.test(url))).toEqual([]);
     expect(cli.processes.flatMap(({ argv }) => argv).join()).not.toContain("key_env");
     await nothingIsLeft(host, cli);
@@ -107,8 +107,8 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
       await host.connect(key);
       const families = async () => [...new Set((await host.models()).map((id) => id.replace(/@.*/, "")))].join();
       await until(async () => (await families()) === `auto,${family}`);
-      expect((await host.run("Who?", { model: family })).text).toBe(key);
-      expect((await host.run("Who?", { cwd })).text).toBe(key);
+      expect((await host.run("Who?", { model: family })).text).toBe(`I am ${key.replace("key_", "")}`);
+      expect((await host.run("Who?", { cwd })).text).toBe(`I am ${key.replace("key_", "")}`);
     }
   });
 

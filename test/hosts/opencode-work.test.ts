@@ -45,7 +45,7 @@ describe.each([...MAJORS])("OpenCode $major", ({ major, shell, path, patch, suba
     expect(models).toContain("gpt-5.6-sol gpt-5.6-sol@1m");
   });
 
-  test("reads, edits and runs a command in one Cursor prompt, each tool once, and titles it for free", async () => {
+  test("reads, edits and runs a command in one Cursor prompt, despite a lint call and a teardown error, and titles it for free", async () => {
     const lines = Array.from({ length: 100 }, (_, index) => `line ${index + 1}.\n`).join("");
     const cwd = project("task", { "notes.txt": lines });
     const file = { [path]: join(cwd, "notes.txt") };
@@ -53,8 +53,10 @@ describe.each([...MAJORS])("OpenCode $major", ({ major, shell, path, patch, suba
       await turn.think("Let me look.");
       const [old] = /line 50\./.exec((await turn.mcp("read", file)).text)!;
       await turn.mcp("edit", { ...file, oldString: old, newString: "changed" });
+      await turn.lints(file[path]!);
       const { text } = await turn.mcp(shell, { command: "echo ran >> runs.txt; grep -n changed notes.txt" });
       await turn.say(`Found ${text.trim()}`);
+      await turn.tearDown();
     };
     const run = await host.run("Change line 50", { cwd });
 
@@ -68,15 +70,19 @@ describe.each([...MAJORS])("OpenCode $major", ({ major, shell, path, patch, suba
     cli.model = (turn) => turn.say("You are welcome.");
     expect((await host.run("Thanks", { cwd, session: run.session })).text).toBe("You are welcome.");
     expect(cli.turns[1]!.sessionId).toBe(cli.turns[0]!.sessionId);
-    expect(cli.turns[1]!.prompt).not.toContain("Change line 50");
+    await host.run("Bye", { cwd, session: run.session });
+    expect(cli.turns[2]).toMatchObject({
+      sessionId: cli.turns[0]!.sessionId,
+      prompt: expect.not.stringMatching(/Thanks|line 50/),
+    });
   });
 
   test("leaves the tree unchanged when its permissions deny, although Cursor tries its own tools too", async () => {
     const permission = { edit: { "*": "allow", "*keep.txt": "deny" }, bash: { "*": "allow", "rm *": "deny" } };
     const cwd = project("denied", { "keep.txt": "kept", "opencode.json": JSON.stringify({ permission }) });
     cli.model = async (turn) => {
-      await turn.write("keep.txt", "lost");
-      await turn.shell("rm keep.txt");
+      await turn.write(join(cwd, "keep.txt"), "lost");
+      await turn.shell(`rm ${join(cwd, "keep.txt")}`);
       await turn.mcp("write", { [path]: join(cwd, "keep.txt"), content: "lost" });
       await turn.mcp(shell, { command: "rm keep.txt" });
       await turn.say("I may not.");
@@ -185,10 +191,10 @@ describe.each([...MAJORS])("OpenCode $major", ({ major, shell, path, patch, suba
     const folders = [project("plain"), project("my 项目")];
     cli.model = async (turn) => {
       await until(() => cli.turns.length === 2);
-      await turn.say(`${turn.cwd}|${(await turn.mcp(shell, { command: "pwd" })).text.trim()}`);
+      await turn.say((await turn.mcp(shell, { command: "pwd" })).text.trim());
     };
     const runs = await Promise.all(folders.map((cwd) => host.run("Where are you?", { cwd })));
-    expect(runs.map(({ text }) => text)).toEqual(folders.map((folder) => `${folder}|${folder}`));
+    expect(runs.map(({ text }) => text)).toEqual(folders);
     expect(await host.proxies()).toHaveLength(1);
   });
 
@@ -227,13 +233,40 @@ describe.each([...MAJORS])("OpenCode $major", ({ major, shell, path, patch, suba
   test("keeps its Cursor session through plan mode and a change of model", async () => {
     cli.model = async (turn) => {
       await turn.think("Hm.");
-      await turn.grep("heron");
+      await turn.lints();
       await turn.say(`I am ${turn.model.id}.`);
     };
     const { session } = await host.run("First", { agent: "plan" });
     await host.run("Second", { session, agent: "build" });
     expect((await host.run("Third", { session, model: "composer-2.5" })).text).toBe("I am composer-2.5.");
     expect(new Set(cli.turns.map(({ sessionId }) => sessionId)).size).toBe(1);
+  });
+
+  test("in plan mode, gets Cursor's plan as a reply, and the tree stays unchanged", async () => {
+    const cwd = project("planning");
+    cli.model = async (turn) => {
+      if (turn !== cli.turns[0]) return turn.say("The plan: paint the fence.");
+      await turn.mcp("write", { [path]: join(cwd, "early.txt"), content: "x" });
+      await turn.plan({ name: "Fence", plan: "Paint the fence." });
+    };
+    const run = await host.run("Plan it", { cwd, agent: "plan" });
+    expect(run).toMatchObject({ text: "The plan: paint the fence.", errors: [] });
+    expect(cli.turns).toMatchObject([
+      { prompt: expect.stringMatching(/plan mode/i) },
+      { sessionId: cli.turns[0]!.sessionId },
+    ]);
+    expect(readdirSync(cwd)).toEqual([]);
+  });
+
+  test("is the only one to retry a rate limit, and gives up on a drop that repeats", async () => {
+    cli.model = (turn) =>
+      turn === cli.turns[0] ? turn.fail("Error: T: [resource_exhausted] Error") : turn.say("Now.");
+    expect((await host.run("Hello")).text).toBe("Now.");
+    expect(cli.turns).toHaveLength(2);
+
+    cli.model = (turn) => turn.say("Half").then(() => turn.fail("Error: ConnectError: [unavailable] read ECONNRESET"));
+    expect((await host.run("Hello again")).errors).not.toEqual([]);
+    expect(cli.turns.length).toBeLessThanOrEqual(4);
   });
 
   test("starts the proxy again after it was killed, and goes on with the conversation", async () => {

@@ -23,7 +23,10 @@ test.each<PiVersion>(["pi-1.11", "pi-1.10", "pi-0.73"])(
         await turn.mcp("write", { path: "a.txt", content: "one" });
         await turn.mcp("edit", { path: "a.txt", edits: [{ oldText: "one", newText: "two" }] });
         await turn.lints(join(cli.workspace, "a.txt"));
-        const results = await Promise.all([turn.mcp("bash", { command: "cat a.txt" }), turn.mcp("read", { path: "a.txt" })]);
+        const results = await Promise.all([
+          turn.mcp("bash", { command: "cat a.txt" }),
+          turn.mcp("read", { path: "a.txt" }),
+        ]);
         await turn.say(results.map(({ text }) => text).join());
         await turn.tearDown();
       },
@@ -95,11 +98,16 @@ test.each(["host", "cursor"])("with `tools: %s`, `approve: none` allows no comma
 describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
   test.each([
     ["returns another payload", `JSON.parse(JSON.stringify(payload).replaceAll("hunter2", "***"))`],
-    ["edits it in place", `void (payload.messages = JSON.parse(JSON.stringify(payload.messages).replaceAll("hunter2", "***")))`],
+    [
+      "edits it in place",
+      `void (payload.messages = JSON.parse(JSON.stringify(payload.messages).replaceAll("hunter2", "***")))`,
+    ],
   ])("keeps a password from Cursor for a hook that %s", async (_how, result) => {
     await using cli = standIn({ model: async (turn) => turn.say((await turn.mcp("read", { path: "key.txt" })).text) });
     writeFileSync(join(cli.workspace, "key.txt"), "Also hunter2");
-    await installInPi(cli, { redact: `export default (pi) => pi.on("before_provider_request", ({ payload }) => ${result});` });
+    await installInPi(cli, {
+      redact: `export default (pi) => pi.on("before_provider_request", ({ payload }) => ${result});`,
+    });
     expect((await runPi(version, cli, { args: ["-p", "It is hunter2"] })).stdout).toBe("Also ***\n");
     expect(cli.turns).toMatchObject([{ prompt: expect.stringContaining("It is ***") }]);
     expect(JSON.stringify(cli.received)).not.toContain("hunter2");
@@ -110,7 +118,11 @@ describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
     await installInPi(cli);
     expect((await runPi(version, cli, { args: ["--no-session", "-p", "The heron"] })).stdout).toContain("heron");
     await until(() => cli.living().length === 0);
-    await until(() => !existsSync(join(cli.home, ".local/state/cursorx/profiles")) || readdirSync(join(cli.home, ".local/state/cursorx/profiles")).length === 0);
+    await until(
+      () =>
+        !existsSync(join(cli.home, ".local/state/cursorx/profiles")) ||
+        readdirSync(join(cli.home, ".local/state/cursorx/profiles")).length === 0,
+    );
     expect(filesHolding(cli.root, "heron")).toEqual([]);
   });
 
@@ -129,7 +141,9 @@ describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
 });
 
 test("a stored credential's key and variables reach the Cursor CLI, and a tool choice holds", async () => {
-  await using cli = standIn({ model: async (turn) => turn.say(String((await turn.mcp("bash", { command: "touch a" })).ok)) });
+  await using cli = standIn({
+    model: async (turn) => turn.say(String((await turn.mcp("bash", { command: "touch a" })).ok)),
+  });
   await installInPi(cli, {
     noTools: `export default (pi) => pi.on("before_provider_request", ({ payload }) => ({ ...payload, toolChoice: "none" }));`,
   });
@@ -145,7 +159,9 @@ test("what install says of another extension's login is its cure", async () => {
   await using cli = standIn();
   const credentials = Bun.file(join(cli.home, ".pi/agent/auth.json"));
   await credentials.write(JSON.stringify({ cursor: { type: "oauth", access: "a", refresh: "r", expires: 9e15 } }));
-  expect((await cursorx(["install", "pi"], cli)).stderr).toContain(`remove the "cursor" entry from ${credentials.name}`);
+  expect((await cursorx(["install", "pi"], cli)).stderr).toContain(
+    `remove the "cursor" entry from ${credentials.name}`,
+  );
   expect((await runPi(PI, cli, { args: ["-p", "Hi"] })).stderr).toContain("No API key found for cursor");
   await credentials.write("{}");
   expect((await runPi(PI, cli, { args: ["-p", "Hi"] })).stdout).toBe("You said: Hi\n");

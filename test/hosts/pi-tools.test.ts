@@ -2,11 +2,19 @@
 import { describe, expect, test } from "bun:test";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { installInPi, PiHost, type PiRun, type PiVersion, runPi, withCursorTools } from "../support/pi-host.ts";
+import {
+  installInPi,
+  OTHER_PROVIDER,
+  PiHost,
+  type PiRun,
+  type PiVersion,
+  runPi,
+  withCursorTools,
+} from "../support/pi-host.ts";
 import { type ModelTurn, type StandIn, standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
-/** Another extension: a tool, a hook that guards it, and a provider of its own that never finishes an answer. */
+/** Another extension: a tool, and a hook that guards it. */
 const NEIGHBOUR = `export default function (pi) {
   pi.registerTool({
     name: "lookup", label: "Lookup", description: "Looks a word up",
@@ -14,17 +22,6 @@ const NEIGHBOUR = `export default function (pi) {
     execute: async (_id, { word }) => ({ content: [{ type: "text", text: "meaning of " + word }], details: {} }),
   });
   pi.on("tool_call", ({ input }) => (input.word === "secret" ? { block: true, reason: "Blocked by a hook" } : undefined));
-  pi.registerProvider("other", {
-    api: "other", baseUrl: "other://", apiKey: "key",
-    streamSimple: () => ({
-      async *[Symbol.asyncIterator]() {
-        yield { type: "start", partial: { role: "assistant", content: [], provider: "other", model: "m" } };
-        await new Promise(() => {});
-      },
-    }),
-    models: [{ id: "m", name: "m", reasoning: false, input: ["text"], contextWindow: 200000, maxTokens: 100,
-      cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }],
-  });
   pi.registerCommand("active", { handler: async (_, ctx) => ctx.ui.notify(pi.getActiveTools().join()) });
 }`;
 
@@ -121,7 +118,7 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
 
   test("another extension's tool runs in Pi, through its hooks; other providers never see the card tool", async () => {
     await using cli = standIn();
-    await installInPi(withCursorTools(cli), { neighbour: NEIGHBOUR });
+    await installInPi(withCursorTools(cli), { neighbour: NEIGHBOUR, other: OTHER_PROVIDER });
     await using pi = new PiHost(version, cli);
     const run = await pi.prompt(`!mcp lookup {"word":"pi"}\n!write a.txt x\n!mcp lookup {"word":"secret"}`);
 
@@ -203,7 +200,10 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
 test("a server in ~/.cursor/mcp.json works, an allow rule spares the dialog, and --no-mcp switches it off", async () => {
   await using cli = standIn();
   cli.addServer("notes");
-  writeFileSync(join(cli.home, ".cursor/cli-config.json"), JSON.stringify({ permissions: { allow: ["Mcp(notes:*)"] } }));
+  writeFileSync(
+    join(cli.home, ".cursor/cli-config.json"),
+    JSON.stringify({ permissions: { allow: ["Mcp(notes:*)"] } }),
+  );
   await installInPi(withCursorTools(cli));
   await using pi = new PiHost("pi-1.11", cli);
   expect((await pi.prompt("!mcp notes_search {}")).calls).toMatchObject([
@@ -238,7 +238,10 @@ test("steering just as Cursor's turn ends loses no edit, not even in a later reb
 test("a watch, a hook's refusal and an edit that a drop interrupts are shown for what they are", async () => {
   await using cli = standIn();
   const refusal = `grep -q forbidden && echo '{"permission":"deny","user_message":"Not on Fridays"}'; true`;
-  await Bun.write(join(cli.home, ".cursor/hooks.json"), JSON.stringify({ version: 1, hooks: { beforeShellExecution: [{ command: refusal }] } }));
+  await Bun.write(
+    join(cli.home, ".cursor/hooks.json"),
+    JSON.stringify({ version: 1, hooks: { beforeShellExecution: [{ command: refusal }] } }),
+  );
   await installInPi(withCursorTools(cli));
   await using pi = new PiHost("pi-1.11", cli, { env: { CURSORX_APPROVE: "all" } });
 
@@ -255,16 +258,25 @@ test("a watch, a hook's refusal and an edit that a drop interrupts are shown for
 
   cli.model = async (turn) => {
     const rawInput = { path: join(cli.workspace, "half.txt") };
-    await turn.update({ sessionUpdate: "tool_call", toolCallId: "e", kind: "edit", title: "Edit File", status: "in_progress", rawInput });
+    await turn.update({
+      sessionUpdate: "tool_call",
+      toolCallId: "e",
+      kind: "edit",
+      title: "Edit File",
+      status: "in_progress",
+      rawInput,
+    });
     await turn.fail("Error: ConnectError: [unavailable] read ECONNRESET");
   };
-  expect((await pi.prompt("Edit")).calls).toMatchObject([{ arguments: { subject: "half.txt" }, result: "Interrupted" }]);
+  expect((await pi.prompt("Edit")).calls).toMatchObject([
+    { arguments: { subject: "half.txt" }, result: "Interrupted" },
+  ]);
   expect(cli.turns).toHaveLength(2);
 });
 
 test("pi-1.11 handing a run to another provider at a card ends Cursor's turn", async () => {
   await using cli = standIn();
-  await installInPi(withCursorTools(cli), { neighbour: NEIGHBOUR });
+  await installInPi(withCursorTools(cli), { neighbour: NEIGHBOUR, other: OTHER_PROVIDER });
   await using pi = new PiHost("pi-1.11", cli);
   cli.model = async (turn) => {
     await pi.command("set_model", { provider: "other", modelId: "m" });

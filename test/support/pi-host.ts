@@ -29,6 +29,21 @@ export interface PiOptions {
 /** Pi retries at once, and can compact the shortest conversation. */
 const SETTINGS = { retry: { baseDelayMs: 10 }, compaction: { keepRecentTokens: 1 }, quietStartup: true };
 
+/** An extension with the model `other/m`, which never finishes an answer. */
+export const OTHER_PROVIDER = `export default function (pi) {
+  pi.registerProvider("other", {
+    api: "other", baseUrl: "other://", apiKey: "key",
+    streamSimple: () => ({
+      async *[Symbol.asyncIterator]() {
+        yield { type: "start", partial: { role: "assistant", content: [], provider: "other", model: "m" } };
+        await new Promise(() => {});
+      },
+    }),
+    models: [{ id: "m", name: "m", reasoning: false, input: ["text"], contextWindow: 200000, maxTokens: 100,
+      cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }],
+  });
+}`;
+
 /** Runs `cursorx install pi`, and adds any other extensions, given as source by name. */
 export async function installInPi(place: Place, extensions: Record<string, string> = {}): Promise<void> {
   const { exitCode, stderr } = await cursorx(["install", "pi"], { env: place.env, cwd: place.workspace });

@@ -1,7 +1,7 @@
 /** The file that Pi loads. It translates between Pi and `cursorx pi-shim`, and starts nothing until Cursor is chosen. */
 import type { Installation } from "../../core/installation.ts";
 import { savedModels } from "../../core/model-choices.ts";
-import { type AccountCommand, CARD_TOOL } from "../protocol.ts";
+import { type AccountRequest, CARD_TOOL } from "../protocol.ts";
 import { cardTool } from "./card-tool.ts";
 import { ShimConnection } from "./connection.ts";
 import { piModels, withoutUnnamedExtras } from "./models.ts";
@@ -14,7 +14,7 @@ declare const INSTALLATION: Installation;
 
 const ROLL_CALL = "cursorx:roll-call";
 
-const COMMANDS: [AccountCommand, string][] = [
+const COMMANDS: [AccountRequest["type"], string][] = [
   ["login", "Sign in to Cursor"],
   ["status", "Show who is signed in to Cursor, and the prompts sent"],
   ["logout", "Sign out of Cursor"],
@@ -136,7 +136,7 @@ async function startCursor(pi: Pi, context: PiContext, connection: ShimConnectio
 }
 
 function addCommands(pi: Pi, connection: ShimConnection, onAccountChange: () => void): void {
-  async function run(type: AccountCommand, session: string): Promise<void> {
+  async function run(type: AccountRequest["type"], session: string): Promise<void> {
     const closing = await connection.request({ type, session });
     if (!connection.context) return;
     if (closing.type === "error") return connection.tell(closing.message, "error");
