@@ -54,7 +54,8 @@ const QUOTE = /^<([\w-]+:([\w-]+))[^\n]*>\n(.*?)\n<\/\1>$/gms;
 
 /** Carries out the prompt's `!directives`. Without any, it echoes the prompt's last line and those of earlier turns. */
 export async function builtInModel(turn: ModelTurn): Promise<void> {
-  const latest = messagesIn(turn.prompt).at(-1)!;
+  const messages = messagesIn(turn.prompt);
+  const latest = messages.findLast(({ role }) => ["user", "result", "error"].includes(role)) ?? messages.at(-1)!;
   if (latest.role !== "user") return turn.say(...words(`I read the ${latest.role}: ${lastLine(latest.text)}`));
   if (await obey(turn, latest.text)) return;
   const said = turn.context

@@ -103,7 +103,7 @@ export interface Actions {
   shell(command: string): Promise<ToolResult>;
   /** Starts a command and leaves it running. Print mode waits for it after the answer, unless a flag says otherwise. */
   background(command: string): Promise<ToolResult>;
-  /** A call titled `Watching: <reason>`, open until a background command prints `pattern`, a cancel, or a new prompt. */
+  /** A call titled `Watching: <reason>`, open until a background command prints `pattern`, a cancel, or a new prompt. Print mode waits half a second at most. */
   watch(reason: string, pattern?: string): Promise<ToolResult>;
   /** In a folder outside the workspace these two obey Read rules and the read boundary. */
   grep(pattern: string, folder?: string): Promise<ToolResult>;

@@ -5,9 +5,12 @@ type Unmediated = "todos" | "plan" | "ask" | "request" | "update" | "show" | "lo
 
 /** How a turn looks from outside: as ACP messages, or as print mode's events. */
 export interface Surface extends Pick<Actions, Unmediated> {
+  /** Whether an image in an MCP result reaches the model, which is known of print mode only. */
   showsImages: boolean;
   /** Whether the turn stays open until its background subagents have ended. */
   awaitsSubagents: boolean;
+  /** How long a watch may last. Only under ACP is it open-ended. */
+  watchMs?: number;
   say(chunk: string, copies: number): Promise<void>;
   think(chunk: string): Promise<void>;
   /** False for a tool that the model was never given. */

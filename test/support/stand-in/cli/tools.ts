@@ -6,6 +6,7 @@ import type { McpClient } from "./mcp-client.ts";
 import { writeText } from "./profile.ts";
 import type { Run } from "./run.ts";
 import { search } from "./search.ts";
+import type { Surface } from "./surface.ts";
 
 export interface Workplace {
   run: Run;
@@ -14,8 +15,7 @@ export interface Workplace {
   commands: Commands;
   signal: AbortSignal;
   unfenced: boolean;
-  /** Whether an image in an MCP result reaches the model, which is known of print mode only. */
-  showsImages: boolean;
+  surface: Surface;
 }
 
 type Effect = Omit<Outcome, "status">;
@@ -79,9 +79,12 @@ async function effect(call: Call, place: Workplace): Promise<Effect> {
       return { text: "No linter errors found." };
     case "shell":
       return shell(call, place);
-    case "watch":
-      await place.commands.printed(call.pattern, place.signal);
-      return { text: `The output matched ${call.pattern}` };
+    case "watch": {
+      const { commands, signal, surface } = place;
+      const matched = commands.printed(call.pattern, signal).then(() => `The output matched ${call.pattern}`);
+      const overdue = surface.watchMs ? [Bun.sleep(surface.watchMs).then(() => "The command still runs.")] : [];
+      return { text: await Promise.race([matched, ...overdue]) };
+    }
     case "fetch":
       return { text: `The page at ${call.url}` };
     case "search":
@@ -105,13 +108,13 @@ async function shell({ command, background }: Call & { tool: "shell" }, place: W
 }
 
 async function mcp(call: Call & { tool: "mcp" }, place: Workplace): Promise<Effect> {
-  const { run, cwd, servers, signal, showsImages } = place;
+  const { run, cwd, servers, signal, surface } = place;
   const { mcpTimeoutMs = 60_000, dropsMcpResults, refusesEmptyArguments } = run.quirks;
   if (refusesEmptyArguments && Object.keys(call.args).length === 0) throw new RpcError(-32602, "Missing arguments");
   const server = servers.find(({ name }) => name === call.server)!;
   const result = await server.call(call.name, call.args, mcpTimeoutMs, signal);
   if (dropsMcpResults) return { text: "", mcp: result };
-  const blocks = (result.content ?? []).filter(({ type }) => showsImages || type !== "image");
+  const blocks = (result.content ?? []).filter(({ type }) => surface.showsImages || type !== "image");
   const text = blocks.flatMap((block) => block.text ?? (block.type === "image" ? `[image ${block.mimeType}]` : []));
   const images = blocks.flatMap(({ type, mimeType = "", data = "" }) => (type === "image" ? { mimeType, data } : []));
   return { text: spilled(run, cwd, text.join("\n"), INLINE_RESULT_BYTES), images, mcp: result };

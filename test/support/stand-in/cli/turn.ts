@@ -259,7 +259,7 @@ export class Turn {
     const shown = surface.announce(call);
     const refusal = unfenced ? undefined : await this.#refusalOf(call, shown);
     signal.throwIfAborted();
-    const place = { run, cwd: facts.cwd, servers, commands, signal, unfenced, showsImages: surface.showsImages };
+    const place = { run, cwd: facts.cwd, servers, commands, signal, unfenced, surface };
     const outcome = refusal ?? (await perform(call, place));
     for (const { path } of outcome.changes ?? []) await hooks.fire("afterFileEdit", { file_path: path });
     signal.throwIfAborted();

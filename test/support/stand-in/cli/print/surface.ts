@@ -3,7 +3,7 @@ import type { Message } from "../../rpc.ts";
 import { type Call, newCallId } from "../calls.ts";
 import { output } from "../lifetime.ts";
 import type { ShownCall, Surface } from "../surface.ts";
-import { argsOf, flagName, KINDS, resultOf } from "./tool-shapes.ts";
+import { argsOf, AWAIT_MS, flagName, KINDS, resultOf } from "./tool-shapes.ts";
 
 export interface Stream {
   sessionId: string;
@@ -16,6 +16,7 @@ export interface Stream {
 
 export class PrintSurface implements Surface {
   readonly showsImages = true;
+  readonly watchMs = AWAIT_MS;
   readonly requestId = crypto.randomUUID();
   /** All text so far, with nothing between its segments. */
   answer = "";

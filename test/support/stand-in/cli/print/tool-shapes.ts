@@ -27,6 +27,9 @@ const UNPLAYED_KINDS = "getMcpTools readTodos semSearch listMcpResources readMcp
 /** Where a read counts as large is a guess. */
 const INLINE_READ_BYTES = 10_000;
 
+/** The model chooses how long an `await` call may block. */
+export const AWAIT_MS = 500;
+
 export const TOOL_NAMES = [...new Set(Object.values(KINDS)), ...UNPLAYED_KINDS.split(" ")].map(flagName);
 
 export function flagName(kind: string): string {
@@ -45,7 +48,7 @@ export function argsOf(call: Call): object {
     case "lints":
       return { paths: call.paths };
     case "watch":
-      return { regex: call.pattern, reason: call.reason };
+      return { regex: call.pattern, blockUntilMs: AWAIT_MS };
     case "image":
       return { description: call.description, filePath: call.path };
     case "shell":
