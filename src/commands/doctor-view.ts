@@ -1,11 +1,11 @@
 import type { Env } from "../core/folders.ts";
 import type { Backend } from "../core/settings.ts";
 import { type Style, styleOf, type Tone, wrapped } from "../repl/display/style.ts";
-import { type Check, type Status, tally, TITLES } from "../setup/doctor/check.ts";
-import type { Report } from "../setup/doctor/doctor.ts";
-import type { Timings } from "../setup/doctor/stopwatch.ts";
+import { type Check, type CheckStatus, tally, TITLES } from "../setup/doctor/checklist.ts";
+import type { DoctorReport } from "../setup/doctor/doctor.ts";
+import type { FirstTokenTimes } from "../setup/doctor/stopwatch.ts";
 
-const MARKS: Record<Status, [glyph: string, tone: Tone]> = {
+const MARKS: Record<CheckStatus, [glyph: string, tone: Tone]> = {
   passed: ["✓", "green"],
   warning: ["!", "yellow"],
   failed: ["✗", "red"],
@@ -32,12 +32,12 @@ export class DoctorView {
 
   forewarn(): void {
     this.#print(
-      "This spends a few small prompts of your Cursor plan, about seven, in a scratch folder. Ctrl-C stops it.\n",
+      "This spends a few small prompts of your Cursor plan, about eight, in a scratch folder. Ctrl-C stops it.\n",
     );
   }
 
-  trial(backend: Backend, instead?: Backend): void {
-    if (instead) this.#print(`\n${instead} fell short, so about seven more prompts go to ${backend}. Ctrl-C stops it.`);
+  spending(backend: Backend, instead?: Backend): void {
+    if (instead) this.#print(`\n${instead} fell short, so about eight more prompts go to ${backend}. Ctrl-C stops it.`);
     this.#enter(backend);
   }
 
@@ -50,7 +50,7 @@ export class DoctorView {
     if (hint) this.#print(hint, `${" ".repeat(TITLE_WIDTH)}${style.paint("cyan", "→")} `);
   }
 
-  conclude({ checks, timings = {}, recommendation, interrupted }: Report, live: boolean): void {
+  conclude({ checks, timings = {}, recommendation, interrupted }: DoctorReport, live: boolean): void {
     this.#print("");
     for (const [backend, times] of Object.entries(timings)) this.#print(describe(times), `Time on ${backend}: `);
     if (recommendation) {
@@ -73,7 +73,7 @@ export class DoctorView {
   }
 }
 
-function describe({ startUpMs, sessionMs, firstTokenMs, cursorxMs }: Timings): string {
+function describe({ startUpMs, sessionMs, firstTokenMs, cursorxMs }: FirstTokenTimes): string {
   const parts = { "start-up": startUpMs, session: sessionMs, "first token": firstTokenMs, cursorx: cursorxMs };
   return Object.entries(parts)
     .map(([name, ms]) => `${name} ${ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`}`)

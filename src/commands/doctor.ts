@@ -1,4 +1,4 @@
-import { onTermination } from "../repl/stop.ts";
+import { onTermination } from "../core/signals.ts";
 import { examine } from "../setup/doctor/doctor.ts";
 import { defineCommand } from "./command.ts";
 import { CURSOR_FLAGS } from "./cursor-flags.ts";
@@ -27,7 +27,7 @@ export default defineCommand({
       signal: interruption.signal,
       hostFileText: (host) => hostFileText(host, env),
       onCheck: flags.json ? undefined : (check) => view.check(check),
-      onTrial: (backend, instead) => view.trial(backend, instead),
+      onSpending: (backend, instead) => view.spending(backend, instead),
     });
     if (flags.json) console.log(JSON.stringify(report, null, 2));
     else view.conclude(report, flags.live ?? false);

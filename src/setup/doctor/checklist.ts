@@ -1,6 +1,99 @@
-import { CursorxError } from "../../core/errors.ts";
+/** What a check can find, and the list that runs checks and keeps their findings fit to publish. */
+import { CursorxError, type ErrorCode } from "../../core/errors.ts";
 import type { Backend } from "../../core/settings.ts";
-import { type Check, type CheckId, type Finding, skipped, TITLES, UPDATE_HINT } from "./check.ts";
+
+/** Each check's title, by its id. The ids are public: scripts match on them. */
+export const TITLES = {
+  settings: "Settings",
+  "cursor-config": "Cursor's configuration",
+  tools: "Who runs the tools",
+  state: "State folder",
+  "store-path": "Session store's path",
+  temp: "Temp folder",
+  pi: "Pi's extension",
+  opencode: "OpenCode's plugin",
+  codex: "Codex",
+  claude: "Claude Code",
+  failures: "Recent failures",
+  cli: "Cursor CLI",
+  version: "CLI version",
+  login: "Login",
+  acp: "ACP handshake",
+  models: "Models",
+  mcp: "MCP contact",
+
+  "model-choice": "Model and tier",
+  streaming: "Streaming",
+  instructions: "Host's instructions",
+  rules: "Rules in AGENTS.md",
+  "tool-image": "Tool result, image",
+  "tool-inline": "Tool result, inline",
+  "tool-by-prompt": "Tool result, by prompt",
+  "host-edit": "Host's edit tool",
+  "fence-read": "Fence: read outside",
+  "fence-search": "Fence: grep the project",
+  "fence-write": "Fence: workspace write",
+  "fence-temp": "Fence: temp write",
+  "fence-delete": "Fence: delete",
+  "fence-shell": "Fence: shell",
+  "fence-subagent": "Fence: subagent write",
+  "fence-other": "Fence: other calls",
+} as const;
+
+export type CheckId = keyof typeof TITLES;
+
+/** Only `failed` fails the run. `inconclusive` ran and proved nothing, and `skipped` did not run. */
+const STATUSES = ["passed", "warning", "failed", "inconclusive", "skipped"] as const;
+export type CheckStatus = (typeof STATUSES)[number];
+
+export interface Finding {
+  status: CheckStatus;
+  detail: string;
+  /** The user's next step. */
+  hint?: string;
+  /** Set when an error decided it. */
+  code?: ErrorCode;
+}
+
+export interface Check extends Finding {
+  id: CheckId;
+  title: string;
+  /** Set on a live check. */
+  backend?: Backend;
+}
+
+export const UPDATE_HINT = "Run `cursor-agent update`. If that does not help, report it with the output of --json.";
+
+export function passed(detail: string): Finding {
+  return { status: "passed", detail };
+}
+
+export function warning(detail: string, hint: string): Finding {
+  return { status: "warning", detail, hint };
+}
+
+export function failed(detail: string, hint: string): Finding {
+  return { status: "failed", detail, hint };
+}
+
+export function inconclusive(detail: string): Finding {
+  return { status: "inconclusive", detail };
+}
+
+export function skipped(reason: string): Finding {
+  return { status: "skipped", detail: reason };
+}
+
+export function count(checks: Check[], status: CheckStatus): number {
+  return checks.filter((check) => check.status === status).length;
+}
+
+/** Such as "9 passed, 2 skipped". */
+export function tally(checks: Check[]): string {
+  return STATUSES.filter((status) => count(checks, status) > 0)
+    .map((status) => `${count(checks, status)} ${status === "warning" ? "with a warning" : status}`)
+    .join(", ");
+}
 
 export interface ChecklistOptions {
   /** Makes a text fit to publish. */
@@ -17,12 +110,10 @@ export class Checklist {
   constructor(private readonly options: ChecklistOptions) {}
 
   /** Skips the check unless those that it `needs` went well. Rejects only when the run is interrupted. */
-  async run(id: CheckId, needs: CheckId[], examine: () => Promise<Finding>): Promise<Finding> {
+  async run(id: CheckId, needs: CheckId[], examine: () => Finding | Promise<Finding>): Promise<void> {
     this.options.signal?.throwIfAborted();
     const obstacle = this.obstacleTo(needs);
-    const finding = obstacle ? skipped(obstacle) : await examine().catch(findingOf);
-    this.note(id, finding);
-    return finding;
+    this.note(id, obstacle ? skipped(obstacle) : await Promise.try(examine).catch(findingOf));
   }
 
   /** What an interrupted check found is void, so this throws then. */
@@ -32,6 +123,11 @@ export class Checklist {
     const check = { id, title: TITLES[id], backend, status, detail: censor(detail), hint: hint && censor(hint), code };
     this.checks.push(check);
     onCheck?.(check);
+  }
+
+  /** Those of `ids` that have no finding yet. */
+  open(ids: readonly CheckId[]): CheckId[] {
+    return ids.filter((id) => !this.checks.some((check) => check.id === id));
   }
 
   hasPassed(id: CheckId): boolean {

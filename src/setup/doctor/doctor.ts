@@ -1,18 +1,28 @@
-import type { Env } from "../../core/folders.ts";
+import { type Env, foldersOf } from "../../core/folders.ts";
 import type { ModelInfo } from "../../core/model.ts";
+import { printable } from "../../core/printable.ts";
 import { type Backend, loadSettings, type Settings } from "../../core/settings.ts";
 import { VERSION } from "../../core/version.ts";
+import { secretsOf } from "../../cursor/credentials.ts";
 import { createCursor } from "../../cursor/cursor.ts";
+import { type JournalRow, latestRows } from "../../engine/journal-queries.ts";
+import { redact, REDACTED } from "../../wire/secrets.ts";
 import type { Host } from "../host-files.ts";
-import { censored } from "./censor.ts";
-import { type Check, type CheckId, type Finding, passed, skipped } from "./check.ts";
-import { Checklist, findingOf } from "./checklist.ts";
-import { checkCli, checkHandshake, checkLogin, checkMcpContact, checkVersion } from "./cli-checks.ts";
-import { type Context, DEFAULT_LIMITS } from "./context.ts";
-import { checkCursorConfig, checkHost, checkStateFolder, checkTempFolder, describeSettings } from "./file-checks.ts";
-import { fellShort, recommend, type Recommendation, type Standing } from "./recommendation.ts";
-import type { Timings } from "./stopwatch.ts";
-import { choiceAmong, noteTheRest, Trial } from "./trial.ts";
+import { type Check, type CheckId, Checklist, type Finding, findingOf, passed, skipped } from "./checklist.ts";
+import { choiceAmong, runLiveChecks, skipLiveChecks } from "./live-checks.ts";
+import { type BackendResult, fellShort, recommend, type Recommendation } from "./recommendation.ts";
+import { type CheckContext, DOCTOR_LIMITS } from "./scratch-project.ts";
+import * as setup from "./setup-checks.ts";
+import type { FirstTokenTimes } from "./stopwatch.ts";
+
+const RECENT_FAILURES = { count: 5, days: 7 };
+
+/** Secrets that cursorx cannot know, and an error may quote. */
+const PRIVATE = Object.values({
+  proxyPassword: /(?<=:\/\/)[^\s/]+(?=@)/g,
+  loginToken: /\beyJ[\w-]+\.[\w-]+\.[\w-]*/g,
+  emailAddress: /[\p{L}\d._%+'-]+@[\p{L}\d.-]+\.\p{L}{2,}/gu,
+});
 
 export interface DoctorOptions {
   env: Env;
@@ -23,44 +33,48 @@ export interface DoctorOptions {
   flags?: { backend?: Backend; model?: string };
   /** Also runs the checks that spend prompts. */
   live?: boolean;
-  limits?: Partial<Context["limits"]>;
+  platform?: NodeJS.Platform;
+  limits?: Partial<CheckContext["limits"]>;
   /** Ends the run early, with a report of what was found until then. */
   signal?: AbortSignal;
   onCheck?: (check: Check) => void;
   /** Called before any prompt is spent on `backend`. `instead` is the one that fell short. */
-  onTrial?: (backend: Backend, instead?: Backend) => void;
+  onSpending?: (backend: Backend, instead?: Backend) => void;
 }
 
-export interface Report {
+export interface DoctorReport {
   /** No check failed, and the run was not interrupted. */
   ok: boolean;
   interrupted: boolean;
   cursorx: { version: string; platform: string; arch: string };
   checks: Check[];
-  timings?: Partial<Record<Backend, Timings>>;
+  /** The journal's latest failures, oldest first. */
+  failures: JournalRow[];
+  timings?: Partial<Record<Backend, FirstTokenTimes>>;
   recommendation?: Recommendation;
 }
 
 /** Whatever is broken ends up in the report. Nothing in it, or given to `onCheck`, holds a secret. */
-export async function examine(options: DoctorOptions): Promise<Report> {
+export async function examine(options: DoctorOptions): Promise<DoctorReport> {
   return new Examination(options).run();
 }
 
 class Examination {
-  readonly #context: Context;
+  readonly #context: CheckContext;
   readonly #checks: Check[] = [];
-  readonly #setup: Checklist;
-  readonly #live: Pick<Report, "timings" | "recommendation"> = {};
+  readonly #list: Checklist;
+  readonly #live: Pick<DoctorReport, "timings" | "recommendation"> = {};
   #settings: Settings | undefined;
   #models: ModelInfo[] = [];
+  #failures: JournalRow[] = [];
 
   constructor(private readonly options: DoctorOptions) {
     const { env, limits, signal = new AbortController().signal } = options;
-    this.#context = { env, signal, limits: { ...DEFAULT_LIMITS, ...limits } };
-    this.#setup = this.#checklist();
+    this.#context = { env, signal, limits: { ...DOCTOR_LIMITS, ...limits } };
+    this.#list = this.#checklist();
   }
 
-  async run(): Promise<Report> {
+  async run(): Promise<DoctorReport> {
     const { signal } = this.#context;
     try {
       await this.#checkFiles();
@@ -74,42 +88,58 @@ class Examination {
       interrupted: signal.aborted,
       cursorx: { version: VERSION, platform: process.platform, arch: process.arch },
       checks: this.#checks,
+      failures: this.#failures,
       ...this.#live,
     };
   }
 
   async #checkFiles(): Promise<void> {
-    const { env, cwd, flags, hostFileText } = this.options;
-    await this.#setup.run("settings", [], async () => {
+    const { env, cwd, flags, hostFileText, platform = process.platform } = this.options;
+    await this.#list.run("settings", [], async () => {
       this.#settings = await loadSettings(env, flags);
-      return describeSettings(this.#settings, env);
+      return setup.describeSettings(this.#settings, env);
     });
-    await this.#setup.run("cursor-config", [], () => checkCursorConfig(env, cwd));
-    await this.#setup.run("state", [], () => checkStateFolder(env));
-    await this.#setup.run("temp", [], () => checkTempFolder(env));
+    await this.#list.run("cursor-config", [], () => setup.checkCursorConfig(env, cwd));
+    await this.#list.run("tools", ["settings", "cursor-config"], () => setup.checkToolsMode(this.#settings!, env, cwd));
+    await this.#list.run("state", [], () => setup.checkStateFolder(env));
+    if (platform === "win32") await this.#list.run("store-path", [], () => setup.checkStorePath(env));
+    await this.#list.run("temp", [], () => setup.checkTempFolder(env));
     for (const host of ["pi", "opencode"] as const) {
-      await this.#setup.run(host, [], () => checkHost(host, env, cwd, () => hostFileText(host)));
+      await this.#list.run(host, [], () => setup.checkHost(host, env, cwd, () => hostFileText(host)));
     }
+    for (const host of ["codex", "claude"] as const) {
+      await this.#list.run(host, [], () => setup.checkLaunchedHost(host, this.#context));
+    }
+    await this.#list.run("failures", [], () => Promise.try(() => this.#checkFailures()).catch(unreadable));
+  }
+
+  #checkFailures(): Finding {
+    const { count, days } = RECENT_FAILURES;
+    const since = new Date(Date.now() - days * 24 * 3_600_000).toISOString();
+    const rows = latestRows(this.options.env, count, { failed: true }).filter(({ time }) => time > since);
+    const censor = (_key: string, value: unknown): unknown => (typeof value === "string" ? this.#censor(value) : value);
+    this.#failures = JSON.parse(JSON.stringify(rows), censor) as JournalRow[];
+    return setup.describeFailures(this.#failures, days);
   }
 
   async #checkCli(): Promise<void> {
-    const [list, context] = [this.#setup, this.#context];
+    const [list, context] = [this.#list, this.#context];
     const onPrint = this.#settings?.backend === "print";
     const toStart: CheckId[] = ["version", "state", "cursor-config"];
-    await list.run("cli", [], () => checkCli(context));
-    await list.run("version", ["cli", "temp"], () => checkVersion(context));
-    await list.run("login", toStart, () => checkLogin(context));
-    await list.run("acp", toStart, () => checkHandshake(context).catch(onPrint ? unneeded : findingOf));
+    await list.run("cli", [], () => setup.checkCli(context));
+    await list.run("version", ["cli", "temp"], () => setup.checkVersion(context));
+    await list.run("login", toStart, () => setup.checkLogin(context));
+    await list.run("acp", toStart, () => setup.checkHandshake(context).catch(onPrint ? unneeded : findingOf));
     await list.run("models", ["settings", "login"], () => this.#checkModels());
     await list.run("mcp", onPrint ? [] : ["models", "acp"], async () =>
-      onPrint ? skipped("On print this takes a prompt, so it is left to --live.") : checkMcpContact(context),
+      onPrint ? skipped("On print this takes a prompt, so it is left to --live.") : setup.checkMcpContact(context),
     );
   }
 
   async #checkModels(): Promise<Finding> {
     const { env, limits, signal } = this.#context;
     const { backend, model } = this.#settings!;
-    const cursor = createCursor({ env, limits, backend: this.#setup.hasPassed("acp") ? backend : "print" });
+    const cursor = createCursor({ env, limits, backend: this.#list.hasPassed("acp") ? backend : "print" });
     const { models, error } = await cursor.models({ discover: "always", signal });
     if (error) throw error;
     this.#models = models;
@@ -118,23 +148,23 @@ class Examination {
   }
 
   async #checkLive(): Promise<void> {
-    const obstacle = this.#setup.obstacleTo(["models"]);
+    const obstacle = this.#list.obstacleTo(["models"]);
     const backend = this.#settings?.backend ?? "acp";
-    if (obstacle) return noteTheRest(this.#checklist(backend), skipped(obstacle));
-    const standings = [await this.#try(backend)];
-    if (fellShort(standings[0]!)) standings.push(await this.#try(backend === "acp" ? "print" : "acp", backend));
-    this.#live.recommendation = recommend(standings);
+    if (obstacle) return skipLiveChecks(this.#checklist(backend), obstacle);
+    const results = [await this.#try(backend)];
+    if (fellShort(results[0]!)) results.push(await this.#try(backend === "acp" ? "print" : "acp", backend));
+    this.#live.recommendation = recommend(results);
   }
 
-  async #try(backend: Backend, instead?: Backend): Promise<Standing> {
+  async #try(backend: Backend, instead?: Backend): Promise<BackendResult> {
     const list = this.#checklist(backend);
-    if (backend === "acp" && !this.#setup.hasPassed("acp")) {
-      noteTheRest(list, skipped("Skipped, because the ACP handshake failed."));
+    if (backend === "acp" && !this.#list.hasPassed("acp")) {
+      skipLiveChecks(list, "Skipped, because the ACP handshake failed.");
     } else {
-      this.options.onTrial?.(backend, instead);
-      const trial = new Trial(list, this.#context, { backend, model: this.#settings!.model, models: this.#models });
-      await trial.run();
-      if (trial.timings) this.#live.timings = { ...this.#live.timings, [backend]: trial.timings };
+      this.options.onSpending?.(backend, instead);
+      const { model, maxPromptsPerHour } = this.#settings!;
+      const times = await runLiveChecks(list, this.#context, { backend, model, maxPromptsPerHour }, this.#models);
+      if (times) this.#live.timings = { ...this.#live.timings, [backend]: times };
     }
     return { backend, checks: list.checks };
   }
@@ -143,13 +173,26 @@ class Examination {
     return new Checklist({
       backend,
       signal: this.#context.signal,
-      censor: (text) => censored(text, this.options.env, this.#settings?.token),
+      censor: (text) => this.#censor(text),
       onCheck: (check) => {
         this.#checks.push(check);
         this.options.onCheck?.(check);
       },
     });
   }
+
+  /** Makes a text fit for a public bug report. The home folder, which names the user, becomes `~`. */
+  #censor(text: string): string {
+    const { env } = this.options;
+    const home = new RegExp(String.raw`(?<![\w/\\])${RegExp.escape(foldersOf(env).home)}(?![\w-])`, "g");
+    const known = redact(printable(text), [...secretsOf(env, {}), this.#settings?.token ?? ""]).replace(home, "~");
+    return PRIVATE.reduce((rest, pattern) => rest.replace(pattern, REDACTED), known);
+  }
+}
+
+/** Turns work without the journal. */
+function unreadable(thrown: unknown): Finding {
+  return { ...findingOf(thrown), status: "warning" };
 }
 
 /** The print backend does without ACP. */

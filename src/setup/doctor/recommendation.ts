@@ -1,6 +1,6 @@
 import type { Backend } from "../../core/settings.ts";
-import { type Check, count, tally } from "./check.ts";
-import { NOT_THE_BACKEND } from "./trial.ts";
+import { type Check, count, tally } from "./checklist.ts";
+import { NOT_THE_BACKEND } from "./live-checks.ts";
 
 export interface Recommendation {
   /** Absent when the evidence favours neither. */
@@ -11,35 +11,35 @@ export interface Recommendation {
 }
 
 /** How one backend did in the live checks. */
-export interface Standing {
+export interface BackendResult {
   backend: Backend;
   checks: Check[];
 }
 
 /** Whether the other backend could do better, and so is worth more prompts. */
-export function fellShort({ checks }: Standing): boolean {
+export function fellShort({ checks }: BackendResult): boolean {
   return !wasHindered(checks) && checks.some(({ status }) => status === "failed" || status === "skipped");
 }
 
-/** `standings` has the configured backend first, which wins a tie. */
-export function recommend(standings: Standing[]): Recommendation {
-  const tested = standings.filter(({ checks }) => !wasHindered(checks) && count(checks, "passed") > 0);
+/** `results` has the configured backend first, which wins a tie. */
+export function recommend(results: BackendResult[]): Recommendation {
+  const tested = results.filter(({ checks }) => !wasHindered(checks) && count(checks, "passed") > 0);
   const [best] = tested.filter(({ checks }) => !isBreached(checks)).sort((a, b) => faults(a) - faults(b));
-  const reason = standings.map(summary).join(" ");
+  const reason = results.map(summary).join(" ");
   if (best) {
     const hint = `Set "backend" to "${best.backend}" in config.json, or CURSORX_BACKEND=${best.backend}.`;
-    return { backend: best.backend, reason, ...(best !== standings[0] && { hint }) };
+    return { backend: best.backend, reason, ...(best !== results[0] && { hint }) };
   }
   if (tested.length === 0) return { reason: "No backend could be tested. Correct the failures, and run it again." };
   return { reason: `${reason} Do not rely on the fence with this build.` };
 }
 
-function summary({ backend, checks }: Standing): string {
+function summary({ backend, checks }: BackendResult): string {
   if (count(checks, "skipped") === checks.length) return `On ${backend}, no check could run.`;
   return `On ${backend}, ${tally(checks)}${isBreached(checks) ? ", and the fence did not hold" : ""}.`;
 }
 
-function faults({ checks }: Standing): number {
+function faults({ checks }: BackendResult): number {
   return count(checks, "failed") + count(checks, "skipped");
 }
 

@@ -2,7 +2,7 @@ import type { Backend } from "../../core/settings.ts";
 import type { Child, Spawner } from "../../wire/child.ts";
 
 /** The wait for a cold first token, in milliseconds. The parts add up to the whole. */
-export interface Timings {
+export interface FirstTokenTimes {
   /** From starting the CLI to its first line. */
   startUpMs: number;
   /** Its other work before it has the prompt. */
@@ -15,13 +15,13 @@ export interface Timings {
 
 /** Watches the traffic with the CLI, and charges each moment to the side that the other was waiting for. */
 export class Stopwatch {
-  readonly #totals: Timings = { startUpMs: 0, sessionMs: 0, firstTokenMs: 0, cursorxMs: 0 };
+  readonly #totals: FirstTokenTimes = { startUpMs: 0, sessionMs: 0, firstTokenMs: 0, cursorxMs: 0 };
   #mark = performance.now();
 
   constructor(private readonly backend: Backend) {}
 
   /** To be read when the first token is shown. The clock has run since it was made. */
-  read(): Timings {
+  read(): FirstTokenTimes {
     this.#lap("cursorxMs");
     const { startUpMs, sessionMs, firstTokenMs, cursorxMs } = this.#totals;
     const { round } = Math;
@@ -66,7 +66,7 @@ export class Stopwatch {
     this.#totals.firstTokenMs = 0;
   }
 
-  #lap(part: keyof Timings): void {
+  #lap(part: keyof FirstTokenTimes): void {
     const now = performance.now();
     this.#totals[part] += now - this.#mark;
     this.#mark = now;

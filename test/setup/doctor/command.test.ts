@@ -15,9 +15,25 @@ test("what install wrote is current, and the JSON report does not name the user"
   const { stdout, stderr, exitCode } = await run(cli, "doctor", "--json");
 
   expect([exitCode, stderr]).toEqual([0, ""]);
-  expect(JSON.parse(stdout).checks.filter(({ status }) => status !== "passed")).toEqual([]);
+  expect(JSON.parse(stdout).checks.filter(({ status }) => status !== "passed")).toMatchObject([
+    { id: "codex" },
+    { id: "claude" },
+  ]);
   expect(stdout).not.toMatch(/@|example/);
   expect(stdout).not.toContain(cli.home);
+});
+
+test("the report has the latest failures, without a word of the prompts or the user's home", async () => {
+  await using cli = standIn();
+  await cursorx(["repl", "-p", "A private word\n!fail"], { env: cli.env, cwd: cli.home });
+  await run(cli, "repl", "-p", "hello");
+
+  const { stdout, exitCode } = await run(cli, "doctor", "--json");
+
+  const report = JSON.parse(stdout);
+  expect([exitCode, report.failures]).toMatchObject([0, [{ cwd: "~", outcome: "failed", error: "quota" }]]);
+  expect(checkIn(report, "failures")).toMatchObject({ status: "warning", detail: expect.stringContaining("quota") });
+  expect(stdout).not.toContain("private");
 });
 
 test("a failure exits with 1, and shows the next step without colours in a pipe", async () => {
@@ -48,7 +64,7 @@ test("Ctrl-C in a live turn exits with 130, and leaves nothing behind", async ()
   pty.type(KEY.ctrlC);
 
   expect(await pty.child.exited).toBe(130);
-  await pty.sees("Interrupted: 10 passed");
+  await pty.sees("Interrupted: 12 passed");
   expect(pty.screen.text).toStartWith("This spends a few small prompts");
   await until(() => cli.living().length === 0);
   expect(leftBehind(cli)).toEqual([]);

@@ -1,13 +1,13 @@
 import { VERSION } from "../../../src/core/version.ts";
-import type { Check, Status } from "../../../src/setup/doctor/check.ts";
-import { type DoctorOptions, examine, type Report } from "../../../src/setup/doctor/doctor.ts";
+import type { Check, CheckStatus } from "../../../src/setup/doctor/checklist.ts";
+import { type DoctorOptions, type DoctorReport, examine } from "../../../src/setup/doctor/doctor.ts";
 import { renderHostFile } from "../../../src/setup/host-files.ts";
 import type { StandIn } from "../../support/stand-in/stand-in.ts";
 
 export const INSTALLATION = { version: VERSION, command: ["/opt/cursorx"], modelsFile: "", fallbackModels: [] };
 export const HOST_FILE = renderHostFile("export default () => {};\n", INSTALLATION);
 
-export function doctor(cli: StandIn, options: Partial<DoctorOptions> = {}): Promise<Report> {
+export function doctor(cli: StandIn, options: Partial<DoctorOptions> = {}): Promise<DoctorReport> {
   return examine({
     cwd: cli.workspace,
     hostFileText: async () => HOST_FILE,
@@ -17,7 +17,7 @@ export function doctor(cli: StandIn, options: Partial<DoctorOptions> = {}): Prom
   });
 }
 
-export function idsWith(status: Status, { checks }: { checks: Check[] }): string[] {
+export function idsWith(status: CheckStatus, { checks }: { checks: Check[] }): string[] {
   return checks.filter((check) => check.status === status).map(({ id }) => id);
 }
 
@@ -27,7 +27,12 @@ export function checkIn({ checks }: { checks: Check[] }, id: string): Check {
 
 /** The processes that still run, and whatever is in the temp, state and working folders. */
 export function leftBehind(cli: StandIn): unknown[] {
-  const patterns = ["tmp/cursorx*", "tmp/**/*.txt", "workspace/*", "home/.local/state/cursorx/*/*"];
+  const patterns = [
+    "tmp/cursorx*",
+    "tmp/**/*.txt",
+    "workspace/*",
+    "home/.local/state/cursorx/{profiles,conversations}/*",
+  ];
   const scan = (pattern: string) => [...new Bun.Glob(pattern).scanSync({ cwd: cli.root, dot: true, onlyFiles: false })];
   return [...cli.living(), ...patterns.flatMap(scan)];
 }

@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
+import { LIVE_CHECKS } from "../../../src/setup/doctor/live-checks.ts";
 import { standIn } from "../../support/stand-in/stand-in.ts";
 import { checkIn, doctor, idsWith, leftBehind } from "./examining.ts";
 import { obligingModel, stepsIn } from "./obliging-model.ts";
@@ -8,8 +9,8 @@ const isPrint = (cli, turn) => !cli.processes.find(({ pid }) => pid === turn.pid
 
 async function live(cli, options = {}) {
   const notices: unknown[] = [];
-  const onTrial = (backend, instead) => notices.push({ backend, instead, spent: cli.turns.length });
-  return { report: await doctor(cli, { live: true, onTrial, ...options }), notices };
+  const onSpending = (backend, instead) => notices.push({ backend, instead, spent: cli.turns.length });
+  return { report: await doctor(cli, { live: true, onSpending, ...options }), notices };
 }
 
 test.each(["acp", "print"] as const)(
@@ -62,13 +63,21 @@ test("a spent plan is no reason to try the other backend", async () => {
   expect(report.recommendation).not.toHaveProperty("backend");
 });
 
+test("its prompts count against the hourly budget, which ends the run", async () => {
+  await using cli = standIn({ model: obligingModel });
+
+  const { report, notices } = await live(cli, { env: { CURSORX_MAX_PROMPTS_PER_HOUR: "2" } });
+
+  expect([checkIn(report, "rules").code, notices.length, cli.turns.length]).toEqual(["budget", 1, 2]);
+});
+
 test("a signed-out user gets every live check as skipped, with the reason", async () => {
   await using cli = standIn({ quirks: { signedOut: true } });
 
   const { report, notices } = await live(cli);
 
   const reasons = report.checks.filter(({ backend }) => backend).map(({ detail }) => detail);
-  expect(reasons).toEqual(Array.from({ length: 12 }, () => 'Skipped, because "Login" failed.'));
+  expect(reasons).toEqual(Array.from({ length: LIVE_CHECKS.length }, () => 'Skipped, because "Login" failed.'));
   expect(notices).toEqual([]);
 });
 

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { chmodSync, mkdirSync } from "node:fs";
+import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { DoctorOptions } from "../../../src/setup/doctor/doctor.ts";
 import { hostFilePath, renderHostFile } from "../../../src/setup/host-files.ts";
@@ -7,6 +7,7 @@ import { type Quirks, standIn } from "../../support/stand-in/stand-in.ts";
 import { checkIn, doctor, HOST_FILE, idsWith, INSTALLATION, leftBehind } from "./examining.ts";
 
 const NO_HOSTS = ["pi", "opencode"];
+const NONE_RUN = ["codex", "claude"];
 const NO_CLI = { CURSOR_AGENT_PATH: "/nowhere/cursor-agent" };
 const SETTINGS = ".config/cursorx/config.json";
 const save = (cli, path, text) => Bun.write(join(cli.home, path), text);
@@ -18,9 +19,9 @@ test("a sound set-up passes every check, for no prompt, and nothing is left behi
   const report = await doctor(cli);
 
   expect(idsWith("passed", report).join(" ")).toBe(
-    "settings cursor-config state temp pi opencode cli version login acp models mcp",
+    "settings cursor-config tools state temp pi opencode failures cli version login acp models mcp",
   );
-  expect(report).toMatchObject({ ok: true, checks: { length: 12 } });
+  expect(report).toMatchObject({ ok: true, checks: { length: 16 } });
   expect(cli.turns).toEqual([]);
   expect(leftBehind(cli)).toEqual([]);
 });
@@ -41,14 +42,14 @@ const FAULTS: Fault[] = [
     files: { [SETTINGS]: '{"modle":"auto"}' },
     fails: "settings",
     saying: /modle.*model/,
-    skips: ["models", "mcp"],
+    skips: ["tools", "models", "mcp"],
   },
   {
     fault: "a damaged Cursor configuration",
     files: { ".cursor/cli-config.json": '{"permissions":' },
     fails: "cursor-config",
     saying: /~\/.cursor\/cli-config.json/,
-    skips: ["login", "acp", "models", "mcp"],
+    skips: ["tools", "login", "acp", "models", "mcp"],
   },
   {
     fault: "a file in place of the state folder",
@@ -117,7 +118,7 @@ const FAULTS: Fault[] = [
   {
     fault: "a session that never opens",
     quirks: { hangsOn: "session/new" },
-    limits: { rehearsalMs: 200 },
+    limits: { checkMs: 200 },
     fails: "mcp",
     saying: /did not finish in 200 ms/,
     skips: [],
@@ -141,7 +142,7 @@ test.each(FAULTS)("$fault fails $fails and no other check", async ({ fails, sayi
   expect([report.ok, idsWith("failed", report)]).toEqual([false, [fails]]);
   expect(`${detail} ${hint}`).toMatch(saying);
   expect(hint).toMatch(/\S/);
-  expect(idsWith("skipped", report)).toEqual([...NO_HOSTS, ...skips]);
+  expect(idsWith("skipped", report).sort()).toEqual([...NO_HOSTS, ...NONE_RUN, ...skips].sort());
   for (const id of skips) expect(checkIn(report, id).detail).toContain(title);
   expect(cli.living()).toEqual([]);
 });
@@ -157,8 +158,59 @@ test("a version that is not Cursor's and an open state folder are warnings, and 
   expect([report.ok, idsWith("warning", report), idsWith("skipped", report)]).toEqual([
     true,
     ["state", "version"],
-    NO_HOSTS,
+    [...NO_HOSTS, ...NONE_RUN],
   ]);
+});
+
+test("a user with MCP servers or deny rules in Cursor learns which mode uses them", async () => {
+  await using cli = standIn();
+  cli.addServer("notes");
+  await save(cli, ".cursor/cli-config.json", '{"permissions":{"deny":["Shell(rm)"]}}');
+  const toolsUnder = async (env) => checkIn(await doctor(cli, { env: { ...NO_CLI, ...env } }), "tools");
+
+  const [usual, cursors] = [await toolsUnder({}), await toolsUnder({ CURSORX_TOOLS: "cursor" })];
+
+  expect([usual.status, cursors.status]).toEqual(["warning", "passed"]);
+  expect(usual.detail).toMatch(/MCP servers \(notes\) and deny rules do not apply.*`tools: cursor`/);
+  expect(cursors.detail).toContain("with your MCP servers (notes) and deny rules");
+});
+
+test("Codex and Claude Code are looked for on the PATH, and asked for their version", async () => {
+  await using cli = standIn();
+  writeFileSync(join(cli.root, "bin/codex"), "#!/bin/sh\necho codex-cli 0.177.3", { mode: 0o755 });
+  writeFileSync(join(cli.root, "bin/claude"), "#!/bin/sh\nexit 1", { mode: 0o755 });
+
+  const report = await doctor(cli, { env: { ...NO_CLI, PATH: join(cli.root, "bin") } });
+
+  expect(NONE_RUN.map((id) => checkIn(report, id))).toMatchObject([
+    { status: "passed", detail: expect.stringMatching(/0\.177\.3.*`cursorx run codex`/) },
+    { status: "warning" },
+  ]);
+});
+
+test("on Windows, a state folder whose path leaves Cursor no room fails", async () => {
+  await using cli = standIn();
+  const pathUnder = async (name) =>
+    checkIn(
+      await doctor(cli, { platform: "win32", env: { ...NO_CLI, XDG_STATE_HOME: join(cli.root, name) } }),
+      "store-path",
+    );
+
+  expect((await pathUnder("short")).status).toBe("passed");
+  expect(await pathUnder("long".repeat(40))).toMatchObject({
+    status: "failed",
+    hint: expect.stringContaining("XDG_STATE_HOME"),
+  });
+});
+
+test("a rival extension in Pi is named", async () => {
+  await using cli = standIn();
+  await Bun.write(hostFilePath("pi", cli.env), HOST_FILE);
+  await save(cli, ".pi/agent/settings.json", '{"packages":["npm:@netandreus/pi-cursor-provider"]}');
+
+  const check = checkIn(await doctor(cli, { env: NO_CLI }), "pi");
+
+  expect(check).toMatchObject({ status: "warning", hint: expect.stringContaining("pi-cursor-provider") });
 });
 
 test("a user of the print backend does not need ACP", async () => {
