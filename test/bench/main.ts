@@ -8,6 +8,7 @@ import { deltas } from "./measures/deltas.ts";
 import { firstMessage } from "./measures/first-message.ts";
 import { history } from "./measures/history.ts";
 import { hosts } from "./measures/hosts.ts";
+import { journal } from "./measures/journal.ts";
 import { latency } from "./measures/latency.ts";
 import { memory } from "./measures/memory.ts";
 import { ndjson } from "./measures/ndjson.ts";
@@ -29,6 +30,7 @@ const MEASURES: Record<string, Measure> = {
   latency,
   deltas,
   history,
+  journal,
   memory,
   hosts,
   version,

@@ -1,17 +1,11 @@
 /** The two ways into the bridge, each as a compiled cursorx with a host in front of it. */
 import type { Subprocess } from "bun";
-import { Chat, EVERYDAY_TOOLS, tool } from "../support/openai-host.ts";
 import { PI_TOOLS, piTool, ShimClient, ShimSession } from "../support/pi-shim-client.ts";
 import { type ProxyProcess, proxyProcess } from "../support/proxy-process.ts";
 import type { StandIn } from "../support/stand-in/stand-in.ts";
+import { DIALECTS, type Reading, TOOL } from "./dialects.ts";
 
-/** No built-in does its job, so both hosts offer it. */
-export const TOOL = "probe";
-
-export interface Hooks {
-  signal: AbortSignal;
-  /** Nothing more is read until it resolves. */
-  onText: () => Promise<void>;
+export interface Hooks extends Reading {
   runTool: (input: Record<string, unknown>) => Promise<string>;
 }
 
@@ -25,7 +19,11 @@ export interface Front {
   sendGarbage(garbage: string): Promise<void>;
 }
 
+const ROUTES = Object.keys(DIALECTS) as (keyof typeof DIALECTS)[];
+
+/** Its conversations take the dialects in turn. */
 export class ProxyFront implements Front {
+  #conversations = 0;
   #proxy!: ProxyProcess;
   readonly address = { url: "", token: "" };
 
@@ -38,30 +36,31 @@ export class ProxyFront implements Front {
   newConversation(number: number): Converse {
     // A connection that the client keeps open would count among the proxy's descriptors.
     const headers = { connection: "close", ...(number % 2 === 0 && { "x-opencode-session-id": `soak-${number}` }) };
-    const chat = new Chat(this.address, { headers, tools: [...EVERYDAY_TOOLS, tool(TOOL, "call", "stamp")] });
-    return async (prompt, { signal, onText, runTool }) => {
-      if (prompt) chat.messages.push({ role: "user", content: prompt });
+    const client = DIALECTS[this.#nextRoute()](this.address, headers);
+    return async (prompt, { runTool, ...reading }) => {
+      if (prompt) client.say(prompt);
       for (let said = ""; ;) {
         this.#checkRunning();
-        const { text, calls } = await chat.next([], { signal, onText });
-        // The client takes an abort for the end of the stream.
-        if (signal.aborted) chat.messages.pop();
-        signal.throwIfAborted();
+        const { text, calls } = await client.send(reading);
         said += text;
         if (calls.length === 0) return said;
-        for (const { id, arguments: input } of calls) {
-          chat.messages.push({ role: "tool", tool_call_id: id, content: await runTool(input) });
-        }
+        for (const call of calls) client.report(call.id, await runTool(call.arguments));
       }
     };
   }
 
   async sendGarbage(body: string): Promise<void> {
-    this.#checkRunning();
     const headers = { authorization: `Bearer ${this.address.token}`, connection: "close" };
-    const response = await fetch(`${this.#proxy.baseURL}/chat/completions`, { method: "POST", headers, body });
-    const complaint = await response.text();
-    if (response.status !== 400) throw new Error(`Garbage got a ${response.status}: ${complaint}`);
+    for (const route of ROUTES) {
+      this.#checkRunning();
+      const response = await fetch(`${this.#proxy.baseURL}/${route}`, { method: "POST", headers, body });
+      const complaint = await response.text();
+      if (response.status !== 400) throw new Error(`Garbage got a ${response.status} from ${route}: ${complaint}`);
+    }
+  }
+
+  #nextRoute(): keyof typeof DIALECTS {
+    return ROUTES[this.#conversations++ % ROUTES.length]!;
   }
 
   /** The port of a proxy that has ended may be another program's by now. */

@@ -2,9 +2,9 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { DEFAULT_LIMITS } from "../../src/bridge/limits.ts";
-import type { Shelved } from "../../src/bridge/shelf.ts";
+import type { IndexEntry } from "../../src/bridge/session-index.ts";
 import { foldersOf } from "../../src/core/folders.ts";
-import { profilesFolder } from "../../src/cursor/profile.ts";
+import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { childrenOf, commandLineOf, descriptorsOf, workingIn } from "../support/process-table.ts";
 import type { StandIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
@@ -37,25 +37,29 @@ export class Leaks {
 
   /** After a stop every profile is a resting session's. A kill may orphan those in use, up to `inUse`. */
   async afterEnd(inUse: number): Promise<void> {
-    await this.#noneSoon("process leak", () => this.#processesBut());
+    await this.noneLeft();
     const resting = this.restingProfiles();
     const known = new Set([...resting, ...this.orphans]);
     const orphans = namesIn(profilesFolder(this.cli.env)).filter((name) => !known.has(name));
     if (orphans.length > inUse) throw new Violation("profile leak", `no session owns ${orphans.join(", ")}`);
-    if (resting.length > DEFAULT_LIMITS.shelfSize + inUse) {
+    if (resting.length > DEFAULT_LIMITS.indexSize + inUse) {
       throw new Violation("profile leak", `${resting.length} sessions are kept`);
     }
     for (const name of orphans) this.orphans.add(name);
+  }
 
+  /** Waits until no process is left, and then finds no stray file. */
+  async noneLeft(): Promise<void> {
+    await this.#noneSoon("process leak", () => this.#processesBut());
     const files = [this.cli.workspace, this.cli.env.TMPDIR!].flatMap(namesIn);
     if (files.length > 0) throw new Violation("file leak", files.join(", "));
   }
 
   restingProfiles(): string[] {
-    const shelf = join(foldersOf(this.cli.env).state, "conversations");
-    return namesIn(shelf)
+    const index = join(foldersOf(this.cli.env).state, "conversations");
+    return namesIn(index)
       .filter((name) => name.endsWith(".json"))
-      .map((name) => (JSON.parse(readFileSync(join(shelf, name), "utf8")) as Shelved).ref.profile);
+      .flatMap((name) => (JSON.parse(readFileSync(join(index, name), "utf8")) as IndexEntry).ref?.profile ?? []);
   }
 
   #processesBut(own?: number, children: number[] = []): string[] {

@@ -6,8 +6,9 @@ import { ProxyFront, ShimFront } from "./front.ts";
 import { planTurns } from "./plan.ts";
 import { Site } from "./site.ts";
 import { Soak } from "./soak.ts";
+import { planCommands, WarmSoak } from "./warm.ts";
 
-const USAGE = `Usage: npm run soak -- [--seed N] [--turns N] [--minutes N] [--backend acp|print] [--front proxy|shim]
+const USAGE = `Usage: npm run soak -- [--seed N] [--turns N] [--minutes N] [--backend acp|print] [--front proxy|shim|warm]
 Plays --turns turns (default 2000) through each front end, and begins none after --minutes (default 15). Needs Linux.`;
 const FRONTS = { proxy: ProxyFront, shim: ShimFront };
 const PATIENCE_MS = 90_000;
@@ -19,7 +20,7 @@ const Options = v.object({
   turns: whole(1, 2000),
   minutes: whole(1, 15),
   backend: v.optional(v.picklist(["acp", "print"]), "acp"),
-  front: v.optional(v.picklist(["proxy", "shim"])),
+  front: v.optional(v.picklist(["proxy", "shim", "warm"])),
 });
 
 function readOptions(): v.InferOutput<typeof Options> {
@@ -36,12 +37,20 @@ function readOptions(): v.InferOutput<typeof Options> {
 const { seed, turns, minutes, backend, front } = readOptions();
 const stop = AbortSignal.timeout(minutes * 60_000);
 
-async function soak(name: keyof typeof FRONTS): Promise<void> {
+async function play(name: NonNullable<typeof front>): Promise<object> {
+  if (name === "warm") {
+    await using warm = new WarmSoak(backend, PATIENCE_MS, stop);
+    return await warm.run(await planCommands(seed, turns));
+  }
+  await using site = new Site(new FRONTS[name](), backend, PATIENCE_MS);
+  return await new Soak(site, stop).run(await planTurns(seed, turns));
+}
+
+async function soak(name: NonNullable<typeof front>): Promise<void> {
   const title = `${name}, ${backend}, seed ${seed}`;
   const began = performance.now();
   try {
-    await using site = new Site(new FRONTS[name](), backend, PATIENCE_MS);
-    const report = await new Soak(site, stop).run(await planTurns(seed, turns));
+    const report = await play(name);
     console.log(`${title}: passed in ${Math.round((performance.now() - began) / 1000)} s`, report);
   } catch (error) {
     console.error(`${title}: FAILED`, error);
@@ -49,4 +58,4 @@ async function soak(name: keyof typeof FRONTS): Promise<void> {
   }
 }
 
-await Promise.all((front ? [front] : (["proxy", "shim"] as const)).map(soak));
+await Promise.all((front ? [front] : (["proxy", "shim", "warm"] as const)).map(soak));

@@ -12,6 +12,15 @@ const IDLE_SECONDS = 2;
 /** How long cursorx may take to notice that an idle Cursor was killed. */
 const NOTICE_MS = 250;
 
+export function settingsFor(backend: Backend): Record<string, string> {
+  return {
+    CURSORX_BACKEND: backend,
+    CURSORX_MAX_AGENTS: String(MAX_AGENTS),
+    CURSORX_IDLE_MINUTES: String(IDLE_SECONDS / 60),
+    CURSORX_MAX_PROMPTS_PER_HOUR: "0",
+  };
+}
+
 /** One cursorx, with a home and a stand-in of its own, through all its kills and restarts. */
 export class Site implements AsyncDisposable {
   readonly cli: StandIn = standIn();
@@ -26,11 +35,7 @@ export class Site implements AsyncDisposable {
     backend: Backend,
     readonly patienceMs: number,
   ) {
-    Object.assign(this.cli.env, {
-      CURSORX_BACKEND: backend,
-      CURSORX_MAX_AGENTS: String(MAX_AGENTS),
-      CURSORX_IDLE_MINUTES: String(IDLE_SECONDS / 60),
-    });
+    Object.assign(this.cli.env, settingsFor(backend));
     this.leaks = new Leaks(this.cli, patienceMs);
     this.ready = this.#start();
   }
@@ -71,7 +76,7 @@ export class Site implements AsyncDisposable {
     cursorx.kill(signal);
     const code = await unlessHung(cursorx.exited, this.patienceMs, `the end on ${signal}`);
     if (signal === "SIGTERM" && code !== 0) throw new Violation("failed without cause", `the exit code was ${code}`);
-    // A profile is in use by a process, or by a request that has taken it from the shelf and waits for one.
+    // A profile is in use by a process, or by a request that has taken it from the index and waits for one.
     await this.leaks.afterEnd(signal === "SIGKILL" ? MAX_AGENTS + CONVERSATIONS : 0);
   }
 

@@ -6,7 +6,8 @@ import { ProxyFront, ShimFront } from "./front.ts";
 import { EVERY_MISHAP, planTurns } from "./plan.ts";
 import { Site } from "./site.ts";
 import { Soak } from "./soak.ts";
-import { profilesFolder } from "../../src/cursor/profile.ts";
+import { planCommands, WARM_MISHAPS, WarmSoak } from "./warm.ts";
+import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { HAS_PROCESS_TABLE } from "../support/process-table.ts";
 
 describe.if(HAS_PROCESS_TABLE)("a short soak", () => {
@@ -24,6 +25,17 @@ describe.if(HAS_PROCESS_TABLE)("a short soak", () => {
       expect(report.turns).toBe(50);
       expect(report.toolCalls).toBeGreaterThan(50);
       expect(Object.keys(report.mishaps).sort()).toEqual(EVERY_MISHAP.toSorted());
+    },
+    180_000,
+  );
+
+  test.concurrent(
+    "takes warm one-shots through kills of either side",
+    async () => {
+      await using soak = new WarmSoak("acp", 60_000);
+      const report = await soak.run(await planCommands(2026, 20));
+
+      expect([report.turns, Object.keys(report.mishaps).sort()]).toEqual([20, WARM_MISHAPS.toSorted()]);
     },
     180_000,
   );

@@ -1,7 +1,8 @@
 import { REFUSED, RELEASED } from "../../src/cursor/prompts.ts";
 import { knowledgeOf, labelsIn } from "../support/rig.ts";
 import type { ModelTurn } from "../support/stand-in/stand-in.ts";
-import { type Converse, TOOL } from "./front.ts";
+import { TOOL } from "./dialects.ts";
+import type { Converse } from "./front.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Mishap, TurnPlan } from "./plan.ts";
 import type { Site } from "./site.ts";

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { type Major, openCode } from "../../support/opencode-host.ts";
 import { installInPi, PiHost } from "../../support/pi-host.ts";
 import { fetchHosts } from "../../support/pinned-hosts.ts";
 import { type StandIn, standIn } from "../../support/stand-in/stand-in.ts";
@@ -12,6 +13,8 @@ type Start = (cli: StandIn) => Promise<AsyncDisposable & { send(text: string): u
 
 const HOSTS: Record<string, Start> = {
   "Pi 1.10": pi,
+  "OpenCode 2.2": (cli) => opencode(2, cli),
+  "OpenCode 1.19": (cli) => opencode(1, cli),
 };
 
 export async function* firstMessage(): AsyncGenerator<Row> {
@@ -41,4 +44,12 @@ async function pi(cli: StandIn): ReturnType<Start> {
   const host = new PiHost("pi-1.10", cli, { args: ["--model", `cursor/${MODEL}`] });
   await host.command("get_state");
   return { send: (text) => host.prompt(text), [Symbol.asyncDispose]: () => host[Symbol.asyncDispose]() };
+}
+
+/** Only its TUI starts Cursor early. */
+async function opencode(major: Major, cli: StandIn): ReturnType<Start> {
+  const host = await openCode(major, cli, { config: { model: `cursor/${MODEL}` } });
+  cli.quirks = RECORDED_START;
+  const tui = await host.tui();
+  return { send: (text) => tui.send(text), [Symbol.asyncDispose]: () => host[Symbol.asyncDispose]() };
 }

@@ -203,7 +203,9 @@ test("a model that never finishes times out, and nothing more is spent", async (
 });
 
 test("a crash among the fence probes keeps what was settled, and skips the rest", async () => {
-  const crashes = (turn) => stepsIn(turn).length > 0 && (stepsIn(turn).length === 7 ? takeSteps(turn, stepsIn(turn).slice(0, 1)) : turn.crash());
+  const crashes = (turn) =>
+    stepsIn(turn).length > 0 &&
+    (stepsIn(turn).length === 7 ? takeSteps(turn, stepsIn(turn).slice(0, 1)) : turn.crash());
 
   const { checks } = await liveOn("acp", {}, crashes);
 
