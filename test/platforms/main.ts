@@ -5,6 +5,7 @@ import { $ } from "bun";
 import { ROOT } from "../../scripts/compile.ts";
 import { buildArchive, fetchRuntime } from "../../scripts/release/archive.ts";
 import { archiveName, executableName, type Platform, PLATFORMS } from "../../scripts/release/platforms.ts";
+import { bundleStandIn } from "../support/stand-in/bundle.ts";
 
 const FOLDER = join(ROOT, "dist", "platforms");
 
@@ -30,7 +31,9 @@ for (const name of names.length > 0 ? names : Object.keys(RUNNERS)) {
   await $`${platform.os === "win32" ? ["unzip", "-q"] : ["tar", "-xzf"]} ${archiveName(platform)}`.cwd(FOLDER);
 
   const executable = join(FOLDER, `cursorx-${name}`, executableName("cursorx", platform));
-  const env = { ...process.env, CURSORX_EXECUTABLE: platform.os === "win32" ? `Z:${executable}` : executable };
+  const drive = platform.os === "win32" ? "Z:" : "";
+  // Bundled here, since under Wine Bun cannot list a tree of sources.
+  const env = { ...process.env, CURSORX_EXECUTABLE: drive + executable, STAND_IN_BUNDLE: drive + bundleStandIn() };
   const smoke = [...(await runner(platform)), "test", "--timeout", "120000", "./test/platforms/smoke.test.ts"];
   if ((await $`${smoke}`.cwd(ROOT).env(env).nothrow()).exitCode !== 0) process.exitCode = 1;
 }

@@ -37,7 +37,7 @@ beforeAll(() => {
   mkdirSync(cwd, { recursive: true });
   const installed = WINDOWS ? join(local, "cursor-agent") : join(home, ".local/share/cursor-agent");
   const folder = join(installed, "versions", "2026.11.22-0123abc");
-  write(join(folder, "index.js"), readFileSync(bundleStandIn()));
+  write(join(folder, "index.js"), readFileSync(process.env.STAND_IN_BUNDLE ?? bundleStandIn()));
   if (WINDOWS) {
     copyFileSync(process.execPath, join(folder, "node.exe"));
     write(join(installed, "cursor-agent.cmd"), "@exit /b 1\r\n");

@@ -14,7 +14,8 @@ if [ "${1:-}" = --inside ]; then
     mount --rbind "$folder" "$root$folder"
   done
   exec chroot "$root" env -i -C "$checkout" HOME=/root PATH=/usr/bin LANG=C.UTF-8 WINEDEBUG=-all \
-    WINEDLLOVERRIDES=mscoree,mshtml= CURSORX_EXECUTABLE="${CURSORX_EXECUTABLE:-}" /usr/lib/wine/wine64 "$@"
+    WINEDLLOVERRIDES=mscoree,mshtml= CURSORX_EXECUTABLE="${CURSORX_EXECUTABLE:-}" STAND_IN_BUNDLE="${STAND_IN_BUNDLE:-}" \
+    /usr/lib/wine/wine64 "$@"
 fi
 
 inside() {
