@@ -26,8 +26,6 @@ import {
   userDataFolder,
 } from "./user-config.ts";
 
-export { profilesFolder } from "./profile-folders.ts";
-
 /** What a profile is for. `cwd` is the project, which a sealed session has none of. */
 export type ProfileUse = Partial<Pick<SessionOptions, "cwd" | "mcpServers" | "ephemeral">> & { scratch?: true };
 
