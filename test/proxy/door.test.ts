@@ -9,12 +9,23 @@ describe("the token", () => {
   test.each([
     ["GET", "/v1/models"],
     ["POST", "/v1/chat/completions"],
+    ["POST", "/responses"],
+    ["POST", "/v1/messages"],
+    ["POST", "/v1/messages/count_tokens"],
+    ["GET", "/v1/models/auto"],
     ["GET", "/cursorx/models"],
     ["POST", "/cursorx/abandon"],
     ["GET", "/anything"],
   ])("is wanted on %s %s", async (method, path) => {
     await using proxy = scriptedProxy();
     expect(await failureOf(fetch(proxy.url + path, { method }))).toMatchObject({ status: 401 });
+  });
+
+  test("may come as x-api-key, also beside another key, which then goes nowhere", async () => {
+    await using proxy = scriptedProxy();
+    await proxy.chat(HELLO, { authorization: "", "x-api-key": TOKEN });
+    await proxy.chat(HELLO, { "x-api-key": "sk-other" });
+    expect(proxy.requests.map(({ credentials }) => credentials)).toEqual([undefined, undefined]);
   });
 
   test("is not wanted on /health", async () => {
@@ -26,6 +37,7 @@ describe("the token", () => {
     { authorization: "Bearer wrong" },
     { authorization: `Bearer ${TOKEN}x` },
     { authorization: TOKEN },
+    { authorization: "", "x-api-key": "wrong" },
     { "x-cursorx-token": "wrong" },
   ])("is not met by %j", async (headers) => {
     await using proxy = scriptedProxy();

@@ -10,6 +10,16 @@ test("lists each model and Fast tier to the openai client", async () => {
   expect(data.map(({ id }) => id)).toContainValues(["auto", "composer-2.5", "composer-2.5-fast"]);
 });
 
+test("lists and finds a model for both libraries", async () => {
+  await using proxy = scriptedProxy();
+  const listed = await Array.fromAsync(proxy.anthropic.models.list());
+  expect(listed[0]).toMatchObject({ id: "auto", type: "model", display_name: "Auto" });
+  for (const { models } of [proxy.client, proxy.anthropic]) {
+    expect(await models.retrieve("cursor/composer-2.5-fast")).toMatchObject({ id: "composer-2.5-fast" });
+    expect(await models.retrieve("gpt-4o-mini").catch((error) => error.status)).toBe(404);
+  }
+});
+
 test("logs why it lists only the fallback", async () => {
   const error = new CursorxError("signed_out", "You are not signed in.");
   const models = async () => ({ models: FALLBACK_MODELS, source: "fallback" as const, error });

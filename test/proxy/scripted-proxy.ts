@@ -1,5 +1,7 @@
+import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import type { ChatRequest } from "../../src/bridge/request.ts";
+import { CursorxError, type ErrorCode } from "../../src/core/errors.ts";
 import type { Turn, TurnEvent } from "../../src/core/events.ts";
 import { FALLBACK_MODELS } from "../../src/cursor/models/fallback.ts";
 import type { ModelsOptions } from "../../src/cursor/session.ts";
@@ -12,6 +14,12 @@ export const START: TurnEvent = {
   model: { id: "composer-2.5-fast", family: "composer-2.5", fast: true, contextWindow: 200_000 },
 };
 export const DONE: TurnEvent = { type: "done", stopReason: "end_turn" };
+
+export const say = (text: string): TurnEvent => ({ type: "text", text });
+export const failure = (code: ErrorCode, retryable = false): TurnEvent => ({
+  type: "error",
+  error: new CursorxError(code, "It broke.", { hint: "Mend it.", retryable }),
+});
 
 type Script = TurnEvent[] | ((signal: AbortSignal) => Turn);
 
@@ -39,17 +47,17 @@ export function scriptedProxy(script: Script = [START, DONE], options: Partial<P
   });
   const send = (path: string, init: Omit<RequestInit, "headers"> & { headers?: Record<string, string> } = {}) =>
     fetch(proxy.url + path, { ...init, headers: { authorization: `Bearer ${TOKEN}`, ...init.headers } });
+  /** Posts `body` as it is if it is a string, and else as JSON. */
+  const post = (path: string, body: unknown, headers: Record<string, string> = {}) =>
+    send(path, { method: "POST", headers, body: typeof body === "string" ? body : JSON.stringify(body) });
   return {
     url: proxy.url,
+    token: TOKEN,
+    anthropic: new Anthropic({ baseURL: proxy.url, apiKey: TOKEN, maxRetries: 0 }),
     client: new OpenAI({ baseURL: `${proxy.url}/v1`, apiKey: TOKEN, maxRetries: 0 }),
     send,
-    /** Posts `body` as it is if it is a string, and else as JSON. */
-    chat: (body: unknown, headers: Record<string, string> = {}) =>
-      send("/v1/chat/completions", {
-        method: "POST",
-        headers,
-        body: typeof body === "string" ? body : JSON.stringify(body),
-      }),
+    post,
+    chat: (body: unknown, headers?: Record<string, string>) => post("/v1/chat/completions", body, headers),
     requests,
     listings,
     abandoned,

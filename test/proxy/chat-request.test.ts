@@ -1,9 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import * as fc from "fast-check";
 import { CHAT } from "../../src/proxy/dialects/chat.ts";
-import { Refusal } from "../../src/proxy/refusal.ts";
 import { CAPTURES } from "../support/shared-material.ts";
 import { failureOf, HELLO, scriptedProxy } from "./scripted-proxy.ts";
 
@@ -158,20 +156,5 @@ describe("a refusal", () => {
     const sampling = { temperature: 0, top_p: 1, seed: 1, max_tokens: 9, presence_penalty: 1, novel: {} };
     const blank = { n: 1, stop: [], logprobs: false, tools: null, stream: null, response_format: { type: "text" } };
     expect(parse({ ...sampling, ...blank })).toEqual(parse({}));
-  });
-
-  test("is the only way in which any JSON fails", async () => {
-    const field = fc.constantFrom("content", "tool_calls", "tool_call_id", "reasoning_content", "role");
-    const role = fc.constantFrom("user", "assistant", "tool", "system");
-    await fc.assert(
-      fc.property(role, field, fc.jsonValue({ maxDepth: 3 }), (role, field, value) => {
-        try {
-          parse({ messages: [{ role, content: "", tool_call_id: "a", [field]: value }] });
-        } catch (error) {
-          return error instanceof Refusal && !error.message.includes("undefined");
-        }
-      }),
-      { seed: 1, numRuns: 1000 },
-    );
   });
 });

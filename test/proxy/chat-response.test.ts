@@ -2,13 +2,8 @@ import { describe, expect, test } from "bun:test";
 import { CursorxError, type ErrorCode } from "../../src/core/errors.ts";
 import type { ToolCall, TurnEvent } from "../../src/core/events.ts";
 import { until } from "../support/waiting.ts";
-import { DONE, failureOf, HELLO, scriptedProxy, START } from "./scripted-proxy.ts";
+import { DONE, failure, failureOf, HELLO, say, scriptedProxy, START } from "./scripted-proxy.ts";
 
-const say = (text: string): TurnEvent => ({ type: "text", text });
-const failure = (code: ErrorCode, retryable = false): TurnEvent => ({
-  type: "error",
-  error: new CursorxError(code, "It broke.", { hint: "Mend it.", retryable }),
-});
 const STREAMED = { ...HELLO, stream: true as const };
 
 describe("a reply", () => {
