@@ -3,11 +3,13 @@ import { Bridge } from "../bridge/bridge.ts";
 import { CursorxError } from "../core/errors.ts";
 import { realDirectory } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
+import type { Settings } from "../core/settings.ts";
 import { onTermination } from "../core/signals.ts";
+import type { Cursor } from "../cursor/session.ts";
 import { startProxy } from "../proxy/server.ts";
 import { newToken, storedToken, tokenFile } from "../proxy/token.ts";
 import { defineCommand } from "./command.ts";
-import { BUDGET_FLAGS, CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
+import { BUDGET_FLAGS, CURSOR_FLAGS, preparer } from "./cursor-flags.ts";
 
 const DEFAULT_PORT = 32125;
 
@@ -26,24 +28,31 @@ export default defineCommand({
     const { managed = false } = flags;
     const port = portOf(flags.port ?? String(managed ? 0 : DEFAULT_PORT));
     const cwd = workspace(flags.cwd);
-    const { settings, cursor } = await prepare(flags, env);
+    const { settings, ...serving } = await prepareBridge(flags, env);
     // A managed proxy has one client, which reads the token from a pipe, so none need be stored.
     const token = settings.token ?? (managed ? newToken() : await storedToken(tokenFile(env)));
-
-    const bridge = new Bridge({ cursor, env, maxAgents: settings.maxAgents, idleMinutes: settings.idleMinutes });
     try {
-      const proxy = startProxy({ bridge, cursor, settings, token, port, cwd, log: managed ? undefined : logLine });
+      await using proxy = startProxy({ ...serving, settings, token, port, cwd, log: managed ? undefined : logLine });
       const stopped = stopRequest(managed);
       const tokenPlace = settings.token ? "your `token` setting" : `the token in ${tokenFile(env)}`;
       console.log(managed ? JSON.stringify({ url: proxy.url, token }) : greeting(proxy.url, tokenPlace, cwd));
-      const exitCode = await stopped;
-      await proxy.close();
-      return exitCode;
+      return await stopped;
     } finally {
-      await bridge.close();
+      await serving.bridge.close();
     }
   },
 });
+
+/** What stands behind a proxy. It starts nothing. */
+export async function prepareBridge(
+  ...args: Parameters<typeof preparer>
+): Promise<{ settings: Settings; cursor: Cursor; bridge: Bridge; refreshBudgets: () => Promise<unknown> }> {
+  const current = preparer(...args);
+  const { settings, cursor, engine } = await current();
+  const bridge = new Bridge({ engine, maxAgents: settings.maxAgents, idleMinutes: settings.idleMinutes });
+  // While `config.json` is half edited, the last budgets hold.
+  return { settings, cursor, bridge, refreshBudgets: () => current().catch(() => {}) };
+}
 
 function portOf(text: string): number {
   if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);

@@ -1,4 +1,4 @@
-import { Bridge } from "../bridge/bridge.ts";
+import { isatty } from "node:tty";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, requireDirectory } from "../core/folders.ts";
 import type { ModelInfo } from "../core/model.ts";
@@ -11,7 +11,8 @@ import { choiceNamed, choicesIn, withoutProvider } from "../proxy/models.ts";
 import { startProxy } from "../proxy/server.ts";
 import { newToken } from "../proxy/token.ts";
 import { defineCommand } from "./command.ts";
-import { BUDGET_FLAGS, CURSOR_FLAGS, prepare } from "./cursor-flags.ts";
+import { BUDGET_FLAGS, CURSOR_FLAGS } from "./cursor-flags.ts";
+import { prepareBridge } from "./proxy.ts";
 
 const PROGRAMS = [CODEX_PROGRAM, CLAUDE_PROGRAM];
 
@@ -33,19 +34,21 @@ export default defineCommand({
       throw new CursorxError("usage", fault, { hint: "Use `cursorx run codex` or `cursorx run claude`." });
     }
     const command = await commandOf(program, env);
-    const { settings, cursor } = await prepare(flags, env);
+    // Whatever the setting says, the host runs the tools, under its own permissions and sandbox.
+    const serving = await prepareBridge({ ...flags, tools: "host" }, env);
+    const { settings, cursor, bridge } = serving;
     const families = flags.replay
       ? (await cursor.models({ discover: "never" })).models
       : await accountModels(cursor, env);
     const model = choiceNamed(withoutProvider(settings.model), families);
 
     const [token, cwd] = [newToken(), requireDirectory(".")];
-    const bridge = new Bridge({ cursor, env, maxAgents: settings.maxAgents, idleMinutes: settings.idleMinutes });
     try {
-      // Whatever the setting says, the host runs the tools, under its own permissions and sandbox.
-      await using proxy = startProxy({ bridge, cursor, settings: { ...settings, tools: "host" }, token, port: 0, cwd });
+      await using proxy = startProxy({ ...serving, token, port: 0, cwd });
       const access = { url: proxy.url, token, model, models: families.flatMap(choicesIn) };
       const invocation = await program.configure(access, userArgs, env);
+      if (isatty(0) && program.isInteractive(userArgs))
+        bridge.warm({ host: program.command, cwd, model: { id: model.id } });
       // The host has no use for Cursor's credentials, and its commands could print them.
       const withheld = { CURSOR_API_KEY: undefined, CURSOR_AUTH_TOKEN: undefined };
       return await runProgram([...command, ...invocation.args], { ...env, ...withheld, ...invocation.env });

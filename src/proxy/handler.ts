@@ -24,11 +24,13 @@ const KIND_HEADER = "x-cursorx-kind";
 const KINDS = ["turn", "title", "summary", "aside"] as const;
 
 export interface HandlerOptions {
-  bridge: Pick<Bridge, "respond" | "abandon">;
+  bridge: Pick<Bridge, "respond" | "abandon" | "warm">;
   cursor: Pick<Cursor, "models">;
   settings: Pick<Settings, "model" | "tools" | "approve" | "titles">;
   /** The workspace of a request that names none. Without it, such a request is refused. */
   cwd: string | undefined;
+  /** Awaited before a request goes to the bridge, so that a budget which the user has raised counts at once. */
+  refreshBudgets?: () => Promise<unknown>;
 }
 
 /** A request that has passed the door. */
@@ -71,7 +73,7 @@ async function answer(
   { request: { headers, signal }, credentials, host }: AdmittedRequest,
   parsed: ParsedRequest,
   model: ModelRequest,
-  { bridge, cursor, settings, cwd }: HandlerOptions,
+  { bridge, cursor, settings, cwd, refreshBudgets }: HandlerOptions,
 ): Promise<Turn> {
   const kind = namedKind(headers) ?? host.kindOf?.(headers, parsed) ?? "turn";
   if (kind === "title" && settings.titles === "local") return localAnswer(localTitle(parsed, host));
@@ -98,7 +100,21 @@ async function answer(
     json: parsed.json && (await JsonFormat.of(parsed.json.schema)),
     ...(kind === "turn" ? toolsOf(parsed, host, settings) : { tools: [] }),
   };
-  return bridge.respond(request, signal);
+  await refreshBudgets?.();
+  return withQueueNotice((onWait) => bridge.respond(request, signal, onWait));
+}
+
+async function* withQueueNotice(respond: (onWait: (text: string) => void) => Turn): Turn {
+  const queued = Promise.withResolvers<string>();
+  const events = respond(queued.resolve)[Symbol.asyncIterator]();
+  try {
+    const first = events.next();
+    const sooner = await Promise.race([first, queued.promise]);
+    if (typeof sooner === "string") yield { type: "notice", text: sooner };
+    for (let step = await first; !step.done; step = await events.next()) yield step.value;
+  } finally {
+    await events.return?.();
+  }
 }
 
 function namedKind(headers: Headers): RequestKind | undefined {

@@ -1,4 +1,4 @@
-import { tokensOfMessage, tokensOfText } from "../bridge/usage.ts";
+import { tokensOfRequest } from "../bridge/usage.ts";
 import { CursorxError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { VERSION } from "../core/version.ts";
@@ -7,7 +7,7 @@ import type { Dialect } from "./dialects/dialect.ts";
 import { ItemStore } from "./dialects/item-store.ts";
 import { MESSAGES } from "./dialects/messages.ts";
 import { RESPONSES } from "./dialects/responses.ts";
-import { admit, percentDecoded, refuseBrowsers } from "./door.ts";
+import { admit, percentDecoded, refuseBrowsers, workspaceOf } from "./door.ts";
 import { failureHeaders } from "./failure.ts";
 import { type AdmittedRequest, handle, type HandlerOptions, parse, SESSION_HEADER } from "./handler.ts";
 import { ANY_CLIENT, LANGCHAIN } from "./hosts/any-client.ts";
@@ -43,10 +43,7 @@ const ROUTES: Record<string, (admitted: AdmittedRequest, options: RouteOptions) 
 
   "POST /messages/count_tokens": async (admitted) => {
     const { instructions, messages, tools } = await parse(admitted);
-    const tokens = messages.reduce(
-      (sum, message) => sum + tokensOfMessage(message),
-      tokensOfText(instructions.join("") + JSON.stringify(tools)),
-    );
+    const tokens = tokensOfRequest({ instructions: instructions.join("\n\n"), messages, tools });
     return { response: Response.json({ input_tokens: tokens }) };
   },
 
@@ -71,6 +68,14 @@ const ROUTES: Record<string, (admitted: AdmittedRequest, options: RouteOptions) 
     const session = headers.get(SESSION_HEADER);
     if (!session) throw badField(SESSION_HEADER, "is missing");
     bridge.abandon(session);
+    return { response: new Response(null, { status: 204 }) };
+  },
+
+  "POST /cursorx/warm": async ({ request: { url, headers }, credentials }, { bridge, settings, cwd }) => {
+    const model = { id: withoutProvider(new URL(url).searchParams.get("model") || settings.model) };
+    const builtIns = settings.tools === "cursor" ? { fenced: [], approve: settings.approve } : undefined;
+    const setup = { host: OPENCODE.name, cwd: workspaceOf(headers, undefined, cwd), credentials, model, builtIns };
+    bridge.warm(setup, { offersTools: true });
     return { response: new Response(null, { status: 204 }) };
   },
 };

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import OpenAI from "openai";
 import { tokenFile } from "../../src/proxy/token.ts";
 import { binary, cursorx } from "../support/binary.ts";
@@ -70,6 +70,25 @@ describe("the openai client", () => {
   });
 });
 
+test("a budget that is raised in config.json counts at once", async () => {
+  await using cli = standIn({ model: (turn) => turn.say("Yes.") });
+  const allow = (maxPromptsPerHour) =>
+    Bun.write(`${cli.home}/.config/cursorx/config.json`, JSON.stringify({ maxPromptsPerHour }));
+  await allow(1);
+  await using proxy = await proxyProcess(cli.env, cli.workspace);
+  const ask = () =>
+    clientOf(proxy)
+      .responses.create({ input: "Hi" })
+      .then(
+        ({ output_text }) => output_text,
+        ({ code }) => code,
+      );
+
+  expect([await ask(), await ask()]).toEqual(["Yes.", "budget"]);
+  await allow(2);
+  expect(await ask()).toBe("Yes.");
+});
+
 describe("the end of the proxy", () => {
   test.each([
     ["SIGTERM", 0],
@@ -105,6 +124,14 @@ describe("starting it", () => {
     expect((await clientOf(proxy).models.list()).data).not.toBeEmpty();
     expect(proxy.output()).not.toContain("my-own");
     expect(existsSync(tokenFile(box.env))).toBe(false);
+  });
+
+  test("shows a folder's name as text", async () => {
+    using box = sandbox();
+    const folder = `${box.workspace}/a\u001b]0;title\u0007b`;
+    mkdirSync(folder);
+    await using proxy = await proxyProcess(box.env, folder);
+    expect(await until(() => /Workspace .*/.exec(proxy.output())?.[0])).toEndWith("/ab");
   });
 
   test("in the root directory gives it no workspace", async () => {

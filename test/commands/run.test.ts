@@ -30,7 +30,11 @@ test.each([
   ["SIGINT", 130],
 ])("passes on %s, and ends as the host did", async (signal, exitCode) => {
   await using cli = withHost("touch started; exec sleep 60");
-  const child = Bun.spawn([await binary(), "run", "codex"], { env: cli.env, cwd: cli.workspace, stdio: ["ignore", "ignore", "ignore"] });
+  const child = Bun.spawn([await binary(), "run", "codex"], {
+    env: cli.env,
+    cwd: cli.workspace,
+    stdio: ["ignore", "ignore", "ignore"],
+  });
   await until(() => existsSync(join(cli.workspace, "started")));
   child.kill(signal);
 
@@ -45,7 +49,11 @@ test.each([
 ])("%j with %j fails before the host starts", async (args, quirks, exitCode, words) => {
   await using cli = withHost("echo started", quirks);
 
-  expect(await cursorx(["run", ...args], { env: cli.env })).toEqual({ stdout: "", stderr: expect.stringContaining(words), exitCode });
+  expect(await cursorx(["run", ...args], { env: cli.env })).toEqual({
+    stdout: "",
+    stderr: expect.stringContaining(words),
+    exitCode,
+  });
 });
 
 test("merges the user's --settings file into ours, and drops the variables of other providers", async () => {
@@ -54,7 +62,9 @@ test("merges the user's --settings file into ours, and drops the variables of ot
   writeFileSync(file, '\uFEFF{\r\n"env": {"A": "1"}, "permissions": {"deny": ["Write"]}}');
   const model = { id: "auto", name: "Auto", contextWindow: 200_000 };
   const proxy = { url: "http://127.0.0.1:1", token: "secret", model, models: [model] };
-  const { args, env } = await CLAUDE_PROGRAM.configure(proxy, [`--settings=${file}`, "--", "--settings"], { ANTHROPIC_API_KEY: "k" });
+  const { args, env } = await CLAUDE_PROGRAM.configure(proxy, [`--settings=${file}`, "--", "--settings"], {
+    ANTHROPIC_API_KEY: "k",
+  });
 
   expect(args.slice(2)).toEqual(["--", "--settings"]);
   expect(JSON.parse(args[1])).toMatchObject({ env: { A: "1" }, permissions: { deny: ["Write", "WebSearch"] } });
@@ -70,7 +80,10 @@ test("goes round npm's Windows launchers, and refuses any other batch file", asy
     return behindLauncher(join(box.root, "host.cmd"), { PATH: box.root });
   };
 
-  expect(await behind('"%_prog%"  "%dp0%\\lib\\a.js" %*')).toEqual([join(box.root, "node"), join(box.root, "lib/a.js")]);
+  expect(await behind('"%_prog%"  "%dp0%\\lib\\a.js" %*')).toEqual([
+    join(box.root, "node"),
+    join(box.root, "lib/a.js"),
+  ]);
   expect(await behind('"%dp0%\\lib\\a.exe"   %*')).toEqual([join(box.root, "lib/a.exe")]);
   await expect(behind("other %*")).rejects.toThrow("is a batch file");
 });

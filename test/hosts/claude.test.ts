@@ -27,15 +27,16 @@ const claude = {
 
 sharedScenarios(claude);
 
-test.each(["composer-2.5", "gpt-5.6-sol", "gpt-5.6-sol@1m", "claude-sonnet-4-6"])(
-  "knows the context size of %s",
-  async (model) => {
-    await using box = launched(claude, { model: (turn) => turn.say("Hello.") });
-    const { stdout } = await box.run(claude.ask("Hi", ["--output-format", "json"]), ["--model", model]);
+test.each([
+  ["gpt-5.6-sol", 272_000],
+  ["gpt-5.6-sol@1m", 1_000_000],
+  ["claude-sonnet-4-6", 200_000],
+])("knows that %s holds %d tokens", async (model, contextWindow) => {
+  await using box = launched(claude, { model: (turn) => turn.say("Hello.") });
+  const { stdout } = await box.run(claude.ask("Hi", ["--output-format", "json"]), ["--model", model]);
 
-    console.log(model, JSON.stringify(JSON.parse(stdout).modelUsage), box.cli.turns[0].model);
-  },
-);
+  expect(Object.values(JSON.parse(stdout).modelUsage)).toMatchObject([{ contextWindow }]);
+});
 
 test("keeps the user's own --settings beside ours", async () => {
   await using box = launched(claude, { model: (turn) => turn.say("Hello.") });

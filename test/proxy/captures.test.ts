@@ -8,18 +8,37 @@ import { DONE, say, scriptedProxy, START } from "./scripted-proxy.ts";
 
 function capturesOf(host) {
   const folder = join(CAPTURES, host);
-  return new Map(readdirSync(folder).map((name) => [Number.parseInt(name), JSON.parse(readFileSync(join(folder, name), "utf8"))]));
+  return new Map(
+    readdirSync(folder).map((name) => [Number.parseInt(name), JSON.parse(readFileSync(join(folder, name), "utf8"))]),
+  );
 }
 
 function send({ url, token }, { method, path, headers, body }) {
-  const init = { method, headers: { ...headers, authorization: `Bearer ${token}` }, body: body && JSON.stringify(body) };
+  const init = {
+    method,
+    headers: { ...headers, authorization: `Bearer ${token}` },
+    body: body && JSON.stringify(body),
+  };
   return fetch(url + path, init);
 }
 
 describe.skipIf(!CAPTURES)("every captured request is answered, as a turn unless it is listed here:", () => {
   test.each([
     ["codex", { 15: "200", 18: "200", 24: "200 summary", 26: "200 summary" }],
-    ["claude-code", { 6: "400", 12: "200", 15: "200", 21: "200", 23: "200 summary", 27: "200 aside", 28: "200 aside", 29: "200", 30: "200" }],
+    [
+      "claude-code",
+      {
+        6: "400",
+        12: "200",
+        15: "200",
+        21: "200",
+        23: "200 summary",
+        27: "200 aside",
+        28: "200 aside",
+        29: "200",
+        30: "200",
+      },
+    ],
   ])("%s", async (host, exceptions) => {
     await using proxy = scriptedProxy([START, say("Done."), DONE]);
     const others = {};
@@ -41,7 +60,10 @@ describe.skipIf(!CAPTURES)("a captured conversation", () => {
     const sessions = [...new Set(proxy.cli.turns.map(({ sessionId }) => sessionId))];
     return proxy.cli.turns.map(({ sessionId }) => sessions.indexOf(sessionId));
   }
-  const saying = (...answers) => (turn) => turn.say(answers.shift() ?? "Done.");
+  const saying =
+    (...answers) =>
+    (turn) =>
+      turn.say(answers.shift() ?? "Done.");
 
   test.each([
     ["codex", "a resume, new instructions and a model switch, until a fork", [7, 8, 9, 10], saying(), [0, 0, 0, 1]],

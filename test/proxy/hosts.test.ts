@@ -8,7 +8,10 @@ const notesIn = ({ messages }) => messages.flatMap(({ content = [] }) => content
 const SHARING = { settings: { model: "auto", tools: "cursor" } };
 
 describe("an unknown client", () => {
-  const tools = ["Read", "Bash", "list", "patch", "constructor"].map((name) => ({ type: "function", function: { name } }));
+  const tools = ["Read", "Bash", "list", "patch", "constructor"].map((name) => ({
+    type: "function",
+    function: { name },
+  }));
 
   test("has its tools' roles guessed from their names, in any case", async () => {
     await using proxy = scriptedProxy();
@@ -18,7 +21,8 @@ describe("an unknown client", () => {
 
   test("keeps a `list` or a `patch` under `tools: cursor`, where OpenCode 2 gives up its own `patch`", async () => {
     await using proxy = scriptedProxy(undefined, SHARING);
-    for (const agent of ["curl", "opencode/latest/2.2.5/cli"]) await proxy.chat({ ...HELLO, tools }, { "user-agent": agent });
+    for (const agent of ["curl", "opencode/latest/2.2.5/cli"])
+      await proxy.chat({ ...HELLO, tools }, { "user-agent": agent });
     expect(proxy.requests.map(({ host, tools }) => [host, ...tools.map(({ name }) => name)].join())).toEqual([
       "proxy,list,patch,constructor",
       "opencode,list,constructor",
@@ -34,18 +38,28 @@ describe("an unknown client", () => {
   test("has a reminder taken for a note only where none of the user's words are beside it", async () => {
     await using proxy = scriptedProxy();
     const reminder = "<system-reminder>Plan</system-reminder>";
-    await proxy.chat({ messages: [user(parts(`${reminder}\n`, `${reminder} Hi`, `Hi ${reminder}`, `${reminder}Hi${reminder}`))] });
+    await proxy.chat({
+      messages: [user(parts(`${reminder}\n`, `${reminder} Hi`, `Hi ${reminder}`, `${reminder}Hi${reminder}`))],
+    });
     expect(notesIn(proxy.requests[0])).toEqual([true, false, false, false]);
   });
 });
 
 describe("Codex", () => {
-  const codex = (metadata) => ({ "thread-id": "child", "session-id": "parent", "x-codex-turn-metadata": JSON.stringify(metadata ?? {}) });
+  const codex = (metadata) => ({
+    "thread-id": "child",
+    "session-id": "parent",
+    "x-codex-turn-metadata": JSON.stringify(metadata ?? {}),
+  });
 
   test("names its conversation, its directory and its notes", async () => {
     await using proxy = scriptedProxy(undefined, { cwd: "/" });
     const context = `<environment_context>\n  <cwd>${import.meta.dir}</cwd>\n</environment_context>`;
-    const input = [user(parts("# AGENTS.md instructions for /\n<INSTRUCTIONS>x</INSTRUCTIONS>", context)), user("Hi"), { type: "novel" }];
+    const input = [
+      user(parts("# AGENTS.md instructions for /\n<INSTRUCTIONS>x</INSTRUCTIONS>", context)),
+      user("Hi"),
+      { type: "novel" },
+    ];
     await proxy.post("/v1/responses", { input, tools: [{ type: "image_generation" }] }, codex());
 
     expect(proxy.requests).toMatchObject([{ host: "codex", kind: "turn", hostSession: "child", cwd: import.meta.dir }]);
@@ -68,7 +82,9 @@ describe("Codex", () => {
     ["network", true, "server_error"],
   ])("hears of %s inside a stream", async (ours, retryable, code) => {
     await using proxy = scriptedProxy([failure(ours, retryable)]);
-    const events = (await (await proxy.post("/v1/responses", { input: "Hi", stream: true }, codex())).text()).split("data: ");
+    const events = (await (await proxy.post("/v1/responses", { input: "Hi", stream: true }, codex())).text()).split(
+      "data: ",
+    );
     expect(JSON.parse(events.at(-1))).toMatchObject({ type: "response.failed", response: { error: { code } } });
   });
 });
@@ -80,13 +96,23 @@ describe("Claude Code", () => {
   test("names its conversation and directory, and loses what is meant for Anthropic's server", async () => {
     await using proxy = scriptedProxy(undefined, { cwd: "/" });
     const pdf = { type: "document", source: { type: "base64" } };
-    const messages = [user([pdf]), { role: "system", content: `# Environment\n - Primary working directory: ${import.meta.dir}\n` }];
+    const messages = [
+      user([pdf]),
+      { role: "system", content: `# Environment\n - Primary working directory: ${import.meta.dir}\n` },
+    ];
     const system = parts("x-anthropic-billing-header: cc_version=1;", "Be brief.");
     const body = { model: "gpt-5.5-low", output_config: { effort: "high" }, system, messages, tools };
     await proxy.post("/v1/messages?beta=true", body, { ...claude(), "x-claude-code-agent-id": "a" });
 
     expect(proxy.requests).toMatchObject([
-      { host: "claude", hostSession: "s/a", cwd: import.meta.dir, instructions: "Be brief.", model: { effort: undefined }, tools: [{ role: "shell" }] },
+      {
+        host: "claude",
+        hostSession: "s/a",
+        cwd: import.meta.dir,
+        instructions: "Be brief.",
+        model: { effort: undefined },
+        tools: [{ role: "shell" }],
+      },
     ]);
     expect(proxy.requests[0].messages[0].content[0].text).toContain("left out");
   });
@@ -130,6 +156,9 @@ test.each([
   ["You are an agent.", "You MUST summarize the conversation above", ["summary"]],
 ])("OpenCode without the plugin has a side request known by %j and %j", async (system, words, kinds) => {
   await using proxy = scriptedProxy();
-  await proxy.chat({ messages: [{ role: "system", content: system }, user(words)] }, { "user-agent": "opencode/1.19.5" });
+  await proxy.chat(
+    { messages: [{ role: "system", content: system }, user(words)] },
+    { "user-agent": "opencode/1.19.5" },
+  );
   expect(proxy.requests.map(({ kind }) => kind)).toEqual(kinds);
 });

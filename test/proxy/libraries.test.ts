@@ -28,7 +28,13 @@ const CLIENTS = {
     let messages = [];
     const tools = [{ type: "function", function: { ...WEATHER, strict: true, parse: JSON.parse, function: weather } }];
     const run = async (prompt, more) => {
-      const runner = completions.runTools({ model: "auto", messages: [...messages, user(prompt)], tools, stream, ...more });
+      const runner = completions.runTools({
+        model: "auto",
+        messages: [...messages, user(prompt)],
+        tools,
+        stream,
+        ...more,
+      });
       await runner.done();
       messages = runner.messages;
       return (await runner.finalChatCompletion()).choices[0].message;
@@ -43,12 +49,22 @@ const CLIENTS = {
     const { responses } = new OpenAI({ baseURL: url, apiKey: token });
     let previous;
     const run = async (input, more) => {
-      const body = { model: "cursor/auto", input, previous_response_id: previous, tools: [{ type: "function", ...WEATHER }], ...more };
+      const body = {
+        model: "cursor/auto",
+        input,
+        previous_response_id: previous,
+        tools: [{ type: "function", ...WEATHER }],
+        ...more,
+      };
       const response = await (stream ? responses.stream(body).finalResponse() : responses.parse(body));
       previous = response.id;
       const results = response.output
         .filter(({ type }) => type === "function_call")
-        .map((call) => ({ type: "function_call_output", call_id: call.call_id, output: weather(JSON.parse(call.arguments)) }));
+        .map((call) => ({
+          type: "function_call_output",
+          call_id: call.call_id,
+          output: weather(JSON.parse(call.arguments)),
+        }));
       return results.length > 0 ? run(results) : response;
     };
     return {
@@ -70,7 +86,11 @@ const CLIENTS = {
         return content.at(-1).text;
       },
       async extract(prompt) {
-        const body = { ...common, messages: [...messages, user(prompt)], output_config: { format: zodOutputFormat(City) } };
+        const body = {
+          ...common,
+          messages: [...messages, user(prompt)],
+          output_config: { format: zodOutputFormat(City) },
+        };
         const message = await (stream ? client.messages.stream(body).finalMessage() : client.messages.parse(body));
         messages = [...body.messages, { role: "assistant", content: message.content }];
         return message.parsed_output;
@@ -78,7 +98,8 @@ const CLIENTS = {
     };
   },
 
-  "ai, by its default route": ({ url, token }, stream) => aiClient(createOpenAI({ baseURL: `${url}/v1`, apiKey: token })("auto"), stream),
+  "ai, by its default route": ({ url, token }, stream) =>
+    aiClient(createOpenAI({ baseURL: `${url}/v1`, apiKey: token })("auto"), stream),
   "ai, openai-compatible": ({ url, token }, stream) =>
     aiClient(createOpenAICompatible({ name: "cursorx", baseURL: `${url}/v1`, apiKey: token })("auto"), stream),
   "LangChain, chat": (proxy, stream) => langChainClient(langChainModel(proxy), stream),
@@ -90,7 +111,13 @@ function aiClient(model, stream) {
   const messages = [];
   const run = async (prompt, output) => {
     messages.push(user(prompt));
-    const result = await (stream ? streamText : generateText)({ model, messages: [...messages], tools, output, stopWhen: stepCountIs(9) });
+    const result = await (stream ? streamText : generateText)({
+      model,
+      messages: [...messages],
+      tools,
+      output,
+      stopWhen: stepCountIs(9),
+    });
     messages.push(...(await result.responseMessages));
     return result;
   };
@@ -109,20 +136,26 @@ function langChainClient(model, stream) {
   const messages = [];
   const run = async (options) => {
     const bound = model.bindTools([weatherTool], options);
-    const reply = stream ? (await Array.fromAsync(await bound.stream(messages))).reduce((sum, chunk) => sum.concat(chunk)) : await bound.invoke(messages);
+    const reply = stream
+      ? (await Array.fromAsync(await bound.stream(messages))).reduce((sum, chunk) => sum.concat(chunk))
+      : await bound.invoke(messages);
     messages.push(reply, ...(await Promise.all(reply.tool_calls.map((call) => weatherTool.invoke(call)))));
     return reply.tool_calls.length > 0 ? run(options) : reply.text;
   };
   const format = { type: "json_schema", json_schema: { name: "city", schema: WEATHER.parameters } };
   return {
     work: (prompt) => (messages.push(new HumanMessage(prompt)), run()),
-    extract: async (prompt) => (messages.push(new HumanMessage(prompt)), JSON.parse(await run({ response_format: format }))),
+    extract: async (prompt) => (
+      messages.push(new HumanMessage(prompt)),
+      JSON.parse(await run({ response_format: format }))
+    ),
   };
 }
 
 async function forecaster(turn) {
   await turn.think("Let me ", "see.");
-  if (turn.prompt.includes("#which")) return turn.say("Certainly:\n```json\n", '{"city": "Oslo"}', "\n```\nAnything else?");
+  if (turn.prompt.includes("#which"))
+    return turn.say("Certainly:\n```json\n", '{"city": "Oslo"}', "\n```\nAnything else?");
   if (!turn.prompt.includes("#weather")) return turn.say("Good", "bye.");
   await turn.say("Looking. ");
   const first = await turn.mcp("weather", { city: "Oslo" });
@@ -138,7 +171,11 @@ describe.each(Object.keys(CLIENTS))("%s", (name) => {
     expect(await client.work("#weather")).toBe("Snow in Oslo, Snow in Bern, Snow in Riga");
     expect(await client.extract("#which")).toEqual({ city: "Oslo" });
     expect(await client.work("#bye")).toBe("Goodbye.");
-    expect(proxy.cli.turns.map(({ prompt }) => prompt.match(/#(?:weather|which|bye)/g))).toEqual([["#weather"], ["#which"], ["#bye"]]);
+    expect(proxy.cli.turns.map(({ prompt }) => prompt.match(/#(?:weather|which|bye)/g))).toEqual([
+      ["#weather"],
+      ["#which"],
+      ["#bye"],
+    ]);
     expect(proxy.sessions()).toBe(1);
   });
 });
@@ -148,7 +185,9 @@ test("LangChain gets structured output by each of its methods", async () => {
     model: (turn) => (turn.tools.length > 0 ? turn.mcp(turn.tools[0].name, { city: "Oslo" }) : forecaster(turn)),
   });
   for (const method of ["jsonSchema", "jsonMode", "functionCalling"]) {
-    expect(await langChainModel(proxy).withStructuredOutput(City, { method }).invoke("#which")).toEqual({ city: "Oslo" });
+    expect(await langChainModel(proxy).withStructuredOutput(City, { method }).invoke("#which")).toEqual({
+      city: "Oslo",
+    });
   }
 });
 
@@ -168,6 +207,9 @@ test("a stop sequence that is split over deltas ends the text, is named, and kee
   const reply = await api.stream(body).finalMessage();
 
   expect(reply).toMatchObject({ content: [{ text: "One. " }], stop_reason: "stop_sequence", stop_sequence: "END" });
-  await api.create({ ...body, messages: [...body.messages, { role: "assistant", content: reply.content }, user("More")] });
+  await api.create({
+    ...body,
+    messages: [...body.messages, { role: "assistant", content: reply.content }, user("More")],
+  });
   expect(proxy.sessions()).toBe(1);
 });

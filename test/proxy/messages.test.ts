@@ -17,8 +17,15 @@ describe("a request", () => {
       messages: [
         user([text("Look"), image, { type: "document", source: { type: "text", data: "A letter" } }]),
         { role: "system", content: "It is Monday." },
-        { role: "assistant", content: [{ type: "thinking", thinking: "Hm", signature: "" }, text("On it."), use("a"), use("b")] },
-        user([{ type: "tool_result", tool_use_id: "a", content: "Gone", is_error: true }, { type: "tool_result", tool_use_id: "b", content: [image] }, text("And?")]),
+        {
+          role: "assistant",
+          content: [{ type: "thinking", thinking: "Hm", signature: "" }, text("On it."), use("a"), use("b")],
+        },
+        user([
+          { type: "tool_result", tool_use_id: "a", content: "Gone", is_error: true },
+          { type: "tool_result", tool_use_id: "b", content: [image] },
+          text("And?"),
+        ]),
       ],
     });
 
@@ -27,7 +34,11 @@ describe("a request", () => {
     expect(proxy.requests[0].messages).toEqual([
       user([text("Look"), png, text("A letter")]),
       user([{ ...text("It is Monday."), note: true }]),
-      { role: "assistant", text: "On it.", calls: ["a", "b"].map((id) => ({ id, name: "read", arguments: { path: id } })) },
+      {
+        role: "assistant",
+        text: "On it.",
+        calls: ["a", "b"].map((id) => ({ id, name: "read", arguments: { path: id } })),
+      },
       { role: "tool", callId: "a", content: [text("Gone")], isError: true },
       { role: "tool", callId: "b", content: [png], isError: false },
       user([text("And?")]),
@@ -54,7 +65,10 @@ describe("a request", () => {
 
   test("is counted without Cursor, and by its own size", async () => {
     await using proxy = scriptedProxy();
-    const { input_tokens: tokens } = await proxy.anthropic.messages.countTokens({ model: "auto", messages: [user("word".repeat(1000))] });
+    const { input_tokens: tokens } = await proxy.anthropic.messages.countTokens({
+      model: "auto",
+      messages: [user("word".repeat(1000))],
+    });
 
     expect(tokens).toBeWithin(1000, 1020);
     expect(proxy.requests).toEqual([]);
@@ -75,12 +89,19 @@ describe("a response", () => {
   test("is the same streamed and plain, under a new id each time", async () => {
     await using proxy = scriptedProxy(script);
     const body = { ...ASK, thinking: { type: "adaptive" } };
-    const both = [await proxy.anthropic.messages.stream(body).finalMessage(), await proxy.anthropic.messages.create(body)];
+    const both = [
+      await proxy.anthropic.messages.stream(body).finalMessage(),
+      await proxy.anthropic.messages.create(body),
+    ];
 
     for (const message of both) {
       expect(message).toMatchObject({
         model: "composer-2.5-fast",
-        content: [{ type: "thinking", thinking: "Hm" }, text('Say "hi"'), { type: "tool_use", id: "a", name: "read", input: { path: "a" } }],
+        content: [
+          { type: "thinking", thinking: "Hm" },
+          text('Say "hi"'),
+          { type: "tool_use", id: "a", name: "read", input: { path: "a" } },
+        ],
         stop_reason: "tool_use",
         usage: { input_tokens: 900, output_tokens: 20 },
       });

@@ -39,7 +39,14 @@ describe("a request", () => {
     expect(proxy.requests[0]).toMatchObject({ instructions: "Be brief.\n\nUse tabs.", model: { effort: "max" } });
     expect(proxy.requests[0].messages).toEqual([
       user([text("Look"), png]),
-      { role: "assistant", text: "On it.", calls: [{ id: "a", name: "notes__find", arguments: { q: 1 } }, { id: "b", name: "patch", arguments: { input: "+x" } }] },
+      {
+        role: "assistant",
+        text: "On it.",
+        calls: [
+          { id: "a", name: "notes__find", arguments: { q: 1 } },
+          { id: "b", name: "patch", arguments: { input: "+x" } },
+        ],
+      },
       { role: "tool", callId: "b", content: [text("Patched")] },
       { role: "tool", callId: "a", content: [png] },
       user([{ ...text("Now spaces."), note: true }]),
@@ -65,7 +72,11 @@ describe("a request", () => {
     [{ input: [] }, "input", "must hold a user message"],
     [{ input: [{ type: "computer_call" }] }, "input[0].type", "must be a message"],
     [{ input: [user([{ type: "input_file" }])] }, "input[0].content[0].type", "input_image"],
-    [{ input: [user([{ type: "input_image", image_url: "https://example.com/a.png" }])] }, "input[0].content[0].image_url", "no remote"],
+    [
+      { input: [user([{ type: "input_image", image_url: "https://example.com/a.png" }])] },
+      "input[0].content[0].image_url",
+      "no remote",
+    ],
     [{ input: [{ type: "item_reference", id: "msg_gone" }] }, "input[0].id", "names nothing that the proxy holds"],
     [{ previous_response_id: "resp_gone" }, "previous_response_id", "names nothing that the proxy holds"],
     [{ tools: [{ type: "file_search" }] }, "tools[0].type", "hosts no tools"],
@@ -131,13 +142,18 @@ describe("the store", () => {
   test("resolves an item and a response for their own key only, and keeps nothing under `store: false`", async () => {
     await using proxy = scriptedProxy([START, say("Secret"), DONE]);
     const statuses = async ({ id, output }, key) => {
-      const bodies = [{ input: "More", previous_response_id: id }, { input: [user("Hi"), { id: output[0].id }, user("More")] }];
+      const bodies = [
+        { input: "More", previous_response_id: id },
+        { input: [user("Hi"), { id: output[0].id }, user("More")] },
+      ];
       return Promise.all(bodies.map(async (body) => (await proxy.post("/responses", body, as(key))).status));
     };
     const kept = await (await proxy.post("/responses", { input: "Hi", instructions: "Once" }, as("a"))).json();
     const unkept = await (await proxy.post("/responses", { input: "Hi", store: false }, as("a"))).json();
 
-    expect([await statuses(kept, "a"), await statuses(kept, "b"), await statuses(unkept, "a")].join(" ")).toBe("200,200 400,400 400,400");
+    expect([await statuses(kept, "a"), await statuses(kept, "b"), await statuses(unkept, "a")].join(" ")).toBe(
+      "200,200 400,400 400,400",
+    );
     const messages = [user([text("Hi")]), { role: "assistant", text: "Secret" }, user([text("More")])];
     expect(proxy.requests.slice(2)).toMatchObject([{ instructions: "", messages }, { messages }]);
   });
@@ -146,7 +162,9 @@ describe("the store", () => {
     await using proxy = scriptedProxy([START, say("Long"), DONE]);
     const [{ id }] = (await proxy.client.responses.create({ input: "Hi" })).output;
 
-    expect(await failureOf(proxy.post("/responses", { input: [{ id }, { id }] }))).toMatchObject({ param: "input[1].id" });
+    expect(await failureOf(proxy.post("/responses", { input: [{ id }, { id }] }))).toMatchObject({
+      param: "input[1].id",
+    });
   });
 
   test("drops the least recently used when it is full, and never gives half a conversation", () => {

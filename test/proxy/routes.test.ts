@@ -41,6 +41,15 @@ test("passes on that a host has given up on a session's calls", async () => {
   expect(proxy.abandoned).toEqual(["ses_1"]);
 });
 
+test("starts a spare for the plugin's model and key, and sends no prompt", async () => {
+  await using proxy = scriptedProxy();
+  await proxy.post("/cursorx/warm?model=gpt-5.5", "", { "x-cursorx-token": TOKEN, authorization: "Bearer key_1" });
+  expect(proxy.warmed).toMatchObject([
+    { model: { id: "gpt-5.5" }, credentials: { apiKey: "key_1" }, builtIns: undefined },
+  ]);
+  expect(proxy.requests).toEqual([]);
+});
+
 test("says what it serves when asked for anything else", async () => {
   await using proxy = scriptedProxy();
   const { status, message } = await failureOf(proxy.send("/v1/embeddings", { method: "POST" }));

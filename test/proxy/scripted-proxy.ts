@@ -1,6 +1,6 @@
 import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
-import type { ChatRequest } from "../../src/bridge/request.ts";
+import type { ChatRequest, HostSetup } from "../../src/bridge/request.ts";
 import { CursorxError, type ErrorCode } from "../../src/core/errors.ts";
 import type { Turn, TurnEvent } from "../../src/core/events.ts";
 import { FALLBACK_MODELS } from "../../src/cursor/models/fallback.ts";
@@ -28,6 +28,7 @@ export function scriptedProxy(script: Script = [START, DONE], options: Partial<P
   const requests: ChatRequest[] = [];
   const listings: (ModelsOptions | undefined)[] = [];
   const abandoned: string[] = [];
+  const warmed: HostSetup[] = [];
   const logged: string[] = [];
   const proxy = startProxy({
     bridge: {
@@ -35,6 +36,7 @@ export function scriptedProxy(script: Script = [START, DONE], options: Partial<P
         requests.push(request);
         return typeof script === "function" ? script(signal!) : play(script);
       },
+      warm: (setup) => void warmed.push(setup),
       abandon: (session) => void abandoned.push(session),
     },
     cursor: { models: async (asked) => (listings.push(asked), { models: FALLBACK_MODELS, source: "cache" }) },
@@ -61,6 +63,7 @@ export function scriptedProxy(script: Script = [START, DONE], options: Partial<P
     requests,
     listings,
     abandoned,
+    warmed,
     logged,
     [Symbol.asyncDispose]: () => proxy.close(),
   };

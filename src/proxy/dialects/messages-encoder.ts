@@ -25,10 +25,15 @@ const ERROR_TYPES: Record<number, string> = {
 };
 
 export function anthropicError(failure: HttpFailure, type = ERROR_TYPES[failure.status]): object {
-  const { code, retryable } = failure;
+  const { code, retryable, param } = failure;
   // Clients compact when they read these words.
   const message = code === "context_overflow" ? `prompt is too long: ${failure.message}` : failure.message;
-  return { type: "error", error: { type: type ?? (retryable ? "api_error" : "invalid_request_error"), message, code } };
+  // The SDK's tool runner asks for a thread by default, and on this code goes on without one.
+  const details = param === "thread" ? { error_code: "thread_unsupported_request" } : undefined;
+  return {
+    type: "error",
+    error: { type: type ?? (retryable ? "api_error" : "invalid_request_error"), message, code, details },
+  };
 }
 
 export class MessagesEncoder implements Encoder {

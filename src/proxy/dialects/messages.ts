@@ -58,6 +58,7 @@ const Body = v.object({
   output_config: optional(v.object({ effort: optional(EffortName), format: optional(Format) })),
   output_format: optional(Format),
   stream: Flag,
+  thread: unsupported("send the whole conversation instead"),
   mcp_servers: unsupported("offer their tools in `tools` instead"),
 });
 
