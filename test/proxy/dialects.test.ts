@@ -266,7 +266,7 @@ describe("any change to a good request gives a request or a refusal that names a
       ? Object.keys(value).flatMap((key) => [[value, key], ...placesIn(value[key])])
       : [];
 
-  test.each(SAMPLES)("%s", (_, dialect, sample) => {
+  test.each(SAMPLES)("%s", async (_, dialect, sample) => {
     const items = new ItemStore().scopedTo(undefined);
     const ownValues = placesIn(sample).map(([parent, key]) => parent[key]);
     const value = fc.oneof(
@@ -275,7 +275,7 @@ describe("any change to a good request gives a request or a refusal that names a
     );
     dialect.parse(sample, { lenient: false, items });
 
-    fc.assert(
+    await fc.assert(
       fc.property(
         fc.array(fc.tuple(fc.nat(), value), { minLength: 1, maxLength: 3 }),
         fc.boolean(),
