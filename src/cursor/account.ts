@@ -4,7 +4,7 @@ import * as v from "valibot";
 import { CursorxError } from "../core/errors.ts";
 import { readText } from "../core/files.ts";
 import { parseObject } from "../wire/json.ts";
-import { Cli, type CliOptions, type Output } from "./cli.ts";
+import { Cli, type CliOptions, type ShortRunResult } from "./cli.ts";
 import { effectiveCredentials } from "./credentials.ts";
 import { exitFailure, failureOf, notSignedIn } from "./failures.ts";
 import { recordLogin } from "./login-record.ts";
@@ -76,7 +76,7 @@ function withoutCredentials({ env, limits }: AccountOptions): Cli {
   return new Cli({ env: { ...env, CURSOR_API_KEY: undefined, CURSOR_AUTH_TOKEN: undefined }, limits });
 }
 
-async function changeAccount(cli: Cli, output: Output, authInfo: unknown): Promise<void> {
+async function changeAccount(cli: Cli, output: ShortRunResult, authInfo: unknown): Promise<void> {
   if (output.code !== 0) throw output.stderr ? failureOf(output.stderr) : exitFailure(output);
   await recordLogin(cli.env, authInfo);
   await new ModelCache(cli.env, {}).clear();

@@ -53,7 +53,7 @@ export interface ShortRun extends Partial<Wait> {
   onLine?: (line: string) => void;
 }
 
-export interface Output extends Exit {
+export interface ShortRunResult extends Exit {
   stdout: string;
 }
 
@@ -114,7 +114,7 @@ export class Cli {
   }
 
   /** Runs a subcommand such as `models` to its result, in a scratch profile unless it is given one. */
-  async run(args: [string, ...string[]], options: ShortRun = {}): Promise<Output> {
+  async run(args: [string, ...string[]], options: ShortRun = {}): Promise<ShortRunResult> {
     const { credentials, profile, ...wait } = options;
     if (!profile) return withScratchProfile(this.env, (scratch) => this.run(args, { ...options, profile: scratch }));
     const [kind] = args;
@@ -166,7 +166,12 @@ const RESULT_LINES: Record<string, RegExp> = {
   logout: /(logged|signed) out|not logged in|logout successful/i,
 };
 
-async function outputOf(child: Child, kind: string, { stopMs }: Limits, wait: Wait & ShortRun): Promise<Output> {
+async function outputOf(
+  child: Child,
+  kind: string,
+  { stopMs }: Limits,
+  wait: Wait & ShortRun,
+): Promise<ShortRunResult> {
   // These two may still have to save what they did.
   const graceMs = kind === "login" || kind === "logout" ? stopMs : stopMs / 4;
   let quiet: NodeJS.Timeout | undefined;
@@ -175,7 +180,7 @@ async function outputOf(child: Child, kind: string, { stopMs }: Limits, wait: Wa
     lingered = true;
     void child.stop();
   };
-  const read = async (): Promise<Output> => {
+  const read = async (): Promise<ShortRunResult> => {
     const lines: string[] = [];
     for await (const batch of child.lines) {
       for (const line of batch.map(printable)) {

@@ -7,13 +7,13 @@ import type { Exit } from "../wire/child.ts";
 import { isObject, type JsonObject, parseObject, stringOr } from "../wire/json.ts";
 import { METHOD_NOT_FOUND } from "../wire/json-rpc.ts";
 import { readLines } from "../wire/lines.ts";
-import { readRecording, type Step } from "../wire/recording.ts";
+import { readRecording, type RecordedStep } from "../wire/recording.ts";
 import { EXHAUSTED } from "./replay.ts";
 
 /** A recorded request, and all that happened before the next. */
 interface Scene {
   request?: JsonObject;
-  steps: Step[];
+  steps: RecordedStep[];
 }
 
 const OPENINGS: unknown[] = ["session/new", "session/load"];
@@ -50,7 +50,7 @@ class Player {
   #toolsMuted = false;
 
   constructor(
-    steps: Step[],
+    steps: RecordedStep[],
     private readonly repeat: boolean,
     private readonly ours: boolean,
   ) {

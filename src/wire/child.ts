@@ -7,7 +7,7 @@ import { type Pipe, spawn } from "./runtime.ts";
 import { redact, withoutKeys } from "./secrets.ts";
 import { spawnPlan } from "./spawn-plan.ts";
 
-export interface Launch {
+export interface ChildOptions {
   /** What the run is for. It names the run in a recording. */
   kind: string;
   /** The same for every process of one session, and absent for a short run. */
@@ -47,14 +47,22 @@ export interface Child {
   stop(): Promise<Exit>;
 }
 
-export type Spawner = (launch: Launch) => Promise<Child>;
+export type Spawner = (launch: ChildOptions) => Promise<Child>;
 
 const STDERR_TAIL = 16 * 1024;
 /** How long a pipe may stay idle after the exit. A daemon that got away can hold it open for ever. */
 const PIPE_LINGER_MS = 500;
 const STRAY_POLL_MS = 25;
 
-export async function spawnChild({ command, cwd, env, input, keys = [], secrets, stopMs }: Launch): Promise<Child> {
+export async function spawnChild({
+  command,
+  cwd,
+  env,
+  input,
+  keys = [],
+  secrets,
+  stopMs,
+}: ChildOptions): Promise<Child> {
   const run = crypto.randomUUID();
   const child = await spawn({ ...spawnPlan(command, env, run), cwd });
   const tree = new ProcessTree(child, run);

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 
 /** As in the first line of `main.ts`. Without these, Bun would obey the workspace's files, and could run its code. */
-export const IGNORE_WORKSPACE = ["--no-env-file", "--config=/dev/null", "--tsconfig-override=/dev/null"];
+const IGNORE_WORKSPACE = ["--no-env-file", "--config=/dev/null", "--tsconfig-override=/dev/null"];
 
 /** The argv that starts this cursorx again. It is for the commands, and of no use to the library. */
 export function ownCommand(): string[] {

@@ -3,7 +3,7 @@ import { appendFileSync, chmodSync, closeSync, mkdirSync, openSync, readSync, st
 import { dirname, join, resolve } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { VERSION } from "../core/version.ts";
-import type { Child, Launch, Spawner } from "./child.ts";
+import type { Child, ChildOptions, Spawner } from "./child.ts";
 import { isObject, parseObject } from "./json.ts";
 import { OUR_NOTE, type Row } from "./recording.ts";
 import { redact } from "./secrets.ts";
@@ -89,7 +89,11 @@ function headOf(path: string): string {
   return head.toString();
 }
 
-async function tapped(spawn: Spawner, launch: Launch, write: (rows: Row[], text: string) => unknown): Promise<Child> {
+async function tapped(
+  spawn: Spawner,
+  launch: ChildOptions,
+  write: (rows: Row[], text: string) => unknown,
+): Promise<Child> {
   const run = ++runs;
   const hide = (_: string, value: unknown): unknown =>
     typeof value === "string" ? redact(value, launch.secrets) : value;

@@ -19,7 +19,7 @@ const Row = v.union([
 ]);
 
 export type Row = v.InferOutput<typeof Row>;
-export type Step = Exclude<Row, { note: string } | { start: string }>;
+export type RecordedStep = Exclude<Row, { note: string } | { start: string }>;
 
 /** How the note begins that cursorx puts at the top. */
 export const OUR_NOTE = "Recorded by cursorx";
@@ -28,7 +28,7 @@ const MAX_RECORDING_BYTES = 512 * 1024 * 1024;
 
 export interface RecordedRun {
   kind: string;
-  steps: Step[];
+  steps: RecordedStep[];
 }
 
 export interface Recording {
