@@ -49,7 +49,8 @@ beforeAll(() => {
 
 afterAll(async () => {
   await run("stop", "--all");
-  box[Symbol.dispose]();
+  // Under Wine, Bun cannot remove a tree, and the drive ends with the run anyway.
+  if (!WINDOWS) box[Symbol.dispose]();
 });
 
 const start = (...args) => Bun.spawn([EXECUTABLE, ...args], { cwd, env, stdin: "ignore", stderr: "pipe" });

@@ -9,6 +9,8 @@ if [ "${1:-}" = --inside ]; then
   shift
   ip link set lo up
   mount -t proc proc "$root/proc"
+  # Wine sets up a new C: drive there.
+  mount -t tmpfs home "$root/root"
   for folder in /sys /dev "$checkout"; do
     mkdir -p "$root$folder"
     mount --rbind "$folder" "$root$folder"
@@ -18,10 +20,6 @@ if [ "${1:-}" = --inside ]; then
     /usr/lib/wine/wine64 "$@"
 fi
 
-inside() {
-  unshare --net --mount --pid --fork --kill-child sh "$0" --inside "$@"
-}
-
 if [ ! -e "$root/ready" ]; then
   apt-get update -qq
   apt-get install -y -qq --no-install-recommends mmdebstrap debian-archive-keyring iproute2
@@ -29,8 +27,7 @@ if [ ! -e "$root/ready" ]; then
   # shellcheck disable=SC2016 # apt expands it.
   mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1)
   mmdebstrap --mode=root --variant=essential --skip=chroot/mount --include=wine64,wine trixie "$root" ${mirror:+"$mirror"}
-  inside wineboot --init
   touch "$root/ready"
 fi >&2
 
-inside "$@"
+unshare --net --mount --pid --fork --kill-child sh "$0" --inside "$@"
