@@ -1,0 +1,36 @@
+import { isatty } from "node:tty";
+import { SessionStore } from "../agent/session-store.ts";
+import { CursorxError } from "../core/errors.ts";
+import { onTermination } from "../core/signals.ts";
+import type { KeeperInput } from "../keeper/finder.ts";
+import { Keeper } from "../keeper/keeper.ts";
+import { type ConversationSpec, openConversation } from "../repl/workspace.ts";
+import { defineCommand } from "./command.ts";
+import { engineOf } from "./cursor-flags.ts";
+import type { KeeperSetup } from "./warm.ts";
+
+const SPARE_MS = 2 * 60_000;
+
+/** Started by `repl --warm`, and not by people. */
+export default defineCommand({
+  flags: {},
+  async run({ env }) {
+    const input = isatty(0) ? undefined : ((await Bun.stdin.json().catch(() => undefined)) as KeeperInput<KeeperSetup>);
+    if (!input) throw new CursorxError("usage", "A keeper is started by `cursorx repl -p --warm`.");
+    const { settings, cwd, save } = input.fixed;
+    const [engine, store] = [await engineOf(settings, env), new SessionStore(env)];
+    const keeper = new Keeper<ConversationSpec>({
+      env,
+      key: input.key,
+      cwd,
+      engine,
+      limits: { maxAgents: settings.maxAgents, idleMs: settings.idleMinutes * 60_000, spareMs: SPARE_MS },
+      open: (spec, session, onWait) => openConversation({ spec, engine, store }, session, { onWait }),
+      isSaved: (session) => save && store.has(session),
+    });
+    using _signals = onTermination(() => void keeper.stop());
+    await keeper.run();
+    // A command that has stopped reading would otherwise keep it here.
+    process.exit(0);
+  },
+});

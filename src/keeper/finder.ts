@@ -1,0 +1,92 @@
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { call, controlFolder, listings } from "../control/channel.ts";
+import type { Peer } from "../control/peer.ts";
+import type { Env } from "../core/folders.ts";
+import { VERSION } from "../core/version.ts";
+
+export interface KeeperLaunch {
+  env: Env;
+  /** The argv that starts a keeper. */
+  command: string[];
+  /** All else that a running keeper cannot change, as plain data. */
+  fixed: object;
+}
+
+/** What a new keeper reads on its stdin. */
+export interface KeeperInput<Fixed> {
+  key: string;
+  fixed: Fixed;
+}
+
+/** A shell changes these by itself from one command to the next. The directory is in the key without `PWD`. */
+const SHELL_VARIABLES = new Set(["_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES"]);
+
+const START_MS = 15_000;
+const POLL_MS = 5;
+
+/** Reaches the keeper that a launch asks for. */
+export class KeeperFinder {
+  readonly #launch: KeeperLaunch;
+  readonly #key: string;
+  /** A suspended keeper is waited for only once. */
+  readonly #called = new Set<string>();
+
+  constructor(launch: KeeperLaunch) {
+    this.#launch = launch;
+    this.#key = keeperKey(launch);
+  }
+
+  /** The newest is tried first, since it was started when the others failed to answer. */
+  async find(): Promise<Peer | undefined> {
+    for (const listing of (await listings(this.#launch.env)).reverse()) {
+      if (listing.key !== this.#key || this.#called.has(listing.file)) continue;
+      this.#called.add(listing.file);
+      const keeper = await call(listing).catch(() => undefined);
+      if (keeper) return keeper;
+    }
+    return undefined;
+  }
+
+  /** Of equal commands that come at once, the one that gets the lock starts the keeper for all. */
+  async start(): Promise<Peer | undefined> {
+    const { env, command, fixed } = this.#launch;
+    const { tryLock } = await import("../agent/file-lock.ts");
+    const deadline = Date.now() + START_MS;
+    for (; Date.now() < deadline; await sleep(POLL_MS)) {
+      using lock = await tryLock(join(controlFolder(env), "start.lock"));
+      const found = await this.find();
+      if (found) return found;
+      if (!lock) continue;
+
+      const input: KeeperInput<object> = { key: this.#key, fixed };
+      const child = Bun.spawn(command, {
+        env,
+        stdio: [Buffer.from(JSON.stringify(input)), "ignore", "ignore"],
+        detached: true,
+        windowsHide: true,
+      });
+      child.unref();
+      for (; Date.now() < deadline && child.exitCode === null && !child.signalCode; await sleep(POLL_MS)) {
+        const started = await this.find();
+        if (started) return started;
+      }
+      break;
+    }
+    return undefined;
+  }
+}
+
+/** Digests all that a keeper inherits, so that none of it has to cross the channel. */
+function keeperKey({ env, command, fixed }: KeeperLaunch): string {
+  const variables = Object.keys(env)
+    .filter((name) => !SHELL_VARIABLES.has(name))
+    .sort()
+    .map((name) => [name, env[name]]);
+  const program = [VERSION, command, statSync(command[0]!).mtimeMs];
+  // A directory that was removed and made again has the same path, and a keeper would still be in the old one.
+  const { ino, birthtimeMs } = statSync(".");
+  const place = [process.cwd(), ino, birthtimeMs, process.umask()];
+  return Bun.SHA256.hash(JSON.stringify([program, place, variables, fixed]), "hex");
+}

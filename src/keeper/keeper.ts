@@ -1,0 +1,200 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { failure, isEnd, type TurnEnd } from "../agent/events.ts";
+import { listings, openChannel } from "../control/channel.ts";
+import type { Peer } from "../control/peer.ts";
+import { type Controllable, type RunningEntry, serveControl, survey } from "../control/requests.ts";
+import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { abortable } from "../cursor/waiting.ts";
+import { stopped } from "../engine/session-keeper.ts";
+import type { KeeperRequest, OneShotRequest, Opening, SentEvent, TurnRequest } from "./protocol.ts";
+import { type KeptConversation, type WarmLimits, WarmPool } from "./warm-pool.ts";
+
+export interface KeeperOptions<Spec> {
+  env: Env;
+  key: string;
+  cwd: string;
+  engine: Controllable;
+  limits: WarmLimits;
+  /** Gives what a command without `--warm` would get, so that both do the same. */
+  open: (spec: Spec, session: string | undefined, onWait: () => void) => Promise<KeptConversation>;
+  isSaved: (session: string) => boolean;
+}
+
+/** How long a keeper that is leaving waits for its commands to take their last event. */
+const FAREWELL_MS = 2000;
+const WAITING: SentEvent = { type: "waiting" };
+
+/** The background cursorx of `--warm`: it runs the turns of one-shots, and holds Cursor open between them. */
+export class Keeper<Spec> implements Controllable {
+  readonly #options: KeeperOptions<Spec>;
+  readonly #pool: WarmPool;
+  readonly #id = `keeper-${process.pid}`;
+  readonly #since = Date.now();
+  readonly #commands = new Set<Promise<unknown>>();
+  /** The command that is in a turn of each session. */
+  readonly #users = new Map<string, Peer>();
+  readonly #leaving = new AbortController();
+  readonly #left = Promise.withResolvers<void>();
+  #channel: Promise<Disposable> | undefined;
+  #departure: Promise<string[]> | undefined;
+  #idle: { since: number; timer: Timer } | undefined;
+
+  constructor(options: KeeperOptions<Spec>) {
+    this.#options = options;
+    this.#pool = new WarmPool(options.limits, options.isSaved);
+  }
+
+  /** Serves until it leaves. */
+  async run(): Promise<void> {
+    const { env, key } = this.#options;
+    this.#beIdle();
+    const serve = (caller: Peer): Promise<void> =>
+      serveControl(this, caller, (request: KeeperRequest | OneShotRequest<Spec>) => this.#answer(request, caller));
+    await (this.#channel = openChannel(env, serve, key));
+    await this.#left.promise;
+  }
+
+  running(): RunningEntry[] {
+    const { cwd, engine } = this.#options;
+    const state = this.#idle ? "idle" : "answering";
+    return [{ id: this.#id, host: "keeper", cwd, state, since: this.#since }, ...engine.running()];
+  }
+
+  /** Without an id, or with the keeper's own, it leaves. */
+  stop(id?: string): Promise<string[]> {
+    if (id !== undefined && id !== this.#id) return this.#options.engine.stop(id);
+    return (this.#departure ??= this.#leave());
+  }
+
+  async #leave(): Promise<string[]> {
+    const stopped = this.#options.engine.stop();
+    this.#leaving.abort();
+    clearTimeout(this.#idle?.timer);
+    try {
+      (await this.#channel)?.[Symbol.dispose]();
+      await Promise.all([stopped, this.#pool.close()]);
+      await Promise.race([Promise.all(this.#commands), sleep(FAREWELL_MS, undefined, { ref: false })]);
+      return [this.#id, ...(await stopped)];
+    } finally {
+      // Whoever asked it to stop is answered first.
+      setImmediate(this.#left.resolve);
+    }
+  }
+
+  async #answer(request: KeeperRequest | OneShotRequest<Spec>, caller: Peer): Promise<void> {
+    switch (request.ask) {
+      case "oneShot":
+        // The command finds another keeper.
+        if (this.#leaving.signal.aborted) return;
+        return this.#whileBusy(this.#serve(request, caller));
+      case "idleSince":
+        return caller.send({ since: this.#idle?.since });
+      case "retire":
+        if (this.#idle) void this.stop();
+    }
+  }
+
+  async #serve({ spec, session }: OneShotRequest<Spec>, command: Peer): Promise<void> {
+    let cold: KeptConversation;
+    try {
+      cold = await this.#open(spec, session);
+    } catch (thrown) {
+      return command.send({ error: CursorxError.from(thrown).toJSON() } satisfies Opening);
+    }
+    await command.send({ id: cold.id } satisfies Opening);
+    const turn = await command.receive<TurnRequest>();
+    if (!turn) return;
+
+    const cancel = new AbortController();
+    void command.receive().then(() => cancel.abort());
+    const signal = AbortSignal.any([cancel.signal, this.#leaving.signal]);
+    const end = await this.#runTurn(cold, spec, turn, command, signal).catch((thrown: unknown) =>
+      failure(thrown, signal),
+    );
+    const wasStopped = end.type === "done" && end.stopReason === "cancelled" && this.#leaving.signal.aborted;
+    await command.send(wasStopped ? { type: "error", error: stopped() } : end);
+  }
+
+  /** Returns the last event only once the session is free, so that the next command need not wait for it. */
+  async #runTurn(
+    cold: KeptConversation,
+    spec: Spec,
+    { prompt, schema }: TurnRequest,
+    command: Peer,
+    signal: AbortSignal,
+  ): Promise<TurnEnd> {
+    const obstacle = this.#pool.obstacle(cold.id);
+    if (obstacle) void command.send(obstacle === "session" ? WAITING : this.#crowded());
+
+    const { conversation, isNew } = await this.#pool.acquire(cold, signal);
+    this.#users.set(cold.id, command);
+    // One new session makes another likely. Continuing one does not.
+    if (isNew) void this.#offerSpare(spec);
+    try {
+      let end: TurnEnd = { type: "done", stopReason: "cancelled" };
+      for await (const event of conversation.turn(prompt, { signal, schema })) {
+        if (isEnd(event)) end = event;
+        // A command that has stopped reading must not hold up a cancel.
+        else await abortable(command.send(event), signal).catch(() => {});
+      }
+      return end;
+    } finally {
+      this.#users.delete(cold.id);
+      await this.#pool.release(conversation);
+    }
+  }
+
+  /** A conversation outlives the command that opened it, so a wait is told to whichever uses it then. */
+  async #open(spec: Spec, session?: string): Promise<KeptConversation> {
+    const onWait = (): void => void this.#users.get(conversation.id)?.send(WAITING);
+    const conversation: KeptConversation = await this.#options.open(spec, session, onWait);
+    return conversation;
+  }
+
+  async #offerSpare(spec: Spec): Promise<void> {
+    // A spare is only a saving.
+    const blank = await this.#open(spec).catch(() => undefined);
+    if (blank) this.#pool.offerSpare(blank);
+  }
+
+  #crowded(): SentEvent {
+    const { maxAgents } = this.#options.limits;
+    return {
+      type: "notice",
+      text: `Waiting for a free Cursor process, since maxAgents allows only ${maxAgents} at once.`,
+    };
+  }
+
+  async #whileBusy(work: Promise<void>): Promise<void> {
+    clearTimeout(this.#idle?.timer);
+    this.#idle = undefined;
+    const settled = Promise.allSettled([work]);
+    this.#commands.add(settled);
+    await settled;
+    this.#commands.delete(settled);
+    if (this.#commands.size > 0 || this.#leaving.signal.aborted) return;
+    this.#beIdle();
+    void this.#retireSurplus();
+  }
+
+  #beIdle(): void {
+    this.#idle = { since: Date.now(), timer: setTimeout(() => void this.stop(), this.#options.limits.idleMs) };
+  }
+
+  /** Beyond `maxAgents` idle keepers, those that have been idle longest leave. */
+  async #retireSurplus(): Promise<void> {
+    const { env, limits } = this.#options;
+    const keepers = (await listings(env)).filter(({ key }) => key !== undefined);
+    if (keepers.length <= limits.maxAgents) return;
+    const { answers } = await survey<{ since?: number }>(keepers, { ask: "idleSince" } satisfies KeeperRequest);
+    const surplus = answers
+      .flatMap(({ listing, answer: { since } }) => (since === undefined ? [] : [{ listing, since }]))
+      .sort((one, other) => other.since - one.since)
+      .slice(limits.maxAgents);
+    await survey(
+      surplus.map(({ listing }) => listing),
+      { ask: "retire" } satisfies KeeperRequest,
+    );
+  }
+}
