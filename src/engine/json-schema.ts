@@ -1,6 +1,6 @@
 /** JSON Schema, for schemas that anyone may have written. It is loaded only when one is used. */
 import { runInNewContext } from "node:vm";
-import { Ajv } from "ajv";
+import { Ajv, type ErrorObject, type Options } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { CursorxError, messageOf } from "../core/errors.ts";
@@ -15,33 +15,30 @@ const MOST_SCHEMA_BYTES = 256 * 1024;
 const WORK_MS = 1000;
 const MOST_FAULTS = 10;
 
+const AJV_OPTIONS: Options = {
+  strict: false,
+  allErrors: true,
+  ownProperties: true,
+  validateFormats: false,
+  logger: false,
+  // A schema is used for an answer or two, so compiling it quickly matters more than its speed.
+  inlineRefs: false,
+  code: { optimize: false },
+};
+
 /** Throws `usage` for a schema that is invalid, too large, or refers to another document. Nothing is fetched. */
 export function compileSchema({ $schema, $async: _notJsonSchema, ...schema }: JsonSchema): SchemaCheck {
-  try {
-    if (JSON.stringify(schema).length > MOST_SCHEMA_BYTES) throw new Error("it is larger than 256 KB");
-    const ajv = new (dialectOf(String($schema)))({
-      strict: false,
-      allErrors: true,
-      ownProperties: true,
-      validateFormats: false,
-      logger: false,
-      inlineRefs: false,
-      // Patterns are often written for engines that allow any escape, such as `\-`, which the `u` flag refuses.
-      unicodeRegExp: /\\\\[pPu]\{/.test(JSON.stringify(schema)),
-      code: { optimize: false },
-    });
-    const fits = briefly(() => ajv.compile(schema));
-    return (value) => {
-      try {
-        if (briefly(() => fits(value))) return undefined;
-      } catch (cause) {
-        throw new CursorxError("usage", `The JSON schema cannot be checked: ${messageOf(cause)}.`, { cause });
-      }
-      return ajv.errorsText(fits.errors?.slice(0, MOST_FAULTS), { dataVar: "value" });
-    };
-  } catch (cause) {
-    throw new CursorxError("usage", `The JSON schema cannot be used: ${messageOf(cause)}.`, { cause });
-  }
+  const fits = briefly("used", () => {
+    const text = JSON.stringify(schema);
+    if (text.length > MOST_SCHEMA_BYTES) throw new Error("it is larger than 256 KB");
+    // Patterns are often written for engines that allow any escape, such as `\-`, which the `u` flag refuses.
+    const unicodeRegExp = /\\\\[pPu]\{/.test(text);
+    return new (dialectOf(String($schema)))({ ...AJV_OPTIONS, unicodeRegExp }).compile(schema);
+  });
+  return (value) => {
+    if (briefly("checked", () => fits(value))) return undefined;
+    return fits.errors!.slice(0, MOST_FAULTS).map(describeFault).join(", ");
+  };
 }
 
 function dialectOf(uri: string): typeof Ajv {
@@ -49,7 +46,22 @@ function dialectOf(uri: string): typeof Ajv {
   return uri.includes("2019-09") ? Ajv2019 : Ajv2020;
 }
 
-/** The context is there only for its time limit. */
-function briefly<T>(work: () => T): T {
-  return runInNewContext("work()", { work }, { timeout: WORK_MS }) as T;
+/** Ajv's own words leave out which property is too many, and which values would do. */
+function describeFault({ instancePath, message, params }: ErrorObject): string {
+  const detail: unknown = params.additionalProperty ?? params.allowedValues ?? params.allowedValue;
+  return `value${instancePath} ${message}${detail === undefined ? "" : `: ${JSON.stringify(detail)}`}`;
+}
+
+/** Runs `work` under a time limit, which is all that the context is for. Whatever fails is the schema's fault. */
+function briefly<T>(verb: "used" | "checked", work: () => T, timeout = WORK_MS): T {
+  const before = process.cpuUsage();
+  try {
+    return runInNewContext("work()", { work }, { timeout }) as T;
+  } catch (cause) {
+    // On a busy machine, the time may have gone to other programs.
+    const starved = process.cpuUsage(before).user / 1000 < WORK_MS / 2;
+    if (starved && (cause as NodeJS.ErrnoException).code === "ERR_SCRIPT_EXECUTION_TIMEOUT")
+      return briefly(verb, work, timeout * 2);
+    throw new CursorxError("usage", `The JSON schema cannot be ${verb}: ${messageOf(cause)}.`, { cause });
+  }
 }

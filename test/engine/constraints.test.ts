@@ -36,6 +36,8 @@ test.each([
   ["a missing property", PERSON, "{}", /must have required property 'name'/],
   ["an inherited property", { required: ["constructor"] }, "{}", /required property 'constructor'/],
   ["a wrong type", PERSON, '{"name":1}', /value\/name must be string/],
+  ["a property too many", { additionalProperties: false }, '{"age":1}', /additional properties: "age"/],
+  ["an unknown choice", { enum: ["a", "b"] }, '"c"', /allowed values: \["a","b"\]/],
   ["a list where any object would do", undefined, "[1]", /must be object/],
   ["a misfit of a schema that calls itself async", { ...PERSON, $async: true }, "{}", /required/],
   ["a misfit of a 2020 tuple", { prefixItems: [{ type: "string" }] }, "[1]", /must be string/],
