@@ -43,6 +43,8 @@ const FLAGS = {
   continue: { type: "boolean", short: "c", description: "Continue this directory's last session" },
   session: { type: "string", short: "s", valueHint: "name", description: "Continue or start the named session" },
   "no-save": { type: "boolean", description: "Keep no session, and leave --continue alone" },
+  warm: { type: "boolean", description: "Run a one-shot in a background cursorx that holds Cursor open" },
+  "no-warm": { type: "boolean", description: "Do not, whatever the warm setting says" },
   ...BUDGET_FLAGS,
   ...CURSOR_FLAGS,
 } as const;
@@ -78,10 +80,13 @@ export default defineCommand({
       await runInteractive(await workspace(), request);
       return 0;
     }
-    const open: OpenOneShot = async (session, onWait) => {
+    const cold: OpenOneShot = async (session, onWait) => {
       const { openConversation } = await import("../repl/workspace.ts");
       return openConversation(await workspace(), session, { onWait });
     };
+    // A recording is the command's own, so it cannot be left to a keeper.
+    const isWarm = settings.warm && !flags["no-warm"] && flags.record === undefined && !spec.replaying;
+    const open = isWarm ? (await import("./warm.ts")).warmly(cold, spec, settings, env) : cold;
     const options = { json, final, strict, schema: schema === undefined ? undefined : await readSchema(schema, env) };
     return (await runOnce(open, spec, request, options)).inDoubt ? EXIT_IN_DOUBT : 0;
   },

@@ -23,7 +23,7 @@ import { type ReplRequest, WAITING_FOR_OTHER } from "./one-shot.ts";
 import { type Controls, slashCommand } from "./slash-commands.ts";
 import type { Terminal } from "./terminal.ts";
 import { WorkspaceVocabulary } from "./vocabulary.ts";
-import { Wait } from "./wait.ts";
+import { TerminalWait } from "./terminal-wait.ts";
 import { openConversation, type ReplConversation, type Workspace } from "./workspace.ts";
 
 /** Cursor announces its commands unasked, up to this long after it has started. */
@@ -61,7 +61,7 @@ class Repl implements Controls {
   #starting: Spinner | undefined;
   #startedAt = 0;
   #discovery: Promise<void> | undefined;
-  #wait: Wait | undefined;
+  #wait: TerminalWait | undefined;
   #failure: CursorxError | undefined;
 
   constructor(terminal: Terminal, workspace: Workspace, request: ReplRequest) {
@@ -86,7 +86,7 @@ class Repl implements Controls {
         if (line.trim()) await this.#handle(line).catch((error: unknown) => this.#report(error));
       }
     } finally {
-      using _wait = new Wait(this.terminal, { label: "Closing Cursor" });
+      using _wait = new TerminalWait(this.terminal, { label: "Closing Cursor" });
       this.#leaving.abort();
       await Promise.all([this.conversation.close(), this.#discovery]);
     }
@@ -107,7 +107,7 @@ class Repl implements Controls {
   }
 
   async models(): Promise<ModelInfo[]> {
-    using wait = (this.#wait = new Wait(this.terminal, { label: "Listing the models" }));
+    using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Listing the models" }));
     const { models, error } = await this.workspace.engine.cursor.models({ signal: wait.signal });
     if (error) this.#report(error);
     return models;
@@ -116,7 +116,7 @@ class Repl implements Controls {
   async announced(name: string): Promise<boolean> {
     const has = (): boolean => this.conversation.applied?.commands.some((command) => command.name === name) ?? false;
     if (has()) return true;
-    using wait = (this.#wait = new Wait(this.terminal, { label: "Waiting for Cursor's commands" }));
+    using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Waiting for Cursor's commands" }));
     if (!this.conversation.applied) {
       await this.conversation.prepare({}, wait.signal);
       this.#startedAt = performance.now();
@@ -127,13 +127,13 @@ class Repl implements Controls {
   }
 
   async change(changes: Partial<Choices>): Promise<void> {
-    using wait = (this.#wait = new Wait(this.terminal, { label: "Switching" }));
+    using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Switching" }));
     await this.conversation.prepare(changes, wait.signal);
     if (changes.approve) this.#asker.forgetAlways();
   }
 
   async switchTo(name?: string): Promise<void> {
-    using _wait = new Wait(this.terminal, { label: "Switching" });
+    using _wait = new TerminalWait(this.terminal, { label: "Switching" });
     await this.#open(name, {
       ...this.workspace,
       spec: { ...this.workspace.spec, defaults: this.conversation.choices, asked: {} },
@@ -216,7 +216,7 @@ class Repl implements Controls {
 
     screen.gap();
     const view = new TurnView(screen, style, this.workspace.spec.cwd);
-    using wait = (this.#wait = new Wait(this.terminal, view, this.#request.timeoutSeconds));
+    using wait = (this.#wait = new TerminalWait(this.terminal, view, this.#request.timeoutSeconds));
     for await (const event of this.conversation.turn(prompt, { signal: wait.signal })) {
       if (!this.#leaving.signal.aborted) view.show(wait.judge(event));
     }

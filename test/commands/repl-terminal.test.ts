@@ -401,7 +401,7 @@ describe("commands", () => {
     await enter(pty, "/diff", "-line 59\n+new");
     await enter(pty, "/undo", "Restored a.");
     expect(readFileSync(join(cli.workspace, "a"), "utf8")).toBe(before);
-    await enter(pty, "next", "You said: next");
+    await enter(pty, "next", /› next\n\n\S/);
     expect(cli.turns[1].prompt).toContain("taken back");
   });
 

@@ -8,7 +8,7 @@ import type { Terminal } from "./terminal.ts";
 type Progress = Pick<TurnView, "label"> & Partial<Pick<TurnView, "open" | "advance">>;
 
 /** Covers a wait with a spinner. Meanwhile Ctrl-C or Esc stops it, and other keys are kept for the next prompt. */
-export class Wait extends Stop {
+export class TerminalWait extends Stop {
   readonly #held = new DisposableStack();
 
   constructor({ screen, keyboard, style }: Terminal, progress: Progress, timeoutSeconds?: number) {
