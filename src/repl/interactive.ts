@@ -15,7 +15,7 @@ import { Spinner } from "./display/spinner.ts";
 import { statusLines } from "./display/status-line.ts";
 import { oneLine, styleOf, wrapped } from "./display/style.ts";
 import { TurnView } from "./display/turn-view.ts";
-import { History } from "./input/history.ts";
+import { PromptHistory } from "./input/history.ts";
 import { Keyboard } from "./input/keyboard.ts";
 import { readLine } from "./input/line-editor.ts";
 import { inert, literal } from "./input/paste.ts";
@@ -52,7 +52,7 @@ class Repl implements Controls {
   readonly workspace: Workspace;
   conversation!: ReplConversation;
   readonly #request: ReplRequest;
-  readonly #history: History;
+  readonly #history: PromptHistory;
   readonly #vocabulary: WorkspaceVocabulary;
   readonly #leaving = new AbortController();
   #asker!: Asker;
@@ -69,7 +69,7 @@ class Repl implements Controls {
     this.workspace = workspace;
     this.#request = request;
     this.#attached = request.attached;
-    this.#history = new History(terminal.env, { save: workspace.spec.save || workspace.spec.replaying });
+    this.#history = new PromptHistory(terminal.env, { save: workspace.spec.save || workspace.spec.replaying });
     this.#vocabulary = new WorkspaceVocabulary(workspace, terminal.env);
   }
 

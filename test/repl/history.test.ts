@@ -1,14 +1,14 @@
 import { expect, test } from "bun:test";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { History } from "../../src/repl/input/history.ts";
+import { PromptHistory } from "../../src/repl/input/history.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 async function loaded(box, content) {
   const path = join(box.home, ".local/state/cursorx/history.jsonl");
   mkdirSync(dirname(path), { recursive: true });
   if (content) writeFileSync(path, content);
-  const history = new History(box.env);
+  const history = new PromptHistory(box.env);
   await history.load();
   return { history, path };
 }

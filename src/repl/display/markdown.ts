@@ -25,7 +25,7 @@ const CELL_TOKEN = new RegExp(String.raw`${CODE}|\\\||\||[^|\x60\\]+|.`, "gu");
 export class Markdown implements LineRenderer {
   readonly #style: Style;
   #fence: { marker: string; indent: string; language: string } | undefined;
-  #table: Table | undefined;
+  #table: MarkdownTable | undefined;
   /** Within a list, indented text is prose. Elsewhere it is code. */
   #inList = false;
 
@@ -35,7 +35,7 @@ export class Markdown implements LineRenderer {
 
   add(line: string, whole: boolean): string[] {
     if (!this.#fence && whole && TABLE_ROW.test(line)) {
-      (this.#table ??= new Table(this.#style)).add(line);
+      (this.#table ??= new MarkdownTable(this.#style)).add(line);
       return [];
     }
     const lines = [...this.end(), ...this.#render(line)];
@@ -107,7 +107,7 @@ function highlighted(code: string, language: string): string {
 }
 
 /** Lines that begin with a bar. They are held until the last, since any row can widen a column. */
-class Table {
+class MarkdownTable {
   readonly #style: Style;
   readonly #written: string[] = [];
   readonly #rows: string[][] = [];

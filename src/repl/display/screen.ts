@@ -1,6 +1,6 @@
 import { clipped } from "./style.ts";
 
-export interface Output {
+export interface TerminalOutput {
   columns: number;
   rows: number;
   write(text: string): unknown;
@@ -18,13 +18,13 @@ export interface Frame {
  * paragraph still arriving. The frame always fits the window, since what scrolls off cannot be erased.
  */
 export class Screen {
-  readonly #output: Output;
+  readonly #output: TerminalOutput;
   #frame: () => Frame = () => ({ lines: [] });
   /** The widths of the frame's lines, up to the cursor. */
   #drawn: number[] = [];
   #afterGap = true;
 
-  constructor(output: Output) {
+  constructor(output: TerminalOutput) {
     this.#output = output;
   }
 

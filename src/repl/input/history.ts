@@ -7,7 +7,7 @@ import { printable } from "../../core/printable.ts";
 const KEPT = 1000;
 
 /** Earlier prompts, oldest first. Its file has one JSON string a line, so that several terminals can append to it. */
-export class History {
+export class PromptHistory {
   readonly entries: string[] = [];
   readonly #path: string;
   readonly #save: boolean;

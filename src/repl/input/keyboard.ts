@@ -1,7 +1,7 @@
 import { emitKeypressEvents, type Interface, type Key as NodeKey } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStream } from "node:tty";
-import type { Output } from "../display/screen.ts";
+import type { TerminalOutput } from "../display/screen.ts";
 import { inert } from "./paste.ts";
 
 /** `name` is as in `left`, `ctrl-a` or `alt-return`. Typed and pasted text is named `text`. */
@@ -17,14 +17,14 @@ const ESCAPE_MS = 100;
 /** The terminal's keys. Only the latest listener hears them, and they wait while there is none. */
 export class Keyboard implements Disposable {
   readonly #input: ReadStream;
-  readonly #output: Output;
+  readonly #output: TerminalOutput;
   readonly #listeners: ((key: Key) => void)[] = [];
   /** Typed ahead, for the next prompt. */
   backlog: Key[] = [];
   #paste: string | undefined;
   #lastKeyAt = 0;
 
-  constructor(input: ReadStream, output: Output) {
+  constructor(input: ReadStream, output: TerminalOutput) {
     this.#input = input;
     this.#output = output;
     emitKeypressEvents(input, { escapeCodeTimeout: ESCAPE_MS } as unknown as Interface);
