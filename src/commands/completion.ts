@@ -78,7 +78,7 @@ async function valuesOf({ options = [], valueHint }: Flag, env: Env): Promise<re
   if (valueHint === "id") {
     const { createCursor } = await import("../cursor/cursor.ts");
     const { loadSettings } = await import("../core/settings.ts");
-    const { modelIds } = await import("../repl/vocabulary.ts");
+    const { modelIds } = await import("../repl/completion.ts");
     const cursor = createCursor({ env, backend: (await loadSettings(env)).backend });
     return modelIds((await cursor.models({ discover: "never" })).models);
   }

@@ -8,7 +8,7 @@ import { VERSION } from "../core/version.ts";
 import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
 import { Asker } from "./asking.ts";
 import { attach, mentionsIn } from "./attachments.ts";
-import { complete } from "./completion.ts";
+import { complete, WorkspaceVocabulary } from "./completion.ts";
 import { errorLines, noticeLines } from "./display/activity.ts";
 import { Screen } from "./display/screen.ts";
 import { Spinner } from "./display/spinner.ts";
@@ -22,7 +22,6 @@ import { inert, literal } from "./input/paste.ts";
 import { type ReplRequest, WAITING_FOR_OTHER } from "./one-shot.ts";
 import { type Controls, slashCommand } from "./slash-commands.ts";
 import type { Terminal } from "./terminal.ts";
-import { WorkspaceVocabulary } from "./vocabulary.ts";
 import { TerminalWait } from "./terminal-wait.ts";
 import { openConversation, type ReplConversation, type Workspace } from "./workspace.ts";
 

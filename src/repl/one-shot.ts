@@ -89,10 +89,11 @@ export async function runOnce(
       if (!json) await show({ type: "error", error });
       throw error;
     }
-    if (strict && event.type === "tool" && event.call.status === "rejected") refused = true;
+    // A request for permission is always refused here, since there is nobody to ask.
+    if (event.type === "permission" || (event.type === "tool" && event.call.status === "rejected")) refused = true;
     if (event.type === "done") {
-      inDoubt = refused || event.stopReason !== "end_turn";
-      if (refused) await show({ type: "notice", text: "A call was refused, which --strict takes for a failure." });
+      inDoubt = (strict && refused) || event.stopReason !== "end_turn";
+      if (strict && refused) await show({ type: "notice", text: "A call was refused, which --strict takes for a failure." });
     }
     await show(event);
   }

@@ -35,9 +35,3 @@ export class Stop implements Disposable {
     clearTimeout(this.#timer);
   }
 }
-
-/** Calls `handler` when the system asks cursorx to end. Asked the same way twice, it ends at once. */
-export function onTermination(handler: () => void, signals = ["SIGINT", "SIGTERM", "SIGHUP"]): Disposable {
-  for (const name of signals) process.once(name, handler);
-  return { [Symbol.dispose]: () => signals.forEach((name) => process.off(name, handler)) };
-}

@@ -21,7 +21,7 @@ async function started(cli, args, options = {}) {
   return Bun.spawn([await binary(), "repl", ...args], { env: cli.env, cwd: cli.workspace, stderr: "pipe", ...options });
 }
 
-describe("the prompt", () => {
+describe.concurrent("the prompt", () => {
   test.each([
     ["arguments", ["-p", "two", "words"], undefined, "two words"],
     ["stdin, without -p", [], "\ufeffcafé\r\n", "café\r\n"],
@@ -77,7 +77,7 @@ describe("the prompt", () => {
   });
 });
 
-describe("output", () => {
+describe.concurrent("output", () => {
   test("is the answer alone on stdout, and progress on stderr", async () => {
     await using cli = standIn({
       async model(turn) {
@@ -137,7 +137,7 @@ describe("output", () => {
   });
 });
 
-describe("how a turn ends", () => {
+describe.concurrent("how a turn ends", () => {
   test("an edit with a lint call and a teardown error is one prompt, an answer, a notice and exit 5", async () => {
     await using cli = standIn({
       async model(turn) {
@@ -165,6 +165,20 @@ describe("how a turn ends", () => {
     const events = eventsOf(outcome.stdout);
     expect(events.slice(-2)).toMatchObject([{ type: "text" }, { type: "done", stopReason }]);
     expect([events.some(({ type }) => type === "notice"), outcome.exitCode]).toEqual([true, exitCode]);
+  });
+
+  test("a drop while an edit is open names the file that may be half written", async () => {
+    await using cli = standIn({
+      async model(turn) {
+        const rawInput = { path: join(turn.cwd, "a.ts") };
+        await turn.update({ sessionUpdate: "tool_call", toolCallId: "1", kind: "edit", title: "Edit File", rawInput });
+        await turn.fail("Error: RetriableError: WritableIterable is closed");
+      },
+    });
+    expect(await repl(cli, ["-p", "Go"])).toMatchObject({
+      stderr: expect.stringMatching(/^✗ Edit a\.ts \(interrupted\)\n! .*a\.ts/),
+      exitCode: 1,
+    });
   });
 
   test("a command that a hook rejects shows its reason, and no advice to approve", async () => {
@@ -226,7 +240,7 @@ describe("the final answer", () => {
   });
 });
 
-describe("--json", () => {
+describe.concurrent("--json", () => {
   test("writes only versioned events, the session first and one end last", async () => {
     await using cli = standIn({
       async model(turn) {
@@ -266,7 +280,7 @@ describe("--json", () => {
   });
 });
 
-describe("flags", () => {
+describe.concurrent("flags", () => {
   test("--model, --mode, --cwd and --image reach Cursor", async () => {
     await using cli = standIn();
     mkdirSync(join(cli.workspace, "sub"));
@@ -354,7 +368,7 @@ describe("flags", () => {
   });
 });
 
-describe("exit codes", () => {
+describe.concurrent("exit codes", () => {
   test("2 when a brace too many would drop the project's deny rules", async () => {
     await using cli = standIn();
     mkdirSync(join(cli.workspace, ".cursor"));

@@ -23,7 +23,7 @@ async function enter(pty, line, expected) {
   await pty.sees(IDLE);
 }
 
-describe("a conversation", () => {
+describe.concurrent("a conversation", () => {
   test("has a second turn that depends on the first, and Ctrl-D leaves nothing running", async () => {
     await using cli = standIn();
     await using pty = await repl(cli, ["--session", "s"]);
@@ -75,6 +75,19 @@ describe("a conversation", () => {
     expect(cli.turns.at(-1).pid).toBe(cli.turns[0].pid);
     await enter(pty, "!crash", /!crash\s+✗/);
     await enter(pty, "last", /Earlier you said: one \| !stall/);
+  });
+
+  test("completes an edit with a lint call and a teardown error for one prompt", async () => {
+    await using cli = standIn({ quirks: { tearsDown: "text" } });
+    cli.model = async (turn) => {
+      await turn.edit("a.ts", "old", "new");
+      await turn.lints("a.ts");
+      await turn.say("Fixed ", "it.");
+    };
+    writeFileSync(join(cli.workspace, "a.ts"), "old\n");
+    await using pty = await repl(cli);
+    await enter(pty, "Fix it", /✓ Edit a\.ts[^]*Fixed it\.\n\n! /);
+    expect([pty.screen.text.includes("✗"), cli.turns.length]).toEqual([false, 1]);
   });
 
   test("goes on after Esc, which cancels a turn or ends a watch", async () => {
@@ -167,7 +180,7 @@ describe("a conversation", () => {
   });
 });
 
-describe("the display", () => {
+describe.concurrent("the display", () => {
   async function busyTurn(turn) {
     await turn.think("Let me see.");
     await turn.say("# Plan\n\nFirst **bold** \x1b", "]0;title\x07\x1b[2Jtext.");
@@ -221,7 +234,7 @@ describe("the display", () => {
   });
 });
 
-describe("Cursor's requests", () => {
+describe.concurrent("Cursor's requests", () => {
   async function answer(pty, line, question, reply, expected) {
     pty.type(`${line}\r`);
     await pty.sees(question);
@@ -269,7 +282,7 @@ describe("Cursor's requests", () => {
   });
 });
 
-describe("input", () => {
+describe.concurrent("input", () => {
   test("a paste is one prompt that attaches nothing, and the next run has it in its private history", async () => {
     await using cli = standIn();
     writeFileSync(join(cli.workspace, ".env"), "secret");
@@ -326,7 +339,7 @@ describe("input", () => {
   });
 });
 
-describe("commands", () => {
+describe.concurrent("commands", () => {
   test("/model, /mode and /approve change the status line and the next turn, and keep the conversation", async () => {
     await using cli = standIn();
     await using pty = await repl(cli);
@@ -403,6 +416,7 @@ describe("commands", () => {
     expect(readFileSync(join(cli.workspace, "a"), "utf8")).toBe(before);
     await enter(pty, "next", /› next\n\n\S/);
     expect(cli.turns[1].prompt).toContain("taken back");
+    expect(existsSync(join(cli.home, ".local/state/cursorx/history.jsonl"))).toBe(flags.length === 0);
   });
 
   test("an open session is spared by prune", async () => {

@@ -85,6 +85,7 @@ test.each([
   "**/*.ts or dist/** or *.md and *.txt",
   String.raw`C:\Users\me\.cache and \\server\_share\*.log`,
   "f(*args, **kwargs) is 2*3*4 or a * b * c or 2**8 + 2**9",
+  "char *p = (char*) q;",
   "~/a and ~/b take ~5 to ~7 s",
   "Array<string> and <div>x</div> and a &amp;&amp; b",
   "handlers[0](event) in app/[id]/page.tsx",

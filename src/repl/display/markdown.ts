@@ -96,6 +96,8 @@ function inline(text: string, style: Style): string {
     if (label) return label === target ? label : `${inline(label, style)} ${style.paint("dim", `(${target})`)}`;
     // Without its marks or its line, struck text would read as if it stood.
     if (mark === "~~") return style.colors ? style.paint("strikethrough", inline(inner!, style)) : written;
+    // Single stars around anything but words are pointers or products.
+    if (mark === "*" && !/^[\p{L}\p{N} ,.'’!?-]+$/u.test(inner!)) return `*${inline(inner!, style)}*`;
     return style.paint(mark === "*" ? "italic" : "bold", inline(inner!, style));
   });
 }
