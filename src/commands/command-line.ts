@@ -22,6 +22,7 @@ const COMMANDS: Record<string, CommandEntry> = {
   stop: { description: "End conversations and their Cursor processes", load: () => import("./stop.ts") },
   doctor: { description: "Check what works with your Cursor CLI", load: () => import("./doctor.ts") },
   completion: { description: "Print a completion script for bash, zsh or fish", load: () => import("./completion.ts") },
+  keeper: { description: "Hold Cursor open for repl --warm", hidden: true, load: () => import("./keeper.ts") },
   complete: {
     description: "Complete a command line for those scripts",
     hidden: true,

@@ -93,7 +93,8 @@ export async function runOnce(
     if (event.type === "permission" || (event.type === "tool" && event.call.status === "rejected")) refused = true;
     if (event.type === "done") {
       inDoubt = (strict && refused) || event.stopReason !== "end_turn";
-      if (strict && refused) await show({ type: "notice", text: "A call was refused, which --strict takes for a failure." });
+      if (strict && refused)
+        await show({ type: "notice", text: "A call was refused, which --strict takes for a failure." });
     }
     await show(event);
   }
