@@ -44,9 +44,9 @@ export function listingsOf(families: readonly ModelInfo[]): ListedModel[] {
   });
 }
 
-export type RequestKind = "turn" | "title" | "summary" | "aside";
+export type KindHeader = "turn" | "title" | "summary" | "aside";
 
 /** What the proxy cannot tell from the body. A header takes no raw CJK, so the directory is encoded. */
-export function requestHeaders(directory: string, kind: RequestKind): Record<string, string> {
+export function requestHeaders(directory: string, kind: KindHeader): Record<string, string> {
   return { "x-opencode-directory": encodeURIComponent(directory), "x-cursorx-kind": kind };
 }

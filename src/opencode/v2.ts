@@ -8,7 +8,7 @@ import {
   MODALITIES,
   PROVIDER_ID,
   PROVIDER_NAME,
-  type RequestKind,
+  type KindHeader,
   requestHeaders,
 } from "./provider.ts";
 import type { PluginService } from "./service.ts";
@@ -25,7 +25,7 @@ const INFO = {
   package: "@opencode/ai/providers/openai-compatible",
 };
 
-const KINDS: Partial<Record<string, RequestKind>> = { primary: "turn", title: "title", compaction: "summary" };
+const KINDS: Partial<Record<string, KindHeader>> = { primary: "turn", title: "title", compaction: "summary" };
 
 const PASSED_HEADERS = ["authorization", "content-type", "user-agent"];
 

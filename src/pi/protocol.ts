@@ -77,7 +77,7 @@ export type ShimReply =
   | ({ type: "dialog"; dialog: number } & Dialog)
   | { type: "notice"; text: string }
   /** `truncated`: the answer was cut off at the model's output limit. */
-  | { type: "done"; usage?: TokenCounts; truncated?: boolean }
+  | { type: "done"; usage?: PiUsage; truncated?: boolean }
   | { type: "error"; message: string };
 
 export type ClosingReply = Extract<ShimReply, { type: "done" | "error" }>;
@@ -99,7 +99,7 @@ export interface CardOutcome {
 }
 
 /** Pi adds up `input` and `output` over the session, and takes `totalTokens` as the size of the context. */
-export interface TokenCounts {
+export interface PiUsage {
   input: number;
   output: number;
   totalTokens: number;

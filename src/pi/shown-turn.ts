@@ -6,7 +6,7 @@ import { activityLine, asThinking, cardOf, hasFailed, headingOf, outcomeOf, todo
 import { putToUser } from "./dialogs.ts";
 import { wordForPi } from "./error-wording.ts";
 import type { ReplyChannel } from "./server.ts";
-import { CARD_TOOL, type ShimReply, type TokenCounts } from "./protocol.ts";
+import { CARD_TOOL, type ShimReply, type PiUsage } from "./protocol.ts";
 
 /** These can take long, so their cards appear as they start. The others appear with their outcome. */
 const SLOW: readonly ToolKind[] = ["shell", "mcp", "fetch", "search"];
@@ -38,7 +38,7 @@ export class ShownTurn {
   #held: { card: string; call: ToolCall } | undefined;
   #afterCard = false;
   #toolsRan = false;
-  #usage: TokenCounts;
+  #usage: PiUsage;
 
   constructor(
     start: (signal: AbortSignal) => Turn,

@@ -1,7 +1,7 @@
 /** The part of Pi's extension API that is used here. What is optional is missing from 0.53 or 0.73. */
 import type { HostCall } from "../../core/events.ts";
 import type { Effort } from "../../core/model.ts";
-import type { TokenCounts } from "../protocol.ts";
+import type { PiUsage } from "../protocol.ts";
 
 export interface Pi {
   on(event: EventName, handler: (event: PiEvent, context: PiContext) => void | Promise<void>): void;
@@ -126,7 +126,7 @@ export interface PiAssistantMessage {
   api: string;
   provider: string;
   model: string;
-  usage: TokenCounts & { cacheRead: number; cacheWrite: number; cost: Record<string, number> };
+  usage: PiUsage & { cacheRead: number; cacheWrite: number; cost: Record<string, number> };
   /** Ours, and Pi keeps it: a line for each of Cursor's calls that got no card. */
   cursorActivity?: string[];
   stopReason: "stop" | "length" | "toolUse" | "error" | "aborted";
