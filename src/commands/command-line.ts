@@ -34,6 +34,8 @@ const LISTED: Record<string, CommandEntry> = Object.fromEntries(
   Object.entries(COMMANDS).filter(([, { hidden }]) => !hidden),
 );
 
+const FLAG_FIRST = "Flags follow their command, as in `cursorx repl --json`. Only with -p can `repl` be left out.";
+
 /** Runs the subcommand that `args` names, and resolves to the exit code. */
 export async function runCommandLine(args: string[], env: Env): Promise<number> {
   try {
@@ -56,7 +58,7 @@ async function dispatch([name = "--help", ...args]: string[], env: Env): Promise
   if (name.startsWith("-") && asksToPrint([name, ...args])) return dispatch(["repl", name, ...args], env);
   if (!Object.hasOwn(COMMANDS, name)) {
     throw new CursorxError("usage", `Unknown command ${JSON.stringify(name)}.`, {
-      hint: didYouMean(name, Object.keys(LISTED)),
+      hint: name.startsWith("-") ? FLAG_FIRST : didYouMean(name, Object.keys(LISTED)),
     });
   }
 

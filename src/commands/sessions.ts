@@ -86,7 +86,7 @@ async function show(input: ActionInput): Promise<void> {
 }
 
 async function diff(input: ActionInput): Promise<void> {
-  const { patch, omissions } = await (await chosen(input)).edits.diff();
+  const { patch, omissions } = await (await chosen(input)).edits.diff(input.env);
   if (!isatty(1)) process.stdout.write(patch);
   else if (patch) console.log(patchLines(patch, styleOf(process.stdout, input.env)).join("\n"));
   for (const omission of omissions) log.info(oneLine(omission));

@@ -104,7 +104,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     summary: "Show the last turn's edits whole",
     async run(controls) {
       const { style } = controls.terminal;
-      const { patch, omissions } = await controls.conversation.edits.diff();
+      const { patch, omissions } = await controls.conversation.edits.diff(controls.terminal.env);
       return [...patchLines(patch, style), ...omissions.flatMap((text) => noticeLines(text, style))];
     },
   },

@@ -3,9 +3,10 @@ import { version } from "../../package.json";
 import { cursorx } from "../support/binary.ts";
 import { sandbox } from "../support/sandbox.ts";
 
-const COMMANDS = "repl proxy pi-shim install uninstall models login logout status sessions doctor completion".split(
-  " ",
-);
+const COMMANDS =
+  "repl proxy run pi-shim install uninstall models login logout status sessions logs usage ps stop doctor completion".split(
+    " ",
+  );
 
 async function run(...args) {
   using box = sandbox();
@@ -23,7 +24,7 @@ test("the help lists every command, without colour on a pipe", async () => {
   expect([stdout.includes("\x1b"), exitCode]).toEqual([false, 0]);
 });
 
-test.each(COMMANDS)("%s has help, and refuses an unknown flag", async (name) => {
+test.concurrent.each(COMMANDS)("%s has help, and refuses an unknown flag", async (name) => {
   expect(await run(name, "--help")).toMatchObject({ stdout: expect.stringContaining(`cursorx ${name}`), exitCode: 0 });
   expect(await run(name, "--nonsense")).toEqual({
     stdout: "",
@@ -34,6 +35,7 @@ test.each(COMMANDS)("%s has help, and refuses an unknown flag", async (name) => 
 
 test.each([
   [["prxy"], "Did you mean proxy?"],
+  [["--json", "hi"], "Flags follow their command"],
   [["help", "prxy"], "Did you mean proxy?"],
   [["repl", "--modle", "x", "hi"], "Did you mean --model?"],
   [["repl", "-p", "- fix the bug"], "Put -- before text that starts with a dash"],

@@ -111,7 +111,7 @@ test.each([
     lines: [`Left ${name} alone: what it held before is not known.`],
     complete: false,
   });
-  expect((await turn.log.diff()).omissions).toEqual([expect.stringContaining(name)]);
+  expect((await turn.log.diff({})).omissions).toEqual([expect.stringContaining(name)]);
 });
 
 test("new files go with the folders that were made for them, and a deleted link comes back as one", async () => {
@@ -155,7 +155,7 @@ test("a turn that was killed can be undone, although its log ends in a torn line
   const turn = await turnOn(box, { a: "old\n" });
   await turn.write("a", "new\n");
   fs.appendFileSync(join(box.root, "undo"), '\n{"path":"');
-  expect((await turn.log.diff()).patch).toEndWith("-old\n+new\n");
+  expect((await turn.log.diff({})).patch).toEndWith("-old\n+new\n");
   expect((await turn.log.undo()).lines).toEqual(["Restored a."]);
   expect(await turn.log.note()).toBeDefined();
 });
@@ -170,8 +170,17 @@ test("the diff is whole, and git can apply it backwards", async () => {
   await turn.delete("gone");
   await turn.end();
 
-  const stdin = (await turn.log.diff()).patch;
+  const stdin = (await turn.log.diff({})).patch;
   expect((await execute(["git", "apply", "-R"], { env: box.env, cwd: box.workspace, stdin })).exitCode).toBe(0);
   for (const [name, content] of Object.entries(files)) expect(fs.readFileSync(turn.at(name), "utf8")).toBe(content);
   expect(fs.existsSync(turn.at("made"))).toBe(false);
+});
+
+test("a key in a file is restored, and never shown", async () => {
+  using box = sandbox();
+  const turn = await turnOn(box, { ".env": "KEY=key_very_secret\n" });
+  await turn.write(".env", "KEY=\n", { oldText: "KEY=[redacted]\n" });
+  expect((await turn.log.diff({ CURSOR_API_KEY: "key_very_secret" })).patch).toEndWith("-KEY=[redacted]\n+KEY=\n");
+  await turn.undo();
+  expect(fs.readFileSync(turn.at(".env"), "utf8")).toBe("KEY=key_very_secret\n");
 });

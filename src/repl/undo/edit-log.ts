@@ -6,9 +6,11 @@ import * as v from "valibot";
 import type { TextPart } from "../../core/content.ts";
 import { messageOf } from "../../core/errors.ts";
 import { readText, replaceFile } from "../../core/files.ts";
-import { isWithin } from "../../core/folders.ts";
+import { type Env, isWithin } from "../../core/folders.ts";
 import { shortPath } from "../../core/wording.ts";
+import { keysOf } from "../../cursor/credentials.ts";
 import { undoneNote } from "../../cursor/prompts.ts";
+import { redact } from "../../wire/secrets.ts";
 import { snapshotOf } from "./snapshot.ts";
 
 /** Bytes are in Base64, and `null` stands for a file that was not there. */
@@ -63,14 +65,14 @@ export class EditLog {
     else this.#entries.push(entry);
   }
 
-  /** The edits as one unified diff, and a sentence for whatever that leaves unsaid. */
-  async diff(): Promise<{ patch: string; omissions: string[] }> {
+  /** The edits as one unified diff without the keys in `env`, and a sentence for whatever that leaves unsaid. */
+  async diff(env: Env): Promise<{ patch: string; omissions: string[] }> {
     const { files } = await this.#read();
     const unknown = files.filter(({ before }) => before === undefined);
     const omissions = unknown.map((file) => `${this.#nameOf(file)} changed too, and what it held before is not known.`);
     if (files.length === 0) omissions.push(NO_EDITS);
     if (files.some(({ undone }) => undone)) omissions.push("This turn has since been undone.");
-    return { patch: files.map((file) => this.#patchOf(file)).join(""), omissions };
+    return { patch: redact(files.map((file) => this.#patchOf(file)).join(""), keysOf(env, {})), omissions };
   }
 
   async undo(): Promise<UndoReport> {
