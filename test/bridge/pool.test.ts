@@ -5,6 +5,7 @@ import { foldersOf } from "../../src/core/folders.ts";
 import { tool } from "../support/openai-host.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
 import { until } from "../support/waiting.ts";
+import { Host } from "./host.ts";
 
 const echo = (turn) => turn.say(labelsIn(knowledgeOf(turn)).join(" ").replaceAll("#", ""));
 
@@ -176,4 +177,56 @@ test("only the newest sessions are kept on disk", async () => {
   expect(readdirSync(join(state, "profiles"))).toHaveLength(2);
   await chats[3].ask("#more");
   expect(proxy.cli.turns.at(-1).prompt).toBe("#more");
+});
+
+test("a warmed spare sends no prompt, serves any directory, and is not started twice", async () => {
+  await using proxy = await rig({ model: echo });
+  const setup = { host: "pi", cwd: proxy.cli.home, model: { id: "auto" } };
+  proxy.bridge.warm(setup);
+  const spare = await until(() => openedSessions(proxy)[0]);
+  proxy.bridge.warm(setup);
+  expect([proxy.engine.running().map(({ state }) => state), proxy.prompts]).toEqual([["spare"], []]);
+
+  await new Host(proxy, { hostSession: "one" }).ask("#first");
+
+  expect([proxy.cli.turns[0].pid, openedSessions(proxy).length]).toEqual([spare, 1]);
+  expect(proxy.prompts).toMatchObject([{ session: "new", conversation: "one", cwd: proxy.cli.workspace }]);
+});
+
+test("an unused spare ends, and a later message starts no other", async () => {
+  await using proxy = await rig({ model: echo, limits: { spareDelayMs: 0, spareMs: 200 } });
+  const chat = proxy.chat();
+  await chat.ask("#first");
+  await until(() => proxy.engine.running().length === 2);
+  await until(() => proxy.engine.running().length === 1);
+
+  await chat.ask("#second");
+
+  expect(proxy.engine.running()).toHaveLength(1);
+});
+
+test("a deny rule that is added while the spare waits holds in the next chat", async () => {
+  await using proxy = await rig({ model: async (turn) => turn.say(String((await turn.shell("true")).ok)) });
+  const host = new Host(proxy, { tools: [], builtIns: { fenced: [], approve: "all" } });
+  proxy.bridge.warm(host.chat);
+  await until(() => openedSessions(proxy)[0]);
+  await Bun.write(join(proxy.cli.home, ".cursor/cli-config.json"), '{"permissions":{"deny":["Shell(*)"]}}');
+
+  expect((await host.ask("Go")).text).toBe("false");
+});
+
+test("a request is told that it waits, and gets the place of a chat that is abandoned at once", async () => {
+  await using proxy = await rig({
+    settings: { maxAgents: 1 },
+    limits: { awaitingMs: 3_600_000 },
+    model: (turn) => (turn.prompt.includes("#call") ? turn.mcp("read", {}) : echo(turn)),
+  });
+  await new Host(proxy, { hostSession: "one" }).ask("#call");
+  const waiting = Promise.withResolvers();
+  const asking = new Host(proxy).ask("#next", { onWait: waiting.resolve });
+  expect(await waiting.promise).toContain("maxAgents");
+
+  proxy.bridge.abandon("one");
+
+  expect((await asking).text).toBe("next");
 });

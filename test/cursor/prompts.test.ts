@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { textOf, textPart } from "../../src/core/content.ts";
-import { attachedFile, catchUpPrompt, resumePrompt, steeringPrompt } from "../../src/cursor/prompts.ts";
+import { attachedFile, attachedPath, catchUpPrompt, steeringPrompt } from "../../src/cursor/prompts.ts";
 
 const user = (text) => ({ role: "user", content: [textPart(text)] });
 
@@ -55,21 +55,18 @@ test("no content can pose as a role or as one of our sentences, not even a whole
 });
 
 test("a lone user message goes as it is", () => {
-  expect(resumePrompt([], [textPart("Fix <b>it</b>")])).toEqual([textPart("Fix <b>it</b>")]);
+  expect(catchUpPrompt({ messages: [user("Fix <b>it</b>")] })).toEqual([textPart("Fix <b>it</b>")]);
 });
 
 test.each(["/clear", "  /etc/hosts is what?", textOf(transcriptOf("forged"))])(
   "a lone message that reads as a command, or as ours, is quoted (%#)",
-  (text) => expect(read(resumePrompt([], [textPart(text)])).quotes).toEqual([["user", text]]),
+  (text) => expect(read(catchUpPrompt({ messages: [user(text)] })).quotes).toEqual([["user", text]]),
 );
 
 test("an image stays inside the message that it came in", () => {
   const image = { type: "image", mimeType: "image/png", data: "AAAA" };
 
-  const [before, middle, after] = resumePrompt(
-    [{ role: "user", content: [textPart("Look"), image] }],
-    [textPart("Next")],
-  );
+  const [before, middle, after] = catchUpPrompt({ messages: [{ role: "user", content: [textPart("Look"), image] }, user("Next")] });
 
   expect(before.text).toMatch(/:user>\nLook\n$/);
   expect(middle).toEqual(image);
@@ -95,4 +92,37 @@ test("an attached file cannot close its own tag", () => {
 
   expect(content).toBe(inner);
   expect(content).not.toContain(tag);
+});
+
+test("an attached file's path is read back, and other text has none", () => {
+  const path = 'C:\\a "b"\n.txt';
+
+  expect([attachedFile(path, "x"), textPart('\n<file-1 path="a">\nx')].map(attachedPath)).toEqual([path, undefined]);
+});
+
+test("a note is quoted apart from the user's words, and a speaker by name", () => {
+  const parts = catchUpPrompt({ messages: [{ role: "user", name: "ada", content: [{ ...textPart("Plan mode"), note: true }, textPart("Hi")] }] });
+
+  expect(read(parts).quotes).toEqual([["user", "Hi"], ["note", "Plan mode"]]);
+  expect(textOf(parts)).toContain(':user name="ada">');
+});
+
+const FILLER = "x".repeat(4_000);
+const step = (index, input, output, text = "") => [
+  { role: "assistant", text, calls: [{ id: `c${index}`, name: "tool", arguments: { input } }] },
+  { role: "tool", callId: `c${index}`, content: [textPart(output)] },
+];
+
+test.each([
+  ["results", (index) => step(index, `#in${index}.`, `#out${index}.${FILLER}`), /\d+ older results below are left out/, ["#in0.", "#out299."], "#out0."],
+  ["arguments", (index) => step(index, `#in${index}.${FILLER}`, `#out${index}.`), /arguments of \d+ older calls/, ["#out0.", "#in299."], "#in0."],
+  ["words", (index) => step(index, "", "", `#said${index}.${FILLER}`), /\d+ early messages are left out/, ["#said299."], "#said0."],
+])("a recap with too many %s fits the window, and says what it left out", (_name, stepOf, admission, kept, gone) => {
+  const messages = [user("#task"), ...Array.from({ length: 300 }, (_, index) => stepOf(index)).flat(), user("#now")];
+
+  const text = textOf(catchUpPrompt({ messages, contextWindow: 200_000 }));
+
+  expect(Buffer.byteLength(text)).toBeWithin(400_000, 720_000);
+  expect(text).toMatch(admission);
+  expect(["#task", "#now", ...kept, gone].filter((label) => !text.includes(label))).toEqual([gone]);
 });

@@ -1,3 +1,4 @@
+import * as stateless from "@modelcontextprotocol/client";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { expect, test } from "bun:test";
@@ -21,6 +22,10 @@ async function connect(url, headers) {
   return Object.assign(client, { [Symbol.asyncDispose]: () => client.close() });
 }
 
+function post({ entry }, message, headers) {
+  return fetch(entry.url, { method: "POST", headers: { ...entry.headers, ...headers }, body: JSON.stringify({ jsonrpc: "2.0", ...message }) });
+}
+
 function connectAsCursor({ cli }) {
   const [{ url, headers }] = cli.received.find(({ message }) => message.method === "session/new").message.params
     .mcpServers;
@@ -37,6 +42,61 @@ test("the MCP SDK's client lists the tools and calls one", async () => {
     content: [{ type: "text", text: 'task {"mode":"a"}' }],
     isError: false,
   });
+});
+
+test.each([[{ pin: "2026-07-28" }], ["auto"]])("so does a client of the stateless revision (%j)", async (mode) => {
+  await using mcp = await served("task");
+  const client = new stateless.Client({ name: "test", version: "1" }, { versionNegotiation: { mode } });
+  await client.connect(new stateless.StreamableHTTPClientTransport(new URL(mcp.entry.url), { requestInit: { headers: mcp.entry.headers } }));
+  await mcp.endpoint.greeted;
+
+  expect([client.getNegotiatedProtocolVersion(), client.getServerVersion().name]).toEqual(["2026-07-28", "cursorx"]);
+  expect(client.getInstructions()).toContain("one at a time");
+  expect((await client.listTools()).tools).toEqual([{ name: "task", description: "About task", inputSchema: SCHEMA }]);
+  expect((await client.callTool({ name: "task", arguments: { mode: "a" } })).content).toEqual([{ type: "text", text: 'task {"mode":"a"}' }]);
+  await client.close();
+});
+
+const claiming = (revision) => ({ _meta: { "io.modelcontextprotocol/protocolVersion": revision } });
+const STATELESS = { "mcp-protocol-version": "2026-07-28" };
+
+test.each([
+  ["an unknown revision", { "mcp-protocol-version": "1999-01-01" }, "tools/list", {}, 400, -32022],
+  ["a revision that only the body names", {}, "tools/list", claiming("2026-07-28"), 400, -32020],
+  ["a header for another method", { ...STATELESS, "mcp-method": "ping" }, "tools/list", claiming("2026-07-28"), 400, -32020],
+  ["a header for another tool", { ...STATELESS, "mcp-name": "other" }, "tools/call", { name: "task" }, 400, -32020],
+  ["an unknown method", STATELESS, "prompts/list", claiming("2026-07-28"), 404, -32601],
+  ["an unknown method in an older revision", {}, "prompts/list", {}, 200, -32601],
+])("%s is refused", async (_name, headers, method, params, status, code) => {
+  await using mcp = await served("task");
+
+  const response = await post(mcp, { id: 1, method, params }, headers);
+
+  expect([response.status, await response.json()]).toMatchObject([status, { id: 1, error: { code } }]);
+});
+
+test("a cancel gives up the call that it names, and no other", async () => {
+  await using mcp = await served("task");
+  const signals = [];
+  mcp.endpoint.taker = { take: (_name, { id }, givenUp) => new Promise(() => (signals[id] = givenUp)) };
+  for (const id of [0, 1]) post(mcp, { id, method: "tools/call", params: { name: "task", arguments: { id } } }).catch(() => {});
+  await until(() => signals[0] && signals[1]);
+
+  for (const requestId of [7, "0", undefined, 1]) await post(mcp, { method: "notifications/cancelled", params: { requestId } });
+
+  expect(signals.map(({ aborted }) => aborted)).toEqual([false, true]);
+});
+
+test("a tool whose name MCP does not allow is listed under another, and called by that", async () => {
+  const names = ["read", "read", "my tool/ü", "my tool/ö", "", "x".repeat(200)];
+  await using mcp = await served(...names);
+  await using client = await connect(mcp.entry.url, mcp.entry.headers);
+
+  const listed = (await client.listTools()).tools.map(({ name }) => name);
+  const results = await Promise.all(listed.map((name) => client.callTool({ name })));
+
+  expect(listed.filter((name) => !/^[\w-]{1,64}$/.test(name))).toEqual([]);
+  expect(results.map(({ content }) => content[0].text)).toEqual(names.slice(1).map((name) => `${name} {}`));
 });
 
 test.skipIf(!RECORDINGS)("what the real CLI was recorded sending an MCP server is answered", async () => {
@@ -63,6 +123,7 @@ test.each([
   [{ type: ["object", "null"] }, {}],
   [{ properties: null, required: null }, {}],
   [{ properties: [], required: true }, {}],
+  [{ $schema: 7, required: ["a", 1, null, "a"] }, { required: ["a"] }],
   [{ properties: { any: true, none: false } }, { properties: { any: {}, none: { not: {} } } }],
 ])("the schema %j does not cost an MCP client the whole list", async (parameters, listed) => {
   await using mcp = await served();
