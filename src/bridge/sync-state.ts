@@ -172,11 +172,17 @@ export class SyncState {
     const restricts = tools.length > 0 && (toolChoice?.allowed || toolChoice?.required);
     const update = { emptySearches: this.record.emptySearches, toolChoice: restricts ? toolChoice : undefined, json };
     if (instructions === known) return update;
-    const instructionsDiff = known && Bun.diff.createPatch(`${known}\n`, `${instructions}\n`);
-    return instructionsDiff && instructionsDiff.length < instructions.length / 2
-      ? { ...update, instructionsDiff }
-      : { ...update, instructions };
+    const changedLines = known && changesBetween(known, instructions);
+    return changedLines && changedLines.length < instructions.length / 2 ? { ...update, changedLines } : { ...update, instructions };
   }
+}
+
+/** A diff without context, but for the start of the line that an insertion follows. */
+function changesBetween(before: string, after: string): string {
+  const lines = Bun.diff.createPatch(`${before}\n`, `${after}\n`).split("\n");
+  return lines
+    .flatMap((line, index) => (/^[-+]/.test(line) ? line : line[0] === " " && lines[index + 1]?.[0] === "+" ? line.slice(0, 80) : []))
+    .join("\n");
 }
 
 function blankRecord(alreadyRun: string[]): SyncRecord {

@@ -88,7 +88,7 @@ export class SessionKeeper implements Stoppable {
   get running(): RunningSession | undefined {
     const { owner } = this;
     if (!this.#launched || !this.alive) return undefined;
-    return { id: owner.conversation, host: owner.host, ...this.#launched, state: this.#state };
+    return { id: owner.conversation, host: owner.host, ...this.#launched, state: this.#state, pid: this.session?.pid };
   }
 
   /** Readies a session for a prompt, with the launch's model and mode: the running one, the stored one or a new one. */
