@@ -5,6 +5,7 @@ import type { Turn } from "../core/events.ts";
 import { foldersOf } from "../core/folders.ts";
 import { effectiveCredentials } from "../cursor/credentials.ts";
 import { Engine, type EngineOptions } from "../engine/engine.ts";
+import { CachedSession } from "./cached-session.ts";
 import { HostConversation } from "./conversation.ts";
 import { type BridgeLimits, DEFAULT_LIMITS } from "./limits.ts";
 import { bestMatch, supersedes } from "./match.ts";
@@ -99,12 +100,12 @@ export class Bridge {
 
   #begin(request: PreparedRequest, edited?: { of: HostConversation; at: number }): HostConversation {
     if (edited && supersedes(request, edited.of.known)) void edited.of.close();
-    const onRetired = (breach: CursorxError | undefined): void => {
+    const edits = edited && { id: edited.of.id, at: edited.at };
+    const session = new CachedSession(request, edits, this.#engine, this.#pool, this.#spare, this.#index);
+    const conversation = new HostConversation(session, this.#engine.limits.inlineBytes, (breach) => {
       this.#conversations.delete(conversation);
       if (breach) this.#breaches.set(request.digests.scope, breach);
-    };
-    const start = { request, edits: edited && { id: edited.of.id, at: edited.at }, onRetired };
-    const conversation = new HostConversation(start, this.#engine, this.#pool, this.#spare, this.#index);
+    });
     this.#conversations.add(conversation);
     return conversation;
   }

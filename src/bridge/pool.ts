@@ -12,6 +12,8 @@ export interface Seat {
   offer(idleness: Idleness, evict: () => void): void;
   /** Withdraws the offer. */
   keep(): void;
+  /** It will soon leave, so no other process need make way in its place. */
+  giveNotice(): void;
   leave(): void;
 }
 
@@ -74,6 +76,7 @@ export class Pool {
     const seat: Seat = {
       offer: (idleness, evict) => this.#offer(seat, idleness, evict),
       keep: () => this.#withdraw(seat),
+      giveNotice: () => void (this.#seats.has(seat) && this.#leaving.add(seat)),
       leave: () => this.#remove(seat),
     };
     this.#seats.add(seat);

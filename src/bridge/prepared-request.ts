@@ -2,6 +2,7 @@ import type { HostTool } from "../core/message.ts";
 import type { ToolBriefing } from "../cursor/prompts.ts";
 import { CAPABILITIES, isSealed, type Policy } from "../cursor/session.ts";
 import { digestOfLaunch, type Launch } from "../engine/launch-key.ts";
+import type { CallRules } from "../engine/tool-loop.ts";
 import { digest, History } from "./history.ts";
 import type { ChatRequest, HostSetup } from "./request.ts";
 import { everydayTools } from "./tool-roles.ts";
@@ -24,6 +25,7 @@ export class PreparedRequest {
   readonly tools: HostTool[];
   readonly launch: Launch;
   readonly briefing: ToolBriefing;
+  readonly callRules: CallRules;
   readonly digests: RequestDigests;
 
   constructor(readonly chat: ChatRequest) {
@@ -34,6 +36,7 @@ export class PreparedRequest {
       kind === "turn" ? chat : { ...chat, builtIns: undefined },
       tools.length > 0 ? tools : undefined,
     );
+    this.callRules = { allowed: toolChoice?.allowed, single: singleCall };
     const { policy } = this.launch;
     this.briefing = {
       fenced: policy.fenced,

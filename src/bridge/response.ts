@@ -2,9 +2,11 @@ import { TurnChannel } from "../core/channel.ts";
 import type { ToolCall, Turn, TurnEvent, Usage } from "../core/events.ts";
 import type { AssistantMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
+import { addSpend } from "../core/spend.ts";
 import { toolFault } from "../engine/constraints.ts";
 import type { TurnEnding } from "../engine/prompt.ts";
 import type { ChatRequest } from "./request.ts";
+import type { SentResponse } from "./route.ts";
 import { StopFilter } from "./stop-filter.ts";
 import { tokensOfMessage } from "./usage.ts";
 
@@ -23,12 +25,12 @@ export class HostResponse {
   /** Whether the host was sent any text; and whether it was sent anything of Cursor's at all. */
   spoke = false;
   shown = false;
-  /** The stop sequence that ended the text. */
-  stoppedAt: string | undefined;
+  /** Set at the start. */
+  model: AppliedModel | undefined;
   readonly #abort = new AbortController();
   #usage: Usage = {};
   /** The events that wait for the start. */
-  #early: TurnEvent[] | undefined = [];
+  readonly #early: TurnEvent[] = [];
   #atParagraph = false;
   /** Under a constraint, the text of the last leg, which the host gets only if it is accepted. */
   #draft: string | undefined;
@@ -58,7 +60,7 @@ export class HostResponse {
   prepend(...events: TurnEvent[]): void {
     for (const event of events) {
       if (event.type === "usage") this.#count({ spend: event.usage.spend });
-      else (this.#early ?? this.events).push(event);
+      else (this.model ? this.events : this.#early).push(event);
     }
   }
 
@@ -68,7 +70,6 @@ export class HostResponse {
     const filter = new StopFilter(stop);
     this.#atParagraph = afterBreak;
     this.#draft = json || toolChoice?.required ? "" : undefined;
-    this.stoppedAt = undefined;
     for await (const event of leg) {
       if (event.type !== "error") this.#start(model);
       if (event.type === "error" || event.type === "done") {
@@ -77,8 +78,7 @@ export class HostResponse {
       }
       if (event.type === "text") this.#say(filter.push(this.#parted(event.text)));
       else this.#take(event);
-      this.stoppedAt = filter.hit;
-      if (filter.hit !== undefined) return { type: "done", stopReason: "end_turn" };
+      if (filter.hit !== undefined) return { type: "done", stopReason: "end_turn", stopSequence: filter.hit };
       await this.events.room;
     }
     return { type: "done", stopReason: "cancelled" };
@@ -102,11 +102,12 @@ export class HostResponse {
   }
 
   /** Sends what an earlier response to the same request said. */
-  repeat({ text, reasoning, calls }: HostResponse["message"], model: AppliedModel): void {
+  repeat({ message: { text, reasoning, calls }, model, end }: SentResponse): TurnEnding {
     this.#start(model);
     if (reasoning) this.#take({ type: "thinking", text: reasoning });
     this.#say(text);
     this.message.calls.push(...calls);
+    return end;
   }
 
   /** `contextTokens` is the size of the context with this response in it. */
@@ -121,9 +122,9 @@ export class HostResponse {
   }
 
   #start(model: AppliedModel): void {
-    const early = this.#early;
-    this.#early = undefined;
-    if (early) this.prepend({ type: "start", model }, ...early);
+    if (this.model) return;
+    this.model = model;
+    this.prepend({ type: "start", model }, ...this.#early);
   }
 
   #take(event: TurnEvent): void {
@@ -161,14 +162,4 @@ export class HostResponse {
   #count({ spend, ...sizes }: Usage): void {
     this.#usage = { ...sizes, spend: addSpend(this.#usage.spend, spend) };
   }
-}
-
-function addSpend(before: Usage["spend"], spend: Usage["spend"]): Usage["spend"] {
-  if (!before || !spend) return before ?? spend;
-  return {
-    inputTokens: before.inputTokens + spend.inputTokens,
-    outputTokens: before.outputTokens + spend.outputTokens,
-    cacheReadTokens: before.cacheReadTokens + spend.cacheReadTokens,
-    cacheWriteTokens: before.cacheWriteTokens + spend.cacheWriteTokens,
-  };
 }

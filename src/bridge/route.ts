@@ -1,6 +1,8 @@
 /** How a conversation's request reaches Cursor, and why. */
-import type { ToolMessage } from "../core/message.ts";
+import type { AssistantMessage, ToolMessage } from "../core/message.ts";
+import type { AppliedModel } from "../core/model.ts";
 import { inlineObstacle } from "../engine/parked-calls.ts";
+import type { TurnEnding } from "../engine/prompt.ts";
 import type { TurnState } from "../engine/tool-loop.ts";
 import { type AnsweredRequest, repeats } from "./match.ts";
 import type { PreparedRequest, RequestDigests } from "./prepared-request.ts";
@@ -12,14 +14,21 @@ export type SessionPlace =
   | { is: "stored"; why: "evicted" | "restart" | "died" }
   | { is: "running"; prompted: RequestDigests; turn: TurnState };
 
+/** The last whole response, for a host that sends its request again. */
+export interface SentResponse extends AnsweredRequest {
+  message: AssistantMessage;
+  model: AppliedModel;
+  end: TurnEnding;
+}
+
 export interface ConversationState {
   session: SessionPlace;
   sync: SyncState;
-  answered?: AnsweredRequest;
+  answered?: SentResponse;
 }
 
 export type Route =
-  | { via: "repeat" }
+  | { via: "repeat"; response: SentResponse }
   | { via: "inline"; results: ToolMessage[] }
   | {
       via: "prompt";
@@ -35,7 +44,7 @@ export function route(
   inlineBytes: number,
 ): Route {
   const { chat, digests, history } = request;
-  if (repeats(answered, request)) return { via: "repeat" };
+  if (answered && repeats(answered, request)) return { via: "repeat", response: answered };
   if (chat.kind !== "turn") return { via: "new", why: "aside" };
 
   const divergesAt =

@@ -1,4 +1,5 @@
 import { addAbortListener } from "node:events";
+import { CursorxError } from "../core/errors.ts";
 import type { Engine } from "../engine/engine.ts";
 import { digestOfLaunch, type Launch } from "../engine/launch-key.ts";
 import { SessionKeeper, type SessionOwner } from "../engine/session-keeper.ts";
@@ -9,8 +10,8 @@ interface Standby {
   seat: Seat;
   keeper: SessionKeeper;
   abort: AbortController;
-  /** It never rejects. */
-  opening: Promise<unknown>;
+  /** Resolves with the failure, if it does not open. */
+  opening: Promise<CursorxError | void>;
 }
 
 /**
@@ -62,8 +63,10 @@ export class Spare {
     standby.seat.keep();
     standby.keeper.owner = owner;
     using _ = addAbortListener(signal, () => standby.abort.abort());
-    await standby.opening;
-    return standby;
+    const error = await standby.opening;
+    if (error?.code !== "stopped") return standby;
+    this.#end(standby);
+    throw error;
   }
 
   async close(): Promise<void> {
@@ -76,18 +79,23 @@ export class Spare {
   #start(launch: Launch, host: string, seat: Seat): Standby {
     const abort = new AbortController();
     const keeper = new SessionKeeper(this.engine, { host, conversation: crypto.randomUUID().slice(0, 8), spare: true });
-    const opening = keeper.connect(launch, { signal: abort.signal }).catch(() => {
+    const failed = (thrown: unknown): CursorxError => {
       // A request that meets the same failure on its cold start reports it.
       if (this.#standby?.seat === seat) this.#discard();
-    });
+      return CursorxError.from(thrown);
+    };
+    const opening = keeper.connect(launch, { signal: abort.signal }).then(() => {}, failed);
     return { digest: digestOfLaunch(launch), seat, keeper, abort, opening };
   }
 
   #discard(): void {
-    if (!this.#standby) return;
-    const { seat, keeper, abort, opening } = this.#standby;
+    if (this.#standby) this.#end(this.#standby);
     this.#standby = undefined;
+  }
+
+  #end({ seat, keeper, abort, opening }: Standby): void {
     seat.keep();
+    seat.giveNotice();
     abort.abort();
     const ended = opening.then(() => keeper.disconnect()).finally(() => seat.leave());
     this.#discarding = Promise.allSettled([this.#discarding, ended]).then(() => {});

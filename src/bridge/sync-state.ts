@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import type { Part } from "../core/content.ts";
-import type { ToolKind } from "../core/events.ts";
+import type { ToolCall, ToolKind } from "../core/events.ts";
 import type { AssistantMessage, Message, ToolMessage } from "../core/message.ts";
 import { catchUpPrompt, describeCall, inlineResult, type PromptUpdate } from "../cursor/prompts.ts";
 import { isOurCallId } from "../engine/parked-calls.ts";
@@ -117,12 +117,12 @@ export class SyncState {
       alreadyRun: record.alreadyRun,
       contextWindow: session.model.contextWindow,
     });
-    this.see(request, prompt);
+    this.see(request);
     return prompt;
   }
 
-  /** The session is being sent `content`, and then lacks nothing of this request. */
-  see({ history, digests, chat }: PreparedRequest, content: readonly Part[]): void {
+  /** The session is being sent all that it lacks of this request. */
+  see({ history, digests, chat }: PreparedRequest): void {
     const { record } = this;
     record.unique ||= history.messages.some((message) => message.role === "tool" && isOurCallId(message.callId));
     record.marks = history.marks(record.marks);
@@ -130,7 +130,14 @@ export class SyncState {
     const notes = history.notes.map(({ key }) => key);
     record.told = { messages: record.marks.length, instructions: chat.instructions, briefing: digests.briefing, notes };
     record.emptySearches = [];
-    record.tokens += tokensOfParts(content);
+  }
+
+  count(sent: readonly Part[]): void {
+    this.record.tokens += tokensOfParts(sent);
+  }
+
+  seeEmptySearches(calls: readonly ToolCall[]): void {
+    this.record.emptySearches = calls.map(describeCall);
   }
 
   seeReply(history: History, reply: AssistantMessage): void {

@@ -132,11 +132,6 @@ export function catchUpPrompt(news: CatchUp): Part[] {
   return prompt.parts;
 }
 
-/** A user's prompt for a session that lacks the `earlier` messages. */
-export function resumePrompt(earlier: readonly Message[], prompt: Part[]): Part[] {
-  return catchUpPrompt({ messages: [...earlier, { role: "user", content: prompt }] });
-}
-
 /** A result for a turn that goes on. It is quoted if anything comes with it, or if it could pass for our words. */
 export function inlineResult(result: Part[], notes: readonly TextPart[] = [], update: PromptUpdate = {}): Part[] {
   const prompt = new Prompt();

@@ -1,7 +1,7 @@
 /** The one place where a prompt goes to Cursor. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Part } from "../core/content.ts";
-import { CursorxError } from "../core/errors.ts";
+import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import type { TurnEvent } from "../core/events.ts";
 import type { CursorProcess } from "./cursor-process.ts";
 import type { Engine } from "./engine.ts";
@@ -38,6 +38,16 @@ export async function* sendPrompt(
   }
 }
 
+/** The ending for whatever was thrown on the way to a turn. */
+export function failure(thrown: unknown): TurnEnding {
+  const error = CursorxError.from(thrown);
+  return error.code === "cancelled" ? { type: "done", stopReason: "cancelled" } : { type: "error", error };
+}
+
+export function failedWith(end: TurnEnding, ...codes: ErrorCode[]): boolean {
+  return end.type === "error" && codes.includes(end.error.code);
+}
+
 /** The error with which cursorx itself has ended a turn. */
 export function haltOf({ reason }: AbortSignal): TurnEnding | undefined {
   return reason instanceof CursorxError ? { type: "error", error: reason } : undefined;
@@ -72,7 +82,7 @@ async function* attempt(
       }
     }
   } catch (refusal) {
-    if (!signal.aborted) end = { type: "error", error: CursorxError.from(refusal) };
+    if (!signal.aborted) end = failure(refusal);
   }
   const unlisted = end.type === "done" && end.stopReason !== "cancelled" && process.unlistedTools();
   if (end.type === "done") end = haltOf(signal) ?? (unlisted ? { type: "error", error: unlisted } : end);

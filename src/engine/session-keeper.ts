@@ -31,7 +31,7 @@ export interface Readiness {
   blank: boolean;
 }
 
-export interface SendOptions extends Pick<ToolLoopOptions, "retry" | "followsResult" | "keepWatching" | "rules"> {
+export interface PromptSettings extends Pick<ToolLoopOptions, "retry" | "followsResult" | "keepWatching" | "rules"> {
   purpose: PromptPurpose;
   signal?: AbortSignal;
   /** The caller's reason for this prompt. The keeper's reason for a new process comes first. */
@@ -117,7 +117,7 @@ export class SessionKeeper implements Stoppable {
   }
 
   /** Sends a prompt to the session that `connect` readied. */
-  prompt(parts: readonly Part[], { purpose, signal, why, recaps, ...options }: SendOptions): ToolLoop {
+  prompt(parts: readonly Part[], { purpose, signal, why, recaps, ...options }: PromptSettings): ToolLoop {
     const [process, arrival] = [this.#process!, this.#arrival];
     const { host, conversation } = this.owner;
     const session = arrival?.session === "new" && recaps ? "rebuilt" : (arrival?.session ?? "warm");

@@ -20,7 +20,7 @@ function knowing(messages, fields = {}) {
   const last = messages.at(-1);
   const answered = last === "cut" || last.role === "assistant";
   const [request, sync] = [prepared(answered ? messages.slice(0, -1) : messages, fields), new SyncState()];
-  sync.see(request, []);
+  sync.see(request);
   if (last === "cut") sync.seePartialReply(request.history);
   else if (answered) {
     sync.seeReply(request.history, last);

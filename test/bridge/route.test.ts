@@ -13,7 +13,7 @@ const after = (messages, fields) => prepared([...CALLING, ...messages], fields);
 /** A conversation whose last response was two calls. */
 function state(session) {
   const [first, sync] = [prepared([user("go")]), new SyncState()];
-  sync.see(first, []);
+  sync.see(first);
   sync.seeReply(first.history, CALLING[1]);
   const turn = { is: "awaitingTools", calls: CALLING[1].calls };
   return { sync, session: { is: "running", prompted: first.digests, turn, ...session }, answered: { digest: first.digests.whole, validUntil: Infinity } };
