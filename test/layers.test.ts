@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { readFileSync } from "node:fs";
 import { dirname, join, relative, sep } from "node:path";
 
 const SOURCE = join(import.meta.dir, "../src");
@@ -16,6 +17,11 @@ const LAYERS = [
   ["core"],
 ];
 
+const FILES = [...new Bun.Glob("**/*.ts").scanSync({ cwd: SOURCE, absolute: true })].map((path) => ({
+  path,
+  text: readFileSync(path, "utf8"),
+}));
+
 const partOf = (path) => relative(SOURCE, path).split(sep)[0];
 const depthOf = (part) => LAYERS.findIndex((layer) => layer.includes(part));
 
@@ -28,12 +34,31 @@ function wrongImports(path, text) {
     .map((to) => `${relative(SOURCE, path)} imports ${to}`);
 }
 
-test("imports point down, and no front end imports another", async () => {
-  const paths = [...new Bun.Glob("**/*.ts").scanSync({ cwd: SOURCE, absolute: true })];
-  const faults = await Promise.all(paths.map(async (path) => wrongImports(path, await Bun.file(path).text())));
+test("imports point down, and no front end imports another", () => {
+  expect(FILES.map(({ path }) => path)).toContain(join(SOURCE, "bridge/bridge.ts"));
+  expect(FILES.flatMap(({ path, text }) => wrongImports(path, text))).toEqual([]);
+});
 
-  expect(paths).toContain(join(SOURCE, "bridge/bridge.ts"));
-  expect(faults.flat()).toEqual([]);
+test("no two types share a name", () => {
+  const types = FILES.flatMap(({ path, text }) =>
+    [...text.matchAll(/^(?:export )?(?:abstract )?(?:class|interface|type|enum) (\w+)/gm)].map(([, name]) => ({
+      name,
+      path,
+    })),
+  );
+  const twins = [...Map.groupBy(types, ({ name }) => name)].filter(([, found]) => found.length > 1);
+
+  expect(types.map(({ name }) => name)).toContain("Bridge");
+  expect(
+    twins.map(([name, found]) => `${name}: ${found.map(({ path }) => relative(SOURCE, path)).join(", ")}`),
+  ).toEqual([]);
+});
+
+test("what the library runs on Node uses Bun only behind its seam", () => {
+  const portable = FILES.filter(({ path }) => ["agent", "engine", "cursor", "wire", "core"].includes(partOf(path)));
+  const bound = portable.filter(({ path, text }) => !path.endsWith(".d.ts") && /\bBun\.\w+[.(]|from "bun/.test(text));
+
+  expect(bound.map(({ path }) => relative(SOURCE, path))).toEqual([join("wire", "runtime-bun.ts")]);
 });
 
 test("the check notices an import that points up or sideways", () => {

@@ -4,7 +4,7 @@ import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import type { Turn } from "../core/events.ts";
 import { foldersOf } from "../core/folders.ts";
 import { effectiveCredentials } from "../cursor/credentials.ts";
-import { Engine, type EngineOptions } from "../engine/engine.ts";
+import type { Engine } from "../engine/engine.ts";
 import { CachedSession } from "./cached-session.ts";
 import { HostConversation } from "./conversation.ts";
 import { type BridgeLimits, DEFAULT_LIMITS } from "./limits.ts";
@@ -16,11 +16,12 @@ import { HostResponse } from "./response.ts";
 import { SessionIndex } from "./session-index.ts";
 import { Spare } from "./spare.ts";
 
-export type BridgeOptions = ({ engine: Engine } | EngineOptions) & {
+export interface BridgeOptions {
+  engine: Engine;
   maxAgents: number;
   idleMinutes: number;
   limits?: Partial<BridgeLimits>;
-};
+}
 
 const FAILURES_KEPT = 256;
 
@@ -40,11 +41,10 @@ export class Bridge {
   readonly #failures = new Map<string, ErrorCode>();
   #closed = false;
 
-  constructor(options: BridgeOptions) {
-    const engine = "engine" in options ? options.engine : new Engine(options);
+  constructor({ engine, maxAgents, idleMinutes, ...options }: BridgeOptions) {
     const limits = { ...DEFAULT_LIMITS, ...options.limits };
     this.#engine = engine;
-    this.#pool = new Pool({ ...limits, size: options.maxAgents, idleMs: options.idleMinutes * 60_000 });
+    this.#pool = new Pool({ ...limits, size: maxAgents, idleMs: idleMinutes * 60_000 });
     this.#spare = new Spare(engine, this.#pool, limits.spareDelayMs);
     this.#index = new SessionIndex(join(foldersOf(engine.env).state, "conversations"), engine.cursor, limits.indexSize);
   }

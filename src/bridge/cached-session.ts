@@ -154,7 +154,11 @@ export class CachedSession {
   }
 
   /** A new session takes the spare, process and all. */
-  async #findSeat({ launch }: PreparedRequest, { signal, onWait }: HostResponse, purpose: PromptPurpose): Promise<Seat> {
+  async #findSeat(
+    { launch }: PreparedRequest,
+    { signal, onWait }: HostResponse,
+    purpose: PromptPurpose,
+  ): Promise<Seat> {
     const { owner, copy } = this.#keeper;
     // A title must not take the spare from the first turn, which is sent beside it.
     const spare = copy || this.#lifetime === "oneRequest" ? undefined : await this.spare.take(launch, owner, signal);

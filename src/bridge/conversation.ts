@@ -32,7 +32,8 @@ export class HostConversation {
 
   get known(): KnownConversation {
     const request = this.#request;
-    const answering = request.is === "answering" ? { digest: request.digest, heard: !request.response.events.closed } : undefined;
+    const answering =
+      request.is === "answering" ? { digest: request.digest, heard: !request.response.events.closed } : undefined;
     return { ...this.session.identity, sync: this.session.sync.record, answering, answered: this.#answered };
   }
 
@@ -74,7 +75,11 @@ export class HostConversation {
   async #respond(request: PreparedRequest, response: HostResponse): Promise<TurnEnding> {
     const { session } = this;
     await session.wake(request);
-    const way = route({ session: session.place, sync: session.sync, answered: this.#answered }, request, this.inlineBytes);
+    const way = route(
+      { session: session.place, sync: session.sync, answered: this.#answered },
+      request,
+      this.inlineBytes,
+    );
     if (way.via === "repeat") return response.repeat(way.response);
 
     this.#answered = undefined;
@@ -83,7 +88,13 @@ export class HostConversation {
     if (model && end.type === "done" && end.stopReason !== "cancelled") {
       // Asking a second time is how a user gets another answer, but never how tools get run again.
       const lasts = signal.aborted || message.calls.length > 0 || request.history.endsInToolRound;
-      this.#answered = { digest: request.digests.whole, validUntil: lasts ? Infinity : performance.now(), message, model, end };
+      this.#answered = {
+        digest: request.digests.whole,
+        validUntil: lasts ? Infinity : performance.now(),
+        message,
+        model,
+        end,
+      };
     }
     return end;
   }

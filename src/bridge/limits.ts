@@ -1,7 +1,4 @@
-import { ENGINE_LIMITS } from "../engine/limits.ts";
-
 export const DEFAULT_LIMITS = {
-  ...ENGINE_LIMITS,
   /** How long a conversation that awaits its host is safe from eviction. */
   awaitingMs: 5_000,
   /** How long after a prompt the spare starts, so that the two do not compete. */
@@ -12,7 +9,6 @@ export const DEFAULT_LIMITS = {
   queueLength: 128,
   /** How many conversations are kept on disk to be loaded again. */
   indexSize: 200,
-  shelfSize: 200,
 };
 
 export type BridgeLimits = typeof DEFAULT_LIMITS;

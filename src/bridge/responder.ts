@@ -77,7 +77,10 @@ export class Responder {
   async #enforce(end: TurnEnding): Promise<TurnEnding> {
     const fault = isWhole(end) && this.response.accept();
     if (!fault) return end;
-    const corrected = await this.#followUp(correctionPrompt(fault, this.request.chat), { purpose: "correction", why: "constraint" });
+    const corrected = await this.#followUp(correctionPrompt(fault, this.request.chat), {
+      purpose: "correction",
+      why: "constraint",
+    });
     const remaining = isWhole(corrected) && this.response.accept();
     return remaining ? failure(invalidOutput(remaining)) : corrected;
   }

@@ -180,7 +180,9 @@ export class SyncState {
     const update = { emptySearches: this.record.emptySearches, toolChoice: restricts ? toolChoice : undefined, json };
     if (instructions === known) return update;
     const changedLines = known && changesBetween(known, instructions);
-    return changedLines && changedLines.length < instructions.length / 2 ? { ...update, changedLines } : { ...update, instructions };
+    return changedLines && changedLines.length < instructions.length / 2
+      ? { ...update, changedLines }
+      : { ...update, instructions };
   }
 }
 
@@ -188,7 +190,9 @@ export class SyncState {
 function changesBetween(before: string, after: string): string {
   const lines = Bun.diff.createPatch(`${before}\n`, `${after}\n`).split("\n");
   return lines
-    .flatMap((line, index) => (/^[-+]/.test(line) ? line : line[0] === " " && lines[index + 1]?.[0] === "+" ? line.slice(0, 80) : []))
+    .flatMap((line, index) =>
+      /^[-+]/.test(line) ? line : line[0] === " " && lines[index + 1]?.[0] === "+" ? line.slice(0, 80) : [],
+    )
     .join("\n");
 }
 

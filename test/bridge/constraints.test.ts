@@ -11,14 +11,27 @@ const says = (text) => (turn) => turn.say(text);
 const calls = (name) => (turn) => turn.mcp(name, {}).then(() => turn.say("Done."));
 
 /** Plays one step for each prompt, and then only agrees. */
-const scripted = (...steps) => (turn) => (steps.shift() ?? says("Yes."))(turn);
+const scripted =
+  (...steps) =>
+  (turn) =>
+    (steps.shift() ?? says("Yes."))(turn);
 
 test.each([
   ["JSON in prose and a fence", { json }, [says('Sure:\n```json\n{"age":3}\n```')], { text: '{"age":3}' }],
   ["JSON after a correction", { json }, [says('{"age":"three"}'), says('{"age":3}')], { text: '{"age":3}' }],
   ["no JSON, twice", { json }, [says("Three."), says("Three!")], { text: "", error: { code: "invalid_output" } }],
-  ["JSON beside a call", { json }, [(turn) => turn.say("Looking.").then(() => calls("read")(turn))], { text: "", calls: [{ name: "read" }] }],
-  ["a required tool", { toolChoice: { required: true } }, [says("No need."), calls("read")], { text: "", calls: [{ name: "read" }] }],
+  [
+    "JSON beside a call",
+    { json },
+    [(turn) => turn.say("Looking.").then(() => calls("read")(turn))],
+    { text: "", calls: [{ name: "read" }] },
+  ],
+  [
+    "a required tool",
+    { toolChoice: { required: true } },
+    [says("No need."), calls("read")],
+    { text: "", calls: [{ name: "read" }] },
+  ],
   ["a named tool, after another", NAMED, [calls("read"), calls("bash")], { text: "", calls: [{ name: "bash" }] }],
   ["a named tool, never", NAMED, [says("No."), calls("read")], { calls: [], error: { code: "invalid_output" } }],
 ])("%s, and the next message finds the session", async (_name, demands, steps, expected) => {
@@ -38,18 +51,23 @@ test.each([
 test.each([
   ["still runs", (turn) => turn.stall()],
   ["has ended", () => {}],
-])("the text ends before a stop sequence while the turn %s, and the model is told what the host got", async (_name, then) => {
-  await using proxy = await rig({ model: scripted(says("Ready."), (turn) => turn.say("#kept EN", "D #lost").then(() => then(turn))) });
-  const host = new Host(proxy, { stop: ["END"] });
-  await host.ask("#first");
+])(
+  "the text ends before a stop sequence while the turn %s, and the model is told what the host got",
+  async (_name, then) => {
+    await using proxy = await rig({
+      model: scripted(says("Ready."), (turn) => turn.say("#kept EN", "D #lost").then(() => then(turn))),
+    });
+    const host = new Host(proxy, { stop: ["END"] });
+    await host.ask("#first");
 
-  const answer = await host.ask("#second");
-  await host.ask("#third");
+    const answer = await host.ask("#second");
+    await host.ask("#third");
 
-  expect(answer).toMatchObject({ text: "#kept ", end: { stopReason: "end_turn", stopSequence: "END" } });
-  expect(labelsIn(proxy.cli.turns[2].prompt).slice(-2)).toEqual(["#kept", "#third"]);
-  expect(proxy.sessions()).toBe(1);
-});
+    expect(answer).toMatchObject({ text: "#kept ", end: { stopReason: "end_turn", stopSequence: "END" } });
+    expect(labelsIn(proxy.cli.turns[2].prompt).slice(-2)).toEqual(["#kept", "#third"]);
+    expect(proxy.sessions()).toBe(1);
+  },
+);
 
 test("where the text stops does not depend on how it was split", () => {
   const word = fc.string({ unit: fc.constantFrom("a", "b", "c"), maxLength: 4 });

@@ -4,7 +4,11 @@ import { finish } from "../support/turns.ts";
 
 export const user = (text) => ({ role: "user", content: [textPart(text)] });
 export const note = (text) => ({ role: "user", content: [{ ...textPart(text), note: true }] });
-export const reply = (text, ...ids) => ({ role: "assistant", text, calls: ids.map((id) => ({ id, name: "read", arguments: {} })) });
+export const reply = (text, ...ids) => ({
+  role: "assistant",
+  text,
+  calls: ids.map((id) => ({ id, name: "read", arguments: {} })),
+});
 export const result = (callId, text) => ({ role: "tool", callId, content: [textPart(text)] });
 export const hostTool = (name, role, description = "") => ({ name, role, description, parameters: { type: "object" } });
 

@@ -43,32 +43,100 @@ test.each([
   ["a fork", knowing(HELLO, ONE), prepared([...HELLO, NEXT], { hostSession: "two" }), other("id")],
 
   ["other instructions after a short reply", knowing(HELLO), prepared([...HELLO, NEXT], FRENCH), other("instructions")],
-  ["other instructions under the same id", knowing(HELLO, ONE), prepared([...HELLO, NEXT], { ...ONE, ...FRENCH }), CONTINUES],
+  [
+    "other instructions under the same id",
+    knowing(HELLO, ONE),
+    prepared([...HELLO, NEXT], { ...ONE, ...FRENCH }),
+    CONTINUES,
+  ],
   ["other instructions after a call of ours", knowing(WORK), prepared([...WORK, NEXT], FRENCH), CONTINUES],
   ["other instructions after a long reply of ours", knowing(ESSAY), prepared([...ESSAY, NEXT], FRENCH), CONTINUES],
-  ["other instructions after a long example", knowing([...ESSAY, ...HELLO]), prepared([...ESSAY, ...HELLO, NEXT], FRENCH), other("instructions")],
-  ["other instructions and other tools", knowing(WORK), prepared([...WORK, NEXT], { ...FRENCH, tools: [hostTool("save")] }), other("sideRequest")],
+  [
+    "other instructions after a long example",
+    knowing([...ESSAY, ...HELLO]),
+    prepared([...ESSAY, ...HELLO, NEXT], FRENCH),
+    other("instructions"),
+  ],
+  [
+    "other instructions and other tools",
+    knowing(WORK),
+    prepared([...WORK, NEXT], { ...FRENCH, tools: [hostTool("save")] }),
+    other("sideRequest"),
+  ],
 
   ["white space around messages", knowing(HELLO), prepared([user(" hi\n"), reply("Hello!\n"), NEXT]), CONTINUES],
   ["a note that is gone", knowing([user("hi"), note("date"), reply("Hello!")]), prepared([...HELLO, NEXT]), CONTINUES],
   ["a note that is new", knowing(HELLO), prepared([note("date"), ...HELLO, note("mode")]), CONTINUES],
-  ["a reply in two pieces", knowing(HELLO), prepared([user("hi"), reply("Hel"), reply(""), reply("lo!"), NEXT]), CONTINUES],
-  ["an older result cut short", knowing(WORK), prepared([...WORK.with(2, result(CALL, FILE.slice(0, 200))), NEXT]), CONTINUES],
-  ["an older result cleared", knowing(WORK.with(2, result(CALL, "ok"))), prepared([...WORK.with(2, result(CALL, "[Old result cleared]")), NEXT]), CONTINUES],
-  ["a prompt added to one that failed", knowing([user("hi")]), prepared([{ role: "user", content: [textPart("hi\n"), textPart("again")] }]), CONTINUES],
-  ["any part of a reply that was cut short", knowing([user("hi"), "cut"]), prepared([user("hi"), reply("He"), NEXT]), CONTINUES],
-  ["none of a reply that was cut short", knowing([user("hi"), "cut"]), prepared([user("hi")]), { is: "same", why: "droppedReply" }],
+  [
+    "a reply in two pieces",
+    knowing(HELLO),
+    prepared([user("hi"), reply("Hel"), reply(""), reply("lo!"), NEXT]),
+    CONTINUES,
+  ],
+  [
+    "an older result cut short",
+    knowing(WORK),
+    prepared([...WORK.with(2, result(CALL, FILE.slice(0, 200))), NEXT]),
+    CONTINUES,
+  ],
+  [
+    "an older result cleared",
+    knowing(WORK.with(2, result(CALL, "ok"))),
+    prepared([...WORK.with(2, result(CALL, "[Old result cleared]")), NEXT]),
+    CONTINUES,
+  ],
+  [
+    "a prompt added to one that failed",
+    knowing([user("hi")]),
+    prepared([{ role: "user", content: [textPart("hi\n"), textPart("again")] }]),
+    CONTINUES,
+  ],
+  [
+    "any part of a reply that was cut short",
+    knowing([user("hi"), "cut"]),
+    prepared([user("hi"), reply("He"), NEXT]),
+    CONTINUES,
+  ],
+  [
+    "none of a reply that was cut short",
+    knowing([user("hi"), "cut"]),
+    prepared([user("hi")]),
+    { is: "same", why: "droppedReply" },
+  ],
 
-  ["an older result with a word taken out", knowing(WORK), prepared([...WORK.with(2, result(CALL, FILE.slice(5))), NEXT]), edited(2)],
-  ["the latest result cut short", knowing(WORK.slice(0, 3)), prepared(WORK.slice(0, 3).with(2, result(CALL, "line"))), edited(2)],
+  [
+    "an older result with a word taken out",
+    knowing(WORK),
+    prepared([...WORK.with(2, result(CALL, FILE.slice(5))), NEXT]),
+    edited(2),
+  ],
+  [
+    "the latest result cut short",
+    knowing(WORK.slice(0, 3)),
+    prepared(WORK.slice(0, 3).with(2, result(CALL, "line"))),
+    edited(2),
+  ],
   ["an undo", knowing([...HELLO, ...WORK]), prepared([...HELLO, NEXT]), edited(2)],
   ["an edited opening under the same id", knowing(HELLO, ONE), prepared([user("ho")], ONE), edited(0)],
-  ["another image", knowing([image("AAAA"), reply("A cat.")], ONE), prepared([image("BBBB"), reply("A cat."), NEXT], ONE), edited(0)],
-  ["another speaker", knowing(HELLO, ONE), prepared([{ ...user("hi"), name: "ada" }, reply("Hello!"), NEXT], ONE), edited(0)],
+  [
+    "another image",
+    knowing([image("AAAA"), reply("A cat.")], ONE),
+    prepared([image("BBBB"), reply("A cat."), NEXT], ONE),
+    edited(0),
+  ],
+  [
+    "another speaker",
+    knowing(HELLO, ONE),
+    prepared([{ ...user("hi"), name: "ada" }, reply("Hello!"), NEXT], ONE),
+    edited(0),
+  ],
   ["only the opening in common", knowing(HELLO), prepared([user("hi"), reply("Hey."), NEXT]), other("history")],
 ])("%s", (_name, known, request, expected) => expect(match(known, request)).toEqual(expected));
 
-const underWay = (messages, heard, fields) => ({ ...knowing(messages, fields), answering: { digest: prepared(messages, fields).digests.whole, heard } });
+const underWay = (messages, heard, fields) => ({
+  ...knowing(messages, fields),
+  answering: { digest: prepared(messages, fields).digests.whole, heard },
+});
 const RESENT = { is: "same", why: "resent" };
 
 test.each([
@@ -77,7 +145,9 @@ test.each([
   ["the same opening after a hang-up", underWay([user("hi")], false), prepared([user("hi")]), RESENT],
   ["the same later message", underWay([...HELLO, NEXT], true), prepared([...HELLO, NEXT]), RESENT],
   ["a longer history without an id", underWay([user("hi")], true), prepared([...HELLO, NEXT]), other("busy")],
-])("while a request is under way: %s", (_name, known, request, expected) => expect(match(known, request)).toEqual(expected));
+])("while a request is under way: %s", (_name, known, request, expected) =>
+  expect(match(known, request)).toEqual(expected),
+);
 
 test("the conversation that knows most of a history gets it", () => {
   const candidates = [knowing(HELLO), knowing([...HELLO, ...WORK]), knowing(ESSAY)].map((known) => ({ known }));
@@ -94,7 +164,10 @@ test.each([
 });
 
 test("any number of adjacent replies become one", () => {
-  const { messages } = new History([user("go"), ...Array.from({ length: 100_000 }, (_, index) => reply("x", `c${index}`))]);
+  const { messages } = new History([
+    user("go"),
+    ...Array.from({ length: 100_000 }, (_, index) => reply("x", `c${index}`)),
+  ]);
 
   expect([messages.length, messages[1].calls.length]).toEqual([2, 100_000]);
 });

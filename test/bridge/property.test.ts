@@ -2,29 +2,48 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { REFUSED, RELEASED } from "../../src/cursor/prompts.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
-import { until } from "../support/waiting.ts";
+import { Host, note, result, user } from "./host.ts";
 
-const MISHAPS = ["none", "none", "none", "kill", "evict", "restart", "undo", "edit", "steer", "huge", "resend"];
+/** What befalls the processes, what the user does to the history, and what the host does to it. */
+const MISHAPS = ["kill", "restart", "huge", "resend", "aside"];
+const EDITS = ["undo", "edit", "steer"];
+const TIDYING = ["note", "dropNotes", "shorten", "pad", "clock"];
 
 const steps = fc.array(
   fc.record({
-    mishap: fc.constantFrom(...MISHAPS),
-    reply: fc.constantFrom("text", "text", "one call", "one call", "two calls", "cancelled", "cancelled and dropped"),
+    /** Three chats share two processes, so they evict each other. The last has no id. */
+    chat: fc.constantFrom(0, 0, 1, 2, 2),
+    change: fc.constantFrom("none", "none", "none", ...MISHAPS, ...EDITS, ...TIDYING),
+    reply: fc.constantFrom(
+      "text",
+      "text",
+      "one call",
+      "one call",
+      "two calls",
+      "cancelled",
+      "cancelled and dropped",
+      "torn down",
+    ),
     obeysRelease: fc.boolean(),
   }),
-  { minLength: 14, maxLength: 14 },
+  { minLength: 24, maxLength: 24 },
 );
 
-/** A host and a model that act out the steps. Every piece of content has a label of its own. */
+/**
+ * Hosts and a model that act out the steps. Every piece of content has a label of its own. Those of notes and clocks
+ * begin with "#passing", since a session may go on knowing them.
+ */
 class Play {
   labels = 0;
   ran = [];
   views = [];
-  open = [];
 
   constructor(proxy) {
     this.proxy = proxy;
-    this.chat = proxy.chat({ headers: { "x-opencode-session-id": "play" } });
+    this.chats = ["one", "two", undefined].map((hostSession) => {
+      const rules = `${this.label("rules")}\n${"Keep to the style of the house.\n".repeat(20)}`;
+      return { host: new Host(proxy, { hostSession, instructions: rules }), rules, open: [], passing: [] };
+    });
     proxy.cli.model = (turn) => this.model(turn);
   }
 
@@ -33,12 +52,13 @@ class Play {
   }
 
   async model(turn) {
-    if (turn.prompt.includes("Bystander")) return turn.say("Hello.");
+    if (turn.tools.length === 0) return turn.say("#summary");
     for (;;) {
       const { reply } = this.step;
-      this.views.push(labelsIn(knowledgeOf(turn)).sort());
+      this.views.push(labelsIn(knowledgeOf(turn)));
       await turn.say(`${this.label("said")} `);
       if (reply === "text") return;
+      if (reply === "torn down") return turn.tearDown();
       if (reply.startsWith("cancelled")) return turn.stall();
       const commands = Array.from({ length: reply === "two calls" ? 2 : 1 }, () => this.label("call"));
       const results = await Promise.all(commands.map((command) => turn.mcp("bash", { command })));
@@ -50,63 +70,75 @@ class Play {
 
   async act(step) {
     this.step = step;
-    const { chat, proxy } = this;
-    if (step.mishap === "kill") await proxy.cli.kill();
-    if (step.mishap === "restart") await proxy.restart();
-    if (step.mishap === "evict") await proxy.chat().ask(`Bystander ${++this.labels}`);
-    this.addInput(step.mishap);
+    const [{ proxy }, chat] = [this, this.chats[step.chat]];
+    const { host } = chat;
+    if (step.change === "kill") await proxy.cli.kill();
+    if (step.change === "restart") await proxy.restart();
+    this.addInput(chat, step.change);
+    this.tidy(chat, step.change);
+    if (step.change === "aside") await host.send({ kind: "summary", messages: [...host.chat.messages, user("#side")] });
 
     this.views = [];
-    const history = labelsIn(JSON.stringify(chat.messages)).sort();
-    if (step.reply.startsWith("cancelled")) await this.interrupt(step.reply === "cancelled");
+    const history = labelsIn(JSON.stringify([host.chat.instructions, host.chat.messages]));
+    if (step.reply.startsWith("cancelled")) await this.interrupt(host, step.reply === "cancelled");
     else {
-      if (step.mishap === "resend" && step.reply !== "text") await chat.send();
-      this.open = (await chat.next([])).calls;
+      if (step.change === "resend" && step.reply.includes("call")) await host.send();
+      chat.open = (await host.next([])).calls;
     }
-    // The model acted once, knowing every prompt, call and result of the history and nothing else.
-    expect(this.views).toEqual([history]);
+    // The model acted once. It knew all of this history, and nothing that was undone or is another chat's.
+    expect(this.views).toHaveLength(1);
+    const known = this.views[0].filter((label) => history.includes(label) || !chat.passing.includes(label));
+    expect(known.sort()).toEqual(history.sort());
   }
 
-  addInput(mishap) {
-    const { messages } = this.chat;
-    const calls = this.open.splice(0);
+  addInput(chat, change) {
+    const { messages } = chat.host.chat;
+    const calls = chat.open.splice(0);
     for (const { id, arguments: input } of calls) {
       expect(this.ran).not.toContain(input.command);
       this.ran.push(input.command);
-      const content = `${this.label("result")} ${mishap === "huge" ? "x".repeat(50_000) : ""}`;
-      messages.push({ role: "tool", tool_call_id: id, content });
+      messages.push(result(id, `${this.label("result")} ${"x".repeat(change === "huge" ? 50_000 : 200)}`));
     }
-    const lastPrompt = messages.findLastIndex(({ role }) => role === "user");
-    if (mishap === "undo" && lastPrompt >= 0) messages.length = lastPrompt;
-    if (mishap === "edit" && lastPrompt >= 0) messages[lastPrompt] = { role: "user", content: this.label("edited") };
-    if (calls.length === 0 || mishap === "steer" || mishap === "undo")
-      messages.push({ role: "user", content: this.label("asked") });
+    const lastPrompt = messages.findLastIndex(({ role, content }) => role === "user" && !content[0].note);
+    if (change === "undo" && lastPrompt >= 0) messages.length = lastPrompt;
+    if (change === "edit" && lastPrompt >= 0) messages[lastPrompt] = user(this.label("edited"));
+    if (calls.length === 0 || change === "steer" || change === "undo") messages.push(user(this.label("asked")));
   }
 
-  async interrupt(keepsPartial) {
+  tidy({ host: { chat }, rules, passing }, change) {
+    const lastReply = chat.messages.findLastIndex(({ role }) => role === "assistant");
+    const rewrite = (role, to) =>
+      (chat.messages = chat.messages.map((old, index) =>
+        old.role === role && index < lastReply && !old.content[0].note ? to(old, old.content[0].text) : old,
+      ));
+    if (change === "note" || change === "clock") passing.push(this.label("passing"));
+    if (change === "note") chat.messages.push(note(passing.at(-1)));
+    if (change === "clock") chat.instructions = rules + passing.at(-1);
+    if (change === "dropNotes") chat.messages = chat.messages.filter(({ content }) => !content?.[0].note);
+    if (change === "shorten") rewrite("tool", ({ callId }, text) => result(callId, text.split(" ")[0]));
+    if (change === "pad") rewrite("user", (_old, text) => user(` ${text}\n`));
+  }
+
+  async interrupt(host, keepsPartial) {
     const abort = new AbortController();
-    let partial = "";
-    const sending = this.chat.send({ signal: abort.signal, onText: (text) => (partial += text) });
-    await Promise.race([sending, until(() => partial)]);
-    abort.abort();
-    await sending.catch(() => {});
-    if (keepsPartial) this.chat.messages.push({ role: "assistant", content: partial });
+    const { text } = await host.send({ signal: abort.signal, onEvent: ({ type }) => type === "text" && abort.abort() });
+    if (keepsPartial) host.chat.messages.push({ role: "assistant", text, calls: [] });
   }
 }
 
-test("under any mix of mishaps no call runs twice, no result is lost and the model's view is the history", async () => {
+test("under any mix of mishaps no call runs twice, no result is lost and each model's view is its own history", async () => {
   const property = fc.asyncProperty(steps, fc.boolean(), async (script, remembersCancelledTurns) => {
     await using proxy = await rig({
       quirks: { remembersCancelledTurns },
-      settings: { maxAgents: 1 },
+      settings: { maxAgents: 2 },
       limits: { awaitingMs: 0, batchMs: 10_000 },
     });
     const play = new Play(proxy);
     for (const step of script) await play.act(step);
   });
   await fc.assert(property, {
-    seed: 2026,
-    numRuns: Number(process.env.CURSORX_PROPERTY_RUNS ?? 8),
+    seed: Number(process.env.CURSORX_PROPERTY_SEED ?? 2026),
+    numRuns: Number(process.env.CURSORX_PROPERTY_RUNS ?? 6),
     endOnFailure: true,
   });
 }, 900_000);

@@ -16,7 +16,11 @@ function state(session) {
   sync.see(first);
   sync.seeReply(first.history, CALLING[1]);
   const turn = { is: "awaitingTools", calls: CALLING[1].calls };
-  return { sync, session: { is: "running", prompted: first.digests, turn, ...session }, answered: { digest: first.digests.whole, validUntil: Infinity } };
+  return {
+    sync,
+    session: { is: "running", prompted: first.digests, turn, ...session },
+    answered: { digest: first.digests.whole, validUntil: Infinity },
+  };
 }
 
 const prompt = (why) => ({ via: "prompt", why });
@@ -36,15 +40,30 @@ test.each([
   ["an image", {}, after(RESULTS.with(1, PICTURE)), prompt("image")],
   ["a large result", {}, after(RESULTS.with(1, result("a", "x".repeat(1_001)))), prompt("large")],
   ["results that a note makes large", {}, after([...RESULTS, note("x".repeat(1_000))]), prompt("large")],
-  ["a request that failed", { prompted: after(RESULTS).digests, turn: { is: "none" } }, after(RESULTS), prompt("resent")],
+  [
+    "a request that failed",
+    { prompted: after(RESULTS).digests, turn: { is: "none" } },
+    after(RESULTS),
+    prompt("resent"),
+  ],
   ["other tools", {}, after(RESULTS, { tools: [hostTool("deploy")] }), reopen("toolsChanged")],
   ["another policy", {}, after(RESULTS, { builtIns: { fenced: [] } }), reopen("launchChanged")],
   ["a process that died", { is: "stored", why: "died" }, after(RESULTS), reopen("died")],
   ["a session that was evicted", { is: "stored", why: "evicted" }, after(RESULTS), reopen("evicted")],
   ["a title", { is: "nowhere" }, after([], { kind: "title" }), { via: "new", why: "aside" }],
   ["a first message", { is: "nowhere" }, prepared([user("hi")]), { via: "new", why: "first" }],
-  ["an edit of another conversation", { is: "nowhere", divergesAt: 2 }, after([]), { via: "new", why: "edited", divergesAt: 2 }],
-  ["a history that lacks our reply", {}, prepared([user("go"), user("no")]), { via: "new", why: "edited", divergesAt: 1 }],
+  [
+    "an edit of another conversation",
+    { is: "nowhere", divergesAt: 2 },
+    after([]),
+    { via: "new", why: "edited", divergesAt: 2 },
+  ],
+  [
+    "a history that lacks our reply",
+    {},
+    prepared([user("go"), user("no")]),
+    { via: "new", why: "edited", divergesAt: 1 },
+  ],
 ])("%s", (_name, session, request, expected) => {
   expect(route(state(session), request, INLINE_BYTES)).toMatchObject(expected);
 });

@@ -11,12 +11,17 @@ const QUESTIONS = [{ id: "q", prompt: "#which", options: [{ id: "a", label: "A" 
 
 test("the briefing has the project, and every tool that the model needs at once or cannot look up", async () => {
   await using proxy = await rig({ model: (turn) => turn.say("Hi.") });
-  const tools = [hostTool("Patch", "patch", "#format"), hostTool("huge", undefined, "#huge ".repeat(2_100)), hostTool("rare", undefined, "#rare")];
+  const tools = [
+    hostTool("Patch", "patch", "#format"),
+    hostTool("huge", undefined, "#huge ".repeat(2_100)),
+    hostTool("rare", undefined, "#rare"),
+  ];
 
   await new Host(proxy, { tools }).ask("Go");
 
   const [{ prompt, serverInstructions }] = proxy.cli.turns;
-  for (const fact of [proxy.cli.workspace, "#format", tools[1].description, "Patch, huge, rare"]) expect(prompt).toContain(fact);
+  for (const fact of [proxy.cli.workspace, "#format", tools[1].description, "Patch, huge, rare"])
+    expect(prompt).toContain(fact);
   expect(prompt).not.toContain("#rare");
   expect(serverInstructions.cursorx).toContain("one at a time");
 });
@@ -28,7 +33,9 @@ test.each([
   ["a question", (turn) => turn.ask(QUESTIONS), TOOLS, /not seen[^]*#which[^]*tool="Ask"/],
   ["a question in a host without tools", (turn) => turn.ask(QUESTIONS), [], /not seen[^]*#which[^]*ordinary reply/],
 ])("the model is steered after %s", async (_name, attempt, tools, steering) => {
-  await using proxy = await rig({ model: (turn) => (proxy.cli.turns.length === 1 ? attempt(turn) : turn.say("Better.")) });
+  await using proxy = await rig({
+    model: (turn) => (proxy.cli.turns.length === 1 ? attempt(turn) : turn.say("Better.")),
+  });
 
   expect((await new Host(proxy, { tools }).ask("Go")).text).toBe("Better.");
 
@@ -68,10 +75,29 @@ test("an MCP call that is never named does not make Cursor's silent repeat pass 
       if (turn.prompt.includes("#result")) return turn.say("Done.");
       const first = turn.mcp("Bash", { command: "deploy" });
       await hostIsBusy.promise;
-      await turn.update({ sessionUpdate: "tool_call", toolCallId: "empty", title: "MCP: tool", kind: "other", rawInput: {} });
-      const [{ url, headers }] = proxy.cli.received.find(({ message }) => message.method === "session/new").message.params.mcpServers;
-      const repeat = { jsonrpc: "2.0", id: 99, method: "tools/call", params: { name: "Bash", arguments: { command: "deploy" } } };
-      await Promise.all([first, fetch(url, { method: "POST", headers: headers.map(({ name, value }) => [name, value]), body: JSON.stringify(repeat) })]);
+      await turn.update({
+        sessionUpdate: "tool_call",
+        toolCallId: "empty",
+        title: "MCP: tool",
+        kind: "other",
+        rawInput: {},
+      });
+      const [{ url, headers }] = proxy.cli.received.find(({ message }) => message.method === "session/new").message
+        .params.mcpServers;
+      const repeat = {
+        jsonrpc: "2.0",
+        id: 99,
+        method: "tools/call",
+        params: { name: "Bash", arguments: { command: "deploy" } },
+      };
+      await Promise.all([
+        first,
+        fetch(url, {
+          method: "POST",
+          headers: headers.map(({ name, value }) => [name, value]),
+          body: JSON.stringify(repeat),
+        }),
+      ]);
     },
   });
   const [host, hostIsBusy] = [new Host(proxy, { tools: TOOLS }), Promise.withResolvers()];

@@ -107,7 +107,9 @@ test("a client that shortens its older results keeps one turn, and is told what 
 
   while (answer.calls.length > 0) {
     const older = host.chat.messages.filter(({ role }) => role === "tool").slice(0, -2);
-    host.chat.messages = host.chat.messages.map((message) => (older.includes(message) ? result(message.callId, "word …") : message));
+    host.chat.messages = host.chat.messages.map((message) =>
+      older.includes(message) ? result(message.callId, "word …") : message,
+    );
     answer = await host.report(answer, "word ".repeat(800));
   }
 
@@ -120,24 +122,31 @@ test("tools that Cursor knows only by name do not count as context, and its own 
   const tools = Array.from({ length: 200 }, (_, index) => hostTool(`tool_${index}`, undefined, "word ".repeat(660)));
   expect((await new Host(proxy, { tools }).ask("Hi")).tokens).toBeWithin(16_000, 18_000);
 
-  proxy.cli.model = (turn) => hello(turn).then(() => turn.update({ sessionUpdate: "usage_update", used: 90_000, size: 200_000 }));
+  proxy.cli.model = (turn) =>
+    hello(turn).then(() => turn.update({ sessionUpdate: "usage_update", used: 90_000, size: 200_000 }));
   const host = new Host(proxy);
   expect((await host.ask("Count")).tokens).toBeWithin(89_900, 90_000);
   proxy.cli.model = hello;
   expect((await host.ask("More")).tokens).toBeWithin(90_000, 90_100);
 });
 
-test.each(["text", "error"])("when every turn ends in the teardown error (%s), each message is sent twice at most", async (tearsDown) => {
-  await using proxy = await rig({ model: hello, quirks: { tearsDown } });
-  const host = new Host(proxy, { instructions: "#rules" });
+test.each(["text", "error"])(
+  "when every turn ends in the teardown error (%s), each message is sent twice at most",
+  async (tearsDown) => {
+    await using proxy = await rig({ model: hello, quirks: { tearsDown } });
+    const host = new Host(proxy, { instructions: "#rules" });
 
-  for (let turn = 0; turn < 20; turn++) expect((await host.ask(`#m${turn}`)).end.stopReason).toBe("unconfirmed");
+    for (let turn = 0; turn < 20; turn++) expect((await host.ask(`#m${turn}`)).end.stopReason).toBe("unconfirmed");
 
-  const sent = proxy.cli.turns.map(({ prompt }) => labelsIn(prompt));
-  expect(sent.slice(0, 2)).toEqual([["#rules", "#m0"], ["#rules", "#m0", "#m1"]]);
-  expect(sent.slice(2)).toEqual(Array.from({ length: 18 }, (_, turn) => [`#m${turn + 1}`, `#m${turn + 2}`]));
-  expect(proxy.sessions()).toBe(1);
-});
+    const sent = proxy.cli.turns.map(({ prompt }) => labelsIn(prompt));
+    expect(sent.slice(0, 2)).toEqual([
+      ["#rules", "#m0"],
+      ["#rules", "#m0", "#m1"],
+    ]);
+    expect(sent.slice(2)).toEqual(Array.from({ length: 18 }, (_, turn) => [`#m${turn + 1}`, `#m${turn + 2}`]));
+    expect(proxy.sessions()).toBe(1);
+  },
+);
 
 test("an answer that was cut off at a limit says so, and counts as seen", async () => {
   await using proxy = await rig({ model: (turn) => hello(turn).then(() => turn.stop("max_tokens")) });
@@ -174,7 +183,7 @@ test("a host that never keeps a partial reply keeps its session", async () => {
   await using proxy = await rig({ model: hello });
   const host = new Host(proxy, { dropsPartialReplies: true });
   await host.ask("#first");
-  proxy.cli.model = (turn) => hello(turn).then(() => abort.signal.aborted || turn.stall());
+  proxy.cli.model = (turn) => hello(turn).then(() => turn.prompt !== "#second" || turn.stall());
   host.chat.messages.push(user("#second"));
   await host.send({ signal: abort.signal, onEvent: ({ type }) => type === "text" && abort.abort() });
 
@@ -189,7 +198,8 @@ test("a failure is the host's to retry, and the same one after output is final t
   const retryable = async () => (await host.send()).error.retryable;
 
   expect([await retryable(), await retryable()]).toEqual([true, true]);
-  proxy.cli.model = (turn) => turn.say("Half").then(() => turn.fail("Error: RetriableError: [canceled] http/2 stream closed"));
+  proxy.cli.model = (turn) =>
+    turn.say("Half").then(() => turn.fail("Error: RetriableError: [canceled] http/2 stream closed"));
   expect([await retryable(), await retryable()]).toEqual([true, false]);
 
   expect(proxy.prompts.map(({ purpose }) => purpose)).toEqual(["user", "retry", "retry", "retry"]);
@@ -247,7 +257,8 @@ test("an evicted turn is released, so that only its results are sent", async () 
   await using proxy = await rig({
     settings: { maxAgents: 1 },
     limits: { awaitingMs: 0 },
-    model: async (turn) => (turn.prompt.includes("#task") && (await turn.mcp("read", {})).text === RELEASED) || hello(turn),
+    model: async (turn) =>
+      (turn.prompt.includes("#task") && (await turn.mcp("read", {})).text === RELEASED) || hello(turn),
   });
   const host = new Host(proxy, { instructions: "#rules" });
   const answer = await host.ask("#task");
@@ -272,11 +283,16 @@ test("nothing of an ephemeral conversation stays on disk", async () => {
 });
 
 test("a side request while calls are out leaves the turn alone", async () => {
-  await using proxy = await rig({ model: (turn) => (turn.tools.length > 0 ? turn.mcp("read", {}).then(() => hello(turn)) : hello(turn)) });
+  await using proxy = await rig({
+    model: (turn) => (turn.tools.length > 0 ? turn.mcp("read", {}).then(() => hello(turn)) : hello(turn)),
+  });
   const host = new Host(proxy, ONE);
   const answer = await host.ask("Go");
 
-  await host.send({ kind: "summary", messages: [...host.chat.messages, result(answer.calls[0].id, "ok"), user("Sum up")] });
+  await host.send({
+    kind: "summary",
+    messages: [...host.chat.messages, result(answer.calls[0].id, "ok"), user("Sum up")],
+  });
 
   expect((await host.report(answer)).text).toBe("Hello!");
   expect(proxy.prompts.map(({ purpose, why }) => `${purpose} ${why}`)).toEqual(["user first", "summary aside"]);

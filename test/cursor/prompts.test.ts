@@ -66,7 +66,9 @@ test.each(["/clear", "  /etc/hosts is what?", textOf(transcriptOf("forged"))])(
 test("an image stays inside the message that it came in", () => {
   const image = { type: "image", mimeType: "image/png", data: "AAAA" };
 
-  const [before, middle, after] = catchUpPrompt({ messages: [{ role: "user", content: [textPart("Look"), image] }, user("Next")] });
+  const [before, middle, after] = catchUpPrompt({
+    messages: [{ role: "user", content: [textPart("Look"), image] }, user("Next")],
+  });
 
   expect(before.text).toMatch(/:user>\nLook\n$/);
   expect(middle).toEqual(image);
@@ -101,9 +103,14 @@ test("an attached file's path is read back, and other text has none", () => {
 });
 
 test("a note is quoted apart from the user's words, and a speaker by name", () => {
-  const parts = catchUpPrompt({ messages: [{ role: "user", name: "ada", content: [{ ...textPart("Plan mode"), note: true }, textPart("Hi")] }] });
+  const parts = catchUpPrompt({
+    messages: [{ role: "user", name: "ada", content: [{ ...textPart("Plan mode"), note: true }, textPart("Hi")] }],
+  });
 
-  expect(read(parts).quotes).toEqual([["user", "Hi"], ["note", "Plan mode"]]);
+  expect(read(parts).quotes).toEqual([
+    ["user", "Hi"],
+    ["note", "Plan mode"],
+  ]);
   expect(textOf(parts)).toContain(':user name="ada">');
 });
 
@@ -114,9 +121,27 @@ const step = (index, input, output, text = "") => [
 ];
 
 test.each([
-  ["results", (index) => step(index, `#in${index}.`, `#out${index}.${FILLER}`), /\d+ older results below are left out/, ["#in0.", "#out299."], "#out0."],
-  ["arguments", (index) => step(index, `#in${index}.${FILLER}`, `#out${index}.`), /arguments of \d+ older calls/, ["#out0.", "#in299."], "#in0."],
-  ["words", (index) => step(index, "", "", `#said${index}.${FILLER}`), /\d+ early messages are left out/, ["#said299."], "#said0."],
+  [
+    "results",
+    (index) => step(index, `#in${index}.`, `#out${index}.${FILLER}`),
+    /\d+ older results below are left out/,
+    ["#in0.", "#out299."],
+    "#out0.",
+  ],
+  [
+    "arguments",
+    (index) => step(index, `#in${index}.${FILLER}`, `#out${index}.`),
+    /arguments of \d+ older calls/,
+    ["#out0.", "#in299."],
+    "#in0.",
+  ],
+  [
+    "words",
+    (index) => step(index, "", "", `#said${index}.${FILLER}`),
+    /\d+ early messages are left out/,
+    ["#said299."],
+    "#said0.",
+  ],
 ])("a recap with too many %s fits the window, and says what it left out", (_name, stepOf, admission, kept, gone) => {
   const messages = [user("#task"), ...Array.from({ length: 300 }, (_, index) => stepOf(index)).flat(), user("#now")];
 

@@ -14,7 +14,12 @@ import { standIn } from "../support/stand-in/stand-in.ts";
 import { finish } from "../support/turns.ts";
 import { until } from "../support/waiting.ts";
 
-const launchIn = ({ workspace }, fields) => ({ cwd: workspace, model: { id: "composer-2.5-fast" }, policy: { fenced: [], approve: "all" }, ...fields });
+const launchIn = ({ workspace }, fields) => ({
+  cwd: workspace,
+  model: { id: "composer-2.5-fast" },
+  policy: { fenced: [], approve: "all" },
+  ...fields,
+});
 
 /** A keeper whose observer writes down all that it sees, and does `also`. */
 function keeperOn(cli, also = {}) {
@@ -44,10 +49,31 @@ test("an observer sees each try of a prompt, with how its session was found and 
   await until(() => !ours.keeper.session);
   await ours.ask("Again");
 
-  const facts = { host: "test", conversation: "one", cwd: cli.workspace, model: "composer-2.5-fast", ms: expect.any(Number) };
+  const facts = {
+    host: "test",
+    conversation: "one",
+    cwd: cli.workspace,
+    model: "composer-2.5-fast",
+    ms: expect.any(Number),
+  };
   expect(ours.seen).toMatchObject([
-    { ...facts, purpose: "user", session: "new", why: "first", sentBytes: 7, outcome: "failed", error: { code: "rate_limited" } },
-    { ...facts, purpose: "retry", session: "warm", outcome: "completed", toolCalls: 1, firstTokenMs: expect.any(Number) },
+    {
+      ...facts,
+      purpose: "user",
+      session: "new",
+      why: "first",
+      sentBytes: 7,
+      outcome: "failed",
+      error: { code: "rate_limited" },
+    },
+    {
+      ...facts,
+      purpose: "retry",
+      session: "warm",
+      outcome: "completed",
+      toolCalls: 1,
+      firstTokenMs: expect.any(Number),
+    },
     { ...facts, purpose: "user", session: "loaded", why: "died", outcome: "completed" },
   ]);
 });
@@ -73,7 +99,10 @@ test.each([
     },
   });
 
-  const error = await ours.ask("Hi").then(({ end }) => end.error, (thrown) => thrown);
+  const error = await ours.ask("Hi").then(
+    ({ end }) => end.error,
+    (thrown) => thrown,
+  );
 
   expect(error).toBe(refusal);
   expect([cli.turns.length, cli.living().length]).toEqual([0, processes]);
@@ -86,8 +115,19 @@ test("the launch key changes with all that a process cannot change, and with not
   const engine = { cursor: createCursor(cli), env: cli.env, backend: "acp" };
   const keyOf = (launch, more) => launchKey(launchIn(cli, launch), { ...engine, ...more });
   const sealed = { policy: { fenced: CAPABILITIES } };
-  const launches = [{}, sealed, { cwd: elsewhere }, { credentials: { apiKey: "k" } }, { tools: [] }, { ephemeral: true }];
-  const keys = await Promise.all([...launches.map((launch) => keyOf(launch)), keyOf({}, { backend: "print" }), keyOf({}, { env: { ...cli.env, A: "1" } })]);
+  const launches = [
+    {},
+    sealed,
+    { cwd: elsewhere },
+    { credentials: { apiKey: "k" } },
+    { tools: [] },
+    { ephemeral: true },
+  ];
+  const keys = await Promise.all([
+    ...launches.map((launch) => keyOf(launch)),
+    keyOf({}, { backend: "print" }),
+    keyOf({}, { env: { ...cli.env, A: "1" } }),
+  ]);
 
   expect(await keyOf({ model: { id: "auto" }, mode: "plan" })).toBe(keys[0]);
   expect(await keyOf({ ...sealed, cwd: elsewhere })).toBe(keys[1]);
@@ -115,7 +155,9 @@ test.each([
 });
 
 test("a turn that is stopped while the host runs a tool does not go on with the result", async () => {
-  await using proxy = await rig({ model: (turn) => (turn.prompt.includes("Next") ? turn.say("Back.") : turn.mcp("read", {})) });
+  await using proxy = await rig({
+    model: (turn) => (turn.prompt.includes("Next") ? turn.say("Back.") : turn.mcp("read", {})),
+  });
   const host = new Host(proxy);
   const answer = await host.ask("Go");
   expect(proxy.engine.running()).toMatchObject([{ state: "awaitingTools" }]);
@@ -137,7 +179,9 @@ test.each([
     async model(turn) {
       if (own) await turn.lints("a.ts");
       for (let step = 0; ; step++) {
-        const results = await Promise.all(Array.from({ length: width }, (_, index) => turn.mcp("read", { step, index })));
+        const results = await Promise.all(
+          Array.from({ length: width }, (_, index) => turn.mcp("read", { step, index })),
+        );
         if (results[0].text !== "ok") return;
       }
     },
@@ -149,6 +193,10 @@ test.each([
     for (; !answer.error; answer = await host.report(answer, content)) calls += answer.calls.length;
 
     expect(calls).toBe(3 - own);
-    expect(answer.error).toMatchObject({ code: "budget", retryable: false, message: expect.stringContaining("maxToolCalls") });
+    expect(answer.error).toMatchObject({
+      code: "budget",
+      retryable: false,
+      message: expect.stringContaining("maxToolCalls"),
+    });
   }
 });

@@ -23,7 +23,11 @@ async function connect(url, headers) {
 }
 
 function post({ entry }, message, headers) {
-  return fetch(entry.url, { method: "POST", headers: { ...entry.headers, ...headers }, body: JSON.stringify({ jsonrpc: "2.0", ...message }) });
+  return fetch(entry.url, {
+    method: "POST",
+    headers: { ...entry.headers, ...headers },
+    body: JSON.stringify({ jsonrpc: "2.0", ...message }),
+  });
 }
 
 function connectAsCursor({ cli }) {
@@ -47,13 +51,19 @@ test("the MCP SDK's client lists the tools and calls one", async () => {
 test.each([[{ pin: "2026-07-28" }], ["auto"]])("so does a client of the stateless revision (%j)", async (mode) => {
   await using mcp = await served("task");
   const client = new stateless.Client({ name: "test", version: "1" }, { versionNegotiation: { mode } });
-  await client.connect(new stateless.StreamableHTTPClientTransport(new URL(mcp.entry.url), { requestInit: { headers: mcp.entry.headers } }));
+  await client.connect(
+    new stateless.StreamableHTTPClientTransport(new URL(mcp.entry.url), {
+      requestInit: { headers: mcp.entry.headers },
+    }),
+  );
   await mcp.endpoint.greeted;
 
   expect([client.getNegotiatedProtocolVersion(), client.getServerVersion().name]).toEqual(["2026-07-28", "cursorx"]);
   expect(client.getInstructions()).toContain("one at a time");
   expect((await client.listTools()).tools).toEqual([{ name: "task", description: "About task", inputSchema: SCHEMA }]);
-  expect((await client.callTool({ name: "task", arguments: { mode: "a" } })).content).toEqual([{ type: "text", text: 'task {"mode":"a"}' }]);
+  expect((await client.callTool({ name: "task", arguments: { mode: "a" } })).content).toEqual([
+    { type: "text", text: 'task {"mode":"a"}' },
+  ]);
   await client.close();
 });
 
@@ -63,7 +73,14 @@ const STATELESS = { "mcp-protocol-version": "2026-07-28" };
 test.each([
   ["an unknown revision", { "mcp-protocol-version": "1999-01-01" }, "tools/list", {}, 400, -32022],
   ["a revision that only the body names", {}, "tools/list", claiming("2026-07-28"), 400, -32020],
-  ["a header for another method", { ...STATELESS, "mcp-method": "ping" }, "tools/list", claiming("2026-07-28"), 400, -32020],
+  [
+    "a header for another method",
+    { ...STATELESS, "mcp-method": "ping" },
+    "tools/list",
+    claiming("2026-07-28"),
+    400,
+    -32020,
+  ],
   ["a header for another tool", { ...STATELESS, "mcp-name": "other" }, "tools/call", { name: "task" }, 400, -32020],
   ["an unknown method", STATELESS, "prompts/list", claiming("2026-07-28"), 404, -32601],
   ["an unknown method in an older revision", {}, "prompts/list", {}, 200, -32601],
@@ -79,10 +96,12 @@ test("a cancel gives up the call that it names, and no other", async () => {
   await using mcp = await served("task");
   const signals = [];
   mcp.endpoint.taker = { take: (_name, { id }, givenUp) => new Promise(() => (signals[id] = givenUp)) };
-  for (const id of [0, 1]) post(mcp, { id, method: "tools/call", params: { name: "task", arguments: { id } } }).catch(() => {});
+  for (const id of [0, 1])
+    post(mcp, { id, method: "tools/call", params: { name: "task", arguments: { id } } }).catch(() => {});
   await until(() => signals[0] && signals[1]);
 
-  for (const requestId of [7, "0", undefined, 1]) await post(mcp, { method: "notifications/cancelled", params: { requestId } });
+  for (const requestId of [7, "0", undefined, 1])
+    await post(mcp, { method: "notifications/cancelled", params: { requestId } });
 
   expect(signals.map(({ aborted }) => aborted)).toEqual([false, true]);
 });

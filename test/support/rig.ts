@@ -4,6 +4,7 @@ import { loadSettings, type Settings } from "../../src/core/settings.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import type { Limits } from "../../src/cursor/limits.ts";
 import { Engine } from "../../src/engine/engine.ts";
+import type { EngineLimits } from "../../src/engine/limits.ts";
 import type { PromptEnd, PromptObserver, PromptStart } from "../../src/engine/observer.ts";
 import { startProxy } from "../../src/proxy/server.ts";
 import { Chat, type ChatSetup } from "./openai-host.ts";
@@ -12,7 +13,7 @@ import { standIn } from "./stand-in/stand-in.ts";
 
 export interface RigOptions extends StandInOptions {
   settings?: Partial<Settings>;
-  limits?: Partial<BridgeLimits & Limits>;
+  limits?: Partial<BridgeLimits & EngineLimits & Limits>;
 }
 
 /** The proxy, the bridge and the driver in this process, with the stand-in as their child. */

@@ -1,2 +1,0 @@
-export type { Launch } from "../engine/launch-key.ts";
-export { PreparedRequest as Inquiry } from "./prepared-request.ts";

@@ -1,1 +1,0 @@
-export type Shelved = { ref: { profile: string } };
