@@ -1,13 +1,12 @@
 import { addAbortListener } from "node:events";
 import type { Part } from "../core/content.ts";
-import type { ErrorCode } from "../core/errors.ts";
 import { cancelled } from "../cursor/failures.ts";
 import { correctionPrompt } from "../cursor/prompts.ts";
 import { invalidOutput } from "../engine/constraints.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
 import { failedWith, failure, type TurnEnding } from "../engine/prompt.ts";
 import type { PromptSettings } from "../engine/session-keeper.ts";
-import type { ToolLoop } from "../engine/tool-loop.ts";
+import { RECOVERABLE, type ToolLoop } from "../engine/tool-loop.ts";
 import type { CachedSession } from "./cached-session.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
 import type { HostResponse } from "./response.ts";
@@ -15,9 +14,6 @@ import type { Route } from "./route.ts";
 import { isEmptySearch, steeringAfter } from "./tool-roles.ts";
 
 type RouteByPrompt = Extract<Route, { why: string }>;
-
-/** After one of these, results that went inline can go again by prompt: the host has them in its history. */
-const RECOVERABLE: ErrorCode[] = ["crashed", "network", "rate_limited"];
 
 /** Gets the response to one request out of Cursor. */
 export class Responder {
@@ -107,10 +103,13 @@ export class Responder {
     if (countedTokens) sync.record.tokens = countedTokens;
   }
 
+  /** A second prompt for the same response. It brings the first along if Cursor may have lost that. */
   async #followUp(parts: Part[], settings: PromptSettings): Promise<TurnEnding> {
-    await this.session.conclude();
-    if (this.session.breach) throw this.session.breach;
-    return this.#prompt(parts, settings);
+    const { session, request, response } = this;
+    const last = await session.conclude();
+    if (session.breach) throw session.breach;
+    const recap = last?.kept === "no" ? await session.catchUp(request, response, settings.purpose) : [];
+    return this.#prompt([...recap, ...parts], settings);
   }
 
   #prompt(parts: Part[], settings: PromptSettings): Promise<TurnEnding> {

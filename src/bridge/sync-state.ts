@@ -84,13 +84,12 @@ export class SyncState {
   inline(results: readonly ToolMessage[], request: PreparedRequest): ToolMessage[] {
     const { told, marks } = this.record;
     const notes = request.history.notesFrom(marks.length, told.notes).map(({ part }) => part);
-    return results.map((result, index) => ({
-      ...result,
-      content:
-        index < results.length - 1
-          ? inlineResult(result.content)
-          : inlineResult(result.content, notes, this.#update(request, told.instructions)),
-    }));
+    const update = this.#update(request, told.instructions);
+    return results.map((result) => {
+      const content =
+        result === results.at(-1) ? inlineResult(result.content, notes, update) : inlineResult(result.content);
+      return { ...result, content };
+    });
   }
 
   /** The prompt that brings the session up to date. The caller must send it. */
@@ -164,11 +163,15 @@ export class SyncState {
   settle({ kept, notRun, ran }: TurnOutcome): void {
     const { record } = this;
     const effects = ran.filter(({ kind }) => !HARMLESS.includes(kind)).map(describeCall);
-    if (kept === "no") return void (record.alreadyRun = [...record.alreadyRun, ...effects]);
-    const before = this.#rebuilding ? { ...NOTHING } : record.held;
-    record.held = kept === "surely" ? { ...record.told } : (record.unconfirmed ?? before);
-    record.unconfirmed = kept === "surely" ? undefined : { ...record.told };
-    record.alreadyRun = kept === "surely" ? [] : effects;
+    if (kept === "no") {
+      record.alreadyRun = [...record.alreadyRun, ...effects];
+      return;
+    }
+    if (kept === "surely") [record.held, record.unconfirmed, record.alreadyRun] = [{ ...record.told }, undefined, []];
+    else {
+      record.held = record.unconfirmed ?? (this.#rebuilding ? { ...NOTHING } : record.held);
+      [record.unconfirmed, record.alreadyRun] = [{ ...record.told }, effects];
+    }
     record.notRun = notRun;
     record.tokens += ran.reduce((sum, call) => sum + tokensOfText(call.output ?? ""), 0);
     this.#rebuilding = false;

@@ -43,7 +43,7 @@ export interface PromptWatch {
 
 /** An observer refuses a prompt by throwing from `admit` or `prompt`. Nothing is sent then. */
 export interface PromptObserver {
-  /** Before a process is started for a prompt. */
+  /** Before a process is started, or a spare is used, for a prompt. */
   admit?(origin: PromptOrigin): void;
   /** Just before the prompt is sent. */
   prompt(start: PromptStart, parts: readonly Part[]): PromptWatch | undefined;

@@ -184,9 +184,8 @@ export class SessionKeeper implements Stoppable {
     if (this.owner.spare) return "spare";
     if (!this.session) return "starting";
     const turn = this.#loop?.state.is ?? "none";
-    return ({ none: "idle", running: "answering", awaitingTools: "awaitingTools", released: "awaitingTools" } as const)[
-      turn
-    ];
+    if (turn === "none") return "idle";
+    return turn === "running" ? "answering" : "awaitingTools";
   }
 
   get #observers(): readonly PromptObserver[] {
@@ -205,7 +204,8 @@ export class SessionKeeper implements Stoppable {
     const key = await launchKey(launch, this.engine);
     const why = this.#reasonToReopen(launch, key);
     const opens = !this.#process || why !== undefined;
-    if (opens) for (const observer of this.#observers) observer.admit?.(this.#originOf(launch, purpose));
+    if (opens || this.#arrival)
+      for (const observer of this.#observers) observer.admit?.(this.#originOf(launch, purpose));
     const launched = { cwd: launch.cwd, model: launch.model.id, since: opens ? Date.now() : this.#launched!.since };
     this.#launched = launched;
     this.engine.keepers.add(this);

@@ -1,6 +1,6 @@
 import { addAbortListener } from "node:events";
 import { TurnChannel } from "../core/channel.ts";
-import { CursorxError } from "../core/errors.ts";
+import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import type { HostCall, ToolCall, ToolKind, Turn, TurnEvent, Usage } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
@@ -39,6 +39,9 @@ export interface ToolLoopOptions extends OutgoingPrompt {
   tally: { calls: number };
   onEnd(end: TurnEnding, kept: TurnOutcome["kept"]): Promise<void>;
 }
+
+/** After one of these, the results of calls that have run are still worth a prompt. */
+export const RECOVERABLE: ErrorCode[] = ["crashed", "network", "rate_limited"];
 
 /** Lints and todos, which Cursor tells the model to see to before it ends a turn. */
 const BOOKKEEPING: ToolKind[] = ["other", "todo"];

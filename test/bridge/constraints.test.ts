@@ -3,7 +3,7 @@ import * as fc from "fast-check";
 import { StopFilter } from "../../src/bridge/stop-filter.ts";
 import { JsonFormat } from "../../src/engine/constraints.ts";
 import { labelsIn, rig } from "../support/rig.ts";
-import { Host } from "./host.ts";
+import { Host } from "../support/bridge-host.ts";
 
 const json = await JsonFormat.of({ type: "object", properties: { age: { type: "number" } }, required: ["age"] });
 const NAMED = { toolChoice: { allowed: ["bash"], required: true } };

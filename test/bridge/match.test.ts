@@ -4,7 +4,7 @@ import { History } from "../../src/bridge/history.ts";
 import { bestMatch, match, supersedes } from "../../src/bridge/match.ts";
 import { PreparedRequest } from "../../src/bridge/prepared-request.ts";
 import { SyncState } from "../../src/bridge/sync-state.ts";
-import { hostTool, note, reply, REQUEST, result, user } from "./host.ts";
+import { hostTool, note, reply, REQUEST, result, user } from "../support/bridge-host.ts";
 
 const CALL = `call_${"a".repeat(32)}`;
 const FILE = "line of a file\n".repeat(100);

@@ -5,7 +5,7 @@ import { foldersOf } from "../../src/core/folders.ts";
 import { tool } from "../support/openai-host.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
 import { until } from "../support/waiting.ts";
-import { Host } from "./host.ts";
+import { Host } from "../support/bridge-host.ts";
 
 const echo = (turn) => turn.say(labelsIn(knowledgeOf(turn)).join(" ").replaceAll("#", ""));
 

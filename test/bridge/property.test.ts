@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { REFUSED, RELEASED } from "../../src/cursor/prompts.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
-import { Host, note, result, user } from "./host.ts";
+import { Host, note, result, user } from "../support/bridge-host.ts";
 
 /** What befalls the processes, what the user does to the history, and what the host does to it. */
 const MISHAPS = ["kill", "restart", "huge", "resend", "aside"];

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { PreparedRequest } from "../../src/bridge/prepared-request.ts";
 import { route } from "../../src/bridge/route.ts";
 import { SyncState } from "../../src/bridge/sync-state.ts";
-import { hostTool, note, reply, REQUEST, result, user } from "./host.ts";
+import { hostTool, note, reply, REQUEST, result, user } from "../support/bridge-host.ts";
 
 const INLINE_BYTES = 1_000;
 const CALLING = [user("go"), reply("", "a", "b")];

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { RELEASED } from "../../src/cursor/prompts.ts";
 import { knowledgeOf, rig } from "../support/rig.ts";
 import { until } from "../support/waiting.ts";
-import { Host, hostTool } from "./host.ts";
+import { Host, hostTool } from "../support/bridge-host.ts";
 
 const TOOLS = [hostTool("Bash", "shell"), hostTool("Grep", "grep"), hostTool("Ask", "question")];
 const QUESTIONS = [{ id: "q", prompt: "#which", options: [{ id: "a", label: "A" }] }];

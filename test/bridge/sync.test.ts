@@ -7,7 +7,7 @@ import { foldersOf } from "../../src/core/folders.ts";
 import { RELEASED } from "../../src/cursor/prompts.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
 import { until } from "../support/waiting.ts";
-import { Host, hostTool, note, result, user } from "./host.ts";
+import { Host, hostTool, note, result, user } from "../support/bridge-host.ts";
 
 const ONE = { hostSession: "one" };
 const RULES = Array.from({ length: 500 }, (_, line) => `Rule ${line}: keep to the style of the house.\n`).join("");

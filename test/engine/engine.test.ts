@@ -8,7 +8,7 @@ import { CAPABILITIES } from "../../src/cursor/session.ts";
 import { Engine } from "../../src/engine/engine.ts";
 import { launchKey } from "../../src/engine/launch-key.ts";
 import { SessionKeeper } from "../../src/engine/session-keeper.ts";
-import { Host } from "../bridge/host.ts";
+import { Host } from "../support/bridge-host.ts";
 import { rig } from "../support/rig.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { finish } from "../support/turns.ts";
