@@ -6,6 +6,7 @@ import { isObject, type JsonObject, parseObject } from "../wire/json.ts";
 import { type HostProgram, type ProxyAccess, withoutHttpProxy } from "./program.ts";
 
 const HEADLESS = /^(?:-p|--print|mcp|plugin|doctor|update|-h|--help|-v|--version)$/;
+const CLAUDE_ID = /^claude-(opus|sonnet|haiku|fable)-(\d+(?:-\d+)?)/;
 const MILLION = 1_000_000;
 const MAX_SETTINGS_BYTES = 2 ** 20;
 
@@ -61,9 +62,16 @@ export const CLAUDE_PROGRAM: HostProgram = {
   },
 };
 
-/** It takes one context size for all models, and a million for those with this ending, which it does not send. */
+/**
+ * For a model that it knows, it keeps to Anthropic's context size, so those get Cursor's older spelling. It takes
+ * one size for all others, and a million for those that end in `[1m]`, which it does not send.
+ */
 function idOf({ id, contextWindow }: ModelChoice): string {
-  return contextWindow < MILLION ? id : `${id}[1m]`;
+  const unknown = id.replace(
+    CLAUDE_ID,
+    (_, name: string, version: string) => `claude-${version.replace("-", ".")}-${name}`,
+  );
+  return contextWindow < MILLION ? unknown : `${unknown}[1m]`;
 }
 
 function withOurs(settings: JsonObject, switches: Record<string, string>, { models }: ProxyAccess): JsonObject {

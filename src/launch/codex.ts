@@ -3,11 +3,13 @@ import { type HostProgram, withoutHttpProxy } from "./program.ts";
 const TOKEN_VARIABLE = "CURSORX_RUN_TOKEN";
 const HEADLESS = /^(?:exec|e|review|mcp|mcp-server|app-server|debug|help|-h|--help|-V|--version)$/;
 
+const isInteractive = (args: readonly string[]): boolean => !args.some((arg) => HEADLESS.test(arg));
+
 export const CODEX_PROGRAM: HostProgram = {
   command: "codex",
   title: "Codex",
   npmPackage: "@openai/codex",
-  isInteractive: (args) => !args.some((arg) => HEADLESS.test(arg)),
+  isInteractive,
 
   configure({ url, token, model }, args, env) {
     const settings = {
@@ -26,6 +28,8 @@ export const CODEX_PROGRAM: HostProgram = {
     };
     // These values are the same in JSON and in TOML.
     const flags = Object.entries(settings).flatMap(([key, value]) => ["-c", `${key}=${JSON.stringify(value)}`]);
+    // With any `-c` its TUI leaves the shared daemon, and warns of that unless it was asked to.
+    if (isInteractive(args) && !args.includes("--no-daemon")) flags.push("--no-daemon");
     return { args: [...flags, ...args], env: { ...withoutHttpProxy(env), [TOKEN_VARIABLE]: token } };
   },
 };

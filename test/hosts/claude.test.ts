@@ -30,12 +30,13 @@ sharedScenarios(claude);
 test.each([
   ["gpt-5.6-sol", 272_000],
   ["gpt-5.6-sol@1m", 1_000_000],
-  ["claude-sonnet-4-6", 200_000],
+  ["claude-opus-5-5", 300_000],
 ])("knows that %s holds %d tokens", async (model, contextWindow) => {
   await using box = launched(claude, { model: (turn) => turn.say("Hello.") });
   const { stdout } = await box.run(claude.ask("Hi", ["--output-format", "json"]), ["--model", model]);
 
   expect(Object.values(JSON.parse(stdout).modelUsage)).toMatchObject([{ contextWindow }]);
+  expect(box.cli.turns[0].model.id).toBe(model.replace("@1m", ""));
 });
 
 test("keeps the user's own --settings beside ours", async () => {

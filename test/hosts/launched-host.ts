@@ -238,6 +238,32 @@ export function sharedScenarios(host: HostSteps): void {
     expect(box.cli.turns).toHaveLength(1);
   });
 
+  test.each(["nothing", "think", "say"] as const)(
+    "a connection that drops after %s costs one more prompt, in the same session",
+    async (output) => {
+      await using box = launched(host, {
+        async model(turn) {
+          if (box.cli.turns.length !== 2) return turn.say("Whole.");
+          if (output !== "nothing") await turn[output]("Half");
+          await turn.fail("Error: RetriableError: [unavailable] read ECONNRESET");
+        },
+      });
+      await box.run(host.ask("Go"));
+
+      expect(await box.run(host.resume("Go on"))).toMatchObject({ exitCode: 0, stdout: containing("Whole.") });
+      expect([box.cli.turns.length, box.sessions()]).toEqual([3, 1]);
+    },
+  );
+
+  test("the hourly budget ends it before a prompt", async () => {
+    await using box = launched(host, { model: (turn) => turn.say("Yes.") });
+    const ask = () => box.run(host.ask("Go"), ["--max-prompts-per-hour", "1"]);
+    await ask();
+
+    expect(await ask()).toMatchObject({ exitCode: 1, output: containing("maxPromptsPerHour") });
+    expect(box.cli.turns).toHaveLength(1);
+  });
+
   test("the user's own settings neither get the token nor are changed", async () => {
     const heard: string[] = [];
     await using elsewhere = Bun.serve({

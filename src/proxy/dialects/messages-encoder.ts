@@ -70,9 +70,10 @@ export class MessagesEncoder implements Encoder {
     return this.#prose(this.#open?.type ?? (this.showsThinking ? "thinking" : "text"), "");
   }
 
-  /** The open block stays open, so that no client keeps half an answer. Only the type can say that an error is final. */
+  /** Only the type can say that an error is final. After any other, Claude Code goes on from the last closed block. */
   fail(failure: HttpFailure): string {
-    return namedEvent("error", anthropicError(failure, failure.retryable ? undefined : "invalid_request_error"));
+    if (!failure.retryable) return namedEvent("error", anthropicError(failure, "invalid_request_error"));
+    return this.#closeProse() + namedEvent("error", anthropicError(failure, "api_error"));
   }
 
   whole(): object {
