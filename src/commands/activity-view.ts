@@ -1,7 +1,7 @@
 /** What `logs`, `usage` and `ps` show to people. */
 import { sep } from "node:path";
 import type { RunningEntry } from "../control/requests.ts";
-import type { JournalRow, PromptTotals, UsageRow } from "../engine/journal-queries.ts";
+import { type JournalRow, localTime, type PromptTotals, type UsageRow } from "../engine/journal-queries.ts";
 import { clipped, counted, oneLine, type Style, type Tone } from "../repl/display/style.ts";
 
 interface Column<Row> {
@@ -58,7 +58,7 @@ const OUTCOME_TONES: Partial<Record<JournalRow["outcome"], Tone>> = {
 export function logTable(style: Style): Pick<Table<JournalRow>, "lines"> {
   return new Table<JournalRow>(
     [
-      { heading: "TIME", text: ({ time }) => clockOf(new Date(time)) },
+      { heading: "TIME", text: ({ time }) => localTime(time).slice(5) },
       { heading: "HOST", text: ({ host }) => host },
       { heading: "CONVERSATION", text: ({ conversation }) => clipped(oneLine(conversation), CONVERSATION_WIDTH) },
       { heading: "MODEL", text: ({ model }) => model },
@@ -179,12 +179,7 @@ function warmShare({ prompts, warm }: PromptTotals): string | undefined {
 }
 
 function grouped(count: number): string {
-  return String(count).replace(/\B(?=(\d{3})+$)/g, ",");
-}
-
-function clockOf(date: Date): string {
-  const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
-  return local.toISOString().slice(5, 19).replace("T", " ");
+  return count.toLocaleString("en-US");
 }
 
 function sizeOf(bytes: number): string {

@@ -1,7 +1,7 @@
 /** What `logs`, `usage`, `ps` and `stop` share. */
 import { CursorxError } from "../core/errors.ts";
 
-/** More rows or days than the journal holds, and still a valid date. */
+/** More rows or days than the journal holds. */
 const MAX_COUNT = 1_000_000;
 
 export function countOf(flag: string, text: string | undefined, least: number): number | undefined {

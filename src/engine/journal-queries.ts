@@ -6,6 +6,7 @@ import type { Env } from "../core/folders.ts";
 import { isRunning } from "../core/pid.ts";
 import { HOUR_MS } from "./budget.ts";
 import { JOURNAL_VERSION, journalPath, readJournal } from "./journal-file.ts";
+import { JOURNAL_BOUNDS } from "./journal.ts";
 import type { PromptEnd, PromptOrigin, PromptStart } from "./observer.ts";
 
 export type TokenCounts = NonNullable<Usage["spend"]>;
@@ -106,14 +107,18 @@ export function rowFollower(env: Env, count: number, filter: RowFilter): () => J
 
 /** Today and the `days - 1` before it, by day, host and model. */
 export function usageRows(env: Env, days: number): UsageRow[] {
-  const rows = query(env, (database) =>
-    database
-      .prepare(
-        `SELECT date(time / 1000, 'unixepoch', 'localtime') AS day, host, model, ${TOTALS} FROM journal WHERE time >= ?
-         GROUP BY day, host, model ORDER BY day, host, model`,
-      )
-      .all(startOfDay(1 - days)),
-  );
+  const length = Math.min(days, JOURNAL_BOUNDS.days + 1);
+  const rows = query(env, (database) => {
+    // A query for each day takes a fraction of the time that SQLite needs to find every row's local date.
+    const sums = database.prepare(
+      `SELECT $day AS day, host, model, ${TOTALS} FROM journal WHERE sent IN (0, 1) AND time >= $from AND time < $to
+       GROUP BY host, model ORDER BY host, model`,
+    );
+    return Array.from({ length }, (_, index) => index + 1 - length).flatMap((offset) => {
+      const [from, to] = [startOfDay(offset), startOfDay(offset + 1)];
+      return sums.all({ day: localTime(from).slice(0, 10), from, to });
+    });
+  });
   return (rows ?? []).map((row) => withUsage<UsageRow>(row));
 }
 
@@ -125,8 +130,8 @@ export function journalFigures(env: Env, conversation: string): JournalFigures |
         withUsage(database.prepare(`SELECT ${TOTALS} FROM journal WHERE ${condition}`).get(value)!);
       return {
         conversation: totals("conversation = ?", conversation),
-        today: totals("time >= ?", startOfDay(0)),
-        lastHour: totals("time > ?", Date.now() - HOUR_MS),
+        today: totals("sent IN (0, 1) AND time >= ?", startOfDay(0)),
+        lastHour: totals("sent IN (0, 1) AND time > ?", Date.now() - HOUR_MS),
       };
     });
   } catch {
@@ -177,4 +182,10 @@ function withUsage<Row>({ inputTokens, outputTokens, cacheReadTokens, cacheWrite
 function startOfDay(daysFromToday: number): number {
   const now = new Date();
   return new Date(now.getFullYear(), now.getMonth(), now.getDate() + daysFromToday).getTime();
+}
+
+/** As in 2026-12-31 23:59:59. */
+export function localTime(time: number | string): string {
+  const date = new Date(time);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace("T", " ");
 }

@@ -20,8 +20,11 @@ export interface KeeperInput<Fixed> {
   fixed: Fixed;
 }
 
-/** A shell changes these by itself from one command to the next. The directory is in the key without `PWD`. */
-const SHELL_VARIABLES = new Set(["_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES"]);
+/**
+ * A shell changes these by itself from one command to the next: any POSIX shell, then Nushell, and cmd.exe those that
+ * begin with `=`. The directory is in the key without `PWD`.
+ */
+const SHELL_VARIABLE = /^(_|OLDPWD|PWD|SHLVL|CMD_DURATION_MS|LAST_EXIT_CODE|=.*)$/;
 
 const START_MS = 15_000;
 const POLL_MS = 5;
@@ -81,7 +84,7 @@ export class KeeperFinder {
 /** Digests all that a keeper inherits, so that none of it has to cross the channel. */
 function keeperKey({ env, command, fixed }: KeeperLaunch): string {
   const variables = Object.keys(env)
-    .filter((name) => !SHELL_VARIABLES.has(name))
+    .filter((name) => !SHELL_VARIABLE.test(name))
     .sort()
     .map((name) => [name, env[name]]);
   const program = [VERSION, command, statSync(command[0]!).mtimeMs];

@@ -1,0 +1,215 @@
+import { describe, expect, test } from "bun:test";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { listings } from "../../src/control/channel.ts";
+import { stopRunning } from "../../src/control/requests.ts";
+import { latestRows } from "../../src/engine/journal-queries.ts";
+import { binary, cursorx, execute } from "../support/binary.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
+
+/** A stand-in whose keepers end with it. */
+function place(options) {
+  const cli = standIn(options);
+  const dispose = cli[Symbol.asyncDispose].bind(cli);
+  return Object.assign(cli, { [Symbol.asyncDispose]: () => stopRunning(cli.env).then(dispose) });
+}
+
+const run = (cli, args, env = {}, stdin) => cursorx(args, { env: { ...cli.env, ...env }, cwd: cli.workspace, stdin });
+const warm = (cli, args, env) => run(cli, ["repl", "-p", "--warm", ...args], env);
+const keepers = async (cli) => (await listings(cli.env)).filter(({ key }) => key).map(({ pid }) => pid);
+
+async function started(cli, args, env = {}) {
+  const argv = [await binary(), "repl", "-p", "--warm", ...args];
+  return Bun.spawn(argv, { env: { ...cli.env, ...env }, cwd: cli.workspace, stderr: "pipe" });
+}
+
+const stalls = (turn) => (turn.prompt.endsWith("Hang") ? turn.stall() : turn.say("Done"));
+
+test("a series of commands prints, exits and saves as it does without a keeper", async () => {
+  const ACTS = {
+    tools: async (turn) => {
+      await turn.think("Hm.");
+      await turn.write("a.txt", "é\n");
+      await turn.shell("exit 3");
+      await turn.say("Done \x1b[31m\u2028");
+    },
+    json: (turn) => turn.say('{"n":1}'),
+    quota: (turn) => turn.fail("Upgrade your plan to continue"),
+    cut: async (turn) => (await turn.say("Half"), turn.tearDown()),
+    hang: (turn) => turn.stall(),
+  };
+  const model = (turn) => ACTS[turn.prompt.match(/(?<=do:)\w+/g).at(-1)](turn);
+  const COMMANDS = [
+    [["--json", "-s", "a", "do:tools"], 0],
+    [["-p", "-c", "--strict", "--model", "composer-2.5", "--mode", "ask"], 5, "do:tools"],
+    [["-s", "a", "--schema", "schema.json", "do:json"], 0],
+    [["-p", "-s", "a", "--model", "no-such-model", "do:json"], 2],
+    [["--json", "-s", "a", "do:quota"], 4],
+    [["-p", "-s", "a", "do:cut"], 5],
+    [["-p", "-s", "a", "--timeout", "0.3", "do:hang"], 124],
+    [["-p", "-s", "\n", "do:json"], 2],
+    [["-p", "-s", "a", "--max-prompts-per-hour", "1", "do:json"], 6],
+  ];
+  async function play(env) {
+    await using cli = place({ model });
+    writeFileSync(join(cli.workspace, "schema.json"), '{"type":"object"}');
+    const outcomes = [];
+    for (const [args, , stdin] of COMMANDS) outcomes.push(await run(cli, ["repl", ...args], env, stdin));
+    const saved = JSON.parse(readFileSync(join(cli.home, ".local/state/cursorx/sessions/a.json"), "utf8"));
+    // Whether the turn had begun when its time ran out is up to the machine.
+    const turns = saved.turns.filter(({ outcome }) => outcome !== "cancelled");
+    const all = JSON.stringify({ outcomes, turns, model: saved.model, mode: saved.mode });
+    const text = all.replaceAll(cli.root, "").replace(/call_\w+/g, "call");
+    return { seen: JSON.parse(text), keepers: (await keepers(cli)).length };
+  }
+
+  const [cold, kept] = await Promise.all([play({}), play({ CURSORX_WARM: "true" })]);
+  expect(cold.seen.outcomes.map(({ exitCode }) => exitCode)).toEqual(COMMANDS.map(([, exitCode]) => exitCode));
+  expect(kept.seen).toEqual(cold.seen);
+  expect([cold.keepers, kept.keepers > 0]).toEqual([0, true]);
+});
+
+describe("a later command", () => {
+  test("finds its live session, or else a spare that knows nothing, and stop --all ends them", async () => {
+    await using cli = place({ model: (turn) => turn.say("Done") });
+    await warm(cli, ["heron"], { _: "/bin/a", OLDPWD: "/a", SHLVL: "1" });
+    await warm(cli, ["-c", "--model", "composer-2.5", "again"], { _: "/bin/b", OLDPWD: "/b", SHLVL: "2" });
+    const listed = JSON.parse((await run(cli, ["ps", "--json"])).stdout);
+    await until(() => cli.living().length === 2);
+    const ahead = cli.living();
+    await warm(cli, ["-s", "named", "fresh"]);
+
+    const [first, second, third] = cli.turns;
+    expect([second.pid, second.model.id]).toEqual([first.pid, "composer-2.5"]);
+    expect(ahead.toSorted()).toEqual([first.pid, third.pid].sort());
+    expect(JSON.stringify(third.context)).not.toContain("heron");
+    expect(latestRows(cli.env, 9).map(({ session }) => session)).toEqual(["new", "warm", "new"]);
+    expect(latestRows(cli.env, 1)[0].conversation).toBe("named");
+    expect(listed.map(({ host, state }) => `${host} ${state}`).sort()).toEqual([
+      "keeper idle",
+      "repl idle",
+      "repl spare",
+    ]);
+
+    expect((await run(cli, ["stop", "--all"])).exitCode).toBe(0);
+    expect([cli.living(), await keepers(cli)]).toEqual([[], []]);
+  });
+
+  test("runs under its own environment, credentials, policy and directory", async () => {
+    await using cli = place({ model: (turn) => turn.shell(`echo "$COLOUR" >> log`) });
+    const log = join(cli.workspace, "log");
+    await warm(cli, ["-s", "a", "--approve", "all", "Go"], { COLOUR: "red" });
+    await warm(cli, ["-s", "a", "--approve", "all", "--read-only", "Go"], { COLOUR: "red" });
+    await warm(cli, ["-s", "a", "--approve", "all", "Go"], { COLOUR: "blue", CURSOR_API_KEY: "key_other" });
+    expect(readFileSync(log, "utf8")).toBe("red\nblue\n");
+    expect(cli.turns.map(({ apiKey }) => apiKey)).toEqual([undefined, undefined, "key_other"]);
+
+    rmSync(cli.workspace, { recursive: true });
+    mkdirSync(cli.workspace);
+    await warm(cli, ["-s", "a", "--approve", "all", "Go"], { COLOUR: "red" });
+    expect(readFileSync(log, "utf8")).toBe("red\n");
+  });
+
+  test("knows of a turn that ran without the keeper, of new rules, and of a removal", async () => {
+    await using cli = place({ model: (turn) => turn.say("Done") });
+    const heard = () => JSON.stringify(cli.turns.at(-1).context);
+    await warm(cli, ["-s", "a", "heron"]);
+    await run(cli, ["repl", "-p", "-s", "a", "egret"]);
+    await warm(cli, ["-s", "a", "Go"]);
+    expect(heard()).toMatch(/heron.*egret/);
+
+    expect((await run(cli, ["sessions", "rm", "a"])).exitCode).toBe(0);
+    writeFileSync(join(cli.workspace, "AGENTS.md"), "Be brief.");
+    await warm(cli, ["-s", "a", "Go"]);
+    expect(heard()).not.toContain("heron");
+    expect(cli.turns.at(-1).rules).toContain("Be brief.");
+  });
+});
+
+describe("a turn ends", () => {
+  test.each([
+    ["SIGINT", 130],
+    ["SIGKILL", 137],
+  ])("when its command gets %s, and the session stays warm", async (signal, exitCode) => {
+    await using cli = place({ model: stalls });
+    const command = await started(cli, ["-s", "a", "Hang"]);
+    const turn = await until(() => cli.turns[0]);
+    command.kill(signal);
+    expect(await command.exited).toBe(exitCode);
+    await until(() => turn.signal.aborted);
+    expect((await warm(cli, ["-s", "a", "Go"])).stdout).toBe("Done\n");
+    expect(cli.turns[1].pid).toBe(turn.pid);
+  });
+
+  test("clearly when the keeper dies, and the next command starts another", async () => {
+    await using cli = place({ model: stalls });
+    const command = await started(cli, ["Hang"]);
+    await until(() => cli.turns[0]);
+    process.kill((await keepers(cli))[0], "SIGKILL");
+    expect([await command.exited, await command.stderr.text()]).toEqual([1, expect.stringContaining("keeper")]);
+    await until(() => cli.living().length === 0);
+    expect(await warm(cli, ["-c", "Go"])).toMatchObject({ stdout: "Done\n", exitCode: 0 });
+  });
+
+  test("on stop --all, and so does one that waits for it", async () => {
+    await using cli = place({ model: stalls });
+    const first = await started(cli, ["-s", "a", "Hang"]);
+    await until(() => cli.turns[0]);
+    const second = await started(cli, ["--json", "-s", "a", "Go"]);
+    let events = "";
+    void second.stdout.pipeTo(new WritableStream({ write: (chunk) => void (events += Buffer.from(chunk).toString()) }));
+    await until(() => events.includes("Waiting for another cursorx"));
+
+    await run(cli, ["stop", "--all"]);
+    expect([await first.exited, await first.stderr.text()]).toEqual([1, expect.stringContaining("cursorx stop")]);
+    await until(() => events.includes('"code":"stopped"'));
+    expect([await second.exited, cli.turns.length]).toEqual([1, 1]);
+  });
+});
+
+describe("keepers", () => {
+  test("are one for equal commands at once, which keeps to maxAgents", async () => {
+    let most = 0;
+    await using cli = place({
+      model(turn) {
+        most = Math.max(most, cli.living().length);
+        return turn.say("Done");
+      },
+    });
+    const names = ["a", "a", "a", "b", "b", "b", "c", "c"];
+    const outcomes = await Promise.all(names.map((name) => warm(cli, ["-s", name, "Go"], { CURSORX_MAX_AGENTS: "2" })));
+    expect(outcomes.map(({ stdout }) => stdout)).toEqual(names.map(() => "Done\n"));
+    expect([(await keepers(cli)).length, most <= 2]).toEqual([1, true]);
+  });
+
+  test("that are idle leave beyond maxAgents, the oldest first", async () => {
+    await using cli = place();
+    await warm(cli, ["Go"], { CURSORX_MAX_AGENTS: "1", ROUND: "1" });
+    const [oldest] = await keepers(cli);
+    await warm(cli, ["Go"], { CURSORX_MAX_AGENTS: "1", ROUND: "2" });
+    await until(async () => !(await keepers(cli)).includes(oldest));
+    expect(await keepers(cli)).toHaveLength(1);
+  });
+
+  test("hold no pipe of the command, and leave after idleMinutes", async () => {
+    await using cli = place({ model: (turn) => turn.say("Done") });
+    const script = `echo "[$("$0" repl -p --warm Go 2>&1 3>&1)]"`;
+    const shell = async (env) =>
+      execute(["sh", "-c", script, await binary()], { env: { ...cli.env, ...env }, cwd: cli.workspace });
+    expect((await shell({})).stdout).toBe("[Done]\n");
+    expect(await keepers(cli)).toHaveLength(1);
+    await stopRunning(cli.env);
+
+    await shell({ CURSORX_IDLE_MINUTES: "0.002" });
+    await until(async () => (await keepers(cli)).length + cli.living().length === 0);
+  });
+
+  test("are done without where none can run", async () => {
+    await using cli = place({ model: (turn) => turn.say("Done") });
+    mkdirSync(join(cli.home, ".local/state/cursorx"), { recursive: true });
+    writeFileSync(join(cli.home, ".local/state/cursorx/running"), "");
+    expect(await warm(cli, ["Go"])).toEqual({ stdout: "Done\n", stderr: "", exitCode: 0 });
+    expect(cli.living()).toEqual([]);
+  });
+});
