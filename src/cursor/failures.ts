@@ -5,6 +5,7 @@ import type { Exit } from "../wire/child.ts";
 
 const SIGN_IN_HINT = "Run `cursorx login`, or set CURSOR_API_KEY.";
 export const DOCTOR_HINT = "Try again, and run `cursorx doctor` if it keeps happening.";
+export const MODELS_HINT = "Run `cursorx models --refresh` to see what your account has.";
 const NETWORK_HINT = "Check your network, and HTTPS_PROXY if you are behind a proxy.";
 
 /** After this failure the CLI exits. */
@@ -47,7 +48,7 @@ const KINDS: FailureKind[] = [
   {
     wording: /cannot use this model|invalid model value|model not found|model name is not valid/i,
     code: "model_unavailable",
-    hint: "Run `cursorx models --refresh` to see what your account has.",
+    hint: MODELS_HINT,
   },
   {
     wording: /max mode (is )?required|requires max mode/i,
@@ -68,7 +69,7 @@ const KINDS: FailureKind[] = [
   },
   {
     wording:
-      /upgrade your plan|(usage|free requests?|budget|spend(ing)?) limit|out of (usage|credits)|not included in your|free plans can only|prepaid balance|buy credits/i,
+      /upgrade your plan|(usage|free requests?|budget|spend(ing)?|(dai|week|month)ly( requests?)?) limit|quota (has been )?(reached|exceeded)|(out of|used up .{0,30}) ?(usage|credits)|not included in your|free plans can only|prepaid balance|buy credits/i,
     code: "quota",
     hint: "Your plan is used up or does not cover this model. Try auto, or see https://cursor.com/dashboard.",
   },
@@ -88,7 +89,7 @@ const KINDS: FailureKind[] = [
     hint: "Reword the request, or choose another model.",
   },
   {
-    wording: /\[resource_exhausted\]|rate limit/i,
+    wording: /\[resource_exhausted\]|rate limit|hourly limit|too many requests/i,
     code: "rate_limited",
     hint: "Wait a moment, or choose another model.",
     retryable: true,
@@ -107,7 +108,7 @@ const KINDS: FailureKind[] = [
   },
   {
     wording:
-      /\[(unavailable|aborted|canceled|deadline_exceeded)\]|\bRetriableError|connection stalled|failed to reach|communicating with the server|socket hang up|\bE(CONN[A-Z]+|NOTFOUND|TIMEDOUT|AI_AGAIN|(NET|HOST)(UNREACH|DOWN))\b/i,
+      /\[(unavailable|aborted|canceled|deadline_exceeded)\]|\bRetriableError|connection stalled|failed to reach|communicating with the server|socket hang up|fetch failed|\bE(CONN[A-Z]+|NOTFOUND|TIMEDOUT|AI_AGAIN|(NET|HOST)(UNREACH|DOWN))\b/i,
     code: "network",
     hint: NETWORK_HINT,
     retryable: true,

@@ -6,6 +6,8 @@ export const DEFAULT_LIMITS = {
   doubtMs: 5_000,
   /** For it to open or load a session. */
   sessionMs: 60_000,
+  /** For the next piece of a history that is replayed after the session has been loaded. */
+  replayMs: 200,
   /** For a change of model or mode, and for a short run such as `models`. */
   requestMs: 30_000,
   /** For the next sign of life in a turn. */

@@ -39,10 +39,12 @@ export class TurnFeed {
   /** Text that a call follows is only narration. */
   #spokeLast = false;
   #planned = false;
+  #unsent = "";
+  /** The last two characters that were sent. */
   #textEnd = "";
   #breakDue = false;
   #heardAt = 0;
-  #excuses = 0;
+  #untimedWaits = 0;
   #clock: NodeJS.Timeout | undefined;
 
   constructor(options: FeedOptions) {
@@ -79,8 +81,11 @@ export class TurnFeed {
   }
 
   text(text: string): void {
-    if (!text) return;
     if (!this.#spokeLast && text.trim()) this.spoke = this.#spokeLast = true;
+    // White space alone must not count as something shown, which would forbid a retry.
+    this.#unsent += text;
+    if (!this.spoke || !this.#unsent) return;
+    [text, this.#unsent] = [this.#unsent, ""];
     if (this.#breakDue && this.#textEnd) {
       const newlines = /\n*$/.exec(this.#textEnd)![0].length + /^\n*/.exec(text)![0].length;
       text = "\n".repeat(Math.max(0, 2 - newlines)) + text;
@@ -119,16 +124,16 @@ export class TurnFeed {
     const room = this.#channel.room;
     if (!room || this.stopping.aborted) return undefined;
     // After an abort, Cursor's last messages must be read whether or not there is room.
-    return this.excused(abortable(room, this.stopping).catch(() => {}));
+    return this.untimed(abortable(room, this.stopping).catch(() => {}));
   }
 
   /** Stops the silence clock while Cursor is the one that waits. */
-  async excused<T>(wait: Promise<T>): Promise<T> {
-    this.#excuses++;
+  async untimed<T>(wait: Promise<T>): Promise<T> {
+    this.#untimedWaits++;
     try {
       return await wait;
     } finally {
-      this.#excuses--;
+      this.#untimedWaits--;
       this.#heardAt = performance.now();
     }
   }
@@ -138,7 +143,7 @@ export class TurnFeed {
     this.#heardAt = performance.now();
     const check = (): void => {
       const limit = this.#working ? toolMs : silenceMs;
-      if (this.#excuses > 0 || this.onlyWatching || performance.now() - this.#heardAt < limit) return;
+      if (this.#untimedWaits > 0 || this.onlyWatching || performance.now() - this.#heardAt < limit) return;
       clearInterval(this.#clock);
       onSilence(new CursorxError("timeout", `Cursor said nothing for ${durationOf(limit)}.`, { hint: DOCTOR_HINT }));
     };

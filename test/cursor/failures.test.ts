@@ -9,6 +9,8 @@ test.each([
   ["ActionRequiredError: Named models unavailable Free plans can only use Auto.", "quota"],
   ["RetriableError: [resource_exhausted] Error", "rate_limited"],
   ["✗ Failed to reach the Cursor API.", "network"],
+  ["TypeError: fetch failed", "network"],
+  ["Error: 429 Too Many Requests", "rate_limited"],
   ["Loaded the author's oauth plugin", "crashed"],
 ])("an exit with %j on stderr is %s, however much was logged first", (words, code) => {
   const error = exitFailure({ code: 1, stderr: `${"Some log line\n".repeat(200)}${words}` });

@@ -101,7 +101,7 @@ export class Asks {
       });
     this.#open.add(withdraw);
     this.#feed.push(eventOf((value) => settle(() => reply(value))));
-    return this.#feed.excused(promise);
+    return this.#feed.untimed(promise);
   }
 }
 

@@ -22,8 +22,8 @@ const INITIALIZE = {
   },
 };
 
-/** Hears nothing and grants nothing, which also mutes the history that `session/load` replays. */
-export const DEAF: RpcHandler = {
+/** The handler until a session is open. It grants nothing, and drops the history that `session/load` replays. */
+export const NO_SESSION: RpcHandler = {
   request(method) {
     if (method === "session/request_permission") return { outcome: { outcome: "cancelled" } };
     throw new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
@@ -35,10 +35,12 @@ export const DEAF: RpcHandler = {
 /** One `agent acp` process. Every way in which a request can fail comes out as a `CursorxError`. */
 export class Connection {
   /** Takes what the agent sends. */
-  handler = DEAF;
+  handler = NO_SESSION;
   alive = true;
   /** Kept here, since the agent may announce them before the session has a handler. */
   commands: readonly CursorCommand[] = [];
+  /** How many notifications the handler has been given. */
+  notifications = 0;
   readonly #child: CliProcess;
   readonly #peer: RpcPeer;
   #handshake: Handshake | undefined;
@@ -109,9 +111,10 @@ export class Connection {
     if (commands.length === 0) return [];
     const padded = (text: string): string => ` ${text.replace(/[\s;&|]+/g, " ").trim()} `;
     const lines = ((await this.#child.commands?.()) ?? []).map(padded);
-    return commands.filter((command) =>
-      lines.some((line) => line.endsWith(padded(command)) || padded(command).includes(line)),
-    );
+    return commands.filter((command) => {
+      const words = padded(command);
+      return lines.some((line) => line.endsWith(words) || words.includes(line));
+    });
   }
 
   redact(text: string): string {
@@ -129,6 +132,7 @@ export class Connection {
   #notified(method: string, params: JsonObject): void {
     const { update } = params;
     if (!isObject(update) || update.sessionUpdate !== "available_commands_update") {
+      this.notifications++;
       return this.handler.notification(method, params);
     }
     const { success, output } = v.safeParse(CommandsUpdate, update);

@@ -3,7 +3,16 @@ import { CursorxError } from "../../core/errors.ts";
 import type { Exit } from "../../wire/child.ts";
 import { isObject, stringOr } from "../../wire/json.ts";
 import { METHOD_NOT_FOUND, type RpcError } from "../../wire/json-rpc.ts";
-import { DOCTOR_HINT, exitFailure, failureOf, knownFailure, notSignedIn, quote, sessionLost } from "../failures.ts";
+import {
+  DOCTOR_HINT,
+  exitFailure,
+  failureOf,
+  knownFailure,
+  MODELS_HINT,
+  notSignedIn,
+  quote,
+  sessionLost,
+} from "../failures.ts";
 
 const AUTHENTICATION_REQUIRED = -32000;
 const INTERNAL_ERROR = -32603;
@@ -48,7 +57,7 @@ export function rpcFailure(method: string, error: RpcError, redact: (text: strin
   if (method === "session/load" || /session .*not found/i.test(text)) return sessionLost(text);
   if (method === "session/set_config_option" || method === "session/set_model") {
     return new CursorxError("model_unavailable", `Cursor refused the choice of model: ${quote(text)}`, {
-      hint: "Run `cursorx models --refresh` to see what your account has.",
+      hint: MODELS_HINT,
     });
   }
   if (method === "session/prompt" && error.code === INTERNAL_ERROR) return failureOf(text);

@@ -21,7 +21,7 @@ export async function connect(setup: SessionSetup): Promise<Connection> {
   const looking = Promise.all([buildOf(setup.cli), readText(note).catch(() => undefined)]);
   const isProven = looking.then(([build, noted]) => build !== undefined && build === noted);
   try {
-    const connection = await shakeHands(setup, isProven);
+    const connection = await openUnlessNoAcp(setup, isProven);
     const [build] = await looking;
     if (build && !(await isProven)) await writePrivate(note, build).catch(() => {});
     return connection;
@@ -53,25 +53,25 @@ export function checkForAcp({ cli, options }: SessionSetup, signal = options.sig
 }
 
 /** If an unproven build is slow to answer, a second process shows whether it ever will. */
-async function shakeHands(setup: SessionSetup, isProven: Promise<boolean>): Promise<Connection> {
+async function openUnlessNoAcp(setup: SessionSetup, isProven: Promise<boolean>): Promise<Connection> {
   const { cli, profile, options } = setup;
   const { cwd, credentials, mcpServers, hooks } = options;
-  const [hopeless, settled] = [new AbortController(), new AbortController()];
+  const [noAcp, settled] = [new AbortController(), new AbortController()];
   const lookAgain = async (): Promise<void> => {
     try {
       if (!(await isProven) && !settled.signal.aborted) await checkForAcp(setup, settled.signal);
     } catch (thrown) {
-      if (thrown instanceof NoAcpError) hopeless.abort(thrown);
+      if (thrown instanceof NoAcpError) noAcp.abort(thrown);
     }
   };
   let check: Promise<void> | undefined;
   const doubt = setTimeout(() => void (check = lookAgain()), cli.limits.doubtMs);
 
-  const signal = options.signal ? AbortSignal.any([options.signal, hopeless.signal]) : hopeless.signal;
+  const signal = options.signal ? AbortSignal.any([options.signal, noAcp.signal]) : noAcp.signal;
   try {
     return await Connection.open(cli, { kind: "acp", cwd, profile, credentials, mcpServers, hooks, signal });
   } catch (thrown) {
-    hopeless.signal.throwIfAborted();
+    noAcp.signal.throwIfAborted();
     throw thrown;
   } finally {
     clearTimeout(doubt);

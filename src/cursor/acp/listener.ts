@@ -8,7 +8,7 @@ import type { SessionSetup } from "../session-setup.ts";
 import type { Rules } from "../policy.ts";
 import { TodoList } from "../todo-list.ts";
 import { CANCELLED } from "./asks.ts";
-import { type Connection, DEAF } from "./connection.ts";
+import { type Connection, NO_SESSION } from "./connection.ts";
 import { Configured, GeneratedImage, PlanUpdate, SubagentUpdate, TodoUpdate, UsageUpdate } from "./messages.ts";
 import { type AcpModelPicker, isModeOption } from "./model-picker.ts";
 import { AcpToolCalls, outputOf } from "./tool-calls.ts";
@@ -24,7 +24,9 @@ const ASKS = new Map<string, "permission" | "plan" | "questions">([
 const REPORTS = ["cursor/update_todos", "cursor/task", "cursor/generate_image"];
 
 /** `session/load` replays a session's calls under such ids, and may do so after it has answered. */
-const REPLAYED = /^replay-\d+-\d+/;
+function isReplayed({ toolCallId }: JsonObject): boolean {
+  return typeof toolCallId === "string" && /^replay-\d+-\d+/.test(toolCallId);
+}
 
 /** Turns what the agent sends into the current turn's events. The tripwire stays armed between turns. */
 export class AcpListener implements RpcHandler {
@@ -59,13 +61,14 @@ export class AcpListener implements RpcHandler {
       return {};
     }
     const ask = ASKS.get(method);
-    if (!ask) return DEAF.request(method, params);
+    if (!ask) return NO_SESSION.request(method, params);
     if (!this.turn || this.turn.feed.stopping.aborted) return CANCELLED;
     this.turn.moveOn();
     return this.turn.asks[ask](params);
   }
 
   notification(method: string, params: JsonObject): void {
+    if (isReplayed(params)) return;
     if (method === "session/update" && isObject(params.update)) {
       const from = stringOr(params.sessionId, this.#sessionId);
       this.#update(params.update, from === this.#sessionId ? undefined : from);
@@ -130,7 +133,7 @@ export class AcpListener implements RpcHandler {
   }
 
   #tool(update: JsonObject, subagent: string | undefined): void {
-    if (REPLAYED.test(stringOr(update.toolCallId, ""))) return;
+    if (isReplayed(update)) return;
     // No `current_mode_update` follows this tool.
     if (update.kind === "switch_mode" && !subagent) this.mode = undefined;
     const call = this.calls.merge(update, subagent);

@@ -1,4 +1,5 @@
 /** Starts `agent acp`, for a conversation or to ask for the account's models. */
+import { setTimeout as sleep } from "node:timers/promises";
 import { CursorxError } from "../../core/errors.ts";
 import type { ModelInfo } from "../../core/model.ts";
 import type { JsonObject } from "../../wire/json.ts";
@@ -9,7 +10,7 @@ import { noModels, runListing } from "../models/listing.ts";
 import { describeModel } from "../models/parameters.ts";
 import { withScratchProfile } from "../profile.ts";
 import type { McpServer, ModelsOptions, Session } from "../session.ts";
-import { retrying } from "../waiting.ts";
+import { retrying, type Wait, within } from "../waiting.ts";
 import { Connection } from "./connection.ts";
 import { isUnknownMethod, ServicesError } from "./failures.ts";
 import { connect } from "./handshake.ts";
@@ -19,17 +20,20 @@ import { AcpSession } from "./session.ts";
 
 /** Rejects with a `NoAcpError` if the CLI has no ACP. */
 export function openAcpSession(setup: SessionSetup): Promise<Session> {
-  return persistently(setup.cli, setup.options, async () => {
+  const { cli, options } = setup;
+  const attempt = async (): Promise<Session> => {
     const connection = await connect(setup);
     try {
       const session = await startSession(setup, connection);
       await session.configure();
       return session;
-    } catch (error) {
+    } catch (thrown) {
       await connection.close();
-      throw error;
+      throw await diagnose(thrown, cli, options);
     }
-  });
+  };
+  // Starts fail at random now and then, and nothing has been spent yet.
+  return retrying(attempt, ({ retryable }) => retryable, cli.limits, options.signal);
 }
 
 /** Rejects with a `NoAcpError` if the CLI has no ACP. */
@@ -63,10 +67,23 @@ async function startSession(setup: SessionSetup, connection: Connection): Promis
   const wait = { ms: connection.limits.sessionMs, task: resume ? "load the session" : "open a session", signal };
   if (resume) {
     const loaded = await connection.request("session/load", { sessionId: resume.id, ...params }, LoadedSession, wait);
-    return new AcpSession(setup, connection, resume.id, loaded);
+    const session = new AcpSession(setup, connection, resume.id, loaded);
+    if (connection.notifications === 0) await awaitLateHistory(connection, wait);
+    return session;
   }
   const opened = await connection.request("session/new", params, NewSession, wait);
   return new AcpSession(setup, connection, opened.sessionId, opened);
+}
+
+/** The history is due ahead of the answer to `session/load`. If it comes later, its text would pass for the next turn's. */
+async function awaitLateHistory(connection: Connection, wait: Wait): Promise<void> {
+  const quiet = async (): Promise<void> => {
+    for (let seen = -1; connection.alive && seen < connection.notifications;) {
+      seen = connection.notifications;
+      await sleep(connection.limits.replayMs);
+    }
+  };
+  await within(quiet(), wait);
 }
 
 async function listModels(connection: Connection, cwd: string, signal?: AbortSignal): Promise<ModelInfo[]> {
@@ -84,15 +101,7 @@ async function listModels(connection: Connection, cwd: string, signal?: AbortSig
   return new AcpModelPicker(connection, state.sessionId, state).offered;
 }
 
-/** Starts fail at random now and then, and nothing has been shown yet, so transient failures are retried. */
-function persistently<T>(cli: Cli, options: ModelsOptions, start: () => Promise<T>): Promise<T> {
-  const attempt = (): Promise<T> =>
-    start().catch(async (thrown: unknown) => {
-      throw await diagnose(thrown, cli, options);
-    });
-  return retrying(attempt, ({ retryable }) => retryable, cli.limits, options.signal);
-}
-
+/** Finds out whether the key or the network is behind a `ServicesError`. */
 async function diagnose(thrown: unknown, cli: Cli, options: ModelsOptions): Promise<unknown> {
   if (!(thrown instanceof ServicesError)) return thrown;
   const cause = await runListing(cli, options).then(

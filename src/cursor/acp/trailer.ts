@@ -11,38 +11,49 @@ const SENTENCES = [
   "Check your settings to continue",
 ].map((sentence) => BREAK + sentence);
 
+const LIMIT = "(?:usage|requests?|rate|budget|spend(?:ing)?|(?:hour|dai|week|month)ly) limit";
 /** How the server's own messages open. An answer's last paragraph may mention a limit, so no fragment will do. */
-const SERVER_MESSAGE = new RegExp(
-  `^\\n\\n(?:${[
-    "(?:please )?(?:log|sign) in to continue",
-    "(?:\\w+ ){0,3}(?:usage|requests?|budget|spend(?:ing)?) limit (?:has been )?(?:reached|exceeded)",
-    "(?:you|your team)(?:'ve|’ve| have| has)? (?:hit|reached|used up) (?:your|its|their|the) [\\w' -]{0,30}(?:(?:usage|requests?|budget|spend|spending) limit|balance)",
-    "you(?:'re|’re| are) out of (?:usage|credits)",
-    "your prepaid balance",
+const OPENING = new RegExp(
+  `^(?:${[
+    "(?:upgrade your plan|add a payment method|check your settings|(?:please )?(?:log|sign) in) to continue",
+    `(?:[\\w'-]+ ){0,3}(?:${LIMIT}|quota) (?:has been )?(?:reached|exceeded)`,
+    `(?:you|your team)(?:'ve| have| has)? (?:hit|reached|exceeded|used up) (?:your|its|their|the) [\\w' -]{0,30}(?:${LIMIT}|balance|credits)`,
+    "(?:you|your team)(?:'re| are| is|'ve run| have run| has run) out of (?:usage|credits)",
+    "your (?:team's )?prepaid balance (?:is|has been|has) (?:used up|exhausted|depleted|empty|run out)",
     "buy credits",
-    "[\\w. -]{1,60} is not included in your (?:weekly )?usage",
+    "[\\w. -]{1,60} is not included in your \\w+ly usage(?: limit)?",
     "named models unavailable",
     "max mode required",
     "AI model not found",
-    "agent turn stopped after",
+    "agent turn stopped after repeated resume attempts made no progress",
     "something went wrong communicating with the server",
-  ].join("|")})[^\\n]{0,400}\\s*$`,
+  ].join("|")})`,
   "i",
 );
+/** The server puts a title before some messages, with only a space between. */
+const TITLE = /^[\w ]{1,60} (?=You)/;
+/** After an opening, a sentence about the message goes on like this: "… means", "… errors". */
+const DISCUSSION = /^(?:\w|["'`”]| (?!(?:for|on|in|of|to|until|and|or|with|this|using)\b)[a-z])/;
 /** The one failure that is known to come without the newlines. */
 const BARE_FAILURE = "Something went wrong communicating with the server. Please try again.";
 
 const STATUS =
   "canceled|unknown|invalid_argument|deadline_exceeded|not_found|already_exists|permission_denied|resource_exhausted|" +
   "failed_precondition|aborted|out_of_range|unimplemented|internal|unavailable|data_loss|unauthenticated";
-/** After `Error: `, a status in brackets or one of Cursor's own classes, whose name may be minified to a letter. */
-const REASON = new RegExp(
-  `^(?:(?:\\w+: )?\\[(?:${STATUS})\\]|(?:(?:(?:Non)?Retriable|ActionRequired|Connect)Error|[A-Za-z]): )`,
+const CLASS = "(?:(?:Non)?Retriable|ActionRequired|Connect)Error";
+/** A status in brackets or one of Cursor's own classes, whose name may be minified to a letter. */
+const CURSOR_ERROR = new RegExp(
+  `^\\n\\n(?:Error: (?:(?:\\w+: )?\\[(?:${STATUS})\\]|(?:${CLASS}|[A-Za-z]): )|${CLASS}: )`,
 );
 const START_OF_REASON = /^(?:\w{0,30}:?|(?:\w{1,30}: )?(?:\[[a-z_]{0,20})?)$/;
 
-/** Wording that goes on for longer than this, chunk after chunk, is an answer. */
+/** Known wording that goes on for longer than this is an answer. */
 const LONGEST_WORDING = 1000;
+
+/** Whether `text` is an error in a form that only Cursor writes. */
+export function isCursorError(text: string): boolean {
+  return CURSOR_ERROR.test(text) || isTeardown(text);
+}
 
 /**
  * Holds text back only while it could be such a failure. One chunk is judged by its shape. Several are prose, unless
@@ -83,9 +94,10 @@ export class TrailerFilter {
     const stock = text.startsWith(BLOCKED) || SENTENCES.includes(text.trimEnd().replace(/\.$/, ""));
     if (this.#held.length > 1) {
       const isOneShortLine = text.length <= LONGEST_WORDING && !text.trim().includes("\n");
-      return isOneShortLine && (stock || (text.startsWith(ERROR) && REASON.test(text.slice(ERROR.length))));
+      return isOneShortLine && (stock || (text.startsWith(ERROR) && isCursorError(text)));
     }
-    return stock || text.startsWith(ERROR) || SERVER_MESSAGE.test(text) || (!this.#begun && text.trim() !== "");
+    const isOnlyOutput = !this.#begun && text.trim() !== "";
+    return stock || isOnlyOutput || text.startsWith(ERROR) || isCursorError(text) || isServerMessage(text);
   }
 
   #mayBecomeFailure(): boolean {
@@ -94,4 +106,13 @@ export class TrailerFilter {
     if (text.startsWith(ERROR)) return START_OF_REASON.test(text.slice(ERROR.length));
     return [...SENTENCES, BLOCKED, ERROR].some((wording) => wording.startsWith(text));
   }
+}
+
+function isServerMessage(chunk: string): boolean {
+  if (chunk.length > LONGEST_WORDING) return false;
+  const message = chunk.slice(BREAK.length).replaceAll("’", "'");
+  return [message, message.replace(TITLE, "")].some((text) => {
+    const opening = OPENING.exec(text)?.[0];
+    return opening !== undefined && !DISCUSSION.test(text.slice(opening.length));
+  });
 }

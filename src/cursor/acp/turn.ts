@@ -3,12 +3,12 @@ import { CursorxError } from "../../core/errors.ts";
 import type { StopReason, Usage } from "../../core/events.ts";
 import type { JsonObject } from "../../wire/json.ts";
 import { oneLine } from "../call-labels.ts";
-import { failureOf, isTeardown, knownFailure, TeardownError } from "../failures.ts";
+import { failureOf, knownFailure, TeardownError } from "../failures.ts";
 import type { TurnFeed, ReportedEnding } from "../turn-feed.ts";
 import type { Asks } from "./asks.ts";
 import type { Connection } from "./connection.ts";
 import { PromptReply } from "./messages.ts";
-import { TrailerFilter } from "./trailer.ts";
+import { isCursorError, TrailerFilter } from "./trailer.ts";
 
 /** One prompt, from sending it to its one ending. */
 export class AcpTurn {
@@ -17,9 +17,9 @@ export class AcpTurn {
   /** The commands that Cursor reported as done, as it also does at once for one in the background. */
   readonly commands: string[] = [];
   readonly #trailer = new TrailerFilter();
-  /** The teardown error as a thought, which is held back in case nothing follows it. */
+  /** One of Cursor's errors as a thought, which is held back in case nothing follows it. */
   #lastThought: string | undefined;
-  #endOfWatch: NodeJS.Timeout | undefined;
+  #watchClock: NodeJS.Timeout | undefined;
   readonly #watchOver = new AbortController();
 
   constructor(
@@ -35,15 +35,13 @@ export class AcpTurn {
     const { connection, feed } = this;
     feed.limitSilence(connection.limits, (error) => void connection.close(error));
     const reply = await this.#send(prompt).catch((thrown: unknown) => CursorxError.from(thrown));
-    clearTimeout(this.#endOfWatch);
+    this.#stopWatchClock();
     this.asks.withdraw();
     for (const command of await connection.stillRunning(this.commands))
       feed.background.set(command, `\`${oneLine(command)}\``);
 
     const failure = this.#takeFailure(reply);
-    // Blank lines alone must not count as something shown, which would forbid a retry.
-    const rest = this.#trailer.release();
-    if (feed.shown || rest.trim()) feed.text(rest);
+    feed.text(this.#trailer.release());
     if (this.window && feed.shown) feed.push({ type: "usage", usage: { window: this.window } });
 
     if (feed.stopping.aborted && (failure || reply !== "end_turn")) return "cancelled";
@@ -54,12 +52,13 @@ export class AcpTurn {
   }
 
   text(chunk: string): void {
+    this.#stopWatchClock();
     if (this.#lastThought) this.moveOn();
     this.feed.text(this.#trailer.push(chunk));
   }
 
   thought(text: string): void {
-    if (isTeardown(text)) {
+    if (isCursorError(text)) {
       this.#lastThought = text;
       return;
     }
@@ -69,43 +68,50 @@ export class AcpTurn {
 
   /** The model has moved on, so whatever was held back was not the turn's last output. */
   moveOn(): void {
+    this.#stopWatchClock();
     this.feed.text(this.#trailer.release());
     if (this.#lastThought) this.feed.push({ type: "thinking", text: this.#lastThought });
     this.#lastThought = undefined;
   }
 
-  /** Follows each batch of messages. A watch holds the prompt open for good, so one that stays quiet is ended. */
+  /** Follows each batch of messages. A watch holds the prompt open for good, so it is ended unless the model goes on. */
   heard(): Promise<void> | undefined {
     const { feed, connection } = this;
-    clearTimeout(this.#endOfWatch);
-    if (feed.onlyWatching && !this.keepWatching) {
+    if (!feed.onlyWatching) this.#stopWatchClock();
+    else if (!this.keepWatching) {
       // A model that has said nothing yet is waiting for its answer.
       const ms = feed.spoke ? connection.limits.watchMs : connection.limits.silenceMs;
-      this.#endOfWatch = setTimeout(() => this.#watchOver.abort(), ms);
+      this.#watchClock ??= setTimeout(() => this.#watchOver.abort(), ms);
     }
     return feed.heard();
   }
 
+  #stopWatchClock(): void {
+    clearTimeout(this.#watchClock);
+    this.#watchClock = undefined;
+  }
+
   async #send(prompt: JsonObject[]): Promise<string> {
     const { connection, sessionId } = this;
-    let patience: NodeJS.Timeout | undefined;
+    let deadline: NodeJS.Timeout | undefined;
     using _cancelling = addAbortListener(AbortSignal.any([this.feed.stopping, this.#watchOver.signal]), () => {
       // In this order: an answer of `cancelled` alone counts as a refusal, and the turn would run on.
       connection.notify("session/cancel", { sessionId });
       this.asks.withdraw();
-      patience = setTimeout(() => void connection.close(), connection.limits.cancelMs);
+      deadline = setTimeout(() => void connection.close(), connection.limits.cancelMs);
     });
     try {
       return (await connection.request("session/prompt", { sessionId, prompt }, PromptReply)).stopReason;
     } finally {
-      clearTimeout(patience);
+      clearTimeout(deadline);
     }
   }
 
   #takeFailure(reply: string | CursorxError): CursorxError | undefined {
     if (reply === "max_tokens") return undefined;
     const wording = this.#trailer.takeFailure();
-    if (wording === undefined) return this.#lastThought ? new TeardownError() : undefined;
+    if (wording === undefined)
+      return this.#lastThought ? failureOf(this.connection.redact(this.#lastThought)) : undefined;
     const words = this.connection.redact(wording);
     if (reply === "end_turn" || reply instanceof TeardownError) return failureOf(words);
     // The turn was cut off, so its last chunk may have been the start of a paragraph.

@@ -19,10 +19,9 @@ const OPTION_WORDS =
 /** It also tells a bad key from a lost network, which ACP reports in the same words. */
 export async function runListing(cli: Cli, { credentials, signal }: ModelsOptions = {}): Promise<ListingRow[]> {
   const output = await cli.run(["models"], { credentials, signal });
-  if (output.code !== 0) throw knownFailure(`${output.stderr}\n${output.stdout}`) ?? exitFailure(output);
-  const rows = parseListing(output.stdout);
+  const rows = output.code === 0 ? parseListing(output.stdout) : [];
   if (rows.length > 0) return rows;
-  throw knownFailure(`${output.stderr}\n${output.stdout}`) ?? noModels();
+  throw knownFailure(`${output.stderr}\n${output.stdout}`) ?? (output.code === 0 ? noModels() : exitFailure(output));
 }
 
 export function noModels(): CursorxError {

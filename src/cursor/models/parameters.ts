@@ -98,7 +98,8 @@ function byRole(parameters: Parameter[]): Record<"context" | "effort" | "thinkin
 function isSpeed({ id, name, category, values, valueNames = [] }: Parameter): boolean {
   if (category === "thought_level") return false;
   return (
-    /fast|speed/i.test(`${id} ${name}`) || [...values, ...valueNames].some((word) => /^(fast|priority)$/i.test(word))
+    /fast|speed|turbo|priority/i.test(`${id} ${name}`) ||
+    [...values, ...valueNames].some((word) => /^(fast|turbo|priority)$/i.test(word))
   );
 }
 

@@ -27,11 +27,11 @@ export class PrintListener {
   /** The last look-up of a host tool's schema. It is plumbing, and as a rule the call itself follows. */
   #lookUp: ToolCall | undefined;
 
-  /** `forewords` are notices that hold for this process alone. */
   constructor(
     private readonly feed: TurnFeed,
     private readonly session: SessionContext,
-    private readonly forewords: string[] = [],
+    /** Notices that hold for this process alone. */
+    private readonly ownNotices: string[],
   ) {
     this.#calls = new PrintToolCalls(session.rules, session.serverNames);
   }
@@ -39,7 +39,8 @@ export class PrintListener {
   hear(event: JsonObject): void {
     this.#say(this.#answer.take(event));
     if (event.type === "thinking") {
-      if (typeof event.text === "string" && event.text) this.#noticed.push({ type: "thinking", text: event.text });
+      if (typeof event.text === "string" && event.text)
+        this.#feedAfterNotices().push({ type: "thinking", text: event.text });
     } else if (event.type === "tool_call") this.#tool(event);
     else if (event.type === "interaction_query" && isObject(event.query)) this.#query(event.query);
     else if (event.subtype === "task_notification") this.feed.background.delete(event.task_id);
@@ -53,15 +54,15 @@ export class PrintListener {
   /** Takes a good `result`. */
   conclude({ result, usage }: JsonObject): void {
     if (!this.#spoke) this.#say(stringOr(result, ""));
-    const feed = this.#noticed;
+    const feed = this.#feedAfterNotices();
     // Without any call, the counts would pass for those of a single step.
     if (this.#lookUp && !this.#calledTool) feed.tool(this.#lookUp);
     if (isObject(usage)) feed.push({ type: "usage", usage: { spend: spendOf(usage) } });
   }
 
   /** The feed, once it has had the notices that were waiting for Cursor's output. */
-  get #noticed(): TurnFeed {
-    if (!this.feed.shown) for (const text of this.forewords) this.session.notices.add(text);
+  #feedAfterNotices(): TurnFeed {
+    if (!this.feed.shown) for (const text of this.ownNotices) this.session.notices.add(text);
     this.session.notices.deliverTo(this.feed);
     return this.feed;
   }
@@ -69,7 +70,7 @@ export class PrintListener {
   #say(text: string): void {
     if (!text) return;
     this.#spoke = true;
-    this.#noticed.text(text);
+    this.#feedAfterNotices().text(text);
   }
 
   #tool(event: JsonObject): void {
@@ -81,7 +82,7 @@ export class PrintListener {
       return this.feed.paragraph();
     }
     this.#calledTool = true;
-    this.#noticed.tool(call);
+    this.#feedAfterNotices().tool(call);
     this.breach ??= rules.breachBy(call);
     const { isBackground, agentId, shellId } = {
       ...wire.result,
@@ -108,7 +109,7 @@ export class PrintListener {
       const { name, overview, plan: text } = plan.args;
       const words = { name: stringOr(name, ""), overview: stringOr(overview, ""), text: stringOr(text, "") };
       if (!this.session.rules.sealed)
-        return this.#noticed.push({ type: "plan", plan: { ...words, todos: todosOf(plan.args) } });
+        return this.#feedAfterNotices().push({ type: "plan", plan: { ...words, todos: todosOf(plan.args) } });
       this.#unanswered("plan", `Plan: ${words.name}`, { name: words.name, plan: words.text });
     } else if (isObject(asked) && isObject(asked.args)) {
       const prompts = objectsIn(asked.args.questions).map(({ prompt }) => stringOr(prompt, ""));
@@ -117,7 +118,13 @@ export class PrintListener {
   }
 
   #unanswered(kind: "plan" | "question", title: string, given: JsonObject): void {
-    this.#noticed.tool({ id: newCallId(), kind, title: callTitle(title), arguments: given, status: "rejected" });
+    this.#feedAfterNotices().tool({
+      id: newCallId(),
+      kind,
+      title: callTitle(title),
+      arguments: given,
+      status: "rejected",
+    });
   }
 }
 

@@ -24,7 +24,6 @@ export class Notices {
   }
 
   deliverTo(feed: TurnFeed): void {
-    if (this.#waiting.length === 0) return;
-    for (const text of this.#waiting.splice(0)) feed.push({ type: "notice", text });
+    for (const text of this.#waiting.splice(0)) feed.notice(text);
   }
 }

@@ -26,7 +26,7 @@ const EXTENSIONS = new Map([
 
 export async function composePrompt(parts: readonly Part[], route: ImageRoute, profile: Profile): Promise<PrintPrompt> {
   const [attached, unseen]: [string[], string[]] = [[], []];
-  const standIn = async ({ mimeType, data }: ImagePart): Promise<string> => {
+  const textFor = async ({ mimeType, data }: ImagePart): Promise<string> => {
     const [bytes, extension] = [Buffer.from(data, "base64"), EXTENSIONS.get(mimeType.toLowerCase())];
     if (route === "none" || !extension) {
       const facts = `${printable(mimeType)}, ${bytes.length} bytes`;
@@ -43,6 +43,6 @@ export async function composePrompt(parts: readonly Part[], route: ImageRoute, p
   };
 
   const pieces: string[] = [];
-  for (const part of parts) pieces.push(part.type === "text" ? part.text : await standIn(part));
+  for (const part of parts) pieces.push(part.type === "text" ? part.text : await textFor(part));
   return { text: pieces.join("\n"), attached, unseen };
 }

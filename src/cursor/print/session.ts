@@ -53,7 +53,7 @@ class PrintSession implements Session {
   readonly #closing = new AbortController();
   #turn: PrintTurn | undefined;
   /** Why no further turn can run. */
-  #ruin: CursorxError | undefined;
+  #fatalError: CursorxError | undefined;
   /** Two processes must not write to one chat, so everything takes its turn. */
   readonly #queue = new Queue();
 
@@ -75,18 +75,18 @@ class PrintSession implements Session {
   }
 
   get alive(): boolean {
-    return !this.#closing.signal.aborted && !this.#ruin;
+    return !this.#closing.signal.aborted && !this.#fatalError;
   }
 
   get breach(): CursorxError | undefined {
-    return this.#ruin?.code === "fence_breached" ? this.#ruin : undefined;
+    return this.#fatalError?.code === "fence_breached" ? this.#fatalError : undefined;
   }
 
   prompt(parts: readonly Part[], signal?: AbortSignal, options?: SendOptions): Turn {
     const { signal: closing } = this.#closing;
     if (closing.aborted) {
       const hint = "Open it again with `resume`.";
-      this.#ruin ??= new CursorxError("crashed", "This session has been closed.", { hint, retryable: true });
+      this.#fatalError ??= new CursorxError("crashed", "This session has been closed.", { hint, retryable: true });
     }
     const stopping = signal ? AbortSignal.any([signal, closing]) : closing;
     const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.#state.rules, signal: stopping });
@@ -111,11 +111,12 @@ class PrintSession implements Session {
   }
 
   async #run(parts: readonly Part[], feed: TurnFeed): Promise<void> {
-    if (this.#ruin) return feed.end(this.#ruin);
+    if (this.#fatalError) return feed.end(this.#fatalError);
     this.#state.profile.touch();
     const turn = (this.#turn = new PrintTurn(this.#state, parts, feed));
     const outcome = await turn.run();
-    if (typeof outcome !== "string" && ["fence_breached", "session_lost"].includes(outcome.code)) this.#ruin = outcome;
+    if (typeof outcome !== "string" && ["fence_breached", "session_lost"].includes(outcome.code))
+      this.#fatalError = outcome;
     feed.end(outcome);
     await turn.clearUp();
     this.#turn = undefined;

@@ -30,6 +30,7 @@ const SHAPES = new Map<string, CallShape>([
   ["getMcpTools", { kind: "other", label: "Look up MCP tool", shown: ["toolName", "pattern"] }],
 ]);
 
+const FILE_TOOLS = ["read", "edit", "write", "delete"];
 const OUR_NAMES: Record<string, string> = { globPattern: "pattern", targetDirectory: "path" };
 const SUFFIX = "ToolCall";
 
@@ -53,7 +54,7 @@ export function wireCallOf({ tool_call: call }: JsonObject): WireCall {
 
 /** Pairs each call's start with its end. */
 export class PrintToolCalls {
-  readonly #running = new Map<unknown, ToolCall>();
+  readonly #running = new Map<unknown, { id: string; name: string; args: JsonObject }>();
 
   /** `serverNames` gives the name that we know an MCP server by, for the id that Cursor gave it. */
   constructor(
@@ -63,20 +64,24 @@ export class PrintToolCalls {
 
   merge(wireId: unknown, wire: WireCall, finished: boolean): ToolCall {
     const before = this.#running.get(wireId);
-    // A call that did not run no longer shows its arguments.
-    const call =
-      before && Object.keys(wire.args).length === 0
-        ? before
-        : { id: before?.id ?? newCallId(), status: "running" as const, ...this.#describe(wire) };
+    // A call that did not run no longer shows its arguments, and a file may be named only in the result.
+    const { path } = isObject(wire.result.success) ? wire.result.success : {};
+    const args = {
+      ...(FILE_TOOLS.includes(wire.name) && typeof path === "string" && { path }),
+      ...before?.args,
+      ...wire.args,
+    };
+    const id = before?.id ?? newCallId();
+    const call: ToolCall = { id, status: "running", ...this.#describe(wire.name || (before?.name ?? ""), args) };
     if (!finished) {
-      this.#running.set(wireId, call);
+      this.#running.set(wireId, { id, name: wire.name, args });
       return call;
     }
     this.#running.delete(wireId);
     return { ...call, ...resultOf(call, wire.result, this.rules.fences(call.kind)) };
   }
 
-  #describe({ name, args }: WireCall): Pick<ToolCall, "kind" | "title" | "arguments" | "mcp"> {
+  #describe(name: string, args: JsonObject): Pick<ToolCall, "kind" | "title" | "arguments" | "mcp"> {
     if (name === "mcp") {
       const id = stringOr(args.serverIdentifier, "") || stringOr(args.providerIdentifier, "");
       const mcp = { server: this.serverNames.get(id) ?? id, tool: stringOr(args.toolName, "") };

@@ -67,7 +67,7 @@ export class PrintTurn {
   async #attempt(): Promise<void> {
     const { feed, session } = this;
     feed.stopping.throwIfAborted();
-    const { child, args, unseen } = await feed.excused(this.#launch());
+    const { child, args, unseen } = await feed.untimed(this.#launch());
     const listener = (this.#listener = new PrintListener(feed, session, unseen));
     this.#run = new PrintRun(child, feed, listener, session.model, session.cli.limits);
     const ending = await this.#run.ending();
@@ -144,7 +144,7 @@ class PrintRun {
     const signal = this.feed.stopping;
     try {
       const started = Promise.race([this.#started.promise, ending]);
-      await this.feed.excused(within(started, { ms: this.limits.startMs, task: "start", signal }));
+      await this.feed.untimed(within(started, { ms: this.limits.startMs, task: "start", signal }));
       return await abortable(ending, signal);
     } catch (thrown) {
       await this.child.stop();

@@ -5,6 +5,7 @@ import { readLines } from "../../../src/wire/lines.ts";
 import { driven, finalCalls, say } from "../../support/driven.ts";
 
 const text = (words) => ({ sessionUpdate: "agent_message_chunk", content: { type: "text", text: words } });
+const thought = (words) => ({ ...text(words), sessionUpdate: "agent_thought_chunk" });
 const call = (fields) => ({ sessionUpdate: "tool_call", toolCallId: "t", title: "Edit File", kind: "edit", ...fields });
 const diff = (path, oldText, newText) => ({ type: "diff", path, oldText, newText });
 const select = (id, currentValue, options, more = {}) => ({
@@ -19,22 +20,40 @@ const values = (...names) => names.map((name) => ({ value: name, name }));
 const MODEL = select("model", "one", values("one"), { category: "model" });
 const TEARDOWN = text("\n\nError: RetriableError: WritableIterable is closed");
 
-function sdkAgent({ updates = [], early = [], stopReason = "end_turn", configOptions = [MODEL] }) {
+function sdkAgent({
+  updates = [],
+  early = [],
+  late = [],
+  answer,
+  stopReason = "end_turn",
+  configOptions = [MODEL],
+  limits,
+}) {
   const tell = async (client, list) => {
     for (const update of list) await client.notify("session/update", { sessionId: "s", update });
   };
+  const cancel = new AbortController();
   const spawn = async () => {
     const [toAgent, fromAgent] = [new TransformStream(), new TransformStream()];
     const input = toAgent.writable.getWriter();
     const { promise: exited, resolve: exit } = Promise.withResolvers();
     agent({ name: "test" })
-      .onRequest("initialize", () => ({ protocolVersion: 1 }))
+      .onRequest("initialize", () => ({ protocolVersion: 1, agentCapabilities: { loadSession: true } }))
       .onRequest("session/new", ({ client }) => tell(client, early).then(() => ({ sessionId: "s", configOptions })))
+      .onRequest("session/load", ({ client }) => {
+        setTimeout(() => void tell(client, late), 5);
+        return { configOptions };
+      })
       .onRequest("session/set_config_option", ({ params }) => {
         configOptions.find(({ id }) => id === params.configId).currentValue = params.value;
         return { configOptions };
       })
-      .onRequest("session/prompt", ({ client }) => tell(client, updates).then(() => ({ stopReason })))
+      .onRequest("session/prompt", async ({ client }) => {
+        await tell(client, updates);
+        await answer?.((...more) => tell(client, more), cancel.signal);
+        return { stopReason };
+      })
+      .onNotification("session/cancel", () => cancel.abort())
       .connect(ndJsonStream(fromAgent.writable, toAgent.readable));
     const stop = () => (exit({ code: 0, stderr: "" }), exited);
     return {
@@ -44,7 +63,7 @@ function sdkAgent({ updates = [], early = [], stopReason = "end_turn", configOpt
       write: (line) => void input.write(Buffer.from(`${line}\n`)),
     };
   };
-  return driven({ tap: () => spawn });
+  return driven({ tap: () => spawn, limits });
 }
 
 async function turnOf(script, options = {}) {
@@ -73,6 +92,7 @@ test.each([
     "a",
   ],
   [select("fast-mode", "on", values("off", "on"), { category: "model" }), "off"],
+  [{ type: "boolean", id: "turbo", name: "Turbo", currentValue: true }, false],
   [{ type: "boolean", id: "quick", name: "Fast mode", currentValue: true }, false],
 ])("the tier in %j is standard unless Fast is asked for", async (speed, standard) => {
   const fast = speed.currentValue;
@@ -126,6 +146,37 @@ test("a drop during an edit closes the call, and names the file", async () => {
     { type: "notice", text: expect.stringContaining("/a.ts, which may be half written") },
     { error: { code: "network", retryable: false } },
   ]);
+});
+
+test("one of Cursor's errors as the last thought fails the turn, and as an earlier one is a thought", async () => {
+  const error = thought("\n\nError: T: [unavailable] PING timed out");
+  const last = await turnOf({ updates: [text("Half"), error] });
+  expect(last).toMatchObject({ text: "Half", thinking: "", end: { error: { code: "network" } } });
+  const earlier = await turnOf({ updates: [error, text("Whole")] });
+  expect(earlier).toMatchObject({ thinking: error.content.text, end: { stopReason: "end_turn" } });
+});
+
+test("white space before a failure is not shown, so the prompt can be sent again", async () => {
+  const turn = await turnOf({ updates: [text("\n"), text(" "), TEARDOWN] });
+  expect(turn.events).toMatchObject([{ error: { code: "network", retryable: true } }]);
+});
+
+test("a watch that keeps reporting its progress still ends with the answer", async () => {
+  const watch = call({ kind: "other", title: "Watching: the server", status: "in_progress" });
+  const answer = async (tell, cancelled) => {
+    while (!cancelled.aborted) await tell({ ...watch, sessionUpdate: "tool_call_update" }).then(() => Bun.sleep(1));
+  };
+  const turn = await turnOf({ updates: [text("It runs."), watch], answer, limits: { watchMs: 100 } });
+  expect(turn).toMatchObject({ text: "It runs.", end: { stopReason: "end_turn" } });
+});
+
+test("text that is replayed after the session has loaded is no part of the next answer", async () => {
+  const answer = (tell) => Bun.sleep(10).then(() => tell(text("New.")));
+  await using run = sdkAgent({ late: [thought("Old"), text("Old.")], answer });
+  const first = await run.open();
+  await say(first);
+  await first.close();
+  expect(await say(await run.open({ resume: first.ref }))).toMatchObject({ text: "New.", thinking: "" });
 });
 
 test("a fenced edit that stays open never ran, and nobody is alarmed", async () => {

@@ -190,3 +190,8 @@ test("events with any value in any field still make a well-formed turn", async (
   });
   await fc.assert(property, { seed: 8, numRuns: 300 });
 });
+
+test("an edit whose file is only in its result is named", async () => {
+  const turn = await play([...toolCall("edit", {}, { success: { path: "/a.ts", afterFullFileContent: "x" } }), RESULT]);
+  expect(finalCalls(turn)).toMatchObject([{ title: "Edit `/a.ts`", arguments: { path: "/a.ts" } }]);
+});
