@@ -4,8 +4,8 @@ import { textOf } from "../core/content.ts";
 import type { HostCall, ToolCall } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
 import { NO_OUTPUT, REFUSED, RELEASED } from "../cursor/prompts.ts";
-import type { CallResult, CallTaker } from "./mcp-server.ts";
 import type { EngineLimits } from "./limits.ts";
+import type { CallResult, CallTaker } from "./mcp-server.ts";
 
 interface Parked {
   call: HostCall;
@@ -27,8 +27,9 @@ export class ParkedCalls implements CallTaker {
   readonly notRun: HostCall[] = [];
   #waiting: Parked[] = [];
   #withHost: Parked[] = [];
-  /** The calls that Cursor has announced, in their last state. */
-  readonly #announced = new Map<string, ToolCall>();
+  /** The ids of the calls that Cursor has announced and not finished; and of all that it has named as ours. */
+  readonly #running = new Set<string>();
+  readonly #named = new Set<string>();
   #arrivals = 0;
   #released = false;
   #batchTimer: NodeJS.Timeout | undefined;
@@ -40,7 +41,7 @@ export class ParkedCalls implements CallTaker {
 
   /** Whether a call was announced in full and has not arrived. */
   get expectsMore(): boolean {
-    return [...this.#announced.values()].filter(({ mcp }) => mcp).length > this.#arrivals;
+    return this.#named.size > this.#arrivals;
   }
 
   /** The calls that the host has, as long as they can be answered inline. */
@@ -62,14 +63,16 @@ export class ParkedCalls implements CallTaker {
   }
 
   /** Follows the announcement of a call that is ours, or whose server is not yet known. */
-  expect(call: ToolCall): void {
-    this.#announced.set(call.id, call);
+  expect({ id, mcp, status }: ToolCall): void {
+    if (mcp) this.#named.add(id);
+    if (status === "running") this.#running.add(id);
+    else this.#running.delete(id);
     this.#scheduleBatch();
   }
 
   /** The call turned out to be for another server. */
   disregard({ id }: ToolCall): void {
-    if (this.#announced.delete(id)) this.#scheduleBatch();
+    if (this.#running.delete(id)) this.#scheduleBatch();
   }
 
   /** Answers the host's batch, in which `inlineObstacle` must have found nothing. */
@@ -87,7 +90,7 @@ export class ParkedCalls implements CallTaker {
     this.#batchTimer = undefined;
     if (this.#withHost.length > 0) return;
     // A built-in that loads on demand shows as an MCP call that is never named. It must not hold up every batch.
-    for (const { id, mcp } of this.#running) if (!mcp) this.#announced.delete(id);
+    for (const id of this.#running) if (!this.#named.has(id)) this.#running.delete(id);
     this.#waiting = this.#waiting.filter(({ call, answer }) => {
       const objection = this.listener.objectionTo(call);
       if (objection) answer({ text: objection, isError: true });
@@ -108,24 +111,19 @@ export class ParkedCalls implements CallTaker {
     for (const { call, answer } of this.#waiting.splice(0)) answer(this.#refuse(call, { mayRepeat }));
   }
 
-  /** The calls that Cursor has announced and not finished. */
-  get #running(): ToolCall[] {
-    return [...this.#announced.values()].filter(({ status }) => status === "running");
-  }
-
   #scheduleBatch(): void {
     if (this.#waiting.length === 0 || this.#withHost.length > 0) return;
     this.#batchTimer ??= setTimeout(() => this.sendBatch(), this.limits.batchMs);
     // Calls and announcements come by different routes, so those already under way get to arrive first.
     setImmediate(() => {
-      if (this.#waiting.length > 0 && this.#running.length === this.#waiting.length) this.sendBatch();
+      if (this.#waiting.length > 0 && this.#running.size === this.#waiting.length) this.sendBatch();
     });
   }
 
   /** A deliberate second call is announced by name. Cursor's silent repeat after a time-out is not. */
   #holdsRepeat(): boolean {
     const parked = [...this.#withHost, ...this.#waiting];
-    if (this.#withHost.length === 0 || parked.length <= this.#running.filter(({ mcp }) => mcp).length) return false;
+    if (this.#withHost.length === 0 || parked.length <= this.#running.intersection(this.#named).size) return false;
     return this.#waiting.some(({ call }) => parked.some((other) => areTwins(call, other.call)));
   }
 

@@ -113,6 +113,7 @@ export class ToolLoop {
   async finish(): Promise<TurnOutcome> {
     this.#release();
     const { end, kept } = await this.ended;
+    this.leg = this.#channel;
     const ran = [...this.#builtIns.values()].filter(
       ({ id, status }) => status !== "rejected" && !this.#unpermitted.has(id),
     );

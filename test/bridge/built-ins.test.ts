@@ -3,6 +3,7 @@ import { Bridge } from "../../src/bridge/bridge.ts";
 import { textPart } from "../../src/core/content.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import { Engine } from "../../src/engine/engine.ts";
+import { user } from "../support/bridge-host.ts";
 import { knowledgeOf, labelsIn } from "../support/rig.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { finish } from "../support/turns.ts";
@@ -31,8 +32,6 @@ function bridgeOn(cli) {
     );
   return { bridge, respond, [Symbol.asyncDispose]: () => bridge.close() };
 }
-
-const user = (text) => ({ role: "user", content: [textPart(text)] });
 
 test("a recap names the built-in calls that ran, but none that was refused or still awaited permission", async () => {
   await using cli = standIn({

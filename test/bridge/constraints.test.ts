@@ -69,6 +69,15 @@ test.each([
   },
 );
 
+test("a correction after a stop sequence brings along the prompt that Cursor may have forgotten", async () => {
+  await using proxy = await rig({
+    model: scripted((turn) => turn.say("Well END").then(() => turn.stall()), says('{"age":3}')),
+  });
+
+  expect((await new Host(proxy, { json, stop: ["END"] }).ask("#question")).text).toBe('{"age":3}');
+  expect(proxy.cli.turns[1].prompt).toMatch(/#question[^]*holds no JSON/);
+});
+
 test("where the text stops does not depend on how it was split", () => {
   const word = fc.string({ unit: fc.constantFrom("a", "b", "c"), maxLength: 4 });
   const filtered = (stops, deltas) => {

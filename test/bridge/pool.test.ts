@@ -230,3 +230,13 @@ test("a request is told that it waits, and gets the place of a chat that is aban
 
   expect((await asking).text).toBe("next");
 });
+
+test("an abandoned chat keeps its process, as an idle one", async () => {
+  await using proxy = await rig({ model: (turn) => turn.mcp("read", {}) });
+  await new Host(proxy, { hostSession: "one" }).ask("Go");
+
+  proxy.bridge.abandon("one");
+
+  await until(() => proxy.engine.running()[0].state === "idle");
+  expect(proxy.engine.running()).toMatchObject([{ id: "one", pid: proxy.cli.turns[0].pid }]);
+});
