@@ -18,7 +18,7 @@ const codex = {
     ".codex/config.toml",
     `model = "theirs"\nmodel_provider = "theirs"\n${["theirs", "cursorx"].map((id) => `[model_providers.${id}]\nname = "x"\nbase_url = "${url}"\n`).join("")}`,
   ],
-  shell: (turn, cmd) => turn.mcp("exec_command", { cmd, login: false }),
+  shell: (turn, cmd) => turn.mcp("exec_command", { cmd }),
   edit: (turn, path, before, after) =>
     turn.mcp("apply_patch", {
       input: `*** Begin Patch\n*** Update File: ${path}\n@@\n-${before}\n+${after}\n*** End Patch\n`,
