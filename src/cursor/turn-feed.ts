@@ -166,13 +166,21 @@ export class TurnFeed {
     return this.#openSubagents.size > 0 || this.#openCalls.values().some(({ kind }) => kind !== "watch");
   }
 
+  get #filesBeingChanged(): string[] {
+    return [...this.#openCalls.values()]
+      .filter(({ kind }) => ["edit", "write", "delete"].includes(kind) && !this.#options.rules.fences(kind))
+      .map(({ arguments: { path } }) => (typeof path === "string" ? oneLine(path) : "an unnamed file"));
+  }
+
   #judge(reported: ReportedEnding): ReportedEnding {
     const called = this.#seenCalls.size > 0;
     if (reported instanceof TeardownError && this.answered) return "unconfirmed";
     if (reported instanceof CursorxError) {
-      // Another try would run the tools again.
-      const { code, message, hint, retryable } = reported;
-      return retryable && called ? new CursorxError(code, message, { hint }) : reported;
+      if (!called) return reported;
+      // Another try would run the tools again. A caller that gets only the error, and no notice, needs the files too.
+      const { code, message, hint, cause } = reported;
+      const advice = this.#filesBeingChanged.map((file) => `The change to ${file} was cut off, so check it.`);
+      return new CursorxError(code, message, { hint: [...advice, hint].join(" ").trim() || undefined, cause });
     }
     const mayEnd = this.spoke || called || this.#planned || this.#options.followsResult;
     if (mayEnd || reported === "cancelled" || reported === "max_tokens") return reported;
@@ -183,9 +191,10 @@ export class TurnFeed {
 
   /** Cursor never closes a call whose turn has ended. Whoever cancels knows that commands stop, and is not told. */
   #closeOpenWork(cancelled: boolean): void {
+    const files = this.#filesBeingChanged;
     const left = new Set(this.background.values());
     for (const call of this.#openCalls.values()) {
-      const { kind, title, arguments: given } = call;
+      const { kind, title } = call;
       if (kind === "watch") {
         this.tool({ ...call, status: "completed", output: "No longer watched." });
         left.add(title);
@@ -194,11 +203,10 @@ export class TurnFeed {
       } else {
         this.tool({ ...call, status: "failed", interrupted: true });
         if (kind === "shell" && !cancelled) left.add(title);
-        if (kind !== "edit" && kind !== "write" && kind !== "delete") continue;
-        const file = typeof given.path === "string" ? oneLine(given.path) : "a file that it had not named yet";
-        this.notice(`The turn ended while Cursor was changing ${file}, which may be half written.`);
       }
     }
+    for (const file of files)
+      this.notice(`The turn ended while Cursor was changing ${file}, which may be half written.`);
     for (const subagent of this.#openSubagents.values()) {
       this.subagent({ ...subagent, status: "failed" });
       if (!cancelled) left.add(`the subagent "${oneLine(subagent.task || subagent.name)}"`);

@@ -144,7 +144,7 @@ test("a drop during an edit closes the call, and names the file", async () => {
   expect(turn.events.slice(-3)).toMatchObject([
     { call: { status: "failed", interrupted: true } },
     { type: "notice", text: expect.stringContaining("/a.ts, which may be half written") },
-    { error: { code: "network", retryable: false } },
+    { error: { code: "network", retryable: false, hint: expect.stringContaining("/a.ts") } },
   ]);
 });
 
