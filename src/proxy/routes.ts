@@ -31,6 +31,8 @@ interface Served {
   error?: CursorxError;
 }
 
+type Arrival = Omit<AdmittedRequest, "credentials">;
+
 const HOSTS = [OPENCODE_1, OPENCODE, CODEX, CLAUDE_CODE, LANGCHAIN];
 
 /** Some clients add `/v1` to the base URL and some do not, so a path may have it any number of times. */
@@ -90,29 +92,16 @@ export function router(options: RouteOptions): (request: Request) => Promise<Res
       .replace(/^\/models\/.+/, "/models/:id");
     const host = HOSTS.find((known) => known.recognises(request)) ?? ANY_CLIENT;
     const dialect = dialectOf(path, request.headers);
-    const served = await serve(`${request.method} ${path}`, { request, host, dialect, items }, options).catch(
-      (thrown: unknown): Served => {
-        const error = CursorxError.from(thrown);
-        const failure = failureFor(host, error, "status");
-        return {
-          response: Response.json(dialect.errorBody(failure), {
-            status: failure.status,
-            headers: failureHeaders(failure),
-          }),
-          error,
-        };
-      },
+    const arrival = { request, host, dialect, items };
+    const served = await serve(`${request.method} ${path}`, arrival, options).catch((thrown) =>
+      failed(thrown, arrival),
     );
     if (options.log) void logLine(request, served, began).then(options.log);
     return served.response;
   };
 }
 
-async function serve(
-  route: string,
-  arrival: Omit<AdmittedRequest, "credentials">,
-  options: RouteOptions,
-): Promise<Served> {
+async function serve(route: string, arrival: Arrival, options: RouteOptions): Promise<Served> {
   const { request } = arrival;
   refuseBrowsers(request.headers);
   if (route === "GET /health") return { response: Response.json({ status: "ok", version: VERSION }) };
@@ -121,6 +110,13 @@ async function serve(
   if (served) return served;
   const routes = "POST /v1/chat/completions, /v1/responses and /v1/messages, and GET /v1/models";
   throw new Refusal(404, `There is no ${request.method} ${pathOf(request)}. cursorx serves ${routes}.`);
+}
+
+function failed(thrown: unknown, { host, dialect }: Arrival): Served {
+  const error = CursorxError.from(thrown);
+  const failure = failureFor(host, error, "status");
+  const init = { status: failure.status, headers: failureHeaders(failure) };
+  return { response: Response.json(dialect.errorBody(failure), init), error };
 }
 
 /** Without a usable Host header, the URL is only a path. */

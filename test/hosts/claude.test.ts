@@ -10,6 +10,7 @@ const claude = {
   askReadOnly: (prompt) => ["-p", prompt],
   resume: (prompt) => claude.ask(prompt, ["-c"]),
   withMcp: ["--mcp-config", JSON.stringify({ mcpServers: { demo: ECHO_SERVER } })],
+  withSmallContext: ["--settings", JSON.stringify({ env: { CLAUDE_CODE_AUTO_COMPACT_WINDOW: "100000" } })],
   settingsFor: (url) => [
     ".claude/settings.json",
     JSON.stringify({ model: "theirs", env: { ANTHROPIC_BASE_URL: url, HTTP_PROXY: url, NO_PROXY: "", no_proxy: "" } }),

@@ -14,6 +14,7 @@ const codex = {
   withMcp: Object.entries({ ...ECHO_SERVER, default_tools_approval_mode: "approve", required: true }).flatMap(
     ([key, value]) => ["-c", `mcp_servers.demo.${key}=${JSON.stringify(value)}`],
   ),
+  withSmallContext: ["-c", "model_auto_compact_token_limit=70000"],
   settingsFor: (url) => [
     ".codex/config.toml",
     `model = "theirs"\nmodel_provider = "theirs"\n${["theirs", "cursorx"].map((id) => `[model_providers.${id}]\nname = "x"\nbase_url = "${url}"\n`).join("")}`,

@@ -33,6 +33,8 @@ interface HostSteps {
   delegate(turn: ModelTurn, task: string): Promise<unknown>;
   compactAndAsk(box: ReturnType<typeof launched>, prompt: string): Promise<unknown>;
   withMcp: string[];
+  /** Makes it compact at about 70,000 tokens. */
+  withSmallContext: string[];
   /** A file of the user's that would send requests to `url`. */
   settingsFor(url: string): [path: string, content: string];
 }
@@ -189,6 +191,26 @@ export function sharedScenarios(host: HostSteps): void {
     expect(box.cli.turns).toHaveLength(3);
     expect([summary!.tools, summary!.prompt]).toEqual([[], containing("#heron")]);
     expect(after!.prompt).toMatch(/#birds[^]*#after/);
+  });
+
+  test("a compaction in the middle of a turn runs no tool twice, also on one process", async () => {
+    let round = 0;
+    await using box = launched(host, {
+      async model(turn) {
+        if (turn.tools.length === 0) return turn.say("<summary>The #summary.</summary>");
+        if (turn.prompt.includes("#summary")) return turn.say("Roomy again.");
+        while (round < 20) {
+          const { text } = await host.shell(turn, `echo ${++round} >> rounds; seq -f line-%g 2500`);
+          if (!text.includes("line-1")) return;
+        }
+      },
+    });
+    box.cli.env.CURSORX_MAX_AGENTS = "1";
+
+    expect((await box.run(host.ask("Go", host.withSmallContext))).stdout).toContain("Roomy again.");
+    expect(box.cli.turns).toHaveLength(3);
+    const rounds = readFileSync(join(box.cli.workspace, "rounds"), "utf8").trim().split("\n");
+    expect(rounds).toEqual([...new Set(rounds)]);
   });
 
   test("an interrupt reaches the host, ends Cursor, and the conversation can be resumed", async () => {

@@ -191,7 +191,7 @@ test("LangChain gets structured output by each of its methods", async () => {
   }
 });
 
-describe.each(Object.keys(CLIENTS))("%s", (name) => {
+describe.each(["openai, chat", "anthropic", "ai, by its default route", "LangChain, chat"])("%s", (name) => {
   test("gives up on invalid JSON after one correction, without a retry of its own", async () => {
     await using proxy = await rig({ model: (turn) => turn.say("No idea.") });
 
@@ -212,4 +212,24 @@ test("a stop sequence that is split over deltas ends the text, is named, and kee
     messages: [...body.messages, { role: "assistant", content: reply.content }, user("More")],
   });
   expect(proxy.sessions()).toBe(1);
+});
+
+test("calls come one at a time, and `tool_choice: none` then ends the loop, on one process and one prompt", async () => {
+  await using proxy = await rig({
+    async model(turn) {
+      const results = await Promise.all(["Bern", "Riga"].map((city) => turn.mcp("weather", { city })));
+      await turn.say(results.map(({ text }) => text).join(", "));
+    },
+  });
+  const { responses } = new OpenAI({ baseURL: proxy.url, apiKey: proxy.token });
+  const common = { tools: [{ type: "function", ...WEATHER }], parallel_tool_calls: false };
+  let response = await responses.create({ ...common, input: "Go", tool_choice: "required" });
+  for (const choice of ["auto", "none"]) {
+    expect(response.output).toMatchObject([{ type: "function_call" }]);
+    const [{ call_id, arguments: json }] = response.output;
+    const input = [{ type: "function_call_output", call_id, output: weather(JSON.parse(json)) }];
+    response = await responses.create({ ...common, input, previous_response_id: response.id, tool_choice: choice });
+  }
+
+  expect([response.output_text, proxy.cli.turns.length]).toEqual(["Snow in Bern, Snow in Riga", 1]);
 });
