@@ -1,6 +1,6 @@
 import { realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { isAbsolute, posix, relative, resolve, sep, win32 } from "node:path";
+import { dirname, isAbsolute, posix, relative, resolve, sep, win32 } from "node:path";
 import { CursorxError } from "./errors.ts";
 
 /** The environment is always passed in, so that one process can serve several and tests need no globals. */
@@ -63,4 +63,9 @@ export function requireDirectory(path: string): string {
 export function isWithin(folder: string, path: string): boolean {
   const route = relative(folder, resolve(folder, path));
   return route.split(sep)[0] !== ".." && !isAbsolute(route);
+}
+
+/** The folder and all above it, up to the root. */
+export function lineageOf(folder: string): string[] {
+  return folder === dirname(folder) ? [folder] : [folder, ...lineageOf(dirname(folder))];
 }

@@ -1,8 +1,7 @@
 import { join } from "node:path";
 import * as v from "valibot";
-import { parseConfig } from "./config-file.ts";
+import { readConfigFile } from "./config-file.ts";
 import { CursorxError, messageOf } from "./errors.ts";
-import { readText } from "./files.ts";
 import { type Env, foldersOf } from "./folders.ts";
 import { didYouMean } from "./suggest.ts";
 
@@ -16,6 +15,8 @@ export interface Settings {
   tools?: "host" | "cursor";
   /** Unset, it follows the user's Cursor configuration. */
   approve?: Approve;
+  /** Cursor's Max Mode, which some models need and which costs more. */
+  maxMode: boolean;
   titles: "local" | "model";
   /** The proxy's token. Unset, one is generated. */
   token?: string;
@@ -36,6 +37,7 @@ type Name = keyof Settings;
 const DEFAULTS: Settings = {
   model: "auto",
   backend: "acp",
+  maxMode: false,
   titles: "local",
   maxAgents: 4,
   idleMinutes: 10,
@@ -54,12 +56,14 @@ const switchWord = v.pipe(
   v.picklist(["true", "false", "1", "0"]),
   v.transform((word) => word === "true" || word === "1"),
 );
+const onOrOff = { schema: v.union([v.boolean(), switchWord]), expected: "true or false" };
 
 const RULES: { [N in Name]-?: { schema: v.GenericSchema<unknown, Settings[N]>; expected: string } } = {
   model: { schema: text, expected: "a model id" },
   backend: oneOf(["acp", "print"]),
   tools: oneOf(["host", "cursor"]),
   approve: oneOf(["ask", "all", "none"]),
+  maxMode: onOrOff,
   titles: oneOf(["local", "model"]),
   token: { schema: v.pipe(text, v.regex(/^[!-~]+$/)), expected: "ASCII text without spaces" },
   maxAgents: { schema: v.pipe(number, v.integer(), v.minValue(1)), expected: "a whole number from 1 up" },
@@ -69,7 +73,7 @@ const RULES: { [N in Name]-?: { schema: v.GenericSchema<unknown, Settings[N]>; e
   },
   maxPromptsPerHour: budget,
   maxToolCalls: budget,
-  warm: { schema: v.union([v.boolean(), switchWord]), expected: "true or false" },
+  warm: onOrOff,
   recordDir: { schema: text, expected: "the path of a folder" },
 };
 const NAMES = Object.keys(RULES) as Name[];
@@ -115,12 +119,13 @@ function checked(valueOf: (name: Name) => unknown, sourceOf: (name: Name) => str
 async function readSettingsFile(path: string): Promise<Record<string, unknown>> {
   let stored: unknown;
   try {
-    stored = parseConfig(await readText(path));
+    stored = await readConfigFile(path);
   } catch (cause) {
     throw new CursorxError("settings", `Cannot read ${path}: ${messageOf(cause)}.`, {
       hint: "It must be a JSON object, saved as UTF-8.",
     });
   }
+  if (stored === undefined) return {};
   if (typeof stored !== "object" || stored === null || Array.isArray(stored)) {
     throw new CursorxError("settings", `${path} must hold a JSON object.`);
   }

@@ -20,6 +20,7 @@ export interface CliOptions {
   record?: string;
   /** A folder that gets a recording of each session. */
   recordDir?: string;
+  maxMode?: boolean;
   limits?: Partial<Limits>;
   /** Stands between the driver and its processes, to watch their traffic or to start others. */
   tap?: (spawn: Spawner) => Spawner;
@@ -61,10 +62,12 @@ export interface ShortRunResult extends Exit {
 export class Cli {
   readonly env: Env;
   readonly limits: Limits;
+  readonly maxMode: boolean;
   readonly #spawn: Spawner;
 
-  constructor({ env, record, recordDir, limits, tap = (spawn) => spawn }: CliOptions) {
+  constructor({ env, record, recordDir, maxMode = false, limits, tap = (spawn) => spawn }: CliOptions) {
     this.env = env;
+    this.maxMode = maxMode;
     this.limits = { ...DEFAULT_LIMITS, ...limits };
     const spawn = recordDir ? recordedBySession(spawnChild, resolve(expandHome(recordDir, env))) : spawnChild;
     this.#spawn = tap(record ? recorded(spawn, record) : spawn);

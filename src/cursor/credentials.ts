@@ -13,8 +13,14 @@ export function effectiveCredentials(env: Env, given: Credentials = {}): Credent
 
 /** The variables that hand `credentials` to the CLI. Without the memory store they would replace the stored login. */
 export function credentialVariables({ apiKey, authToken, env }: Credentials): Env {
-  const store = (apiKey ?? authToken) ? { AGENT_CLI_CREDENTIAL_STORE: "memory" } : {};
-  return { ...env, CURSOR_API_KEY: apiKey, CURSOR_AUTH_TOKEN: authToken, ...store };
+  const variables = { ...env, CURSOR_API_KEY: apiKey, CURSOR_AUTH_TOKEN: authToken };
+  if (!apiKey && !authToken) return variables;
+  return {
+    ...variables,
+    AGENT_CLI_CREDENTIAL_STORE: "memory",
+    // Cursor's Bash and Zsh evaluate this before each command. It is undocumented, so nothing relies on it.
+    __CURSOR_SANDBOX_ENV_RESTORE: "unset CURSOR_API_KEY CURSOR_AUTH_TOKEN",
+  };
 }
 
 /** The keys and tokens, which must stay out of all that is shown or stored, answers and tools' output included. */

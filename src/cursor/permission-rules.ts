@@ -1,10 +1,19 @@
 /** Cursor's notation for permissions, such as `Shell(git)`, `Read(src/**)` and `Mcp(server:tool)`. */
-import { isAbsolute, relative, sep } from "node:path";
+import { isAbsolute, posix, relative, sep } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, expandHome, isWithin } from "../core/folders.ts";
-import { didYouMean } from "../core/suggest.ts";
 
 const TOOLS = ["Shell", "Read", "Write", "WebFetch", "Mcp"];
+/** As other agents call them, whose rules look the same. */
+const OTHER_NAMES = new Map([
+  ["bash", "Shell"],
+  ["edit", "Write"],
+  ["multiedit", "Write"],
+  ["fetch", "WebFetch"],
+]);
+const FORMS = "Shell(command), Read(glob), Write(glob), WebFetch(domain) or Mcp(server:tool)";
+const RULE = /^(\w+)\((\S(?:.*\S)?)\)$/;
+const SEVERAL = new RegExp(`\\)[,; ]+(${TOOLS.join("|")})\\(`);
 
 const GLOB_TOKEN = /\*\*\/|\/\*\*$|\*\*|\[!?[^\]\\[]+\]|\{[^{}]*\}|./gs;
 const WILDCARDS = new Map([
@@ -24,22 +33,37 @@ export function parseRule(rule: string): { tool: string; pattern: string } {
 /** Throws for a rule that Cursor would not understand, and would ignore without a word. */
 export function checkRules(rules: readonly string[]): void {
   for (const rule of rules) {
-    const [, tool = "", pattern = ""] = /^(\w+)\((\S(?:.*\S)?)\)$/.exec(rule) ?? [];
-    const several = new RegExp(`\\)[,; ]+(${TOOLS.join("|")})\\(`).test(pattern);
-    if (TOOLS.includes(tool) && !several && (tool !== "Mcp" || /^[^:]+:.+$/.test(pattern))) continue;
-    const guess = tool && !TOOLS.includes(tool) ? didYouMean(tool, TOOLS) : undefined;
+    const [, tool = "", pattern = ""] = RULE.exec(rule) ?? [];
+    if (TOOLS.includes(tool) && !SEVERAL.test(pattern) && (tool !== "Mcp" || /^[^:]+:.+$/.test(pattern))) continue;
+    const meant = toolMeantBy(tool);
     throw new CursorxError("usage", `${JSON.stringify(rule)} is not one of Cursor's permission rules.`, {
-      hint: guess ?? "A rule is Shell(command), Read(glob), Write(glob), WebFetch(domain) or Mcp(server:tool).",
+      hint: meant && meant !== tool ? `Did you mean ${meant}?` : `A rule is ${FORMS}.`,
     });
   }
 }
 
-/** For a rule in a file. Cursor may know more tools than we do, so only what looks like a slip counts. */
-export function isMisspelt(rule: string): boolean {
-  const { tool } = parseRule(rule);
-  if (tool.includes("(")) return true;
-  const letters = (word: string): string => word.toLowerCase().split("").sort().join("");
-  return TOOLS.some((known) => tool !== known.toLowerCase() && letters(tool) === letters(known));
+/** What is wrong with a rule in a file. Cursor may know more tools than we do, so a name unlike any of ours passes. */
+export function slipIn(rule: string): string | undefined {
+  const [, tool = rule.trim(), pattern] = RULE.exec(rule.trim()) ?? [];
+  const meant = toolMeantBy(tool);
+  if (meant && meant !== tool) return `Cursor calls that tool ${meant}`;
+  const sound = pattern === undefined ? !meant && /^[A-Z]\w+$/.test(tool) : !SEVERAL.test(pattern);
+  return sound ? undefined : `a rule is ${FORMS}`;
+}
+
+/** Two words are one slip apart if they agree once each has lost at most a letter. */
+function toolMeantBy(name: string): string | undefined {
+  const shortened = (word: string): string[] =>
+    Array.from({ length: word.length + 1 }, (_, at) => (word.slice(0, at) + word.slice(at + 1)).toLowerCase());
+  const typed = new Set(shortened(name.slice(0, 20)));
+  return OTHER_NAMES.get(name.toLowerCase()) ?? TOOLS.find((tool) => shortened(tool).some((word) => typed.has(word)));
+}
+
+/** A `Read` or `Write` rule with its relative path made to start at `folder`. Any other gives `undefined`. */
+export function anchoredAt(folder: string, rule: string): string | undefined {
+  const [, tool, pattern = ""] = RULE.exec(rule.trim()) ?? [];
+  if ((tool !== "Read" && tool !== "Write") || isAbsolute(pattern) || pattern.startsWith("~")) return undefined;
+  return `${tool}(${posix.join(folder.replaceAll(sep, "/"), pattern)})`;
 }
 
 /** Whether a pattern for an MCP server or tool covers `name`. */

@@ -15,8 +15,6 @@ export type Lifetime = "stored" | "ephemeral" | "scratch";
 export const CONFIG_FILE = "cli-config.json";
 /** Holds the id of the process that has the profile open. */
 export const HOLDER_FILE = "holder";
-/** Where in its profile a sealed session works. */
-export const PRIVATE_WORKSPACE = "sealed/workspace";
 /** The longest path at which Cursor can open a session's store on Windows. */
 export const WINDOWS_STORE_LIMIT = 251;
 
@@ -30,10 +28,6 @@ const EPHEMERAL_PREFIX = `cursorx-${randomHex(6)}`;
 
 export function profilesFolder(env: Env): string {
   return join(foldersOf(env).state, "profiles");
-}
-
-export function isPrivateWorkspace(path: string): boolean {
-  return path.replaceAll("\\", "/").endsWith(`/${PRIVATE_WORKSPACE}`);
 }
 
 /** An example of the longest path that Cursor stores a session under, which is print mode's. */

@@ -1,34 +1,31 @@
 import { existsSync } from "node:fs";
-import { rm, utimes } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
-import { makePrivateFolder, readText, writePrivate } from "../core/files.ts";
+import { readdir, readFile, rm, utimes } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { readConfigFile } from "../core/config-file.ts";
+import { readText, writePrivate } from "../core/files.ts";
 import { type Env, requireDirectory } from "../core/folders.ts";
+import { isLongEnough } from "../wire/secrets.ts";
+import { effectiveCredentials, keysOf } from "./credentials.ts";
 import { currentAuthInfo } from "./login-record.ts";
 import { matchesName } from "./permission-rules.ts";
 import { Rules } from "./policy.ts";
-import {
-  CONFIG_FILE,
-  createProfileFolder,
-  HOLDER_FILE,
-  PRIVATE_WORKSPACE,
-  removeProfileFolder,
-} from "./profile-folders.ts";
-import { WORKSPACE_RULES } from "./prompts.ts";
+import { makePrivateWorkspace, privateWorkspaceIn, siteAwayFromRules } from "./private-workspace.ts";
+import { CONFIG_FILE, createProfileFolder, HOLDER_FILE, removeProfileFolder } from "./profile-folders.ts";
 import { CAPABILITIES, isSealed, type Policy, type SessionOptions } from "./session.ts";
 import { borrowStartupCache, returnStartupCache } from "./startup-cache.ts";
 import { hasTrustMarker } from "./trust.ts";
-import {
-  ownMcpServers,
-  projectData,
-  projectFolders,
-  readConfigFile,
-  readUserConfig,
-  userDataFolder,
-} from "./user-config.ts";
+import { ownMcpServers, projectData, projectFolders, readUserConfig, userDataFolder } from "./user-config.ts";
 
 /** What a profile is for. `cwd` is the project, which a sealed session has none of. */
-export type ProfileUse = Partial<Pick<SessionOptions, "cwd" | "mcpServers" | "ephemeral">> & { scratch?: true };
+export interface ProfileUse extends Partial<Pick<SessionOptions, "cwd" | "credentials" | "mcpServers" | "ephemeral">> {
+  scratch?: true;
+  maxMode?: boolean;
+}
 
+/** Where Cursor keeps what was said, under ACP and in print mode, and its transcripts. */
+const STORES = ["acp-sessions", "chats", "data"];
+/** A Git hook passes these on, and they would make its repository the private workspace's. */
+const WITHOUT_GIT = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
 const DISABLED_SERVERS = "mcp-disabled.json";
 /** What the user has set up for a project in Cursor's data folder, trust aside. */
 const PROJECT_SETUP = ["mcp-approvals.json", "mcp-auth.json", DISABLED_SERVERS, ".cursor/hooks.json"];
@@ -40,9 +37,11 @@ export class Profile {
   readonly scratch: boolean;
   /** Points the CLI at this profile, once it is prepared. */
   variables: Env = {};
+  /** Where Cursor is to work, once it is prepared: the project, or else a private folder. */
+  workspace = "";
   readonly #env: Env;
   readonly #use: ProfileUse;
-  /** Files that a resting profile must not keep, such as a copy of the user's MCP logins. */
+  /** What a resting profile must not keep, such as a copy of the user's MCP logins. */
   readonly #whileOpen = new Set<string>();
   #released: Promise<void> | undefined;
 
@@ -61,37 +60,40 @@ export class Profile {
     return existsSync(this.folder);
   }
 
-  /** Where Cursor is to work: the project, or else a folder that holds nothing but our rules. */
-  get workspace(): string {
-    return this.#use.cwd ?? join(requireDirectory(this.folder), PRIVATE_WORKSPACE);
-  }
-
   /** Writes the configuration afresh from the user's, so a resumed session gets today's rules. */
   async prepare(policy: Policy): Promise<Rules> {
-    const [env, { cwd, ephemeral }] = [this.#env, this.#use];
+    const [env, { cwd, ephemeral, maxMode = false }] = [this.#env, this.#use];
     const [user, barredServers] = await Promise.all([readUserConfig(env, cwd), this.#barredServers(policy)]);
-    const privateFolders = [this.workspace, join(requireDirectory(this.folder), "data")];
+    const folder = requireDirectory(this.folder);
+    const site = cwd === undefined && !this.scratch ? siteAwayFromRules(folder, env) : undefined;
+    if (site) this.#whileOpen.add(site);
+    this.workspace = cwd ?? privateWorkspaceIn(site ?? folder);
+    const privateFolders = [this.workspace, join(folder, "data")];
     const rules = new Rules(policy, { user, barredServers, privateFolders });
     const config = {
       version: 1,
       ...user.settings,
       authInfo: await currentAuthInfo(env, user),
       // These stick from the user's last chat in Cursor, and would raise the cost of ours unseen.
-      maxMode: env.CURSORX_MAX_MODE === "1",
+      maxMode,
       modelParameters: undefined,
       permissions: rules.permissions,
       sandbox: rules.sandbox,
       approvalMode: "allowlist",
       autoAcceptWebSearch: false,
     };
-    // A `.envrc` only serves commands.
-    this.variables = { CURSOR_CONFIG_DIR: this.folder, ...(rules.fenced.has("shell") && { DIRENV_DISABLE: "1" }) };
+    this.variables = {
+      CURSOR_CONFIG_DIR: this.folder,
+      // A `.envrc` only serves commands.
+      ...(rules.fenced.has("shell") && { DIRENV_DISABLE: "1" }),
+      ...(cwd === undefined && WITHOUT_GIT),
+    };
     await writePrivate(join(this.folder, CONFIG_FILE), JSON.stringify(config, null, 2));
     await this.#writeWhileOpen(join(this.folder, HOLDER_FILE), process.pid);
     // Cursor would add its allow rules to ours.
     await rm(join(this.folder, "permissions.json"), { force: true });
     await borrowStartupCache(env, this.folder);
-    if (cwd === undefined) await this.#furnishWorkspace();
+    if (cwd === undefined) await makePrivateWorkspace(this.workspace);
     if (cwd === undefined || ephemeral || barredServers.length > 0) await this.#usePrivateData(barredServers);
     return rules;
   }
@@ -123,7 +125,8 @@ export class Profile {
     // Another process has taken it over, as when a command continues the session of a keeper.
     if (keep && (await readText(join(this.folder, HOLDER_FILE))) !== String(process.pid)) return;
     await returnStartupCache(this.#env, this.folder);
-    await Promise.all(keep ? [...this.#whileOpen].map((file) => rm(file, { force: true })) : [this.remove()]);
+    await Promise.allSettled([...this.#whileOpen].map((path) => rm(path, { recursive: true, force: true })));
+    if (!keep || (await this.#storesKey())) await this.remove();
   }
 
   async #barredServers(policy: Policy): Promise<string[]> {
@@ -133,15 +136,17 @@ export class Profile {
     return theirs.filter((id) => !ours.some((name) => matchesName(id, name)));
   }
 
-  async #furnishWorkspace(): Promise<void> {
-    await writePrivate(join(this.workspace, "AGENTS.md"), WORKSPACE_RULES);
-    // A Git hook passes these on, and they would make its repository this folder's.
-    this.variables = { ...this.variables, GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
-    if (projectFolders(this.workspace).length === 1) return;
-    // The state folder lies in a repository. An empty one in between keeps Cursor from taking that for the project.
-    const git = join(dirname(this.workspace), ".git");
-    await writePrivate(join(git, "HEAD"), "ref: refs/heads/main\n");
-    await Promise.all(["objects", "refs"].map((name) => makePrivateFolder(join(git, name))));
+  /** Whether Cursor has stored a key, as when a tool printed it. The conversation is then rebuilt from our own copy. */
+  async #storesKey(): Promise<boolean> {
+    const keys = keysOf(this.#env, effectiveCredentials(this.#env, this.#use.credentials)).filter(isLongEnough);
+    if (keys.length === 0) return false;
+    for (const store of STORES.map((name) => join(this.folder, name)).filter(existsSync)) {
+      for (const entry of await readdir(store, { recursive: true, withFileTypes: true })) {
+        const bytes = entry.isFile() && (await readFile(join(entry.parentPath, entry.name)));
+        if (bytes && keys.some((key) => bytes.includes(key))) return true;
+      }
+    }
+    return false;
   }
 
   /** Gives Cursor a data folder in the profile, with the user's set-up for the project, and `disabled` switched off. */

@@ -1,21 +1,14 @@
 import { hash } from "node:crypto";
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { messageOf } from "../core/errors.ts";
-import { type Env, foldersOf, realDirectory } from "../core/folders.ts";
+import { type Env, foldersOf, lineageOf, realDirectory } from "../core/folders.ts";
 import { loginRecordFile } from "./login-record.ts";
 import { isSealed, type SessionOptions } from "./session.ts";
 import { HOOK_FILES } from "./trust.ts";
-import { readUserConfig } from "./user-config.ts";
+import { readUserConfig, RULE_FILES } from "./user-config.ts";
 
-const READ_AT_START = [
-  ...HOOK_FILES,
-  ".cursor/mcp.json",
-  ".cursor/sandbox.json",
-  "AGENTS.md",
-  "CLAUDE.md",
-  ".cursorrules",
-];
+const READ_AT_START = [...HOOK_FILES, ...RULE_FILES, ".cursor/mcp.json", ".cursor/sandbox.json"];
 
 /** Digests what a Cursor process takes from the user and the project at its start, and never looks at again. */
 export async function rulesDigest(env: Env, { cwd, policy }: Pick<SessionOptions, "cwd" | "policy">): Promise<string> {
@@ -36,11 +29,6 @@ async function factsOf(env: Env, project: string | undefined): Promise<unknown[]
   // Where the login is a file, a refreshed token rewrites it, so only its presence counts.
   const login = existsSync(join(env.APPDATA || env.XDG_CONFIG_HOME || join(home, ".config"), "cursor", "auth.json"));
   return [allow, deny, settings.approvalMode, settings.sandbox, settings.authInfo, login, stamps];
-}
-
-/** Rules load from a workspace's ancestors too. */
-function lineageOf(folder: string): string[] {
-  return folder === dirname(folder) ? [folder] : [folder, ...lineageOf(dirname(folder))];
 }
 
 function filesIn(folder: string): string[] {

@@ -38,7 +38,7 @@ async function setUp(cli: Cli, options: SessionOptions): Promise<SessionSetup> {
   await requireTrust(cli.env, options);
 
   const prepare = async (folder: string): Promise<SessionSetup> => {
-    const profile = new Profile(cli.env, folder, { ...options, cwd });
+    const profile = new Profile(cli.env, folder, { ...options, cwd, maxMode: cli.maxMode });
     const rules = await profile.prepare(policy);
     return { cli, options: { ...options, cwd: profile.workspace }, profile, rules };
   };

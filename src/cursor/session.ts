@@ -40,7 +40,7 @@ export interface Session {
   /** Between turns. Resolves once Cursor has confirmed it, and at once if nothing changes. */
   setModel(model: ModelRequest): Promise<void>;
   setMode(mode: Mode): Promise<void>;
-  /** Ends its processes, and resolves when they are gone. The profile stays, for `resume`. */
+  /** Ends its processes, and resolves when they are gone. The profile stays for `resume`, unless it holds a key. */
   close(): Promise<void>;
 }
 

@@ -1,13 +1,14 @@
 /** Cursor runs a project's hooks without asking, so it starts in a project that has any only once that is trusted. */
 import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { dirname, join, sep } from "node:path";
+import { join, sep } from "node:path";
+import { readConfigFile } from "../core/config-file.ts";
 import { CursorxError } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
-import { type Env, foldersOf, isWithin, realDirectory, requireDirectory } from "../core/folders.ts";
+import { type Env, foldersOf, isWithin, lineageOf, realDirectory, requireDirectory } from "../core/folders.ts";
 import { isObject } from "../wire/json.ts";
 import { isSealed, type SessionOptions } from "./session.ts";
-import { projectData, projectFolders, readConfigFile, userDataFolder } from "./user-config.ts";
+import { projectData, projectFolders, userDataFolder } from "./user-config.ts";
 
 export interface UntrustedHooks {
   /** The folder to trust: the root of the repository, if there is one. */
@@ -15,11 +16,14 @@ export interface UntrustedHooks {
   files: string[];
 }
 
-const CURSOR_HOOKS = ".cursor/hooks.json";
-/** Cursor also loads the hooks of Claude Code, and a plugin can bring some. These files hold other settings too. */
-const SETTINGS = [".claude/settings.json", ".claude/settings.local.json", ".cursor/settings.json"];
+/** Cursor also loads the hooks of Claude Code, and a plugin can bring some. */
+export const HOOK_FILES = [
+  ".cursor/hooks.json",
+  ".cursor/settings.json",
+  ".claude/settings.json",
+  ".claude/settings.local.json",
+];
 const HOOK_KEYS = ["hooks", "plugins", "enabledPlugins"];
-export const HOOK_FILES = [CURSOR_HOOKS, ...SETTINGS];
 
 /** Throws `untrusted` unless Cursor may start in `cwd`. */
 export async function requireTrust(env: Env, { cwd, policy }: Pick<SessionOptions, "cwd" | "policy">): Promise<void> {
@@ -60,29 +64,24 @@ export async function hasTrustMarker(env: Env, folder: string): Promise<boolean>
 /** As in Cursor, trust passes down to subfolders, but not from the home folder or above, nor from near the root. */
 async function trustedInCursor(env: Env, project: string[]): Promise<boolean> {
   const home = realDirectory(foldersOf(env).home) ?? sep;
-  const folders = project.slice(0, 1);
-  for (
-    let above = dirname(project[0]!);
-    !isWithin(above, home) && above.split(sep).length > 3;
-    above = dirname(above)
-  ) {
-    folders.push(above);
-  }
-  const candidates = [...folders, ...project.filter((folder) => folder !== home)];
+  const passesDown = (folder: string): boolean => !isWithin(folder, home) && folder.split(sep).length > 3;
+  const [cwd, ...above] = lineageOf(project[0]!);
+  const candidates = [cwd!, ...above.filter(passesDown), ...project.filter((folder) => folder !== home)];
   return (await Promise.all(candidates.map((folder) => hasTrustMarker(env, folder)))).includes(true);
 }
 
 async function hookFilesIn(folder: string): Promise<string[]> {
-  const files = existsSync(join(folder, CURSOR_HOOKS)) ? [join(folder, CURSOR_HOOKS)] : [];
-  for (const file of SETTINGS.map((name) => join(folder, name))) {
-    // What we cannot read, Cursor still might.
-    if (await readConfigFile(file).then(hasHooks, () => true)) files.push(file);
-  }
-  return files;
+  const files = HOOK_FILES.map((name) => join(folder, name));
+  // What we cannot read, Cursor still might.
+  const verdicts = await Promise.all(files.map((file) => readConfigFile(file).then(bringsHooks, () => true)));
+  return files.filter((_, index) => verdicts[index]);
 }
 
-function hasHooks(settings: unknown): boolean {
-  return isObject(settings) && HOOK_KEYS.some((key) => Object.keys(settings[key] ?? {}).length > 0);
+function bringsHooks(settings: unknown): boolean {
+  // An event with no hook, and a plugin that is switched off, run nothing.
+  const isIdle = (entry: unknown): boolean =>
+    entry === false || (Array.isArray(entry) ? entry.length === 0 : isObject(entry) && entry.enabled === false);
+  return isObject(settings) && HOOK_KEYS.some((key) => !Object.values(settings[key] ?? {}).every(isIdle));
 }
 
 function trustFile(env: Env, project: string): string {

@@ -1,14 +1,14 @@
 /** Reads the user's and the project's Cursor configuration. Nothing here ever writes to it. */
 import { existsSync, realpathSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import * as v from "valibot";
-import { parseConfig } from "../core/config-file.ts";
+import { MAX_CONFIG_BYTES, parseConfig, readConfigFile } from "../core/config-file.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { errorCodeOf, readRegularFile, strictText } from "../core/files.ts";
-import { type Env, foldersOf, realDirectory } from "../core/folders.ts";
+import { readRegularFile } from "../core/files.ts";
+import { type Env, foldersOf, lineageOf, realDirectory } from "../core/folders.ts";
 import { suggest } from "../core/suggest.ts";
 import { isObject, type JsonObject } from "../wire/json.ts";
-import { coversPath, isMisspelt, parseRule } from "./permission-rules.ts";
+import { anchoredAt, coversPath, parseRule, slipIn } from "./permission-rules.ts";
 
 export interface UserConfig {
   /** The whole of the user's `cli-config.json`. */
@@ -18,7 +18,8 @@ export interface UserConfig {
   deny: { rule: string; file: string }[];
 }
 
-const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
+/** Cursor loads these from its workspace and from every folder above it. */
+export const RULE_FILES = ["AGENTS.md", "CLAUDE.md", ".cursorrules", ".cursor/rules"];
 
 const RuleList = v.nullish(v.array(v.string()), []);
 /** To valibot, a list is an object too. */
@@ -45,14 +46,17 @@ export function projectData(dataFolder: string, workspace: string): string {
 
 /** A file that cannot be read is an error, since going on would drop its deny rules. */
 export async function readUserConfig(env: Env, cwd?: string): Promise<UserConfig> {
-  const projectFiles = projectFolders(cwd).map((folder) => join(folder, ".cursor", "cli.json"));
-  const files = [join(userConfigFolder(env), "cli-config.json"), ...projectFiles];
-  const configs = await Promise.all(files.map(readPermissionFile));
-  return {
-    settings: configs[0]!,
-    allow: configs[0]!.permissions.allow,
-    deny: configs.flatMap(({ permissions }, index) => permissions.deny.map((rule) => ({ rule, file: files[index]! }))),
-  };
+  const own = join(userConfigFolder(env), "cli-config.json");
+  const settings = await readPermissionFile(own);
+  const deny = settings.permissions.deny.map((rule) => ({ rule, file: own }));
+  for (const folder of projectFolders(cwd)) {
+    const file = join(folder, ".cursor", "cli.json");
+    const rules = (await readPermissionFile(file)).permissions.deny;
+    // Cursor would start their paths at its workspace, and not at the folder that they were written for.
+    const anchored = folder === cwd ? [] : rules.flatMap((rule) => anchoredAt(folder, rule) ?? []);
+    deny.push(...[...rules, ...anchored].map((rule) => ({ rule, file })));
+  }
+  return { settings, allow: settings.permissions.allow, deny };
 }
 
 /** Gives a function that names the `Read` rule, if any, that denies an absolute path or what it links to. */
@@ -88,27 +92,14 @@ export async function ownMcpServers(env: Env, cwd?: string): Promise<string[]> {
 /** From `cwd` up to the root of its repository, or `cwd` alone outside one. */
 export function projectFolders(cwd: string | undefined): string[] {
   if (cwd === undefined) return [];
-  const folders = [cwd];
-  for (let folder = cwd; !existsSync(join(folder, ".git")); folders.push(folder)) {
-    if (folder === dirname(folder)) return [cwd];
-    folder = dirname(folder);
-  }
-  return folders;
-}
-
-/** What the file holds, or `undefined` if there is none. */
-export async function readConfigFile(file: string): Promise<unknown> {
-  try {
-    return parseConfig(strictText(await readRegularFile(file, MAX_CONFIG_BYTES)));
-  } catch (error) {
-    if (errorCodeOf(error) === "ENOENT" || errorCodeOf(error) === "ENOTDIR") return undefined;
-    throw error;
-  }
+  const folders = lineageOf(cwd);
+  const root = folders.findIndex((folder) => existsSync(join(folder, ".git")));
+  return folders.slice(0, Math.max(root, 0) + 1);
 }
 
 async function readPermissionFile(file: string): Promise<Config> {
   try {
-    const config = v.parse(Config, (await readConfigFile(file)) ?? {});
+    const config = v.parse(Config, (await readConfigFile(file, ["permissions", "deny"])) ?? {});
     checkSpelling(config);
     return config;
   } catch (cause) {
@@ -121,8 +112,10 @@ async function readPermissionFile(file: string): Promise<Config> {
 
 /** Cursor adds keys of its own, so only one that looks meant for rules is an error. */
 function checkSpelling({ permissions: { allow: _, deny, ...lists }, ...settings }: Config): void {
-  const slip = deny.find(isMisspelt);
-  if (slip !== undefined) throw new Error(`the deny rule ${JSON.stringify(slip)} is misspelt`);
+  for (const rule of deny) {
+    const slip = slipIn(rule);
+    if (slip) throw new Error(`the deny rule ${JSON.stringify(rule)} would have no effect, since ${slip}`);
+  }
   const meantAs = (key: string, right: string): boolean => suggest(key, [right]).length > 0;
   const meantAsList = (key: string): boolean => /den[yi]|block|disallow/i.test(key) || meantAs(key, "deny");
   const listsRules = (value: unknown): boolean => Array.isArray(value) && /^\w+\(/.test(String(value[0]));

@@ -2,7 +2,7 @@
 import { hash } from "node:crypto";
 import { join } from "node:path";
 import { readText, writePrivate } from "../core/files.ts";
-import { isPrivateWorkspace } from "../cursor/profile-folders.ts";
+import { isPrivateWorkspace } from "../cursor/private-workspace.ts";
 import type { Exit } from "../wire/child.ts";
 import { isObject, type JsonObject, parseObject, stringOr } from "../wire/json.ts";
 import { METHOD_NOT_FOUND } from "../wire/json-rpc.ts";
@@ -23,17 +23,14 @@ const TOOL_TRAFFIC = /"(tool_call|tool_call_update|session\/request_permission)"
 
 /** Resolves to the exit code. */
 export async function play([path, index, ...args]: string[]): Promise<number> {
-  const { runs, repeat, ours } = await readRecording(path!);
-  const run = runs[Number(index)];
+  const { runs, repeat, ours } = readRecording(path!);
   const plugin = args.includes("--plugin-dir") ? args[args.indexOf("--plugin-dir") + 1]! : undefined;
   if (plugin) await greet(parseObject((await readText(join(plugin, "mcp.json"))) ?? "")?.mcpServers);
 
-  const { code, stderr } = run ? await new Player(run.steps, repeat, ours).play() : NO_ACP;
+  const { code, stderr } = await new Player(runs[Number(index)]!.steps, repeat, ours).play();
   await Bun.write(Bun.stderr, stderr);
   return code;
 }
-
-const NO_ACP: Exit = { code: 1, stderr: "error: unknown command 'acp'" };
 
 /**
  * Plays what came before the first request at once, which for a process that takes none is everything.

@@ -1,6 +1,8 @@
 /** Puts a recording in the place of the Cursor CLI. The driver starts a process as ever, and that one is the player. */
+import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { CursorxError } from "../core/errors.ts";
+import type { Backend } from "../core/settings.ts";
 import type { CursorOptions } from "../cursor/cursor.ts";
 import type { Child, Spawner } from "../wire/child.ts";
 import { ownCommand } from "../wire/own-command.ts";
@@ -9,33 +11,36 @@ import { type RecordedRun, type Recording, readRecording } from "../wire/recordi
 /** The player's exit code when it is asked for more than was recorded. */
 export const EXHAUSTED = 66;
 
-/** `options` for a driver that plays the runs of `file`, each once and in order. */
+/** `options` for a driver that plays the runs of `file`, each once and in order, on the backend that made them. */
 export function withReplay<Options extends CursorOptions>(file: string | undefined, options: Options): Options {
   if (!file) return options;
   const path = resolve(file);
-  if (options.record && resolve(options.record) === path) {
+  const recording = readRecording(path);
+  if (options.record && existsSync(options.record) && realpathSync(options.record) === realpathSync(path)) {
     throw new CursorxError("usage", `Recording to ${options.record} would overwrite the replay.`);
   }
   // No CLI need be installed, and a cache under a file can be neither read nor written.
   const env = { ...options.env, CURSOR_AGENT_PATH: process.execPath, XDG_CACHE_HOME: path };
-  return { ...options, env, recordDir: undefined, tap: (spawn: Spawner) => playing(path, spawn) };
+  const tap = (spawn: Spawner): Spawner => playing(path, recording, spawn);
+  return { ...options, env, backend: backendOf(recording), recordDir: undefined, tap };
 }
 
-function playing(path: string, spawn: Spawner): Spawner {
-  let loaded: Promise<Recording> | undefined;
+/** One that fell back to print mode begins with a try at ACP. */
+function backendOf({ runs }: Recording): Backend {
+  return !runs.some(isPrompted) && runs.some(({ kind }) => kind === "print" || kind === "models") ? "print" : "acp";
+}
+
+function playing(path: string, { runs, repeat }: Recording, spawn: Spawner): Spawner {
   const played = new Set<RecordedRun>();
   return async (launch) => {
-    const { runs, repeat } = await (loaded ??= readRecording(path));
     const { kind } = launch;
     const fitting = runs.filter((run) => run.kind === kind && !(isSpare(run) && runs.some(isPrompted)));
     const run = fitting.find((each) => !played.has(each)) ?? (repeat || kind === "models" ? fitting.at(-1) : undefined);
-    // Given no run, the player is a build without ACP, so that a recording of print mode plays under either setting.
-    const lacksAcp = kind.startsWith("acp") && runs.every((each) => !each.kind.startsWith("acp"));
-    if (!run && !lacksAcp) throw new CursorxError("usage", `The recording ${path} has no ${kind} run left to play.`);
-    if (run) played.add(run);
+    if (!run) throw new CursorxError("usage", `The recording ${path} has no ${kind} run left to play.`);
+    played.add(run);
 
     const args = typeof launch.command === "string" ? [] : launch.command.slice(1);
-    const command = [...ownCommand(), "--play", path, String(run ? runs.indexOf(run) : -1), ...args];
+    const command = [...ownCommand(), "--play", path, String(runs.indexOf(run)), ...args];
     const child = await spawn({ ...launch, command });
     return { ...child, lines: untilExhausted(child) };
   };

@@ -1,7 +1,8 @@
 /** The file that `--record` writes and `--replay` reads: one JSON object to a line. */
+import { readFileSync, statSync } from "node:fs";
 import * as v from "valibot";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { errorCodeOf, readRegularFile, strictText } from "../core/files.ts";
+import { errorCodeOf, strictText } from "../core/files.ts";
 import { isObject, type JsonObject, parseObject } from "./json.ts";
 
 /** A line of traffic: the object that it held, or else its text. */
@@ -24,7 +25,7 @@ export type RecordedStep = Exclude<Row, { note: string } | { start: string }>;
 /** How the note begins that cursorx puts at the top. */
 export const OUR_NOTE = "Recorded by cursorx";
 
-const MAX_RECORDING_BYTES = 512 * 1024 * 1024;
+const MAX_RECORDING_MB = 512;
 
 export interface RecordedRun {
   kind: string;
@@ -38,17 +39,10 @@ export interface Recording {
   ours: boolean;
 }
 
-export async function readRecording(path: string): Promise<Recording> {
-  const text = await readRegularFile(path, MAX_RECORDING_BYTES)
-    .then(strictText)
-    .catch((cause: unknown) => {
-      if (errorCodeOf(cause) === "ENOENT") throw new CursorxError("usage", `There is no recording at ${path}.`);
-      throw new CursorxError("usage", `Cannot read the recording ${path}: ${messageOf(cause)}.`, { cause });
-    });
-
+export function readRecording(path: string): Recording {
   const runs = new Map<number, RecordedRun>();
   const notes: Extract<Row, { note: string }>[] = [];
-  for (const [index, line] of text.split("\n").entries()) {
+  for (const [index, line] of textOf(path).split("\n").entries()) {
     if (!line.trim()) continue;
     const row = parseObject(line);
     if (!v.is(Row, row)) {
@@ -62,4 +56,15 @@ export async function readRecording(path: string): Promise<Recording> {
   }
   const ours = notes.some(({ note }) => note.startsWith(OUR_NOTE));
   return { runs: [...runs.values()], repeat: notes.some(({ repeat }) => repeat), ours };
+}
+
+function textOf(path: string): string {
+  try {
+    const stats = statSync(path);
+    if (stats.isFile() && stats.size <= MAX_RECORDING_MB * 2 ** 20) return strictText(readFileSync(path));
+    throw new Error(`it is not a regular file of at most ${MAX_RECORDING_MB} MB`);
+  } catch (cause) {
+    if (errorCodeOf(cause) === "ENOENT") throw new CursorxError("usage", `There is no recording at ${path}.`);
+    throw new CursorxError("usage", `Cannot read the recording ${path}: ${messageOf(cause)}.`, { cause });
+  }
 }

@@ -9,17 +9,21 @@ const CHANCE_WAIT_MS = 100;
 const LIKELY_WAIT_MS = 5_000;
 const TEXT_FIELD = /"text":\s*"/;
 
+export function isLongEnough(secret: string): boolean {
+  return secret.length >= SHORTEST_SECRET;
+}
+
 /** The longest go first, since one secret may hold another. */
 export function redact(text: string, secrets: readonly string[]): string {
   return secrets
-    .filter((secret) => secret.length >= SHORTEST_SECRET)
+    .filter(isLongEnough)
     .sort((a, b) => b.length - a.length)
     .reduce((rest, secret) => rest.replaceAll(secret, REDACTED), text);
 }
 
 /** Removes keys from lines of JSON, also one that is spelt out over the `text` fields of several. */
 export function withoutKeys(batches: AsyncIterable<string[]>, keys: readonly string[]): AsyncIterable<string[]> {
-  const spellings = keys.filter((key) => key.length >= SHORTEST_SECRET).map((key) => JSON.stringify(key).slice(1, -1));
+  const spellings = keys.filter(isLongEnough).map((key) => JSON.stringify(key).slice(1, -1));
   return spellings.length > 0 ? filtered(batches, new KeyFilter([...new Set(spellings)])) : batches;
 }
 

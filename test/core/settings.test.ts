@@ -22,10 +22,12 @@ test("a flag beats a variable, which beats the file, which beats the default", a
     maxPromptsPerHour: 500,
     maxToolCalls: 0,
     warm: false,
+    maxMode: false,
   });
 });
 
 test.each([
+  [{ CURSORX_MAX_MODE: "1" }, { maxMode: true }],
   [{ CURSORX_WARM: "1" }, { warm: true }],
   [{ CURSORX_WARM: "False" }, { warm: false }],
   [{ CURSORX_MAX_PROMPTS_PER_HOUR: "0" }, { maxPromptsPerHour: 0 }],
@@ -49,6 +51,7 @@ test.each([
   ['{"model": ', /Cannot read .*config\.json: /],
   ['{"model": "auto"}, "approve": "none"}', /config\.json: end of file expected at line 1, column 18/],
   ['{"model": "auto"}\n{"approve": "none"}', /config\.json: end of file expected at line 2, column 1/],
+  [Buffer.from('{"recordDir": "~/Aufträge"}', "latin1"), /config\.json: it is not UTF-8/],
   ["[]", /config\.json must hold a JSON object/],
   ['{"maxAgent": 2}', /config\.json has the unknown setting "maxAgent"\. Did you mean maxAgents\?/],
   ['{"maxAgents": 0}', /"maxAgents" in .*config\.json must be a whole number from 1 up, not 0/],

@@ -131,7 +131,7 @@ test("the user's Max Mode is inherited only on request, and a permissions.json i
   await first.close();
 
   await Bun.write(join(profilesFolder(run.cli.env), first.ref.profile, "permissions.json"), '{"allow":["Shell(*)"]}');
-  const cursor = createCursor({ env: { ...run.cli.env, CURSORX_MAX_MODE: "1" } });
+  const cursor = createCursor({ env: run.cli.env, maxMode: true });
   const second = await cursor.open({ cwd: run.cli.workspace, model: { id: "auto" }, policy, resume: first.ref });
   expect(existsSync(join(profilesFolder(run.cli.env), first.ref.profile, "permissions.json"))).toBe(false);
   expect((await say(second).finally(() => second.close())).text).toBe("true false");
@@ -171,4 +171,21 @@ test("closing leaves a profile alone that another process has taken over", async
   await holder.write(String(process.ppid));
   await session.close();
   expect(await holder.text()).toBe(String(process.ppid));
+});
+
+test.each(["acp", "print"])("on %s a profile in which Cursor has stored the key is not kept", async (backend) => {
+  await using run = driven({ backend });
+  const credentials = { apiKey: "key_0123456789" };
+  const [clean, soiled] = await Promise.all([run.open({ credentials }), run.open({ credentials })]);
+  run.put("workspace/.env", `KEY=${credentials.apiKey}`);
+  await Promise.all([say(clean, "!shell pwd"), say(soiled, "!read .env")]);
+  await Promise.all([clean.close(), soiled.close()]);
+  expect(run.profiles()).toEqual([clean.ref.profile]);
+});
+
+test("a shell that evaluates Cursor's restore hook has no key", async () => {
+  await using run = driven();
+  const session = await run.open({ credentials: { apiKey: "key_0123456789" } });
+  const { text } = await say(session, '!shell eval "$__CURSOR_SANDBOX_ENV_RESTORE"; echo "<$CURSOR_API_KEY>"');
+  expect(text).toContain("<>");
 });

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Rules } from "../../src/cursor/policy.ts";
 import { WORKSPACE_RULES } from "../../src/cursor/prompts.ts";
@@ -31,6 +31,20 @@ describe.each(["acp", "print"])("a sealed session on %s", (backend) => {
     expect(existsSync(join(run.cli.home, ".cursor"))).toBe(false);
   });
 
+  test("loads no rules from above the state folder, is resumed all the same, and leaves nothing", async () => {
+    await using run = driven({ backend });
+    for (const name of ["AGENTS.md", ".cursor/rules/a.mdc"]) run.put(`home/${name}`, "The user's rules");
+    chmodSync(run.cli.env.TMPDIR, 0o700);
+    const first = await run.open(SEALED);
+    await say(first, "One");
+    await first.close();
+    expect(readdirSync(run.cli.env.TMPDIR)).toEqual([]);
+    await say(await run.open({ ...SEALED, resume: first.ref }));
+
+    expect(run.cli.turns.map(({ rules }) => rules.trim())).toEqual(Array(2).fill(WORKSPACE_RULES.trim()));
+    expect(run.cli.turns[1].context[0].text).toBe("One");
+  });
+
   test("keeps the user's servers off, and out of a repository that the state folder lies in", async () => {
     await using run = driven({ backend });
     run.cli.addServer("notes");
@@ -42,6 +56,13 @@ describe.each(["acp", "print"])("a sealed session on %s", (backend) => {
     expect([run.cli.turns[0].tools, hookRan()]).toEqual([[], false]);
     expect(configOf(run).permissions.deny).toContain("Mcp(notes:*)");
   });
+});
+
+test("a sealed session never works in a temporary folder that others can write to", async () => {
+  await using run = driven();
+  run.put("home/AGENTS.md", "The user's rules");
+  chmodSync(run.cli.env.TMPDIR, 0o1777);
+  expect((await run.open(SEALED)).workspace).toStartWith(run.cli.home);
 });
 
 test("a sealed session opens, and resumes, whatever its project", async () => {

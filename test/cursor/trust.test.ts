@@ -56,7 +56,11 @@ test("hooks that appear between two turns of print mode do not run", async () =>
 });
 
 test.each([
-  [true, "workspace/.cursor/hooks.json", {}],
+  [true, "workspace/.cursor/hooks.json", HOOKS],
+  [true, "workspace/.claude/settings.json", { enabledPlugins: { "a@b": false, "c@d": true } }],
+  [false, "workspace/.cursor/hooks.json", { version: 1, hooks: { stop: [] } }],
+  [false, "workspace/.claude/settings.json", { enabledPlugins: { "a@b": false } }],
+  [false, "workspace/.cursor/settings.json", { plugins: { lint: { enabled: false } } }],
   [true, "workspace/inner/.claude/settings.json", HOOKS],
   [true, "workspace/.claude/settings.local.json", "{ broken"],
   [true, "workspace/.cursor/settings.json", { plugins: { lint: { enabled: true } } }],
@@ -81,7 +85,7 @@ test.each([
   [false, "to cursorx, for the folder above", (run, project) => rememberTrust(run.cli.env, join(project, ".."))],
 ])("a project is trusted (%j) by trust given %s", async (trusted, _, give) => {
   await using run = driven();
-  const project = join(run.put("home/src/app/.cursor/hooks.json", {}), "../..");
+  const project = join(run.put("home/src/app/.cursor/hooks.json", HOOKS), "../..");
   await give(run, project);
   expect((await untrustedHooks(run.cli.env, project)) === undefined).toBe(trusted);
 });

@@ -1,10 +1,10 @@
 import { expect, test } from "bun:test";
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { checkRules } from "../../src/cursor/permission-rules.ts";
+import { checkRules, slipIn } from "../../src/cursor/permission-rules.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
 import { readDenier, readUserConfig } from "../../src/cursor/user-config.ts";
-import { driven } from "../support/driven.ts";
+import { driven, say } from "../support/driven.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const holding = (content) => (file) => writeFileSync(file, content);
@@ -21,6 +21,18 @@ test.each([
   ["the top level: ", holding('["Read(.env)"]')],
   ['the deny rule "Raed(.env)"', holding('{"permissions":{"deny":["Raed(.env)"]}}')],
   ['the deny rule "Read(.env"', holding('{"permissions":{"deny":["Read(.env"]}}')],
+  ...[
+    ["Bash(rm)", "Cursor calls that tool Shell"],
+    ["Edit(.env)", "Cursor calls that tool Write"],
+    ["Red(.env)", "Cursor calls that tool Read"],
+    ["read(.env)", "Cursor calls that tool Read"],
+    ...[".env", "Read .env", "Read()", "Shell", "Read(a), Read(b)"].map((rule) => [rule, "a rule is Shell(command)"]),
+  ].map(([rule, cure]) => [
+    `"${rule}" would have no effect, since ${cure}`,
+    holding(JSON.stringify({ permissions: { deny: [rule] } })),
+  ]),
+  ['"deny" a second time at line 2', holding('{"permissions":{"deny":["Read(.env)"],\n"deny":[]}}')],
+  ['"permissions" a second time', holding('{"permissions":{"deny":["Read(.env)"]},"permissions":{}}')],
   ["end of file expected at line 2, column 1", holding('{}\n{"permissions":{}}')],
   ["larger than 4 MB", holding(" ".repeat(5e6))],
   ["not a regular file of at most 4 MB", (file) => symlinkSync("/dev/zero", file)],
@@ -38,6 +50,20 @@ test("comments, trailing commas, and keys and rules that Cursor may add are no e
   const text = '{ // mine\n"version": 1, "editor": {}, "permissions": { "ask": [], "deny": ["Browser(*)",] } }';
   const file = run.put("home/.cursor/cli-config.json", text);
   expect((await readUserConfig(run.cli.env)).deny).toEqual([{ rule: "Browser(*)", file }]);
+});
+
+test.each(["WebSearch", "WebSearch(*)", "Task(*)", "Grep(**)", "Ls(*)", "Delete(**)", "Mcp(notes)", " Read(a (1)) "])(
+  "%j is not taken for a slip",
+  (rule) => expect(slipIn(rule)).toBeUndefined(),
+);
+
+test.each(["acp", "print"])("on %s the repository's deny rules hold in a subfolder", async (backend) => {
+  await using run = driven({ backend });
+  run.put("workspace/.git/HEAD", "");
+  run.put("workspace/.cursor/cli.json", { permissions: { deny: ["Read(app/secret.txt)"] } });
+  for (const name of ["secret", "open"]) run.put(`workspace/app/${name}.txt`, name);
+  const session = await run.open({ cwd: join(run.cli.workspace, "app") });
+  expect((await say(session, "!read secret.txt\n!read open.txt")).text).toMatch(/Permission denied.*gave: open/s);
 });
 
 test.each([

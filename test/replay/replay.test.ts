@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "../../scripts/compile.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
@@ -94,17 +94,39 @@ test("a recording saved with a byte-order mark and CRLF plays", async () => {
 });
 
 test.each([
-  [{ replay: "/nowhere/a.jsonl" }, "There is no recording at /nowhere/a.jsonl"],
-  [{ replay: join(ROOT, "package.json") }, "Line 1 of"],
-  [{ record: "/nowhere/a.jsonl" }, "Cannot write the recording /nowhere/a.jsonl"],
-])("%j is refused with the cause", async (options, message) => {
-  await using run = driven(options);
-  await expect(run.open()).rejects.toMatchObject({ code: "usage", message: expect.stringContaining(message) });
+  ["/nowhere/a.jsonl", "There is no recording at /nowhere/a.jsonl"],
+  [join(ROOT, "package.json"), "Line 1 of"],
+  ["/dev/zero", "not a regular file of at most 512 MB"],
+])("a replay of %s is refused with the cause", (file, message) => {
+  expect(() => withReplay(file, { env: {} })).toThrow(message);
+});
+
+test("a recording that cannot be written is refused with the cause", async () => {
+  await using run = driven({ record: "/nowhere/a.jsonl" });
+  await expect(run.open()).rejects.toThrow("Cannot write the recording /nowhere/a.jsonl");
   expect(run.profiles()).toEqual([]);
 });
 
-test("a replay is never overwritten by its own recording", () => {
-  expect(() => withReplay("./a.jsonl", { env: {}, record: "a.jsonl" })).toThrow("would overwrite");
+test("a replay is never overwritten by its own recording, under any name", () => {
+  using box = sandbox();
+  const link = join(box.root, "latest.jsonl");
+  symlinkSync(HELLO, link);
+  for (const record of [HELLO, link]) expect(() => withReplay(HELLO, { env: {}, record })).toThrow("would overwrite");
+});
+
+test.each([
+  [{ backend: "print" }, "acp"],
+  [{ quirks: { noAcp: true } }, "acp"],
+  [{ backend: "acp" }, "print"],
+])("what was recorded with %j plays with no notice when the setting is %s", async (setup, backend) => {
+  using box = sandbox();
+  const record = join(box.root, "a.jsonl");
+  await using live = driven({ ...setup, record });
+  await say(await live.open(), "hi");
+
+  await using again = driven({ replay: record, backend });
+  const turn = await say(await again.open());
+  expect([turn.text, turn.all("notice")]).toEqual(["You said: hi", []]);
 });
 
 test("only an earlier recording is overwritten, and it becomes private", async () => {
