@@ -55,27 +55,16 @@ export function preparer(flags: CursorFlags, env: Env): () => Promise<Prepared> 
   };
 }
 
-/** An engine that `ps` and `stop` can reach. */
+/** An engine that `ps` and `stop` can reach. Until its first session it has nothing to show, and saves the memory. */
 export async function controlledEngine(settings: Settings, env: Env, flags: CursorFlags): Promise<JournaledEngine> {
   let channel: Promise<unknown> | undefined;
-  const listen = async (): Promise<unknown> => {
-    const [{ openChannel }, { serveControl }] = await Promise.all([
-      import("../control/channel.ts"),
-      import("../control/requests.ts"),
-    ]);
-    return openChannel(env, (caller) => serveControl(engine, caller));
-  };
-  // Until its first session a process has nothing to show, and is spared the memory. A turn works without the channel.
-  const engine = await engineOf(
-    settings,
-    env,
-    flags,
-    () => void (channel ??= listen().catch(() => (channel = undefined))),
-  );
+  const engine: JournaledEngine = await engineOf(settings, env, flags, () => {
+    channel ??= import("../control/requests.ts").then(({ offerControl }) => offerControl(engine, env));
+  });
   return engine;
 }
 
-/** It loads only now, since a warm one-shot needs none of it. */
+/** The engine loads only now, since a warm one-shot needs none of it. `onOpen` hears of each session's start. */
 export async function engineOf(
   settings: Settings,
   env: Env,
@@ -88,13 +77,13 @@ export async function engineOf(
   ]);
   const { backend, recordDir, maxPromptsPerHour, maxToolCalls } = settings;
   const driver = createCursor(withReplay(replay, { env, backend, record, recordDir }));
-  const cursor: Cursor = { ...driver, open: (options) => (onOpen?.(), driver.open(options)) };
-  return new JournaledEngine({
-    cursor,
-    env,
-    backend,
-    maxPromptsPerHour,
-    maxToolCalls,
-    replaying: replay !== undefined,
-  });
+  const cursor: Cursor = {
+    ...driver,
+    open(options) {
+      onOpen?.();
+      return driver.open(options);
+    },
+  };
+  const replaying = replay !== undefined;
+  return new JournaledEngine({ cursor, env, backend, maxPromptsPerHour, maxToolCalls, replaying });
 }

@@ -2,7 +2,7 @@
 import { messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import type { RunningSession } from "../engine/engine.ts";
-import { call, type Listing, listings } from "./channel.ts";
+import { call, type Listing, listings, openChannel } from "./channel.ts";
 import type { Peer } from "./peer.ts";
 
 /** A conversation that has a Cursor process, a spare, or a keeper. */
@@ -24,6 +24,11 @@ export interface Survey<Answer> {
 
 /** Far more than a process takes to end Cursor by force. */
 const ANSWER_MS = 30_000;
+
+/** Lets `ps` and `stop` reach `target`. Where no channel can be opened, its work goes on without one. */
+export function offerControl(target: Controllable, env: Env): Promise<Disposable | undefined> {
+  return openChannel(env, (caller) => serveControl(target, caller)).catch(() => undefined);
+}
 
 /** Answers one caller. A request of another kind goes to `otherwise`. */
 export async function serveControl<Other extends { ask: string }>(

@@ -68,14 +68,14 @@ export class Keeper<Spec> implements Controllable {
   }
 
   async #leave(): Promise<string[]> {
-    const stopped = this.#options.engine.stop();
+    const stopping = this.#options.engine.stop();
     this.#leaving.abort();
     clearTimeout(this.#idle?.timer);
     try {
       (await this.#channel)?.[Symbol.dispose]();
-      await Promise.all([stopped, this.#pool.close()]);
+      await Promise.all([stopping, this.#pool.close()]);
       await Promise.race([Promise.all(this.#commands), sleep(FAREWELL_MS, undefined, { ref: false })]);
-      return [this.#id, ...(await stopped)];
+      return [this.#id, ...(await stopping)];
     } finally {
       // Whoever asked it to stop is answered first.
       setImmediate(this.#left.resolve);

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { call, controlFolder, listings, openChannel } from "../../src/control/channel.ts";
-import { serveControl, stopRunning, surveyRunning } from "../../src/control/requests.ts";
+import { offerControl, stopRunning, surveyRunning } from "../../src/control/requests.ts";
 import { execute } from "../support/binary.ts";
 import { sandbox } from "../support/sandbox.ts";
 
@@ -12,7 +12,7 @@ function running(env, ...ids) {
     running: () => ids.map((id) => ({ id })),
     stop: async (id) => ids.filter((own) => id === undefined || own === id),
   };
-  return openChannel(env, (caller) => serveControl(target, caller));
+  return offerControl(target, env);
 }
 
 const merged = ({ answers }) => answers.flatMap(({ answer }) => answer.map((item) => item.id ?? item)).sort();

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { listings } from "../../src/control/channel.ts";
 import { stopRunning } from "../../src/control/requests.ts";
@@ -17,6 +17,9 @@ function place(options) {
 
 const run = (cli, args, env = {}, stdin) => cursorx(args, { env: { ...cli.env, ...env }, cwd: cli.workspace, stdin });
 const warm = (cli, args, env) => run(cli, ["repl", "-p", "--warm", ...args], env);
+/** Runs a shell script in which `$0` is cursorx. */
+const shell = async (cli, script, env = {}) =>
+  execute(["sh", "-c", script, await binary()], { env: { ...cli.env, ...env }, cwd: cli.workspace });
 const keepers = async (cli) => (await listings(cli.env)).filter(({ key }) => key).map(({ pid }) => pid);
 
 async function started(cli, args, env = {}) {
@@ -96,7 +99,7 @@ describe("a later command", () => {
     expect([cli.living(), await keepers(cli)]).toEqual([[], []]);
   });
 
-  test("runs under its own environment, credentials, policy and directory", async () => {
+  test("runs under its own environment, credentials, policy, directory and umask", async () => {
     await using cli = place({ model: (turn) => turn.shell(`echo "$COLOUR" >> log`) });
     const log = join(cli.workspace, "log");
     await warm(cli, ["-s", "a", "--approve", "all", "Go"], { COLOUR: "red" });
@@ -105,10 +108,12 @@ describe("a later command", () => {
     expect(readFileSync(log, "utf8")).toBe("red\nblue\n");
     expect(cli.turns.map(({ apiKey }) => apiKey)).toEqual([undefined, undefined, "key_other"]);
 
-    rmSync(cli.workspace, { recursive: true });
-    mkdirSync(cli.workspace);
-    await warm(cli, ["-s", "a", "--approve", "all", "Go"], { COLOUR: "red" });
-    expect(readFileSync(log, "utf8")).toBe("red\n");
+    for (const umask of ["022", "077"]) {
+      rmSync(cli.workspace, { recursive: true });
+      mkdirSync(cli.workspace);
+      await shell(cli, `umask ${umask}; "$0" repl -p --warm -s a --approve all Go`);
+      expect(statSync(log).mode & 0o777).toBe(0o666 & ~parseInt(umask, 8));
+    }
   });
 
   test("knows of a turn that ran without the keeper, of new rules, and of a removal", async () => {
@@ -195,13 +200,11 @@ describe("keepers", () => {
   test("hold no pipe of the command, and leave after idleMinutes", async () => {
     await using cli = place({ model: (turn) => turn.say("Done") });
     const script = `echo "[$("$0" repl -p --warm Go 2>&1 3>&1)]"`;
-    const shell = async (env) =>
-      execute(["sh", "-c", script, await binary()], { env: { ...cli.env, ...env }, cwd: cli.workspace });
-    expect((await shell({})).stdout).toBe("[Done]\n");
+    expect((await shell(cli, script)).stdout).toBe("[Done]\n");
     expect(await keepers(cli)).toHaveLength(1);
     await stopRunning(cli.env);
 
-    await shell({ CURSORX_IDLE_MINUTES: "0.002" });
+    await shell(cli, script, { CURSORX_IDLE_MINUTES: "0.002" });
     await until(async () => (await keepers(cli)).length + cli.living().length === 0);
   });
 
