@@ -14,7 +14,7 @@ export interface Parameter {
   category?: string;
 }
 
-const FAST_VALUE = /^(true|on|yes|enabled|fast(er|est)?|priority|turbo)\b/i;
+const FAST_VALUE = /^(true|on|yes|enabled|1|high|(ultra|super)?-?fast(er|est)?|priority|turbo)\b/i;
 
 /** A preset such as `gpt-5.5[reasoning=medium]` is a family whose parameters have one value each. */
 export function presetParameters(id: string): Parameter[] {

@@ -79,7 +79,7 @@ export function rowFor(request: ModelRequest, listing: ListingRow[]): ListingRow
 /** The error if `name`, by which a run introduces its model, is that of another family or of a dearer tier. */
 export function swapIn({ id, applied, rows }: PickedModel, name: string): CursorxError | undefined {
   if (applied.family === "auto" || !name) return undefined;
-  const isDearer = !applied.fast && /\bFast\b/.test(name) && !applied.family.includes("fast");
+  const isDearer = !applied.fast && /\bfast\b(?!=false)/i.test(name) && !applied.family.includes("fast");
   if (!isDearer && !namesAnotherFamily(name, applied.family, rows)) return undefined;
   return new CursorxError("model_unavailable", `Cursor started ${oneLine(name)} although ${id} was asked for.`, {
     hint: "The turn was stopped. Run `cursor-agent update`, then `cursorx doctor --live`.",
@@ -98,12 +98,15 @@ function namesAnotherFamily(name: string, family: string, rows: ListingRow[]): b
   const listed = rows.filter((row) => [row.label, row.family].some((text) => wordsOf(text).sort().join() === spelling));
   if (listed.length > 0) return listed.every((row) => row.family !== family);
 
-  // A name that the list lacks is proof only if it has a version, and that or all the rest is foreign.
+  // A name that the list lacks is proof only if it has a version, and that or the rest is foreign.
   const own = new Set(
     [family, ...rows.filter((row) => row.family === family).map(({ label }) => label)].flatMap(wordsOf),
   );
   const { version = [], rest = [] } = Object.groupBy(words, (word) => (/\d/.test(word) ? "version" : "rest"));
-  return version.length > 0 && [version, rest].some((part) => !part.some((word) => own.has(word)));
+  const isForeign = (word: string): boolean => !own.has(word);
+  const isOfAnother = (word: string): boolean =>
+    isForeign(word) && rows.some((row) => wordsOf(row.family).includes(word));
+  return version.length > 0 && (version.every(isForeign) || rest.every(isForeign) || rest.some(isOfAnother));
 }
 
 function appliedOf({ family, effort, thinking, fast = false }: Choice): AppliedModel {
