@@ -75,8 +75,8 @@ export async function engineOf(
     import("../cursor/cursor.ts"),
     import("../engine/journaled-engine.ts"),
   ]);
-  const { backend, recordDir, maxPromptsPerHour, maxToolCalls } = settings;
-  const driver = createCursor(withReplay(replay, { env, backend, record, recordDir }));
+  const { backend, maxMode, recordDir, maxPromptsPerHour, maxToolCalls } = settings;
+  const driver = createCursor(withReplay(replay, { env, backend, maxMode, record, recordDir }));
   const cursor: Cursor = {
     ...driver,
     open(options) {
