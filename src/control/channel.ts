@@ -3,7 +3,7 @@
  * socket (on Windows, a named pipe), and announces it in a file that only the user can read.
  */
 import { once } from "node:events";
-import { rmdirSync, rmSync } from "node:fs";
+import { existsSync, rmdirSync, rmSync } from "node:fs";
 import { chmod, mkdtemp, readdir } from "node:fs/promises";
 import { connect, createServer, type Server, type Socket } from "node:net";
 import { basename, dirname, join } from "node:path";
@@ -126,11 +126,12 @@ async function readListing(file: string): Promise<Listing | undefined> {
 }
 
 function unlist({ file, address }: Listing): void {
-  const isOurSocket = basename(address) === `${basename(file, ".json")}.sock`;
   try {
+    if (basename(address) === `${basename(file, ".json")}.sock`) {
+      rmSync(address, { force: true });
+      if (address.startsWith(SHORT_FOLDER_PREFIX) && existsSync(dirname(address))) rmdirSync(dirname(address));
+    }
     rmSync(file, { force: true });
-    if (isOurSocket) rmSync(address, { force: true });
-    if (isOurSocket && address.startsWith(SHORT_FOLDER_PREFIX)) rmdirSync(dirname(address));
   } catch {
     // Clearing up never fails the work.
   }
