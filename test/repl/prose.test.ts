@@ -96,6 +96,8 @@ test.each([
   "    echo `date` **now**",
   "| not | a table |",
   "$5 or $x_1$ ends in \\",
+  `find . -name "*test*" -o -name '*spec*'`,
+  `https://example.com/${"long/".repeat(20)}`,
 ])("leaves %j as it is", (line) => {
   for (const style of [plain, coloured]) expect(streamed([line], new Markdown(style))).toEqual([line]);
 });
@@ -107,6 +109,11 @@ test.each([
   ["[the docs](https://a.b/c_d_e)", "the docs (https://a.b/c_d_e)"],
   ["[https://a.b](https://a.b)", "https://a.b"],
   ["- [x] 007\n  * two\n+ plus", "  • [x] 007\n    • two\n  + plus"],
+  ["a **`--flag`**-style, **bold**er **注意：**这是 **.env**", "a --flag-style, **bold**er 注意：这是 .env"],
+  ["[Foo](https://a.b/Foo_(bar)) at [a.b](https://a.b/)", "Foo (https://a.b/Foo_(bar)) at https://a.b/"],
+  ["> - one\n> ```js\n> a = `**b**`\n> ```\n> > two", "│   • one\n│ ┌─ js\n│ │ a = `**b**`\n│ └─\n│ │ two"],
+  ["1. Run:\n   ```\n   make\n   ```", "  1. Run:\n     ┌─\n     │ make\n     └─"],
+  ["* * *", "─".repeat(40)],
   ["## C# and issue #", "C# and issue #"],
   ["````md\n```\n**a**\n```\n````", "┌─ md\n│ ```\n│ **a**\n│ ```\n└─"],
 ])("shows %j as %j", (source, expected) => {
@@ -123,6 +130,22 @@ test("colours code and changes none of it", async () => {
     fc.property(code, (line) => void expect(Bun.stripANSI(shown(`x${line}`))).toBe(`│  x${line};`)),
     { seed: 1, numRuns: 200 },
   );
+});
+
+test("a table wraps its long cells, and a stray backtick merges none", () => {
+  const rows = [`| \`--mode\` | ${"Chooses the way. ".repeat(4)}|`, "| a`b | c`d |", "| 中文 | one<br>`<br>` |"];
+  expect(streamed([`| Flag | Does |\n|-|-|\n${rows.join("\n")}`]).join("\n")).toBe(`\
+┌────────┬─────────────────────────────────────────────────┐
+│ Flag   │ Does                                            │
+├────────┼─────────────────────────────────────────────────┤
+│ --mode │ Chooses the way. Chooses the way. Chooses the   │
+│        │ way. Chooses the way.                           │
+├────────┼─────────────────────────────────────────────────┤
+│ a\`b    │ c\`d                                             │
+├────────┼─────────────────────────────────────────────────┤
+│ 中文   │ one                                             │
+│        │ <br>                                            │
+└────────┴─────────────────────────────────────────────────┘`);
 });
 
 test("a table that is wider than the window keeps every cell", () => {

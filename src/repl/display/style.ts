@@ -47,13 +47,21 @@ export function clipped(line: string, columns: number): string {
   return Bun.stringWidth(line) > columns ? Bun.sliceAnsi(line, 0, columns, "…") : line;
 }
 
-/** Wraps at words. `marker` leads the first line, and the rest are indented under it. */
+/**
+ * Wraps at words. `marker` leads the first line, and the rest are indented under it. A path or URL that is
+ * longer than a line is left for the terminal to fold, so that it can be copied and clicked.
+ */
 export function wrapped(text: string, columns: number, marker = ""): string[] {
   const indent = Bun.stringWidth(marker);
   const room = Math.max(1, columns - indent);
+  const rows = (line: string): string[] => {
+    const words = Bun.stripANSI(line).match(/[!-~]+/g) ?? [];
+    const hard = !words.some((word) => word.length > room && /[/\\]/.test(word));
+    return Bun.wrapAnsi(line, room, { hard }).split("\n");
+  };
   return withoutTabs(text)
     .split("\n")
-    .flatMap((line) => (Bun.stringWidth(line) > room ? Bun.wrapAnsi(line, room, { hard: true }).split("\n") : [line]))
+    .flatMap((line) => (Bun.stringWidth(line) > room ? rows(line) : [line]))
     .map((line, index) => (index === 0 ? marker : " ".repeat(indent)) + line);
 }
 
