@@ -15,6 +15,7 @@ import { log, warnOf } from "./messages.ts";
 
 const FLAGS = {
   json: { type: "boolean", description: "list, show: print JSON" },
+  earlier: { type: "boolean", description: "diff, undo: the latest turn with edits before the last" },
   "older-than": { type: "string", valueHint: "days", description: "prune: those not used for this long" },
   "dry-run": { type: "boolean", description: "prune: only say what would go" },
 } as const;
@@ -36,8 +37,8 @@ interface SessionAction {
 const ACTIONS: Record<string, SessionAction> = {
   list: { names: "none", flags: ["json"], run: list },
   show: { names: "one", flags: ["json"], run: show },
-  diff: { names: "one", flags: [], run: diff },
-  undo: { names: "one", flags: [], run: undo },
+  diff: { names: "one", flags: ["earlier"], run: diff },
+  undo: { names: "one", flags: ["earlier"], run: undo },
   // `--json` changes nothing here, and scripts may pass it.
   rm: { names: "some", flags: ["json"], run: remove },
   prune: { names: "none", flags: ["older-than", "dry-run"], run: prune },
@@ -86,7 +87,7 @@ async function show(input: ActionInput): Promise<void> {
 }
 
 async function diff(input: ActionInput): Promise<void> {
-  const { patch, omissions } = await (await chosen(input)).edits.diff(input.env);
+  const { patch, omissions } = await (await chosen(input)).edits.diff(input.env, input.flags);
   if (!isatty(1)) process.stdout.write(patch);
   else if (patch) console.log(patchLines(patch, styleOf(process.stdout, input.env)).join("\n"));
   for (const omission of omissions) log.info(oneLine(omission));
@@ -95,7 +96,7 @@ async function diff(input: ActionInput): Promise<void> {
 async function undo(input: ActionInput): Promise<number> {
   const { name, edits } = await chosen(input);
   using _lock = await input.store.lockAtOnce(name);
-  const { lines, complete } = await edits.undo();
+  const { lines, complete } = await edits.undo(input.flags);
   console.log(lines.map(oneLine).join("\n"));
   return complete ? 0 : 1;
 }

@@ -9,7 +9,7 @@ import { locate } from "./attachments.ts";
 import { oneLine } from "./display/style.ts";
 import type { Completions } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
-import { SLASH_COMMANDS } from "./slash-commands.ts";
+import { EARLIER, SLASH_COMMANDS } from "./slash-commands.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Up to the last separator. On Windows that can be a backslash, unless it escapes a space. */
@@ -29,6 +29,8 @@ export class WorkspaceVocabulary {
     ...Object.fromEntries(Object.keys(SLASH_COMMANDS).map((name) => [name, []])),
     mode: MODES,
     approve: APPROVALS,
+    diff: [EARLIER],
+    undo: [EARLIER],
     export: undefined,
   };
   readonly #workspace: Workspace;

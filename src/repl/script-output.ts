@@ -7,7 +7,7 @@ import { planText } from "../core/wording.ts";
 import { noticeLines, subagentLines, todoLines, toolLine, usageLines } from "./display/activity.ts";
 import { jsonText, type Style } from "./display/style.ts";
 
-/** Rises when a field of the `--json` events changes its meaning or goes. `docs/repl.md` has the format. */
+/** Rises when a field of the `--json` events changes its meaning or goes. `docs/scripts.md` has the format. */
 const EVENTS_VERSION = 1;
 
 export type ScriptEvent = AgentEvent | { type: "session"; name: string; cwd: string };

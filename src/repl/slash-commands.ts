@@ -13,6 +13,7 @@ import { clipped, counted, oneLine, type Style, wrapped } from "./display/style.
 import { exportSession } from "./export.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
+import type { TurnChoice } from "./undo/edit-log.ts";
 import type { ReplConversation, Workspace } from "./workspace.ts";
 
 /** What a command may see and do. */
@@ -37,6 +38,7 @@ interface SlashCommand {
   run(controls: Controls, operand: string): Promise<string[]>;
 }
 
+export const EARLIER = "--earlier";
 const LISTED_SESSIONS = 20;
 const DESCRIPTION_LENGTH = 100;
 
@@ -101,16 +103,21 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     },
   },
   diff: {
+    operand: `[${EARLIER}]`,
     summary: "Show the last turn's edits whole",
-    async run(controls) {
-      const { style } = controls.terminal;
-      const { patch, omissions } = await controls.conversation.edits.diff(controls.terminal.env);
+    async run(controls, operand) {
+      const { style, env } = controls.terminal;
+      const { patch, omissions } = await controls.conversation.edits.diff(env, turnChoice(operand));
       return [...patchLines(patch, style), ...omissions.flatMap((text) => noticeLines(text, style))];
     },
   },
   undo: {
+    operand: `[${EARLIER}]`,
     summary: "Restore the files that the last turn changed",
-    run: async (controls) => (await controls.conversation.undo()).lines.flatMap((line) => say(controls, line)),
+    async run(controls, operand) {
+      const { lines } = await controls.conversation.undo(turnChoice(operand));
+      return lines.flatMap((line) => say(controls, line));
+    },
   },
   usage: {
     summary: "Count the prompts that were sent",
@@ -235,6 +242,12 @@ function oneOf<T extends string>(typed: string, values: readonly T[]): T {
   const value = values.find((candidate) => candidate === typed);
   if (value) return value;
   throw new CursorxError("usage", `Choose from ${values.join(", ")}.`);
+}
+
+/** Someone who names a file must not have the whole turn undone. */
+function turnChoice(operand: string): TurnChoice {
+  if (operand === "" || operand === EARLIER) return { earlier: operand === EARLIER };
+  throw new CursorxError("usage", `This covers a whole turn, and takes only ${EARLIER}.`);
 }
 
 function say({ terminal }: Controls, text: string): string[] {

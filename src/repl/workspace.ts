@@ -5,7 +5,7 @@ import type { Part } from "../core/content.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { OneShotTurn } from "./one-shot.ts";
-import { EditLog, type UndoReport } from "./undo/edit-log.ts";
+import { EditLog, type TurnChoice, type UndoReport } from "./undo/edit-log.ts";
 import { EditWatcher } from "./undo/edit-watcher.ts";
 
 /** All that a command's flags say about its conversations. It is plain data, so that a keeper can be sent it. */
@@ -79,10 +79,10 @@ export class ReplConversation extends Conversation {
     }
   }
 
-  async undo(): Promise<UndoReport> {
+  async undo(choice: TurnChoice): Promise<UndoReport> {
     const { spec, store } = this.#workspace;
     using _lock = spec.save ? await store.lockAtOnce(this.id) : undefined;
-    return await this.edits.undo();
+    return await this.edits.undo(choice);
   }
 
   override async close(): Promise<void> {

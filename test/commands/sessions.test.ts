@@ -167,7 +167,8 @@ test.each(["acp", "print"])(
 
     for (const prompt of ["two", "three"]) await ask(cli, "--backend", backend, "--session", "a", prompt);
     expect(cli.turns.map(({ prompt }) => prompt.includes('"sub/new"'))).toEqual([false, true, false]);
-    expect((await run(cli, "sessions", "undo", "a")).stdout).toBe("The last turn edited no file.\n");
+    expect((await run(cli, "sessions", "undo", "a")).stdout).toStartWith("The last turn edited no file.");
+    expect((await run(cli, "sessions", "undo", "--earlier")).stdout).toBe("Left kept alone: it has changed since.\n");
   },
 );
 

@@ -1,4 +1,4 @@
-import { describe, expect, test } from "bun:test";
+import { describe, expect, setSystemTime, test } from "bun:test";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { EditLog } from "../../src/repl/undo/edit-log.ts";
@@ -148,6 +148,72 @@ test("what changed since is left alone and named, as is a command, and the model
   await turn.log.undo();
   const contents = ["a", "b", "new", "gone"].map((name) => fs.readFileSync(turn.at(name), "utf8"));
   expect(contents).toEqual(["Cursor's\n", "mine\n", "mine\n", "mine\n"]);
+});
+
+test("a hard link stays one, and a link that was replaced by a file comes back", async () => {
+  using box = sandbox();
+  fs.symlinkSync("target", join(box.workspace, "link"));
+  const turn = await turnOn(box, { a: "old\n", target: "old\n" });
+  fs.linkSync(turn.at("a"), turn.at("twin"));
+  await turn.write("a", "new\n");
+  await turn.delete("link");
+  await turn.write("link", "new\n");
+  await turn.undo();
+  expect([fs.readFileSync(turn.at("twin"), "utf8"), fs.readlinkSync(turn.at("link"))]).toEqual(["old\n", "target"]);
+});
+
+describe("what the user saves during the turn", () => {
+  test("is not taken for the work of a later edit that fails", async () => {
+    using box = sandbox();
+    const turn = await turnOn(box, { a: "old\n" });
+    turn.put("a", "mine\n");
+    setSystemTime(Date.now() + 5000);
+    await turn.report("edit", "a", { status: "failed" }).finally(() => setSystemTime());
+    await turn.undo();
+    expect(fs.readFileSync(turn.at("a"), "utf8")).toBe("mine\n");
+  });
+
+  test.each([
+    ["is kept", [], "one\nmine\n2\n"],
+    ["cannot be told from what a command did", ["format"], "old\n"],
+  ])("between two edits %s", async (_, commands, expected) => {
+    using box = sandbox();
+    const turn = await turnOn(box, { a: "old\n" });
+    await turn.write("a", "one\n");
+    for (const command of commands) await turn.report("shell", undefined, { arguments: { command } });
+    turn.put("a", "one\nmine\n");
+    await turn.write("a", "one\nmine\n2\n");
+    await turn.undo();
+    expect(fs.readFileSync(turn.at("a"), "utf8")).toBe(expected);
+  });
+});
+
+test("a large file is restored, an empty new one is in the diff, and one that came and went is no edit", async () => {
+  using box = sandbox();
+  const large = Buffer.alloc(3 * 2 ** 20, 255);
+  const turn = await turnOn(box, { large });
+  await turn.delete("large");
+  await turn.write("__init__.py", "");
+  await turn.write("scratch", "x\n");
+  await turn.delete("scratch");
+  expect((await turn.log.diff({})).patch).toEndWith("--- /dev/null\n+++ b/__init__.py\n");
+  expect((await turn.undo()).lines).toEqual(["Restored large.", "Removed __init__.py."]);
+  expect(fs.readFileSync(turn.at("large")).equals(large)).toBe(true);
+});
+
+test("turns without edits lose nothing of the one before, which is undone only on request", async () => {
+  using box = sandbox();
+  const turn = await turnOn(box, { a: "old\n" });
+  await turn.write("a", "new\n");
+  await turn.end();
+  for (let later = 0; later < 2; later++) await turn.log.beginTurn();
+
+  expect((await turn.log.undo()).lines).toEqual([expect.stringMatching(/edited no file.*--earlier/)]);
+  expect((await turn.log.diff({}, { earlier: true })).patch).toEndWith("-old\n+new\n");
+  expect((await turn.log.undo({ earlier: true })).lines).toEqual(["Restored a."]);
+  expect((await turn.log.note()).text).toContain('["a"]');
+  await turn.log.beginTurn();
+  expect([await turn.log.note(), fs.existsSync(join(box.root, "undo"))]).toEqual([undefined, false]);
 });
 
 test("a turn that was killed can be undone, although its log ends in a torn line", async () => {

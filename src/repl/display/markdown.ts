@@ -38,7 +38,11 @@ export class Markdown implements LineRenderer {
   }
 
   add(line: string, whole: boolean): string[] {
-    const Block = this.#fence ? undefined : QUOTE.test(line) ? Quotation : whole && TABLE_ROW.test(line) && MarkdownTable;
+    const Block = this.#fence
+      ? undefined
+      : QUOTE.test(line)
+        ? Quotation
+        : whole && TABLE_ROW.test(line) && MarkdownTable;
     if (Block) {
       const ended = this.#block instanceof Block ? [] : this.end();
       return [...ended, ...(this.#block ??= new Block(this.#style)).add(line, whole)];

@@ -15,15 +15,21 @@ import { type Snapshot, snapshotOf, sweep } from "./snapshot.ts";
 const WRITING: readonly ToolKind[] = ["edit", "write", "delete"];
 /** Files that are merely read are kept only up to this much. */
 const MAX_READ_BYTES = 64 * 2 ** 20;
+/** What a file has held for this long when a call is announced is not that call's work. */
+const SETTLED_MS = 1000;
 
 /** `null` is a file that is not there, and `undefined` one whose content is not known. */
 type FileState = Snapshot | null | undefined;
+/** What is made from a diff alone has no mode. */
+type Original = (Pick<Snapshot, "bytes"> & Partial<Snapshot>) | null | undefined;
 
 interface Watched {
   /** Newest first. */
   readings: (Snapshot | null)[];
   firstDiff?: FileDiff;
-  before?: FileState;
+  /** The latest diff, unless a command has run since, which may have changed the file as well. */
+  lastDiff?: FileDiff;
+  before?: Original;
   after?: FileState;
 }
 
@@ -34,19 +40,20 @@ export class EditWatcher {
   readonly #files = new Map<string, Watched>();
   readonly #startedAt: number;
   #readBytes = 0;
-  #cleared: Promise<void> | undefined;
+  #begun: Promise<void> | undefined;
 
   /** Make it before the prompt is sent. */
   constructor(cwd: string, log: EditLog, { mayWrite }: { mayWrite: boolean }) {
     this.#cwd = cwd;
     this.#log = log;
     if (mayWrite) for (const [path, snapshot] of sweep(cwd)) this.#files.set(path, { readings: [snapshot] });
-    this.#startedAt = Date.now();
+    // Rounded up, since a file's times have fractions.
+    this.#startedAt = Date.now() + 1;
   }
 
   /** Cursor has begun, so this is now the last turn. A correction begins again, and is part of it. */
   async start(): Promise<void> {
-    await (this.#cleared ??= this.#log.clear());
+    await (this.#begun ??= this.#log.beginTurn());
   }
 
   async see(call: ToolCall): Promise<void> {
@@ -59,7 +66,8 @@ export class EditWatcher {
     else if (call.diff) {
       for (const diff of diffsOf(call)) await this.#changed(this.#locate(diff.path, kind), diff);
     } else if (named && WRITING.includes(kind)) await this.#changed(named, undefined, call);
-    else if (kind === "shell" || call.mcp || (WRITING.includes(kind) && status === "completed")) {
+    else if (hasEffects(call)) {
+      for (const file of this.#files.values()) file.lastDiff = undefined;
       await this.#log.add({ effect: callHeading(call, this.#cwd) });
     }
   }
@@ -85,9 +93,14 @@ export class EditWatcher {
     const file = this.#watched(path);
     const after = snapshotOf(path);
     // A call that failed may still have written, which only the disk can tell.
-    const unchanged = after ? this.#isOld(after) : !file.readings.some(Boolean);
+    const settled = file.readings.find((reading) => reading && this.#isSettled(reading));
+    const unchanged = after
+      ? after.modifiedAt < this.#startedAt || settled?.bytes.equals(after.bytes)
+      : !file.readings.some(Boolean);
     if (call?.status === "failed" && (unchanged || (file.before !== undefined && !call.interrupted))) return;
 
+    if (diff && changedBetween(file, diff, after)) await this.#log.add({ path, shared: true });
+    file.lastDiff = diff;
     file.after = after;
     file.firstDiff ??= diff;
     const mark = after && markOf(after);
@@ -102,7 +115,7 @@ export class EditWatcher {
   }
 
   /** What the file held before the turn first changed it, from the best source that there is. */
-  #originalOf({ readings, firstDiff, after }: Watched, latest: FileDiff | undefined): FileState {
+  #originalOf({ readings, firstDiff, after }: Watched, latest: FileDiff | undefined): Original {
     const present = readings.filter((reading) => reading !== null);
     const oldText = firstDiff?.partial ? undefined : firstDiff?.oldText;
     const confirmed = present.find(({ bytes }) => oldText !== undefined && sameText(bytes, oldText));
@@ -111,23 +124,23 @@ export class EditWatcher {
 
     // Only the disk can show that Cursor's diffs hold whole files.
     const whole = latest && (after ? sameText(after.bytes, latest.newText) : latest.deleted);
-    if (whole && oldText !== undefined && !oldText.includes(REDACTED) && !oldText.includes("\ufffd")) {
+    if (whole && isExact(oldText)) {
       const bytes = after ? spelledLike(after.bytes, latest.newText, oldText) : Buffer.from(oldText);
-      return { bytes, mode: (after ?? present[0])?.mode ?? 0o600, modifiedAt: 0 };
+      return { bytes, mode: (after ?? present[0])?.mode };
     }
-    const untouched = present.find((reading) => this.#isOld(reading) && !after?.bytes.equals(reading.bytes));
+    const untouched = present.find((reading) => this.#isSettled(reading) && !after?.bytes.equals(reading.bytes));
     if (untouched) return untouched;
-    const created = firstDiff && !firstDiff.partial && firstDiff.oldText === undefined && whole;
+    const created = firstDiff && !firstDiff.partial && firstDiff.oldText === undefined && (whole || !after);
     return created || (readings.at(-1) === null && after) ? null : undefined;
   }
 
-  #isOld({ modifiedAt }: Snapshot): boolean {
-    return modifiedAt < this.#startedAt + 1;
+  #isSettled({ modifiedAt, readAt }: Snapshot): boolean {
+    return modifiedAt < Math.max(this.#startedAt, readAt - SETTLED_MS);
   }
 
   #madeFolder(folder: string): string | undefined {
     const bornAt = statSync(folder, { throwIfNoEntry: false })?.birthtimeMs ?? 0;
-    if (folder === this.#cwd || bornAt < this.#startedAt + 1) return undefined;
+    if (folder === this.#cwd || bornAt < this.#startedAt) return undefined;
     return (dirname(folder) !== folder && this.#madeFolder(dirname(folder))) || folder;
   }
 
@@ -142,6 +155,24 @@ export class EditWatcher {
     if (!this.#files.has(path)) this.#files.set(path, { readings: [] });
     return this.#files.get(path)!;
   }
+}
+
+/** Whether a call that names no file may have changed something all the same. */
+function hasEffects({ kind, status, title, mcp }: ToolCall): boolean {
+  const writes = WRITING.includes(kind) || /^generate image/i.test(title);
+  return kind === "shell" || mcp !== undefined || (writes && status === "completed");
+}
+
+/** Whether this edit found something other than what the one before it left. */
+function changedBetween({ lastDiff, after }: Watched, diff: FileDiff, now: FileState): boolean {
+  const { oldText, newText, partial } = diff;
+  if (!lastDiff || !after || !now || partial || !isExact(oldText) || !sameText(now.bytes, newText)) return false;
+  return oldText !== lastDiff.newText && newText !== lastDiff.newText && !sameText(after.bytes, oldText);
+}
+
+/** Neither a key nor a byte that is not UTF-8 has been replaced in it. */
+function isExact(text: string | undefined): text is string {
+  return text !== undefined && !text.includes(REDACTED) && !text.includes("\ufffd");
 }
 
 function markOf({ bytes, mode }: Snapshot): { digest: string; mode: number } {
