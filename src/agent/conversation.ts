@@ -52,7 +52,7 @@ export interface TurnOptions {
   schema?: Schema;
 }
 
-const REBUILT = "Cursor no longer has this session, so it was rebuilt from the transcript.";
+const REBUILT = "Cursor could not continue this session, so it was rebuilt from the transcript.";
 
 /**
  * One conversation, across any number of Cursor processes. Our transcript is the truth, and Cursor's

@@ -147,7 +147,7 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
     const approve = this.#options.approve ?? (hooks?.onPermission ? "ask" : undefined);
     const settings = await loadSettings(env, { model, backend, approve, maxPromptsPerHour, maxToolCalls });
     return {
-      engine: new JournaledEngine({ ...settings, cursor: createCursor({ env, backend: settings.backend }), env }),
+      engine: new JournaledEngine({ ...settings, cursor: createCursor({ ...settings, env }), env }),
       host: "library",
       cwd: this.#cwd,
       choices: { model: settings.model, mode, approve: settings.approve },

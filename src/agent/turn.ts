@@ -1,12 +1,11 @@
 import { type Part, textOf, textPart } from "../core/content.ts";
-import type { ErrorCode } from "../core/errors.ts";
 import type { HostCall, Turn, TurnEvent } from "../core/events.ts";
 import type { Message, ToolMessage } from "../core/message.ts";
 import { type CatchUp, catchUpPrompt, correctionPrompt } from "../cursor/prompts.ts";
 import { invalidOutput } from "../engine/constraints.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
 import type { SessionKeeper } from "../engine/session-keeper.ts";
-import type { ToolLoop, TurnOutcome } from "../engine/tool-loop.ts";
+import { RECOVERABLE, type ToolLoop, type TurnOutcome } from "../engine/tool-loop.ts";
 import { type AgentEvent, failure, isAnswered, isEnd, type TurnEnd } from "./events.ts";
 import { type FunctionTools, resultOf, runningCall } from "./function-tools.ts";
 import { type HookContext, type Hooks, withHooks } from "./hooks.ts";
@@ -31,9 +30,6 @@ export interface AgentTurnInput extends HookContext {
   /** Sees every event that is worth keeping, also those that come after a cancel. */
   onEvent(event: AgentEvent): Promise<void>;
 }
-
-/** The calls have run, so their results are worth a prompt even if the turn that awaited them ended like this. */
-const RECOVERABLE: ErrorCode[] = ["crashed", "network", "rate_limited"];
 
 /** All that one message of the user leads to: a prompt, and perhaps more for slow tools or a correction. */
 export class AgentTurn {
@@ -61,7 +57,7 @@ export class AgentTurn {
       yield { type: "notice", text: `${verdict.fault} The model is asked to correct it.` };
       this.#final.clear();
       const recap = (await this.#reconnect("correction")) ? [] : this.#recap();
-      end = yield* this.#follow("correction", [...recap, ...correctionPrompt(verdict.fault)]);
+      end = yield* this.#follow("correction", [...recap, ...correctionPrompt(verdict.fault, { json })]);
     }
     return end;
   }
