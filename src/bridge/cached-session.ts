@@ -93,7 +93,7 @@ export class CachedSession {
     const keeper = this.#keeper;
     const readiness = await keeper.connect(launch, { signal: response.signal, purpose });
     if (readiness.blank && keeper.copy) response.prepend({ type: "notice", text: REBUILT });
-    if (readiness.blank && this.#lifetime !== "oneRequest") this.spare.keepSoon(launch, keeper.owner.host);
+    if (readiness.blank && this.#lifetime !== "oneRequest") this.spare.keepSoon(launch, keeper);
     // The calls of a message can span several processes.
     keeper.tally.calls = Math.max(keeper.tally.calls, history.callsSinceUser);
     this.#origin = { is: "prompted", digests };
@@ -162,7 +162,7 @@ export class CachedSession {
     const { owner, copy } = this.#keeper;
     // A title must not take the spare from the first turn, which is sent beside it.
     const spare = copy || this.#lifetime === "oneRequest" ? undefined : await this.spare.take(launch, owner, signal);
-    if (!spare) return this.#keeper.beforePrompt(launch, purpose, this.pool.acquire(signal, onWait));
+    if (!spare) return this.#keeper.queue(launch, { signal, purpose }, (giveUp) => this.pool.acquire(giveUp, onWait));
     this.#keeper = spare.keeper;
     return spare.seat;
   }

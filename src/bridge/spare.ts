@@ -45,10 +45,11 @@ export class Spare {
     seat.offer("spare", () => this.#discard());
   }
 
-  /** The same after a moment, so that its start does not compete with a prompt. */
-  keepSoon(launch: Launch, host: string): void {
+  /** The same after a moment, so as not to compete with the prompt of `beside`; and not if that is stopped by then. */
+  keepSoon(launch: Launch, beside: SessionKeeper): void {
     clearTimeout(this.#timer);
-    if (!this.#closed) this.#timer = setTimeout(() => this.keep(launch, host), this.delayMs);
+    if (!this.#closed)
+      this.#timer = setTimeout(() => beside.alive && this.keep(launch, beside.owner.host), this.delayMs);
   }
 
   /** The spare, if it suits the launch. One that is still starting is ahead of a cold start. */

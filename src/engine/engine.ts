@@ -13,13 +13,14 @@ export interface EngineOptions {
   limits?: Partial<EngineLimits>;
 }
 
-/** A conversation that has a Cursor process, or a spare. */
+/** A conversation that has a Cursor process or awaits one, or a spare. */
 export interface RunningSession {
   id: string;
   host: string;
   cwd: string;
   model: string;
-  state: "starting" | "answering" | "awaitingTools" | "idle" | "spare";
+  /** `waiting` is for a free process. */
+  state: "waiting" | "starting" | "answering" | "awaitingTools" | "idle" | "spare";
   /** When its process was started, in milliseconds since the epoch. */
   since: number;
   pid?: number;
@@ -40,7 +41,7 @@ export class Engine {
   readonly limits: EngineLimits;
   /** The calls that one user message may lead to, or 0 for any number. A change counts from the next call. */
   maxToolCalls: number;
-  /** Each `SessionKeeper` is here from the start of a process to its end. */
+  /** Each `SessionKeeper` is here for as long as it is `running`. */
   readonly keepers = new Set<Stoppable>();
 
   constructor(options: EngineOptions) {

@@ -6,7 +6,7 @@ import { abortable } from "../cursor/waiting.ts";
 import { CursorProcess } from "./cursor-process.ts";
 import type { Engine, RunningSession, Stoppable } from "./engine.ts";
 import { type Launch, launchKey } from "./launch-key.ts";
-import type { PromptObserver, PromptOrigin, PromptPurpose, PromptStart } from "./observer.ts";
+import type { PromptPurpose, PromptStart } from "./observer.ts";
 import type { TurnEnding } from "./prompt.ts";
 import { ToolLoop, type ToolLoopOptions } from "./tool-loop.ts";
 
@@ -61,7 +61,7 @@ export class SessionKeeper implements Stoppable {
   #launched: Pick<RunningSession, "cwd" | "model" | "since"> | undefined;
   /** How the process came about, until its first prompt. */
   #arrival: { session: PromptStart["session"]; why?: ReopenReason | "lost" } | undefined;
-  #connecting: Promise<unknown> | undefined;
+  #preparing: { state: "waiting" | "starting"; work: Promise<unknown> } | undefined;
   #loop: ToolLoop | undefined;
   #stop = new AbortController();
 
@@ -75,9 +75,9 @@ export class SessionKeeper implements Stoppable {
     return this.#process?.session.alive ? this.#process.session : undefined;
   }
 
-  /** Whether it has a process, or is starting one. */
+  /** Whether it has a process, or is about to. */
   get alive(): boolean {
-    return this.session !== undefined || this.#connecting !== undefined;
+    return this.session !== undefined || this.#preparing !== undefined;
   }
 
   /** Proof that a fenced tool ran, which outlasts the process that it ended. */
@@ -86,34 +86,30 @@ export class SessionKeeper implements Stoppable {
   }
 
   get running(): RunningSession | undefined {
-    const { owner } = this;
+    const { owner, session } = this;
     if (!this.#launched || !this.alive) return undefined;
-    return { id: owner.conversation, host: owner.host, ...this.#launched, state: this.#state, pid: this.session?.pid };
+    const facts = session && { model: session.model.id, pid: session.pid };
+    return { id: owner.conversation, host: owner.host, ...this.#launched, ...facts, state: this.#state };
+  }
+
+  /** Awaits the right to start a process. Meanwhile the conversation is listed, and can be stopped. */
+  queue<T>(launch: Launch, options: ConnectOptions, wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    return this.#prepare("waiting", launch, options, wait);
   }
 
   /** Readies a session for a prompt, with the launch's model and mode: the running one, the stored one or a new one. */
-  async connect(launch: Launch, { signal, purpose = "user" }: ConnectOptions = {}): Promise<Readiness> {
-    if (this.#stop.signal.aborted) this.#stop = new AbortController();
-    try {
-      await (this.#connecting = this.#connect(launch, purpose, this.#orStop(signal)));
+  connect(launch: Launch, options: ConnectOptions = {}): Promise<Readiness> {
+    return this.#prepare("starting", launch, options, async (signal) => {
+      const key = await launchKey(launch, this.engine);
+      const why = this.#reasonToReopen(launch, key);
+      if (!this.#process || why) await this.#open(launch, key, why, signal);
+      const { session, endpoint } = this.#process!;
+      endpoint.tools = launch.tools ?? [];
+      await abortable(session.setModel(launch.model), signal);
+      if (launch.mode) await abortable(session.setMode(launch.mode), signal);
       const resumed = this.#resumed;
-      return { session: this.#process!.session, resumed, blank: !resumed && this.#arrival !== undefined };
-    } finally {
-      this.#connecting = undefined;
-      if (!this.#process) this.engine.keepers.delete(this);
-    }
-  }
-
-  /** Awaits a step on the way to a prompt, and tells the observers if it fails. */
-  async beforePrompt<T>(launch: Launch, purpose: PromptPurpose, step: Promise<T>): Promise<T> {
-    try {
-      return await step;
-    } catch (thrown) {
-      const error = CursorxError.from(thrown);
-      if (error.code !== "cancelled")
-        for (const observer of this.#observers) observer.failed?.(this.#originOf(launch, purpose), error);
-      throw error;
-    }
+      return { session, resumed, blank: !resumed && this.#arrival !== undefined };
+    });
   }
 
   /** Sends a prompt to the session that `connect` readied. */
@@ -152,13 +148,13 @@ export class SessionKeeper implements Stoppable {
 
   /** Ends the process under whatever uses it, one that is still starting included. */
   async kill(): Promise<void> {
-    await Promise.allSettled([this.#connecting]);
+    await Promise.allSettled([this.#preparing?.work]);
     await this.#process?.close();
   }
 
   /** Ends the process. A session in which no turn has completed is deleted. */
   async disconnect(): Promise<void> {
-    await Promise.allSettled([this.#connecting]);
+    await Promise.allSettled([this.#preparing?.work]);
     this.engine.keepers.delete(this);
     await this.#dropProcess();
   }
@@ -182,46 +178,43 @@ export class SessionKeeper implements Stoppable {
 
   get #state(): RunningSession["state"] {
     if (this.owner.spare) return "spare";
-    if (!this.session) return "starting";
+    if (!this.session) return this.#preparing!.state;
     const turn = this.#loop?.state.is ?? "none";
     if (turn === "none") return "idle";
     return turn === "running" ? "answering" : "awaitingTools";
-  }
-
-  get #observers(): readonly PromptObserver[] {
-    return this.owner.spare ? [] : this.engine.observers;
-  }
-
-  #originOf({ cwd, model }: Launch, purpose: PromptPurpose): PromptOrigin {
-    return { host: this.owner.host, conversation: this.owner.conversation, cwd, model: model.id, purpose };
   }
 
   #orStop(signal: AbortSignal | undefined): AbortSignal {
     return signal ? AbortSignal.any([this.#stop.signal, signal]) : this.#stop.signal;
   }
 
-  async #connect(launch: Launch, purpose: PromptPurpose, signal: AbortSignal): Promise<void> {
-    const key = await launchKey(launch, this.engine);
-    const why = this.#reasonToReopen(launch, key);
-    const opens = !this.#process || why !== undefined;
-    if (opens || this.#arrival)
-      for (const observer of this.#observers) observer.admit?.(this.#originOf(launch, purpose));
-    const launched = { cwd: launch.cwd, model: launch.model.id, since: opens ? Date.now() : this.#launched!.since };
-    this.#launched = launched;
+  /** Runs a step on the way to a prompt. The observers may refuse it, and hear if it fails. */
+  async #prepare<T>(
+    state: "waiting" | "starting",
+    { cwd, model }: Launch,
+    { signal, purpose = "user" }: ConnectOptions,
+    step: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    const { host, conversation, spare } = this.owner;
+    const origin = { host, conversation, cwd, model: model.id, purpose };
+    const observers = spare ? [] : this.engine.observers;
+    if (!this.session || this.#arrival) for (const observer of observers) observer.admit?.(origin);
+    if (this.#stop.signal.aborted) this.#stop = new AbortController();
+    const giveUp = this.#orStop(signal);
+    this.#launched = { cwd, model: model.id, since: this.session ? this.#launched!.since : Date.now() };
     this.engine.keepers.add(this);
-
-    const ready = async (): Promise<void> => {
-      if (opens) await this.#open(launch, key, why, signal);
-      const { session, endpoint } = this.#process!;
-      endpoint.tools = launch.tools ?? [];
-      await abortable(session.setModel(launch.model), signal);
-      if (launch.mode) await abortable(session.setMode(launch.mode), signal);
-      launched.model = session.model.id;
-    };
-    const halted = (thrown: unknown): never => {
-      throw signal.reason instanceof CursorxError ? signal.reason : thrown;
-    };
-    await this.beforePrompt(launch, purpose, ready().catch(halted));
+    const work = step(giveUp);
+    this.#preparing = { state, work };
+    try {
+      return await work;
+    } catch (thrown) {
+      const error = CursorxError.from(giveUp.reason instanceof CursorxError ? giveUp.reason : thrown);
+      if (error.code !== "cancelled") for (const observer of observers) observer.failed?.(origin, error);
+      throw error;
+    } finally {
+      this.#preparing = undefined;
+      if (!this.#process) this.engine.keepers.delete(this);
+    }
   }
 
   #reasonToReopen({ tools = [] }: Launch, key: string): ReopenReason | undefined {
@@ -237,6 +230,7 @@ export class SessionKeeper implements Stoppable {
     // A process that had no prompt, such as a spare, is no part of the conversation's story.
     const why = this.#arrival ? this.#arrival.why : reason;
     await this.#dropProcess();
+    this.#launched!.since = Date.now();
     const start = (resume?: SessionRef): Promise<CursorProcess> =>
       CursorProcess.start(this.engine, launch, key, { resume, signal });
     const loads = this.copy !== undefined && !this.#stuck;

@@ -200,3 +200,21 @@ test.each([
     });
   }
 });
+
+test("a stop also ends the requests that wait for a process", async () => {
+  await using proxy = await rig({ model: (turn) => turn.stall(), settings: { maxAgents: 1 } });
+  const asking = ["one", "two"].map((hostSession) => new Host(proxy, { hostSession }).ask("Go"));
+  await until(
+    () =>
+      proxy.engine
+        .running()
+        .map(({ state }) => state)
+        .sort()
+        .join() === "answering,waiting",
+  );
+
+  expect((await proxy.engine.stop()).sort()).toEqual(["one", "two"]);
+
+  expect((await Promise.all(asking)).map(({ error }) => error.code)).toEqual(["stopped", "stopped"]);
+  expect([proxy.engine.running(), proxy.cli.turns.length]).toEqual([[], 1]);
+});
