@@ -15,6 +15,7 @@ import { signatureFaults } from "./mac-signature.ts";
 
 const URL = "https://downloads.example/cursorx";
 const PACKAGE = `cursorx-${version}.tgz`;
+const REVIEW = '{"approved":true,"findings":[]}';
 const box = sandbox();
 const release = join(box.root, "release");
 const gitUrl = `git+file://${box.root}/cursorx.git`;
@@ -127,6 +128,27 @@ test.each(ROUTES)("cursorx from $route completes a turn, by itself and as Pi sta
   expect((await new ShimSession(shim).prompt("hello from Pi")).text).toContain("You said: hello from Pi");
   for (const host of ["pi", "opencode"]) expect(await import(hostFilePath(host, cli.env))).toHaveProperty("default");
   expect(hasRun()).toBe(false);
+});
+
+test("the two example scripts run from an installed package", async () => {
+  await using cli = standIn({ model: (turn) => turn.say(turn.prompt.includes("Review") ? REVIEW : "Add a") });
+  const [bin, modules] = [join(cli.root, "bin"), join(cli.root, "global")];
+  const PATH = `${bin}:${pathWith(cli.root, "bun")}`;
+  const destinations = { BUN_INSTALL_BIN: bin, BUN_INSTALL_GLOBAL_DIR: modules };
+  await succeed(["bun", "add", "--global", join(release, PACKAGE)], cli.root, {
+    ...process.env,
+    ...destinations,
+    PATH,
+  });
+  const script = `
+    git init -q -b main; git config user.name test; git config user.email test@localhost
+    git commit -q --allow-empty -m Start; git checkout -qb change
+    install -m 755 "$EXAMPLES/commit-hook.sh" .git/hooks/prepare-commit-msg
+    echo new > a; git add a; GIT_EDITOR=true git commit -q; git log -1 --format=%s
+    sh "$EXAMPLES/ci-review.sh" main`;
+  const env = { ...cli.env, PATH, EXAMPLES: join(modules, "node_modules/cursorx/examples") };
+
+  expect(await succeed(["sh", "-ec", script], cli.workspace, env)).toBe(`Add a\n${REVIEW}\n`);
 });
 
 const PROGRAM = `import { CursorAgent, type PromptResult } from "cursorx";
