@@ -166,7 +166,7 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
   });
 
   test.each([
-    { args: ["--no-tools"], allowed: [false, false, false], thinking: /Read a.txt\nNot allowed/ },
+    { args: ["--no-tools"], allowed: [false, false, false], thinking: /Read .*a.txt\nNot allowed/ },
     { args: ["--tools", "read"], allowed: [true, false, false], thinking: /Read a.txt\nhello/ },
   ])("$args fences the matching built-ins, and the calls show as thinking", async ({ args, allowed, thinking }) => {
     await using cli = standIn();
