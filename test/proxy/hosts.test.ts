@@ -45,6 +45,13 @@ describe("an unknown client", () => {
   });
 });
 
+test("OpenCode 2's request to go on is its note, and not the user's message", async () => {
+  await using proxy = scriptedProxy();
+  const messages = [user("Hi"), user("The previous response was interrupted. Continue from where you left off.")];
+  await proxy.chat({ messages }, { "user-agent": "opencode/latest/2.2.5/cli" });
+  expect(notesIn(proxy.requests[0])).toEqual([false, true]);
+});
+
 describe("Codex", () => {
   const codex = (metadata) => ({
     "thread-id": "child",

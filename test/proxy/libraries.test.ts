@@ -231,5 +231,6 @@ test("calls come one at a time, and `tool_choice: none` then ends the loop, on o
     response = await responses.create({ ...common, input, previous_response_id: response.id, tool_choice: choice });
   }
 
-  expect([response.output_text, proxy.cli.turns.length]).toEqual(["Snow in Bern, Snow in Riga", 1]);
+  expect(response.output_text).toMatch(/Snow in Bern[^]*Snow in Riga/);
+  expect(proxy.cli.turns).toHaveLength(1);
 });

@@ -4,6 +4,13 @@ import type { HttpFailure } from "../failure.ts";
 import { ANY_CLIENT } from "./any-client.ts";
 import { between, type HostProfile, lastTexts, type RequestKind, userAgentOf } from "./host.ts";
 
+/** OpenCode 2 sends these in the user's role, to have a turn taken up again. */
+const NUDGES = [
+  "The previous response was interrupted. Continue",
+  "Your last response hit the output token limit",
+  "The server restarted while you were working.",
+];
+
 /** OpenCode 1 retries an error that has one of these in its text, whatever the status says. */
 const RETRY_WORDS = new RegExp(
   [
@@ -19,7 +26,7 @@ export const OPENCODE: HostProfile = {
   name: "opencode",
   recognises: (request) => userAgentOf(request).startsWith("opencode/"),
   roles: { ...ANY_CLIENT.roles, patch: "patch", question: "question", subagent: "task" },
-  isNote: (text) => ANY_CLIENT.isNote(text),
+  isNote: (text) => ANY_CLIENT.isNote(text) || NUDGES.some((opening) => text.startsWith(opening)),
   kindOf: (_headers, request) => kindByWords(request),
   // `opencode run` puts quotes around a prompt.
   titleSubject: (text) =>
