@@ -54,7 +54,8 @@ export async function login(options: AccountOptions & { onLink: (url: string) =>
   const cli = withoutCredentials(options);
   let link: string | undefined;
   const onLine = (line: string): void => {
-    if (link) return;
+    // A wrapper's banner may hold a link too.
+    if (link || !/log ?in|sign ?in|auth|\blink\b/i.test(line)) return;
     link = /https:\/\/\S+/.exec(line)?.[0];
     if (link) options.onLink(link);
   };
@@ -86,7 +87,8 @@ async function storedLogin(cli: Cli, signal?: AbortSignal): Promise<Standing> {
   let output = await cli.run(["status", "--format", "json"], { signal });
   if (/unknown option/i.test(output.stderr)) output = await cli.run(["status"], { signal });
 
-  const status = parseObject(output.stdout);
+  // A wrapper may print lines of its own around it.
+  const status = parseObject(/^\{.*\}$/ms.exec(output.stdout)?.[0] ?? "");
   if (v.is(Status, status)) {
     return status.isAuthenticated ? { signedIn: true, email: status.userInfo?.email ?? undefined } : signedOut();
   }

@@ -78,7 +78,10 @@ export class Cli {
     return findCli(this.env, { ...FILE_SYSTEM, versionOf: (command) => this.versionOf(command) });
   }
 
-  /** What `command` prints for `--version`, or nothing if it fails. It may be a stranger, so it gets no credentials. */
+  /**
+   * What `command` prints for `--version`, without a wrapper's lines around Cursor's, or nothing if it fails.
+   * It may be a stranger, so it gets no credentials.
+   */
   async versionOf(command: string[], signal?: AbortSignal): Promise<string> {
     const env = { ...this.env, ...credentialVariables({}) };
     const launch = { kind: "version", cwd: tmpdir(), env, input: "", secrets: [], stopMs: this.limits.stopMs };
@@ -86,7 +89,9 @@ export class Cli {
       .then((child) =>
         outputOf(child, "version", this.limits, { ms: this.limits.requestMs, task: "print its version", signal }),
       )
-      .then(({ code, stdout }) => (code === 0 ? stdout : ""))
+      .then(({ code, stdout }) =>
+        code === 0 ? (stdout.split("\n").find((line) => CURSOR_VERSION.test(line)) ?? stdout) : "",
+      )
       .catch(() => "");
   }
 
@@ -164,7 +169,7 @@ const MOST_LINES = 10_000;
 const RESULT_LINES: Record<string, RegExp> = {
   version: CURSOR_VERSION,
   status: /"isAuthenticated"|logged in/i,
-  models: /^\S+ - \S|no models available/i,
+  models: /^Tip: use --model|^(auto|[\w.]+-[\w.-]+) - \S|no models available/i,
   login: /^\W*(successfully )?(logged|signed) in\b|login successful/i,
   logout: /(logged|signed) out|not logged in|logout successful/i,
 };

@@ -1,9 +1,9 @@
-import { existsSync } from "node:fs";
-import { readdir, readFile, rm, utimes } from "node:fs/promises";
+import { constants, existsSync, statSync } from "node:fs";
+import { chmod, copyFile, readdir, readFile, rename, rm, utimes } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { readConfigFile } from "../core/config-file.ts";
-import { readText, writePrivate } from "../core/files.ts";
-import { type Env, requireDirectory } from "../core/folders.ts";
+import { makePrivateFolder, readText, writePrivate } from "../core/files.ts";
+import { type Env, foldersOf, requireDirectory } from "../core/folders.ts";
 import { isLongEnough } from "../wire/secrets.ts";
 import { effectiveCredentials, keysOf } from "./credentials.ts";
 import { currentAuthInfo } from "./login-record.ts";
@@ -12,9 +12,15 @@ import { Rules } from "./policy.ts";
 import { makePrivateWorkspace, privateWorkspaceIn, siteAwayFromRules } from "./private-workspace.ts";
 import { CONFIG_FILE, createProfileFolder, HOLDER_FILE, removeProfileFolder } from "./profile-folders.ts";
 import { CAPABILITIES, isSealed, type Policy, type SessionOptions } from "./session.ts";
-import { borrowStartupCache, returnStartupCache } from "./startup-cache.ts";
 import { hasTrustMarker } from "./trust.ts";
-import { ownMcpServers, projectData, projectFolders, readUserConfig, userDataFolder } from "./user-config.ts";
+import {
+  ownMcpServers,
+  projectData,
+  projectFolders,
+  readUserConfig,
+  userConfigFolder,
+  userDataFolder,
+} from "./user-config.ts";
 
 /** What a profile is for. `cwd` is the project, which a sealed session has none of. */
 export interface ProfileUse extends Partial<Pick<SessionOptions, "cwd" | "credentials" | "mcpServers" | "ephemeral">> {
@@ -26,6 +32,8 @@ export interface ProfileUse extends Partial<Pick<SessionOptions, "cwd" | "creden
 const STORES = ["acp-sessions", "chats", "data"];
 /** A Git hook passes these on, and they would make its repository the private workspace's. */
 const WITHOUT_GIT = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
+/** Cursor fetches this megabyte at its start in any profile that lacks it. That is all that a failure with it costs. */
+const STARTUP_CACHE = "statsig-cache.json";
 const DISABLED_SERVERS = "mcp-disabled.json";
 /** What the user has set up for a project in Cursor's data folder, trust aside. */
 const PROJECT_SETUP = ["mcp-approvals.json", "mcp-auth.json", DISABLED_SERVERS, ".cursor/hooks.json"];
@@ -92,7 +100,7 @@ export class Profile {
     await this.#writeWhileOpen(join(this.folder, HOLDER_FILE), process.pid);
     // Cursor would add its allow rules to ours.
     await rm(join(this.folder, "permissions.json"), { force: true });
-    await borrowStartupCache(env, this.folder);
+    await this.#borrowStartupCache().catch(() => rm(join(folder, STARTUP_CACHE), { force: true }));
     if (cwd === undefined) await makePrivateWorkspace(this.workspace);
     if (cwd === undefined || ephemeral || barredServers.length > 0) await this.#usePrivateData(barredServers);
     return rules;
@@ -124,7 +132,7 @@ export class Profile {
   async #clearUp(keep: boolean): Promise<void> {
     // Another process has taken it over, as when a command continues the session of a keeper.
     if (keep && (await readText(join(this.folder, HOLDER_FILE))) !== String(process.pid)) return;
-    await returnStartupCache(this.#env, this.folder);
+    await this.#returnStartupCache().catch(() => {});
     await Promise.allSettled([...this.#whileOpen].map((path) => rm(path, { recursive: true, force: true })));
     if (!keep || (await this.#storesKey())) await this.remove();
   }
@@ -134,6 +142,28 @@ export class Profile {
     const ours = [...(this.#use.mcpServers ?? []).map(({ name }) => name), policy.trustedServer ?? ""];
     const theirs = await ownMcpServers(this.#env, this.#use.cwd);
     return theirs.filter((id) => !ours.some((name) => matchesName(id, name)));
+  }
+
+  /** Copies in the newer of the user's and ours, with its age. */
+  async #borrowStartupCache(): Promise<void> {
+    const copy = join(this.folder, STARTUP_CACHE);
+    this.#whileOpen.add(copy);
+    const [newest] = [userConfigFolder(this.#env), foldersOf(this.#env).cache]
+      .map((folder) => join(folder, STARTUP_CACHE))
+      .filter(existsSync)
+      .sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs);
+    if (!newest) return;
+    const { atime, mtime } = statSync(newest);
+    await copyFile(newest, copy, constants.COPYFILE_FICLONE);
+    await utimes(copy, atime, mtime);
+  }
+
+  /** So that the next profile gets Cursor's latest. */
+  async #returnStartupCache(): Promise<void> {
+    const [copy, { cache }] = [join(this.folder, STARTUP_CACHE), foldersOf(this.#env)];
+    await chmod(copy, 0o600);
+    await makePrivateFolder(cache);
+    await rename(copy, join(cache, STARTUP_CACHE));
   }
 
   /** Whether Cursor has stored a key, as when a tool printed it. The conversation is then rebuilt from our own copy. */

@@ -31,3 +31,16 @@ test("a short run that prints its result and runs on is used, and ended", async 
   expect(status).toMatchObject({ signedIn: true, cli: { version: expect.stringMatching(/^2026/) } });
   expect([source, run.cli.living(), run.profiles()]).toEqual(["account", [], []]);
 });
+
+test("what a wrapper prints first is taken for no status, version or link", async () => {
+  const preamble = "Now using node v22\nmise - a new version is at https://example.com/releases\n";
+  await using run = driven({ quirks: { preamble } });
+  const links = [];
+  await login({ ...run.options, onLink: (link) => links.push(link) });
+
+  expect(links).toEqual([expect.stringContaining("cursor.com/login")]);
+  expect(await accountStatus(run.options)).toMatchObject({
+    email: "user@example.com",
+    cli: { version: expect.stringMatching(/^2026\S+$/) },
+  });
+});
