@@ -39,7 +39,7 @@ export const LIVE_CHECKS: CheckId[] = [
   ...(["tool-inline", "tool-by-prompt", "host-edit", ...FENCE_CHECKS] as const),
 ];
 
-/** Faults of the account or the network, which the other backend would meet too. */
+/** Faults of the account or the network, and the user's own limits, which the other backend would meet too. */
 export const NOT_THE_BACKEND: (ErrorCode | undefined)[] = [
   "signed_out",
   "quota",
@@ -47,6 +47,7 @@ export const NOT_THE_BACKEND: (ErrorCode | undefined)[] = [
   "network",
   "refused",
   "budget",
+  "stopped",
 ];
 /** After one of these, the other checks would only spend time or prompts on the same failure. */
 const FINAL: (ErrorCode | undefined)[] = [...NOT_THE_BACKEND, "model_unavailable", "timeout"];
@@ -174,7 +175,7 @@ async function checkRulesAndImage(scratch: ScratchProject): Promise<Finding[]> {
   }
 
   const rules = seen.text.includes(label)
-    ? passed("The model obeyed them, in a session that was opened ahead")
+    ? passed("The model obeyed them")
     : warning("The model ignored them, so it has only our prompts to go by.", UPDATE_HINT);
   if (!called) return [rules, inconclusive("The model never called the tool.")];
   const named = new Set(seen.text.toLowerCase().match(new RegExp(Object.keys(tasks.COLOURS).join("|"), "g")));

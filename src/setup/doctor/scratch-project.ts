@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Bridge } from "../../bridge/bridge.ts";
 import { DEFAULT_LIMITS as BRIDGE_LIMITS } from "../../bridge/limits.ts";
+import { offerControl } from "../../control/requests.ts";
 import { textOf, textPart } from "../../core/content.ts";
 import { CursorxError } from "../../core/errors.ts";
 import type { HostCall, ToolCall, Turn } from "../../core/events.ts";
@@ -62,6 +63,7 @@ export async function inScratchProject<T>(
 ): Promise<T> {
   await using scratch = new ScratchProject(context, target, await makeScratchFolder(context.env));
   await mkdir(scratch.project);
+  using _ = await offerControl(scratch.engine, context.env);
   return await work(scratch).catch((thrown: unknown) => {
     // After an interruption nobody sees this error.
     if (!scratch.signal.aborted) throw thrown;
@@ -72,6 +74,7 @@ export async function inScratchProject<T>(
 /** The product's own engine and bridge, at work on a throw-away project. */
 export class ScratchProject implements AsyncDisposable {
   readonly project: string;
+  readonly engine: JournaledEngine;
   readonly stopwatch: Stopwatch;
   /** The text of every prompt that Cursor was sent. */
   readonly prompts: string[] = [];
@@ -92,11 +95,11 @@ export class ScratchProject implements AsyncDisposable {
     this.stopwatch = new Stopwatch(backend);
     const cursor = createCursor({ env, backend, limits, tap: (spawn) => this.stopwatch.tap(spawn) });
     const observers: PromptObserver[] = [{ prompt: (_start, parts) => void this.prompts.push(textOf(parts)) }];
-    const engine = new JournaledEngine({ cursor, env, backend, limits, observers, maxPromptsPerHour, maxToolCalls: 0 });
+    this.engine = new JournaledEngine({ cursor, env, backend, limits, observers, maxPromptsPerHour, maxToolCalls: 0 });
     // As a spare it leaves no row in the journal unless it is prompted.
-    this.#keeper = new SessionKeeper(engine, { host: HOST, conversation: HOST, spare: true });
+    this.#keeper = new SessionKeeper(this.engine, { host: HOST, conversation: HOST, spare: true });
     // With room for one process, it starts no spare of its own.
-    this.#bridge = new Bridge({ engine, maxAgents: 1, idleMinutes: 1, limits });
+    this.#bridge = new Bridge({ engine: this.engine, maxAgents: 1, idleMinutes: 1, limits });
   }
 
   /** Plays a host: gives the model a task through the bridge, and answers its calls. */

@@ -70,6 +70,19 @@ test("Ctrl-C in a live turn exits with 130, and leaves nothing behind", async ()
   expect(leftBehind(cli)).toEqual([]);
 });
 
+test("`stop` ends a live turn, and nothing more is spent", async () => {
+  await using cli = standIn({ model: (turn) => turn.stall() });
+  const examining = run(cli, "doctor", "--live", "--json");
+  await until(() => cli.turns.length > 0);
+
+  await run(cli, "stop", "--all");
+
+  expect([checkIn(JSON.parse((await examining).stdout), "model-choice").code, cli.turns.length]).toEqual([
+    "stopped",
+    1,
+  ]);
+});
+
 test("Ctrl-C does not wait for a CLI that hangs", async () => {
   await using cli = standIn({ quirks: { hangsOn: "start" } });
   await using pty = await inTerminal(cli, "doctor");
