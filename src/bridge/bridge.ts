@@ -5,6 +5,7 @@ import type { Turn } from "../core/events.ts";
 import { foldersOf } from "../core/folders.ts";
 import { effectiveCredentials } from "../cursor/credentials.ts";
 import type { Engine } from "../engine/engine.ts";
+import type { TurnEnding } from "../engine/prompt.ts";
 import { CachedSession } from "./cached-session.ts";
 import { HostConversation } from "./conversation.ts";
 import { type BridgeLimits, DEFAULT_LIMITS } from "./limits.ts";
@@ -37,7 +38,7 @@ export class Bridge {
   readonly #conversations = new Set<HostConversation>();
   /** Breaches of the fence that outlasted their conversations unreported, by scope. */
   readonly #breaches = new Map<string, CursorxError>();
-  /** How the latest requests failed after some output, by their digests. */
+  /** How the latest requests failed after some output, by conversation or digest. */
   readonly #failures = new Map<string, ErrorCode>();
   #closed = false;
 
@@ -94,7 +95,9 @@ export class Bridge {
     const breach = chat.kind === "turn" && this.#breaches.get(request.digests.scope);
     if (breach && this.#breaches.delete(request.digests.scope)) throw breach;
     const conversation = found.same ?? this.#begin(request, found.edited);
-    conversation.answer(request, response, (error) => (response.shown ? this.#finalIfRepeated(error, request) : error));
+    conversation.answer(request, response, (end) =>
+      response.shown || end.type === "done" ? this.#finalIfRepeated(end, request) : end,
+    );
     await conversation.busy;
   }
 
@@ -110,12 +113,20 @@ export class Bridge {
     return conversation;
   }
 
-  /** A host retries for as long as it is told that it may, and pays for the output each time. */
-  #finalIfRepeated(error: CursorxError, { digests }: PreparedRequest): CursorxError {
-    const repeated = this.#failures.get(digests.whole) === error.code;
-    this.#failures.set(digests.whole, error.code);
+  /**
+   * A host retries for as long as it is told that it may, and pays for the output each time. It may add to the
+   * history as it does, so under an id any next request counts as the retry.
+   */
+  #finalIfRepeated(end: TurnEnding, { chat, digests }: PreparedRequest): TurnEnding {
+    const key = chat.kind === "turn" && chat.hostSession ? `${digests.scope} ${chat.hostSession}` : digests.whole;
+    const before = this.#failures.get(key);
+    this.#failures.delete(key);
+    if (end.type === "done") return end;
+    const { code, message, hint } = end.error;
+    if (code === before) return { type: "error", error: new CursorxError(code, message, { hint }) };
+    this.#failures.set(key, code);
     if (this.#failures.size > FAILURES_KEPT) this.#failures.delete(this.#failures.keys().next().value!);
-    return repeated ? new CursorxError(error.code, error.message, { hint: error.hint }) : error;
+    return end;
   }
 
   /** The index outlives this process, and the next may have another key in its environment. */

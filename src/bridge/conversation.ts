@@ -42,14 +42,14 @@ export class HostConversation {
     return this.#request.is === "none" ? undefined : this.#request.over;
   }
 
-  /** Only while it is not `busy`. A failure passes through `reword` on its way to the host. */
-  answer(request: PreparedRequest, response: HostResponse, reword: (error: CursorxError) => CursorxError): void {
+  /** Only while it is not `busy`. The ending passes through `review` on its way to the host. */
+  answer(request: PreparedRequest, response: HostResponse, review: (end: TurnEnding) => TurnEnding): void {
     const over = this.#occupy(async () => {
       const end = await this.#respond(request, response).catch(failure);
       // Hosts do not show the failure of a side request.
       const heard = request.chat.kind === "turn" && !response.signal.aborted;
       if (heard && failedWith(end, "fence_breached")) this.session.breach = undefined;
-      response.end(end.type === "error" ? failure(reword(end.error)) : end, this.session.sync.record.tokens);
+      response.end(review(end), this.session.sync.record.tokens);
       await this.#rest();
     });
     this.#request = { is: "answering", digest: request.digests.whole, response, over };

@@ -206,6 +206,22 @@ test("a failure is the host's to retry, and the same one after output is final t
   expect(proxy.sessions()).toBe(1);
 });
 
+test("a failure is also final when the host retries in other words under its id, unless a response came in between", async () => {
+  await using proxy = await rig({
+    model: (turn) =>
+      hello(turn).then(
+        () =>
+          turn.prompt.lastIndexOf("#drop") > turn.prompt.lastIndexOf("#fine") &&
+          turn.fail("Error: RetriableError: [canceled] closed"),
+      ),
+  });
+  const [host, seen] = [new Host(proxy, ONE), []];
+
+  for (const text of ["#drop", "#fine", "#drop", "Continue #drop"]) seen.push((await host.ask(text)).error?.retryable);
+
+  expect(seen).toEqual([true, undefined, true, false]);
+});
+
 test.each([false, true])("a session that fails twice alike is rebuilt (restarts in between: %p)", async (restarts) => {
   await using proxy = await rig({ model: hello, quirks: { failsLaterPrompts: true } });
   const host = new Host(proxy);
