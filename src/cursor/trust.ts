@@ -16,13 +16,11 @@ export interface UntrustedHooks {
   files: string[];
 }
 
-/** Cursor also loads the hooks of Claude Code, and a plugin can bring some. */
-export const HOOK_FILES = [
-  ".cursor/hooks.json",
-  ".cursor/settings.json",
-  ".claude/settings.json",
-  ".claude/settings.local.json",
-];
+/** It serves nothing but hooks, so it counts whatever it holds. */
+const CURSOR_HOOKS = ".cursor/hooks.json";
+/** Cursor also loads the hooks of Claude Code, and a plugin can bring some. These files hold other settings too. */
+const SETTINGS = [".claude/settings.json", ".claude/settings.local.json", ".cursor/settings.json"];
+export const HOOK_FILES = [CURSOR_HOOKS, ...SETTINGS];
 const HOOK_KEYS = ["hooks", "plugins", "enabledPlugins"];
 
 /** Throws `untrusted` unless Cursor may start in `cwd`. */
@@ -71,10 +69,12 @@ async function trustedInCursor(env: Env, project: string[]): Promise<boolean> {
 }
 
 async function hookFilesIn(folder: string): Promise<string[]> {
-  const files = HOOK_FILES.map((name) => join(folder, name));
-  // What we cannot read, Cursor still might.
-  const verdicts = await Promise.all(files.map((file) => readConfigFile(file).then(bringsHooks, () => true)));
-  return files.filter((_, index) => verdicts[index]);
+  const files = [join(folder, CURSOR_HOOKS)].filter(existsSync);
+  for (const file of SETTINGS.map((name) => join(folder, name))) {
+    // What we cannot read, Cursor still might.
+    if (await readConfigFile(file).then(bringsHooks, () => true)) files.push(file);
+  }
+  return files;
 }
 
 function bringsHooks(settings: unknown): boolean {

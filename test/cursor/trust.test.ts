@@ -56,9 +56,9 @@ test("hooks that appear between two turns of print mode do not run", async () =>
 });
 
 test.each([
-  [true, "workspace/.cursor/hooks.json", HOOKS],
+  [true, "workspace/.cursor/hooks.json", {}],
   [true, "workspace/.claude/settings.json", { enabledPlugins: { "a@b": false, "c@d": true } }],
-  [false, "workspace/.cursor/hooks.json", { version: 1, hooks: { stop: [] } }],
+  [false, "workspace/.claude/settings.json", { hooks: { Stop: [] } }],
   [false, "workspace/.claude/settings.json", { enabledPlugins: { "a@b": false } }],
   [false, "workspace/.cursor/settings.json", { plugins: { lint: { enabled: false } } }],
   [true, "workspace/inner/.claude/settings.json", HOOKS],
