@@ -3,8 +3,15 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { join } from "node:path";
 import { PNG } from "../agent/fixtures.ts";
 import { binary, cursorx, execute } from "../support/binary.ts";
+import { warmStandIn } from "../support/keepers.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
+
+/** A warm run differs from a cold one only in its time, and in the Cursor that it leaves running. */
+const BOTH_WAYS = [
+  ["cold", standIn],
+  ["warm", warmStandIn],
+];
 
 const repl = (cli, args, stdin) => cursorx(["repl", ...args], { env: cli.env, cwd: cli.workspace, stdin });
 const eventsOf = (stdout) =>
@@ -77,7 +84,7 @@ describe.concurrent("the prompt", () => {
   });
 });
 
-describe.concurrent("output", () => {
+describe.concurrent.each(BOTH_WAYS)("output, %s", (way, standIn) => {
   test("is the answer alone on stdout, and progress on stderr", async () => {
     await using cli = standIn({
       async model(turn) {
@@ -133,11 +140,12 @@ describe.concurrent("output", () => {
     const child = Bun.spawn(["sh", "-c", script, await binary()], { env: cli.env, cwd: cli.workspace, stderr: "pipe" });
     expect(await child.stdout.text()).toBe("word");
     expect(await child.stderr.text()).not.toContain("EPIPE");
-    expect(cli.living()).toEqual([]);
+    await until(() => cli.turns[0].signal.aborted);
+    if (way === "cold") expect(cli.living()).toEqual([]);
   });
 });
 
-describe.concurrent("how a turn ends", () => {
+describe.concurrent.each(BOTH_WAYS)("how a turn ends, %s", (_way, standIn) => {
   test("an edit with a lint call and a teardown error is one prompt, an answer, a notice and exit 5", async () => {
     await using cli = standIn({
       async model(turn) {
@@ -200,7 +208,7 @@ describe.concurrent("how a turn ends", () => {
   });
 });
 
-describe("the final answer", () => {
+describe.concurrent.each(BOTH_WAYS)("the final answer, %s", (_way, standIn) => {
   const SCHEMA = '\ufeff{\r\n"type": "object", "required": ["n"]\r\n}\r\n';
   const narrated = (answer) => async (turn) => {
     await turn.say("Let me look.");
@@ -240,7 +248,7 @@ describe("the final answer", () => {
   });
 });
 
-describe.concurrent("--json", () => {
+describe.concurrent.each(BOTH_WAYS)("--json, %s", (_way, standIn) => {
   test("writes only versioned events, the session first and one end last", async () => {
     await using cli = standIn({
       async model(turn) {
@@ -280,7 +288,7 @@ describe.concurrent("--json", () => {
   });
 });
 
-describe.concurrent("flags", () => {
+describe.concurrent.each(BOTH_WAYS)("flags, %s", (way, standIn) => {
   test("--model, --mode, --cwd and --image reach Cursor", async () => {
     await using cli = standIn();
     mkdirSync(join(cli.workspace, "sub"));
@@ -351,7 +359,7 @@ describe.concurrent("flags", () => {
     expect((await repl(cli, ["-p", "--timeout", "0.5", "Go"])).exitCode).toBe(124);
     const child = await started(cli, ["-p", "--timeout", "0.2", "Go"], { stdin: "pipe" });
     expect(await child.exited).toBe(124);
-    expect(cli.living()).toEqual([]);
+    if (way === "cold") expect(cli.living()).toEqual([]);
   });
 
   test("--record writes no credentials, and --replay needs no Cursor and saves no session", async () => {

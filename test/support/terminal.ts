@@ -6,6 +6,19 @@ const ESC = "\x1b";
 const TOKENS = new RegExp(String.raw`${ESC}\[([\d;?]*)([A-Za-z])|\p{Cc}|\P{Cc}+`, "gu");
 const UNFINISHED = new RegExp(String.raw`${ESC}(?:\[[\d;?]*)?$`);
 
+/** How text is drawn. `color` is one of the codes 30 to 37. */
+export interface Pen {
+  color?: number;
+  bold?: boolean;
+  dim?: boolean;
+}
+
+export interface Cell {
+  /** Empty in the second half of a wide character. */
+  text: string;
+  pen: Pen;
+}
+
 /** Enough of a terminal to show what a user would see. It notes every control that it does not know. */
 export class VirtualTerminal {
   readonly isTTY = true;
@@ -14,7 +27,8 @@ export class VirtualTerminal {
   strays: string[] = [];
   row = 0;
   column = 0;
-  #cells: string[][] = [[]];
+  readonly cells: Cell[][] = [[]];
+  #pen: Pen = {};
   #unfinished = "";
 
   constructor(
@@ -24,7 +38,7 @@ export class VirtualTerminal {
 
   /** The scrollback and the window. */
   get text(): string {
-    const lines = this.#cells.map((line) => Array.from(line, (cell) => cell ?? " ").join(""));
+    const lines = this.cells.map((line) => Array.from(line, (cell) => cell?.text ?? " ").join(""));
     return lines.join("\n").replace(/ +$/gm, "").trimEnd();
   }
 
@@ -43,27 +57,41 @@ export class VirtualTerminal {
   }
 
   #obey(command: string, count: string): void {
-    const top = Math.max(0, this.#cells.length - this.rows);
+    const top = Math.max(0, this.cells.length - this.rows);
     if (command === "A") this.row = Math.max(top, this.row - Number(count || 1));
     else if (command === "C") this.column++;
     else if (command === "G") this.column = Number(count) - 1;
     else if (command === "H") [this.row, this.column] = [top, 0];
     else if (command === "K" || command === "J") {
-      this.#cells[this.row]!.splice(this.column);
-      if (command === "J") for (const line of this.#cells.slice(this.row + 1)) line.length = 0;
-    } else if (command !== "m" && count !== "?2004") this.strays.push(count + command);
+      this.cells[this.row]!.splice(this.column);
+      if (command === "J") for (const line of this.cells.slice(this.row + 1)) line.length = 0;
+    } else if (command === "m") this.#pen = penAfter(this.#pen, Number(count));
+    else if (count !== "?2004") this.strays.push(count + command);
   }
 
   #newLine(): void {
     this.column = 0;
-    this.#cells[++this.row] ??= [];
+    this.cells[++this.row] ??= [];
   }
 
   #put(character: string): void {
     const width = Bun.stringWidth(character);
     if (this.column + width > this.columns) this.#newLine();
-    for (let cell = 0; cell < width; cell++) this.#cells[this.row]![this.column++] = cell === 0 ? character : "";
+    for (let cell = 0; cell < width; cell++) {
+      this.cells[this.row]![this.column++] = { text: cell === 0 ? character : "", pen: this.#pen };
+    }
   }
+}
+
+function penAfter(pen: Pen, code: number): Pen {
+  if (code >= 30 && code <= 37) return { ...pen, color: code };
+  const changes: Record<number, Pen> = {
+    1: { bold: true },
+    2: { dim: true },
+    22: { bold: false, dim: false },
+    39: { color: undefined },
+  };
+  return code === 0 ? {} : { ...pen, ...changes[code] };
 }
 
 export const KEY = {
