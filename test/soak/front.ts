@@ -90,8 +90,10 @@ export class ShimFront implements Front {
         onReply: ({ type }) => type === "text" && onText(),
         choose: () => "Allow",
       });
-      if (error) throw new Error(error);
-      return text;
+      if (!error) return text;
+      // A broken-off flood would not fit the next prompt.
+      if (text.includes("~")) session.messages.at(-1)!.content = [];
+      throw new Error(error);
     };
   }
 

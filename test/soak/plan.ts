@@ -63,7 +63,8 @@ export async function planTurns(seed: number, count: number): Promise<TurnPlan[]
     // Even a short plan has them all.
     const mishap = (number % 2 === 1 ? EVERY_MISHAP[(number - 1) / 2] : undefined) ?? turn.mishap;
     const rounds = turn.rounds.length === 0 && IN_A_TOOL.includes(mishap) ? [1] : turn.rounds;
-    const round = turn.round % (rounds.length + 1);
+    // No model's window holds a flood, so nothing may follow one.
+    const round = mishap === "flood" ? rounds.length : turn.round % (rounds.length + 1);
     return {
       ...turn,
       number,

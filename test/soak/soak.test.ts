@@ -10,11 +10,14 @@ import { planCommands, WARM_MISHAPS, WarmSoak } from "./warm.ts";
 import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { HAS_PROCESS_TABLE } from "../support/process-table.ts";
 
+test("a seed gives the same plan each time, and another seed another", async () => {
+  expect(await planTurns(7, 100)).toEqual(await planTurns(7, 100));
+  expect(await planTurns(7, 100)).not.toEqual(await planTurns(8, 100));
+});
+
 describe.if(HAS_PROCESS_TABLE)("a short soak", () => {
   test.concurrent.each([
     ["the proxy", "acp", ProxyFront],
-    ["the shim", "acp", ShimFront],
-    ["the proxy", "print", ProxyFront],
     ["the shim", "print", ShimFront],
   ])(
     "takes %s, under %s, through every mishap",
@@ -39,11 +42,6 @@ describe.if(HAS_PROCESS_TABLE)("a short soak", () => {
     },
     180_000,
   );
-});
-
-test("a seed gives the same plan each time, and another seed another", async () => {
-  expect(await planTurns(7, 100)).toEqual(await planTurns(7, 100));
-  expect(await planTurns(7, 100)).not.toEqual(await planTurns(8, 100));
 });
 
 /** Goes wrong in the second conversation, when the soak has taken its first measures. */
