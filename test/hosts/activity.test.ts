@@ -73,6 +73,6 @@ describe.each([
     configure({});
     expect(await host.send("Go on")).toBe("Done");
     expect(await errors()).toEqual(["stopped", "budget", "budget", undefined]);
-    expect(JSON.parse(await run("usage")).at(-1)).toMatchObject({ host: name, prompts: 3, toolCalls: 4 });
+    expect(JSON.parse(await run("usage")).at(-1)).toMatchObject({ host: name, prompts: 3, failures: 3 });
   });
 });

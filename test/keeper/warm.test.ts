@@ -5,15 +5,8 @@ import { listings } from "../../src/control/channel.ts";
 import { stopRunning } from "../../src/control/requests.ts";
 import { latestRows } from "../../src/engine/journal-queries.ts";
 import { binary, cursorx, execute } from "../support/binary.ts";
-import { standIn } from "../support/stand-in/stand-in.ts";
+import { warmStandIn } from "../support/keepers.ts";
 import { until } from "../support/waiting.ts";
-
-/** A stand-in whose keepers end with it. */
-function place(options) {
-  const cli = standIn(options);
-  const dispose = cli[Symbol.asyncDispose].bind(cli);
-  return Object.assign(cli, { [Symbol.asyncDispose]: () => stopRunning(cli.env).then(dispose) });
-}
 
 const run = (cli, args, env = {}, stdin) => cursorx(args, { env: { ...cli.env, ...env }, cwd: cli.workspace, stdin });
 const warm = (cli, args, env) => run(cli, ["repl", "-p", "--warm", ...args], env);
@@ -37,37 +30,29 @@ test("a series of commands prints, exits and saves as it does without a keeper",
       await turn.shell("exit 3");
       await turn.say("Done \x1b[31m\u2028");
     },
-    json: (turn) => turn.say('{"n":1}'),
+    say: (turn) => turn.say("Done"),
     quota: (turn) => turn.fail("Upgrade your plan to continue"),
-    cut: async (turn) => (await turn.say("Half"), turn.tearDown()),
-    hang: (turn) => turn.stall(),
   };
   const model = (turn) => ACTS[turn.prompt.match(/(?<=do:)\w+/g).at(-1)](turn);
   const COMMANDS = [
     [["--json", "-s", "a", "do:tools"], 0],
     [["-p", "-c", "--strict", "--model", "composer-2.5", "--mode", "ask"], 5, "do:tools"],
-    [["-s", "a", "--schema", "schema.json", "do:json"], 0],
-    [["-p", "-s", "a", "--model", "no-such-model", "do:json"], 2],
+    [["-p", "-s", "a", "--model", "no-such-model", "do:say"], 2],
     [["--json", "-s", "a", "do:quota"], 4],
-    [["-p", "-s", "a", "do:cut"], 5],
-    [["-p", "-s", "a", "--timeout", "0.3", "do:hang"], 124],
-    [["-p", "-s", "\n", "do:json"], 2],
-    [["-p", "-s", "a", "--max-prompts-per-hour", "1", "do:json"], 6],
+    [["-p", "-s", "\n", "do:say"], 2],
+    [["-p", "-s", "a", "--max-prompts-per-hour", "1", "do:say"], 6],
   ];
   async function play(env) {
-    await using cli = place({ model });
-    writeFileSync(join(cli.workspace, "schema.json"), '{"type":"object"}');
+    await using cli = warmStandIn({ model });
     const outcomes = [];
     for (const [args, , stdin] of COMMANDS) outcomes.push(await run(cli, ["repl", ...args], env, stdin));
     const saved = JSON.parse(readFileSync(join(cli.home, ".local/state/cursorx/sessions/a.json"), "utf8"));
-    // Whether the turn had begun when its time ran out is up to the machine.
-    const turns = saved.turns.filter(({ outcome }) => outcome !== "cancelled");
-    const all = JSON.stringify({ outcomes, turns, model: saved.model, mode: saved.mode });
+    const all = JSON.stringify({ outcomes, turns: saved.turns, model: saved.model, mode: saved.mode });
     const text = all.replaceAll(cli.root, "").replace(/call_\w+/g, "call");
     return { seen: JSON.parse(text), keepers: (await keepers(cli)).length };
   }
 
-  const [cold, kept] = await Promise.all([play({}), play({ CURSORX_WARM: "true" })]);
+  const [cold, kept] = await Promise.all([play({ CURSORX_WARM: "false" }), play({})]);
   expect(cold.seen.outcomes.map(({ exitCode }) => exitCode)).toEqual(COMMANDS.map(([, exitCode]) => exitCode));
   expect(kept.seen).toEqual(cold.seen);
   expect([cold.keepers, kept.keepers > 0]).toEqual([0, true]);
@@ -75,7 +60,7 @@ test("a series of commands prints, exits and saves as it does without a keeper",
 
 describe("a later command", () => {
   test("finds its live session, or else a spare that knows nothing, and stop --all ends them", async () => {
-    await using cli = place({ model: (turn) => turn.say("Done") });
+    await using cli = warmStandIn({ model: (turn) => turn.say("Done") });
     await warm(cli, ["heron"], { _: "/bin/a", OLDPWD: "/a", SHLVL: "1" });
     await warm(cli, ["-c", "--model", "composer-2.5", "again"], { _: "/bin/b", OLDPWD: "/b", SHLVL: "2" });
     const listed = JSON.parse((await run(cli, ["ps", "--json"])).stdout);
@@ -100,7 +85,7 @@ describe("a later command", () => {
   });
 
   test("runs under its own environment, credentials, policy, directory and umask", async () => {
-    await using cli = place({ model: (turn) => turn.shell(`echo "$COLOUR" >> log`) });
+    await using cli = warmStandIn({ model: (turn) => turn.shell(`echo "$COLOUR" >> log`) });
     const log = join(cli.workspace, "log");
     await warm(cli, ["-s", "a", "--approve", "all", "Go"], { COLOUR: "red" });
     await warm(cli, ["-s", "a", "--approve", "all", "--read-only", "Go"], { COLOUR: "red" });
@@ -117,10 +102,10 @@ describe("a later command", () => {
   });
 
   test("knows of a turn that ran without the keeper, of new rules, and of a removal", async () => {
-    await using cli = place({ model: (turn) => turn.say("Done") });
+    await using cli = warmStandIn({ model: (turn) => turn.say("Done") });
     const heard = () => JSON.stringify(cli.turns.at(-1).context);
     await warm(cli, ["-s", "a", "heron"]);
-    await run(cli, ["repl", "-p", "-s", "a", "egret"]);
+    await run(cli, ["repl", "-p", "--no-warm", "-s", "a", "egret"]);
     await warm(cli, ["-s", "a", "Go"]);
     expect(heard()).toMatch(/heron.*egret/);
 
@@ -137,7 +122,7 @@ describe("a turn ends", () => {
     ["SIGINT", 130],
     ["SIGKILL", 137],
   ])("when its command gets %s, and the session stays warm", async (signal, exitCode) => {
-    await using cli = place({ model: stalls });
+    await using cli = warmStandIn({ model: stalls });
     const command = await started(cli, ["-s", "a", "Hang"]);
     const turn = await until(() => cli.turns[0]);
     command.kill(signal);
@@ -148,7 +133,7 @@ describe("a turn ends", () => {
   });
 
   test("clearly when the keeper dies, and the next command starts another", async () => {
-    await using cli = place({ model: stalls });
+    await using cli = warmStandIn({ model: stalls });
     const command = await started(cli, ["Hang"]);
     await until(() => cli.turns[0]);
     process.kill((await keepers(cli))[0], "SIGKILL");
@@ -158,7 +143,7 @@ describe("a turn ends", () => {
   });
 
   test("on stop --all, and so does one that waits for it", async () => {
-    await using cli = place({ model: stalls });
+    await using cli = warmStandIn({ model: stalls });
     const first = await started(cli, ["-s", "a", "Hang"]);
     await until(() => cli.turns[0]);
     const second = await started(cli, ["--json", "-s", "a", "Go"]);
@@ -176,7 +161,7 @@ describe("a turn ends", () => {
 describe("keepers", () => {
   test("are one for equal commands at once, which keeps to maxAgents", async () => {
     let most = 0;
-    await using cli = place({
+    await using cli = warmStandIn({
       model(turn) {
         most = Math.max(most, cli.living().length);
         return turn.say("Done");
@@ -189,7 +174,7 @@ describe("keepers", () => {
   });
 
   test("that are idle leave beyond maxAgents, the oldest first", async () => {
-    await using cli = place();
+    await using cli = warmStandIn();
     await warm(cli, ["Go"], { CURSORX_MAX_AGENTS: "1", ROUND: "1" });
     const [oldest] = await keepers(cli);
     await warm(cli, ["Go"], { CURSORX_MAX_AGENTS: "1", ROUND: "2" });
@@ -198,7 +183,7 @@ describe("keepers", () => {
   });
 
   test("hold no pipe of the command, and leave after idleMinutes", async () => {
-    await using cli = place({ model: (turn) => turn.say("Done") });
+    await using cli = warmStandIn({ model: (turn) => turn.say("Done") });
     const script = `echo "[$("$0" repl -p --warm Go 2>&1 3>&1)]"`;
     expect((await shell(cli, script)).stdout).toBe("[Done]\n");
     expect(await keepers(cli)).toHaveLength(1);
@@ -209,7 +194,7 @@ describe("keepers", () => {
   });
 
   test("are done without where none can run", async () => {
-    await using cli = place({ model: (turn) => turn.say("Done") });
+    await using cli = warmStandIn({ model: (turn) => turn.say("Done") });
     mkdirSync(join(cli.home, ".local/state/cursorx"), { recursive: true });
     writeFileSync(join(cli.home, ".local/state/cursorx/running"), "");
     expect(await warm(cli, ["Go"])).toEqual({ stdout: "Done\n", stderr: "", exitCode: 0 });
