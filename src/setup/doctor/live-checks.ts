@@ -136,7 +136,7 @@ async function checkLongAnswer(scratch: ScratchProject, onOutput: () => void): P
   const obeyed = seen.text.includes(label);
   return [
     judgeStreaming(seen),
-    obeyed ? passed("The model obeyed them") : failed("The model ignored them.", MODEL_HINT),
+    obeyed ? passed("The model obeyed them") : failed("The model ignored them.", "Try another model with --model."),
   ];
 }
 
