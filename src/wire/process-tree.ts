@@ -134,6 +134,7 @@ async function outputOf(argv: string[]): Promise<string> {
   const chunks: Uint8Array[] = [];
   for (let chunk; (chunk = await helper.stdout.read());) chunks.push(chunk);
   await helper.exited;
+  helper.closeLifeline();
   return Buffer.concat(chunks).toString();
 }
 

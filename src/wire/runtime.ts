@@ -21,6 +21,7 @@ export interface Process {
   /** A process need not read its input, so a broken pipe is no failure. */
   write(text: string): void;
   endInput(): void;
+  /** Once it has exited. On Windows under Bun, this ends all that it left running. */
   closeLifeline(): void;
   /** Lets this process end while that one runs. */
   unref(): void;

@@ -27,7 +27,7 @@ const WATCHDOG = `(
 export ${MARK}="$0"
 exec "$@" 3<&-`;
 
-/** `command` is an argv, or a line for the shell. Windows needs no watchdog: a child joins a job that ends with us. */
+/** `command` is an argv, or a line for the shell. Windows needs no watchdog: the runtime has a job that ends with us. */
 export function spawnPlan(
   command: string[] | string,
   env: Env,
