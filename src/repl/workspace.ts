@@ -68,10 +68,13 @@ export class ReplConversation extends Conversation {
     const note = await logged(this.edits.note());
     const mayWrite = !policy.readOnly && this.choices.approve !== "none";
     const watcher = new EditWatcher(this.cwd, this.edits, { mayWrite });
-    for await (const event of this.stream(note ? [note, ...prompt] : prompt, options)) {
+    const sent = note ? [note, ...prompt] : prompt;
+    for await (const event of this.stream(sent, options)) {
       if (event.type === "start") await logged(watcher.start());
       else if (event.type === "tool") await logged(watcher.see(event.call));
       else if (isEnd(event)) {
+        // One that ended before Cursor began is the session's last turn all the same.
+        if (this.turns.at(-1)?.prompt === sent) await logged(watcher.start());
         await logged(watcher.end());
         if (fault) yield { type: "notice", text: `This turn's edits may not be undoable: ${messageOf(fault)}.` };
       }

@@ -172,6 +172,13 @@ test.each(["acp", "print"])(
   },
 );
 
+test("sessions undo after a turn that failed at once leaves the turn before it alone", async () => {
+  await using cli = standIn();
+  for (const prompt of ["!write a x", "!fail"]) await ask(cli, "--session", "a", prompt);
+  expect((await run(cli, "sessions", "undo")).stdout).toStartWith("The last turn edited no file.");
+  expect((await run(cli, "sessions", "undo", "--earlier")).stdout).toBe("Removed a.\n");
+});
+
 test("sessions show names an attachment, gives a diff, and holds no tag or escape", async () => {
   await using cli = standIn({ model: (turn) => turn.edit("a", "old", "new").then(() => turn.say("Done\x1b[2J.")) });
   writeFileSync(join(cli.workspace, "a"), "old\n");

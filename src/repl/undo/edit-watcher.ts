@@ -51,7 +51,7 @@ export class EditWatcher {
     this.#startedAt = Date.now() + 1;
   }
 
-  /** Cursor has begun, so this is now the last turn. A correction begins again, and is part of it. */
+  /** This is now the session's last turn. Only the first call counts, so a correction is part of it. */
   async start(): Promise<void> {
     await (this.#begun ??= this.#log.beginTurn());
   }
