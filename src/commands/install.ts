@@ -1,8 +1,9 @@
+import { existsSync } from "node:fs";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import type { Cursor } from "../cursor/session.ts";
-import { type Host, HOST_NAMES, hostFilePath, installHost } from "../setup/host-files.ts";
+import { type Host, HOST_NAMES, hostFilePath, installHost, looseExtensionPath, writeHostFile } from "../setup/host-files.ts";
 import { hostObstacles } from "../setup/host-obstacles.ts";
 import { findProgram } from "../wire/programs.ts";
 import { defineCommand } from "./command.ts";
@@ -34,7 +35,10 @@ export async function install(hosts: Host[], env: Env, project?: string): Promis
   const { cursor } = await prepare({}, env);
   for (const host of hosts) {
     const path = hostFilePath(host, env, project);
-    const outcome = await installHost(host, path, await hostFileText(host, env));
+    const text = await hostFileText(host, env);
+    const outcome = await installHost(host, path, text);
+    // Pi may load that copy in place of this one, and an outdated one tells the user to run this command.
+    if (host === "pi" && existsSync(looseExtensionPath(env))) await writeHostFile(looseExtensionPath(env), text);
     console.log(printable(`${HOST_NAMES[host]}: ${outcome === "current" ? "already current at" : outcome} ${path}`));
     for (const obstacle of await hostObstacles(host, env, process.cwd())) log.warn(obstacle);
   }

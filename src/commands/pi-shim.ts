@@ -1,12 +1,11 @@
 import { once } from "node:events";
-import { join } from "node:path";
 import { isatty } from "node:tty";
-import { type Env, foldersOf } from "../core/folders.ts";
+import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
 import { ShimServer, type WriteLine } from "../pi/server.ts";
 import { Shim } from "../pi/shim.ts";
-import { hostFilePath, readInstallation, writeHostFile } from "../setup/host-files.ts";
+import { hostFilePath, looseExtensionPath, readInstallation, writeHostFile } from "../setup/host-files.ts";
 import { defineCommand, type FlagValues } from "./command.ts";
 import { CURSOR_FLAGS, preparer } from "./cursor-flags.ts";
 import { hostFileText } from "./host-code.ts";
@@ -29,9 +28,8 @@ export default defineCommand({
   },
 });
 
-/** Outside Pi's folders, so that Pi loads it only when told to. */
 async function writeLooseExtension(env: Env): Promise<string> {
-  const path = join(foldersOf(env).state, "pi", "cursorx.js");
+  const path = looseExtensionPath(env);
   await writeHostFile(path, await hostFileText("pi", env));
   return path;
 }

@@ -21,7 +21,7 @@ export interface ToolV2 {
 
 export interface ContextV2 {
   location: { directory: string };
-  rpc: { register(definition: object, handlers: Record<string, (input: string) => Promise<null>>): Promise<unknown> };
+  rpc?: { register(definition: object, handlers: Record<string, (input: string) => Promise<null>>): Promise<unknown> };
   provider: {
     get(input: { providerID: string }): Promise<{ data: { settings?: { baseURL?: string } } }>;
     transform: Transform<{ add(provider: { info: object; models: object[] }): void }>;

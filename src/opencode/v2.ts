@@ -54,7 +54,7 @@ export async function setup(context: ContextV2, service: PluginService): Promise
     context.session.hook("model.request", (request) => route(request, relay.baseURL, context, service), {
       providerID: PROVIDER_ID,
     }),
-    context.rpc.register(WARM_RPC, { warm }),
+    context.rpc?.register(WARM_RPC, { warm }),
     exposeMcpTools(context),
   ]);
 

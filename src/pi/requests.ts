@@ -48,7 +48,7 @@ export function readRequest(line: string): IncomingLine {
     envelope = checked(Envelope, parseJson(line), "request");
     if (envelope.protocol !== PROTOCOL) {
       throw new CursorxError("usage", "Pi's extension was installed by another version of cursorx.", {
-        hint: "Run `cursorx install pi` again, then /reload in Pi.",
+        hint: "Run `cursorx install pi` again (with --local for a project's own copy), then /reload in Pi.",
       });
     }
     return { id: envelope.id, body: checked(Body, envelope, "request") };

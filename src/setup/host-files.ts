@@ -35,6 +35,11 @@ export function hostFilePath(host: Host, env: Env, project?: string): string {
   return join(project ? join(project, ".pi") : piFolder(env), "extensions", "cursorx.js");
 }
 
+/** The extension for `pi -e` and `pi install`. It is outside Pi's folders, so that Pi loads it only when told to. */
+export function looseExtensionPath(env: Env): string {
+  return join(foldersOf(env).state, "pi", "cursorx.js");
+}
+
 export function renderHostFile(code: string, installation: Installation): string {
   return `${MARK}\n${DECLARATION}${JSON.stringify(installation)};\n${code}`;
 }

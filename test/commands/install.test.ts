@@ -34,6 +34,17 @@ test("the folders that hold our files are private", async () => {
   expect(statSync(join(box.home, ".local/state/cursorx")).mode & 0o077).toBe(0);
 });
 
+test("install renews the copy that `pi install` may have been given", async () => {
+  using box = sandbox();
+  const loose = Bun.file((await cursorx(["pi-shim", "--path"], box)).stdout.trim());
+  const current = await loose.text();
+  await loose.write(current.replace(/PROTOCOL=\d+/, "PROTOCOL=0"));
+
+  await cursorx(["install", "pi"], box);
+
+  expect(await Bun.file(loose.name).text()).toBe(current);
+});
+
 test("--local installs into the project", async () => {
   using box = sandbox();
 

@@ -6,6 +6,7 @@ import { settingsFile } from "../../src/core/settings.ts";
 import { cursorx } from "../support/binary.ts";
 import { openCode } from "../support/opencode-host.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
+import { KEY } from "../support/terminal.ts";
 import { until } from "../support/waiting.ts";
 
 /** A second provider, which is never sent a message. */
@@ -61,6 +62,20 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     expect((await cursorx(["repl", "-p", "--replay", first, "Go"], cli)).stdout).toContain("heron");
   });
 
+  test("says that a request waits for a process", async () => {
+    const finish = Promise.withResolvers<void>();
+    await using cli = standIn({ model: (turn) => finish.promise.then(() => turn.say("Done")) });
+    await using host = await openCode(major, cli, { env: { CURSORX_MAX_AGENTS: "1" } });
+    await host.serve();
+    const first = host.run("First");
+    await until(() => cli.turns.length === 1, 60_000);
+    await using events = await host.events();
+    const second = host.run("Second");
+    await until(() => events.text().includes("maxAgents"), 60_000);
+    finish.resolve();
+    expect(await Promise.all([first, second])).toMatchObject([{ text: "Done" }, { text: "Done" }]);
+  });
+
   test("starts Cursor in its terminal before the first message", async () => {
     await using cli = standIn({ model: (turn) => turn.say("Heron") });
     await using host = await openCode(major, cli, { config: { ...WITH_ANOTHER, model: "cursor/gpt-5.5" } });
@@ -89,7 +104,7 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     await tui.send("/models");
     await tui.draws("Select model");
     expect([cli.processes, await host.proxies()]).toEqual([[], []]);
-    await tui.send("Composer 2.5");
+    tui.type(`${KEY.down}\r`);
     await until(() => sessionsOpened(cli).length === 1);
   });
 });

@@ -181,15 +181,23 @@ export class OpenCode implements AsyncDisposable {
 
   /** Calls the server that `serve` started, for the project in `cwd`. */
   async api<Result>(method: string, path: string, body?: object, cwd = this.workspace): Promise<Result> {
-    const headers = {
-      authorization: `Basic ${btoa(`opencode:${PASSWORD}`)}`,
-      "content-type": "application/json",
-      "x-opencode-directory": encodeURIComponent(cwd),
-    };
+    const headers = apiHeaders(cwd);
     const response = await fetch(this.#url + path, { method, headers, body: body && JSON.stringify(body) });
     const text = await response.text();
     if (!response.ok) throw new Error(`${method} ${path} gave ${response.status}: ${text}`);
     return JSON.parse(text || "null") as Result;
+  }
+
+  /** Listens to all that the server would show a user, from now on. */
+  async events(): Promise<{ text(): string } & AsyncDisposable> {
+    const closing = new AbortController();
+    const { signal } = closing;
+    const path = this.major === 1 ? "/event" : "/api/event";
+    const response = await fetch(this.#url + path, { headers: apiHeaders(this.workspace), signal });
+    let text = "";
+    const sink = new WritableStream({ write: (chunk) => void (text += Buffer.from(chunk).toString()) });
+    const read = response.body!.pipeTo(sink).catch(() => {});
+    return { text: () => text, [Symbol.asyncDispose]: () => (closing.abort(), read) };
   }
 
   /** Any `opencode` command, to its end. */
@@ -253,6 +261,14 @@ export class OpenCodeTui extends Pty {
     await until(() => this.screen.raw.length > from);
     this.type("\r");
   }
+}
+
+function apiHeaders(cwd: string): Record<string, string> {
+    return {
+      authorization: `Basic ${btoa(`opencode:${PASSWORD}`)}`,
+      "content-type": "application/json",
+      "x-opencode-directory": encodeURIComponent(cwd),
+    };
 }
 
 function summary(session: string, steps: Step[]): Run {
