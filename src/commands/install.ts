@@ -3,7 +3,14 @@ import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import type { Cursor } from "../cursor/session.ts";
-import { type Host, HOST_NAMES, hostFilePath, installHost, looseExtensionPath, writeHostFile } from "../setup/host-files.ts";
+import {
+  type Host,
+  HOST_NAMES,
+  hostFilePath,
+  installHost,
+  looseExtensionPath,
+  writeHostFile,
+} from "../setup/host-files.ts";
 import { hostObstacles } from "../setup/host-obstacles.ts";
 import { findProgram } from "../wire/programs.ts";
 import { defineCommand } from "./command.ts";

@@ -17,6 +17,8 @@ const WITH_ANOTHER = {
   },
 };
 
+const SHORTCUTS = { models: "\x18m", newSession: "\x18n" };
+
 const output = async (cli, ...args) => (await cursorx([...args, "--json"], cli)).stdout.trim();
 const sessionsOpened = (cli) =>
   cli.received.filter(({ message }) => message.method === "session/new").map(({ pid }) => pid);
@@ -90,7 +92,7 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
 
     await until(() => sessionsOpened(cli).length === 2);
     await cursorx(["stop", "--all"], cli);
-    await tui.send("/new");
+    tui.type(SHORTCUTS.newSession);
     await until(() => sessionsOpened(cli).length === 3);
   });
 
@@ -101,7 +103,7 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     });
     cli.processes.length = 0;
     await using tui = await host.tui(major === 1 ? ["-m", "other/m"] : []);
-    await tui.send("/models");
+    tui.type(SHORTCUTS.models);
     await tui.draws("Select model");
     expect([cli.processes, await host.proxies()]).toEqual([[], []]);
     tui.type(`${KEY.down}\r`);

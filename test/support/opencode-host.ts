@@ -254,7 +254,7 @@ export class OpenCodeTui extends Pty {
     await until(() => this.screen.raw.includes(words, from), 90_000);
   }
 
-  /** Types a message or a command, and Enter. */
+  /** Types a message, and Enter. */
   async send(text: string): Promise<void> {
     const from = this.screen.raw.length;
     this.type(text);
@@ -264,11 +264,11 @@ export class OpenCodeTui extends Pty {
 }
 
 function apiHeaders(cwd: string): Record<string, string> {
-    return {
-      authorization: `Basic ${btoa(`opencode:${PASSWORD}`)}`,
-      "content-type": "application/json",
-      "x-opencode-directory": encodeURIComponent(cwd),
-    };
+  return {
+    authorization: `Basic ${btoa(`opencode:${PASSWORD}`)}`,
+    "content-type": "application/json",
+    "x-opencode-directory": encodeURIComponent(cwd),
+  };
 }
 
 function summary(session: string, steps: Step[]): Run {
