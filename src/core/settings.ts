@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import * as v from "valibot";
-import { readConfigFile } from "./config-file.ts";
+import { parseConfig } from "./config-file.ts";
 import { CursorxError, messageOf } from "./errors.ts";
+import { readText } from "./files.ts";
 import { type Env, foldersOf } from "./folders.ts";
 import { didYouMean } from "./suggest.ts";
 
@@ -74,7 +75,7 @@ const RULES: { [N in Name]-?: { schema: v.GenericSchema<unknown, Settings[N]>; e
   maxPromptsPerHour: budget,
   maxToolCalls: budget,
   warm: onOrOff,
-  recordDir: { schema: text, expected: "the path of a folder" },
+  recordDir: { schema: v.pipe(text, v.excludes("\uFFFD")), expected: "the path of a folder, in UTF-8" },
 };
 const NAMES = Object.keys(RULES) as Name[];
 
@@ -119,13 +120,13 @@ function checked(valueOf: (name: Name) => unknown, sourceOf: (name: Name) => str
 async function readSettingsFile(path: string): Promise<Record<string, unknown>> {
   let stored: unknown;
   try {
-    stored = await readConfigFile(path);
+    // Not strictly as UTF-8: a comment in another encoding does no harm, and each value has its own check.
+    stored = parseConfig(await readText(path));
   } catch (cause) {
     throw new CursorxError("settings", `Cannot read ${path}: ${messageOf(cause)}.`, {
       hint: "It must be a JSON object, saved as UTF-8.",
     });
   }
-  if (stored === undefined) return {};
   if (typeof stored !== "object" || stored === null || Array.isArray(stored)) {
     throw new CursorxError("settings", `${path} must hold a JSON object.`);
   }

@@ -38,6 +38,7 @@ test.each([
 test.each([
   ["a byte-order mark and CRLF", '\uFEFF{\r\n  "maxAgents": 2\r\n}\r\n'],
   ["comments and a trailing comma", '{\n  // Small laptop\n  "maxAgents": 2,\n}'],
+  ["a comment in Latin-1", Buffer.from('// Für den Laptop\n{"maxAgents": 2}', "latin1")],
   ["a number in quotes", '{"maxAgents": "2"}'],
 ])("a file with %s works", async (_name, saved) => {
   expect((await load(saved)).maxAgents).toBe(2);
@@ -51,7 +52,7 @@ test.each([
   ['{"model": ', /Cannot read .*config\.json: /],
   ['{"model": "auto"}, "approve": "none"}', /config\.json: end of file expected at line 1, column 18/],
   ['{"model": "auto"}\n{"approve": "none"}', /config\.json: end of file expected at line 2, column 1/],
-  [Buffer.from('{"recordDir": "~/Aufträge"}', "latin1"), /config\.json: it is not UTF-8/],
+  [Buffer.from('{"recordDir": "~/Aufträge"}', "latin1"), /"recordDir" in .*config\.json must be .* UTF-8/],
   ["[]", /config\.json must hold a JSON object/],
   ['{"maxAgent": 2}', /config\.json has the unknown setting "maxAgent"\. Did you mean maxAgents\?/],
   ['{"maxAgents": 0}', /"maxAgents" in .*config\.json must be a whole number from 1 up, not 0/],
