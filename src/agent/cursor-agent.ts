@@ -14,7 +14,7 @@ import { FunctionTools } from "./function-tools.ts";
 import { readImage } from "./images.ts";
 import { checkOptions, checkPromptOptions, type CursorAgentOptions, type PromptOptions } from "./options.ts";
 import { collect, type PromptResult } from "./result.ts";
-import { type Checked, type Schema } from "./schemas.ts";
+import type { Checked, Schema } from "./schemas.ts";
 
 export interface Prompter {
   /** Runs one turn. Rejects with a `CursorxError` if it fails. */
@@ -102,6 +102,11 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
       using _place = await this.#arrivals.enter();
       const prompt = await this.#partsOf(text, options);
       const setup = await (this.#setup ??= this.#prepare());
+      if (setup.tools?.holdsUp(key)) {
+        throw new CursorxError("usage", "A tool cannot prompt the session that waits for its result.", {
+          hint: "Prompt the agent, or another session.",
+        });
+      }
       const conversation = this.#conversations.get(key) ?? new Conversation({ ...setup, id: key });
       this.#conversations.set(key, conversation);
       events = conversation.stream(prompt, options);
@@ -131,18 +136,8 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
 
   async #prepare(): Promise<SharedOptions> {
     const { env = process.env, model, backend, mode = "agent", maxPromptsPerHour, maxToolCalls } = this.#options;
-    const {
-      apiKey,
-      authToken,
-      readOnly,
-      allow,
-      deny,
-      trust,
-      instructions,
-      tools = [],
-      mcpServers,
-      hooks,
-    } = this.#options;
+    const { apiKey, authToken, readOnly, allow, deny, trust } = this.#options;
+    const { instructions, tools = [], mcpServers, hooks } = this.#options;
     // A hook that guards tool calls must not be passed over because of a setting made elsewhere.
     const approve = this.#options.approve ?? (hooks?.onPermission ? "ask" : undefined);
     const settings = await loadSettings(env, { model, backend, approve, maxPromptsPerHour, maxToolCalls });

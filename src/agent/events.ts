@@ -23,11 +23,6 @@ export function isEnd<Event extends { type: string }>(
   return event.type === "done" || event.type === "error";
 }
 
-/** Whether the model got to the end of its answer, or may have. */
-export function isAnswered(end: TurnEnd | undefined): boolean {
-  return end?.type === "done" && end.stopReason !== "cancelled";
-}
-
 /** The end of a turn that threw. After an abort that is a cancel, unless the fence was breached. */
 export function failure(thrown: unknown, signal?: AbortSignal): TurnEnd {
   const error = CursorxError.from(thrown);

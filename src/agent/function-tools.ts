@@ -1,5 +1,7 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { inspect } from "node:util";
 import { textPart } from "../core/content.ts";
-import { CursorxError, messageOf } from "../core/errors.ts";
+import { CursorxError } from "../core/errors.ts";
 import type { HostCall, ToolCall } from "../core/events.ts";
 import type { HostTool, ToolMessage } from "../core/message.ts";
 import { SERVER_NAME } from "../cursor/prompts.ts";
@@ -21,6 +23,8 @@ export interface FunctionTool<S = Schema> {
 /** A program's tools, ready to be offered and run. */
 export class FunctionTools {
   readonly offered: HostTool[];
+  /** The calls that the running code is part of. There are several if a tool has prompted the agent. */
+  readonly #callers = new AsyncLocalStorage<{ conversationId: string; running: boolean }[]>();
 
   private constructor(private readonly tools: Map<string, { tool: FunctionTool; format: ValueFormat }>) {
     this.offered = [...tools].map(([name, { tool, format }]) => ({
@@ -33,26 +37,35 @@ export class FunctionTools {
   /** Rejects with `usage` if a schema cannot be used. */
   static async of(tools: readonly FunctionTool[]): Promise<FunctionTools> {
     const entries = tools.map(async (tool) => {
-      const format = await formatOf(tool.schema).catch((thrown: unknown) => {
-        const { message, hint, cause } = CursorxError.from(thrown);
-        throw new CursorxError("usage", `The tool ${tool.name} cannot be offered. ${message}`, { hint, cause });
-      });
+      const format = await formatOf(tool.schema)
+        .then(ofAnObject)
+        .catch((thrown: unknown) => {
+          const { message, hint, cause } = CursorxError.from(thrown);
+          throw new CursorxError("usage", `The tool ${tool.name} cannot be offered. ${message}`, { hint, cause });
+        });
       return [tool.name, { tool, format }] as const;
     });
     return new FunctionTools(new Map(await Promise.all(entries)));
   }
 
+  /** Whether the running code is part of a call for which that conversation waits. */
+  holdsUp(conversationId: string): boolean {
+    return this.#callers.getStore()?.some((call) => call.running && call.conversationId === conversationId) ?? false;
+  }
+
   /** Runs one call, and gives its last state. It never rejects, and does not wait for a tool that ignores an abort. */
   async run(call: HostCall, context: HookContext): Promise<ToolCall> {
+    const caller = { conversationId: context.conversationId, running: true };
     try {
-      return {
-        ...runningCall(call),
-        status: "completed",
-        output: await abortable(this.#output(call, context), context.signal),
-      };
+      const output = this.#callers.run([...(this.#callers.getStore() ?? []), caller], () =>
+        this.#output(call, context),
+      );
+      return { ...runningCall(call), status: "completed", output: await abortable(output, context.signal) };
     } catch (thrown) {
-      const ending = context.signal.aborted ? { interrupted: true as const } : { output: messageOf(thrown) };
+      const ending = context.signal.aborted ? { interrupted: true as const } : { output: asText(thrown) };
       return { ...runningCall(call), status: "failed", ...ending };
+    } finally {
+      caller.running = false;
     }
   }
 
@@ -61,9 +74,31 @@ export class FunctionTools {
     const verdict = await format.read(JSON.stringify(input));
     if (verdict.fault !== undefined) throw new Error(`Not run. ${verdict.fault}`);
     context.signal.throwIfAborted();
-    const result = await tool.run(verdict.value, context);
-    return typeof result === "string" ? result : (JSON.stringify(result) ?? "");
+    return asText(await tool.run(verdict.value, context));
   }
+}
+
+function ofAnObject(format: ValueFormat): ValueFormat {
+  if ([format.schema?.type ?? "object"].flat().includes("object")) return format;
+  throw new Error("Its schema must describe an object.");
+}
+
+/** It has a text for every value. A tool that has done its work must not seem to have failed, and be called again. */
+function asText(value: unknown): string {
+  if (typeof value === "string") return value;
+  if (value instanceof Error) return value.message || value.name;
+  try {
+    return JSON.stringify(value, (_key, member: unknown) => asJson(member)) ?? "";
+  } catch {
+    // It refers to itself.
+    return inspect(value, { depth: null, maxArrayLength: null, maxStringLength: null });
+  }
+}
+
+/** For the values that JSON would refuse, or give as `{}`. */
+function asJson(value: unknown): unknown {
+  if (typeof value === "bigint" || value instanceof Error) return String(value);
+  return value instanceof Map || value instanceof Set ? [...value] : value;
 }
 
 /** A function tool's call as the program sees it. */

@@ -1,11 +1,9 @@
-import { TurnChannel } from "../core/channel.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import type { Answer, Ask, PermissionRequest, Plan, PlanVerdict, Question } from "../core/events.ts";
-import type { ToolCall, Turn, TurnEvent } from "../core/events.ts";
+import type { Answer, Ask, PermissionRequest, Plan, PlanVerdict, Question, ToolCall } from "../core/events.ts";
 import { SERVER_NAME } from "../cursor/prompts.ts";
 import type { LaunchHooks } from "../cursor/session.ts";
 import { abortable } from "../cursor/waiting.ts";
-import { type AgentEvent, isEnd } from "./events.ts";
+import type { AgentEvent } from "./events.ts";
 
 type Awaitable<T> = T | Promise<T>;
 
@@ -29,32 +27,44 @@ export interface Hooks extends LaunchHooks {
   onQuestion?(questions: Question[], context: HookContext): Awaitable<Answer[] | undefined>;
 }
 
-/** Runs the hooks over a turn. A request that has no hook is refused. Throws if a hook does, or is cancelled. */
-export async function* withHooks(turn: Turn, hooks: Hooks, context: HookContext): AsyncGenerator<AgentEvent> {
-  for await (const event of hooks.onOpaqueToolCall ? withOpaqueCalls(turn, hooks, context) : turn) {
-    switch (event.type) {
-      case "permission":
-      case "plan":
-      case "question": {
-        const { answer, ...request } = event;
-        yield request;
-        if (!answer || context.signal.aborted) break;
-        const notice = await abortable(reply(event, hooks, context), context.signal);
-        if (notice) yield { type: "notice", text: notice };
-        break;
-      }
-      case "done":
-        yield { type: "done", stopReason: event.stopReason === "tool_calls" ? "end_turn" : event.stopReason };
-        break;
-      case "host_call":
-        break;
-      default:
-        yield event;
+/** Runs the hooks of one turn. One that throws is reported to `fail`. */
+export class TurnHooks {
+  readonly #opaqueCalls = new Map<string, Promise<void>>();
+
+  constructor(
+    private readonly hooks: Hooks,
+    private readonly context: HookContext,
+    private readonly turn: { emit(this: void, event: EmittedEvent): void; fail(this: void, error: unknown): void },
+  ) {}
+
+  /** Resolves once each `onOpaqueToolCall` so far has returned. */
+  get settled(): Promise<unknown> {
+    return Promise.all(this.#opaqueCalls.values());
+  }
+
+  /** Fires `onOpaqueToolCall` for a new MCP call. It runs beside the turn, so it may wait for the call itself. */
+  see(call: ToolCall): void {
+    const { hooks, context, turn } = this;
+    // A function tool is the program's own, and no secret to it.
+    if (!call.mcp || call.mcp.server === SERVER_NAME || this.#opaqueCalls.has(call.id) || context.signal.aborted)
+      return;
+    const run = called("onOpaqueToolCall", () => hooks.onOpaqueToolCall?.(context.conversationId, turn.emit, call));
+    this.#opaqueCalls.set(call.id, run.catch(turn.fail));
+  }
+
+  /** Has a request answered by its hook, for as long as the turn lasts. Without one it is refused, and this says so. */
+  async answer(ask: Ask): Promise<string | undefined> {
+    const { hooks, context, turn } = this;
+    if (context.signal.aborted) return undefined;
+    try {
+      return await abortable(reply(ask, hooks, context), context.signal);
+    } catch (thrown) {
+      if (!context.signal.aborted) turn.fail(thrown);
+      return undefined;
     }
   }
 }
 
-/** Answers Cursor. Resolves to a notice when there was nobody to ask. */
 async function reply(ask: Ask, hooks: Hooks, context: HookContext): Promise<string | undefined> {
   switch (ask.type) {
     case "permission":
@@ -70,34 +80,6 @@ async function reply(ask: Ask, hooks: Hooks, context: HookContext): Promise<stri
       await called("onQuestion", async () => ask.answer(await hooks.onQuestion?.(ask.questions, context)));
       return hooks.onQuestion ? undefined : "The questions were skipped, since there is nobody to ask.";
   }
-}
-
-/** Merges what `onOpaqueToolCall` emits into the turn. The hook runs beside it, so it may wait for the call itself. */
-function withOpaqueCalls(turn: Turn, hooks: Hooks, { conversationId, signal }: HookContext): Turn {
-  const merged = new TurnChannel();
-  const running = new Map<string, Promise<void>>();
-  const emit = (event: TurnEvent): void => merged.push(event);
-  const fail = (thrown: unknown): void => emit({ type: "error", error: CursorxError.from(thrown) });
-
-  async function pump(): Promise<void> {
-    for await (const event of turn) {
-      if (merged.closed) return;
-      if (isEnd(event)) await abortable(Promise.all(running.values()), signal);
-      emit(event);
-      if (event.type === "tool" && isOpaque(event.call) && !running.has(event.call.id)) {
-        const run = called("onOpaqueToolCall", () => hooks.onOpaqueToolCall?.(conversationId, emit, event.call));
-        running.set(event.call.id, run.catch(fail));
-      }
-      await merged.room;
-    }
-  }
-  pump().catch(fail);
-  return merged;
-}
-
-/** A function tool is the program's own, and no secret to it. */
-function isOpaque({ mcp }: ToolCall): boolean {
-  return mcp !== undefined && mcp.server !== SERVER_NAME;
 }
 
 async function called(name: keyof Hooks, hook: () => Awaitable<void>): Promise<void> {

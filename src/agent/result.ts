@@ -1,4 +1,4 @@
-import type { FileDiff, Plan, StopReason, ToolCall, ToolStatus, Usage } from "../core/events.ts";
+import type { FileDiff, Plan, StopReason, ToolCall, ToolStatus, TurnEvent, Usage } from "../core/events.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { addSpend } from "../core/spend.ts";
 import type { AgentEvent } from "./events.ts";
@@ -46,7 +46,7 @@ export class FinalText {
     return this.#text.replace(/^\n+/, "");
   }
 
-  add(event: AgentEvent): void {
+  add(event: AgentEvent | TurnEvent): void {
     if (event.type === "value") this.#text = event.json;
     else if (event.type === "text") {
       if (this.#superseded) this.clear();

@@ -1,8 +1,9 @@
 /** The two ways in which a program can describe a value: JSON Schema, or a Standard Schema that can give one. */
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { JsonFormat, type JsonSchema, type JsonVerdict } from "../engine/constraints.ts";
+import { JsonFormat, type JsonSchema, type JsonVerdict, misfit } from "../engine/constraints.ts";
 
-export type Schema = JsonSchema | StandardSchema;
+/** Any object may be a JSON Schema, since the types that packages declare for one have no index signature. */
+export type Schema = StandardSchema | object;
 
 /** The part of https://standardschema.dev that is used here. Zod, ArkType and Valibot have it. */
 export interface StandardSchema<Output = unknown> {
@@ -15,7 +16,12 @@ export interface StandardSchema<Output = unknown> {
 
 interface StandardResult {
   readonly value?: unknown;
-  readonly issues?: readonly { readonly message: string }[] | undefined;
+  readonly issues?: readonly StandardIssue[] | undefined;
+}
+
+interface StandardIssue {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
 }
 
 /** The type of a value that has passed `S`. */
@@ -29,8 +35,8 @@ export interface ValueFormat {
 
 /** Rejects with `usage` for a schema that cannot be used. */
 export async function formatOf(schema: Schema): Promise<ValueFormat> {
-  if (!("~standard" in schema)) return JsonFormat.of(schema);
-  const standard = (schema as StandardSchema)["~standard"];
+  if (!("~standard" in schema)) return JsonFormat.of(schema as JsonSchema);
+  const standard = schema["~standard"];
   const format = await JsonFormat.of(jsonSchemaOf(standard));
   return {
     schema: format.schema,
@@ -39,8 +45,7 @@ export async function formatOf(schema: Schema): Promise<ValueFormat> {
       const verdict = format.read(text);
       if (verdict.fault !== undefined) return verdict;
       const { value, issues } = await standard.validate(verdict.value);
-      if (!issues) return { json: verdict.json, value };
-      return { fault: `The JSON does not fit the schema: ${issues.map(({ message }) => message).join(", ")}.` };
+      return issues ? misfit(issues.map(describeIssue).join(", ")) : { json: verdict.json, value };
     },
   };
 }
@@ -55,4 +60,9 @@ function jsonSchemaOf(standard: StandardSchema["~standard"]): JsonSchema {
       cause,
     });
   }
+}
+
+function describeIssue({ message, path = [] }: StandardIssue): string {
+  const keys = Array.from(path, (step) => String(typeof step === "object" ? step.key : step));
+  return `${["value", ...keys].join("/")}: ${message}`;
 }

@@ -1,10 +1,9 @@
 import { textPart } from "../core/content.ts";
 import type { ErrorCode } from "../core/errors.ts";
-import type { ToolCall } from "../core/events.ts";
+import type { ToolCall, TurnEvent } from "../core/events.ts";
 import type { Message } from "../core/message.ts";
 import { diffsOf, planText } from "../core/wording.ts";
 import { NO_OUTPUT } from "../cursor/prompts.ts";
-import type { AgentEvent } from "./events.ts";
 import type { SavedTurn, Step } from "./saved-session.ts";
 
 /** Enough to tell what a tool did. The model can read a file again. */
@@ -19,13 +18,23 @@ const CUT_SHORT: Message = { role: "assistant", text: "", calls: [], cutShort: t
 export class StepLog {
   /** Where each call is in `steps`. */
   readonly #places = new Map<string, number>();
+  readonly #wholeResults = new Map<string, string | undefined>();
 
-  constructor(
-    readonly steps: Step[],
-    private readonly resultLength = RESULT_LENGTH,
-  ) {}
+  constructor(private readonly steps: Step[]) {}
 
-  add(event: AgentEvent): void {
+  /** The steps so far, for a session that must be told of the turn before it is over. */
+  get messages(): Message[] {
+    return this.steps.flatMap((step) =>
+      messagesOfStep(step.type === "tool" ? { ...step, result: this.#wholeResults.get(step.id) ?? step.result } : step),
+    );
+  }
+
+  /** Has `messages` give this call's result uncut, since the call is not to be made again. */
+  keepWhole({ id, output }: ToolCall): void {
+    this.#wholeResults.set(id, output);
+  }
+
+  add(event: TurnEvent): void {
     if (event.type === "text") this.#say(event.text);
     else if (event.type === "plan") this.#say(`\n\n${planText(event.plan)}\n\n`);
     else if (event.type === "tool") this.#note(event.call);
@@ -39,7 +48,7 @@ export class StepLog {
 
   #note(call: ToolCall): void {
     const { id, title, arguments: input, status, output = "", exitCode, reason, interrupted } = call;
-    const result = output.length > this.resultLength ? `${output.slice(0, this.resultLength).toWellFormed()}…` : output;
+    const result = output.length > RESULT_LENGTH ? `${output.slice(0, RESULT_LENGTH).toWellFormed()}…` : output;
     const diffs = diffsOf(call).filter(({ oldText = "", newText }) => oldText.length + newText.length <= DIFF_LENGTH);
     const details = { exitCode, reason, interrupted, diffs: diffs.length > 0 ? diffs : undefined };
     const place = this.#places.get(id) ?? this.steps.length;
@@ -62,7 +71,7 @@ export function messagesOf(turns: readonly SavedTurn[]): Message[] {
   });
 }
 
-export function messagesOfStep(step: Step): Message[] {
+function messagesOfStep(step: Step): Message[] {
   if (step.type === "text") return [{ role: "assistant", text: step.text, calls: [] }];
   const { id, name, status, result, reason, interrupted } = step;
   const call: Message = { role: "assistant", text: "", calls: [{ id, name, arguments: step.arguments }] };

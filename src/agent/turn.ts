@@ -1,184 +1,229 @@
-import { type Part, textOf, textPart } from "../core/content.ts";
-import type { HostCall, Turn, TurnEvent } from "../core/events.ts";
+import { TurnChannel } from "../core/channel.ts";
+import { isNote, type Part, textOf, textPart } from "../core/content.ts";
+import type { Ask, HostCall, TurnEvent } from "../core/events.ts";
 import type { Message, ToolMessage } from "../core/message.ts";
-import { type CatchUp, catchUpPrompt, correctionPrompt } from "../cursor/prompts.ts";
-import { invalidOutput } from "../engine/constraints.ts";
+import { catchUpPrompt, correctionPrompt } from "../cursor/prompts.ts";
+import { abortable } from "../cursor/waiting.ts";
+import { enforce } from "../engine/constraints.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
-import type { SessionKeeper } from "../engine/session-keeper.ts";
-import { RECOVERABLE, type ToolLoop, type TurnOutcome } from "../engine/tool-loop.ts";
-import { type AgentEvent, failure, isAnswered, isEnd, type TurnEnd } from "./events.ts";
-import { type FunctionTools, resultOf, runningCall } from "./function-tools.ts";
-import { type HookContext, type Hooks, withHooks } from "./hooks.ts";
+import { newParagraph } from "../core/paragraph.ts";
+import { failedWith, failure, haltOf, isAnswered, type TurnEnding } from "../engine/prompt.ts";
+import { RECOVERABLE, type ToolLoop } from "../engine/tool-loop.ts";
+import type { Checkpoints } from "./checkpoints.ts";
+import { type AgentEvent, isEnd, type TurnEnd } from "./events.ts";
+import { resultOf, runningCall } from "./function-tools.ts";
+import { type HookContext, TurnHooks } from "./hooks.ts";
 import { FinalText } from "./result.ts";
+import type { SavedTurn } from "./saved-session.ts";
 import type { ValueFormat } from "./schemas.ts";
-import { messagesOfStep, StepLog } from "./transcript.ts";
+import type { Choices, SyncedSession } from "./synced-session.ts";
+import { StepLog } from "./transcript.ts";
 
-export interface AgentTurnInput extends HookContext {
-  /** Connected already. */
-  keeper: SessionKeeper;
-  prompt: Part[];
+export interface AgentTurnInput {
+  /** The transcript before this turn. */
+  earlier: readonly SavedTurn[];
+  /** The turn's place in the transcript. It holds the prompt, and is filled with the rest. */
+  record: SavedTurn;
+  checkpoints: Checkpoints;
+  choices: Choices;
   json?: ValueFormat;
-  tools?: FunctionTools;
-  hooks: Hooks;
-  keepWatching?: boolean;
-  /** What the session lacks of the conversation before this turn. */
-  background(): CatchUp;
-  /** Readies a session for a further prompt. Resolves to whether it is still the same one. */
-  reconnect(purpose: PromptPurpose): Promise<boolean>;
-  /** Told after each prompt how much of the turn the session keeps. */
-  onKept(kept: TurnOutcome["kept"]): void;
-  /** Sees every event that is worth keeping, also those that come after a cancel. */
-  onEvent(event: AgentEvent): Promise<void>;
+  signal: AbortSignal;
 }
+
+const CANCELLED = { type: "done", stopReason: "cancelled" } as const;
 
 /** All that one message of the user leads to: a prompt, and perhaps more for slow tools or a correction. */
 export class AgentTurn {
-  /** Whether the session surely knows the turn so far. */
-  known = false;
-  /** With whole results, for a session that must be told of this turn before it is over. */
-  readonly #log = new StepLog([], Infinity);
+  readonly #events = new TurnChannel();
+  /** Aborted when the turn is over, with the error as its reason if a hook has failed. */
+  readonly #over = new AbortController();
+  readonly #context: HookContext;
+  readonly #hooks: TurnHooks;
+  readonly #log: StepLog;
   readonly #final = new FinalText();
   #started = false;
-  #breakDue = false;
+  /** Whether the session surely holds the turn so far. */
+  #held = false;
+  #value: Extract<AgentEvent, { type: "value" }> | undefined;
 
-  constructor(private readonly input: AgentTurnInput) {}
+  /** The session is connected already. */
+  constructor(
+    private readonly session: SyncedSession,
+    private readonly input: AgentTurnInput,
+  ) {
+    this.#context = { conversationId: session.id, signal: AbortSignal.any([input.signal, this.#over.signal]) };
+    this.#log = new StepLog(input.record.reply);
+    this.#hooks = new TurnHooks(session.setup.hooks ?? {}, this.#context, {
+      emit: (event) => {
+        this.#log.add(event);
+        this.#events.push(event);
+      },
+      fail: (error) => this.#over.abort(error),
+    });
+  }
 
   /** Yields the turn's events and returns its end. However it is left, Cursor has stopped by then. */
   async *run(): AsyncGenerator<AgentEvent, TurnEnd> {
-    const { json } = this.input;
-    let end = yield* this.#follow("user", this.#opening());
-    for (let corrected = false; json && isAnswered(end); corrected = true) {
-      const verdict = await json.read(this.#final.text);
-      if (verdict.fault === undefined) {
-        yield { type: "value", ...verdict };
-        break;
-      }
-      if (corrected) throw invalidOutput(verdict.fault);
-      yield { type: "notice", text: `${verdict.fault} The model is asked to correct it.` };
-      this.#final.clear();
-      const recap = (await this.#reconnect("correction")) ? [] : this.#recap();
-      end = yield* this.#follow("correction", [...recap, ...correctionPrompt(verdict.fault, { json })]);
-    }
-    return end;
-  }
-
-  /** Sends a prompt, and runs the hooks over all that comes of it. */
-  async *#follow(purpose: PromptPurpose, parts: Part[]): AsyncGenerator<AgentEvent, TurnEnd> {
-    const { keeper, hooks, conversationId } = this.input;
-    const over = new AbortController();
-    const context = { conversationId, signal: AbortSignal.any([this.input.signal, over.signal]) };
-    const source = this.#toolRounds(purpose, parts, context);
-    // It has no `return`, so that leaving it early still lets us wait for its end.
-    const turn: Turn = { [Symbol.asyncIterator]: () => ({ next: () => source.next() }) };
-    let end: TurnEnd = { type: "done", stopReason: "cancelled" };
+    const ended = this.#answer()
+      .catch(failure)
+      .then((end) => this.#conclude(end));
     try {
-      for await (const event of withHooks(turn, hooks, context)) {
-        if (isEnd(event)) {
-          end = event.type === "error" ? failure(event.error, context.signal) : event;
-          break;
-        }
-        this.#final.add(event);
-        await this.input.onEvent(event);
-        yield event;
+      for await (const event of this.#events) {
+        // A hook is asked as its request is read, so that a user has seen all that came before.
+        if (event.type === "permission" || event.type === "plan" || event.type === "question") yield* this.#ask(event);
+        else if (event.type !== "host_call" && !isEnd(event)) yield event;
       }
-    } catch (thrown) {
-      end = failure(thrown, context.signal);
     } finally {
-      over.abort();
-      for await (const late of turn) {
-        if (late.type === "tool") await this.input.onEvent(late);
-        else if (late.type === "error" && late.error.code === "fence_breached") end = late;
-      }
+      this.#over.abort();
+      await ended;
     }
-    if (end.type === "error" && end.error.code === "hook_failed") await keeper.disconnect();
+    const end = await ended;
+    if (failedWith(end, "hook_failed")) await this.session.keeper.disconnect();
+    if (this.#value && isAnswered(end)) yield this.#value;
     return end;
   }
 
-  /** Runs the function tools for as long as the model calls them. Results that cannot go inline go by prompt. */
-  async *#toolRounds(
-    purpose: PromptPurpose,
-    parts: Part[],
-    context: HookContext,
-  ): AsyncGenerator<TurnEvent, void, void> {
-    let loop = this.#send(purpose, parts, context.signal);
-    for (;;) {
-      const calls = yield* this.#leg(loop);
-      const results = yield* this.#runCalls(calls, context);
-      if (calls.length > 0 && !context.signal.aborted && loop.resume(results)) continue;
-
-      const { end, kept, notRun, unshown } = await loop.finish();
-      yield* unshown;
-      this.known = kept === "surely";
-      this.input.onKept(kept);
-      if (calls.length === 0 || (end.type === "error" && !RECOVERABLE.includes(end.error.code))) return yield end;
-      if (context.signal.aborted) return yield { type: "done", stopReason: "cancelled" };
-
-      const news = { openCalls: calls, messages: results, notRun };
-      loop = this.#send(
-        "results",
-        (await this.#reconnect("results")) ? catchUpPrompt(news) : this.#recap(),
-        context.signal,
-      );
+  async #answer(): Promise<TurnEnding> {
+    const { checkpoints, json } = this.input;
+    await checkpoints.now();
+    let end = await this.#prompt("user", this.#opening());
+    if (json) {
+      const judge = (): Promise<string | undefined> => this.#judge(json);
+      end = await enforce(end, judge, (fault) => this.#correct(fault));
     }
+    await this.#unlessEnded(this.#hooks.settled);
+    return end;
+  }
+
+  /** Sends a prompt, and runs the function tools for as long as the model calls them. */
+  async #prompt(purpose: PromptPurpose, parts: Part[]): Promise<TurnEnding> {
+    const { session } = this;
+    const { signal } = this.#context;
+    const { earlier, record } = this.input;
+    const recaps = earlier.length > 0 || purpose !== "user";
+    const loop = session.prompt(parts, { purpose, signal, recaps });
+    const paragraph = newParagraph(record.reply.some(({ type }) => type === "text"));
+
+    let calls: HostCall[];
+    let results: ToolMessage[];
+    do {
+      calls = await this.#follow(loop, paragraph);
+      results = await this.#runTools(calls);
+    } while (calls.length > 0 && !signal.aborted && loop.resume(results));
+
+    const { end, kept, notRun, unshown } = await loop.finish();
+    for (const event of unshown) await this.#emit(event);
+    this.#held = kept === "surely";
+    if (kept !== "no") session.seen = earlier.length;
+    if (calls.length === 0 || (end.type === "error" && !failedWith(end, ...RECOVERABLE))) return end;
+
+    // The results were too late or too large for Cursor's turn, or that has died.
+    await this.#reconnect("results");
+    const news = this.#held ? catchUpPrompt({ openCalls: calls, messages: results, notRun }) : this.#recap();
+    return this.#prompt("results", news);
   }
 
   /** Passes a leg on, and returns the calls in which it ended. */
-  async *#leg(loop: ToolLoop): AsyncGenerator<TurnEvent, HostCall[]> {
+  async #follow({ leg }: ToolLoop, paragraph: (piece: string) => string): Promise<HostCall[]> {
     const calls: HostCall[] = [];
-    for await (let event of loop.leg) {
+    for await (const event of leg) {
       if (event.type === "host_call") calls.push(event.call);
-      else if (isEnd(event) || (event.type === "start" && this.#started)) continue;
-      else {
-        this.#started ||= event.type === "start";
-        if (event.type === "text" && this.#breakDue) {
-          event = { type: "text", text: `\n\n${event.text.replace(/^\n+/, "")}` };
-          this.#breakDue = false;
-        }
-        if (event.type === "text" || event.type === "tool") this.#log.add(event);
-        yield event;
-      }
+      else if (event.type === "text") await this.#emit({ type: "text", text: paragraph(event.text) });
+      else if (!isEnd(event) && !(event.type === "start" && this.#started)) await this.#emit(event);
+      this.#started ||= event.type === "start";
     }
     return calls;
   }
 
-  async *#runCalls(calls: HostCall[], context: HookContext): AsyncGenerator<TurnEvent, ToolMessage[]> {
-    for (const call of calls) yield { type: "tool", call: runningCall(call) };
-    const results: ToolMessage[] = [];
-    for (const running of calls.map((call) => this.input.tools!.run(call, context))) {
-      const event = { type: "tool", call: await running } as const;
-      this.#log.add(event);
-      results.push(resultOf(event.call));
-      yield event;
-    }
-    return results;
+  async #runTools(calls: HostCall[]): Promise<ToolMessage[]> {
+    for (const call of calls) await this.#emit({ type: "tool", call: runningCall(call) });
+    const results = calls.map(async (asked) => {
+      const call = await this.session.setup.tools!.run(asked, this.#context);
+      this.#log.keepWhole(call);
+      await this.#emit({ type: "tool", call });
+      return resultOf(call);
+    });
+    return Promise.all(results);
   }
 
-  #send(purpose: PromptPurpose, parts: Part[], signal: AbortSignal): ToolLoop {
-    const { keeper, keepWatching } = this.input;
-    this.#breakDue = this.#log.steps.some(({ type }) => type === "text");
-    const recaps = !this.known && this.input.background().messages.length > 0;
-    return keeper.prompt(parts, { purpose, signal, retry: true, keepWatching, recaps });
+  async *#ask(ask: Ask): AsyncGenerator<AgentEvent> {
+    const { answer, ...request } = ask;
+    yield request;
+    const notice = answer && (await this.#hooks.answer(ask));
+    if (notice) yield { type: "notice", text: notice };
   }
 
-  /** Resolves to whether the session that is now ready knows the turn so far. */
-  async #reconnect(purpose: PromptPurpose): Promise<boolean> {
-    return (this.known = (await this.input.reconnect(purpose)) && this.known);
+  async #judge(json: ValueFormat): Promise<string | undefined> {
+    const verdict = await abortable(Promise.resolve(json.read(this.#final.text)), this.#context.signal);
+    if (verdict.fault === undefined) this.#value = { type: "value", ...verdict };
+    return verdict.fault;
+  }
+
+  async #correct(fault: string): Promise<TurnEnding> {
+    await this.#emit({ type: "notice", text: `${fault} The model is asked to correct it.` });
+    this.#final.clear();
+    await this.#reconnect("correction");
+    const recap = this.#held ? [] : this.#recap();
+    return this.#prompt("correction", [...recap, ...correctionPrompt(fault, { json: this.input.json })]);
+  }
+
+  /** Settles how the turn has ended, and notes that in the transcript. */
+  async #conclude(reached: TurnEnding): Promise<TurnEnd> {
+    const { earlier, record, checkpoints } = this.input;
+    const end = this.#prevailing(reached);
+    this.#over.abort();
+    record.outcome = isAnswered(end) ? "completed" : end.type === "error" ? "failed" : "cancelled";
+    if (end.type === "error") record.error = end.error.code;
+    // Cursor can forget any other turn, prompt and all.
+    if (isAnswered(end) && this.#held) this.session.seen = earlier.length + 1;
+    await checkpoints.now();
+    this.#events.push(end);
+    return end;
+  }
+
+  /** A breach of the fence counts above all, then a cancel above any other error, and then a hook's failure. */
+  #prevailing(reached: TurnEnding): TurnEnd {
+    if (failedWith(reached, "fence_breached")) return reached as TurnEnd;
+    const end = (haltOf(this.#over.signal) ?? reached) as TurnEnd;
+    const left = this.input.signal.aborted || this.#events.closed;
+    return left && end.type === "error" ? CANCELLED : end;
+  }
+
+  /** Records an event and passes it on. It waits for a reader who lags, unless the turn is being ended. */
+  async #emit(event: TurnEvent): Promise<void> {
+    if (event.type === "text" && !event.text) return;
+    this.#log.add(event);
+    this.#final.add(event);
+    if (event.type === "tool" && event.call.status !== "running") await this.input.checkpoints.soon();
+    this.#events.push(event);
+    if (event.type === "tool") this.#hooks.see(event.call);
+    const { room } = this.#events;
+    if (room) await this.#unlessEnded(room);
+  }
+
+  async #unlessEnded(wait: Promise<unknown>): Promise<void> {
+    // The abort is for `#prevailing` to report.
+    await abortable(wait, this.#context.signal).catch(() => {});
+  }
+
+  async #reconnect(purpose: PromptPurpose): Promise<void> {
+    await this.session.connect(this.input.choices, { purpose, signal: this.#context.signal });
+    this.#held &&= this.session.resumed;
   }
 
   /** Cursor runs one of its own commands only if a prompt begins with its name. */
   #opening(): Part[] {
-    const parts = this.#recap();
-    const [, name] =
-      /^\/(\S+)/.exec(textOf(this.input.prompt.filter((part) => part.type === "text" && !part.note))) ?? [];
-    const isCommand = this.input.keeper.session?.commands.some((command) => command.name === name);
-    return isCommand ? [textPart(`/${name}\n`), ...parts] : parts;
+    const words = textOf(this.input.record.prompt.filter((part) => !isNote(part)));
+    const name = /^\/(\S+)/.exec(words)?.[1];
+    const isCommand = this.session.keeper.session?.commands.some((command) => command.name === name);
+    return isCommand ? [textPart(`/${name}\n`), ...this.#recap()] : this.#recap();
   }
 
   /** The turn so far, behind all else that the session lacks. */
   #recap(): Part[] {
-    const { prompt, json } = this.input;
-    const background = this.input.background();
-    const soFar: Message[] = [{ role: "user", content: prompt }, ...this.#log.steps.flatMap(messagesOfStep)];
-    return catchUpPrompt({ ...background, json, messages: [...background.messages, ...soFar] });
+    const { earlier, record, json } = this.input;
+    const lacking = this.session.lacking(earlier);
+    const soFar: Message[] = [{ role: "user", content: record.prompt }, ...this.#log.messages];
+    return catchUpPrompt({ ...lacking, json, messages: [...lacking.messages, ...soFar] });
   }
 }

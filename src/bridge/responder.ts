@@ -2,9 +2,9 @@ import { addAbortListener } from "node:events";
 import type { Part } from "../core/content.ts";
 import { cancelled } from "../cursor/failures.ts";
 import { correctionPrompt } from "../cursor/prompts.ts";
-import { invalidOutput } from "../engine/constraints.ts";
+import { enforce } from "../engine/constraints.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
-import { failedWith, failure, type TurnEnding } from "../engine/prompt.ts";
+import { failedWith, failure, isAnswered, type TurnEnding } from "../engine/prompt.ts";
 import type { PromptSettings } from "../engine/session-keeper.ts";
 import { RECOVERABLE, type ToolLoop } from "../engine/tool-loop.ts";
 import type { CachedSession } from "./cached-session.ts";
@@ -70,15 +70,10 @@ export class Responder {
   }
 
   /** Holds the response to the request's constraints, with one correction. */
-  async #enforce(end: TurnEnding): Promise<TurnEnding> {
-    const fault = isWhole(end) && this.response.accept();
-    if (!fault) return end;
-    const corrected = await this.#followUp(correctionPrompt(fault, this.request.chat), {
-      purpose: "correction",
-      why: "constraint",
-    });
-    const remaining = isWhole(corrected) && this.response.accept();
-    return remaining ? failure(invalidOutput(remaining)) : corrected;
+  #enforce(end: TurnEnding): Promise<TurnEnding> {
+    const correct = (fault: string): Promise<TurnEnding> =>
+      this.#followUp(correctionPrompt(fault, this.request.chat), { purpose: "correction", why: "constraint" });
+    return enforce(end, () => this.response.accept(), correct);
   }
 
   /** Notes what the host was given and what the session keeps, so that the next request finds it. */
@@ -86,13 +81,13 @@ export class Responder {
     const { sync } = this.session;
     const { chat, history, launch } = this.request;
     const { message, spoke, builtIns, signal, countedTokens } = this.response;
-    const awaitsHost = isWhole(end) && message.calls.length > 0;
+    const awaitsHost = isAnswered(end) && message.calls.length > 0;
     // A host that hangs up may have any part of the reply, even of one that Cursor went on to finish.
     const hungUp = signal.aborted && !awaitsHost && (spoke || Boolean(chat.dropsPartialReplies));
 
     // A reply that is missing after a failure is not one that the user took back, and in some hosts none ever is.
     if (hungUp && !chat.dropsPartialReplies) sync.seePartialReply(history);
-    else if (isWhole(end) && !hungUp) sync.seeReply(history, message);
+    else if (isAnswered(end) && !hungUp) sync.seeReply(history, message);
 
     if (awaitsHost) sync.seeEmptySearches(builtIns.filter((call) => isEmptySearch(call, launch.policy)));
     else await this.session.conclude();
@@ -130,8 +125,4 @@ function purposeOf(why: RouteByPrompt["why"], { chat, history }: PreparedRequest
   if (chat.kind === "title" || chat.kind === "summary") return chat.kind;
   if (why === "resent" || why === "dropped") return "retry";
   return history.messages.at(-1)?.role === "tool" ? "results" : "user";
-}
-
-function isWhole(end: TurnEnding): boolean {
-  return end.type === "done" && end.stopReason !== "cancelled";
 }

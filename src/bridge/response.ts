@@ -4,7 +4,8 @@ import type { AssistantMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { addSpend } from "../core/spend.ts";
 import { toolFault } from "../engine/constraints.ts";
-import type { TurnEnding } from "../engine/prompt.ts";
+import { newParagraph } from "../core/paragraph.ts";
+import { isAnswered, type TurnEnding } from "../engine/prompt.ts";
 import type { ChatRequest } from "./request.ts";
 import type { SentResponse } from "./route.ts";
 import { StopFilter } from "./stop-filter.ts";
@@ -31,7 +32,6 @@ export class HostResponse {
   #usage: Usage = {};
   /** The events that wait for the start. */
   readonly #early: TurnEvent[] = [];
-  #atParagraph = false;
   /** Under a constraint, the text of the last leg, which the host gets only if it is accepted. */
   #draft: string | undefined;
 
@@ -68,7 +68,7 @@ export class HostResponse {
   async follow(leg: Turn, model: AppliedModel, { afterBreak }: { afterBreak: boolean }): Promise<TurnEnding> {
     const { stop = [], json, toolChoice } = this.demands;
     const filter = new StopFilter(stop);
-    this.#atParagraph = afterBreak;
+    const paragraph = afterBreak ? newParagraph(this.message.text !== "") : undefined;
     this.#draft = json || toolChoice?.required ? "" : undefined;
     for await (const event of leg) {
       if (event.type !== "error") this.#start(model);
@@ -76,7 +76,7 @@ export class HostResponse {
         this.#say(filter.flush());
         return event;
       }
-      if (event.type === "text") this.#say(filter.push(this.#parted(event.text)));
+      if (event.type === "text") this.#say(filter.push(paragraph?.(event.text) ?? event.text));
       else this.#take(event);
       if (filter.hit !== undefined) return { type: "done", stopReason: "end_turn", stopSequence: filter.hit };
       await this.events.room;
@@ -112,7 +112,7 @@ export class HostResponse {
 
   /** `contextTokens` is the size of the context with this response in it. */
   end(end: TurnEnding, contextTokens = 0): void {
-    if (end.type === "done" && end.stopReason !== "cancelled") {
+    if (isAnswered(end)) {
       const outputTokens = tokensOfMessage(this.message);
       const context = this.#usage.context ?? { inputTokens: Math.max(0, contextTokens - outputTokens), outputTokens };
       for (const call of this.message.calls) this.events.push({ type: "host_call", call });
@@ -135,14 +135,6 @@ export class HostResponse {
       if (event.type === "tool" && event.call.status !== "running") this.builtIns.push(event.call);
       this.#show(event);
     }
-  }
-
-  /** After a break, text begins with a blank line if it follows other text, and else with none. */
-  #parted(delta: string): string {
-    if (!this.#atParagraph) return delta;
-    const text = delta.replace(/^\n+/, "");
-    this.#atParagraph = text === "";
-    return text && this.message.text ? `\n\n${text}` : text;
   }
 
   #say(text: string): void {

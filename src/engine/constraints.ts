@@ -4,13 +4,16 @@
  */
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { JsonSchema, SchemaCheck } from "./json-schema.ts";
+import { jsonCandidates } from "../core/json-text.ts";
+import { failure, isAnswered, type TurnEnding } from "./prompt.ts";
 
 export type { JsonSchema };
 
 /** `json` is the model's own spelling of `value`, so that no long number is rounded. */
 export type JsonVerdict = { json: string; value: unknown; fault?: undefined } | { fault: string };
 
-const FENCE = /^ {0,3}```([^`\n]*)$/;
+const MOST_CANDIDATES = 20;
+const SEVERAL = { fault: "The answer holds several JSON values, and it is not clear which is meant." };
 
 /** The demand that an answer be JSON. */
 export class JsonFormat {
@@ -28,12 +31,51 @@ export class JsonFormat {
 
   /** Finds the JSON in the text after a turn's last tool call. Throws `usage` if the schema is too costly to check. */
   read(finalText: string): JsonVerdict {
-    const whole = parsed(finalText.trim());
-    const found = whole.fault ? parsed(lastJsonBlock(finalText) ?? longestBracketed(finalText)) : whole;
-    if (found.fault !== undefined) return found;
-    const fault = this.check(found.value);
-    return fault ? { fault: `The JSON does not fit the schema: ${fault}.` } : found;
+    const candidates = jsonCandidates(finalText);
+    // A model that shows a draft, or repeats the schema, puts its answer last.
+    const last = candidates.findLast(({ apart }) => apart);
+    return last ? this.#judge(last.text) : this.#pick(candidates.map(({ text }) => text));
   }
+
+  /** Among sentences nothing marks the answer, so it must be the one value that fits, with none like it after it. */
+  #pick(texts: string[]): JsonVerdict {
+    if (texts.length === 0) return { fault: "The answer holds no JSON." };
+    if (texts.length > MOST_CANDIDATES) return SEVERAL;
+    const [answer, rival] = new Set(texts.filter((text) => !this.#judge(text).fault));
+    if (!answer) return this.#judge(texts.reduce((longest, text) => (text.length < longest.length ? longest : text)));
+    return rival || texts.findLast((text) => text[0] === answer[0]) !== answer ? SEVERAL : this.#judge(answer);
+  }
+
+  #judge(json: string): JsonVerdict {
+    let value: unknown;
+    try {
+      value = JSON.parse(json);
+    } catch (error) {
+      return { fault: `The answer is not valid JSON: ${messageOf(error)}.` };
+    }
+    const fault = this.check(value);
+    return fault ? misfit(fault) : { json, value };
+  }
+}
+
+export function misfit(how: string): JsonVerdict {
+  return { fault: `The JSON does not fit the schema: ${how}.` };
+}
+
+/**
+ * Holds an answer that ended in `end` to a constraint, and returns how it ends after that. `judge` gives the
+ * fault of the latest answer, and `correct` sends that to the model.
+ */
+export async function enforce(
+  end: TurnEnding,
+  judge: () => string | undefined | Promise<string | undefined>,
+  correct: (fault: string) => Promise<TurnEnding>,
+): Promise<TurnEnding> {
+  const fault = isAnswered(end) && (await judge());
+  if (!fault) return end;
+  const corrected = await correct(fault);
+  const remaining = isAnswered(corrected) && (await judge());
+  return remaining ? failure(invalidOutput(remaining)) : corrected;
 }
 
 /** The fault of a response that had to call the `named` tool, or without a name any tool. */
@@ -42,53 +84,8 @@ export function toolFault(called: readonly string[], named?: string): string | u
   return called.includes(named) ? undefined : `The tool ${JSON.stringify(named)} was not called.`;
 }
 
-/** For a fault that a correction did not cure. */
-export function invalidOutput(fault: string): CursorxError {
+function invalidOutput(fault: string): CursorxError {
   return new CursorxError("invalid_output", `The model did not answer as asked, even after a correction. ${fault}`, {
     hint: "Try another model, or ask for something simpler.",
   });
-}
-
-function parsed(json: string): JsonVerdict {
-  if (!json) return { fault: "The answer holds no JSON." };
-  try {
-    return { json, value: JSON.parse(json) };
-  } catch (error) {
-    return { fault: `The answer is not valid JSON: ${messageOf(error)}.` };
-  }
-}
-
-/** The last fenced block that is marked as JSON. A model that shows a draft puts its answer last. */
-function lastJsonBlock(text: string): string | undefined {
-  let open: { language: string; lines: string[] } | undefined;
-  let last: string | undefined;
-  for (const line of text.split("\n")) {
-    const language = FENCE.exec(line)?.[1]?.trim().toLowerCase();
-    if (language === undefined) open?.lines.push(line);
-    else if (!open) open = { language, lines: [] };
-    else {
-      const content = open.lines.join("\n").trim();
-      if (open.language === "json" || (open.language === "" && !parsed(content).fault)) last = content;
-      open = undefined;
-    }
-  }
-  return last;
-}
-
-/** Only outermost brackets count, closed or not: a piece of JSON that was cut short must not pass for the whole. */
-function longestBracketed(text: string): string {
-  let [longest, start, depth, quoted] = ["", 0, 0, false];
-  for (let index = 0; index < text.length; index++) {
-    const character = text[index];
-    if (quoted) {
-      if (character === "\\") index++;
-      else quoted = character !== '"';
-    } else if (character === "{" || character === "[") {
-      if (depth++ === 0) start = index;
-    } else if (depth > 0 && character === '"') quoted = true;
-    else if (depth > 0 && (character === "}" || character === "]") && --depth === 0) {
-      if (index + 1 - start >= longest.length) longest = text.slice(start, index + 1);
-    }
-  }
-  return depth > 0 && text.length - start > longest.length ? text.slice(start) : longest;
 }

@@ -44,6 +44,11 @@ export function failure(thrown: unknown): TurnEnding {
   return error.code === "cancelled" ? { type: "done", stopReason: "cancelled" } : { type: "error", error };
 }
 
+/** Whether the model got to the end of its answer, or may have. */
+export function isAnswered(end: TurnEnding): boolean {
+  return end.type === "done" && end.stopReason !== "cancelled";
+}
+
 export function failedWith(end: TurnEnding, ...codes: ErrorCode[]): boolean {
   return end.type === "error" && codes.includes(end.error.code);
 }
@@ -84,7 +89,7 @@ async function* attempt(
   } catch (refusal) {
     if (!signal.aborted) end = failure(refusal);
   }
-  const unlisted = end.type === "done" && end.stopReason !== "cancelled" && process.unlistedTools();
+  const unlisted = isAnswered(end) && process.unlistedTools();
   if (end.type === "done") end = haltOf(signal) ?? (unlisted ? { type: "error", error: unlisted } : end);
   const ms = Math.round(performance.now() - sentAt);
   for (const watch of watches) watch.end({ ...outcomeOf(end), ...seen, toolCalls: calls.size, ms });

@@ -241,6 +241,22 @@ describe("shutdown", () => {
     await expect(agent.prompt("late")).rejects.toMatchObject({ code: "usage" });
   });
 
+  test("ends a turn that waits for a reader who has gone", async () => {
+    let said = 0;
+    await using cli = standIn({
+      async model(turn) {
+        for (; said < 4; said++) await turn.say("x".repeat(300_000));
+        await turn.stall();
+      },
+    });
+    const agent = agentOn(cli);
+    await agent.stream("Go").next();
+    await until(() => said >= 3);
+
+    await agent.shutdown();
+    expect(cli.living()).toEqual([]);
+  });
+
   test("catches a prompt that was made in the same tick", async () => {
     await using cli = standIn();
     const agent = agentOn(cli);

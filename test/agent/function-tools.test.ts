@@ -81,7 +81,13 @@ test("a tool that Cursor dies under runs once, and a new session is told everyth
 test.each([
   ["what it throws", ORDER, { id: 7 }, "false: No such order", 1],
   ["an input that does not fit", ORDER, { id: "7" }, /^false: Not run\..*id must be number/, 0],
-  ["a failed refinement", z.object({ id: z.number().refine((id) => id > 9, "too low") }), { id: 7 }, /too low/, 0],
+  [
+    "a failed refinement",
+    z.object({ id: z.number().refine((id) => id > 9, "too low") }),
+    { id: 7 },
+    /value\/id: too low/,
+    0,
+  ],
 ])("%s goes to the model as an error", async (_, schema, input, heard, runs) => {
   await using cli = standIn({ model: callsOnce(input) });
   const tool = lookup(() => Promise.reject(new Error("No such order")), schema);
@@ -89,6 +95,40 @@ test.each([
 
   expect(finalText).toMatch(heard);
   expect([tool.runs.length, completedToolRounds[0].status]).toEqual([runs, "failed"]);
+});
+
+test("whatever a tool returns or throws reaches the model as text, and only a throw is a failure", async () => {
+  await using cli = standIn({ model: callsOnce() });
+  const raise = (thrown) => {
+    throw thrown;
+  };
+  const loop = {};
+  loop.self = loop;
+  const rows = [
+    [() => undefined, "true: (no output)"],
+    [() => ({ id: 12345678901234567890n }), 'true: {"id":"12345678901234567890"}'],
+    [() => new Map([["tags", new Set(["a"])]]), 'true: [["tags",["a"]]]'],
+    [() => ({ error: new Error("gone") }), 'true: {"error":"Error: gone"}'],
+    [() => loop, expect.stringMatching(/^true: .*Circular/s)],
+    [() => raise({ code: 5 }), 'false: {"code":5}'],
+    [() => raise(Object.create(null)), "false: {}"],
+  ];
+  const tool = lookup(() => rows[tool.runs.length - 1][0]());
+  await using agent = agentOn(cli, { tools: [tool] });
+  for (const [, heard] of rows) expect((await agent.session("a").prompt("Go")).finalText).toEqual(heard);
+});
+
+test("a tool may prompt another session, but none that waits for it", async () => {
+  await using cli = standIn({ model: callsOnce() });
+  const other = { a: "b", b: "a" };
+  const tool = lookup(
+    async (_, { conversationId }) => (await agent.session(other[conversationId]).prompt("Go")).finalText,
+  );
+  await using agent = agentOn(cli, { tools: [tool] });
+
+  expect((await agent.session("a").prompt("Go")).finalText).toStartWith(
+    "true: false: A tool cannot prompt the session",
+  );
 });
 
 test("a Standard Schema is offered as JSON Schema, and gives the tool its parsed input", async () => {
@@ -149,6 +189,7 @@ test("maxToolCalls lets that many run, and the session goes on with the next pro
 });
 
 test.each([
+  ["a schema of no object", z.string(), /must describe an object/],
   ["an invalid schema", { type: "thing" }, /tool lookup cannot be offered.*type must be/],
   [
     "a schema that gives no JSON Schema",

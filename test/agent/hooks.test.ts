@@ -77,6 +77,16 @@ describe("onPermission", () => {
     expect(existsSync(join(cli.workspace, "a"))).toBe(false);
   });
 
+  test("is told when Cursor has died, and the turn ends without its answer", async () => {
+    await using cli = standIn();
+    let told;
+    const onPermission = (_request, { signal }) => new Promise(() => ((told = signal), void cli.kill()));
+    await expect(agentOn(cli, { hooks: { onPermission } }).prompt("!shell touch a")).rejects.toMatchObject({
+      code: "crashed",
+    });
+    expect(told.aborted).toBe(true);
+  });
+
   test("that never answers does not hold up a cancel", async () => {
     await using cli = standIn();
     const abort = new AbortController();

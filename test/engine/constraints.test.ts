@@ -12,6 +12,15 @@ describe("JSON is taken", () => {
     ["from a fence without a language", 'So:\n```\n{"name":"Ada"}\n```'],
     ["from the last of two fences", '```json\n{"name":"draft"}\n```\nBetter:\n```json\n{"name":"Ada"}\n```'],
     ["from beside a fence of code", '```json\n{"name":"Ada"}\n```\nUse:\n```js\nf({"name":"not this one"})\n```'],
+    ["from an indented fence", '1. So:\n    ```json\n    {"name":"Ada"}\n    ```\nNot {"name":"this longer one"}.'],
+    ["from a fence that closes on its line", 'So:\n```json\n{"name":"Ada"}```\nNot {"name":"this longer one"}.'],
+    ["from a fence that is never closed", '```json\n{"name":"draft"}\n```\nBetter:\n```json\n{"name":"Ada"}'],
+    ["from a fence on one line", '```json {"name":"Ada"} ```'],
+    ["from a fence of another language", '```js\n{"name":"Ada"}\n```'],
+    ["from after a fenced draft", '```json\n{"name":"draft"}\n```\nNo, rather:\n{"name":"Ada"}'],
+    ["from after a longer draft", '<think>\n{"name":"a longer draft"}\n</think>\n{"name":"Ada"}\n[Done]'],
+    ["from after the schema", `To fit ${JSON.stringify(PERSON)}, I say {"name":"Ada"}.`],
+    ["from beside a link", 'By [the list of all our people](x), it is `{"name":"Ada"}` [1].'],
     ["from a sentence", 'It\'s "easy" [1]: {"name":"Ada"}. Done.'],
   ])("%s", async (_, text) => {
     expect(await read(PERSON, text)).toEqual({ json: '{"name":"Ada"}', value: { name: "Ada" } });
@@ -33,6 +42,10 @@ describe("JSON is taken", () => {
 test.each([
   ["prose", PERSON, "I cannot.", /holds no JSON/],
   ["JSON that was cut short", PERSON, 'So: {"all":[{"name":"Ada"}, {"na', /not valid JSON/],
+  ["a draft before an answer that was cut short", PERSON, '```json\n{"name":"a"}\n```\n```json\n{"na', /not valid/],
+  ["a draft before a misfit", PERSON, 'Not {"name":"a draft"} but {"name":1}.', /several/],
+  ["a sentence with two answers", PERSON, 'Either {"name":"Ada"} or {"name":"Bo"}.', /several/],
+  ["a comment in the JSON", PERSON, '{ // All\n"first":\n{"name":"Ada"}\n}', /not valid JSON/],
   ["a missing property", PERSON, "{}", /must have required property 'name'/],
   ["an inherited property", { required: ["constructor"] }, "{}", /required property 'constructor'/],
   ["a wrong type", PERSON, '{"name":1}', /value\/name must be string/],
