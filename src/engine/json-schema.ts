@@ -1,6 +1,6 @@
 /** JSON Schema, for schemas that anyone may have written. It is loaded only when one is used. */
 import { runInNewContext } from "node:vm";
-import { Ajv, type ErrorObject, type Options } from "ajv";
+import { Ajv, type ErrorObject, type KeywordDefinition, type Options } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { CursorxError, messageOf } from "../core/errors.ts";
@@ -14,26 +14,37 @@ const MOST_SCHEMA_BYTES = 256 * 1024;
 /** A few bytes of `pattern` or `$ref` can ask for years of work, and nothing else is served meanwhile. */
 const WORK_MS = 1000;
 const MOST_FAULTS = 10;
+const FAULT_LENGTH = 300;
 
 const AJV_OPTIONS: Options = {
   strict: false,
+  strictNumbers: true,
   allErrors: true,
   ownProperties: true,
   validateFormats: false,
   logger: false,
   // A schema is used for an answer or two, so compiling it quickly matters more than its speed.
   inlineRefs: false,
-  code: { optimize: false },
+  code: { optimize: false, regExp: Object.assign(compilePattern, { code: "compilePattern" }) },
+};
+
+/** Ajv's own divides in binary, and so finds that 19.99 is no multiple of 0.01. */
+const MULTIPLE_OF: KeywordDefinition = {
+  keyword: "multipleOf",
+  type: "number",
+  error: { message: ({ schema }) => `must be a multiple of ${schema}` },
+  errors: false,
+  validate: (step: number, value: number) =>
+    Number.isInteger(step) ? value % step === 0 : Number.isInteger(Number((value / step).toPrecision(15))),
 };
 
 /** Throws `usage` for a schema that is invalid, too large, or refers to another document. Nothing is fetched. */
 export function compileSchema({ $schema, $async: _notJsonSchema, ...schema }: JsonSchema): SchemaCheck {
   const fits = briefly("used", () => {
-    const text = JSON.stringify(schema);
-    if (text.length > MOST_SCHEMA_BYTES) throw new Error("it is larger than 256 KB");
-    // Patterns are often written for engines that allow any escape, such as `\-`, which the `u` flag refuses.
-    const unicodeRegExp = /\\\\[pPu]\{/.test(text);
-    return new (dialectOf(String($schema)))({ ...AJV_OPTIONS, unicodeRegExp }).compile(schema);
+    if (JSON.stringify(schema).length > MOST_SCHEMA_BYTES) throw new Error("it is larger than 256 KB");
+    const ajv = new (dialectOf($schema, schema))(AJV_OPTIONS);
+    // Ajv refuses draft 4's `id`, which says nothing about a value.
+    return ajv.removeKeyword("id").removeKeyword("multipleOf").addKeyword(MULTIPLE_OF).compile(schema);
   });
   return (value) => {
     if (briefly("checked", () => fits(value))) return undefined;
@@ -41,15 +52,27 @@ export function compileSchema({ $schema, $async: _notJsonSchema, ...schema }: Js
   };
 }
 
-function dialectOf(uri: string): typeof Ajv {
+/** A schema that names no draft is of the latest, unless it has the older form of a tuple. */
+function dialectOf(uri: unknown, schema: JsonSchema): typeof Ajv {
+  if (typeof uri !== "string") return JSON.stringify(schema).includes('"items":[{') ? Ajv2019 : Ajv2020;
   if (/draft-0[4-7]/.test(uri)) return Ajv;
   return uri.includes("2019-09") ? Ajv2019 : Ajv2020;
+}
+
+/** Patterns are Unicode, but are often written for engines that allow any escape, such as `\-`. */
+function compilePattern(pattern: string): RegExp {
+  try {
+    return new RegExp(pattern, "u");
+  } catch {
+    return new RegExp(pattern);
+  }
 }
 
 /** Ajv's own words leave out which property is too many, and which values would do. */
 function describeFault({ instancePath, message, params }: ErrorObject): string {
   const detail: unknown = params.additionalProperty ?? params.allowedValues ?? params.allowedValue;
-  return `value${instancePath} ${message}${detail === undefined ? "" : `: ${JSON.stringify(detail)}`}`;
+  const fault = `value${instancePath} ${message}${detail === undefined ? "" : `: ${JSON.stringify(detail)}`}`;
+  return fault.length > FAULT_LENGTH ? `${fault.slice(0, FAULT_LENGTH).toWellFormed()}…` : fault;
 }
 
 /** Runs `work` under a time limit, which is all that the context is for. Whatever fails is the schema's fault. */

@@ -61,6 +61,9 @@ test.each([
     /must be string/,
   ],
   ["a misfit of a loosely escaped pattern", { pattern: String.raw`^\d\-\d$` }, '"1+2"', /must match/],
+  ["a misfit of a tuple that names no draft", { items: [{ type: "string" }] }, "[1]", /must be string/],
+  ["a fraction of a cent", { multipleOf: 0.01 }, "19.991", /must be a multiple of 0.01/],
+  ["a number beyond a double", { type: "number" }, "1e999", /must be number/],
   ["a misfit of a Unicode pattern", { not: { pattern: String.raw`^\p{Lu}$` } }, '"É"', /must NOT/],
 ])("%s is a fault", async (_, schema, text, fault) => {
   expect((await read(schema, text)).fault).toMatch(fault);
@@ -73,6 +76,20 @@ test.each([
   ["too many bytes", { description: "x".repeat(300_000) }, /larger than 256 KB/],
 ])("a schema with %s is refused", async (_, schema, message) => {
   await expect(JsonFormat.of(schema)).rejects.toMatchObject({ code: "usage", message: expect.stringMatching(message) });
+});
+
+test.each([
+  ["a price", { multipleOf: 0.01 }, "19.99"],
+  ["an emoji as one character", { pattern: "^.$" }, '"😀"'],
+  ["a value of a schema with draft 4's id", { id: "order", type: "object" }, "{}"],
+])("%s fits", async (_, schema, json) => {
+  expect(await read(schema, json)).toMatchObject({ json });
+});
+
+test("a fault is short, however many choices it could list", async () => {
+  const choices = Array.from({ length: 5000 }, (_, index) => `choice ${index}`);
+  const { fault } = await read({ items: { enum: choices } }, JSON.stringify(Array(20).fill("x")));
+  expect(fault.length).toBeLessThan(4000);
 });
 
 test("a remote reference is refused, and never fetched", async () => {
