@@ -23,8 +23,8 @@ export interface StandIn extends Omit<Sandbox, typeof Symbol.dispose>, AsyncDisp
   quirks: Quirks;
   /** Every start of the CLI, short runs included. */
   processes: { pid: number; argv: string[]; cwd: string; env: Record<string, string> }[];
-  /** Every JSON-RPC message sent to it. */
-  received: { pid: number; message: Record<string, unknown> }[];
+  /** Every JSON-RPC message sent to it, with the test's `performance.now()`. */
+  received: { pid: number; message: Record<string, unknown>; at: number }[];
   /** Every prompt that reached the model. */
   turns: ModelTurn[];
   /** The processes that still run. */

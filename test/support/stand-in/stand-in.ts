@@ -76,7 +76,7 @@ function attend(socket: Socket, cli: StandIn, { running, commands, failures }: L
       cli.processes.push(start);
       return cli.quirks;
     },
-    received: (message: Message) => void cli.received.push({ pid, message }),
+    received: (message: Message) => void cli.received.push({ pid, message, at: performance.now() }),
     signedOut: (signedOut: boolean) => void (cli.quirks = { ...cli.quirks, signedOut }),
     fails(quirk: Countdown) {
       const left = cli.quirks[quirk] ?? 0;
