@@ -86,9 +86,11 @@ export class SyncedSession {
       instructions: instructions || undefined,
       tools: tools && { fenced: this.#fenced, offered: tools.offered, everyday: tools.offered },
     };
+    const messages = messagesOf(turns.slice(seen));
     return {
       ...(seen === 0 && briefing),
-      messages: messagesOf(turns.slice(seen)),
+      messages,
+      interrupted: this.resumed && messages.length > 0,
       contextWindow: this.keeper.session?.model.contextWindow,
     };
   }

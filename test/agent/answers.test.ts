@@ -64,6 +64,11 @@ describe("an answer", () => {
 
     const timesSent = (text) => cli.turns.filter(({ prompt }) => prompt.includes(text)).length;
     expect(["#rules#", ...messages].map(timesSent)).toEqual([...Array(20).fill(2), 1]);
+    // The model may still have the turn, and must not take it for a second request.
+    expect(cli.turns.map(({ prompt }) => prompt.includes("may not have been saved"))).toEqual([
+      false,
+      ...Array(19).fill(true),
+    ]);
   });
 
   test("that was cut off says so", async () => {

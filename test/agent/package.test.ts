@@ -24,6 +24,8 @@ const agent: CursorAgent = new CursorAgent({
 // @ts-expect-error
 (await agent.prompt("", { schema })).value?.id.trim();
 (await agent.session("a").prompt("", { schema })).value?.id.toFixed();
+interface DeclaredSchema { type?: string }
+await agent.prompt("", { schema: {} as DeclaredSchema });
 `;
 const box = sandbox();
 const project = box.workspace;
