@@ -118,6 +118,21 @@ describe("a session", () => {
     expect((await session.prompt("four")).text).toBe("You said: four\nEarlier you said: one");
   });
 
+  test("keeps Cursor's copy until a rebuilt turn has completed", async () => {
+    await using cli = standIn();
+    await using agent = agentOn(cli);
+    const session = agent.session("a");
+    await session.prompt("one");
+    await expect(session.prompt("!crash")).rejects.toMatchObject({ code: "crashed" });
+    cli.quirks = { crashesOn: "session/load" };
+    await expect(session.prompt("!crash")).rejects.toMatchObject({ code: "crashed" });
+    cli.quirks = {};
+    await session.prompt("four");
+
+    const [original, , rebuilt, last] = cli.turns.map(({ sessionId }) => sessionId);
+    expect([rebuilt === original, last === original]).toEqual([false, true]);
+  });
+
   test("outlives a cancelled turn that is larger than the model's window", async () => {
     const abort = new AbortController();
     await using cli = standIn({
