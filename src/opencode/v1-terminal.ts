@@ -17,8 +17,9 @@ const WATCH_INTERVAL_MS = 500;
 /** Calls `listener` with the Cursor model that the terminal opens with, and with each one picked later. */
 export function onModelSelected(config: ModelSettingsV1, listener: (model: string) => void, until: AbortSignal): void {
   const { enabled_providers: enabled, disabled_providers: disabled } = config;
-  // The terminal runs its server, and so the plugins, in a worker. No other command does.
-  if (Bun.isMainThread || disabled?.includes(PROVIDER_ID) || enabled?.includes(PROVIDER_ID) === false) return;
+  // The terminal runs its server, and so the plugins, in a worker.
+  const inTerminal = /tui[\\/]worker\./.test(process.argv[1] ?? "");
+  if (!inTerminal || disabled?.includes(PROVIDER_ID) || enabled?.includes(PROVIDER_ID) === false) return;
   const report = (name: string | undefined): void => {
     if (name?.startsWith(`${PROVIDER_ID}/`)) listener(name.slice(PROVIDER_ID.length + 1));
   };

@@ -13,6 +13,7 @@ import {
 } from "./provider.ts";
 import type { PluginService } from "./service.ts";
 import type { ContextV2, ModelRequestV2 } from "./v2-api.ts";
+import { openRelay } from "./v2-relay.ts";
 import { WARM_RPC } from "./v2-terminal.ts";
 
 const INFO = {
@@ -27,19 +28,16 @@ const INFO = {
 
 const KINDS: Partial<Record<string, KindHeader>> = { primary: "turn", title: "title", compaction: "summary" };
 
-const PASSED_HEADERS = ["authorization", "content-type", "user-agent"];
-
 const RUN_ENDED = /^session\.execution\.(?:succeeded|failed|interrupted)$/;
 
 /** Runs once for each project of OpenCode 2, and resolves to its clean-up. */
 export async function setup(context: ContextV2, service: PluginService): Promise<() => void> {
   const leave = service.join(() => inBackground(context.provider.reload()));
-  const relay = openRelay(context.location.directory, service);
-  const settings = { baseURL: relay.baseURL, headerTimeout: HEADER_TIMEOUT_MS };
+  const relay = await openRelay(context.location.directory, service);
   const warm = async (model: string): Promise<null> => {
     const { data } = await context.provider.get({ providerID: PROVIDER_ID });
-    if (data.settings?.baseURL === relay.baseURL)
-      await service.warm(context.location.directory, model, await activeKey(context));
+    const ours = data.settings?.baseURL === relay.baseURL;
+    if (ours) await service.warm(context.location.directory, model, await activeKey(context));
     return null;
   };
   await Promise.all([
@@ -49,7 +47,8 @@ export async function setup(context: ContextV2, service: PluginService): Promise
       editor.method.update({ integrationID: PROVIDER_ID, method: { type: "env", names: [KEY_VARIABLE] } });
     }),
     context.provider.transform((editor) => {
-      editor.add({ info: { ...INFO, settings: { ...settings } }, models: listingsOf(service.models).map(modelOf) });
+      const settings = { baseURL: relay.baseURL, headerTimeout: HEADER_TIMEOUT_MS };
+      editor.add({ info: { ...INFO, settings }, models: listingsOf(service.models).map(modelOf) });
     }),
     context.session.hook("model.request", (request) => route(request, relay.baseURL, context, service), {
       providerID: PROVIDER_ID,
@@ -85,27 +84,6 @@ function modelOf({ id, name, limit, variants }: ListedModel): object {
     status: "active",
     enabled: true,
   };
-}
-
-/**
- * The provider's URL. A session's request is pointed at the proxy by `route`, but another plugin's
- * `generate.text` passes no hook, so it arrives here. The path is the secret that lets it in.
- */
-function openRelay(directory: string, service: PluginService): { baseURL: string; close(): void } {
-  const base = `/${crypto.randomUUID()}/v1`;
-  const relay = async (request: Request): Promise<Response> => {
-    const { pathname } = new URL(request.url);
-    if (!pathname.startsWith(`${base}/`)) return new Response(null, { status: 404 });
-    const passed = [...request.headers].filter(([name]) => PASSED_HEADERS.includes(name));
-    const headers = { ...Object.fromEntries(passed), ...requestHeaders(directory, "aside") };
-    const { method, signal } = request;
-    return service
-      .forward(pathname.slice(base.length), { method, headers, body: await request.blob(), signal })
-      .catch((error: Error) => Response.json({ error: { message: error.message } }, { status: 422 }));
-  };
-  const server = Bun.serve({ hostname: "127.0.0.1", port: 0, idleTimeout: 0, fetch: relay });
-  server.unref();
-  return { baseURL: server.url.origin + base, close: () => void server.stop(true) };
 }
 
 async function route(

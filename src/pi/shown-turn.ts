@@ -17,8 +17,8 @@ export interface ShownTurnOptions {
   session: string | undefined;
   cwd: string;
   cards: boolean;
-  /** Whether Cursor's own tools can do anything that a retry would repeat. */
-  builtIns: boolean;
+  /** Cursor's own tools can do nothing, so their calls need no place in the history and stop no retry. */
+  sealed: boolean;
   /** What Pi's meter shows until the turn has its own count. */
   contextTokens: number;
 }
@@ -112,7 +112,7 @@ export class ShownTurn {
   async #pull(): Promise<TurnEvent> {
     const next = await this.#events.next();
     if (next.done) return { type: "done", stopReason: "cancelled" };
-    if (next.value.type === "tool" || next.value.type === "subagent") this.#toolsRan = this.options.builtIns;
+    if (next.value.type === "tool" || next.value.type === "subagent") this.#toolsRan = !this.options.sealed;
     return next.value;
   }
 
@@ -175,7 +175,7 @@ export class ShownTurn {
   async #showWithoutCard(call: ToolCall, channel: ReplyChannel): Promise<string> {
     const line = activityLine(headingOf(call, this.options.cwd), hasFailed(call));
     await channel.send({ type: "thinking", text: asThinking(call, this.options.cwd) });
-    await channel.send({ type: "activity", line });
+    if (!this.options.sealed) await channel.send({ type: "activity", line });
     return line;
   }
 

@@ -18,11 +18,12 @@ export class Turns {
     bridge: Pick<Bridge, "respond">,
     channel: ReplyChannel,
   ): Promise<ShimReply> {
-    const { hostSession: session, cwd, builtIns, messages } = chat;
+    const { hostSession: session, cwd, messages } = chat;
+    const sealed = !chat.builtIns;
     // A whole request while a turn is held means that the user has steered it, and Pi's history lacks its last calls.
     const unseen = session ? await this.#dropHeld(session, channel) : [];
     messages.findLast((message) => message.role === "assistant")?.activity?.push(...unseen);
-    const options = { session, cwd, cards, builtIns: builtIns !== undefined, contextTokens: estimateContext(chat) };
+    const options = { session, cwd, cards: cards && !sealed, sealed, contextTokens: estimateContext(chat) };
     const onWait = (text: string): void => void channel.send({ type: "notice", text });
     const turn = new ShownTurn((signal) => bridge.respond(chat, signal, onWait), options);
     return this.#read(turn, channel, () => turn.nextMessage(channel));

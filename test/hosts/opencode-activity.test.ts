@@ -104,9 +104,9 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     cli.processes.length = 0;
     await using tui = await host.tui(major === 1 ? ["-m", "other/m"] : []);
     tui.type(SHORTCUTS.models);
-    await tui.draws("Select model");
+    await tui.draws("Composer");
     expect([cli.processes, await host.proxies()]).toEqual([[], []]);
-    tui.type(`${KEY.down}\r`);
+    await tui.send(KEY.down);
     await until(() => sessionsOpened(cli).length === 1);
   });
 });

@@ -35,8 +35,7 @@ test.each<PiVersion>(["pi-1.11", "pi-1.10", "pi-0.73"])(
     await using pi = new PiHost(version, cli);
     const run = await pi.prompt("Go");
 
-    const ran = run.calls.map(({ name }) => name).filter((name) => name !== "cursor_tool");
-    expect(ran.sort()).toEqual(["bash", "edit", "read", "write"]);
+    expect(run.calls.map(({ name }) => name).sort()).toEqual(["bash", "edit", "read", "write"]);
     expect([run.text, run.last.stopReason, cli.turns.length]).toEqual(["two,two", "stop", 1]);
     expect(pi.notices).toHaveLength(1);
     expect(readdirSync(cli.workspace)).toEqual(["a.txt"]);

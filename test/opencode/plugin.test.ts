@@ -25,6 +25,7 @@ test("the bundle needs nothing but Node's own modules", async () => {
   const imports = new Bun.Transpiler({ loader: "js" }).scanImports(code).map(({ path }) => path);
   expect(imports).toContain("node:child_process");
   expect(imports.filter((path) => !path.startsWith("node:"))).toEqual([]);
+  expect(code).not.toContain("Bun.");
 });
 
 test("a context size is a model with its own limit, and effort and Fast are its variants", () => {

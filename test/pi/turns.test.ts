@@ -130,6 +130,11 @@ describe("cards", () => {
     ]);
   });
 
+  test("where Pi runs the tools, what Cursor tries by itself is only thinking", async () => {
+    const { run } = play([tool({}), tool({ status: "rejected" }), DONE]);
+    expect(await run({ settings: {} })).toEqual(["thinking ```\nShell make\nNot allowed\n```", "done"]);
+  });
+
   test("a long output keeps its end, and says what was left out", async () => {
     const [, outcome] = await play([tool({ status: "completed", output: `${"x".repeat(60_000)}end` }), DONE]).run();
     expect(outcome).toMatch(/^outcome \[10003 characters left out\]\nx+end$/);

@@ -116,6 +116,8 @@ function withNotes(messages: ContextMessage[], branch: SessionEntry[]): ContextM
   const custom = new Set(branch.flatMap(({ type, content }) => (type === "custom_message" ? [wording(content)] : [])));
   const isNote = ({ role, timestamp, content }: ContextMessage): boolean =>
     role === "user" && (!times.has(timestamp) || (custom.size > 0 && custom.has(wording(content))));
+  // An extension that makes every message anew leaves no way to tell.
+  if (messages.every((message) => message.role !== "user" || isNote(message))) return messages;
   return messages.map((message) => (isNote(message) ? { ...message, note: true } : message));
 }
 
