@@ -8,6 +8,7 @@ import { openCode } from "../support/opencode-host.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { KEY } from "../support/terminal.ts";
 import { until } from "../support/waiting.ts";
+import { listed, sessionsOpened } from "./observing.ts";
 
 /** A second provider, which is never sent a message. */
 const WITH_ANOTHER = {
@@ -18,10 +19,6 @@ const WITH_ANOTHER = {
 };
 
 const SHORTCUTS = { models: "\x18m", newSession: "\x18n" };
-
-const output = async (cli, ...args) => (await cursorx([...args, "--json"], cli)).stdout.trim();
-const sessionsOpened = (cli) =>
-  cli.received.filter(({ message }) => message.method === "session/new").map(({ pid }) => pid);
 
 describe.each([1, 2] as const)("OpenCode %d", (major) => {
   const shell = major === 1 ? "bash" : "shell";
@@ -40,7 +37,7 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     cli.model = (turn) => turn.stall();
     const hanging = host.run("Hang", { session });
     await until(() => cli.turns.length === 2, 60_000);
-    const running = JSON.parse(await output(cli, "ps")).find(({ state }) => state === "answering");
+    const running = (await listed(cli, "ps")).find(({ state }) => state === "answering");
     expect(running).toMatchObject({ host: "opencode", cwd: cli.workspace, pid: cli.turns[0]!.pid });
     await cursorx(["stop", running.id], cli);
     expect((await hanging).errors).toEqual([expect.stringContaining("cursorx stop")]);
@@ -55,11 +52,11 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     await set({});
     expect((await host.run("Once more", { session })).text).toBe("Fine");
 
-    const rows = (await output(cli, "logs")).split("\n").map((line) => JSON.parse(line));
+    const rows = await listed(cli, "logs");
     expect(rows.map(({ host: name, error }) => `${name} ${error ?? "ok"}`)).toEqual(
       ["ok", "stopped", "budget", "budget", "ok"].map((outcome) => `opencode ${outcome}`),
     );
-    expect(JSON.parse(await output(cli, "usage"))).toMatchObject([{ host: "opencode", prompts: 4 }]);
+    expect(await listed(cli, "usage")).toMatchObject([{ host: "opencode", prompts: 4 }]);
     const first = join(recordings, readdirSync(recordings).sort()[0]!);
     expect((await cursorx(["repl", "-p", "--replay", first, "Go"], cli)).stdout).toContain("heron");
   });

@@ -7,12 +7,9 @@ import { cursorx } from "../support/binary.ts";
 import { installInPi, OTHER_PROVIDER, PiHost, type PiVersion, runPi } from "../support/pi-host.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
+import { listed, sessionsOpened } from "./observing.ts";
 
 const PI = "pi-1.11";
-
-const output = async (cli, ...args) => (await cursorx([...args, "--json"], cli)).stdout.trim();
-const sessionsOpened = (cli) =>
-  cli.received.filter(({ message }) => message.method === "session/new").map(({ pid }) => pid);
 
 test("a task is in logs, usage, ps, /cursor-status and recordDir, and stop ends a turn that hangs", async () => {
   await using cli = standIn();
@@ -23,19 +20,19 @@ test("a task is in logs, usage, ps, /cursor-status and recordDir, and stop ends 
   const hanging = pi.prompt("!stall");
   await until(() => cli.turns.length === 2);
 
-  const running = JSON.parse(await output(cli, "ps")).find(({ state }) => state === "answering");
+  const running = (await listed(cli, "ps")).find(({ state }) => state === "answering");
   expect(running).toMatchObject({ host: "pi", cwd: cli.workspace, pid: cli.turns[0]!.pid });
   expect((await cursorx(["stop", running.id], cli)).exitCode).toBe(0);
   expect((await hanging).last.errorMessage).toContain("cursorx stop");
   expect((await pi.prompt("!say Again")).text).toBe("Again");
 
-  const rows = (await output(cli, "logs")).split("\n").map((line) => JSON.parse(line));
+  const rows = await listed(cli, "logs");
   expect(rows).toMatchObject([
     { host: "pi", session: "new", toolCalls: 1 },
     { session: "warm", error: "stopped" },
     { host: "pi" },
   ]);
-  expect(JSON.parse(await output(cli, "usage"))).toMatchObject([{ host: "pi", prompts: 3 }]);
+  expect(await listed(cli, "usage")).toMatchObject([{ host: "pi", prompts: 3 }]);
 
   await runPi(PI, cli, { args: ["-p", "Elsewhere"] });
   await pi.command("prompt", { message: "/cursor-status" });

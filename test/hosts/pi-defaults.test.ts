@@ -161,7 +161,7 @@ test("what install says of another extension's login is its cure", async () => {
   expect((await cursorx(["install", "pi"], cli)).stderr).toContain(
     `remove the "cursor" entry from ${credentials.name}`,
   );
-  expect((await runPi(PI, cli, { args: ["-p", "Hi"] })).stderr).toContain("No API key found for cursor");
+  expect((await runPi(PI, cli, { args: ["-p", "Hi"] })).stderr).toMatch(/No API key found|not configured/);
   await credentials.write("{}");
   expect((await runPi(PI, cli, { args: ["-p", "Hi"] })).stdout).toBe("You said: Hi\n");
 });

@@ -4,8 +4,11 @@ import { until } from "../support/waiting.ts";
 
 async function relayTo(respond) {
   const seen = [];
-  const relay = await openRelay("/my 项目", { forward: async (path, init) => (seen.push({ path, ...init }), respond()) });
-  const post = (init = {}, base = relay.baseURL) => fetch(`${base}/chat/completions`, { method: "POST", body: "{}", ...init });
+  const relay = await openRelay("/my 项目", {
+    forward: async (path, init) => (seen.push({ path, ...init }), respond()),
+  });
+  const post = (init = {}, base = relay.baseURL) =>
+    fetch(`${base}/chat/completions`, { method: "POST", body: "{}", ...init });
   return { ...relay, seen, post, [Symbol.dispose]: relay.close };
 }
 
@@ -13,7 +16,11 @@ test("passes a request on as a side request of its project, and brings back the 
   using relay = await relayTo(() => new Response("Later", { status: 429, headers: { "retry-after": "5" } }));
   const answer = await relay.post({ headers: { authorization: "Bearer key", "x-cursorx-kind": "turn" } });
   expect([answer.status, answer.headers.get("retry-after"), await answer.text()]).toEqual([429, "5", "Later"]);
-  const headers = { authorization: "Bearer key", "x-cursorx-kind": "aside", "x-opencode-directory": encodeURIComponent("/my 项目") };
+  const headers = {
+    authorization: "Bearer key",
+    "x-cursorx-kind": "aside",
+    "x-opencode-directory": encodeURIComponent("/my 项目"),
+  };
   expect(relay.seen).toMatchObject([{ path: "/chat/completions", headers, body: Buffer.from("{}") }]);
 });
 
