@@ -2,10 +2,8 @@
  * The provider's URL in OpenCode 2. A hook points each request of a session at the proxy, but another plugin's
  * `generate.text` passes no hook. It arrives here, and starts the proxy if need be.
  */
-import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { buffer } from "node:stream/consumers";
 import { requestHeaders } from "./provider.ts";
 import type { PluginService } from "./service.ts";
 
@@ -24,7 +22,7 @@ export async function openRelay(
     response.on("close", () => gone.abort());
     const passed = Object.entries(request.headers).filter(([name]) => PASSED_HEADERS.includes(name));
     const headers = { ...Object.fromEntries(passed), ...requestHeaders(directory, "aside") } as Record<string, string>;
-    const init = { method: "POST", headers, body: await buffer(request), signal: gone.signal };
+    const init = { method: "POST", headers, body: Buffer.concat(await Array.fromAsync(request)), signal: gone.signal };
     const answer = await service
       .forward(request.url.slice(base.length), init)
       .catch(({ message }: Error) => Response.json({ error: { message } }, { status: 422 }));
@@ -33,8 +31,10 @@ export async function openRelay(
     response.end();
   }
 
+  // Loaded here, to keep it out of OpenCode 1's start.
+  const { createServer } = await import("node:http");
   const server = createServer((request, response) => void relay(request, response).catch(() => response.destroy()));
-  await once(server.listen(0, "127.0.0.1").unref(), "listening");
+  await new Promise<void>((resolve, reject) => server.on("error", reject).listen(0, "127.0.0.1", resolve).unref());
   return {
     baseURL: `http://127.0.0.1:${(server.address() as AddressInfo).port}${base}`,
     close: () => server.close().closeAllConnections(),

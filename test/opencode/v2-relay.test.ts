@@ -9,7 +9,7 @@ async function relayTo(respond) {
   });
   const post = (init = {}, base = relay.baseURL) =>
     fetch(`${base}/chat/completions`, { method: "POST", body: "{}", ...init });
-  return { ...relay, seen, post, [Symbol.dispose]: relay.close };
+  return { ...relay, seen, post, [Symbol.dispose]: () => relay.close() };
 }
 
 test("passes a request on as a side request of its project, and brings back the answer", async () => {
