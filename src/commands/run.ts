@@ -1,3 +1,6 @@
+import { mkdtempDisposable } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { isatty } from "node:tty";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, requireDirectory } from "../core/folders.ts";
@@ -46,7 +49,8 @@ export default defineCommand({
     try {
       await using proxy = startProxy({ ...serving, token, port: 0, cwd });
       const access = { url: proxy.url, token, model, models: families.flatMap(choicesIn) };
-      const invocation = await program.configure(access, userArgs, env);
+      await using folder = await mkdtempDisposable(join(tmpdir(), "cursorx-run-"));
+      const invocation = await program.configure(access, userArgs, env, folder.path);
       if (isatty(0) && program.isInteractive(userArgs))
         bridge.warm({ host: program.command, cwd, model: { id: model.id } });
       // The host has no use for Cursor's credentials, and its commands could print them.

@@ -1,5 +1,6 @@
+import { join } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { readStrictText } from "../core/files.ts";
+import { readStrictText, writePrivate } from "../core/files.ts";
 import type { ModelChoice } from "../core/model-choices.ts";
 import { DEFAULT_CONTEXT_WINDOW } from "../core/model.ts";
 import { isObject, type JsonObject, parseObject } from "../wire/json.ts";
@@ -10,9 +11,11 @@ const CLAUDE_ID = /^claude-(opus|sonnet|haiku|fable)-(\d+(?:-\d+)?)/;
 const MILLION = 1_000_000;
 const MAX_SETTINGS_BYTES = 2 ** 20;
 
-/** The variables that would send its requests elsewhere, or another key with them. */
-const OTHER_PROVIDERS =
-  /^(?:ANTHROPIC_(?:API_KEY|CUSTOM_HEADERS|UNIX_SOCKET|SMALL_FAST_MODEL)|CLAUDE_CODE_(?:OAUTH_TOKEN|SUBAGENT_MODEL|USE_(?:BEDROCK|VERTEX|FOUNDRY)))$/;
+/** The variables that would send another key or model with its requests, or send them elsewhere. */
+const OVERRIDES =
+  /^(?:ANTHROPIC_(?:API_KEY|CUSTOM_HEADERS|UNIX_SOCKET|SMALL_FAST_MODEL)|CLAUDE_CODE_(?:OAUTH_TOKEN|SUBAGENT_MODEL))$/;
+/** Each cloud has such a switch, and would get our token. New ones keep coming, so only the others are listed. */
+const PROVIDER_SWITCH = /^CLAUDE_CODE_USE_(?!POWERSHELL_TOOL$|NATIVE_FILE_SEARCH$|COWORK_PLUGINS$)/;
 
 /** These go in its settings too, where the user's own `settings.json` would otherwise beat them. */
 const SWITCHES = {
@@ -32,7 +35,7 @@ export const CLAUDE_PROGRAM: HostProgram = {
   npmPackage: "@anthropic-ai/claude-code",
   isInteractive: (args) => !args.some((arg) => HEADLESS.test(arg)),
 
-  async configure(proxy, userArgs, userEnv) {
+  async configure(proxy, userArgs, userEnv, folder) {
     const { url, token, model } = proxy;
     const { args, settings } = await splitSettings(userArgs);
     const id = idOf(model);
@@ -43,10 +46,9 @@ export const CLAUDE_PROGRAM: HostProgram = {
         model.contextWindow < MILLION ? model.contextWindow : DEFAULT_CONTEXT_WINDOW,
       ),
     };
+    const dropped = Object.keys(userEnv).filter((name) => OVERRIDES.test(name) || PROVIDER_SWITCH.test(name));
     const env = {
-      ...Object.fromEntries(
-        Object.keys(userEnv).flatMap((name) => (OTHER_PROVIDERS.test(name) ? [[name, undefined]] : [])),
-      ),
+      ...Object.fromEntries(dropped.map((name) => [name, undefined])),
       ...switches,
       // Without this, a URL in the user's settings would get our token. It also hides the token from commands.
       CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST: "1",
@@ -58,7 +60,10 @@ export const CLAUDE_PROGRAM: HostProgram = {
         ["HAIKU", "SONNET", "OPUS", "FABLE"].map((alias) => [`ANTHROPIC_DEFAULT_${alias}_MODEL`, id]),
       ),
     };
-    return { args: ["--settings", JSON.stringify(withOurs(settings, switches, proxy)), ...args], env };
+    // The user's settings may hold keys, and anyone on the machine can read a command line.
+    const file = join(folder, "settings.json");
+    await writePrivate(file, JSON.stringify(withOurs(settings, switches, proxy)));
+    return { args: ["--settings", file, ...args], env };
   },
 };
 

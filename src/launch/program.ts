@@ -1,6 +1,5 @@
 /** Finds a host's program, and runs it in the user's terminal as if they had started it themselves. */
 import { dirname, join } from "node:path";
-import { isatty } from "node:tty";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { readText } from "../core/files.ts";
 import type { Env } from "../core/folders.ts";
@@ -14,8 +13,8 @@ export interface HostProgram {
   npmPackage: string;
   /** Whether these arguments open its TUI, given a terminal. */
   isInteractive(args: readonly string[]): boolean;
-  /** Points it at the proxy, by flags and variables alone. */
-  configure(proxy: ProxyAccess, args: readonly string[], env: Env): Invocation | Promise<Invocation>;
+  /** Points it at the proxy, by flags and variables alone. `folder` is private, and is removed once it has ended. */
+  configure(proxy: ProxyAccess, args: readonly string[], env: Env, folder: string): Invocation | Promise<Invocation>;
 }
 
 export interface ProxyAccess {
@@ -31,6 +30,8 @@ export interface Invocation {
   /** Laid over the user's environment. `undefined` removes a variable. */
   env: Env;
 }
+
+const SIGNALS = ["SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"] as const;
 
 /** The program that one of npm's Windows launchers starts. */
 const LAUNCHER_TARGET = /"%~?dp0%?\\([^"]+)" +%\*/;
@@ -67,20 +68,42 @@ export function withoutHttpProxy(env: Env): Record<string, string> {
 
 /** Resolves to its exit code, which for a signal is 128 and that signal's number. */
 export async function runProgram(argv: string[], env: Env): Promise<number> {
-  let child: Bun.Subprocess;
+  let child: Bun.Subprocess | undefined;
+  using _ = onOwnSignal((signal) => child?.kill(signal));
   try {
     child = Bun.spawn(argv, { env, stdio: ["inherit", "inherit", "inherit"] });
   } catch (cause) {
     throw new CursorxError("failed", `Cannot start ${argv[0]}: ${messageOf(cause)}.`, { cause });
   }
-
-  // A terminal sends the signals of its keys to both of us, and a second one would be taken for a second key.
-  const fromKeys = [0, 1, 2].some(isatty) ? ["SIGINT", "SIGQUIT"] : [];
-  const passOn = (signal: NodeJS.Signals): void => void (fromKeys.includes(signal) || child.kill(signal));
-  using listeners = new DisposableStack();
-  for (const signal of ["SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"] as const) {
-    process.on(signal, passOn);
-    listeners.defer(() => process.off(signal, passOn));
-  }
   return await child.exited;
+}
+
+/**
+ * Outlasts every signal, and reports those that were sent to cursorx alone. One for the whole process group, such as
+ * Ctrl-C, reaches the host by itself, which would take a copy for a second key. A handler is not told which kind it
+ * has, so an idle shell in the same group is the witness. On Windows the console sends every signal to both.
+ */
+function onOwnSignal(handler: (signal: NodeJS.Signals) => void): Disposable {
+  let witness = process.platform === "win32" ? undefined : startWitness();
+  const judge = (signal: NodeJS.Signals): void => {
+    const asked = witness;
+    witness &&= startWitness();
+    void asked?.stdin.end();
+    void asked?.exited.then((code) => code === 0 && handler(signal));
+  };
+  for (const signal of SIGNALS) process.on(signal, judge);
+  return {
+    [Symbol.dispose]() {
+      for (const signal of SIGNALS) process.off(signal, judge);
+      witness?.kill();
+    },
+  };
+}
+
+/** It exits with 0 when its stdin ends, unless a signal came first. The trap spares it a core dump. */
+function startWitness(): Bun.Subprocess<"pipe"> {
+  return Bun.spawn(["/bin/sh", "-c", "trap 'exit 1' QUIT; read line; exit 0"], {
+    env: {},
+    stdio: ["pipe", "ignore", "ignore"],
+  });
 }

@@ -1,6 +1,6 @@
 /** A script plays the host here. The real ones are in test/hosts. */
 import { expect, test } from "bun:test";
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { CLAUDE_PROGRAM } from "../../src/launch/claude-code.ts";
 import { behindLauncher } from "../../src/launch/program.ts";
@@ -23,6 +23,7 @@ test("passes on the arguments, stdin and the exit code, and prints nothing of it
 
   expect(outcome).toEqual({ stdout: "--help\na b\n--\ntyped", stderr: "", exitCode: 7 });
   expect(cli.living()).toEqual([]);
+  expect(readdirSync(cli.env.TMPDIR).join()).not.toContain("cursorx-run-");
 });
 
 test.each([
@@ -41,6 +42,42 @@ test.each([
   expect([await child.exited, child.signalCode]).toEqual([exitCode, null]);
 });
 
+test("in a terminal, the host gets each signal once, whether a key sent it or a `kill` of cursorx", async () => {
+  await using cli = withHost(`exec '${process.execPath}' host.js`);
+  const host = `for (const name of ["SIGINT", "SIGQUIT", "SIGHUP"]) process.on(name, () => console.log("<" + name + ">"));
+    setInterval(() => {}, 1000);
+    console.log("<started>");`;
+  writeFileSync(join(cli.workspace, "host.js"), host);
+  let screen = "";
+  const child = Bun.spawn([await binary(), "run", "codex"], {
+    env: cli.env,
+    cwd: cli.workspace,
+    terminal: { data: (_terminal, bytes) => void (screen += Buffer.from(bytes).toString()) },
+  });
+  await using _ = { [Symbol.asyncDispose]: () => (child.kill(), child.exited.then(() => child.terminal.close())) };
+  const heard = () => screen.match(/(?<=<)\w+(?=>)/g) ?? [];
+  const expected = ["started"];
+  await until(() => heard().length > 0);
+
+  // The `kill` that follows a key would be heard after any second copy of that key's signal.
+  for (const [key, signal] of [
+    [, "SIGINT"],
+    ["\x03", "SIGINT"],
+    [, "SIGHUP"],
+    ["\x1c", "SIGQUIT"],
+    [, "SIGINT"],
+  ]) {
+    if (key) child.terminal.write(key);
+    else child.kill(signal);
+    expected.push(signal);
+    await until(() => heard().length >= expected.length);
+  }
+  child.kill("SIGTERM");
+
+  expect([await child.exited, heard()]).toEqual([143, expected]);
+  expect(cli.living()).toEqual([]);
+});
+
 test.each([
   [["claude"], {}, 2, "there is no `claude` on the PATH"],
   [["vim"], {}, 2, 'cannot run "vim"'],
@@ -56,20 +93,28 @@ test.each([
   });
 });
 
-test("merges the user's --settings file into ours, and drops the variables of other providers", async () => {
+test("merges the user's --settings file into a private one, and drops the variables of other providers", async () => {
   using box = sandbox();
   const file = join(box.root, "settings.json");
   writeFileSync(file, '\uFEFF{\r\n"env": {"A": "1"}, "permissions": {"deny": ["Write"]}}');
   const model = { id: "auto", name: "Auto", contextWindow: 200_000 };
   const proxy = { url: "http://127.0.0.1:1", token: "secret", model, models: [model] };
-  const { args, env } = await CLAUDE_PROGRAM.configure(proxy, [`--settings=${file}`, "--", "--settings"], {
-    ANTHROPIC_API_KEY: "k",
-  });
+  const others = [
+    "ANTHROPIC_API_KEY",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_A_NEW_CLOUD",
+  ];
+  const userEnv = Object.fromEntries([...others, "CLAUDE_CODE_USE_POWERSHELL_TOOL"].map((name) => [name, "1"]));
+  const userArgs = [`--settings=${file}`, "--", "--settings"];
+  const { args, env } = await CLAUDE_PROGRAM.configure(proxy, userArgs, userEnv, box.home);
 
-  expect(args.slice(2)).toEqual(["--", "--settings"]);
-  expect(JSON.parse(args[1])).toMatchObject({ env: { A: "1" }, permissions: { deny: ["Write", "WebSearch"] } });
-  expect(args.join()).not.toContain("secret");
-  expect(env).toHaveProperty("ANTHROPIC_API_KEY", undefined);
+  expect(args).toEqual(["--settings", join(box.home, "settings.json"), "--", "--settings"]);
+  const merged = readFileSync(args[1], "utf8");
+  expect(JSON.parse(merged)).toMatchObject({ env: { A: "1" }, permissions: { deny: ["Write", "WebSearch"] } });
+  expect(merged).not.toContain("secret");
+  expect(statSync(args[1]).mode & 0o077).toBe(0);
+  expect(Object.keys(env).filter((name) => env[name] === undefined)).toEqual(others);
 });
 
 test("goes round npm's Windows launchers, and refuses any other batch file", async () => {

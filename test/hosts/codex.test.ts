@@ -4,7 +4,9 @@ import { join } from "node:path";
 import { ECHO_SERVER, launched, sharedScenarios } from "./launched-host.ts";
 
 const OFFLINE = ["-c", "analytics.enabled=false", "-c", "check_for_update_on_startup=false", "--disable", "plugins"];
-const exec = (sandbox = "workspace-write") => ["exec", "--skip-git-repo-check", "-s", sandbox];
+// Its sandbox would make /tmp writable, and put an empty .git there while a command runs.
+const OWN_FOLDERS = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"];
+const exec = (sandbox = "workspace-write") => [...OWN_FOLDERS, "exec", "--skip-git-repo-check", "-s", sandbox];
 
 const codex = {
   name: "codex",
