@@ -49,6 +49,10 @@ export async function handle(
 ): Promise<{ response: Response; turn: TurnReader }> {
   const { host, dialect } = admitted;
   const parsed = await parse(admitted);
+  if (parsed.prefill && !host.lenient) {
+    const instead = "Ask in the user's message, or for JSON in `output_config.format`";
+    throw badField("messages", `must end with a user message, since Cursor cannot continue a prefill. ${instead}`);
+  }
   const model = { id: withoutProvider(parsed.model || options.settings.model), effort: parsed.effort };
   const turn = new TurnReader(await answer(admitted, parsed, model, options), model.id);
   const write = parsed.stream ? streamedResponse : plainResponse;
@@ -79,6 +83,8 @@ async function answer(
   if (kind === "title" && settings.titles === "local") return localAnswer(localTitle(parsed, host));
   // It would cost the whole history once more after every turn.
   if (kind === "suggestion") return localAnswer("");
+  // It is only meant to fill Anthropic's prompt cache.
+  if (parsed.maxTokens === 0) return localAnswer("", "max_tokens");
   if (kind === "probe") {
     const { models, error } = await cursor.models({ credentials, signal });
     if (error) throw error;

@@ -1,5 +1,5 @@
 /** The side requests that the proxy answers itself, so that they spend nothing. */
-import type { Turn } from "../core/events.ts";
+import type { StopReason, Turn } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
 import { isObject } from "../wire/json.ts";
 import type { ParsedRequest } from "./dialects/dialect.ts";
@@ -7,9 +7,9 @@ import { type HostProfile, lastTexts } from "./hosts/host.ts";
 
 const TITLE_LENGTH = 50;
 
-export async function* localAnswer(text: string): Turn {
+export async function* localAnswer(text: string, stopReason: StopReason = "end_turn"): Turn {
   if (text) yield { type: "text", text };
-  yield { type: "done", stopReason: "end_turn" };
+  yield { type: "done", stopReason };
 }
 
 /** The opening words of the user's message, in which attached files come first. Asked for as JSON, it is `{ title }`. */

@@ -43,6 +43,11 @@ export function modelEntry({ id, name, contextWindow }: ModelChoice): object {
     display_name: name,
     max_input_tokens: contextWindow,
     max_tokens: OUTPUT_LIMIT,
+    lifecycle: "active",
+    capabilities: null,
+    line: null,
+    deprecated_at: null,
+    retires_at: null,
   };
   return { id, ...openAi, ...anthropic };
 }

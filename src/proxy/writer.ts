@@ -19,6 +19,17 @@ interface Addressee {
   host: HostProfile;
 }
 
+interface Piece {
+  text: string;
+  last: boolean;
+}
+
+interface BodySource {
+  opening: string;
+  keepAlive: () => string;
+  next: () => Promise<Piece>;
+}
+
 /** Throws a failure that comes before the headers are due. */
 export async function streamedResponse(turn: TurnReader, { encoder, host }: Addressee): Promise<Response> {
   let first = await unlessLate(turn.peek(), HEADERS_MS);
@@ -28,39 +39,32 @@ export async function streamedResponse(turn: TurnReader, { encoder, host }: Addr
     throw first.error;
   }
 
-  const body = bodyOf(
-    turn,
-    encoder.opening(turn.model),
-    () => encoder.keepAlive(),
-    async () => {
-      const event = await turn.next();
-      if (event.type === "error") return { text: encoder.fail(failureFor(host, event.error, "stream")), last: true };
-      return { text: encoder.write(event), last: event.type === "done" };
-    },
-  );
+  const next = async (): Promise<Piece> => {
+    const event = await turn.next();
+    if (event.type === "error") return { text: encoder.fail(failureFor(host, event.error, "stream")), last: true };
+    return { text: encoder.write(event), last: event.type === "done" };
+  };
+  const body = bodyOf(turn, { opening: encoder.opening(turn.model), keepAlive: () => encoder.keepAlive(), next });
   return new Response(body, { headers: EVENT_STREAM });
 }
 
-/** Throws a failure that comes before the headers are due. A later one is the body of a 200. */
+/** Throws a failure that comes before the headers are due. A later one is the body of a 200, and no JSON. */
 export async function plainResponse(turn: TurnReader, { dialect, encoder, host }: Addressee): Promise<Response> {
   const folding = fold(turn, encoder);
   const outcome = await unlessLate(folding, HEADERS_MS);
   if (outcome?.error) throw outcome.error;
   if (outcome) return Response.json(encoder.whole());
 
+  const next = async (): Promise<Piece> => {
+    const { error } = await folding;
+    if (!error) return { text: JSON.stringify(encoder.whole()), last: true };
+    // The vendors' own libraries return any JSON in a 200 as the answer.
+    const failure = failureFor(host, error, "status");
+    const text = host.retriesBadJson ? JSON.stringify(dialect.errorBody(failure)) : `Error: ${failure.message}`;
+    return { text, last: true };
+  };
   // JSON may begin with any amount of white space.
-  const body = bodyOf(
-    turn,
-    " ",
-    () => " ",
-    async () => {
-      const { error } = await folding;
-      return {
-        text: JSON.stringify(error ? dialect.errorBody(failureFor(host, error, "status")) : encoder.whole()),
-        last: true,
-      };
-    },
-  );
+  const body = bodyOf(turn, { opening: " ", keepAlive: () => " ", next });
   return new Response(body, { headers: { "content-type": "application/json" } });
 }
 
@@ -76,12 +80,7 @@ async function fold(turn: TurnReader, encoder: Encoder): Promise<{ error?: Curso
 }
 
 /** It is pulled, so a slow client holds Cursor back instead of filling memory. */
-function bodyOf(
-  turn: TurnReader,
-  opening: string,
-  keepAlive: () => string,
-  next: () => Promise<{ text: string; last: boolean }>,
-): ReadableStream<string> {
+function bodyOf(turn: TurnReader, { opening, keepAlive, next }: BodySource): ReadableStream<string> {
   let timer: Timer | undefined;
   let cancelled = false;
   return new ReadableStream<string>({

@@ -119,7 +119,7 @@ describe("a refusal", () => {
   test.each<[string, string, object]>([
     ["messages", "is missing", { messages: undefined }],
     ["messages", "must be an array", { messages: "Hello" }],
-    ["messages", "must hold a user message", { messages: [{ role: "system", content: "x" }] }],
+    ["messages", "must hold a user message", { messages: [] }],
     ["messages[0]", "must be an object", { messages: [null] }],
     ["messages[0].role", "must be system, developer, user", { messages: [{ role: "robot" }] }],
     ["messages[0].content", "must be a string or an array of parts", user(7)],

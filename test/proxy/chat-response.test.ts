@@ -42,6 +42,27 @@ describe("a reply", () => {
     expect(plain.choices[0]!.message).toMatchObject({ reasoning_content: "Two files." });
   });
 
+  test("gives a custom tool its free text, and reads that call back as the model made it", async () => {
+    const call = { id: "a", name: "patch", arguments: { input: "+x" } };
+    await using proxy = scriptedProxy([START, { type: "host_call", call }, { type: "done", stopReason: "tool_calls" }]);
+    const format = { type: "grammar", grammar: { syntax: "lark", definition: "start: hunk" } };
+    const named = { type: "custom", custom: { name: "patch" } };
+    const body = { ...HELLO, tools: [{ type: "custom", custom: { name: "patch", format } }], tool_choice: named };
+    const { completions } = proxy.client.chat;
+
+    for (const { choices } of [await completions.create(body), await completions.stream(body).finalChatCompletion()]) {
+      expect(choices[0].message.tool_calls).toMatchObject([
+        { id: "a", type: "custom", custom: { name: "patch", input: "+x" } },
+      ]);
+      await proxy.chat({ ...body, messages: [...HELLO.messages, choices[0].message] });
+      expect(proxy.requests.at(-1)).toMatchObject({
+        messages: [{}, { calls: [call] }],
+        tools: [{ description: expect.stringContaining("start: hunk"), parameters: { required: ["input"] } }],
+        toolChoice: { allowed: ["patch"], required: true },
+      });
+    }
+  });
+
   test("has no chunk without a choice unless usage was asked for", async () => {
     await using proxy = scriptedProxy(script);
     const body = await (await proxy.chat(STREAMED)).text();

@@ -87,6 +87,18 @@ test.each([
   }
 });
 
+test.each([
+  [CHAT_PATH, { choices: [{ logprobs: null, message: { refusal: null } }] }],
+  [RESPONSES_PATH, { instructions: null, metadata: {}, temperature: null, top_p: null, tools: [] }],
+  [
+    MESSAGES_PATH,
+    { container: null, stop_details: null, content: [{ citations: null }], usage: { cache_read_input_tokens: 0 } },
+  ],
+])("%s has the empty fields that its library's types promise", async (path, fields) => {
+  await using proxy = scriptedProxy([START, say("Hi"), DONE]);
+  expect(await (await proxy.post(path, ASK)).json()).toMatchObject(fields);
+});
+
 describe.each(PATHS)("%s", (path) => {
   test("refuses a bad schema before anything is spent", async () => {
     await using proxy = scriptedProxy();
@@ -98,6 +110,15 @@ describe.each(PATHS)("%s", (path) => {
       output_config: { format },
     });
     expect([response.status, proxy.requests]).toEqual([400, []]);
+  });
+
+  test("takes a lone system message as what is asked", async () => {
+    await using proxy = scriptedProxy();
+    const messages = [{ role: "system", content: "Write a poem." }];
+    await proxy.post(path, { messages, input: messages });
+    expect(proxy.requests).toMatchObject([
+      { instructions: "", messages: [{ role: "user", content: [{ text: "Write a poem." }] }] },
+    ]);
   });
 
   test("names a wait with a 429", async () => {
@@ -163,17 +184,19 @@ describe("a slow turn", () => {
   });
 
   test.each(PATHS)("sends a plain reply's headers on %s before Node gives up on them", async (path) => {
-    for (const [ending, words] of [
-      [DONE, "Late"],
-      [failure("quota"), "It broke."],
-    ]) {
-      using turn = slow(path, {});
-      await turn.pass(HEADERS_MS);
-      const padding = (await turn.read()) + (await turn.pass(KEEP_ALIVE_MS).then(turn.read));
-      turn.finish(say("Late"), ending);
-      expect(JSON.stringify(JSON.parse(padding + (await turn.read())))).toContain(words);
-    }
+    using turn = slow(path, {});
+    await turn.pass(HEADERS_MS);
+    const padding = (await turn.read()) + (await turn.pass(KEEP_ALIVE_MS).then(turn.read));
+    turn.finish(say("Late"), DONE);
+    expect(JSON.stringify(JSON.parse(padding + (await turn.read())))).toContain("Late");
     expect(HEADERS_MS).toBeLessThan(300_000);
+  });
+
+  test("that fails after a plain reply's headers says why in the body", async () => {
+    using turn = slow(CHAT_PATH, {});
+    await turn.pass(HEADERS_MS);
+    turn.finish(failure("quota"));
+    expect((await turn.read()) + (await turn.read())).toStartWith(" Error: It broke.");
   });
 
   test("that waits for a process says so at once", async () => {
@@ -198,11 +221,17 @@ describe("any change to a good request gives a request or a refusal that names a
             content: "a",
             refusal: "r",
             reasoning_content: "h",
-            tool_calls: [{ id: "a", function: { name: "a", arguments: "{}" } }],
+            tool_calls: [
+              { id: "a", function: { name: "a", arguments: "{}" } },
+              { id: "c", type: "custom", custom: { name: "c", input: "x" } },
+            ],
           },
           { role: "tool", tool_call_id: "a", content: "r" },
         ],
-        tools: TOOLS[CHAT_PATH],
+        tools: [
+          ...TOOLS[CHAT_PATH],
+          { type: "custom", custom: { name: "c", format: { grammar: { definition: "d" } } } },
+        ],
         tool_choice: TOOLS[CHAT_PATH][0],
         stop: ["x"],
         response_format: { type: "json_schema", json_schema: { schema } },
@@ -237,7 +266,11 @@ describe("any change to a good request gives a request or a refusal that names a
         messages: [
           {
             role: "user",
-            content: [{ type: "image", source: { type: "base64", media_type: "image/png", data: "AAAA" } }],
+            content: [
+              { type: "image", source: { type: "base64", media_type: "image/png", data: "AAAA" } },
+              { type: "document", title: "t", source: { type: "content", content: "c" } },
+              { type: "search_result", source: "s", content: [{ type: "text", text: "r" }] },
+            ],
           },
           { role: "system", content: "s" },
           {

@@ -8,11 +8,14 @@ import { HumanMessage } from "@langchain/core/messages";
 import { tool as langChainTool } from "@langchain/core/tools";
 import { ChatOpenAI } from "@langchain/openai";
 import { generateText, Output, stepCountIs, streamText, tool } from "ai";
-import { describe, expect, test } from "bun:test";
+import { describe, expect, spyOn, test } from "bun:test";
 import OpenAI from "openai";
 import { zodResponseFormat, zodTextFormat } from "openai/helpers/zod";
 import { z } from "zod";
+import { HEADERS_MS } from "../../src/proxy/writer.ts";
 import { rig } from "../support/rig.ts";
+import { until } from "../support/waiting.ts";
+import { failure, HELLO, say, scriptedProxy, START } from "./scripted-proxy.ts";
 
 const City = z.object({ city: z.string() });
 const weather = ({ city }) => `Snow in ${city}`;
@@ -106,9 +109,17 @@ const CLIENTS = {
   "LangChain, responses": (proxy, stream) => langChainClient(langChainModel(proxy, { useResponsesApi: true }), stream),
 };
 
+/** The calls that return the body as it came. The helpers above would trip over a wrong one by themselves. */
+const ONE_CALL = {
+  "openai, chat": ({ client }) => client.chat.completions.create(HELLO).then((reply) => reply),
+  "openai, responses by previous_response_id": ({ client }) =>
+    client.responses.create({ input: "Go" }).then((reply) => reply),
+  anthropic: ({ anthropic }) => anthropic.messages.create({ ...HELLO, max_tokens: 9 }).then((reply) => reply),
+};
+
 function aiClient(model, stream) {
   const tools = { weather: tool({ description: "Tells it", inputSchema: City, execute: weather }) };
-  const messages = [];
+  const [messages, errors] = [[], []];
   const run = async (prompt, output) => {
     messages.push(user(prompt));
     const result = await (stream ? streamText : generateText)({
@@ -117,7 +128,10 @@ function aiClient(model, stream) {
       tools,
       output,
       stopWhen: stepCountIs(9),
+      onError: ({ error }) => errors.push(error),
     });
+    await result.consumeStream?.();
+    if (errors.length > 0) throw new Error(errors[0].message);
     messages.push(...(await result.responseMessages));
     return result;
   };
@@ -177,6 +191,29 @@ describe.each(Object.keys(CLIENTS))("%s", (name) => {
       ["#bye"],
     ]);
     expect(proxy.sessions()).toBe(1);
+  });
+
+  test.each(["plain", "streamed"])("throws each final failure, with our words and no retry, %s", async (form) => {
+    const codes = ["context_overflow", "signed_out", "quota", "budget", "refused", "model_unavailable", "failed"];
+    for (const script of [...codes.map((code) => [failure(code)]), [START, say("Half"), failure("failed")]]) {
+      await using proxy = scriptedProxy(script);
+      await expect(CLIENTS[name](proxy, form === "streamed").work("Go")).rejects.toThrow("It broke.");
+      expect(proxy.requests).toHaveLength(1);
+    }
+  });
+
+  test("throws a plain reply's failure that comes after the headers, with no retry", async () => {
+    const [headersDue, realTimeout] = [Promise.withResolvers(), setTimeout];
+    using _ = spyOn(globalThis, "setTimeout").mockImplementation((work, ms, ...rest) =>
+      ms === HEADERS_MS ? realTimeout(() => headersDue.resolve(work())) : realTimeout(work, ms, ...rest),
+    );
+    await using proxy = scriptedProxy(async function* () {
+      yield* [START, say("Half"), await headersDue.promise.then(() => failure("quota"))];
+    });
+
+    await expect(ONE_CALL[name]?.(proxy) ?? CLIENTS[name](proxy, false).work("Go")).rejects.toThrow();
+    expect(proxy.requests).toHaveLength(1);
+    expect(await until(() => proxy.logged[0])).toMatch(/ 200 .* It broke/);
   });
 });
 

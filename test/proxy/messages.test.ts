@@ -45,8 +45,30 @@ describe("a request", () => {
     ]);
   });
 
+  test("keeps documents and search results, with what tells them apart", async () => {
+    await using proxy = scriptedProxy();
+    const content = [
+      { type: "document", title: "Lease", context: "Signed", source: { type: "text", data: "Rent" } },
+      { type: "document", title: null, source: { type: "content", content: [text("Chunk")] } },
+      { type: "search_result", title: "Guide", source: "wiki/1", content: [text("Step")] },
+    ];
+    await proxy.anthropic.messages.create({ ...ASK, messages: [user(content)] });
+
+    const words = ["title: Lease", "context: Signed", "Rent", "Chunk", "title: Guide", "source: wiki/1", "Step"];
+    expect(proxy.requests[0].messages).toEqual([user(words.map(text))]);
+  });
+
+  test("that only warms a cache, with `max_tokens: 0`, spends nothing", async () => {
+    await using proxy = scriptedProxy();
+    const reply = await proxy.anthropic.messages.create({ ...ASK, max_tokens: 0 });
+
+    expect([reply.content, reply.stop_reason, proxy.requests]).toEqual([[], "max_tokens", []]);
+  });
+
   test.each([
     [{ messages: [] }, "`messages` must hold a user message"],
+    [{ messages: [], system: "Be brief." }, "`messages` must hold a user message"],
+    [{ messages: [user("JSON?"), { role: "assistant", content: "{" }] }, "cannot continue a prefill"],
     [{ messages: [{ role: "tool" }] }, "`messages[0].role` must be user"],
     [{ messages: [user([{ type: "image", source: { type: "url" } }])] }, "fetches no remote images"],
     [{ messages: [user([{ type: "document", source: { type: "base64" } }])] }, "no PDF"],
@@ -67,7 +89,7 @@ describe("a request", () => {
     await using proxy = scriptedProxy();
     const { input_tokens: tokens } = await proxy.anthropic.messages.countTokens({
       model: "auto",
-      messages: [user("word".repeat(1000))],
+      messages: [user("word".repeat(1000)), { role: "assistant", content: "A" }],
     });
 
     expect(tokens).toBeWithin(1000, 1020);
@@ -111,7 +133,7 @@ describe("a response", () => {
 
   test("begins with the text for a client that did not ask for thinking", async () => {
     await using proxy = scriptedProxy(script);
-    expect((await proxy.anthropic.messages.create(ASK)).content[0]).toEqual(text('Say "hi"'));
+    expect((await proxy.anthropic.messages.create(ASK)).content[0]).toMatchObject(text('Say "hi"'));
   });
 
   test.each([

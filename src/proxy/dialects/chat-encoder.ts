@@ -1,6 +1,7 @@
-import type { ErrorCode } from "../../core/errors.ts";
+import type { HostCall } from "../../core/events.ts";
 import type { HttpFailure } from "../failure.ts";
 import { type Encoder, newId, type ResponseEnd, type ResponseEvent, spendOf } from "./dialect.ts";
+import { customInput, openAiError } from "./openai.ts";
 
 const FINISH_REASONS: Record<ResponseEnd["stopReason"], string> = {
   end_turn: "stop",
@@ -8,19 +9,6 @@ const FINISH_REASONS: Record<ResponseEnd["stopReason"], string> = {
   tool_calls: "tool_calls",
   max_tokens: "length",
 };
-
-/** The codes that clients act on, under the names that they know. */
-const OPENAI_CODES: Partial<Record<ErrorCode, string>> = {
-  context_overflow: "context_length_exceeded",
-  model_unavailable: "model_not_found",
-  quota: "insufficient_quota",
-};
-
-/** Inside a stream there is no status, and the `type` is what tells a client whether to try again. */
-export function openAiError({ message, code, retryable, param }: HttpFailure): { error: object } {
-  const type = retryable ? "server_error" : "invalid_request_error";
-  return { error: { message, type, param: param ?? null, code: OPENAI_CODES[code] ?? code } };
-}
 
 export class ChatEncoder implements Encoder {
   readonly #calls: object[] = [];
@@ -32,7 +20,10 @@ export class ChatEncoder implements Encoder {
   #finishReason = "";
   #usage = {};
 
-  constructor(private readonly streamsUsage: boolean) {}
+  constructor(
+    private readonly streamsUsage: boolean,
+    private readonly customTools: readonly string[],
+  ) {}
 
   opening(model: string): string {
     this.#envelope = {
@@ -53,11 +44,8 @@ export class ChatEncoder implements Encoder {
       case "thinking":
         this.#reasoning += event.text;
         return this.#chunk(`{"reasoning_content":${JSON.stringify(event.text)}}`);
-      case "host_call": {
-        const { id, name, arguments: input } = event.call;
-        const call = { id, type: "function", function: { name, arguments: JSON.stringify(input) } };
-        return this.#chunk(JSON.stringify({ tool_calls: [{ index: this.#calls.push(call) - 1, ...call }] }));
-      }
+      case "host_call":
+        return this.#call(event.call);
       case "done":
         return this.#end(event);
     }
@@ -76,11 +64,20 @@ export class ChatEncoder implements Encoder {
     const message = {
       role: "assistant",
       content: this.#content || (called ? null : ""),
+      refusal: null,
       reasoning_content: this.#reasoning || undefined,
       tool_calls: called ? this.#calls : undefined,
     };
-    const choices = [{ index: 0, message, finish_reason: this.#finishReason }];
+    const choices = [{ index: 0, message, logprobs: null, finish_reason: this.#finishReason }];
     return { ...this.#envelope, object: "chat.completion", choices, usage: this.#usage };
+  }
+
+  #call(call: HostCall): string {
+    const { id, name } = call;
+    const entry = this.customTools.includes(name)
+      ? { id, type: "custom", custom: { name, input: customInput(call) } }
+      : { id, type: "function", function: { name, arguments: JSON.stringify(call.arguments) } };
+    return this.#chunk(JSON.stringify({ tool_calls: [{ index: this.#calls.push(entry) - 1, ...entry }] }));
   }
 
   #end({ stopReason, usage }: ResponseEnd): string {

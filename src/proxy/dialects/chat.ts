@@ -2,13 +2,12 @@
 import * as v from "valibot";
 import { type Part, textPart } from "../../core/content.ts";
 import type { HostCall } from "../../core/events.ts";
-import type { Message } from "../../core/message.ts";
+import type { HostTool, Message } from "../../core/message.ts";
 import type { JsonObject } from "../../wire/json.ts";
 import { badField } from "../refusal.ts";
-import { ChatEncoder, openAiError } from "./chat-encoder.ts";
+import { ChatEncoder } from "./chat-encoder.ts";
 import type { Dialect, ParsedRequest } from "./dialect.ts";
 import {
-  callWithJson,
   checked,
   EffortName,
   Flag,
@@ -24,23 +23,26 @@ import {
   StopSequences,
   string,
   toolOf,
-  toolChoiceOf,
   unsupported,
 } from "./fields.ts";
+import { customCall, customTool, functionCall, openAiError, toolChoiceOf } from "./openai.ts";
 
 /** The dialect cannot mark a tool that failed, so clients give its error as JSON. */
 const FAILED_TOOL = '{"error":{"type":';
 
-const FunctionName = v.object({ type: v.literal("function"), function: v.object({ name: Name }) });
+const About = { name: Name, description: optional(v.string()) };
 
-const Tool = v.object({
-  type: v.literal("function"),
-  function: v.object({ name: Name, description: optional(v.string()), parameters: optional(SchemaObject) }),
-});
+const Grammar = v.object({ grammar: optional(v.object({ definition: v.string() })) });
+
+/** A `tool_choice` names a tool in the same form. */
+const Tool = v.variant("type", [
+  v.object({ type: v.literal("function"), function: v.object({ ...About, parameters: optional(SchemaObject) }) }),
+  v.object({ type: v.literal("custom"), custom: v.object({ ...About, format: optional(Grammar) }) }),
+]);
 
 const AllowedTools = v.object({
   type: v.literal("allowed_tools"),
-  allowed_tools: v.object({ mode: v.picklist(["auto", "required"]), tools: v.array(FunctionName) }),
+  allowed_tools: v.object({ mode: v.picklist(["auto", "required"]), tools: v.array(Tool) }),
 });
 
 const Format = v.variant("type", [
@@ -65,7 +67,7 @@ const Body = v.object({
   web_search_options: unsupported("offer a search tool in `tools` instead"),
 });
 
-export const CHAT = { parse: parseChat, errorBody: openAiError } satisfies Dialect;
+export const CHAT: Dialect = { parse: parseChat, errorBody: openAiError };
 
 function parseChat(json: JsonObject): ParsedRequest {
   const { response_format: format = { type: "text" }, ...body } = checked(Body, json);
@@ -74,29 +76,33 @@ function parseChat(json: JsonObject): ParsedRequest {
     if (message.role !== "system" && message.role !== "developer") history.messages.push(messageOf(message, field));
     else history.addSystem(spokenBy(nameOf(message, field), parts(message.content, `${field}.content`, textIn)));
   });
+  const customTools = body.tools.flatMap((tool) => (tool.type === "custom" ? tool.custom.name : []));
   return {
-    ...history.finish("messages"),
+    ...history.finish("messages", body.messages),
     toolChoice: choiceOf(json.tool_choice ?? "auto"),
     model: body.model,
     effort: body.reasoning_effort,
-    tools: body.tools.map(({ function: { name, description, parameters } }) => toolOf(name, description, parameters)),
+    tools: body.tools.map(hostToolOf),
     singleCall: body.parallel_tool_calls === false,
     json: format.type === "text" ? undefined : format.type === "json_schema" ? format.json_schema : {},
     stop: checked(StopSequences, json.stop ? [json.stop].flat() : [], "stop"),
     stream: body.stream ?? false,
-    encoder: new ChatEncoder(body.stream_options?.include_usage ?? false),
+    encoder: new ChatEncoder(body.stream_options?.include_usage ?? false, customTools),
   };
+}
+
+function hostToolOf(tool: v.InferOutput<typeof Tool>): HostTool {
+  if (tool.type === "function") return toolOf(tool.function.name, tool.function.description, tool.function.parameters);
+  return customTool(tool.custom.name, tool.custom.description, tool.custom.format?.grammar?.definition);
 }
 
 function choiceOf(value: unknown): ParsedRequest["toolChoice"] {
   if (typeof value === "string") return toolChoiceOf(value);
-  const choice = checked(v.variant("type", [FunctionName, AllowedTools]), value, "tool_choice");
-  if (choice.type === "function") return toolChoiceOf("required", [choice.function.name]);
-  const { mode, tools } = choice.allowed_tools;
-  return toolChoiceOf(
-    mode,
-    tools.map((tool) => tool.function.name),
-  );
+  const choice = checked(v.variant("type", [Tool, AllowedTools]), value, "tool_choice");
+  const { mode, tools } =
+    choice.type === "allowed_tools" ? choice.allowed_tools : { mode: "required", tools: [choice] };
+  const names = tools.map((tool) => hostToolOf(tool).name);
+  return toolChoiceOf(mode, names);
 }
 
 function messageOf(message: JsonObject, field: string): Message {
@@ -138,7 +144,12 @@ function textIn(part: JsonObject, field: string, types = '"text"'): string {
 }
 
 function callOf(call: JsonObject, field: string): HostCall {
-  const invoked = object(call.function, `${field}.function`);
-  const json = string(invoked.arguments, `${field}.function.arguments`);
-  return callWithJson(string(call.id, `${field}.id`), string(invoked.name, `${field}.function.name`), json);
+  const [type, read] = call.type === "custom" ? ["custom", customCall] : ["function", functionCall];
+  const invoked = object(call[type], `${field}.${type}`);
+  return read(
+    string(call.id, `${field}.id`),
+    string(invoked.name, `${field}.${type}.name`),
+    invoked,
+    `${field}.${type}`,
+  );
 }

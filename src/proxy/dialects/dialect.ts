@@ -30,8 +30,10 @@ export interface ParsedRequest {
   singleCall: boolean;
   json?: { schema?: JsonObject };
   stop?: string[];
-  /** Cursor cannot be held to it, but it gives a probe away. */
+  /** Cursor cannot be held to it, but it gives away a request that wants no answer. */
   maxTokens?: number;
+  /** The last message is the start of a reply, which the response is to continue. */
+  prefill?: boolean;
   stream: boolean;
   encoder: Encoder;
 }

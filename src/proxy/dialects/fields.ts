@@ -3,12 +3,10 @@
  * pass that translates it: every request repeats all of it, and a schema would cost more than parsing the JSON did.
  */
 import * as v from "valibot";
-import type { ToolChoice } from "../../bridge/request.ts";
-import type { Part } from "../../core/content.ts";
-import type { HostCall } from "../../core/events.ts";
+import { type Part, textPart } from "../../core/content.ts";
 import type { HostTool, Message } from "../../core/message.ts";
 import { EFFORTS } from "../../core/model.ts";
-import { isObject, type JsonObject, parseObject } from "../../wire/json.ts";
+import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
 import { badField } from "../refusal.ts";
 
 /** Only the data's start is checked, since every request repeats every image. That catches Python's `b'…'`. */
@@ -91,10 +89,13 @@ export function parts<T>(content: unknown, field: string, read: (part: JsonObjec
 }
 
 export function imageAt(url: unknown, field: string): Part {
-  const text = string(url, field);
+  const text = stringOr(url, "");
   const [head, mimeType] = IMAGE_URL.exec(text) ?? [];
   if (head && mimeType) return { type: "image", mimeType: mimeType.toLowerCase(), data: text.slice(head.length) };
-  throw badField(field, "must be a base64 data URL of an image, since cursorx fetches no remote images");
+  throw badField(
+    field,
+    "must be a base64 data URL of an image, since cursorx fetches no remote images and stores no files",
+  );
 }
 
 /** Takes the place of a part that Cursor cannot be given, so that the model does not answer as if it had seen it. */
@@ -102,27 +103,8 @@ export function leftOut(): Part {
   return { type: "text", text: "[An attachment is left out here: only text and images reach this model.]" };
 }
 
-/** Reads a `tool_choice` in OpenAI's words, and the names of the tools that it is limited to. */
-export function toolChoiceOf(mode: string, allowed?: string[]): ToolChoice | undefined {
-  checked(v.picklist(["auto", "none", "required"]), mode, "tool_choice");
-  if (mode === "required") return { allowed, required: true };
-  return mode === "none" ? { allowed: [] } : allowed && { allowed };
-}
-
 export function toolOf(name: string, description = "", parameters?: JsonObject): HostTool {
   return { name, description, parameters: parameters ?? { type: "object", properties: {} } };
-}
-
-/** Another provider's history can hold broken arguments. They are kept as text, so that the conversation goes on. */
-export function callWithJson(id: string, name: string, json: string): HostCall {
-  return {
-    id,
-    name,
-    // A call that Cursor has already seen is known by its id, so most are never parsed.
-    get arguments() {
-      return parseObject(json || "{}") ?? { unparsed: json };
-    },
-  };
 }
 
 /** A request's system prompt and messages, as they are read. */
@@ -136,8 +118,11 @@ export class ParsedHistory {
     else this.messages.push({ role: "user", content: texts.map((text) => ({ type: "text", text, note: true })) });
   }
 
-  finish(field: string): { instructions: string[]; messages: Message[] } {
-    if (this.messages.length === 0) throw badField(field, "must hold a user message");
-    return { instructions: this.instructions, messages: this.messages };
+  /** Where `entries`, the request's `field`, holds only system messages, they are what is asked. */
+  finish(field: string, entries: readonly unknown[]): { instructions: string[]; messages: Message[] } {
+    const { instructions, messages } = this;
+    if (messages.length > 0) return { instructions, messages };
+    if (entries.length === 0 || instructions.length === 0) throw badField(field, "must hold a user message");
+    return { instructions: [], messages: [{ role: "user", content: instructions.map((text) => textPart(text)) }] };
   }
 }

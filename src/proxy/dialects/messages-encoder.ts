@@ -24,6 +24,19 @@ const ERROR_TYPES: Record<number, string> = {
   504: "timeout_error",
 };
 
+/** The API gives these as null or zero, and does not leave them out. Clients add the cached tokens to the others. */
+const NO_EXTRAS = {
+  cache_creation_input_tokens: 0,
+  cache_read_input_tokens: 0,
+  cache_creation: null,
+  inference_geo: null,
+  output_tokens_details: null,
+  server_tool_use: null,
+  service_tier: null,
+  speed: null,
+};
+const NOT_STOPPED = { stop_reason: null, stop_sequence: null, stop_details: null, container: null };
+
 export function anthropicError(failure: HttpFailure, type = ERROR_TYPES[failure.status]): object {
   const { code, retryable, param } = failure;
   // Clients compact when they read these words.
@@ -46,14 +59,14 @@ export class MessagesEncoder implements Encoder {
 
   /** The figures come at the end, and replace these. */
   opening(model: string): string {
-    const usage = { input_tokens: 0, output_tokens: 0 };
+    const usage = { input_tokens: 0, output_tokens: 0, ...NO_EXTRAS };
     this.#message = {
       id: newId("msg_"),
       type: "message",
       role: "assistant",
       model,
-      stop_reason: null,
-      stop_sequence: null,
+      ...NOT_STOPPED,
+      diagnostics: null,
       usage,
     };
     return namedEvent("message_start", { message: this.whole() });
@@ -97,18 +110,24 @@ export class MessagesEncoder implements Encoder {
   }
 
   #call({ id, name, arguments: input }: HostCall): string {
-    const block = { type: "tool_use", id, name, input };
+    const block = { type: "tool_use", id, name, input, caller: { type: "direct" } };
     const delta = JSON.stringify({ type: "input_json_delta", partial_json: JSON.stringify(input) });
     return this.#start({ ...block, input: {} }) + this.#delta(delta) + this.#stop(block);
   }
 
   #end({ stopReason, stopSequence, usage: figures }: ResponseEnd): string {
     const delta = {
+      ...NOT_STOPPED,
       stop_reason: stopSequence ? "stop_sequence" : STOP_REASONS[stopReason],
       stop_sequence: stopSequence ?? null,
     };
     const { inputTokens = 0, outputTokens = 0 } = figures.context ?? {};
-    const usage = { input_tokens: inputTokens, output_tokens: outputTokens, cursor_spend: spendOf(figures) };
+    const usage = {
+      input_tokens: inputTokens,
+      output_tokens: outputTokens,
+      ...NO_EXTRAS,
+      cursor_spend: spendOf(figures),
+    };
     Object.assign(this.#message, delta, { usage });
     return namedEvent("message_delta", { delta, usage }) + namedEvent("message_stop");
   }
@@ -127,5 +146,5 @@ export class MessagesEncoder implements Encoder {
 }
 
 function blockOf(type: "text" | "thinking", text: string): JsonObject {
-  return type === "text" ? { type, text } : { type, thinking: text, signature: "" };
+  return type === "text" ? { type, text, citations: null } : { type, thinking: text, signature: "" };
 }

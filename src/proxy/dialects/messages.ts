@@ -1,9 +1,9 @@
 /** Anthropic's Messages API. */
 import * as v from "valibot";
 import { type Part, textPart } from "../../core/content.ts";
-import type { AssistantMessage, Message } from "../../core/message.ts";
+import type { AssistantMessage } from "../../core/message.ts";
 import type { Effort } from "../../core/model.ts";
-import type { JsonObject } from "../../wire/json.ts";
+import { type JsonObject, stringOr } from "../../wire/json.ts";
 import { badField } from "../refusal.ts";
 import type { Dialect, ParseContext, ParsedRequest } from "./dialect.ts";
 import {
@@ -23,7 +23,6 @@ import {
   StopSequences,
   string,
   toolOf,
-  toolChoiceOf,
   unsupported,
 } from "./fields.ts";
 import { anthropicError, MessagesEncoder } from "./messages-encoder.ts";
@@ -69,29 +68,23 @@ export const MESSAGES: Dialect = { parse: parseMessages, errorBody: anthropicErr
 
 function parseMessages(json: JsonObject, { lenient }: ParseContext): ParsedRequest {
   const { tool_choice: choice, thinking, ...body } = checked(Body, json);
-  const history = new ParsedHistory();
+  const history = new BlockHistory(lenient);
   for (const text of parts(json.system ?? [], "system", textIn)) history.addSystem([text]);
-  objects(body.messages, "messages", ({ role, content }, field) => {
-    if (role === "system") history.addSystem(parts(content, `${field}.content`, lenient ? anyTextIn : textIn));
-    else if (role === "assistant") history.messages.push(replyOf(content, `${field}.content`, lenient));
-    else if (role === "user") addUserTurn(history.messages, content, `${field}.content`, lenient);
-    else throw badField(`${field}.role`, "must be user, assistant or system");
-  });
+  objects(body.messages, "messages", (message, field) => history.add(message, field));
 
+  const last = history.messages.at(-1);
   const format = body.output_config?.format ?? body.output_format;
   return {
-    ...history.finish("messages"),
+    ...history.finish("messages", body.messages),
     model: body.model,
     effort: body.output_config?.effort ?? (thinking && effortOf(thinking)),
     tools: body.tools.map(({ name, description, input_schema: schema }) => toolOf(name, description, schema)),
-    toolChoice:
-      choice.type === "tool"
-        ? toolChoiceOf("required", [choice.name])
-        : toolChoiceOf(choice.type === "any" ? "required" : choice.type),
+    toolChoice: choiceOf(choice),
     singleCall: choice.disable_parallel_tool_use ?? false,
     json: format && { schema: format.schema },
     stop: body.stop_sequences,
     maxTokens: body.max_tokens,
+    prefill: last?.role === "assistant" && last.text !== "",
     stream: body.stream ?? false,
     // A client that did not ask for thinking expects the answer in the first block.
     encoder: new MessagesEncoder(
@@ -100,66 +93,105 @@ function parseMessages(json: JsonObject, { lenient }: ParseContext): ParsedReque
   };
 }
 
+function choiceOf(choice: v.InferOutput<typeof Choice>): ParsedRequest["toolChoice"] {
+  if (choice.type === "tool") return { allowed: [choice.name], required: true };
+  return { auto: undefined, any: { required: true }, none: { allowed: [] } }[choice.type];
+}
+
 function effortOf({ type, budget_tokens: budget }: v.InferOutput<typeof Thinking>): Effort | undefined {
   if (type === "disabled") return "none";
   if (budget === undefined) return undefined;
   return budget < 4096 ? "low" : budget < 16_384 ? "medium" : "high";
 }
 
-function replyOf(content: unknown, contentField: string, lenient: boolean): AssistantMessage {
-  const reply: AssistantMessage = { role: "assistant", text: "", calls: [] };
-  parts(content, contentField, (block, field) => {
-    if (block.type === "tool_use") {
-      const [id, name] = [string(block.id, `${field}.id`), string(block.name, `${field}.name`)];
-      reply.calls.push({ id, name, arguments: object(block.input, `${field}.input`) });
-    } else if (!PASSED_OVER.test(string(block.type, `${field}.type`))) {
-      reply.text += lenient ? anyTextIn(block) : textIn(block, field, '"text", "thinking" or "tool_use"');
+class BlockHistory extends ParsedHistory {
+  constructor(private readonly lenient: boolean) {
+    super();
+  }
+
+  add({ role, content }: JsonObject, field: string): void {
+    const contentField = `${field}.content`;
+    if (role === "user") this.#addUserTurn(content, contentField);
+    else if (role === "assistant") this.#addReply(content, contentField);
+    else if (role === "system") this.addSystem(parts(content, contentField, (block, at) => this.#textIn(block, at)));
+    else throw badField(`${field}.role`, "must be user, assistant or system");
+  }
+
+  #addReply(content: unknown, contentField: string): void {
+    const reply: AssistantMessage = { role: "assistant", text: "", calls: [] };
+    parts(content, contentField, (block, field) => {
+      if (block.type === "tool_use") {
+        const [id, name] = [string(block.id, `${field}.id`), string(block.name, `${field}.name`)];
+        reply.calls.push({ id, name, arguments: object(block.input, `${field}.input`) });
+      } else if (!PASSED_OVER.test(string(block.type, `${field}.type`))) {
+        reply.text += this.#textIn(block, field, '"text", "thinking" or "tool_use"');
+      }
+    });
+    this.messages.push(reply);
+  }
+
+  /** Each result is a message of its own, and the rest follows them. */
+  #addUserTurn(content: unknown, contentField: string): void {
+    const rest = parts(content, contentField, (block, field) => {
+      if (block.type !== "tool_result") return this.#partsIn(block, field);
+      const callId = string(block.tool_use_id, `${field}.tool_use_id`);
+      const result = this.#contentOf(block, field);
+      this.messages.push({ role: "tool", callId, content: result, isError: block.is_error === true });
+      return [];
+    }).flat();
+    if (rest.length > 0) this.messages.push({ role: "user", content: rest });
+  }
+
+  #contentOf({ content }: JsonObject, field: string): Part[] {
+    return parts(content ?? [], `${field}.content`, (block, at) => this.#partsIn(block, at)).flat();
+  }
+
+  #partsIn(block: JsonObject, field: string): Part[] {
+    switch (block.type) {
+      case "text":
+        return [textPart(textIn(block, field))];
+      case "image":
+        return [this.#imageIn(object(block.source, `${field}.source`), `${field}.source`)];
+      case "document": {
+        const source = object(block.source, `${field}.source`);
+        return [...labelsOf(block, ["title", "context"]), ...this.#documentIn(source, `${field}.source`)];
+      }
+      case "search_result":
+        return [...labelsOf(block, ["title", "source"]), ...this.#contentOf(block, field)];
+      case "tool_reference":
+        return [textPart(`Tool found: ${string(block.tool_name, `${field}.tool_name`)}`)];
+      default:
+        return [this.#unusable(field, '"text", "image", "document", "search_result" or "tool_result"')];
     }
-  });
-  return reply;
-}
-
-/** Each result is a message of its own, and the rest follows them. */
-function addUserTurn(messages: Message[], content: unknown, contentField: string, lenient: boolean): void {
-  const read = (block: JsonObject, field: string): Part => partOf(block, field, lenient);
-  const rest = parts(content, contentField, (block, field) => {
-    if (block.type !== "tool_result") return [read(block, field)];
-    const callId = string(block.tool_use_id, `${field}.tool_use_id`);
-    const result = parts(block.content ?? [], `${field}.content`, read);
-    messages.push({ role: "tool", callId, content: result, isError: block.is_error === true });
-    return [];
-  }).flat();
-  if (rest.length > 0) messages.push({ role: "user", content: rest });
-}
-
-function partOf(block: JsonObject, field: string, lenient: boolean): Part {
-  if (block.type === "tool_reference") return textPart(`Tool found: ${string(block.tool_name, `${field}.tool_name`)}`);
-  if (block.type !== "image" && block.type !== "document") {
-    return lenient && block.type !== "text"
-      ? leftOut()
-      : textPart(textIn(block, field, '"text", "image", "document" or "tool_result"'));
   }
 
-  const source = object(block.source, `${field}.source`);
-  const data = (): string => string(source.data, `${field}.source.data`);
-  if (block.type === "document" && source.type === "text") return textPart(data());
-  if (block.type === "image" && source.type === "base64") {
-    return imageAt(
-      `data:${string(source.media_type, `${field}.source.media_type`)};base64,${data()}`,
-      `${field}.source`,
-    );
+  #imageIn({ type, media_type: mediaType, data }: JsonObject, field: string): Part {
+    if (type !== "base64") return this.#unusable(field, '"base64", since cursorx fetches no remote images');
+    return imageAt(`data:${string(mediaType, `${field}.media_type`)};base64,${string(data, `${field}.data`)}`, field);
   }
-  if (lenient) return leftOut();
-  const fault =
-    block.type === "image" ? '"base64", since cursorx fetches no remote images' : '"text": Cursor takes no PDF';
-  throw badField(`${field}.source.type`, `must be ${fault}`);
+
+  #documentIn(source: JsonObject, field: string): Part[] {
+    if (source.type === "text") return [textPart(string(source.data, `${field}.data`))];
+    if (source.type === "content") return this.#contentOf(source, field);
+    return [this.#unusable(field, '"text" or "content": Cursor takes no PDF')];
+  }
+
+  #unusable(field: string, types: string): Part {
+    if (this.lenient) return leftOut();
+    throw badField(`${field}.type`, `must be ${types}`);
+  }
+
+  #textIn(block: JsonObject, field: string, types?: string): string {
+    return this.lenient ? stringOr(block.text, "") : textIn(block, field, types);
+  }
+}
+
+/** What tells the model one document from the next. */
+function labelsOf(block: JsonObject, names: string[]): Part[] {
+  return names.flatMap((name) => (typeof block[name] === "string" ? textPart(`${name}: ${block[name]}`) : []));
 }
 
 function textIn(block: JsonObject, field: string, types = '"text"'): string {
   if (block.type === "text") return string(block.text, `${field}.text`);
   throw badField(`${field}.type`, `must be ${types}`);
-}
-
-function anyTextIn({ text }: JsonObject): string {
-  return typeof text === "string" ? text : "";
 }

@@ -1,9 +1,9 @@
 import type { ErrorCode } from "../../core/errors.ts";
 import type { HostCall } from "../../core/events.ts";
-import { type JsonObject, stringOr } from "../../wire/json.ts";
+import type { JsonObject } from "../../wire/json.ts";
 import type { HttpFailure } from "../failure.ts";
-import { openAiError } from "./chat-encoder.ts";
 import { type Encoder, namedEvent, newId, type ResponseEnd, type ResponseEvent, spendOf } from "./dialect.ts";
+import { customInput, openAiError } from "./openai.ts";
 import type { FlatTools } from "./responses-tools.ts";
 
 type OutputItem = JsonObject & { id: string };
@@ -32,6 +32,17 @@ const PROSE = {
 const FAILURE_CODES: Partial<Record<ErrorCode, string>> = {
   context_overflow: "context_length_exceeded",
   rate_limited: "rate_limit_exceeded",
+};
+
+/** The options that every response has, at their values for a request that leaves them out. */
+const DEFAULT_OPTIONS = {
+  access_programs: null,
+  instructions: null,
+  metadata: {},
+  parallel_tool_calls: true,
+  temperature: null,
+  tool_choice: "auto",
+  top_p: null,
 };
 
 interface ResponsesSetup {
@@ -89,7 +100,7 @@ export class ResponsesEncoder implements Encoder {
   }
 
   whole(): object {
-    return { parallel_tool_calls: true, tool_choice: "auto", ...this.setup.echo, ...this.#state, output: this.#output };
+    return { ...DEFAULT_OPTIONS, ...this.setup.echo, ...this.#state, output: this.#output };
   }
 
   #openProse(type: keyof typeof PROSE): string {
@@ -119,18 +130,18 @@ export class ResponsesEncoder implements Encoder {
     );
   }
 
-  #call({ id: callId, name: flatName, arguments: input }: HostCall): string {
+  #call(hostCall: HostCall): string {
+    const { id: callId, name: flatName, arguments: input } = hostCall;
     const { type, name, namespace } = this.setup.tools.originOf(flatName);
     const call = { call_id: callId, status: "completed" };
     if (type === "tool_search") {
       const item = { id: newId("tsc_"), type: "tool_search_call", ...call, execution: "client", arguments: input };
       return this.#added(item) + this.#done(item);
     }
-    const json = JSON.stringify(input);
     const [idPrefix, itemType, field, text] =
       type === "custom"
-        ? ["ctc_", "custom_tool_call", "input", stringOr(input.input, json)]
-        : ["fc_", "function_call", "arguments", json];
+        ? ["ctc_", "custom_tool_call", "input", customInput(hostCall)]
+        : ["fc_", "function_call", "arguments", JSON.stringify(input)];
     const item = { id: newId(idPrefix), type: itemType, ...call, name, namespace, [field]: text };
     const place = { item_id: item.id, output_index: this.#output.length };
     return (
@@ -149,7 +160,7 @@ export class ResponsesEncoder implements Encoder {
       incomplete_details: status === "incomplete" ? { reason: "max_output_tokens" } : null,
       usage: {
         input_tokens: inputTokens,
-        input_tokens_details: { cached_tokens: 0 },
+        input_tokens_details: { cached_tokens: 0, cache_write_tokens: 0 },
         output_tokens: outputTokens,
         output_tokens_details: { reasoning_tokens: 0 },
         total_tokens: inputTokens + outputTokens,

@@ -4,7 +4,8 @@ import type { HostCall } from "../../core/events.ts";
 import type { HostTool } from "../../core/message.ts";
 import { type JsonObject, stringOr } from "../../wire/json.ts";
 import { badField } from "../refusal.ts";
-import { callWithJson, checked, Name, object, objects, optional, SchemaObject, string, toolOf } from "./fields.ts";
+import { checked, Name, object, objects, optional, SchemaObject, string, toolOf } from "./fields.ts";
+import { customCall, customTool, functionCall } from "./openai.ts";
 
 const TOOL_SEARCH = "tool_search";
 
@@ -14,13 +15,6 @@ const Definition = v.object({
   parameters: optional(SchemaObject),
   format: optional(v.object({ definition: optional(v.string()) })),
 });
-
-/** A custom tool takes free text, and an MCP tool can only take an object. */
-const FREE_TEXT = {
-  type: "object",
-  properties: { input: { type: "string", description: "The tool's whole input, as plain text." } },
-  required: ["input"],
-};
 
 /** How the client knows a tool. */
 export interface ToolOrigin {
@@ -60,9 +54,9 @@ export class FlatTools {
       const twin = this.#tools.get(flat)?.origin;
       if (twin && twin.name !== name)
         throw badField(`${field}.name`, "is another tool's, once joined to its namespace");
-      const grammar = format?.definition && `\`input\` follows this grammar:\n${format.definition}`;
-      const about = [namespace?.description, description, grammar].filter(Boolean).join("\n\n");
-      this.#tools.set(flat, { tool: toolOf(flat, about, type === "custom" ? FREE_TEXT : parameters), origin });
+      const about = [namespace?.description, description].filter(Boolean).join("\n\n");
+      const offered = type === "custom" ? customTool(flat, about, format?.definition) : toolOf(flat, about, parameters);
+      this.#tools.set(flat, { tool: offered, origin });
     });
   }
 }
@@ -78,6 +72,5 @@ export function callIn(item: JsonObject, field: string): HostCall {
     return { id, name: TOOL_SEARCH, arguments: object(item.arguments, `${field}.arguments`) };
   const namespace = string(item.namespace ?? "", `${field}.namespace`);
   const name = flatName({ name: string(item.name, `${field}.name`), namespace });
-  if (item.type === "custom_tool_call") return { id, name, arguments: { input: string(item.input, `${field}.input`) } };
-  return callWithJson(id, name, string(item.arguments, `${field}.arguments`));
+  return (item.type === "custom_tool_call" ? customCall : functionCall)(id, name, item, field);
 }

@@ -4,7 +4,6 @@ import { type Part, textPart } from "../../core/content.ts";
 import type { AssistantMessage } from "../../core/message.ts";
 import { type JsonObject, stringOr } from "../../wire/json.ts";
 import { badField, type Refusal } from "../refusal.ts";
-import { openAiError } from "./chat-encoder.ts";
 import type { Dialect, ParseContext, ParsedRequest } from "./dialect.ts";
 import {
   checked,
@@ -20,9 +19,10 @@ import {
   parts,
   SchemaObject,
   string,
-  toolChoiceOf,
   unsupported,
 } from "./fields.ts";
+import type { ScopedItems } from "./item-store.ts";
+import { openAiError, toolChoiceOf } from "./openai.ts";
 import { ResponsesEncoder } from "./responses-encoder.ts";
 import { callIn, flatName, FlatTools } from "./responses-tools.ts";
 
@@ -69,18 +69,7 @@ function parseResponses(json: JsonObject, { lenient, items }: ParseContext): Par
 
   const earlier = previous ? items.conversation(previous) : [];
   if (!earlier) throw unknownId("previous_response_id");
-  const given = typeof body.input === "string" ? [{ role: "user", content: body.input }] : body.input;
-  const referred = new Set<string>();
-  const input = objects(given, "input", (item, field) => {
-    if ((item.type ?? (item.role || !item.id ? "message" : "item_reference")) !== "item_reference") return item;
-    const id = string(item.id, `${field}.id`);
-    // A few bytes of references would otherwise stand for gigabytes.
-    if (referred.has(id)) throw badField(`${field}.id`, "names an item for the second time");
-    referred.add(id);
-    const stored = items.item(id);
-    if (!stored) throw unknownId(`${field}.id`);
-    return stored;
-  });
+  const input = resolved(typeof body.input === "string" ? [{ role: "user", content: body.input }] : body.input, items);
 
   const history = new ItemHistory(tools, lenient);
   if (body.instructions) history.addSystem([body.instructions]);
@@ -89,7 +78,7 @@ function parseResponses(json: JsonObject, { lenient, items }: ParseContext): Par
 
   const format = body.text?.format ?? { type: "text" };
   return {
-    ...history.finish("input"),
+    ...history.finish("input", input),
     toolChoice: choiceOf(json.tool_choice ?? "auto"),
     model: body.model,
     effort: body.reasoning?.effort,
@@ -106,6 +95,22 @@ function parseResponses(json: JsonObject, { lenient, items }: ParseContext): Par
       onEnd: body.store === false ? undefined : (id, output) => items.keep({ id, previous, input, output }),
     }),
   };
+}
+
+/** Puts the stored item in the place of each reference, which may be no more than an `id`. */
+function resolved(input: unknown[], items: ScopedItems): JsonObject[] {
+  const referred = new Set<string>();
+  return objects(input, "input", (item, field) => {
+    const isReference = item.type ? item.type === "item_reference" : item.id && !item.role;
+    if (!isReference) return item;
+    const id = string(item.id, `${field}.id`);
+    // A few bytes of references would otherwise stand for gigabytes.
+    if (referred.has(id)) throw badField(`${field}.id`, "names an item for the second time");
+    referred.add(id);
+    const stored = items.item(id);
+    if (!stored) throw unknownId(`${field}.id`);
+    return stored;
+  });
 }
 
 function unknownId(field: string): Refusal {

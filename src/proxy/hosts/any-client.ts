@@ -32,9 +32,10 @@ export const ANY_CLIENT: HostProfile = {
   isNote: (text) => isElement(text, ["system-reminder", "system-update"]),
 };
 
-/** It sends a request again six times after a 422, whatever the headers say. */
 export const LANGCHAIN: HostProfile = {
   ...ANY_CLIENT,
   recognises: (request) => userAgentOf(request).startsWith("langchainjs"),
+  retriesBadJson: true,
+  // It sends a request again six times after a 422, whatever the headers say.
   reword: (failure) => (failure.status === 422 ? { ...failure, status: 400 } : failure),
 };

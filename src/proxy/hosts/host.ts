@@ -31,6 +31,8 @@ export interface HostProfile extends Pick<ChatRequest, "dropsPartialReplies"> {
   titleSubject?(text: string): string;
   /** It acts on a turn's failure as it should only inside a stream. */
   failsInStream?: true;
+  /** It sends its request again after a body that it cannot parse, and takes no error in a 200 for an answer. */
+  retriesBadJson?: true;
   reword?(failure: HttpFailure, place: "status" | "stream"): HttpFailure;
   /** What it needs in the list of models, beside `data`. */
   catalogue?(families: readonly ModelInfo[]): object;

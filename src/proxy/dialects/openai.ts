@@ -1,0 +1,64 @@
+/** What OpenAI's two dialects have in common. */
+import * as v from "valibot";
+import type { ToolChoice } from "../../bridge/request.ts";
+import type { ErrorCode } from "../../core/errors.ts";
+import type { HostCall } from "../../core/events.ts";
+import type { HostTool } from "../../core/message.ts";
+import { type JsonObject, parseObject, stringOr } from "../../wire/json.ts";
+import type { HttpFailure } from "../failure.ts";
+import { checked, string } from "./fields.ts";
+
+/** The codes that clients act on, under the names that they know. */
+const OPENAI_CODES: Partial<Record<ErrorCode, string>> = {
+  context_overflow: "context_length_exceeded",
+  model_unavailable: "model_not_found",
+  quota: "insufficient_quota",
+};
+
+/** A custom tool takes free text, and an MCP tool can only take an object. */
+const FREE_TEXT = {
+  type: "object",
+  properties: { input: { type: "string", description: "The tool's whole input, as plain text." } },
+  required: ["input"],
+};
+
+/** Inside a stream there is no status, and the `type` is what tells a client whether to try again. */
+export function openAiError({ message, code, retryable, param }: HttpFailure): { error: object } {
+  const type = retryable ? "server_error" : "invalid_request_error";
+  return { error: { message, type, param: param ?? null, code: OPENAI_CODES[code] ?? code } };
+}
+
+/** `allowed` names the tools that the choice is limited to. */
+export function toolChoiceOf(mode: string, allowed?: string[]): ToolChoice | undefined {
+  checked(v.picklist(["auto", "none", "required"]), mode, "tool_choice");
+  if (mode === "required") return { allowed, required: true };
+  return mode === "none" ? { allowed: [] } : allowed && { allowed };
+}
+
+export function customTool(name: string, description?: string, grammar?: string): HostTool {
+  const about = [description, grammar && `\`input\` follows this grammar:\n${grammar}`];
+  return { name, description: about.filter(Boolean).join("\n\n"), parameters: FREE_TEXT };
+}
+
+/** The free text of the model's call to a custom tool. */
+export function customInput({ arguments: given }: HostCall): string {
+  return stringOr(given.input, JSON.stringify(given));
+}
+
+/** A custom tool's call in the history, as the model would have made it. */
+export function customCall(id: string, name: string, call: JsonObject, field: string): HostCall {
+  return { id, name, arguments: { input: string(call.input, `${field}.input`) } };
+}
+
+/** Another provider's history can hold broken arguments. They are kept as text, so that the conversation goes on. */
+export function functionCall(id: string, name: string, call: JsonObject, field: string): HostCall {
+  const json = string(call.arguments, `${field}.arguments`);
+  return {
+    id,
+    name,
+    // A call that Cursor has already seen is known by its id, so most are never parsed.
+    get arguments() {
+      return parseObject(json || "{}") ?? { unparsed: json };
+    },
+  };
+}
