@@ -60,13 +60,7 @@ test("in a terminal, the host gets each signal once, whether a key sent it or a 
   await until(() => heard().length > 0);
 
   // The `kill` that follows a key would be heard after any second copy of that key's signal.
-  for (const [key, signal] of [
-    [, "SIGINT"],
-    ["\x03", "SIGINT"],
-    [, "SIGHUP"],
-    ["\x1c", "SIGQUIT"],
-    [, "SIGINT"],
-  ]) {
+  for (const [signal, key] of [["SIGINT"], ["SIGINT", "\x03"], ["SIGHUP"], ["SIGQUIT", "\x1c"], ["SIGINT"]]) {
     if (key) child.terminal.write(key);
     else child.kill(signal);
     expected.push(signal);
