@@ -65,7 +65,7 @@ export class Bridge {
 
   /** Starts Cursor ahead of a host's first message. It sends no prompt, and leaves any failure for a request to meet. */
   warm(setup: HostSetup, { offersTools = !setup.builtIns } = {}): void {
-    this.#spare.keep(launchOf(this.#withCredentials(setup), offersTools ? [] : undefined), setup.host ?? "proxy");
+    this.#spare.ensure(launchOf(this.#withCredentials(setup), offersTools ? [] : undefined), setup.host ?? "proxy");
   }
 
   /** Tells the bridge that the host will send no results for the calls that this session has open. */
@@ -96,15 +96,14 @@ export class Bridge {
     if (breach && this.#breaches.delete(request.digests.scope)) throw breach;
     const conversation = found.same ?? this.#begin(request, found.edited);
     conversation.answer(request, response, (end) =>
-      response.shown || end.type === "done" ? this.#finalIfRepeated(end, request) : end,
+      response.hasOutput || end.type === "done" ? this.#finalIfRepeated(end, request) : end,
     );
     await conversation.busy;
   }
 
-  #begin(request: PreparedRequest, edited?: { of: HostConversation; at: number }): HostConversation {
-    if (edited && supersedes(request, edited.of.known)) void edited.of.close();
-    const edits = edited && { id: edited.of.id, at: edited.at };
-    const session = new CachedSession(request, edits, this.#engine, this.#pool, this.#spare, this.#index);
+  #begin(request: PreparedRequest, edited?: HostConversation): HostConversation {
+    if (edited && supersedes(request, edited.known)) void edited.close();
+    const session = new CachedSession(request, edited?.id, this.#engine, this.#pool, this.#spare, this.#index);
     const conversation = new HostConversation(session, this.#engine.limits.inlineBytes, (breach) => {
       this.#conversations.delete(conversation);
       if (breach) this.#breaches.set(request.digests.scope, breach);
@@ -118,15 +117,17 @@ export class Bridge {
    * history as it does, so under an id any next request counts as the retry.
    */
   #finalIfRepeated(end: TurnEnding, { chat, digests }: PreparedRequest): TurnEnding {
-    const key = chat.kind === "turn" && chat.hostSession ? `${digests.scope} ${chat.hostSession}` : digests.whole;
-    const before = this.#failures.get(key);
-    this.#failures.delete(key);
+    const id = chat.kind === "turn" && chat.hostSession ? `${digests.scope} ${chat.hostSession}` : undefined;
+    const keys = id ? [digests.whole, id] : [digests.whole];
+    const before = keys.map((key) => this.#failures.get(key));
+    for (const key of keys) this.#failures.delete(key);
     if (end.type === "done") return end;
     const { code, message, hint } = end.error;
-    if (code === before) return { type: "error", error: new CursorxError(code, message, { hint }) };
-    this.#failures.set(key, code);
-    if (this.#failures.size > FAILURES_KEPT) this.#failures.delete(this.#failures.keys().next().value!);
-    return end;
+    const final = before.includes(code);
+    // The host stops at a final failure, so whatever else comes under its id is a new message.
+    for (const key of final ? [digests.whole] : keys) this.#failures.set(key, code);
+    while (this.#failures.size > FAILURES_KEPT) this.#failures.delete(this.#failures.keys().next().value!);
+    return final ? { type: "error", error: new CursorxError(code, message, { hint }) } : end;
   }
 
   /** The index outlives this process, and the next may have another key in its environment. */

@@ -21,34 +21,35 @@ const REBUILT = "Cursor could not go on with this conversation, so it was rebuil
  * has a seat in the pool, and between turns an entry in the index.
  */
 export class CachedSession {
-  readonly identity: Pick<KnownConversation, "scope" | "hostSession">;
   sync = new SyncState();
-  seat: Seat | undefined;
-  /** The turn that is being followed, or awaits the host. */
-  loop: ToolLoop | undefined;
   /** A breach of the fence that no host has been told of. */
-  breach: CursorxError | undefined;
+  unreportedBreach: CursorxError | undefined;
+  readonly #scope: string;
+  readonly #hostSession: string | undefined;
   readonly #lifetime: "oneRequest" | "oneProcess" | "stored";
   #keeper: SessionKeeper;
+  #seat: Seat | undefined;
+  /** The turn that is being followed, or awaits the host. */
+  #loop: ToolLoop | undefined;
   /** Where it was found, and from its first prompt on, the last request that it was sent. */
   #origin: Exclude<SessionPlace, { is: "running" }> | { is: "prompted"; digests: RequestDigests };
   /** Its name in the index, while it rests there. */
   #indexed: Promise<string | undefined> | undefined;
 
-  /** `edits` is the conversation whose history the first request has changed. */
+  /** `editedId` names the conversation whose history the first request has changed. */
   constructor(
     { chat, digests }: PreparedRequest,
-    edits: { id: string; at: number } | undefined,
+    editedId: string | undefined,
     engine: Engine,
     private readonly pool: Pool,
     private readonly spare: Spare,
     private readonly index: SessionIndex,
   ) {
     this.#lifetime = chat.kind !== "turn" ? "oneRequest" : chat.ephemeral ? "oneProcess" : "stored";
-    // Without a scope, a side request's session matches no other request.
-    this.identity = { scope: chat.kind === "turn" ? digests.scope : "", hostSession: chat.hostSession };
-    this.#origin = { is: "nowhere", divergesAt: edits?.at };
-    const conversation = chat.hostSession ?? edits?.id ?? crypto.randomUUID().slice(0, 8);
+    this.#scope = digests.scope;
+    this.#hostSession = chat.hostSession;
+    this.#origin = { is: "nowhere", why: editedId ? "edited" : "first" };
+    const conversation = chat.hostSession ?? editedId ?? crypto.randomUUID().slice(0, 8);
     this.#keeper = new SessionKeeper(engine, { host: chat.host ?? "proxy", conversation });
   }
 
@@ -56,10 +57,15 @@ export class CachedSession {
     return this.#keeper.owner.conversation;
   }
 
+  get known(): KnownConversation {
+    const scope = this.#lifetime === "oneRequest" ? undefined : this.#scope;
+    return { scope, hostSession: this.#hostSession, sync: this.sync.record };
+  }
+
   get place(): SessionPlace {
     if (this.#origin.is !== "prompted") return this.#origin;
     if (!this.#keeper.session) return { is: "stored", why: "died" };
-    return { is: "running", prompted: this.#origin.digests, turn: this.loop?.state ?? { is: "none" } };
+    return { is: "running", prompted: this.#origin.digests, turn: this.#loop?.state ?? { is: "none" } };
   }
 
   /** Whether its process is worth keeping for another request. */
@@ -67,16 +73,17 @@ export class CachedSession {
     return this.#lifetime !== "oneRequest" && this.#keeper.session !== undefined && this.sync.record.marks.length > 0;
   }
 
-  /** Takes itself back from the index, or else the session there that knows most of this history. */
-  async wake(request: PreparedRequest): Promise<void> {
-    await this.#reclaim();
+  /** Takes its entry out of the index. If it has no session, it takes the one there that knows most of this history. */
+  async claim(request: PreparedRequest): Promise<void> {
+    await this.#leaveIndex();
     if (this.#origin.is !== "nowhere" || this.#lifetime !== "stored") return;
-    const { entry, evicted, divergesAt } = await this.index.take(request);
-    if (!entry) return void (this.#origin.divergesAt ??= divergesAt);
-    this.#origin = { is: "stored", why: evicted ? "evicted" : "restart" };
-    this.sync = new SyncState(entry.sync);
-    this.#keeper.owner.conversation = this.identity.hostSession ?? entry.id;
-    [this.#keeper.copy, this.#keeper.failures] = [entry.ref, entry.failures];
+    const { entry, why } = await this.index.take(request);
+    if (entry) {
+      this.#origin = { is: "stored", why };
+      this.sync = new SyncState(entry.sync);
+      this.#keeper.owner.conversation = this.#hostSession ?? entry.id;
+      this.#keeper.setCopy(entry.ref, entry.failures);
+    } else if (why === "edited") this.#origin = { is: "nowhere", why };
   }
 
   /** Gives up a session that knows more than the host's history, if there is one. */
@@ -87,52 +94,64 @@ export class CachedSession {
   }
 
   /** Readies a process for the request, and returns the prompt that tells it all that it lacks. */
-  async catchUp(request: PreparedRequest, response: HostResponse, purpose: PromptPurpose): Promise<Part[]> {
+  async prepare(request: PreparedRequest, response: HostResponse, purpose: PromptPurpose): Promise<Part[]> {
     const { launch, history, digests } = request;
-    this.seat ??= await this.#findSeat(request, response, purpose);
+    this.#seat ??= await this.#findSeat(request, response, purpose);
     const keeper = this.#keeper;
     const readiness = await keeper.connect(launch, { signal: response.signal, purpose });
     if (readiness.blank && keeper.copy) response.prepend({ type: "notice", text: REBUILT });
-    if (readiness.blank && this.#lifetime !== "oneRequest") this.spare.keepSoon(launch, keeper);
-    // The calls of a message can span several processes.
-    keeper.tally.calls = Math.max(keeper.tally.calls, history.callsSinceUser);
+    if (readiness.blank && this.#lifetime !== "oneRequest") this.spare.ensureSoon(launch, keeper);
+    keeper.countCalls(history.callsSinceUser);
     this.#origin = { is: "prompted", digests };
-    return this.sync.catchUp(request, readiness);
+    return this.sync.catchUpPrompt(request, readiness);
   }
 
   prompt(parts: Part[], settings: PromptSettings): ToolLoop {
-    this.sync.count(parts);
-    return (this.loop = this.#keeper.prompt(parts, settings));
+    this.sync.addTokens(parts);
+    return (this.#loop = this.#keeper.prompt(parts, settings));
   }
 
   /** Answers the calls of the turn that awaits them. */
   resume(results: ToolMessage[], request: PreparedRequest): ToolLoop {
     this.#origin = { is: "prompted", digests: request.digests };
-    this.sync.see(request);
-    for (const { content } of results) this.sync.count(content);
-    this.loop!.resume(results, request.callRules);
-    return this.loop!;
+    this.sync.addRequest(request);
+    this.sync.addTokens(results.flatMap(({ content }) => content));
+    this.#loop!.resume(results, request.callRules);
+    return this.#loop!;
+  }
+
+  /** Returns whether there was one. `endTurn` must follow. */
+  cancelTurn(): boolean {
+    this.#loop?.cancel();
+    return this.#loop !== undefined;
   }
 
   /** Ends the turn if one still runs. A session that has breached the fence knows what it must not, and is deleted. */
-  async conclude(): Promise<TurnOutcome | undefined> {
-    const outcome = await this.loop?.finish();
-    this.loop = undefined;
-    if (outcome) this.sync.settle(outcome);
+  async endTurn(): Promise<TurnOutcome | undefined> {
+    const outcome = await this.#loop?.finish();
+    this.#loop = undefined;
+    if (outcome) this.sync.addOutcome(outcome);
     if (this.#keeper.breach) {
-      this.breach = this.#keeper.breach;
-      await this.#reclaim();
+      this.unreportedBreach = this.#keeper.breach;
+      await this.#leaveIndex();
       await this.#keeper.forget();
       this.sync = new SyncState();
     }
     return outcome;
   }
 
-  /** Notes in the index what it knows, so that it outlasts even a kill of cursorx. */
-  store(): void {
-    const [{ copy: ref, failures }, sync] = [this.#keeper, this.sync.record];
-    if (this.#lifetime !== "stored" || (!ref && sync.alreadyRun.length === 0)) return;
-    this.#indexed ??= this.index.put({ ...this.identity, id: this.id, ref, failures, sync });
+  /** Between requests. It goes into the index, or if a turn awaits the host, calls `onTurnEnd` should that end meanwhile. */
+  rest(onTurnEnd: () => void): void {
+    if (this.#loop) void this.#loop.ended.then(onTurnEnd);
+    else this.#enterIndex();
+  }
+
+  offerSeat(evict: () => void): void {
+    this.#seat?.offer(this.#loop?.state.is === "awaitingTools" ? "awaiting host" : "finished", evict);
+  }
+
+  holdSeat(): void {
+    this.#seat?.withdrawOffer();
   }
 
   kill(): Promise<void> {
@@ -140,12 +159,12 @@ export class CachedSession {
   }
 
   /** Releases a turn that awaits the host, so that Cursor keeps it, and then ends the process. */
-  async end(): Promise<void> {
-    this.seat?.giveNotice();
+  async close(): Promise<void> {
+    this.#seat?.startLeaving();
     try {
-      await this.conclude();
+      await this.endTurn();
       if (this.#lifetime !== "stored") return await this.#keeper.forget();
-      this.store();
+      this.#enterIndex();
       await Promise.all([this.#indexed, this.#keeper.disconnect()]);
     } finally {
       this.#leaveSeat();
@@ -155,30 +174,44 @@ export class CachedSession {
 
   /** A new session takes the spare, process and all. */
   async #findSeat(
-    { launch }: PreparedRequest,
+    { launch, history }: PreparedRequest,
     { signal, onWait }: HostResponse,
     purpose: PromptPurpose,
   ): Promise<Seat> {
     const { owner, copy } = this.#keeper;
+    const isSideRequest = this.#lifetime === "oneRequest";
     // A title must not take the spare from the first turn, which is sent beside it.
-    const spare = copy || this.#lifetime === "oneRequest" ? undefined : await this.spare.take(launch, owner, signal);
-    if (!spare) return this.#keeper.queue(launch, { signal, purpose }, (giveUp) => this.pool.acquire(giveUp, onWait));
-    this.#keeper = spare.keeper;
-    return spare.seat;
+    const spare = copy || isSideRequest ? undefined : await this.spare.take(launch, owner, signal);
+    if (spare) {
+      this.#keeper = spare.keeper;
+      return spare.seat;
+    }
+    const urgent = !isSideRequest && !history.endsInResult;
+    return this.#keeper.queue(launch, { signal, purpose }, (signal) => this.pool.acquire({ signal, urgent, onWait }));
   }
 
   #leaveSeat(): void {
-    this.seat?.leave();
-    this.seat = undefined;
+    this.#seat?.leave();
+    this.#seat = undefined;
+  }
+
+  /** Its entry says what it knows, and outlasts even a kill of cursorx. */
+  #enterIndex(): void {
+    const { copy: ref, failures } = this.#keeper;
+    const sync = this.sync.record;
+    if (this.#lifetime !== "stored" || (!ref && sync.alreadyRun.length === 0)) return;
+    const names = { scope: this.#scope, hostSession: this.#hostSession, id: this.id };
+    this.#indexed ??= this.index.put({ ...names, ref, failures, sync });
   }
 
   /** Gives the session up if another cursorx has taken it from the index. */
-  async #reclaim(): Promise<void> {
+  async #leaveIndex(): Promise<void> {
     const name = await this.#indexed;
     this.#indexed = undefined;
     if (name === undefined || this.index.claim(name)) return;
     await this.#keeper.disconnect();
-    [this.#keeper.copy, this.#keeper.failures] = [undefined, []];
-    [this.sync, this.#origin] = [new SyncState(), { is: "nowhere" }];
+    this.#keeper.setCopy(undefined);
+    this.sync = new SyncState();
+    this.#origin = { is: "nowhere", why: "first" };
   }
 }

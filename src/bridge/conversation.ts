@@ -1,5 +1,5 @@
 import type { CursorxError } from "../core/errors.ts";
-import { failedWith, failure, type TurnEnding } from "../engine/prompt.ts";
+import { failedWith, failure, isAnswered, type TurnEnding } from "../engine/prompt.ts";
 import type { CachedSession } from "./cached-session.ts";
 import type { KnownConversation } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
@@ -11,7 +11,8 @@ import { route, type SentResponse } from "./route.ts";
 type RequestState =
   | { is: "none" }
   | { is: "answering"; digest: string; response: HostResponse; over: Promise<void> }
-  | { is: "closing"; over: Promise<void> };
+  | { is: "closing"; over: Promise<void> }
+  | { is: "retired" };
 
 /** One conversation of a host. It answers one request at a time and rests in between, until it is retired. */
 export class HostConversation {
@@ -33,13 +34,13 @@ export class HostConversation {
   get known(): KnownConversation {
     const request = this.#request;
     const answering =
-      request.is === "answering" ? { digest: request.digest, heard: !request.response.events.closed } : undefined;
-    return { ...this.session.identity, sync: this.session.sync.record, answering, answered: this.#answered };
+      request.is === "answering" ? { digest: request.digest, hostListens: request.response.open } : undefined;
+    return { ...this.session.known, answering, answered: this.#answered };
   }
 
   /** Set while it cannot take a request. */
   get busy(): Promise<void> | undefined {
-    return this.#request.is === "none" ? undefined : this.#request.over;
+    return "over" in this.#request ? this.#request.over : undefined;
   }
 
   /** Only while it is not `busy`. The ending passes through `review` on its way to the host. */
@@ -47,9 +48,9 @@ export class HostConversation {
     const over = this.#occupy(async () => {
       const end = await this.#respond(request, response).catch(failure);
       // Hosts do not show the failure of a side request.
-      const heard = request.chat.kind === "turn" && !response.signal.aborted;
-      if (heard && failedWith(end, "fence_breached")) this.session.breach = undefined;
-      response.end(review(end), this.session.sync.record.tokens);
+      const reachesUser = request.chat.kind === "turn" && !response.signal.aborted;
+      if (reachesUser && failedWith(end, "fence_breached")) this.session.unreportedBreach = undefined;
+      response.end(review(end), this.session.known.sync.tokens);
       await this.#rest();
     });
     this.#request = { is: "answering", digest: request.digests.whole, response, over };
@@ -57,54 +58,42 @@ export class HostConversation {
 
   /** The host will not answer the open calls. The process stays for the user's next message, until another needs it. */
   abandon(): void {
-    if (this.busy || !this.session.loop) return;
-    this.session.loop.cancel();
+    if (this.#request.is !== "none" || !this.session.cancelTurn()) return;
     this.#answered = undefined;
-    this.#request = { is: "closing", over: this.#occupy(() => this.session.conclude().then(() => this.#rest())) };
+    this.#request = { is: "closing", over: this.#occupy(() => this.session.endTurn().then(() => this.#rest())) };
   }
 
   /** Cancels its turn, and ends its process. Its session can still be loaded. */
   async close(): Promise<void> {
     if (this.#request.is === "answering") this.#request.response.abandon();
-    this.session.loop?.cancel();
+    this.session.cancelTurn();
     if (this.busy) await Promise.all([this.session.kill(), this.busy]);
-    if (this.session.seat && !this.busy) this.#evict();
+    if (this.#request.is === "none") this.#evict();
     await this.busy;
   }
 
   async #respond(request: PreparedRequest, response: HostResponse): Promise<TurnEnding> {
     const { session } = this;
-    await session.wake(request);
-    const way = route(
-      { session: session.place, sync: session.sync, answered: this.#answered },
-      request,
-      this.inlineBytes,
-    );
-    if (way.via === "repeat") return response.repeat(way.response);
+    await session.claim(request);
+    const state = { session: session.place, sync: session.sync, answered: this.#answered };
+    const chosen = route(state, request, this.inlineBytes);
+    if (chosen.via === "repeat") return response.repeat(chosen.response);
 
     this.#answered = undefined;
-    const end = await new Responder(session, request, response).respond(way);
+    const end = await new Responder(session, request, response).respond(chosen);
     const { message, model, signal } = response;
-    if (model && end.type === "done" && end.stopReason !== "cancelled") {
+    if (model && isAnswered(end)) {
       // Asking a second time is how a user gets another answer, but never how tools get run again.
       const lasts = signal.aborted || message.calls.length > 0 || request.history.endsInToolRound;
-      this.#answered = {
-        digest: request.digests.whole,
-        validUntil: lasts ? Infinity : performance.now(),
-        message,
-        model,
-        end,
-      };
+      const validUntil = lasts ? Infinity : performance.now();
+      this.#answered = { digest: request.digests.whole, validUntil, message, model, end };
     }
     return end;
   }
 
   async #rest(): Promise<void> {
-    const { session } = this;
-    if (!session.reusable) await this.#retire();
-    // A turn can end while the host runs its calls, and then no longer needs its place.
-    else if (session.loop) void session.loop.ended.then(() => this.#offerSeat());
-    else session.store();
+    if (this.session.reusable) this.session.rest(() => this.#offerSeat());
+    else await this.#retire();
   }
 
   #evict(): void {
@@ -112,20 +101,22 @@ export class HostConversation {
   }
 
   #retire(): Promise<void> {
-    return this.session.end().finally(() => this.onRetired(this.session.breach));
+    return this.session.close().finally(() => {
+      this.#request = { is: "retired" };
+      this.onRetired(this.session.unreportedBreach);
+    });
   }
 
-  /** Keeps the seat during `task`, and offers it to the pool afterwards. */
+  /** Holds the seat during `task`, and offers it to the pool afterwards. */
   async #occupy(task: () => Promise<void>): Promise<void> {
-    this.session.seat?.keep();
+    this.session.holdSeat();
     // Only clearing up can fail here, and the pruning of old profiles makes up for that.
     await task().catch(() => {});
-    this.#request = { is: "none" };
+    if (this.#request.is !== "retired") this.#request = { is: "none" };
     this.#offerSeat();
   }
 
   #offerSeat(): void {
-    const { seat, loop } = this.session;
-    if (!this.busy) seat?.offer(loop?.state.is === "awaitingTools" ? "awaiting host" : "finished", () => this.#evict());
+    if (this.#request.is === "none") this.session.offerSeat(() => this.#evict());
   }
 }

@@ -61,6 +61,10 @@ export class History {
     return Boolean(this.messages.findLast((message) => message.role === "assistant")?.calls.length);
   }
 
+  get endsInResult(): boolean {
+    return this.messages.at(-1)?.role === "tool";
+  }
+
   get callsSinceUser(): number {
     const since = this.messages.slice(this.messages.findLastIndex(({ role }) => role === "user") + 1);
     return since.reduce((sum, message) => sum + (message.role === "assistant" ? message.calls.length : 0), 0);
@@ -77,6 +81,17 @@ export class History {
       return !(message && index >= held && index === marks.length - 1 && hasGrown(mark, message));
     });
     return at < 0 ? undefined : at;
+  }
+
+  /** Whether a note with one of these keys is gone, and a new one stands in its place. */
+  replacesNote(known: readonly string[]): boolean {
+    const before = known.map((key) => key.split(" "));
+    const now = this.notes.map(({ key }) => key.split(" "));
+    const placesOfThoseNotIn = (notes: string[][], others: string[][]): Set<string | undefined> => {
+      const texts = new Set(others.map(([, text]) => text));
+      return new Set(notes.filter(([, text]) => !texts.has(text)).map(([place]) => place));
+    };
+    return !placesOfThoseNotIn(before, now).isDisjointFrom(placesOfThoseNotIn(now, before));
   }
 
   /** Reuses the `known` marks that still hold, so that a turn costs only what is new in it. */

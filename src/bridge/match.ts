@@ -5,11 +5,12 @@ import type { SyncRecord } from "./sync-state.ts";
 
 /** What there is to know of a conversation, whether it runs or rests in the index. */
 export interface KnownConversation {
-  scope: string;
+  /** A side request's has none, so that it matches no other. */
+  scope?: string;
   hostSession?: string;
   sync: SyncRecord;
   /** The request that it is answering, and whether the host still listens. */
-  answering?: { digest: string; heard: boolean };
+  answering?: { digest: string; hostListens: boolean };
   answered?: AnsweredRequest;
 }
 
@@ -24,28 +25,32 @@ export type Match =
   | { is: "same"; why: "resent" | "continues" | "droppedReply" }
   /** The request is the conversation's, with its history changed from the message `at` on. */
   | { is: "edited"; at: number }
-  | { is: "other"; why: "aside" | "scope" | "id" | "twin" | "busy" | "instructions" | "sideRequest" | "history" };
+  | {
+      is: "other";
+      why: "aside" | "scope" | "id" | "sameOpening" | "busy" | "notes" | "instructions" | "sideRequest" | "history";
+    };
 
 export function match(known: KnownConversation, request: PreparedRequest): Match {
   const { chat, digests, history } = request;
   const { sync, answering } = known;
-  const named = chat.hostSession !== undefined;
-  const sameId = named && chat.hostSession === known.hostSession;
+  const hasId = chat.hostSession !== undefined;
+  const sameId = hasId && chat.hostSession === known.hostSession;
 
   if (chat.kind !== "turn") return { is: "other", why: "aside" };
   if (digests.scope !== known.scope) return { is: "other", why: "scope" };
   // A fork has its origin's history under another id, and must leave the origin its session.
-  if (named && known.hostSession !== undefined && !sameId) return { is: "other", why: "id" };
+  if (hasId && known.hostSession !== undefined && !sameId) return { is: "other", why: "id" };
   if (answering?.digest === digests.whole) {
     // Without an id or a reply of ours to tell them apart, equal openings are two chats.
-    const twin = !named && !history.hasReplies && answering.heard;
-    return twin ? { is: "other", why: "twin" } : { is: "same", why: "resent" };
+    const twoChats = !hasId && !history.hasReplies && answering.hostListens;
+    return twoChats ? { is: "other", why: "sameOpening" } : { is: "same", why: "resent" };
   }
-  if (answering?.heard && !named) return { is: "other", why: "busy" };
+  if (answering?.hostListens && !hasId) return { is: "other", why: "busy" };
   if (repeats(known.answered, request)) return { is: "same", why: "resent" };
   if (sync.marks.length === 0) return { is: "other", why: "history" };
+  if (!sameId && !sync.distinctive && history.replacesNote(sync.told.notes)) return { is: "other", why: "notes" };
   if (!sameId && chat.instructions !== sync.told.instructions) {
-    if (!sync.unique) return { is: "other", why: "instructions" };
+    if (!sync.distinctive) return { is: "other", why: "instructions" };
     if (digests.toolNames !== sync.toolNames) return { is: "other", why: "sideRequest" };
   }
 
@@ -56,20 +61,39 @@ export function match(known: KnownConversation, request: PreparedRequest): Match
   return sameId || at >= 2 ? { is: "edited", at } : { is: "other", why: "history" };
 }
 
-/** Of the conversations that a request may continue, the one that knows most; and the one that it edits last. */
+/** Of the conversations that a request may continue, the closest; and the one that it edits last. */
 export function bestMatch<T extends { known: KnownConversation }>(
   candidates: Iterable<T>,
   request: PreparedRequest,
-): { same?: T; edited?: { of: T; at: number } } {
-  const best: { same?: T; edited?: { of: T; at: number } } = {};
-  const depth = (candidate: T | undefined): number => candidate?.known.sync.marks.length ?? 0;
+): { same?: T; edited?: T } {
+  const best: { same?: T; edited?: T } = {};
+  const top = { closeness: -1, editedAt: -1 };
   for (const candidate of candidates) {
-    const found = match(candidate.known, request);
-    if (found.is === "same" && found.why === "resent") return { same: candidate };
-    if (found.is === "same" && depth(candidate) > depth(best.same)) best.same = candidate;
-    if (found.is === "edited" && found.at >= (best.edited?.at ?? 0)) best.edited = { of: candidate, at: found.at };
+    const { known } = candidate;
+    const found = match(known, request);
+    if (found.is === "same") {
+      if (found.why === "resent") return { same: candidate };
+      const closeness = closenessOf(known.sync, request);
+      if (closeness <= top.closeness) continue;
+      best.same = candidate;
+      top.closeness = closeness;
+    } else if (found.is === "edited" && found.at >= top.editedAt) {
+      best.edited = candidate;
+      top.editedAt = found.at;
+    }
   }
   return best;
+}
+
+/** The number of messages that the session knows. Between chats that have said the same, all else that it was told decides. */
+function closenessOf({ marks, told }: SyncRecord, { chat, digests, history }: PreparedRequest): number {
+  const notes = new Set(history.notes.map(({ key }) => key));
+  const alike = [
+    told.instructions === chat.instructions,
+    told.briefing === digests.briefing,
+    told.notes.every((key) => notes.has(key)),
+  ];
+  return marks.length + alike.filter(Boolean).length / (alike.length + 1);
 }
 
 /** Whether an edit leaves the old conversation no future. Without an id it may be a fork, and with other tools a helper. */
@@ -81,7 +105,7 @@ export function supersedes(
     hostSession !== undefined &&
     hostSession === chat.hostSession &&
     digests.toolNames === sync.toolNames &&
-    !answering?.heard
+    !answering?.hostListens
   );
 }
 

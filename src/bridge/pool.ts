@@ -1,6 +1,7 @@
 import { addAbortListener } from "node:events";
 import { CursorxError } from "../core/errors.ts";
 import { cancelled } from "../cursor/failures.ts";
+import type { BridgeLimits } from "./limits.ts";
 
 /** Why a process has nothing to do, in the order of eviction. */
 const IDLENESS = ["spare", "finished", "awaiting host"] as const;
@@ -10,25 +11,32 @@ export type Idleness = (typeof IDLENESS)[number];
 export interface Seat {
   /** Offers the seat to others. `evict` is called at most once, and must lead to `leave`. */
   offer(idleness: Idleness, evict: () => void): void;
-  /** Withdraws the offer. */
-  keep(): void;
-  /** It will soon leave, so no other process need make way in its place. */
-  giveNotice(): void;
+  withdrawOffer(): void;
+  /** Its process is ending, so no other need be evicted in its place. */
+  startLeaving(): void;
   leave(): void;
 }
 
-export interface PoolLimits {
-  size: number;
-  queueLength: number;
-  /** Evicting a conversation that awaits its host sooner thrashes; never doing so would deadlock a parent and its subagents. */
-  awaitingMs: number;
-  idleMs: number;
-  spareMs: number;
+export interface SeatRequest {
+  signal: AbortSignal;
+  /** It brings a new message, and not the results of calls. */
+  urgent: boolean;
+  /** Is told if no process can make way yet. */
+  onWait?: (notice: string) => void;
+}
+
+type PoolLimits = BridgeLimits & { size: number; idleMs: number };
+
+interface Waiter {
+  /** It evicts a conversation that has awaited its host for this long. */
+  patienceMs: number;
+  admit: (seat: Seat) => void;
 }
 
 interface Offer {
   rank: number;
-  ripe: boolean;
+  /** How long it has awaited its host. One that awaits nobody can be evicted at once. */
+  awaitedMs: number;
   evict: () => void;
   timers: Timer[];
 }
@@ -38,8 +46,9 @@ export class Pool {
   readonly #seats = new Set<Seat>();
   /** Oldest first. */
   readonly #offers = new Map<Seat, Offer>();
-  readonly #leaving = new Set<Seat>();
-  readonly #queue = new Set<(seat: Seat) => void>();
+  /** The seats that will soon be free, each with the waiter that it was evicted for. */
+  readonly #leaving = new Map<Seat, Waiter | undefined>();
+  readonly #queue = new Set<Waiter>();
 
   constructor(private readonly limits: PoolLimits) {}
 
@@ -48,35 +57,35 @@ export class Pool {
     return this.#seats.size < this.limits.size ? this.#addSeat() : undefined;
   }
 
-  /** `onWait` is told if no process can make way yet. */
-  async acquire(signal: AbortSignal, onWait?: (notice: string) => void): Promise<Seat> {
+  async acquire({ signal, urgent, onWait }: SeatRequest): Promise<Seat> {
+    const { size, queueLength, urgentAwaitingMs, awaitingMs } = this.limits;
     if (signal.aborted) throw cancelled();
     const vacancy = this.vacancy();
     if (vacancy) return vacancy;
-    if (this.#queue.size >= this.limits.queueLength) {
+    if (this.#queue.size >= queueLength) {
       throw new CursorxError("busy", `${this.#queue.size} requests are already waiting for Cursor.`, {
         hint: "Send fewer at once, or raise maxAgents.",
         retryable: true,
       });
     }
     const { promise, resolve, reject } = Promise.withResolvers<Seat>();
+    const waiter = { patienceMs: urgent ? Math.min(urgentAwaitingMs, awaitingMs) : awaitingMs, admit: resolve };
     using _ = addAbortListener(signal, () => {
-      this.#queue.delete(resolve);
+      this.#queue.delete(waiter);
       reject(cancelled());
     });
-    this.#queue.add(resolve);
+    this.#queue.add(waiter);
     this.#makeWay();
-    if (this.#queue.size > this.#leaving.size) {
-      onWait?.(`Waiting for a free Cursor process, since maxAgents allows only ${this.limits.size} at once.`);
-    }
+    if (this.#unserved().includes(waiter))
+      onWait?.(`Waiting for a free Cursor process, since maxAgents allows only ${size} at once.`);
     return await promise;
   }
 
   #addSeat(): Seat {
     const seat: Seat = {
       offer: (idleness, evict) => this.#offer(seat, idleness, evict),
-      keep: () => this.#withdraw(seat),
-      giveNotice: () => void (this.#seats.has(seat) && this.#leaving.add(seat)),
+      withdrawOffer: () => this.#withdraw(seat),
+      startLeaving: () => this.#startLeaving(seat, this.#leaving.get(seat)),
       leave: () => this.#remove(seat),
     };
     this.#seats.add(seat);
@@ -85,15 +94,19 @@ export class Pool {
 
   #offer(seat: Seat, idleness: Idleness, evict: () => void): void {
     if (!this.#seats.has(seat)) return;
-    this.#withdraw(seat);
-    const offer: Offer = { rank: IDLENESS.indexOf(idleness), ripe: idleness !== "awaiting host", evict, timers: [] };
-    const ripen = (): void => {
-      offer.ripe = true;
-      this.#makeWay();
-    };
-    const lifeMs = Math.min(this.limits.idleMs, idleness === "spare" ? this.limits.spareMs : Infinity);
+    const { idleMs, spareMs, urgentAwaitingMs, awaitingMs } = this.limits;
+    const awaits = idleness === "awaiting host";
+    const offer: Offer = { rank: IDLENESS.indexOf(idleness), awaitedMs: awaits ? 0 : Infinity, evict, timers: [] };
+    const lifeMs = idleness === "spare" ? Math.min(idleMs, spareMs) : idleMs;
     offer.timers.push(setTimeout(() => this.#evict(seat, offer), lifeMs).unref());
-    if (!offer.ripe) offer.timers.push(setTimeout(ripen, this.limits.awaitingMs));
+    for (const ms of awaits ? [urgentAwaitingMs, awaitingMs] : []) {
+      const ripen = (): void => {
+        offer.awaitedMs = ms;
+        this.#makeWay();
+      };
+      offer.timers.push(setTimeout(ripen, ms));
+    }
+    this.#withdraw(seat);
     this.#offers.set(seat, offer);
     this.#makeWay();
   }
@@ -103,26 +116,40 @@ export class Pool {
     this.#offers.delete(seat);
   }
 
+  #startLeaving(seat: Seat, heir: Waiter | undefined): void {
+    this.#withdraw(seat);
+    if (this.#seats.has(seat)) this.#leaving.set(seat, heir);
+  }
+
   #remove(seat: Seat): void {
     if (!this.#seats.delete(seat)) return;
+    const heir = this.#leaving.get(seat);
     this.#withdraw(seat);
     this.#leaving.delete(seat);
-    const [admit] = this.#queue;
-    if (!admit) return;
-    this.#queue.delete(admit);
-    admit(this.#addSeat());
+    const [waiter] = heir && this.#queue.has(heir) ? [heir] : this.#queue;
+    if (!waiter) return;
+    this.#queue.delete(waiter);
+    waiter.admit(this.#addSeat());
+  }
+
+  /** The waiters for whom no seat is about to be free. */
+  #unserved(): Waiter[] {
+    const heirs = new Set(this.#leaving.values());
+    const others = [...this.#queue].filter((waiter) => !heirs.has(waiter));
+    const unclaimedSeats = this.#leaving.size - (this.#queue.size - others.length);
+    return others.slice(unclaimedSeats);
   }
 
   #makeWay(): void {
-    const wanted = this.#queue.size - this.#leaving.size;
-    if (wanted <= 0) return;
-    const ripe = [...this.#offers].filter(([, offer]) => offer.ripe).sort(([, a], [, b]) => a.rank - b.rank);
-    for (const [seat, offer] of ripe.slice(0, wanted)) this.#evict(seat, offer);
+    for (const waiter of this.#unserved()) {
+      const ripe = [...this.#offers].filter(([, offer]) => offer.awaitedMs >= waiter.patienceMs);
+      const [first] = ripe.sort(([, a], [, b]) => a.rank - b.rank);
+      if (first) this.#evict(...first, waiter);
+    }
   }
 
-  #evict(seat: Seat, offer: Offer): void {
-    this.#withdraw(seat);
-    this.#leaving.add(seat);
+  #evict(seat: Seat, offer: Offer, heir?: Waiter): void {
+    this.#startLeaving(seat, heir);
     offer.evict();
   }
 }

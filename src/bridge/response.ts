@@ -1,11 +1,12 @@
 import { TurnChannel } from "../core/channel.ts";
-import type { ToolCall, Turn, TurnEvent, Usage } from "../core/events.ts";
+import type { ToolCall, TurnEvent, Usage } from "../core/events.ts";
 import type { AssistantMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
+import { newParagraph } from "../core/paragraph.ts";
 import { addSpend } from "../core/spend.ts";
 import { toolFault } from "../engine/constraints.ts";
-import { newParagraph } from "../core/paragraph.ts";
 import { isAnswered, type TurnEnding } from "../engine/prompt.ts";
+import type { ToolLoop } from "../engine/tool-loop.ts";
 import type { ChatRequest } from "./request.ts";
 import type { SentResponse } from "./route.ts";
 import { StopFilter } from "./stop-filter.ts";
@@ -21,14 +22,14 @@ export class HostResponse {
     reasoning: "",
     calls: [],
   };
-  /** The calls of Cursor's own tools that have ended, in order. */
-  readonly builtIns: ToolCall[] = [];
-  /** Whether the host was sent any text; and whether it was sent anything of Cursor's at all. */
+  /** Whether the host was sent any text. */
   spoke = false;
-  shown = false;
-  /** Set at the start. */
+  /** Whether Cursor has produced anything for it, even a draft that is held back. */
+  hasOutput = false;
+  /** Set by Cursor's first output. */
   model: AppliedModel | undefined;
   readonly #abort = new AbortController();
+  readonly #builtInCalls: ToolCall[] = [];
   #usage: Usage = {};
   /** The events that wait for the start. */
   readonly #early: TurnEvent[] = [];
@@ -42,6 +43,11 @@ export class HostResponse {
 
   get signal(): AbortSignal {
     return this.#abort.signal;
+  }
+
+  /** Whether the host still listens. */
+  get open(): boolean {
+    return !this.events.closed;
   }
 
   /** The size of the context with this response in it, if Cursor has counted that. */
@@ -64,8 +70,11 @@ export class HostResponse {
     }
   }
 
-  /** Passes a leg on, all but its host calls, its usage and its end. It leaves the leg at a stop sequence. */
-  async follow(leg: Turn, model: AppliedModel, { afterBreak }: { afterBreak: boolean }): Promise<TurnEnding> {
+  /** Passes a leg on, all but its host calls, its usage and its end. At a stop sequence it calls `onStop`, and leaves the leg. */
+  async follow(
+    { leg, model }: Pick<ToolLoop, "leg" | "model">,
+    { afterBreak, onStop }: { afterBreak: boolean; onStop: () => void },
+  ): Promise<TurnEnding> {
     const { stop = [], json, toolChoice } = this.demands;
     const filter = new StopFilter(stop);
     const paragraph = afterBreak ? newParagraph(this.message.text !== "") : undefined;
@@ -78,10 +87,18 @@ export class HostResponse {
       }
       if (event.type === "text") this.#say(filter.push(paragraph?.(event.text) ?? event.text));
       else this.#take(event);
-      if (filter.hit !== undefined) return { type: "done", stopReason: "end_turn", stopSequence: filter.hit };
+      if (filter.hit !== undefined) {
+        onStop();
+        return { type: "done", stopReason: "end_turn", stopSequence: filter.hit };
+      }
       await this.events.room;
     }
     return { type: "done", stopReason: "cancelled" };
+  }
+
+  /** The calls of Cursor's own tools that have ended since it was last asked, in order. */
+  takeBuiltInCalls(): ToolCall[] {
+    return this.#builtInCalls.splice(0);
   }
 
   /** Judges the last leg by the request's constraints. Sends its text if it keeps to them, and else returns its fault. */
@@ -132,23 +149,20 @@ export class HostResponse {
     else if (event.type === "usage") this.#count(event.usage);
     else if (event.type !== "start") {
       if (event.type === "thinking") this.message.reasoning += event.text;
-      if (event.type === "tool" && event.call.status !== "running") this.builtIns.push(event.call);
-      this.#show(event);
+      if (event.type === "tool" && event.call.status !== "running") this.#builtInCalls.push(event.call);
+      this.hasOutput = true;
+      this.events.push(event);
     }
   }
 
   #say(text: string): void {
+    this.hasOutput ||= text !== "";
     if (this.#draft !== undefined) this.#draft += text;
     else if (text) {
       this.message.text += text;
-      this.spoke ||= !this.events.closed && /\S/.test(text);
-      this.#show({ type: "text", text });
+      this.spoke ||= this.open && /\S/.test(text);
+      this.events.push({ type: "text", text });
     }
-  }
-
-  #show(event: TurnEvent): void {
-    this.shown = true;
-    this.events.push(event);
   }
 
   #count({ spend, ...sizes }: Usage): void {

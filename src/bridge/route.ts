@@ -10,7 +10,7 @@ import type { SyncState } from "./sync-state.ts";
 
 /** Where the conversation's session is. `prompted` is the request that its last prompt was for. */
 export type SessionPlace =
-  | { is: "nowhere"; divergesAt?: number }
+  | { is: "nowhere"; why: "first" | "edited" }
   | { is: "stored"; why: "evicted" | "restart" | "died" }
   | { is: "running"; prompted: RequestDigests; turn: TurnState };
 
@@ -36,7 +36,7 @@ export type Route =
     }
   /** The keeper then loads the session in a new process, or rebuilds it. */
   | { via: "reopen"; why: "evicted" | "restart" | "died" | "toolsChanged" | "launchChanged" }
-  | { via: "new"; why: "aside" | "first" | "edited"; divergesAt?: number };
+  | { via: "new"; why: "aside" | "first" | "edited" };
 
 export function route(
   { session, sync, answered }: ConversationState,
@@ -46,13 +46,9 @@ export function route(
   const { chat, digests, history } = request;
   if (answered && repeats(answered, request)) return { via: "repeat", response: answered };
   if (chat.kind !== "turn") return { via: "new", why: "aside" };
-
-  const divergesAt =
-    session.is === "nowhere"
-      ? session.divergesAt
-      : history.divergenceFrom(sync.record.marks, sync.record.held.messages);
-  if (divergesAt !== undefined) return { via: "new", why: "edited", divergesAt };
-  if (session.is === "nowhere") return { via: "new", why: "first" };
+  if (session.is === "nowhere") return { via: "new", why: session.why };
+  if (history.divergenceFrom(sync.record.marks, sync.record.held.messages) !== undefined)
+    return { via: "new", why: "edited" };
   if (session.is === "stored") return { via: "reopen", why: session.why };
 
   const { prompted, turn } = session;
@@ -66,7 +62,7 @@ export function route(
   if (turn.is !== "awaitingTools") return { via: "prompt", why: "overdue" };
   if (prompted.model !== digests.model) return { via: "prompt", why: "modelChanged" };
 
-  const results = sync.inline(unseen, request);
+  const results = sync.inlineResults(unseen, request);
   const why = inlineObstacle(turn.calls, results, inlineBytes);
   return why ? { via: "prompt", why } : { via: "inline", results };
 }

@@ -22,6 +22,7 @@ const IndexEntry = v.object({
   sync: SyncRecord,
 });
 export type IndexEntry = v.InferOutput<typeof IndexEntry>;
+type IndexLookUp = { entry: IndexEntry; why: "evicted" | "restart" } | { entry?: undefined; why: "first" | "edited" };
 
 /**
  * Keeps on disk what each resting session knows, so that it can be loaded again after an eviction or
@@ -60,11 +61,11 @@ export class SessionIndex {
     }
   }
 
-  /** Claims the session that knows the most of this request's history, or else says where it left a known one. */
-  async take(request: PreparedRequest): Promise<{ entry?: IndexEntry; evicted?: boolean; divergesAt?: number }> {
+  /** Claims the session that knows the most of this request's history, and says how it came to be here, or why none did. */
+  async take(request: PreparedRequest): Promise<IndexLookUp> {
     const { chat, digests, history } = request;
     // A first message has a past only if Cursor's own tools ran for it before.
-    if (!history.hasReplies && !chat.builtIns) return {};
+    if (!history.hasReplies && !chat.builtIns) return { why: "first" };
     const prefix = prefixOf(digests.scope, history.digests[0]);
     const found = [];
     for (const name of await this.#names()) {
@@ -72,8 +73,8 @@ export class SessionIndex {
       if (known) found.push({ name, known });
     }
     const { same, edited } = bestMatch(found, request);
-    if (!same || !this.claim(same.name)) return { divergesAt: edited?.at };
-    return { entry: same.known, evicted: same.known.writer === this.#writer };
+    if (!same || !this.claim(same.name)) return { why: edited ? "edited" : "first" };
+    return { entry: same.known, why: same.known.writer === this.#writer ? "evicted" : "restart" };
   }
 
   /** Forgets the oldest sessions beyond its size. */

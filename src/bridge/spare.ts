@@ -30,14 +30,14 @@ export class Spare {
     private readonly delayMs: number,
   ) {}
 
-  /** Has a spare for launches like this one, if the pool has room. Its life counts from the last call. */
-  keep(launch: Launch, host: string): void {
+  /** Starts a spare for launches like this one, unless there is one or the pool is full. Its life counts from the last call. */
+  ensure(launch: Launch, host: string): void {
     if (this.#closed) return;
     clearTimeout(this.#timer);
     if (this.#standby && (this.#standby.digest !== digestOfLaunch(launch) || !this.#standby.keeper.alive)) {
       // Its seat may be the only one that is free.
       this.#discard();
-      return void this.#discarding.then(() => this.#standby ?? this.keep(launch, host));
+      return void this.#discarding.then(() => this.#standby ?? this.ensure(launch, host));
     }
     const seat = this.#standby?.seat ?? this.pool.vacancy();
     if (!seat) return;
@@ -46,10 +46,10 @@ export class Spare {
   }
 
   /** The same after a moment, so as not to compete with the prompt of `beside`; and not if that is stopped by then. */
-  keepSoon(launch: Launch, beside: SessionKeeper): void {
+  ensureSoon(launch: Launch, beside: SessionKeeper): void {
     clearTimeout(this.#timer);
     if (!this.#closed)
-      this.#timer = setTimeout(() => beside.alive && this.keep(launch, beside.owner.host), this.delayMs);
+      this.#timer = setTimeout(() => beside.alive && this.ensure(launch, beside.owner.host), this.delayMs);
   }
 
   /** The spare, if it suits the launch. One that is still starting is ahead of a cold start. */
@@ -61,7 +61,7 @@ export class Spare {
     const standby = this.#standby;
     if (standby?.digest !== digestOfLaunch(launch)) return undefined;
     this.#standby = undefined;
-    standby.seat.keep();
+    standby.seat.withdrawOffer();
     standby.keeper.owner = owner;
     using _ = addAbortListener(signal, () => standby.abort.abort());
     const error = await standby.opening;
@@ -95,8 +95,7 @@ export class Spare {
   }
 
   #end({ seat, keeper, abort, opening }: Standby): void {
-    seat.keep();
-    seat.giveNotice();
+    seat.startLeaving();
     abort.abort();
     const ended = opening.then(() => keeper.disconnect()).finally(() => seat.leave());
     this.#discarding = Promise.allSettled([this.#discarding, ended]).then(() => {});

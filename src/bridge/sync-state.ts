@@ -13,15 +13,16 @@ import { CURSOR_PROMPT_TOKENS, tokensOfMessage, tokensOfParts, tokensOfText } fr
 /** Calls of these kinds change nothing, so making them again does no harm. */
 const HARMLESS: ToolKind[] = ["read", "grep", "glob", "ls", "todo"];
 /** Two chats can get the same short reply, and hardly the same long one. */
-const TELLING_REPLY_LENGTH = 200;
+const DISTINCTIVE_REPLY_LENGTH = 200;
 
+/** What a session knows at some moment. */
 const Knowledge = v.object({
   /** How many messages of the history. */
   messages: v.number(),
   /** These two are absent while they are in doubt. The briefing is a digest. */
   instructions: v.optional(v.string()),
   briefing: v.optional(v.string()),
-  /** Their keys. */
+  /** The keys of the host's notes. */
   notes: v.array(v.string()),
 });
 type Knowledge = v.InferOutput<typeof Knowledge>;
@@ -36,13 +37,13 @@ export const SyncRecord = v.object({
     }),
   ),
   /** Whether that history holds a call or a long reply of ours, which no other chat can have. */
-  unique: v.boolean(),
+  distinctive: v.boolean(),
   toolNames: v.string(),
   /** All that the session was told. */
   told: Knowledge,
   /** What Cursor's copy surely holds of that, since it can forget a turn that did not end normally. */
   held: Knowledge,
-  /** What it holds if it kept the last unconfirmed turn. One recap of that turn makes it `held`. */
+  /** What it holds if it kept the last turn, which ended `unconfirmed`. Once that is recapped, it counts as `held`. */
   unconfirmed: v.optional(Knowledge),
   /** Calls that the model must hear of: ours that never ran, its own that did, and searches of the empty folder. */
   notRun: v.array(v.object({ id: v.string(), name: v.string(), arguments: v.record(v.string(), v.unknown()) })),
@@ -73,6 +74,11 @@ export class SyncState {
     return new SyncState(blankRecord(this.record.alreadyRun));
   }
 
+  /** How many messages Cursor's copy would lack if this turn were cancelled. */
+  get messagesAtStake(): number {
+    return this.record.marks.length - this.record.held.messages;
+  }
+
   /** The messages that no session has been sent. */
   unseen({ messages, digests }: History): Message[] {
     const last = this.record.marks.length - 1;
@@ -81,7 +87,7 @@ export class SyncState {
   }
 
   /** The results as a running turn is to get them: the last brings along whatever else is new. */
-  inline(results: readonly ToolMessage[], request: PreparedRequest): ToolMessage[] {
+  inlineResults(results: readonly ToolMessage[], request: PreparedRequest): ToolMessage[] {
     const { told, marks } = this.record;
     const notes = request.history.notesFrom(marks.length, told.notes).map(({ part }) => part);
     const update = this.#update(request, told.instructions);
@@ -93,12 +99,15 @@ export class SyncState {
   }
 
   /** The prompt that brings the session up to date. The caller must send it. */
-  catchUp(request: PreparedRequest, { session, resumed, blank }: Readiness): Part[] {
+  catchUpPrompt(request: PreparedRequest, { session, resumed, blank }: Readiness): Part[] {
     const { record } = this;
     const { history, digests, chat } = request;
     this.#rebuilding = !resumed;
     if (!resumed) record.unconfirmed = undefined;
-    if (blank) [record.told, record.tokens] = [NOTHING, CURSOR_PROMPT_TOKENS];
+    if (blank) {
+      record.told = NOTHING;
+      record.tokens = CURSOR_PROMPT_TOKENS;
+    }
     const { told } = record;
     const held = resumed ? record.held : { ...NOTHING };
     // The session may remember an interrupted turn, and with it other words than those that it surely holds.
@@ -116,14 +125,14 @@ export class SyncState {
       alreadyRun: record.alreadyRun,
       contextWindow: session.model.contextWindow,
     });
-    this.see(request);
+    this.addRequest(request);
     return prompt;
   }
 
   /** The session is being sent all that it lacks of this request. */
-  see({ history, digests, chat }: PreparedRequest): void {
+  addRequest({ history, digests, chat }: PreparedRequest): void {
     const { record } = this;
-    record.unique ||= history.messages.some((message) => message.role === "tool" && isOurCallId(message.callId));
+    record.distinctive ||= history.messages.some((message) => message.role === "tool" && isOurCallId(message.callId));
     record.marks = history.marks(record.marks);
     record.toolNames = digests.toolNames;
     const notes = history.notes.map(({ key }) => key);
@@ -131,24 +140,29 @@ export class SyncState {
     record.emptySearches = [];
   }
 
-  count(sent: readonly Part[]): void {
+  addTokens(sent: readonly Part[]): void {
     this.record.tokens += tokensOfParts(sent);
   }
 
-  seeEmptySearches(calls: readonly ToolCall[]): void {
+  /** Cursor's own count replaces our estimate. */
+  setTokens(counted: number): void {
+    this.record.tokens = counted;
+  }
+
+  setEmptySearches(calls: readonly ToolCall[]): void {
     this.record.emptySearches = calls.map(describeCall);
   }
 
-  seeReply(history: History, reply: AssistantMessage): void {
+  addReply(history: History, reply: AssistantMessage): void {
     const { record } = this;
     record.marks = history.marksWith(record.marks, reply);
     record.told = { ...record.told, messages: record.marks.length };
-    record.unique ||= reply.calls.length > 0 || reply.text.length >= TELLING_REPLY_LENGTH;
+    record.distinctive ||= reply.calls.length > 0 || reply.text.length >= DISTINCTIVE_REPLY_LENGTH;
     record.tokens += tokensOfMessage(reply);
     this.recapFrom(history.replyIndex);
   }
 
-  seePartialReply(history: History): void {
+  addPartialReply(history: History): void {
     this.record.marks = [...this.record.marks.slice(0, history.replyIndex), PARTIAL_REPLY];
     this.recapFrom(history.replyIndex);
   }
@@ -160,17 +174,21 @@ export class SyncState {
   }
 
   /** Notes what the session keeps of a turn that has ended. */
-  settle({ kept, notRun, ran }: TurnOutcome): void {
+  addOutcome({ kept, notRun, ran }: TurnOutcome): void {
     const { record } = this;
     const effects = ran.filter(({ kind }) => !HARMLESS.includes(kind)).map(describeCall);
     if (kept === "no") {
       record.alreadyRun = [...record.alreadyRun, ...effects];
       return;
     }
-    if (kept === "surely") [record.held, record.unconfirmed, record.alreadyRun] = [{ ...record.told }, undefined, []];
-    else {
+    if (kept === "surely") {
+      record.held = { ...record.told };
+      record.unconfirmed = undefined;
+      record.alreadyRun = [];
+    } else {
       record.held = record.unconfirmed ?? (this.#rebuilding ? { ...NOTHING } : record.held);
-      [record.unconfirmed, record.alreadyRun] = [{ ...record.told }, effects];
+      record.unconfirmed = { ...record.told };
+      record.alreadyRun = effects;
     }
     record.notRun = notRun;
     record.tokens += ran.reduce((sum, call) => sum + tokensOfText(call.output ?? ""), 0);
@@ -200,14 +218,15 @@ function changesBetween(before: string, after: string): string {
 }
 
 function blankRecord(alreadyRun: string[]): SyncRecord {
-  const calls = { notRun: [], alreadyRun, emptySearches: [] };
   return {
     marks: [],
-    unique: false,
+    distinctive: false,
     toolNames: "",
     told: NOTHING,
     held: { ...NOTHING },
-    ...calls,
+    notRun: [],
+    alreadyRun,
+    emptySearches: [],
     tokens: CURSOR_PROMPT_TOKENS,
   };
 }

@@ -62,11 +62,13 @@ export function steeringAfter(
   tools: readonly HostTool[],
 ): Part[] | undefined {
   for (const call of calls.toReversed()) {
-    const [attempt, tool] = [describeCall(call), counterpart(call.kind, tools)];
+    const attempt = describeCall(call);
+    const tool = counterpart(call.kind, tools);
     const blocked = call.status === "rejected";
     if (blocked && isSealed(policy) && (call.kind === "plan" || call.kind === "question"))
       return steeringPrompt(attempt, "unseen", tool);
-    if (tool && isEmptySearch(call, policy)) return steeringPrompt(attempt, "emptySearch", tool);
+    // A tool without a role may still be one that searches.
+    if (tools.length > 0 && isEmptySearch(call, policy)) return steeringPrompt(attempt, "emptySearch", tool);
     if (tool && blocked && policy.fenced.some((fenced) => fenced === CAPABILITY_OF[call.kind]))
       return steeringPrompt(attempt, "blocked", tool);
   }

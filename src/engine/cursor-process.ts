@@ -11,7 +11,7 @@ import { McpEndpoint } from "./mcp-server.ts";
 /** A running Cursor session, with the MCP endpoint through which it reaches the launch's tools. */
 export class CursorProcess {
   /** Has the next prompt go to a new process, with a new endpoint. */
-  spoiled = false;
+  mustRestart = false;
 
   /** Leaves nothing behind if the session does not open. */
   static async start(

@@ -3,6 +3,7 @@ import type { Backend } from "../core/settings.ts";
 import type { Cursor } from "../cursor/session.ts";
 import { ENGINE_LIMITS, type EngineLimits } from "./limits.ts";
 import type { PromptObserver } from "./observer.ts";
+import type { SessionKeeper } from "./session-keeper.ts";
 
 export interface EngineOptions {
   cursor: Cursor;
@@ -26,12 +27,6 @@ export interface RunningSession {
   pid?: number;
 }
 
-export interface Stoppable {
-  /** Unset while it has no process. */
-  readonly running: RunningSession | undefined;
-  stop(): Promise<void>;
-}
-
 /** What all the sessions of one cursorx process share. It starts nothing by itself, and needs no closing. */
 export class Engine {
   readonly cursor: Cursor;
@@ -41,8 +36,8 @@ export class Engine {
   readonly limits: EngineLimits;
   /** The calls that one user message may lead to, or 0 for any number. A change counts from the next call. */
   maxToolCalls: number;
-  /** Each `SessionKeeper` is here for as long as it is `running`. */
-  readonly keepers = new Set<Stoppable>();
+  /** Each is here for as long as it is `running`. */
+  readonly keepers = new Set<SessionKeeper>();
 
   constructor(options: EngineOptions) {
     this.cursor = options.cursor;

@@ -5,6 +5,10 @@ export const ENGINE_LIMITS = {
   parkMs: 45_000,
   /** How long a released turn may take to end before it is cancelled. */
   releaseMs: 20_000,
+  /** The same for a turn that runs on after a stop sequence, while the client waits. */
+  runOnMs: 5_000,
+  /** How many batches in a row we refuse before the turn fails, since a model that insists would never end it. */
+  refusals: 5,
   /** Cursor shows the model only the path of a result that is much larger than this. */
   inlineBytes: 32 * 1024,
   /** How long after its session has opened Cursor may take to greet the endpoint. */

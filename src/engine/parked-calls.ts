@@ -17,6 +17,8 @@ export interface CallListener {
   objectionTo(call: HostCall): string | undefined;
   /** Returns how many of these calls, from the first, went to the host. No more follow until those are answered. */
   onBatch(calls: HostCall[]): number;
+  /** There was an objection to every call of a batch. */
+  onRefusal(): void;
   /** The calls cannot stay parked any longer. */
   onOverdue(): void;
 }
@@ -91,12 +93,13 @@ export class ParkedCalls implements CallTaker {
     if (this.#withHost.length > 0) return;
     // A built-in that loads on demand shows as an MCP call that is never named. It must not hold up every batch.
     for (const id of this.#running) if (!this.#named.has(id)) this.#running.delete(id);
+    if (this.#waiting.length === 0) return;
     this.#waiting = this.#waiting.filter(({ call, answer }) => {
       const objection = this.listener.objectionTo(call);
       if (objection) answer({ text: objection, isError: true });
       return !objection;
     });
-    if (this.#waiting.length === 0) return;
+    if (this.#waiting.length === 0) return this.listener.onRefusal();
     const sent = this.listener.onBatch(this.#waiting.map(({ call }) => call));
     this.#withHost = this.#waiting.splice(0, sent);
   }

@@ -3,21 +3,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Part } from "../core/content.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import type { TurnEvent } from "../core/events.ts";
+import type { SendOptions } from "../cursor/session.ts";
 import type { CursorProcess } from "./cursor-process.ts";
 import type { Engine } from "./engine.ts";
 import type { PromptEnd, PromptStart, PromptWatch } from "./observer.ts";
 
 export type TurnEnding = Extract<TurnEvent, { type: "done" | "error" }>;
 
-export interface OutgoingPrompt {
+export interface OutgoingPrompt extends SendOptions {
   parts: readonly Part[];
   start: PromptStart;
   /** Sends it again after a transient failure, while nothing has been shown. Only for a caller that does not retry. */
   retry?: boolean;
-  /** It carries results, after which the model may have nothing to say. */
-  followsResult?: boolean;
-  /** Keeps the turn open while Cursor watches a background command. */
-  keepWatching?: boolean;
 }
 
 /** Runs the turn under the observers' eyes. An abort whose reason is one of our errors ends it in that error. */

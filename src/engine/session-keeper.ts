@@ -4,7 +4,7 @@ import { isUnloadable } from "../cursor/failures.ts";
 import type { Session, SessionRef } from "../cursor/session.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { CursorProcess } from "./cursor-process.ts";
-import type { Engine, RunningSession, Stoppable } from "./engine.ts";
+import type { Engine, RunningSession } from "./engine.ts";
 import { type Launch, launchKey } from "./launch-key.ts";
 import type { PromptPurpose, PromptStart } from "./observer.ts";
 import type { TurnEnding } from "./prompt.ts";
@@ -25,7 +25,7 @@ export interface ConnectOptions {
 
 export interface Readiness {
   session: Session;
-  /** It holds all that the copy does. Any other session is sure of nothing. */
+  /** It is the stored copy, running. Any other session must be told the whole conversation. */
   resumed: boolean;
   /** It is a new one, and has had no prompt. */
   blank: boolean;
@@ -50,16 +50,16 @@ const SUSPECT: ErrorCode[] = ["failed", "crashed", "protocol", "timeout"];
  * Keeps one conversation's session: running, stored by Cursor, or nowhere yet. It resumes the session where it can,
  * opens a new one where it must, and knows why. One `connect` or turn must end before the next begins.
  */
-export class SessionKeeper implements Stoppable {
-  /** The last session in which a turn completed. A new one replaces it only when the same is true of that. */
+export class SessionKeeper {
+  /** Cursor's stored copy: the last session in which a turn completed. A rebuilt one replaces it only after such a turn. */
   copy: SessionRef | undefined;
   /** How the turns in the copy have failed since then. */
   failures: ErrorCode[] = [];
-  /** The calls that the user's last message has led to. */
-  readonly tally = { calls: 0 };
+  /** The calls that the user's last message has led to, for `maxToolCalls`. */
+  readonly #tally = { calls: 0 };
   #process: CursorProcess | undefined;
   #launched: Pick<RunningSession, "cwd" | "model" | "since"> | undefined;
-  /** How the process came about, until its first prompt. */
+  /** How the process came about. It is set until its first prompt. */
   #arrival: { session: PromptStart["session"]; why?: ReopenReason | "lost" } | undefined;
   #preparing: { state: "waiting" | "starting"; work: Promise<unknown> } | undefined;
   #loop: ToolLoop | undefined;
@@ -92,6 +92,17 @@ export class SessionKeeper implements Stoppable {
     return { id: owner.conversation, host: owner.host, ...this.#launched, ...facts, state: this.#state };
   }
 
+  /** Takes over a stored session, or lets go of one without deleting it. */
+  setCopy(copy: SessionRef | undefined, failures: ErrorCode[] = []): void {
+    this.copy = copy;
+    this.failures = failures;
+  }
+
+  /** The user's last message has led to at least this many calls, some perhaps in another process. */
+  countCalls(calls: number): void {
+    this.#tally.calls = Math.max(this.#tally.calls, calls);
+  }
+
   /** Awaits the right to start a process. Meanwhile the conversation is listed, and can be stopped. */
   queue<T>(launch: Launch, options: ConnectOptions, wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
     return this.#prepare("waiting", launch, options, wait);
@@ -114,7 +125,8 @@ export class SessionKeeper implements Stoppable {
 
   /** Sends a prompt to the session that `connect` readied. */
   prompt(parts: readonly Part[], { purpose, signal, why, recaps, ...options }: PromptSettings): ToolLoop {
-    const [process, arrival] = [this.#process!, this.#arrival];
+    const process = this.#process!;
+    const arrival = this.#arrival;
     const { host, conversation } = this.owner;
     const session = arrival?.session === "new" && recaps ? "rebuilt" : (arrival?.session ?? "warm");
     const start: PromptStart = {
@@ -128,13 +140,13 @@ export class SessionKeeper implements Stoppable {
       sentBytes: parts.reduce((sum, part) => sum + Buffer.byteLength(part.type === "text" ? part.text : part.data), 0),
     };
     this.#arrival = undefined;
-    if (purpose === "user") this.tally.calls = 0;
+    if (purpose === "user") this.#tally.calls = 0;
     return (this.#loop = new ToolLoop(this.engine, process, {
       followsResult: purpose === "results",
       ...options,
       parts,
       start,
-      tally: this.tally,
+      tally: this.#tally,
       signal: this.#orStop(signal),
       onEnd: (end, kept) => (kept === "no" ? this.#noteFailure(process, end) : this.#adopt(process)),
     }));
@@ -163,7 +175,7 @@ export class SessionKeeper implements Stoppable {
   async forget(): Promise<void> {
     await this.disconnect();
     const { copy } = this;
-    [this.copy, this.failures] = [undefined, []];
+    this.setCopy(undefined);
     if (copy) await this.engine.cursor.forget(copy);
   }
 
@@ -172,7 +184,7 @@ export class SessionKeeper implements Stoppable {
   }
 
   get #stuck(): boolean {
-    const [last, before] = [this.failures.at(-1), this.failures.at(-2)];
+    const [last, before] = this.failures.toReversed();
     return last !== undefined && (FATAL.includes(last) || (last === before && SUSPECT.includes(last)));
   }
 
@@ -221,7 +233,7 @@ export class SessionKeeper implements Stoppable {
     const process = this.#process;
     if (this.#stuck && (!process || this.#resumed)) return "stuck";
     if (!process) return undefined;
-    if (!process.session.alive || process.spoiled) return "died";
+    if (!process.session.alive || process.mustRestart) return "died";
     if (!process.canServe(tools)) return "toolsChanged";
     return process.key === key ? undefined : "launchChanged";
   }
@@ -235,11 +247,14 @@ export class SessionKeeper implements Stoppable {
       CursorProcess.start(this.engine, launch, key, { resume, signal });
     const loads = this.copy !== undefined && !this.#stuck;
     try {
-      if (loads) [this.#process, this.#arrival] = [await start(this.copy), { session: "loaded", why }];
+      if (loads) {
+        this.#process = await start(this.copy);
+        this.#arrival = { session: "loaded", why };
+        return;
+      }
     } catch (error) {
       if (!isUnloadable(error)) throw error;
     }
-    if (this.#process) return;
     this.#process = await start();
     this.#arrival = { session: this.copy ? "rebuilt" : "new", why: loads ? "lost" : why };
   }
@@ -256,7 +271,7 @@ export class SessionKeeper implements Stoppable {
   async #adopt({ session }: CursorProcess): Promise<void> {
     const old = this.#resumed ? undefined : this.copy;
     // Under print, a session's id is known only now.
-    [this.copy, this.failures] = [session.ref, []];
+    this.setCopy(session.ref);
     // The turn is good whatever happens here, and the pruning of old profiles makes up for a failure.
     if (old) await this.engine.cursor.forget(old).catch(() => {});
   }
@@ -264,7 +279,7 @@ export class SessionKeeper implements Stoppable {
   async #noteFailure(process: CursorProcess, end: TurnEnding): Promise<void> {
     if (end.type !== "error") return;
     if (this.#resumed) this.failures = [...this.failures.slice(-1), end.error.code];
-    else if ([...FATAL, ...SUSPECT].includes(end.error.code)) process.spoiled = true;
+    else if ([...FATAL, ...SUSPECT].includes(end.error.code)) process.mustRestart = true;
   }
 }
 

@@ -62,7 +62,10 @@ export class ToolLoop {
   readonly #abort = new AbortController();
   readonly #callIds = new Set<string>();
   readonly #builtIns = new Map<string, ToolCall>();
+  /** The built-in calls that asked for permission, and have not been given it. */
   readonly #unpermitted = new Set<string | undefined>();
+  /** How many batches we have refused whole since the host last got one. */
+  #refusals = 0;
   /** Set by the release. */
   #unshown: Promise<TurnEvent[]> | undefined;
 
@@ -76,6 +79,7 @@ export class ToolLoop {
     this.#calls = process.endpoint.taker = new ParkedCalls(engine.limits, {
       objectionTo: (call) => this.#objectionTo(call),
       onBatch: (calls) => this.#handOver(calls),
+      onRefusal: () => ++this.#refusals > engine.limits.refusals && this.cancel(keptCalling()),
       onOverdue: () => this.#release(),
     });
     this.ended = this.#follow();
@@ -109,6 +113,15 @@ export class ToolLoop {
     this.#calls.release();
   }
 
+  /** Ends the leg here, but lets Cursor finish the turn unheard and so keep it. Any further call cancels it. */
+  runOnMuted(): void {
+    if (this.leg !== this.#channel || this.#channel.closed) return this.cancel();
+    this.#channel.push({ type: "done", stopReason: "end_turn" });
+    this.#channel = this.#newChannel();
+    this.#calls.release();
+    this.#release(this.engine.limits.runOnMs);
+  }
+
   /** Brings the turn to its end, gently if it still runs, since Cursor may forget a cancelled one. */
   async finish(): Promise<TurnOutcome> {
     this.#release();
@@ -136,13 +149,14 @@ export class ToolLoop {
     const kept = keptAfter(end);
     this.#calls.release();
     // A call that is still on its way would be taken for one of the next turn's.
-    if (kept === "no" && this.#calls.expectsMore) this.process.spoiled = true;
+    if (kept === "no" && this.#calls.expectsMore) this.process.mustRestart = true;
     await this.options.onEnd(end, kept);
     this.#channel.push(end);
     return { end, kept };
   }
 
   #followCall(call: ToolCall): void {
+    // A released model was told that its turn can end. One that works on does so without its results.
     const carriesOn = this.#unshown && !this.#callIds.has(call.id) && !BOOKKEEPING.includes(call.kind);
     this.#callIds.add(call.id);
     // An MCP call names its server only after it has been announced.
@@ -186,6 +200,7 @@ export class ToolLoop {
   #handOver(calls: readonly HostCall[]): number {
     const granted = this.#spend(this.#rules.single ? 1 : calls.length);
     if (granted === 0) return 0;
+    this.#refusals = 0;
     for (const call of calls.slice(0, granted)) this.#channel.push({ type: "host_call", call });
     this.#channel.push({ type: "done", stopReason: "tool_calls" });
     this.#channel = this.#newChannel();
@@ -194,7 +209,8 @@ export class ToolLoop {
 
   /** Takes up to `wanted` calls from what `maxToolCalls` leaves. With none left, it fails the turn. */
   #spend(wanted: number): number {
-    const [{ maxToolCalls }, { tally }] = [this.engine, this.options];
+    const { maxToolCalls } = this.engine;
+    const { tally } = this.options;
     const granted = maxToolCalls > 0 ? Math.max(0, Math.min(wanted, maxToolCalls - tally.calls)) : wanted;
     tally.calls += granted;
     if (granted === 0) this.cancel(tooManyCalls(maxToolCalls));
@@ -202,14 +218,14 @@ export class ToolLoop {
   }
 
   /** Tells the model that its results follow by prompt, and mutes what it says to that. */
-  #release(): void {
+  #release(patienceMs = this.engine.limits.releaseMs): void {
     if (this.#unshown) return;
     // A leg that is still open must end in its calls, not in silence.
     this.#calls.sendBatch();
     this.#calls.release();
     // The leg that was handed out has its reader.
     this.#unshown = this.leg === this.#channel ? Promise.resolve([]) : mute(this.#channel);
-    const patience = setTimeout(() => this.cancel(), this.engine.limits.releaseMs);
+    const patience = setTimeout(() => this.cancel(), patienceMs);
     void this.ended.then(() => clearTimeout(patience));
   }
 
@@ -223,10 +239,16 @@ function keptAfter(end: TurnEnding): TurnOutcome["kept"] {
   return end.stopReason === "unconfirmed" || end.forgettable ? "maybe" : "surely";
 }
 
-/** Whether any argument holds the path, however its case and its separators are written. */
-function mentions(input: HostCall["arguments"], path: string): boolean {
-  const plain = (text: string): string => text.replace(/\\+/g, "/").toLowerCase();
-  return plain(JSON.stringify(input)).includes(plain(path));
+/** Whether any argument names the folder. Its last parts are unique, and the same after `~`, a variable or a link. */
+function mentions(input: HostCall["arguments"], privateFolder: string): boolean {
+  const plain = (text: string): string => text.replace(/[\\/]+/g, "/").toLowerCase();
+  return plain(JSON.stringify(input)).includes(plain(privateFolder).split("/").slice(-3).join("/"));
+}
+
+function keptCalling(): CursorxError {
+  return new CursorxError("invalid_output", "The model kept making calls that this request does not allow.", {
+    hint: "Send the message again, or choose another model.",
+  });
 }
 
 function tooManyCalls(limit: number): CursorxError {

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { StopFilter } from "../../src/bridge/stop-filter.ts";
 import { JsonFormat } from "../../src/engine/constraints.ts";
-import { labelsIn, rig } from "../support/rig.ts";
+import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
 import { Host } from "../support/bridge-host.ts";
 
 const json = await JsonFormat.of({ type: "object", properties: { age: { type: "number" } }, required: ["age"] });
@@ -33,6 +33,16 @@ test.each([
     { text: "", calls: [{ name: "read" }] },
   ],
   ["a named tool, after another", NAMED, [calls("read"), calls("bash")], { text: "", calls: [{ name: "bash" }] }],
+  [
+    "a named tool, and a model that insists on another",
+    NAMED,
+    [
+      async (turn) => {
+        for (;;) await turn.mcp("read", {});
+      },
+    ],
+    { calls: [], error: { code: "invalid_output" } },
+  ],
   ["a named tool, never", NAMED, [says("No."), calls("read")], { calls: [], error: { code: "invalid_output" } }],
 ])("%s, and the next message finds the session", async (_name, demands, steps, expected) => {
   await using proxy = await rig({ model: scripted(...steps) });
@@ -68,6 +78,29 @@ test.each([
     expect(proxy.sessions()).toBe(1);
   },
 );
+
+test.each([
+  ["ends", (turn) => turn.say(" #lost"), 3],
+  ["never ends", (turn) => turn.stall(), 6],
+  ["calls a tool", calls("read"), 6],
+])("with a stop sequence on every turn, a model that then %s loses no message", async (_name, then, mostSent) => {
+  await using proxy = await rig({
+    limits: { runOnMs: mostSent === 3 ? 20_000 : 50 },
+    async model(turn) {
+      await turn.say("Yes END");
+      // Long enough for a cancel to come first, if one is sent.
+      await Bun.sleep(30);
+      await then(turn);
+    },
+  });
+  const host = new Host(proxy, { stop: ["END"] });
+  const labels = Array.from({ length: 6 }, (_, index) => `#m${index}`);
+
+  for (const label of labels) expect(await host.ask(label)).toMatchObject({ text: "Yes ", calls: [] });
+
+  expect(labelsIn(knowledgeOf(proxy.cli.turns.at(-1))).filter((label) => label !== "#lost")).toEqual(labels);
+  expect(Math.max(...proxy.cli.turns.map(({ prompt }) => labelsIn(prompt).length))).toBeLessThanOrEqual(mostSent);
+});
 
 test("a correction after a stop sequence brings along the prompt that Cursor may have forgotten", async () => {
   await using proxy = await rig({

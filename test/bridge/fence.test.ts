@@ -85,7 +85,11 @@ test("a model is not steered when it turned to the host by itself, or the host h
 test("a request without tools is fenced even where Cursor runs its own", async () => {
   await using proxy = await permissive({
     settings: { tools: "cursor", approve: "all" },
-    model: (turn) => turn.write(proxy.notes, "").then(() => turn.shell(`touch ${proxy.notes}.made`)),
+    model: (turn) =>
+      turn
+        .write(proxy.notes, "")
+        .then(() => turn.shell(`touch ${proxy.notes}.made`))
+        .then(() => turn.say("No luck.")),
   });
   const before = treeOf(proxy);
 

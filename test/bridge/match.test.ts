@@ -20,11 +20,11 @@ function knowing(messages, fields = {}) {
   const last = messages.at(-1);
   const answered = last === "cut" || last.role === "assistant";
   const [request, sync] = [prepared(answered ? messages.slice(0, -1) : messages, fields), new SyncState()];
-  sync.see(request);
-  if (last === "cut") sync.seePartialReply(request.history);
+  sync.addRequest(request);
+  if (last === "cut") sync.addPartialReply(request.history);
   else if (answered) {
-    sync.seeReply(request.history, last);
-    sync.settle({ kept: "surely", notRun: [], ran: [] });
+    sync.addReply(request.history, last);
+    sync.addOutcome({ kept: "surely", notRun: [], ran: [] });
   }
   return { scope: request.digests.scope, hostSession: fields.hostSession, sync: sync.record };
 }
@@ -66,6 +66,24 @@ test.each([
 
   ["white space around messages", knowing(HELLO), prepared([user(" hi\n"), reply("Hello!\n"), NEXT]), CONTINUES],
   ["a note that is gone", knowing([user("hi"), note("date"), reply("Hello!")]), prepared([...HELLO, NEXT]), CONTINUES],
+  [
+    "another note in the place of one",
+    knowing([user("hi"), note("pirate"), reply("Hello!")]),
+    prepared([user("hi"), note("banker"), reply("Hello!"), NEXT]),
+    other("notes"),
+  ],
+  [
+    "the same after a call of ours",
+    knowing([note("Monday"), ...WORK]),
+    prepared([note("Tuesday"), ...WORK, NEXT]),
+    CONTINUES,
+  ],
+  [
+    "a note that has moved on and changed",
+    knowing([user("hi"), note("Monday"), reply("Hello!")]),
+    prepared([...HELLO, NEXT, note("Tuesday")]),
+    CONTINUES,
+  ],
   ["a note that is new", knowing(HELLO), prepared([note("date"), ...HELLO, note("mode")]), CONTINUES],
   [
     "a reply in two pieces",
@@ -133,14 +151,14 @@ test.each([
   ["only the opening in common", knowing(HELLO), prepared([user("hi"), reply("Hey."), NEXT]), other("history")],
 ])("%s", (_name, known, request, expected) => expect(match(known, request)).toEqual(expected));
 
-const underWay = (messages, heard, fields) => ({
+const underWay = (messages, hostListens, fields) => ({
   ...knowing(messages, fields),
-  answering: { digest: prepared(messages, fields).digests.whole, heard },
+  answering: { digest: prepared(messages, fields).digests.whole, hostListens },
 });
 const RESENT = { is: "same", why: "resent" };
 
 test.each([
-  ["the same opening", underWay([user("hi")], true), prepared([user("hi")]), other("twin")],
+  ["the same opening", underWay([user("hi")], true), prepared([user("hi")]), other("sameOpening")],
   ["the same opening under its id", underWay([user("hi")], true, ONE), prepared([user("hi")], ONE), RESENT],
   ["the same opening after a hang-up", underWay([user("hi")], false), prepared([user("hi")]), RESENT],
   ["the same later message", underWay([...HELLO, NEXT], true), prepared([...HELLO, NEXT]), RESENT],
@@ -153,6 +171,18 @@ test("the conversation that knows most of a history gets it", () => {
   const candidates = [knowing(HELLO), knowing([...HELLO, ...WORK]), knowing(ESSAY)].map((known) => ({ known }));
 
   expect(bestMatch(candidates, prepared([...HELLO, ...WORK, NEXT])).same).toBe(candidates[1]);
+});
+
+test.each([
+  ["instructions", (word) => [ESSAY, { instructions: word }]],
+  ["tools", (word) => [HELLO, { tools: [hostTool(word)] }]],
+  ["descriptions of tools", (word) => [HELLO, { tools: [hostTool("read", "read", word)] }]],
+  ["notes", (word) => [word === "pirate" ? [note(word), ...HELLO] : HELLO, {}]],
+])("of two chats that have said the same, a request goes to the one with its %s", (_name, chatOf) => {
+  const candidates = ["pirate", "banker"].map((word) => ({ known: knowing(...chatOf(word)) }));
+  const [messages, fields] = chatOf("banker");
+
+  expect(bestMatch(candidates, prepared([...messages, NEXT], fields)).same).toBe(candidates[1]);
 });
 
 test.each([

@@ -1,6 +1,8 @@
 import { expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import { DEFAULT_LIMITS } from "../../src/bridge/limits.ts";
+import { Pool } from "../../src/bridge/pool.ts";
 import { foldersOf } from "../../src/core/folders.ts";
 import { tool } from "../support/openai-host.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
@@ -218,7 +220,7 @@ test("a deny rule that is added while the spare waits holds in the next chat", a
 test("a request is told that it waits, and gets the place of a chat that is abandoned at once", async () => {
   await using proxy = await rig({
     settings: { maxAgents: 1 },
-    limits: { awaitingMs: 3_600_000 },
+    limits: { awaitingMs: 3_600_000, urgentAwaitingMs: 3_600_000 },
     model: (turn) => (turn.prompt.includes("#call") ? turn.mcp("read", {}) : echo(turn)),
   });
   await new Host(proxy, { hostSession: "one" }).ask("#call");
@@ -239,4 +241,33 @@ test("an abandoned chat keeps its process, as an idle one", async () => {
 
   await until(() => proxy.engine.running()[0].state === "idle");
   expect(proxy.engine.running()).toMatchObject([{ id: "one", pid: proxy.cli.turns[0].pid }]);
+});
+
+test("a new message takes the place of a chat that awaits its host, and returning results do not", async () => {
+  await using proxy = await rig({
+    settings: { maxAgents: 1 },
+    limits: { awaitingMs: 3_600_000, urgentAwaitingMs: 0 },
+    model: async (turn) => (turn.prompt.includes("#call") && (await turn.mcp("read", {})), echo(turn)),
+  });
+  const [one, two] = [new Host(proxy), new Host(proxy)];
+  const [first, second] = [await one.ask("#call #one"), await two.ask("#call #two")];
+  const returning = one.report(first, "#a");
+  await until(() => proxy.engine.running().some(({ state }) => state === "waiting"));
+
+  expect((await two.report(second, "#b")).text).toBe("call two b");
+  expect((await returning).text).toBe("call one a");
+  expect(proxy.prompts.map(({ why }) => why)).toEqual(["first", "first", "evicted"]);
+});
+
+test("a seat goes to the request that it was evicted for, and no second one is evicted", async () => {
+  const pool = new Pool({ ...DEFAULT_LIMITS, size: 2, idleMs: 3_600_000, awaitingMs: 3_600_000, urgentAwaitingMs: 0 });
+  const [seats, abort, evicted] = [[pool.vacancy(), pool.vacancy()], new AbortController(), []];
+  for (const seat of seats) seat.offer("awaiting host", () => evicted.push(seat));
+  const waits = [false, true].map((urgent) => pool.acquire({ signal: abort.signal, urgent }).then(() => urgent));
+
+  (await until(() => evicted[0])).leave();
+
+  expect([await Promise.race(waits), evicted.length]).toEqual([true, 1]);
+  abort.abort();
+  seats[1].leave();
 });

@@ -70,7 +70,6 @@ describe.each(Object.keys(ON_RELEASE))("with a model that %s when released", (re
 test.each([
   ["dies", (turn) => turn.crash()],
   ["loses the network", (turn) => turn.fail("Error: RetriableError: [canceled] http/2 stream closed")],
-  ["is rate-limited", (turn) => turn.fail("Error: T: [resource_exhausted] Too many requests")],
 ])("a result is sent again when Cursor %s on getting it inline", async (_fault, fault) => {
   await using proxy = await rig({
     async model(turn) {
@@ -83,6 +82,21 @@ test.each([
 
   expect((await proxy.chat().work("#task", () => `#result ${++runs}`)).text).toBe("Deployed.");
   expect(runs).toBe(1);
+  expect(labelsIn(proxy.cli.turns[1].prompt)).toEqual(["#task", "#deploy", "#result"]);
+});
+
+test("a rate limit on a result is the host's to wait out, and its retry brings the result", async () => {
+  await using proxy = await rig({
+    async model(turn) {
+      if (turn.prompt.includes("#result")) return turn.say("Deployed.");
+      await turn.mcp("bash", { command: "#deploy" });
+      await turn.fail("Error: T: [resource_exhausted] Too many requests");
+    },
+  });
+  const chat = proxy.chat();
+
+  expect(await chat.work("#task", () => "#result").catch((error) => error.status)).toBe(429);
+  expect((await chat.send()).text).toBe("Deployed.");
   expect(labelsIn(proxy.cli.turns[1].prompt)).toEqual(["#task", "#deploy", "#result"]);
 });
 

@@ -13,8 +13,8 @@ const after = (messages, fields) => prepared([...CALLING, ...messages], fields);
 /** A conversation whose last response was two calls. */
 function state(session) {
   const [first, sync] = [prepared([user("go")]), new SyncState()];
-  sync.see(first);
-  sync.seeReply(first.history, CALLING[1]);
+  sync.addRequest(first);
+  sync.addReply(first.history, CALLING[1]);
   const turn = { is: "awaitingTools", calls: CALLING[1].calls };
   return {
     sync,
@@ -50,20 +50,10 @@ test.each([
   ["another policy", {}, after(RESULTS, { builtIns: { fenced: [] } }), reopen("launchChanged")],
   ["a process that died", { is: "stored", why: "died" }, after(RESULTS), reopen("died")],
   ["a session that was evicted", { is: "stored", why: "evicted" }, after(RESULTS), reopen("evicted")],
-  ["a title", { is: "nowhere" }, after([], { kind: "title" }), { via: "new", why: "aside" }],
-  ["a first message", { is: "nowhere" }, prepared([user("hi")]), { via: "new", why: "first" }],
-  [
-    "an edit of another conversation",
-    { is: "nowhere", divergesAt: 2 },
-    after([]),
-    { via: "new", why: "edited", divergesAt: 2 },
-  ],
-  [
-    "a history that lacks our reply",
-    {},
-    prepared([user("go"), user("no")]),
-    { via: "new", why: "edited", divergesAt: 1 },
-  ],
+  ["a title", { is: "nowhere", why: "first" }, after([], { kind: "title" }), { via: "new", why: "aside" }],
+  ["a first message", { is: "nowhere", why: "first" }, prepared([user("hi")]), { via: "new", why: "first" }],
+  ["an edit of another conversation", { is: "nowhere", why: "edited" }, after([]), { via: "new", why: "edited" }],
+  ["a history that lacks our reply", {}, prepared([user("go"), user("no")]), { via: "new", why: "edited" }],
 ])("%s", (_name, session, request, expected) => {
   expect(route(state(session), request, INLINE_BYTES)).toMatchObject(expected);
 });

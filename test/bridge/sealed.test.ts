@@ -29,6 +29,12 @@ test("the briefing has the project, and every tool that the model needs at once 
 test.each([
   ["an empty grep", (turn) => turn.grep("#unused"), TOOLS, /could not see[^]*#unused[^]*tool="Grep"/],
   ["an empty glob", (turn) => turn.glob("#name"), TOOLS, /could not see[^]*#name[^]*tool="Bash"/],
+  [
+    "an empty grep in a host whose tools have no roles",
+    (turn) => turn.grep("#unused"),
+    [hostTool("find_code")],
+    /could not see[^]*#unused[^]*Only the tools/,
+  ],
   ["a plan", (turn) => turn.plan({ name: "Plan", plan: "#steps" }), TOOLS, /not seen[^]*#steps[^]*ordinary reply/],
   ["a question", (turn) => turn.ask(QUESTIONS), TOOLS, /not seen[^]*#which[^]*tool="Ask"/],
   ["a question in a host without tools", (turn) => turn.ask(QUESTIONS), [], /not seen[^]*#which[^]*ordinary reply/],
@@ -59,13 +65,31 @@ test("a model that goes on after an empty search hears of it with its next resul
 });
 
 test("a call that names the private folder is answered with the project's path, and never reaches the host", async () => {
+  const told = [];
   await using proxy = await rig({
-    model: async (turn) => turn.say((await turn.mcp("Bash", { command: `cat ${join(turn.cwd, "a.ts")}` })).text),
+    async model(turn) {
+      const fromHome = turn.cwd.slice(proxy.cli.home.length);
+      const paths = [join(turn.cwd, "a.ts"), `~${fromHome}`, `"$HOME"${fromHome}`, turn.cwd.replaceAll("/", "\\")];
+      for (const path of paths) told.push((await turn.mcp("Bash", { command: `cat ${path}` })).text);
+      await turn.say("Done.");
+    },
   });
 
-  const answer = await new Host(proxy, { tools: TOOLS }).ask("Go");
+  expect(await new Host(proxy, { tools: TOOLS }).ask("Go")).toMatchObject({ calls: [], text: "Done." });
+  expect(told).toEqual(Array(4).fill(expect.stringContaining(JSON.stringify(proxy.cli.workspace))));
+});
 
-  expect(answer).toMatchObject({ calls: [], text: expect.stringContaining(JSON.stringify(proxy.cli.workspace)) });
+test("a turn of built-in calls without a word is no answer, and its message is asked again", async () => {
+  await using proxy = await rig();
+  const host = new Host(proxy, { tools: [] });
+
+  for (const attempt of [(turn) => turn.shell("ls"), (turn) => turn.plan({ name: "Plan", plan: "Steps" })]) {
+    proxy.cli.model = attempt;
+    expect((await host.ask("#question")).error.code).toBe("failed");
+  }
+  proxy.cli.model = (turn) => turn.say(turn.prompt);
+
+  expect((await host.send()).text).toContain("#question");
 });
 
 test("an MCP call that is never named does not make Cursor's silent repeat pass for a second call", async () => {

@@ -200,10 +200,30 @@ test("a failure is the host's to retry, and the same one after output is final t
   expect([await retryable(), await retryable()]).toEqual([true, true]);
   proxy.cli.model = (turn) =>
     turn.say("Half").then(() => turn.fail("Error: RetriableError: [canceled] http/2 stream closed"));
+  expect([await retryable(), await retryable(), await retryable()]).toEqual([true, false, false]);
+  host.chat.toolChoice = { required: true };
   expect([await retryable(), await retryable()]).toEqual([true, false]);
 
-  expect(proxy.prompts.map(({ purpose }) => purpose)).toEqual(["user", "retry", "retry", "retry"]);
+  expect(proxy.prompts.map(({ purpose }) => purpose).join(" ")).toBe("user retry retry retry retry user retry");
   expect(proxy.sessions()).toBe(1);
+});
+
+test.each([
+  ["the host's tool is worth a retry", {}, (turn) => turn.mcp("read", {}), true],
+  ["Cursor's own command is not", { builtIns: { fenced: [], approve: "all" } }, (turn) => turn.shell("true"), false],
+])("a drop in a turn that has used %s", async (_name, setup, call, retryable) => {
+  await using proxy = await rig({
+    async model(turn) {
+      await call(turn);
+      await turn.say("Half");
+      await turn.fail("Error: RetriableError: [canceled] http/2 stream closed");
+    },
+  });
+  const host = new Host(proxy, setup);
+
+  const first = await host.ask("Go");
+
+  expect((first.error ? first : await host.report(first)).error).toMatchObject({ code: "network", retryable });
 });
 
 test("a failure is also final when the host retries in other words under its id, unless a response came in between", async () => {

@@ -151,3 +151,17 @@ test.each([
   expect(text).toMatch(admission);
   expect(["#task", "#now", ...kept, gone].filter((label) => !text.includes(label))).toEqual([gone]);
 });
+
+test.each([
+  ["one huge reply", [step(0, "", "", `#head${"x".repeat(900_000)}#tail`)], ["#head", "characters left out", "#tail"]],
+  ["many long replies", Array.from({ length: 300 }, (_, index) => step(index, "", "", FILLER)), ["early messages"]],
+])("a recap keeps the task in hand when %s followed it", (_name, steps, kept) => {
+  const before = [user("#old"), { role: "assistant", text: "Done.", calls: [] }, user("#task")];
+
+  const text = textOf(
+    catchUpPrompt({ messages: [...before, ...steps.flat(), ...step(999, "", "")], contextWindow: 200_000 }),
+  );
+
+  expect(Buffer.byteLength(text)).toBeLessThan(720_000);
+  for (const words of ["#task", ...kept]) expect(text).toContain(words);
+});
