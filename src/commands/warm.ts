@@ -14,6 +14,6 @@ export interface KeeperSetup extends Omit<ConversationSpec, "defaults" | "asked"
 export function warmly(cold: OpenOneShot, spec: ConversationSpec, settings: Settings, env: Env): OpenOneShot {
   const { defaults: _defaults, asked: _asked, ...lasting } = spec;
   const fixed: KeeperSetup = { ...lasting, settings: { ...settings, model: "auto", warm: true } };
-  const launch = { env, command: [...ownCommand(), "keeper"], fixed };
+  const launch = { env, command: [...ownCommand(), "keeper"], workspace: spec.cwd, fixed };
   return async (session, onWait) => (await openWarm(launch, { session, spec }, onWait)) ?? cold(session, onWait);
 }

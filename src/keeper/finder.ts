@@ -1,4 +1,5 @@
-import { statSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { getPriority } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { call, controlFolder, listings } from "../control/channel.ts";
@@ -10,6 +11,8 @@ export interface KeeperLaunch {
   env: Env;
   /** The argv that starts a keeper. */
   command: string[];
+  /** Where Cursor is to work. */
+  workspace: string;
   /** All else that a running keeper cannot change, as plain data. */
   fixed: object;
 }
@@ -82,14 +85,26 @@ export class KeeperFinder {
 }
 
 /** Digests all that a keeper inherits, so that none of it has to cross the channel. */
-function keeperKey({ env, command, fixed }: KeeperLaunch): string {
+function keeperKey({ env, command, workspace, fixed }: KeeperLaunch): string {
   const variables = Object.keys(env)
     .filter((name) => !SHELL_VARIABLE.test(name))
     .sort()
     .map((name) => [name, env[name]]);
   const program = [VERSION, command, statSync(command[0]!).mtimeMs];
-  // A directory that was removed and made again has the same path, and a keeper would still be in the old one.
-  const { ino, birthtimeMs } = statSync(".");
-  const place = [process.cwd(), ino, birthtimeMs, process.umask()];
-  return Bun.SHA256.hash(JSON.stringify([program, place, variables, fixed]), "hex");
+  const places = [process.cwd(), workspace].map(identityOf);
+  return Bun.SHA256.hash(JSON.stringify([program, places, variables, confinement(), fixed]), "hex");
+}
+
+/** A directory that was removed and made again has the same path, and a process would still be in the old one. */
+function identityOf(directory: string): unknown[] {
+  const { ino, birthtimeMs } = statSync(directory);
+  return [directory, ino, birthtimeMs];
+}
+
+/** What `umask`, `nice`, `newgrp`, `ulimit` and `unshare` set. A command must not leave these by way of a keeper. */
+function confinement(): unknown[] {
+  const portable = [process.umask(), getPriority(), process.getgid?.(), process.getgroups?.()];
+  if (process.platform !== "linux") return portable;
+  const namespaces = readdirSync("/proc/self/ns").map((name) => readlinkSync(`/proc/self/ns/${name}`));
+  return [...portable, readFileSync("/proc/self/limits", "utf8"), namespaces];
 }

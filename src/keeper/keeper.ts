@@ -8,7 +8,7 @@ import type { Env } from "../core/folders.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { stopped } from "../engine/session-keeper.ts";
 import type { KeeperRequest, OneShotRequest, Opening, SentEvent, TurnRequest } from "./protocol.ts";
-import { type KeptConversation, type WarmLimits, WarmPool } from "./warm-pool.ts";
+import { type Demand, type KeptConversation, type WarmLimits, WarmPool } from "./warm-pool.ts";
 
 export interface KeeperOptions<Spec> {
   env: Env;
@@ -21,8 +21,21 @@ export interface KeeperOptions<Spec> {
   isSaved: (session: string) => boolean;
 }
 
+/** A command that has asked for its turn. */
+interface Job {
+  command: Peer;
+  /** What it would have without a keeper. It names the session and the choices. */
+  cold: KeptConversation;
+  since: number;
+  /** It has its session, and a place under `maxAgents`. */
+  admitted: boolean;
+  stopper: AbortController;
+}
+
 /** How long a keeper that is leaving waits for its commands to take their last event. */
 const FAREWELL_MS = 2000;
+/** How the turn feed begins its notice of work that is still running. */
+const LEFT_RUNNING = "The turn did not wait for work in the background";
 const WAITING: SentEvent = { type: "waiting" };
 
 /** The background cursorx of `--warm`: it runs the turns of one-shots, and holds Cursor open between them. */
@@ -32,8 +45,7 @@ export class Keeper<Spec> implements Controllable {
   readonly #id = `keeper-${process.pid}`;
   readonly #since = Date.now();
   readonly #commands = new Set<Promise<unknown>>();
-  /** The command that is in a turn of each session. */
-  readonly #users = new Map<string, Peer>();
+  readonly #jobs = new Set<Job>();
   readonly #leaving = new AbortController();
   readonly #left = Promise.withResolvers<void>();
   #channel: Promise<Disposable> | undefined;
@@ -58,17 +70,30 @@ export class Keeper<Spec> implements Controllable {
   running(): RunningEntry[] {
     const { cwd, engine } = this.#options;
     const state = this.#idle ? "idle" : "answering";
-    return [{ id: this.#id, host: "keeper", cwd, state, since: this.#since }, ...engine.running()];
+    const sessions = engine.running();
+    const waiting = [...this.#jobs]
+      .filter(({ admitted, cold }) => !admitted || !sessions.some(({ id }) => id === cold.id))
+      .map(({ cold, since }): RunningEntry => {
+        return { id: cold.id, host: "repl", cwd, model: cold.choices.model, state: "waiting", since };
+      });
+    return [{ id: this.#id, host: "keeper", cwd, state, since: this.#since }, ...sessions, ...waiting];
   }
 
   /** Without an id, or with the keeper's own, it leaves. */
   stop(id?: string): Promise<string[]> {
-    if (id !== undefined && id !== this.#id) return this.#options.engine.stop(id);
+    if (id !== undefined && id !== this.#id) return this.#stopSessions(id);
     return (this.#departure ??= this.#leave());
   }
 
+  async #stopSessions(id?: string): Promise<string[]> {
+    const stopping = this.#options.engine.stop(id);
+    const jobs = [...this.#jobs].filter(({ cold }) => id === undefined || cold.id === id);
+    for (const { stopper } of jobs) stopper.abort();
+    return [...new Set([...(await stopping), ...jobs.map(({ cold }) => cold.id)])];
+  }
+
   async #leave(): Promise<string[]> {
-    const stopping = this.#options.engine.stop();
+    const stopping = this.#stopSessions();
     this.#leaving.abort();
     clearTimeout(this.#idle?.timer);
     try {
@@ -106,56 +131,51 @@ export class Keeper<Spec> implements Controllable {
     const turn = await command.receive<TurnRequest>();
     if (!turn) return;
 
+    const job: Job = { command, cold, since: Date.now(), admitted: false, stopper: new AbortController() };
     const cancel = new AbortController();
     void command.receive().then(() => cancel.abort());
-    const signal = AbortSignal.any([cancel.signal, this.#leaving.signal]);
-    const end = await this.#runTurn(cold, spec, turn, command, signal).catch((thrown: unknown) =>
-      failure(thrown, signal),
-    );
-    const wasStopped = end.type === "done" && end.stopReason === "cancelled" && this.#leaving.signal.aborted;
+    const stop = AbortSignal.any([job.stopper.signal, this.#leaving.signal]);
+    const signal = AbortSignal.any([cancel.signal, stop]);
+    const demand = { blank: () => this.#open(spec), named: session !== undefined };
+    this.#jobs.add(job);
+    const end = await this.#runTurn(job, demand, turn, signal).catch((thrown: unknown) => failure(thrown, signal));
+    this.#jobs.delete(job);
+    const wasStopped = end.type === "done" && end.stopReason === "cancelled" && stop.aborted;
     await command.send(wasStopped ? { type: "error", error: stopped() } : end);
   }
 
   /** Returns the last event only once the session is free, so that the next command need not wait for it. */
-  async #runTurn(
-    cold: KeptConversation,
-    spec: Spec,
-    { prompt, schema }: TurnRequest,
-    command: Peer,
-    signal: AbortSignal,
-  ): Promise<TurnEnd> {
+  async #runTurn(job: Job, demand: Demand, { prompt, schema }: TurnRequest, signal: AbortSignal): Promise<TurnEnd> {
+    const { command, cold } = job;
     const obstacle = this.#pool.obstacle(cold.id);
     if (obstacle) void command.send(obstacle === "session" ? WAITING : this.#crowded());
 
-    const { conversation, isNew } = await this.#pool.acquire(cold, signal);
-    this.#users.set(cold.id, command);
-    // One new session makes another likely. Continuing one does not.
-    if (isNew) void this.#offerSpare(spec);
+    const conversation = await this.#pool.acquire(cold, demand, signal);
+    job.admitted = true;
+    let reusable = true;
     try {
       let end: TurnEnd = { type: "done", stopReason: "cancelled" };
       for await (const event of conversation.turn(prompt, { signal, schema })) {
+        // Such work ends with Cursor, and must not outlast its command.
+        if (event.type === "notice" && event.text.startsWith(LEFT_RUNNING)) reusable = false;
         if (isEnd(event)) end = event;
         // A command that has stopped reading must not hold up a cancel.
         else await abortable(command.send(event), signal).catch(() => {});
       }
       return end;
     } finally {
-      this.#users.delete(cold.id);
-      await this.#pool.release(conversation);
+      await this.#pool.release(conversation, reusable);
     }
   }
 
   /** A conversation outlives the command that opened it, so a wait is told to whichever uses it then. */
   async #open(spec: Spec, session?: string): Promise<KeptConversation> {
-    const onWait = (): void => void this.#users.get(conversation.id)?.send(WAITING);
+    const onWait = (): void => {
+      const user = [...this.#jobs].find(({ admitted, cold }) => admitted && cold.id === conversation.id);
+      void user?.command.send(WAITING);
+    };
     const conversation: KeptConversation = await this.#options.open(spec, session, onWait);
     return conversation;
-  }
-
-  async #offerSpare(spec: Spec): Promise<void> {
-    // A spare is only a saving.
-    const blank = await this.#open(spec).catch(() => undefined);
-    if (blank) this.#pool.offerSpare(blank);
   }
 
   #crowded(): SentEvent {

@@ -20,21 +20,30 @@ export interface WarmLimits {
 /** A conversation that no command is using, whose Cursor runs or is starting. */
 interface Resting {
   conversation: KeptConversation;
-  /** A spare's start. It never rejects. */
-  ready?: Promise<void>;
   expiry: Timer;
+  /** A spare's start, while it lasts. It never rejects. */
+  starting?: Promise<void>;
 }
 
-const SPARE = Symbol("spare");
+/** What a command that begins a new session says of the next ones. */
+export interface Demand {
+  /** Opens a conversation that can be a spare. */
+  blank(): Promise<KeptConversation>;
+  /** It chose its session's name, so it is likely to come back to that session. */
+  named: boolean;
+}
 
-/** A keeper's conversations: those in use, those at rest, and one spare. Together they keep to `maxAgents`. */
+/** A keeper's conversations: those in use, those at rest, and the spares. Together they keep to `maxAgents`. */
 export class WarmPool {
   readonly #limits: WarmLimits;
   readonly #isSaved: (name: string) => boolean;
   readonly #inUse = new Set<string>();
-  /** By session name, the one that has rested longest first. */
-  readonly #resting = new Map<string | typeof SPARE, Resting>();
+  /** Both have the one that has rested longest first. */
+  readonly #sessions = new Set<Resting>();
+  readonly #spares = new Set<Resting>();
   readonly #ending = new Set<Promise<unknown>>();
+  /** It rises while commands come faster than Cursor starts, and falls while spares lie ready. */
+  #sparesWanted = 1;
   #closed = false;
   #change = Promise.withResolvers<void>();
 
@@ -51,29 +60,26 @@ export class WarmPool {
 
   /**
    * Gives the conversation to use for `cold`, which is what the command would have without a keeper and has started
-   * nothing: its session's live one, the spare, or else `cold` itself. `release` must follow, unless this rejects.
+   * nothing: its session's live one, a spare, or else `cold` itself. `release` must follow, unless this rejects.
    */
-  async acquire(
-    cold: KeptConversation,
-    signal: AbortSignal,
-  ): Promise<{ conversation: KeptConversation; isNew: boolean }> {
+  async acquire(cold: KeptConversation, demand: Demand, signal: AbortSignal): Promise<KeptConversation> {
     const name = cold.id;
     while (this.obstacle(name)) await abortable(this.#change.promise, signal);
     this.#inUse.add(name);
 
-    let warm = this.#wake(name);
+    let warm = this.#wake([...this.#sessions].find(({ conversation }) => conversation.id === name));
     try {
       const isNew = !this.#isSaved(name);
       if (isNew) {
         // Its session was removed meanwhile, so the name now means a new one.
         if (warm) this.#end(warm.conversation);
-        warm = this.#wake(SPARE);
+        warm = this.#takeSpare(demand);
       }
-      await abortable(Promise.all([warm?.ready, this.#makeRoom()]), signal);
-      if (!warm) return { conversation: cold, isNew };
+      await abortable(Promise.all([warm?.starting, this.#makeRoom([...this.#spares, ...this.#sessions])]), signal);
+      if (!warm) return cold;
       if (isNew) warm.conversation.claim(name);
       warm.conversation.choose(cold.choices);
-      return { conversation: warm.conversation, isNew };
+      return warm.conversation;
     } catch (thrown) {
       if (warm) this.#end(warm.conversation);
       this.#vacate(name);
@@ -81,61 +87,76 @@ export class WarmPool {
     }
   }
 
-  /** Only a saved session can be asked for again. */
-  async release(conversation: KeptConversation): Promise<void> {
+  /** It stays open if it is `reusable` and saved, since only a saved session can be asked for again. */
+  async release(conversation: KeptConversation, reusable: boolean): Promise<void> {
     try {
-      if (this.#isSaved(conversation.id) && !this.#closed) this.#rest(conversation.id, conversation);
+      if (reusable && this.#isSaved(conversation.id) && !this.#closed)
+        this.#rest(this.#sessions, conversation, this.#limits.idleMs);
       else await conversation.close();
     } finally {
       this.#vacate(conversation.id);
     }
   }
 
-  /** Starts Cursor for `blank`, unless there is a spare, or it would take the place of the latest session. */
-  offerSpare(blank: KeptConversation): void {
-    const wanted = this.#inUse.size + Math.min(1, this.#resting.size);
-    if (this.#closed || this.#resting.has(SPARE) || wanted >= this.#limits.maxAgents) return;
-    const spare = this.#rest(SPARE, blank);
-    // The command that takes it meets the failure again, and reports it.
-    spare.ready = this.#makeRoom(SPARE)
-      .then(() => blank.prepareAsSpare())
-      .catch(() => {});
-  }
-
   /** Resolves once the processes of those at rest are gone. One that is in use ends with its `release`. */
   async close(): Promise<void> {
     this.#closed = true;
-    for (const name of this.#resting.keys()) this.#evict(name);
+    for (const resting of [...this.#spares, ...this.#sessions]) this.#evict(resting);
     await Promise.all(this.#ending);
   }
 
-  /** The spare goes first, unless it is the one that needs the room, and then the session that has rested longest. */
-  async #makeRoom(keep?: typeof SPARE): Promise<void> {
-    const { maxAgents } = this.#limits;
-    const surplus = (): number => this.#inUse.size + this.#resting.size - maxAgents;
-    const sessions = [...this.#resting.keys()].filter((name) => name !== SPARE);
-    for (const name of keep ? sessions : ([SPARE, ...sessions] as const)) if (surplus() > 0) this.#evict(name);
+  /** One new session makes another likely, so the next spares start at once. */
+  #takeSpare({ blank, named }: Demand): Resting | undefined {
+    const [oldest] = this.#spares;
+    if (!oldest || named) this.#sparesWanted = 1;
+    else if (oldest.starting) this.#sparesWanted = Math.min(this.#sparesWanted + 1, this.#limits.maxAgents);
+    else if (![...this.#spares].some(({ starting }) => starting)) this.#sparesWanted = Math.max(1, this.#spares.size - 1);
+    this.#wake(oldest);
+    for (let count = this.#spares.size; count < this.#sparesWanted; count++) {
+      // A spare is only a saving.
+      blank()
+        .then((conversation) => this.#addSpare(conversation, named))
+        .catch(() => {});
+    }
+    return oldest;
+  }
+
+  /** It takes the place of a session at rest, but among named sessions never that of the latest. */
+  #addSpare(blank: KeptConversation, named: boolean): void {
+    const taken = this.#inUse.size + this.#spares.size + (named ? Math.min(1, this.#sessions.size) : 0);
+    if (this.#closed || this.#spares.size >= this.#sparesWanted || taken >= this.#limits.maxAgents) return;
+    const spare = this.#rest(this.#spares, blank, this.#limits.spareMs);
+    spare.starting = this.#makeRoom([...this.#sessions])
+      .then(() => blank.prepareAsSpare())
+      // The command that takes it meets the failure again, and reports it.
+      .catch(() => {})
+      .finally(() => delete spare.starting);
+  }
+
+  /** Ends as many of `candidates` as `maxAgents` needs, from the first. */
+  async #makeRoom(candidates: Resting[]): Promise<void> {
+    const surplus = (): number => this.#inUse.size + this.#sessions.size + this.#spares.size - this.#limits.maxAgents;
+    for (const resting of candidates) if (surplus() > 0) this.#evict(resting);
     while (this.#ending.size > 0 && surplus() + this.#ending.size > 0) await Promise.race(this.#ending);
   }
 
-  #rest(name: string | typeof SPARE, conversation: KeptConversation): Resting {
-    const { idleMs, spareMs } = this.#limits;
-    const expiry = setTimeout(() => this.#evict(name), name === SPARE ? spareMs : idleMs);
-    const resting = { conversation, expiry };
-    this.#resting.set(name, resting);
+  #rest(place: Set<Resting>, conversation: KeptConversation, ms: number): Resting {
+    const resting: Resting = { conversation, expiry: setTimeout(() => this.#evict(resting), ms) };
+    place.add(resting);
     return resting;
   }
 
-  #wake(name: string | typeof SPARE): Resting | undefined {
-    const resting = this.#resting.get(name);
-    this.#resting.delete(name);
-    clearTimeout(resting?.expiry);
+  #wake(resting: Resting | undefined): Resting | undefined {
+    if (!resting) return undefined;
+    clearTimeout(resting.expiry);
+    this.#sessions.delete(resting);
+    this.#spares.delete(resting);
     return resting;
   }
 
-  #evict(name: string | typeof SPARE): void {
-    const resting = this.#wake(name);
-    if (resting) this.#end(resting.conversation);
+  #evict(resting: Resting): void {
+    this.#wake(resting);
+    this.#end(resting.conversation);
   }
 
   #end(conversation: KeptConversation): void {

@@ -7,7 +7,7 @@ const NEVER = new AbortController().signal;
 afterEach(() => void jest.useRealTimers());
 
 /** A pool of conversations that only note whether their Cursor runs. */
-function poolOf(maxAgents) {
+function poolOf(maxAgents, start = async () => {}) {
   const [saved, running] = [new Set(), new Set()];
   const pool = new WarmPool({ maxAgents, idleMs: IDLE_MS, spareMs: SPARE_MS }, (name) => saved.has(name));
   const conversation = (id) => ({
@@ -18,6 +18,7 @@ function poolOf(maxAgents) {
     },
     async prepareAsSpare() {
       running.add(this);
+      await start();
     },
     async close() {
       running.delete(this);
@@ -27,46 +28,70 @@ function poolOf(maxAgents) {
     for (let tick = 0; tick < 20; tick++) await undefined;
     return [...running].map(({ id }) => id).sort();
   };
+  const acquire = (name, { named = true, signal = NEVER } = {}) =>
+    pool.acquire(conversation(name), { blank: async () => conversation("spare"), named }, signal);
   return {
     pool,
-    conversation,
+    acquire,
     running: settled,
-    async command(name, { saves = true } = {}) {
-      const { conversation: used } = await pool.acquire(conversation(name), NEVER);
+    /** Resolves to what runs afterwards. */
+    async command(name, { saves = true, reusable = true, named } = {}) {
+      const used = await acquire(name, { named });
       running.add(used);
+      await settled();
       if (saves) saved.add(name);
-      await pool.release(used);
+      await pool.release(used, reusable);
+      return settled();
     },
-    spare: () => (pool.offerSpare(conversation("spare")), settled()),
     [Symbol.asyncDispose]: () => pool.close(),
   };
 }
 
-test("a place is made by ending the spare, and then the session that has rested longest", async () => {
-  await using kept = poolOf(2);
-  for (const name of ["a", "b", "c", "b"]) await kept.command(name);
-  expect(await kept.spare()).toEqual(["b", "spare"]);
+test("a place is made by ending a spare, and then the session that has rested longest", async () => {
+  await using kept = poolOf(3);
   await kept.command("a");
-  expect(await kept.running()).toEqual(["a", "b"]);
+  expect(await kept.command("b")).toEqual(["a", "b", "spare"]);
+  expect(await kept.command("c")).toEqual(["b", "c", "spare"]);
+  expect(await kept.command("a")).toEqual(["a", "b", "c"]);
 });
 
-test("a spare never takes the place of the latest session", async () => {
+test.each([
+  [1, true, ["b"]],
+  [1, false, ["b"]],
+  [2, true, ["a", "b"]],
+  [2, false, ["b", "spare"]],
+])("under a maxAgents of %d, two sessions (named: %p) leave %j", async (maxAgents, named, left) => {
+  await using kept = poolOf(maxAgents);
+  await kept.command("a", { named });
+  expect(await kept.command("b", { named })).toEqual(left);
+});
+
+test.each([{ saves: false }, { reusable: false }])("a session ends with its command after %j", async (options) => {
   await using kept = poolOf(1);
-  await kept.command("a");
-  expect(await kept.spare()).toEqual(["a"]);
+  expect(await kept.command("a", options)).toEqual([]);
 });
 
-test("a session that was not saved ends with its command", async () => {
-  await using kept = poolOf(2);
-  await kept.command("a", { saves: false });
-  expect(await kept.running()).toEqual([]);
+test("spares grow in number while commands come faster than Cursor starts, and shrink again", async () => {
+  const starts = [];
+  await using kept = poolOf(4, () => new Promise((resolve) => starts.push(resolve)));
+  async function command(name, { afterStart }) {
+    const finishStarts = () => starts.splice(0).forEach((resolve) => resolve());
+    if (afterStart) (finishStarts(), await kept.running());
+    const ending = kept.command(name, { named: false, saves: false });
+    await kept.running();
+    starts.shift()?.();
+    return (await ending).length;
+  }
+  await kept.command("a", { named: false, saves: false });
+  const counts = [];
+  for (const afterStart of [false, false, false, true, true, true]) counts.push(await command("b", { afterStart }));
+  expect(counts).toEqual([2, 3, 3, 2, 1, 1]);
 });
 
 test("an unused spare ends after its two minutes, and a session after its idle time", async () => {
   jest.useFakeTimers();
   await using kept = poolOf(4);
-  await kept.command("a");
-  expect(await kept.spare()).toEqual(["a", "spare"]);
+  expect(await kept.command("a")).toEqual(["a", "spare"]);
   jest.advanceTimersByTime(SPARE_MS);
   expect(await kept.running()).toEqual(["a"]);
   jest.advanceTimersByTime(IDLE_MS - SPARE_MS);
@@ -74,12 +99,13 @@ test("an unused spare ends after its two minutes, and a session after its idle t
 });
 
 test("a command that is cancelled while its spare starts gives up its place", async () => {
-  await using kept = poolOf(1);
-  kept.pool.offerSpare({ ...kept.conversation("spare"), prepareAsSpare: () => new Promise(() => {}) });
+  await using kept = poolOf(2, () => new Promise(() => {}));
+  await kept.command("a");
   const cancel = new AbortController();
-  const acquiring = kept.pool.acquire(kept.conversation("a"), cancel.signal);
-  expect([kept.pool.obstacle("a"), kept.pool.obstacle("b")]).toEqual(["session", "maxAgents"]);
+  const acquiring = kept.acquire("b", { signal: cancel.signal });
+  await kept.acquire("a");
+  expect([kept.pool.obstacle("b"), kept.pool.obstacle("c")]).toEqual(["session", "maxAgents"]);
   cancel.abort();
   await expect(acquiring).rejects.toMatchObject({ code: "cancelled" });
-  expect(kept.pool.obstacle("b")).toBeUndefined();
+  expect(kept.pool.obstacle("c")).toBeUndefined();
 });

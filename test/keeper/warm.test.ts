@@ -101,6 +101,21 @@ describe("a later command", () => {
     }
   });
 
+  test("runs under its own priority and limits, and in the workspace that has the path now", async () => {
+    await using cli = warmStandIn({ model: (turn) => turn.shell(`echo $(nice) $(ulimit -t) >> "$HOME/log"`) });
+    const go = `"$0" repl -p --cwd app -s a --approve all Go`;
+    await shell(cli, `mkdir app; ulimit -St 900; ${go}; nice -n 19 ${go}; ulimit -St 800; ${go}; rmdir app; mkdir app; ${go}`);
+    expect(readFileSync(join(cli.home, "log"), "utf8")).toMatch(/^\d+ 900\n19 900\n\d+ 800\n\d+ 800\n$/);
+    expect(cli.turns[3].pid).not.toBe(cli.turns[2].pid);
+  });
+
+  test("finds nothing running that an earlier one started in the background", async () => {
+    await using cli = warmStandIn({ model: (turn) => turn.background("sleep 60") });
+    await warm(cli, ["-s", "a", "--approve", "all", "Go"]);
+    expect(cli.living()).not.toContain(cli.turns[0].pid);
+    await until(() => cli.commands().length === 0);
+  });
+
   test("knows of a turn that ran without the keeper, of new rules, and of a removal", async () => {
     await using cli = warmStandIn({ model: (turn) => turn.say("Done") });
     const heard = () => JSON.stringify(cli.turns.at(-1).context);
@@ -140,6 +155,20 @@ describe("a turn ends", () => {
     expect([await command.exited, await command.stderr.text()]).toEqual([1, expect.stringContaining("keeper")]);
     await until(() => cli.living().length === 0);
     expect(await warm(cli, ["-c", "Go"])).toMatchObject({ stdout: "Done\n", exitCode: 0 });
+  });
+
+  test("on stop while it waits for a place, where ps lists it", async () => {
+    await using cli = warmStandIn({ model: stalls });
+    cli.env.CURSORX_MAX_AGENTS = "1";
+    await using first = await started(cli, ["-s", "a", "Hang"]);
+    await until(() => cli.turns[0]);
+    const second = await started(cli, ["-s", "b", "Go"]);
+    const states = async () => JSON.parse((await run(cli, ["ps", "--json"])).stdout).map(({ id, state }) => id + state);
+    await until(async () => (await states()).includes("bwaiting"));
+
+    expect((await run(cli, ["stop", "b"])).exitCode).toBe(0);
+    expect([await second.exited, await second.stderr.text()]).toEqual([1, expect.stringContaining("cursorx stop")]);
+    expect([(await states()).slice(1), first.exitCode]).toEqual([["aanswering"], null]);
   });
 
   test("on stop --all, and so does one that waits for it", async () => {
