@@ -4,9 +4,8 @@ import { CursorxError, type ErrorCode, messageOf } from "../core/errors.ts";
 import type { Usage } from "../core/events.ts";
 import type { Env } from "../core/folders.ts";
 import { isRunning } from "../core/pid.ts";
-import { HOUR_MS } from "./budget.ts";
 import { JOURNAL_VERSION, journalPath, readJournal } from "./journal-file.ts";
-import { JOURNAL_BOUNDS } from "./journal.ts";
+import { CLOCK_SLACK_MS, HOUR_MS, JOURNAL_BOUNDS } from "./journal.ts";
 import type { PromptEnd, PromptOrigin, PromptStart } from "./observer.ts";
 
 export type TokenCounts = NonNullable<Usage["spend"]>;
@@ -64,6 +63,9 @@ type Columns = Record<string, unknown>;
 
 const MATCHING = `($host IS NULL OR host = $host) AND ($conversation IS NULL OR instr(conversation, $conversation) = 1)`;
 
+/** Naming both values of `sent` lets it use the index. */
+const DURING = "sent IN (0, 1) AND time >= ? AND time < ?";
+
 const TOTALS = `total(sent) AS prompts, total(session = 'warm') AS warm, total(session = 'rebuilt') AS rebuilt,
   total(sentBytes) AS sentBytes, total(toolCalls) AS toolCalls, total(outcome = 'failed') AS failures,
   sum(inputTokens) AS inputTokens, sum(outputTokens) AS outputTokens,
@@ -111,12 +113,11 @@ export function usageRows(env: Env, days: number): UsageRow[] {
   const rows = query(env, (database) => {
     // A query for each day takes a fraction of the time that SQLite needs to find every row's local date.
     const sums = database.prepare(
-      `SELECT $day AS day, host, model, ${TOTALS} FROM journal WHERE sent IN (0, 1) AND time >= $from AND time < $to
-       GROUP BY host, model ORDER BY host, model`,
+      `SELECT ? AS day, host, model, ${TOTALS} FROM journal WHERE ${DURING} GROUP BY host, model ORDER BY host, model`,
     );
     return Array.from({ length }, (_, index) => index + 1 - length).flatMap((offset) => {
       const [from, to] = [startOfDay(offset), startOfDay(offset + 1)];
-      return sums.all({ day: localTime(from).slice(0, 10), from, to });
+      return sums.all(localTime(from).slice(0, 10), from, to);
     });
   });
   return (rows ?? []).map((row) => withUsage<UsageRow>(row));
@@ -126,12 +127,12 @@ export function usageRows(env: Env, days: number): UsageRow[] {
 export function journalFigures(env: Env, conversation: string): JournalFigures | undefined {
   try {
     return query(env, (database) => {
-      const totals = (condition: string, value: string | number): PromptTotals =>
-        withUsage(database.prepare(`SELECT ${TOTALS} FROM journal WHERE ${condition}`).get(value)!);
+      const totals = (condition: string, ...values: (string | number)[]): PromptTotals =>
+        withUsage(database.prepare(`SELECT ${TOTALS} FROM journal WHERE ${condition}`).get(...values)!);
       return {
         conversation: totals("conversation = ?", conversation),
-        today: totals("sent IN (0, 1) AND time >= ?", startOfDay(0)),
-        lastHour: totals("sent IN (0, 1) AND time > ?", Date.now() - HOUR_MS),
+        today: totals(DURING, startOfDay(0), startOfDay(1)),
+        lastHour: totals(DURING, Date.now() - HOUR_MS, Date.now() + CLOCK_SLACK_MS),
       };
     });
   } catch {

@@ -2,9 +2,10 @@ import type { DatabaseSync } from "node:sqlite";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { sqliteFaultOf } from "../wire/sqlite.ts";
-import { checkHourlyBudget, HOUR_MS, PromptTally } from "./budget.ts";
 import { journalPath, LOCK_WAIT_MS, writeJournal } from "./journal-file.ts";
 import type { PromptEnd, PromptObserver, PromptOrigin, PromptStart, PromptWatch } from "./observer.ts";
+
+export const HOUR_MS = 3_600_000;
 
 /** Failures before a prompt have a bound of their own, so that a client which loops on one pushes out no prompt. */
 export const JOURNAL_BOUNDS = { days: 90, prompts: 50_000, failures: 5000 };
@@ -15,11 +16,11 @@ const MAX_NAME_CHARS = 200;
 const MAX_PATH_CHARS = 1000;
 /** Once a lock has been held against us for `LOCK_WAIT_MS`, later prompts do not wait that long again. */
 const STUCK_LOCK_WAIT_MS = 20;
-/** A row from further in the future was written under a wrong clock, and must not hold the budget until then. */
-const CLOCK_SLACK_MS = 60_000;
+/** A prompt from further in the future was sent under a wrong clock, and must not hold the budget until then. */
+export const CLOCK_SLACK_MS = 60_000;
 
 /** What a process knows of a journal, shared by all its engines: a program may make one for each agent. */
-const processes = new Map<string, { tally: PromptTally; stuck: boolean; warned: boolean }>();
+const processes = new Map<string, { sentAt: number[]; stuck: boolean; warned: boolean }>();
 
 /**
  * Writes a row for each prompt, and holds all of the user's processes to `maxPromptsPerHour`. It is told no word
@@ -33,7 +34,7 @@ export class Journal implements PromptObserver {
   constructor(env: Env, maxPromptsPerHour: number) {
     this.maxPromptsPerHour = maxPromptsPerHour;
     this.#path = journalPath(env);
-    this.#own = processes.get(this.#path) ?? { tally: new PromptTally(), stuck: false, warned: false };
+    this.#own = processes.get(this.#path) ?? { sentAt: [], stuck: false, warned: false };
     processes.set(this.#path, this.#own);
   }
 
@@ -47,7 +48,7 @@ export class Journal implements PromptObserver {
       id: insert(database, time, start),
       time,
     }));
-    this.#own.tally.add(Date.now());
+    this.#own.sentAt = [...this.#ownOfLastHour(), Date.now()];
     if (!row) return { end() {}, notice: this.#warnOnce(fault) };
     return {
       end: (end) =>
@@ -59,7 +60,10 @@ export class Journal implements PromptObserver {
   }
 
   failed(origin: PromptOrigin, error: CursorxError): void {
-    this.#write((database) => prune(database, insert(database, Date.now(), origin, error)));
+    this.#write((database) => {
+      const model = isKnownModel(database, origin.model) ? origin.model : "unknown";
+      prune(database, insert(database, Date.now(), { ...origin, model }, error));
+    });
   }
 
   /** The count and `work` are one transaction, which makes the budget exact. */
@@ -68,15 +72,21 @@ export class Journal implements PromptObserver {
     try {
       const written = this.#write((database) => {
         const now = Date.now();
-        checkHourlyBudget(limit, now, (n) => nthLatestPrompt(database, n, now));
+        if (limit > 0) checkBudget(limit, nthLatestPrompt(database, limit, now));
         return work(database, now);
       });
-      if (written.fault) checkHourlyBudget(limit, Date.now(), (n) => this.#own.tally.nthLatest(n));
+      if (limit > 0 && written.fault) checkBudget(limit, this.#ownOfLastHour().at(-limit));
       return written;
     } catch (refusal) {
       this.failed(origin, CursorxError.from(refusal));
       throw refusal;
     }
+  }
+
+  /** What the budget counts while the journal cannot. */
+  #ownOfLastHour(): number[] {
+    const now = Date.now();
+    return this.#own.sentAt.filter((time) => time > now - HOUR_MS && time <= now + CLOCK_SLACK_MS);
   }
 
   #write<T>(work: (database: DatabaseSync) => T): Written<T> {
@@ -103,11 +113,29 @@ interface Written<T> {
   fault?: unknown;
 }
 
+/** `oldest` is the time of the hour's `limit`-th latest prompt, if it has that many. The next is free an hour after it. */
+function checkBudget(limit: number, oldest: number | undefined): void {
+  if (oldest === undefined) return;
+  const prompts = limit === 1 ? "1 prompt" : `${limit} prompts`;
+  const minutes = Math.max(1, Math.ceil((oldest + HOUR_MS - Date.now()) / 60_000));
+  throw new CursorxError("budget", `cursorx has sent ${prompts} in the last hour, all that maxPromptsPerHour allows.`, {
+    hint:
+      `Send your message again in ${minutes} min, or raise maxPromptsPerHour in cursorx's ` +
+      "config.json (0 is no limit). `cursorx logs` shows what sent them.",
+  });
+}
+
 function nthLatestPrompt(database: DatabaseSync, n: number, now: number): number | undefined {
   const row = database
-    .prepare("SELECT time FROM journal WHERE sent = 1 AND time BETWEEN ? AND ? ORDER BY time DESC LIMIT 1 OFFSET ?")
+    .prepare("SELECT time FROM journal WHERE sent = 1 AND time > ? AND time <= ? ORDER BY time DESC LIMIT 1 OFFSET ?")
     .get(now - HOUR_MS, now + CLOCK_SLACK_MS, Math.min(n - 1, 2 ** 31 - 1));
   return row && Number(row.time);
+}
+
+/** Until Cursor has taken it for a prompt, a model's name is whatever a client wrote, which may be a message or a key. */
+function isKnownModel(database: DatabaseSync, model: string): boolean {
+  const taken = database.prepare("SELECT 1 FROM journal WHERE sent = 1 AND model = ? ORDER BY time DESC LIMIT 1");
+  return model === "auto" || taken.get(model) !== undefined;
 }
 
 /** A prompt that is about to be sent, or with `error` a failure before one. Returns the row's id. */

@@ -65,6 +65,15 @@ describe("a row", () => {
     expect(readFileSync(journalPath(box.env)).includes("heron")).toBe(false);
   });
 
+  test("of a failure names its model only if Cursor has taken that name before", () => {
+    using box = sandbox();
+    const journal = new Journal(box.env, 0);
+    send(journal);
+    for (const model of ["heron", "heron", "auto", ORIGIN.model])
+      journal.failed({ ...ORIGIN, model }, new CursorxError("signed_out", "No."));
+    expect(latestRows(box.env, 4).map(({ model }) => model)).toEqual(["unknown", "unknown", "auto", ORIGIN.model]);
+  });
+
   test("stays small, whatever names a client chooses", () => {
     using box = sandbox();
     const long = "x".repeat(1e6);
@@ -95,8 +104,12 @@ describe("the hourly budget", () => {
     );
   });
 
-  test("counts neither an admission, nor a failure before a prompt, nor a row from a clock that ran ahead", () => {
+  test.each([
+    ["the journal", () => {}],
+    ["the process", (path) => mkdirSync(path, { recursive: true })],
+  ])("of %s counts no admission, no failure before a prompt, and no prompt under a clock that ran ahead", (_, spoil) => {
     using box = sandbox();
+    spoil(journalPath(box.env));
     const journal = new Journal(box.env, 1);
     later(DAY);
     send(journal);
