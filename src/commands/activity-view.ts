@@ -2,50 +2,13 @@
 import { sep } from "node:path";
 import type { RunningEntry } from "../control/requests.ts";
 import { type JournalRow, localTime, type PromptTotals, type UsageRow } from "../engine/journal-queries.ts";
-import { clipped, counted, oneLine, type Style, type Tone } from "../repl/display/style.ts";
+import { counted, type Style, type Tone } from "../repl/display/style.ts";
+import { type Column, Table } from "./table.ts";
 
-interface Column<Row> {
-  heading: string;
-  text(row: Row): string | undefined;
-  /** Aligned to the right. */
-  numeric?: true;
-  tone?(row: Row): Tone | undefined;
-}
-
-/** Aligned columns. They keep their widths from one call of `lines` to the next, and only grow. */
-class Table<Row> {
-  readonly #columns: Column<Row>[];
-  readonly #style: Style;
-  #widths: number[] | undefined;
-
-  constructor(columns: Column<Row>[], style: Style) {
-    this.#columns = columns;
-    this.#style = style;
-  }
-
-  /** The first rows come with the headings. */
-  lines(rows: Row[]): string[] {
-    if (rows.length === 0) return [];
-    const body = rows.map((row) =>
-      this.#columns.map((column) => ({ text: oneLine(column.text(row) ?? "-"), tone: column.tone?.(row) })),
-    );
-    if (!this.#widths) body.unshift(this.#columns.map(({ heading }) => ({ text: heading, tone: "dim" })));
-    const widths = this.#columns.map((_, at) =>
-      body.reduce((widest, cells) => Math.max(widest, Bun.stringWidth(cells[at]!.text)), this.#widths?.[at] ?? 0),
-    );
-    this.#widths = widths;
-    return body.map((cells) => {
-      const padded = cells.map(({ text, tone }, at) => {
-        const room = " ".repeat(widths[at]! - Bun.stringWidth(text));
-        const painted = tone ? this.#style.paint(tone, text) : text;
-        return this.#columns[at]!.numeric ? room + painted : painted + room;
-      });
-      return padded.join("  ").trimEnd();
-    });
-  }
-}
-
-const CONVERSATION_WIDTH = 22;
+/** `logs --conversation` and `stop` take an id by its start. */
+const ID_CUT = { least: 12, keepsStart: true } as const;
+const MODEL_WIDTH = 20;
+const DIRECTORY_WIDTH = 24;
 const BAR_WIDTH = 20;
 
 const OUTCOME_TONES: Partial<Record<JournalRow["outcome"], Tone>> = {
@@ -55,25 +18,33 @@ const OUTCOME_TONES: Partial<Record<JournalRow["outcome"], Tone>> = {
   running: "cyan",
 };
 
-export function logTable(style: Style): Pick<Table<JournalRow>, "lines"> {
+export function logTable(style: Style): Table<JournalRow> {
   return new Table<JournalRow>(
     [
       { heading: "TIME", text: ({ time }) => localTime(time).slice(5) },
       { heading: "HOST", text: ({ host }) => host },
-      { heading: "CONVERSATION", text: ({ conversation }) => clipped(oneLine(conversation), CONVERSATION_WIDTH) },
-      { heading: "MODEL", text: ({ model }) => model },
-      { heading: "PURPOSE", text: ({ purpose }) => purpose },
+      { heading: "CONVERSATION", ...ID_CUT, text: ({ conversation }) => conversation },
+      { heading: "MODEL", least: MODEL_WIDTH, folds: true, text: ({ model }) => model },
+      { heading: "PURPOSE", folds: true, text: ({ purpose }) => purpose },
       {
         heading: "SESSION",
+        folds: true,
         text: ({ session, why }) => (session && why ? `${session} (${why})` : session),
         tone: ({ session }) => (session === "rebuilt" ? "yellow" : undefined),
       },
-      { heading: "SENT", numeric: true, text: ({ session, sentBytes }) => session && sizeOf(sentBytes) },
-      { heading: "CALLS", numeric: true, text: ({ ms, toolCalls }) => (ms === undefined ? ms : String(toolCalls)) },
+      { heading: "SENT", numeric: true, folds: true, text: ({ session, sentBytes }) => session && sizeOf(sentBytes) },
+      {
+        heading: "CALLS",
+        numeric: true,
+        folds: true,
+        text: ({ ms, toolCalls }) => (ms === undefined ? ms : String(toolCalls)),
+      },
       { heading: "FIRST", numeric: true, text: ({ firstTokenMs }) => timeOf(firstTokenMs) },
       { heading: "TOTAL", numeric: true, text: ({ ms }) => timeOf(ms) },
       {
         heading: "OUTCOME",
+        least: 22,
+        keepsStart: true,
         text: ({ outcome, error }) => (error ? `${outcome}: ${error}` : outcome),
         tone: ({ outcome }) => OUTCOME_TONES[outcome],
       },
@@ -97,24 +68,21 @@ export function usageReport(rows: UsageRow[], style: Style): string[] {
     numeric: true,
     text: ({ usage }) => usage && grouped(usage[kind]),
   });
-  const hasTokens = rows.some(({ usage }) => usage);
-  const details = new Table<UsageRow>(
+  const subject: Column<UsageRow>[] = [
+    { heading: "DAY", text: ({ day }) => day },
+    { heading: "HOST", text: ({ host }) => host },
+    { heading: "MODEL", least: 10, text: ({ model }) => model },
+  ];
+  const spent = new Table<UsageRow>(
     [
-      { heading: "DAY", text: ({ day }) => day },
-      { heading: "HOST", text: ({ host }) => host },
-      { heading: "MODEL", text: ({ model }) => model },
-      ...figures,
-      ...(hasTokens
-        ? [
-            tokens("TOKENS IN", "inputTokens"),
-            tokens("OUT", "outputTokens"),
-            tokens("CACHE READ", "cacheReadTokens"),
-            tokens("WRITE", "cacheWriteTokens"),
-          ]
-        : []),
+      ...subject,
+      tokens("TOKENS IN", "inputTokens"),
+      tokens("OUT", "outputTokens"),
+      tokens("CACHE READ", "cacheReadTokens"),
+      tokens("WRITE", "cacheWriteTokens"),
     ],
     style,
-  );
+  ).lines(rows.filter(({ usage }) => usage));
   const chart = new Table<(typeof days)[number]>(
     [
       { heading: "DAY", text: ({ day }) => day },
@@ -130,18 +98,17 @@ export function usageReport(rows: UsageRow[], style: Style): string[] {
 
   const total = sumOf(rows);
   const warm = total.prompts > 0 ? `, of which ${warmShare(total)} found a warm session` : "";
-  const source = hasTokens
-    ? "Tokens are Cursor's own counts, and cover only the prompts for which it gave any."
-    : "Cursor gave no token counts for these prompts.";
-  return [
-    ...details.lines(rows),
-    "",
-    ...chart.lines(days),
-    "",
+  const source =
+    spent.length > 0
+      ? "Tokens are Cursor's own counts, of the prompts for which it gave any."
+      : "Cursor gave no token counts for these prompts.";
+  const summary = [
     `${counted(total.prompts, "prompt")}${warm}.`,
     style.paint("dim", source),
-    style.paint("dim", "The rest is counted by cursorx. Nothing is estimated, and cursorx knows no prices."),
+    style.paint("dim", "The rest is counted by cursorx. Nothing is estimated, and no price is known."),
   ];
+  const sections = [new Table([...subject, ...figures], style).lines(rows), spent, chart.lines(days), summary];
+  return sections.flatMap((lines) => (lines.length > 0 ? ["", ...lines] : [])).slice(1);
 }
 
 export function runningTable(entries: RunningEntry[], home: string, style: Style): string[] {
@@ -150,10 +117,10 @@ export function runningTable(entries: RunningEntry[], home: string, style: Style
     `${path}${sep}`.startsWith(home + sep) ? `~${path.slice(home.length)}` : path;
   return new Table<RunningEntry>(
     [
-      { heading: "ID", text: ({ id }) => id },
+      { heading: "ID", ...ID_CUT, text: ({ id }) => id },
       { heading: "HOST", text: ({ host }) => host },
-      { heading: "DIRECTORY", text: ({ cwd }) => short(cwd) },
-      { heading: "MODEL", text: ({ model }) => model },
+      { heading: "DIRECTORY", least: DIRECTORY_WIDTH, folds: true, text: ({ cwd }) => short(cwd) },
+      { heading: "MODEL", least: MODEL_WIDTH, folds: true, text: ({ model }) => model },
       { heading: "STATE", text: ({ state }) => state },
       { heading: "AGE", numeric: true, text: ({ since }) => timeOf(Math.max(1000, now - since), 0) },
       { heading: "CURSOR PID", numeric: true, text: ({ pid }) => pid?.toString() },

@@ -25,17 +25,20 @@ export default defineCommand({
 
   async run({ flags, env }) {
     const count = countOf("--lines", flags.lines, 0) ?? DEFAULT_ROWS;
+    // An id may be pasted as the table cuts it.
+    const filter = { ...flags, conversation: flags.conversation?.replace(/…$/, "") };
     const table = logTable(styleOf(process.stdout, env));
     const show = (rows: JournalRow[]): Promise<boolean> =>
       print(flags.json ? rows.map((row) => jsonText(row)) : table.lines(rows));
 
     if (flags.follow) {
-      const next = rowFollower(env, count, flags);
+      const next = rowFollower(env, count, filter);
       while (await show(next())) await sleep(FOLLOW_EVERY_MS);
       return 0;
     }
-    const rows = latestRows(env, count, flags);
-    if (rows.length === 0 && !flags.json) log.info("The journal has no such prompts.");
+    const rows = latestRows(env, count, filter);
+    const filtered = count === 0 || flags.failed || (flags.host ?? flags.conversation) !== undefined;
+    if (rows.length === 0 && !flags.json) log.info(filtered ? "No prompt matches." : "No prompt has been sent yet.");
     await show(rows);
     return 0;
   },

@@ -1,11 +1,15 @@
 import { stopRunning, surveyRunning } from "../control/requests.ts";
 import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
 import { jsonText, oneLine } from "../repl/display/style.ts";
 import { defineCommand } from "./command.ts";
 import { print } from "./listing.ts";
 import { log } from "./messages.ts";
 
 const PS_HINT = "`cursorx ps` lists what runs.";
+/** An id that no person chose. Only these go by their start, since the name `job-1` must never stop `job-10`. */
+const GENERATED_ID = /^([\da-f]{8}|ses_\w{8})/;
+const LEAST_START = 4;
 
 export default defineCommand({
   flags: {
@@ -15,15 +19,17 @@ export default defineCommand({
   operands: {
     name: "id",
     description: "One or more ids from `cursorx ps`",
-    complete: async (_, env) => (await surveyRunning(env)).answers.flatMap(({ answer }) => answer.map(({ id }) => id)),
+    complete: (_, env) => runningIds(env),
   },
 
-  async run({ flags: { all = false, json }, operands: ids, env }) {
-    if (all === ids.length > 0) {
+  async run({ flags: { all = false, json }, operands, env }) {
+    if (all === operands.length > 0) {
       throw new CursorxError("usage", all ? "Give ids or --all, not both." : "Give an id, or --all.", {
         hint: PS_HINT,
       });
     }
+    const running = all ? [] : await runningIds(env);
+    const ids = operands.map((typed) => idMeantBy(typed, running));
     const surveys = await Promise.all(all ? [stopRunning(env)] : ids.map((id) => stopRunning(env, id)));
     const stopped = new Set(surveys.flatMap(({ answers }) => answers.flatMap(({ answer }) => answer)));
     const faults = new Set(surveys.flatMap(({ faults }) => faults));
@@ -39,3 +45,20 @@ export default defineCommand({
     return 0;
   },
 });
+
+async function runningIds(env: Env): Promise<string[]> {
+  const { answers } = await surveyRunning(env);
+  return [...new Set(answers.flatMap(({ answer }) => answer.map(({ id }) => id)))];
+}
+
+/** It may be whole, as `ps` cuts or cleans it, or the start of a generated one. */
+function idMeantBy(typed: string, running: string[]): string {
+  if (running.includes(typed)) return typed;
+  const start = typed.replace(/…$/, "");
+  const mayBeStart = (id: string): boolean => start.length >= LEAST_START && (start !== typed || GENERATED_ID.test(id));
+  const meant = running.filter((id) => (mayBeStart(id) ? oneLine(id).startsWith(start) : oneLine(id) === typed));
+  if (meant.length <= 1) return meant[0] ?? typed;
+  throw new CursorxError("usage", `${JSON.stringify(typed)} fits more than one id.`, {
+    hint: `Give one of ${meant.map(oneLine).join(", ")}.`,
+  });
+}

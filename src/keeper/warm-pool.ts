@@ -110,7 +110,8 @@ export class WarmPool {
     const [oldest] = this.#spares;
     if (!oldest || named) this.#sparesWanted = 1;
     else if (oldest.starting) this.#sparesWanted = Math.min(this.#sparesWanted + 1, this.#limits.maxAgents);
-    else if (![...this.#spares].some(({ starting }) => starting)) this.#sparesWanted = Math.max(1, this.#spares.size - 1);
+    else if (![...this.#spares].some(({ starting }) => starting))
+      this.#sparesWanted = Math.max(1, this.#spares.size - 1);
     this.#wake(oldest);
     for (let count = this.#spares.size; count < this.#sparesWanted; count++) {
       // A spare is only a saving.

@@ -3,6 +3,7 @@ import { describe, expect, test } from "bun:test";
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { controlFolder, listings } from "../../src/control/channel.ts";
+import { offerControl } from "../../src/control/requests.ts";
 import { settingsFile } from "../../src/core/settings.ts";
 import { journalPath } from "../../src/engine/journal-file.ts";
 import { Journal } from "../../src/engine/journal.ts";
@@ -65,6 +66,17 @@ test("stop ends a turn that hangs, and the proxy serves the next request", async
   expect(cli.living()).not.toContain(pid);
   expect([await hanging, await chat(proxy, "Go")]).toEqual(["stopped", "Done"]);
   expect((await rows(cli)).map(({ error }) => error)).toEqual(["stopped", undefined]);
+});
+
+test("stop takes an id as ps shows it, or the start of one that nobody chose", async () => {
+  using box = sandbox();
+  const ids = ["job-10", "1a2384a6", "1a23ffff", "ses_0123456789abcdefghijklmnop", "two\n\x1b[1mlines"];
+  const target = { running: () => ids.map((id) => ({ id })), stop: async (id) => ids.filter((one) => one === id) };
+  using _channel = await offerControl(target, box.env);
+
+  expect(await json(box, "stop", "1a238", "ses_0123456789abcdefg…", "two lines")).toEqual([ids[1], ids[3], ids[4]]);
+  expect(await run(box, "stop", "1a23")).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("1a23ffff") });
+  expect(await run(box, "stop", "--json", "job-1", "ses", "")).toMatchObject({ exitCode: 2, stdout: "[]\n" });
 });
 
 test("a prompt counts though its cursorx is killed, and ps shows nothing stale", async () => {

@@ -107,17 +107,20 @@ describe("the hourly budget", () => {
   test.each([
     ["the journal", () => {}],
     ["the process", (path) => mkdirSync(path, { recursive: true })],
-  ])("of %s counts no admission, no failure before a prompt, and no prompt under a clock that ran ahead", (_, spoil) => {
-    using box = sandbox();
-    spoil(journalPath(box.env));
-    const journal = new Journal(box.env, 1);
-    later(DAY);
-    send(journal);
-    setSystemTime();
-    journal.admit(ORIGIN);
-    journal.failed(ORIGIN, new CursorxError("network", "Down."));
-    expect(refusalOf(() => send(journal))).toBeUndefined();
-  });
+  ])(
+    "of %s counts no admission, no failure before a prompt, and no prompt under a clock that ran ahead",
+    (_, spoil) => {
+      using box = sandbox();
+      spoil(journalPath(box.env));
+      const journal = new Journal(box.env, 1);
+      later(DAY);
+      send(journal);
+      setSystemTime();
+      journal.admit(ORIGIN);
+      journal.failed(ORIGIN, new CursorxError("network", "Down."));
+      expect(refusalOf(() => send(journal))).toBeUndefined();
+    },
+  );
 
   test("is exact across processes that meet a missing journal at once, and counts those that are killed", async () => {
     using box = sandbox();

@@ -104,7 +104,10 @@ describe("a later command", () => {
   test("runs under its own priority and limits, and in the workspace that has the path now", async () => {
     await using cli = warmStandIn({ model: (turn) => turn.shell(`echo $(nice) $(ulimit -t) >> "$HOME/log"`) });
     const go = `"$0" repl -p --cwd app -s a --approve all Go`;
-    await shell(cli, `mkdir app; ulimit -St 900; ${go}; nice -n 19 ${go}; ulimit -St 800; ${go}; rmdir app; mkdir app; ${go}`);
+    await shell(
+      cli,
+      `mkdir app; ulimit -St 900; ${go}; nice -n 19 ${go}; ulimit -St 800; ${go}; rmdir app; mkdir app; ${go}`,
+    );
     expect(readFileSync(join(cli.home, "log"), "utf8")).toMatch(/^\d+ 900\n19 900\n\d+ 800\n\d+ 800\n$/);
     expect(cli.turns[3].pid).not.toBe(cli.turns[2].pid);
   });
