@@ -120,7 +120,7 @@ export function runningTable(entries: RunningEntry[], home: string, style: Style
       { heading: "ID", ...ID_CUT, text: ({ id }) => id },
       { heading: "HOST", text: ({ host }) => host },
       { heading: "DIRECTORY", least: DIRECTORY_WIDTH, folds: true, text: ({ cwd }) => short(cwd) },
-      { heading: "MODEL", least: MODEL_WIDTH, folds: true, text: ({ model }) => model },
+      { heading: "MODEL", least: MODEL_WIDTH, text: ({ model }) => model },
       { heading: "STATE", text: ({ state }) => state },
       { heading: "AGE", numeric: true, text: ({ since }) => timeOf(Math.max(1000, now - since), 0) },
       { heading: "CURSOR PID", numeric: true, text: ({ pid }) => pid?.toString() },

@@ -28,7 +28,7 @@ interface Resting {
 /** What a command that begins a new session says of the next ones. */
 export interface Demand {
   /** Opens a conversation that can be a spare. */
-  blank(): Promise<KeptConversation>;
+  blank: () => Promise<KeptConversation>;
   /** It chose its session's name, so it is likely to come back to that session. */
   named: boolean;
 }
@@ -110,7 +110,7 @@ export class WarmPool {
     const [oldest] = this.#spares;
     if (!oldest || named) this.#sparesWanted = 1;
     else if (oldest.starting) this.#sparesWanted = Math.min(this.#sparesWanted + 1, this.#limits.maxAgents);
-    else if (![...this.#spares].some(({ starting }) => starting))
+    else if ([...this.#spares].every(({ starting }) => !starting))
       this.#sparesWanted = Math.max(1, this.#spares.size - 1);
     this.#wake(oldest);
     for (let count = this.#spares.size; count < this.#sparesWanted; count++) {

@@ -75,8 +75,8 @@ test("spares grow in number while commands come faster than Cursor starts, and s
   const starts = [];
   await using kept = poolOf(4, () => new Promise((resolve) => starts.push(resolve)));
   async function command(name, { afterStart }) {
-    const finishStarts = () => starts.splice(0).forEach((resolve) => resolve());
-    if (afterStart) (finishStarts(), await kept.running());
+    if (afterStart) for (const finish of starts.splice(0)) finish();
+    await kept.running();
     const ending = kept.command(name, { named: false, saves: false });
     await kept.running();
     starts.shift()?.();
