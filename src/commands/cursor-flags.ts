@@ -1,5 +1,6 @@
 import type { Env } from "../core/folders.ts";
 import { loadSettings, type Settings } from "../core/settings.ts";
+import type { CursorOptions } from "../cursor/cursor.ts";
 import type { Cursor } from "../cursor/session.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { JournaledEngine } from "../engine/journaled-engine.ts";
@@ -58,32 +59,34 @@ export function preparer(flags: CursorFlags, env: Env): () => Promise<Prepared> 
 /** An engine that `ps` and `stop` can reach. Until its first session it has nothing to show, and saves the memory. */
 export async function controlledEngine(settings: Settings, env: Env, flags: CursorFlags): Promise<JournaledEngine> {
   let channel: Promise<unknown> | undefined;
-  const engine: JournaledEngine = await engineOf(settings, env, flags, () => {
+  const onSession = (): void => {
     channel ??= import("../control/requests.ts").then(({ offerControl }) => offerControl(engine, env));
-  });
+  };
+  const engine: JournaledEngine = await engineOf(settings, env, flags, { onSession });
   return engine;
 }
 
-/** The engine loads only now, since a warm one-shot needs none of it. `onOpen` hears of each session's start. */
+/** The engine loads only now, since a warm one-shot needs none of it. `onSession` hears of each that starts or waits. */
 export async function engineOf(
   settings: Settings,
   env: Env,
   { record, replay }: CursorFlags = {},
-  onOpen?: () => void,
+  { onSession, tap }: Pick<CursorOptions, "tap"> & { onSession?: () => void } = {},
 ): Promise<JournaledEngine> {
   const [{ createCursor }, { JournaledEngine }] = await Promise.all([
     import("../cursor/cursor.ts"),
     import("../engine/journaled-engine.ts"),
   ]);
   const { backend, maxMode, recordDir, maxPromptsPerHour, maxToolCalls } = settings;
-  const driver = createCursor(withReplay(replay, { env, backend, maxMode, record, recordDir }));
+  const driver = createCursor(withReplay(replay, { env, backend, maxMode, record, recordDir, tap }));
   const cursor: Cursor = {
     ...driver,
     open(options) {
-      onOpen?.();
+      onSession?.();
       return driver.open(options);
     },
   };
   const replaying = replay !== undefined;
-  return new JournaledEngine({ cursor, env, backend, maxPromptsPerHour, maxToolCalls, replaying });
+  const observers = [{ admit: onSession, prompt: () => undefined }];
+  return new JournaledEngine({ cursor, env, backend, maxPromptsPerHour, maxToolCalls, replaying, observers });
 }

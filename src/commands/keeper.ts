@@ -5,6 +5,7 @@ import { onTermination } from "../core/signals.ts";
 import type { KeeperInput } from "../keeper/finder.ts";
 import { Keeper } from "../keeper/keeper.ts";
 import { type ConversationSpec, openConversation } from "../repl/workspace.ts";
+import type { Child, Spawner } from "../wire/child.ts";
 import { defineCommand } from "./command.ts";
 import { engineOf } from "./cursor-flags.ts";
 import type { KeeperSetup } from "./warm.ts";
@@ -18,12 +19,15 @@ export default defineCommand({
     const input = isatty(0) ? undefined : ((await Bun.stdin.json().catch(() => undefined)) as KeeperInput<KeeperSetup>);
     if (!input) throw new CursorxError("usage", "A keeper is started by `cursorx repl -p --warm`.");
     const { settings, cwd, save } = input.fixed;
-    const [engine, store] = [await engineOf(settings, env), new SessionStore(env)];
+    const children = new Set<Child>();
+    const tap = (spawn: Spawner): Spawner => tracking(spawn, children);
+    const [engine, store] = [await engineOf(settings, env, {}, { tap }), new SessionStore(env)];
     const keeper = new Keeper<ConversationSpec>({
       env,
       key: input.key,
       cwd,
       engine,
+      children,
       limits: { maxAgents: settings.maxAgents, idleMs: settings.idleMinutes * 60_000, spareMs: SPARE_MS },
       open: (spec, session, onWait) => openConversation({ spec, engine, store }, session, { onWait }),
       isSaved: (session) => save && store.has(session),
@@ -34,3 +38,12 @@ export default defineCommand({
     process.exit(0);
   },
 });
+
+function tracking(spawn: Spawner, living: Set<Child>): Spawner {
+  return async (options) => {
+    const child = await spawn(options);
+    living.add(child);
+    void child.exited.then(() => living.delete(child));
+    return child;
+  };
+}

@@ -7,6 +7,7 @@ import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { stopped } from "../engine/session-keeper.ts";
+import type { Child } from "../wire/child.ts";
 import type { KeeperRequest, OneShotRequest, Opening, SentEvent, TurnRequest } from "./protocol.ts";
 import { type Demand, type KeptConversation, type WarmLimits, WarmPool } from "./warm-pool.ts";
 
@@ -15,6 +16,8 @@ export interface KeeperOptions<Spec> {
   key: string;
   cwd: string;
   engine: Controllable;
+  /** The engine's living processes. */
+  children: ReadonlySet<Child>;
   limits: WarmLimits;
   /** Gives what a command without `--warm` would get, so that both do the same. */
   open: (spec: Spec, session: string | undefined, onWait: () => void) => Promise<KeptConversation>;
@@ -152,20 +155,30 @@ export class Keeper<Spec> implements Controllable {
 
     const conversation = await this.#pool.acquire(cold, demand, signal);
     job.admitted = true;
-    let reusable = true;
+    let [ranShell, leftWork] = [false, false];
     try {
       let end: TurnEnd = { type: "done", stopReason: "cancelled" };
       for await (const event of conversation.turn(prompt, { signal, schema })) {
-        // Such work ends with Cursor, and must not outlast its command.
-        if (event.type === "notice" && event.text.startsWith(LEFT_RUNNING)) reusable = false;
+        ranShell ||= event.type === "tool" && event.call.kind === "shell";
+        leftWork ||= event.type === "notice" && event.text.startsWith(LEFT_RUNNING);
         if (isEnd(event)) end = event;
         // A command that has stopped reading must not hold up a cancel.
         else await abortable(command.send(event), signal).catch(() => {});
       }
+      leftWork ||= ranShell && (await this.#hasStrays(cold.id));
       return end;
     } finally {
-      await this.#pool.release(conversation, reusable);
+      // Work in the background must not outlast its command, and ends only with Cursor.
+      await this.#pool.release(conversation, !leftWork);
     }
+  }
+
+  /** Whether the session's shell has left a process behind, such as a daemon, which no notice tells of. */
+  async #hasStrays(session: string): Promise<boolean> {
+    const { engine, children } = this.#options;
+    const pid = engine.running().find(({ id }) => id === session)?.pid;
+    const strays = await [...children].find((child) => child.pid === pid)?.commands?.();
+    return Boolean(strays?.length);
   }
 
   /** A conversation outlives the command that opened it, so a wait is told to whichever uses it then. */

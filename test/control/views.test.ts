@@ -18,7 +18,7 @@ test.each([80, 81, 100, 140])("in %d columns every view fits, and keeps a model'
   expect(views.flat().filter((line) => Bun.stringWidth(line) > columns)).toEqual([]);
   for (const lines of views) expect(lines.join("\n")).toContain("-fast");
   expect(views[0].join("\n")).toMatch(/rebuilt \(launchChanged\) +123\.4 KB +12/);
-  expect(views[2].join("\n")).toMatch(/ ~\/项目.*….*目\/app /);
+  expect(views[2].join("\n")).toMatch(/ ~\/项目.*….*目\/app\b/);
 });
 
 test("in a pipe a row is one line, and nothing is cut", () => {

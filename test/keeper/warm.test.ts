@@ -112,10 +112,14 @@ describe("a later command", () => {
     expect(cli.turns[3].pid).not.toBe(cli.turns[2].pid);
   });
 
-  test("finds nothing running that an earlier one started in the background", async () => {
-    await using cli = warmStandIn({ model: (turn) => turn.background("sleep 60") });
+  test.each([
+    ["a background command", (turn) => turn.background("sleep 60"), true],
+    ["a daemon", (turn) => turn.shell(`nohup sleep "6"0 >/dev/null 2>&1 & true`), true],
+    ["nothing", (turn) => turn.shell("true"), false],
+  ])("finds no work running after a turn that left %s", async (_, model, endsCursor) => {
+    await using cli = warmStandIn({ model });
     await warm(cli, ["-s", "a", "--approve", "all", "Go"]);
-    expect(cli.living()).not.toContain(cli.turns[0].pid);
+    expect(cli.living().includes(cli.turns[0].pid)).toBe(!endsCursor);
     await until(() => cli.commands().length === 0);
   });
 
