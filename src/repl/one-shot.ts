@@ -64,7 +64,7 @@ export async function runOnce(
   using stop = new Stop(request.timeoutSeconds);
   using _signals = onTermination(() => stop.interrupt());
   const style = styleOf(process.stderr, request.env);
-  const format = json ? jsonFormat : textFormat(style, isatty(1), spec.cwd);
+  const format = json ? jsonFormat : textFormat(style, spec.cwd);
   const show = output(final || (schema && !json) ? finalOnly(format, { json }) : format, stop);
 
   const prompt = await promptOf(request, stop, show);

@@ -1,4 +1,6 @@
 /** The forms in which `repl -p` shows a turn. */
+import { fstatSync } from "node:fs";
+import { isatty } from "node:tty";
 import type { AgentEvent } from "../agent/events.ts";
 import { FinalText } from "../agent/result.ts";
 import { CursorxError } from "../core/errors.ts";
@@ -29,7 +31,9 @@ export function jsonLine(event: ScriptEvent): string {
 export const jsonFormat: Format = (event) => ({ stdout: jsonLine(event) });
 
 /** The answer on stdout, unchanged unless that is a terminal, and progress on stderr. */
-export function textFormat(style: Style, toTerminal: boolean, cwd: string): Format {
+export function textFormat(style: Style, cwd: string): Format {
+  const toTerminal = isatty(1);
+  const interleaved = toTerminal || isSameFile(1, 2);
   let [started, midLine] = [false, false];
   const answer = (text: string): string => {
     if (text) [started, midLine] = [true, !text.endsWith("\n")];
@@ -43,7 +47,7 @@ export function textFormat(style: Style, toTerminal: boolean, cwd: string): Form
     if (event.type === "done" || event.type === "error") return { stdout: endLine() };
     const lines = progressLines(event, style, cwd);
     if (lines.length === 0) return {};
-    return { stdout: toTerminal ? endLine() : undefined, stderr: `${lines.join("\n")}\n` };
+    return { stdout: interleaved ? endLine() : undefined, stderr: `${lines.join("\n")}\n` };
   };
 }
 
@@ -58,6 +62,12 @@ export function finalOnly(format: Format, { json }: { json?: boolean }): Format 
     const pieces = [format({ type: "text", text: final.text }), format(event)];
     return { stdout: pieces.map(({ stdout = "" }) => stdout).join("") };
   };
+}
+
+/** As after `2>&1`. Windows gives a pipe no number. */
+function isSameFile(one: number, other: number): boolean {
+  const [first, second] = [fstatSync(one), fstatSync(other)];
+  return first.ino !== 0 && first.ino === second.ino && first.dev === second.dev;
 }
 
 function progressLines(event: ScriptEvent, style: Style, cwd: string): string[] {

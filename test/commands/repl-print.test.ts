@@ -134,6 +134,11 @@ describe.concurrent.each(BOTH_WAYS)("output, %s", (way, standIn) => {
     expect(await shell(cli, `"$0" repl -p Go 2> /dev/full`)).toEqual({ stdout: "Answer\n", stderr: "", exitCode: 0 });
   });
 
+  test("and its progress keep to lines of their own in one log", async () => {
+    await using cli = standIn({ model: (turn) => turn.say("Answer"), quirks: { tearsDown: "text" } });
+    expect((await shell(cli, `"$0" -p Go 2>&1`)).stdout).toMatch(/^Answer\n! Cursor did not confirm.*\n$/);
+  });
+
   test("to a reader that has gone cancels the turn", async () => {
     await using cli = standIn();
     const script = `"$0" repl -p '!flood 100000000' | head -c 4`;
