@@ -9,7 +9,7 @@ import type { TurnEnding } from "../engine/prompt.ts";
 import { CachedSession } from "./cached-session.ts";
 import { HostConversation } from "./conversation.ts";
 import { type BridgeLimits, DEFAULT_LIMITS } from "./limits.ts";
-import { bestMatch, supersedes } from "./match.ts";
+import { bestMatch, differences, type KnownConversation, supersedes } from "./match.ts";
 import { Pool } from "./pool.ts";
 import { launchOf, PreparedRequest } from "./prepared-request.ts";
 import type { ChatRequest, HostSetup } from "./request.ts";
@@ -86,10 +86,11 @@ export class Bridge {
   async #dispatch(chat: ChatRequest, response: HostResponse, signal: AbortSignal | undefined): Promise<void> {
     using _ = signal && addAbortListener(signal, () => response.abandon());
     const request = new PreparedRequest(this.#withCredentials(chat));
-    let found = bestMatch(this.#conversations, request);
+    const running = (await this.#belongsInIndex(request)) ? [] : this.#conversations;
+    let found = bestMatch(running, request);
     while (found.same?.busy) {
       await found.same.busy;
-      found = bestMatch(this.#conversations, request);
+      found = bestMatch(running, request);
     }
     if (this.#closed || signal?.aborted || response.signal.aborted) return response.abandon();
     const breach = chat.kind === "turn" && this.#breaches.get(request.digests.scope);
@@ -99,6 +100,14 @@ export class Bridge {
       response.hasOutput || end.type === "done" ? this.#finalIfRepeated(end, request) : end,
     );
     await conversation.busy;
+  }
+
+  /** Without an id, a request can fit a running conversation that only looks like its own, which was evicted. */
+  async #belongsInIndex(request: PreparedRequest): Promise<boolean> {
+    const same = request.chat.hostSession === undefined && bestMatch(this.#conversations, request).same;
+    if (!same || differences(same.known.sync, request) === 0) return false;
+    const stored = await this.#index.candidatesFor(request);
+    return bestMatch<{ known: KnownConversation }>([same, ...stored], request).same !== same;
   }
 
   #begin(request: PreparedRequest, edited?: HostConversation): HostConversation {

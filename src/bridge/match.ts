@@ -67,7 +67,7 @@ export function bestMatch<T extends { known: KnownConversation }>(
   request: PreparedRequest,
 ): { same?: T; edited?: T } {
   const best: { same?: T; edited?: T } = {};
-  const top = { closeness: -1, editedAt: -1 };
+  const top = { closeness: -Infinity, editedAt: -1 };
   for (const candidate of candidates) {
     const { known } = candidate;
     const found = match(known, request);
@@ -86,14 +86,18 @@ export function bestMatch<T extends { known: KnownConversation }>(
 }
 
 /** The number of messages that the session knows. Between chats that have said the same, all else that it was told decides. */
-function closenessOf({ marks, told }: SyncRecord, { chat, digests, history }: PreparedRequest): number {
+function closenessOf(sync: SyncRecord, request: PreparedRequest): number {
+  return sync.marks.length - differences(sync, request) / 4;
+}
+
+/** In how many of the instructions, the tools and the notes the request differs from what the session was told. */
+export function differences({ told }: SyncRecord, { chat, digests, history }: PreparedRequest): number {
   const notes = new Set(history.notes.map(({ key }) => key));
-  const alike = [
-    told.instructions === chat.instructions,
-    told.briefing === digests.briefing,
-    told.notes.every((key) => notes.has(key)),
-  ];
-  return marks.length + alike.filter(Boolean).length / (alike.length + 1);
+  return [
+    told.instructions !== chat.instructions,
+    told.briefing !== digests.briefing,
+    told.notes.some((key) => !notes.has(key)),
+  ].filter(Boolean).length;
 }
 
 /** Whether an edit leaves the old conversation no future. Without an id it may be a fork, and with other tools a helper. */

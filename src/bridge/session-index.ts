@@ -63,18 +63,22 @@ export class SessionIndex {
 
   /** Claims the session that knows the most of this request's history, and says how it came to be here, or why none did. */
   async take(request: PreparedRequest): Promise<IndexLookUp> {
-    const { chat, digests, history } = request;
+    const { same, edited } = bestMatch(await this.candidatesFor(request), request);
+    if (!same || !this.claim(same.name)) return { why: edited ? "edited" : "first" };
+    return { entry: same.known, why: same.known.writer === this.#writer ? "evicted" : "restart" };
+  }
+
+  /** The entries that open as this request does. */
+  async candidatesFor({ chat, digests, history }: PreparedRequest): Promise<{ name: string; known: IndexEntry }[]> {
     // A first message has a past only if Cursor's own tools ran for it before.
-    if (!history.hasReplies && !chat.builtIns) return { why: "first" };
+    if (!history.hasReplies && !chat.builtIns) return [];
     const prefix = prefixOf(digests.scope, history.digests[0]);
     const found = [];
     for (const name of await this.#names()) {
       const known = name.startsWith(prefix) ? await this.#read(name) : undefined;
       if (known) found.push({ name, known });
     }
-    const { same, edited } = bestMatch(found, request);
-    if (!same || !this.claim(same.name)) return { why: edited ? "edited" : "first" };
-    return { entry: same.known, why: same.known.writer === this.#writer ? "evicted" : "restart" };
+    return found;
   }
 
   /** Forgets the oldest sessions beyond its size. */

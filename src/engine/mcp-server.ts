@@ -186,7 +186,11 @@ function listOf(tools: readonly HostTool[]): object[] {
   return [...list.values()];
 }
 
-function inputSchemaOf(parameters: JsonObject): JsonObject {
+function inputSchemaOf(given: JsonObject): JsonObject {
+  // This mark was meant for the tool's own server. A client would copy arguments into headers, or drop the tool over it.
+  const unmarked = (key: string, value: unknown): unknown =>
+    key === "x-mcp-header" && !isObject(value) ? undefined : value;
+  const parameters = JSON.parse(JSON.stringify(given, unmarked)) as JsonObject;
   const { $schema, properties, required } = parameters;
   const spelledOut = ([name, schema]: [string, unknown]): [string, JsonObject] => [
     name,

@@ -42,9 +42,17 @@ export interface PromptSettings extends Pick<ToolLoopOptions, "retry" | "follows
 
 type ReopenReason = "died" | "stuck" | "toolsChanged" | "launchChanged";
 
-/** Failures that prove a session useless, and those that may lie in it if they come twice. */
-const FATAL: ErrorCode[] = ["session_lost", "tools_unavailable"];
-const SUSPECT: ErrorCode[] = ["failed", "crashed", "protocol", "timeout"];
+/** After this many of a failure in a row, the fault is taken to lie in the session. An outage gets a client's retries first. */
+const STUCK_AFTER: Partial<Record<ErrorCode, number>> = {
+  session_lost: 1,
+  tools_unavailable: 1,
+  failed: 2,
+  crashed: 2,
+  protocol: 2,
+  timeout: 2,
+  context_overflow: 2,
+  network: 4,
+};
 
 /**
  * Keeps one conversation's session: running, stored by Cursor, or nowhere yet. It resumes the session where it can,
@@ -184,8 +192,9 @@ export class SessionKeeper {
   }
 
   get #stuck(): boolean {
-    const [last, before] = this.failures.toReversed();
-    return last !== undefined && (FATAL.includes(last) || (last === before && SUSPECT.includes(last)));
+    const last = this.failures.at(-1);
+    const inARow = this.failures.length - 1 - this.failures.findLastIndex((code) => code !== last);
+    return inARow >= ((last && STUCK_AFTER[last]) ?? Infinity);
   }
 
   get #state(): RunningSession["state"] {
@@ -278,8 +287,10 @@ export class SessionKeeper {
 
   async #noteFailure(process: CursorProcess, end: TurnEnding): Promise<void> {
     if (end.type !== "error") return;
-    if (this.#resumed) this.failures = [...this.failures.slice(-1), end.error.code];
-    else if ([...FATAL, ...SUSPECT].includes(end.error.code)) process.mustRestart = true;
+    const { code } = end.error;
+    if (this.#resumed) this.failures = [...this.failures.slice(-9), code];
+    // A session in which no turn has completed is not worth a second try, unless the network was at fault.
+    else if (STUCK_AFTER[code] && code !== "network") process.mustRestart = true;
   }
 }
 

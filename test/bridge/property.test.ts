@@ -9,6 +9,8 @@ const MISHAPS = ["kill", "restart", "huge", "resend", "aside"];
 const EDITS = ["undo", "edit", "steer"];
 const TIDYING = ["note", "dropNotes", "shorten", "pad", "clock"];
 
+const BACKENDS = fc.constantFrom("acp", "acp", "print");
+
 const steps = fc.array(
   fc.record({
     /** Three chats share two processes, so they evict each other. The last has no id. */
@@ -23,6 +25,8 @@ const steps = fc.array(
       "cancelled",
       "cancelled and dropped",
       "torn down",
+      "failed",
+      "stop sequence",
     ),
     obeysRelease: fc.boolean(),
   }),
@@ -42,7 +46,7 @@ class Play {
     this.proxy = proxy;
     this.chats = ["one", "two", undefined].map((hostSession) => {
       const rules = `${this.label("rules")}\n${"Keep to the style of the house.\n".repeat(20)}`;
-      return { host: new Host(proxy, { hostSession, instructions: rules }), rules, open: [], passing: [] };
+      return { host: new Host(proxy, { hostSession, instructions: rules, stop: ["END"] }), rules, open: [], passing: [] };
     });
     proxy.cli.model = (turn) => this.model(turn);
   }
@@ -56,7 +60,9 @@ class Play {
     for (;;) {
       const { reply } = this.step;
       this.views.push(labelsIn(knowledgeOf(turn)));
+      if (reply === "failed") return turn.say("Half").then(() => turn.fail("Error: RetriableError: [canceled] closed"));
       await turn.say(`${this.label("said")} `);
+      if (reply === "stop sequence") return turn.say("END").then(() => Bun.sleep(10));
       if (reply === "text") return;
       if (reply === "torn down") return turn.tearDown();
       if (reply.startsWith("cancelled")) return turn.stall();
@@ -127,10 +133,10 @@ class Play {
 }
 
 test("under any mix of mishaps no call runs twice, no result is lost and each model's view is its own history", async () => {
-  const property = fc.asyncProperty(steps, fc.boolean(), async (script, remembersCancelledTurns) => {
+  const property = fc.asyncProperty(steps, fc.boolean(), BACKENDS, async (script, remembersCancelledTurns, backend) => {
     await using proxy = await rig({
       quirks: { remembersCancelledTurns },
-      settings: { maxAgents: 2 },
+      settings: { maxAgents: 2, backend },
       limits: { awaitingMs: 0, batchMs: 10_000 },
     });
     const play = new Play(proxy);

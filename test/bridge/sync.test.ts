@@ -18,15 +18,19 @@ const stored = ({ cli }, folder) => {
   return existsSync(path) ? readdirSync(path).filter((name) => !name.endsWith(".tmp")) : [];
 };
 
-test("two chats that differ only in their instructions keep to their own sessions", async () => {
-  await using proxy = await rig({ model: hello });
-  const hosts = ["#pirate", "#banker"].map((instructions) => new Host(proxy, { instructions }));
+test.each([
+  ["a short reply", "Hello!", 4],
+  ["a long reply", "Hello! ".repeat(40), 4],
+  ["a long reply and one process", "Hello! ".repeat(40), 1],
+])("two chats that differ only in their instructions keep to their own sessions, with %s", async (_name, reply, maxAgents) => {
+  await using proxy = await rig({ model: (turn) => turn.say(reply), settings: { maxAgents } });
+  const hosts = ["#pirate", "#banker", "#poet"].map((instructions) => new Host(proxy, { instructions }));
   for (const host of hosts) await host.ask("hi");
 
-  for (const host of hosts.toReversed()) await host.ask("Who are you?");
+  for (const host of [hosts[1], hosts[0]]) await host.ask("Who are you?");
 
-  expect(proxy.cli.turns.slice(2).map((turn) => labelsIn(knowledgeOf(turn)))).toEqual([["#banker"], ["#pirate"]]);
-  expect(proxy.sessions()).toBe(2);
+  expect(proxy.cli.turns.slice(3).map((turn) => labelsIn(knowledgeOf(turn)))).toEqual([["#banker"], ["#pirate"]]);
+  expect(proxy.sessions()).toBe(3);
 });
 
 test("a first message, a second and an edit are new, warm and rebuilt, and the old process ends", async () => {
@@ -256,6 +260,21 @@ test.each([false, true])("a session that fails twice alike is rebuilt (restarts 
   expect(ways(proxy).at(-1)).toBe("rebuilt stuck");
   expect(labelsIn(proxy.cli.turns.at(-1).prompt)).toEqual(["#a", "#b", "#c", "#d"]);
   expect(stored(proxy, "profiles")).toHaveLength(1);
+});
+
+test.each([
+  ["Error: RetriableError: [canceled] http/2 stream closed", 4],
+  ["Error: T: [invalid_argument] Prompt is too long", 2],
+  ["Error: T: [resource_exhausted] Busy", 6],
+])("a session that always fails with %j is tried %d times of six", async (failsLaterPrompts, tries) => {
+  await using proxy = await rig({ model: hello, quirks: { failsLaterPrompts } });
+  const host = new Host(proxy);
+  await host.ask("#a");
+  host.chat.messages.push(user("#b"));
+
+  for (let sent = 0; sent < 6 && (await host.send()).error; sent++);
+
+  expect(proxy.prompts.filter(({ outcome }) => outcome === "failed")).toHaveLength(tries);
 });
 
 test("a session that once fails to load is still there when its rebuild fails too", async () => {

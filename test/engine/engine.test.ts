@@ -212,6 +212,7 @@ test("a stop also ends the requests that wait for a process", async () => {
         .sort()
         .join() === "answering,waiting",
   );
+  await until(() => proxy.cli.turns[0]);
 
   expect((await proxy.engine.stop()).sort()).toEqual(["one", "two"]);
 

@@ -67,6 +67,29 @@ test.each([[{ pin: "2026-07-28" }], ["auto"]])("so does a client of the stateles
   await client.close();
 });
 
+test("a stateless client keeps a tool that was marked for headers, and its hang-up gives up the call", async () => {
+  await using mcp = await served("task");
+  const properties = { size: { type: "number", "x-mcp-header": "Size" } };
+  mcp.endpoint.tools = [{ name: "größe", description: "", parameters: { type: "object", properties } }];
+  const [abort, givenUp] = [new AbortController(), Promise.withResolvers()];
+  mcp.endpoint.taker = {
+    take: (name, _input, signal) =>
+      new Promise(() => {
+        signal.onabort = () => givenUp.resolve(name);
+        abort.abort();
+      }),
+  };
+  const client = new stateless.Client({ name: "test", version: "1" }, { versionNegotiation: { mode: "auto" } });
+  const requestInit = { headers: mcp.entry.headers };
+  await client.connect(new stateless.StreamableHTTPClientTransport(new URL(mcp.entry.url), { requestInit }));
+
+  const [{ name }] = (await client.listTools()).tools;
+  await client.callTool({ name, arguments: { size: 1 } }, { signal: abort.signal }).catch(() => {});
+
+  expect(await givenUp.promise).toBe("größe");
+  await client.close();
+});
+
 const claiming = (revision) => ({ _meta: { "io.modelcontextprotocol/protocolVersion": revision } });
 const STATELESS = { "mcp-protocol-version": "2026-07-28" };
 
