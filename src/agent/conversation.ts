@@ -148,8 +148,15 @@ export class Conversation implements AsyncDisposable {
     return end;
   }
 
-  /** Waits for other commands' turns. A new session that cannot be locked goes on unsaved, as on a full disk. */
+  /** Waits for other commands' turns. Meanwhile `ps` lists it, and `stop` ends the wait. */
   async #lock(signal: AbortSignal): Promise<Disposable | undefined> {
+    if (!this.#options.store) return undefined;
+    const listed = { cwd: this.cwd, model: { id: this.#choices.model }, policy: { fenced: [] } };
+    return this.#session.keeper.queue(listed, { signal }, (giveUp) => this.#takeLock(giveUp));
+  }
+
+  /** A new session that cannot be locked goes on unsaved, as on a full disk. */
+  async #takeLock(signal: AbortSignal): Promise<Disposable | undefined> {
     const { store, onWait } = this.#options;
     this.#lockFailure = undefined;
     try {

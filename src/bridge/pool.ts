@@ -1,6 +1,7 @@
 import { addAbortListener } from "node:events";
 import { CursorxError } from "../core/errors.ts";
 import { cancelled } from "../cursor/failures.ts";
+import { waitingForProcess } from "../engine/session-keeper.ts";
 import type { BridgeLimits } from "./limits.ts";
 
 /** Why a process has nothing to do, in the order of eviction. */
@@ -76,8 +77,7 @@ export class Pool {
     });
     this.#queue.add(waiter);
     this.#makeWay();
-    if (this.#unserved().includes(waiter))
-      onWait?.(`Waiting for a free Cursor process, since maxAgents allows only ${size} at once.`);
+    if (this.#unserved().includes(waiter)) onWait?.(waitingForProcess(size));
     return await promise;
   }
 

@@ -11,6 +11,9 @@ import { abortable } from "./waiting.ts";
 
 export type ReportedEnding = StopReason | CursorxError;
 
+/** How the notice begins that a turn has left work running. */
+export const LEFT_RUNNING = "The turn did not wait for work in the background";
+
 export interface FeedOptions extends SendOptions {
   model: () => AppliedModel;
   rules: Pick<Rules, "fences">;
@@ -213,7 +216,7 @@ export class TurnFeed {
     }
     if (left.size === 0) return;
     const work = [...left].join("; ");
-    this.notice(`The turn did not wait for work in the background, which is stopped when Cursor exits: ${work}.`);
+    this.notice(`${LEFT_RUNNING}, which is stopped when Cursor exits: ${work}.`);
   }
 
   #start(): void {

@@ -299,3 +299,7 @@ export function stopped(): CursorxError {
     hint: "Send another message to go on.",
   });
 }
+
+export function waitingForProcess(maxAgents: number): string {
+  return `Waiting for a free Cursor process, since maxAgents allows only ${maxAgents} at once.`;
+}

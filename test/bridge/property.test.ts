@@ -46,7 +46,12 @@ class Play {
     this.proxy = proxy;
     this.chats = ["one", "two", undefined].map((hostSession) => {
       const rules = `${this.label("rules")}\n${"Keep to the style of the house.\n".repeat(20)}`;
-      return { host: new Host(proxy, { hostSession, instructions: rules, stop: ["END"] }), rules, open: [], passing: [] };
+      return {
+        host: new Host(proxy, { hostSession, instructions: rules, stop: ["END"] }),
+        rules,
+        open: [],
+        passing: [],
+      };
     });
     proxy.cli.model = (turn) => this.model(turn);
   }

@@ -22,16 +22,19 @@ test.each([
   ["a short reply", "Hello!", 4],
   ["a long reply", "Hello! ".repeat(40), 4],
   ["a long reply and one process", "Hello! ".repeat(40), 1],
-])("two chats that differ only in their instructions keep to their own sessions, with %s", async (_name, reply, maxAgents) => {
-  await using proxy = await rig({ model: (turn) => turn.say(reply), settings: { maxAgents } });
-  const hosts = ["#pirate", "#banker", "#poet"].map((instructions) => new Host(proxy, { instructions }));
-  for (const host of hosts) await host.ask("hi");
+])(
+  "two chats that differ only in their instructions keep to their own sessions, with %s",
+  async (_name, reply, maxAgents) => {
+    await using proxy = await rig({ model: (turn) => turn.say(reply), settings: { maxAgents } });
+    const hosts = ["#pirate", "#banker", "#poet"].map((instructions) => new Host(proxy, { instructions }));
+    for (const host of hosts) await host.ask("hi");
 
-  for (const host of [hosts[1], hosts[0]]) await host.ask("Who are you?");
+    for (const host of [hosts[1], hosts[0]]) await host.ask("Who are you?");
 
-  expect(proxy.cli.turns.slice(3).map((turn) => labelsIn(knowledgeOf(turn)))).toEqual([["#banker"], ["#pirate"]]);
-  expect(proxy.sessions()).toBe(3);
-});
+    expect(proxy.cli.turns.slice(3).map((turn) => labelsIn(knowledgeOf(turn)))).toEqual([["#banker"], ["#pirate"]]);
+    expect(proxy.sessions()).toBe(3);
+  },
+);
 
 test("a first message, a second and an edit are new, warm and rebuilt, and the old process ends", async () => {
   await using proxy = await rig({ model: hello });
