@@ -1,6 +1,10 @@
 /** What both backends need to read a call and its result, and to put them in words. */
+import type { ToolKind } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
 import { isObject, type JsonObject, stringOr } from "../wire/json.ts";
+
+/** The tools that search the workspace, and report `hits`. */
+export const SEARCH_KINDS: readonly ToolKind[] = ["grep", "glob", "ls"];
 
 export const CONTENT_KEPT = "Cursor kept the content, which is too large to report.";
 
@@ -37,8 +41,4 @@ export function blockText(block: JsonObject): string {
   const noun = { image: "Image", audio: "Audio", resource: "Resource", resource_link: "Link" }[String(block.type)];
   if (typeof noun !== "string") return "";
   return `\n[${[noun, facts.join(", ")].filter(Boolean).join(": ")}]\n${typeof text === "string" ? `${text}\n` : ""}`;
-}
-
-export function objectsIn(list: unknown): JsonObject[] {
-  return Array.isArray(list) ? list.filter(isObject) : [];
 }

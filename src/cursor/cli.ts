@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { type Env, expandHome } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
-import { type Child, type Exit, type Spawner, spawnChild } from "../wire/child.ts";
+import { type Child, type Exit, spawnChild, type Spawner } from "../wire/child.ts";
 import { recorded, recordedBySession } from "../wire/recorder.ts";
 import { redact } from "../wire/secrets.ts";
 import { credentialVariables, effectiveCredentials, keysOf, secretsOf } from "./credentials.ts";
@@ -45,6 +45,8 @@ export interface Start {
 export interface CliProcess extends Child {
   /** Makes text from this process fit for an error message. */
   redact(text: string): string;
+  /** Gives it a moment to exit by itself, and then stops it. */
+  reap(): Promise<Exit>;
 }
 
 export interface ShortRun extends Partial<Wait> {
@@ -118,7 +120,11 @@ export class Cli {
     const session = profile.scratch ? undefined : profile;
     const { stopMs } = this.limits;
     const child = await this.#spawn({ kind, session, command, cwd, env, input, keys, secrets, stopMs });
-    return Object.assign(child, { redact: (text: string) => redact(text, secrets) });
+    return {
+      ...child,
+      redact: (text) => redact(text, secrets),
+      reap: () => within(child.exited, { ms: stopMs, task: "exit" }).catch(() => child.stop()),
+    };
   }
 
   /** Runs a subcommand such as `models` to its result, in a scratch profile unless it is given one. */

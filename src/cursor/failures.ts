@@ -156,6 +156,11 @@ export function sessionLost(reason: string): CursorxError {
   });
 }
 
+/** For a prompt to a session that is no longer alive. */
+export function sessionEnded(message: string): CursorxError {
+  return new CursorxError("crashed", message, { hint: "Open it again with `resume`.", retryable: true });
+}
+
 /** Whether a failure to resume may lie in the stored session, and so would recur on every try. */
 export function isUnloadable(thrown: unknown): boolean {
   return ["session_lost", "crashed", "protocol", "timeout", "failed"].includes(CursorxError.from(thrown).code);

@@ -18,8 +18,11 @@ export const CAPABILITY_OF: Partial<Record<ToolKind, Capability>> = {
   search: "fetch",
 };
 
-/** A relative glob covers only the workspace, hence the pairs. Cursor may ignore the last; it asks, though. */
-const DENY_RULES: Record<Capability, string[]> = {
+/**
+ * The rules that cover a whole capability. A relative glob covers only the workspace, hence the pairs.
+ * Cursor may ignore a deny rule for `WebFetch`, but it then asks first.
+ */
+export const RULES_FOR: Record<Capability, string[]> = {
   shell: ["Shell(*)"],
   read: ["Read(**)", "Read(/**)"],
   write: ["Write(**)", "Write(/**)"],
@@ -65,7 +68,7 @@ export class Rules {
     const boundary = this.sealed && { readBoundary: "workspace" };
     this.sandbox = this.approve === "none" ? { ...sandbox, mode: "disabled", ...boundary } : user.settings.sandbox;
 
-    const fence = [...this.fenced].flatMap((capability) => DENY_RULES[capability]);
+    const fence = [...this.fenced].flatMap((capability) => RULES_FOR[capability]);
     const unfenced = (rule: string): boolean => !fence.some((each) => parseRule(each).tool === parseRule(rule).tool);
     const kept = this.sealed ? [] : [...user.allow, ...allow].filter(unfenced);
     const barred = barredServers.map((server) => `Mcp(${server}:*)`);

@@ -144,9 +144,7 @@ export class Connection {
       await this.#peer.read(this.#child.lines);
       this.alive = false;
       // Its output has ended, so it is of no more use, but its own exit says why.
-      const exit = await within(this.#child.exited, { ms: this.limits.stopMs, task: "exit" }).catch(() =>
-        this.#child.stop(),
-      );
+      const exit = await this.#child.reap();
       await this.close(this.#handshake ? exitFailure(exit) : handshakeFailure(exit));
     } catch (thrown) {
       await this.close(CursorxError.from(thrown));

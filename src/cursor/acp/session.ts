@@ -4,10 +4,11 @@ import { CursorxError } from "../../core/errors.ts";
 import type { Turn } from "../../core/events.ts";
 import type { AppliedModel, ModelRequest } from "../../core/model.ts";
 import type { Approve } from "../../core/settings.ts";
-import type { SessionSetup } from "../session-setup.ts";
+import { sessionEnded } from "../failures.ts";
 import { Queue } from "../queue.ts";
 import type { CursorCommand, Mode, SendOptions, Session, SessionRef } from "../session.ts";
-import { TurnFeed, type ReportedEnding } from "../turn-feed.ts";
+import type { SessionSetup } from "../session-setup.ts";
+import { type ReportedEnding, TurnFeed } from "../turn-feed.ts";
 import { Asks } from "./asks.ts";
 import type { Connection } from "./connection.ts";
 import { AcpListener } from "./listener.ts";
@@ -109,10 +110,7 @@ export class AcpSession implements Session {
     const [connection, listener] = [this.#connection, this.#listener];
     if (listener.breach) return listener.breach;
     if (feed.stopping.aborted) return "cancelled";
-    if (!connection.alive) {
-      const hint = "Open it again with `resume`.";
-      return new CursorxError("crashed", "This session's Cursor process has ended.", { hint, retryable: true });
-    }
+    if (!connection.alive) return sessionEnded("This session's Cursor process has ended.");
     if (!connection.capabilities.promptCapabilities.image && parts.some(({ type }) => type === "image")) {
       return new CursorxError("usage", "This agent does not take images.");
     }

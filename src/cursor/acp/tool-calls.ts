@@ -1,11 +1,11 @@
 import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
-import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
-import { blockText, callTitle, CONTENT_KEPT, newCallId, objectsIn, reasonIn, tally } from "../call-labels.ts";
-import type { SessionSetup } from "../session-setup.ts";
+import { isObject, type JsonObject, objectsIn, stringOr } from "../../wire/json.ts";
+import { blockText, callTitle, CONTENT_KEPT, newCallId, reasonIn, SEARCH_KINDS, tally } from "../call-labels.ts";
 import { coversPath, parseRule } from "../permission-rules.ts";
 import { CAPABILITY_OF } from "../policy.ts";
+import type { SessionSetup } from "../session-setup.ts";
 
 const KINDS = new Map<unknown, ToolKind>([
   ["execute", "shell"],
@@ -25,7 +25,6 @@ const NAMED_KINDS = new Map<unknown, ToolKind>([
 ]);
 
 const FILE_VERBS: Partial<Record<ToolKind, string>> = { read: "Read", edit: "Edit", delete: "Delete" };
-const SEARCHES: readonly ToolKind[] = ["grep", "glob", "ls"];
 
 interface TrackedCall {
   /** All the updates so far, merged. */
@@ -191,7 +190,7 @@ function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | 
     const named = typeof server === "string" && server !== "" && typeof tool === "string";
     return { kind, title, arguments: isObject(args) ? args : {}, ...(named && { mcp: { server, tool } }) };
   }
-  if (SEARCHES.includes(kind)) {
+  if (SEARCH_KINDS.includes(kind)) {
     const { targetDirectory, ...rest } = input;
     const path = stringOr(input.path, "") || stringOr(targetDirectory, "") || pathsIn(wire)[0];
     return { kind, title, arguments: path ? { ...rest, path } : rest };
@@ -225,7 +224,7 @@ function resultOf(wire: JsonObject, kind: ToolKind): Partial<ToolCall> {
   const hits = kind === "read" ? undefined : hitsIn(raw);
   if (hits !== undefined) {
     const output = tally(hits, hits === raw.totalMatches ? "match" : "file");
-    return SEARCHES.includes(kind) ? { output, hits } : { output };
+    return SEARCH_KINDS.includes(kind) ? { output, hits } : { output };
   }
   if (raw.contentBlobId && !raw.content) return { output: CONTENT_KEPT };
   const output = stringOr(raw.content, undefined) ?? stringOr(raw.error, undefined) ?? textOf(wire);

@@ -1,17 +1,44 @@
 import type { CursorxError } from "../../core/errors.ts";
 import type { Todo, ToolCall, Usage } from "../../core/events.ts";
-import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
-import { callTitle, newCallId, objectsIn } from "../call-labels.ts";
+import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from "../../wire/json.ts";
+import { blockText, callTitle, newCallId } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
 import { TODO_STATUSES, type TodoList } from "../todo-list.ts";
 import type { TurnFeed } from "../turn-feed.ts";
-import { AnswerFilter } from "./answer.ts";
-import type { Notices } from "./notices.ts";
 import { PrintToolCalls, wireCallOf } from "./tool-calls.ts";
 
-/** What outlasts one process. */
-export interface SessionContext {
+const SESSION_NOTICES = {
+  noAcp: "This Cursor CLI has no ACP, so cursorx uses its print mode, which is slower. Run `cursor-agent update`.",
+  nobodyToAsk:
+    "Print mode cannot ask for permission, so Cursor rejected a call. Set `approve` to `all`, add an allow rule in Cursor, or use the acp backend.",
+  hostCallRejected:
+    "Cursor rejected a call of the host's tools, although they are allowed. Run `cursorx doctor --live`.",
+  builtInsKept: "This Cursor CLI cannot remove its built-in tools, so only deny rules fence them.",
+};
+
+/** What a session has to tell its user. It waits for Cursor's output, so that a failure at the start can be retried. */
+export class Notices {
+  readonly #waiting: string[] = [];
+  readonly #told = new Set<keyof typeof SESSION_NOTICES>();
+
+  add(text: string): void {
+    this.#waiting.push(text);
+  }
+
+  once(name: keyof typeof SESSION_NOTICES): void {
+    if (!this.#told.has(name)) this.add(SESSION_NOTICES[name]);
+    this.#told.add(name);
+  }
+
+  deliverTo(feed: TurnFeed): void {
+    for (const text of this.#waiting.splice(0)) feed.notice(text);
+  }
+}
+
+/** What a listener shares with those of the session's other turns. */
+export interface ListenerState {
   rules: Rules;
+  /** Our name for each MCP server, by the id that Cursor gives it. */
   serverNames: ReadonlyMap<string, string>;
   todos: TodoList;
   notices: Notices;
@@ -24,12 +51,12 @@ export class PrintListener {
   readonly #calls: PrintToolCalls;
   #spoke = false;
   #calledTool = false;
-  /** The last look-up of a host tool's schema. It is plumbing, and as a rule the call itself follows. */
+  /** The last look-up of a host tool's schema. It is hidden, since as a rule the call itself follows. */
   #lookUp: ToolCall | undefined;
 
   constructor(
     private readonly feed: TurnFeed,
-    private readonly session: SessionContext,
+    private readonly session: ListenerState,
     /** Notices that hold for this process alone. */
     private readonly ownNotices: string[],
   ) {
@@ -38,11 +65,9 @@ export class PrintListener {
 
   hear(event: JsonObject): void {
     this.#say(this.#answer.take(event));
-    if (event.type === "thinking") {
-      if (typeof event.text === "string" && event.text)
-        this.#feedAfterNotices().push({ type: "thinking", text: event.text });
-    } else if (event.type === "tool_call") this.#tool(event);
-    else if (event.type === "interaction_query" && isObject(event.query)) this.#query(event.query);
+    if (event.type === "thinking") this.#think(stringOr(event.text, ""));
+    else if (event.type === "tool_call") this.#tool(event);
+    else if (event.type === "interaction_query") this.#query(objectOrEmpty(event.query));
     else if (event.subtype === "task_notification") this.feed.background.delete(event.task_id);
   }
 
@@ -55,7 +80,7 @@ export class PrintListener {
   conclude({ result, usage }: JsonObject): void {
     if (!this.#spoke) this.#say(stringOr(result, ""));
     const feed = this.#feedAfterNotices();
-    // Without any call, the counts would pass for those of a single step.
+    // The token counts of a turn without calls are taken for the size of its context, so a lone look-up must show.
     if (this.#lookUp && !this.#calledTool) feed.tool(this.#lookUp);
     if (isObject(usage)) feed.push({ type: "usage", usage: { spend: spendOf(usage) } });
   }
@@ -73,6 +98,10 @@ export class PrintListener {
     this.#feedAfterNotices().text(text);
   }
 
+  #think(text: string): void {
+    if (text) this.#feedAfterNotices().push({ type: "thinking", text });
+  }
+
   #tool(event: JsonObject): void {
     const { rules, todos } = this.session;
     const wire = wireCallOf(event);
@@ -84,13 +113,11 @@ export class PrintListener {
     this.#calledTool = true;
     this.#feedAfterNotices().tool(call);
     this.breach ??= rules.breachBy(call);
-    const { isBackground, agentId, shellId } = {
-      ...wire.result,
-      ...(isObject(wire.result.success) && wire.result.success),
-    };
-    // `--single-turn` does not wait for these.
-    if (isBackground === true && call.status === "completed")
+    const { isBackground, agentId, shellId } = { ...wire.result, ...objectOrEmpty(wire.result.success) };
+    if (isBackground === true && call.status === "completed") {
+      // `--single-turn` does not wait for it.
       this.feed.background.set(agentId ?? shellId ?? call.id, call.title);
+    }
     if ("rejected" in wire.result && !call.reason) this.#explainRejection(call);
     if (call.kind === "todo" && call.status === "completed") {
       this.feed.push({ type: "todos", todos: todos.update(todosOf(wire.args), wire.args.merge === true) });
@@ -105,26 +132,30 @@ export class PrintListener {
 
   /** The CLI answers these itself: it accepts a plan, and skips questions. */
   #query({ createPlanRequestQuery: plan, askQuestionInteractionQuery: asked }: JsonObject): void {
-    if (isObject(plan) && isObject(plan.args)) {
-      const { name, overview, plan: text } = plan.args;
-      const words = { name: stringOr(name, ""), overview: stringOr(overview, ""), text: stringOr(text, "") };
-      if (!this.session.rules.sealed)
-        return this.#feedAfterNotices().push({ type: "plan", plan: { ...words, todos: todosOf(plan.args) } });
-      this.#unanswered("plan", `Plan: ${words.name}`, { name: words.name, plan: words.text });
-    } else if (isObject(asked) && isObject(asked.args)) {
-      const prompts = objectsIn(asked.args.questions).map(({ prompt }) => stringOr(prompt, ""));
-      this.#unanswered("question", `Ask: ${prompts.join(" ")}`, asked.args);
-    }
+    if (isObject(plan) && isObject(plan.args)) this.#plan(plan.args);
+    else if (isObject(asked) && isObject(asked.args)) this.#questions(asked.args);
   }
 
-  #unanswered(kind: "plan" | "question", title: string, given: JsonObject): void {
-    this.#feedAfterNotices().tool({
-      id: newCallId(),
-      kind,
-      title: callTitle(title),
-      arguments: given,
-      status: "rejected",
-    });
+  #plan(args: JsonObject): void {
+    const plan = {
+      name: stringOr(args.name, ""),
+      overview: stringOr(args.overview, ""),
+      text: stringOr(args.plan, ""),
+      todos: todosOf(args),
+    };
+    if (this.session.rules.sealed)
+      this.#showRejected("plan", `Plan: ${plan.name}`, { name: plan.name, plan: plan.text });
+    else this.#feedAfterNotices().push({ type: "plan", plan });
+  }
+
+  #questions(args: JsonObject): void {
+    const prompts = objectsIn(args.questions).map(({ prompt }) => stringOr(prompt, ""));
+    this.#showRejected("question", `Ask: ${prompts.join(" ")}`, args);
+  }
+
+  #showRejected(kind: "plan" | "question", title: string, args: JsonObject): void {
+    const call: ToolCall = { id: newCallId(), kind, title: callTitle(title), arguments: args, status: "rejected" };
+    this.#feedAfterNotices().tool(call);
   }
 }
 
@@ -148,4 +179,56 @@ function spendOf(usage: JsonObject): Usage["spend"] {
     cacheReadTokens: count(usage.cacheReadTokens),
     cacheWriteTokens: count(usage.cacheWriteTokens),
   };
+}
+
+/**
+ * The CLI says everything twice: in deltas, and again as a flush of the whole segment. This lets each
+ * piece through once. The flush before a retry or a query is marked just like a delta, so a delta that
+ * equals its segment waits for the next event to tell which it was.
+ */
+export class AnswerFilter {
+  /** What was let through since the last flush. */
+  #segment = "";
+  #held = "";
+
+  /** Takes every event, and returns the text that is now known to be new. */
+  take(event: JsonObject): string {
+    if (event.type === "retry" || event.type === "interaction_query") {
+      this.#segment = this.#held = "";
+      return "";
+    }
+    // This only announces a retry, so it decides nothing yet.
+    if (event.type === "connection") return "";
+    const released = this.release();
+    return event.type === "assistant" ? released + this.#newIn(event) : released;
+  }
+
+  release(): string {
+    const held = this.#held;
+    this.#segment += held;
+    this.#held = "";
+    return held;
+  }
+
+  #newIn(event: JsonObject): string {
+    const [text, segment] = [messageText(event), this.#segment];
+    if (event.model_call_id != null || event.timestamp_ms == null) {
+      this.#segment = "";
+      return text.startsWith(segment) ? text.slice(segment.length) : "";
+    }
+    if (text.length === segment.length && text === segment) {
+      this.#held = text;
+      return "";
+    }
+    this.#segment += text;
+    return text;
+  }
+}
+
+/** This runs for every token, so it is checked by hand. */
+function messageText({ message }: JsonObject): string {
+  let text = "";
+  if (!isObject(message) || !Array.isArray(message.content)) return text;
+  for (const block of message.content) if (isObject(block)) text += blockText(block);
+  return text;
 }

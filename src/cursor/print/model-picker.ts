@@ -7,7 +7,7 @@ import { effectiveCredentials } from "../credentials.ts";
 import { type Choice, nearestEffort, parseModelId, resolveModel } from "../models/ids.ts";
 import { familyName, type ListingRow, runListing } from "../models/listing.ts";
 import { wantedValues } from "../models/parameters.ts";
-import type { SessionOptions } from "../session.ts";
+import type { ModelsOptions, SessionOptions } from "../session.ts";
 import { retrying } from "../waiting.ts";
 
 export interface PickedModel {
@@ -18,6 +18,9 @@ export interface PickedModel {
   rows: ListingRow[];
 }
 
+/** An id that spells out its options, such as `gpt-5.5[fast=false]`. */
+const PRESET = /^\w[\w.-]*\[[\w.,=-]*\]$/;
+const SAYS_FAST = /\bfast\b(?!=false)/i;
 const EFFORT_WORD = /\b(None|Minimal|Low|Medium|High|Max)\b/;
 
 /** Lists each account's models once, and again only for a model that was not among them. */
@@ -33,19 +36,13 @@ export class PrintModelPicker {
   ): Promise<PickedModel> {
     const spelled = parseModelId(request.id);
     const verbatim = (id: string): PickedModel => ({ id, applied: appliedOf(spelled), rows: [] });
-    // Cursor takes a form in brackets only byte for byte. Every account has auto, which saves the listing.
-    if (/^\w[\w.-]*\[[\w.,=-]*\]$/.test(request.id)) return verbatim(request.id);
+    // Cursor takes a preset only byte for byte. Every account has auto, which saves the listing.
+    if (PRESET.test(request.id)) return verbatim(request.id);
     if (request.id === "auto" && !request.context) return verbatim("auto");
 
-    const { cli } = this;
-    const account = JSON.stringify(effectiveCredentials(cli.env, credentials));
-    let rows = this.#listings.get(account);
+    let rows: ListingRow[];
     try {
-      if (!rows?.some(({ family }) => family === spelled.family)) {
-        const list = (): Promise<ListingRow[]> => runListing(cli, { credentials, signal });
-        rows = await retrying(list, ({ retryable }) => retryable, cli.limits, signal);
-        this.#listings.set(account, rows);
-      }
+      rows = await this.#listingWith(spelled.family, { credentials, signal });
     } catch (thrown) {
       // A wrapper may run the CLI somewhere else, where only that CLI can judge the id.
       if (hooks?.wrapCommand && CursorxError.from(thrown).code === "cli_missing") return verbatim(request.id);
@@ -53,6 +50,17 @@ export class PrintModelPicker {
     }
     const row = rowFor(request, rows);
     return { id: row.id, applied: appliedOf(row), rows };
+  }
+
+  async #listingWith(family: string, options: ModelsOptions): Promise<ListingRow[]> {
+    const { cli } = this;
+    const account = JSON.stringify(effectiveCredentials(cli.env, options.credentials));
+    const known = this.#listings.get(account);
+    if (known?.some((row) => row.family === family)) return known;
+    const list = (): Promise<ListingRow[]> => runListing(cli, options);
+    const rows = await retrying(list, ({ retryable }) => retryable, cli.limits, options.signal);
+    this.#listings.set(account, rows);
+    return rows;
   }
 }
 
@@ -77,9 +85,9 @@ export function rowFor(request: ModelRequest, listing: ListingRow[]): ListingRow
 }
 
 /** The error if `name`, by which a run introduces its model, is that of another family or of a dearer tier. */
-export function swapIn({ id, applied, rows }: PickedModel, name: string): CursorxError | undefined {
+export function modelMismatch({ id, applied, rows }: PickedModel, name: string): CursorxError | undefined {
   if (applied.family === "auto" || !name) return undefined;
-  const isDearer = !applied.fast && /\bfast\b(?!=false)/i.test(name) && !applied.family.includes("fast");
+  const isDearer = !applied.fast && SAYS_FAST.test(name) && !applied.family.includes("fast");
   if (!isDearer && !namesAnotherFamily(name, applied.family, rows)) return undefined;
   return new CursorxError("model_unavailable", `Cursor started ${oneLine(name)} although ${id} was asked for.`, {
     hint: "The turn was stopped. Run `cursor-agent update`, then `cursorx doctor --live`.",
@@ -88,25 +96,27 @@ export function swapIn({ id, applied, rows }: PickedModel, name: string): Cursor
 
 /** A run spells its model in another way than the list does, so only the words of the family are compared. */
 function namesAnotherFamily(name: string, family: string, rows: ListingRow[]): boolean {
-  const wordsOf = (text: string): string[] =>
-    familyName(text)
-      .toLowerCase()
-      .replace(/(\d)-(?=\d)/g, "$1.")
-      .match(/(?!cursor\b)\b[a-z\d][a-z\d.]*/g) ?? [];
-  const words = wordsOf(name);
-  const spelling = words.toSorted().join();
-  const listed = rows.filter((row) => [row.label, row.family].some((text) => wordsOf(text).sort().join() === spelling));
+  const spellingOf = (text: string): string => wordsOf(text).sort().join();
+  const spelling = spellingOf(name);
+  const listed = rows.filter((row) => spellingOf(row.label) === spelling || spellingOf(row.family) === spelling);
   if (listed.length > 0) return listed.every((row) => row.family !== family);
 
-  // A name that the list lacks is proof only if it has a version, and that or the rest is foreign.
-  const own = new Set(
-    [family, ...rows.filter((row) => row.family === family).map(({ label }) => label)].flatMap(wordsOf),
-  );
-  const { version = [], rest = [] } = Object.groupBy(words, (word) => (/\d/.test(word) ? "version" : "rest"));
-  const isForeign = (word: string): boolean => !own.has(word);
-  const isOfAnother = (word: string): boolean =>
-    isForeign(word) && rows.some((row) => wordsOf(row.family).includes(word));
-  return version.length > 0 && (version.every(isForeign) || rest.every(isForeign) || rest.some(isOfAnother));
+  // The list lacks the name. It is another family's only if it has a version, and its words contradict this family's.
+  const labels = rows.filter((row) => row.family === family).map(({ label }) => label);
+  const ownWords = new Set([family, ...labels].flatMap(wordsOf));
+  const listedWords = new Set(rows.flatMap((row) => wordsOf(row.family)));
+  const isForeign = (word: string): boolean => !ownWords.has(word);
+  const isAnothers = (word: string): boolean => isForeign(word) && listedWords.has(word);
+  const { version = [], rest = [] } = Object.groupBy(wordsOf(name), (word) => (/\d/.test(word) ? "version" : "rest"));
+  return version.length > 0 && (version.every(isForeign) || rest.every(isForeign) || rest.some(isAnothers));
+}
+
+/** `Claude 4.6 Sonnet Thinking` and `claude-sonnet-4-6` both have the words `claude`, `sonnet` and `4.6`. */
+function wordsOf(name: string): string[] {
+  const dotted = familyName(name)
+    .toLowerCase()
+    .replace(/(\d)-(?=\d)/g, "$1.");
+  return dotted.match(/(?!cursor\b)\b[a-z\d][a-z\d.]*/g) ?? [];
 }
 
 function appliedOf({ family, effort, thinking, fast = false }: Choice): AppliedModel {

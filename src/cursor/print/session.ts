@@ -1,21 +1,35 @@
+import { join } from "node:path";
 import type { Part } from "../../core/content.ts";
-import { CursorxError } from "../../core/errors.ts";
+import { CursorxError, type ErrorCode } from "../../core/errors.ts";
 import type { Turn } from "../../core/events.ts";
+import { readText, writePrivate } from "../../core/files.ts";
 import type { AppliedModel, ModelRequest } from "../../core/model.ts";
 import type { Approve } from "../../core/settings.ts";
+import { parseObject } from "../../wire/json.ts";
 import type { Cli } from "../cli.ts";
+import { sessionEnded } from "../failures.ts";
+import { matchesName, parseRule } from "../permission-rules.ts";
+import { RULES_FOR } from "../policy.ts";
+import { CONFIG_FILE } from "../profile-folders.ts";
 import { Queue } from "../queue.ts";
+import {
+  CAPABILITIES,
+  type McpServer,
+  type Mode,
+  type SendOptions,
+  type Session,
+  type SessionRef,
+} from "../session.ts";
 import type { SessionSetup } from "../session-setup.ts";
-import type { Mode, SendOptions, Session, SessionRef } from "../session.ts";
 import { TodoList } from "../todo-list.ts";
 import { TurnFeed } from "../turn-feed.ts";
 import { Chat } from "./chat.ts";
-import { PrintBuild } from "./command.ts";
+import { pluginServerId, PrintBuild } from "./launch.ts";
+import { Notices } from "./listener.ts";
 import { PrintModelPicker } from "./model-picker.ts";
-import { Notices } from "./notices.ts";
-import { grantPermissions } from "./permissions.ts";
-import { pluginServerId } from "./plugin.ts";
 import { type PrintSessionState, PrintTurn } from "./turn.ts";
+
+const FATAL_CODES: readonly ErrorCode[] = ["fence_breached", "session_lost"];
 
 /** Opens sessions on `agent --print`. They share what has been learnt of the build and of each account's models. */
 export class PrintBackend {
@@ -30,7 +44,8 @@ export class PrintBackend {
   async open(setup: SessionSetup, { insteadOfAcp = false } = {}): Promise<Session> {
     const { options } = setup;
     const { mcpServers = [], mode = "agent", resume, signal } = options;
-    const [chat, notices] = [new Chat(setup), new Notices()];
+    const chat = new Chat(setup);
+    const notices = new Notices();
     if (resume) await chat.recall();
     else if (insteadOfAcp) notices.once("noAcp");
     await grantPermissions(setup);
@@ -58,7 +73,7 @@ class PrintSession implements Session {
   readonly #queue = new Queue();
 
   constructor(state: PrintSessionState, picker: PrintModelPicker) {
-    // Cursor names its chat only during the first turn, and the profile keeps that name.
+    // Cursor names its chat only during the first turn, so the profile's name stands for it.
     this.ref = { backend: "print", profile: state.profile.name, id: state.profile.name };
     this.workspace = state.options.cwd;
     this.approve = state.rules.approve;
@@ -84,10 +99,7 @@ class PrintSession implements Session {
 
   prompt(parts: readonly Part[], signal?: AbortSignal, options?: SendOptions): Turn {
     const { signal: closing } = this.#closing;
-    if (closing.aborted) {
-      const hint = "Open it again with `resume`.";
-      this.#fatalError ??= new CursorxError("crashed", "This session has been closed.", { hint, retryable: true });
-    }
+    if (closing.aborted) this.#fatalError ??= sessionEnded("This session has been closed.");
     const stopping = signal ? AbortSignal.any([signal, closing]) : closing;
     const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.#state.rules, signal: stopping });
     void this.#queue.run(() => this.#run(parts, feed));
@@ -115,10 +127,42 @@ class PrintSession implements Session {
     this.#state.profile.touch();
     const turn = (this.#turn = new PrintTurn(this.#state, parts, feed));
     const outcome = await turn.run();
-    if (typeof outcome !== "string" && ["fence_breached", "session_lost"].includes(outcome.code))
-      this.#fatalError = outcome;
+    if (outcome instanceof CursorxError && FATAL_CODES.includes(outcome.code)) this.#fatalError = outcome;
     feed.end(outcome);
     await turn.clearUp();
     this.#turn = undefined;
   }
+}
+
+/** Print mode rejects whatever it would have asked about, so every answer has to be a rule beforehand. */
+async function grantPermissions({ profile, options }: SessionSetup): Promise<void> {
+  const { policy, mcpServers = [] } = options;
+  // Under its plain name, the rule would let a server of the user's or the project's pose as the trusted one.
+  const trustedServer = policy.trustedServer && pluginServerId(policy.trustedServer);
+  const { permissions, approve, fenced } = await profile.prepare({ ...policy, trustedServer });
+  await profile.containTrust();
+  const open = approve === "all" ? CAPABILITIES.filter((capability) => !fenced.has(capability)) : [];
+  const granted = approve === "all" ? [...open.flatMap((capability) => RULES_FOR[capability]), "Mcp(*:*)"] : [];
+
+  const file = join(profile.folder, CONFIG_FILE);
+  const config = {
+    ...parseObject((await readText(file)) ?? ""),
+    permissions: {
+      allow: [...withPluginIds(permissions.allow, mcpServers), ...granted],
+      deny: withPluginIds(permissions.deny, mcpServers),
+    },
+    autoAcceptWebSearch: open.includes("fetch"),
+  };
+  await writePrivate(file, JSON.stringify(config, null, 2));
+}
+
+/** A rule that names one of our servers holds under the plugin's id for it too. */
+function withPluginIds(rules: string[], servers: readonly McpServer[]): string[] {
+  const respelled = rules.flatMap((rule) => {
+    const { tool, pattern } = parseRule(rule);
+    const [, server = "", tools = ":*"] = /^([^:]*)(:.*)?$/s.exec(pattern)!;
+    const named = tool === "mcp" ? servers.filter(({ name }) => matchesName(server, name)) : [];
+    return named.map(({ name }) => `Mcp(${pluginServerId(name)}${tools})`);
+  });
+  return [...new Set([...rules, ...respelled])];
 }

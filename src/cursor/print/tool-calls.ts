@@ -1,6 +1,6 @@
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
-import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
-import { callTitle, CONTENT_KEPT, newCallId, objectsIn, reasonIn, tally } from "../call-labels.ts";
+import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from "../../wire/json.ts";
+import { callTitle, CONTENT_KEPT, newCallId, reasonIn, SEARCH_KINDS, tally } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
 
 interface CallShape {
@@ -31,7 +31,7 @@ const SHAPES = new Map<string, CallShape>([
 ]);
 
 const FILE_TOOLS = ["read", "edit", "write", "delete"];
-const OUR_NAMES: Record<string, string> = { globPattern: "pattern", targetDirectory: "path" };
+const RENAMED_ARGUMENTS: Record<string, string> = { globPattern: "pattern", targetDirectory: "path" };
 const SUFFIX = "ToolCall";
 
 /** What a `tool_call` event says, from under the key that names the tool. */
@@ -42,13 +42,13 @@ export interface WireCall {
 }
 
 export function wireCallOf({ tool_call: call }: JsonObject): WireCall {
-  const entries = Object.entries(isObject(call) ? call : {});
+  const entries = Object.entries(objectOrEmpty(call));
   const [key = "", found] = entries.find(([name]) => name.endsWith(SUFFIX) || name === "function") ?? [];
-  const { name, args, result } = isObject(found) ? found : {};
+  const { name, args, result } = objectOrEmpty(found);
   return {
     name: key === "function" ? stringOr(name, "") : key.slice(0, -SUFFIX.length),
-    args: isObject(args) ? args : {},
-    result: isObject(result) ? result : {},
+    args: objectOrEmpty(args),
+    result: objectOrEmpty(result),
   };
 }
 
@@ -56,7 +56,6 @@ export function wireCallOf({ tool_call: call }: JsonObject): WireCall {
 export class PrintToolCalls {
   readonly #running = new Map<unknown, { id: string; name: string; args: JsonObject }>();
 
-  /** `serverNames` gives the name that we know an MCP server by, for the id that Cursor gave it. */
   constructor(
     private readonly rules: Rules,
     private readonly serverNames: ReadonlyMap<string, string>,
@@ -65,7 +64,7 @@ export class PrintToolCalls {
   merge(wireId: unknown, wire: WireCall, finished: boolean): ToolCall {
     const before = this.#running.get(wireId);
     // A call that did not run no longer shows its arguments, and a file may be named only in the result.
-    const { path } = isObject(wire.result.success) ? wire.result.success : {};
+    const { path } = objectOrEmpty(wire.result.success);
     const args = {
       ...(FILE_TOOLS.includes(wire.name) && typeof path === "string" && { path }),
       ...before?.args,
@@ -85,7 +84,7 @@ export class PrintToolCalls {
     if (name === "mcp") {
       const id = stringOr(args.serverIdentifier, "") || stringOr(args.providerIdentifier, "");
       const mcp = { server: this.serverNames.get(id) ?? id, tool: stringOr(args.toolName, "") };
-      const given = { kind: "mcp" as const, arguments: isObject(args.args) ? args.args : {} };
+      const given = { kind: "mcp" as const, arguments: objectOrEmpty(args.args) };
       return id ? { ...given, title: callTitle(`${mcp.server}: ${mcp.tool}`), mcp } : { ...given, title: "MCP: tool" };
     }
     const shape = SHAPES.get(name);
@@ -95,7 +94,7 @@ export class PrintToolCalls {
     return {
       kind: shape.kind,
       title: callTitle(`${shape.label} ${subject}`),
-      arguments: Object.fromEntries(shown.map((key) => [OUR_NAMES[key] ?? key, args[key]])),
+      arguments: Object.fromEntries(shown.map((key) => [RENAMED_ARGUMENTS[key] ?? key, args[key]])),
     };
   }
 }
@@ -116,21 +115,19 @@ function resultOf(call: ToolCall, result: JsonObject, fenced: boolean): Reported
   return { status: fenced ? "rejected" : "failed", ...(reason && { output: reason }) };
 }
 
-/** A shell, a read and an edit always get their proof of having run, however little is reported: the tripwire needs it. */
+/** A command always gets an exit code, a read an output and an edit a diff, which `Rules.breachBy` takes for proof. */
 function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): ReportedResult {
   if (kind === "shell") return exitOf(success);
   if (kind === "edit" || kind === "write") return { status: "completed", diff: diffOf(success, given) };
   if (kind === "read") {
-    return {
-      status: "completed",
-      output: stringOr(success.content, "") || (success.contentBlobId ? CONTENT_KEPT : ""),
-    };
+    const output = stringOr(success.content, "") || (success.contentBlobId ? CONTENT_KEPT : "");
+    return { status: "completed", output };
   }
   if (kind === "delete" && typeof success.prevContent === "string") {
     const path = stringOr(success.path, stringOr(given.path, ""));
     return { status: "completed", diff: { path, oldText: success.prevContent, newText: "", deleted: true } };
   }
-  const hits = kind === "grep" || kind === "glob" || kind === "ls" ? hitsIn(success) : undefined;
+  const hits = SEARCH_KINDS.includes(kind) ? hitsIn(success) : undefined;
   if (hits !== undefined) return { status: "completed", hits, output: tally(hits, kind === "grep" ? "match" : "file") };
   const output = summaryOf(success);
   return { status: success.isError === true ? "failed" : "completed", ...(output !== undefined && { output }) };
@@ -146,16 +143,13 @@ function diffOf(success: JsonObject, given: JsonObject): FileDiff {
   const { beforeFullFileContent: oldText, afterFullFileContent: newText } = success;
   const path = stringOr(success.path, stringOr(given.path, ""));
   const unified = stringOr(success.diffString, "");
-  if (typeof newText === "string") {
-    if (typeof oldText === "string") return { path, oldText, newText };
-    if (unified.startsWith("--- /dev/null")) return { path, newText };
-  }
+  if (typeof oldText === "string" && typeof newText === "string") return { path, oldText, newText };
   // Without the whole file, the hunks have to do.
   const lines = unified.split("\n");
   const hunks = lines.slice(lines.findIndex((line) => line.startsWith("@@")) + 1);
   const side = (mark: string): string =>
     hunks.flatMap((line) => (line[0] === mark || line[0] === " " ? `${line.slice(1)}\n` : [])).join("");
-  if (unified.startsWith("--- /dev/null")) return { path, newText: side("+") };
+  if (unified.startsWith("--- /dev/null")) return { path, newText: stringOr(newText, undefined) ?? side("+") };
   return { path, oldText: side("-"), newText: unified ? side("+") : stringOr(newText, ""), partial: true };
 }
 
@@ -174,11 +168,12 @@ function hitsIn({ totalFiles, workspaceResults }: JsonObject): number | undefine
 function summaryOf({ content, references, totalDiagnostics, filePath }: JsonObject): string | undefined {
   if (typeof totalDiagnostics === "number") return tally(totalDiagnostics, "problem");
   if (typeof filePath === "string") return filePath;
-  const lines = [
-    ...objectsIn(references).flatMap(({ url }) => stringOr(url, [])),
-    ...objectsIn(content).flatMap(({ text, image }) =>
-      isObject(text) ? stringOr(text.text, []) : image ? "[Image]" : [],
-    ),
-  ];
+  const urls = objectsIn(references).flatMap(({ url }) => stringOr(url, []));
+  const lines = [...urls, ...objectsIn(content).flatMap(mcpBlockText)];
   return lines.length > 0 ? lines.join("\n") : stringOr(content, undefined);
+}
+
+function mcpBlockText({ text, image }: JsonObject): string | [] {
+  if (isObject(text)) return stringOr(text.text, []);
+  return image ? "[Image]" : [];
 }

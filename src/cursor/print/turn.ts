@@ -4,31 +4,18 @@ import type { Exit } from "../../wire/child.ts";
 import { type JsonObject, parseMessage, stringOr } from "../../wire/json.ts";
 import type { CliProcess } from "../cli.ts";
 import { cancelled, exitFailure, failureOf, quote, TeardownError } from "../failures.ts";
-import type { Limits } from "../limits.ts";
-import type { SessionSetup } from "../session-setup.ts";
-import type { Mode } from "../session.ts";
-import { requireTrust } from "../trust.ts";
-import type { TurnFeed, ReportedEnding } from "../turn-feed.ts";
+import type { ReportedEnding, TurnFeed } from "../turn-feed.ts";
 import { abortable, within } from "../waiting.ts";
-import type { Chat } from "./chat.ts";
-import { argumentsOf, type PrintBuild, removesBuiltIns } from "./command.ts";
-import { PrintListener, type SessionContext } from "./listener.ts";
-import { type PickedModel, swapIn } from "./model-picker.ts";
-import { removePlugin, writePlugin } from "./plugin.ts";
-import { composePrompt, type ImageRoute } from "./prompt.ts";
+import { launch, type LaunchState, removePlugin } from "./launch.ts";
+import { type ListenerState, PrintListener } from "./listener.ts";
+import { modelMismatch } from "./model-picker.ts";
 
 /** A session as its turns see it. */
-export interface PrintSessionState extends SessionSetup, SessionContext {
-  build: PrintBuild;
-  chat: Chat;
-  model: PickedModel;
-  mode: Mode;
-}
+export type PrintSessionState = LaunchState & ListenerState;
 
 /** One prompt. It takes several processes only if the build refuses a flag. */
 export class PrintTurn {
   #run: PrintRun | undefined;
-  #listener: PrintListener | undefined;
 
   constructor(
     private readonly session: PrintSessionState,
@@ -42,24 +29,25 @@ export class PrintTurn {
 
   async run(): Promise<ReportedEnding> {
     const { feed, parts } = this;
-    const { limits } = this.session.cli;
+    const { cli, chat } = this.session;
     if (parts.every(({ type }) => type === "text") && !textOf(parts).trim()) {
       return new CursorxError("usage", "The prompt is empty.");
     }
-    feed.limitSilence(limits, (error) => this.#run?.fail(error));
+    feed.limitSilence(cli.limits, (error) => this.#run?.fail(error));
     try {
       await this.#attempt();
       return "end_turn";
     } catch (thrown) {
-      // The answer stands, so the next turn goes on from it. Failing that, it is rebuilt.
-      if (thrown instanceof TeardownError && feed.answered) await this.#rememberChat().catch(() => {});
-      return this.#listener?.breach ?? (feed.stopping.aborted ? "cancelled" : CursorxError.from(thrown));
+      // The answer stands, so the next turn resumes its chat. If the id cannot be kept, that turn starts a new one.
+      if (thrown instanceof TeardownError && feed.answered) await chat.remember(this.#run?.chatId).catch(() => {});
+      return this.#run?.listener.breach ?? (feed.stopping.aborted ? "cancelled" : CursorxError.from(thrown));
     }
   }
 
   /** Resolves once its process is gone. It never rejects. */
   async clearUp(): Promise<void> {
-    await this.#run?.reap();
+    // The process may never exit by itself, but needs time to store its chat.
+    await this.#run?.child.reap();
     // What cannot be removed now goes with the profile.
     await removePlugin(this.session.profile).catch(() => {});
   }
@@ -67,50 +55,22 @@ export class PrintTurn {
   async #attempt(): Promise<void> {
     const { feed, session } = this;
     feed.stopping.throwIfAborted();
-    const { child, args, unseen } = await feed.untimed(this.#launch());
-    const listener = (this.#listener = new PrintListener(feed, session, unseen));
-    this.#run = new PrintRun(child, feed, listener, session.model, session.cli.limits);
+    const { child, args, imageNotices } = await feed.untimed(launch(session, this.parts, feed.stopping));
+    if (session.rules.sealed && !session.build.removesBuiltIns) session.notices.once("builtInsKept");
+    const listener = new PrintListener(feed, session, imageNotices);
+    this.#run = new PrintRun(child, feed, listener, session);
+
     const ending = await this.#run.ending();
     if ("result" in ending) {
       listener.conclude(ending.result);
-      return this.#rememberChat();
+      return session.chat.remember(this.#run.chatId);
     }
-    if (feed.shown || !session.build.learnFrom(ending.exit, args)) throw failureAt(ending.exit);
+    if (feed.shown || !session.build.learnFrom(ending.exit, args)) throw printExitFailure(ending.exit);
     return this.#attempt();
-  }
-
-  async #launch(): Promise<{ child: CliProcess; args: string[]; unseen: string[] }> {
-    const { cli, options, profile, rules, build, chat, model, mode, notices } = this.session;
-    const { cwd, credentials, mcpServers = [], hooks } = options;
-    await chat.check();
-    // A project can gain hooks between two turns.
-    await requireTrust(cli.env, options);
-    const { text, attached, unseen } = await composePrompt(this.parts, this.#imageRoute, profile);
-    const plugin = mcpServers.length > 0 ? await writePlugin(profile, mcpServers) : undefined;
-    const args = argumentsOf({ cwd, model: model.id, mode, rules, chat: chat.id, plugin, images: attached }, build);
-    if (rules.sealed && !removesBuiltIns(build)) notices.once("builtInsKept");
-
-    const start = { kind: "print", args, cwd, profile, credentials, mcpServers, hooks, input: text };
-    return { child: await cli.start({ ...start, signal: this.feed.stopping }), args, unseen };
-  }
-
-  async #rememberChat(): Promise<void> {
-    const { chat } = this.session;
-    const id = this.#run?.chatId ?? chat.id ?? "";
-    // It becomes part of a path and an argument.
-    if (!/^\w[\w-]*$/.test(id)) {
-      throw new CursorxError("protocol", "Cursor's result names no chat.", { hint: "Update cursorx and the CLI." });
-    }
-    await chat.remember(id);
-  }
-
-  get #imageRoute(): ImageRoute {
-    const { build, rules } = this.session;
-    return build.takes("--image") ? "flag" : rules.fences("read") ? "none" : "read";
   }
 }
 
-function failureAt(exit: Exit): CursorxError {
+function printExitFailure(exit: Exit): CursorxError {
   if (!/workspace trust required|sandbox mode is enabled but/i.test(exit.stderr)) return exitFailure(exit);
   return new CursorxError("settings", `Cursor: ${quote(exit.stderr)}`, {
     hint: "Run `cursor-agent` once in the workspace to settle this, or use the acp backend.",
@@ -126,14 +86,14 @@ class PrintRun {
   chatId: string | undefined;
   readonly #started = Promise.withResolvers<void>();
   readonly #ending = Promise.withResolvers<RunEnding>();
+  /** Once set, further output is read and dropped. */
   #over = false;
 
   constructor(
     readonly child: CliProcess,
     private readonly feed: TurnFeed,
-    private readonly listener: PrintListener,
-    private readonly model: PickedModel,
-    private readonly limits: Limits,
+    readonly listener: PrintListener,
+    private readonly session: PrintSessionState,
   ) {
     this.#read().catch((thrown: unknown) => this.fail(CursorxError.from(thrown)));
   }
@@ -144,11 +104,11 @@ class PrintRun {
     const signal = this.feed.stopping;
     try {
       const started = Promise.race([this.#started.promise, ending]);
-      await this.feed.untimed(within(started, { ms: this.limits.startMs, task: "start", signal }));
+      await this.feed.untimed(within(started, { ms: this.session.cli.limits.startMs, task: "start", signal }));
       return await abortable(ending, signal);
     } catch (thrown) {
       await this.child.stop();
-      // What it did on its way out still counts.
+      // Its last events must still be heard, since they may prove a breach.
       await ending.catch(() => {});
       throw thrown;
     }
@@ -157,12 +117,6 @@ class PrintRun {
   fail(error: CursorxError): void {
     this.#over = true;
     this.#ending.reject(error);
-  }
-
-  /** The process may never exit by itself, but gets time to store its chat. */
-  async reap(): Promise<Exit> {
-    const { child, limits } = this;
-    return within(child.exited, { ms: limits.stopMs, task: "exit" }).catch(() => child.stop());
   }
 
   async #read(): Promise<void> {
@@ -176,7 +130,7 @@ class PrintRun {
     }
     if (this.#over) return;
     this.listener.releaseText();
-    this.#ending.resolve({ exit: await this.reap() });
+    this.#ending.resolve({ exit: await this.child.reap() });
   }
 
   #take(event: JsonObject): void {
@@ -186,8 +140,8 @@ class PrintRun {
     if (this.listener.breach) this.fail(this.listener.breach);
     else if (event.type === "result") this.#conclude(event);
     else if (event.type === "system" && event.subtype === "init") {
-      const swap = swapIn(this.model, stringOr(event.model, ""));
-      if (swap) this.fail(swap);
+      const mismatch = modelMismatch(this.session.model, stringOr(event.model, ""));
+      if (mismatch) this.fail(mismatch);
     }
   }
 

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { AnswerFilter } from "../../../src/cursor/print/answer.ts";
+import { AnswerFilter } from "../../../src/cursor/print/listener.ts";
 import { CAPABILITIES } from "../../../src/cursor/session.ts";
 import { finalCalls } from "../../support/driven.ts";
 import { assistant, delta, play, RESULT, toolCall } from "./streams.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { parseListing } from "../../../src/cursor/models/listing.ts";
-import { swapIn } from "../../../src/cursor/print/model-picker.ts";
+import { modelMismatch } from "../../../src/cursor/print/model-picker.ts";
 
 const rows = parseListing(`auto - Auto (default)
 composer-2.5 - Composer 2.5
@@ -33,7 +33,7 @@ test.each([
   ["auto", "Composer 2.5", false],
 ])("asked for %s, a run that calls itself %s is a swap: %j", (id, name, swapped) => {
   const { family } = rows.find((row) => row.id === id);
-  expect(swapIn({ id, rows, applied: { family, fast: false } }, name)?.code).toBe(
+  expect(modelMismatch({ id, rows, applied: { family, fast: false } }, name)?.code).toBe(
     swapped ? "model_unavailable" : undefined,
   );
 });
