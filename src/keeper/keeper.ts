@@ -5,8 +5,9 @@ import type { Peer } from "../control/peer.ts";
 import { type Controllable, type RunningEntry, serveControl, survey } from "../control/requests.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
+import { LEFT_RUNNING } from "../cursor/turn-feed.ts";
 import { abortable } from "../cursor/waiting.ts";
-import { stopped } from "../engine/session-keeper.ts";
+import { stopped, waitingForProcess } from "../engine/session-keeper.ts";
 import type { Child } from "../wire/child.ts";
 import type { KeeperRequest, OneShotRequest, Opening, SentEvent, TurnRequest } from "./protocol.ts";
 import { type Demand, type KeptConversation, type WarmLimits, WarmPool } from "./warm-pool.ts";
@@ -37,8 +38,6 @@ interface Job {
 
 /** How long a keeper that is leaving waits for its commands to take their last event. */
 const FAREWELL_MS = 2000;
-/** How the turn feed begins its notice of work that is still running. */
-const LEFT_RUNNING = "The turn did not wait for work in the background";
 const WAITING: SentEvent = { type: "waiting" };
 
 /** The background cursorx of `--warm`: it runs the turns of one-shots, and holds Cursor open between them. */
@@ -151,7 +150,8 @@ export class Keeper<Spec> implements Controllable {
   async #runTurn(job: Job, demand: Demand, { prompt, schema }: TurnRequest, signal: AbortSignal): Promise<TurnEnd> {
     const { command, cold } = job;
     const obstacle = this.#pool.obstacle(cold.id);
-    if (obstacle) void command.send(obstacle === "session" ? WAITING : this.#crowded());
+    const crowded: SentEvent = { type: "notice", text: waitingForProcess(this.#options.limits.maxAgents) };
+    if (obstacle) void command.send(obstacle === "session" ? WAITING : crowded);
 
     const conversation = await this.#pool.acquire(cold, demand, signal);
     job.admitted = true;
@@ -189,14 +189,6 @@ export class Keeper<Spec> implements Controllable {
     };
     const conversation: KeptConversation = await this.#options.open(spec, session, onWait);
     return conversation;
-  }
-
-  #crowded(): SentEvent {
-    const { maxAgents } = this.#options.limits;
-    return {
-      type: "notice",
-      text: `Waiting for a free Cursor process, since maxAgents allows only ${maxAgents} at once.`,
-    };
   }
 
   async #whileBusy(work: Promise<void>): Promise<void> {

@@ -8,9 +8,9 @@ export type SqliteFault = "schema" | "busy" | "damaged";
 let sqlite: typeof import("node:sqlite") | undefined;
 
 /** Opens a database, and loads SQLite on first use. */
-export function openDatabase(path: string, options: { readOnly?: boolean } = {}): DatabaseSync {
+export function openDatabase(path: string): DatabaseSync {
   sqlite ??= loadQuietly();
-  return new sqlite.DatabaseSync(path, options);
+  return new sqlite.DatabaseSync(path);
 }
 
 export function sqliteFaultOf(thrown: unknown): SqliteFault | undefined {

@@ -79,6 +79,16 @@ test("stop takes an id as ps shows it, or the start of one that nobody chose", a
   expect(await run(box, "stop", "--json", "job-1", "ses", "")).toMatchObject({ exitCode: 2, stdout: "[]\n" });
 });
 
+test("a command that waits for another's turn in its session is listed, and stopped with it", async () => {
+  await using cli = standIn({ model: stalls });
+  const first = run(cli, "repl", "-p", "-s", "a", "Hang");
+  await until(() => cli.turns[0]);
+  const second = run(cli, "repl", "-p", "-s", "a", "Go");
+  await until(async () => (await json(cli, "ps")).some(({ state }) => state === "waiting"));
+  await run(cli, "stop", "a");
+  expect([(await first).exitCode, (await second).exitCode, cli.turns.length]).toEqual([1, 1, 1]);
+});
+
 test("a prompt counts though its cursorx is killed, and ps shows nothing stale", async () => {
   await using cli = standIn({ model: stalls });
   const command = Bun.spawn([await binary(), "repl", "-p", "Hang"], { env: cli.env, cwd: cli.workspace });
