@@ -1,13 +1,20 @@
+import { statSync } from "node:fs";
 import { join } from "node:path";
 import { compile, ROOT } from "../../scripts/compile.ts";
 import type { Env } from "../../src/core/folders.ts";
 
 let compiled: Promise<string> | undefined;
 
-/** The path of `dist/cursorx`, compiled from the current source once in a test run. */
+/** The path of `dist/cursorx`, compiled again if the source has changed since. Parallel runs build it ahead. */
 export function binary(): Promise<string> {
   const path = join(ROOT, "dist", "cursorx");
-  return (compiled ??= compile(path).then(() => path));
+  return (compiled ??= isCurrent(path) ? Promise.resolve(path) : compile(path).then(() => path));
+}
+
+function isCurrent(path: string): boolean {
+  const builtAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  const inputs = new Bun.Glob("{package.json,scripts/compile.ts,src/**}").scanSync({ cwd: ROOT, absolute: true });
+  return [...inputs].every((input) => statSync(input).mtimeMs < builtAt);
 }
 
 export interface Outcome {
