@@ -4,6 +4,7 @@ import { CursorxError, type ErrorCode, messageOf } from "../core/errors.ts";
 import type { Usage } from "../core/events.ts";
 import type { Env } from "../core/folders.ts";
 import { isRunning } from "../core/pid.ts";
+import { sqliteFaultOf } from "../wire/sqlite.ts";
 import { JOURNAL_VERSION, journalPath, readJournal } from "./journal-file.ts";
 import { CLOCK_SLACK_MS, HOUR_MS, JOURNAL_BOUNDS } from "./journal.ts";
 import type { PromptEnd, PromptOrigin, PromptStart } from "./observer.ts";
@@ -146,7 +147,10 @@ function query<T>(env: Env, work: (database: DatabaseSync) => T): T | undefined 
     return readJournal(path, work);
   } catch (cause) {
     throw new CursorxError("failed", `Cannot read ${path}: ${messageOf(cause)}.`, {
-      hint: "Deleting it loses only these figures. If it is damaged, the next prompt starts a new one.",
+      hint:
+        sqliteFaultOf(cause) === "busy"
+          ? "Another program has it open, or a cursorx was suspended while it wrote."
+          : "Deleting it loses only these figures. If it is damaged, the next prompt starts a new one.",
       cause,
     });
   }
