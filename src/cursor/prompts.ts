@@ -112,7 +112,7 @@ export function catchUpPrompt(news: CatchUp): Part[] {
 
   const [first] = messages;
   const alone = prompt.empty && messages.length === 1 && openCalls.length + notRun.length + alreadyRun.length === 0;
-  if (alone && !news.toolChoice && !news.json && first?.role === "user" && isPlain(first)) return first.content;
+  if (alone && !news.toolChoice && !news.json && first?.role === "user" && isPlain(first)) return parted(first.content);
 
   transcribe(prompt, openCalls, messages);
   if (alreadyRun.length > 0) {
@@ -302,6 +302,16 @@ function namesOf(tools: readonly string[]): string {
 /** Whether a message can go unquoted: it neither imitates us nor reads as one of Cursor's slash commands. */
 function isPlain({ name, content }: UserMessage): boolean {
   return name === undefined && !content.some(isNote) && !/^\s*\/|cursorx/i.test(textOf(content));
+}
+
+/** How Cursor joins the parts of a prompt is unknown, so texts that would touch get a line each. */
+function parted(parts: readonly Part[]): Part[] {
+  return parts.map((part, index) => {
+    const before = parts[index - 1];
+    const touches =
+      part.type === "text" && before?.type === "text" && !before.text.endsWith("\n") && part.text[0] !== "\n";
+    return touches ? textPart(`\n${part.text}`) : part;
+  });
 }
 
 function newMark(): string {

@@ -1,7 +1,7 @@
 /** The contract between the Cursor driver and everything above it. */
 import type { Part } from "../core/content.ts";
 import type { CursorxError } from "../core/errors.ts";
-import type { Turn } from "../core/events.ts";
+import type { ToolCall, Turn } from "../core/events.ts";
 import type { AppliedModel, ModelInfo, ModelRequest } from "../core/model.ts";
 import type { Approve, Backend } from "../core/settings.ts";
 
@@ -54,6 +54,8 @@ export interface SendOptions {
   followsResult?: boolean;
   /** Keeps the turn open while Cursor watches a background command. Otherwise it ends with the answer. */
   keepWatching?: boolean;
+  /** Asked before the policy allows a call that awaits permission. Only ACP has such requests. */
+  mayRun?: (call: ToolCall) => boolean;
 }
 
 export interface SessionOptions {

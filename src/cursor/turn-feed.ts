@@ -73,6 +73,10 @@ export class TurnFeed {
     this.#stop.abort();
   }
 
+  mayRun(call: ToolCall): boolean {
+    return this.#options.mayRun?.(call) ?? true;
+  }
+
   push(event: TurnEvent): void {
     if (event.type === "plan") this.#planned = true;
     this.#start();

@@ -59,7 +59,7 @@ export function haltOf({ reason }: AbortSignal): TurnEnding | undefined {
 async function* attempt(
   { observers }: Engine,
   process: CursorProcess,
-  { parts, keepWatching, followsResult }: OutgoingPrompt,
+  { parts, keepWatching, followsResult, mayRun }: OutgoingPrompt,
   start: PromptStart,
   signal: AbortSignal,
 ): AsyncGenerator<TurnEvent, { end: TurnEnding; shown: boolean }, void> {
@@ -71,7 +71,7 @@ async function* attempt(
   try {
     signal.throwIfAborted();
     for (const observer of observers) watches.push(...[observer.prompt(start, parts) ?? []].flat());
-    const options = { followsResult, keepWatching };
+    const options = { followsResult, keepWatching, mayRun };
     for await (const event of process.session.prompt(parts, signal, options)) {
       if (event.type === "done" || event.type === "error") end = event;
       else {

@@ -62,6 +62,7 @@ export class ToolLoop {
   readonly #abort = new AbortController();
   readonly #callIds = new Set<string>();
   readonly #builtIns = new Map<string, ToolCall>();
+  readonly #counted = new Set<string>();
   /** The built-in calls that asked for permission, and have not been given it. */
   readonly #unpermitted = new Set<string | undefined>();
   /** How many batches we have refused whole since the host last got one. */
@@ -138,8 +139,10 @@ export class ToolLoop {
   async #follow(): Promise<Pick<TurnOutcome, "end" | "kept">> {
     const signal = AbortSignal.any([this.options.signal, this.#abort.signal]);
     using _ = addAbortListener(signal, () => this.#calls.release());
+    // A request for permission can be read before this loop has seen the call announced.
+    const mayRun = (call: ToolCall): boolean => this.#mayBeOurs(call) || this.#countBuiltIn(call.id);
     let end: TurnEnding = { type: "done", stopReason: "cancelled" };
-    for await (const event of sendPrompt(this.engine, this.process, this.options, signal)) {
+    for await (const event of sendPrompt(this.engine, this.process, { ...this.options, mayRun }, signal)) {
       if (event.type === "done" || event.type === "error") end = event;
       else if (event.type === "tool") this.#followCall(event.call);
       else if (event.type === "permission") this.#followPermission(event, signal);
@@ -159,16 +162,25 @@ export class ToolLoop {
     // A released model was told that its turn can end. One that works on does so without its results.
     const carriesOn = this.#unshown && !this.#callIds.has(call.id) && !BOOKKEEPING.includes(call.kind);
     this.#callIds.add(call.id);
-    // An MCP call names its server only after it has been announced.
-    const mayBeOurs = call.kind === "mcp" && (call.mcp?.server ?? SERVER_NAME) === SERVER_NAME;
-    if (mayBeOurs && this.process.endpoint.tools.length > 0) this.#calls.expect(call);
+    if (this.#mayBeOurs(call)) this.#calls.expect(call);
     else {
       this.#calls.disregard(call);
-      if (!this.#builtIns.has(call.id)) this.#spend(1);
+      this.#countBuiltIn(call.id);
       this.#builtIns.set(call.id, call);
       this.#channel.push({ type: "tool", call });
     }
     if (carriesOn) this.cancel();
+  }
+
+  /** An MCP call names its server only after it has been announced. */
+  #mayBeOurs({ kind, mcp }: ToolCall): boolean {
+    return kind === "mcp" && (mcp?.server ?? SERVER_NAME) === SERVER_NAME && this.process.endpoint.tools.length > 0;
+  }
+
+  /** Counts the call, once. Returns whether `maxToolCalls` had room for it. */
+  #countBuiltIn(id: string): boolean {
+    if (!this.#counted.has(id) && this.#spend(1) > 0) this.#counted.add(id);
+    return this.#counted.has(id);
   }
 
   #followPermission(ask: Extract<TurnEvent, { type: "permission" }>, signal: AbortSignal): void {

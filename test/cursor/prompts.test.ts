@@ -165,3 +165,11 @@ test.each([
   expect(Buffer.byteLength(text)).toBeLessThan(720_000);
   for (const words of ["#task", ...kept]) expect(text).toContain(words);
 });
+
+test("the texts of one plain message do not run into each other", () => {
+  const content = ["One", "Two\n", "Three", "\nFour"].map(textPart);
+
+  const parts = catchUpPrompt({ messages: [{ role: "user", content }] });
+
+  expect(parts.map(({ text }) => text).join("")).toBe("One\nTwo\nThree\nFour");
+});

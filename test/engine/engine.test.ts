@@ -201,6 +201,44 @@ test.each([
   }
 });
 
+test("a command beyond maxToolCalls is refused, although it asks in the same breath as it is announced", async () => {
+  await using proxy = await rig({
+    settings: { maxToolCalls: 1 },
+    async model(turn) {
+      const { sessionId } = turn;
+      const options = ["allow", "reject"].map((verb) => ({
+        optionId: `${verb}-once`,
+        kind: `${verb}_once`,
+        name: verb,
+      }));
+      const messages = ["first", "second"].flatMap((id) => {
+        const toolCall = {
+          toolCallId: id,
+          kind: "execute",
+          title: "`true`",
+          status: "pending",
+          rawInput: { command: "true" },
+        };
+        return [
+          { method: "session/update", params: { sessionId, update: { sessionUpdate: "tool_call", ...toolCall } } },
+          { id, method: "session/request_permission", params: { sessionId, toolCall, options } },
+        ];
+      });
+      await turn.raw(messages.map((message) => `${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`).join(""));
+      await turn.stall();
+    },
+  });
+  const allowed = (id) => proxy.cli.received.find(({ message }) => message.id === id)?.message.result.outcome;
+
+  const { error } = await new Host(proxy, { tools: [], builtIns: { fenced: [], approve: "all" } }).ask("Go");
+
+  expect(error.code).toBe("budget");
+  expect([allowed("first"), await until(() => allowed("second"))].map(({ optionId }) => optionId)).toEqual([
+    "allow-once",
+    "reject-once",
+  ]);
+});
+
 test("a stop also ends the requests that wait for a process", async () => {
   await using proxy = await rig({ model: (turn) => turn.stall(), settings: { maxAgents: 1 } });
   const asking = ["one", "two"].map((hostSession) => new Host(proxy, { hostSession }).ask("Go"));

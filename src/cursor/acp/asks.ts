@@ -41,6 +41,7 @@ export class Asks {
     };
 
     const verdict = this.#rules.verdictOn(kind, call);
+    if (verdict === "allow" && call) return reply(this.#feed.mayRun(call));
     if (verdict !== "ask") return reply(verdict === "allow");
     const [diff] = diffsOf(toolCall);
     const title = toolCall.title || !call ? callTitle(toolCall.title) : call.title;
