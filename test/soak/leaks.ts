@@ -8,7 +8,7 @@ import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { childrenOf, commandLineOf, descriptorsOf, workingIn } from "../support/process-table.ts";
 import type { StandIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
-import { type Check, Violation } from "./violation.ts";
+import { type Check, type Patience, Violation } from "./violation.ts";
 
 export class Leaks {
   /** The profiles that a SIGKILL of cursorx left for the pruning by age. */
@@ -16,7 +16,7 @@ export class Leaks {
 
   constructor(
     private readonly cli: StandIn,
-    private readonly patienceMs: number,
+    private readonly patience: Patience,
   ) {}
 
   /** Waits for an idle cursorx to end every Cursor process, and returns the descriptors that it keeps. */
@@ -68,7 +68,7 @@ export class Leaks {
   }
 
   async #noneSoon(check: Check, find: () => string[]): Promise<void> {
-    await until(() => find().length === 0, this.patienceMs).catch(() => {
+    await until(() => find().length === 0, this.patience(check)).catch(() => {
       throw new Violation(check, find().join(", "));
     });
   }

@@ -11,7 +11,7 @@ import { planCommands, WarmSoak } from "./warm.ts";
 const USAGE = `Usage: npm run soak -- [--seed N] [--turns N] [--minutes N] [--backend acp|print] [--front proxy|shim|warm]
 Plays --turns turns (default 2000) through each front end, and begins none after --minutes (default 15). Needs Linux.`;
 const FRONTS = { proxy: ProxyFront, shim: ShimFront };
-const PATIENCE_MS = 90_000;
+const patience = (): number => 90_000;
 
 const whole = (least: number, fallback: number) =>
   v.optional(v.pipe(v.string(), v.digits(), v.transform(Number), v.minValue(least)), String(fallback));
@@ -39,10 +39,10 @@ const stop = AbortSignal.timeout(minutes * 60_000);
 
 async function play(name: NonNullable<typeof front>): Promise<object> {
   if (name === "warm") {
-    await using warm = new WarmSoak(backend, PATIENCE_MS, stop);
+    await using warm = new WarmSoak(backend, patience, stop);
     return await warm.run(await planCommands(seed, turns));
   }
-  await using site = new Site(new FRONTS[name](), backend, PATIENCE_MS);
+  await using site = new Site(new FRONTS[name](), backend, patience);
   return await new Soak(site, stop).run(await planTurns(seed, turns));
 }
 

@@ -3,12 +3,12 @@ import type { Backend } from "../../src/core/settings.ts";
 import { type StandIn, standIn } from "../support/stand-in/stand-in.ts";
 import type { Front } from "./front.ts";
 import { Leaks } from "./leaks.ts";
-import { unlessHung, Violation } from "./violation.ts";
+import { type Patience, unlessHung, Violation } from "./violation.ts";
 
 const MAX_AGENTS = 4;
 /** One more than there are processes, so that conversations queue and evict each other. */
 export const CONVERSATIONS = MAX_AGENTS + 1;
-const IDLE_SECONDS = 2;
+const IDLE_SECONDS = 1;
 /** How long cursorx may take to notice that an idle Cursor was killed. */
 const NOTICE_MS = 250;
 
@@ -33,10 +33,10 @@ export class Site implements AsyncDisposable {
   constructor(
     readonly front: Front,
     backend: Backend,
-    readonly patienceMs: number,
+    readonly patience: Patience,
   ) {
     Object.assign(this.cli.env, settingsFor(backend));
-    this.leaks = new Leaks(this.cli, patienceMs);
+    this.leaks = new Leaks(this.cli, patience);
     this.ready = this.#start();
   }
 
@@ -74,7 +74,7 @@ export class Site implements AsyncDisposable {
   async stop(signal: "SIGTERM" | "SIGKILL" = "SIGTERM"): Promise<void> {
     const cursorx = this.#process!;
     cursorx.kill(signal);
-    const code = await unlessHung(cursorx.exited, this.patienceMs, `the end on ${signal}`);
+    const code = await unlessHung(cursorx.exited, this.patience, `the end on ${signal}`);
     if (signal === "SIGTERM" && code !== 0) throw new Violation("failed without cause", `the exit code was ${code}`);
     // A profile is in use by a process, or by a request that has taken it from the index and waits for one.
     await this.leaks.afterEnd(signal === "SIGKILL" ? MAX_AGENTS + CONVERSATIONS : 0);

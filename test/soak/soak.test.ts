@@ -22,7 +22,7 @@ describe.if(HAS_PROCESS_TABLE)("a short soak", () => {
   ])(
     "takes %s, under %s, through every mishap",
     async (_, backend, Front) => {
-      await using site = new Site(new Front(), backend, 60_000);
+      await using site = new Site(new Front(), backend, () => 60_000);
       const report = await new Soak(site).run(await planTurns(2026, 50));
 
       expect(report.turns).toBe(50);
@@ -35,7 +35,7 @@ describe.if(HAS_PROCESS_TABLE)("a short soak", () => {
   test.concurrent(
     "takes warm one-shots through kills of either side",
     async () => {
-      await using soak = new WarmSoak("acp", 60_000);
+      await using soak = new WarmSoak("acp", () => 60_000);
       const report = await soak.run(await planCommands(2026, 20));
 
       expect([report.turns, Object.keys(report.mishaps).sort()]).toEqual([20, WARM_MISHAPS.toSorted()]);
@@ -58,6 +58,7 @@ class FaultyFront extends ProxyFront {
 
   newConversation(number) {
     const converse = super.newConversation(number);
+    this.faulted = number > 0;
     return number === 0
       ? converse
       : async (prompt, hooks) => converse(prompt, { ...hooks, ...(await this.fault(hooks, this)) });
@@ -90,7 +91,9 @@ describe.if(HAS_PROCESS_TABLE)("the soak reports", () => {
     "%s",
     async (violation) => {
       const plans = (await planTurns(1, 2)).map((plan) => ({ ...plan, rounds: [1], mishap: undefined }));
-      await using site = new Site(new FaultyFront(FAULTS[violation]), "acp", 12_000);
+      // The first turn is sound, and gets all the time that it needs.
+      const patience = (check) => (check === violation && site.front.faulted ? 2_000 : 60_000);
+      await using site = new Site(new FaultyFront(FAULTS[violation]), "acp", patience);
 
       expect(await new Soak(site).run(plans).catch(String)).toStartWith(`Error: ${violation}`);
     },

@@ -47,9 +47,11 @@ export class StagedTurn {
       await this.site.ready;
       const began = performance.now();
       try {
-        const said = await unlessHung(this.#attempt(converse, prompt), this.site.patienceMs, "a request");
+        const said = await unlessHung(this.#attempt(converse, prompt), this.site.patience, "a request");
         this.ledger.checkAnswer(said);
-        if (this.plan.mishap === "flood" && this.struck && this.failures === 0) checkFlood(said);
+        // A kill just ahead of the flood is made up for in silence, by a turn that has none.
+        const spared = !said.includes("~") && this.site.disturbedSince(began);
+        if (this.plan.mishap === "flood" && this.struck && this.failures === 0 && !spared) checkFlood(said);
         return void (await this.#aftermath);
       } catch (error) {
         if (error instanceof Violation) throw error;

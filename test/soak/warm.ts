@@ -7,7 +7,7 @@ import { type ModelTurn, type StandIn, standIn } from "../support/stand-in/stand
 import { Leaks } from "./leaks.ts";
 import { Ledger } from "./ledger.ts";
 import { CONVERSATIONS, settingsFor } from "./site.ts";
-import { unlessHung, Violation } from "./violation.ts";
+import { type Patience, unlessHung, Violation } from "./violation.ts";
 
 export const WARM_MISHAPS = [
   "kill of the command",
@@ -61,7 +61,7 @@ export class WarmSoak implements AsyncDisposable {
 
   constructor(
     backend: Backend,
-    private readonly patienceMs: number,
+    private readonly patience: Patience,
     private readonly stop?: AbortSignal,
   ) {
     Object.assign(this.#cli.env, settingsFor(backend));
@@ -72,7 +72,7 @@ export class WarmSoak implements AsyncDisposable {
     const lanes = await Promise.allSettled(Array.from({ length: CONVERSATIONS }, () => this.#lane(plans)));
     for (const lane of lanes) if (lane.status === "rejected") throw lane.reason;
     // Nothing stops the keeper: it must leave by itself.
-    await new Leaks(this.#cli, this.patienceMs).noneLeft();
+    await new Leaks(this.#cli, this.patience).noneLeft();
     return { ...this.#report, cursorProcesses: this.#cli.processes.length };
   }
 
@@ -106,9 +106,9 @@ export class WarmSoak implements AsyncDisposable {
       const early = plan.afterMs !== undefined && Bun.sleep(plan.afterMs).then(() => this.#strike(command));
       // A keeper that held on to a pipe would keep these from ending.
       const ended = Promise.all([child.stdout.text(), child.stderr.text(), child.exited, early]);
-      const [stdout, stderr, code] = await unlessHung(ended, this.patienceMs, "a command");
+      const [stdout, stderr, code] = await unlessHung(ended, this.patience, "a command");
       this.#running.delete(plan.number);
-      if (command.stalled) await unlessHung(command.stalled.stall(), this.patienceMs, "the end of its turn");
+      if (command.stalled) await unlessHung(command.stalled.stall(), this.patience, "the end of its turn");
       if (code === 0) {
         this.#report.turns++;
         return ledger.checkAnswer(stdout.trimEnd());
