@@ -8,6 +8,14 @@ export const SEARCH_KINDS: readonly ToolKind[] = ["grep", "glob", "ls"];
 
 export const CONTENT_KEPT = "Cursor kept the content, which is too large to report.";
 
+const PLURALS = { match: "matches", file: "files", problem: "problems" };
+const BLOCK_NOUNS = new Map<unknown, string>([
+  ["image", "Image"],
+  ["audio", "Audio"],
+  ["resource", "Resource"],
+  ["resource_link", "Link"],
+]);
+
 /** Cursor's own ids hold newlines. */
 export function newCallId(): string {
   return `call_${crypto.randomUUID().slice(-12)}`;
@@ -22,8 +30,8 @@ export function callTitle(text: string): string {
 }
 
 /** The output of a tool that only counts. */
-export function tally(count: number, noun: "match" | "file" | "problem"): string {
-  return `${count} ${noun}${count === 1 ? "" : noun === "match" ? "es" : "s"}`;
+export function tally(count: number, noun: keyof typeof PLURALS): string {
+  return `${count} ${count === 1 ? noun : PLURALS[noun]}`;
 }
 
 /** Why a call was refused, from the fields that Cursor may put it in. Its stock words for a plain no say nothing. */
@@ -36,9 +44,10 @@ export function reasonIn(...places: unknown[]): { reason?: string } {
 /** A content block as text. What is not text is named, so that it does not vanish unnoticed. */
 export function blockText(block: JsonObject): string {
   if (typeof block.text === "string") return block.text;
+  const noun = BLOCK_NOUNS.get(block.type);
+  if (!noun) return "";
   const { text, uri, name, mimeType } = isObject(block.resource) ? block.resource : block;
   const facts = [name, uri, mimeType].map((fact) => oneLine(stringOr(fact, "")).slice(0, 500)).filter(Boolean);
-  const noun = { image: "Image", audio: "Audio", resource: "Resource", resource_link: "Link" }[String(block.type)];
-  if (typeof noun !== "string") return "";
-  return `\n[${[noun, facts.join(", ")].filter(Boolean).join(": ")}]\n${typeof text === "string" ? `${text}\n` : ""}`;
+  const label = facts.length > 0 ? `${noun}: ${facts.join(", ")}` : noun;
+  return typeof text === "string" ? `\n[${label}]\n${text}\n` : `\n[${label}]\n`;
 }

@@ -44,7 +44,7 @@ export interface Start {
 
 export interface CliProcess extends Child {
   /** Makes text from this process fit for an error message. */
-  redact(text: string): string;
+  redact: (text: string) => string;
   /** Gives it a moment to exit by itself, and then stops it. */
   reap(): Promise<Exit>;
 }

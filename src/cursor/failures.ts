@@ -8,9 +8,11 @@ export const DOCTOR_HINT = "Try again, and run `cursorx doctor` if it keeps happ
 export const MODELS_HINT = "Run `cursorx models --refresh` to see what your account has.";
 const NETWORK_HINT = "Check your network, and HTTPS_PROXY if you are behind a proxy.";
 
+const LONGEST_QUOTE = 500;
+
 /** After this failure the CLI exits. */
 export const TEAM_SWITCH = /your team has switched/i;
-/** Its class may be minified. */
+/** The wording of a `TeardownError`, behind class names that may be minified. */
 const TEARDOWN = /^\s*(?:\w+: ){1,3}(?:\[\w+\] )?WritableIterable is closed\.?\s*$/;
 
 /** Cursor's stream broke as the turn wound down. That can follow a whole answer, which `TurnFeed` then keeps. */
@@ -56,8 +58,10 @@ const KINDS: FailureKind[] = [
     hint: "This model runs only in Max Mode, which costs more. Choose another model, or set CURSORX_MAX_MODE=1.",
   },
   {
-    wording:
-      /(disabled|blocked|restricted|forbidden|not allowed) (by|for) your (team|admin|organi[sz]ation)|your (team|admin\w*|organi[sz]ation)\b.{0,30} (disabled|blocked|restricted|does not allow)/i,
+    wording: anyOf(
+      /(disabled|blocked|restricted|forbidden|not allowed) (by|for) your (team|admin|organi[sz]ation)/,
+      /your (team|admin\w*|organi[sz]ation)\b.{0,30} (disabled|blocked|restricted|does not allow)/,
+    ),
     code: "refused",
     hint: "Your team's settings in Cursor forbid this. Ask its admin.",
   },
@@ -68,8 +72,16 @@ const KINDS: FailureKind[] = [
     hint: "Check your billing at https://cursor.com/dashboard.",
   },
   {
-    wording:
-      /upgrade your plan|(usage|free requests?|budget|spend(ing)?|(dai|week|month)ly( requests?)?) limit|quota (has been )?(reached|exceeded)|(out of|used up .{0,30}) ?(usage|credits)|not included in your|free plans can only|prepaid balance|buy credits/i,
+    wording: anyOf(
+      /upgrade your plan/,
+      /(usage|free requests?|budget|spend(ing)?|(dai|week|month)ly( requests?)?) limit/,
+      /quota (has been )?(reached|exceeded)/,
+      /(out of|used up .{0,30}) ?(usage|credits)/,
+      /not included in your/,
+      /free plans can only/,
+      /prepaid balance/,
+      /buy credits/,
+    ),
     code: "quota",
     hint: "Your plan is used up or does not cover this model. Try auto, or see https://cursor.com/dashboard.",
   },
@@ -101,21 +113,36 @@ const KINDS: FailureKind[] = [
   },
   // Cursor calls most of these retriable too, but they never pass, or it has already tried them again.
   {
-    wording:
-      /\[(invalid_argument|not_found|failed_precondition|unimplemented)\]|NonRetriableError|failed to run step|resume attempts made no progress/i,
+    wording: anyOf(
+      /\[(invalid_argument|not_found|failed_precondition|unimplemented)\]/,
+      /NonRetriableError/,
+      /failed to run step/,
+      /resume attempts made no progress/,
+    ),
     code: "failed",
     hint: DOCTOR_HINT,
   },
   {
-    wording:
-      /\[(unavailable|aborted|canceled|deadline_exceeded)\]|\bRetriableError|connection stalled|failed to reach|communicating with the server|socket hang up|fetch failed|\bE(CONN[A-Z]+|NOTFOUND|TIMEDOUT|AI_AGAIN|(NET|HOST)(UNREACH|DOWN))\b/i,
+    wording: anyOf(
+      /\[(unavailable|aborted|canceled|deadline_exceeded)\]/,
+      /\bRetriableError/,
+      /connection stalled/,
+      /failed to reach/,
+      /communicating with the server/,
+      /socket hang up/,
+      /fetch failed/,
+      /\bE(CONN[A-Z]+|NOTFOUND|TIMEDOUT|AI_AGAIN|(NET|HOST)(UNREACH|DOWN))\b/,
+    ),
     code: "network",
     hint: NETWORK_HINT,
     retryable: true,
   },
 ];
 
-const LONGEST_QUOTE = 500;
+/** Matches any of the fragments, in any case. */
+function anyOf(...fragments: RegExp[]): RegExp {
+  return new RegExp(fragments.map(({ source }) => source).join("|"), "i");
+}
 
 /** The error that `text` describes, if it is wording that we know. */
 export function knownFailure(text: string): CursorxError | undefined {
@@ -127,7 +154,7 @@ export function knownFailure(text: string): CursorxError | undefined {
   return new CursorxError(kind.code, `Cursor: ${quote(words)}`, { hint: kind.hint, retryable: kind.retryable });
 }
 
-/** Whether `text` is that error and nothing else. */
+/** Whether `text` is the wording of a `TeardownError`, and nothing else. */
 export function isTeardown(text: string): boolean {
   return TEARDOWN.test(text);
 }

@@ -2,7 +2,7 @@
 export const DEFAULT_LIMITS = {
   /** For the CLI to answer the handshake, or in print mode to begin its output. */
   startMs: 60_000,
-  /** Before a handshake without an answer raises the question whether the CLI has ACP at all. */
+  /** For the handshake, before a second process checks whether the CLI has ACP at all. */
   doubtMs: 5_000,
   /** For it to open or load a session. */
   sessionMs: 60_000,

@@ -12,6 +12,7 @@ export interface Wait {
   signal?: AbortSignal;
 }
 
+/** After a stall of our own, as behind an editor or Ctrl-Z, timers run before an answer that has long arrived is read. */
 const READING_MS = 50;
 const TIMEOUT_HINT = "Check your network, and run `cursorx doctor` if it happens again.";
 
@@ -28,15 +29,13 @@ export async function within<T>(work: Promise<T>, { ms, task, hint = TIMEOUT_HIN
   const { promise: late, reject } = Promise.withResolvers<never>();
   const expire = (): void =>
     reject(new CursorxError("timeout", `Cursor did not ${task} in ${durationOf(ms)}.`, { hint }));
-  // After a stall of our own, as behind an editor or Ctrl-Z, timers run before an answer that has long arrived is read.
   let timer = setTimeout(() => (timer = setTimeout(expire, READING_MS)), ms);
   return abortable(Promise.race([work, late]), signal).finally(() => clearTimeout(timer));
 }
 
-/** Runs `attempt` again, after a growing pause, while it fails in a way that `worthRetrying` accepts. */
+/** Runs `attempt` again, after a growing pause, while its failure is `retryable`. */
 export async function retrying<T>(
   attempt: () => Promise<T>,
-  worthRetrying: (error: CursorxError) => boolean,
   { retries, retryMs }: Pick<Limits, "retries" | "retryMs">,
   signal?: AbortSignal,
 ): Promise<T> {
@@ -45,7 +44,7 @@ export async function retrying<T>(
     try {
       return await attempt();
     } catch (thrown) {
-      if (failures >= retries || !worthRetrying(CursorxError.from(thrown))) throw thrown;
+      if (failures >= retries || !CursorxError.from(thrown).retryable) throw thrown;
     }
     // An abort cuts the pause short, and the loop reports it.
     await sleep(retryMs * 2 ** failures, undefined, { signal }).catch(() => {});

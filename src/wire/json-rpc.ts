@@ -3,7 +3,7 @@ import type { Child } from "./child.ts";
 import { isObject, type JsonObject, parseMessage, parseObject, stringOr } from "./json.ts";
 
 export const METHOD_NOT_FOUND = -32601;
-const INTERNAL_ERROR = -32603;
+export const INTERNAL_ERROR = -32603;
 
 /** An error as the protocol carries it, in either direction. */
 export class RpcError extends Error {

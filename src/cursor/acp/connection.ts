@@ -1,4 +1,4 @@
-import * as v from "valibot";
+import type { GenericSchema } from "valibot";
 import { CursorxError } from "../../core/errors.ts";
 import { VERSION } from "../../core/version.ts";
 import { isObject, type JsonObject } from "../../wire/json.ts";
@@ -9,7 +9,7 @@ import type { Limits } from "../limits.ts";
 import type { CursorCommand } from "../session.ts";
 import { type Wait, within } from "../waiting.ts";
 import { handshakeFailure, rpcFailure } from "./failures.ts";
-import { CommandsUpdate, Handshake, read } from "./messages.ts";
+import { CommandsUpdate, Handshake, read, tryRead } from "./messages.ts";
 
 const INITIALIZE = {
   protocolVersion: 1,
@@ -17,7 +17,7 @@ const INITIALIZE = {
   clientCapabilities: {
     fs: { readTextFile: false, writeTextFile: false },
     terminal: false,
-    // Without the second, a subagent's tool calls would be hidden from the tripwire.
+    // Without `subagents`, Cursor hides their tool calls, and a fenced one could run unnoticed.
     _meta: { parameterizedModelPicker: true, subagents: true },
   },
 };
@@ -41,6 +41,7 @@ export class Connection {
   commands: readonly CursorCommand[] = [];
   /** How many notifications the handler has been given. */
   notifications = 0;
+  readonly redact: CliProcess["redact"];
   readonly #child: CliProcess;
   readonly #peer: RpcPeer;
   #handshake: Handshake | undefined;
@@ -65,6 +66,7 @@ export class Connection {
     readonly limits: Limits,
   ) {
     this.#child = child;
+    this.redact = child.redact;
     this.#peer = new RpcPeer(child, {
       request: (method, params) => this.handler.request(method, params),
       notification: (method, params) => this.#notified(method, params),
@@ -82,21 +84,18 @@ export class Connection {
     return this.#handshake!.agentCapabilities;
   }
 
-  /** Any ACP agent will do, but only Cursor's has Cursor's habits. */
+  /** Any ACP agent will do, so what is peculiar to Cursor's is assumed only of that one. */
   get isCursor(): boolean {
     return this.#handshake!.authMethods.some(({ id }) => id === "cursor_login");
   }
 
   /** After a `wait` that ran out the agent's state is unknown, so the process is ended. */
-  async request<T>(method: string, params: JsonObject, reply: v.GenericSchema<unknown, T>, wait?: Wait): Promise<T> {
+  async request<T>(method: string, params: JsonObject, reply: GenericSchema<unknown, T>, wait?: Wait): Promise<T> {
     const result = this.#peer.request(method, params);
     try {
       return read(reply, await (wait ? within(result, wait) : result), method);
     } catch (thrown) {
-      const error =
-        thrown instanceof RpcError
-          ? rpcFailure(method, thrown, (text) => this.redact(text))
-          : CursorxError.from(thrown);
+      const error = thrown instanceof RpcError ? rpcFailure(method, thrown, this.redact) : CursorxError.from(thrown);
       if (error.code === "timeout" || TEAM_SWITCH.test(error.message)) await this.close();
       throw error;
     }
@@ -106,7 +105,7 @@ export class Connection {
     this.#peer.notify(method, params);
   }
 
-  /** Which of the shell's `commands` still run. A shell has its command as the last argument, or has become part of it. */
+  /** Which of these shell commands still run. A shell's command line ends with its command, or after `exec` is part of it. */
   async stillRunning(commands: string[]): Promise<string[]> {
     if (commands.length === 0) return [];
     const padded = (text: string): string => ` ${text.replace(/[\s;&|]+/g, " ").trim()} `;
@@ -115,10 +114,6 @@ export class Connection {
       const words = padded(command);
       return lines.some((line) => line.endsWith(words) || words.includes(line));
     });
-  }
-
-  redact(text: string): string {
-    return this.#child.redact(text);
   }
 
   /** Open requests fail with `reason`, but only once the process has gone. */
@@ -135,8 +130,7 @@ export class Connection {
       this.notifications++;
       return this.handler.notification(method, params);
     }
-    const { success, output } = v.safeParse(CommandsUpdate, update);
-    if (success) this.commands = output.availableCommands;
+    this.commands = tryRead(CommandsUpdate, update)?.availableCommands ?? this.commands;
   }
 
   async #listen(): Promise<void> {

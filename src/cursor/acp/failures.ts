@@ -2,7 +2,7 @@
 import { CursorxError } from "../../core/errors.ts";
 import type { Exit } from "../../wire/child.ts";
 import { isObject, stringOr } from "../../wire/json.ts";
-import { METHOD_NOT_FOUND, type RpcError } from "../../wire/json-rpc.ts";
+import { INTERNAL_ERROR, METHOD_NOT_FOUND, type RpcError } from "../../wire/json-rpc.ts";
 import {
   DOCTOR_HINT,
   exitFailure,
@@ -15,7 +15,8 @@ import {
 } from "../failures.ts";
 
 const AUTHENTICATION_REQUIRED = -32000;
-const INTERNAL_ERROR = -32603;
+/** An old build refuses our arguments, or takes `acp` for a prompt and asks for trust. */
+const REFUSED_ACP = /unknown (command|option)|too many arguments|workspace trust/i;
 
 /** The CLI runs, but has no ACP. Print mode may still work. It is `retryable` if the CLI only left without a word. */
 export class NoAcpError extends CursorxError {
@@ -37,9 +38,9 @@ export class ServicesError extends CursorxError {
   }
 }
 
-/** An old build refuses our arguments, or takes `acp` for a prompt. A launcher also exits cleanly during an update. */
+/** For an exit before the handshake. A clean one is no proof of an old build, since a launcher does that in an update. */
 export function handshakeFailure(exit: Exit): CursorxError {
-  if (/unknown (command|option)|too many arguments|workspace trust/i.test(exit.stderr)) return new NoAcpError();
+  if (REFUSED_ACP.test(exit.stderr)) return new NoAcpError();
   return exit.code === 0 ? (knownFailure(exit.stderr) ?? new NoAcpError({ retryable: true })) : exitFailure(exit);
 }
 

@@ -1,34 +1,38 @@
-import * as v from "valibot";
 import type { CursorxError } from "../../core/errors.ts";
 import type { Subagent, Todo } from "../../core/events.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
 import type { RpcHandler } from "../../wire/json-rpc.ts";
 import { blockText, oneLine } from "../call-labels.ts";
-import type { SessionSetup } from "../session-setup.ts";
 import type { Rules } from "../policy.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import { TodoList } from "../todo-list.ts";
 import { CANCELLED } from "./asks.ts";
 import { type Connection, NO_SESSION } from "./connection.ts";
-import { Configured, GeneratedImage, PlanUpdate, SubagentUpdate, TodoUpdate, UsageUpdate } from "./messages.ts";
+import {
+  type ConfigOption,
+  Configured,
+  GeneratedImage,
+  PlanUpdate,
+  SubagentUpdate,
+  TodoUpdate,
+  tryRead,
+  UsageUpdate,
+} from "./messages.ts";
 import { type AcpModelPicker, isModeOption } from "./model-picker.ts";
 import { AcpToolCalls, outputOf } from "./tool-calls.ts";
 import type { AcpTurn } from "./turn.ts";
 
+/** The requests that Cursor waits on, and the method of `Asks` that answers each. */
 const ASKS = new Map<string, "permission" | "plan" | "questions">([
   ["session/request_permission", "permission"],
   ["cursor/create_plan", "plan"],
   ["cursor/ask_question", "questions"],
 ]);
 
-/** These have ids, and so get answers, but Cursor does not wait for them. */
+/** Notifications that Cursor sends as requests. They get answers, which it does not wait for. */
 const REPORTS = ["cursor/update_todos", "cursor/task", "cursor/generate_image"];
 
-/** `session/load` replays a session's calls under such ids, and may do so after it has answered. */
-function isReplayed({ toolCallId }: JsonObject): boolean {
-  return typeof toolCallId === "string" && /^replay-\d+-\d+/.test(toolCallId);
-}
-
-/** Turns what the agent sends into the current turn's events. The tripwire stays armed between turns. */
+/** Turns what the agent sends into the current turn's events. It looks out for a breach of the fence between turns too. */
 export class AcpListener implements RpcHandler {
   turn: AcpTurn | undefined;
   /** The session's mode, which the agent may change by itself. `undefined` while it is unknown. */
@@ -63,7 +67,7 @@ export class AcpListener implements RpcHandler {
     const ask = ASKS.get(method);
     if (!ask) return NO_SESSION.request(method, params);
     if (!this.turn || this.turn.feed.stopping.aborted) return CANCELLED;
-    this.turn.moveOn();
+    this.turn.releaseHeld();
     return this.turn.asks[ask](params);
   }
 
@@ -73,12 +77,12 @@ export class AcpListener implements RpcHandler {
       const from = stringOr(params.sessionId, this.#sessionId);
       this.#update(params.update, from === this.#sessionId ? undefined : from);
     } else if (method === "cursor/update_todos") {
-      const { success, output } = v.safeParse(TodoUpdate, params);
-      if (success) this.#setTodos(output.todos, output.merge);
+      const update = tryRead(TodoUpdate, params);
+      if (update) this.#setTodos(update.todos, update.merge);
     } else if (method === "cursor/generate_image") {
-      const { success, output } = v.safeParse(GeneratedImage, params);
-      const facts = success ? [output.filePath, output.description].filter(Boolean) : [];
-      this.turn?.feed.notice(oneLine(["Cursor generated an image", ...facts].join(": ")));
+      const image = tryRead(GeneratedImage, params);
+      const words = ["Cursor generated an image", image?.filePath, image?.description].filter(Boolean);
+      this.turn?.feed.notice(oneLine(words.join(": ")));
     }
   }
 
@@ -98,9 +102,9 @@ export class AcpListener implements RpcHandler {
       case "subagent_state_update":
         return this.#subagent(update);
       case "plan": {
-        // Cursor's only repeats a plan that it is about to submit. For other agents it is the todo list.
-        const { success, output } = v.safeParse(PlanUpdate, update);
-        if (success && !this.#connection.isCursor) this.#setTodos(output.entries, false);
+        // For other agents this is the todo list. Cursor only repeats a plan that it is about to submit.
+        const plan = tryRead(PlanUpdate, update);
+        if (plan && !this.#connection.isCursor) this.#setTodos(plan.entries, false);
         return;
       }
       default:
@@ -109,27 +113,24 @@ export class AcpListener implements RpcHandler {
   }
 
   #sessionChanged(update: JsonObject): void {
-    switch (update.sessionUpdate) {
-      case "current_mode_update":
-        this.mode = stringOr(update.currentModeId, this.mode);
-        return;
-      case "config_option_update": {
-        const { success, output } = v.safeParse(Configured, update);
-        if (!success) return;
-        const before = this.#picker.applied.id;
-        this.#picker.adopt(output.configOptions);
-        this.mode = output.configOptions.find(isModeOption)?.currentValue ?? this.mode;
-        const { id } = this.#picker.applied;
-        if (id === before) return;
-        return this.turn?.feed.notice(
-          `Cursor switched to ${oneLine(id)} by itself. It is set back before the next prompt.`,
-        );
-      }
-      case "usage_update": {
-        const { success, output } = v.safeParse(UsageUpdate, update);
-        if (success && this.turn) this.turn.window = { usedTokens: output.used, sizeTokens: output.size };
-      }
+    if (update.sessionUpdate === "current_mode_update") {
+      this.mode = stringOr(update.currentModeId, this.mode);
+    } else if (update.sessionUpdate === "config_option_update") {
+      const configured = tryRead(Configured, update);
+      if (configured) this.#optionsChanged(configured.configOptions);
+    } else if (update.sessionUpdate === "usage_update") {
+      const usage = tryRead(UsageUpdate, update);
+      if (usage && this.turn) this.turn.window = { usedTokens: usage.used, sizeTokens: usage.size };
     }
+  }
+
+  #optionsChanged(options: ConfigOption[]): void {
+    const before = this.#picker.applied.id;
+    this.#picker.adopt(options);
+    this.mode = options.find(isModeOption)?.currentValue ?? this.mode;
+    const { id } = this.#picker.applied;
+    if (id === before) return;
+    this.turn?.feed.notice(`Cursor switched to ${oneLine(id)} by itself. It is set back before the next prompt.`);
   }
 
   #tool(update: JsonObject, subagent: string | undefined): void {
@@ -138,13 +139,11 @@ export class AcpListener implements RpcHandler {
     if (update.kind === "switch_mode" && !subagent) this.mode = undefined;
     const call = this.calls.merge(update, subagent);
     if (!call) return;
-    if (update.sessionUpdate === "tool_call" && !subagent) this.turn?.moveOn();
-    this.turn?.feed.tool(call);
-    const { command } = call.arguments;
-    if (call.exitCode === 0 && typeof command === "string") this.turn?.commands.push(command);
+    if (update.sessionUpdate === "tool_call" && !subagent) this.turn?.releaseHeld();
+    this.turn?.tool(call);
     // A build that shows its subagents says itself when one ends.
-    const isTracked = call.kind === "task" && this.#showsSubagents;
-    if (outputOf(update).isBackground === true && !isTracked) this.turn?.feed.background.set(call.id, call.title);
+    const endIsReported = call.kind === "task" && this.#showsSubagents;
+    if (outputOf(update).isBackground === true && !endIsReported) this.turn?.feed.background.set(call.id, call.title);
 
     const breach = this.#rules.breachBy(call);
     if (!breach || this.breach) return;
@@ -154,12 +153,11 @@ export class AcpListener implements RpcHandler {
   }
 
   #subagent(update: JsonObject): void {
-    const { success, output } = v.safeParse(SubagentUpdate, update);
-    if (!success) return;
+    const report = tryRead(SubagentUpdate, update);
+    if (!report) return;
     this.#showsSubagents = true;
-    const { subagentSessionId: id, name, task, state } = output;
-    const status =
-      state === "completed" ? state : /fail|error|cancel|abort|stop|disconnect/.test(state) ? "failed" : "running";
+    const { subagentSessionId: id, name, task, state } = report;
+    const status = subagentStatusOf(state);
     const subagent: Subagent = { ...(this.#subagents.get(id) ?? { id, name, task }), status };
     if (status === "running") this.#subagents.set(id, subagent);
     else this.#subagents.delete(id);
@@ -170,4 +168,14 @@ export class AcpListener implements RpcHandler {
     const whole = this.#todos.update(todos, merge);
     this.turn?.feed.push({ type: "todos", todos: whole });
   }
+}
+
+/** `session/load` replays a session's calls under such ids, and may do so after it has answered. */
+function isReplayed({ toolCallId }: JsonObject): boolean {
+  return typeof toolCallId === "string" && /^replay-\d+-\d+/.test(toolCallId);
+}
+
+function subagentStatusOf(state: string): Subagent["status"] {
+  if (state === "completed") return state;
+  return /fail|error|cancel|abort|stop|disconnect/.test(state) ? "failed" : "running";
 }

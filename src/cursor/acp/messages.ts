@@ -5,13 +5,9 @@ import { TODO_STATUSES } from "../todo-list.ts";
 
 /** A list that leaves out the entries which do not fit, so that one novelty does not spoil the rest. */
 function listOf<T>(entry: v.GenericSchema<unknown, T>): v.GenericSchema<unknown, T[]> {
-  const fitting = (item: unknown): T[] => {
-    const result = v.safeParse(entry, item);
-    return result.success ? [result.output] : [];
-  };
   return v.pipe(
     v.nullish(v.array(v.unknown()), []),
-    v.transform((items) => items.flatMap(fitting)),
+    v.transform((items) => items.map((item) => tryRead(entry, item)).filter((item) => item !== undefined)),
   );
 }
 
@@ -114,6 +110,12 @@ export const GeneratedImage = v.object({ description: text, filePath: text });
 export const CommandsUpdate = v.object({
   availableCommands: listOf(v.object({ name: v.pipe(v.string(), v.regex(/^[^\s\p{C}]+$/u)), description: text })),
 });
+
+/** For a message that nothing depends on, which is ignored if it does not fit. */
+export function tryRead<T>(schema: v.GenericSchema<unknown, T>, value: unknown): T | undefined {
+  const result = v.safeParse(schema, value);
+  return result.success ? result.output : undefined;
+}
 
 export function read<T>(schema: v.GenericSchema<unknown, T>, value: unknown, method: string): T {
   const result = v.safeParse(schema, value, { abortEarly: true });

@@ -21,16 +21,7 @@ export class AcpModelPicker {
     this.#connection = connection;
     this.#sessionId = sessionId;
     this.#legacy = !modelOptionIn(configOptions);
-    const options = models?.availableModels.map(({ modelId, name }) => ({ value: modelId, name })) ?? [];
-    const listed = {
-      id: "model",
-      name: "",
-      category: "model",
-      isSwitch: false,
-      currentValue: models?.currentModelId ?? "default",
-      options,
-    };
-    this.#options = this.#legacy ? [listed] : configOptions;
+    this.#options = this.#legacy ? [asOption(models)] : configOptions;
   }
 
   get applied(): AppliedModel {
@@ -77,21 +68,28 @@ export class AcpModelPicker {
   async #tune(choice: Choice, signal?: AbortSignal): Promise<void> {
     const defaults = this.#defaults.get(choice.family) ?? this.#parameters;
     this.#defaults.set(choice.family, defaults);
-    for (let steps = 2 * this.#options.length; ; steps--) {
-      const wanted = wantedValues(choice, this.#parameters);
-      const targetOf = ({ id, options }: ConfigOption): string | undefined => {
-        const value = wanted.get(id) ?? defaults.find((parameter) => parameter.id === id)?.current;
-        return options.find((option) => option.value === value)?.value;
-      };
-      const next = this.#options.find((option) => (targetOf(option) ?? option.currentValue) !== option.currentValue);
-      if (!next) return;
-      if (steps === 0) throw notApplied(next, targetOf(next)!);
-      await this.#set(next, targetOf(next)!, signal);
+    for (let stepsLeft = 2 * this.#options.length; ; stepsLeft--) {
+      const change = this.#nextChange(choice, defaults);
+      if (!change) return;
+      if (stepsLeft === 0) throw notApplied(change.option, change.value);
+      await this.#set(change.option, change.value, signal);
     }
   }
 
+  /** The first option that offers the wanted value, or else its default, and is not yet at it. */
+  #nextChange(choice: Choice, defaults: Parameter[]): { option: ConfigOption; value: string } | undefined {
+    const wanted = wantedValues(choice, this.#parameters);
+    for (const option of this.#options) {
+      const target = wanted.get(option.id) ?? defaults.find(({ id }) => id === option.id)?.current;
+      const offered = option.options.find(({ value }) => value === target);
+      if (offered && offered.value !== option.currentValue) return { option, value: offered.value };
+    }
+    return undefined;
+  }
+
   async #set(option: ConfigOption, value: string, signal?: AbortSignal): Promise<void> {
-    const [connection, sessionId] = [this.#connection, this.#sessionId];
+    const connection = this.#connection;
+    const sessionId = this.#sessionId;
     const wait = { ms: connection.limits.requestMs, task: "switch the model", signal };
     if (this.#legacy) {
       await connection.request("session/set_model", { sessionId, modelId: value }, Acknowledged, wait);
@@ -134,6 +132,18 @@ export function isModeOption({ id, category }: ConfigOption): boolean {
 
 function modelOptionIn(options: ConfigOption[]): ConfigOption | undefined {
   return options.find(({ id }) => id === "model") ?? options.find(({ category }) => category === "model");
+}
+
+/** An older build's list of models, in the form that newer ones give it. */
+function asOption(models: OpenedSession["models"]): ConfigOption {
+  return {
+    id: "model",
+    name: "",
+    category: "model",
+    isSwitch: false,
+    currentValue: models?.currentModelId ?? "default",
+    options: models?.availableModels.map(({ modelId, name }) => ({ value: modelId, name })) ?? [],
+  };
 }
 
 function notApplied({ id, currentValue }: ConfigOption, value: string): CursorxError {

@@ -5,17 +5,17 @@ import type { ModelInfo } from "../../core/model.ts";
 import type { JsonObject } from "../../wire/json.ts";
 import type { Cli } from "../cli.ts";
 import { sessionLost } from "../failures.ts";
-import type { SessionSetup } from "../session-setup.ts";
 import { noModels, runListing } from "../models/listing.ts";
 import { describeModel } from "../models/parameters.ts";
 import { withScratchProfile } from "../profile.ts";
 import type { McpServer, ModelsOptions, Session } from "../session.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import { retrying, type Wait, within } from "../waiting.ts";
 import { Connection } from "./connection.ts";
+import { connect } from "./detection.ts";
 import { isUnknownMethod, ServicesError } from "./failures.ts";
-import { connect } from "./handshake.ts";
 import { AvailableModels, LoadedSession, NewSession } from "./messages.ts";
-import { familyOfValue, AcpModelPicker, parametersOf } from "./model-picker.ts";
+import { AcpModelPicker, familyOfValue, parametersOf } from "./model-picker.ts";
 import { AcpSession } from "./session.ts";
 
 /** Rejects with a `NoAcpError` if the CLI has no ACP. */
@@ -33,7 +33,7 @@ export function openAcpSession(setup: SessionSetup): Promise<Session> {
     }
   };
   // Starts fail at random now and then, and nothing has been spent yet.
-  return retrying(attempt, ({ retryable }) => retryable, cli.limits, options.signal);
+  return retrying(attempt, cli.limits, options.signal);
 }
 
 /** Rejects with a `NoAcpError` if the CLI has no ACP. */
@@ -78,7 +78,8 @@ async function startSession(setup: SessionSetup, connection: Connection): Promis
 /** The history is due ahead of the answer to `session/load`. If it comes later, its text would pass for the next turn's. */
 async function awaitLateHistory(connection: Connection, wait: Wait): Promise<void> {
   const quiet = async (): Promise<void> => {
-    for (let seen = -1; connection.alive && seen < connection.notifications;) {
+    let seen = -1;
+    while (connection.alive && seen < connection.notifications) {
       seen = connection.notifications;
       await sleep(connection.limits.replayMs);
     }

@@ -24,10 +24,9 @@ export class AcpSession implements Session {
   readonly #connection: Connection;
   readonly #listener: AcpListener;
   readonly #picker: AcpModelPicker;
-  readonly #modes: string[];
-  /** What was last asked for, to go back to if Cursor changes either by itself. */
-  #request: ModelRequest;
-  #mode: string | undefined;
+  readonly #offeredModes: string[];
+  #wantedModel: ModelRequest;
+  #wantedMode: string | undefined;
   /** Cursor can only load a session that has had a prompt. */
   #loadable: boolean;
   /** A second prompt would cancel the first, so everything takes its turn. */
@@ -41,11 +40,11 @@ export class AcpSession implements Session {
     this.#setup = setup;
     this.#connection = connection;
     this.#picker = new AcpModelPicker(connection, id, state);
-    this.#modes = state.modes?.availableModes.map((mode) => mode.id) ?? [];
-    this.#request = options.model;
+    this.#offeredModes = state.modes?.availableModes.map((mode) => mode.id) ?? [];
+    this.#wantedModel = options.model;
     this.#loadable = options.resume !== undefined;
     this.#listener = connection.handler = new AcpListener(connection, id, setup, this.#picker);
-    this.#mode = this.#listener.mode = state.modes?.currentModeId;
+    this.#wantedMode = this.#listener.mode = state.modes?.currentModeId;
   }
 
   get model(): AppliedModel {
@@ -84,13 +83,13 @@ export class AcpSession implements Session {
   setModel(model: ModelRequest): Promise<void> {
     return this.#queue.run(async () => {
       // The picker would send nothing, but working that out would delay every prompt of the bridge.
-      if (isDeepStrictEqual(model, this.#request) && !this.#picker.mayHaveDrifted) return;
+      if (isDeepStrictEqual(model, this.#wantedModel) && !this.#picker.mayHaveDrifted) return;
       try {
         await this.#picker.apply(model);
-        this.#request = model;
+        this.#wantedModel = model;
       } catch (error) {
         // Half a switch could leave the next prompt on a tier that nobody chose.
-        await this.#picker.apply(this.#request).catch(() => this.#connection.close(CursorxError.from(error)));
+        await this.#picker.apply(this.#wantedModel).catch(() => this.#connection.close(CursorxError.from(error)));
         throw error;
       }
     });
@@ -107,7 +106,8 @@ export class AcpSession implements Session {
   }
 
   async #run(parts: readonly Part[], feed: TurnFeed, { keepWatching }: SendOptions): Promise<ReportedEnding> {
-    const [connection, listener] = [this.#connection, this.#listener];
+    const connection = this.#connection;
+    const listener = this.#listener;
     if (listener.breach) return listener.breach;
     if (feed.stopping.aborted) return "cancelled";
     if (!connection.alive) return sessionEnded("This session's Cursor process has ended.");
@@ -116,8 +116,7 @@ export class AcpSession implements Session {
     }
 
     try {
-      if (this.#picker.mayHaveDrifted) await this.#picker.apply(this.#request);
-      if (this.#mode && listener.mode !== this.#mode) await this.#switchMode(this.#mode);
+      await this.#restoreChoices();
     } catch (thrown) {
       return CursorxError.from(thrown);
     }
@@ -127,8 +126,8 @@ export class AcpSession implements Session {
     listener.calls.forgetFinished();
     const asks = new Asks(feed, this.#setup.rules, listener.calls);
     listener.turn = new AcpTurn(connection, this.ref.id, feed, asks, keepWatching);
-    const running = listener.turn.run(parts.map((part) => ({ ...part })));
-    // Only now, so that the prompt goes out first.
+    const running = listener.turn.run(parts);
+    // After the prompt has gone out, so as not to delay it.
     this.#setup.profile.touch();
     const outcome = await running;
     listener.turn = undefined;
@@ -136,8 +135,14 @@ export class AcpSession implements Session {
     return listener.breach ?? outcome;
   }
 
+  /** Undoes what Cursor has changed by itself since the last prompt. */
+  async #restoreChoices(): Promise<void> {
+    if (this.#picker.mayHaveDrifted) await this.#picker.apply(this.#wantedModel);
+    if (this.#wantedMode && this.#listener.mode !== this.#wantedMode) await this.#switchMode(this.#wantedMode);
+  }
+
   async #switchMode(mode: string, signal?: AbortSignal): Promise<void> {
-    if (!this.#modes.includes(mode)) {
+    if (!this.#offeredModes.includes(mode)) {
       if (mode === "agent") return;
       throw new CursorxError("usage", `This agent has no ${mode} mode.`);
     }
@@ -146,6 +151,6 @@ export class AcpSession implements Session {
       const wait = { ms: this.#connection.limits.requestMs, task: "switch the mode", signal };
       await this.#connection.request("session/set_mode", { sessionId: this.ref.id, modeId: mode }, Acknowledged, wait);
     }
-    this.#mode = this.#listener.mode = mode;
+    this.#wantedMode = this.#listener.mode = mode;
   }
 }

@@ -1,7 +1,7 @@
 import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
-import { isObject, type JsonObject, objectsIn, stringOr } from "../../wire/json.ts";
+import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from "../../wire/json.ts";
 import { blockText, callTitle, CONTENT_KEPT, newCallId, reasonIn, SEARCH_KINDS, tally } from "../call-labels.ts";
 import { coversPath, parseRule } from "../permission-rules.ts";
 import { CAPABILITY_OF } from "../policy.ts";
@@ -24,6 +24,8 @@ const NAMED_KINDS = new Map<unknown, ToolKind>([
   ["askQuestion", "question"],
 ]);
 
+const DIFF_HEADER_REMAINS = /^(?:-- a\/|\+\+ b\/|\+\+ \/dev\/null).*\n?/;
+
 const FILE_VERBS: Partial<Record<ToolKind, string>> = { read: "Read", edit: "Edit", delete: "Delete" };
 
 interface TrackedCall {
@@ -33,11 +35,11 @@ interface TrackedCall {
   /** What a permission request said of it. Older builds name a call nowhere else. */
   asked?: JsonObject;
   refused?: true;
-  /** A watch of an earlier turn, whose end is no part of this one. */
-  over?: true;
+  /** A watch that an earlier turn left open. Its end is no part of this turn. */
+  stale?: true;
 }
 
-/** Folds a session's tool updates into whole calls. Cursor's ids hold newlines, so each call gets one of ours. */
+/** Folds a session's tool updates into whole calls. */
 export class AcpToolCalls {
   readonly #tracked = new Map<unknown, TrackedCall>();
 
@@ -59,16 +61,17 @@ export class AcpToolCalls {
   forgetFinished(): void {
     for (const [wireId, tracked] of this.#tracked) {
       if (tracked.call.status !== "running") this.#tracked.delete(wireId);
-      else if (tracked.call.kind === "watch") tracked.over = true;
+      else if (tracked.call.kind === "watch") tracked.stale = true;
     }
   }
 
   /** The call's new state, or `undefined` if the update changes nothing that we show. */
   merge(update: JsonObject, subagent: string | undefined): ToolCall | undefined {
     const known = this.#tracked.get(update.toolCallId);
-    const isOpen = known?.call.status === "running" && !known.over;
+    const isOpen = known?.call.status === "running" && !known.stale;
+    // An announcement under an id that is no longer open begins a new call.
     const before = update.sessionUpdate === "tool_call" && !isOpen ? undefined : known;
-    if (before?.over) return undefined;
+    if (before?.stale) return undefined;
     const wire = {
       ...before?.wire,
       ...Object.fromEntries(Object.entries(update).filter(([, value]) => value != null)),
@@ -81,14 +84,14 @@ export class AcpToolCalls {
     };
     if (wire.status === "completed" || wire.status === "failed") {
       Object.assign(call, resultOf(wire, call.kind));
-      Object.assign(call, this.#verdictOn(call, wire, before?.refused));
+      Object.assign(call, this.#outcomeOf(call, wire, before?.refused));
     }
     this.#tracked.set(update.toolCallId, { ...before, wire, call });
     return isDeepStrictEqual(call, before?.call) ? undefined : call;
   }
 
   /** Cursor never sends `failed`, and a call that was blocked ends as a bare `completed`, so the result has to tell. */
-  #verdictOn(call: ToolCall, wire: JsonObject, refused = false): Pick<ToolCall, "status" | "reason" | "output"> {
+  #outcomeOf(call: ToolCall, wire: JsonObject, refused = false): Pick<ToolCall, "status" | "reason" | "output"> {
     const { rules } = this.setup;
     const { kind, exitCode, diff, output, mcp } = call;
     const raw = outputOf(wire);
@@ -103,7 +106,7 @@ export class AcpToolCalls {
       return { status: barred ? "rejected" : "failed" };
     }
     if (diff || output !== undefined || raw.success === true) return { status: "completed" };
-    // The tripwire takes a completed call of a stranger's server for proof, which an unknown shape is not.
+    // A completed call of another server counts as a breach, and a result of unknown shape is too weak a proof.
     if (rules.sealed && mcp && mcp.server !== rules.trustedServer) return { status: "rejected" };
     if (Object.keys(raw).length > 0) return { status: "completed" };
 
@@ -118,12 +121,9 @@ export class AcpToolCalls {
   #isDenied({ kind, arguments: { path } }: ToolCall): boolean {
     const { rules, options, cli } = this.setup;
     if (typeof path !== "string") return false;
-    return rules.permissions.deny
-      .map(parseRule)
-      .some(
-        ({ tool, pattern }) =>
-          tool === CAPABILITY_OF[kind] && coversPath(pattern, resolve(options.cwd, path), options.cwd, cli.env),
-      );
+    const file = resolve(options.cwd, path);
+    const denials = rules.permissions.deny.map(parseRule).filter(({ tool }) => tool === CAPABILITY_OF[kind]);
+    return denials.some(({ pattern }) => coversPath(pattern, file, options.cwd, cli.env));
   }
 }
 
@@ -136,8 +136,9 @@ export function kindOf(wire: JsonObject): ToolKind {
   if (plain) return plain;
   if (providerIdentifier !== undefined || title.startsWith("MCP:")) return "mcp";
   if (searchTerm !== undefined || /^web ?search/i.test(title)) return "search";
-  if (wire.kind === "search") return /^(find|glob)/i.test(title) ? "glob" : /^(list|ls)\b/i.test(title) ? "ls" : "grep";
-  return NAMED_KINDS.get(_toolName) ?? "other";
+  if (wire.kind !== "search") return NAMED_KINDS.get(_toolName) ?? "other";
+  if (/^(find|glob)/i.test(title)) return "glob";
+  return /^(list|ls)\b/i.test(title) ? "ls" : "grep";
 }
 
 /** The content blocks of a call or a permission request, as text. */
@@ -157,12 +158,10 @@ export function diffsOf(wire: JsonObject): FileDiff[] {
 
 /** Without a file's whole text, Cursor splits a unified diff in two, and leaves the remains of its header in both. */
 function diffOf(block: JsonObject, deleted: boolean): FileDiff {
-  const [path, before, after] = [
-    stringOr(block.path, ""),
-    stringOr(block.oldText, undefined),
-    stringOr(block.newText, ""),
-  ];
-  const body = (text: string): string => text.replace(/^(?:-- a\/|\+\+ b\/|\+\+ \/dev\/null).*\n?/, "");
+  const path = stringOr(block.path, "");
+  const before = stringOr(block.oldText, undefined);
+  const after = stringOr(block.newText, "");
+  const body = (text: string): string => text.replace(DIFF_HEADER_REMAINS, "");
   if (before === "-- /dev/null") return { path, newText: body(after) };
   if (before?.startsWith("-- a/") && after.startsWith("++ ")) {
     const gone = deleted || after === "++ /dev/null";
@@ -188,7 +187,7 @@ function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | 
   if (kind === "mcp") {
     const { providerIdentifier: server, toolName: tool, args } = input;
     const named = typeof server === "string" && server !== "" && typeof tool === "string";
-    return { kind, title, arguments: isObject(args) ? args : {}, ...(named && { mcp: { server, tool } }) };
+    return { kind, title, arguments: objectOrEmpty(args), ...(named && { mcp: { server, tool } }) };
   }
   if (SEARCH_KINDS.includes(kind)) {
     const { targetDirectory, ...rest } = input;
@@ -200,8 +199,8 @@ function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | 
   const [path] = paths;
   if (!path) return { kind, title, arguments: input };
   const namesFile = title.includes(basename(path)) && title !== `${verb} File`;
-  const naming = callTitle(`${verb} ${paths.map((each) => `\`${each}\``).join(", ")}`);
-  return { kind, title: namesFile ? title : naming, arguments: { ...input, path } };
+  const titleWithPaths = callTitle(`${verb} ${paths.map((each) => `\`${each}\``).join(", ")}`);
+  return { kind, title: namesFile ? title : titleWithPaths, arguments: { ...input, path } };
 }
 
 function pathsIn(wire: JsonObject): string[] {
@@ -236,9 +235,9 @@ function hitsIn({ totalMatches, totalFiles }: JsonObject): number | undefined {
 }
 
 function inputOf({ rawInput }: JsonObject): JsonObject {
-  return isObject(rawInput) ? rawInput : {};
+  return objectOrEmpty(rawInput);
 }
 
 export function outputOf({ rawOutput }: JsonObject): JsonObject {
-  return isObject(rawOutput) ? rawOutput : {};
+  return objectOrEmpty(rawOutput);
 }

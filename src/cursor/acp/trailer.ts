@@ -1,10 +1,13 @@
-/** Cursor reports a failed turn as one last chunk of text, after two newlines, and then ends it normally. */
+/**
+ * Cursor reports a failed turn as a trailer: one last chunk of text, after two newlines. It then ends the turn normally,
+ * so only the wording tells a trailer from the last paragraph of an answer.
+ */
 import { isTeardown } from "../failures.ts";
 
 const BREAK = "\n\n";
 const ERROR = "\n\nError: ";
 const BLOCKED = "\n\nRequest blocked We are unable to";
-const SENTENCES = [
+const STOCK_SENTENCES = [
   "Upgrade your plan to continue",
   "Add a payment method to continue",
   "Please sign in to continue",
@@ -13,7 +16,7 @@ const SENTENCES = [
 
 const LIMIT = "(?:usage|requests?|rate|budget|spend(?:ing)?|(?:hour|dai|week|month)ly) limit";
 /** How the server's own messages open. An answer's last paragraph may mention a limit, so no fragment will do. */
-const OPENING = new RegExp(
+const SERVER_OPENING = new RegExp(
   `^(?:${[
     "(?:upgrade your plan|add a payment method|check your settings|(?:please )?(?:log|sign) in) to continue",
     `(?:[\\w'-]+ ){0,3}(?:${LIMIT}|quota) (?:has been )?(?:reached|exceeded)`,
@@ -32,19 +35,20 @@ const OPENING = new RegExp(
 );
 /** The server puts a title before some messages, with only a space between. */
 const TITLE = /^[\w ]{1,60} (?=You)/;
-/** After an opening, a sentence about the message goes on like this: "… means", "… errors". */
+/** How an answer goes on that only talks about such a message: "Rate limit exceeded" and then " means" or " errors". */
 const DISCUSSION = /^(?:\w|["'`”]| (?!(?:for|on|in|of|to|until|and|or|with|this|using)\b)[a-z])/;
 /** The one failure that is known to come without the newlines. */
 const BARE_FAILURE = "Something went wrong communicating with the server. Please try again.";
 
-const STATUS =
+const RPC_STATUS =
   "canceled|unknown|invalid_argument|deadline_exceeded|not_found|already_exists|permission_denied|resource_exhausted|" +
   "failed_precondition|aborted|out_of_range|unimplemented|internal|unavailable|data_loss|unauthenticated";
-const CLASS = "(?:(?:Non)?Retriable|ActionRequired|Connect)Error";
+const ERROR_CLASS = "(?:(?:Non)?Retriable|ActionRequired|Connect)Error";
 /** A status in brackets or one of Cursor's own classes, whose name may be minified to a letter. */
 const CURSOR_ERROR = new RegExp(
-  `^\\n\\n(?:Error: (?:(?:\\w+: )?\\[(?:${STATUS})\\]|(?:${CLASS}|[A-Za-z]): )|${CLASS}: )`,
+  `^\\n\\n(?:Error: (?:(?:\\w+: )?\\[(?:${RPC_STATUS})\\]|(?:${ERROR_CLASS}|[A-Za-z]): )|${ERROR_CLASS}: )`,
 );
+/** What may still grow into such an error, after `Error: `. */
 const START_OF_REASON = /^(?:\w{0,30}:?|(?:\w{1,30}: )?(?:\[[a-z_]{0,20})?)$/;
 
 /** Known wording that goes on for longer than this is an answer. */
@@ -62,7 +66,7 @@ export function isCursorError(text: string): boolean {
 export class TrailerFilter {
   #held: string[] = [];
   /** Whether the turn has had any output besides what is held. */
-  #begun = false;
+  #hadOutput = false;
 
   /** The text that is now known to be part of the answer. */
   push(chunk: string): string {
@@ -72,14 +76,14 @@ export class TrailerFilter {
     let answer = "";
     while (this.#held.length > 0 && !this.#holdsFailure() && !this.#mayBecomeFailure()) {
       answer += this.#held.shift();
-      this.#begun = true;
+      this.#hadOutput = true;
     }
     return answer;
   }
 
   /** Gives up what is held: the turn went on, or ended without a failure. */
   release(): string {
-    this.#begun = true;
+    this.#hadOutput = true;
     return this.#held.splice(0).join("");
   }
 
@@ -90,29 +94,32 @@ export class TrailerFilter {
 
   #holdsFailure(): boolean {
     const text = this.#held.join("");
-    if (!text.startsWith(BREAK)) return !this.#begun && this.#held.length === 1 && text === BARE_FAILURE;
-    const stock = text.startsWith(BLOCKED) || SENTENCES.includes(text.trimEnd().replace(/\.$/, ""));
+    if (!text.startsWith(BREAK)) return !this.#hadOutput && this.#held.length === 1 && text === BARE_FAILURE;
     if (this.#held.length > 1) {
       const isOneShortLine = text.length <= LONGEST_WORDING && !text.trim().includes("\n");
-      return isOneShortLine && (stock || (text.startsWith(ERROR) && isCursorError(text)));
+      return isOneShortLine && (isStock(text) || (text.startsWith(ERROR) && isCursorError(text)));
     }
-    const isOnlyOutput = !this.#begun && text.trim() !== "";
-    return stock || isOnlyOutput || text.startsWith(ERROR) || isCursorError(text) || isServerMessage(text);
+    const isOnlyOutput = !this.#hadOutput && text.trim() !== "";
+    return isOnlyOutput || isStock(text) || text.startsWith(ERROR) || isCursorError(text) || isServerMessage(text);
   }
 
   #mayBecomeFailure(): boolean {
     if (!this.#held[0]!.startsWith("\n")) return false;
     const text = this.#held.join("");
     if (text.startsWith(ERROR)) return START_OF_REASON.test(text.slice(ERROR.length));
-    return [...SENTENCES, BLOCKED, ERROR].some((wording) => wording.startsWith(text));
+    return [...STOCK_SENTENCES, BLOCKED, ERROR].some((wording) => wording.startsWith(text));
   }
+}
+
+function isStock(text: string): boolean {
+  return text.startsWith(BLOCKED) || STOCK_SENTENCES.includes(text.trimEnd().replace(/\.$/, ""));
 }
 
 function isServerMessage(chunk: string): boolean {
   if (chunk.length > LONGEST_WORDING) return false;
   const message = chunk.slice(BREAK.length).replaceAll("’", "'");
   return [message, message.replace(TITLE, "")].some((text) => {
-    const opening = OPENING.exec(text)?.[0];
+    const opening = SERVER_OPENING.exec(text)?.[0];
     return opening !== undefined && !DISCUSSION.test(text.slice(opening.length));
   });
 }

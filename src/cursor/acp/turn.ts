@@ -1,10 +1,10 @@
 import { addAbortListener } from "node:events";
+import type { Part } from "../../core/content.ts";
 import { CursorxError } from "../../core/errors.ts";
-import type { StopReason, Usage } from "../../core/events.ts";
-import type { JsonObject } from "../../wire/json.ts";
+import type { StopReason, ToolCall, Usage } from "../../core/events.ts";
 import { oneLine } from "../call-labels.ts";
 import { failureOf, knownFailure, TeardownError } from "../failures.ts";
-import type { TurnFeed, ReportedEnding } from "../turn-feed.ts";
+import type { ReportedEnding, TurnFeed } from "../turn-feed.ts";
 import type { Asks } from "./asks.ts";
 import type { Connection } from "./connection.ts";
 import { PromptReply } from "./messages.ts";
@@ -14,12 +14,12 @@ import { isCursorError, TrailerFilter } from "./trailer.ts";
 export class AcpTurn {
   /** The agent's latest count, which goes out once, at the end. */
   window: Usage["window"];
-  /** The commands that Cursor reported as done, as it also does at once for one in the background. */
-  readonly commands: string[] = [];
+  /** Cursor reports a command in the background as done at once, so any of these may still run. */
+  readonly #doneCommands: string[] = [];
   readonly #trailer = new TrailerFilter();
   /** One of Cursor's errors as a thought, which is held back in case nothing follows it. */
-  #lastThought: string | undefined;
-  #watchClock: NodeJS.Timeout | undefined;
+  #heldThought: string | undefined;
+  #watchTimer: NodeJS.Timeout | undefined;
   readonly #watchOver = new AbortController();
 
   constructor(
@@ -31,14 +31,15 @@ export class AcpTurn {
   ) {}
 
   /** Resolves, with the turn's ending, only once Cursor is ready for another prompt or has gone. */
-  async run(prompt: JsonObject[]): Promise<ReportedEnding> {
+  async run(prompt: readonly Part[]): Promise<ReportedEnding> {
     const { connection, feed } = this;
     feed.limitSilence(connection.limits, (error) => void connection.close(error));
     const reply = await this.#send(prompt).catch((thrown: unknown) => CursorxError.from(thrown));
-    this.#stopWatchClock();
+    this.#clearWatchTimer();
     this.asks.withdraw();
-    for (const command of await connection.stillRunning(this.commands))
+    for (const command of await connection.stillRunning(this.#doneCommands)) {
       feed.background.set(command, `\`${oneLine(command)}\``);
+    }
 
     const failure = this.#takeFailure(reply);
     feed.text(this.#trailer.release());
@@ -52,46 +53,55 @@ export class AcpTurn {
   }
 
   text(chunk: string): void {
-    this.#stopWatchClock();
-    if (this.#lastThought) this.moveOn();
+    this.#clearWatchTimer();
+    if (this.#heldThought) this.releaseHeld();
     this.feed.text(this.#trailer.push(chunk));
   }
 
   thought(text: string): void {
     if (isCursorError(text)) {
-      this.#lastThought = text;
+      this.#heldThought = text;
       return;
     }
-    this.moveOn();
+    this.releaseHeld();
     this.feed.push({ type: "thinking", text });
   }
 
-  /** The model has moved on, so whatever was held back was not the turn's last output. */
-  moveOn(): void {
-    this.#stopWatchClock();
-    this.feed.text(this.#trailer.release());
-    if (this.#lastThought) this.feed.push({ type: "thinking", text: this.#lastThought });
-    this.#lastThought = undefined;
+  tool(call: ToolCall): void {
+    this.feed.tool(call);
+    const { command } = call.arguments;
+    if (call.exitCode === 0 && typeof command === "string") this.#doneCommands.push(command);
   }
 
-  /** Follows each batch of messages. A watch holds the prompt open for good, so it is ended unless the model goes on. */
+  /** The model has moved on, so whatever was held back was not the turn's last output. */
+  releaseHeld(): void {
+    this.#clearWatchTimer();
+    this.feed.text(this.#trailer.release());
+    if (this.#heldThought) this.feed.push({ type: "thinking", text: this.#heldThought });
+    this.#heldThought = undefined;
+  }
+
+  /**
+   * Called after each batch of messages. A watch on a background command would keep the prompt open for good, so a
+   * turn that has nothing else to do is ended after a while.
+   */
   heard(): Promise<void> | undefined {
     const { feed, connection } = this;
-    if (!feed.onlyWatching) this.#stopWatchClock();
+    if (!feed.onlyWatching) this.#clearWatchTimer();
     else if (!this.keepWatching) {
       // A model that has said nothing yet is waiting for its answer.
       const ms = feed.spoke ? connection.limits.watchMs : connection.limits.silenceMs;
-      this.#watchClock ??= setTimeout(() => this.#watchOver.abort(), ms);
+      this.#watchTimer ??= setTimeout(() => this.#watchOver.abort(), ms);
     }
     return feed.heard();
   }
 
-  #stopWatchClock(): void {
-    clearTimeout(this.#watchClock);
-    this.#watchClock = undefined;
+  #clearWatchTimer(): void {
+    clearTimeout(this.#watchTimer);
+    this.#watchTimer = undefined;
   }
 
-  async #send(prompt: JsonObject[]): Promise<string> {
+  async #send(prompt: readonly Part[]): Promise<string> {
     const { connection, sessionId } = this;
     let deadline: NodeJS.Timeout | undefined;
     using _cancelling = addAbortListener(AbortSignal.any([this.feed.stopping, this.#watchOver.signal]), () => {
@@ -107,11 +117,13 @@ export class AcpTurn {
     }
   }
 
+  /** The failure that Cursor reported as the turn's last text or thought, if it did. */
   #takeFailure(reply: string | CursorxError): CursorxError | undefined {
     if (reply === "max_tokens") return undefined;
     const wording = this.#trailer.takeFailure();
-    if (wording === undefined)
-      return this.#lastThought ? failureOf(this.connection.redact(this.#lastThought)) : undefined;
+    if (wording === undefined) {
+      return this.#heldThought ? failureOf(this.connection.redact(this.#heldThought)) : undefined;
+    }
     const words = this.connection.redact(wording);
     if (reply === "end_turn" || reply instanceof TeardownError) return failureOf(words);
     // The turn was cut off, so its last chunk may have been the start of a paragraph.

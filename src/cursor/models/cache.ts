@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import * as v from "valibot";
@@ -40,7 +40,7 @@ export class ModelCache {
 
   constructor(env: Env, { apiKey, authToken }: Credentials) {
     const secret = apiKey ?? authToken;
-    const account = secret ? createHash("sha256").update(secret).digest("hex").slice(0, 16) : "login";
+    const account = secret ? hash("sha256", secret).slice(0, 16) : "login";
     this.file = join(foldersOf(env).cache, `models-${account}.json`);
     this.#latest = latestModelsFile(env);
   }

@@ -1,48 +1,44 @@
 import { CursorxError } from "../../core/errors.ts";
+import type { Env } from "../../core/folders.ts";
 import type { ModelInfo } from "../../core/model.ts";
 import type { Backend } from "../../core/settings.ts";
-import type { Cli } from "../cli.ts";
 import { effectiveCredentials } from "../credentials.ts";
 import type { ModelList, ModelsOptions } from "../session.ts";
 import { abortable } from "../waiting.ts";
 import { ModelCache } from "./cache.ts";
 import { FALLBACK_MODELS } from "./fallback.ts";
 
-export type Discover = (options: ModelsOptions) => Promise<ModelInfo[]>;
-
 /** Answers from the cache, the account or the fallback, with one discovery at a time for each account. */
 export class ModelCatalog {
-  readonly #cli: Cli;
-  readonly #backend: Backend;
-  readonly #discover: Discover;
+  /** By the account's cache file. */
   readonly #running = new Map<string, Promise<ModelInfo[]>>();
 
-  constructor(cli: Cli, backend: Backend, discover: Discover) {
-    this.#cli = cli;
-    this.#backend = backend;
-    this.#discover = discover;
-  }
+  constructor(
+    private readonly env: Env,
+    private readonly backend: Backend,
+    private readonly discover: (options: ModelsOptions) => Promise<ModelInfo[]>,
+  ) {}
 
   async list(options: ModelsOptions = {}): Promise<ModelList> {
-    const { env } = this.#cli;
+    const { env } = this;
     const cache = new ModelCache(env, effectiveCredentials(env, options.credentials));
-    const cached = await cache.read(this.#backend);
+    const cached = await cache.read(this.backend);
     const known: ModelList = cached
       ? { models: cached.models, source: "cache" }
       : { models: FALLBACK_MODELS, source: "fallback" };
     if (options.discover === "never" || (cached?.fresh && options.discover !== "always")) return known;
 
     try {
-      return { models: await this.#shared(cache, options), source: "account" };
+      return { models: await this.#joinOrRefresh(cache, options), source: "account" };
     } catch (thrown) {
       return { ...known, error: CursorxError.from(thrown) };
     }
   }
 
-  async #shared(cache: ModelCache, options: ModelsOptions): Promise<ModelInfo[]> {
-    for (let running; (running = this.#running.get(cache.file));) {
+  async #joinOrRefresh(cache: ModelCache, options: ModelsOptions): Promise<ModelInfo[]> {
+    while (this.#running.has(cache.file)) {
       try {
-        return await abortable(running, options.signal);
+        return await abortable(this.#running.get(cache.file)!, options.signal);
       } catch (thrown) {
         // Another caller's abort is not ours.
         if (options.signal?.aborted || CursorxError.from(thrown).code !== "cancelled") throw thrown;
@@ -54,8 +50,8 @@ export class ModelCatalog {
   }
 
   async #refresh(cache: ModelCache, options: ModelsOptions): Promise<ModelInfo[]> {
-    const models = await this.#discover(options);
-    await cache.write(models, this.#backend);
+    const models = await this.discover(options);
+    await cache.write(models, this.backend);
     return models;
   }
 }

@@ -1,6 +1,6 @@
 /** Reads a model id in any of Cursor's spellings. */
 import { CursorxError } from "../../core/errors.ts";
-import { EFFORTS, type Effort, type ModelRequest } from "../../core/model.ts";
+import { type Effort, EFFORTS, type ModelRequest } from "../../core/model.ts";
 import { suggest } from "../../core/suggest.ts";
 
 /** A family and the options wanted of it. What is unset stays at the model's default, but Fast is then off. */
@@ -16,15 +16,22 @@ export interface Choice {
 export const EFFORT_OPTIONS = ["effort", "reasoning", "reasoning_effort"];
 
 const SUFFIX = new RegExp(`-(fast|thinking|extra-high|${EFFORTS.join("|")})$`);
-const CLAUDE =
-  /^(?:claude-)?(?:(opus|sonnet|haiku|fable)-(\d+(?:[.-]\d+)?)|(\d+(?:[.-]\d+)?)-(opus|sonnet|haiku|fable))$/;
+const CLAUDE_NAME = "opus|sonnet|haiku|fable";
+const CLAUDE_VERSION = String.raw`\d+(?:[.-]\d+)?`;
+/** Cursor has put the name both before and after the version. */
+const CLAUDE_SPELLINGS = [
+  new RegExp(`^(?:claude-)?(?<model>${CLAUDE_NAME})-(?<version>${CLAUDE_VERSION})$`),
+  new RegExp(`^(?:claude-)?(?<version>${CLAUDE_VERSION})-(?<model>${CLAUDE_NAME})$`),
+];
+/** Any id, and the context size at its end, such as `@1m`. */
+const ID_AND_SIZE = /^(.*?)(?:@(\d+(?:\.\d+)?[km]))?$/s;
 const LONGEST_ID = 200;
 
 /** A family's one name: `default` is `auto`; `claude-4.6-sonnet` and `sonnet-4.6` are `claude-sonnet-4-6`. */
 export function familyOf(name: string): string {
   const lower = name.toLowerCase();
-  const claude = CLAUDE.exec(lower);
-  if (claude) return `claude-${claude[1] ?? claude[4]}-${(claude[2] ?? claude[3])!.replace(".", "-")}`;
+  const { model, version } = CLAUDE_SPELLINGS.map((spelling) => spelling.exec(lower)?.groups).find(Boolean) ?? {};
+  if (model && version) return `claude-${model}-${version.replace(".", "-")}`;
   return lower === "default" ? "auto" : lower.replace(/^cursor-(?=grok)/, "");
 }
 
@@ -39,17 +46,10 @@ export function splitPreset(id: string): { name: string; values: Record<string, 
   return { name, values: Object.fromEntries(pairs.flatMap(([key, value]) => (key && value ? [[key, value]] : []))) };
 }
 
-/** Suffixes come off until a known family is left, since `max` ends the name of some. */
 export function parseModelId(id: string, families: readonly string[] = []): Choice {
-  const [, spelled = "", size] = /^(.*?)(?:@(\d+(?:\.\d+)?[km]))?$/s.exec(id.trim().toLowerCase())!;
+  const [, spelled = "", size] = ID_AND_SIZE.exec(id.trim().toLowerCase())!;
   const { name, values } = splitPreset(spelled);
-  const suffixes: string[] = [];
-  let stem = name;
-  for (let suffix; !families.includes(familyOf(stem)) && (suffix = SUFFIX.exec(stem));) {
-    suffixes.push(suffix[1]!);
-    stem = stem.slice(0, suffix.index);
-  }
-
+  const { stem, suffixes } = splitSuffixes(name, families);
   const family = familyOf(stem);
   const suffixEffort = suffixes.map(effortOf).find(Boolean);
   const flag = (option: string): boolean | undefined =>
@@ -63,6 +63,19 @@ export function parseModelId(id: string, families: readonly string[] = []): Choi
     fast: flag("fast") ?? (values.speed === undefined ? undefined : values.speed === "fast"),
     context: size ?? values.context,
   };
+}
+
+/** Suffixes come off only until a known family is left, since `max` ends the name of some. */
+function splitSuffixes(name: string, families: readonly string[]): { stem: string; suffixes: string[] } {
+  const suffixes: string[] = [];
+  let stem = name;
+  while (!families.includes(familyOf(stem))) {
+    const suffix = SUFFIX.exec(stem);
+    if (!suffix) break;
+    suffixes.push(suffix[1]!);
+    stem = stem.slice(0, suffix.index);
+  }
+  return { stem, suffixes };
 }
 
 /** What `request` asks of one of `families`. A family that is not among them is an error, never a swap. */

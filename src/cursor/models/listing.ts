@@ -13,6 +13,7 @@ export interface ListingRow extends Choice {
   label: string;
 }
 
+/** What a label says of a model's options and standing, such as `1M`, `High` or `(default)`. */
 const OPTION_WORDS =
   /\((?:default|current|NO ZDR)[^)]*\)|\b(?:[\d.]+[KM]|None|Minimal|Low|Medium|Extra|X?High|Max|Thinking|Fast)\b/g;
 
@@ -43,24 +44,24 @@ export function familyName(label: string): string {
     .trim();
 }
 
-/** One model for each family. A label's `1M` is not always the window in use, so it is not believed. */
+/** One model for each family. */
 export function foldListing(rows: ListingRow[]): ModelInfo[] {
-  return Array.from(
-    Map.groupBy(rows, ({ family }) => family),
-    ([id, variants]) => {
-      const efforts = variants.map(({ effort }) => effort);
-      const thinking = variants.filter((variant) => variant.thinking).length;
-      // Beside rows that name an effort, the row that names none is the medium one.
-      if (efforts.some(Boolean) && efforts.includes(undefined)) efforts.push("medium");
-      return {
-        id,
-        name: familyName(variants[0]!.label) || id,
-        contextWindow: DEFAULT_CONTEXT_WINDOW,
-        contextSizes: [],
-        efforts: EFFORTS.filter((effort) => efforts.includes(effort)),
-        thinking: thinking > 0 && thinking < variants.length,
-        fast: variants.some(({ fast }) => fast),
-      };
-    },
-  );
+  const byFamily = Map.groupBy(rows, ({ family }) => family);
+  return Array.from(byFamily, ([family, variants]) => describeFamily(family, variants));
+}
+
+function describeFamily(id: string, variants: ListingRow[]): ModelInfo {
+  const efforts = variants.map(({ effort }) => effort);
+  // Beside rows that name an effort, the row that names none is the medium one.
+  if (efforts.some(Boolean) && efforts.includes(undefined)) efforts.push("medium");
+  return {
+    id,
+    name: familyName(variants[0]!.label) || id,
+    // A label's `1M` is not always the window in use, so it is not believed.
+    contextWindow: DEFAULT_CONTEXT_WINDOW,
+    contextSizes: [],
+    efforts: EFFORTS.filter((effort) => efforts.includes(effort)),
+    thinking: variants.some(({ thinking }) => thinking) && variants.some(({ thinking }) => !thinking),
+    fast: variants.some(({ fast }) => fast),
+  };
 }

@@ -1,6 +1,6 @@
 /** A family's parameters as Cursor offers them, and the values that a choice wants them to have. */
 import { CursorxError } from "../../core/errors.ts";
-import { type AppliedModel, DEFAULT_CONTEXT_WINDOW, EFFORTS, type Effort, type ModelInfo } from "../../core/model.ts";
+import { type AppliedModel, DEFAULT_CONTEXT_WINDOW, type Effort, EFFORTS, type ModelInfo } from "../../core/model.ts";
 import { tokensOf } from "../../core/model-choices.ts";
 import { type Choice, EFFORT_OPTIONS, effortOf, nearestEffort, splitPreset } from "./ids.ts";
 
@@ -14,7 +14,10 @@ export interface Parameter {
   category?: string;
 }
 
+/** A value of the speed parameter that costs more. */
 const FAST_VALUE = /^(true|on|yes|enabled|1|high|(ultra|super)?-?fast(er|est)?|priority|turbo)\b/i;
+/** Preferred where a tier has several values, such as `fast` and `ultrafast`. */
+const USUAL_TIER = /^(standard|normal|default|fast)$/;
 
 /** A preset such as `gpt-5.5[reasoning=medium]` is a family whose parameters have one value each. */
 export function presetParameters(id: string): Parameter[] {
@@ -24,15 +27,15 @@ export function presetParameters(id: string): Parameter[] {
 export function describeModel(id: string, name: string, parameters: Parameter[]): ModelInfo {
   const { context, effort, thinking, fast } = byRole(parameters);
   // A preset that is always Fast is listed under the id that asks for that.
-  const onlyFast = fast?.values.length && fast.values.every((value) => isFast(fast, value));
+  const alwaysFast = fast?.values.length && fast.values.every((value) => isFast(fast, value));
   return {
-    id: onlyFast ? `${id}-fast` : id,
-    name: onlyFast ? `${name} Fast` : name,
+    id: alwaysFast ? `${id}-fast` : id,
+    name: alwaysFast ? `${name} Fast` : name,
     contextWindow: windowOf(context),
     contextSizes: context && context.values.length > 1 ? context.values : [],
     efforts: effortsOf(effort),
     thinking: thinking !== undefined && thinking.values.length > 1,
-    fast: !onlyFast && fast !== undefined && fast.values.some((value) => isFast(fast, value)),
+    fast: !alwaysFast && fast !== undefined && fast.values.some((value) => isFast(fast, value)),
   };
 }
 
@@ -69,18 +72,18 @@ export function wantedValues(choice: Choice, parameters: Parameter[]): Map<strin
       hint: context ? `It has ${context.values.join(" and ")}.` : "Leave the size out.",
     });
   }
-  const onTier = (value: string): boolean => isFast(fast!, value) === (choice.fast ?? false);
-  const isUsual = (value: string): boolean => onTier(value) && /^(standard|normal|default|fast)$/.test(value);
-  if (fast && !want(fast, isUsual) && !want(fast, onTier) && !choice.fast) {
-    throw new CursorxError(
-      "model_unavailable",
-      `This Cursor CLI offers ${choice.family} only as Fast, which costs more.`,
-      {
-        hint: `Ask for ${choice.family}-fast, or run \`cursor-agent update\`.`,
-      },
-    );
+  if (fast) {
+    const onTier = (value: string): boolean => isFast(fast, value) === (choice.fast ?? false);
+    const found = want(fast, (value) => onTier(value) && USUAL_TIER.test(value)) || want(fast, onTier);
+    if (!found && !choice.fast) throw onlyFast(choice.family);
   }
   return wanted;
+}
+
+function onlyFast(family: string): CursorxError {
+  return new CursorxError("model_unavailable", `This Cursor CLI offers ${family} only as Fast, which costs more.`, {
+    hint: `Ask for ${family}-fast, or run \`cursor-agent update\`.`,
+  });
 }
 
 function byRole(parameters: Parameter[]): Record<"context" | "effort" | "thinking" | "fast", Parameter | undefined> {

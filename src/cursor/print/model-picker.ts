@@ -57,8 +57,7 @@ export class PrintModelPicker {
     const account = JSON.stringify(effectiveCredentials(cli.env, options.credentials));
     const known = this.#listings.get(account);
     if (known?.some((row) => row.family === family)) return known;
-    const list = (): Promise<ListingRow[]> => runListing(cli, options);
-    const rows = await retrying(list, ({ retryable }) => retryable, cli.limits, options.signal);
+    const rows = await retrying(() => runListing(cli, options), cli.limits, options.signal);
     this.#listings.set(account, rows);
     return rows;
   }

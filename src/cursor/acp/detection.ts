@@ -1,29 +1,29 @@
 /**
- * A build without ACP takes `acp` for a prompt. In a folder that it does not trust it refuses at once,
- * but in a trusted one it silently waits for the rest of that prompt.
+ * Finds out whether the CLI has ACP. A build without it takes `acp` for a prompt. In a folder that it does not trust it
+ * refuses at once, but in a trusted one it silently waits for the rest of that prompt.
  */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { realpath, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { CursorxError } from "../../core/errors.ts";
 import { readText, writePrivate } from "../../core/files.ts";
 import { foldersOf } from "../../core/folders.ts";
 import type { Cli } from "../cli.ts";
-import type { SessionSetup } from "../session-setup.ts";
 import { withScratchProfile } from "../profile.ts";
+import type { SessionSetup } from "../session-setup.ts";
 import { Connection } from "./connection.ts";
 import { NoAcpError } from "./failures.ts";
 
-/** Starts the session's process. A build that has once spoken ACP is noted on disk, and never doubted again. */
+/** Starts the session's process. A build that has spoken ACP is noted on disk, and never checked again. */
 export async function connect(setup: SessionSetup): Promise<Connection> {
   const note = join(foldersOf(setup.cli.env).cache, "acp-build");
-  // The note only saves a process, so no trouble with it may fail a start.
-  const looking = Promise.all([buildOf(setup.cli), readText(note).catch(() => undefined)]);
-  const isProven = looking.then(([build, noted]) => build !== undefined && build === noted);
+  // Both are found while Cursor starts. The note only saves a process, so no trouble with it may fail a start.
+  const builds = Promise.all([buildOf(setup.cli), readText(note).catch(() => undefined)]);
+  const hasSpokenAcp = builds.then(([build, noted]) => build !== undefined && build === noted);
   try {
-    const connection = await openUnlessNoAcp(setup, isProven);
-    const [build] = await looking;
-    if (build && !(await isProven)) await writePrivate(note, build).catch(() => {});
+    const connection = await openUnlessNoAcp(setup, hasSpokenAcp);
+    const [build, noted] = await builds;
+    if (build && build !== noted) await writePrivate(note, build).catch(() => {});
     return connection;
   } catch (thrown) {
     // A wrapper may have been pointed at another build.
@@ -37,7 +37,7 @@ export async function buildOf(cli: Cli): Promise<string | undefined> {
   const identify = async (file: string): Promise<unknown> => [await realpath(file), (await stat(file)).mtimeMs];
   try {
     const files = await Promise.all((await cli.command()).map(identify));
-    return createHash("sha256").update(JSON.stringify(files)).digest("hex");
+    return hash("sha256", JSON.stringify(files));
   } catch {
     return undefined;
   }
@@ -52,20 +52,21 @@ export function checkForAcp({ cli, options }: SessionSetup, signal = options.sig
   });
 }
 
-/** If an unproven build is slow to answer, a second process shows whether it ever will. */
-async function openUnlessNoAcp(setup: SessionSetup, isProven: Promise<boolean>): Promise<Connection> {
+/** If a build that has never spoken ACP is slow to answer, a second process shows whether it ever will. */
+async function openUnlessNoAcp(setup: SessionSetup, hasSpokenAcp: Promise<boolean>): Promise<Connection> {
   const { cli, profile, options } = setup;
   const { cwd, credentials, mcpServers, hooks } = options;
-  const [noAcp, settled] = [new AbortController(), new AbortController()];
-  const lookAgain = async (): Promise<void> => {
+  const noAcp = new AbortController();
+  const settled = new AbortController();
+  const checkAside = async (): Promise<void> => {
     try {
-      if (!(await isProven) && !settled.signal.aborted) await checkForAcp(setup, settled.signal);
+      if (!(await hasSpokenAcp) && !settled.signal.aborted) await checkForAcp(setup, settled.signal);
     } catch (thrown) {
       if (thrown instanceof NoAcpError) noAcp.abort(thrown);
     }
   };
   let check: Promise<void> | undefined;
-  const doubt = setTimeout(() => void (check = lookAgain()), cli.limits.doubtMs);
+  const timer = setTimeout(() => void (check = checkAside()), cli.limits.doubtMs);
 
   const signal = options.signal ? AbortSignal.any([options.signal, noAcp.signal]) : noAcp.signal;
   try {
@@ -74,7 +75,7 @@ async function openUnlessNoAcp(setup: SessionSetup, isProven: Promise<boolean>):
     noAcp.signal.throwIfAborted();
     throw thrown;
   } finally {
-    clearTimeout(doubt);
+    clearTimeout(timer);
     settled.abort();
     await check;
   }
