@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { compile, ROOT } from "../../scripts/compile.ts";
 import type { Env } from "../../src/core/folders.ts";
@@ -13,8 +13,10 @@ export function binary(): Promise<string> {
 
 function isCurrent(path: string): boolean {
   const builtAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-  const inputs = new Bun.Glob("{package.json,scripts/compile.ts,src/**}").scanSync({ cwd: ROOT, absolute: true });
-  return [...inputs].every((input) => statSync(input).mtimeMs < builtAt);
+  const sources = readdirSync(join(ROOT, "src"), { recursive: true, encoding: "utf8" }).map((file) => `src/${file}`);
+  return ["package.json", "scripts/compile.ts", ...sources].every(
+    (file) => statSync(join(ROOT, file)).mtimeMs < builtAt,
+  );
 }
 
 export interface Outcome {
