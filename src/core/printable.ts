@@ -7,3 +7,8 @@ const ESCAPE =
 export function printable(text: string): string {
   return text.replace(ESCAPE, "").replace(/[^\P{Cc}\t\n]/gu, "");
 }
+
+/** Printable text on one line, with single spaces. */
+export function oneLine(text: string): string {
+  return printable(text).replace(/\s+/g, " ").trim();
+}

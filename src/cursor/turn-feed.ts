@@ -2,7 +2,7 @@ import { TurnChannel } from "../core/channel.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { StopReason, Subagent, ToolCall, Turn, TurnEvent } from "../core/events.ts";
 import type { AppliedModel } from "../core/model.ts";
-import { oneLine } from "./call-labels.ts";
+import { oneLine } from "../core/printable.ts";
 import { DOCTOR_HINT, TeardownError } from "./failures.ts";
 import { durationOf, type Limits } from "./limits.ts";
 import type { Rules } from "./policy.ts";
@@ -27,8 +27,6 @@ export interface FeedOptions extends SendOptions {
 export class TurnFeed {
   /** Whether the consumer has been given anything. */
   shown = false;
-  /** Whether the model has said more than white space. */
-  spoke = false;
   /** Aborts once Cursor should stop: the caller aborted, the consumer left, or `stop` was called. */
   readonly stopping: AbortSignal;
   /** The titles, by any id, of work that Cursor has put in the background and will not wait for. */
@@ -39,16 +37,9 @@ export class TurnFeed {
   readonly #openCalls = new Map<string, ToolCall>();
   readonly #openSubagents = new Map<string, Subagent>();
   readonly #seenCalls = new Set<string>();
-  /** Text that a call follows is only narration. */
-  #spokeLast = false;
+  readonly #answer = new AnswerText();
+  readonly #silence = new SilenceClock();
   #planned = false;
-  #unsent = "";
-  /** The last two characters that were sent. */
-  #textEnd = "";
-  #breakDue = false;
-  #heardAt = 0;
-  #untimedWaits = 0;
-  #clock: NodeJS.Timeout | undefined;
 
   constructor(options: FeedOptions) {
     this.#options = options;
@@ -59,9 +50,14 @@ export class TurnFeed {
     return this.#channel;
   }
 
+  /** Whether the model has said more than white space. */
+  get spoke(): boolean {
+    return this.#answer.begun;
+  }
+
   /** Whether the output so far could be the whole turn: it ends in text, and nothing is under way. */
   get answered(): boolean {
-    return this.#spokeLast && !this.#working;
+    return this.#answer.cameLast && !this.#working;
   }
 
   /** Whether all that keeps the turn open is a watch on a background command. */
@@ -87,31 +83,20 @@ export class TurnFeed {
     this.push({ type: "notice", text });
   }
 
-  text(text: string): void {
-    if (!this.#spokeLast && text.trim()) this.spoke = this.#spokeLast = true;
-    // White space alone must not count as something shown, which would forbid a retry.
-    this.#unsent += text;
-    if (!this.spoke || !this.#unsent) return;
-    [text, this.#unsent] = [this.#unsent, ""];
-    if (this.#breakDue && this.#textEnd) {
-      const newlines = /\n*$/.exec(this.#textEnd)![0].length + /^\n*/.exec(text)![0].length;
-      text = "\n".repeat(Math.max(0, 2 - newlines)) + text;
-    }
-    this.#breakDue = false;
-    this.#textEnd = text.length > 1 ? text.slice(-2) : this.#textEnd.slice(-1) + text;
-    this.push({ type: "text", text });
+  text(delta: string): void {
+    const text = this.#answer.add(delta);
+    if (text) this.push({ type: "text", text });
   }
 
-  /** Parts the next text from the last, as a tool call does. */
-  paragraph(): void {
-    this.#breakDue = true;
-    this.#spokeLast = false;
+  /** Does to the text what a call does, for a call that is not shown. */
+  hiddenCall(): void {
+    this.#answer.interrupt();
   }
 
   tool(call: ToolCall): void {
     if (!this.#seenCalls.has(call.id) && !call.subagent) {
-      if (call.kind === "watch") this.#breakDue = true;
-      else this.paragraph();
+      if (call.kind === "watch") this.#answer.endParagraph();
+      else this.#answer.interrupt();
     }
     this.#seenCalls.add(call.id);
     if (call.status === "running") this.#openCalls.set(call.id, call);
@@ -127,7 +112,7 @@ export class TurnFeed {
 
   /** Notes a sign of life. While the consumer lags, it returns a promise for the reader of Cursor's output to await. */
   heard(): Promise<void> | undefined {
-    this.#heardAt = performance.now();
+    this.#silence.reset();
     const room = this.#channel.room;
     if (!room || this.stopping.aborted) return undefined;
     // After an abort, Cursor's last messages must be read whether or not there is room.
@@ -135,31 +120,23 @@ export class TurnFeed {
   }
 
   /** Stops the silence clock while Cursor is the one that waits. */
-  async untimed<T>(wait: Promise<T>): Promise<T> {
-    this.#untimedWaits++;
-    try {
-      return await wait;
-    } finally {
-      this.#untimedWaits--;
-      this.#heardAt = performance.now();
-    }
+  untimed<T>(wait: Promise<T>): Promise<T> {
+    return this.#silence.pausedFor(wait);
   }
 
-  /** Starts the silence clock. It is polled, because resetting a timer for every delta would cost more. */
+  /** Starts the silence clock. A watch may be silent for good. */
   limitSilence({ silenceMs, toolMs }: Limits, onSilence: (error: CursorxError) => void): void {
-    this.#heardAt = performance.now();
-    const check = (): void => {
+    this.#silence.poll(Math.min(silenceMs, toolMs) / 10, (silentMs) => {
       const limit = this.#working ? toolMs : silenceMs;
-      if (this.#untimedWaits > 0 || this.onlyWatching || performance.now() - this.#heardAt < limit) return;
-      clearInterval(this.#clock);
+      if (this.onlyWatching || silentMs < limit) return;
+      this.#silence.stop();
       onSilence(new CursorxError("timeout", `Cursor said nothing for ${durationOf(limit)}.`, { hint: DOCTOR_HINT }));
-    };
-    this.#clock = setInterval(check, Math.min(silenceMs, toolMs) / 10);
+    });
   }
 
   /** Takes the ending as Cursor reported it, and gives the consumer the one that the output bears out. */
   end(reported: ReportedEnding): void {
-    clearInterval(this.#clock);
+    this.#silence.stop();
     const outcome = this.#judge(reported);
     const forgettable = outcome === "end_turn" && this.onlyWatching;
     this.#closeOpenWork(outcome === "cancelled");
@@ -196,30 +173,34 @@ export class TurnFeed {
     });
   }
 
-  /** Cursor never closes a call whose turn has ended. Whoever cancels knows that commands stop, and is not told. */
+  /**
+   * Gives each open call and subagent its last state, which Cursor never sends once the turn has ended, and names what
+   * may still run. Whoever cancels knows that commands and subagents stop, and is not told of those.
+   */
   #closeOpenWork(cancelled: boolean): void {
     const files = this.#filesBeingChanged;
-    const left = new Set(this.background.values());
+    const stillRunning = new Set(this.background.values());
     for (const call of this.#openCalls.values()) {
       const { kind, title } = call;
       if (kind === "watch") {
         this.tool({ ...call, status: "completed", output: "No longer watched." });
-        left.add(title);
+        stillRunning.add(title);
       } else if (this.#options.rules.fences(kind)) {
         this.tool({ ...call, status: "rejected" });
       } else {
         this.tool({ ...call, status: "failed", interrupted: true });
-        if (kind === "shell" && !cancelled) left.add(title);
+        if (kind === "shell" && !cancelled) stillRunning.add(title);
       }
     }
-    for (const file of files)
+    for (const file of files) {
       this.notice(`The turn ended while Cursor was changing ${file}, which may be half written.`);
+    }
     for (const subagent of this.#openSubagents.values()) {
       this.subagent({ ...subagent, status: "failed" });
-      if (!cancelled) left.add(`the subagent "${oneLine(subagent.task || subagent.name)}"`);
+      if (!cancelled) stillRunning.add(`the subagent "${oneLine(subagent.task || subagent.name)}"`);
     }
-    if (left.size === 0) return;
-    const work = [...left].join("; ");
+    if (stillRunning.size === 0) return;
+    const work = [...stillRunning].join("; ");
     this.notice(`${LEFT_RUNNING}, which is stopped when Cursor exits: ${work}.`);
   }
 
@@ -227,5 +208,77 @@ export class TurnFeed {
     if (this.shown) return;
     this.shown = true;
     this.#channel.push({ type: "start", model: this.#options.model() });
+  }
+}
+
+/** Joins the model's deltas into an answer, with a blank line where a call came between them. */
+class AnswerText {
+  /** Whether there has been more than white space. */
+  begun = false;
+  /** Whether no call has followed the latest words. Those that one follows are only narration. */
+  cameLast = false;
+  #unsent = "";
+  /** The last two characters that were sent. */
+  #tail = "";
+  #breakDue = false;
+
+  /** The text to send now. Opening white space waits, since once anything is shown the turn cannot be retried. */
+  add(delta: string): string {
+    if (!this.cameLast && delta.trim()) this.begun = this.cameLast = true;
+    this.#unsent += delta;
+    if (!this.begun || !this.#unsent) return "";
+    const text = this.#breakBefore(this.#unsent) + this.#unsent;
+    this.#unsent = "";
+    this.#breakDue = false;
+    this.#tail = text.length > 1 ? text.slice(-2) : this.#tail.slice(-1) + text;
+    return text;
+  }
+
+  endParagraph(): void {
+    this.#breakDue = true;
+  }
+
+  /** A call has come. */
+  interrupt(): void {
+    this.endParagraph();
+    this.cameLast = false;
+  }
+
+  #breakBefore(text: string): string {
+    if (!this.#breakDue || !this.#tail) return "";
+    const newlines = /\n*$/.exec(this.#tail)![0].length + /^\n*/.exec(text)![0].length;
+    return "\n".repeat(Math.max(0, 2 - newlines));
+  }
+}
+
+/** Measures how long Cursor has been silent. It is polled, because resetting a timer for every delta would cost more. */
+class SilenceClock {
+  #since = 0;
+  #pauses = 0;
+  #timer: NodeJS.Timeout | undefined;
+
+  poll(everyMs: number, check: (silentMs: number) => void): void {
+    this.reset();
+    this.#timer = setInterval(() => {
+      if (this.#pauses === 0) check(performance.now() - this.#since);
+    }, everyMs);
+  }
+
+  reset(): void {
+    this.#since = performance.now();
+  }
+
+  async pausedFor<T>(wait: Promise<T>): Promise<T> {
+    this.#pauses++;
+    try {
+      return await wait;
+    } finally {
+      this.#pauses--;
+      this.reset();
+    }
+  }
+
+  stop(): void {
+    clearInterval(this.#timer);
   }
 }

@@ -1,13 +1,11 @@
 /** Answers the requests that block Cursor: permissions, plans and questions. */
 import type { Answer, Ask, FileDiff, PlanVerdict } from "../../core/events.ts";
 import type { JsonObject } from "../../wire/json.ts";
-import { callTitle } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
+import { callTitle } from "../reports.ts";
 import type { TurnFeed } from "../turn-feed.ts";
-import { PermissionParams, PlanRequest, QuestionRequest, read } from "./messages.ts";
+import { CANCELLED, PermissionParams, PlanRequest, QuestionRequest, read } from "./messages.ts";
 import { type AcpToolCalls, diffsOf, kindOf, textOf } from "./tool-calls.ts";
-
-export const CANCELLED = { outcome: { outcome: "cancelled" } };
 
 const UNATTENDED: PlanVerdict = { accepted: false, reason: "Nobody is here to approve a plan. Do not carry it out." };
 const NO_PLANS: PlanVerdict = { accepted: false, reason: "The user cannot see this tool's plans, only a reply." };
@@ -16,7 +14,8 @@ export class Asks {
   readonly #feed: TurnFeed;
   readonly #rules: Rules;
   readonly #calls: AcpToolCalls;
-  readonly #open = new Set<() => void>();
+  /** One for each request that awaits the user. */
+  readonly #withdrawals = new Set<() => void>();
 
   constructor(feed: TurnFeed, rules: Rules, calls: AcpToolCalls) {
     this.#feed = feed;
@@ -26,7 +25,7 @@ export class Asks {
 
   /** Answers `cancelled` to every request that still waits for the user. */
   withdraw(): void {
-    for (const withdraw of this.#open) withdraw();
+    for (const withdraw of this.#withdrawals) withdraw();
   }
 
   permission(params: JsonObject): JsonObject | Promise<JsonObject> {
@@ -41,13 +40,14 @@ export class Asks {
     };
 
     const verdict = this.#rules.verdictOn(kind, call);
-    if (verdict === "allow" && call) return reply(this.#feed.mayRun(call));
-    if (verdict !== "ask") return reply(verdict === "allow");
+    if (verdict === "reject") return reply(false);
+    if (verdict === "allow") return reply(!call || this.#feed.mayRun(call));
+
     const [diff] = diffsOf(toolCall);
     const title = toolCall.title || !call ? callTitle(toolCall.title) : call.title;
     const request = { kind, title, detail: textOf(toolCall) ?? (diff && changedLines(diff)), call };
     // Without an answer it never ran, so it must not pass for a call that was cut off halfway.
-    const unanswered = (): void => call && this.#reject({ toolCallId: toolCall.toolCallId }, call.subagent);
+    const unanswered = (): void => call && this.#showRejected({ toolCallId: toolCall.toolCallId }, call.subagent);
     return this.#ask<boolean>((answer) => ({ type: "permission", request, answer }), reply, unanswered);
   }
 
@@ -59,7 +59,7 @@ export class Asks {
     });
     if (this.#rules.sealed) {
       const rawInput = { _toolName: "createPlan", name: plan.name, plan: text };
-      this.#reject({ toolCallId, title: `Plan: ${plan.name}`, rawInput });
+      this.#showRejected({ toolCallId, title: `Plan: ${plan.name}`, rawInput });
       return reply(NO_PLANS);
     }
     if (this.#rules.approve === "ask") return this.#ask((answer) => ({ type: "plan", plan, answer }), reply);
@@ -75,33 +75,34 @@ export class Asks {
     };
     if (this.#rules.sealed) {
       const prompts = questions.map(({ prompt }) => prompt).join(" ");
-      this.#reject({ toolCallId, title: `Ask: ${prompts}`, rawInput: { _toolName: "askQuestion", questions } });
+      this.#showRejected({ toolCallId, title: `Ask: ${prompts}`, rawInput: { _toolName: "askQuestion", questions } });
     }
     if (this.#rules.approve !== "ask" || questions.length === 0) return reply(undefined);
     return this.#ask((answer) => ({ type: "question", title: title || undefined, questions, answer }), reply);
   }
 
-  #reject(fields: JsonObject, subagent?: string): void {
+  #showRejected(fields: JsonObject, subagent?: string): void {
     const call = this.#calls.merge({ ...fields, status: "completed", rawOutput: { rejected: true } }, subagent);
     if (call) this.#feed.tool(call);
   }
 
+  /** Shows an event to the user, and resolves to the reply for the first answer, unless it is withdrawn before. */
   #ask<T>(
     eventOf: (answer: (value: T) => void) => Ask,
     reply: (value: T) => JsonObject,
     unanswered?: () => void,
   ): Promise<JsonObject> {
     const { promise, resolve } = Promise.withResolvers<JsonObject>();
-    const settle = (outcome: () => JsonObject): void => {
-      if (this.#open.delete(withdraw)) resolve(outcome());
+    const withdraw = (): void => {
+      this.#withdrawals.delete(withdraw);
+      unanswered?.();
+      resolve(CANCELLED);
     };
-    const withdraw = (): void =>
-      settle(() => {
-        unanswered?.();
-        return CANCELLED;
-      });
-    this.#open.add(withdraw);
-    this.#feed.push(eventOf((value) => settle(() => reply(value))));
+    const answer = (value: T): void => {
+      if (this.#withdrawals.delete(withdraw)) resolve(reply(value));
+    };
+    this.#withdrawals.add(withdraw);
+    this.#feed.push(eventOf(answer));
     return this.#feed.untimed(promise);
   }
 }
@@ -110,7 +111,10 @@ export class Asks {
 function changedLines({ oldText = "", newText }: FileDiff): string {
   const linesOf = (text: string): string[] => (text ? text.replace(/\r?\n$/, "").split(/\r?\n/) : []);
   const [before, after] = [linesOf(oldText), linesOf(newText)];
-  while (before.length > 0 && before.at(-1) === after.at(-1)) for (const lines of [before, after]) lines.pop();
+  while (before.length > 0 && before.at(-1) === after.at(-1)) {
+    before.pop();
+    after.pop();
+  }
   let start = 0;
   while (start < before.length && before[start] === after[start]) start++;
   return [...before.slice(start).map((line) => `-${line}`), ...after.slice(start).map((line) => `+${line}`)].join("\n");
@@ -119,6 +123,6 @@ function changedLines({ oldText = "", newText }: FileDiff): string {
 /** Never an `always` option, which would write a lasting rule. Several `once` options are a question's answers. */
 function onceOption(options: PermissionParams["options"], verb: "allow" | "reject"): string | undefined {
   const once = options.filter(({ kind }) => kind === `${verb}_once`);
-  return (once.find(({ optionId }) => optionId === `${verb}-once`) ?? (once.length === 1 ? once[0] : undefined))
-    ?.optionId;
+  const usual = once.find(({ optionId }) => optionId === `${verb}-once`);
+  return usual?.optionId ?? (once.length === 1 ? once[0]!.optionId : undefined);
 }

@@ -9,7 +9,7 @@ import type { Limits } from "../limits.ts";
 import type { CursorCommand } from "../session.ts";
 import { type Wait, within } from "../waiting.ts";
 import { handshakeFailure, rpcFailure } from "./failures.ts";
-import { CommandsUpdate, Handshake, read, tryRead } from "./messages.ts";
+import { CANCELLED, CommandsUpdate, Handshake, read, tryRead } from "./messages.ts";
 
 const INITIALIZE = {
   protocolVersion: 1,
@@ -25,7 +25,7 @@ const INITIALIZE = {
 /** The handler until a session is open. It grants nothing, and drops the history that `session/load` replays. */
 export const NO_SESSION: RpcHandler = {
   request(method) {
-    if (method === "session/request_permission") return { outcome: { outcome: "cancelled" } };
+    if (method === "session/request_permission") return CANCELLED;
     throw new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
   },
   notification() {},

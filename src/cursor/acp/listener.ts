@@ -1,14 +1,14 @@
 import type { CursorxError } from "../../core/errors.ts";
 import type { Subagent, Todo } from "../../core/events.ts";
+import { oneLine } from "../../core/printable.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
 import type { RpcHandler } from "../../wire/json-rpc.ts";
-import { blockText, oneLine } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
+import { blockText, TodoList } from "../reports.ts";
 import type { SessionSetup } from "../session-setup.ts";
-import { TodoList } from "../todo-list.ts";
-import { CANCELLED } from "./asks.ts";
 import { type Connection, NO_SESSION } from "./connection.ts";
 import {
+  CANCELLED,
   type ConfigOption,
   Configured,
   GeneratedImage,

@@ -1,7 +1,10 @@
 /** The shapes of the rarer ACP messages. All that Cursor adds to the protocol is optional. */
 import * as v from "valibot";
 import { CursorxError } from "../../core/errors.ts";
-import { TODO_STATUSES } from "../todo-list.ts";
+import { TODO_STATUSES } from "../reports.ts";
+
+/** The reply to a request that nobody will answer. */
+export const CANCELLED = { outcome: { outcome: "cancelled" } };
 
 /** A list that leaves out the entries which do not fit, so that one novelty does not spoil the rest. */
 function listOf<T>(entry: v.GenericSchema<unknown, T>): v.GenericSchema<unknown, T[]> {

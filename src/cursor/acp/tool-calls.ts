@@ -2,9 +2,9 @@ import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
 import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from "../../wire/json.ts";
-import { blockText, callTitle, CONTENT_KEPT, newCallId, reasonIn, SEARCH_KINDS, tally } from "../call-labels.ts";
 import { coversPath, parseRule } from "../permission-rules.ts";
 import { CAPABILITY_OF } from "../policy.ts";
+import { blockText, callTitle, CONTENT_KEPT, newCallId, reasonIn, SEARCH_KINDS, tally } from "../reports.ts";
 import type { SessionSetup } from "../session-setup.ts";
 
 const KINDS = new Map<unknown, ToolKind>([

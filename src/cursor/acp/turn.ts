@@ -2,7 +2,7 @@ import { addAbortListener } from "node:events";
 import type { Part } from "../../core/content.ts";
 import { CursorxError } from "../../core/errors.ts";
 import type { StopReason, ToolCall, Usage } from "../../core/events.ts";
-import { oneLine } from "../call-labels.ts";
+import { oneLine } from "../../core/printable.ts";
 import { failureOf, knownFailure, TeardownError } from "../failures.ts";
 import type { ReportedEnding, TurnFeed } from "../turn-feed.ts";
 import type { Asks } from "./asks.ts";

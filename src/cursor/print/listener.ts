@@ -1,9 +1,8 @@
 import type { CursorxError } from "../../core/errors.ts";
 import type { Todo, ToolCall, Usage } from "../../core/events.ts";
 import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from "../../wire/json.ts";
-import { blockText, callTitle, newCallId } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
-import { TODO_STATUSES, type TodoList } from "../todo-list.ts";
+import { blockText, callTitle, newCallId, TODO_STATUSES, type TodoList } from "../reports.ts";
 import type { TurnFeed } from "../turn-feed.ts";
 import { PrintToolCalls, wireCallOf } from "./tool-calls.ts";
 
@@ -108,7 +107,7 @@ export class PrintListener {
     const call = this.#calls.merge(event.call_id, wire, event.subtype === "completed");
     if (wire.name === "getMcpTools" && rules.trustedServer) {
       this.#lookUp = call;
-      return this.feed.paragraph();
+      return this.feed.hiddenCall();
     }
     this.#calledTool = true;
     this.#feedAfterNotices().tool(call);

@@ -1,7 +1,7 @@
 /** `--model` takes the ids of `agent models`, one for each combination of a family's options. We never build one. */
 import { CursorxError } from "../../core/errors.ts";
 import { type AppliedModel, DEFAULT_CONTEXT_WINDOW, type Effort, type ModelRequest } from "../../core/model.ts";
-import { oneLine } from "../call-labels.ts";
+import { oneLine } from "../../core/printable.ts";
 import type { Cli } from "../cli.ts";
 import { effectiveCredentials } from "../credentials.ts";
 import { type Choice, nearestEffort, parseModelId, resolveModel } from "../models/ids.ts";

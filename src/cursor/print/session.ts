@@ -12,6 +12,7 @@ import { matchesName, parseRule } from "../permission-rules.ts";
 import { RULES_FOR } from "../policy.ts";
 import { CONFIG_FILE } from "../profile-folders.ts";
 import { Queue } from "../queue.ts";
+import { TodoList } from "../reports.ts";
 import {
   CAPABILITIES,
   type McpServer,
@@ -21,7 +22,6 @@ import {
   type SessionRef,
 } from "../session.ts";
 import type { SessionSetup } from "../session-setup.ts";
-import { TodoList } from "../todo-list.ts";
 import { TurnFeed } from "../turn-feed.ts";
 import { Chat } from "./chat.ts";
 import { pluginServerId, PrintBuild } from "./launch.ts";

@@ -1,7 +1,7 @@
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
 import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from "../../wire/json.ts";
-import { callTitle, CONTENT_KEPT, newCallId, reasonIn, SEARCH_KINDS, tally } from "../call-labels.ts";
 import type { Rules } from "../policy.ts";
+import { callTitle, CONTENT_KEPT, newCallId, reasonIn, SEARCH_KINDS, tally } from "../reports.ts";
 
 interface CallShape {
   kind: ToolKind;

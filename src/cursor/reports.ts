@@ -1,10 +1,12 @@
-/** What both backends need to read a call and its result, and to put them in words. */
-import type { ToolKind } from "../core/events.ts";
-import { printable } from "../core/printable.ts";
+/** What both backends need to read Cursor's reports of calls, results and todos, and to put them in words. */
+import type { Todo, ToolKind } from "../core/events.ts";
+import { oneLine } from "../core/printable.ts";
 import { isObject, type JsonObject, stringOr } from "../wire/json.ts";
 
 /** The tools that search the workspace, and report `hits`. */
 export const SEARCH_KINDS: readonly ToolKind[] = ["grep", "glob", "ls"];
+
+export const TODO_STATUSES: Todo["status"][] = ["pending", "in_progress", "completed", "cancelled"];
 
 export const CONTENT_KEPT = "Cursor kept the content, which is too large to report.";
 
@@ -19,10 +21,6 @@ const BLOCK_NOUNS = new Map<unknown, string>([
 /** Cursor's own ids hold newlines. */
 export function newCallId(): string {
   return `call_${crypto.randomUUID().slice(-12)}`;
-}
-
-export function oneLine(text: string): string {
-  return printable(text).replace(/\s+/g, " ").trim();
 }
 
 export function callTitle(text: string): string {
@@ -50,4 +48,19 @@ export function blockText(block: JsonObject): string {
   const facts = [name, uri, mimeType].map((fact) => oneLine(stringOr(fact, "")).slice(0, 500)).filter(Boolean);
   const label = facts.length > 0 ? `${noun}: ${facts.join(", ")}` : noun;
   return typeof text === "string" ? `\n[${label}]\n${text}\n` : `\n[${label}]\n`;
+}
+
+/** A session's todos. Cursor sends either the whole list or only the entries that changed. */
+export class TodoList {
+  readonly #todos = new Map<string, Todo>();
+
+  /** Returns the whole list. */
+  update(todos: Todo[], merge: boolean): Todo[] {
+    if (!merge) this.#todos.clear();
+    for (const [index, { id: given, content, status }] of todos.entries()) {
+      const id = given || String(index + 1);
+      this.#todos.set(id, { id, content: content || (this.#todos.get(id)?.content ?? ""), status });
+    }
+    return [...this.#todos.values()];
+  }
 }
