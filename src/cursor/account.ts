@@ -10,8 +10,8 @@ import { exitFailure, failureOf, notSignedIn } from "./failures.ts";
 import { recordLogin } from "./login-record.ts";
 import { ModelCache } from "./models/cache.ts";
 import { runListing } from "./models/listing.ts";
-import { CONFIG_FILE } from "./profile-folders.ts";
 import { withScratchProfile } from "./profile.ts";
+import { CONFIG_FILE } from "./profile-folders.ts";
 import type { Credentials } from "./session.ts";
 
 export interface AccountOptions extends Pick<CliOptions, "env" | "limits"> {
@@ -29,7 +29,10 @@ export interface AccountStatus {
   error?: CursorxError;
 }
 
-type Standing = Pick<AccountStatus, "signedIn" | "email" | "error">;
+type SignIn = Pick<AccountStatus, "signedIn" | "email" | "error">;
+
+/** Tells the line with Cursor's link from a wrapper's banner, which may hold a link too. */
+const ABOUT_LOGIN = /log ?in|sign ?in|auth|\blink\b/i;
 
 const Status = v.object({
   isAuthenticated: v.boolean(),
@@ -42,11 +45,11 @@ export async function accountStatus(options: AccountOptions & { credentials?: Cr
   const command = await cli.command();
   const credentials = effectiveCredentials(cli.env, options.credentials);
   const source = credentials.apiKey ? "api_key" : credentials.authToken ? "auth_token" : "login";
-  const [version, standing] = await Promise.all([
+  const [version, signIn] = await Promise.all([
     cli.versionOf(command),
     source === "login" ? storedLogin(cli, options.signal) : tryCredentials(cli, credentials, options.signal),
   ]);
-  return { cli: { command, version: version || undefined }, credentials: source, ...standing };
+  return { cli: { command, version: version || undefined }, credentials: source, ...signIn };
 }
 
 /** Resolves once the user has followed the link that `onLink` is given. No browser is opened. */
@@ -54,8 +57,7 @@ export async function login(options: AccountOptions & { onLink: (url: string) =>
   const cli = withoutCredentials(options);
   let link: string | undefined;
   const onLine = (line: string): void => {
-    // A wrapper's banner may hold a link too.
-    if (link || !/log ?in|sign ?in|auth|\blink\b/i.test(line)) return;
+    if (link || !ABOUT_LOGIN.test(line)) return;
     link = /https:\/\/\S+/.exec(line)?.[0];
     if (link) options.onLink(link);
   };
@@ -83,7 +85,7 @@ async function changeAccount(cli: Cli, output: ShortRunResult, authInfo: unknown
   await new ModelCache(cli.env, {}).clear();
 }
 
-async function storedLogin(cli: Cli, signal?: AbortSignal): Promise<Standing> {
+async function storedLogin(cli: Cli, signal?: AbortSignal): Promise<SignIn> {
   let output = await cli.run(["status", "--format", "json"], { signal });
   if (/unknown option/i.test(output.stderr)) output = await cli.run(["status"], { signal });
 
@@ -99,7 +101,7 @@ async function storedLogin(cli: Cli, signal?: AbortSignal): Promise<Standing> {
 }
 
 /** `status` describes only the stored login, so a key is tried on the cheapest call that needs one. */
-async function tryCredentials(cli: Cli, credentials: Credentials, signal?: AbortSignal): Promise<Standing> {
+async function tryCredentials(cli: Cli, credentials: Credentials, signal?: AbortSignal): Promise<SignIn> {
   try {
     await runListing(cli, { credentials, signal });
     return { signedIn: true };
@@ -109,6 +111,6 @@ async function tryCredentials(cli: Cli, credentials: Credentials, signal?: Abort
   }
 }
 
-function signedOut(): Standing {
+function signedOut(): SignIn {
   return { signedIn: false, error: notSignedIn() };
 }

@@ -87,29 +87,22 @@ export class Cli {
   async versionOf(command: string[], signal?: AbortSignal): Promise<string> {
     const env = { ...this.env, ...credentialVariables({}) };
     const launch = { kind: "version", cwd: tmpdir(), env, input: "", secrets: [], stopMs: this.limits.stopMs };
-    return spawnChild({ ...launch, command: [...command, "--version"] })
-      .then((child) =>
-        outputOf(child, "version", this.limits, { ms: this.limits.requestMs, task: "print its version", signal }),
-      )
-      .then(({ code, stdout }) =>
-        code === 0 ? (stdout.split("\n").find((line) => CURSOR_VERSION.test(line)) ?? stdout) : "",
-      )
-      .catch(() => "");
+    const wait = { ms: this.limits.requestMs, task: "print its version", signal };
+    try {
+      const child = await spawnChild({ ...launch, command: [...command, "--version"] });
+      const { code, stdout } = await outputOf(child, "version", this.limits, wait);
+      if (code !== 0) return "";
+      return stdout.split("\n").find((line) => CURSOR_VERSION.test(line)) ?? stdout;
+    } catch {
+      // It may be any program, and one that does not answer is not Cursor.
+      return "";
+    }
   }
 
   async start({ kind, args, cwd, profile, credentials, mcpServers, hooks, input, signal }: Start): Promise<CliProcess> {
     const inForce = effectiveCredentials(this.env, credentials);
     const secrets = secretsOf(this.env, inForce, mcpServers);
-    const inherited = { ...this.env, ...credentialVariables(inForce) };
-    const env = {
-      ...inherited,
-      ...profile.variables,
-      ...proxyVariables(inherited),
-      PWD: cwd,
-      NO_OPEN_BROWSER: "1",
-      // Cursor's shell commands inherit all of this, and have no business with the proxy.
-      CURSORX_TOKEN: undefined,
-    };
+    const env = environmentFor({ ...this.env, ...credentialVariables(inForce) }, profile, cwd);
     const program = await this.command().catch((error: unknown) => {
       // A wrapper may run the CLI somewhere else, such as in a container.
       if (hooks?.wrapCommand && !this.env.CURSOR_AGENT_PATH && !this.env.AGENT_PATH) return ["cursor-agent"];
@@ -137,6 +130,18 @@ export class Cli {
     const output = await outputOf(child, kind, this.limits, limit);
     return { ...output, stdout: child.redact(output.stdout) };
   }
+}
+
+function environmentFor(inherited: Env, profile: Profile, cwd: string): Env {
+  return {
+    ...inherited,
+    ...profile.variables,
+    ...proxyVariables(inherited),
+    PWD: cwd,
+    NO_OPEN_BROWSER: "1",
+    // Cursor's shell commands inherit all of this, and must not get the token of `cursorx proxy`.
+    CURSORX_TOKEN: undefined,
+  };
 }
 
 function proxyVariables(env: Env): Env {
@@ -180,6 +185,7 @@ const RESULT_LINES: Record<string, RegExp> = {
   logout: /(logged|signed) out|not logged in|logout successful/i,
 };
 
+/** Reads a short run to its end. One that had to be ended after its result counts as a success. */
 async function outputOf(
   child: Child,
   kind: string,
@@ -188,7 +194,7 @@ async function outputOf(
 ): Promise<ShortRunResult> {
   // These two may still have to save what they did.
   const graceMs = kind === "login" || kind === "logout" ? stopMs : stopMs / 4;
-  let quiet: NodeJS.Timeout | undefined;
+  let graceTimer: NodeJS.Timeout | undefined;
   let lingered = false;
   const cutShort = (): void => {
     lingered = true;
@@ -201,8 +207,8 @@ async function outputOf(
         wait.onLine?.(line);
         if (lines.length < MOST_LINES) lines.push(line);
         if (!RESULT_LINES[kind]?.test(line)) continue;
-        clearTimeout(quiet);
-        quiet = setTimeout(cutShort, graceMs);
+        clearTimeout(graceTimer);
+        graceTimer = setTimeout(cutShort, graceMs);
       }
     }
     const exit = await child.exited;
@@ -211,7 +217,7 @@ async function outputOf(
   try {
     return await within(read(), wait);
   } finally {
-    clearTimeout(quiet);
+    clearTimeout(graceTimer);
     await child.stop();
   }
 }

@@ -48,8 +48,9 @@ export async function findCli(env: Env, machine: Machine): Promise<string[]> {
 
 /** Desktop apps often start with a PATH that lacks these. */
 function installFolders(env: Env, home: string, platform: NodeJS.Platform): string[] {
-  if (platform === "win32")
+  if (platform === "win32") {
     return [win32.join(env.LOCALAPPDATA || win32.join(home, "AppData", "Local"), "cursor-agent")];
+  }
   return [`${home}/.local/bin`, `${home}/.cursor/bin`, "/opt/homebrew/bin", "/usr/local/bin", "/usr/bin"];
 }
 

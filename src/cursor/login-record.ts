@@ -19,7 +19,7 @@ export async function recordLogin(env: Env, authInfo: unknown): Promise<void> {
   await writePrivate(loginRecordFile(env), JSON.stringify({ authInfo, supersedes }));
 }
 
-/** Ours, until a login or logout in Cursor's own CLI changes the user's. */
+/** The `authInfo` of the latest login: the one that we recorded, unless the user's has changed since. */
 export async function currentAuthInfo(env: Env, { settings }: UserConfig): Promise<unknown> {
   const record = parseObject((await readText(loginRecordFile(env)).catch(() => "")) ?? "");
   return record && isDeepStrictEqual(record.supersedes, settings.authInfo) ? record.authInfo : settings.authInfo;

@@ -13,8 +13,11 @@ const OTHER_NAMES = new Map([
 ]);
 const FORMS = "Shell(command), Read(glob), Write(glob), WebFetch(domain) or Mcp(server:tool)";
 const RULE = /^(\w+)\((\S(?:.*\S)?)\)$/;
-const SEVERAL = new RegExp(`\\)[,; ]+(${TOOLS.join("|")})\\(`);
+const SERVER_AND_TOOL = /^[^:]+:.+$/;
+/** Within the pattern of what was meant as a list, such as `Shell(a), Read(b)`. */
+const SEVERAL_RULES = new RegExp(`\\)[,; ]+(${TOOLS.join("|")})\\(`);
 
+/** A wildcard of two stars, a set in brackets, alternatives in braces, or one character. */
 const GLOB_TOKEN = /\*\*\/|\/\*\*$|\*\*|\[!?[^\]\\[]+\]|\{[^{}]*\}|./gs;
 const WILDCARDS = new Map([
   ["**/", "(?:.*/)?"],
@@ -34,7 +37,8 @@ export function parseRule(rule: string): { tool: string; pattern: string } {
 export function checkRules(rules: readonly string[]): void {
   for (const rule of rules) {
     const [, tool = "", pattern = ""] = RULE.exec(rule) ?? [];
-    if (TOOLS.includes(tool) && !SEVERAL.test(pattern) && (tool !== "Mcp" || /^[^:]+:.+$/.test(pattern))) continue;
+    const fitsTool = tool !== "Mcp" || SERVER_AND_TOOL.test(pattern);
+    if (TOOLS.includes(tool) && fitsTool && !SEVERAL_RULES.test(pattern)) continue;
     const meant = toolMeantBy(tool);
     throw new CursorxError("usage", `${JSON.stringify(rule)} is not one of Cursor's permission rules.`, {
       hint: meant && meant !== tool ? `Did you mean ${meant}?` : `A rule is ${FORMS}.`,
@@ -43,15 +47,15 @@ export function checkRules(rules: readonly string[]): void {
 }
 
 /** What is wrong with a rule in a file. Cursor may know more tools than we do, so a name unlike any of ours passes. */
-export function slipIn(rule: string): string | undefined {
+export function mistakeIn(rule: string): string | undefined {
   const [, tool = rule.trim(), pattern] = RULE.exec(rule.trim()) ?? [];
   const meant = toolMeantBy(tool);
   if (meant && meant !== tool) return `Cursor calls that tool ${meant}`;
-  const sound = pattern === undefined ? !meant && /^[A-Z]\w+$/.test(tool) : !SEVERAL.test(pattern);
+  const sound = pattern === undefined ? !meant && /^[A-Z]\w+$/.test(tool) : !SEVERAL_RULES.test(pattern);
   return sound ? undefined : `a rule is ${FORMS}`;
 }
 
-/** Two words are one slip apart if they agree once each has lost at most a letter. */
+/** The tool of which `name` is another agent's name or a typo: both agree once each has lost at most a letter. */
 function toolMeantBy(name: string): string | undefined {
   const shortened = (word: string): string[] =>
     Array.from({ length: word.length + 1 }, (_, at) => (word.slice(0, at) + word.slice(at + 1)).toLowerCase());
@@ -90,6 +94,7 @@ function matchesGlob(glob: string, text: string, ignoreCase: boolean): boolean {
   return new RegExp(`^${sourceOf(glob.normalize())}$`, ignoreCase ? "is" : "s").test(text.normalize());
 }
 
+/** The glob as the source of a regular expression. */
 function sourceOf(glob: string): string {
   return glob.replace(GLOB_TOKEN, (token) => {
     const wildcard = WILDCARDS.get(token);

@@ -3,7 +3,7 @@ import { CursorxError } from "../core/errors.ts";
 import type { ToolCall, ToolKind } from "../core/events.ts";
 import { isWithin, realDirectory } from "../core/folders.ts";
 import type { Approve } from "../core/settings.ts";
-import { isObject } from "../wire/json.ts";
+import { objectOrEmpty } from "../wire/json.ts";
 import { checkRules, matchesName, parseRule } from "./permission-rules.ts";
 import { type Capability, isSealed, type Policy } from "./session.ts";
 import type { UserConfig } from "./user-config.ts";
@@ -53,8 +53,8 @@ export class Rules {
   /** Throws if a rule is malformed, or if one of the user's deny rules would block the trusted server. */
   constructor(policy: Policy, surroundings: Surroundings) {
     const { fenced, approve, trustedServer, allow = [], deny = [] } = policy;
-    const { user, barredServers } = surroundings;
-    const sandbox = isObject(user.settings.sandbox) ? user.settings.sandbox : {};
+    const { user } = surroundings;
+    const sandbox = objectOrEmpty(user.settings.sandbox);
     checkRules([...allow, ...deny]);
     if (trustedServer) checkReachable(trustedServer, user);
     this.#surroundings = surroundings;
@@ -67,15 +67,7 @@ export class Rules {
     this.fenced = new Set(this.approve === "none" ? [...fenced, ...unasked] : fenced);
     const boundary = this.sealed && { readBoundary: "workspace" };
     this.sandbox = this.approve === "none" ? { ...sandbox, mode: "disabled", ...boundary } : user.settings.sandbox;
-
-    const fence = [...this.fenced].flatMap((capability) => RULES_FOR[capability]);
-    const unfenced = (rule: string): boolean => !fence.some((each) => parseRule(each).tool === parseRule(rule).tool);
-    const kept = this.sealed ? [] : [...user.allow, ...allow].filter(unfenced);
-    const barred = barredServers.map((server) => `Mcp(${server}:*)`);
-    this.permissions = {
-      allow: trustedServer ? [...kept, `Mcp(${trustedServer}:*)`] : kept,
-      deny: [...new Set([...fence, ...barred, ...user.deny.map(({ rule }) => rule), ...deny])],
-    };
+    this.permissions = this.#permissionsFor(allow, deny);
   }
 
   fences(kind: ToolKind): boolean {
@@ -99,12 +91,26 @@ export class Rules {
     });
   }
 
+  #permissionsFor(allow: readonly string[], deny: readonly string[]): Rules["permissions"] {
+    const { user, barredServers } = this.#surroundings;
+    const fence = [...this.fenced].flatMap((capability) => RULES_FOR[capability]);
+    const fencedTools = fence.map((rule) => parseRule(rule).tool);
+    const wanted = this.sealed ? [] : [...user.allow, ...allow];
+    const allowed = wanted.filter((rule) => !fencedTools.includes(parseRule(rule).tool));
+    const barred = barredServers.map((server) => `Mcp(${server}:*)`);
+    return {
+      allow: this.trustedServer ? [...allowed, `Mcp(${this.trustedServer}:*)`] : allowed,
+      deny: [...new Set([...fence, ...barred, ...user.deny.map(({ rule }) => rule), ...deny])],
+    };
+  }
+
   #offenceIn(call: ToolCall): string | undefined {
     const proven = provenUse(call);
     if (proven) return this.fenced.has(proven) ? `ran its own ${proven} tool` : undefined;
     if (call.status !== "completed") return undefined;
     if (call.mcp && this.#bars(call.mcp.server)) return `used the MCP server ${call.mcp.server}`;
-    return this.sealed && call.hits && this.#isOutside(call.arguments.path) ? "searched outside its folder" : undefined;
+    if (this.sealed && call.hits && this.#isOutside(call.arguments.path)) return "searched outside its folder";
+    return undefined;
   }
 
   #bars(server: string): boolean {

@@ -20,7 +20,7 @@ export const WINDOWS_STORE_LIMIT = 251;
 
 const DAY_MS = 24 * 60 * 60_000;
 const STORED_DAYS = 30;
-/** 0.1.0 named its profiles by a UUID. */
+/** A prefix for the lifetime, and 12 hex digits. Stored sessions may also name a profile by a UUID. */
 const OUR_NAME = /^(scratch-|cursorx-)?([0-9a-f]{12}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$/;
 
 /** How the names of this process's ephemeral profiles begin. */
@@ -32,14 +32,8 @@ export function profilesFolder(env: Env): string {
 
 /** An example of the longest path that Cursor stores a session under, which is print mode's. */
 export function sessionStorePath(env: Env): string {
-  return join(
-    profilesFolder(env),
-    EPHEMERAL_PREFIX + "0".repeat(6),
-    "chats",
-    "0".repeat(32),
-    "0".repeat(36),
-    "store.db",
-  );
+  const [profile, workspaceHash, chatId] = [EPHEMERAL_PREFIX + "0".repeat(6), "0".repeat(32), "0".repeat(36)];
+  return join(profilesFolder(env), profile, "chats", workspaceHash, chatId, "store.db");
 }
 
 export function isEphemeral(name: string): boolean {
@@ -54,7 +48,7 @@ export function findProfileFolder(env: Env, name: string): string {
   return isEphemeral(name) && existsSync(inTemp) ? inTemp : join(profilesFolder(env), name);
 }
 
-/** Makes a folder and has `fill` write to it. Where the state folder fails at that, an ephemeral one elsewhere does. */
+/** Makes a folder and has `fill` write to it. If the state folder cannot be written, it uses an ephemeral one in temp. */
 export async function createProfileFolder<T>(
   env: Env,
   lifetime: Lifetime,

@@ -18,6 +18,7 @@ import {
   projectData,
   projectFolders,
   readUserConfig,
+  type UserConfig,
   userConfigFolder,
   userDataFolder,
 } from "./user-config.ts";
@@ -32,7 +33,7 @@ export interface ProfileUse extends Partial<Pick<SessionOptions, "cwd" | "creden
 const STORES = ["acp-sessions", "chats", "data"];
 /** A Git hook passes these on, and they would make its repository the private workspace's. */
 const WITHOUT_GIT = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
-/** Cursor fetches this megabyte at its start in any profile that lacks it. That is all that a failure with it costs. */
+/** A megabyte that Cursor fetches at its start in any profile that lacks it. Failing to share it costs only that time. */
 const STARTUP_CACHE = "statsig-cache.json";
 const DISABLED_SERVERS = "mcp-disabled.json";
 /** What the user has set up for a project in Cursor's data folder, trust aside. */
@@ -49,7 +50,7 @@ export class Profile {
   workspace = "";
   readonly #env: Env;
   readonly #use: ProfileUse;
-  /** What a resting profile must not keep, such as a copy of the user's MCP logins. */
+  /** The paths that go at `release`, even if the profile is kept, such as a copy of the user's MCP logins. */
   readonly #whileOpen = new Set<string>();
   #released: Promise<void> | undefined;
 
@@ -70,39 +71,28 @@ export class Profile {
 
   /** Writes the configuration afresh from the user's, so a resumed session gets today's rules. */
   async prepare(policy: Policy): Promise<Rules> {
-    const [env, { cwd, ephemeral, maxMode = false }] = [this.#env, this.#use];
-    const [user, barredServers] = await Promise.all([readUserConfig(env, cwd), this.#barredServers(policy)]);
+    const { cwd, ephemeral } = this.#use;
+    const [user, barredServers] = await Promise.all([readUserConfig(this.#env, cwd), this.#barredServers(policy)]);
     const folder = requireDirectory(this.folder);
-    const site = cwd === undefined && !this.scratch ? siteAwayFromRules(folder, env) : undefined;
-    if (site) this.#whileOpen.add(site);
-    this.workspace = cwd ?? privateWorkspaceIn(site ?? folder);
-    const privateFolders = [this.workspace, join(folder, "data")];
-    const rules = new Rules(policy, { user, barredServers, privateFolders });
-    const config = {
-      version: 1,
-      ...user.settings,
-      authInfo: await currentAuthInfo(env, user),
-      // These stick from the user's last chat in Cursor, and would raise the cost of ours unseen.
-      maxMode,
-      modelParameters: undefined,
-      permissions: rules.permissions,
-      sandbox: rules.sandbox,
-      approvalMode: "allowlist",
-      autoAcceptWebSearch: false,
-    };
+    const isPrivate = cwd === undefined;
+    this.workspace = cwd ?? this.#placePrivateWorkspace(folder);
+    const rules = new Rules(policy, { user, barredServers, privateFolders: [this.workspace, join(folder, "data")] });
     this.variables = {
       CURSOR_CONFIG_DIR: this.folder,
       // A `.envrc` only serves commands.
       ...(rules.fenced.has("shell") && { DIRENV_DISABLE: "1" }),
-      ...(cwd === undefined && WITHOUT_GIT),
+      ...(isPrivate && WITHOUT_GIT),
     };
-    await writePrivate(join(this.folder, CONFIG_FILE), JSON.stringify(config, null, 2));
+
+    await this.#writeConfig(user, rules);
     await this.#writeWhileOpen(join(this.folder, HOLDER_FILE), process.pid);
     // Cursor would add its allow rules to ours.
     await rm(join(this.folder, "permissions.json"), { force: true });
-    await this.#borrowStartupCache().catch(() => rm(join(folder, STARTUP_CACHE), { force: true }));
-    if (cwd === undefined) await makePrivateWorkspace(this.workspace);
-    if (cwd === undefined || ephemeral || barredServers.length > 0) await this.#usePrivateData(barredServers);
+    const startupCache = join(this.folder, STARTUP_CACHE);
+    this.#whileOpen.add(startupCache);
+    await borrowStartupCache(this.#env, startupCache).catch(() => rm(startupCache, { force: true }));
+    if (isPrivate) await makePrivateWorkspace(this.workspace);
+    if (isPrivate || ephemeral || barredServers.length > 0) await this.#usePrivateData(barredServers);
     return rules;
   }
 
@@ -119,7 +109,7 @@ export class Profile {
     utimes(this.folder, now, now).catch(() => {});
   }
 
-  /** Once its processes are gone. A failure must not replace the outcome of their work, and pruning makes up for it. */
+  /** Call it once its processes are gone. It never rejects, since pruning removes whatever a failure leaves. */
   release({ keep }: { keep: boolean }): Promise<void> {
     // Only once, since another session may have resumed it by the next call.
     return (this.#released ??= this.#clearUp(keep).catch(() => {}));
@@ -129,10 +119,32 @@ export class Profile {
     return removeProfileFolder(this.folder);
   }
 
+  #placePrivateWorkspace(profile: string): string {
+    const elsewhere = this.scratch ? undefined : siteAwayFromRules(profile, this.#env);
+    if (elsewhere) this.#whileOpen.add(elsewhere);
+    return privateWorkspaceIn(elsewhere ?? profile);
+  }
+
+  async #writeConfig(user: UserConfig, { permissions, sandbox }: Rules): Promise<void> {
+    const config = {
+      version: 1,
+      ...user.settings,
+      authInfo: await currentAuthInfo(this.#env, user),
+      // These stick from the user's last chat in Cursor, and would raise the cost of ours unseen.
+      maxMode: this.#use.maxMode ?? false,
+      modelParameters: undefined,
+      permissions,
+      sandbox,
+      approvalMode: "allowlist",
+      autoAcceptWebSearch: false,
+    };
+    await writePrivate(join(this.folder, CONFIG_FILE), JSON.stringify(config, null, 2));
+  }
+
   async #clearUp(keep: boolean): Promise<void> {
     // Another process has taken it over, as when a command continues the session of a keeper.
     if (keep && (await readText(join(this.folder, HOLDER_FILE))) !== String(process.pid)) return;
-    await this.#returnStartupCache().catch(() => {});
+    await returnStartupCache(this.#env, join(this.folder, STARTUP_CACHE)).catch(() => {});
     await Promise.allSettled([...this.#whileOpen].map((path) => rm(path, { recursive: true, force: true })));
     if (!keep || (await this.#storesKey())) await this.remove();
   }
@@ -142,28 +154,6 @@ export class Profile {
     const ours = [...(this.#use.mcpServers ?? []).map(({ name }) => name), policy.trustedServer ?? ""];
     const theirs = await ownMcpServers(this.#env, this.#use.cwd);
     return theirs.filter((id) => !ours.some((name) => matchesName(id, name)));
-  }
-
-  /** Copies in the newer of the user's and ours, with its age. */
-  async #borrowStartupCache(): Promise<void> {
-    const copy = join(this.folder, STARTUP_CACHE);
-    this.#whileOpen.add(copy);
-    const [newest] = [userConfigFolder(this.#env), foldersOf(this.#env).cache]
-      .map((folder) => join(folder, STARTUP_CACHE))
-      .filter(existsSync)
-      .sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs);
-    if (!newest) return;
-    const { atime, mtime } = statSync(newest);
-    await copyFile(newest, copy, constants.COPYFILE_FICLONE);
-    await utimes(copy, atime, mtime);
-  }
-
-  /** So that the next profile gets Cursor's latest. */
-  async #returnStartupCache(): Promise<void> {
-    const [copy, { cache }] = [join(this.folder, STARTUP_CACHE), foldersOf(this.#env)];
-    await chmod(copy, 0o600);
-    await makePrivateFolder(cache);
-    await rename(copy, join(cache, STARTUP_CACHE));
   }
 
   /** Whether Cursor has stored a key, as when a tool printed it. The conversation is then rebuilt from our own copy. */
@@ -185,7 +175,8 @@ export class Profile {
     this.variables = { ...this.variables, CURSOR_DATA_DIR: data };
     // Cursor files some of it under the workspace, and some under the root of its repository.
     for (const folder of new Set([this.workspace, projectFolders(this.workspace).at(-1)!])) {
-      const [theirs, ours] = [projectData(userDataFolder(this.#env), folder), projectData(data, folder)];
+      const theirs = projectData(userDataFolder(this.#env), folder);
+      const ours = projectData(data, folder);
       for (const name of PROJECT_SETUP) {
         let content = await readConfigFile(join(theirs, name)).catch(() => undefined);
         if (name === DISABLED_SERVERS && disabled.length > 0) content = [content ?? [], disabled].flat();
@@ -212,4 +203,24 @@ export async function withScratchProfile<T>(env: Env, use: (profile: Profile) =>
   } finally {
     await profile.release({ keep: false });
   }
+}
+
+/** Copies the newer of the user's and ours, and keeps its age. */
+async function borrowStartupCache(env: Env, copy: string): Promise<void> {
+  const [newest] = [userConfigFolder(env), foldersOf(env).cache]
+    .map((folder) => join(folder, STARTUP_CACHE))
+    .filter(existsSync)
+    .sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs);
+  if (!newest) return;
+  const { atime, mtime } = statSync(newest);
+  await copyFile(newest, copy, constants.COPYFILE_FICLONE);
+  await utimes(copy, atime, mtime);
+}
+
+/** Moves the copy to our cache folder, so that the next profile gets Cursor's latest. */
+async function returnStartupCache(env: Env, copy: string): Promise<void> {
+  const { cache } = foldersOf(env);
+  await chmod(copy, 0o600);
+  await makePrivateFolder(cache);
+  await rename(copy, join(cache, STARTUP_CACHE));
 }

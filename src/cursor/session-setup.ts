@@ -3,8 +3,8 @@ import { realDirectory, requireDirectory } from "../core/folders.ts";
 import type { Cli } from "./cli.ts";
 import { sessionLost } from "./failures.ts";
 import type { Rules } from "./policy.ts";
-import { createProfileFolder, findProfileFolder, isEphemeral } from "./profile-folders.ts";
 import { Profile } from "./profile.ts";
+import { createProfileFolder, findProfileFolder, isEphemeral } from "./profile-folders.ts";
 import { isSealed, type Session, type SessionOptions } from "./session.ts";
 import { requireTrust } from "./trust.ts";
 
@@ -22,11 +22,12 @@ export async function withSessionSetup(
   options: SessionOptions,
   open: (setup: SessionSetup) => Promise<Session>,
 ): Promise<Session> {
-  const setup = await setUp(cli, options).catch((thrown: unknown) => Promise.reject(CursorxError.from(thrown)));
+  let setup: SessionSetup | undefined;
   try {
+    setup = await setUp(cli, options);
     return await open(setup);
   } catch (thrown) {
-    await setup.profile.release({ keep: options.resume !== undefined });
+    await setup?.profile.release({ keep: options.resume !== undefined });
     throw CursorxError.from(thrown);
   }
 }

@@ -8,7 +8,7 @@ import { readRegularFile } from "../core/files.ts";
 import { type Env, foldersOf, lineageOf, realDirectory } from "../core/folders.ts";
 import { suggest } from "../core/suggest.ts";
 import { isObject, type JsonObject } from "../wire/json.ts";
-import { anchoredAt, coversPath, parseRule, slipIn } from "./permission-rules.ts";
+import { anchoredAt, coversPath, mistakeIn, parseRule } from "./permission-rules.ts";
 
 export interface UserConfig {
   /** The whole of the user's `cli-config.json`. */
@@ -23,9 +23,9 @@ export const RULE_FILES = ["AGENTS.md", "CLAUDE.md", ".cursorrules", ".cursor/ru
 
 const RuleList = v.nullish(v.array(v.string()), []);
 /** To valibot, a list is an object too. */
-const NoList = v.custom<JsonObject>(isObject, "it must be an object");
-const Permissions = v.pipe(NoList, v.looseObject({ allow: RuleList, deny: RuleList }));
-const Config = v.pipe(NoList, v.looseObject({ permissions: v.nullish(Permissions, {}) }));
+const PlainObject = v.custom<JsonObject>(isObject, "it must be an object");
+const Permissions = v.pipe(PlainObject, v.looseObject({ allow: RuleList, deny: RuleList }));
+const Config = v.pipe(PlainObject, v.looseObject({ permissions: v.nullish(Permissions, {}) }));
 type Config = v.InferOutput<typeof Config>;
 
 /** Where the user's own Cursor CLI keeps its settings. */
@@ -110,23 +110,35 @@ async function readPermissionFile(file: string): Promise<Config> {
   }
 }
 
-/** Cursor adds keys of its own, so only one that looks meant for rules is an error. */
-function checkSpelling({ permissions: { allow: _, deny, ...lists }, ...settings }: Config): void {
+/** Throws for a deny rule that would have no effect, and for rules under a wrong key. */
+function checkSpelling({ permissions: { allow: _, deny, ...otherLists }, ...settings }: Config): void {
   for (const rule of deny) {
-    const slip = slipIn(rule);
-    if (slip) throw new Error(`the deny rule ${JSON.stringify(rule)} would have no effect, since ${slip}`);
+    const mistake = mistakeIn(rule);
+    if (mistake) throw new Error(`the deny rule ${JSON.stringify(rule)} would have no effect, since ${mistake}`);
   }
-  const meantAs = (key: string, right: string): boolean => suggest(key, [right]).length > 0;
-  const meantAsList = (key: string): boolean => /den[yi]|block|disallow/i.test(key) || meantAs(key, "deny");
-  const listsRules = (value: unknown): boolean => Array.isArray(value) && /^\w+\(/.test(String(value[0]));
+  // Cursor adds keys of its own, so only one that looks meant for rules is an error.
   const stray =
-    Object.entries(settings).find(
-      ([key, value]) =>
-        (isObject(value) && (listsRules(value.deny) || meantAs(key, "permissions"))) ||
-        (listsRules(value) && (meantAsList(key) || meantAs(key, "permissions"))),
-    ) ?? Object.entries(lists).find(([key]) => meantAsList(key) || meantAs(key, "allow"));
-  if (!stray) return;
+    Object.keys(settings).find((key) => holdsMisplacedRules(key, settings[key])) ??
+    Object.keys(otherLists).find((key) => meansDeny(key) || resembles(key, "allow"));
+  if (stray === undefined) return;
   throw new Error(
-    `it has the key ${JSON.stringify(stray[0])}, but rules belong in "permissions", under "allow" or "deny"`,
+    `it has the key ${JSON.stringify(stray)}, but rules belong in "permissions", under "allow" or "deny"`,
   );
+}
+
+function holdsMisplacedRules(key: string, value: unknown): boolean {
+  if (isObject(value)) return isRuleList(value.deny) || resembles(key, "permissions");
+  return isRuleList(value) && (meansDeny(key) || resembles(key, "permissions"));
+}
+
+function isRuleList(value: unknown): boolean {
+  return Array.isArray(value) && /^\w+\(/.test(String(value[0]));
+}
+
+function meansDeny(key: string): boolean {
+  return /den[yi]|block|disallow/i.test(key) || resembles(key, "deny");
+}
+
+function resembles(key: string, word: string): boolean {
+  return suggest(key, [word]).length > 0;
 }
