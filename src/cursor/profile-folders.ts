@@ -7,7 +7,7 @@ import { CursorxError, messageOf } from "../core/errors.ts";
 import { makePrivateFolder, readText } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
 import { isRunning } from "../core/pid.ts";
-import { removeAtExit } from "../wire/process-tree.ts";
+import { removeAtExit } from "../wire/janitor.ts";
 
 /** `stored` stays for a later `resume`, `ephemeral` goes with this process, and `scratch` serves one short run. */
 export type Lifetime = "stored" | "ephemeral" | "scratch";

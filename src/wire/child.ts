@@ -40,7 +40,7 @@ export interface Child {
   readonly lines: AsyncIterable<string[]>;
   /** Resolves once the process and all that it started are gone. */
   readonly exited: Promise<Exit>;
-  /** A line written to a process that has gone is dropped: `exited` tells that story. */
+  /** A line written to a process that has gone is dropped: `exited` reports the failure. */
   write(line: string): void;
   /** The command lines of what it has running in process groups of their own. None are known on Windows. */
   commands?(): Promise<string[]>;
@@ -54,15 +54,8 @@ const STDERR_TAIL = 16 * 1024;
 const PIPE_LINGER_MS = 500;
 const STRAY_POLL_MS = 25;
 
-export async function spawnChild({
-  command,
-  cwd,
-  env,
-  input,
-  keys = [],
-  secrets,
-  stopMs,
-}: ChildOptions): Promise<Child> {
+export async function spawnChild(options: ChildOptions): Promise<Child> {
+  const { command, cwd, env, input, keys = [], secrets, stopMs } = options;
   const run = crypto.randomUUID();
   const child = await spawn({ ...spawnPlan(command, env, run), cwd });
   const tree = new ProcessTree(child, run);
@@ -71,23 +64,24 @@ export async function spawnChild({
     child.endInput();
   }
 
+  // A stop, or the process's own exit, sends SIGTERM to all that is left. SIGKILL follows at the end of the grace time.
   let terminating: Promise<void> | undefined;
-  let timer: NodeJS.Timeout | undefined;
-  let patient = true;
-  const { promise: outOfPatience, resolve: losePatience } = Promise.withResolvers<void>();
+  let graceTimer: NodeJS.Timeout | undefined;
+  let killing = false;
+  const graceOver = Promise.withResolvers<void>();
   const terminate = (): Promise<void> => {
-    timer ??= setTimeout(losePatience, stopMs);
+    graceTimer ??= setTimeout(graceOver.resolve, stopMs);
     return (terminating ??= tree.signal("SIGTERM"));
   };
 
   const stderr = tailOf(chunksOf(child.stderr, child.exited));
   // A wrapper may exit ahead of the program that it started, which is done when it lets go of stderr.
-  const orderly = Promise.all([child.exited.then(terminate), stderr.ended]).then(async () => {
-    while (patient && (await tree.hasStrays())) await sleep(STRAY_POLL_MS);
+  const allGone = Promise.all([child.exited.then(terminate), stderr.ended]).then(async () => {
+    while (!killing && (await tree.hasStrays())) await sleep(STRAY_POLL_MS);
   });
-  const exited = Promise.race([orderly, outOfPatience]).then(async () => {
-    patient = false;
-    clearTimeout(timer);
+  const exited = Promise.race([allGone, graceOver.promise]).then(async () => {
+    killing = true;
+    clearTimeout(graceTimer);
     await tree.signal("SIGKILL");
     const code = await child.exited;
     child.closeLifeline();
@@ -109,14 +103,16 @@ export async function spawnChild({
   };
 }
 
-function chunksOf(pipe: Pipe, gone: Promise<unknown>): AsyncIterable<Uint8Array> {
-  let [ended, reading] = [false, false];
+/** What comes through the pipe, until it ends or, once the process has exited, a read waits for too long. */
+function chunksOf(pipe: Pipe, exited: Promise<unknown>): AsyncIterable<Uint8Array> {
+  let hasExited = false;
+  let reading = false;
   let timer: NodeJS.Timeout | undefined;
   const limitWait = (): void => {
-    if (ended && reading) timer = setTimeout(() => pipe.cancel(), PIPE_LINGER_MS);
+    if (hasExited && reading) timer = setTimeout(() => pipe.cancel(), PIPE_LINGER_MS);
   };
-  void gone.then(() => {
-    ended = true;
+  void exited.then(() => {
+    hasExited = true;
     limitWait();
   });
 

@@ -1,6 +1,6 @@
 import { messageOf } from "../core/errors.ts";
 import type { Child } from "./child.ts";
-import { isObject, type JsonObject, parseMessage, parseObject, stringOr } from "./json.ts";
+import { isObject, type JsonObject, objectOrEmpty, parseMessage, parseObject, stringOr } from "./json.ts";
 
 export const METHOD_NOT_FOUND = -32601;
 export const INTERNAL_ERROR = -32603;
@@ -29,7 +29,7 @@ export interface RpcHandler {
  * method is never taken for a reply. Lines that are not messages are skipped.
  */
 export class RpcPeer {
-  #nextId = 1;
+  #requestsSent = 0;
   readonly #pending = new Map<unknown, PromiseWithResolvers<unknown>>();
   #failure: Error | undefined;
   readonly #output: Pick<Child, "write">;
@@ -52,7 +52,7 @@ export class RpcPeer {
   /** Rejects with an `RpcError`, or with what `fail` was given. */
   async request(method: string, params: JsonObject): Promise<unknown> {
     if (this.#failure) throw this.#failure;
-    const id = this.#nextId++;
+    const id = ++this.#requestsSent;
     const reply = Promise.withResolvers<unknown>();
     this.#pending.set(id, reply);
     this.#send({ id, method, params });
@@ -73,17 +73,22 @@ export class RpcPeer {
   /** Returns whether the line was a message. */
   #receive(line: string): boolean {
     const message = parseMessage(line);
-    // Whatever a wrapper prints without a newline runs into the first reply.
-    if (!message) return this.#nextId === 2 && this.#settle(parseObject(line.slice(line.indexOf('{"'))) ?? {});
+    if (!message) return this.#settleBehindNoise(line);
     const { id, method } = message;
     if (typeof method !== "string") return this.#settle(message);
 
-    const params = isObject(message.params) ? message.params : {};
+    const params = objectOrEmpty(message.params);
     if (typeof id === "string" || typeof id === "number") void this.#answer(id, method, params);
     else this.#handler.notification(method, params);
     return true;
   }
 
+  /** Whatever a wrapper prints without a newline runs into the reply to the first request. */
+  #settleBehindNoise(line: string): boolean {
+    return this.#requestsSent === 1 && this.#settle(parseObject(line.slice(line.indexOf('{"'))) ?? {});
+  }
+
+  /** Returns whether it was the reply to an open request. */
   #settle({ id, result, error }: JsonObject): boolean {
     const reply = this.#pending.get(id);
     if (!reply || (result === undefined && !isObject(error))) return false;
@@ -102,9 +107,8 @@ export class RpcPeer {
     try {
       answer = { result: (await this.#handler.request(method, params)) ?? null };
     } catch (thrown) {
-      answer = {
-        error: { code: thrown instanceof RpcError ? thrown.code : INTERNAL_ERROR, message: messageOf(thrown) },
-      };
+      const code = thrown instanceof RpcError ? thrown.code : INTERNAL_ERROR;
+      answer = { error: { code, message: messageOf(thrown) } };
     }
     this.#send({ id, ...answer });
   }

@@ -3,7 +3,7 @@ import { CursorxError } from "../core/errors.ts";
 /** Room for a prompt as large as the proxy takes, which print mode echoes on one line. */
 export const MAX_LINE_BYTES = 128 * 1024 * 1024;
 
-/** A buffer this large shares its memory with no other, and fresh pages for it cost more than copying it does. */
+/** A buffer above this size shares its memory with no other, and is worth freeing as soon as it has been decoded. */
 const LONG_LINE_BYTES = 1024 * 1024;
 
 const NEWLINE = 10;

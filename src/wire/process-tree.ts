@@ -1,19 +1,17 @@
-/** Ends all that a process started, and clears up after this one. */
-import { readdirSync, readFileSync, rmSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { systemProgram } from "./programs.ts";
 import { type Process, spawn } from "./runtime.ts";
 import { MARK } from "./spawn-plan.ts";
 
-/** Cursor may still write for as long as its own watchdog waits. */
-const JANITOR = `read -r _ <&3; command -p rm -rf -- "$0"*; command -p sleep 3; command -p rm -rf -- "$0"*`;
-
-const janitors = new Map<string, Promise<void>>();
+/** Positions in what `statOf` gives. */
+const GROUP = 2;
+const START_TIME = 19;
 
 /** A started process, with all that it starts in turn. */
 export class ProcessTree {
   #running = true;
-  /** Descendants outside the group. Cursor gives each command a group of its own. */
+  /** The descendants outside the root's process group. Cursor gives each command a group of its own. */
   #strays: number[] = [];
 
   constructor(
@@ -29,7 +27,7 @@ export class ProcessTree {
     if (process.platform !== "win32") {
       // Once the root has gone and left none, no more can appear.
       if (signal === "SIGTERM" || this.#running || this.#strays.length > 0) await this.hasStrays();
-      for (const target of [-pid, ...this.#strays]) send(target, signal);
+      for (const target of [-pid, ...this.#strays]) sendSignal(target, signal);
     } else if (this.#running) {
       // Windows has no signals, and there the id of a process that has ended may already be another's.
       await outputOf([systemProgram("taskkill.exe"), "/pid", String(pid), "/t", "/f"]);
@@ -46,38 +44,20 @@ export class ProcessTree {
     return lines.flatMap((line) => line.trim() || []);
   }
 
-  /** Looks again, from the marked processes and those found before. */
+  /** Finds the strays anew: whatever descends from the root, from a marked process or from an earlier stray. */
   async hasStrays(): Promise<boolean> {
     if (process.platform === "win32") return false;
-    const table = await processTable(`${MARK}=${this.run}`, this.root.pid);
+    const mark = `${MARK}=${this.run}`;
+    const table = process.platform === "linux" ? linuxTable(mark, this.root.pid) : await bsdTable(mark);
     const roots = table.filter(({ pid, marked }) => marked || pid === this.root.pid || this.#strays.includes(pid));
     const family = new Set(roots);
-    for (const member of family) for (const row of table) if (row.parent === member.pid) family.add(row);
+    // A set's loop also visits what is added on the way, so this reaches every generation.
+    for (const member of family) {
+      for (const row of table) if (row.parent === member.pid) family.add(row);
+    }
     this.#strays = [...family].filter(({ group }) => group !== this.root.pid).map(({ pid }) => pid);
     return this.#strays.length > 0;
   }
-}
-
-/** Has every file or folder whose path begins with `prefix` removed when this process ends, on POSIX even by a kill. */
-export function removeAtExit(prefix: string): Promise<void> {
-  const hire = async (): Promise<void> => {
-    const request = { argv: ["/bin/sh", "-c", JANITOR, prefix], cwd: "/", env: {}, lifeline: true };
-    const janitor = process.platform === "win32" ? undefined : await spawn(request);
-    janitor?.stdout.cancel();
-    janitor?.stderr.cancel();
-    janitor?.unref();
-    process.on("exit", () => {
-      try {
-        const names = readdirSync(dirname(prefix)).filter((name) => name.startsWith(basename(prefix)));
-        for (const name of names) rmSync(join(dirname(prefix), name), { recursive: true, force: true, maxRetries: 3 });
-        if (janitor && names.length === 0) send(janitor.pid, "SIGKILL");
-      } catch {
-        // The janitor tries again.
-      }
-    });
-  };
-  if (!janitors.has(prefix)) janitors.set(prefix, hire());
-  return janitors.get(prefix)!;
 }
 
 interface ProcessRow {
@@ -87,28 +67,30 @@ interface ProcessRow {
   marked: boolean;
 }
 
-/** The living processes. Those in `group` need no mark, which spares reading their environment. */
-async function processTable(mark: string, group: number): Promise<ProcessRow[]> {
-  if (process.platform !== "linux") {
-    const lines = (await outputOf(["/bin/ps", "-axEww", "-o", "pid=,state=,ppid=,pgid=,command="])).split("\n");
-    return lines.flatMap((line) => rowOf(line.trim().split(/\s+/, 4), line.includes(mark)));
-  }
-  const fieldsOf = (pid: string): string[] => [
-    pid,
-    ...readProc(`${pid}/stat`)
-      .replace(/^.*\) /s, "")
-      .split(" "),
-  ];
-  const startOf = (fields: string[]): number => Number(fields[20]);
-  const ours = startOf(fieldsOf("self"));
-  // Nothing that is older than this process can descend from it.
-  const younger = readdirSync("/proc")
-    .filter((name) => /^\d/.test(name))
-    .map(fieldsOf)
-    .filter((fields) => startOf(fields) >= ours);
-  return younger.flatMap((fields) =>
-    rowOf(fields, Number(fields[3]) !== group && readProc(`${fields[0]}/environ`).includes(mark)),
-  );
+/** The living processes, from `/proc`. Those in `group` need no mark, which spares reading their environment. */
+function linuxTable(mark: string, group: number): ProcessRow[] {
+  const ownStart = Number(statOf("self")[START_TIME]);
+  const pids = readdirSync("/proc").filter((name) => /^\d/.test(name));
+  return pids.flatMap((pid) => {
+    const fields = statOf(pid);
+    // Nothing that is older than this process can descend from it.
+    if (Number(fields[START_TIME]) < ownStart) return [];
+    const marked = Number(fields[GROUP]) !== group && readProc(`${pid}/environ`).includes(mark);
+    return rowOf([pid, ...fields], marked);
+  });
+}
+
+/** The living processes, from `ps`, which appends each one's environment to its command. */
+async function bsdTable(mark: string): Promise<ProcessRow[]> {
+  const lines = (await outputOf(["/bin/ps", "-axEww", "-o", "pid=,state=,ppid=,pgid=,command="])).split("\n");
+  return lines.flatMap((line) => rowOf(line.trim().split(/\s+/, 4), line.includes(mark)));
+}
+
+/** The fields of `/proc/<pid>/stat` after the program's name, which may hold spaces: state, parent, group and so on. */
+function statOf(pid: string): string[] {
+  return readProc(`${pid}/stat`)
+    .replace(/^.*\) /s, "")
+    .split(" ");
 }
 
 function readProc(name: string): string {
@@ -138,7 +120,7 @@ async function outputOf(argv: string[]): Promise<string> {
   return Buffer.concat(chunks).toString();
 }
 
-function send(target: number, signal: NodeJS.Signals): void {
+export function sendSignal(target: number, signal: NodeJS.Signals): void {
   try {
     process.kill(target, signal);
   } catch {

@@ -16,7 +16,7 @@ let runs = 0;
 export function recorded(spawn: Spawner, path: string): Spawner {
   const file = FILES.get(resolve(path)) ?? new RecordingFile(path);
   FILES.set(resolve(path), file);
-  return (launch) => tapped(spawn, launch, (_, text) => file.append(text));
+  return (launch) => tapped(spawn, launch, (text) => file.append(text));
 }
 
 /** Records each session in a file of its own, from when it has something to show: a prompt or a failure. */
@@ -26,21 +26,27 @@ export function recordedBySession(spawn: Spawner, folder: string): Spawner {
   let listing = "";
   return (launch) => {
     if (launch.kind === "models") {
-      let own = "";
-      return tapped(spawn, launch, (_, text) => (listing = own += text));
+      let thisListing = "";
+      return tapped(spawn, launch, (text) => {
+        thisListing += text;
+        listing = thisListing;
+      });
     }
     if (!launch.session) return spawn(launch);
     const session = sessions.get(launch.session) ?? { waiting: listing };
     sessions.set(launch.session, session);
-    return tapped(spawn, launch, (rows, text) => {
+    return tapped(spawn, launch, (text, rows) => {
       session.waiting += text;
       if (!session.file && !rows.some(isWorthKeeping)) return;
-      const name = `${new Date().toISOString().replaceAll(":", "-")}-${crypto.randomUUID().slice(0, 4)}.jsonl`;
-      session.file ??= new RecordingFile(join(folder, name), { makeFolder: true });
+      session.file ??= new RecordingFile(join(folder, newFileName()), { makeFolder: true });
       session.file.append(session.waiting);
       session.waiting = "";
     });
   };
+}
+
+function newFileName(): string {
+  return `${new Date().toISOString().replaceAll(":", "-")}-${crypto.randomUUID().slice(0, 4)}.jsonl`;
 }
 
 function isWorthKeeping(row: Row): boolean {
@@ -83,21 +89,23 @@ class RecordingFile {
 
 /** Room for our note, after a byte-order mark. */
 function headOf(path: string): string {
-  const [head, descriptor] = [Buffer.alloc(32), openSync(path, "r")];
+  const head = Buffer.alloc(32);
+  const descriptor = openSync(path, "r");
   readSync(descriptor, head);
   closeSync(descriptor);
   return head.toString();
 }
 
+/** Starts a process, and gives `write` the rows of its traffic, with their text for the file, which holds no secret. */
 async function tapped(
   spawn: Spawner,
   launch: ChildOptions,
-  write: (rows: Row[], text: string) => unknown,
+  write: (text: string, rows: Row[]) => void,
 ): Promise<Child> {
   const run = ++runs;
   const hide = (_: string, value: unknown): unknown =>
     typeof value === "string" ? redact(value, launch.secrets) : value;
-  const save = (rows: Row[]): void => void write(rows, rows.map((row) => `${JSON.stringify(row, hide)}\n`).join(""));
+  const save = (rows: Row[]): void => write(rows.map((row) => `${JSON.stringify(row, hide)}\n`).join(""), rows);
   save([{ run, start: launch.kind }, ...(launch.input ? [{ run, sent: launch.input }] : [])]);
 
   const child = await spawn(launch);

@@ -4,7 +4,7 @@ export const REDACTED = "[redacted]";
 
 /** Anything shorter is no credential, and hiding it would only garble the text. */
 const SHORTEST_SECRET = 6;
-/** How long a line waits for the next, when its text ends as a key begins. A letter or two is mostly chance. */
+/** How long a line whose text ends as a key begins waits for the next: briefly if a few letters agree, as by chance. */
 const CHANCE_WAIT_MS = 100;
 const LIKELY_WAIT_MS = 5_000;
 const TEXT_FIELD = /"text":\s*"/;
@@ -62,14 +62,14 @@ interface Delta {
 class KeyFilter {
   #held: Delta[] = [];
   /** The end of the text so far, if a key begins like it. Part of it may be out already. */
-  #opening = "";
+  #keyStart = "";
 
   constructor(private readonly keys: string[]) {}
 
   /** 0 while nothing is held. */
   get waitMs(): number {
     if (this.#held.length === 0) return 0;
-    return this.#opening.length < SHORTEST_SECRET ? CHANCE_WAIT_MS : LIKELY_WAIT_MS;
+    return this.#keyStart.length < SHORTEST_SECRET ? CHANCE_WAIT_MS : LIKELY_WAIT_MS;
   }
 
   /** The lines that can go out now. */
@@ -81,18 +81,18 @@ class KeyFilter {
     const to = closingQuote(line, from - 1);
     const delta = { before: line.slice(0, from), text: line.slice(from, to), after: line.slice(to) };
 
-    let joined = this.#opening + delta.text;
-    const key = this.#opening ? this.keys.find((each) => joined.includes(each)) : undefined;
+    let joined = this.#keyStart + delta.text;
+    const key = this.#keyStart ? this.keys.find((each) => joined.includes(each)) : undefined;
     if (key) {
       const start = joined.indexOf(key);
-      this.#dropLast(this.#opening.length - start);
+      this.#dropLast(this.#keyStart.length - start);
       joined = joined.slice(start + key.length);
       delta.text = REDACTED + joined;
     }
-    this.#opening = this.#openingOf(joined);
-    // Only an opening that reaches back into the held lines still needs them.
-    const free = this.#opening.length > delta.text.length ? [] : this.release();
-    if (!this.#opening) return [...free, key ? lineOf(delta) : line];
+    this.#keyStart = this.#keyStartIn(joined);
+    // The held lines must stay only if what may be a key reaches back into them.
+    const free = this.#keyStart.length > delta.text.length ? [] : this.release();
+    if (!this.#keyStart) return [...free, key ? lineOf(delta) : line];
     this.#held.push(delta);
     return free;
   }
@@ -101,6 +101,7 @@ class KeyFilter {
     return this.#held.splice(0).map(lineOf);
   }
 
+  /** Takes `count` characters off the end of the held text. */
   #dropLast(count: number): void {
     for (const delta of this.#held.toReversed()) {
       const dropped = Math.min(count, delta.text.length);
@@ -109,14 +110,15 @@ class KeyFilter {
     }
   }
 
-  #openingOf(text: string): string {
-    let opening = "";
+  /** The longest end of `text` that is the start of a key. */
+  #keyStartIn(text: string): string {
+    let longest = "";
     for (const key of this.keys) {
       let at = text.indexOf(key[0]!, text.length - key.length + 1);
       while (at >= 0 && !key.startsWith(text.slice(at))) at = text.indexOf(key[0]!, at + 1);
-      if (at >= 0 && text.length - at > opening.length) opening = text.slice(at);
+      if (at >= 0 && text.length - at > longest.length) longest = text.slice(at);
     }
-    return opening;
+    return longest;
   }
 }
 

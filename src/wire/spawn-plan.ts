@@ -51,17 +51,18 @@ function windowsPlan(command: string[] | string, env: Env): { argv: string[]; en
 
   const fragile = argv.find((word) => (script === "ps1" ? /["\r\n]/ : /["%\r\n]/).test(word));
   if (fragile !== undefined) {
-    throw new CursorxError(
-      "cli_missing",
-      `The script ${argv[0]} would garble the argument ${JSON.stringify(fragile)}.`,
-      {
-        hint: "Install the Cursor CLI again from https://cursor.com/cli, so that it has its `versions` folder.",
-      },
-    );
+    const message = `The script ${argv[0]} would garble the argument ${JSON.stringify(fragile)}.`;
+    const hint = "Install the Cursor CLI again from https://cursor.com/cli, so that it has its `versions` folder.";
+    throw new CursorxError("cli_missing", message, { hint });
   }
-  if (script !== "ps1") return windowsPlan(argv.map((word) => `"${word.replace(/\\+$/, "$&$&")}"`).join(" "), env);
+  if (script !== "ps1") return windowsPlan(argv.map(quoted).join(" "), env);
   const powerShell = systemProgram("WindowsPowerShell\\v1.0\\powershell.exe");
   return { argv: [powerShell, "-NoProfile", "-ExecutionPolicy", "Bypass", "-File", ...argv] };
+}
+
+/** Backslashes at the end are doubled, or they would escape the closing quote. */
+function quoted(word: string): string {
+  return `"${word.replace(/\\+$/, "$&$&")}"`;
 }
 
 function withWholePath([program = "", ...args]: string[], env: Env, platform: NodeJS.Platform): string[] {
