@@ -1,10 +1,10 @@
 /** `cursorx --play FILE RUN ARGS…`: one recorded run of the Cursor CLI, played on stdio. It runs no tool. */
-import { hash } from "node:crypto";
 import { join } from "node:path";
 import { readText, writePrivate } from "../core/files.ts";
+import { CHAT_ID, chatFolder } from "../cursor/print/chat.ts";
 import { isPrivateWorkspace } from "../cursor/private-workspace.ts";
 import type { Exit } from "../wire/child.ts";
-import { isObject, type JsonObject, parseObject, stringOr } from "../wire/json.ts";
+import { isObject, type JsonObject, objectOrEmpty, objectsIn, parseObject } from "../wire/json.ts";
 import { METHOD_NOT_FOUND } from "../wire/json-rpc.ts";
 import { readLines } from "../wire/lines.ts";
 import { readRecording, type RecordedStep } from "../wire/recording.ts";
@@ -20,6 +20,13 @@ const OPENINGS: unknown[] = ["session/new", "session/load"];
 /** A replay may be asked for another model or mode than was recorded, and agrees to any. */
 const CHOICES: unknown[] = ["session/set_config_option", "session/set_model", "session/set_mode"];
 const TOOL_TRAFFIC = /"(tool_call|tool_call_update|session\/request_permission)"/;
+
+const MCP_HEADERS = { "content-type": "application/json", accept: "application/json, text/event-stream" };
+const MCP_CLIENT = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "replay", version: "1" } };
+const MCP_GREETING = [
+  { jsonrpc: "2.0", id: 0, method: "initialize", params: MCP_CLIENT },
+  { jsonrpc: "2.0", id: 1, method: "tools/list" },
+];
 
 /** Resolves to the exit code. */
 export async function play([path, index, ...args]: string[]): Promise<number> {
@@ -59,9 +66,12 @@ class Player {
 
   async play(): Promise<Exit> {
     let exit = await this.#perform(this.#scenes[0]!);
-    for (let request; !exit && (request = await this.#take(isRequest));) exit = await this.#answer(request);
+    while (!exit) {
+      const request = await this.#take(isRequest);
+      exit = request ? await this.#answer(request) : { code: 0, stderr: "" };
+    }
     await this.#input.return(undefined);
-    return exit ?? { code: 0, stderr: "" };
+    return exit;
   }
 
   async #answer(request: JsonObject): Promise<Exit | undefined> {
@@ -75,17 +85,20 @@ class Player {
     }
     const message = `The recording has no answer left to ${String(method)}.`;
     if (method === "session/prompt" || OPENINGS.includes(method)) return { code: EXHAUSTED, stderr: message };
-    const { configId, value } = paramsOf(request);
-    this.#configOptions = this.#configOptions.map((option) =>
-      isObject(option) && option.id === configId ? { ...option, currentValue: value } : option,
-    );
-    const result = { configOptions: this.#configOptions };
-    const answer = CHOICES.includes(method) ? { result } : { error: { code: METHOD_NOT_FOUND, message } };
+    const error = { code: METHOD_NOT_FOUND, message };
+    const answer = CHOICES.includes(method) ? { result: this.#agreeTo(paramsOf(request)) } : { error };
     await this.#write(JSON.stringify({ jsonrpc: "2.0", id, ...answer }));
     return undefined;
   }
 
-  /** Whoever replays a resumed session does not have it to resume, and the other way round, so one serves for both. */
+  #agreeTo({ configId, value }: JsonObject): JsonObject {
+    this.#configOptions = this.#configOptions.map((option) =>
+      isObject(option) && option.id === configId ? { ...option, currentValue: value } : option,
+    );
+    return { configOptions: this.#configOptions };
+  }
+
+  /** A recorded `session/load` can answer a `session/new`, and the other way round, so the session's id is adapted. */
   async #open({ request, steps }: Scene, { sessionId, mcpServers }: JsonObject): Promise<void> {
     const recorded = paramsOf(request!);
     this.#relocate(recorded.cwd);
@@ -97,7 +110,10 @@ class Player {
     await greet(mcpServers);
   }
 
-  /** In a sealed session, what the recorded one did in its own folder must not pass for a breach of the fence. */
+  /**
+   * Keeps what was recorded from passing for a breach in a sealed replay. A recorded private folder is renamed to this
+   * one. Calls that were rightly made in a project are left out.
+   */
   #relocate(recorded: unknown): void {
     if (typeof recorded !== "string" || !isPrivateWorkspace(process.cwd())) return;
     const spelt = (path: string): string => JSON.stringify(path).slice(1, -1);
@@ -111,7 +127,7 @@ class Player {
       if ("received" in step) {
         const line = isReplyTo(step.received, request?.id) ? { ...step.received, id } : step.received;
         const text = typeof line === "string" ? line : JSON.stringify(line);
-        await this.#note(parseObject(text));
+        await this.#mimicEffects(parseObject(text));
         if (!this.#toolsMuted || !TOOL_TRAFFIC.test(text)) await this.#write(text);
       } else if (isObject(step.sent) && isReplyTo(step.sent, step.sent.id) && !this.#toolsMuted) {
         const awaited = step.sent.id;
@@ -121,12 +137,13 @@ class Player {
     return undefined;
   }
 
-  async #note({ type, result, cwd, session_id: chat }: JsonObject = {}): Promise<void> {
+  /** Does what Cursor would have done beside sending this message. */
+  async #mimicEffects({ type, result, cwd, session_id: chat }: JsonObject = {}): Promise<void> {
     if (isObject(result) && Array.isArray(result.configOptions)) this.#configOptions = result.configOptions;
     if (type === "system") this.#relocate(cwd);
-    if (type !== "result" || !/^\w[\w-]*$/.test(stringOr(chat, ""))) return;
+    if (type !== "result" || typeof chat !== "string" || !CHAT_ID.test(chat)) return;
     // Print mode stores its chat, and the driver looks for that before it resumes one.
-    const folder = join(process.env.CURSOR_CONFIG_DIR!, "chats", hash("md5", process.cwd()), String(chat));
+    const folder = chatFolder(process.env.CURSOR_CONFIG_DIR!, process.cwd(), chat);
     await writePrivate(join(folder, "meta.json"), JSON.stringify({ hasConversation: true }));
   }
 
@@ -149,18 +166,22 @@ class Player {
 
 /** Greets the MCP servers on loopback and asks for their tools, which the engine waits for. */
 async function greet(servers: unknown): Promise<void> {
-  for (const { url, headers = [] } of Object.values(servers ?? {}).filter(isObject)) {
+  for (const server of objectsIn(Object.values(servers ?? {}))) {
+    const { url } = server;
     if (typeof url !== "string" || URL.parse(url)?.hostname !== "127.0.0.1") continue;
-    const pairs = Array.isArray(headers) ? headers.filter(isObject).map(({ name, value }) => [name, value]) : undefined;
-    const given: unknown = pairs ? Object.fromEntries(pairs) : headers;
-    const params = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "replay", version: "1" } };
-    for (const [id, method] of ["initialize", "tools/list"].entries()) {
-      const body = JSON.stringify({ jsonrpc: "2.0", id, method, ...(id === 0 && { params }) });
-      const json = { "content-type": "application/json", accept: "application/json, text/event-stream" };
+    const headers = { ...headersOf(server), ...MCP_HEADERS };
+    for (const request of MCP_GREETING) {
       // As with Cursor, a server that cannot be reached is only absent.
-      await fetch(url, { method: "POST", headers: { ...(given as object), ...json }, body }).catch(() => {});
+      await fetch(url, { method: "POST", headers, body: JSON.stringify(request) }).catch(() => {});
     }
   }
+}
+
+/** ACP lists them as pairs, and a plugin as an object. */
+function headersOf({ headers }: JsonObject): JsonObject {
+  return isObject(headers)
+    ? headers
+    : Object.fromEntries(objectsIn(headers).map(({ name, value }) => [String(name), value]));
 }
 
 function fits(recorded: JsonObject, request: JsonObject): boolean {
@@ -171,7 +192,7 @@ function fits(recorded: JsonObject, request: JsonObject): boolean {
 }
 
 function paramsOf({ params }: JsonObject): JsonObject {
-  return isObject(params) ? params : {};
+  return objectOrEmpty(params);
 }
 
 function isRequest(line: unknown): line is JsonObject {
