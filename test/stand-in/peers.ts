@@ -1,7 +1,11 @@
 import { client, type McpServer, ndJsonStream, type SessionUpdate } from "@agentclientprotocol/sdk";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js";
-import { CallToolRequestSchema, ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import {
+  CallToolRequestSchema,
+  CancelledNotificationSchema,
+  ListToolsRequestSchema,
+} from "@modelcontextprotocol/sdk/types.js";
 import { join } from "node:path";
 import type { StandIn } from "../support/stand-in/contract.ts";
 
@@ -63,13 +67,13 @@ export async function mcpServer(answer: (args: Record<string, unknown>) => unkno
   const seen: string[] = [];
   const server = new Server({ name: "host", version: "1" }, { capabilities: { tools: {} }, instructions: "Be brief." });
   server.oninitialized = () => seen.push("greeted");
+  server.setNotificationHandler(CancelledNotificationSchema, () => void seen.push("cancelled"));
   server.setRequestHandler(ListToolsRequestSchema, () => {
     seen.push("listed");
     return { tools: [{ name: "lookup", inputSchema: { type: "object" } }] };
   });
-  server.setRequestHandler(CallToolRequestSchema, async ({ params }, { signal }) => {
+  server.setRequestHandler(CallToolRequestSchema, async ({ params }) => {
     seen.push("called");
-    signal.addEventListener("abort", () => seen.push("cancelled"));
     return { content: await answer(params.arguments ?? {}) };
   });
   const transport = new WebStandardStreamableHTTPServerTransport({ sessionIdGenerator: () => "only" });

@@ -86,7 +86,7 @@ test("an unanswered MCP call is cancelled and sent again, and in the end times o
   await using cli = standIn({ model: (turn) => turn.mcp("lookup"), quirks: { mcpTimeoutMs: 20 } });
   const acp = await connect(cli);
   await acp.prompt(await acp.open([host.entry]), "go");
-  await until(() => host.seen.filter((event) => event === "cancelled").length === 3);
+  await until(() => ["called", "cancelled"].every((kind) => host.seen.filter((event) => event === kind).length === 3));
   expect(results(cli.turns[0])).toEqual([{ ok: false, text: "MCP error -32001: Request timed out" }]);
 });
 
