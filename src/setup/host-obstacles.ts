@@ -1,9 +1,11 @@
 /** What another Cursor bridge has left in a host's files. cursorx edits none of them, so it says what to change. */
+import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { parseConfig } from "../core/config-file.ts";
 import { readRegularFile } from "../core/files.ts";
-import type { Env } from "../core/folders.ts";
+import { type Env, expandHome } from "../core/folders.ts";
 import { piFolder } from "../core/installation.ts";
 import { printable } from "../core/printable.ts";
 import { isObject } from "../wire/json.ts";
@@ -28,31 +30,41 @@ export async function hostObstacles(host: Host, env: Env, project: string): Prom
 }
 
 function inPi(env: Env, project: string): Promise<string[]>[] {
-  const folders = [piFolder(env), join(project, ".pi")];
+  const [own, local] = [piFolder(env), join(project, ".pi")];
   return [
-    ...pathsIn(folders, ["settings.json"]).map(inPiSettings),
-    ...pathsIn(folders, ["extensions"]).map((folder) => inEntries(folder, asPiExtension)),
-    inPiCredentials(join(piFolder(env), "auth.json")),
+    inPiSettings(join(own, "settings.json"), "pi remove", env),
+    inPiSettings(join(local, "settings.json"), "pi remove -l", env),
+    ...pathsIn([own, local], ["extensions"]).map((folder) => inEntries(folder, asPiExtension)),
+    inPiCredentials(join(own, "auth.json")),
   ];
 }
 
-async function inPiSettings(path: string): Promise<string[]> {
+async function inPiSettings(path: string, remove: string, env: Env): Promise<string[]> {
   const settings = configOf(await textOf(path));
-  const local = path.includes(join(".pi", "settings.json")) ? " -l" : "";
-  return ["packages", "extensions"].flatMap((key) =>
-    namesIn(settings[key])
-      // An entry that begins with a minus or an exclamation mark switches an extension off.
-      .filter((name) => PI_RIVAL.test(name) && !/^[-!]/.test(name))
-      .map((name) => {
-        const cure = key === "packages" ? `run \`pi remove${local} ${name}\`, or remove it` : "remove it";
-        return `${name} also provides \`cursor\`, and can serve its turns: ${cure} from "${key}" in ${path}.`;
-      }),
-  );
+  const found: string[] = [];
+  for (const key of ["packages", "extensions"]) {
+    // An empty list of a package's extensions switches them off, and so does a minus or an exclamation mark.
+    const loaded = [settings[key]].flat().filter((entry) => !isDeepStrictEqual(recordOf(entry).extensions, []));
+    for (const name of namesIn(loaded).filter((entry) => !/^[-!]/.test(entry))) {
+      if (!PI_RIVAL.test(name) && !(await isRival(resolve(dirname(path), expandHome(name, env))))) continue;
+      const cure = key === "packages" ? `run \`${remove} ${name}\`, or remove it` : "remove it";
+      found.push(`${name} also provides \`cursor\`, and can serve its turns: ${cure} from "${key}" in ${path}.`);
+    }
+  }
+  return found;
 }
 
 async function asPiExtension(path: string, name: string): Promise<string | undefined> {
-  if (!PI_RIVAL.test(name) && !(/\.[jt]s$/.test(name) && REGISTERS_CURSOR.test(await textOf(path)))) return undefined;
+  if (!PI_RIVAL.test(name) && !(await isRival(path))) return undefined;
   return `Another extension also provides \`cursor\`, and can serve its turns: move ${path} away.`;
+}
+
+/** Tells by its code or its manifest, whatever the user has called the file or folder. */
+async function isRival(path: string): Promise<boolean> {
+  const scripts = /\.[jt]s$/.test(path) ? [path] : pathsIn([path], ["index.ts", "index.js"]);
+  const code = await Promise.all(scripts.map(textOf));
+  const { name } = configOf(await textOf(join(path, "package.json")));
+  return code.some((text) => REGISTERS_CURSOR.test(text)) || PI_RIVAL.test(String(name));
 }
 
 /** A stored credential owns its provider, and Pi can use one of this type only through the extension that made it. */
@@ -64,8 +76,9 @@ async function inPiCredentials(path: string): Promise<string[]> {
 }
 
 function inOpenCode(env: Env, project: string): Promise<string[]>[] {
-  const folders = [openCodeConfigFolder(env), join(project, ".opencode")];
-  const configs = pathsIn([...folders, project], ["opencode.json", "opencode.jsonc", "config.json"]);
+  const projects = upToRepository(project);
+  const folders = [openCodeConfigFolder(env), ...pathsIn(projects, [".opencode"])];
+  const configs = pathsIn([...folders, ...projects], ["opencode.json", "opencode.jsonc", "config.json"]);
   if (env.OPENCODE_CONFIG) configs.push(resolve(env.OPENCODE_CONFIG));
   const definitions = pathsIn(folders, ["agent", "agents", "command", "commands", "mode", "modes"]);
   return [
@@ -74,6 +87,12 @@ function inOpenCode(env: Env, project: string): Promise<string[]>[] {
     ...pathsIn(folders, ["plugin", "plugins"]).map((folder) => inEntries(folder, asOpenCodePlugin)),
     ...definitions.map((folder) => inEntries(folder, asOpenCodeDefinition)),
   ];
+}
+
+/** OpenCode also reads the settings of the folders above the one that it starts in. */
+function upToRepository(folder: string): string[] {
+  const top = dirname(folder) === folder || existsSync(join(folder, ".git"));
+  return top ? [folder] : [folder, ...upToRepository(dirname(folder))];
 }
 
 function inOpenCodeConfig(text: string, place: string): string[] {

@@ -67,6 +67,8 @@ test.each([
   ["pi", "workspace/.pi/settings.json", { packages: [{ source: "git:host/ada/pi-cursor" }] }, "`pi remove -l git:"],
   ["pi", `${PI}/settings.json`, { extensions: ["../pi-cursor-sdk/index.ts"] }, 'remove it from "extensions"'],
   ["pi", `${PI}/extensions/mine.ts`, "pi.registerProvider('cursor', {})", "move"],
+  ["opencode", "opencode.jsonc", { small_model: "cursor-acp/auto" }, '"small_model"'],
+  ["pi", `${PI}/settings.json`, '\uFEFF{"packages": ["https://host/ada/pi-cursor-provider.git"]}', "`pi remove https:"],
   ["pi", `${PI}/auth.json`, { cursor: { type: "oauth", access: "secret" } }, 'remove the "cursor" entry'],
 ])("in %s, names %s with its cure", async (host, name, content, cure) => {
   const found = await obstaclesWith(host, name, content);
@@ -77,10 +79,22 @@ test.each([
 
 test.each([
   [`${PI}/settings.json`, { packages: ["npm:pi-cursor-theme"], extensions: ["-old/pi-cursor-provider"] }],
+  [`${PI}/settings.json`, { packages: [{ source: "npm:pi-cursor-provider", extensions: [] }] }],
   [`${PI}/auth.json`, { cursor: { type: "api_key", key: "k" }, other: { type: "oauth" } }],
   [`${PI}/extensions/mine.ts`, "pi.registerProvider('cursory', {})"],
 ])("in Pi, finds nothing in %s with %j", async (name, content) => {
   expect(await obstaclesWith("pi", name, content)).toEqual([]);
+});
+
+test.each([
+  [{}, `${PI}/extensions/mine/index.ts`, 'pi.registerProvider("cursor", {})'],
+  [{ extensions: ["~/mine.js"] }, "home/mine.js", 'pi.registerProvider("cursor", {})'],
+  [{ packages: ["../../mine"] }, "home/mine/package.json", '{"name": "@ada/pi-cursor-provider"}'],
+])("in Pi with %j, knows a rival under another name by %s", async (settings, name, content) => {
+  using box = sandbox();
+  await Bun.write(join(box.root, PI, "settings.json"), JSON.stringify(settings));
+  await Bun.write(join(box.root, name), content);
+  expect(await hostObstacles("pi", box.env, box.workspace)).toEqual([expect.stringContaining("mine")]);
 });
 
 test("install points leftovers out each time, and leaves them", async () => {
