@@ -1,4 +1,5 @@
 import type { ChildProcess } from "node:child_process";
+import { homedir } from "node:os";
 import { parseObject } from "../wire/json.ts";
 
 export interface ProxyAddress {
@@ -51,8 +52,8 @@ class ProxyChild {
   }
 
   async #start([program, ...args]: readonly string[]): Promise<ProxyAddress> {
-    // Loaded here, to keep them out of OpenCode's start.
-    const [{ spawn }, { homedir }] = await Promise.all([import("node:child_process"), import("node:os")]);
+    // Loaded here, to keep it out of OpenCode's start.
+    const { spawn } = await import("node:child_process");
     if (this.ended) throw new Error("OpenCode is closing.");
     // It serves every project, so it holds on to the folder of none.
     const child = spawn(program!, [...args, "proxy", "--managed"], { cwd: homedir(), windowsHide: true });

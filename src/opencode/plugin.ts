@@ -10,7 +10,8 @@ export { setUpTerminal } from "./v2-terminal.ts";
 declare const INSTALLATION: Installation;
 
 export default {
-  id: "cursorx",
+  // A user may have a global and a local copy, and OpenCode 2 reports a second plugin of one id as failed.
+  id: import.meta.url.includes("/.opencode/") ? "cursorx-local" : "cursorx",
   server: async (input: InputV1) => hooks(input, sharedService(INSTALLATION)),
   // OpenCode 1 calls this too, with a context that has no providers.
   setup: async (context: ContextV2) => (context.provider ? setup(context, sharedService(INSTALLATION)) : undefined),

@@ -17,10 +17,14 @@ const DECLARATION = "const INSTALLATION = ";
  * These two never change: the code is in the main file, and they do nothing without it.
  */
 const TERMINAL_FILES = {
-  "index.js": 'export default { id: "cursorx-terminal", setup() {} };',
-  "tui.js": `const main = await import("../cursorx.js").catch(() => {});
-export default { id: "cursorx-terminal", setup: (context) => main?.setUpTerminal?.(context) };`,
+  "index.js": terminalPlugin("() => {}"),
+  "tui.js": terminalPlugin("(context) => main?.setUpTerminal?.(context)"),
 };
+
+function terminalPlugin(setup: string): string {
+  return `const main = await import("../cursorx.js").catch(() => {});
+export default { id: (main?.default.id ?? "cursorx") + "-terminal", setup: ${setup} };`;
+}
 
 export function openCodeConfigFolder(env: Env): string {
   const xdg = env.XDG_CONFIG_HOME || join(foldersOf(env).home, ".config");

@@ -61,30 +61,17 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     expect((await cursorx(["repl", "-p", "--replay", first, "Go"], cli)).stdout).toContain("heron");
   });
 
-  test("says that a request waits for a process", async () => {
-    const finish = Promise.withResolvers<void>();
-    await using cli = standIn({ model: (turn) => finish.promise.then(() => turn.say("Done")) });
-    await using host = await openCode(major, cli, { env: { CURSORX_MAX_AGENTS: "1" } });
-    await host.serve();
-    const first = host.run("First");
-    await until(() => cli.turns.length === 1, 60_000);
-    await using events = await host.events();
-    const second = host.run("Second");
-    await until(() => events.text().includes("maxAgents"), 60_000);
-    finish.resolve();
-    expect(await Promise.all([first, second])).toMatchObject([{ text: "Done" }, { text: "Done" }]);
-  });
-
-  test("starts Cursor in its terminal before the first message", async () => {
+  test("starts Cursor in its terminal before the first message, also with a local copy beside the global one", async () => {
     await using cli = standIn({ model: (turn) => turn.say("Heron") });
     await using host = await openCode(major, cli, { config: { ...WITH_ANOTHER, model: "cursor/gpt-5.5" } });
+    await host.installLocally();
     await using tui = await host.tui();
     const spare = await until(() => sessionsOpened(cli)[0], 60_000);
     expect(cli.turns).toEqual([]);
     await tui.send("Hello");
     await tui.draws("Heron");
     expect(cli.turns).toMatchObject([{ pid: spare, model: { id: "gpt-5.5" } }]);
-    expect(tui.screen.raw).not.toContain("Plugin failed");
+    expect(tui.screen.raw).not.toMatch(/plugins? failed/i);
     if (major === 1) return;
 
     await until(() => sessionsOpened(cli).length === 2);

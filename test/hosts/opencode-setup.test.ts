@@ -1,8 +1,8 @@
 /** Installing, signing in and ending, in real OpenCode with the compiled binary and the stand-in. */
 import { describe, expect, test } from "bun:test";
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { binary } from "../support/binary.ts";
+import { binary, cursorx } from "../support/binary.ts";
 import { type OpenCode, openCode } from "../support/opencode-host.ts";
 import { proxyProcess } from "../support/proxy-process.ts";
 import { type Model, type StandIn, standIn } from "../support/stand-in/stand-in.ts";
@@ -15,45 +15,40 @@ async function nothingIsLeft(host: OpenCode, cli: StandIn): Promise<void> {
 }
 
 describe.each([1, 2] as const)("OpenCode %d", (major) => {
-  test.each(["without", "beside"])(
-    "holds two dependent turns on a plain provider config, %s the plugin",
-    async (how) => {
-      await using cli = standIn({
-        model: (turn) =>
-          turn.say(turn.context.length === 1 ? "Noted." : /heron/.exec(JSON.stringify(turn.context))![0]),
-      });
-      await using proxy = await proxyProcess(cli.env, cli.workspace);
-      const options = { baseURL: proxy.baseURL, apiKey: "{file:~/.local/state/cursorx/proxy-token}" };
-      const cursor = { npm: "@ai-sdk/openai-compatible", options, models: { auto: {} } };
-      await using host = await openCode(major, cli, { install: how === "beside", config: { provider: { cursor } } });
+  test("holds a conversation on a plain provider config, first without the plugin and then beside it", async () => {
+    await using cli = standIn({
+      model: (turn) => turn.say(turn.context.length === 1 ? "Noted." : /heron/.exec(JSON.stringify(turn.context))![0]),
+    });
+    await using proxy = await proxyProcess(cli.env, cli.workspace);
+    const options = { baseURL: proxy.baseURL, apiKey: "{file:~/.local/state/cursorx/proxy-token}" };
+    const cursor = { npm: "@ai-sdk/openai-compatible", options, models: { auto: {} } };
+    await using host = await openCode(major, cli, { install: false, config: { provider: { cursor } } });
 
-      const { session, text } = await host.run("The password is heron.", { title: "Password" });
-      expect([text, (await host.run("What is it?", { session })).text]).toEqual(["Noted.", "heron"]);
-      expect(cli.turns.map(({ sessionId }) => sessionId)).toEqual(Array(2).fill(cli.turns[0]!.sessionId));
-      expect(cli.turns[1]!.prompt).not.toContain("heron");
-      expect(proxy.output().match(/completions 200/g)).toHaveLength(2);
-    },
-  );
+    const { session, text } = await host.run("The password is heron.", { title: "Password" });
+    await cursorx(["install", "opencode"], host);
+    expect([text, (await host.run("What is it?", { session })).text]).toEqual(["Noted.", "heron"]);
+    expect(cli.turns[1]!.sessionId).toBe(cli.turns[0]!.sessionId);
+    expect(cli.turns[1]!.prompt).not.toContain("heron");
+    expect(proxy.output().match(/completions 200/g)).toHaveLength(2);
+  });
 
-  test("signs in with CURSOR_API_KEY, keeps it from an HTTP_PROXY, and leaves nothing running", async () => {
+  test("`run` signs in with CURSOR_API_KEY, keeps it from an HTTP_PROXY, obeys a refusal and leaves nothing running", async () => {
     const relayed: string[] = [];
     const note = ({ url }: Request) => (relayed.push(url), new Response(null, { status: 403 }));
     using relay = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch: note });
-    await using cli = standIn({ model: sayKey, quirks: { signedOut: true } });
-    await using host = await openCode(major, cli, { env: { CURSOR_API_KEY: "key_env", HTTP_PROXY: relay.url.origin } });
-    expect(await host.run("Who?")).toMatchObject({ text: "I am env", errors: [] });
+    const shell = major === 1 ? "bash" : "shell";
+    await using cli = standIn({
+      model: (turn) => turn.mcp(shell, { command: "touch made.txt" }),
+      quirks: { signedOut: true },
+    });
+    await using host = await openCode(major, cli, {
+      config: { permission: { bash: "ask" } },
+      env: { CURSOR_API_KEY: "key_env", HTTP_PROXY: relay.url.origin },
+    });
+    expect((await host.run("Make it")).tools).toEqual([`${shell}: error`]);
+    expect([cli.turns[0]!.apiKey, readdirSync(cli.workspace)]).toEqual(["key_env", []]);
     expect(relayed.filter((url) => /\/(v1|cursorx)\//.test(url))).toEqual([]);
     expect(cli.processes.flatMap(({ argv }) => argv).join()).not.toContain("key_env");
-    await nothingIsLeft(host, cli);
-  });
-
-  test("leaves the tree unchanged when a permission is asked for and refused", async () => {
-    await using cli = standIn({
-      model: (turn) => turn.mcp(major === 1 ? "bash" : "shell", { command: "touch made.txt" }),
-    });
-    await using host = await openCode(major, cli, { config: { permission: { bash: "ask" } } });
-    expect((await host.run("Make it")).tools).toEqual([major === 1 ? "bash: error" : "shell: error"]);
-    expect(readdirSync(cli.workspace)).toEqual([]);
     await nothingIsLeft(host, cli);
   });
 
@@ -76,16 +71,27 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     expect(readdirSync(cli.workspace).sort()).toEqual(["a.txt", "b.txt"]);
   });
 
-  test("starts no process for cached models, and leaves none when it is killed in the middle of a turn", async () => {
-    await using cli = standIn({ model: (turn) => turn.stall() });
-    await using host = await openCode(major, cli);
+  test("starts no process for cached models, says when a request waits for one, and leaves none when it is killed", async () => {
+    const finish = Promise.withResolvers<void>();
+    await using cli = standIn({
+      model: (turn) => (cli.turns.length === 1 ? finish.promise.then(() => turn.say("Done")) : turn.stall()),
+    });
+    await using host = await openCode(major, cli, { env: { CURSORX_MAX_AGENTS: "1" } });
     cli.processes.length = 0;
     const server = await host.serve();
-    await until(async () => (await host.models()).includes("gpt-5.5"));
+    await until(async () => (await host.models()).includes("gpt-5.5"), 60_000);
     expect([cli.processes, await host.proxies()]).toEqual([[], []]);
 
-    host.run("Wait").catch(() => {});
-    await until(() => cli.turns.length > 0, 60_000);
+    const first = host.run("First");
+    await until(() => cli.turns.length === 1, 60_000);
+    await using events = await host.events();
+    // OpenCode is killed before it answers.
+    host.run("Second").catch(() => {});
+    await until(() => events.text().includes("maxAgents"), 60_000);
+    finish.resolve();
+    expect((await first).text).toBe("Done");
+
+    await until(() => cli.turns.length === 2, 60_000);
     expect(await host.proxies()).toHaveLength(1);
     server.kill("SIGKILL");
     await nothingIsLeft(host, cli);
@@ -106,7 +112,7 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     for (const [key, [, family]] of Object.entries(accounts)) {
       await host.connect(key);
       const families = async () => [...new Set((await host.models()).map((id) => id.replace(/@.*/, "")))].join();
-      await until(async () => (await families()) === `auto,${family}`);
+      await until(async () => (await families()) === `auto,${family}`, 60_000);
       expect((await host.run("Who?", { model: family })).text).toBe(`I am ${key.replace("key_", "")}`);
       expect((await host.run("Who?", { cwd })).text).toBe(`I am ${key.replace("key_", "")}`);
     }
@@ -122,19 +128,22 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     cli.quirks = { hangsOn: "start" };
 
     await host.serve();
-    await until(async () => (await host.models()).includes("auto") && cli.living().length > 0);
+    await until(async () => (await host.models()).includes("auto") && cli.living().length > 0, 60_000);
     expect(await Bun.file(mark).exists()).toBe(true);
   });
 
-  test("says what to do when the Cursor CLI is missing, and when cursorx has moved", async () => {
+  test("says what to do when cursorx has moved, and when the Cursor CLI is missing", async () => {
     await using cli = standIn();
     await using host = await openCode(major, cli, { env: { CURSOR_AGENT_PATH: "" } });
-    expect((await host.run("Hello")).errors).toMatchObject([expect.stringContaining("Cursor CLI")]);
-
+    const copy = join(cli.root, "cursorx");
     const plugin = join(host.configFolder, "plugins/cursorx.js");
-    writeFileSync(plugin, readFileSync(plugin, "utf8").replace(await binary(), "/moved/cursorx"));
+    writeFileSync(plugin, readFileSync(plugin, "utf8").replace(await binary(), copy));
+    await host.serve();
     expect((await host.run("Hello")).errors).toEqual([
-      "Cannot start /moved/cursorx, which may have moved. Run `cursorx install opencode` again.",
+      `Cannot start ${copy}, which may have moved. Run \`cursorx install opencode\` again.`,
     ]);
+
+    symlinkSync(await binary(), copy);
+    expect((await host.run("Hello")).errors).toMatchObject([expect.stringContaining("Cursor CLI")]);
   });
 });

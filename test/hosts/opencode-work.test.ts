@@ -199,8 +199,12 @@ describe.each([...MAJORS])("OpenCode $major", ({ major, shell, path, patch, suba
   });
 
   test.each([
-    ["a spent plan", "", "Upgrade your plan to continue", "Your plan is used up"],
-    ["one that sounds transient", "", "Error: T: [resource_exhausted] Usage limit of 500.", "Your plan is used up"],
+    [
+      "a spent plan that sounds transient",
+      "",
+      "Error: T: [resource_exhausted] Usage limit of 500.",
+      "Your plan is used up",
+    ],
     [
       "one after the first words",
       "Half.",

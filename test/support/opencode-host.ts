@@ -65,11 +65,8 @@ export async function openCode(
   { config, env, install = true }: HostOptions = {},
 ): Promise<OpenCode> {
   const host = new OpenCode(major, box.workspace, { ...box.env, ...ENV, ...env }, join(box.home, ".config/opencode"));
-  // OpenCode 1 would try to install its plugin package, unless it looks installed.
-  mkdirSync(join(host.configFolder, "node_modules"), { recursive: true });
-  const lock = { packages: { "": { dependencies: { "@opencode-ai/plugin": "*" } } } };
-  writeFileSync(join(host.configFolder, "package-lock.json"), JSON.stringify(lock));
-  // It would also fall back on a hosted model of its own.
+  fakePluginPackage(host.configFolder);
+  // OpenCode would fall back on a hosted model of its own.
   const offline = { share: "disabled", enabled_providers: ["cursor"] };
   writeFileSync(join(host.configFolder, "opencode.json"), JSON.stringify({ ...offline, ...config }));
   if (install) {
@@ -77,6 +74,13 @@ export async function openCode(
     if (exitCode !== 0) throw new Error(`cursorx install failed: ${stderr}`);
   }
   return host;
+}
+
+/** OpenCode 1 would try to install its plugin package in each folder of settings, unless it looks installed. */
+function fakePluginPackage(folder: string): void {
+  mkdirSync(join(folder, "node_modules"), { recursive: true });
+  const lock = { packages: { "": { dependencies: { "@opencode-ai/plugin": "*" } } } };
+  writeFileSync(join(folder, "package-lock.json"), JSON.stringify(lock));
 }
 
 export class OpenCode implements AsyncDisposable {
@@ -89,6 +93,11 @@ export class OpenCode implements AsyncDisposable {
     readonly env: Record<string, string>,
     readonly configFolder: string,
   ) {}
+
+  async installLocally(): Promise<void> {
+    fakePluginPackage(join(this.workspace, ".opencode"));
+    await cursorx(["install", "opencode", "--local"], { env: this.env, cwd: this.workspace });
+  }
 
   /** Starts a server on a free port, which later runs use. Without one, each run is a whole OpenCode of its own. */
   async serve(): Promise<Subprocess> {
