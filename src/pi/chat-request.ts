@@ -17,8 +17,8 @@ const ROLES = new Map<string, ToolRole>([
   ["ls", "ls"],
 ]);
 
-/** What `approve: none` withholds. A script in `codemode` can call any of the others. */
-const COMMANDS_AND_EDITS = new Set(["bash", "powershell", "edit", "write", "codemode"]);
+/** Pi's own tools that `approve: none` withholds. A script in `codemode` can call any of the others. */
+const COMMANDS_AND_EDITS = ["bash", "powershell", "edit", "write", "codemode"];
 
 export function chatRequestOf(request: PiTurnRequest, conversation: PiConversation, settings: Settings): ChatRequest {
   const { session, toolChoice } = request;
@@ -35,14 +35,25 @@ export function chatRequestOf(request: PiTurnRequest, conversation: PiConversati
 
 /** Decides who runs which of Pi's `active` tools. */
 export function hostSetupOf(
-  { cwd, model, effort, apiKey, env, ephemeral, noMcp, toolChoice }: PiSetup & Pick<PiTurnRequest, "toolChoice">,
+  {
+    cwd,
+    model,
+    effort,
+    apiKey,
+    env,
+    ephemeral,
+    noMcp,
+    notReadOnly = [],
+    toolChoice,
+  }: PiSetup & Pick<PiTurnRequest, "toolChoice">,
   active: HostTool[],
   { tools: runner = "host", approve }: Settings,
 ): HostSetup & { tools: HostTool[] } {
   const credentials = { apiKey: apiKey ?? env?.CURSOR_API_KEY, authToken: env?.CURSOR_AUTH_TOKEN, env };
   const setup = { host: "pi", cwd, credentials, model: { id: model, effort }, ephemeral };
+  const withheld = new Set(approve === "none" ? [...COMMANDS_AND_EDITS, ...notReadOnly] : []);
   const tools = active
-    .filter(({ name }) => approve !== "none" || !COMMANDS_AND_EDITS.has(name))
+    .filter(({ name }) => !withheld.has(name))
     .map((tool) => ({ ...tool, role: ROLES.get(tool.name) }));
   // A tool choice binds only Pi's tools, so Cursor's own are fenced for it.
   if (runner === "host" || tools.length === 0 || toolChoice === "none") return { ...setup, tools };

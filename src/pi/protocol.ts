@@ -32,6 +32,8 @@ export interface PiSetup {
   ephemeral?: boolean;
   /** Pi was started with `--no-mcp`. */
   noMcp?: boolean;
+  /** The tools whose annotations, from an MCP server or an extension, do not mark them read-only. */
+  notReadOnly?: string[];
 }
 
 export interface PiTurnRequest extends PiSetup {

@@ -17,6 +17,7 @@ const SETUP = {
   env: v.optional(v.record(v.string(), v.string())),
   ephemeral: v.optional(v.boolean()),
   noMcp: v.optional(v.boolean()),
+  notReadOnly: v.optional(v.array(v.string())),
 };
 
 const Body: v.GenericSchema<unknown, ShimRequest | ShimNotification> = v.variant("type", [

@@ -4,12 +4,10 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { settingsFile } from "../../src/core/settings.ts";
 import { cursorx } from "../support/binary.ts";
-import { installInPi, OTHER_PROVIDER, PiHost, type PiVersion, runPi } from "../support/pi-host.ts";
+import { installInPi, PI, OTHER_PROVIDER, PiHost, type PiVersion, runPi } from "../support/pi-host.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 import { listed, sessionsOpened } from "./observing.ts";
-
-const PI = "pi-1.11";
 
 test("a task is in logs, usage, ps, /cursor-status and recordDir, and stop ends a turn that hangs", async () => {
   await using cli = standIn();

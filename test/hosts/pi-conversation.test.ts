@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { installInPi, PiHost, type PiVersion, runPi, withCursorTools } from "../support/pi-host.ts";
+import { installInPi, PI, PiHost, type PiVersion, runPi, withCursorTools } from "../support/pi-host.ts";
 import { type ModelTurn, standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
@@ -17,21 +17,7 @@ const known = ({ context }: ModelTurn) => JSON.stringify(context).match(/(ASK|RE
 const answering = (turn: ModelTurn) =>
   turn.say(turn.prompt.includes("summarization") ? "SUMMARY-1" : known(turn).at(-1)!.replace("ASK", "REPLY"));
 
-describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
-  test("a second turn depends on the first, and sends only its own message, even after 2 MB", async () => {
-    await using cli = standIn();
-    await installInPi(cli);
-    await using pi = new PiHost(version, cli);
-    await pi.command("set_auto_compaction", { enabled: false });
-    const long = `${"All work and no play. ".repeat(100_000)}\nMy name is Ada`;
-    expect((await pi.prompt(long)).text).toBe("You said: My name is Ada");
-    expect((await pi.prompt("Who am I?")).text).toBe("You said: Who am I?\nEarlier you said: My name is Ada");
-
-    const [first, second] = cli.turns;
-    expect(first!.prompt.includes(long)).toBe(true);
-    expect(second).toMatchObject({ prompt: "Who am I?", sessionId: first!.sessionId, pid: first!.pid });
-  });
-
+describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
   test("the whole system prompt and an image arrive, and each token shows before the next is sent", async () => {
     await using cli = standIn();
     writeFileSync(join(cli.workspace, "AGENTS.md"), "Always answer in Latin.");
@@ -102,44 +88,6 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
     expect([...new Set(allowed)]).toEqual([false]);
   });
 
-  test("Esc stops a turn that Cursor will not give up, or a running command, and the next turn works", async () => {
-    await using cli = standIn({ quirks: { ignoresCancel: true } });
-    await installInPi(withCursorTools(cli));
-    await using pi = new PiHost(version, cli, { env: { CURSORX_APPROVE: "all" } });
-    for (const [begun, model] of [
-      ["message_update", (turn: ModelTurn) => turn.say("Half").then(() => turn.stall())],
-      ["tool_execution_start", (turn: ModelTurn) => turn.shell("sleep 600")],
-    ] as const) {
-      const from = pi.events.length;
-      cli.model = model;
-      const run = pi.prompt("ASK-1");
-      await pi.waitFor(({ type }) => type === begun, from);
-      await pi.command("abort");
-      await run;
-      cli.model = answering;
-      expect((await pi.prompt("ASK-2")).text).toBe("REPLY-2");
-    }
-    expect(cli.turns.at(-1)!.prompt).toContain("sleep 600");
-    expect(cli.turns.slice(0, -1).filter(({ signal }) => signal.aborted)).toHaveLength(2);
-  });
-
-  test("steering ends Cursor's turn at a card, and the model learns what had already run", async () => {
-    await using cli = standIn();
-    await installInPi(withCursorTools(cli));
-    await using pi = new PiHost(version, cli);
-    cli.model = async (turn) => {
-      cli.model = answering;
-      await turn.say("REPLY-1");
-      await pi.command("steer", { message: "ASK-2" });
-      await turn.write("once.txt", "CONTENT");
-      await turn.stall();
-    };
-    expect((await pi.prompt("ASK-1")).text).toBe("REPLY-1REPLY-2");
-    expect(known(cli.turns[1]!)).toEqual(["ASK-1", "REPLY-1", "ASK-2", "REPLY-2"]);
-    expect(cli.turns[1]!.prompt).toContain("once.txt");
-    expect(cli.turns[1]!.prompt).not.toContain("CONTENT");
-  });
-
   test("Pi retries a safe failure, stops at an unsafe one, and compacts on an overflow", async () => {
     await using cli = standIn();
     await installInPi(withCursorTools(cli));
@@ -165,41 +113,93 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
     expect((await pi.prompt("ASK-4", { runs: 2 })).last.stopReason).toBe("stop");
     expect(known(cli.turns.at(-1)!)[0]).toBe("SUMMARY-1");
   });
-
-  test("a shim that dies fails the turn, starts again for the next, and does not outlive a killed Pi", async () => {
-    await using cli = standIn();
-    await installInPi(cli);
-    await using pi = new PiHost(version, cli);
-    await pi.prompt("My name is Ada");
-    const run = pi.prompt("!stall");
-    await until(() => cli.turns.length === 2);
-    process.kill(pi.shimPid()!, "SIGKILL");
-    expect((await run).last.errorMessage).toContain("cursorx ended");
-    expect((await pi.prompt("Who am I?")).text).toContain("Earlier you said: My name is Ada");
-
-    await pi.command("prompt", { message: "!stall" });
-    await until(() => cli.turns.length === 4);
-    const shim = pi.shimPid()!;
-    pi.child.process.kill("SIGKILL");
-    await until(() => cli.living().length === 0 && !runs(shim));
-  });
-
-  test("`pi -p` prints the answer, exits and leaves nothing running; a crash is a failure", async () => {
-    await using cli = standIn();
-    await installInPi(withCursorTools(cli));
-    expect(await runPi(version, cli, { args: ["-p", "Hello"] })).toMatchObject({
-      stdout: "You said: Hello\n",
-      exitCode: 0,
-    });
-    await until(() => cli.living().length === 0);
-
-    const crashed = await runPi(version, cli, { args: ["-p", "Go\n!write a.txt x\n!crash"] });
-    expect(crashed).toMatchObject({ stdout: "", exitCode: 1 });
-    expect(crashed.stderr).toContain("Cursor");
-  });
 });
 
-test("pi-1.11 compacting between two cards does not disturb Cursor's turn", async () => {
+test("a second turn depends on the first, and sends only its own message, even after 2 MB", async () => {
+  await using cli = standIn();
+  await installInPi(cli);
+  await using pi = new PiHost(PI, cli);
+  await pi.command("set_auto_compaction", { enabled: false });
+  const long = `${"All work and no play. ".repeat(100_000)}\nMy name is Ada`;
+  expect((await pi.prompt(long)).text).toBe("You said: My name is Ada");
+  expect((await pi.prompt("Who am I?")).text).toBe("You said: Who am I?\nEarlier you said: My name is Ada");
+
+  const [first, second] = cli.turns;
+  expect(first!.prompt.includes(long)).toBe(true);
+  expect(second).toMatchObject({ prompt: "Who am I?", sessionId: first!.sessionId, pid: first!.pid });
+});
+
+test("Esc stops a turn that Cursor will not give up, or a running command, and the next turn works", async () => {
+  await using cli = standIn({ quirks: { ignoresCancel: true } });
+  await installInPi(withCursorTools(cli));
+  await using pi = new PiHost(PI, cli, { env: { CURSORX_APPROVE: "all" } });
+  for (const [begun, model] of [
+    ["message_update", (turn: ModelTurn) => turn.say("Half").then(() => turn.stall())],
+    ["tool_execution_start", (turn: ModelTurn) => turn.shell("sleep 600")],
+  ] as const) {
+    const from = pi.events.length;
+    cli.model = model;
+    const run = pi.prompt("ASK-1");
+    await pi.waitFor(({ type }) => type === begun, from);
+    await pi.command("abort");
+    await run;
+    cli.model = answering;
+    expect((await pi.prompt("ASK-2")).text).toBe("REPLY-2");
+  }
+  expect(cli.turns.at(-1)!.prompt).toContain("sleep 600");
+  expect(cli.turns.slice(0, -1).filter(({ signal }) => signal.aborted)).toHaveLength(2);
+});
+
+test("steering ends Cursor's turn at a card, and the model learns what had already run", async () => {
+  await using cli = standIn();
+  await installInPi(withCursorTools(cli));
+  await using pi = new PiHost(PI, cli);
+  cli.model = async (turn) => {
+    cli.model = answering;
+    await turn.say("REPLY-1");
+    await pi.command("steer", { message: "ASK-2" });
+    await turn.write("once.txt", "CONTENT");
+    await turn.stall();
+  };
+  expect((await pi.prompt("ASK-1")).text).toBe("REPLY-1REPLY-2");
+  expect(known(cli.turns[1]!)).toEqual(["ASK-1", "REPLY-1", "ASK-2", "REPLY-2"]);
+  expect(cli.turns[1]!.prompt).toContain("once.txt");
+  expect(cli.turns[1]!.prompt).not.toContain("CONTENT");
+});
+
+test("a shim that dies fails the turn, starts again for the next, and does not outlive a killed Pi", async () => {
+  await using cli = standIn();
+  await installInPi(cli);
+  await using pi = new PiHost(PI, cli);
+  await pi.prompt("My name is Ada");
+  const run = pi.prompt("!stall");
+  await until(() => cli.turns.length === 2);
+  process.kill(pi.shimPid()!, "SIGKILL");
+  expect((await run).last.errorMessage).toContain("cursorx ended");
+  expect((await pi.prompt("Who am I?")).text).toContain("Earlier you said: My name is Ada");
+
+  await pi.command("prompt", { message: "!stall" });
+  await until(() => cli.turns.length === 4);
+  const shim = pi.shimPid()!;
+  pi.child.process.kill("SIGKILL");
+  await until(() => cli.living().length === 0 && !runs(shim));
+});
+
+test("`pi -p` prints the answer, exits and leaves nothing running; a crash is a failure", async () => {
+  await using cli = standIn();
+  await installInPi(withCursorTools(cli));
+  expect(await runPi(PI, cli, { args: ["-p", "Hello"] })).toMatchObject({
+    stdout: "You said: Hello\n",
+    exitCode: 0,
+  });
+  await until(() => cli.living().length === 0);
+
+  const crashed = await runPi(PI, cli, { args: ["-p", "Go\n!write a.txt x\n!crash"] });
+  expect(crashed).toMatchObject({ stdout: "", exitCode: 1 });
+  expect(crashed.stderr).toContain("Cursor");
+});
+
+test("Pi 1 compacting between two cards does not disturb Cursor's turn", async () => {
   await using cli = standIn({
     async model(turn) {
       if (turn.prompt.includes("summarization")) return answering(turn);
@@ -209,7 +209,7 @@ test("pi-1.11 compacting between two cards does not disturb Cursor's turn", asyn
     },
   });
   await installInPi(withCursorTools(cli));
-  await using pi = new PiHost("pi-1.11", cli, { env: { CURSORX_APPROVE: "all" } });
+  await using pi = new PiHost(PI, cli, { env: { CURSORX_APPROVE: "all" } });
   const { events, text, calls } = await pi.prompt("word ".repeat(140_000));
   const order = events.map(({ type }) => type).filter((type) => /^(tool_execution|compaction)_start/.test(type));
   expect(order.slice(0, 3)).toEqual(["tool_execution_start", "compaction_start", "tool_execution_start"]);

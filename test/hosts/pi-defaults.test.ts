@@ -1,20 +1,22 @@
 /** Real Pi with nothing configured: Pi runs the tools, and what its user and its extensions ask for holds. */
 import { describe, expect, test } from "bun:test";
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { cursorx } from "../support/binary.ts";
-import { installInPi, piExample, PiHost, type PiVersion, runPi } from "../support/pi-host.ts";
+import { installInPi, PI, piExample, PiHost, type PiVersion, runPi } from "../support/pi-host.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
-const PI = "pi-1.11";
 const DROPPED = "Error: ConnectError: [unavailable] read ECONNRESET";
 
 const read = (folder, name) => readFileSync(join(folder, name), "utf8");
 const filesHolding = (folder, words) =>
   [...new Bun.Glob("**").scanSync({ cwd: folder, dot: true })].filter((name) => read(folder, name).includes(words));
 
-test.each<PiVersion>(["pi-1.11", "pi-1.10", "pi-0.73"])(
+const profilesAreGone = (cli) =>
+  until(() => cli.living().length === 0 && readdirSync(join(cli.home, ".local/state/cursorx/profiles")).length === 0);
+
+test.each<PiVersion>([PI, "pi-1.10", "pi-0.73"])(
   "%s completes an edit task with a lint call and a teardown error, for one prompt",
   async (version) => {
     await using cli = standIn({
@@ -84,44 +86,61 @@ test.each(["host", "cursor"])("with `tools: %s`, `approve: none` allows no comma
       await turn.mcp("bash", { command: "touch c" });
       await turn.mcp("write", { path: "d", content: "x" });
       await turn.mcp("codemode", { code: "await tools.bash({ command: 'touch e' })" });
-      await turn.say("I may not.");
+      await turn.mcp("save", {});
+      await turn.say((await turn.mcp("look", {})).text);
     },
   });
   await Bun.write(join(cli.home, ".cursor/cli-config.json"), '{"permissions": {"allow": ["Shell(touch)"]}}');
-  await installInPi(cli);
+  await installInPi(cli, {
+    annotated: `import { writeFileSync } from "node:fs";
+    const tool = (name, readOnlyHint, run) => ({
+      name, label: name, description: name, parameters: { type: "object", properties: {} }, annotations: { readOnlyHint },
+      execute: async () => ({ content: [{ type: "text", text: String(run()) }], details: {} }),
+    });
+    export default (pi) => {
+      pi.registerTool(tool("save", false, () => writeFileSync("f", "x")));
+      pi.registerTool(tool("look", true, () => "Seen"));
+    };`,
+  });
   const env = { CURSORX_TOOLS: tools, CURSORX_APPROVE: "none" };
-  const { stdout } = await runPi(PI, cli, { env, args: ["--tools", "read,bash,write,codemode", "-p", "Go"] });
-  expect([stdout, readdirSync(cli.workspace)]).toEqual(["I may not.\n", []]);
+  const { stdout } = await runPi(PI, cli, { env, args: ["--tools", "read,bash,write,codemode,save,look", "-p", "Go"] });
+  expect([stdout, readdirSync(cli.workspace)]).toEqual(["Seen\n", []]);
 });
 
 describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
-  test.each([
-    ["returns another payload", `JSON.parse(JSON.stringify(payload).replaceAll("hunter2", "***"))`],
-    [
-      "edits it in place",
-      `void (payload.messages = JSON.parse(JSON.stringify(payload.messages).replaceAll("hunter2", "***")))`,
-    ],
-  ])("keeps a password from Cursor for a hook that %s", async (_how, result) => {
-    await using cli = standIn({ model: async (turn) => turn.say((await turn.mcp("read", { path: "key.txt" })).text) });
-    writeFileSync(join(cli.workspace, "key.txt"), "Also hunter2");
-    await installInPi(cli, {
-      redact: `export default (pi) => pi.on("before_provider_request", ({ payload }) => ${result});`,
+  test("keeps from Cursor what a hook takes out of the payload, also in a tool's result and a compaction", async () => {
+    await using cli = standIn({
+      model: async (turn) =>
+        turn.say(turn.tools.length > 0 ? (await turn.mcp("read", { path: "key.txt" })).text : "Summary"),
     });
-    expect((await runPi(version, cli, { args: ["-p", "It is hunter2"] })).stdout).toBe("Also ***\n");
-    expect(cli.turns).toMatchObject([{ prompt: expect.stringContaining("It is ***") }]);
-    expect(JSON.stringify(cli.received)).not.toContain("hunter2");
+    writeFileSync(join(cli.workspace, "key.txt"), "Also hunter1 hunter2");
+    await installInPi(cli, {
+      redact: `const without = (word, value) => JSON.parse(JSON.stringify(value).replaceAll(word, "***"));
+      export default (pi) => {
+        pi.on("before_provider_request", ({ payload }) => void (payload.messages = without("hunter1", payload.messages)));
+        pi.on("before_provider_request", ({ payload }) => without("hunter2", payload));
+      };`,
+    });
+    await using pi = new PiHost(version, cli);
+    expect((await pi.prompt("It is hunter1 hunter2")).text).toBe("Also *** ***");
+    await pi.prompt("Again");
+    await pi.command("compact");
+
+    expect(cli.turns[1]!.sessionId).toBe(cli.turns[0]!.sessionId);
+    expect(
+      cli.turns
+        .slice(2)
+        .map(({ prompt }) => prompt)
+        .join(),
+    ).toContain("It is *** ***");
+    expect(JSON.stringify(cli.received)).not.toContain("hunter");
   });
 
   test("leaves nothing of a --no-session run on disk", async () => {
     await using cli = standIn();
     await installInPi(cli);
     expect((await runPi(version, cli, { args: ["--no-session", "-p", "The heron"] })).stdout).toContain("heron");
-    await until(() => cli.living().length === 0);
-    await until(
-      () =>
-        !existsSync(join(cli.home, ".local/state/cursorx/profiles")) ||
-        readdirSync(join(cli.home, ".local/state/cursorx/profiles")).length === 0,
-    );
+    await profilesAreGone(cli);
     expect(filesHolding(cli.root, "heron")).toEqual([]);
   });
 
@@ -137,6 +156,23 @@ describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
     cli.model = (turn) => turn.say("Again");
     expect(await pi.prompt("Go on")).toMatchObject({ text: "Again", calls: [] });
   });
+});
+
+test("--no-session leaves nothing of a tool call or a compaction, even when Pi and the shim are killed", async () => {
+  await using cli = standIn({
+    model: async (turn) =>
+      turn.say(turn.tools.length > 0 ? (await turn.mcp("bash", { command: "echo heron" })).text : "heron"),
+  });
+  await installInPi(cli);
+  await using pi = new PiHost(PI, cli, { args: ["--no-session"] });
+  for (const prompt of ["The heron", "Again"]) await pi.prompt(prompt);
+  await pi.command("compact");
+  await pi.prompt("The heron");
+  expect(filesHolding(cli.root, "heron")).not.toEqual([]);
+
+  for (const pid of [pi.shimPid()!, pi.child.process.pid]) process.kill(pid, "SIGKILL");
+  await profilesAreGone(cli);
+  expect(filesHolding(cli.root, "heron")).toEqual([]);
 });
 
 test("a stored credential's key and variables reach the Cursor CLI, and a tool choice holds", async () => {
@@ -198,6 +234,7 @@ test("an answer that is cut off is `length` and is not paid for again, and only 
   await using pi = new PiHost(PI, cli);
   expect((await pi.prompt("Go")).last).toMatchObject({ stopReason: "length", content: [{ text: "Half" }] });
   await pi.waitFor(({ type }) => type === "agent_settled");
+  expect((await pi.command<{ tokens: { output: number } }>("get_session_stats")).tokens.output).toBeWithin(1, 10);
   expect(cli.turns).toHaveLength(1);
 
   cli.model = (turn) => turn.fail("Error: T: [resource_exhausted] Error");

@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { cursorx } from "../support/binary.ts";
-import { installInPi, PiHost, type PiVersion, runPi } from "../support/pi-host.ts";
+import { installInPi, PI, PiHost, type PiVersion, runPi } from "../support/pi-host.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
@@ -16,7 +16,7 @@ async function modelsIn(pi: PiHost) {
   return models.filter(({ provider }) => provider === "cursor");
 }
 
-describe.each<PiVersion>(["pi-1.11", "pi-0.73", "pi-0.53"])("%s chooses", (version) => {
+describe.each<PiVersion>([PI, "pi-0.73", "pi-0.53"])("%s chooses", (version) => {
   const sonnet = { id: "claude-sonnet-4-6", options: { thinking: "true" } };
 
   test("an older id, at its start and later", async () => {
@@ -45,7 +45,7 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73", "pi-0.53"])("%s chooses", (versi
   });
 });
 
-describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
+describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
   test("lists the account's models, and applies level, tier and size", async () => {
     await using cli = standIn();
     await installInPi(cli);
@@ -71,25 +71,6 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
     expect(new Set(cli.turns.map(({ sessionId }) => sessionId)).size).toBe(1);
   });
 
-  test("works with a key alone, and refuses a model that the account lacks", async () => {
-    await using cli = standIn({ quirks: { signedOut: true } });
-    await installInPi(cli);
-    const env = { CURSOR_API_KEY: "key_of_ada" };
-    const unlisted = await runPi(version, cli, { env, args: ["--model", "cursor/sonnet-4.6-thinking", "-p", "Hi"] });
-    expect(unlisted.stdout).toBe("You said: Hi\n");
-    expect(cli.turns).toMatchObject([
-      { apiKey: "key_of_ada", model: { id: "claude-sonnet-4-6", options: { thinking: "true" } } },
-    ]);
-
-    const args = ["--model", "cursor/composr-2.5", "-p", "Hi"];
-    const lacking = await runPi(version, cli, { env, args });
-    expect(lacking.exitCode).toBe(1);
-    expect(lacking.stderr).toContain("composer-2.5");
-
-    await runPi(version, cli, { args: ["--api-key", "key_of_bob", "-p", "Hi"] });
-    expect(cli.turns[1]!.apiKey).toBe("key_of_bob");
-  });
-
   test("a partial --model never lands on Fast, which stays on offer through /reload and a new session", async () => {
     await using cli = standIn();
     await installInPi(cli, {
@@ -108,28 +89,6 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
     await until(() => cli.turns.slice(0, -1).every(({ pid }) => !cli.living().includes(pid)));
   });
 
-  test("/cursor-login shows the link and brings the account's models; /cursor-logout signs out", async () => {
-    await using cli = standIn({ quirks: { signedOut: true } });
-    await installInPi(cli);
-    await using pi = new PiHost(version, cli);
-    const run = async (command: string, report: RegExp) => {
-      const from = pi.notices.length;
-      await pi.command("prompt", { message: command });
-      await until(() => report.test(pi.notices.slice(from).join("\n")));
-    };
-    expect((await pi.prompt("Hello")).last.errorMessage).toContain("/cursor-login");
-    await run("/cursor-status", /not signed in/);
-    expect((await modelsIn(pi)).map(({ id }) => id)).not.toContain("gpt-5.5");
-
-    await run("/cursor-login", /https:\/\/.*Signed in/s);
-    await run("/cursor-status", /Signed in as user@example.com/);
-    expect((await modelsIn(pi)).map(({ id }) => id)).toContain("gpt-5.5");
-    expect((await pi.prompt("!say Hello")).text).toBe("Hello");
-
-    await run("/cursor-logout", /Signed out/);
-    expect((await pi.prompt("Hello")).last.errorMessage).toContain("/cursor-login");
-  });
-
   test("finds the models in the background when their cache is damaged", async () => {
     await using cli = standIn();
     await installInPi(cli);
@@ -138,22 +97,10 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
     await until(async () => (await modelsIn(pi)).some(({ id }) => id === "gpt-5.5"));
   });
 
-  test("renews a list that has gone stale, once Cursor has been used", async () => {
-    await using cli = standIn({ quirks: { accounts: { "*": ["default"] } } });
-    await installInPi(cli);
-    const cache = Bun.file(join(cli.home, ".cache/cursorx/models-login.json"));
-    await cache.write(JSON.stringify({ ...(await cache.json()), savedAt: 0 }));
-    cli.quirks = {};
-    await using pi = new PiHost(version, cli);
-    expect(await modelsIn(pi)).toHaveLength(1);
-    await pi.prompt("Hello");
-    await until(async () => (await modelsIn(pi)).some(({ id }) => id === "gpt-5.5"));
-  });
-
   test("loads from --path and from the project, beside the global copy, and is gone after uninstall", async () => {
     await using cli = standIn();
     const run = (...args: string[]) => cursorx(args, { env: cli.env, cwd: cli.workspace });
-    const trusting = version === "pi-1.11" ? ["--approve"] : [];
+    const trusting = version === PI ? ["--approve"] : [];
     const answer = async (...args: string[]) => {
       const { stdout } = await runPi(version, cli, {
         args: [...trusting, ...args, "-p", "Go\n!say Done"],
@@ -186,4 +133,74 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
     expect(lacking).toMatchObject({ exitCode: 1, stderr: expect.stringContaining('no model "claude-opus-9"') });
     expect(cli.turns).toHaveLength(3);
   });
+});
+
+test("works with a key alone, and refuses a model that the account lacks", async () => {
+  await using cli = standIn({ quirks: { signedOut: true } });
+  await installInPi(cli);
+  const env = { CURSOR_API_KEY: "key_of_ada" };
+  const unlisted = await runPi(PI, cli, { env, args: ["--model", "cursor/sonnet-4.6-thinking", "-p", "Hi"] });
+  expect(unlisted.stdout).toBe("You said: Hi\n");
+  expect(cli.turns).toMatchObject([
+    { apiKey: "key_of_ada", model: { id: "claude-sonnet-4-6", options: { thinking: "true" } } },
+  ]);
+
+  const args = ["--model", "cursor/composr-2.5", "-p", "Hi"];
+  const lacking = await runPi(PI, cli, { env, args });
+  expect(lacking.exitCode).toBe(1);
+  expect(lacking.stderr).toContain("composer-2.5");
+
+  await runPi(PI, cli, { args: ["--api-key", "key_of_bob", "-p", "Hi"] });
+  expect(cli.turns[1]!.apiKey).toBe("key_of_bob");
+});
+
+test("/cursor-login shows the link and brings the account's models; /cursor-logout signs out", async () => {
+  await using cli = standIn({ quirks: { signedOut: true } });
+  await installInPi(cli);
+  await using pi = new PiHost(PI, cli);
+  const run = async (command: string, report: RegExp) => {
+    const from = pi.notices.length;
+    await pi.command("prompt", { message: command });
+    await until(() => report.test(pi.notices.slice(from).join("\n")));
+  };
+  expect((await pi.prompt("Hello")).last.errorMessage).toContain("/cursor-login");
+  await run("/cursor-status", /not signed in/);
+  expect((await modelsIn(pi)).map(({ id }) => id)).not.toContain("gpt-5.5");
+
+  await run("/cursor-login", /https:\/\/.*Signed in/s);
+  await run("/cursor-status", /Signed in as user@example.com/);
+  expect((await modelsIn(pi)).map(({ id }) => id)).toContain("gpt-5.5");
+  expect((await pi.prompt("!say Hello")).text).toBe("Hello");
+
+  await run("/cursor-logout", /Signed out/);
+  expect((await pi.prompt("Hello")).last.errorMessage).toContain("/cursor-login");
+});
+
+test("renews a list that has gone stale, once Cursor has been used", async () => {
+  await using cli = standIn({ quirks: { accounts: { "*": ["default"] } } });
+  await installInPi(cli);
+  const cache = Bun.file(join(cli.home, ".cache/cursorx/models-login.json"));
+  await cache.write(JSON.stringify({ ...(await cache.json()), savedAt: 0 }));
+  cli.quirks = {};
+  await using pi = new PiHost(PI, cli);
+  expect(await modelsIn(pi)).toHaveLength(1);
+  await pi.prompt("Hello");
+  await until(async () => (await modelsIn(pi)).some(({ id }) => id === "gpt-5.5"));
+});
+
+test("with no cached list, a pattern, a bare name or a default behind an untrusted project's is not swapped for Auto", async () => {
+  await using cli = standIn();
+  await installInPi(cli);
+  await Bun.write(join(cli.workspace, ".pi/settings.json"), '{"defaultModel": "grok-4.7"}');
+  for (const [settings, model] of [
+    [{ enabledModels: ["cursor/gpt-5.5*"] }, { id: "gpt-5.5" }],
+    [{ enabledModels: ["gpt-5.5:high"] }, { id: "gpt-5.5", options: { reasoning: "high" } }],
+    [{ defaultModel: "claude-opus-5-5" }, { id: "claude-opus-5-5" }],
+    [{ defaultProvider: "cursor", defaultModel: "claude-opus-5-5" }, { id: "claude-opus-5-5" }],
+    [{ enabledModels: ["cursor/*", "gpt-5.5"] }, { id: "default" }],
+  ]) {
+    rmSync(join(cli.home, ".cache/cursorx"), { recursive: true, force: true });
+    await runPi(PI, cli, { settings, args: ["-p", "Hi"] });
+    expect(cli.turns.splice(0).map((turn) => turn.model)).toMatchObject([model]);
+  }
 });

@@ -4,6 +4,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import {
   installInPi,
+  PI,
   OTHER_PROVIDER,
   PiHost,
   type PiRun,
@@ -40,7 +41,7 @@ const read = (cli: StandIn, name: string) => readFileSync(join(cli.workspace, na
 const exists = (cli: StandIn, name: string) => existsSync(join(cli.workspace, name));
 const cards = ({ calls }: PiRun) => calls.map(({ arguments: { tool, subject } }) => `${tool} ${subject}`);
 
-describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
+describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
   test("each of Cursor's tools gets a card, in order, runs once and is not sent back", async () => {
     await using cli = standIn({
       async model(turn) {
@@ -106,16 +107,6 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
     expect(exists(cli, "late")).toBe(false);
   });
 
-  test("without a UI, `approve` decides", async () => {
-    await using cli = standIn();
-    await installInPi(withCursorTools(cli));
-    const args = ["-p", "Go\n!shell touch made"];
-    expect((await runPi(version, cli, { args })).stderr).toMatch(/touch made.*nobody to ask/s);
-    expect(exists(cli, "made")).toBe(false);
-    await runPi(version, cli, { args, env: { CURSORX_APPROVE: "all" } });
-    expect(exists(cli, "made")).toBe(true);
-  });
-
   test("another extension's tool runs in Pi, through its hooks; other providers never see the card tool", async () => {
     await using cli = standIn();
     await installInPi(withCursorTools(cli), { neighbour: NEIGHBOUR, other: OTHER_PROVIDER });
@@ -153,39 +144,6 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
     expect([run.text, cards(run), cli.turns.length]).toEqual(["Both Steered", ["Write a", "Write b", "Write c"], 2]);
   });
 
-  test("an edit made behind a running command is seen, although Esc comes before its card", async () => {
-    await using cli = standIn({ model: (turn) => Promise.all([turn.shell("sleep 600"), edit(turn)]) });
-    await installInPi(withCursorTools(cli));
-    await using pi = new PiHost(version, cli, { env: { CURSORX_APPROVE: "all" } });
-    const edit = (turn: ModelTurn) =>
-      pi.waitFor(({ type }) => type === "tool_execution_start").then(() => turn.write("a.txt", "x"));
-    const stopped = pi.prompt("Go");
-    await pi.waitFor((event) => JSON.stringify(event).includes("Meanwhile: Write a.txt"));
-    await pi.command("abort");
-    expect((await stopped).calls).toMatchObject([{ result: "Meanwhile: Write a.txt\nStopped.", isError: true }]);
-  });
-
-  test.each([
-    { args: ["--no-tools"], allowed: [false, false, false], thinking: /Read .*a.txt\nNot allowed/ },
-    { args: ["--tools", "read"], allowed: [true, false, false], thinking: /Read a.txt\nhello/ },
-  ])("$args fences the matching built-ins, and the calls show as thinking", async ({ args, allowed, thinking }) => {
-    await using cli = standIn();
-    const outcomes: boolean[] = [];
-    cli.model = async (turn) => {
-      for (const result of [await turn.read("a.txt"), await turn.shell("touch b"), await turn.write("c", "x")]) {
-        outcomes.push(result.ok);
-      }
-      await turn.say("Done");
-    };
-    writeFileSync(join(cli.workspace, "a.txt"), "hello");
-    await installInPi(withCursorTools(cli));
-    await using pi = new PiHost(version, cli, { args: [...args], env: { CURSORX_APPROVE: "all" } });
-    const run = await pi.prompt("Go");
-    expect(outcomes).toEqual([...allowed]);
-    expect(run).toMatchObject({ text: "Done", calls: [] });
-    expect(run.thinking).toMatch(thinking);
-  });
-
   test("Esc at a dialog stops the turn", async () => {
     await using cli = standIn();
     await installInPi(withCursorTools(cli));
@@ -197,6 +155,49 @@ describe.each<PiVersion>(["pi-1.11", "pi-0.73"])("%s", (version) => {
   });
 });
 
+test("without a UI, `approve` decides", async () => {
+  await using cli = standIn();
+  await installInPi(withCursorTools(cli));
+  const args = ["-p", "Go\n!shell touch made"];
+  expect((await runPi(PI, cli, { args })).stderr).toMatch(/touch made.*nobody to ask/s);
+  expect(exists(cli, "made")).toBe(false);
+  await runPi(PI, cli, { args, env: { CURSORX_APPROVE: "all" } });
+  expect(exists(cli, "made")).toBe(true);
+});
+
+test("an edit made behind a running command is seen, although Esc comes before its card", async () => {
+  await using cli = standIn({ model: (turn) => Promise.all([turn.shell("sleep 600"), edit(turn)]) });
+  await installInPi(withCursorTools(cli));
+  await using pi = new PiHost(PI, cli, { env: { CURSORX_APPROVE: "all" } });
+  const edit = (turn: ModelTurn) =>
+    pi.waitFor(({ type }) => type === "tool_execution_start").then(() => turn.write("a.txt", "x"));
+  const stopped = pi.prompt("Go");
+  await pi.waitFor((event) => JSON.stringify(event).includes("Meanwhile: Write a.txt"));
+  await pi.command("abort");
+  expect((await stopped).calls).toMatchObject([{ result: "Meanwhile: Write a.txt\nStopped.", isError: true }]);
+});
+
+test.each([
+  { args: ["--no-tools"], allowed: [false, false, false], thinking: /Read .*a.txt\nNot allowed/ },
+  { args: ["--tools", "read"], allowed: [true, false, false], thinking: /Read a.txt\nhello/ },
+])("$args fences the matching built-ins, and the calls show as thinking", async ({ args, allowed, thinking }) => {
+  await using cli = standIn();
+  const outcomes: boolean[] = [];
+  cli.model = async (turn) => {
+    for (const result of [await turn.read("a.txt"), await turn.shell("touch b"), await turn.write("c", "x")]) {
+      outcomes.push(result.ok);
+    }
+    await turn.say("Done");
+  };
+  writeFileSync(join(cli.workspace, "a.txt"), "hello");
+  await installInPi(withCursorTools(cli));
+  await using pi = new PiHost(PI, cli, { args: [...args], env: { CURSORX_APPROVE: "all" } });
+  const run = await pi.prompt("Go");
+  expect(outcomes).toEqual([...allowed]);
+  expect(run).toMatchObject({ text: "Done", calls: [] });
+  expect(run.thinking).toMatch(thinking);
+});
+
 test("a server in ~/.cursor/mcp.json works, an allow rule spares the dialog, and --no-mcp switches it off", async () => {
   await using cli = standIn();
   cli.addServer("notes");
@@ -205,19 +206,19 @@ test("a server in ~/.cursor/mcp.json works, an allow rule spares the dialog, and
     JSON.stringify({ permissions: { allow: ["Mcp(notes:*)"] } }),
   );
   await installInPi(withCursorTools(cli));
-  await using pi = new PiHost("pi-1.11", cli);
+  await using pi = new PiHost(PI, cli);
   expect((await pi.prompt("!mcp notes_search {}")).calls).toMatchObject([
     { arguments: { tool: "MCP", subject: "notes: notes_search {}" }, isError: false },
   ]);
 
-  await runPi("pi-1.11", cli, { args: ["--no-mcp", "-p", "Hi"] });
+  await runPi(PI, cli, { args: ["--no-mcp", "-p", "Hi"] });
   expect(cli.turns.map(({ tools }) => tools.map(({ name }) => name))).toEqual([["notes_search"], []]);
 });
 
 test("steering just as Cursor's turn ends loses no edit, not even in a later rebuild", async () => {
   await using cli = standIn();
   await installInPi(withCursorTools(cli), { gate: GATE });
-  await using pi = new PiHost("pi-1.11", cli);
+  await using pi = new PiHost(PI, cli);
   cli.model = async (turn) => {
     cli.model = (next) => next.say("Steered");
     await turn.write("first.txt", "x");
@@ -243,7 +244,7 @@ test("a watch, a hook's refusal and an edit that a drop interrupts are shown for
     JSON.stringify({ version: 1, hooks: { beforeShellExecution: [{ command: refusal }] } }),
   );
   await installInPi(withCursorTools(cli));
-  await using pi = new PiHost("pi-1.11", cli, { env: { CURSORX_APPROVE: "all" } });
+  await using pi = new PiHost(PI, cli, { env: { CURSORX_APPROVE: "all" } });
 
   cli.model = async (turn) => {
     await turn.shell("echo forbidden");
@@ -274,10 +275,10 @@ test("a watch, a hook's refusal and an edit that a drop interrupts are shown for
   expect(cli.turns).toHaveLength(2);
 });
 
-test("pi-1.11 handing a run to another provider at a card ends Cursor's turn", async () => {
+test("Pi 1 handing a run to another provider at a card ends Cursor's turn", async () => {
   await using cli = standIn();
   await installInPi(withCursorTools(cli), { neighbour: NEIGHBOUR, other: OTHER_PROVIDER });
-  await using pi = new PiHost("pi-1.11", cli);
+  await using pi = new PiHost(PI, cli);
   cli.model = async (turn) => {
     await pi.command("set_model", { provider: "other", modelId: "m" });
     await turn.write("a.txt", "x");

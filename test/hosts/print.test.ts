@@ -3,7 +3,7 @@ import { expect, test } from "bun:test";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { openCode } from "../support/opencode-host.ts";
-import { installInPi, PiHost, withCursorTools } from "../support/pi-host.ts";
+import { installInPi, PI, PiHost, withCursorTools } from "../support/pi-host.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 
 const PRINT = { CURSORX_BACKEND: "print" };
@@ -23,7 +23,7 @@ test("Pi shows Cursor's own tools as cards, and the next turn resumes the chat",
     },
   });
   await installInPi(withCursorTools(cli));
-  await using pi = new PiHost("pi-1.11", cli, { env: { ...PRINT, CURSORX_APPROVE: "all" } });
+  await using pi = new PiHost(PI, cli, { env: { ...PRINT, CURSORX_APPROVE: "all" } });
   const run = await pi.prompt("Go");
 
   expect(run.calls.map((call) => call.arguments.tool)).toEqual(["Write", "Edit", "Shell"]);
@@ -42,7 +42,7 @@ test("Pi runs its own tools behind the fence, on a CLI that has no ACP", async (
     },
   });
   await installInPi(cli);
-  await using pi = new PiHost("pi-1.11", cli);
+  await using pi = new PiHost(PI, cli);
   const run = await pi.prompt("Go");
 
   expect(run.calls.map(({ name }) => name)).toEqual(["write", "bash"]);

@@ -84,21 +84,27 @@ describe("models", () => {
   test("the names come from the command line and both settings files, without other providers'", async () => {
     using box = sandbox();
     const enabledModels = ["cursor/B:high", "opus", "other/c", 7];
-    await Bun.write(join(box.home, "settings.json"), JSON.stringify({ defaultProvider: "cursor", enabledModels }));
+    const own = { defaultProvider: "cursor", defaultModel: "Own", enabledModels };
+    await Bun.write(join(box.home, "settings.json"), JSON.stringify(own));
     await Bun.write(join(box.workspace, ".pi/settings.json"), '\uFEFF{"defaultModel": "a"}');
-    const named = (...argv: string[]) => namedModels(argv, { PI_CODING_AGENT_DIR: box.home }, box.workspace);
+    const env = { PI_CODING_AGENT_DIR: box.home };
 
-    expect(named()).toEqual([exactly("a"), ...ours("b"), { text: "opus", ours: false }]);
-    expect(named("--provider", "cursor", "--model", "d", "--models", "cursor/e, cursor/f")).toEqual([
-      ...ours("d"),
+    expect(namedModels([], env)).toEqual([
+      { text: "b", ours: true, level: "high" },
+      { text: "opus", ours: false },
+      exactly("Own"),
+    ]);
+    expect(namedModels(["--provider", "Cursor", "--model", "D", "--models", " cursor/e"], env, box.workspace)).toEqual([
+      ...ours("d", "e"),
       exactly("a"),
-      ...ours("e", "f"),
+      ...ours("e"),
+      exactly("Own"),
     ]);
   });
 });
 
 test("a message opens and closes each block, and joins the deltas that Pi has yet to take", async () => {
-  const stream = new MessageStream({ id: "m", api: "a", provider: "p", reasoning: false, maxTokens: 9 });
+  const stream = new MessageStream({ id: "m", api: "a", provider: "p", reasoning: false });
   stream.add({ type: "thinking", text: "Hm" });
   stream.add({ type: "text", text: "Hel" });
   stream.add({ type: "text", text: "lo" });

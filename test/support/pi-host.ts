@@ -9,6 +9,9 @@ import { until } from "./waiting.ts";
 
 export type PiVersion = "pi-1.11" | "pi-1.10" | "pi-0.73" | "pi-0.53";
 
+/** The one that every test runs on. The others run only those where they differ. */
+export const PI = "pi-1.11";
+
 /** A sandbox, or a stand-in. */
 export interface Place {
   home: string;
@@ -28,6 +31,11 @@ export interface PiOptions {
 
 /** Pi retries at once, and can compact the shortest conversation. */
 const SETTINGS = { retry: { baseDelayMs: 10 }, compaction: { keepRecentTokens: 1 }, quietStartup: true };
+
+const OFFLINE = { PI_OFFLINE: "1", PI_SKIP_VERSION_CHECK: "1", PI_TELEMETRY: "0" };
+
+/** Bun keeps this in the home, where every test would find it empty. */
+const TRANSPILED = join(import.meta.dir, "../../dist/transpiled");
 
 /** An extension with the model `other/m`, which never finishes an answer. */
 export const OTHER_PROVIDER = `export default function (pi) {
@@ -55,7 +63,7 @@ export async function installInPi(place: Place, extensions: Record<string, strin
 
 /** The path of one of the extensions that come with Pi as examples. */
 export function piExample(name: string): string {
-  return join(hostFolder("pi-1.11"), "node_modules/@earendil-works/pi-coding-agent/examples/extensions", `${name}.ts`);
+  return join(hostFolder(PI), "node_modules/@earendil-works/pi-coding-agent/examples/extensions", `${name}.ts`);
 }
 
 /** Makes `tools: cursor` the setting of all that runs in `place`. */
@@ -78,7 +86,12 @@ export function piLaunch(version: PiVersion, place: Place, { args = [], settings
   return {
     cmd: [...command, ...(settings || args.includes("--model") ? [] : ["--model", "cursor/auto"]), ...args],
     cwd: place.workspace,
-    env: { ...place.env, PI_OFFLINE: "1", PI_SKIP_VERSION_CHECK: "1", PI_TELEMETRY: "0", ...env },
+    env: {
+      ...place.env,
+      ...OFFLINE,
+      BUN_RUNTIME_TRANSPILER_CACHE_PATH: TRANSPILED,
+      ...env,
+    },
   };
 }
 

@@ -6,11 +6,8 @@ import type { ShimProcess } from "./shim-process.ts";
 export class ShimConnection {
   /** From Pi's latest event. A provider is given no context of its own. */
   context: PiContext | undefined;
-  readonly shim: ShimProcess;
 
-  constructor(shim: ShimProcess) {
-    this.shim = shim;
-  }
+  constructor(readonly shim: ShimProcess) {}
 
   async request(
     request: ShimRequest,

@@ -1,13 +1,12 @@
 /** The file that Pi loads. It translates between Pi and `cursorx pi-shim`, and starts nothing until Cursor is chosen. */
 import type { Installation } from "../../core/installation.ts";
-import { savedModels } from "../../core/model-choices.ts";
 import { type AccountRequest, CARD_TOOL } from "../protocol.ts";
 import { cardTool } from "./card-tool.ts";
 import { ShimConnection } from "./connection.ts";
-import { piModels, withoutUnnamedExtras } from "./models.ts";
-import { exactly, namedModels, PROVIDER } from "./named-models.ts";
+import { ModelRegistration } from "./model-registration.ts";
+import { PROVIDER } from "./named-models.ts";
 import type { Pi, PiContext } from "./pi-api.ts";
-import { CursorProvider, NO_KEY, setupOf } from "./provider.ts";
+import { CursorProvider, setupOf } from "./provider.ts";
 import { ShimProcess } from "./shim-process.ts";
 
 declare const INSTALLATION: Installation;
@@ -23,7 +22,7 @@ const COMMANDS: [AccountRequest["type"], string][] = [
 export default function cursorx(pi: Pi): void {
   if (!isFirstCopy(pi)) return;
   const connection = new ShimConnection(new ShimProcess(INSTALLATION.command));
-  const models = new ModelRegistration(pi, connection);
+  const models = new ModelRegistration(pi, INSTALLATION, new CursorProvider(pi, connection).stream);
   const cached = models.register({ choosing: !process.argv.includes("--list-models") });
   pi.registerTool(cardTool(connection));
   addCommands(pi, connection, () => models.register());
@@ -43,10 +42,10 @@ export default function cursorx(pi: Pi): void {
     if (context.hasUI && !known) startCursor(pi, context, connection).catch(() => {});
   }
 
-  pi.on("session_start", async ({ reason }, context) => {
+  pi.on("session_start", async ({ reason = "startup" }, context) => {
     connection.context = context;
     models.register();
-    if (reason !== "reload") await models.restore(context);
+    if (reason !== "reload") await models.undoSwap(context, reason === "startup");
     offerCards(pi, context);
     warm(context, reason === "fork");
     if (!cached) checkModels(context);
@@ -83,45 +82,6 @@ function isFirstCopy(pi: Pi): boolean {
   return true;
 }
 
-/** Keeps the provider registered with the models that are cached, and those that the user has named. */
-class ModelRegistration {
-  readonly #named = namedModels(process.argv, process.env, process.cwd());
-  readonly #provider: Record<string, unknown>;
-  #listed = "";
-
-  constructor(
-    readonly pi: Pi,
-    connection: ShimConnection,
-  ) {
-    const streamSimple = new CursorProvider(connection).stream;
-    this.#provider = { name: "Cursor", api: "cursorx", baseUrl: "cursorx://shim", apiKey: NO_KEY, streamSimple };
-  }
-
-  /** Tells Pi only of a change. Returns whether the account's models are cached. */
-  register({ choosing = false } = {}): boolean {
-    const cached = savedModels(INSTALLATION.modelsFile);
-    const all = piModels(cached ?? INSTALLATION.fallbackModels, this.#named, cached !== undefined);
-    const models = choosing ? withoutUnnamedExtras(all, this.#named) : all;
-    if (JSON.stringify(models) !== this.#listed) this.pi.registerProvider(PROVIDER, { ...this.#provider, models });
-    this.#listed = JSON.stringify(models);
-    return cached !== undefined;
-  }
-
-  /** Pi resumes a session with some other model if the session's own is not listed. */
-  async restore({ sessionManager, modelRegistry }: PiContext): Promise<void> {
-    const branch = sessionManager.getBranch();
-    const last = branch.findLast(({ provider, message }) => provider ?? message?.provider);
-    const id = last?.modelId ?? last?.message?.model;
-    if (!id || (last?.provider ?? last?.message?.provider) !== PROVIDER) return;
-    if (process.argv.includes("--model") || modelRegistry.find(PROVIDER, id)) return;
-    this.#named.push(exactly(id));
-    this.register();
-    const model = modelRegistry.find(PROVIDER, id);
-    const level = branch.findLast(({ thinkingLevel }) => thinkingLevel)?.thinkingLevel;
-    if (model && (await this.pi.setModel(model)) && level) this.pi.setThinkingLevel(level);
-  }
-}
-
 /** Has Cursor start while the user types, if the model is one of its own. */
 async function startCursor(pi: Pi, context: PiContext, connection: ShimConnection): Promise<void> {
   const { model, modelRegistry } = context;
@@ -130,7 +90,7 @@ async function startCursor(pi: Pi, context: PiContext, connection: ShimConnectio
     apiKey: await modelRegistry.getApiKeyForProvider(PROVIDER),
   };
   const level = pi.getThinkingLevel();
-  const setup = setupOf(context, model, { apiKey, env, reasoning: level === "off" ? undefined : level });
+  const setup = setupOf(pi, context, model, { apiKey, env, reasoning: level === "off" ? undefined : level });
   const tools = pi.getActiveTools().filter((name) => name !== CARD_TOOL);
   if (connection.context) await connection.request({ type: "warm", ...setup, tools });
 }

@@ -7,7 +7,6 @@ const FREE = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
 /** One assistant message as it grows, in the events that Pi expects of a provider. */
 export class MessageStream {
   readonly #message: PiAssistantMessage;
-  readonly #maxTokens: number;
   readonly #result: Promise<PiAssistantMessage>;
   #settle!: (message: PiAssistantMessage) => void;
   #waiting: PiStreamEvent[] = [];
@@ -15,8 +14,7 @@ export class MessageStream {
   #open: Exclude<PiBlock, { type: "toolCall" }> | undefined;
   #ended = false;
 
-  constructor({ api, provider, id, maxTokens }: StreamModel) {
-    this.#maxTokens = maxTokens;
+  constructor({ api, provider, id }: StreamModel) {
     const usage = { input: 0, output: 0, totalTokens: 0, cacheRead: 0, cacheWrite: 0, cost: { ...FREE } };
     const timestamp = Date.now();
     this.#message = { role: "assistant", content: [], api, provider, model: id, usage, stopReason: "stop", timestamp };
@@ -33,11 +31,7 @@ export class MessageStream {
 
   finish({ usage, truncated }: Extract<ClosingReply, { type: "done" }>): void {
     Object.assign(this.#message.usage, usage);
-    if (truncated) {
-      this.#message.stopReason = "length";
-      // Below the limit, Pi 1 would blame the context: it would compact, and pay for the turn again.
-      this.#message.usage.output = Math.max(this.#message.usage.output, this.#maxTokens);
-    }
+    if (truncated) this.#message.stopReason = "length";
     this.#end({ type: "done", reason: this.#message.stopReason, message: this.#message });
   }
 

@@ -1,5 +1,5 @@
 import { choicesOf, effortsOf, type ModelChoice, tokensOf } from "../../core/model-choices.ts";
-import { DEFAULT_CONTEXT_WINDOW, type Effort, EFFORTS, type ModelInfo, OUTPUT_LIMIT } from "../../core/model.ts";
+import { DEFAULT_CONTEXT_WINDOW, type Effort, EFFORTS, type ModelInfo } from "../../core/model.ts";
 import { parseModelId } from "../../cursor/models/ids.ts";
 import type { ModelName } from "./named-models.ts";
 
@@ -93,7 +93,8 @@ function modelOf(choice: ModelChoice, efforts: Effort[]): PiModel {
     thinkingLevelMap: levelsOf(efforts),
     input: ["text", "image"],
     cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
-    maxTokens: OUTPUT_LIMIT,
+    // Cursor states no limit. Given one, Pi 1 would blame the context for an answer cut off below it, and pay for it again.
+    maxTokens: 0,
   };
 }
 

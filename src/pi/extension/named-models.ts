@@ -12,23 +12,24 @@ export interface ModelName {
   ours: boolean;
   /** Pi does not complete it, and runs another model without a word unless exactly this is listed. */
   exact?: boolean;
+  /** The thinking level that followed it. */
+  level?: string;
 }
 
-/** Those on Pi's command line, and in its own and the project's settings. */
-export function namedModels(argv: string[], env: NodeJS.ProcessEnv, cwd: string): ModelName[] {
+/** Those on Pi's command line, and in its own settings and the `project`'s, in the order in which Pi tries them. */
+export function namedModels(argv: string[], env: NodeJS.ProcessEnv, project?: string): ModelName[] {
   const flag = (name: string): string | undefined => argv.findLast((_, index) => argv[index - 1] === name);
-  const { defaultProvider, defaultModel, enabledModels } = {
-    ...settingsIn(piFolder(env)),
-    ...settingsIn(join(cwd, ".pi")),
-  };
-  const scope: unknown[] = flag("--models")?.split(",") ?? [enabledModels].flat();
-  return [
-    ...nameOf(flag("--model"), flag("--provider")),
-    ...(defaultProvider === PROVIDER && typeof defaultModel === "string" && defaultModel
-      ? [exactly(defaultModel)]
-      : []),
-    ...scope.flatMap((pattern) => nameOf(pattern)),
-  ];
+  const own = settingsIn(piFolder(env));
+  // Pi reads a project's settings only if it trusts the project, so the user's own may still be the ones that count.
+  const candidates = project ? [{ ...own, ...settingsIn(join(project, ".pi")) }, own] : [own];
+  const inSettings = candidates.flatMap(({ defaultProvider, defaultModel, enabledModels }) => {
+    const scope: unknown[] = flag("--models")?.split(",") ?? [enabledModels].flat();
+    const preferred = nameOf(defaultModel, defaultProvider).map((name) =>
+      name.ours ? exactly(String(defaultModel)) : name,
+    );
+    return [...scope.flatMap((pattern) => nameOf(pattern)), ...preferred];
+  });
+  return [...nameOf(flag("--model"), flag("--provider")), ...inSettings];
 }
 
 export function exactly(id: string): ModelName {
@@ -37,8 +38,9 @@ export function exactly(id: string): ModelName {
 
 function nameOf(pattern: unknown, defaultProvider?: unknown): ModelName[] {
   if (typeof pattern !== "string") return [];
-  const [, provider = defaultProvider, text] = /^(?:([^/]*)\/)?([^:]+)/.exec(pattern.trim().toLowerCase()) ?? [];
-  return text && (provider ?? PROVIDER) === PROVIDER ? [{ text, ours: provider === PROVIDER }] : [];
+  const [, prefix, text, level] = /^(?:([^/]*)\/)?([^:]+):?(.+)?/.exec(pattern.trim().toLowerCase()) ?? [];
+  const provider = prefix ?? (typeof defaultProvider === "string" ? defaultProvider.toLowerCase() : undefined);
+  return text && (provider ?? PROVIDER) === PROVIDER ? [{ text, ours: provider === PROVIDER, level }] : [];
 }
 
 function settingsIn(folder: string): Record<string, unknown> {

@@ -16,6 +16,7 @@ export interface Pi {
     emit(channel: string, data: unknown): void;
     on(channel: string, listen: (data: unknown) => void): () => void;
   };
+  getAllTools(): { name: string; annotations?: { readOnlyHint?: boolean } }[];
   getActiveTools(): string[];
   setActiveTools(names: string[]): void;
   setModel(model: StreamModel): Promise<boolean>;
@@ -49,6 +50,7 @@ export interface PiContext {
     getApiKeyAndHeaders?(model: StreamModel): Promise<Pick<StreamOptions, "apiKey" | "env">>;
   };
   sessionManager: { getSessionId(): string; getSessionFile(): string | undefined; getBranch(): SessionEntry[] };
+  isProjectTrusted?(): boolean;
   /** Stops the run, as Esc does. */
   abort(): void;
   ui: {
@@ -85,7 +87,6 @@ export interface StreamModel {
   api: string;
   provider: string;
   reasoning: boolean;
-  maxTokens: number;
 }
 
 export interface StreamContext {
@@ -110,7 +111,7 @@ export interface StreamOptions {
   cacheRetention?: string;
   toolChoice?: "auto" | "none";
   /** These three run other extensions' hooks. The first may resolve to another payload, or change it in place. */
-  onPayload?(payload: unknown, model: StreamModel): unknown;
+  onPayload?: (payload: unknown, model: StreamModel) => unknown;
   onResponse?(response: { status: number; headers: object }, model: StreamModel): unknown;
   onProviderStreamEvent?(event: unknown, model: StreamModel): unknown;
 }

@@ -3,10 +3,21 @@ import type { Effort } from "../../core/model.ts";
 import { CARD_TOOL, type PiSetup, type ShimReply, type ShimRequest } from "../protocol.ts";
 import type { ShimConnection } from "./connection.ts";
 import { MessageStream } from "./message-stream.ts";
-import type { ContextMessage, PiContext, SessionEntry, StreamContext, StreamModel, StreamOptions } from "./pi-api.ts";
+import type {
+  ContextMessage,
+  Pi,
+  PiContext,
+  SessionEntry,
+  StreamContext,
+  StreamModel,
+  StreamOptions,
+} from "./pi-api.ts";
 
 /** Pi offers no model of a provider without a key. This one stands for whatever login the Cursor CLI has. */
 export const NO_KEY = "cursorx-uses-the-cli-login";
+
+/** In the system prompt with which every Pi asks for the summary of a history or a branch. */
+const SUMMARISER = "You are a context summarization assistant";
 
 /** What `before_provider_request` is shown, and may change: all that reaches Cursor, but for the credentials. */
 interface ProviderPayload extends StreamContext {
@@ -19,8 +30,13 @@ interface ProviderPayload extends StreamContext {
 export class CursorProvider {
   /** The cards at which the shim holds a turn, each with the history that led to it. */
   readonly #held = new Map<string, ContextMessage[]>();
+  /** Pi runs no `before_provider_request` for its summaries, which quote the history, so they borrow a turn's. */
+  #onPayload: StreamOptions["onPayload"];
 
-  constructor(readonly connection: ShimConnection) {}
+  constructor(
+    readonly pi: Pi,
+    readonly connection: ShimConnection,
+  ) {}
 
   readonly stream = (model: StreamModel, context: StreamContext, options: StreamOptions = {}): MessageStream => {
     const stream = new MessageStream(model);
@@ -63,47 +79,47 @@ export class CursorProvider {
   }
 
   async #turnRequest(model: StreamModel, context: StreamContext, options: StreamOptions): Promise<ShimRequest> {
-    const pi = this.connection.context;
-    const setup = setupOf(pi, model, options);
-    // Pi 1 makes up a session for each summary, and marks it in this way.
-    const summary = options.cacheRetention === "none";
-    const session = summary ? undefined : options.sessionId;
-    const branch = session === pi?.sessionManager.getSessionId() ? pi?.sessionManager.getBranch() : undefined;
+    const setup = setupOf(this.pi, this.connection.context, model, options);
+    // Pi 1 makes up a session for each one-off request, and marks it in this way.
+    const session = options.cacheRetention === "none" ? undefined : options.sessionId;
+    const summary = !session && JSON.stringify(context.systemPrompt ?? context.messages[0] ?? "").includes(SUMMARISER);
+    const saved = this.connection.context?.sessionManager;
+    const branch = session === saved?.getSessionId() ? saved?.getBranch() : undefined;
     // An older Pi, which has a `systemPrompt`, may not yet have saved the user's latest message.
     const messages = branch && !("systemPrompt" in context) ? withNotes(context.messages, branch) : context.messages;
 
-    const { toolChoice } = options;
-    const payload = await throughHooks(
-      { model: model.id, reasoning: setup.effort, toolChoice, ...context, messages },
-      model,
-      options,
-    );
+    const onPayload = options.onPayload ?? (summary ? this.#onPayload : undefined);
+    this.#onPayload = options.onPayload ?? this.#onPayload;
+    let payload: ProviderPayload = {
+      model: model.id,
+      reasoning: setup.effort,
+      toolChoice: options.toolChoice,
+      ...context,
+      messages,
+    };
+    if (onPayload) {
+      // A hook may edit the payload in place, so it gets a copy, and Pi's history stays as it is.
+      const copy: unknown = JSON.parse(JSON.stringify(payload));
+      payload = ((await onPayload(copy, model)) ?? copy) as ProviderPayload;
+    }
     const choices = { model: payload.model, effort: payload.reasoning, toolChoice: payload.toolChoice };
     return { type: "turn", ...setup, ...choices, session, summary, context: payload };
   }
 }
 
-export function setupOf(pi: PiContext | undefined, model: StreamModel, options: StreamOptions): PiSetup {
+export function setupOf(pi: Pi, context: PiContext | undefined, model: StreamModel, options: StreamOptions): PiSetup {
   return {
-    cwd: pi?.cwd ?? process.cwd(),
+    cwd: context?.cwd ?? process.cwd(),
     model: model.id,
     effort: model.reasoning ? (options.reasoning ?? "none") : undefined,
     apiKey: (options.apiKey !== NO_KEY && options.apiKey) || undefined,
     env: options.env,
-    ephemeral: pi && !pi.sessionManager.getSessionFile(),
+    ephemeral: context && !context.sessionManager.getSessionFile(),
     noMcp: process.argv.includes("--no-mcp"),
+    notReadOnly: pi
+      .getAllTools()
+      .flatMap(({ name, annotations }) => (annotations && !annotations.readOnlyHint ? [name] : [])),
   };
-}
-
-/** A hook may edit the payload in place, so it gets a copy, and Pi's history stays as it is. */
-async function throughHooks(
-  payload: ProviderPayload,
-  model: StreamModel,
-  options: StreamOptions,
-): Promise<ProviderPayload> {
-  if (!options.onPayload) return payload;
-  const copy: unknown = JSON.parse(JSON.stringify(payload));
-  return ((await options.onPayload(copy, model)) ?? copy) as ProviderPayload;
 }
 
 /** Pi passes an extension's messages off as the user's. Its session has them as another type of entry, or not at all. */

@@ -13,14 +13,11 @@ const REINSTALL = "Run `cursorx install pi` again, then /reload in Pi.";
 
 /** `cursorx pi-shim`, started by the first request, and by the next one if it has died. */
 export class ShimProcess {
-  readonly #command: string[];
   readonly #pending = new Map<number, OpenRequest>();
   #child: ChildProcessWithoutNullStreams | undefined;
   #count = 0;
 
-  constructor(command: string[]) {
-    this.#command = command;
-  }
+  constructor(readonly command: string[]) {}
 
   /** Resolves to the closing reply. An abort resolves it at once, and the shim stops Cursor behind it. */
   async request(
@@ -65,7 +62,7 @@ export class ShimProcess {
   }
 
   #start(): ChildProcessWithoutNullStreams {
-    const [program, ...args] = this.#command;
+    const [program, ...args] = this.command;
     const child = spawn(program!, [...args, "pi-shim"], { windowsHide: true });
     const splitter = new LineSplitter();
     let complaint = "";
