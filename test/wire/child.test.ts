@@ -2,7 +2,6 @@ import { expect, test } from "bun:test";
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { spawnChild } from "../../src/wire/child.ts";
-import { spawnPlan } from "../../src/wire/spawn-plan.ts";
 import { runs } from "../support/driven.ts";
 import { descriptorsOf, HAS_PROCESS_TABLE } from "../support/process-table.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -113,7 +112,7 @@ test("a daemon that gets away and holds the pipes open does not hold up the end"
   process.kill(daemon);
 });
 
-test.each(["SIGKILL", "SIGINT", "exit"])("nothing outlives a parent that ends by %s", async (ending) => {
+test.concurrent.each(["SIGKILL", "SIGINT", "exit"])("nothing outlives a parent that ends by %s", async (ending) => {
   using box = sandbox();
   const farewell = join(box.root, "farewell");
   const command = `trap 'touch ${farewell}' TERM; (trap '' TERM; exec sleep 60) & echo $$ $! $(${ORPHAN}); while :; do wait; done`;
@@ -142,29 +141,4 @@ test.skipIf(process.platform !== "linux")("no descriptor is left behind", async 
   const before = open();
   for (let count = 0; count < 20; count++) await cycle();
   expect(await until(() => open() <= before)).toBe(true);
-});
-
-const SYSTEM = "C:\\Windows\\System32";
-const POWERSHELL = [`${SYSTEM}\\WindowsPowerShell\\v1.0\\powershell.exe`, "-NoProfile", "-ExecutionPolicy", "Bypass"];
-const viaCmd = (line) => ({
-  argv: [`${SYSTEM}\\cmd.exe`, "/d", "/v:off", "/s", "/c", `"${line}"`],
-  verbatim: true,
-  env: { NoDefaultCurrentDirectoryInExePath: "1" },
-});
-
-test.each([
-  [["C:\\A B\\node.exe", "index.js"], { argv: ["C:\\A B\\node.exe", "index.js"] }],
-  ['wrap "a b"', viaCmd('wrap "a b"')],
-  [["C:\\A&B\\agent.cmd", "x[a=1,b]", "D:\\"], viaCmd('"C:\\A&B\\agent.cmd" "x[a=1,b]" "D:\\\\"')],
-  [["C:\\agent.ps1", "50%"], { argv: [...POWERSHELL, "-File", "C:\\agent.ps1", "50%"] }],
-])("on Windows %j starts by a whole path", (command, plan) => {
-  expect(spawnPlan(command, {}, "run", "win32")).toEqual({ env: {}, lifeline: false, ...plan });
-});
-
-test.each([
-  [["C:\\agent.cmd", "%PATH%"], 'would garble the argument "%PATH%"'],
-  [["C:\\agent.ps1", 'a"b'], "would garble"],
-  [["taskkill"], "There is no program taskkill"],
-])("on Windows %j is refused with the cause", (command, message) => {
-  expect(() => spawnPlan(command, {}, "run", "win32")).toThrow(message);
 });

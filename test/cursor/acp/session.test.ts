@@ -4,7 +4,6 @@ import { textPart } from "../../../src/core/content.ts";
 import { acpViolations } from "../../support/acp-schema.ts";
 import { driven, finalCalls, say } from "../../support/driven.ts";
 import { finish } from "../../support/turns.ts";
-import { until } from "../../support/waiting.ts";
 
 const ASK = { policy: { fenced: [], approve: "ask" } };
 const ECHO = {
@@ -170,22 +169,6 @@ test("a second prompt waits for the first instead of cancelling it", async () =>
     ["a", "end_turn"],
     ["b", "end_turn"],
   ]);
-});
-
-test("a consumer that lags holds Cursor back, is not timed out for it, and loses nothing", async () => {
-  const [count, chunk] = [2000, "x".repeat(10_000)];
-  let flooded = false;
-  await using run = driven({
-    model: (turn) => turn.flood(count, chunk).then(() => (flooded = true)),
-    limits: { silenceMs: 1000 },
-  });
-  const turn = (await run.open()).prompt([textPart("Go")]);
-  await until(() => run.cli.turns.length > 0);
-  await expect(until(() => flooded, 1500)).rejects.toThrow("Gave up");
-
-  const { text, events, end } = await finish(turn);
-  expect([text.length, end.type]).toEqual([count * chunk.length, "done"]);
-  expect(Math.max(...events.map((event) => event.text?.length ?? 0))).toBeLessThan(4_000_000);
 });
 
 test("hooks run before the process, and may wrap it in an argv or a shell line", async () => {

@@ -2,6 +2,7 @@ import { expect, test } from "bun:test";
 import { driven, say } from "../../support/driven.ts";
 
 const SILENCE_MS = 1000;
+const LONGER_MS = SILENCE_MS * 1.3;
 
 test.each([
   ["start", { startMs: 50 }, "did not answer the handshake in 50 ms"],
@@ -24,19 +25,20 @@ test.each([
   expect(run.cli.living()).toEqual([]);
 });
 
-test("the silence limit spares a live turn, a running tool and a user who takes a while", async () => {
-  const longer = SILENCE_MS * 1.3;
-  await using run = driven({
-    limits: { silenceMs: SILENCE_MS },
-    async model(turn) {
-      for (const end = Date.now() + longer; Date.now() < end;) await turn.think(".");
-      await turn.shell(`sleep ${longer / 1000}`);
-      await turn.request("cursor/create_plan", { plan: "Text" });
-    },
-  });
+async function thinkAtLength(turn) {
+  for (const end = Date.now() + LONGER_MS; Date.now() < end;) await turn.think(".");
+  await turn.say("Done");
+}
+
+test.concurrent.each([
+  ["a turn that keeps thinking", thinkAtLength],
+  ["a running tool", (turn) => turn.shell(`sleep ${LONGER_MS / 1000}`)],
+  ["a user who takes a while", (turn) => turn.request("cursor/create_plan", { plan: "Text" })],
+])("the silence limit spares %s", async (_, model) => {
+  await using run = driven({ model, limits: { silenceMs: SILENCE_MS } });
   const turn = await say(await run.open({ policy: { fenced: [], approve: "ask" } }), "Go", (event) => {
     if (event.type === "permission") event.answer(true);
-    if (event.type === "plan") setTimeout(() => event.answer({ accepted: true }), longer);
+    if (event.type === "plan") setTimeout(() => event.answer({ accepted: true }), LONGER_MS);
   });
   expect(turn.end).toEqual({ type: "done", stopReason: "end_turn" });
 });

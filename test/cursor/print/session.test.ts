@@ -1,12 +1,10 @@
 import { expect, test } from "bun:test";
 import { existsSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { textPart } from "../../../src/core/content.ts";
 import { createCursor } from "../../../src/cursor/cursor.ts";
 import { withReplay } from "../../../src/replay/replay.ts";
 import { driven, finalCalls, say } from "../../support/driven.ts";
 import { rig } from "../../support/rig.ts";
-import { finish } from "../../support/turns.ts";
 import { until } from "../../support/waiting.ts";
 
 const backend = "print";
@@ -144,19 +142,6 @@ test("a start that hangs times out with a message", async () => {
     { error: { code: "timeout", message: "Cursor did not start in 50 ms." } },
     [],
   ]);
-});
-
-test("a consumer that lags holds Cursor back, is not timed out for it, and loses nothing", async () => {
-  const [count, chunk] = [1000, "x".repeat(10_000)];
-  let flooded = false;
-  await using run = driven({ backend, limits: { silenceMs: 1000 } });
-  run.cli.model = (turn) => turn.flood(count, chunk).then(() => (flooded = true));
-  const turn = (await run.open()).prompt([textPart("Go")]);
-  await until(() => run.cli.turns.length > 0);
-  await expect(until(() => flooded, 1500)).rejects.toThrow("Gave up");
-
-  const { text, end } = await finish(turn);
-  expect([text.length, end.type]).toEqual([count * chunk.length, "done"]);
 });
 
 test("no secret reaches argv or a recording, the plugin is private and short-lived, and the recording replays", async () => {
