@@ -19,8 +19,8 @@ export function privateWorkspaceIn(site: string): string {
 }
 
 /**
- * Cursor loads rules from above its workspace too, such as `~/AGENTS.md`. If there are any above the profile, this names
- * a place for its workspace in a temporary folder of the user's own. In a shared one, anybody could plant rules.
+ * Cursor loads rules from above its workspace too, such as `~/AGENTS.md`. If there are any above the profile, this
+ * names a place for its workspace in a temporary folder of the user's own. In a shared one, anybody could plant rules.
  */
 export function siteAwayFromRules(profile: string, env: Env): string | undefined {
   if (!hasRulesAbove(profile)) return undefined;

@@ -33,7 +33,9 @@ export interface ProfileUse extends Partial<Pick<SessionOptions, "cwd" | "creden
 const STORES = ["acp-sessions", "chats", "data"];
 /** A Git hook passes these on, and they would make its repository the private workspace's. */
 const WITHOUT_GIT = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
-/** A megabyte that Cursor fetches at its start in any profile that lacks it. Failing to share it costs only that time. */
+/**
+ * A megabyte that Cursor fetches at its start in any profile that lacks it. Failing to share it costs only that time.
+ */
 const STARTUP_CACHE = "statsig-cache.json";
 const DISABLED_SERVERS = "mcp-disabled.json";
 /** What the user has set up for a project in Cursor's data folder, trust aside. */
@@ -96,7 +98,9 @@ export class Profile {
     return rules;
   }
 
-  /** Print mode runs only with `--trust`, which Cursor saves for good. This has it saved here, and not with the user's. */
+  /**
+   * Print mode runs only with `--trust`, which Cursor saves for good. This has it saved here, and not with the user's.
+   */
   async containTrust(): Promise<void> {
     if (this.variables.CURSOR_DATA_DIR || (await hasTrustMarker(this.#env, this.workspace))) return;
     await this.#usePrivateData([]);

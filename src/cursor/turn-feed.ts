@@ -251,7 +251,9 @@ class AnswerText {
   }
 }
 
-/** Measures how long Cursor has been silent. It is polled, because resetting a timer for every delta would cost more. */
+/**
+ * Measures how long Cursor has been silent. It is polled, because resetting a timer for every delta would cost more.
+ */
 class SilenceClock {
   #since = 0;
   #pauses = 0;

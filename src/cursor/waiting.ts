@@ -12,7 +12,9 @@ export interface Wait {
   signal?: AbortSignal;
 }
 
-/** After a stall of our own, as behind an editor or Ctrl-Z, timers run before an answer that has long arrived is read. */
+/**
+ * After a stall of our own, as behind an editor or Ctrl-Z, timers run before an answer that has long arrived is read.
+ */
 const READING_MS = 50;
 const TIMEOUT_HINT = "Check your network, and run `cursorx doctor` if it happens again.";
 

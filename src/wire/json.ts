@@ -19,7 +19,9 @@ export function parseObject(text: string): JsonObject | undefined {
   }
 }
 
-/** A line of Cursor's output, unless it is noise such as a banner. One beyond the limits throws, since it may matter. */
+/**
+ * A line of Cursor's output, unless it is noise such as a banner. One beyond the limits throws, since it may matter.
+ */
 export function parseMessage(line: string): JsonObject | undefined {
   // A wrapper may set the window's title, with no newline between that and the first message.
   const message = parseObject(line) ?? (line.includes("\x1b") ? parseObject(printable(line)) : undefined);

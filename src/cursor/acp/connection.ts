@@ -105,7 +105,10 @@ export class Connection {
     this.#peer.notify(method, params);
   }
 
-  /** Which of these shell commands still run. A shell's command line ends with its command, or after `exec` is part of it. */
+  /**
+   * Which of these shell commands still run. A shell's command line ends with its command, or after `exec` is part of
+   * it.
+   */
   async stillRunning(commands: string[]): Promise<string[]> {
     if (commands.length === 0) return [];
     const padded = (text: string): string => ` ${text.replace(/[\s;&|]+/g, " ").trim()} `;

@@ -38,7 +38,9 @@ export class ServicesError extends CursorxError {
   }
 }
 
-/** For an exit before the handshake. A clean one is no proof of an old build, since a launcher does that in an update. */
+/**
+ * For an exit before the handshake. A clean one is no proof of an old build, since a launcher does that in an update.
+ */
 export function handshakeFailure(exit: Exit): CursorxError {
   if (REFUSED_ACP.test(exit.stderr)) return new NoAcpError();
   return exit.code === 0 ? (knownFailure(exit.stderr) ?? new NoAcpError({ retryable: true })) : exitFailure(exit);

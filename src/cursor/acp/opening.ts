@@ -75,7 +75,9 @@ async function startSession(setup: SessionSetup, connection: Connection): Promis
   return new AcpSession(setup, connection, opened.sessionId, opened);
 }
 
-/** The history is due ahead of the answer to `session/load`. If it comes later, its text would pass for the next turn's. */
+/**
+ * The history is due ahead of the answer to `session/load`. If it comes later, its text would pass for the next turn's.
+ */
 async function awaitLateHistory(connection: Connection, wait: Wait): Promise<void> {
   const quiet = async (): Promise<void> => {
     let seen = -1;

@@ -1,6 +1,6 @@
 /**
- * Cursor reports a failed turn as a trailer: one last chunk of text, after two newlines. It then ends the turn normally,
- * so only the wording tells a trailer from the last paragraph of an answer.
+ * Cursor reports a failed turn as a trailer: one last chunk of text, after two newlines. It then ends the turn
+ * normally, so only the wording tells a trailer from the last paragraph of an answer.
  */
 import { isTeardown } from "../failures.ts";
 

@@ -38,7 +38,7 @@ export class PrintTurn {
       await this.#attempt();
       return "end_turn";
     } catch (thrown) {
-      // The answer stands, so the next turn resumes its chat. If the id cannot be kept, that turn starts a new one.
+      // The answer stands, so the next turn resumes its chat. Failing to save the id must not undo the answer.
       if (thrown instanceof TeardownError && feed.answered) await chat.remember(this.#run?.chatId).catch(() => {});
       return this.#run?.listener.breach ?? (feed.stopping.aborted ? "cancelled" : CursorxError.from(thrown));
     }
