@@ -1,4 +1,5 @@
-import { mkdir, open, readFile, readlink, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
+import { readFileSync, statSync } from "node:fs";
+import { mkdir, open, readFile, readlink, realpath, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -38,8 +39,12 @@ export function strictText(bytes: Uint8Array): string {
 
 /** For a file that the user did not name. A link to a pipe or a terminal could hold a read up for ever. */
 export async function readRegularFile(path: string, maxBytes: number): Promise<Buffer> {
-  if (!(await stat(path)).isFile()) throw new Error(`it is not a regular file of at most ${sizeOf(maxBytes)}`);
-  return readBytes(path, maxBytes);
+  // Settings are read ahead of each prompt, where trips to the thread pool would cost more than the read does.
+  const stats = statSync(path);
+  if (!stats.isFile()) throw new Error(`it is not a regular file of at most ${sizeOf(maxBytes)}`);
+  if (stats.size > maxBytes) throw tooLarge(maxBytes);
+  // A file under `/proc` states no size, and may be endless.
+  return stats.size > 0 ? readFileSync(path) : readBytes(path, maxBytes);
 }
 
 /** A device or a pipe has no size to go by, so the limit holds while reading too. */

@@ -2,7 +2,7 @@ import { expect, spyOn, test } from "bun:test";
 import { lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import * as fs from "node:fs/promises";
 import { join } from "node:path";
-import { readStrictText, writePrivate } from "../../src/core/files.ts";
+import { readRegularFile, readStrictText, writePrivate } from "../../src/core/files.ts";
 import { expandHome, realDirectory } from "../../src/core/folders.ts";
 import { sandbox } from "../support/sandbox.ts";
 
@@ -51,4 +51,8 @@ test.each([
   ["~/a/b", "win32", "C:\\Users\\u\\a\\b"],
 ])("%s on %s is %s", (path, platform, expanded) => {
   expect(expandHome(path, { HOME: "/home/u", USERPROFILE: "C:\\Users\\u" }, platform)).toBe(expanded);
+});
+
+test.if(process.platform === "linux")("a regular file that states no size is held to the limit too", async () => {
+  await expect(readRegularFile("/proc/self/status", 10)).rejects.toThrow("it is larger than 10 bytes");
 });
