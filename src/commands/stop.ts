@@ -1,7 +1,8 @@
 import { stopRunning, surveyRunning } from "../control/requests.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import { jsonText, oneLine } from "../repl/display/style.ts";
+import { oneLine } from "../core/printable.ts";
+import { jsonText } from "../repl/display/style.ts";
 import { defineCommand } from "./command.ts";
 import { print } from "./listing.ts";
 import { log } from "./messages.ts";

@@ -1,5 +1,6 @@
 /** Aligned columns that fit the terminal. */
-import { clipped, oneLine, type Style, type Tone } from "../repl/display/style.ts";
+import { oneLine } from "../core/printable.ts";
+import { clipped, type Style, type Tone } from "../repl/display/style.ts";
 
 export interface Column<Row> {
   heading: string;

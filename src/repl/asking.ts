@@ -1,6 +1,7 @@
 import type { Hooks } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
-import { oneLine, spelledOut, wrapped } from "./display/style.ts";
+import { oneLine } from "../core/printable.ts";
+import { spelledOut, wrapped } from "./display/style.ts";
 import { readLine } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";

@@ -4,10 +4,9 @@ import type { Part } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { ToolCall, ToolKind } from "../core/events.ts";
 import { errorCodeOf } from "../core/files.ts";
-import { printable } from "../core/printable.ts";
+import { oneLine, printable } from "../core/printable.ts";
 import { callHeading, callOutcome, shortPath } from "../core/wording.ts";
 import { attachedPath } from "../cursor/prompts.ts";
-import { oneLine } from "./display/style.ts";
 import { patchOf } from "./undo/edit-log.ts";
 
 interface SessionContent {

@@ -1,5 +1,5 @@
+import { oneLine } from "../core/printable.ts";
 import { Spinner } from "./display/spinner.ts";
-import { oneLine } from "./display/style.ts";
 import type { TurnView } from "./display/turn-view.ts";
 import { literal } from "./input/paste.ts";
 import { Stop } from "./stop.ts";

@@ -5,19 +5,19 @@ const call = (kind, fields) => ({ id: "1", kind, title: "Its title", arguments: 
 const diff = (path, oldText) => ({ path, oldText, newText: "new" });
 
 test.each([
-  ["Shell npm test", call("shell", { arguments: { command: "npm test", path: "/work/sub" } })],
-  ["Read src/a.ts", call("read", { arguments: { path: "/work/src/a.ts" } })],
-  ["Read /workshop/a.ts", call("read", { arguments: { path: "/workshop/a.ts" } })],
-  ["Edit a", call("edit", { diff: diff("/work/a", "old") })],
-  ["Edit a, b", call("edit", { arguments: { path: "a" }, diff: diff("/work/a", "old"), moreDiffs: [diff("b")] })],
-  ["Write a", call("edit", { diff: diff("/work/a") })],
-  ["Grep x in src", call("grep", { arguments: { pattern: "x", path: "/work/src" } })],
-  ["Grep x", call("grep", { arguments: { pattern: "x", path: "/work" } })],
+  ["Shell npm test", call("shell", { arguments: { command: "npm test", path: "/project/sub" } })],
+  ["Read src/a.ts", call("read", { arguments: { path: "/project/src/a.ts" } })],
+  ["Read /projectshop/a.ts", call("read", { arguments: { path: "/projectshop/a.ts" } })],
+  ["Edit a", call("edit", { diff: diff("/project/a", "old") })],
+  ["Edit a, b", call("edit", { arguments: { path: "a" }, diff: diff("/project/a", "old"), moreDiffs: [diff("b")] })],
+  ["Write a", call("edit", { diff: diff("/project/a") })],
+  ["Grep x in src", call("grep", { arguments: { pattern: "x", path: "/project/src" } })],
+  ["Grep x", call("grep", { arguments: { pattern: "x", path: "/project" } })],
   ['MCP notes: find {"q":1}', call("mcp", { mcp: { server: "notes", tool: "find" }, arguments: { q: 1 } })],
   ["Its title", call("edit")],
-  ["Its title", call("other", { arguments: { path: "/work/a" } })],
+  ["Its title", call("other", { arguments: { path: "/project/a" } })],
 ])("a call is headed %j", (heading, given) => {
-  expect(callHeading(given, "/work")).toBe(heading);
+  expect(callHeading(given, "/project")).toBe(heading);
 });
 
 test.each([

@@ -3,7 +3,7 @@ import type { Credentials } from "../../cursor/session.ts";
 import type { JsonObject } from "../../wire/json.ts";
 
 /** In characters of JSON, for the output items and again for the responses. */
-export const STORE_SIZE = 32 * 2 ** 20;
+const STORE_SIZE = 32 * 2 ** 20;
 
 /** The store as one Cursor key sees it. A look-up gives nothing for an id that is unknown, dropped or another key's. */
 export interface ScopedItems {

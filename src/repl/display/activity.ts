@@ -1,9 +1,9 @@
 /** The lines for all that a turn holds besides prose. */
 import type { CursorxError } from "../../core/errors.ts";
 import type { FileDiff, Subagent, Todo, ToolCall, ToolStatus, Usage } from "../../core/events.ts";
-import { printable } from "../../core/printable.ts";
+import { oneLine, printable } from "../../core/printable.ts";
 import { callHeading, callOutcome, diffsOf, TODO_MARKS } from "../../core/wording.ts";
-import { clipped, counted, oneLine, type Style, type Tone, withoutTabs, wrapped } from "./style.ts";
+import { clipped, counted, type Style, type Tone, withoutTabs, wrapped } from "./style.ts";
 
 const DIFF_LINES = 40;
 const OUTPUT_LINES = 5;

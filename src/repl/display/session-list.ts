@@ -1,5 +1,6 @@
 import type { SessionSummary } from "../../agent/session-store.ts";
-import { clipped, counted, oneLine, type Style } from "./style.ts";
+import { oneLine } from "../../core/printable.ts";
+import { clipped, counted, type Style } from "./style.ts";
 
 const UNITS: [name: string, milliseconds: number][] = [
   ["day", 86_400_000],

@@ -1,5 +1,6 @@
 import type { Conversation } from "../../agent/conversation.ts";
-import { oneLine, type Style, wrapped } from "./style.ts";
+import { oneLine } from "../../core/printable.ts";
+import { type Style, wrapped } from "./style.ts";
 
 /** The model, the mode, and how requests are answered. */
 export function statusLines(conversation: Conversation, readOnly: boolean, style: Style): string[] {

@@ -1,6 +1,5 @@
 import { styleText } from "node:util";
 import type { Env } from "../../core/folders.ts";
-import { printable } from "../../core/printable.ts";
 
 export type Tone = "bold" | "dim" | "italic" | "strikethrough" | "red" | "green" | "yellow" | "cyan";
 
@@ -21,11 +20,6 @@ export function styleOf(stream: { isTTY?: boolean; columns?: number }, env: Env)
     },
     paint: (tone, text) => (colors && text ? styleText(tone, text, { validateStream: false }) : text),
   };
-}
-
-/** Outside text as one safe line. */
-export function oneLine(text: string): string {
-  return printable(text).replace(/\s+/g, " ").trim();
 }
 
 /** Spells out what `printable` would drop, and what would reorder a line, for text that a user must approve. */

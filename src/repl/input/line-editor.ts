@@ -1,8 +1,9 @@
 import { addAbortListener } from "node:events";
 import { CursorxError } from "../../core/errors.ts";
+import { oneLine } from "../../core/printable.ts";
 import { errorLines } from "../display/activity.ts";
 import type { Frame } from "../display/screen.ts";
-import { oneLine, wrapped } from "../display/style.ts";
+import { wrapped } from "../display/style.ts";
 import type { Terminal } from "../terminal.ts";
 import { Draft } from "./draft.ts";
 import { editExternally } from "./external-editor.ts";
