@@ -38,13 +38,12 @@ export class Stopwatch {
       const child = await spawn(launch);
       this.#ask();
       return {
+        ...child,
         lines: this.#timed(child.lines, launch.kind === this.backend),
-        exited: child.exited,
         write: (line) => {
           this.#ask();
           child.write(line);
         },
-        stop: () => child.stop(),
       };
     };
   }
