@@ -7,9 +7,6 @@ export const PROVIDER_NAME = "Cursor";
 export const KEY_VARIABLE = "CURSOR_API_KEY";
 export const KEY_LABEL = "Cursor API key (not needed after `cursorx login`)";
 
-/** Nothing can listen here. OpenCode 1 is given it, and each request is pointed at the proxy as it leaves. */
-export const PLACEHOLDER_URL = "http://127.0.0.1:0/v1";
-
 /** The proxy sends no headers while a request queues, and at a time-out OpenCode would pay for the turn again. */
 export const HEADER_TIMEOUT_MS = 30 * 60_000;
 

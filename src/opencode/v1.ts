@@ -8,7 +8,6 @@ import {
   type ListedModel,
   listingsOf,
   MODALITIES,
-  PLACEHOLDER_URL,
   PROVIDER_ID,
   PROVIDER_NAME,
   requestHeaders,
@@ -34,6 +33,8 @@ interface MessageV1 {
   parts: { type: string }[];
 }
 
+/** Nothing can listen here. Each request is pointed at the proxy as it leaves. */
+const PLACEHOLDER_URL = "http://127.0.0.1:0/v1";
 const REFRESH_LIMIT_MS = 15_000;
 
 /** The key as it was when a project last opened. OpenCode 1 evaluates this module once. */

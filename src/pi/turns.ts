@@ -1,7 +1,7 @@
 import { addAbortListener } from "node:events";
 import type { Bridge } from "../bridge/bridge.ts";
 import type { ChatRequest } from "../bridge/request.ts";
-import { CURSOR_PROMPT_TOKENS, tokensOfMessage, tokensOfText } from "../bridge/usage.ts";
+import { CURSOR_PROMPT_TOKENS, tokensOfRequest } from "../bridge/usage.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { ShimReply } from "./protocol.ts";
 import type { ReplyChannel } from "./server.ts";
@@ -23,7 +23,8 @@ export class Turns {
     // A whole request while a turn is held means that the user has steered it, and Pi's history lacks its last calls.
     const unseen = session ? await this.#dropHeld(session, channel) : [];
     messages.findLast((message) => message.role === "assistant")?.activity?.push(...unseen);
-    const options = { session, cwd, cards: cards && !sealed, sealed, contextTokens: estimateContext(chat) };
+    const contextTokens = CURSOR_PROMPT_TOKENS + tokensOfRequest(chat);
+    const options = { session, cwd, cards: cards && !sealed, sealed, contextTokens };
     const onWait = (text: string): void => void channel.send({ type: "notice", text });
     const turn = new ShownTurn((signal) => bridge.respond(chat, signal, onWait), options);
     return this.#read(turn, channel, () => turn.nextMessage(channel));
@@ -67,11 +68,4 @@ export class Turns {
     this.#take(held.card!).cancel();
     return held.drain(channel);
   }
-}
-
-function estimateContext({ instructions, messages }: ChatRequest): number {
-  return messages.reduce(
-    (sum, message) => sum + tokensOfMessage(message),
-    CURSOR_PROMPT_TOKENS + tokensOfText(instructions),
-  );
 }

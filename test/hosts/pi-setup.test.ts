@@ -204,3 +204,12 @@ test("with no cached list, a pattern, a bare name or a default behind an untrust
     expect(cli.turns.splice(0).map((turn) => turn.model)).toMatchObject([model]);
   }
 });
+
+test("Auto that an extension chooses as Pi starts is not swapped for the default", async () => {
+  await using cli = standIn();
+  await installInPi(cli, {
+    auto: `export default (pi) => pi.on("session_start", (_, ctx) => pi.setModel(ctx.modelRegistry.find("cursor", "auto")));`,
+  });
+  await runPi(PI, cli, { settings: { defaultProvider: "cursor", defaultModel: "gpt-5.5" }, args: ["-p", "Hi"] });
+  expect(cli.turns.map(({ model }) => model.id)).toEqual(["default"]);
+});

@@ -40,6 +40,17 @@ test("a mistake in the settings fails a turn, and a change to them applies to th
   expect((await promptUnder('{"tools":"cursor","approve":"none"}')).cards).toMatchObject([{ failed: true }]);
 });
 
+test("--record keeps a turn when Pi goes on to ask for the models", async () => {
+  await using cli = standIn();
+  const file = join(cli.root, "turn.jsonl");
+  {
+    await using shim = await ShimClient.start(cli, ["--record", file]);
+    await new ShimSession(shim).prompt("!say Heron");
+    await shim.request({ type: "models" });
+  }
+  expect((await cursorx(["repl", "-p", "--replay", file, "Go"], cli)).stdout).toContain("Heron");
+});
+
 test("a project's hooks run only once the user has trusted it, and that is asked once", async () => {
   await using cli = standIn();
   const hooks = { version: 1, hooks: { sessionStart: [{ command: "touch hooked" }] } };

@@ -55,10 +55,13 @@ function unlistedInSession({ sessionManager, modelRegistry }: PiContext): Wanted
 
 /** A pattern, or a name without a provider, is not listed ahead. If none of them matches, Pi falls back on Auto. */
 function passedOverForAuto(context: PiContext): WantedModel | undefined {
-  const { model, sessionManager, cwd } = context;
+  const { model, modelRegistry, sessionManager, cwd } = context;
   const resumed = sessionManager.getBranch().some(({ message }) => message?.provider);
   if (resumed || model?.provider !== PROVIDER || model.id !== "auto") return undefined;
   const names = namedModels(process.argv, process.env, context.isProjectTrusted?.() === false ? undefined : cwd);
-  const stems = names.map(({ text, level }) => ({ text: text.replace(/[*?]/g, ""), level }));
-  return stems.some(({ text }) => "auto".includes(text)) ? undefined : stems[0];
+  const stems = names.map((name) => ({ ...name, text: name.text.replace(/[*?]/g, "") }));
+  const listed = modelRegistry.getAll().filter(({ provider }) => provider === PROVIDER);
+  // Had Pi a model to go by, Auto is somebody's choice. It does not go by a default that lacks its provider.
+  const usable = stems.some(({ text, ours, exact }) => (ours || !exact) && listed.some(({ id }) => id.includes(text)));
+  return usable ? undefined : stems[0];
 }

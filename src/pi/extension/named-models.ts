@@ -24,9 +24,10 @@ export function namedModels(argv: string[], env: NodeJS.ProcessEnv, project?: st
   const candidates = project ? [{ ...own, ...settingsIn(join(project, ".pi")) }, own] : [own];
   const inSettings = candidates.flatMap(({ defaultProvider, defaultModel, enabledModels }) => {
     const scope: unknown[] = flag("--models")?.split(",") ?? [enabledModels].flat();
-    const preferred = nameOf(defaultModel, defaultProvider).map((name) =>
-      name.ours ? exactly(String(defaultModel)) : name,
-    );
+    const preferred = nameOf(defaultModel, defaultProvider).map(({ ours }) => ({
+      ...exactly(String(defaultModel)),
+      ours,
+    }));
     return [...scope.flatMap((pattern) => nameOf(pattern)), ...preferred];
   });
   return [...nameOf(flag("--model"), flag("--provider")), ...inSettings];

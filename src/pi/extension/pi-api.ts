@@ -45,6 +45,7 @@ export interface PiContext {
   hasUI: boolean;
   model?: StreamModel;
   modelRegistry: {
+    getAll(): StreamModel[];
     find(provider: string, id: string): StreamModel | undefined;
     getApiKeyForProvider(provider: string): Promise<string | undefined>;
     getApiKeyAndHeaders?(model: StreamModel): Promise<Pick<StreamOptions, "apiKey" | "env">>;
