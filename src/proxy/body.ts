@@ -1,7 +1,7 @@
 import { readBounded } from "../core/files.ts";
 import { excessOf } from "../wire/json-limits.ts";
 import { isObject, type JsonObject } from "../wire/json.ts";
-import { Refusal } from "./refusal.ts";
+import { Refusal } from "./failure.ts";
 
 export const MAX_BODY_BYTES = 64 * 1024 * 1024;
 

@@ -1,6 +1,5 @@
 /** The one mapping of our errors to HTTP. Clients decide by the status whether to try again, so that comes first. */
-import type { CursorxError, ErrorCode } from "../core/errors.ts";
-import { Refusal } from "./refusal.ts";
+import { CursorxError, type ErrorCode } from "../core/errors.ts";
 
 /** Cursor names no wait. This one is long enough to matter, and short enough for every client to keep to it. */
 export const RETRY_AFTER_SECONDS = 10;
@@ -28,6 +27,23 @@ export interface HttpFailure {
   retryable: boolean;
   /** The field or header at fault. */
   param?: string;
+}
+
+/** A request that the proxy turns down itself, before Cursor hears of it. */
+export class Refusal extends CursorxError {
+  constructor(
+    readonly status: number,
+    message: string,
+    /** The field or header at fault. */
+    readonly param?: string,
+  ) {
+    super("usage", message);
+  }
+}
+
+/** `fault` continues a sentence that begins with the field's name. */
+export function badField(field: string, fault: string): Refusal {
+  return new Refusal(400, `\`${field}\` ${fault}.`, field);
 }
 
 export function httpFailure(error: CursorxError): HttpFailure {

@@ -8,14 +8,14 @@ import type { ModelRequest } from "../core/model.ts";
 import type { Settings } from "../core/settings.ts";
 import type { Credentials, Cursor } from "../cursor/session.ts";
 import { JsonFormat } from "../engine/constraints.ts";
+import { workspaceOf } from "./access.ts";
 import { readJson } from "./body.ts";
 import type { Dialect, ParsedRequest } from "./dialects/dialect.ts";
 import type { ItemStore } from "./dialects/item-store.ts";
-import { workspaceOf } from "./door.ts";
+import { badField } from "./failure.ts";
 import type { HostProfile, RequestKind } from "./hosts/host.ts";
 import { localAnswer, localTitle } from "./local-answers.ts";
 import { choiceNamed, withoutProvider } from "./models.ts";
-import { badField } from "./refusal.ts";
 import { TurnReader } from "./turn-reader.ts";
 import { plainResponse, streamedResponse } from "./writer.ts";
 
@@ -33,7 +33,7 @@ export interface HandlerOptions {
   refreshBudgets?: () => Promise<unknown>;
 }
 
-/** A request that has passed the door. */
+/** A request that came with the proxy's token. */
 export interface AdmittedRequest {
   request: Request;
   credentials: Credentials | undefined;
@@ -110,6 +110,7 @@ async function answer(
   return withQueueNotice((onWait) => bridge.respond(request, signal, onWait));
 }
 
+/** If the request has to wait for its turn, a notice of that comes before the first event. */
 async function* withQueueNotice(respond: (onWait: (text: string) => void) => Turn): Turn {
   const queued = Promise.withResolvers<string>();
   const events = respond(queued.resolve)[Symbol.asyncIterator]();
@@ -153,10 +154,10 @@ function toolsOf(
   settings: HandlerOptions["settings"],
 ): Pick<ChatRequest, "tools" | "toolChoice" | "singleCall" | "builtIns"> {
   // Cursor's own tools cannot be held to a `tool_choice`.
-  const shares = settings.tools === "cursor" && offered.length > 0 && !toolChoice;
-  const roles = new Map(Object.entries({ ...(!shares && host.likelyRoles), ...host.roles }));
+  const sharesTools = settings.tools === "cursor" && offered.length > 0 && !toolChoice;
+  const roles = new Map(Object.entries({ ...(!sharesTools && host.likelyRoles), ...host.roles }));
   const tools = offered.map((tool): HostTool => ({ ...tool, role: roles.get(tool.name.toLowerCase()) }));
-  if (!shares) return { tools, toolChoice, singleCall };
+  if (!sharesTools) return { tools, toolChoice, singleCall };
   const shared = shareTools(tools);
   return { tools: shared.tools, singleCall, builtIns: { fenced: shared.fenced, approve: settings.approve } };
 }

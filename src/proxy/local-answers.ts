@@ -1,7 +1,7 @@
 /** The side requests that the proxy answers itself, so that they spend nothing. */
 import type { StopReason, Turn } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
-import { isObject } from "../wire/json.ts";
+import { objectOrEmpty } from "../wire/json.ts";
 import type { ParsedRequest } from "./dialects/dialect.ts";
 import { type HostProfile, lastTexts } from "./hosts/host.ts";
 
@@ -15,9 +15,8 @@ export async function* localAnswer(text: string, stopReason: StopReason = "end_t
 /** The opening words of the user's message, in which attached files come first. Asked for as JSON, it is `{ title }`. */
 export function localTitle({ messages, json }: ParsedRequest, host: HostProfile): string {
   const text = lastTexts(messages).findLast((candidate) => !host.isNote(candidate)) ?? "";
-  const properties = json?.schema?.properties;
-  const limit = isObject(properties) && isObject(properties.title) ? properties.title.maxLength : undefined;
-  const length = typeof limit === "number" ? limit : TITLE_LENGTH;
+  const { maxLength } = objectOrEmpty(objectOrEmpty(json?.schema?.properties).title);
+  const length = typeof maxLength === "number" ? maxLength : TITLE_LENGTH;
   const title = shortened(firstLine(host.titleSubject?.(text) ?? text), length) || "New conversation";
   return json ? JSON.stringify({ title }) : title;
 }

@@ -15,10 +15,8 @@ export function choicesIn(family: ModelInfo): ModelChoice[] {
 
 /** What an id in any of Cursor's spellings selects. Throws `model_unavailable`. */
 export function choiceNamed(id: string, families: readonly ModelInfo[]): ModelChoice {
-  const { family, context } = resolveModel(
-    { id },
-    families.map((known) => known.id),
-  );
+  const familyIds = families.map((known) => known.id);
+  const { family, context } = resolveModel({ id }, familyIds);
   const { name, contextWindow } = families.find((known) => known.id === family)!;
   const listed = families.flatMap(choicesIn).find((choice) => choice.id === id);
   return listed ?? { id, name, contextWindow: context ? tokensOf(context) : contextWindow };

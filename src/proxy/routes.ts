@@ -1,14 +1,14 @@
 import { tokensOfRequest } from "../bridge/usage.ts";
 import { CursorxError } from "../core/errors.ts";
-import { printable } from "../core/printable.ts";
+import { oneLine } from "../core/printable.ts";
 import { VERSION } from "../core/version.ts";
+import { authenticate, percentDecoded, refuseBrowsers, workspaceOf } from "./access.ts";
 import { CHAT } from "./dialects/chat.ts";
 import type { Dialect } from "./dialects/dialect.ts";
 import { ItemStore } from "./dialects/item-store.ts";
 import { MESSAGES } from "./dialects/messages.ts";
 import { RESPONSES } from "./dialects/responses.ts";
-import { admit, percentDecoded, refuseBrowsers, workspaceOf } from "./door.ts";
-import { failureHeaders } from "./failure.ts";
+import { badField, failureHeaders, Refusal } from "./failure.ts";
 import { type AdmittedRequest, handle, type HandlerOptions, parse, SESSION_HEADER } from "./handler.ts";
 import { ANY_CLIENT, LANGCHAIN } from "./hosts/any-client.ts";
 import { CLAUDE_CODE } from "./hosts/claude-code.ts";
@@ -16,7 +16,6 @@ import { CODEX } from "./hosts/codex.ts";
 import { failureFor } from "./hosts/host.ts";
 import { OPENCODE, OPENCODE_1 } from "./hosts/opencode.ts";
 import { choiceNamed, modelEntry, modelList, withoutProvider } from "./models.ts";
-import { badField, Refusal } from "./refusal.ts";
 import type { TurnReader } from "./turn-reader.ts";
 
 export interface RouteOptions extends HandlerOptions {
@@ -31,7 +30,8 @@ interface Served {
   error?: CursorxError;
 }
 
-type Arrival = Omit<AdmittedRequest, "credentials">;
+/** A request whose token has yet to be checked. */
+type IncomingRequest = Omit<AdmittedRequest, "credentials">;
 
 const HOSTS = [OPENCODE_1, OPENCODE, CODEX, CLAUDE_CODE, LANGCHAIN];
 
@@ -92,27 +92,26 @@ export function router(options: RouteOptions): (request: Request) => Promise<Res
       .replace(/^\/models\/.+/, "/models/:id");
     const host = HOSTS.find((known) => known.recognises(request)) ?? ANY_CLIENT;
     const dialect = dialectOf(path, request.headers);
-    const arrival = { request, host, dialect, items };
-    const served = await serve(`${request.method} ${path}`, arrival, options).catch((thrown) =>
-      failed(thrown, arrival),
-    );
+    const incoming = { request, host, dialect, items };
+    const route = `${request.method} ${path}`;
+    const served = await serve(route, incoming, options).catch((thrown) => failed(thrown, incoming));
     if (options.log) void logLine(request, served, began).then(options.log);
     return served.response;
   };
 }
 
-async function serve(route: string, arrival: Arrival, options: RouteOptions): Promise<Served> {
-  const { request } = arrival;
+async function serve(route: string, incoming: IncomingRequest, options: RouteOptions): Promise<Served> {
+  const { request } = incoming;
   refuseBrowsers(request.headers);
   if (route === "GET /health") return { response: Response.json({ status: "ok", version: VERSION }) };
-  const credentials = admit(request.headers, options.token);
-  const served = ROUTES[route]?.({ ...arrival, credentials }, options);
+  const credentials = authenticate(request.headers, options.token);
+  const served = ROUTES[route]?.({ ...incoming, credentials }, options);
   if (served) return served;
   const routes = "POST /v1/chat/completions, /v1/responses and /v1/messages, and GET /v1/models";
   throw new Refusal(404, `There is no ${request.method} ${pathOf(request)}. cursorx serves ${routes}.`);
 }
 
-function failed(thrown: unknown, { host, dialect }: Arrival): Served {
+function failed(thrown: unknown, { host, dialect }: IncomingRequest): Served {
   const error = CursorxError.from(thrown);
   const failure = failureFor(host, error, "status");
   const init = { status: failure.status, headers: failureHeaders(failure) };
@@ -135,5 +134,5 @@ async function logLine(request: Request, { response, turn, error }: Served, bega
   const failure = turn ? await turn.ended : error;
   const seconds = `${((performance.now() - began) / 1000).toFixed(1)}s`;
   const fields = [route, response.status, turn?.model, seconds, failure && `${failure.code}: ${failure.message}`];
-  return printable(fields.filter(Boolean).join(" ")).replace(/\s+/g, " ");
+  return oneLine(fields.filter(Boolean).join(" "));
 }

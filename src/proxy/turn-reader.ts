@@ -103,8 +103,8 @@ export class TurnReader {
     const { id, kind, status } = call;
     if (kind === "todo") return undefined;
     if (status === "rejected" || status === "failed") return `Cursor: ${callHeading(call)} (${callOutcome(call)})`;
-    const nameless = status === "running" && kind !== "watch" && Object.keys(call.arguments).length === 0;
-    if (nameless || this.#toldCalls.has(id)) return undefined;
+    const awaitsArguments = status === "running" && kind !== "watch" && Object.keys(call.arguments).length === 0;
+    if (awaitsArguments || this.#toldCalls.has(id)) return undefined;
     this.#toldCalls.add(id);
     return `Cursor: ${callHeading(call)}`;
   }

@@ -13,7 +13,7 @@ export const KEEP_ALIVE_MS = 10_000;
 
 const EVENT_STREAM = { "content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache" };
 
-interface Addressee {
+interface Recipient {
   dialect: Dialect;
   encoder: Encoder;
   host: HostProfile;
@@ -31,7 +31,7 @@ interface BodySource {
 }
 
 /** Throws a failure that comes before the headers are due. */
-export async function streamedResponse(turn: TurnReader, { encoder, host }: Addressee): Promise<Response> {
+export async function streamedResponse(turn: TurnReader, { encoder, host }: Recipient): Promise<Response> {
   let first = await unlessLate(turn.peek(), HEADERS_MS);
   while (first?.type === "notice") first = await unlessLate(turn.peek(), NOTICE_MS);
   if (first?.type === "error" && !host.failsInStream) {
@@ -49,14 +49,14 @@ export async function streamedResponse(turn: TurnReader, { encoder, host }: Addr
 }
 
 /** Throws a failure that comes before the headers are due. A later one is the body of a 200, and no JSON. */
-export async function plainResponse(turn: TurnReader, { dialect, encoder, host }: Addressee): Promise<Response> {
-  const folding = fold(turn, encoder);
-  const outcome = await unlessLate(folding, HEADERS_MS);
+export async function plainResponse(turn: TurnReader, { dialect, encoder, host }: Recipient): Promise<Response> {
+  const encoding = encodeWhole(turn, encoder);
+  const outcome = await unlessLate(encoding, HEADERS_MS);
   if (outcome?.error) throw outcome.error;
   if (outcome) return Response.json(encoder.whole());
 
   const next = async (): Promise<Piece> => {
-    const { error } = await folding;
+    const { error } = await encoding;
     if (!error) return { text: JSON.stringify(encoder.whole()), last: true };
     // The vendors' own libraries return any JSON in a 200 as the answer.
     const failure = failureFor(host, error, "status");
@@ -68,7 +68,8 @@ export async function plainResponse(turn: TurnReader, { dialect, encoder, host }
   return new Response(body, { headers: { "content-type": "application/json" } });
 }
 
-async function fold(turn: TurnReader, encoder: Encoder): Promise<{ error?: CursorxError }> {
+/** Writes the whole turn to the encoder, once it is known which model answers. */
+async function encodeWhole(turn: TurnReader, encoder: Encoder): Promise<{ error?: CursorxError }> {
   while ((await turn.peek()).type === "notice");
   encoder.opening(turn.model);
   for (;;) {

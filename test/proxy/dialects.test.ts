@@ -5,7 +5,7 @@ import { CHAT } from "../../src/proxy/dialects/chat.ts";
 import { ItemStore } from "../../src/proxy/dialects/item-store.ts";
 import { MESSAGES } from "../../src/proxy/dialects/messages.ts";
 import { RESPONSES } from "../../src/proxy/dialects/responses.ts";
-import { Refusal } from "../../src/proxy/refusal.ts";
+import { Refusal } from "../../src/proxy/failure.ts";
 import { router } from "../../src/proxy/routes.ts";
 import { HEADERS_MS, KEEP_ALIVE_MS, NOTICE_MS } from "../../src/proxy/writer.ts";
 import { DONE, failure, HELLO, say, scriptedProxy, START, TOKEN } from "./scripted-proxy.ts";

@@ -4,7 +4,7 @@ import { type Part, textPart } from "../../core/content.ts";
 import type { HostCall } from "../../core/events.ts";
 import type { HostTool, Message } from "../../core/message.ts";
 import type { JsonObject } from "../../wire/json.ts";
-import { badField } from "../refusal.ts";
+import { badField } from "../failure.ts";
 import { ChatEncoder } from "./chat-encoder.ts";
 import type { Dialect, ParsedRequest } from "./dialect.ts";
 import {
@@ -70,7 +70,7 @@ const Body = v.object({
 export const CHAT: Dialect = { parse: parseChat, errorBody: openAiError };
 
 function parseChat(json: JsonObject): ParsedRequest {
-  const { response_format: format = { type: "text" }, ...body } = checked(Body, json);
+  const body = checked(Body, json);
   const history = new ParsedHistory();
   objects(body.messages, "messages", (message, field) => {
     if (message.role !== "system" && message.role !== "developer") history.messages.push(messageOf(message, field));
@@ -84,11 +84,16 @@ function parseChat(json: JsonObject): ParsedRequest {
     effort: body.reasoning_effort,
     tools: body.tools.map(hostToolOf),
     singleCall: body.parallel_tool_calls === false,
-    json: format.type === "text" ? undefined : format.type === "json_schema" ? format.json_schema : {},
+    json: jsonOf(body.response_format),
     stop: checked(StopSequences, json.stop ? [json.stop].flat() : [], "stop"),
     stream: body.stream ?? false,
     encoder: new ChatEncoder(body.stream_options?.include_usage ?? false, customTools),
   };
+}
+
+function jsonOf(format: v.InferOutput<typeof Format> | undefined): ParsedRequest["json"] {
+  if (format?.type === "json_schema") return format.json_schema;
+  return format?.type === "json_object" ? {} : undefined;
 }
 
 function hostToolOf(tool: v.InferOutput<typeof Tool>): HostTool {
@@ -145,11 +150,7 @@ function textIn(part: JsonObject, field: string, types = '"text"'): string {
 
 function callOf(call: JsonObject, field: string): HostCall {
   const [type, read] = call.type === "custom" ? ["custom", customCall] : ["function", functionCall];
-  const invoked = object(call[type], `${field}.${type}`);
-  return read(
-    string(call.id, `${field}.id`),
-    string(invoked.name, `${field}.${type}.name`),
-    invoked,
-    `${field}.${type}`,
-  );
+  const innerField = `${field}.${type}`;
+  const inner = object(call[type], innerField);
+  return read(string(call.id, `${field}.id`), string(inner.name, `${innerField}.name`), inner, innerField);
 }

@@ -7,7 +7,7 @@ import { type Part, textPart } from "../../core/content.ts";
 import type { HostTool, Message } from "../../core/message.ts";
 import { EFFORTS } from "../../core/model.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
-import { badField } from "../refusal.ts";
+import { badField } from "../failure.ts";
 
 /** Only the data's start is checked, since every request repeats every image. That catches Python's `b'…'`. */
 const IMAGE_URL = /^data:(image\/[\w.+-]+)(?:;[\w-]+=[^;,]*)*;base64,(?=[a-z\d+/]{4})/i;
@@ -100,7 +100,7 @@ export function imageAt(url: unknown, field: string): Part {
 
 /** Takes the place of a part that Cursor cannot be given, so that the model does not answer as if it had seen it. */
 export function leftOut(): Part {
-  return { type: "text", text: "[An attachment is left out here: only text and images reach this model.]" };
+  return textPart("[An attachment is left out here: only text and images reach this model.]");
 }
 
 export function toolOf(name: string, description = "", parameters?: JsonObject): HostTool {

@@ -4,7 +4,7 @@ import { type Part, textPart } from "../../core/content.ts";
 import type { AssistantMessage } from "../../core/message.ts";
 import type { Effort } from "../../core/model.ts";
 import { type JsonObject, stringOr } from "../../wire/json.ts";
-import { badField } from "../refusal.ts";
+import { badField } from "../failure.ts";
 import type { Dialect, ParseContext, ParsedRequest } from "./dialect.ts";
 import {
   checked,
@@ -74,6 +74,8 @@ function parseMessages(json: JsonObject, { lenient }: ParseContext): ParsedReque
 
   const last = history.messages.at(-1);
   const format = body.output_config?.format ?? body.output_format;
+  // A client that did not ask for thinking expects the answer in the first block.
+  const showsThinking = thinking !== undefined && thinking.type !== "disabled" && thinking.display !== "omitted";
   return {
     ...history.finish("messages", body.messages),
     model: body.model,
@@ -86,10 +88,7 @@ function parseMessages(json: JsonObject, { lenient }: ParseContext): ParsedReque
     maxTokens: body.max_tokens,
     prefill: last?.role === "assistant" && last.text !== "",
     stream: body.stream ?? false,
-    // A client that did not ask for thinking expects the answer in the first block.
-    encoder: new MessagesEncoder(
-      thinking !== undefined && thinking.type !== "disabled" && thinking.display !== "omitted",
-    ),
+    encoder: new MessagesEncoder(showsThinking),
   };
 }
 

@@ -107,11 +107,9 @@ export class ResponsesEncoder implements Encoder {
     const { idPrefix, item, part, partEvent, textEvent } = PROSE[type];
     const id = newId(idPrefix);
     const place = { item_id: id, output_index: this.#output.length, ...PROSE[type].place };
-    // Serialised once, which leaves one string to escape for each delta.
-    const deltaHead = namedEvent(`response.${textEvent}.delta`, { ...place, logprobs: [], delta: "" }).slice(
-      0,
-      -'""}\n\n'.length,
-    );
+    // All that precedes a delta's text is serialised once, which leaves one string to escape for each.
+    const emptyDelta = namedEvent(`response.${textEvent}.delta`, { ...place, logprobs: [], delta: "" });
+    const deltaHead = emptyDelta.slice(0, -'""}\n\n'.length);
     this.#open = { type, id, text: "", place, deltaHead };
     return (
       this.#added({ id, ...item("in_progress", []) }) + this.#event(`${partEvent}.added`, { ...place, part: part("") })

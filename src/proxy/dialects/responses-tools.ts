@@ -3,7 +3,7 @@ import * as v from "valibot";
 import type { HostCall } from "../../core/events.ts";
 import type { HostTool } from "../../core/message.ts";
 import { type JsonObject, stringOr } from "../../wire/json.ts";
-import { badField } from "../refusal.ts";
+import { badField } from "../failure.ts";
 import { checked, Name, object, objects, optional, SchemaObject, string, toolOf } from "./fields.ts";
 import { customCall, customTool, functionCall } from "./openai.ts";
 
@@ -51,8 +51,8 @@ export class FlatTools {
       const { name, description, parameters, format } = checked(Definition, named, field);
       const origin = { type, name, namespace: namespace?.name } as const;
       const flat = flatName(origin);
-      const twin = this.#tools.get(flat)?.origin;
-      if (twin && twin.name !== name)
+      const namesake = this.#tools.get(flat)?.origin;
+      if (namesake && namesake.name !== name)
         throw badField(`${field}.name`, "is another tool's, once joined to its namespace");
       const about = [namespace?.description, description].filter(Boolean).join("\n\n");
       const offered = type === "custom" ? customTool(flat, about, format?.definition) : toolOf(flat, about, parameters);

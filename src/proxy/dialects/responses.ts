@@ -3,7 +3,7 @@ import * as v from "valibot";
 import { type Part, textPart } from "../../core/content.ts";
 import type { AssistantMessage } from "../../core/message.ts";
 import { type JsonObject, stringOr } from "../../wire/json.ts";
-import { badField, type Refusal } from "../refusal.ts";
+import { badField, type Refusal } from "../failure.ts";
 import type { Dialect, ParseContext, ParsedRequest } from "./dialect.ts";
 import {
   checked,
@@ -76,7 +76,7 @@ function parseResponses(json: JsonObject, { lenient, items }: ParseContext): Par
   objects(earlier, "previous_response_id", (item, field) => history.add(item, field));
   objects(input, "input", (item, field) => history.add(item, field));
 
-  const format = body.text?.format ?? { type: "text" };
+  const echoed = ECHOED.filter((name) => json[name] != null).map((name) => [name, json[name]]);
   return {
     ...history.finish("input", input),
     toolChoice: choiceOf(json.tool_choice ?? "auto"),
@@ -84,14 +84,11 @@ function parseResponses(json: JsonObject, { lenient, items }: ParseContext): Par
     effort: body.reasoning?.effort,
     tools: tools.offered,
     singleCall: body.parallel_tool_calls === false,
-    json: format.type === "text" ? undefined : format.type === "json_schema" ? { schema: format.schema } : {},
+    json: jsonOf(body.text?.format),
     stream: body.stream ?? false,
     encoder: new ResponsesEncoder({
       tools,
-      echo: {
-        ...Object.fromEntries(ECHOED.flatMap((name) => (json[name] == null ? [] : [[name, json[name]]]))),
-        tools: body.tools,
-      },
+      echo: { ...Object.fromEntries(echoed), tools: body.tools },
       onEnd: body.store === false ? undefined : (id, output) => items.keep({ id, previous, input, output }),
     }),
   };
@@ -116,6 +113,11 @@ function resolved(input: unknown[], items: ScopedItems): JsonObject[] {
 function unknownId(field: string): Refusal {
   const cause = "it keeps only the latest, and none over a restart";
   return badField(field, `names nothing that the proxy holds: ${cause}. Send the whole history, with \`store: false\``);
+}
+
+function jsonOf(format: v.InferOutput<typeof Format> | undefined): ParsedRequest["json"] {
+  if (format?.type === "json_schema") return { schema: format.schema };
+  return format?.type === "json_object" ? {} : undefined;
 }
 
 function choiceOf(value: unknown): ParsedRequest["toolChoice"] {
@@ -184,8 +186,8 @@ class ItemHistory extends ParsedHistory {
 
   #partsOf(content: unknown, contentField: string): Part[] {
     return parts(content, contentField, (part, field) => {
-      if (this.lenient && !("text" in part) && !stringOr(part.image_url, "").startsWith("data:image/"))
-        return leftOut();
+      const usable = "text" in part || stringOr(part.image_url, "").startsWith("data:image/");
+      if (this.lenient && !usable) return leftOut();
       if (part.type === "input_image") return imageAt(part.image_url, `${field}.image_url`);
       return textPart(textIn(part, field, '"input_text" or "input_image"'));
     });

@@ -2,7 +2,7 @@
 import { isAbsolute } from "node:path";
 import { realDirectory } from "../core/folders.ts";
 import type { Credentials } from "../cursor/session.ts";
-import { badField, Refusal } from "./refusal.ts";
+import { badField, Refusal } from "./failure.ts";
 
 /** Any port will do, so that a forwarded one works. */
 const LOOPBACK_HOST = /^(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?$/i;
@@ -19,7 +19,7 @@ export function refuseBrowsers(headers: Headers): void {
 }
 
 /** Checks the proxy's token, and returns the Cursor key that came beside it, if one did. */
-export function admit(headers: Headers, token: string): Credentials | undefined {
+export function authenticate(headers: Headers, token: string): Credentials | undefined {
   const bearer = /^Bearer +(\S+)$/i.exec(headers.get("authorization") ?? "")?.[1];
   const keys = [bearer, headers.get("x-api-key")].flatMap((key) => key || []);
   const own = headers.get("x-cursorx-token");
