@@ -7,7 +7,7 @@ import { existsSync, rmdirSync, rmSync } from "node:fs";
 import { chmod, mkdtemp, readdir } from "node:fs/promises";
 import { connect, createServer, type Server, type Socket } from "node:net";
 import { basename, dirname, join } from "node:path";
-import { makePrivateFolder, readText, writePrivate } from "../core/files.ts";
+import { errorCodeOf, makePrivateFolder, readText, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
 import { isRunning } from "../core/pid.ts";
 import { Peer } from "./peer.ts";
@@ -65,9 +65,7 @@ export async function openChannel(env: Env, serve: (caller: Peer) => Promise<voi
     close();
     throw error;
   }
-  // Calling a process that was killed clears up after it.
-  const killed = (await listings(env)).filter(({ pid }) => !isRunning(pid));
-  await Promise.allSettled(killed.map(async (other) => (await call(other))?.[Symbol.dispose]()));
+  await clearUpAfterKilled(env);
   return { [Symbol.dispose]: close };
 }
 
@@ -85,7 +83,7 @@ export async function call(listing: Listing): Promise<Peer | undefined> {
   try {
     await once(socket, "connect");
   } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
+    const code = errorCodeOf(error);
     if (code !== "ENOENT" && code !== "ECONNREFUSED") throw error;
     // macOS also refuses a call when too many are waiting.
     if (code === "ENOENT" || !isRunning(listing.pid) || process.platform !== "darwin") unlist(listing);
@@ -96,6 +94,12 @@ export async function call(listing: Listing): Promise<Peer | undefined> {
   if ((await passwordOf(peer)) === listing.passwords[1]) return peer;
   peer[Symbol.dispose]();
   return undefined;
+}
+
+/** A call that nobody takes removes the listing, and one that is taken proves that it should stay. */
+async function clearUpAfterKilled(env: Env): Promise<void> {
+  const killed = (await listings(env)).filter(({ pid }) => !isRunning(pid));
+  await Promise.allSettled(killed.map(async (listing) => (await call(listing))?.[Symbol.dispose]()));
 }
 
 async function passwordOf(peer: Peer): Promise<unknown> {

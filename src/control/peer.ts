@@ -19,18 +19,18 @@ export class Peer implements Disposable {
 
   /**
    * The next message, or `undefined` once the connection has ended. Both ends are cursorx, so its type is trusted.
-   * If none comes within `patienceMs`, it hangs up and rejects.
+   * If none comes within `timeoutMs`, it hangs up and rejects.
    */
-  async receive<Message>(patienceMs?: number): Promise<Message | undefined> {
+  async receive<Message>(timeoutMs?: number): Promise<Message | undefined> {
     let late = false;
     const giveUp = (): void => {
       late = true;
       this.#socket.destroy();
     };
-    const timer = patienceMs === undefined ? undefined : setTimeout(giveUp, patienceMs);
+    const timer = timeoutMs === undefined ? undefined : setTimeout(giveUp, timeoutMs);
     const { value } = await this.#messages.next();
     clearTimeout(timer);
-    if (late) throw new Error(`it did not answer in ${patienceMs! / 1000} s, so it may be suspended`);
+    if (late) throw new Error(`it did not answer in ${timeoutMs! / 1000} s, so it may be suspended`);
     return value as Message | undefined;
   }
 

@@ -57,28 +57,30 @@ export class KeeperFinder {
 
   /** Of equal commands that come at once, the one that gets the lock starts the keeper for all. */
   async start(): Promise<Peer | undefined> {
-    const { env, command, fixed } = this.#launch;
     const { tryLock } = await import("../agent/file-lock.ts");
-    const deadline = Date.now() + START_MS;
-    for (; Date.now() < deadline; await sleep(POLL_MS)) {
-      using lock = await tryLock(join(controlFolder(env), "start.lock"));
+    for (const deadline = Date.now() + START_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+      using lock = await tryLock(join(controlFolder(this.#launch.env), "start.lock"));
       const found = await this.find();
       if (found) return found;
-      if (!lock) continue;
+      if (lock) return await this.#spawn(deadline);
+    }
+    return undefined;
+  }
 
-      const input: KeeperInput<object> = { key: this.#key, fixed };
-      const child = Bun.spawn(command, {
-        env,
-        stdio: [Buffer.from(JSON.stringify(input)), "ignore", "ignore"],
-        detached: true,
-        windowsHide: true,
-      });
-      child.unref();
-      for (; Date.now() < deadline && child.exitCode === null && !child.signalCode; await sleep(POLL_MS)) {
-        const started = await this.find();
-        if (started) return started;
-      }
-      break;
+  /** Gives `undefined` if the new keeper exits, or does not answer by the deadline. */
+  async #spawn(deadline: number): Promise<Peer | undefined> {
+    const { env, command, fixed } = this.#launch;
+    const input: KeeperInput<object> = { key: this.#key, fixed };
+    const child = Bun.spawn(command, {
+      env,
+      stdio: [Buffer.from(JSON.stringify(input)), "ignore", "ignore"],
+      detached: true,
+      windowsHide: true,
+    });
+    child.unref();
+    for (; Date.now() < deadline && child.exitCode === null && !child.signalCode; await sleep(POLL_MS)) {
+      const found = await this.find();
+      if (found) return found;
     }
     return undefined;
   }

@@ -9,8 +9,8 @@ import { LEFT_RUNNING } from "../cursor/turn-feed.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { stopped, waitingForProcess } from "../engine/session-keeper.ts";
 import type { Child } from "../wire/child.ts";
-import type { KeeperRequest, OneShotRequest, Opening, SentEvent, TurnRequest } from "./protocol.ts";
-import { type Demand, type KeptConversation, type WarmLimits, WarmPool } from "./warm-pool.ts";
+import type { KeeperRequest, OneShotReply, OneShotRequest, SentEvent, TurnRequest } from "./protocol.ts";
+import { type KeptConversation, type SpareSource, type WarmLimits, WarmPool } from "./warm-pool.ts";
 
 export interface KeeperOptions<Spec> {
   env: Env;
@@ -28,7 +28,7 @@ export interface KeeperOptions<Spec> {
 /** A command that has asked for its turn. */
 interface Job {
   command: Peer;
-  /** What it would have without a keeper. It names the session and the choices. */
+  /** The conversation that it would have without a keeper, not yet started. It names the session and the choices. */
   cold: KeptConversation;
   since: number;
   /** It has its session, and a place under `maxAgents`. */
@@ -62,7 +62,7 @@ export class Keeper<Spec> implements Controllable {
   /** Serves until it leaves. */
   async run(): Promise<void> {
     const { env, key } = this.#options;
-    this.#beIdle();
+    this.#becomeIdle();
     const serve = (caller: Peer): Promise<void> =>
       serveControl(this, caller, (request: KeeperRequest | OneShotRequest<Spec>) => this.#answer(request, caller));
     await (this.#channel = openChannel(env, serve, key));
@@ -112,7 +112,7 @@ export class Keeper<Spec> implements Controllable {
   async #answer(request: KeeperRequest | OneShotRequest<Spec>, caller: Peer): Promise<void> {
     switch (request.ask) {
       case "oneShot":
-        // The command finds another keeper.
+        // Hung up on, the command looks for another keeper.
         if (this.#leaving.signal.aborted) return;
         return this.#whileBusy(this.#serve(request, caller));
       case "idleSince":
@@ -127,33 +127,34 @@ export class Keeper<Spec> implements Controllable {
     try {
       cold = await this.#open(spec, session);
     } catch (thrown) {
-      return command.send({ error: CursorxError.from(thrown).toJSON() } satisfies Opening);
+      return command.send({ error: CursorxError.from(thrown).toJSON() } satisfies OneShotReply);
     }
-    await command.send({ id: cold.id } satisfies Opening);
+    await command.send({ id: cold.id } satisfies OneShotReply);
     const turn = await command.receive<TurnRequest>();
     if (!turn) return;
 
     const job: Job = { command, cold, since: Date.now(), admitted: false, stopper: new AbortController() };
     const cancel = new AbortController();
+    // Whatever the command says next, and its hanging up, cancels the turn.
     void command.receive().then(() => cancel.abort());
     const stop = AbortSignal.any([job.stopper.signal, this.#leaving.signal]);
     const signal = AbortSignal.any([cancel.signal, stop]);
-    const demand = { blank: () => this.#open(spec), named: session !== undefined };
+    const spareSource = { blank: () => this.#open(spec), named: session !== undefined };
     this.#jobs.add(job);
-    const end = await this.#runTurn(job, demand, turn, signal).catch((thrown: unknown) => failure(thrown, signal));
+    const end = await this.#runTurn(job, spareSource, turn, signal).catch((thrown: unknown) => failure(thrown, signal));
     this.#jobs.delete(job);
     const wasStopped = end.type === "done" && end.stopReason === "cancelled" && stop.aborted;
     await command.send(wasStopped ? { type: "error", error: stopped() } : end);
   }
 
   /** Returns the last event only once the session is free, so that the next command need not wait for it. */
-  async #runTurn(job: Job, demand: Demand, { prompt, schema }: TurnRequest, signal: AbortSignal): Promise<TurnEnd> {
+  async #runTurn(job: Job, spareSource: SpareSource, { prompt, schema }: TurnRequest, signal: AbortSignal): Promise<TurnEnd> {
     const { command, cold } = job;
     const obstacle = this.#pool.obstacle(cold.id);
     const crowded: SentEvent = { type: "notice", text: waitingForProcess(this.#options.limits.maxAgents) };
     if (obstacle) void command.send(obstacle === "session" ? WAITING : crowded);
 
-    const conversation = await this.#pool.acquire(cold, demand, signal);
+    const conversation = await this.#pool.acquire(cold, spareSource, signal);
     job.admitted = true;
     let [ranShell, leftWork] = [false, false];
     try {
@@ -199,11 +200,11 @@ export class Keeper<Spec> implements Controllable {
     await settled;
     this.#commands.delete(settled);
     if (this.#commands.size > 0 || this.#leaving.signal.aborted) return;
-    this.#beIdle();
+    this.#becomeIdle();
     void this.#retireSurplus();
   }
 
-  #beIdle(): void {
+  #becomeIdle(): void {
     this.#idle = { since: Date.now(), timer: setTimeout(() => void this.stop(), this.#options.limits.idleMs) };
   }
 
@@ -216,10 +217,8 @@ export class Keeper<Spec> implements Controllable {
     const surplus = answers
       .flatMap(({ listing, answer: { since } }) => (since === undefined ? [] : [{ listing, since }]))
       .sort((one, other) => other.since - one.since)
-      .slice(limits.maxAgents);
-    await survey(
-      surplus.map(({ listing }) => listing),
-      { ask: "retire" } satisfies KeeperRequest,
-    );
+      .slice(limits.maxAgents)
+      .map(({ listing }) => listing);
+    await survey(surplus, { ask: "retire" } satisfies KeeperRequest);
   }
 }

@@ -1,7 +1,7 @@
 /**
  * What a command and its keeper say to each other over the control channel:
  *
- *     command: OneShotRequest     keeper: Opening
+ *     command: OneShotRequest     keeper: OneShotReply
  *     command: TurnRequest        keeper: the turn's events
  *
  * Anything more from the command, or its hanging up, cancels the turn.
@@ -21,10 +21,15 @@ export interface OneShotRequest<Spec> {
 
 export type SentError = ReturnType<CursorxError["toJSON"]>;
 
-export type Opening = { id: string } | { error: SentError };
+export type OneShotReply = { id: string } | { error: SentError };
 
 export interface TurnRequest {
   prompt: Part[];
+  schema?: JsonSchema;
+}
+
+export interface KeptTurnOptions {
+  signal: AbortSignal;
   schema?: JsonSchema;
 }
 

@@ -4,9 +4,8 @@ import { type AgentEvent, isEnd } from "../agent/events.ts";
 import type { Peer } from "../control/peer.ts";
 import type { Part } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
-import type { JsonSchema } from "../engine/constraints.ts";
 import { KeeperFinder, type KeeperLaunch } from "./finder.ts";
-import type { OneShotRequest, Opening, SentError, SentEvent, TurnRequest } from "./protocol.ts";
+import type { KeptTurnOptions, OneShotReply, OneShotRequest, SentError, SentEvent, TurnRequest } from "./protocol.ts";
 
 /** A keeper may be leaving just as it is called. */
 const ATTEMPTS = 3;
@@ -24,10 +23,10 @@ export async function openWarm<Spec>(
     const keeper = (await finder.find()) ?? (await finder.start().catch(() => undefined));
     if (!keeper) return undefined;
     await keeper.send({ ask: "oneShot", ...request } satisfies OneShotRequest<Spec>);
-    const opening = await keeper.receive<Opening>();
-    if (opening && "id" in opening) return new WarmOneShot(opening.id, keeper, onWait);
+    const reply = await keeper.receive<OneShotReply>();
+    if (reply && "id" in reply) return new WarmOneShot(reply.id, keeper, onWait);
     keeper[Symbol.dispose]();
-    if (opening) throw revived(opening.error);
+    if (reply) throw revived(reply.error);
   }
   return undefined;
 }
@@ -45,7 +44,7 @@ class WarmOneShot implements AsyncDisposable {
 
   async *turn(
     prompt: Part[],
-    { signal, schema }: { signal: AbortSignal; schema?: JsonSchema },
+    { signal, schema }: KeptTurnOptions,
   ): AsyncGenerator<AgentEvent> {
     const keeper = this.#keeper;
     if (signal.aborted) return void (yield { type: "done", stopReason: "cancelled" });
@@ -74,11 +73,7 @@ function revived({ code, message, ...details }: SentError): CursorxError {
 }
 
 function keeperDied(): CursorxError {
-  return new CursorxError(
-    "crashed",
-    "The keeper, the background cursorx of --warm, ended in the middle of this turn.",
-    {
-      hint: "The turn may have done part of its work. The next command starts another keeper.",
-    },
-  );
+  const message = "The keeper, the background cursorx of --warm, ended in the middle of this turn.";
+  const hint = "The turn may have done part of its work. The next command starts another keeper.";
+  return new CursorxError("crashed", message, { hint });
 }

@@ -1,14 +1,14 @@
-import type { AgentEvent } from "../agent/events.ts";
 import type { Conversation } from "../agent/conversation.ts";
+import type { AgentEvent } from "../agent/events.ts";
 import type { Part } from "../core/content.ts";
 import { abortable } from "../cursor/waiting.ts";
-import type { JsonSchema } from "../engine/constraints.ts";
+import type { KeptTurnOptions } from "./protocol.ts";
 
 export interface KeptConversation extends Pick<
   Conversation,
   "id" | "choices" | "choose" | "claim" | "prepareAsSpare" | "close"
 > {
-  turn(prompt: Part[], options: { signal: AbortSignal; schema?: JsonSchema }): AsyncIterable<AgentEvent>;
+  turn(prompt: Part[], options: KeptTurnOptions): AsyncIterable<AgentEvent>;
 }
 
 export interface WarmLimits {
@@ -25,8 +25,8 @@ interface Resting {
   starting?: Promise<void>;
 }
 
-/** What a command that begins a new session says of the next ones. */
-export interface Demand {
+/** What the pool needs from a command that begins a new session, to start spares for the next ones. */
+export interface SpareSource {
   /** Opens a conversation that can be a spare. */
   blank: () => Promise<KeptConversation>;
   /** It chose its session's name, so it is likely to come back to that session. */
@@ -38,14 +38,13 @@ export class WarmPool {
   readonly #limits: WarmLimits;
   readonly #isSaved: (name: string) => boolean;
   readonly #inUse = new Set<string>();
-  /** Both have the one that has rested longest first. */
+  /** In this set and the next, the one that has rested longest comes first. */
   readonly #sessions = new Set<Resting>();
   readonly #spares = new Set<Resting>();
   readonly #ending = new Set<Promise<unknown>>();
-  /** It rises while commands come faster than Cursor starts, and falls while spares lie ready. */
   #sparesWanted = 1;
   #closed = false;
-  #change = Promise.withResolvers<void>();
+  #vacancy = Promise.withResolvers<void>();
 
   constructor(limits: WarmLimits, isSaved: (name: string) => boolean) {
     this.#limits = limits;
@@ -62,9 +61,9 @@ export class WarmPool {
    * Gives the conversation to use for `cold`, which is what the command would have without a keeper and has started
    * nothing: its session's live one, a spare, or else `cold` itself. `release` must follow, unless this rejects.
    */
-  async acquire(cold: KeptConversation, demand: Demand, signal: AbortSignal): Promise<KeptConversation> {
+  async acquire(cold: KeptConversation, spareSource: SpareSource, signal: AbortSignal): Promise<KeptConversation> {
     const name = cold.id;
-    while (this.obstacle(name)) await abortable(this.#change.promise, signal);
+    while (this.obstacle(name)) await abortable(this.#vacancy.promise, signal);
     this.#inUse.add(name);
 
     let warm = this.#wake([...this.#sessions].find(({ conversation }) => conversation.id === name));
@@ -73,7 +72,7 @@ export class WarmPool {
       if (isNew) {
         // Its session was removed meanwhile, so the name now means a new one.
         if (warm) this.#end(warm.conversation);
-        warm = this.#takeSpare(demand);
+        warm = this.#takeSpare(spareSource);
       }
       await abortable(Promise.all([warm?.starting, this.#makeRoom([...this.#spares, ...this.#sessions])]), signal);
       if (!warm) return cold;
@@ -106,15 +105,12 @@ export class WarmPool {
   }
 
   /** One new session makes another likely, so the next spares start at once. */
-  #takeSpare({ blank, named }: Demand): Resting | undefined {
+  #takeSpare({ blank, named }: SpareSource): Resting | undefined {
     const [oldest] = this.#spares;
-    if (!oldest || named) this.#sparesWanted = 1;
-    else if (oldest.starting) this.#sparesWanted = Math.min(this.#sparesWanted + 1, this.#limits.maxAgents);
-    else if ([...this.#spares].every(({ starting }) => !starting))
-      this.#sparesWanted = Math.max(1, this.#spares.size - 1);
+    this.#sparesWanted = named ? 1 : this.#sparesForPace();
     this.#wake(oldest);
     for (let count = this.#spares.size; count < this.#sparesWanted; count++) {
-      // A spare is only a saving.
+      // A spare only saves time, so its failure is no error.
       blank()
         .then((conversation) => this.#addSpare(conversation, named))
         .catch(() => {});
@@ -122,7 +118,15 @@ export class WarmPool {
     return oldest;
   }
 
-  /** It takes the place of a session at rest, but among named sessions never that of the latest. */
+  /** One more while commands come faster than Cursor starts, and one fewer once every spare lies ready. */
+  #sparesForPace(): number {
+    const spares = [...this.#spares];
+    if (!spares[0]) return 1;
+    if (spares[0].starting) return Math.min(this.#sparesWanted + 1, this.#limits.maxAgents);
+    return spares.some(({ starting }) => starting) ? this.#sparesWanted : Math.max(1, spares.length - 1);
+  }
+
+  /** A spare may push out a session at rest, though not the latest one if commands name their sessions. */
   #addSpare(blank: KeptConversation, named: boolean): void {
     const taken = this.#inUse.size + this.#spares.size + (named ? Math.min(1, this.#sessions.size) : 0);
     if (this.#closed || this.#spares.size >= this.#sparesWanted || taken >= this.#limits.maxAgents) return;
@@ -168,7 +172,7 @@ export class WarmPool {
 
   #vacate(name: string): void {
     this.#inUse.delete(name);
-    this.#change.resolve();
-    this.#change = Promise.withResolvers();
+    this.#vacancy.resolve();
+    this.#vacancy = Promise.withResolvers();
   }
 }

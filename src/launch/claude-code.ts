@@ -3,11 +3,13 @@ import { CursorxError, messageOf } from "../core/errors.ts";
 import { readStrictText, writePrivate } from "../core/files.ts";
 import type { ModelChoice } from "../core/model-choices.ts";
 import { DEFAULT_CONTEXT_WINDOW } from "../core/model.ts";
-import { isObject, type JsonObject, parseObject } from "../wire/json.ts";
+import { type JsonObject, objectOrEmpty, parseObject } from "../wire/json.ts";
 import { type HostProgram, type ProxyAccess, withoutHttpProxy } from "./program.ts";
 
 const HEADLESS = /^(?:-p|--print|mcp|plugin|doctor|update|-h|--help|-v|--version)$/;
 const CLAUDE_ID = /^claude-(opus|sonnet|haiku|fable)-(\d+(?:-\d+)?)/;
+/** Subagents and side requests ask for a model by these names. */
+const ALIASES = ["HAIKU", "SONNET", "OPUS", "FABLE"];
 const MILLION = 1_000_000;
 const MAX_SETTINGS_BYTES = 2 ** 20;
 
@@ -39,12 +41,11 @@ export const CLAUDE_PROGRAM: HostProgram = {
     const { url, token, model } = proxy;
     const { args, settings } = await splitSettings(userArgs);
     const id = idOf(model);
+    const contextTokens = model.contextWindow < MILLION ? model.contextWindow : DEFAULT_CONTEXT_WINDOW;
     const switches = {
       ...SWITCHES,
       ...withoutHttpProxy(userEnv),
-      CLAUDE_CODE_MAX_CONTEXT_TOKENS: String(
-        model.contextWindow < MILLION ? model.contextWindow : DEFAULT_CONTEXT_WINDOW,
-      ),
+      CLAUDE_CODE_MAX_CONTEXT_TOKENS: String(contextTokens),
     };
     const dropped = Object.keys(userEnv).filter((name) => OVERRIDES.test(name) || PROVIDER_SWITCH.test(name));
     const env = {
@@ -55,32 +56,29 @@ export const CLAUDE_PROGRAM: HostProgram = {
       ANTHROPIC_BASE_URL: url,
       ANTHROPIC_AUTH_TOKEN: token,
       ANTHROPIC_MODEL: id,
-      // Subagents and side requests ask for a model by these names.
-      ...Object.fromEntries(
-        ["HAIKU", "SONNET", "OPUS", "FABLE"].map((alias) => [`ANTHROPIC_DEFAULT_${alias}_MODEL`, id]),
-      ),
+      ...Object.fromEntries(ALIASES.map((alias) => [`ANTHROPIC_DEFAULT_${alias}_MODEL`, id])),
     };
     // The user's settings may hold keys, and anyone on the machine can read a command line.
     const file = join(folder, "settings.json");
-    await writePrivate(file, JSON.stringify(withOurs(settings, switches, proxy)));
+    await writePrivate(file, JSON.stringify(mergedSettings(settings, switches, proxy)));
     return { args: ["--settings", file, ...args], env };
   },
 };
 
 /**
- * For a model that it knows, it keeps to Anthropic's context size, so those get Cursor's older spelling. It takes
- * one size for all others, and a million for those that end in `[1m]`, which it does not send.
+ * Claude Code assumes Anthropic's context size for any id that it knows, so Claude models get Cursor's older spelling.
+ * It takes one size for all unknown ids, and a million for those that end in `[1m]`, a suffix that it does not send.
  */
 function idOf({ id, contextWindow }: ModelChoice): string {
-  const unknown = id.replace(
+  const respelled = id.replace(
     CLAUDE_ID,
     (_, name: string, version: string) => `claude-${version.replace("-", ".")}-${name}`,
   );
-  return contextWindow < MILLION ? unknown : `${unknown}[1m]`;
+  return contextWindow < MILLION ? respelled : `${respelled}[1m]`;
 }
 
-function withOurs(settings: JsonObject, switches: Record<string, string>, { models }: ProxyAccess): JsonObject {
-  const permissions = isObject(settings.permissions) ? settings.permissions : {};
+function mergedSettings(settings: JsonObject, switches: Record<string, string>, { models }: ProxyAccess): JsonObject {
+  const permissions = objectOrEmpty(settings.permissions);
   const options = models.map((model) => ({
     model: idOf(model),
     label: model.name,
@@ -89,7 +87,7 @@ function withOurs(settings: JsonObject, switches: Record<string, string>, { mode
   return {
     modelPicker: { replaceBuiltInOptions: true, options },
     ...settings,
-    env: { ...(isObject(settings.env) && settings.env), ...switches },
+    env: { ...objectOrEmpty(settings.env), ...switches },
     // Both need Anthropic's servers.
     permissions: { ...permissions, disableAutoMode: "disable", deny: [permissions.deny ?? [], "WebSearch"].flat() },
   };

@@ -85,16 +85,16 @@ export async function runProgram(argv: string[], env: Env): Promise<number> {
  */
 function onOwnSignal(handler: (signal: NodeJS.Signals) => void): Disposable {
   let witness = process.platform === "win32" ? undefined : startWitness();
-  const judge = (signal: NodeJS.Signals): void => {
+  const forwardIfOwn = (signal: NodeJS.Signals): void => {
     const asked = witness;
     witness &&= startWitness();
     void asked?.stdin.end();
     void asked?.exited.then((code) => code === 0 && handler(signal));
   };
-  for (const signal of SIGNALS) process.on(signal, judge);
+  for (const signal of SIGNALS) process.on(signal, forwardIfOwn);
   return {
     [Symbol.dispose]() {
-      for (const signal of SIGNALS) process.off(signal, judge);
+      for (const signal of SIGNALS) process.off(signal, forwardIfOwn);
       witness?.kill();
     },
   };
