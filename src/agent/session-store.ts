@@ -24,6 +24,7 @@ export interface SessionSummary {
 
 type OnDamage = (error: CursorxError) => void;
 
+/** The fields that a session's file begins with, which are enough to sort and filter sessions. */
 const Stamp = v.pick(SavedSession, ["cwd", "updatedAt"]);
 const STAMP_BYTES = 1024;
 const DRAFT = /^([^.]+)\.(?:json|undo)\.[\da-f-]{36}\.tmp$/;
@@ -68,7 +69,7 @@ export class SessionStore {
   /** Waits until no other command is using the session, calling `onWait` if it has to. */
   async lock(name: string, signal?: AbortSignal, onWait?: () => void): Promise<Disposable> {
     for (let attempt = 0; ; attempt++) {
-      const lock = await tryLock(this.#path(name, "lock"));
+      const lock = await this.#tryLock(name);
       if (lock) return lock;
       if (attempt === 0) onWait?.();
       await sleep(LOCK_POLL_MS, undefined, { signal });
@@ -77,7 +78,7 @@ export class SessionStore {
 
   /** The lock, for work that should not wait for a turn to end. */
   async lockAtOnce(name: string): Promise<Disposable> {
-    const lock = await tryLock(this.#path(name, "lock"));
+    const lock = await this.#tryLock(name);
     if (lock) return lock;
     throw new CursorxError("busy", `The session ${name} is in the middle of a turn.`, {
       hint: "Try again when that has ended.",
@@ -87,7 +88,7 @@ export class SessionStore {
   /** Marks the session as open, between its turns too, so that `prune` spares it. */
   hold(name: string): Promise<Disposable | undefined> {
     // A lock that cannot be had is reported by the first turn.
-    return tryLock(this.#path(name, "lock"), "reader").catch(() => undefined);
+    return this.#tryLock(name, "reader").catch(() => undefined);
   }
 
   /** Where the files are kept that the session's last turn changed. It goes with the session. */
@@ -117,9 +118,9 @@ export class SessionStore {
     const drafts = await this.#drafts();
     for (const { name, updatedAt } of await this.#stamps(onDamage)) {
       if (Date.parse(updatedAt) >= time) continue;
-      using lock = await tryLock(this.#path(name, "lock"), "exclusive");
+      using lock = await this.#tryLock(name, "exclusive");
       // A turn may have ended since the stamps were read.
-      const session = await this.#loadOr(onDamage, name);
+      const session = await this.#loadOrReport(name, onDamage);
       if (session?.updatedAt !== updatedAt) continue;
       if (lock && !dryRun) await this.#delete(name, drafts);
       yield { name, session, inUse: !lock };
@@ -130,7 +131,7 @@ export class SessionStore {
   async tidy(name: string): Promise<void> {
     if (!existsSync(this.#path(name, "lock"))) return;
     // Clearing up must not fail the work, nor hide why that failed.
-    using lock = await tryLock(this.#path(name, "lock"), "exclusive").catch(() => undefined);
+    using lock = await this.#tryLock(name, "exclusive").catch(() => undefined);
     if (lock && !this.has(name)) await this.#delete(name, new Map());
   }
 
@@ -156,7 +157,7 @@ export class SessionStore {
   async *summaries(onDamage: OnDamage, workspace?: string): AsyncGenerator<SessionSummary> {
     for (const { name, cwd } of await this.#stamps(onDamage)) {
       if (workspace !== undefined && realDirectory(cwd) !== workspace) continue;
-      const session = await this.#loadOr(onDamage, name);
+      const session = await this.#loadOrReport(name, onDamage);
       if (!session) continue;
       const { updatedAt, model, turns } = session;
       yield { name, cwd, updatedAt, model, turns: turns.length, title: titleOf(session) };
@@ -173,7 +174,7 @@ export class SessionStore {
   async #stamps(onDamage: OnDamage): Promise<{ name: string; cwd: string; updatedAt: string }[]> {
     const stamps = [];
     for (const name of await this.names()) {
-      const stamp = (await this.#readStamp(name).catch(() => undefined)) ?? (await this.#loadOr(onDamage, name));
+      const stamp = (await this.#readStamp(name).catch(() => undefined)) ?? (await this.#loadOrReport(name, onDamage));
       if (stamp) stamps.push({ name, cwd: stamp.cwd, updatedAt: stamp.updatedAt });
     }
     return stamps.sort((a, b) => Date.parse(b.updatedAt) - Date.parse(a.updatedAt));
@@ -185,7 +186,11 @@ export class SessionStore {
     return v.parse(Stamp, JSON.parse(`${start.slice(0, start.indexOf(',"model":'))}}`));
   }
 
-  #loadOr(onDamage: OnDamage, name: string): Promise<SavedSession | undefined> {
+  #tryLock(name: string, kind?: Parameters<typeof tryLock>[1]): Promise<Disposable | undefined> {
+    return tryLock(this.#path(name, "lock"), kind);
+  }
+
+  #loadOrReport(name: string, onDamage: OnDamage): Promise<SavedSession | undefined> {
     return this.load(name).catch((error: unknown) => void onDamage(CursorxError.from(error)));
   }
 

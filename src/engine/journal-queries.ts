@@ -86,16 +86,15 @@ export function rowFollower(env: Env, count: number, filter: RowFilter): () => J
     database.exec("BEGIN");
     const after = lastId;
     lastId = Number(database.prepare("SELECT max(id) AS id FROM journal").get()!.id);
-    const since = database.prepare(
-      `SELECT * FROM journal WHERE (id > $after OR id IN (SELECT value FROM json_each($running))) AND ${MATCHING} ORDER BY id`,
-    );
     if (after === undefined) {
       const unfinished = database.prepare(`SELECT * FROM journal WHERE outcome IS NULL AND ${MATCHING}`);
       const running = unfinished.all(matching(filter)).filter(isUnderWay);
       return [...latestIn(database, count, filter).filter((columns) => !isUnderWay(columns)), ...running];
     }
+    const newOrRunning = "(id > $after OR id IN (SELECT value FROM json_each($running)))";
     // A file that has replaced the one we followed counts from 1 again.
-    return since.all({ after: lastId < after ? 0 : after, running: JSON.stringify(runningIds), ...matching(filter) });
+    const values = { after: lastId < after ? 0 : after, running: JSON.stringify(runningIds), ...matching(filter) };
+    return database.prepare(`SELECT * FROM journal WHERE ${newOrRunning} AND ${MATCHING} ORDER BY id`).all(values);
   };
 
   return () => {

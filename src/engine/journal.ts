@@ -19,8 +19,17 @@ const STUCK_LOCK_WAIT_MS = 20;
 /** A prompt from further in the future was sent under a wrong clock, and must not hold the budget until then. */
 export const CLOCK_SLACK_MS = 60_000;
 
-/** What a process knows of a journal, shared by all its engines: a program may make one for each agent. */
-const processes = new Map<string, { sentAt: number[]; stuck: boolean; warned: boolean }>();
+/** What this process knows of a journal without reading it. */
+interface LocalState {
+  /** The times of its own recent prompts. */
+  sentAt: number[];
+  /** Its last write found the file locked. */
+  stuck: boolean;
+  warned: boolean;
+}
+
+/** By the journal's path, and shared by all engines, since a program may make one for each agent. */
+const localStates = new Map<string, LocalState>();
 
 /**
  * Writes a row for each prompt, and holds all of the user's processes to `maxPromptsPerHour`. It is told no word
@@ -29,16 +38,16 @@ const processes = new Map<string, { sentAt: number[]; stuck: boolean; warned: bo
 export class Journal implements PromptObserver {
   maxPromptsPerHour: number;
   readonly #path: string;
-  readonly #own;
+  readonly #local: LocalState;
 
   constructor(env: Env, maxPromptsPerHour: number) {
     this.maxPromptsPerHour = maxPromptsPerHour;
     this.#path = journalPath(env);
-    this.#own = processes.get(this.#path) ?? { sentAt: [], stuck: false, warned: false };
-    processes.set(this.#path, this.#own);
+    this.#local = localStates.get(this.#path) ?? { sentAt: [], stuck: false, warned: false };
+    localStates.set(this.#path, this.#local);
   }
 
-  /** Spares a spent budget the start of a process. It takes no place in the budget: `prompt` does. */
+  /** Refuses a prompt over the budget before a process is started for it. Only `prompt` counts one. */
   admit(origin: PromptOrigin): void {
     if (this.maxPromptsPerHour > 0) this.#withinBudget(origin, () => {});
   }
@@ -48,7 +57,7 @@ export class Journal implements PromptObserver {
       id: insert(database, time, start),
       time,
     }));
-    this.#own.sentAt = [...this.#ownOfLastHour(), Date.now()];
+    this.#local.sentAt = [...this.#ownOfLastHour(), Date.now()];
     if (!row) return { end() {}, notice: this.#warnOnce(fault) };
     return {
       end: (end) =>
@@ -86,24 +95,24 @@ export class Journal implements PromptObserver {
   /** What the budget counts while the journal cannot. */
   #ownOfLastHour(): number[] {
     const now = Date.now();
-    return this.#own.sentAt.filter((time) => time > now - HOUR_MS && time <= now + CLOCK_SLACK_MS);
+    return this.#local.sentAt.filter((time) => time > now - HOUR_MS && time <= now + CLOCK_SLACK_MS);
   }
 
   #write<T>(work: (database: DatabaseSync) => T): Written<T> {
     try {
-      const result = writeJournal(this.#path, this.#own.stuck ? STUCK_LOCK_WAIT_MS : LOCK_WAIT_MS, work);
-      this.#own.stuck = false;
+      const result = writeJournal(this.#path, this.#local.stuck ? STUCK_LOCK_WAIT_MS : LOCK_WAIT_MS, work);
+      this.#local.stuck = false;
       return { result };
     } catch (fault) {
       if (fault instanceof CursorxError) throw fault;
-      this.#own.stuck = sqliteFaultOf(fault) === "busy";
+      this.#local.stuck = sqliteFaultOf(fault) === "busy";
       return { fault };
     }
   }
 
   #warnOnce(fault: unknown): string | undefined {
-    if (this.#own.warned) return undefined;
-    this.#own.warned = true;
+    if (this.#local.warned) return undefined;
+    this.#local.warned = true;
     return `Cannot write ${this.#path}: ${messageOf(fault)}. This process counts maxPromptsPerHour for itself.`;
   }
 }
