@@ -148,7 +148,12 @@ export class Keeper<Spec> implements Controllable {
   }
 
   /** Returns the last event only once the session is free, so that the next command need not wait for it. */
-  async #runTurn(job: Job, spareSource: SpareSource, { prompt, schema }: TurnRequest, signal: AbortSignal): Promise<TurnEnd> {
+  async #runTurn(
+    job: Job,
+    spareSource: SpareSource,
+    { prompt, schema }: TurnRequest,
+    signal: AbortSignal,
+  ): Promise<TurnEnd> {
     const { command, cold } = job;
     const obstacle = this.#pool.obstacle(cold.id);
     const crowded: SentEvent = { type: "notice", text: waitingForProcess(this.#options.limits.maxAgents) };

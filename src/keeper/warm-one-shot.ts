@@ -42,10 +42,7 @@ class WarmOneShot implements AsyncDisposable {
     this.#onWait = onWait;
   }
 
-  async *turn(
-    prompt: Part[],
-    { signal, schema }: KeptTurnOptions,
-  ): AsyncGenerator<AgentEvent> {
+  async *turn(prompt: Part[], { signal, schema }: KeptTurnOptions): AsyncGenerator<AgentEvent> {
     const keeper = this.#keeper;
     if (signal.aborted) return void (yield { type: "done", stopReason: "cancelled" });
     // Not awaited, so that a cancel is heard while a long prompt is on its way.
