@@ -1,7 +1,6 @@
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import { didYouMean } from "../core/suggest.ts";
-import { type CommandEntry, parseArguments } from "./command.ts";
+import { type CommandEntry, parseArguments, unknownWord } from "./command.ts";
 import { exitCodeOf } from "./exit-codes.ts";
 
 const COMMANDS: Record<string, CommandEntry> = {
@@ -55,12 +54,11 @@ async function dispatch([name = "--help", ...args]: string[], env: Env): Promise
     console.log(await overview(LISTED));
     return 0;
   }
-  if (name.startsWith("-") && asksToPrint([name, ...args])) return dispatch(["repl", name, ...args], env);
-  if (!Object.hasOwn(COMMANDS, name)) {
-    throw new CursorxError("usage", `Unknown command ${JSON.stringify(name)}.`, {
-      hint: name.startsWith("-") ? FLAG_FIRST : didYouMean(name, Object.keys(LISTED)),
-    });
+  if (name.startsWith("-")) {
+    if (asksToPrint([name, ...args])) return dispatch(["repl", name, ...args], env);
+    throw new CursorxError("usage", `Unknown command ${JSON.stringify(name)}.`, { hint: FLAG_FIRST });
   }
+  if (!Object.hasOwn(COMMANDS, name)) throw unknownWord("command", name, Object.keys(LISTED));
 
   const { description, ...entry } = COMMANDS[name]!;
   const { default: command } = await entry.load();

@@ -47,13 +47,18 @@ export interface CommandEntry {
   load(): Promise<{ default: Command }>;
 }
 
+export const HELP_FLAG = { help: { type: "boolean", short: "h", description: "Show the help" } } as const;
+
+/** More rows or days than the journal holds. */
+const MAX_COUNT = 1_000_000;
+
 export function defineCommand<const F extends Flags>(command: Command<F>): Command<F> {
   return command;
 }
 
 /** Parses strictly: a lenient parser would send a mistyped flag's value to the model as the prompt. */
 export function parseArguments(command: Command, args: string[]): { flags: FlagValues<Flags>; operands: string[] } {
-  const options: Flags = { ...command.flags, help: { type: "boolean", short: "h", description: "Show the help" } };
+  const options: Flags = { ...command.flags, ...HELP_FLAG };
   const { values, positionals, tokens } = parseArgs({ args, options, strict: false, tokens: true });
 
   for (const token of tokens) {
@@ -75,6 +80,18 @@ export function parseArguments(command: Command, args: string[]): { flags: FlagV
     throw new CursorxError("usage", `Unexpected argument ${JSON.stringify(positionals[0])}.`);
   }
   return { flags: values as FlagValues<Flags>, operands: positionals };
+}
+
+/** The value of a flag that counts rows or days. */
+export function countOf(flag: string, text: string | undefined, least: number): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^\d+$/.test(text) && Number(text) >= least) return Math.min(Number(text), MAX_COUNT);
+  throw new CursorxError("usage", `${flag} must be a whole number from ${least} up, not ${JSON.stringify(text)}.`);
+}
+
+/** The error for a word that is none of the `known` ones, such as an unknown `action`. */
+export function unknownWord(noun: string, typed: string, known: readonly string[]): CursorxError {
+  return new CursorxError("usage", `Unknown ${noun} ${JSON.stringify(typed)}.`, { hint: didYouMean(typed, known) });
 }
 
 function faultOf(flag: Flag, value: string | undefined, inline: boolean | undefined): string | undefined {

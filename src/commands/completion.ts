@@ -4,28 +4,26 @@
  */
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import { didYouMean } from "../core/suggest.ts";
-import { type Command, type CommandEntry, defineCommand, type Flag } from "./command.ts";
+import { type Command, type CommandEntry, defineCommand, type Flag, HELP_FLAG, unknownWord } from "./command.ts";
 import bash from "./completion-scripts/cursorx.bash" with { type: "text" };
 import fish from "./completion-scripts/cursorx.fish" with { type: "text" };
 import zsh from "./completion-scripts/cursorx.zsh" with { type: "text" };
 
 const SCRIPTS: Record<string, string> = { bash, zsh, fish };
+const SHELLS = Object.keys(SCRIPTS);
 
 export default defineCommand({
   flags: {},
   operands: {
     name: "shell",
     description: "bash, zsh or fish",
-    complete: (earlier) => (earlier.length === 0 ? Object.keys(SCRIPTS) : []),
+    complete: (earlier) => (earlier.length === 0 ? SHELLS : []),
   },
 
   async run({ operands }) {
     const shell = operands.join(" ");
-    if (!Object.hasOwn(SCRIPTS, shell)) {
-      const hint = didYouMean(shell || "a shell", Object.keys(SCRIPTS));
-      throw new CursorxError("usage", shell ? `Unknown shell ${JSON.stringify(shell)}.` : "Name the shell.", { hint });
-    }
+    if (!shell) throw new CursorxError("usage", "Name the shell.", { hint: `Choose from ${SHELLS.join(", ")}.` });
+    if (!SHELLS.includes(shell)) throw unknownWord("shell", shell, SHELLS);
     console.log(SCRIPTS[shell]!.trimEnd());
     return 0;
   },
@@ -56,16 +54,16 @@ async function candidatesFor(
   if (name === undefined || (name === "help" && args.length === 0)) return described(commands, "");
   if (!Object.hasOwn(commands, name) || args.includes("--")) return [];
   const { flags, operands } = (await commands[name]!.load()).default;
-  const valued = (arg: string | undefined): Flag | undefined =>
+  const flagTakingValue = (arg: string | undefined): Flag | undefined =>
     Object.entries(flags).find(
       ([long, { type, short }]) => type === "string" && (arg === `--${long}` || (short && arg === `-${short}`)),
     )?.[1];
 
   const [, inline] = /^(--[^=]+)=/.exec(word) ?? [];
-  const flag = valued(inline ?? args.at(-1));
+  const flag = flagTakingValue(inline ?? args.at(-1));
   if (flag) return (await valuesOf(flag, env)).map((it) => (inline && !isPaths(it) ? `${inline}=${it}` : it));
-  if (word.startsWith("-")) return described({ ...flags, help: { description: "Show the help" } }, "--");
-  const earlier = args.filter((arg, index) => !arg.startsWith("-") && !valued(args[index - 1]));
+  if (word.startsWith("-")) return described({ ...flags, ...HELP_FLAG }, "--");
+  const earlier = args.filter((arg, index) => !arg.startsWith("-") && !flagTakingValue(args[index - 1]));
   return (await operands?.complete?.(earlier, env)) ?? [];
 }
 

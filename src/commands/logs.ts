@@ -1,13 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type JournalRow, latestRows, rowFollower } from "../engine/journal-queries.ts";
-import { jsonText, styleOf } from "../repl/display/style.ts";
-import { logTable } from "./activity-view.ts";
-import { defineCommand } from "./command.ts";
-import { countOf, print } from "./listing.ts";
+import { type JournalRow, latestRows, localTime, rowFollower } from "../engine/journal-queries.ts";
+import { type Style, styleOf, type Tone } from "../repl/display/style.ts";
+import { jsonText, sizeOf, timeOf } from "../terminal/format.ts";
+import { print } from "../terminal/output.ts";
+import { ID_CUT, MODEL_CUT, Table } from "../terminal/table.ts";
+import { countOf, defineCommand } from "./command.ts";
 import { log } from "./messages.ts";
 
 const DEFAULT_ROWS = 20;
 const FOLLOW_EVERY_MS = 250;
+
+const OUTCOME_TONES: Partial<Record<JournalRow["outcome"], Tone>> = {
+  failed: "red",
+  unconfirmed: "yellow",
+  interrupted: "yellow",
+  running: "cyan",
+};
 
 export default defineCommand({
   flags: {
@@ -43,3 +51,38 @@ export default defineCommand({
     return 0;
   },
 });
+
+export function logTable(style: Style): Table<JournalRow> {
+  return new Table<JournalRow>(
+    [
+      { heading: "TIME", text: ({ time }) => localTime(time).slice(5) },
+      { heading: "HOST", text: ({ host }) => host },
+      { heading: "CONVERSATION", ...ID_CUT, text: ({ conversation }) => conversation },
+      { heading: "MODEL", ...MODEL_CUT, folds: true, text: ({ model }) => model },
+      { heading: "PURPOSE", folds: true, text: ({ purpose }) => purpose },
+      {
+        heading: "SESSION",
+        folds: true,
+        text: ({ session, why }) => (session && why ? `${session} (${why})` : session),
+        tone: ({ session }) => (session === "rebuilt" ? "yellow" : undefined),
+      },
+      { heading: "SENT", numeric: true, folds: true, text: ({ session, sentBytes }) => session && sizeOf(sentBytes) },
+      {
+        heading: "CALLS",
+        numeric: true,
+        folds: true,
+        text: ({ ms, toolCalls }) => (ms === undefined ? ms : String(toolCalls)),
+      },
+      { heading: "FIRST", numeric: true, text: ({ firstTokenMs }) => timeOf(firstTokenMs) },
+      { heading: "TOTAL", numeric: true, text: ({ ms }) => timeOf(ms) },
+      {
+        heading: "OUTCOME",
+        minWidth: 22,
+        keepsStart: true,
+        text: ({ outcome, error }) => (error ? `${outcome}: ${error}` : outcome),
+        tone: ({ outcome }) => OUTCOME_TONES[outcome],
+      },
+    ],
+    style,
+  );
+}

@@ -2,6 +2,8 @@ import type { ModelInfo } from "../core/model.ts";
 import { printable } from "../core/printable.ts";
 import { loadSettings } from "../core/settings.ts";
 import { createCursor } from "../cursor/cursor.ts";
+import { jsonText } from "../terminal/format.ts";
+import { aligned } from "../terminal/table.ts";
 import { defineCommand } from "./command.ts";
 import { exitCodeOf } from "./exit-codes.ts";
 
@@ -13,7 +15,7 @@ export default defineCommand({
   async run({ flags, env }) {
     const { backend } = await loadSettings(env);
     const list = await createCursor({ env, backend }).models(flags.refresh ? { discover: "always" } : {});
-    console.log(flags.json ? JSON.stringify(list, null, 2) : table(list.models));
+    console.log(flags.json ? jsonText(list, 2) : table(list.models));
     if (!list.error) return 0;
 
     const { log, reportError } = await import("./messages.ts");
@@ -26,10 +28,7 @@ export default defineCommand({
 });
 
 function table(models: ModelInfo[]): string {
-  const rows = [["MODEL", "NAME", "CONTEXT", "EFFORT", "OPTIONS"], ...models.map(cellsOf)];
-  const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => Bun.stringWidth(row[column]!))));
-  const pad = (cell: string, column: number): string => cell + " ".repeat(widths[column]! - Bun.stringWidth(cell));
-  return rows.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");
+  return aligned([["MODEL", "NAME", "CONTEXT", "EFFORT", "OPTIONS"], ...models.map(cellsOf)]).join("\n");
 }
 
 function cellsOf({ id, name, contextWindow, contextSizes, efforts, thinking, fast }: ModelInfo): string[] {

@@ -1,9 +1,11 @@
-import { surveyRunning } from "../control/requests.ts";
+import { sep } from "node:path";
+import { type RunningEntry, surveyRunning } from "../control/requests.ts";
 import { foldersOf } from "../core/folders.ts";
-import { jsonText, styleOf } from "../repl/display/style.ts";
-import { runningTable } from "./activity-view.ts";
+import { type Style, styleOf } from "../repl/display/style.ts";
+import { jsonText, timeOf } from "../terminal/format.ts";
+import { print } from "../terminal/output.ts";
+import { ID_CUT, MODEL_CUT, Table } from "../terminal/table.ts";
 import { defineCommand } from "./command.ts";
-import { print } from "./listing.ts";
 import { log } from "./messages.ts";
 
 export default defineCommand({
@@ -28,3 +30,21 @@ export default defineCommand({
     return 0;
   },
 });
+
+export function runningTable(entries: RunningEntry[], home: string, style: Style): string[] {
+  const now = Date.now();
+  const short = (path: string): string =>
+    `${path}${sep}`.startsWith(home + sep) ? `~${path.slice(home.length)}` : path;
+  return new Table<RunningEntry>(
+    [
+      { heading: "ID", ...ID_CUT, text: ({ id }) => id },
+      { heading: "HOST", text: ({ host }) => host },
+      { heading: "DIRECTORY", minWidth: 24, folds: true, text: ({ cwd }) => short(cwd) },
+      { heading: "MODEL", ...MODEL_CUT, text: ({ model }) => model },
+      { heading: "STATE", text: ({ state }) => state },
+      { heading: "AGE", numeric: true, text: ({ since }) => timeOf(Math.max(1000, now - since), 0) },
+      { heading: "CURSOR PID", numeric: true, text: ({ pid }) => pid?.toString() },
+    ],
+    style,
+  ).lines(entries);
+}

@@ -4,14 +4,14 @@ import { SessionStore } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, requireDirectory } from "../core/folders.ts";
 import { oneLine } from "../core/printable.ts";
-import { didYouMean } from "../core/suggest.ts";
 import { createCursor } from "../cursor/cursor.ts";
 import { patchLines } from "../repl/display/activity.ts";
 import { sessionLines } from "../repl/display/session-list.ts";
-import { jsonText, styleOf } from "../repl/display/style.ts";
+import { styleOf } from "../repl/display/style.ts";
 import { sessionMarkdown } from "../repl/export.ts";
 import { EditLog } from "../repl/undo/edit-log.ts";
-import { defineCommand, type FlagValues } from "./command.ts";
+import { jsonText } from "../terminal/format.ts";
+import { defineCommand, type FlagValues, unknownWord } from "./command.ts";
 import { log, warnOf } from "./messages.ts";
 
 const FLAGS = {
@@ -60,11 +60,7 @@ export default defineCommand({
   },
 
   async run({ flags, operands: [name = "list", ...names], env }) {
-    if (!Object.hasOwn(ACTIONS, name)) {
-      throw new CursorxError("usage", `Unknown action ${JSON.stringify(name)}.`, {
-        hint: didYouMean(name, Object.keys(ACTIONS)),
-      });
-    }
+    if (!Object.hasOwn(ACTIONS, name)) throw unknownWord("action", name, Object.keys(ACTIONS));
     const action = ACTIONS[name]!;
     const stray = Object.keys(flags).find((flag) => !action.flags.some((known) => known === flag));
     if (stray) throw new CursorxError("usage", `${name} takes no --${stray}.`);
@@ -83,19 +79,20 @@ async function list({ flags, store, env }: ActionInput): Promise<void> {
 }
 
 async function show(input: ActionInput): Promise<void> {
-  const { name, session } = await chosen(input);
+  const { name, session } = await chosenSession(input);
   process.stdout.write(input.flags.json ? `${jsonText({ name, ...session }, 2)}\n` : sessionMarkdown(name, session));
 }
 
 async function diff(input: ActionInput): Promise<void> {
-  const { patch, omissions } = await (await chosen(input)).edits.diff(input.env, input.flags);
+  const { edits } = await chosenSession(input);
+  const { patch, omissions } = await edits.diff(input.env, input.flags);
   if (!isatty(1)) process.stdout.write(patch);
   else if (patch) console.log(patchLines(patch, styleOf(process.stdout, input.env)).join("\n"));
   for (const omission of omissions) log.info(oneLine(omission));
 }
 
 async function undo(input: ActionInput): Promise<number> {
-  const { name, edits } = await chosen(input);
+  const { name, edits } = await chosenSession(input);
   using _lock = await input.store.lockAtOnce(name);
   const { lines, complete } = await edits.undo(input.flags);
   console.log(lines.map(oneLine).join("\n"));
@@ -124,7 +121,7 @@ async function prune({ flags, store, env }: ActionInput): Promise<void> {
   if (!found) log.info("No session is that old.");
 }
 
-async function chosen({ names, store }: ActionInput): Promise<{ name: string; session: SavedSession; edits: EditLog }> {
+async function chosenSession({ names, store }: ActionInput): Promise<{ name: string; session: SavedSession; edits: EditLog }> {
   const name = names[0] ?? (await store.last(requireDirectory("."), warnOf));
   if (name === undefined) {
     throw new CursorxError("usage", "This directory has no saved session.", { hint: "`cursorx sessions` lists all." });

@@ -2,6 +2,7 @@ import { CursorxError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { accountStatus } from "../cursor/account.ts";
 import { overridingVariable } from "../cursor/credentials.ts";
+import { jsonText } from "../terminal/format.ts";
 import { defineCommand } from "./command.ts";
 import { exitCodeOf } from "./exit-codes.ts";
 
@@ -10,7 +11,7 @@ export default defineCommand({
   async run({ flags, env }) {
     if (flags.json) {
       const report = await accountStatus({ env }).catch((thrown: unknown) => ({ error: CursorxError.from(thrown) }));
-      console.log(JSON.stringify(report, null, 2));
+      console.log(jsonText(report, 2));
       return report.error ? exitCodeOf(report.error) : 0;
     }
     const status = await accountStatus({ env });
@@ -18,9 +19,8 @@ export default defineCommand({
     console.log(printable(`Cursor CLI ${version} at ${command.at(-1)}`));
     if (status.error) throw status.error;
     const variable = overridingVariable(env);
-    console.log(
-      variable ? `Signed in with ${variable}` : printable(`Signed in${status.email ? ` as ${status.email}` : ""}`),
-    );
+    const who = status.email ? ` as ${status.email}` : "";
+    console.log(printable(variable ? `Signed in with ${variable}` : `Signed in${who}`));
     return 0;
   },
 });

@@ -2,9 +2,9 @@ import { stopRunning, surveyRunning } from "../control/requests.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { oneLine } from "../core/printable.ts";
-import { jsonText } from "../repl/display/style.ts";
+import { jsonText } from "../terminal/format.ts";
+import { print } from "../terminal/output.ts";
 import { defineCommand } from "./command.ts";
-import { print } from "./listing.ts";
 import { log } from "./messages.ts";
 
 const PS_HINT = "`cursorx ps` lists what runs.";

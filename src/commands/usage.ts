@@ -1,12 +1,36 @@
-import { usageRows } from "../engine/journal-queries.ts";
+import { type PromptTotals, type TokenCounts, type UsageRow, usageRows } from "../engine/journal-queries.ts";
 import { JOURNAL_BOUNDS } from "../engine/journal.ts";
-import { jsonText, styleOf } from "../repl/display/style.ts";
-import { usageReport } from "./activity-view.ts";
-import { defineCommand } from "./command.ts";
-import { countOf, print } from "./listing.ts";
+import { type Style, styleOf } from "../repl/display/style.ts";
+import { counted, grouped, jsonText, sizeOf } from "../terminal/format.ts";
+import { print } from "../terminal/output.ts";
+import { type Column, Table } from "../terminal/table.ts";
+import { countOf, defineCommand } from "./command.ts";
 import { log } from "./messages.ts";
 
 const DEFAULT_DAYS = 7;
+const BAR_WIDTH = 20;
+
+const DAY: Column<{ day: string }> = { heading: "DAY", text: ({ day }) => day };
+const SUBJECT: Column<UsageRow>[] = [
+  DAY,
+  { heading: "HOST", text: ({ host }) => host },
+  { heading: "MODEL", minWidth: 10, text: ({ model }) => model },
+];
+const PROMPTS: Column<PromptTotals>[] = [
+  { heading: "PROMPTS", numeric: true, text: ({ prompts }) => grouped(prompts) },
+  { heading: "WARM", numeric: true, text: warmShare },
+];
+const WORK: Column<PromptTotals>[] = [
+  { heading: "SENT", numeric: true, text: ({ sentBytes }) => sizeOf(sentBytes) },
+  { heading: "CALLS", numeric: true, text: ({ toolCalls }) => grouped(toolCalls) },
+  { heading: "FAILED", numeric: true, text: ({ failures }) => grouped(failures) },
+];
+const TOKENS = [
+  tokenColumn("TOKENS IN", "inputTokens"),
+  tokenColumn("OUT", "outputTokens"),
+  tokenColumn("CACHE READ", "cacheReadTokens"),
+  tokenColumn("WRITE", "cacheWriteTokens"),
+];
 
 export default defineCommand({
   flags: {
@@ -24,3 +48,57 @@ export default defineCommand({
     return 0;
   },
 });
+
+export function usageReport(rows: UsageRow[], style: Style): string[] {
+  const sections = [
+    new Table<UsageRow>([...SUBJECT, ...PROMPTS, ...WORK], style).lines(rows),
+    new Table<UsageRow>([...SUBJECT, ...TOKENS], style).lines(rows.filter(({ usage }) => usage)),
+    dailyChart(rows, style),
+    summary(rows, style),
+  ];
+  return sections.flatMap((lines) => (lines.length > 0 ? ["", ...lines] : [])).slice(1);
+}
+
+function dailyChart(rows: UsageRow[], style: Style): string[] {
+  const days = [...Map.groupBy(rows, ({ day }) => day)].map(([day, ofDay]) => ({ day, ...sumOf(ofDay) }));
+  const busiest = Math.max(1, ...days.map(({ prompts }) => prompts));
+  const bar: Column<PromptTotals> = {
+    heading: "",
+    text: ({ prompts }) => "█".repeat(Math.ceil((prompts / busiest) * BAR_WIDTH)),
+    tone: () => "cyan",
+  };
+  return new Table<(typeof days)[number]>([DAY, ...PROMPTS, bar], style).lines(days);
+}
+
+function summary(rows: UsageRow[], style: Style): string[] {
+  const total = sumOf(rows);
+  const warm = total.prompts > 0 ? `, of which ${warmShare(total)} found a warm session` : "";
+  const source = rows.some(({ usage }) => usage)
+    ? "Tokens are Cursor's own counts, of the prompts for which it gave any."
+    : "Cursor gave no token counts for these prompts.";
+  return [
+    `${counted(total.prompts, "prompt")}${warm}.`,
+    style.paint("dim", source),
+    style.paint("dim", "The rest is counted by cursorx. Nothing is estimated, and no price is known."),
+  ];
+}
+
+function tokenColumn(heading: string, kind: keyof TokenCounts): Column<PromptTotals> {
+  return { heading, numeric: true, text: ({ usage }) => usage && grouped(usage[kind]) };
+}
+
+function sumOf(rows: PromptTotals[]): PromptTotals {
+  const sum = (name: Exclude<keyof PromptTotals, "usage">): number => rows.reduce((all, row) => all + row[name], 0);
+  return {
+    prompts: sum("prompts"),
+    warm: sum("warm"),
+    rebuilt: sum("rebuilt"),
+    sentBytes: sum("sentBytes"),
+    toolCalls: sum("toolCalls"),
+    failures: sum("failures"),
+  };
+}
+
+function warmShare({ prompts, warm }: PromptTotals): string | undefined {
+  return prompts > 0 ? `${Math.round((100 * warm) / prompts)}%` : undefined;
+}

@@ -1,7 +1,7 @@
 import type { Hooks } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
 import { oneLine } from "../core/printable.ts";
-import { spelledOut, wrapped } from "./display/style.ts";
+import { dimmed, wrapped } from "./display/style.ts";
 import { readLine } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
@@ -91,7 +91,7 @@ export class Asker {
 
   #note(text: string): void {
     const { screen, style } = this.#terminal;
-    screen.print(wrapped(text, style.columns, "  ").map((line) => style.paint("dim", line)));
+    screen.print(dimmed(text, style, "  "));
   }
 
   /** Empty when the user pressed Ctrl-D, or the turn was cancelled. */
@@ -100,11 +100,16 @@ export class Asker {
     // Or the end of an "okay" that was meant for the next prompt would be taken for a yes.
     await keyboard.lull(signal);
     const marker = `  ${style.paint("yellow", "›")} `;
-    const header = (): string[] => wrapped(choices, style.columns, "  ").map((line) => style.paint("dim", line));
+    const header = (): string[] => dimmed(choices, style, "  ");
     const accepts = (line: string): boolean => isValid(line.trim());
     const request = { marker, header, accepts, signal, onInterrupt: this.#onInterrupt };
     const answer = literal((await readLine(this.#terminal, request)) ?? "");
     if (answer) screen.print(wrapped(answer, style.columns, marker));
     return answer.trim();
   }
+}
+
+/** Spells out what `printable` would drop, and what would reorder a line, for text that a user must approve. */
+export function spelledOut(text: string): string {
+  return text.replace(/[^\P{Cc}\t\n]|\p{Bidi_Control}/gu, (hidden) => `\\u{${hidden.codePointAt(0)!.toString(16)}}`);
 }

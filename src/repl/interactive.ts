@@ -14,7 +14,7 @@ import { errorLines, noticeLines } from "./display/activity.ts";
 import { Screen } from "./display/screen.ts";
 import { Spinner } from "./display/spinner.ts";
 import { statusLines } from "./display/status-line.ts";
-import { styleOf, wrapped } from "./display/style.ts";
+import { dimmed, styleOf, wrapped } from "./display/style.ts";
 import { TurnView } from "./display/turn-view.ts";
 import { PromptHistory } from "./input/history.ts";
 import { Keyboard } from "./input/keyboard.ts";
@@ -22,8 +22,8 @@ import { readLine } from "./input/line-editor.ts";
 import { inert, literal } from "./input/paste.ts";
 import { type ReplRequest, WAITING_FOR_OTHER } from "./one-shot.ts";
 import { type Controls, slashCommand } from "./slash-commands.ts";
-import type { Terminal } from "./terminal.ts";
 import { TerminalWait } from "./terminal-wait.ts";
+import type { Terminal } from "./terminal.ts";
 import { openConversation, type ReplConversation, type Workspace } from "./workspace.ts";
 
 /** Cursor announces its commands unasked, up to this long after it has started. */
@@ -228,7 +228,7 @@ class Repl implements Controls {
 
   #aside(text: string): void {
     const { screen, style } = this.terminal;
-    screen.print(wrapped(oneLine(text), style.columns).map((line) => style.paint("dim", line)));
+    screen.print(dimmed(oneLine(text), style));
   }
 
   #report(thrown: unknown): void {

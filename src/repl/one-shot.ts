@@ -7,8 +7,9 @@ import type { Env } from "../core/folders.ts";
 import { onTermination } from "../core/signals.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
+import { OutputError, write } from "../terminal/output.ts";
 import { styleOf } from "./display/style.ts";
-import { finalOnly, type Format, jsonFormat, OutputError, type ScriptEvent, textFormat } from "./script-output.ts";
+import { finalOnly, type Format, jsonFormat, type ScriptEvent, textFormat } from "./script-output.ts";
 import { Stop } from "./stop.ts";
 import type { ConversationSpec } from "./workspace.ts";
 
@@ -105,18 +106,17 @@ export async function runOnce(
 
 /** Waits for a slow reader, which in turn slows Cursor. A reader that has gone, as `head` does, cancels the turn. */
 function output(format: Format, stop: Stop): Show {
-  // A write's own callback hears of a failure first, and lost progress must not end the turn.
-  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
-  const write = async (text: string): Promise<void> => {
-    const error = await new Promise<NodeJS.ErrnoException | null | undefined>((resolve) =>
-      process.stdout.write(text, resolve),
+  // Lost progress must not end the turn.
+  process.stderr.on("error", () => {});
+  const writeOrStop = (text: string): Promise<void> =>
+    write(text).then(
+      (taken) => (taken ? undefined : stop.interrupt()),
+      (error: OutputError) => stop.interrupt(error),
     );
-    if (error) stop.interrupt(error.code === "EPIPE" ? undefined : new OutputError(error));
-  };
   return async (event) => {
     const { stdout, stderr } = format(event);
     // After a stop, the turn's own end says why.
-    if (stdout) await abortable(write(stdout), stop.signal).catch(() => {});
+    if (stdout) await abortable(writeOrStop(stdout), stop.signal).catch(() => {});
     if (stderr) process.stderr.write(stderr);
   };
 }

@@ -3,11 +3,11 @@ import { fstatSync } from "node:fs";
 import { isatty } from "node:tty";
 import type { AgentEvent } from "../agent/events.ts";
 import { FinalText } from "../agent/result.ts";
-import { CursorxError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { planText } from "../core/wording.ts";
+import { jsonText } from "../terminal/format.ts";
 import { noticeLines, subagentLines, todoLines, toolLine, usageLines } from "./display/activity.ts";
-import { jsonText, type Style } from "./display/style.ts";
+import type { Style } from "./display/style.ts";
 
 /** Rises when a field of the `--json` events changes its meaning or goes. `docs/scripts.md` has the format. */
 const EVENTS_VERSION = 1;
@@ -16,13 +16,6 @@ export type ScriptEvent = AgentEvent | { type: "session"; name: string; cwd: str
 
 /** What to write for an event. */
 export type Format = (event: ScriptEvent) => { stdout?: string; stderr?: string };
-
-/** The one failure that `--json` cannot report on stdout. */
-export class OutputError extends CursorxError {
-  constructor(cause: Error) {
-    super("failed", `Cannot write to stdout: ${cause.message}.`, { cause });
-  }
-}
 
 export function jsonLine(event: ScriptEvent): string {
   return `${jsonText({ version: EVENTS_VERSION, ...event })}\n`;

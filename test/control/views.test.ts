@@ -1,5 +1,7 @@
 import { expect, test } from "bun:test";
-import { logTable, runningTable, usageReport } from "../../src/commands/activity-view.ts";
+import { logTable } from "../../src/commands/logs.ts";
+import { runningTable } from "../../src/commands/ps.ts";
+import { usageReport } from "../../src/commands/usage.ts";
 import { styleOf } from "../../src/repl/display/style.ts";
 
 const terminal = (columns) => styleOf({ isTTY: true, columns }, { NO_COLOR: "1" });

@@ -3,7 +3,8 @@ import type { CursorxError } from "../../core/errors.ts";
 import type { FileDiff, Subagent, Todo, ToolCall, ToolStatus, Usage } from "../../core/events.ts";
 import { oneLine, printable } from "../../core/printable.ts";
 import { callHeading, callOutcome, diffsOf, TODO_MARKS } from "../../core/wording.ts";
-import { clipped, counted, type Style, type Tone, withoutTabs, wrapped } from "./style.ts";
+import { counted, grouped } from "../../terminal/format.ts";
+import { clipped, dimmed, type Style, type Tone, withoutTabs, wrapped } from "./style.ts";
 
 const DIFF_LINES = 40;
 const OUTPUT_LINES = 5;
@@ -92,6 +93,6 @@ export function usageLines({ spend }: Usage, style: Style): string[] {
   if (!spend) return [];
   const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens } = spend;
   const counts = { in: inputTokens, out: outputTokens, "cache read": cacheReadTokens, "cache write": cacheWriteTokens };
-  const text = Object.entries(counts).map(([name, count]) => `${count.toLocaleString("en-US")} ${name}`);
-  return wrapped(`Tokens: ${text.join(", ")}`, style.columns).map((line) => style.paint("dim", line));
+  const text = Object.entries(counts).map(([name, count]) => `${grouped(count)} ${name}`);
+  return dimmed(`Tokens: ${text.join(", ")}`, style);
 }

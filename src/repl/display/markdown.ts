@@ -4,7 +4,7 @@
  * at a time, and all else stays as written.
  */
 import type { LineRenderer } from "./prose.ts";
-import { type Style, wrapped } from "./style.ts";
+import { padded, type Style, widest, wrapped } from "./style.ts";
 
 const FENCE = /^( *)((?:[-*+]|\d+[.)]) +)?(`{3,}(?!.*`)|~{3,})(.*)/;
 const HEADING = /^ {0,3}#{1,6} +(\S.*)/;
@@ -38,11 +38,7 @@ export class Markdown implements LineRenderer {
   }
 
   add(line: string, whole: boolean): string[] {
-    const Block = this.#fence
-      ? undefined
-      : QUOTE.test(line)
-        ? Quotation
-        : whole && TABLE_ROW.test(line) && MarkdownTable;
+    const Block = this.#blockKindOf(line, whole);
     if (Block) {
       const ended = this.#block instanceof Block ? [] : this.end();
       return [...ended, ...(this.#block ??= new Block(this.#style)).add(line, whole)];
@@ -67,6 +63,12 @@ export class Markdown implements LineRenderer {
     const lines = this.#block?.end() ?? [];
     this.#block = undefined;
     return lines;
+  }
+
+  #blockKindOf(line: string, whole: boolean): typeof Quotation | typeof MarkdownTable | undefined {
+    if (this.#fence) return undefined;
+    if (QUOTE.test(line)) return Quotation;
+    return whole && TABLE_ROW.test(line) ? MarkdownTable : undefined;
   }
 
   #closesFence(line: string): boolean {
@@ -229,18 +231,13 @@ class MarkdownTable implements LineRenderer {
     const bar = this.#style.paint("dim", "│");
     const cells = widths.map((width, index) => wrapped(row[index] ?? "", width));
     return Array.from({ length: Math.max(...cells.map((lines) => lines.length)) }, (_, line) => {
-      const padded = cells.map((lines, index) => {
-        const text = lines[line] ?? "";
-        const gap = " ".repeat(Math.max(0, widths[index]! - Bun.stringWidth(text)));
-        return /^-+:$/.test(this.#alignments?.[index] ?? "") ? gap + text : text + gap;
+      const filled = cells.map((lines, index) => {
+        const align = /^-+:$/.test(this.#alignments?.[index] ?? "") ? "right" : "left";
+        return padded(lines[line] ?? "", widths[index]!, align);
       });
-      return `${bar} ${padded.join(` ${bar} `)} ${bar}`;
+      return `${bar} ${filled.join(` ${bar} `)} ${bar}`;
     });
   }
-}
-
-function widest(texts: string[]): number {
-  return Math.max(...texts.map((text) => Bun.stringWidth(text)));
 }
 
 /** A bar within a code span divides nothing, unless only that gives the row its `expected` cells. */

@@ -62,9 +62,13 @@ export class Prose {
 
   #spaced(lines: string[]): string[] {
     return lines.flatMap((line) => {
-      const before = this.#last;
-      this.#last = line ? "text" : before === "nothing" ? before : "gap";
-      return !line ? [] : before === "gap" ? ["", line] : [line];
+      if (!line) {
+        if (this.#last === "text") this.#last = "gap";
+        return [];
+      }
+      const spaced = this.#last === "gap" ? ["", line] : [line];
+      this.#last = "text";
+      return spaced;
     });
   }
 }

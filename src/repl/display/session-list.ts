@@ -1,6 +1,8 @@
 import type { SessionSummary } from "../../agent/session-store.ts";
 import { oneLine } from "../../core/printable.ts";
-import { clipped, counted, type Style } from "./style.ts";
+import { counted } from "../../terminal/format.ts";
+import { aligned } from "../../terminal/table.ts";
+import { clipped, type Style } from "./style.ts";
 
 const UNITS: [name: string, milliseconds: number][] = [
   ["day", 86_400_000],
@@ -13,11 +15,7 @@ export function sessionLines(sessions: SessionSummary[], style: Style, withDirec
   const rows = sessions.map(({ name, updatedAt, turns, cwd, title }) =>
     [name, age(updatedAt), counted(turns, "turn"), ...(withDirectory ? [cwd] : []), title].map(oneLine),
   );
-  const widths = rows[0]?.map((_, column) => Math.max(...rows.map((row) => Bun.stringWidth(row[column]!)))) ?? [];
-  return rows.map((row) => {
-    const cells = row.map((cell, column) => cell + " ".repeat(widths[column]! - Bun.stringWidth(cell)));
-    return clipped(cells.join("  ").trimEnd(), style.columns);
-  });
+  return aligned(rows).map((line) => clipped(line, style.columns));
 }
 
 function age(timestamp: string): string {

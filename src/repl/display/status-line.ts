@@ -1,6 +1,6 @@
 import type { Conversation } from "../../agent/conversation.ts";
 import { oneLine } from "../../core/printable.ts";
-import { type Style, wrapped } from "./style.ts";
+import { dimmed, type Style } from "./style.ts";
 
 /** The model, the mode, and how requests are answered. */
 export function statusLines(conversation: Conversation, readOnly: boolean, style: Style): string[] {
@@ -12,7 +12,7 @@ export function statusLines(conversation: Conversation, readOnly: boolean, style
     readOnly && "read-only",
     approve && approve !== "ask" && `approve ${approve}`,
   ];
-  return wrapped(facts.filter(Boolean).join(" · "), style.columns).map((line) => style.paint("dim", line));
+  return dimmed(facts.filter(Boolean).join(" · "), style);
 }
 
 /** The model, its effort and its tier. Until Cursor has confirmed them, what was asked for. */

@@ -22,17 +22,6 @@ export function styleOf(stream: { isTTY?: boolean; columns?: number }, env: Env)
   };
 }
 
-/** Spells out what `printable` would drop, and what would reorder a line, for text that a user must approve. */
-export function spelledOut(text: string): string {
-  return text.replace(/[^\P{Cc}\t\n]|\p{Bidi_Control}/gu, (hidden) => `\\u{${hidden.codePointAt(0)!.toString(16)}}`);
-}
-
-/** JSON leaves DEL and the C1 controls bare, and a terminal would obey them. */
-export function jsonText(value: unknown, indent?: number): string {
-  const escape = (control: string): string => `\\u00${control.charCodeAt(0).toString(16)}`;
-  return JSON.stringify(value, null, indent).replace(/[\x7f-\x9f]/g, escape);
-}
-
 export function withoutTabs(text: string): string {
   return text.replaceAll("\t", "    ");
 }
@@ -59,6 +48,17 @@ export function wrapped(text: string, columns: number, marker = ""): string[] {
     .map((line, index) => (index === 0 ? marker : " ".repeat(indent)) + line);
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+/** Wrapped and dim, for what is said on the side. */
+export function dimmed(text: string, style: Style, marker?: string): string[] {
+  return wrapped(text, style.columns, marker).map((line) => style.paint("dim", line));
+}
+
+/** Fills `text` up to `width` columns, with spaces on the side that it is not aligned to. */
+export function padded(text: string, width: number, align: "left" | "right" = "left"): string {
+  const spaces = " ".repeat(Math.max(0, width - Bun.stringWidth(text)));
+  return align === "left" ? text + spaces : spaces + text;
+}
+
+export function widest(texts: string[]): number {
+  return Math.max(...texts.map((text) => Bun.stringWidth(text)));
 }

@@ -3,7 +3,7 @@ import { CursorxError } from "../../core/errors.ts";
 import { oneLine } from "../../core/printable.ts";
 import { errorLines } from "../display/activity.ts";
 import type { Frame } from "../display/screen.ts";
-import { wrapped } from "../display/style.ts";
+import { dimmed } from "../display/style.ts";
 import type { Terminal } from "../terminal.ts";
 import { Draft } from "./draft.ts";
 import { editExternally } from "./external-editor.ts";
@@ -144,7 +144,7 @@ class LineEditor {
       case "escape":
         return this.#request.onInterrupt?.();
       case "ctrl-z":
-        if (process.platform !== "win32") this.#aside(() => keyboard.lend(() => process.kill(0, "SIGTSTP")));
+        if (process.platform !== "win32") this.#withoutFrame(() => keyboard.lend(() => process.kill(0, "SIGTSTP")));
     }
   }
 
@@ -190,21 +190,19 @@ class LineEditor {
   #editExternally(): void {
     const { keyboard, style, env } = this.#terminal;
     try {
-      this.#draft.set(this.#aside(() => keyboard.lend(() => editExternally(this.#draft.text, env))));
+      this.#draft.set(this.#withoutFrame(() => keyboard.lend(() => editExternally(this.#draft.text, env))));
     } catch (thrown) {
       this.#footer = errorLines(CursorxError.from(thrown), style);
     }
   }
 
-  /** Runs `action` with the frame off the screen. */
-  #aside<T>(action: () => T): T {
+  #withoutFrame<T>(action: () => T): T {
     using _blank = this.#terminal.screen.show(() => ({ lines: [] }));
     return action();
   }
 
   #hint(text: string): void {
-    const { style } = this.#terminal;
-    this.#footer = wrapped(text, style.columns).map((line) => style.paint("dim", line));
+    this.#footer = dimmed(text, this.#terminal.style);
   }
 
   #finish(line: string | undefined): void {

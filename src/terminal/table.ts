@@ -1,6 +1,6 @@
 /** Aligned columns that fit the terminal. */
 import { oneLine } from "../core/printable.ts";
-import { clipped, type Style, type Tone } from "../repl/display/style.ts";
+import { clipped, padded, type Style, type Tone, widest } from "../repl/display/style.ts";
 
 export interface Column<Row> {
   heading: string;
@@ -9,7 +9,7 @@ export interface Column<Row> {
   numeric?: true;
   tone?(row: Row): Tone | undefined;
   /** It may be cut, down to this width. */
-  least?: number;
+  minWidth?: number;
   /** It then loses its end, and not its middle. */
   keepsStart?: true;
   /** Where cutting is not enough, it moves to a second line. */
@@ -18,6 +18,10 @@ export interface Column<Row> {
 
 /** One line of each row: its columns, and their widths. */
 type Tier<Row> = { column: Column<Row>; width: number }[];
+
+/** How far the listings may cut an id, which `logs --conversation` and `stop` take by its start, and a model. */
+export const ID_CUT = { minWidth: 12, keepsStart: true } as const;
+export const MODEL_CUT = { minWidth: 20 };
 
 const GAP = "  ";
 const FOLD_INDENT = "    ";
@@ -62,13 +66,18 @@ export class Table<Row> {
       const cells = tier.map(({ column, width }) => {
         const [whole, tone] = cellOf(column, at > 0);
         const text = (column.keepsStart ? clipped : withoutMiddle)(whole, width);
-        const padding = " ".repeat(Math.max(0, width - Bun.stringWidth(text)));
-        const painted = tone ? this.#style.paint(tone, text) : text;
-        return column.numeric ? padding + painted : painted + padding;
+        return padded(tone ? this.#style.paint(tone, text) : text, width, column.numeric ? "right" : "left");
       });
       return (FOLD_INDENT.repeat(at) + cells.join(GAP)).trimEnd();
     });
   }
+}
+
+/** Plain cells in columns that are as wide as they need. */
+export function aligned(rows: string[][]): string[] {
+  const widths = rows[0]?.map((_, column) => widest(rows.map((row) => row[column]!))) ?? [];
+  const lineOf = (row: string[]): string => row.map((cell, column) => padded(cell, widths[column]!)).join(GAP);
+  return rows.map((row) => lineOf(row).trimEnd());
 }
 
 function textOf<Row>(column: Column<Row>, row: Row): string {
@@ -83,11 +92,11 @@ function widthOf<Row>(tier: Tier<Row>): number {
 function narrowed<Row>(natural: Tier<Row>, room: number): Tier<Row> {
   const tier = natural.map((place) => ({ ...place }));
   while (widthOf(tier) > room) {
-    const [widest] = tier
-      .filter(({ column, width }) => width > (column.least ?? Infinity))
+    const [giver] = tier
+      .filter(({ column, width }) => width > (column.minWidth ?? Infinity))
       .sort((one, other) => other.width - one.width);
-    if (!widest) break;
-    widest.width--;
+    if (!giver) break;
+    giver.width--;
   }
   return tier;
 }
