@@ -9,7 +9,7 @@ const LAYERS = [
   ["main.ts", "index.ts"],
   ["commands"],
   ["repl", "proxy", "pi", "opencode", "setup", "launch", "keeper", "replay"],
-  ["control"],
+  ["control", "terminal"],
   ["agent", "bridge"],
   ["engine"],
   ["cursor"],

@@ -1,14 +1,19 @@
 import { isatty } from "node:tty";
 import { SessionStore } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
+import type { Settings } from "../core/settings.ts";
 import { onTermination } from "../core/signals.ts";
 import type { KeeperInput } from "../keeper/finder.ts";
 import { Keeper } from "../keeper/keeper.ts";
-import { type ConversationSpec, openConversation } from "../repl/workspace.ts";
+import { type ConversationSpec, openConversation } from "../repl/conversation.ts";
 import type { Child, Spawner } from "../wire/child.ts";
 import { defineCommand } from "./command.ts";
 import { engineOf } from "./cursor-flags.ts";
-import type { KeeperSetup } from "./warm.ts";
+
+/** What a keeper is started with, and is found by. It is all but the model and the mode, which Cursor can switch. */
+export interface KeeperSetup extends Omit<ConversationSpec, "defaults" | "asked"> {
+  settings: Settings;
+}
 
 const SPARE_MS = 2 * 60_000;
 
@@ -21,7 +26,8 @@ export default defineCommand({
     const { settings, cwd, save } = input.fixed;
     const children = new Set<Child>();
     const tap = (spawn: Spawner): Spawner => tracking(spawn, children);
-    const [engine, store] = [await engineOf(settings, env, {}, { tap }), new SessionStore(env)];
+    const engine = await engineOf(settings, env, {}, { tap });
+    const store = new SessionStore(env);
     const keeper = new Keeper<ConversationSpec>({
       env,
       key: input.key,

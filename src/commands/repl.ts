@@ -10,13 +10,15 @@ import type { Settings } from "../core/settings.ts";
 import { checkRules } from "../cursor/permission-rules.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
 import type { Attachment } from "../repl/attachments.ts";
+import type { ConversationSpec, ReplContext } from "../repl/conversation.ts";
 import { type OpenOneShot, type ReplRequest, runOnce } from "../repl/one-shot.ts";
 import { jsonLine } from "../repl/script-output.ts";
-import type { ConversationSpec, Workspace } from "../repl/workspace.ts";
 import { OutputError } from "../terminal/output.ts";
 import { isObject } from "../wire/json.ts";
+import { ownCommand } from "../wire/own-command.ts";
 import { defineCommand, type FlagValues } from "./command.ts";
 import { BUDGET_FLAGS, controlledEngine, CURSOR_FLAGS, settingsOf } from "./cursor-flags.ts";
+import type { KeeperSetup } from "./keeper.ts";
 import { warnOf } from "./messages.ts";
 
 /** A timer cannot wait much longer. */
@@ -70,24 +72,25 @@ export default defineCommand({
       env,
     };
 
-    const workspace = async (): Promise<Workspace> => ({
+    const context = async (): Promise<ReplContext> => ({
       spec,
       store,
       engine: await controlledEngine(settings, env, flags),
     });
     const { print, json, final, schema, strict } = flags;
-    if (![print, json, final, schema, strict].some(Boolean) && isatty(0) && isatty(1)) {
+    const asksForOneTurn = print || json || final || schema || strict;
+    if (!asksForOneTurn && isatty(0) && isatty(1)) {
       const { runInteractive } = await import("../repl/interactive.ts");
-      await runInteractive(await workspace(), request);
+      await runInteractive(await context(), request);
       return 0;
     }
     const cold: OpenOneShot = async (session, onWait) => {
-      const { openConversation } = await import("../repl/workspace.ts");
-      return openConversation(await workspace(), session, { onWait });
+      const { openConversation } = await import("../repl/conversation.ts");
+      return openConversation(await context(), session, { onWait });
     };
     // A recording is the command's own, so it cannot be left to a keeper.
     const isWarm = settings.warm && !flags["no-warm"] && flags.record === undefined && !spec.replaying;
-    const open = isWarm ? (await import("./warm.ts")).warmly(cold, spec, settings, env) : cold;
+    const open = isWarm ? inKeeper(cold, spec, settings, env) : cold;
     const options = { json, final, strict, schema: schema === undefined ? undefined : await readSchema(schema, env) };
     return (await runOnce(open, spec, request, options)).inDoubt ? EXIT_IN_DOUBT : 0;
   },
@@ -112,6 +115,17 @@ function specOf(flags: ReplFlags, settings: Settings, env: Env): ConversationSpe
     replaying,
     defaults: { model: settings.model, mode: "agent", approve: settings.approve },
     asked: { model: flags.model, mode: flags.mode },
+  };
+}
+
+/** Opens conversations in a keeper, or with `cold` where none can run. */
+function inKeeper(cold: OpenOneShot, spec: ConversationSpec, settings: Settings, env: Env): OpenOneShot {
+  const { defaults: _defaults, asked: _asked, ...lasting } = spec;
+  const fixed: KeeperSetup = { ...lasting, settings: { ...settings, model: "auto", warm: true } };
+  const launch = { env, command: [...ownCommand(), "keeper"], workspace: spec.cwd, fixed };
+  return async (session, onWait) => {
+    const { openWarm } = await import("../keeper/warm-one-shot.ts");
+    return (await openWarm(launch, { session, spec }, onWait)) ?? cold(session, onWait);
   };
 }
 

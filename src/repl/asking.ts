@@ -98,7 +98,7 @@ export class Asker {
   async #read(choices: string, isValid: (line: string) => boolean, signal: AbortSignal): Promise<string> {
     const { screen, keyboard, style } = this.#terminal;
     // Or the end of an "okay" that was meant for the next prompt would be taken for a yes.
-    await keyboard.lull(signal);
+    await keyboard.pauseInTyping(signal);
     const marker = `  ${style.paint("yellow", "›")} `;
     const header = (): string[] => dimmed(choices, style, "  ");
     const accepts = (line: string): boolean => isValid(line.trim());

@@ -7,8 +7,8 @@ import { strictText } from "../core/files.ts";
 import { type Env, expandHome } from "../core/folders.ts";
 import { attachedFile } from "../cursor/prompts.ts";
 import { readDenier } from "../cursor/user-config.ts";
+import type { ConversationSpec } from "./conversation.ts";
 import { literal } from "./input/paste.ts";
-import type { ConversationSpec } from "./workspace.ts";
 
 /** A file to attach. */
 export interface Attachment {

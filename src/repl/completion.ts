@@ -7,10 +7,10 @@ import type { ModelInfo } from "../core/model.ts";
 import { oneLine } from "../core/printable.ts";
 import type { ModelsOptions } from "../cursor/session.ts";
 import { locate } from "./attachments.ts";
+import type { ReplContext } from "./conversation.ts";
 import type { Completions } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
 import { EARLIER, SLASH_COMMANDS } from "./slash-commands.ts";
-import type { Workspace } from "./workspace.ts";
 
 /** Up to the last separator. On Windows that can be a backslash, unless it escapes a space. */
 const FOLDER = sep === "/" ? /^.*\// : /^.*(?:\/|\\(?! ))/;
@@ -33,25 +33,25 @@ export class WorkspaceVocabulary {
     undo: [EARLIER],
     export: undefined,
   };
-  readonly #workspace: Workspace;
+  readonly #context: ReplContext;
 
-  constructor(workspace: Workspace, env: Env) {
-    this.#workspace = workspace;
+  constructor(context: ReplContext, env: Env) {
+    this.#context = context;
     this.#env = env;
   }
 
   /** Together with the commands that Cursor has announced. */
-  with(announced: readonly { name: string }[]): Vocabulary {
+  withCommands(announced: readonly { name: string }[]): Vocabulary {
     const theirs = Object.fromEntries(announced.map(({ name }) => [oneLine(name), undefined]));
-    return { commands: { ...theirs, ...this.#commands }, cwd: this.#workspace.spec.cwd, env: this.#env };
+    return { commands: { ...theirs, ...this.#commands }, cwd: this.#context.spec.cwd, env: this.#env };
   }
 
   async learnSessions(): Promise<void> {
-    this.#commands.resume = await this.#workspace.store.names();
+    this.#commands.resume = await this.#context.store.names();
   }
 
   async learnModels(options: ModelsOptions): Promise<void> {
-    const { models } = await this.#workspace.engine.cursor.models(options);
+    const { models } = await this.#context.engine.cursor.models(options);
     this.#commands.model = modelIds(models);
   }
 }
@@ -77,10 +77,8 @@ export function complete(before: string, { commands, cwd, env }: Vocabulary): Co
   }
 
   const lastLine = literal(before.slice(before.lastIndexOf("\n") + 1));
-  const path = lastLine
-    .split(/(?<!\\)\s/)
-    .at(-1)!
-    .replace(/^(?:[^/\\]*?@)/, "");
+  const lastWord = lastLine.split(/(?<!\\)\s/).at(-1)!;
+  const path = lastWord.replace(/^(?:[^/\\]*?@)/, "");
   const cut = FOLDER.exec(path)?.[0].length ?? 0;
   const [folder, word] = [path.slice(0, cut).replaceAll("\\ ", " "), path.slice(cut)];
   const entries = typedNamesIn(locate(folder, cwd, env)).filter((entry) => word || !entry.startsWith("."));

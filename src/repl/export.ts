@@ -17,8 +17,11 @@ interface SessionContent {
 /** A session as Markdown, with nothing in it that could steer a terminal. */
 export function sessionMarkdown(name: string, { cwd, turns }: SessionContent): string {
   const blocks = turns.flatMap(({ prompt, reply, outcome }) => [
-    ...["## You", ...prompt.map(partBlock)],
-    ...["## Cursor", ...reply.map((step) => stepBlock(step, cwd)), outcome === "completed" ? "" : `*(${outcome})*`],
+    "## You",
+    ...prompt.map(partBlock),
+    "## Cursor",
+    ...reply.map((step) => stepBlock(step, cwd)),
+    outcome === "completed" ? "" : `*(${outcome})*`,
   ]);
   return printable(`${[`# Session ${name}`, ...blocks].filter(Boolean).join("\n\n")}\n`);
 }

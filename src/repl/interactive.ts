@@ -10,6 +10,7 @@ import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
 import { Asker } from "./asking.ts";
 import { attach, mentionsIn } from "./attachments.ts";
 import { complete, WorkspaceVocabulary } from "./completion.ts";
+import { openConversation, type ReplConversation, type ReplContext } from "./conversation.ts";
 import { errorLines, noticeLines } from "./display/activity.ts";
 import { Screen } from "./display/screen.ts";
 import { Spinner } from "./display/spinner.ts";
@@ -24,17 +25,16 @@ import { type ReplRequest, WAITING_FOR_OTHER } from "./one-shot.ts";
 import { type Controls, slashCommand } from "./slash-commands.ts";
 import { TerminalWait } from "./terminal-wait.ts";
 import type { Terminal } from "./terminal.ts";
-import { openConversation, type ReplConversation, type Workspace } from "./workspace.ts";
 
 /** Cursor announces its commands unasked, up to this long after it has started. */
 const ANNOUNCEMENT_MS = 3000;
 
 /** Holds a conversation at the terminal until the user leaves. Throws when there is no Cursor to talk to. */
-export async function runInteractive(workspace: Workspace, request: ReplRequest): Promise<void> {
+export async function runInteractive(context: ReplContext, request: ReplRequest): Promise<void> {
   const { stdin, stdout } = process;
   using keyboard = new Keyboard(stdin, stdout);
   const terminal = { keyboard, screen: new Screen(stdout), style: styleOf(stdout, request.env), env: request.env };
-  const repl = new Repl(terminal, workspace, request);
+  const repl = new Repl(terminal, context, request);
 
   const interrupt = (): void => repl.leave(new CursorxError("cancelled", "Interrupted."));
   using _signals = onTermination(interrupt, ["SIGTERM", "SIGHUP"]);
@@ -49,7 +49,7 @@ export async function runInteractive(workspace: Workspace, request: ReplRequest)
 
 class Repl implements Controls {
   readonly terminal: Terminal;
-  readonly workspace: Workspace;
+  readonly context: ReplContext;
   conversation!: ReplConversation;
   readonly #request: ReplRequest;
   readonly #history: PromptHistory;
@@ -60,26 +60,28 @@ class Repl implements Controls {
   #attached: Part[];
   #starting: Spinner | undefined;
   #startedAt = 0;
+  /** The look-up of the account's models, for Tab. */
   #discovery: Promise<void> | undefined;
+  /** The latest wait, which is what Ctrl-C cancels. */
   #wait: TerminalWait | undefined;
   #failure: CursorxError | undefined;
 
-  constructor(terminal: Terminal, workspace: Workspace, request: ReplRequest) {
+  constructor(terminal: Terminal, context: ReplContext, request: ReplRequest) {
     this.terminal = terminal;
-    this.workspace = workspace;
+    this.context = context;
     this.#request = request;
     this.#attached = request.attached;
-    this.#history = new PromptHistory(terminal.env, { save: workspace.spec.save || workspace.spec.replaying });
-    this.#vocabulary = new WorkspaceVocabulary(workspace, terminal.env);
+    this.#history = new PromptHistory(terminal.env, { save: context.spec.save || context.spec.replaying });
+    this.#vocabulary = new WorkspaceVocabulary(context, terminal.env);
   }
 
   async run(): Promise<void> {
     await this.#history.load().catch((error: unknown) => this.#report(error));
     await this.#vocabulary.learnModels({ discover: "never" });
     await this.#askForTrust();
-    await this.#open(this.#request.session, this.workspace);
+    await this.#open(this.#request.session, this.context);
     try {
-      this.#aside(`cursorx ${VERSION} · session ${this.conversation.id} · /help`);
+      this.#printDim(`cursorx ${VERSION} · session ${this.conversation.id} · /help`);
       // The arguments may well be a file's content, put there by the shell.
       let line = inert(this.#request.text) || (await this.#read());
       for (; line !== undefined; line = await this.#read()) {
@@ -92,8 +94,8 @@ class Repl implements Controls {
     }
     if (this.#failure) throw this.#failure;
     const { id, turns } = this.conversation;
-    if (!this.workspace.spec.save || turns.length === 0) return;
-    this.#aside(`To continue: cursorx repl --session ${asArgument(id)}`);
+    if (!this.context.spec.save || turns.length === 0) return;
+    this.#printDim(`To continue: cursorx repl --session ${asArgument(id)}`);
   }
 
   leave(failure?: CursorxError): void {
@@ -108,7 +110,7 @@ class Repl implements Controls {
 
   async models(): Promise<ModelInfo[]> {
     using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Listing the models" }));
-    const { models, error } = await this.workspace.engine.cursor.models({ signal: wait.signal });
+    const { models, error } = await this.context.engine.cursor.models({ signal: wait.signal });
     if (error) this.#report(error);
     return models;
   }
@@ -134,15 +136,13 @@ class Repl implements Controls {
 
   async switchTo(name?: string): Promise<void> {
     using _wait = new TerminalWait(this.terminal, { label: "Switching" });
-    await this.#open(name, {
-      ...this.workspace,
-      spec: { ...this.workspace.spec, defaults: this.conversation.choices, asked: {} },
-    });
+    const spec = { ...this.context.spec, defaults: this.conversation.choices, asked: {} };
+    await this.#open(name, { ...this.context, spec });
   }
 
   /** Throws unless Cursor may start here. */
   async #askForTrust(): Promise<void> {
-    const { cwd, policy, defaults } = this.workspace.spec;
+    const { cwd, policy, defaults } = this.context.spec;
     if (policy.trust || defaults.approve === "all") return;
     const hooks = await untrustedHooks(this.terminal.env, cwd);
     if (!hooks) return;
@@ -152,11 +152,11 @@ class Repl implements Controls {
   }
 
   /** Cursor starts behind the prompt. */
-  async #open(name: string | undefined, workspace: Workspace): Promise<void> {
+  async #open(name: string | undefined, context: ReplContext): Promise<void> {
     const { screen, style } = this.terminal;
     const asker = new Asker(this.terminal, () => this.cancel());
     const onWait = (): void => screen.print(noticeLines(WAITING_FOR_OTHER, style));
-    const conversation = await openConversation(workspace, name, { hooks: asker.hooks, onWait, keepWatching: true });
+    const conversation = await openConversation(context, name, { hooks: asker.hooks, onWait, keepWatching: true });
     await this.conversation?.close();
     [this.conversation, this.#asker] = [conversation, asker];
     void this.#warmUp(conversation);
@@ -187,10 +187,10 @@ class Repl implements Controls {
       marker: this.#marker,
       header: () => [
         ...(this.#starting ? [this.#starting.line("Starting Cursor")] : []),
-        ...statusLines(this.conversation, this.workspace.spec.policy.readOnly ?? false, style),
+        ...statusLines(this.conversation, this.context.spec.policy.readOnly ?? false, style),
       ],
       history: this.#history.entries,
-      complete: (before) => complete(before, this.#vocabulary.with(this.conversation.applied?.commands ?? [])),
+      complete: (before) => complete(before, this.#vocabulary.withCommands(this.conversation.applied?.commands ?? [])),
       typeAhead: true,
       signal: this.#leaving.signal,
     });
@@ -208,17 +208,17 @@ class Repl implements Controls {
 
   async #turn(text: string): Promise<void> {
     const { screen, style, env } = this.terminal;
-    const { spec } = this.workspace;
+    const { spec } = this.context;
     const mentions = [...new Map(mentionsIn(text, spec.cwd, env).map((file) => [file.path, file])).values()];
     const prompt = [textPart(literal(text)), ...(await attach(mentions, spec, env)), ...this.#attached];
-    if (mentions.length > 0) this.#aside(`Attached ${mentions.map(({ name }) => name).join(", ")}`);
+    if (mentions.length > 0) this.#printDim(`Attached ${mentions.map(({ name }) => name).join(", ")}`);
     this.#attached = [];
 
     screen.gap();
-    const view = new TurnView(screen, style, this.workspace.spec.cwd);
+    const view = new TurnView(screen, style, spec.cwd);
     using wait = (this.#wait = new TerminalWait(this.terminal, view, this.#request.timeoutSeconds));
     for await (const event of this.conversation.turn(prompt, { signal: wait.signal })) {
-      if (!this.#leaving.signal.aborted) view.show(wait.judge(event));
+      if (!this.#leaving.signal.aborted) view.show(wait.withTimeoutError(event));
     }
   }
 
@@ -226,7 +226,7 @@ class Repl implements Controls {
     return `${this.terminal.style.paint("cyan", "›")} `;
   }
 
-  #aside(text: string): void {
+  #printDim(text: string): void {
     const { screen, style } = this.terminal;
     screen.print(dimmed(oneLine(text), style));
   }

@@ -8,10 +8,10 @@ import { onTermination } from "../core/signals.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
 import { OutputError, write } from "../terminal/output.ts";
+import type { ConversationSpec } from "./conversation.ts";
 import { styleOf } from "./display/style.ts";
 import { finalOnly, type Format, jsonFormat, type ScriptEvent, textFormat } from "./script-output.ts";
 import { Stop } from "./stop.ts";
-import type { ConversationSpec } from "./workspace.ts";
 
 export interface ReplRequest {
   /** From the arguments. */
@@ -40,6 +40,8 @@ export interface OneShotTurn {
 export type OpenOneShot = (session: string | undefined, onWait: () => void) => Promise<OneShot>;
 
 export const WAITING_FOR_OTHER = "Waiting for another cursorx to finish its turn in this session.";
+
+const REFUSED_UNDER_STRICT = "A call was refused, which --strict takes for a failure.";
 
 type Show = (event: ScriptEvent) => Promise<void>;
 
@@ -94,8 +96,7 @@ export async function runOnce(
     if (event.type === "permission" || (event.type === "tool" && event.call.status === "rejected")) refused = true;
     if (event.type === "done") {
       inDoubt = (strict && refused) || event.stopReason !== "end_turn";
-      if (strict && refused)
-        await show({ type: "notice", text: "A call was refused, which --strict takes for a failure." });
+      if (strict && refused) await show({ type: "notice", text: REFUSED_UNDER_STRICT });
     }
     await show(event);
   }

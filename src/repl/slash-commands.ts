@@ -8,6 +8,7 @@ import { didYouMean } from "../core/suggest.ts";
 import { journalFigures, type PromptTotals } from "../engine/journal-queries.ts";
 import { counted } from "../terminal/format.ts";
 import { locate } from "./attachments.ts";
+import type { ReplConversation, ReplContext } from "./conversation.ts";
 import { errorLines, noticeLines, patchLines } from "./display/activity.ts";
 import { sessionLines } from "./display/session-list.ts";
 import { modelLabel } from "./display/status-line.ts";
@@ -16,12 +17,11 @@ import { exportSession } from "./export.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
 import type { TurnChoice } from "./undo/edit-log.ts";
-import type { ReplConversation, Workspace } from "./workspace.ts";
 
 /** What a command may see and do. */
 export interface Controls {
   readonly terminal: Terminal;
-  readonly workspace: Workspace;
+  readonly context: ReplContext;
   readonly conversation: ReplConversation;
   /** The account's models, asking Cursor if need be. */
   models(): Promise<ModelInfo[]>;
@@ -74,7 +74,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     operand: "[name]",
     summary: "Start a new session",
     async run(controls, name) {
-      if (name && controls.workspace.store.has(name)) {
+      if (name && controls.context.store.has(name)) {
         throw new CursorxError("usage", `There is already a session ${name}.`, {
           hint: `/resume ${name} continues it.`,
         });
@@ -96,10 +96,10 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     operand: "[name]",
     summary: "Continue a session, by default the last",
     async run(controls, name) {
-      if (!controls.workspace.spec.save) throw new CursorxError("usage", "This run neither reads nor saves sessions.");
+      if (!controls.context.spec.save) throw new CursorxError("usage", "This run neither reads nor saves sessions.");
       const chosen = name || (await localSessions(controls)).find((it) => it.name !== controls.conversation.id)?.name;
       if (!chosen) throw new CursorxError("usage", "This directory has no other session.");
-      await controls.workspace.store.assertExists(chosen);
+      await controls.context.store.assertExists(chosen);
       await controls.switchTo(chosen);
       return say(controls, `Resumed session ${chosen}.`);
     },
@@ -140,8 +140,8 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     summary: "Write this session as Markdown",
     async run(controls, file) {
       const { id, cwd, turns } = controls.conversation;
-      const name =
-        file.replace(/^"(.+)"$/, "$1").replaceAll("\\ ", " ") || `cursorx-${id.replace(/[^\p{L}\p{N}_-]+/gu, "-")}.md`;
+      const typed = file.replace(/^"(.+)"$/, "$1").replaceAll("\\ ", " ");
+      const name = typed || `cursorx-${id.replace(/[^\p{L}\p{N}_-]+/gu, "-")}.md`;
       await exportSession(locate(name, cwd, controls.terminal.env), id, { cwd, turns });
       return say(controls, `Wrote ${name}.`);
     },
@@ -234,10 +234,9 @@ function definitions(entries: [term: string, meaning: string][], style: Style): 
   });
 }
 
-async function localSessions({ workspace: { store, spec }, terminal }: Controls): Promise<SessionSummary[]> {
-  return Array.fromAsync(
-    store.summaries((error) => terminal.screen.print(errorLines(error, terminal.style)), spec.cwd),
-  );
+async function localSessions({ context: { store, spec }, terminal }: Controls): Promise<SessionSummary[]> {
+  const report = (error: CursorxError): void => terminal.screen.print(errorLines(error, terminal.style));
+  return Array.fromAsync(store.summaries(report, spec.cwd));
 }
 
 function oneOf<T extends string>(typed: string, values: readonly T[]): T {

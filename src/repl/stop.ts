@@ -26,7 +26,7 @@ export class Stop implements Disposable {
   }
 
   /** A turn that was cancelled because its time was up has failed. */
-  judge(event: AgentEvent): AgentEvent {
+  withTimeoutError(event: AgentEvent): AgentEvent {
     const timedOut = event.type === "done" && event.stopReason === "cancelled" && this.reason.code === "timeout";
     return timedOut ? { type: "error", error: this.reason } : event;
   }

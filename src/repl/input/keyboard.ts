@@ -38,7 +38,7 @@ export class Keyboard implements Disposable {
   }
 
   /** Resolves once the user is not in the middle of typing a line ahead, or the signal has aborted. */
-  async lull(signal: AbortSignal): Promise<void> {
+  async pauseInTyping(signal: AbortSignal): Promise<void> {
     while (this.backlog.at(-1)?.text && !signal.aborted) {
       const left = this.#lastKeyAt + TYPING_PAUSE_MS - performance.now();
       if (left <= 0) return;

@@ -22,31 +22,31 @@ export interface ConversationSpec {
 }
 
 /** Where and how this run holds its conversations. */
-export interface Workspace {
+export interface ReplContext {
   spec: ConversationSpec;
   engine: Engine;
   store: SessionStore;
 }
 
 /** What differs between a user at the terminal and a script. */
-type Attendance = Pick<ConversationOptions, "hooks" | "onWait" | "keepWatching">;
+type InteractionOptions = Pick<ConversationOptions, "hooks" | "onWait" | "keepWatching">;
 
 /** A conversation whose last turn can be shown and taken back. */
 export class ReplConversation extends Conversation {
-  readonly #workspace: Workspace;
+  readonly #context: ReplContext;
   readonly #unsavedEdits: EditLog;
   #hold: Promise<Disposable | undefined> | undefined;
 
-  constructor(workspace: Workspace, id: string, choices: Choices, attendance: Attendance) {
-    const { spec, engine, store } = workspace;
+  constructor(context: ReplContext, id: string, choices: Choices, interaction: InteractionOptions) {
+    const { spec, engine, store } = context;
     const { cwd, policy, save } = spec;
-    super({ engine, host: "repl", id, cwd, choices, policy, store: save ? store : undefined, ...attendance });
-    this.#workspace = workspace;
+    super({ engine, host: "repl", id, cwd, choices, policy, store: save ? store : undefined, ...interaction });
+    this.#context = context;
     this.#unsavedEdits = new EditLog(cwd);
   }
 
   get edits(): EditLog {
-    const { spec, store } = this.#workspace;
+    const { spec, store } = this.#context;
     return spec.save ? new EditLog(this.cwd, store.undoPath(this.id)) : this.#unsavedEdits;
   }
 
@@ -57,25 +57,25 @@ export class ReplConversation extends Conversation {
 
   /** Like `stream`, and it keeps what the turn changes. */
   async *turn(prompt: Part[], options: OneShotTurn): AsyncGenerator<AgentEvent, void> {
-    const { replaying, policy } = this.#workspace.spec;
+    const { replaying, policy } = this.#context.spec;
     if (replaying) return void (yield* this.stream(prompt, options));
 
     await this.#markOpen();
-    // A log that cannot be used is reported, and must not fail the turn.
+    // An edit log that cannot be used is reported, and must not fail the turn.
     let fault: unknown;
-    const logged = <T>(work: Promise<T>): Promise<T | undefined> =>
+    const orFault = <T>(work: Promise<T>): Promise<T | undefined> =>
       work.catch((error: unknown) => void (fault = error));
-    const note = await logged(this.edits.note());
+    const note = await orFault(this.edits.note());
     const mayWrite = !policy.readOnly && this.choices.approve !== "none";
     const watcher = new EditWatcher(this.cwd, this.edits, { mayWrite });
     const sent = note ? [note, ...prompt] : prompt;
     for await (const event of this.stream(sent, options)) {
-      if (event.type === "start") await logged(watcher.start());
-      else if (event.type === "tool") await logged(watcher.see(event.call));
+      if (event.type === "start") await orFault(watcher.start());
+      else if (event.type === "tool") await orFault(watcher.see(event.call));
       else if (isEnd(event)) {
         // One that ended before Cursor began is the session's last turn all the same.
-        if (this.turns.at(-1)?.prompt === sent) await logged(watcher.start());
-        await logged(watcher.end());
+        if (this.turns.at(-1)?.prompt === sent) await orFault(watcher.start());
+        await orFault(watcher.end());
         if (fault) yield { type: "notice", text: `This turn's edits may not be undoable: ${messageOf(fault)}.` };
       }
       yield event;
@@ -83,7 +83,7 @@ export class ReplConversation extends Conversation {
   }
 
   async undo(choice: TurnChoice): Promise<UndoReport> {
-    const { spec, store } = this.#workspace;
+    const { spec, store } = this.#context;
     using _lock = spec.save ? await store.lockAtOnce(this.id) : undefined;
     return await this.edits.undo(choice);
   }
@@ -95,24 +95,24 @@ export class ReplConversation extends Conversation {
 
   /** Only once it is used, since a spare is named late. */
   async #markOpen(): Promise<void> {
-    const { spec, store } = this.#workspace;
+    const { spec, store } = this.#context;
     if (spec.save) await (this.#hold ??= store.hold(this.id));
   }
 }
 
 /** The session of that name, saved or new. It starts nothing. */
 export async function openConversation(
-  workspace: Workspace,
+  context: ReplContext,
   name: string = newSessionName(),
-  attendance: Attendance = {},
+  interaction: InteractionOptions = {},
 ): Promise<ReplConversation> {
-  const { cwd, save, defaults, asked } = workspace.spec;
-  const saved = save ? await workspace.store.load(name) : undefined;
+  const { cwd, save, defaults, asked } = context.spec;
+  const saved = save ? await context.store.load(name) : undefined;
   if (saved) assertBelongs(name, saved, cwd);
   const choices = {
     model: asked.model ?? saved?.model ?? defaults.model,
     mode: asked.mode ?? saved?.mode ?? defaults.mode,
     approve: defaults.approve,
   };
-  return new ReplConversation(workspace, name, choices, attendance);
+  return new ReplConversation(context, name, choices, interaction);
 }
