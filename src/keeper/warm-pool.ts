@@ -123,7 +123,7 @@ export class WarmPool {
     const spares = [...this.#spares];
     if (!spares[0]) return 1;
     if (spares[0].starting) return Math.min(this.#sparesWanted + 1, this.#limits.maxAgents);
-    return spares.some(({ starting }) => starting) ? this.#sparesWanted : Math.max(1, spares.length - 1);
+    return spares.every(({ starting }) => !starting) ? Math.max(1, spares.length - 1) : this.#sparesWanted;
   }
 
   /** A spare may push out a session at rest, though not the latest one if commands name their sessions. */

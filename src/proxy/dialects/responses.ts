@@ -76,7 +76,7 @@ function parseResponses(json: JsonObject, { lenient, items }: ParseContext): Par
   objects(earlier, "previous_response_id", (item, field) => history.add(item, field));
   objects(input, "input", (item, field) => history.add(item, field));
 
-  const echoed = ECHOED.filter((name) => json[name] != null).map((name) => [name, json[name]]);
+  const echoed = ECHOED.filter((name) => json[name] != null).map((name) => [name, json[name]] as const);
   return {
     ...history.finish("input", input),
     toolChoice: choiceOf(json.tool_choice ?? "auto"),
