@@ -1,7 +1,7 @@
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import { type CommandEntry, parseArguments, unknownWord } from "./command.ts";
-import { exitCodeOf } from "./exit-codes.ts";
+import { type CommandEntry, parseArguments, unknownWord } from "./shared/command.ts";
+import { exitCodeOf } from "./shared/exit-codes.ts";
 
 const COMMANDS: Record<string, CommandEntry> = {
   repl: { description: "Talk to Cursor in the terminal, or run one turn with -p", load: () => import("./repl.ts") },
@@ -41,7 +41,7 @@ export async function runCommandLine(args: string[], env: Env): Promise<number> 
     return await dispatch(args, env);
   } catch (thrown) {
     const error = CursorxError.from(thrown);
-    const { reportError } = await import("./messages.ts");
+    const { reportError } = await import("./shared/messages.ts");
     reportError(error);
     return exitCodeOf(error);
   }
@@ -50,7 +50,7 @@ export async function runCommandLine(args: string[], env: Env): Promise<number> 
 async function dispatch([name = "--help", ...args]: string[], env: Env): Promise<number> {
   if (name === "--help" || name === "-h" || name === "help") {
     if (args[0] && !args[0].startsWith("-")) return dispatch([args[0], "--help"], env);
-    const { overview } = await import("./help.ts");
+    const { overview } = await import("./shared/help.ts");
     console.log(await overview(LISTED));
     return 0;
   }
@@ -71,7 +71,7 @@ async function dispatch([name = "--help", ...args]: string[], env: Env): Promise
     throw error;
   }
 
-  const { usage } = await import("./help.ts");
+  const { usage } = await import("./shared/help.ts");
   console.log(await usage(name, description, command));
   return 0;
 }

@@ -4,10 +4,10 @@
  */
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import { type Command, type CommandEntry, defineCommand, type Flag, HELP_FLAG, unknownWord } from "./command.ts";
 import bash from "./completion-scripts/cursorx.bash" with { type: "text" };
 import fish from "./completion-scripts/cursorx.fish" with { type: "text" };
 import zsh from "./completion-scripts/cursorx.zsh" with { type: "text" };
+import { type Command, type CommandEntry, defineCommand, type Flag, HELP_FLAG, unknownWord } from "./shared/command.ts";
 
 const SCRIPTS: Record<string, string> = { bash, zsh, fish };
 const SHELLS = Object.keys(SCRIPTS);

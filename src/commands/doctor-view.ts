@@ -1,9 +1,9 @@
 import type { Env } from "../core/folders.ts";
 import type { Backend } from "../core/settings.ts";
-import { type Style, styleOf, type Tone, wrapped } from "../repl/display/style.ts";
 import { type Check, type CheckStatus, tally, TITLES } from "../setup/doctor/checklist.ts";
 import type { DoctorReport } from "../setup/doctor/doctor.ts";
 import type { FirstTokenTimes } from "../setup/doctor/stopwatch.ts";
+import { type Style, styleOf, type Tone, wrapped } from "../terminal/style.ts";
 
 const MARKS: Record<CheckStatus, [glyph: string, tone: Tone]> = {
   passed: ["✓", "green"],

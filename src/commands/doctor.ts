@@ -1,9 +1,9 @@
 import { onTermination } from "../core/signals.ts";
 import { examine } from "../setup/doctor/doctor.ts";
-import { defineCommand } from "./command.ts";
-import { CURSOR_FLAGS } from "./cursor-flags.ts";
 import { DoctorView } from "./doctor-view.ts";
 import { hostFileText } from "./host-code.ts";
+import { defineCommand } from "./shared/command.ts";
+import { CURSOR_FLAGS } from "./shared/cursor-flags.ts";
 
 export default defineCommand({
   flags: {

@@ -13,11 +13,11 @@ import {
 } from "../setup/host-files.ts";
 import { hostObstacles } from "../setup/host-obstacles.ts";
 import { findProgram } from "../wire/programs.ts";
-import { defineCommand } from "./command.ts";
-import { prepare } from "./cursor-flags.ts";
 import { ALL_HOSTS, LOCAL_FLAG, namedHosts } from "./host-choice.ts";
 import { hostFileText } from "./host-code.ts";
-import { log } from "./messages.ts";
+import { defineCommand } from "./shared/command.ts";
+import { prepare } from "./shared/cursor-flags.ts";
+import { log } from "./shared/messages.ts";
 
 const NEXT_STEPS: Record<Host, string> = {
   pi: "Start Pi, and pick a cursor/… model with /model.",

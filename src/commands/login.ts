@@ -4,8 +4,8 @@ import { login } from "../cursor/account.ts";
 import { overridingVariable } from "../cursor/credentials.ts";
 import { createCursor } from "../cursor/cursor.ts";
 import { findProgram, systemProgram } from "../wire/programs.ts";
-import { defineCommand } from "./command.ts";
-import { log } from "./messages.ts";
+import { defineCommand } from "./shared/command.ts";
+import { log } from "./shared/messages.ts";
 
 export default defineCommand({
   flags: {},

@@ -1,7 +1,7 @@
 import { logout } from "../cursor/account.ts";
 import { overridingVariable } from "../cursor/credentials.ts";
-import { defineCommand } from "./command.ts";
-import { log } from "./messages.ts";
+import { defineCommand } from "./shared/command.ts";
+import { log } from "./shared/messages.ts";
 
 export default defineCommand({
   flags: {},

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type JournalRow, latestRows, localTime, rowFollower } from "../engine/journal-queries.ts";
-import { type Style, styleOf, type Tone } from "../repl/display/style.ts";
 import { jsonText, sizeOf, timeOf } from "../terminal/format.ts";
 import { print } from "../terminal/output.ts";
+import { type Style, styleOf, type Tone } from "../terminal/style.ts";
 import { ID_CUT, MODEL_CUT, Table } from "../terminal/table.ts";
-import { countOf, defineCommand } from "./command.ts";
-import { log } from "./messages.ts";
+import { countOf, defineCommand } from "./shared/command.ts";
+import { log } from "./shared/messages.ts";
 
 const DEFAULT_ROWS = 20;
 const FOLLOW_EVERY_MS = 250;

@@ -4,8 +4,8 @@ import { loadSettings } from "../core/settings.ts";
 import { createCursor } from "../cursor/cursor.ts";
 import { jsonText } from "../terminal/format.ts";
 import { aligned } from "../terminal/table.ts";
-import { defineCommand } from "./command.ts";
-import { exitCodeOf } from "./exit-codes.ts";
+import { defineCommand } from "./shared/command.ts";
+import { exitCodeOf } from "./shared/exit-codes.ts";
 
 export default defineCommand({
   flags: {
@@ -18,7 +18,7 @@ export default defineCommand({
     console.log(flags.json ? jsonText(list, 2) : table(list.models));
     if (!list.error) return 0;
 
-    const { log, reportError } = await import("./messages.ts");
+    const { log, reportError } = await import("./shared/messages.ts");
     log.warn(
       list.source === "cache" ? "This list is from an earlier run." : "This is a built-in list, not your account's.",
     );

@@ -6,10 +6,10 @@ import { onTermination } from "../core/signals.ts";
 import { ShimServer, type WriteLine } from "../pi/server.ts";
 import { Shim } from "../pi/shim.ts";
 import { hostFilePath, looseExtensionPath, readInstallation, writeHostFile } from "../setup/host-files.ts";
-import { defineCommand, type FlagValues } from "./command.ts";
-import { CURSOR_FLAGS, preparer } from "./cursor-flags.ts";
 import { hostFileText } from "./host-code.ts";
 import { install } from "./install.ts";
+import { defineCommand, type FlagValues } from "./shared/command.ts";
+import { CURSOR_FLAGS, preparer } from "./shared/cursor-flags.ts";
 
 const EXPLANATION = `cursorx pi-shim is the program behind the Cursor extension for Pi. Pi starts it when you use a
 cursor/… model and talks to it over stdio, so you need not run it yourself.

@@ -8,8 +8,8 @@ import { onTermination } from "../core/signals.ts";
 import type { Cursor } from "../cursor/session.ts";
 import { startProxy } from "../proxy/server.ts";
 import { newToken, storedToken, tokenFile } from "../proxy/token.ts";
-import { defineCommand } from "./command.ts";
-import { BUDGET_FLAGS, CURSOR_FLAGS, preparer } from "./cursor-flags.ts";
+import { defineCommand } from "./shared/command.ts";
+import { BUDGET_FLAGS, CURSOR_FLAGS, preparer } from "./shared/cursor-flags.ts";
 
 const DEFAULT_PORT = 32125;
 

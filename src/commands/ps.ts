@@ -1,12 +1,12 @@
 import { sep } from "node:path";
 import { type RunningEntry, surveyRunning } from "../control/requests.ts";
 import { foldersOf } from "../core/folders.ts";
-import { type Style, styleOf } from "../repl/display/style.ts";
 import { jsonText, timeOf } from "../terminal/format.ts";
 import { print } from "../terminal/output.ts";
+import { type Style, styleOf } from "../terminal/style.ts";
 import { ID_CUT, MODEL_CUT, Table } from "../terminal/table.ts";
-import { defineCommand } from "./command.ts";
-import { log } from "./messages.ts";
+import { defineCommand } from "./shared/command.ts";
+import { log } from "./shared/messages.ts";
 
 export default defineCommand({
   flags: { json: { type: "boolean", description: "Print the list as JSON" } },

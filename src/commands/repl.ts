@@ -16,10 +16,10 @@ import { jsonLine } from "../repl/script-output.ts";
 import { OutputError } from "../terminal/output.ts";
 import { isObject } from "../wire/json.ts";
 import { ownCommand } from "../wire/own-command.ts";
-import { defineCommand, type FlagValues } from "./command.ts";
-import { BUDGET_FLAGS, controlledEngine, CURSOR_FLAGS, settingsOf } from "./cursor-flags.ts";
 import type { KeeperSetup } from "./keeper.ts";
-import { warnOf } from "./messages.ts";
+import { defineCommand, type FlagValues } from "./shared/command.ts";
+import { BUDGET_FLAGS, controlledEngine, CURSOR_FLAGS, settingsOf } from "./shared/cursor-flags.ts";
+import { warnOf } from "./shared/messages.ts";
 
 /** A timer cannot wait much longer. */
 const MAX_TIMEOUT_SECONDS = 2_000_000;

@@ -13,9 +13,9 @@ import { commandOf, runProgram } from "../launch/program.ts";
 import { choiceNamed, choicesIn, withoutProvider } from "../proxy/models.ts";
 import { startProxy } from "../proxy/server.ts";
 import { newToken } from "../proxy/token.ts";
-import { defineCommand } from "./command.ts";
-import { BUDGET_FLAGS, CURSOR_FLAGS } from "./cursor-flags.ts";
 import { prepareBridge } from "./proxy.ts";
+import { defineCommand } from "./shared/command.ts";
+import { BUDGET_FLAGS, CURSOR_FLAGS } from "./shared/cursor-flags.ts";
 
 const PROGRAMS = [CODEX_PROGRAM, CLAUDE_PROGRAM];
 

@@ -7,12 +7,12 @@ import { oneLine } from "../core/printable.ts";
 import { createCursor } from "../cursor/cursor.ts";
 import { patchLines } from "../repl/display/activity.ts";
 import { sessionLines } from "../repl/display/session-list.ts";
-import { styleOf } from "../repl/display/style.ts";
 import { sessionMarkdown } from "../repl/export.ts";
 import { EditLog } from "../repl/undo/edit-log.ts";
 import { jsonText } from "../terminal/format.ts";
-import { defineCommand, type FlagValues, unknownWord } from "./command.ts";
-import { log, warnOf } from "./messages.ts";
+import { styleOf } from "../terminal/style.ts";
+import { defineCommand, type FlagValues, unknownWord } from "./shared/command.ts";
+import { log, warnOf } from "./shared/messages.ts";
 
 const FLAGS = {
   json: { type: "boolean", description: "list, show: print JSON" },
@@ -121,7 +121,10 @@ async function prune({ flags, store, env }: ActionInput): Promise<void> {
   if (!found) log.info("No session is that old.");
 }
 
-async function chosenSession({ names, store }: ActionInput): Promise<{ name: string; session: SavedSession; edits: EditLog }> {
+async function chosenSession({
+  names,
+  store,
+}: ActionInput): Promise<{ name: string; session: SavedSession; edits: EditLog }> {
   const name = names[0] ?? (await store.last(requireDirectory("."), warnOf));
   if (name === undefined) {
     throw new CursorxError("usage", "This directory has no saved session.", { hint: "`cursorx sessions` lists all." });

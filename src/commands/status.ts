@@ -3,8 +3,8 @@ import { printable } from "../core/printable.ts";
 import { accountStatus } from "../cursor/account.ts";
 import { overridingVariable } from "../cursor/credentials.ts";
 import { jsonText } from "../terminal/format.ts";
-import { defineCommand } from "./command.ts";
-import { exitCodeOf } from "./exit-codes.ts";
+import { defineCommand } from "./shared/command.ts";
+import { exitCodeOf } from "./shared/exit-codes.ts";
 
 export default defineCommand({
   flags: { json: { type: "boolean", description: "Print the status as JSON" } },

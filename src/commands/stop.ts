@@ -4,8 +4,8 @@ import type { Env } from "../core/folders.ts";
 import { oneLine } from "../core/printable.ts";
 import { jsonText } from "../terminal/format.ts";
 import { print } from "../terminal/output.ts";
-import { defineCommand } from "./command.ts";
-import { log } from "./messages.ts";
+import { defineCommand } from "./shared/command.ts";
+import { log } from "./shared/messages.ts";
 
 const PS_HINT = "`cursorx ps` lists what runs.";
 /** An id that no person chose. Only these go by their start, since the name `job-1` must never stop `job-10`. */

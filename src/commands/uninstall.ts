@@ -1,7 +1,7 @@
 import { printable } from "../core/printable.ts";
 import { HOST_NAMES, hostFilePath, uninstallHost } from "../setup/host-files.ts";
-import { defineCommand } from "./command.ts";
 import { ALL_HOSTS, LOCAL_FLAG, namedHosts } from "./host-choice.ts";
+import { defineCommand } from "./shared/command.ts";
 
 export default defineCommand({
   flags: LOCAL_FLAG,

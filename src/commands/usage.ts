@@ -1,11 +1,11 @@
 import { type PromptTotals, type TokenCounts, type UsageRow, usageRows } from "../engine/journal-queries.ts";
 import { JOURNAL_BOUNDS } from "../engine/journal.ts";
-import { type Style, styleOf } from "../repl/display/style.ts";
 import { counted, grouped, jsonText, sizeOf } from "../terminal/format.ts";
 import { print } from "../terminal/output.ts";
+import { type Style, styleOf } from "../terminal/style.ts";
 import { type Column, Table } from "../terminal/table.ts";
-import { countOf, defineCommand } from "./command.ts";
-import { log } from "./messages.ts";
+import { countOf, defineCommand } from "./shared/command.ts";
+import { log } from "./shared/messages.ts";
 
 const DEFAULT_DAYS = 7;
 const BAR_WIDTH = 20;

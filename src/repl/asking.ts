@@ -1,7 +1,7 @@
 import type { Hooks } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
 import { oneLine } from "../core/printable.ts";
-import { dimmed, wrapped } from "./display/style.ts";
+import { dimmed, wrapped } from "../terminal/style.ts";
 import { readLine } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";

@@ -8,8 +8,8 @@ import { onTermination } from "../core/signals.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
 import { OutputError, write } from "../terminal/output.ts";
+import { styleOf } from "../terminal/style.ts";
 import type { ConversationSpec } from "./conversation.ts";
-import { styleOf } from "./display/style.ts";
 import { finalOnly, type Format, jsonFormat, type ScriptEvent, textFormat } from "./script-output.ts";
 import { Stop } from "./stop.ts";
 

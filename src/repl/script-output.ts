@@ -6,8 +6,8 @@ import { FinalText } from "../agent/result.ts";
 import { printable } from "../core/printable.ts";
 import { planText } from "../core/wording.ts";
 import { jsonText } from "../terminal/format.ts";
+import type { Style } from "../terminal/style.ts";
 import { noticeLines, subagentLines, todoLines, toolLine, usageLines } from "./display/activity.ts";
-import type { Style } from "./display/style.ts";
 
 /** Rises when a field of the `--json` events changes its meaning or goes. `docs/scripts.md` has the format. */
 const EVENTS_VERSION = 1;

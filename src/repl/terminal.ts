@@ -1,6 +1,6 @@
 import type { Env } from "../core/folders.ts";
+import type { Style } from "../terminal/style.ts";
 import type { Screen } from "./display/screen.ts";
-import type { Style } from "./display/style.ts";
 import type { Keyboard } from "./input/keyboard.ts";
 
 /** What every interactive part works through. */

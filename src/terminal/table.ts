@@ -1,6 +1,6 @@
 /** Aligned columns that fit the terminal. */
 import { oneLine } from "../core/printable.ts";
-import { clipped, padded, type Style, type Tone, widest } from "../repl/display/style.ts";
+import { clipped, padded, type Style, type Tone, widest } from "./style.ts";
 
 export interface Column<Row> {
   heading: string;

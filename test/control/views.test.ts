@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { logTable } from "../../src/commands/logs.ts";
 import { runningTable } from "../../src/commands/ps.ts";
 import { usageReport } from "../../src/commands/usage.ts";
-import { styleOf } from "../../src/repl/display/style.ts";
+import { styleOf } from "../../src/terminal/style.ts";
 
 const terminal = (columns) => styleOf({ isTTY: true, columns }, { NO_COLOR: "1" });
 const WHO = { host: "opencode", model: "claude-4.6-opus-high-thinking-fast", cwd: `/home/me/${"项目".repeat(30)}/app` };

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { spelledOut } from "../../src/repl/asking.ts";
 import { toolDetails, toolLine, usageLines } from "../../src/repl/display/activity.ts";
-import { styleOf } from "../../src/repl/display/style.ts";
+import { styleOf } from "../../src/terminal/style.ts";
 
 const plain = styleOf({ isTTY: true, columns: 24 }, { NO_COLOR: "1" });
 const call = {

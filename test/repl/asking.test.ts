@@ -2,8 +2,8 @@ import { expect, test } from "bun:test";
 import { PassThrough } from "node:stream";
 import { Asker } from "../../src/repl/asking.ts";
 import { Screen } from "../../src/repl/display/screen.ts";
-import { styleOf } from "../../src/repl/display/style.ts";
 import { Keyboard } from "../../src/repl/input/keyboard.ts";
+import { styleOf } from "../../src/terminal/style.ts";
 import { VirtualTerminal } from "../support/terminal.ts";
 import { until } from "../support/waiting.ts";
 

@@ -4,7 +4,7 @@ import type { FileDiff, Subagent, Todo, ToolCall, ToolStatus, Usage } from "../.
 import { oneLine, printable } from "../../core/printable.ts";
 import { callHeading, callOutcome, diffsOf, TODO_MARKS } from "../../core/wording.ts";
 import { counted, grouped } from "../../terminal/format.ts";
-import { clipped, dimmed, type Style, type Tone, withoutTabs, wrapped } from "./style.ts";
+import { clipped, dimmed, type Style, type Tone, withoutTabs, wrapped } from "../../terminal/style.ts";
 
 const DIFF_LINES = 40;
 const OUTPUT_LINES = 5;

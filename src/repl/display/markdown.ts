@@ -3,8 +3,8 @@
  * `__init__.py`, a glob, a Windows path, a list's numbers. So only what is plainly markup is taken for it, a line
  * at a time, and all else stays as written.
  */
+import { padded, type Style, widest, wrapped } from "../../terminal/style.ts";
 import type { LineRenderer } from "./prose.ts";
-import { padded, type Style, widest, wrapped } from "./style.ts";
 
 const FENCE = /^( *)((?:[-*+]|\d+[.)]) +)?(`{3,}(?!.*`)|~{3,})(.*)/;
 const HEADING = /^ {0,3}#{1,6} +(\S.*)/;

@@ -1,5 +1,5 @@
 import { printable } from "../../core/printable.ts";
-import { type Style, withoutTabs, wrapped } from "./style.ts";
+import { type Style, withoutTabs, wrapped } from "../../terminal/style.ts";
 
 /** Turns lines of text into lines for the terminal. */
 export interface LineRenderer {

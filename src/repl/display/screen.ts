@@ -1,4 +1,4 @@
-import { clipped } from "./style.ts";
+import { clipped } from "../../terminal/style.ts";
 
 export interface TerminalOutput {
   columns: number;

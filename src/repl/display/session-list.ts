@@ -1,8 +1,8 @@
 import type { SessionSummary } from "../../agent/session-store.ts";
 import { oneLine } from "../../core/printable.ts";
 import { counted } from "../../terminal/format.ts";
+import { clipped, type Style } from "../../terminal/style.ts";
 import { aligned } from "../../terminal/table.ts";
-import { clipped, type Style } from "./style.ts";
 
 const UNITS: [name: string, milliseconds: number][] = [
   ["day", 86_400_000],

@@ -1,4 +1,4 @@
-import type { Style } from "./style.ts";
+import type { Style } from "../../terminal/style.ts";
 
 const GLYPHS = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const FRAME_MS = 80;

@@ -1,6 +1,6 @@
 import type { Conversation } from "../../agent/conversation.ts";
 import { oneLine } from "../../core/printable.ts";
-import { dimmed, type Style } from "./style.ts";
+import { dimmed, type Style } from "../../terminal/style.ts";
 
 /** The model, the mode, and how requests are answered. */
 export function statusLines(conversation: Conversation, readOnly: boolean, style: Style): string[] {

@@ -1,11 +1,11 @@
 import type { AgentEvent } from "../../agent/events.ts";
 import type { ToolCall } from "../../core/events.ts";
 import { planText } from "../../core/wording.ts";
+import { type Style, wrapped } from "../../terminal/style.ts";
 import { errorLines, noticeLines, subagentLines, todoLines, toolDetails, toolLine, usageLines } from "./activity.ts";
 import { Markdown } from "./markdown.ts";
 import { Prose, thinking } from "./prose.ts";
 import type { Screen } from "./screen.ts";
-import { type Style, wrapped } from "./style.ts";
 
 /** Rows that streaming text leaves free, for the running tools and the spinner. */
 const RESERVED_ROWS = 8;

@@ -1,4 +1,4 @@
-import { withoutTabs } from "../display/style.ts";
+import { withoutTabs } from "../../terminal/style.ts";
 import { literal } from "./paste.ts";
 
 const graphemes = new Intl.Segmenter();

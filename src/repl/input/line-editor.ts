@@ -1,9 +1,9 @@
 import { addAbortListener } from "node:events";
 import { CursorxError } from "../../core/errors.ts";
 import { oneLine } from "../../core/printable.ts";
+import { dimmed } from "../../terminal/style.ts";
 import { errorLines } from "../display/activity.ts";
 import type { Frame } from "../display/screen.ts";
-import { dimmed } from "../display/style.ts";
 import type { Terminal } from "../terminal.ts";
 import { Draft } from "./draft.ts";
 import { editExternally } from "./external-editor.ts";

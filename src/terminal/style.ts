@@ -1,5 +1,5 @@
 import { styleText } from "node:util";
-import type { Env } from "../../core/folders.ts";
+import type { Env } from "../core/folders.ts";
 
 export type Tone = "bold" | "dim" | "italic" | "strikethrough" | "red" | "green" | "yellow" | "cyan";
 

@@ -1,5 +1,5 @@
 import { type ArgsDef, type CommandDef, renderUsage } from "citty";
-import { VERSION } from "../core/version.ts";
+import { VERSION } from "../../core/version.ts";
 import type { Command } from "./command.ts";
 
 const PROGRAM = {

@@ -1,10 +1,10 @@
-import type { Env } from "../core/folders.ts";
-import { loadSettings, type Settings } from "../core/settings.ts";
-import type { CursorOptions } from "../cursor/cursor.ts";
-import type { Cursor } from "../cursor/session.ts";
-import type { Engine } from "../engine/engine.ts";
-import type { JournaledEngine } from "../engine/journaled-engine.ts";
-import { withReplay } from "../replay/replay.ts";
+import type { Env } from "../../core/folders.ts";
+import { loadSettings, type Settings } from "../../core/settings.ts";
+import type { CursorOptions } from "../../cursor/cursor.ts";
+import type { Cursor } from "../../cursor/session.ts";
+import type { Engine } from "../../engine/engine.ts";
+import type { JournaledEngine } from "../../engine/journaled-engine.ts";
+import { withReplay } from "../../replay/replay.ts";
 import type { FlagValues } from "./command.ts";
 
 /** The flags of every command that holds conversations. */
@@ -60,7 +60,7 @@ export function preparer(flags: CursorFlags, env: Env): () => Promise<Prepared> 
 export async function controlledEngine(settings: Settings, env: Env, flags: CursorFlags): Promise<JournaledEngine> {
   let channel: Promise<unknown> | undefined;
   const onSession = (): void => {
-    channel ??= import("../control/requests.ts").then(({ offerControl }) => offerControl(engine, env));
+    channel ??= import("../../control/requests.ts").then(({ offerControl }) => offerControl(engine, env));
   };
   const engine: JournaledEngine = await engineOf(settings, env, flags, { onSession });
   return engine;
@@ -74,8 +74,8 @@ export async function engineOf(
   { onSession, tap }: Pick<CursorOptions, "tap"> & { onSession?: () => void } = {},
 ): Promise<JournaledEngine> {
   const [{ createCursor }, { JournaledEngine }] = await Promise.all([
-    import("../cursor/cursor.ts"),
-    import("../engine/journaled-engine.ts"),
+    import("../../cursor/cursor.ts"),
+    import("../../engine/journaled-engine.ts"),
   ]);
   const { backend, maxMode, recordDir, maxPromptsPerHour, maxToolCalls } = settings;
   const driver = createCursor(withReplay(replay, { env, backend, maxMode, record, recordDir, tap }));

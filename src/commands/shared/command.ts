@@ -1,7 +1,7 @@
 import { parseArgs } from "node:util";
-import { CursorxError } from "../core/errors.ts";
-import type { Env } from "../core/folders.ts";
-import { didYouMean } from "../core/suggest.ts";
+import { CursorxError } from "../../core/errors.ts";
+import type { Env } from "../../core/folders.ts";
+import { didYouMean } from "../../core/suggest.ts";
 
 export interface Flag {
   type: "string" | "boolean";

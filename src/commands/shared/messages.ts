@@ -1,6 +1,6 @@
 import { createConsola, LogLevels } from "consola/basic";
-import type { CursorxError } from "../core/errors.ts";
-import { printable } from "../core/printable.ts";
+import type { CursorxError } from "../../core/errors.ts";
+import { printable } from "../../core/printable.ts";
 
 /** Messages for people. They all go to stderr, since stdout carries answers and protocols. */
 export const log = createConsola({

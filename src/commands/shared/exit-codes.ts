@@ -1,4 +1,4 @@
-import type { CursorxError, ErrorCode } from "../core/errors.ts";
+import type { CursorxError, ErrorCode } from "../../core/errors.ts";
 
 const EXIT_CODES: Partial<Record<ErrorCode, number>> = {
   usage: 2,
