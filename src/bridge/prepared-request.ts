@@ -1,3 +1,4 @@
+import { hexDigest } from "../core/digest.ts";
 import type { HostTool } from "../core/message.ts";
 import type { ToolBriefing } from "../cursor/prompts.ts";
 import { CAPABILITIES, isSealed, type Policy } from "../cursor/session.ts";
@@ -47,7 +48,7 @@ export class PreparedRequest {
 
     const parts = {
       // The scope is stored, so it takes a hash that gives nothing of a key away.
-      scope: Bun.SHA256.hash(JSON.stringify([cwd, credentials, Boolean(chat.ephemeral)]), "hex"),
+      scope: hexDigest(JSON.stringify([cwd, credentials, Boolean(chat.ephemeral)])),
       launch: digestOfLaunch(this.launch),
       model: digest(JSON.stringify(model)),
       toolNames: digest(tools.map(({ name }) => name).join("\n")),

@@ -6,8 +6,8 @@
  * Models refuse, as an injection, a result that gives orders and a message that claims authority. So
  * the rules file explains the arrangement, and everything else states facts.
  */
-import { hash } from "node:crypto";
 import { isNote, type Part, textOf, type TextPart, textPart } from "../core/content.ts";
+import { hexDigest } from "../core/digest.ts";
 import type { HostCall, ToolCall } from "../core/events.ts";
 import type { HostTool, Message, UserMessage } from "../core/message.ts";
 import { fitRecap } from "../core/recap.ts";
@@ -51,7 +51,7 @@ export function outsideProject(project: string): string {
 /** A tool's name as the model knows it. One that MCP does not allow would cost the model the whole list. */
 export function listedName(name: string): string {
   if (/^[\w.-]{1,128}$/.test(name)) return name;
-  return `${name.replace(/[^\w-]+/g, "_").slice(0, 48)}_${hash("sha256", name).slice(0, 8)}`;
+  return `${name.replace(/[^\w-]+/g, "_").slice(0, 48)}_${hexDigest(name).slice(0, 8)}`;
 }
 
 /** A call of a built-in tool, in one line. */

@@ -1,6 +1,6 @@
-import { hash } from "node:crypto";
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { hexDigest } from "../core/digest.ts";
 import { messageOf } from "../core/errors.ts";
 import { type Env, foldersOf, lineageOf, realDirectory } from "../core/folders.ts";
 import { loginRecordFile } from "./login-record.ts";
@@ -14,7 +14,7 @@ const READ_AT_START = [...HOOK_FILES, ...RULE_FILES, ".cursor/mcp.json", ".curso
 export async function rulesDigest(env: Env, { cwd, policy }: Pick<SessionOptions, "cwd" | "policy">): Promise<string> {
   // Opening a session reports the failure.
   const facts = await factsOf(env, isSealed(policy) ? undefined : cwd).catch(messageOf);
-  return hash("sha256", JSON.stringify(facts));
+  return hexDigest(JSON.stringify(facts));
 }
 
 async function factsOf(env: Env, project: string | undefined): Promise<unknown[]> {

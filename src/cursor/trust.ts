@@ -1,8 +1,8 @@
 /** Cursor runs a project's hooks without asking, so it starts in a project that has any only once that is trusted. */
-import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join, sep } from "node:path";
 import { readConfigFile } from "../core/config-file.ts";
+import { hexDigest } from "../core/digest.ts";
 import { CursorxError } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
 import { type Env, foldersOf, isWithin, lineageOf, realDirectory, requireDirectory } from "../core/folders.ts";
@@ -85,5 +85,5 @@ function bringsHooks(settings: unknown): boolean {
 }
 
 function trustFile(env: Env, project: string): string {
-  return join(foldersOf(env).state, "trusted", hash("sha256", project).slice(0, 32));
+  return join(foldersOf(env).state, "trusted", hexDigest(project).slice(0, 32));
 }

@@ -1,4 +1,4 @@
-import { hash } from "node:crypto";
+import { hexDigest } from "../core/digest.ts";
 import type { HostTool } from "../core/message.ts";
 import { isSealed, type SessionOptions } from "../cursor/session.ts";
 import type { EngineOptions } from "./engine.ts";
@@ -12,10 +12,7 @@ export interface Launch extends Omit<SessionOptions, "resume" | "signal"> {
 /** The launch's own share of its key. A sealed session works in a private folder, and so serves any project. */
 export function digestOfLaunch({ cwd, credentials, policy, mcpServers, ephemeral, tools }: Launch): string {
   const workspace = isSealed(policy) ? undefined : cwd;
-  return hash(
-    "sha256",
-    JSON.stringify([workspace, credentials, policy, mcpServers, Boolean(ephemeral), Boolean(tools)]),
-  );
+  return hexDigest(JSON.stringify([workspace, credentials, policy, mcpServers, Boolean(ephemeral), Boolean(tools)]));
 }
 
 /** Digests all that a running process cannot change, so that a process with the same key can serve the launch. */
@@ -24,5 +21,5 @@ export async function launchKey(
   { cursor, env, backend }: Pick<EngineOptions, "cursor" | "env" | "backend">,
 ): Promise<string> {
   const variables = Object.entries(env).sort(([a], [b]) => (a < b ? -1 : 1));
-  return hash("sha256", JSON.stringify([digestOfLaunch(launch), await cursor.rulesDigest(launch), variables, backend]));
+  return hexDigest(JSON.stringify([digestOfLaunch(launch), await cursor.rulesDigest(launch), variables, backend]));
 }

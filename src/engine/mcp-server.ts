@@ -1,7 +1,7 @@
 /** The MCP server that one Cursor session sees: the least of the protocol that offers tools and takes calls. */
-import { hash, randomBytes } from "node:crypto";
 import * as v from "valibot";
 import type { ImagePart } from "../core/content.ts";
+import { hexDigest } from "../core/digest.ts";
 import type { HostTool } from "../core/message.ts";
 import { VERSION } from "../core/version.ts";
 import { listedName, noSuchTool, REFUSED, SERVER_INSTRUCTIONS, SERVER_NAME } from "../cursor/prompts.ts";
@@ -49,7 +49,7 @@ export class McpEndpoint {
   taker: CallTaker | undefined;
   listed = false;
   readonly #greeting = Promise.withResolvers<void>();
-  readonly #authorization = `Bearer ${randomBytes(32).toString("hex")}`;
+  readonly #authorization = `Bearer ${Buffer.from(crypto.getRandomValues(new Uint8Array(32))).toString("hex")}`;
   /** The calls that await their answer, by request id. */
   readonly #open = new Map<unknown, AbortController>();
   #server: Awaited<ReturnType<typeof serve>> | undefined;
@@ -73,7 +73,7 @@ export class McpEndpoint {
 
   async #respond(request: Request): Promise<Response> {
     const { headers } = request;
-    const admitted = hash("sha256", headers.get("authorization") ?? "") === hash("sha256", this.#authorization);
+    const admitted = hexDigest(headers.get("authorization") ?? "") === hexDigest(this.#authorization);
     // Not 401, which would send an MCP client looking for an OAuth server.
     if (!admitted || headers.has("origin")) return new Response(null, { status: 403 });
     if (request.method !== "POST") return new Response(null, { status: 405, headers: { allow: "POST" } });

@@ -2,9 +2,9 @@
  * Finds out whether the CLI has ACP. A build without it takes `acp` for a prompt. In a folder that it does not trust it
  * refuses at once, but in a trusted one it silently waits for the rest of that prompt.
  */
-import { hash } from "node:crypto";
 import { realpath, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { hexDigest } from "../../core/digest.ts";
 import { CursorxError } from "../../core/errors.ts";
 import { readText, writePrivate } from "../../core/files.ts";
 import { foldersOf } from "../../core/folders.ts";
@@ -37,7 +37,7 @@ export async function buildOf(cli: Cli): Promise<string | undefined> {
   const identify = async (file: string): Promise<unknown> => [await realpath(file), (await stat(file)).mtimeMs];
   try {
     const files = await Promise.all((await cli.command()).map(identify));
-    return hash("sha256", JSON.stringify(files));
+    return hexDigest(JSON.stringify(files));
   } catch {
     return undefined;
   }

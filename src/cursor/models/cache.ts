@@ -1,7 +1,7 @@
-import { hash } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import * as v from "valibot";
+import { hexDigest } from "../../core/digest.ts";
 import { readText, writePrivate } from "../../core/files.ts";
 import { type Env, foldersOf } from "../../core/folders.ts";
 import { EFFORTS, type ModelInfo } from "../../core/model.ts";
@@ -40,7 +40,7 @@ export class ModelCache {
 
   constructor(env: Env, { apiKey, authToken }: Credentials) {
     const secret = apiKey ?? authToken;
-    const account = secret ? hash("sha256", secret).slice(0, 16) : "login";
+    const account = secret ? hexDigest(secret).slice(0, 16) : "login";
     this.file = join(foldersOf(env).cache, `models-${account}.json`);
     this.#latest = latestModelsFile(env);
   }

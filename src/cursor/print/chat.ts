@@ -1,7 +1,7 @@
-import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { join } from "node:path";
+import { hexDigest } from "../../core/digest.ts";
 import { CursorxError } from "../../core/errors.ts";
 import { readText, writePrivate } from "../../core/files.ts";
 import { parseObject, stringOr } from "../../wire/json.ts";
@@ -13,7 +13,7 @@ export const CHAT_ID = /^\w[\w-]*$/;
 
 /** Where print mode stores a chat. `workspace` is the folder's real name. */
 export function chatFolder(profile: string, workspace: string, id: string): string {
-  return join(profile, "chats", hash("md5", workspace), id);
+  return join(profile, "chats", hexDigest(workspace, "md5"), id);
 }
 
 /**

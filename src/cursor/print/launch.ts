@@ -1,9 +1,9 @@
 /** Starts `agent --print` for one turn: its arguments, its prompt, and the plugin that carries its MCP servers. */
-import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { ImagePart, Part } from "../../core/content.ts";
+import { hexDigest } from "../../core/digest.ts";
 import { CursorxError } from "../../core/errors.ts";
 import { writePrivate } from "../../core/files.ts";
 import { printable } from "../../core/printable.ts";
@@ -170,7 +170,7 @@ async function composePrompt({ build, rules, profile }: LaunchState, parts: read
       return `[An image that cannot be shown to you: ${facts}]`;
     }
     // Named by its content, an image that is sent again takes no more room.
-    const file = join(profile.folder, "images", `${hash("sha256", bytes).slice(0, 16)}.${extension}`);
+    const file = join(profile.folder, "images", `${hexDigest(bytes).slice(0, 16)}.${extension}`);
     await writePrivate(file, bytes);
     if (!canAttach) return `[An image. Read this file to see it: ${file}]`;
     images.push(file);
