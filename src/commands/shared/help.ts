@@ -5,7 +5,7 @@ import type { Command } from "./command.ts";
 const PROGRAM = {
   name: "cursorx",
   version: VERSION,
-  description: "Your Cursor subscription's models in Pi, OpenCode, a terminal and code",
+  description: "Your Cursor subscription's models in Pi, OpenCode, Codex, Claude Code, a terminal and code",
 };
 
 export function overview(commands: Record<string, { description: string }>): Promise<string> {
