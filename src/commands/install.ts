@@ -16,7 +16,7 @@ import { findProgram } from "../wire/programs.ts";
 import { ALL_HOSTS, LOCAL_FLAG, namedHosts } from "./host-choice.ts";
 import { hostFileText } from "./host-code.ts";
 import { defineCommand } from "./shared/command.ts";
-import { prepare } from "./shared/cursor-flags.ts";
+import { prepare } from "./shared/engine.ts";
 import { log } from "./shared/messages.ts";
 
 const NEXT_STEPS: Record<Host, string> = {

@@ -8,7 +8,7 @@ import { Keeper } from "../keeper/keeper.ts";
 import { type ConversationSpec, openConversation } from "../repl/conversation.ts";
 import type { Child, Spawner } from "../wire/child.ts";
 import { defineCommand } from "./shared/command.ts";
-import { engineOf } from "./shared/cursor-flags.ts";
+import { engineOf } from "./shared/engine.ts";
 
 /** What a keeper is started with, and is found by. It is all but the model and the mode, which Cursor can switch. */
 export interface KeeperSetup extends Omit<ConversationSpec, "defaults" | "asked"> {

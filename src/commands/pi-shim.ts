@@ -9,7 +9,8 @@ import { hostFilePath, looseExtensionPath, readInstallation, writeHostFile } fro
 import { hostFileText } from "./host-code.ts";
 import { install } from "./install.ts";
 import { defineCommand, type FlagValues } from "./shared/command.ts";
-import { CURSOR_FLAGS, preparer } from "./shared/cursor-flags.ts";
+import { CURSOR_FLAGS } from "./shared/cursor-flags.ts";
+import { preparer } from "./shared/engine.ts";
 
 const EXPLANATION = `cursorx pi-shim is the program behind the Cursor extension for Pi. Pi starts it when you use a
 cursor/… model and talks to it over stdio, so you need not run it yourself.

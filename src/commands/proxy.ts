@@ -9,7 +9,8 @@ import type { Cursor } from "../cursor/session.ts";
 import { startProxy } from "../proxy/server.ts";
 import { newToken, storedToken, tokenFile } from "../proxy/token.ts";
 import { defineCommand } from "./shared/command.ts";
-import { BUDGET_FLAGS, CURSOR_FLAGS, preparer } from "./shared/cursor-flags.ts";
+import { BUDGET_FLAGS, CURSOR_FLAGS } from "./shared/cursor-flags.ts";
+import { preparer } from "./shared/engine.ts";
 
 const DEFAULT_PORT = 32125;
 

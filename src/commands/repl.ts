@@ -18,7 +18,8 @@ import { isObject } from "../wire/json.ts";
 import { ownCommand } from "../wire/own-command.ts";
 import type { KeeperSetup } from "./keeper.ts";
 import { defineCommand, type FlagValues } from "./shared/command.ts";
-import { BUDGET_FLAGS, controlledEngine, CURSOR_FLAGS, settingsOf } from "./shared/cursor-flags.ts";
+import { BUDGET_FLAGS, CURSOR_FLAGS, settingsOf } from "./shared/cursor-flags.ts";
+import { controlledEngine } from "./shared/engine.ts";
 import { warnOf } from "./shared/messages.ts";
 
 /** A timer cannot wait much longer. */

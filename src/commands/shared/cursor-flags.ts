@@ -1,10 +1,6 @@
 import type { Env } from "../../core/folders.ts";
 import { loadSettings, type Settings } from "../../core/settings.ts";
-import type { CursorOptions } from "../../cursor/cursor.ts";
 import type { Cursor } from "../../cursor/session.ts";
-import type { Engine } from "../../engine/engine.ts";
-import type { JournaledEngine } from "../../engine/journaled-engine.ts";
-import { withReplay } from "../../replay/replay.ts";
 import type { FlagValues } from "./command.ts";
 
 /** The flags of every command that holds conversations. */
@@ -23,13 +19,7 @@ export const BUDGET_FLAGS = {
   "max-tool-calls": { type: "string", valueHint: "n", description: "For one message; 0 is no limit" },
 } as const;
 
-type CursorFlags = FlagValues<typeof CURSOR_FLAGS & typeof BUDGET_FLAGS> & Partial<Record<keyof Settings, unknown>>;
-
-export interface Prepared {
-  settings: Settings;
-  cursor: Cursor;
-  engine: Engine;
-}
+export type CursorFlags = FlagValues<typeof CURSOR_FLAGS & typeof BUDGET_FLAGS> & Partial<Record<keyof Settings, unknown>>;
 
 /** The settings, with any flags of the same name on top. */
 export function settingsOf(flags: CursorFlags, env: Env): Promise<Settings> {
@@ -40,53 +30,3 @@ export function settingsOf(flags: CursorFlags, env: Env): Promise<Settings> {
   });
 }
 
-/** The settings, and the engine that they ask for. It starts nothing, and needs no closing. */
-export function prepare(flags: CursorFlags, env: Env): Promise<Prepared> {
-  return preparer(flags, env)();
-}
-
-/** For a command that runs long: each call reads the settings again, and gives the same engine their budgets. */
-export function preparer(flags: CursorFlags, env: Env): () => Promise<Prepared> {
-  let made: Promise<JournaledEngine> | undefined;
-  return async () => {
-    const settings = await settingsOf(flags, env);
-    const engine = await (made ??= controlledEngine(settings, env, flags));
-    engine.setBudgets(settings);
-    return { settings, cursor: engine.cursor, engine };
-  };
-}
-
-/** An engine that `ps` and `stop` can reach. Until its first session it has nothing to show, and saves the memory. */
-export async function controlledEngine(settings: Settings, env: Env, flags: CursorFlags): Promise<JournaledEngine> {
-  let channel: Promise<unknown> | undefined;
-  const onSession = (): void => {
-    channel ??= import("../../control/requests.ts").then(({ offerControl }) => offerControl(engine, env));
-  };
-  const engine: JournaledEngine = await engineOf(settings, env, flags, { onSession });
-  return engine;
-}
-
-/** The engine loads only now, since a warm one-shot needs none of it. `onSession` hears of each that starts or waits. */
-export async function engineOf(
-  settings: Settings,
-  env: Env,
-  { record, replay }: CursorFlags = {},
-  { onSession, tap }: Pick<CursorOptions, "tap"> & { onSession?: () => void } = {},
-): Promise<JournaledEngine> {
-  const [{ createCursor }, { JournaledEngine }] = await Promise.all([
-    import("../../cursor/cursor.ts"),
-    import("../../engine/journaled-engine.ts"),
-  ]);
-  const { backend, maxMode, recordDir, maxPromptsPerHour, maxToolCalls } = settings;
-  const driver = createCursor(withReplay(replay, { env, backend, maxMode, record, recordDir, tap }));
-  const cursor: Cursor = {
-    ...driver,
-    open(options) {
-      onSession?.();
-      return driver.open(options);
-    },
-  };
-  const replaying = replay !== undefined;
-  const observers = [{ admit: onSession, prompt: () => undefined }];
-  return new JournaledEngine({ cursor, env, backend, maxPromptsPerHour, maxToolCalls, replaying, observers });
-}
