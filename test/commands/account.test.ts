@@ -36,6 +36,14 @@ test.each([
   expect(JSON.stringify([outcome, run.cli.processes.map(({ argv }) => argv)])).not.toContain(KEY);
 });
 
+test("status --json leaves no control bare for a terminal to obey", async () => {
+  await using run = driven();
+  const missing = "odd\x9b31m";
+  const { stdout } = await cursorx(["status", "--json"], { env: { ...run.cli.env, CURSOR_AGENT_PATH: missing } });
+  expect(JSON.parse(stdout).error.message).toContain(missing);
+  expect(stdout).not.toContain("\x9b");
+});
+
 test("logout acts on the stored login even with a key set, and says that the key still works", async () => {
   await using run = driven();
   const { stderr } = await cursorx(["logout"], { env: { ...run.cli.env, CURSOR_API_KEY: KEY } });
