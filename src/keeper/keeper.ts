@@ -139,32 +139,27 @@ export class Keeper<Spec> implements Controllable {
     void command.receive().then(() => cancel.abort());
     const stop = AbortSignal.any([job.stopper.signal, this.#leaving.signal]);
     const signal = AbortSignal.any([cancel.signal, stop]);
-    const spareSource = { blank: () => this.#open(spec), named: session !== undefined };
+    const source = { blank: () => this.#open(spec), named: session !== undefined };
     this.#jobs.add(job);
-    const end = await this.#runTurn(job, spareSource, turn, signal).catch((thrown: unknown) => failure(thrown, signal));
+    const end = await this.#runTurn(job, source, turn, signal).catch((thrown: unknown) => failure(thrown, signal));
     this.#jobs.delete(job);
     const wasStopped = end.type === "done" && end.stopReason === "cancelled" && stop.aborted;
     await command.send(wasStopped ? { type: "error", error: stopped() } : end);
   }
 
   /** Returns the last event only once the session is free, so that the next command need not wait for it. */
-  async #runTurn(
-    job: Job,
-    spareSource: SpareSource,
-    { prompt, schema }: TurnRequest,
-    signal: AbortSignal,
-  ): Promise<TurnEnd> {
+  async #runTurn(job: Job, source: SpareSource, turn: TurnRequest, signal: AbortSignal): Promise<TurnEnd> {
     const { command, cold } = job;
     const obstacle = this.#pool.obstacle(cold.id);
     const crowded: SentEvent = { type: "notice", text: waitingForProcess(this.#options.limits.maxAgents) };
     if (obstacle) void command.send(obstacle === "session" ? WAITING : crowded);
 
-    const conversation = await this.#pool.acquire(cold, spareSource, signal);
+    const conversation = await this.#pool.acquire(cold, source, signal);
     job.admitted = true;
     let [ranShell, leftWork] = [false, false];
     try {
       let end: TurnEnd = { type: "done", stopReason: "cancelled" };
-      for await (const event of conversation.turn(prompt, { signal, schema })) {
+      for await (const event of conversation.turn(turn.prompt, { signal, schema: turn.schema })) {
         ranShell ||= event.type === "tool" && event.call.kind === "shell";
         leftWork ||= event.type === "notice" && event.text.startsWith(LEFT_RUNNING);
         if (isEnd(event)) end = event;

@@ -61,7 +61,7 @@ export class WarmPool {
    * Gives the conversation to use for `cold`, which is what the command would have without a keeper and has started
    * nothing: its session's live one, a spare, or else `cold` itself. `release` must follow, unless this rejects.
    */
-  async acquire(cold: KeptConversation, spareSource: SpareSource, signal: AbortSignal): Promise<KeptConversation> {
+  async acquire(cold: KeptConversation, source: SpareSource, signal: AbortSignal): Promise<KeptConversation> {
     const name = cold.id;
     while (this.obstacle(name)) await abortable(this.#vacancy.promise, signal);
     this.#inUse.add(name);
@@ -72,7 +72,7 @@ export class WarmPool {
       if (isNew) {
         // Its session was removed meanwhile, so the name now means a new one.
         if (warm) this.#end(warm.conversation);
-        warm = this.#takeSpare(spareSource);
+        warm = this.#takeSpare(source);
       }
       await abortable(Promise.all([warm?.starting, this.#makeRoom([...this.#spares, ...this.#sessions])]), signal);
       if (!warm) return cold;

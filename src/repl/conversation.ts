@@ -63,19 +63,19 @@ export class ReplConversation extends Conversation {
     await this.#markOpen();
     // An edit log that cannot be used is reported, and must not fail the turn.
     let fault: unknown;
-    const orFault = <T>(work: Promise<T>): Promise<T | undefined> =>
+    const tolerate = <T>(work: Promise<T>): Promise<T | undefined> =>
       work.catch((error: unknown) => void (fault = error));
-    const note = await orFault(this.edits.note());
+    const note = await tolerate(this.edits.note());
     const mayWrite = !policy.readOnly && this.choices.approve !== "none";
     const watcher = new EditWatcher(this.cwd, this.edits, { mayWrite });
     const sent = note ? [note, ...prompt] : prompt;
     for await (const event of this.stream(sent, options)) {
-      if (event.type === "start") await orFault(watcher.start());
-      else if (event.type === "tool") await orFault(watcher.see(event.call));
+      if (event.type === "start") await tolerate(watcher.start());
+      else if (event.type === "tool") await tolerate(watcher.see(event.call));
       else if (isEnd(event)) {
         // One that ended before Cursor began is the session's last turn all the same.
-        if (this.turns.at(-1)?.prompt === sent) await orFault(watcher.start());
-        await orFault(watcher.end());
+        if (this.turns.at(-1)?.prompt === sent) await tolerate(watcher.start());
+        await tolerate(watcher.end());
         if (fault) yield { type: "notice", text: `This turn's edits may not be undoable: ${messageOf(fault)}.` };
       }
       yield event;

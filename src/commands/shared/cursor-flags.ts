@@ -19,7 +19,8 @@ export const BUDGET_FLAGS = {
   "max-tool-calls": { type: "string", valueHint: "n", description: "For one message; 0 is no limit" },
 } as const;
 
-export type CursorFlags = FlagValues<typeof CURSOR_FLAGS & typeof BUDGET_FLAGS> & Partial<Record<keyof Settings, unknown>>;
+export type CursorFlags = FlagValues<typeof CURSOR_FLAGS & typeof BUDGET_FLAGS> &
+  Partial<Record<keyof Settings, unknown>>;
 
 /** The settings, with any flags of the same name on top. */
 export function settingsOf(flags: CursorFlags, env: Env): Promise<Settings> {
@@ -29,4 +30,3 @@ export function settingsOf(flags: CursorFlags, env: Env): Promise<Settings> {
     maxToolCalls: flags["max-tool-calls"],
   });
 }
-

@@ -19,9 +19,8 @@ export class TurnView {
   readonly #style: Style;
   readonly #cwd: string;
   readonly #running = new Map<string, ToolCall>();
-  #prose: Prose | undefined;
-  #proseKind: "text" | "thinking" = "text";
-  #openProse: string[] = [];
+  /** The text or the thinking that is arriving, and its lines that may still change. */
+  #streaming: { kind: "text" | "thinking"; prose: Prose; open: string[] } | undefined;
 
   constructor(screen: Screen, style: Style, cwd: string) {
     this.#cwd = cwd;
@@ -32,14 +31,16 @@ export class TurnView {
   get open(): string[] {
     const running = [...this.#running.values()];
     const hint = running.some(({ kind }) => kind === "watch") ? [this.#style.paint("dim", WATCH_HINT)] : [];
-    return [...this.#openProse, ...running.map((call) => toolLine(call, this.#cwd, this.#style)), ...hint];
+    const tools = running.map((call) => toolLine(call, this.#cwd, this.#style));
+    return [...(this.#streaming?.open ?? []), ...tools, ...hint];
   }
 
   /** Renders the text that has arrived. It is called once a frame, however fast the text comes. */
   advance(): void {
+    if (!this.#streaming) return;
     const room = Math.max(2, this.#screen.rows - RESERVED_ROWS);
-    const { settled, open } = this.#prose?.take(room) ?? { settled: [], open: [] };
-    this.#openProse = open;
+    const { settled, open } = this.#streaming.prose.take(room);
+    this.#streaming.open = open;
     this.#screen.print(settled);
   }
 
@@ -77,13 +78,13 @@ export class TurnView {
 
   #stream(kind: "text" | "thinking", text: string, label: string): void {
     this.label = label;
-    if (!this.#prose || this.#proseKind !== kind) {
+    if (this.#streaming?.kind !== kind) {
       this.#endProse();
       this.#screen.gap();
-      this.#prose = new Prose(kind === "text" ? new Markdown(this.#style) : thinking(this.#style));
-      this.#proseKind = kind;
+      const prose = new Prose(kind === "text" ? new Markdown(this.#style) : thinking(this.#style));
+      this.#streaming = { kind, prose, open: [] };
     }
-    this.#prose.push(text);
+    this.#streaming.prose.push(text);
   }
 
   #tool(call: ToolCall): void {
@@ -111,10 +112,9 @@ export class TurnView {
   }
 
   #endProse(): void {
-    if (!this.#prose) return;
-    const lines = this.#prose.end();
-    this.#prose = undefined;
-    this.#openProse = [];
+    if (!this.#streaming) return;
+    const lines = this.#streaming.prose.end();
+    this.#streaming = undefined;
     this.#screen.print(lines);
     this.#screen.gap();
   }
