@@ -1,6 +1,5 @@
 import type { Env } from "../../core/folders.ts";
 import { loadSettings, type Settings } from "../../core/settings.ts";
-import type { Cursor } from "../../cursor/session.ts";
 import type { FlagValues } from "./command.ts";
 
 /** The flags of every command that holds conversations. */
