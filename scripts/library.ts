@@ -6,4 +6,5 @@ const build = (...flags: string[]): Promise<unknown> =>
 
 await build("--dts", "--target=bun", "--packages=external", "--outdir=dist/types");
 // jsonc-parser is bundled, since Node finds no named exports in its module.
-await build("--target=node", "--splitting", "--external=ajv", "--external=valibot", "--outdir=dist/node");
+const external = ["ajv", "ajv-formats", "valibot"].map((name) => `--external=${name}`);
+await build("--target=node", "--splitting", ...external, "--outdir=dist/node");

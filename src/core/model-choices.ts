@@ -23,6 +23,11 @@ export function choicesOf(family: ModelInfo): { standard: ModelChoice; fast?: Mo
   });
 }
 
+/** Each tier and context size is a model of its own, because the id is all that most clients let a user choose. */
+export function choicesIn(family: ModelInfo): ModelChoice[] {
+  return choicesOf(family).flatMap(({ standard, fast }) => (fast ? [standard, fast] : [standard]));
+}
+
 /** The efforts that make a difference. Where thinking is only a switch, `none` is off and `medium` on. */
 export function effortsOf({ efforts, thinking }: ModelInfo): Effort[] {
   if (!thinking) return efforts;

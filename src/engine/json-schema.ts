@@ -3,6 +3,7 @@ import { runInNewContext } from "node:vm";
 import { Ajv, type ErrorObject, type KeywordDefinition, type Options } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
+import addFormats from "ajv-formats";
 import { CursorxError, messageOf } from "../core/errors.ts";
 
 export type JsonSchema = Record<string, unknown>;
@@ -21,7 +22,6 @@ const AJV_OPTIONS: Options = {
   strictNumbers: true,
   allErrors: true,
   ownProperties: true,
-  validateFormats: false,
   logger: false,
   // A schema is used for an answer or two, so compiling it quickly matters more than its speed.
   inlineRefs: false,
@@ -43,6 +43,7 @@ export function compileSchema({ $schema, $async: _notJsonSchema, ...schema }: Js
   const fits = briefly("used", () => {
     if (JSON.stringify(schema).length > MOST_SCHEMA_BYTES) throw new Error("it is larger than 256 KB");
     const ajv = new (dialectOf($schema, schema))(AJV_OPTIONS);
+    addFormats(ajv, { keywords: false });
     // Ajv refuses draft 4's `id`, which says nothing about a value.
     return ajv.removeKeyword("id").removeKeyword("multipleOf").addKeyword(MULTIPLE_OF).compile(schema);
   });

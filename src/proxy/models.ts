@@ -1,16 +1,11 @@
 /** The account's models, each in one shape that OpenAI's and Anthropic's clients both read. */
-import { choicesOf, type ModelChoice, tokensOf } from "../core/model-choices.ts";
+import { choicesIn, type ModelChoice, tokensOf } from "../core/model-choices.ts";
 import { type ModelInfo, OUTPUT_LIMIT } from "../core/model.ts";
 import { resolveModel } from "../cursor/models/ids.ts";
 
 /** Routers put the provider's name before an id. */
 export function withoutProvider(id: string): string {
   return id.replace(/^cursor\//i, "");
-}
-
-/** Each tier and context size is a model of its own, because the id is all that most clients let a user choose. */
-export function choicesIn(family: ModelInfo): ModelChoice[] {
-  return choicesOf(family).flatMap(({ standard, fast }) => (fast ? [standard, fast] : [standard]));
 }
 
 /** What an id in any of Cursor's spellings selects. Throws `model_unavailable`. */

@@ -2,7 +2,7 @@ import { readdirSync, statSync } from "node:fs";
 import { join, sep } from "node:path";
 import { APPROVALS, MODES } from "../agent/options.ts";
 import type { Env } from "../core/folders.ts";
-import { choicesOf } from "../core/model-choices.ts";
+import { choicesIn } from "../core/model-choices.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { oneLine } from "../core/printable.ts";
 import type { ModelsOptions } from "../cursor/session.ts";
@@ -58,7 +58,7 @@ export class WorkspaceVocabulary {
 
 /** Every family, at each size and tier. */
 export function modelIds(models: ModelInfo[]): string[] {
-  return models.flatMap(choicesOf).flatMap(({ standard, fast }) => (fast ? [standard.id, fast.id] : [standard.id]));
+  return models.flatMap(choicesIn).map(({ id }) => id);
 }
 
 /** Completes a command, its value, or a path with or without an `@`. */

@@ -51,6 +51,8 @@ test.each([
   ["a wrong type", PERSON, '{"name":1}', /value\/name must be string/],
   ["a property too many", { additionalProperties: false }, '{"age":1}', /additional properties: "age"/],
   ["an unknown choice", { enum: ["a", "b"] }, '"c"', /allowed values: \["a","b"\]/],
+  ["a date that does not exist", { format: "date" }, '"2026-02-30"', /must match format "date"/],
+  ["a misfit beside an unknown format", { type: "number", format: "money" }, '"1"', /^[^,]*must be number\.$/],
   ["a list where any object would do", undefined, "[1]", /must be object/],
   ["a misfit of a schema that calls itself async", { ...PERSON, $async: true }, "{}", /required/],
   ["a misfit of a 2020 tuple", { prefixItems: [{ type: "string" }] }, "[1]", /must be string/],

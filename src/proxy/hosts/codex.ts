@@ -1,8 +1,7 @@
-import { effortsOf } from "../../core/model-choices.ts";
+import { choicesIn, effortsOf } from "../../core/model-choices.ts";
 import type { ModelInfo } from "../../core/model.ts";
 import { parseObject } from "../../wire/json.ts";
 import { RETRY_AFTER_SECONDS } from "../failure.ts";
-import { choicesIn } from "../models.ts";
 import { type HostProfile, isElement, type RequestKind, userAgentOf } from "./host.ts";
 
 const NOTE_TAGS = ["environment_context", "turn_aborted", "subagent_notification"];
