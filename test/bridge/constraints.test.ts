@@ -2,6 +2,7 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { StopFilter } from "../../src/bridge/stop-filter.ts";
 import { JsonFormat } from "../../src/engine/constraints.ts";
+import { ENGINE_LIMITS } from "../../src/engine/limits.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
 import { Host } from "../support/bridge-host.ts";
 
@@ -38,7 +39,9 @@ test.each([
     NAMED,
     [
       async (turn) => {
-        for (;;) await turn.mcp("read", {});
+        for (let count = 0; count <= ENGINE_LIMITS.refusals; count++) await turn.mcp("read", {});
+        // One more call could cross the cancel, which rightly costs the process.
+        await turn.stall();
       },
     ],
     { calls: [], error: { code: "invalid_output" } },
