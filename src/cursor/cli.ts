@@ -4,6 +4,7 @@ import { CursorxError, messageOf } from "../core/errors.ts";
 import { type Env, expandHome } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import { type Child, type Exit, spawnChild, type Spawner } from "../wire/child.ts";
+import { withLoopback } from "../wire/no-proxy.ts";
 import { recorded, recordedBySession } from "../wire/recorder.ts";
 import { redact } from "../wire/secrets.ts";
 import { credentialVariables, effectiveCredentials, keysOf, secretsOf } from "./credentials.ts";
@@ -145,8 +146,6 @@ function environmentFor(inherited: Env, profile: Profile, cwd: string): Env {
 }
 
 function proxyVariables(env: Env): Env {
-  // Otherwise calls to our MCP endpoint, secret and all, would go to the user's HTTP proxy.
-  const withLoopback = (list?: string): string => (list === "*" ? list : [list, "127.0.0.1"].filter(Boolean).join(","));
   const proxied = env.HTTPS_PROXY || env.https_proxy || env.HTTP_PROXY || env.http_proxy;
   return {
     NO_PROXY: withLoopback(env.NO_PROXY || env.no_proxy),

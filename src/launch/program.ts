@@ -4,6 +4,7 @@ import { CursorxError, messageOf } from "../core/errors.ts";
 import { readText } from "../core/files.ts";
 import type { Env } from "../core/folders.ts";
 import type { ModelChoice } from "../core/model-choices.ts";
+import { withLoopback } from "../wire/no-proxy.ts";
 import { findProgram } from "../wire/programs.ts";
 
 export interface HostProgram {
@@ -61,8 +62,7 @@ export async function behindLauncher(file: string, env: Env): Promise<string[]> 
 
 /** Keeps the requests, and the token in them, away from an HTTP proxy. */
 export function withoutHttpProxy(env: Env): Record<string, string> {
-  const exempt = env.no_proxy || env.NO_PROXY;
-  const list = exempt === "*" ? exempt : [exempt, "127.0.0.1"].filter(Boolean).join(",");
+  const list = withLoopback(env.no_proxy || env.NO_PROXY);
   return { NO_PROXY: list, no_proxy: list };
 }
 
