@@ -65,8 +65,8 @@ export class SyncedSession {
   restore(saved: SavedSession["cursor"], turns: readonly SavedTurn[]): void {
     const { seen = 0, ...copy } = saved ?? {};
     this.seen = seen;
-    this.keeper.copy = saved && (copy as SessionRef);
-    this.keeper.failures = turns.slice(seen).flatMap(({ error }) => (error ? [error as ErrorCode] : []));
+    const failures = turns.slice(seen).flatMap(({ error }) => (error ? [error as ErrorCode] : []));
+    this.keeper.setCopy(saved && (copy as SessionRef), failures);
   }
 
   /** Readies a session for a prompt: the running one, the stored one or a new one. */

@@ -1,9 +1,9 @@
 /** What the last turn did to files, and how it is shown and taken back. */
-import { hash } from "node:crypto";
 import { appendFile, chmod, mkdir, rm, rmdir, symlink, writeFile } from "node:fs/promises";
 import { dirname, sep } from "node:path";
 import * as v from "valibot";
 import type { TextPart } from "../../core/content.ts";
+import { hexDigest } from "../../core/digest.ts";
 import { messageOf } from "../../core/errors.ts";
 import { readText, replaceFile } from "../../core/files.ts";
 import { type Env, isWithin } from "../../core/folders.ts";
@@ -179,18 +179,14 @@ export function patchOf(path: string, oldText: string | undefined, newText: stri
   return Bun.diff.createPatch(oldText ?? "", newText ?? "", { oldFileName, newFileName });
 }
 
-export function digestOf(bytes: Uint8Array): string {
-  return hash("sha256", bytes);
-}
-
 /** Throws the reason for leaving the file alone. */
 async function restore({ path, before, after, madeFolder, shared }: FileEdit): Promise<void> {
   if (after === undefined) throw new Error("it is over 16 MB, or could not be read");
   if (before === undefined) throw new Error("what it held before is not known");
   const bytes = before && Buffer.from(before.data, "base64");
   const now = snapshotOf(path);
-  const digest = now && digestOf(now.bytes);
-  if (digest === (bytes && digestOf(bytes))) return;
+  const digest = now && hexDigest(now.bytes);
+  if (digest === (bytes && hexDigest(bytes))) return;
   if (digest !== (after && after.digest)) throw new Error("it has changed since");
   if (shared) throw new Error("something else changed it between two of Cursor's edits");
 

@@ -5,11 +5,12 @@
  */
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { hexDigest } from "../../core/digest.ts";
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
 import { realDirectory } from "../../core/folders.ts";
 import { callHeading, diffsOf } from "../../core/wording.ts";
 import { REDACTED } from "../../wire/secrets.ts";
-import { digestOf, type EditLog } from "./edit-log.ts";
+import type { EditLog } from "./edit-log.ts";
 import { type Snapshot, snapshotOf, sweep } from "./snapshot.ts";
 
 const WRITING: readonly ToolKind[] = ["edit", "write", "delete"];
@@ -176,7 +177,7 @@ function isExact(text: string | undefined): text is string {
 }
 
 function markOf({ bytes, mode }: Snapshot): { digest: string; mode: number } {
-  return { digest: digestOf(bytes), mode };
+  return { digest: hexDigest(bytes), mode };
 }
 
 function sameText(bytes: Buffer, text: string): boolean {
