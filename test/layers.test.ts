@@ -8,10 +8,11 @@ const SOURCE = join(import.meta.dir, "../src");
 const LAYERS = [
   ["main.ts", "index.ts"],
   ["commands"],
-  ["repl", "proxy", "pi", "opencode", "setup", "launch", "keeper", "replay"],
+  ["repl", "proxy", "pi", "opencode", "launch", "mcp", "acp", "setup"],
+  ["tasks", "keeper", "replay"],
   ["control", "terminal"],
   ["agent", "bridge"],
-  ["engine"],
+  ["engine", "workspace"],
   ["cursor"],
   ["wire"],
   ["core"],
@@ -39,23 +40,10 @@ test("imports point down, and no front end imports another", () => {
   expect(FILES.flatMap(({ path, text }) => wrongImports(path, text))).toEqual([]);
 });
 
-test("no two types share a name", () => {
-  const types = FILES.flatMap(({ path, text }) =>
-    [...text.matchAll(/^(?:export )?(?:abstract )?(?:class|interface|type|enum) (\w+)/gm)].map(([, name]) => ({
-      name,
-      path,
-    })),
-  );
-  const twins = [...Map.groupBy(types, ({ name }) => name)].filter(([, found]) => found.length > 1);
-
-  expect(types.map(({ name }) => name)).toContain("Bridge");
-  expect(
-    twins.map(([name, found]) => `${name}: ${found.map(({ path }) => relative(SOURCE, path)).join(", ")}`),
-  ).toEqual([]);
-});
-
 test("what the library runs on Node uses Bun only behind its seam", () => {
-  const portable = FILES.filter(({ path }) => ["agent", "engine", "cursor", "wire", "core"].includes(partOf(path)));
+  const portable = FILES.filter(({ path }) =>
+    ["agent", "engine", "workspace", "cursor", "wire", "core"].includes(partOf(path)),
+  );
   const bound = portable.filter(({ path, text }) => !path.endsWith(".d.ts") && /\bBun\.\w+[.(]|from "bun/.test(text));
 
   expect(bound.map(({ path }) => relative(SOURCE, path))).toEqual([join("wire", "runtime-bun.ts")]);

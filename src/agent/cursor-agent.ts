@@ -5,9 +5,8 @@ import { CursorxError } from "../core/errors.ts";
 import { requireDirectory } from "../core/folders.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { loadSettings } from "../core/settings.ts";
-import { createCursor } from "../cursor/cursor.ts";
 import { Queue } from "../cursor/queue.ts";
-import { JournaledEngine } from "../engine/journaled-engine.ts";
+import { createEngine } from "../engine/create-engine.ts";
 import { Conversation, type ConversationOptions } from "./conversation.ts";
 import { type AgentEvent, failure } from "./events.ts";
 import { FunctionTools } from "./function-tools.ts";
@@ -142,7 +141,7 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
     const approve = this.#options.approve ?? (hooks?.onPermission ? "ask" : undefined);
     const settings = await loadSettings(env, { model, backend, approve, maxPromptsPerHour, maxToolCalls });
     return {
-      engine: new JournaledEngine({ ...settings, cursor: createCursor({ ...settings, env }), env }),
+      engine: createEngine(settings, { env }),
       host: "library",
       cwd: this.#cwd,
       choices: { model: settings.model, mode, approve: settings.approve },

@@ -5,7 +5,7 @@ import type { CatchUp } from "../cursor/prompts.ts";
 import type { Mode, Policy, SessionOptions, SessionRef } from "../cursor/session.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Launch } from "../engine/launch-key.ts";
-import { type ConnectOptions, type PromptSettings, SessionKeeper } from "../engine/session-keeper.ts";
+import { type ConnectOptions, type PromptSettings, ManagedSession } from "../engine/managed-session.ts";
 import type { ToolLoop } from "../engine/tool-loop.ts";
 import type { FunctionTools } from "./function-tools.ts";
 import type { Hooks } from "./hooks.ts";
@@ -35,7 +35,7 @@ export interface ConversationSetup extends Pick<SessionOptions, "cwd" | "credent
 
 /** Cursor's session for one conversation. Our transcript is the truth, and this a cache that knows what it lacks. */
 export class SyncedSession {
-  readonly keeper: SessionKeeper;
+  readonly keeper: ManagedSession;
   /** How many of the transcript's turns Cursor's copy is known to hold. */
   seen = 0;
   /** Whether the session that was last readied is that copy, and not a new one beside it. */
@@ -45,7 +45,7 @@ export class SyncedSession {
     readonly setup: ConversationSetup,
     private readonly storage: Pick<Launch, "ephemeral">,
   ) {
-    this.keeper = new SessionKeeper(setup.engine, { host: setup.host, conversation: setup.id });
+    this.keeper = new ManagedSession(setup.engine, { host: setup.host, conversation: setup.id });
   }
 
   get id(): string {

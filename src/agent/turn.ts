@@ -1,13 +1,13 @@
 import { TurnChannel } from "../core/channel.ts";
 import { isNote, type Part, textOf, textPart } from "../core/content.ts";
-import type { Ask, HostCall, TurnEvent } from "../core/events.ts";
+import type { Ask, HostCall, TurnEnd as TurnEnding, TurnEvent } from "../core/events.ts";
 import type { Message, ToolMessage } from "../core/message.ts";
 import { catchUpPrompt, correctionPrompt } from "../cursor/prompts.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { enforce } from "../engine/constraints.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
 import { newParagraph } from "../core/paragraph.ts";
-import { failedWith, failure, haltOf, isAnswered, type TurnEnding } from "../engine/prompt.ts";
+import { failedWith, failure, haltOf, isAnswered } from "../engine/prompt.ts";
 import { RECOVERABLE, type ToolLoop } from "../engine/tool-loop.ts";
 import type { Checkpoints } from "./checkpoints.ts";
 import { type AgentEvent, isEnd, type TurnEnd } from "./events.ts";

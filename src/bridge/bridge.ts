@@ -1,28 +1,18 @@
 import { addAbortListener } from "node:events";
 import { join } from "node:path";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
-import type { Turn } from "../core/events.ts";
+import type { Turn, TurnEnd } from "../core/events.ts";
 import { foldersOf } from "../core/folders.ts";
 import { effectiveCredentials } from "../cursor/credentials.ts";
 import type { Engine } from "../engine/engine.ts";
-import type { TurnEnding } from "../engine/prompt.ts";
 import { CachedSession } from "./cached-session.ts";
 import { HostConversation } from "./conversation.ts";
-import { type BridgeLimits, DEFAULT_LIMITS } from "./limits.ts";
 import { bestMatch, differences, type KnownConversation, supersedes } from "./match.ts";
-import { Pool } from "./pool.ts";
 import { launchOf, PreparedRequest } from "./prepared-request.ts";
 import type { ChatRequest, HostSetup } from "./request.ts";
 import { HostResponse } from "./response.ts";
 import { SessionIndex } from "./session-index.ts";
 import { Spare } from "./spare.ts";
-
-export interface BridgeOptions {
-  engine: Engine;
-  maxAgents: number;
-  idleMinutes: number;
-  limits?: Partial<BridgeLimits>;
-}
 
 const FAILURES_KEPT = 256;
 
@@ -32,7 +22,6 @@ const FAILURES_KEPT = 256;
  */
 export class Bridge {
   readonly #engine: Engine;
-  readonly #pool: Pool;
   readonly #spare: Spare;
   readonly #index: SessionIndex;
   readonly #conversations = new Set<HostConversation>();
@@ -42,11 +31,10 @@ export class Bridge {
   readonly #failures = new Map<string, ErrorCode>();
   #closed = false;
 
-  constructor({ engine, maxAgents, idleMinutes, ...options }: BridgeOptions) {
-    const limits = { ...DEFAULT_LIMITS, ...options.limits };
+  constructor(engine: Engine) {
+    const { limits } = engine;
     this.#engine = engine;
-    this.#pool = new Pool({ ...limits, size: maxAgents, idleMs: idleMinutes * 60_000 });
-    this.#spare = new Spare(engine, this.#pool, limits.spareDelayMs);
+    this.#spare = new Spare(engine, engine.pool, limits.spareDelayMs);
     this.#index = new SessionIndex(join(foldersOf(engine.env).state, "conversations"), engine.cursor, limits.indexSize);
   }
 
@@ -112,7 +100,7 @@ export class Bridge {
 
   #begin(request: PreparedRequest, edited?: HostConversation): HostConversation {
     if (edited && supersedes(request, edited.known)) void edited.close();
-    const session = new CachedSession(request, edited?.id, this.#engine, this.#pool, this.#spare, this.#index);
+    const session = new CachedSession(request, edited?.id, this.#engine, this.#engine.pool, this.#spare, this.#index);
     const conversation = new HostConversation(session, this.#engine.limits.inlineBytes, (breach) => {
       this.#conversations.delete(conversation);
       if (breach) this.#breaches.set(request.digests.scope, breach);
@@ -125,7 +113,7 @@ export class Bridge {
    * A host retries for as long as it is told that it may, and pays for the output each time. It may add to the
    * history as it does, so under an id any next request counts as the retry.
    */
-  #finalIfRepeated(end: TurnEnding, { chat, digests }: PreparedRequest): TurnEnding {
+  #finalIfRepeated(end: TurnEnd, { chat, digests }: PreparedRequest): TurnEnd {
     const id = chat.kind === "turn" && chat.hostSession ? `${digests.scope} ${chat.hostSession}` : undefined;
     const keys = id ? [digests.whole, id] : [digests.whole];
     const before = keys.map((key) => this.#failures.get(key));

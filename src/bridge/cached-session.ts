@@ -3,10 +3,10 @@ import type { CursorxError } from "../core/errors.ts";
 import type { ToolMessage } from "../core/message.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
-import { type PromptSettings, SessionKeeper } from "../engine/session-keeper.ts";
+import { type PromptSettings, ManagedSession } from "../engine/managed-session.ts";
 import type { ToolLoop, TurnOutcome } from "../engine/tool-loop.ts";
 import type { KnownConversation } from "./match.ts";
-import type { Pool, Seat } from "./pool.ts";
+import type { Pool, Seat } from "../engine/pool.ts";
 import type { PreparedRequest, RequestDigests } from "./prepared-request.ts";
 import type { HostResponse } from "./response.ts";
 import type { SessionPlace } from "./route.ts";
@@ -27,7 +27,7 @@ export class CachedSession {
   readonly #scope: string;
   readonly #hostSession: string | undefined;
   readonly #lifetime: "oneRequest" | "oneProcess" | "stored";
-  #keeper: SessionKeeper;
+  #keeper: ManagedSession;
   #seat: Seat | undefined;
   /** The turn that is being followed, or awaits the host. */
   #loop: ToolLoop | undefined;
@@ -50,7 +50,7 @@ export class CachedSession {
     this.#hostSession = chat.hostSession;
     this.#origin = { is: "nowhere", why: editedId ? "edited" : "first" };
     const conversation = chat.hostSession ?? editedId ?? crypto.randomUUID().slice(0, 8);
-    this.#keeper = new SessionKeeper(engine, { host: chat.host ?? "proxy", conversation });
+    this.#keeper = new ManagedSession(engine, { host: chat.host ?? "proxy", conversation });
   }
 
   get id(): string {

@@ -1,5 +1,6 @@
 import type { CursorxError } from "../core/errors.ts";
-import { failedWith, failure, isAnswered, type TurnEnding } from "../engine/prompt.ts";
+import type { TurnEnd } from "../core/events.ts";
+import { failedWith, failure, isAnswered } from "../engine/prompt.ts";
 import type { CachedSession } from "./cached-session.ts";
 import type { KnownConversation } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
@@ -44,7 +45,7 @@ export class HostConversation {
   }
 
   /** Only while it is not `busy`. The ending passes through `review` on its way to the host. */
-  answer(request: PreparedRequest, response: HostResponse, review: (end: TurnEnding) => TurnEnding): void {
+  answer(request: PreparedRequest, response: HostResponse, review: (end: TurnEnd) => TurnEnd): void {
     const over = this.#occupy(async () => {
       const end = await this.#respond(request, response).catch(failure);
       // Hosts do not show the failure of a side request.
@@ -72,7 +73,7 @@ export class HostConversation {
     await this.busy;
   }
 
-  async #respond(request: PreparedRequest, response: HostResponse): Promise<TurnEnding> {
+  async #respond(request: PreparedRequest, response: HostResponse): Promise<TurnEnd> {
     const { session } = this;
     await session.claim(request);
     const state = { session: session.place, sync: session.sync, answered: this.#answered };

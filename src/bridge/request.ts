@@ -15,6 +15,8 @@ export interface HostSetup {
   model: ModelRequest;
   /** Lets Cursor run its own tools, apart from those in `fenced`. Without it they are all fenced. */
   builtIns?: Omit<Policy, "trustedServer">;
+  /** Lets a sealed session use Cursor's web search. Fetching stays fenced. */
+  webSearch?: boolean;
   /** Nothing of the conversation stays on disk once its process has ended. */
   ephemeral?: boolean;
 }
@@ -24,6 +26,10 @@ export interface ChatRequest extends HostSetup {
   kind: "turn" | "title" | "summary" | "aside";
   /** The host's id for the conversation, and its name in the journal. It narrows the search; the history decides. */
   hostSession?: string;
+  /** The host marks it as a subagent's, which leaves a place free for the user's own message. */
+  subagent?: boolean;
+  /** Tells the journal that the message is not the user's own. */
+  purpose?: "review" | "search";
   instructions: string;
   /** The whole history, without reasoning, which hosts do not keep stable. */
   messages: Message[];
@@ -36,6 +42,8 @@ export interface ChatRequest extends HostSetup {
   singleCall?: boolean;
   /** The text ends before the first of these, which `done` then names. */
   stop?: string[];
+  /** The text ends after this many tokens, by our estimate, with the stop reason `max_tokens`. A call is never cut. */
+  maxOutputTokens?: number;
   /** The final text is bare JSON. A response that ends in calls then has no text. */
   json?: JsonFormat;
 }

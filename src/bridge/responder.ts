@@ -1,14 +1,15 @@
 import { addAbortListener } from "node:events";
 import type { Part } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
+import type { TurnEnd } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
 import { cancelled } from "../cursor/failures.ts";
 import { correctionPrompt } from "../cursor/prompts.ts";
 import { isSealed } from "../cursor/session.ts";
 import { enforce } from "../engine/constraints.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
-import { failedWith, failure, isAnswered, type TurnEnding } from "../engine/prompt.ts";
-import type { PromptSettings } from "../engine/session-keeper.ts";
+import { failedWith, failure, isAnswered } from "../engine/prompt.ts";
+import type { PromptSettings } from "../engine/managed-session.ts";
 import { RECOVERABLE, type ToolLoop, type TurnOutcome } from "../engine/tool-loop.ts";
 import type { CachedSession } from "./cached-session.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
@@ -30,7 +31,7 @@ export class Responder {
   ) {}
 
   /** Fills the response, and returns how it is to end. */
-  async respond(route: Exclude<Route, { via: "repeat" }>): Promise<TurnEnding> {
+  async respond(route: Exclude<Route, { via: "repeat" }>): Promise<TurnEnd> {
     const first = route.via === "inline" ? this.#sendInline(route.results) : this.#sendByPrompt(route);
     const end = await first
       .then((end) => this.#steer(end))
@@ -42,7 +43,7 @@ export class Responder {
   }
 
   /** Cursor's turn goes on with the results, and nothing is sent again. */
-  async #sendInline(results: ToolMessage[]): Promise<TurnEnding> {
+  async #sendInline(results: ToolMessage[]): Promise<TurnEnd> {
     const end = await this.#follow(this.session.resume(results, this.request), { afterBreak: true });
     // A rate limit is left to the host, which waits before it tries again.
     const dropped = failedWith(end, "crashed", "network") && !this.response.hasOutput;
@@ -50,7 +51,7 @@ export class Responder {
   }
 
   /** Every other route: a prompt tells the session all that it lacks. */
-  async #sendByPrompt({ via, why }: RouteByPrompt): Promise<TurnEnding> {
+  async #sendByPrompt({ via, why }: RouteByPrompt): Promise<TurnEnd> {
     const { session, request, response } = this;
     const followsResult = request.history.endsInResult;
     const last = await this.#endLastTurn();
@@ -65,7 +66,7 @@ export class Responder {
   }
 
   /** Gives a model whose built-in call came to nothing one more turn, and points it to the host's way. */
-  async #steer(end: TurnEnding): Promise<TurnEnding> {
+  async #steer(end: TurnEnd): Promise<TurnEnd> {
     const { request, response } = this;
     if (!endsFreely(end)) return end;
     const tools = request.tools.filter(({ name }) => request.callRules.allowed?.includes(name) ?? true);
@@ -74,8 +75,8 @@ export class Responder {
   }
 
   /** Holds the response to the request's constraints, with one correction. */
-  #enforce(end: TurnEnding): Promise<TurnEnding> {
-    const correct = (fault: string): Promise<TurnEnding> =>
+  #enforce(end: TurnEnd): Promise<TurnEnd> {
+    const correct = (fault: string): Promise<TurnEnd> =>
       this.#followUp(correctionPrompt(fault, this.request.chat), { purpose: "correction", why: "constraint" });
     return enforce(end, () => this.response.accept(), correct);
   }
@@ -84,7 +85,7 @@ export class Responder {
    * To the driver, a turn with calls has done something: it needs no words, and is unsafe to try again. In a sealed
    * session only the host's calls do anything, and their results are in the history.
    */
-  #judgeSealed(end: TurnEnding): TurnEnding {
+  #judgeSealed(end: TurnEnd): TurnEnd {
     if (end.type === "error" && RECOVERABLE.includes(end.error.code)) {
       const { code, message, hint, cause } = end.error;
       return failure(new CursorxError(code, message, { hint, cause, retryable: true }));
@@ -94,7 +95,7 @@ export class Responder {
   }
 
   /** Notes what the host was given and what the session keeps, so that the next request finds it. */
-  async #remember(end: TurnEnding): Promise<void> {
+  async #remember(end: TurnEnd): Promise<void> {
     const { session, request, response } = this;
     const { sync } = session;
     const { chat, history, launch } = request;
@@ -116,7 +117,7 @@ export class Responder {
   }
 
   /** A second prompt for the same response. It brings the first along if Cursor may have lost that. */
-  async #followUp(parts: Part[], settings: PromptSettings): Promise<TurnEnding> {
+  async #followUp(parts: Part[], settings: PromptSettings): Promise<TurnEnd> {
     const last = await this.#endLastTurn();
     const recap = last?.kept === "no" ? await this.session.prepare(this.request, this.response, settings.purpose) : [];
     return this.#prompt([...recap, ...parts], settings);
@@ -128,13 +129,13 @@ export class Responder {
     return outcome;
   }
 
-  #prompt(parts: Part[], settings: PromptSettings): Promise<TurnEnding> {
+  #prompt(parts: Part[], settings: PromptSettings): Promise<TurnEnd> {
     if (this.response.signal.aborted) throw cancelled();
     const loop = this.session.prompt(parts, { ...settings, rules: this.request.callRules });
     return this.#follow(loop, { afterBreak: this.response.message.text !== "" });
   }
 
-  async #follow(loop: ToolLoop, { afterBreak }: { afterBreak: boolean }): Promise<TurnEnding> {
+  async #follow(loop: ToolLoop, { afterBreak }: { afterBreak: boolean }): Promise<TurnEnd> {
     using _ = addAbortListener(this.response.signal, () => loop.cancel());
     // Only a sealed turn can do no harm when nobody watches it.
     const runsOn = this.session.sync.messagesAtStake >= LONG_RECAP && isSealed(this.request.launch.policy);
@@ -149,7 +150,7 @@ function purposeOf(why: RouteByPrompt["why"], { chat, history }: PreparedRequest
 }
 
 /** Whether the model took its answer for complete: no call, limit or stop sequence ended it. */
-function endsFreely(end: TurnEnding): boolean {
+function endsFreely(end: TurnEnd): boolean {
   return end.type === "done" && !end.stopSequence && ["end_turn", "unconfirmed"].includes(end.stopReason);
 }
 

@@ -1,11 +1,11 @@
 import { TurnChannel } from "../core/channel.ts";
-import type { ToolCall, TurnEvent, Usage } from "../core/events.ts";
+import type { ToolCall, TurnEnd, TurnEvent, Usage } from "../core/events.ts";
 import type { AssistantMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { newParagraph } from "../core/paragraph.ts";
 import { addSpend } from "../core/spend.ts";
 import { toolFault } from "../engine/constraints.ts";
-import { isAnswered, type TurnEnding } from "../engine/prompt.ts";
+import { isAnswered } from "../engine/prompt.ts";
 import type { ToolLoop } from "../engine/tool-loop.ts";
 import type { ChatRequest } from "./request.ts";
 import type { SentResponse } from "./route.ts";
@@ -74,7 +74,7 @@ export class HostResponse {
   async follow(
     { leg, model }: Pick<ToolLoop, "leg" | "model">,
     { afterBreak, onStop }: { afterBreak: boolean; onStop: () => void },
-  ): Promise<TurnEnding> {
+  ): Promise<TurnEnd> {
     const { stop = [], json, toolChoice } = this.demands;
     const filter = new StopFilter(stop);
     const paragraph = afterBreak ? newParagraph(this.message.text !== "") : undefined;
@@ -119,7 +119,7 @@ export class HostResponse {
   }
 
   /** Sends what an earlier response to the same request said. */
-  repeat({ message: { text, reasoning, calls }, model, end }: SentResponse): TurnEnding {
+  repeat({ message: { text, reasoning, calls }, model, end }: SentResponse): TurnEnd {
     this.#start(model);
     if (reasoning) this.#take({ type: "thinking", text: reasoning });
     this.#say(text);
@@ -128,7 +128,7 @@ export class HostResponse {
   }
 
   /** `contextTokens` is the size of the context with this response in it. */
-  end(end: TurnEnding, contextTokens = 0): void {
+  end(end: TurnEnd, contextTokens = 0): void {
     if (isAnswered(end)) {
       const outputTokens = tokensOfMessage(this.message);
       const context = this.#usage.context ?? { inputTokens: Math.max(0, contextTokens - outputTokens), outputTokens };

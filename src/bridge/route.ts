@@ -1,8 +1,8 @@
 /** How a conversation's request reaches Cursor, and why. */
+import type { TurnEnd } from "../core/events.ts";
 import type { AssistantMessage, ToolMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { inlineObstacle } from "../engine/parked-calls.ts";
-import type { TurnEnding } from "../engine/prompt.ts";
 import type { TurnState } from "../engine/tool-loop.ts";
 import { type AnsweredRequest, repeats } from "./match.ts";
 import type { PreparedRequest, RequestDigests } from "./prepared-request.ts";
@@ -18,7 +18,7 @@ export type SessionPlace =
 export interface SentResponse extends AnsweredRequest {
   message: AssistantMessage;
   model: AppliedModel;
-  end: TurnEnding;
+  end: TurnEnd;
 }
 
 export interface ConversationState {

@@ -2,13 +2,13 @@ import { addAbortListener } from "node:events";
 import { CursorxError } from "../core/errors.ts";
 import type { Engine } from "../engine/engine.ts";
 import { digestOfLaunch, type Launch } from "../engine/launch-key.ts";
-import { SessionKeeper, type SessionOwner } from "../engine/session-keeper.ts";
-import type { Pool, Seat } from "./pool.ts";
+import { ManagedSession, type SessionOwner } from "../engine/managed-session.ts";
+import type { Pool, Seat } from "../engine/pool.ts";
 
 interface Standby {
   digest: string;
   seat: Seat;
-  keeper: SessionKeeper;
+  keeper: ManagedSession;
   abort: AbortController;
   /** Resolves with the failure, if it does not open. */
   opening: Promise<CursorxError | void>;
@@ -46,7 +46,7 @@ export class Spare {
   }
 
   /** The same after a moment, so as not to compete with the prompt of `beside`; and not if that is stopped by then. */
-  ensureSoon(launch: Launch, beside: SessionKeeper): void {
+  ensureSoon(launch: Launch, beside: ManagedSession): void {
     clearTimeout(this.#timer);
     if (!this.#closed)
       this.#timer = setTimeout(() => beside.alive && this.ensure(launch, beside.owner.host), this.delayMs);
@@ -79,7 +79,11 @@ export class Spare {
 
   #start(launch: Launch, host: string, seat: Seat): Standby {
     const abort = new AbortController();
-    const keeper = new SessionKeeper(this.engine, { host, conversation: crypto.randomUUID().slice(0, 8), spare: true });
+    const keeper = new ManagedSession(this.engine, {
+      host,
+      conversation: crypto.randomUUID().slice(0, 8),
+      spare: true,
+    });
     const failed = (thrown: unknown): CursorxError => {
       // A request that meets the same failure on its cold start reports it.
       if (this.#standby?.seat === seat) this.#discard();

@@ -4,7 +4,7 @@ import type { ToolCall, ToolKind } from "../core/events.ts";
 import type { AssistantMessage, Message, ToolMessage } from "../core/message.ts";
 import { catchUpPrompt, describeCall, inlineResult, type PromptUpdate } from "../cursor/prompts.ts";
 import { isOurCallId } from "../engine/parked-calls.ts";
-import type { Readiness } from "../engine/session-keeper.ts";
+import type { Readiness } from "../engine/managed-session.ts";
 import type { TurnOutcome } from "../engine/tool-loop.ts";
 import { type History, PARTIAL_REPLY } from "./history.ts";
 import { digestOfBriefing, type PreparedRequest } from "./prepared-request.ts";

@@ -74,10 +74,9 @@ async function valuesOf({ options = [], valueHint }: Flag, env: Env): Promise<re
     return new SessionStore(env).names();
   }
   if (valueHint === "id") {
-    const { createCursor } = await import("../cursor/cursor.ts");
-    const { loadSettings } = await import("../core/settings.ts");
+    const { prepare } = await import("./shared/engine.ts");
     const { modelIds } = await import("../repl/completion.ts");
-    const cursor = createCursor({ env, backend: (await loadSettings(env)).backend });
+    const { cursor } = await prepare({}, env);
     return modelIds((await cursor.models({ discover: "never" })).models);
   }
   return options;

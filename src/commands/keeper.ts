@@ -8,7 +8,7 @@ import { Keeper } from "../keeper/keeper.ts";
 import { type ConversationSpec, openConversation } from "../repl/conversation.ts";
 import type { Child, Spawner } from "../wire/child.ts";
 import { defineCommand } from "./shared/command.ts";
-import { engineOf } from "./shared/engine.ts";
+import { loadEngine } from "./shared/engine.ts";
 
 /** What a keeper is started with, and is found by. It is all but the model and the mode, which Cursor can switch. */
 export interface KeeperSetup extends Omit<ConversationSpec, "defaults" | "asked"> {
@@ -26,7 +26,7 @@ export default defineCommand({
     const { settings, cwd, save } = input.fixed;
     const children = new Set<Child>();
     const tap = (spawn: Spawner): Spawner => tracking(spawn, children);
-    const engine = await engineOf(settings, env, {}, { tap });
+    const engine = await loadEngine(settings, env, {}, { driver: { tap } });
     const store = new SessionStore(env);
     const keeper = new Keeper<ConversationSpec>({
       env,

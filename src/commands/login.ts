@@ -2,9 +2,9 @@ import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import { login } from "../cursor/account.ts";
 import { overridingVariable } from "../cursor/credentials.ts";
-import { createCursor } from "../cursor/cursor.ts";
 import { findProgram, systemProgram } from "../wire/programs.ts";
 import { defineCommand } from "./shared/command.ts";
+import { prepare } from "./shared/engine.ts";
 import { log } from "./shared/messages.ts";
 
 export default defineCommand({
@@ -14,12 +14,13 @@ export default defineCommand({
       console.log(`Open this link to sign in:\n${printable(url)}`);
       if (process.stdout.isTTY && !env.NO_OPEN_BROWSER) openBrowser(url, env);
     };
+    const { cursor } = await prepare({}, env);
     await login({ env, onLink });
     console.log("Signed in to Cursor.");
     const variable = overridingVariable(env);
     if (variable) log.warn(`${variable} is set, and is used instead of this login.`);
     // Hosts list models from the cache, so their next start already shows this account's.
-    await createCursor({ env }).models();
+    await cursor.models();
     return 0;
   },
 });

@@ -1,10 +1,9 @@
 import type { ModelInfo } from "../core/model.ts";
 import { printable } from "../core/printable.ts";
-import { loadSettings } from "../core/settings.ts";
-import { createCursor } from "../cursor/cursor.ts";
 import { jsonText } from "../terminal/format.ts";
 import { aligned } from "../terminal/table.ts";
 import { defineCommand } from "./shared/command.ts";
+import { prepare } from "./shared/engine.ts";
 import { exitCodeOf } from "./shared/exit-codes.ts";
 
 export default defineCommand({
@@ -13,8 +12,8 @@ export default defineCommand({
     refresh: { type: "boolean", description: "Ask Cursor again, even if the cached list is fresh" },
   },
   async run({ flags, env }) {
-    const { backend } = await loadSettings(env);
-    const list = await createCursor({ env, backend }).models(flags.refresh ? { discover: "always" } : {});
+    const { cursor } = await prepare({}, env);
+    const list = await cursor.models(flags.refresh ? { discover: "always" } : {});
     console.log(flags.json ? jsonText(list, 2) : table(list.models));
     if (!list.error) return 0;
 

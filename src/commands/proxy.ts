@@ -50,7 +50,7 @@ export async function prepareBridge(
 ): Promise<{ settings: Settings; cursor: Cursor; bridge: Bridge; refreshBudgets: () => Promise<unknown> }> {
   const current = preparer(...args);
   const { settings, cursor, engine } = await current();
-  const bridge = new Bridge({ engine, maxAgents: settings.maxAgents, idleMinutes: settings.idleMinutes });
+  const bridge = new Bridge(engine);
   // While `config.json` is half edited, the last budgets hold.
   return { settings, cursor, bridge, refreshBudgets: () => current().catch(() => {}) };
 }

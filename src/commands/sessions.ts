@@ -4,7 +4,6 @@ import { SessionStore } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, requireDirectory } from "../core/folders.ts";
 import { oneLine } from "../core/printable.ts";
-import { createCursor } from "../cursor/cursor.ts";
 import { patchLines } from "../repl/display/activity.ts";
 import { sessionLines } from "../repl/display/session-list.ts";
 import { sessionMarkdown } from "../repl/export.ts";
@@ -12,6 +11,7 @@ import { EditLog } from "../repl/undo/edit-log.ts";
 import { jsonText } from "../terminal/format.ts";
 import { styleOf } from "../terminal/style.ts";
 import { defineCommand, type FlagValues, unknownWord } from "./shared/command.ts";
+import { prepare } from "./shared/engine.ts";
 import { log, warnOf } from "./shared/messages.ts";
 
 const FLAGS = {
@@ -100,7 +100,7 @@ async function undo(input: ActionInput): Promise<number> {
 }
 
 async function remove({ names, store, env }: ActionInput): Promise<void> {
-  const cursor = createCursor({ env });
+  const { cursor } = await prepare({}, env);
   for await (const { name, session } of store.remove(names)) {
     if (session?.cursor) await cursor.forget(session.cursor);
     log.info(`Removed ${oneLine(name)}.`);
@@ -110,7 +110,7 @@ async function remove({ names, store, env }: ActionInput): Promise<void> {
 async function prune({ flags, store, env }: ActionInput): Promise<void> {
   const { "older-than": days = "", "dry-run": dryRun = false } = flags;
   if (!/^\d+(\.\d+)?$/.test(days)) throw new CursorxError("usage", "prune needs --older-than and a number of days.");
-  const cursor = createCursor({ env });
+  const { cursor } = await prepare({}, env);
   let found = false;
   for await (const old of store.prune(Date.now() - Number(days) * DAY_MS, { dryRun, onDamage: warnOf })) {
     found = true;

@@ -27,6 +27,9 @@ export type TurnEvent =
   | { type: "done"; stopReason: StopReason; forgettable?: true; stopSequence?: string }
   | { type: "error"; error: CursorxError };
 
+/** The one event that ends a turn. */
+export type TurnEnd = Extract<TurnEvent, { type: "done" | "error" }>;
+
 /** Cursor waits until `answer` is called. Only the first answer counts, and a cancel makes it moot. */
 export type Ask =
   | { type: "permission"; request: PermissionRequest; answer: (allowed: boolean) => void }

@@ -37,10 +37,12 @@ export interface HostTool {
   description: string;
   /** A JSON schema. */
   parameters: Record<string, unknown>;
+  /** The host is given only calls that fit `parameters`. The model gets any other back, with its fault. */
+  strict?: boolean;
   /** The job that it does in its host, which only the front end can know. */
   role?: ToolRole;
 }
 
-/** `patch` creates, changes and deletes files. `question` asks the user. */
+/** `patch` creates, changes and deletes files. `question` asks the user. `task` starts or awaits a subagent. */
 export type ToolRole =
   "shell" | "read" | "edit" | "write" | "patch" | "grep" | "glob" | "ls" | "fetch" | "search" | "question" | "task";

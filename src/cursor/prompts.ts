@@ -36,6 +36,9 @@ export const REFUSED =
   "Not run. Tools are available again after the next message, which comes once this turn has ended.";
 export const NO_OUTPUT = "(no output)";
 
+const BROKE_OFF =
+  "Your turn broke off here, through no choice of the user's, and their task is still open. What has run need not run again, but the last step may be half done, so the state is worth checking first. The user awaits the rest of the work and a whole final reply, without these tags.";
+
 export function noSuchTool(name: string, tools: readonly HostTool[]): string {
   return `There is no tool ${JSON.stringify(name)}. The tools are: ${namesOf(tools.map((tool) => tool.name))}.`;
 }
@@ -93,6 +96,8 @@ export interface CatchUp extends PromptUpdate {
   notRun?: readonly HostCall[];
   /** Built-in calls of an interrupted turn that took effect. */
   alreadyRun?: readonly string[];
+  /** The turn at the end of `messages` broke off through no choice of the user's, and is to go on. */
+  brokeOff?: boolean;
   /** In tokens. Earlier messages are cut down to fit it. */
   contextWindow?: number;
 }
@@ -112,7 +117,8 @@ export function catchUpPrompt(news: CatchUp): Part[] {
 
   const [first] = messages;
   const alone = prompt.empty && messages.length === 1 && openCalls.length + notRun.length + alreadyRun.length === 0;
-  if (alone && !news.toolChoice && !news.json && first?.role === "user" && isPlain(first)) return parted(first.content);
+  if (alone && !news.brokeOff && !news.toolChoice && !news.json && first?.role === "user" && isPlain(first))
+    return parted(first.content);
 
   transcribe(prompt, openCalls, messages);
   if (alreadyRun.length > 0) {
@@ -127,7 +133,8 @@ export function catchUpPrompt(news: CatchUp): Part[] {
     );
   }
   const said = messages.filter((message) => message.role !== "user" || !message.content.every(isNote));
-  if (said.at(-1)?.role !== "user") prompt.say("The conversation goes on from here, without these tags.");
+  if (news.brokeOff) prompt.say(BROKE_OFF);
+  else if (said.at(-1)?.role !== "user") prompt.say("The conversation goes on from here, without these tags.");
   else if (said.length > 1) prompt.say("The user awaits your reply, without these tags.");
   constrain(prompt, news);
   return prompt.parts;

@@ -3,9 +3,10 @@
  * corrected once in the same session, and a second one is the error `invalid_output`.
  */
 import { CursorxError, messageOf } from "../core/errors.ts";
+import type { TurnEnd } from "../core/events.ts";
 import type { JsonSchema, SchemaCheck } from "./json-schema.ts";
 import { jsonCandidates } from "../core/json-text.ts";
-import { failure, isAnswered, type TurnEnding } from "./prompt.ts";
+import { failure, isAnswered } from "./prompt.ts";
 
 export type { JsonSchema };
 
@@ -67,10 +68,10 @@ export function misfit(how: string): JsonVerdict {
  * fault of the latest answer, and `correct` sends that to the model.
  */
 export async function enforce(
-  end: TurnEnding,
+  end: TurnEnd,
   judge: () => string | undefined | Promise<string | undefined>,
-  correct: (fault: string) => Promise<TurnEnding>,
-): Promise<TurnEnding> {
+  correct: (fault: string) => Promise<TurnEnd>,
+): Promise<TurnEnd> {
   const fault = isAnswered(end) && (await judge());
   if (!fault) return end;
   const corrected = await correct(fault);

@@ -1,18 +1,16 @@
+import type { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import type { Backend } from "../core/settings.ts";
+import type { Settings } from "../core/settings.ts";
 import type { Cursor } from "../cursor/session.ts";
-import { ENGINE_LIMITS, type EngineLimits } from "./limits.ts";
-import type { PromptObserver } from "./observer.ts";
-import type { SessionKeeper } from "./session-keeper.ts";
+import type { Journal } from "./journal.ts";
+import type { EngineLimits } from "./limits.ts";
+import type { ManagedSession } from "./managed-session.ts";
+import type { PromptObserver, PromptOrigin } from "./observer.ts";
+import { Pool } from "./pool.ts";
 
-export interface EngineOptions {
-  cursor: Cursor;
-  env: Env;
-  backend?: Backend;
-  maxToolCalls?: number;
-  observers?: readonly PromptObserver[];
-  limits?: Partial<EngineLimits>;
-}
+type EngineParts = Pick<Engine, "settings" | "env" | "cursor" | "observers" | "limits" | "onSession"> & {
+  journal?: Journal;
+};
 
 /** A conversation that has a Cursor process or awaits one, or a spare. */
 export interface RunningSession {
@@ -29,23 +27,37 @@ export interface RunningSession {
 
 /** What all the sessions of one cursorx process share. It starts nothing by itself, and needs no closing. */
 export class Engine {
-  readonly cursor: Cursor;
+  settings: Settings;
   readonly env: Env;
-  readonly backend: Backend | undefined;
+  readonly cursor: Cursor;
   readonly observers: readonly PromptObserver[];
   readonly limits: EngineLimits;
-  /** The calls that one user message may lead to, or 0 for any number. A change counts from the next call. */
-  maxToolCalls: number;
+  readonly onSession?: () => void;
+  readonly pool: Pool;
   /** Each is here for as long as it is `running`. */
-  readonly keepers = new Set<SessionKeeper>();
+  readonly keepers = new Set<ManagedSession>();
+  readonly #journal: Journal | undefined;
 
-  constructor(options: EngineOptions) {
-    this.cursor = options.cursor;
-    this.env = options.env;
-    this.backend = options.backend;
-    this.observers = options.observers ?? [];
-    this.limits = { ...ENGINE_LIMITS, ...options.limits };
-    this.maxToolCalls = options.maxToolCalls ?? 0;
+  constructor({ settings, env, cursor, journal, observers, limits, onSession }: EngineParts) {
+    this.settings = settings;
+    this.env = env;
+    this.cursor = cursor;
+    this.observers = journal ? [journal, ...observers] : observers;
+    this.limits = limits;
+    this.onSession = onSession;
+    this.pool = new Pool({ ...limits, size: settings.maxAgents, idleMs: settings.idleMinutes * 60_000 });
+    this.#journal = journal;
+  }
+
+  /** Changes the budgets, from the next prompt and the next call on. */
+  setBudgets({ maxPromptsPerHour, maxToolCalls }: Pick<Settings, "maxPromptsPerHour" | "maxToolCalls">): void {
+    this.settings = { ...this.settings, maxPromptsPerHour, maxToolCalls };
+    if (this.#journal) this.#journal.maxPromptsPerHour = maxPromptsPerHour;
+  }
+
+  /** Journals a request that failed, or was refused, before any prompt. */
+  refused(origin: PromptOrigin, error: CursorxError): void {
+    for (const observer of this.observers) observer.failed?.(origin, error);
   }
 
   running(): RunningSession[] {

@@ -1,7 +1,7 @@
 import { hexDigest } from "../core/digest.ts";
+import type { Env } from "../core/folders.ts";
 import type { HostTool } from "../core/message.ts";
-import { isSealed, type SessionOptions } from "../cursor/session.ts";
-import type { EngineOptions } from "./engine.ts";
+import { type Cursor, isSealed, type SessionOptions } from "../cursor/session.ts";
 
 /** What a session is wanted for, in terms that know no host. */
 export interface Launch extends Omit<SessionOptions, "resume" | "signal"> {
@@ -16,10 +16,7 @@ export function digestOfLaunch({ cwd, credentials, policy, mcpServers, ephemeral
 }
 
 /** Digests all that a running process cannot change, so that a process with the same key can serve the launch. */
-export async function launchKey(
-  launch: Launch,
-  { cursor, env, backend }: Pick<EngineOptions, "cursor" | "env" | "backend">,
-): Promise<string> {
+export async function launchKey(launch: Launch, { cursor, env }: { cursor: Cursor; env: Env }): Promise<string> {
   const variables = Object.entries(env).sort(([a], [b]) => (a < b ? -1 : 1));
-  return hexDigest(JSON.stringify([digestOfLaunch(launch), await cursor.rulesDigest(launch), variables, backend]));
+  return hexDigest(JSON.stringify([digestOfLaunch(launch), await cursor.rulesDigest(launch), variables]));
 }

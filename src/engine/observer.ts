@@ -2,8 +2,23 @@
 import type { Part } from "../core/content.ts";
 import type { CursorxError } from "../core/errors.ts";
 import type { Usage } from "../core/events.ts";
+import type { Effort } from "../core/model.ts";
 
-export type PromptPurpose = "user" | "results" | "steer" | "correction" | "retry" | "title" | "summary";
+export type PromptPurpose =
+  // A new message, by who sent it and what for.
+  | "user"
+  | "subagent"
+  | "review"
+  | "search"
+  | "title"
+  | "summary"
+  // What cursorx sends to see that message through. `goOn` follows a drop, and `fallback` a spent model.
+  | "results"
+  | "steer"
+  | "correction"
+  | "retry"
+  | "goOn"
+  | "fallback";
 
 /** What is known of a prompt before it has a session. */
 export interface PromptOrigin {
@@ -17,8 +32,9 @@ export interface PromptOrigin {
 }
 
 export interface PromptStart extends PromptOrigin {
-  /** `rebuilt` is a new session that is told the conversation so far. */
-  session: "new" | "warm" | "loaded" | "rebuilt";
+  effort?: Effort;
+  /** `spare` is a new session that was started ahead, and `rebuilt` one that is told the conversation so far. */
+  session: "new" | "spare" | "warm" | "loaded" | "rebuilt";
   /** One word, such as `newMessage`, `toolsChanged` or `edited`. */
   why: string;
   sentBytes: number;
@@ -36,6 +52,7 @@ export interface PromptEnd {
 }
 
 export interface PromptWatch {
+  /** Called again, with the failure, if the answer then proves unusable. */
   end(end: PromptEnd): void;
   /** Shown to the user with this turn. */
   notice?: string;

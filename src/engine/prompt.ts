@@ -2,13 +2,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Part } from "../core/content.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
-import type { TurnEvent } from "../core/events.ts";
+import type { TurnEnd, TurnEvent } from "../core/events.ts";
 import type { SendOptions } from "../cursor/session.ts";
 import type { CursorProcess } from "./cursor-process.ts";
 import type { Engine } from "./engine.ts";
 import type { PromptEnd, PromptStart, PromptWatch } from "./observer.ts";
-
-export type TurnEnding = Extract<TurnEvent, { type: "done" | "error" }>;
 
 export interface OutgoingPrompt extends SendOptions {
   parts: readonly Part[];
@@ -36,22 +34,22 @@ export async function* sendPrompt(
 }
 
 /** The ending for whatever was thrown on the way to a turn. */
-export function failure(thrown: unknown): TurnEnding {
+export function failure(thrown: unknown): TurnEnd {
   const error = CursorxError.from(thrown);
   return error.code === "cancelled" ? { type: "done", stopReason: "cancelled" } : { type: "error", error };
 }
 
 /** Whether the model got to the end of its answer, or may have. */
-export function isAnswered(end: TurnEnding): boolean {
+export function isAnswered(end: TurnEnd): boolean {
   return end.type === "done" && end.stopReason !== "cancelled";
 }
 
-export function failedWith(end: TurnEnding, ...codes: ErrorCode[]): boolean {
+export function failedWith(end: TurnEnd, ...codes: ErrorCode[]): boolean {
   return end.type === "error" && codes.includes(end.error.code);
 }
 
 /** The error with which cursorx itself has ended a turn. */
-export function haltOf({ reason }: AbortSignal): TurnEnding | undefined {
+export function haltOf({ reason }: AbortSignal): TurnEnd | undefined {
   return reason instanceof CursorxError ? { type: "error", error: reason } : undefined;
 }
 
@@ -62,12 +60,12 @@ async function* attempt(
   { parts, keepWatching, followsResult, mayRun }: OutgoingPrompt,
   start: PromptStart,
   signal: AbortSignal,
-): AsyncGenerator<TurnEvent, { end: TurnEnding; shown: boolean }, void> {
+): AsyncGenerator<TurnEvent, { end: TurnEnd; shown: boolean }, void> {
   const sentAt = performance.now();
   const watches: PromptWatch[] = [];
   const calls = new Set<string>();
   const seen: Pick<PromptEnd, "firstTokenMs" | "usage"> = {};
-  let end: TurnEnding = { type: "done", stopReason: "cancelled" };
+  let end: TurnEnd = { type: "done", stopReason: "cancelled" };
   try {
     signal.throwIfAborted();
     for (const observer of observers) watches.push(...[observer.prompt(start, parts) ?? []].flat());
@@ -93,7 +91,7 @@ async function* attempt(
   return { end, shown: seen.firstTokenMs !== undefined };
 }
 
-function outcomeOf(end: TurnEnding): Pick<PromptEnd, "outcome" | "error"> {
+function outcomeOf(end: TurnEnd): Pick<PromptEnd, "outcome" | "error"> {
   if (end.type === "error") return { outcome: "failed", error: end.error };
   return { outcome: end.stopReason === "cancelled" || end.stopReason === "unconfirmed" ? end.stopReason : "completed" };
 }

@@ -1,21 +1,21 @@
 import { addAbortListener } from "node:events";
 import { TurnChannel } from "../core/channel.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
-import type { HostCall, ToolCall, ToolKind, Turn, TurnEvent, Usage } from "../core/events.ts";
+import type { HostCall, ToolCall, ToolKind, Turn, TurnEnd, TurnEvent, Usage } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { notAllowedNow, outsideProject, SERVER_NAME } from "../cursor/prompts.ts";
 import type { CursorProcess } from "./cursor-process.ts";
 import type { Engine } from "./engine.ts";
 import { inlineObstacle, ParkedCalls } from "./parked-calls.ts";
-import { haltOf, type OutgoingPrompt, sendPrompt, type TurnEnding } from "./prompt.ts";
+import { haltOf, type OutgoingPrompt, sendPrompt } from "./prompt.ts";
 
 /** A released turn winds down, or has ended, with its calls unanswered: their results must go by prompt. */
 export type TurnState =
   { is: "none" } | { is: "running" } | { is: "awaitingTools"; calls: HostCall[] } | { is: "released" };
 
 export interface TurnOutcome {
-  end: TurnEnding;
+  end: TurnEnd;
   /** Whether the session holds the turn. Cursor can forget any that did not end normally. */
   kept: "surely" | "maybe" | "no";
   /** The calls of our tools that were never handed over. */
@@ -37,7 +37,7 @@ export interface ToolLoopOptions extends OutgoingPrompt {
   signal: AbortSignal;
   /** The calls that the user's message has led to, which the loop adds to. */
   tally: { calls: number };
-  onEnd(end: TurnEnding, kept: TurnOutcome["kept"]): Promise<void>;
+  onEnd(end: TurnEnd, kept: TurnOutcome["kept"]): Promise<void>;
 }
 
 /** After one of these, the results of calls that have run are still worth a prompt. */
@@ -141,7 +141,7 @@ export class ToolLoop {
     using _ = addAbortListener(signal, () => this.#calls.release());
     // A request for permission can be read before this loop has seen the call announced.
     const mayRun = (call: ToolCall): boolean => this.#mayBeOurs(call) || this.#countBuiltIn(call.id);
-    let end: TurnEnding = { type: "done", stopReason: "cancelled" };
+    let end: TurnEnd = { type: "done", stopReason: "cancelled" };
     for await (const event of sendPrompt(this.engine, this.process, { ...this.options, mayRun }, signal)) {
       if (event.type === "done" || event.type === "error") end = event;
       else if (event.type === "tool") this.#followCall(event.call);
@@ -221,7 +221,7 @@ export class ToolLoop {
 
   /** Takes up to `wanted` calls from what `maxToolCalls` leaves. With none left, it fails the turn. */
   #spend(wanted: number): number {
-    const { maxToolCalls } = this.engine;
+    const { maxToolCalls } = this.engine.settings;
     const { tally } = this.options;
     const granted = maxToolCalls > 0 ? Math.max(0, Math.min(wanted, maxToolCalls - tally.calls)) : wanted;
     tally.calls += granted;
@@ -246,7 +246,7 @@ export class ToolLoop {
   }
 }
 
-function keptAfter(end: TurnEnding): TurnOutcome["kept"] {
+function keptAfter(end: TurnEnd): TurnOutcome["kept"] {
   if (end.type === "error" || end.stopReason === "cancelled") return "no";
   return end.stopReason === "unconfirmed" || end.forgettable ? "maybe" : "surely";
 }

@@ -31,8 +31,7 @@ export class Shim implements ShimService {
 
     const { settings, engine } = await this.prepare();
     channel.signal.throwIfAborted();
-    const { maxAgents, idleMinutes } = settings;
-    const bridge = (this.#bridge ??= new Bridge({ engine, maxAgents, idleMinutes }));
+    const bridge = (this.#bridge ??= new Bridge(engine));
     if (request.type === "turn") {
       const conversation = readContext(request.context);
       const chat = chatRequestOf(request, conversation, settings);

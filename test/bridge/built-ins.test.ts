@@ -1,21 +1,15 @@
 import { expect, test } from "bun:test";
 import { Bridge } from "../../src/bridge/bridge.ts";
 import { textPart } from "../../src/core/content.ts";
-import { createCursor } from "../../src/cursor/cursor.ts";
-import { Engine } from "../../src/engine/engine.ts";
 import { user } from "../support/bridge-host.ts";
+import { engineOn } from "../support/engine.ts";
 import { knowledgeOf, labelsIn } from "../support/rig.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { finish } from "../support/turns.ts";
 
 /** A bridge whose host lets Cursor run its own tools, and has a user to ask. */
 function bridgeOn(cli) {
-  const bridge = new Bridge({
-    engine: new Engine({ cursor: createCursor(cli), env: cli.env }),
-    maxAgents: 1,
-    idleMinutes: 1,
-    limits: { awaitingMs: 0 },
-  });
+  const bridge = new Bridge(engineOn(cli, { maxAgents: 1 }, { limits: { awaitingMs: 0 } }));
   const respond = (messages, signal) =>
     bridge.respond(
       {

@@ -1,8 +1,8 @@
 import { expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { DEFAULT_LIMITS } from "../../src/bridge/limits.ts";
-import { Pool } from "../../src/bridge/pool.ts";
+import { ENGINE_LIMITS } from "../../src/engine/limits.ts";
+import { Pool } from "../../src/engine/pool.ts";
 import { foldersOf } from "../../src/core/folders.ts";
 import { tool } from "../support/openai-host.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
@@ -260,7 +260,7 @@ test("a new message takes the place of a chat that awaits its host, and returnin
 });
 
 test("a seat goes to the request that it was evicted for, and no second one is evicted", async () => {
-  const pool = new Pool({ ...DEFAULT_LIMITS, size: 2, idleMs: 3_600_000, awaitingMs: 3_600_000, urgentAwaitingMs: 0 });
+  const pool = new Pool({ ...ENGINE_LIMITS, size: 2, idleMs: 3_600_000, awaitingMs: 3_600_000, urgentAwaitingMs: 0 });
   const [seats, abort, evicted] = [[pool.vacancy(), pool.vacancy()], new AbortController(), []];
   for (const seat of seats) seat.offer("awaiting host", () => evicted.push(seat));
   const waits = [false, true].map((urgent) => pool.acquire({ signal: abort.signal, urgent }).then(() => urgent));

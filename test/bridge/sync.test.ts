@@ -300,7 +300,7 @@ test("a session that another cursorx has taken is given up", async () => {
   const host = new Host(proxy);
   await host.ask("#first");
   await until(() => stored(proxy, "conversations").length === 1);
-  const bridge = new Bridge({ engine: proxy.engine, maxAgents: 1, idleMinutes: 1 });
+  const bridge = new Bridge(proxy.engine);
   await new Host({ ...proxy, bridge }, { messages: [...host.chat.messages] }).ask("#elsewhere");
   await bridge.close();
 

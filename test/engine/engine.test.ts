@@ -5,10 +5,10 @@ import { textPart } from "../../src/core/content.ts";
 import { CursorxError } from "../../src/core/errors.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
-import { Engine } from "../../src/engine/engine.ts";
 import { launchKey } from "../../src/engine/launch-key.ts";
-import { SessionKeeper } from "../../src/engine/session-keeper.ts";
+import { ManagedSession } from "../../src/engine/managed-session.ts";
 import { Host } from "../support/bridge-host.ts";
+import { engineOn } from "../support/engine.ts";
 import { rig } from "../support/rig.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { finish } from "../support/turns.ts";
@@ -29,8 +29,8 @@ function keeperOn(cli, also = {}) {
     failed: (origin, error) => seen.push({ ...origin, error }),
   };
   const observers = [observer, { prompt() {}, ...also }];
-  const engine = new Engine({ cursor: createCursor(cli), env: cli.env, observers, limits: { retryMs: 1 } });
-  const keeper = new SessionKeeper(engine, { host: "test", conversation: "one" });
+  const engine = engineOn(cli, {}, { observers, limits: { retryMs: 1 } });
+  const keeper = new ManagedSession(engine, { host: "test", conversation: "one" });
   const ask = async (text, options) => {
     await keeper.connect(launchIn(cli));
     return finish(keeper.prompt([textPart(text)], { purpose: "user", ...options }).leg);
@@ -112,7 +112,7 @@ test("the launch key changes with all that a process cannot change, and with not
   await using cli = standIn();
   const elsewhere = join(cli.root, "elsewhere");
   mkdirSync(elsewhere);
-  const engine = { cursor: createCursor(cli), env: cli.env, backend: "acp" };
+  const engine = { cursor: createCursor(cli), env: cli.env };
   const keyOf = (launch, more) => launchKey(launchIn(cli, launch), { ...engine, ...more });
   const sealed = { policy: { fenced: CAPABILITIES } };
   const launches = [
@@ -125,7 +125,6 @@ test("the launch key changes with all that a process cannot change, and with not
   ];
   const keys = await Promise.all([
     ...launches.map((launch) => keyOf(launch)),
-    keyOf({}, { backend: "print" }),
     keyOf({}, { env: { ...cli.env, A: "1" } }),
   ]);
 

@@ -1,6 +1,6 @@
 /** Each stated limit, on the compiled binary. The test's time-out is the cap on time. */
 import { describe, expect, test } from "bun:test";
-import { DEFAULT_LIMITS } from "../../src/bridge/limits.ts";
+import { ENGINE_LIMITS } from "../../src/engine/limits.ts";
 import { MAX_BODY_BYTES } from "../../src/proxy/body.ts";
 import { MAX_LINE_BYTES } from "../../src/wire/lines.ts";
 import { ShimClient, ShimSession } from "../support/pi-shim-client.ts";
@@ -91,7 +91,7 @@ describe.if(HAS_PROCESS_TABLE)("the proxy refuses, and carries on after,", () =>
       const first = post(ask("First"));
       await until(() => cli.turns.length === 1);
       const leaving = new AbortController();
-      const crowd = Array.from({ length: DEFAULT_LIMITS.queueLength + 1 }, (_, index) =>
+      const crowd = Array.from({ length: ENGINE_LIMITS.queueLength + 1 }, (_, index) =>
         post(ask(`Number ${index}`), leaving.signal).catch(() => "left"),
       );
 

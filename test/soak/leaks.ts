@@ -1,7 +1,7 @@
 /** What cursorx must not leave behind. */
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { DEFAULT_LIMITS } from "../../src/bridge/limits.ts";
+import { ENGINE_LIMITS } from "../../src/engine/limits.ts";
 import type { IndexEntry } from "../../src/bridge/session-index.ts";
 import { foldersOf } from "../../src/core/folders.ts";
 import { profilesFolder } from "../../src/cursor/profile-folders.ts";
@@ -42,7 +42,7 @@ export class Leaks {
     const known = new Set([...resting, ...this.orphans]);
     const orphans = namesIn(profilesFolder(this.cli.env)).filter((name) => !known.has(name));
     if (orphans.length > inUse) throw new Violation("profile leak", `no session owns ${orphans.join(", ")}`);
-    if (resting.length > DEFAULT_LIMITS.indexSize + inUse) {
+    if (resting.length > ENGINE_LIMITS.indexSize + inUse) {
       throw new Violation("profile leak", `${resting.length} sessions are kept`);
     }
     for (const name of orphans) this.orphans.add(name);

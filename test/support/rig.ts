@@ -1,9 +1,8 @@
 import { Bridge } from "../../src/bridge/bridge.ts";
-import type { BridgeLimits } from "../../src/bridge/limits.ts";
 import { loadSettings, type Settings } from "../../src/core/settings.ts";
-import { createCursor } from "../../src/cursor/cursor.ts";
 import type { Limits } from "../../src/cursor/limits.ts";
-import { Engine } from "../../src/engine/engine.ts";
+import { createEngine } from "../../src/engine/create-engine.ts";
+import type { Engine } from "../../src/engine/engine.ts";
 import type { EngineLimits } from "../../src/engine/limits.ts";
 import type { PromptEnd, PromptObserver, PromptStart } from "../../src/engine/observer.ts";
 import { startProxy } from "../../src/proxy/server.ts";
@@ -13,7 +12,7 @@ import { standIn } from "./stand-in/stand-in.ts";
 
 export interface RigOptions extends StandInOptions {
   settings?: Partial<Settings>;
-  limits?: Partial<BridgeLimits & EngineLimits & Limits>;
+  limits?: Partial<EngineLimits & Limits>;
 }
 
 /** The proxy, the bridge and the driver in this process, with the stand-in as their child. */
@@ -51,10 +50,15 @@ export async function rig({ settings: overrides, limits, ...options }: RigOption
   };
 
   const start = (): Pick<Rig, "url" | "engine" | "bridge"> & { stop: () => Promise<void> } => {
-    const cursor = createCursor({ env, backend: settings.backend, limits });
-    const engine = new Engine({ ...settings, cursor, env, limits, observers: [observer] });
-    const bridge = new Bridge({ ...settings, engine, limits: { spareDelayMs: NO_SPARE, ...limits } });
-    const proxy = startProxy({ bridge, cursor, settings, token, port: 0, cwd });
+    const observers = [observer];
+    const engine = createEngine(settings, {
+      env,
+      journal: false,
+      observers,
+      limits: { spareDelayMs: NO_SPARE, ...limits },
+    });
+    const bridge = new Bridge(engine);
+    const proxy = startProxy({ bridge, cursor: engine.cursor, settings, token, port: 0, cwd });
     return { url: proxy.url, engine, bridge, stop: () => proxy.close().then(() => bridge.close()) };
   };
   let running = start();

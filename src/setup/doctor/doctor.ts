@@ -4,7 +4,7 @@ import { printable } from "../../core/printable.ts";
 import { type Backend, loadSettings, type Settings } from "../../core/settings.ts";
 import { VERSION } from "../../core/version.ts";
 import { secretsOf } from "../../cursor/credentials.ts";
-import { createCursor } from "../../cursor/cursor.ts";
+import { createEngine } from "../../engine/create-engine.ts";
 import { type JournalRow, latestRows } from "../../engine/journal-queries.ts";
 import { redact, REDACTED } from "../../wire/secrets.ts";
 import type { Host } from "../host-files.ts";
@@ -132,18 +132,21 @@ class Examination {
     await list.run("acp", toStart, () => setup.checkHandshake(context).catch(onPrint ? unneeded : findingOf));
     await list.run("models", ["settings", "login"], () => this.#checkModels());
     await list.run("mcp", onPrint ? [] : ["models", "acp"], async () =>
-      onPrint ? skipped("On print this takes a prompt, so it is left to --live.") : setup.checkMcpContact(context),
+      onPrint
+        ? skipped("On print this takes a prompt, so it is left to --live.")
+        : setup.checkMcpContact(context, this.#settings!),
     );
   }
 
   async #checkModels(): Promise<Finding> {
     const { env, limits, signal } = this.#context;
-    const { backend, model } = this.#settings!;
-    const cursor = createCursor({ env, limits, backend: this.#list.hasPassed("acp") ? backend : "print" });
+    const settings = this.#settings!;
+    const backend = this.#list.hasPassed("acp") ? settings.backend : "print";
+    const { cursor } = createEngine({ ...settings, backend }, { env, limits });
     const { models, error } = await cursor.models({ discover: "always", signal });
     if (error) throw error;
     this.#models = models;
-    const { family } = choiceAmong(models, model);
+    const { family } = choiceAmong(models, settings.model);
     return passed(`${models.length} on the account, with ${family} among them`);
   }
 
@@ -162,8 +165,7 @@ class Examination {
       skipLiveChecks(list, "Skipped, because the ACP handshake failed.");
     } else {
       this.options.onSpending?.(backend, instead);
-      const { model, maxPromptsPerHour } = this.#settings!;
-      const times = await runLiveChecks(list, this.#context, { backend, model, maxPromptsPerHour }, this.#models);
+      const times = await runLiveChecks(list, this.#context, { ...this.#settings!, backend }, this.#models);
       if (times) this.#live.timings = { ...this.#live.timings, [backend]: times };
     }
     return { backend, checks: list.checks };

@@ -2,7 +2,6 @@ import { mkdir, mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Bridge } from "../../bridge/bridge.ts";
-import { DEFAULT_LIMITS as BRIDGE_LIMITS } from "../../bridge/limits.ts";
 import { offerControl } from "../../control/requests.ts";
 import { textOf, textPart } from "../../core/content.ts";
 import { CursorxError } from "../../core/errors.ts";
@@ -10,19 +9,20 @@ import type { HostCall, ToolCall, Turn } from "../../core/events.ts";
 import type { Env } from "../../core/folders.ts";
 import type { HostTool, Message } from "../../core/message.ts";
 import type { AppliedModel } from "../../core/model.ts";
-import type { Backend } from "../../core/settings.ts";
-import { createCursor } from "../../cursor/cursor.ts";
+import type { Settings } from "../../core/settings.ts";
+import type { CursorOptions } from "../../cursor/cursor.ts";
 import { DEFAULT_LIMITS as CURSOR_LIMITS, durationOf } from "../../cursor/limits.ts";
 import { CAPABILITIES } from "../../cursor/session.ts";
-import { JournaledEngine } from "../../engine/journaled-engine.ts";
+import { createEngine } from "../../engine/create-engine.ts";
+import type { Engine } from "../../engine/engine.ts";
 import type { Launch } from "../../engine/launch-key.ts";
 import { ENGINE_LIMITS } from "../../engine/limits.ts";
 import type { PromptObserver } from "../../engine/observer.ts";
-import { SessionKeeper } from "../../engine/session-keeper.ts";
+import { ManagedSession } from "../../engine/managed-session.ts";
 import { Stopwatch } from "./stopwatch.ts";
 
 /** The product's own limits, and one for all that is done in a scratch project, however lively the model. */
-export const DOCTOR_LIMITS = { ...CURSOR_LIMITS, ...ENGINE_LIMITS, ...BRIDGE_LIMITS, checkMs: 3 * 60_000 };
+export const DOCTOR_LIMITS = { ...CURSOR_LIMITS, ...ENGINE_LIMITS, checkMs: 3 * 60_000 };
 
 const HOST = "doctor";
 /** A model that goes on calling tools is cut off here, since each round costs. */
@@ -36,12 +36,8 @@ export interface CheckContext {
   signal: AbortSignal;
 }
 
-/** What is being tested. */
-export interface Target {
-  backend: Backend;
-  model: string;
-  maxPromptsPerHour?: number;
-}
+/** The settings that are being tested. */
+export type Target = Settings;
 
 export interface PlayedHost {
   instructions?: string;
@@ -74,13 +70,13 @@ export async function inScratchProject<T>(
 /** The product's own engine and bridge, at work on a throw-away project. */
 export class ScratchProject implements AsyncDisposable {
   readonly project: string;
-  readonly engine: JournaledEngine;
+  readonly engine: Engine;
   readonly stopwatch: Stopwatch;
   /** The text of every prompt that Cursor was sent. */
   readonly prompts: string[] = [];
   /** Aborts when the run is interrupted, or time is up. */
   readonly signal: AbortSignal;
-  readonly #keeper: SessionKeeper;
+  readonly #keeper: ManagedSession;
   readonly #bridge: Bridge;
 
   constructor(
@@ -89,17 +85,16 @@ export class ScratchProject implements AsyncDisposable {
     /** A temp folder that holds the project. */
     readonly folder: string,
   ) {
-    const { backend, maxPromptsPerHour = 0 } = target;
     this.project = join(folder, "project");
     this.signal = AbortSignal.any([signal, AbortSignal.timeout(limits.checkMs)]);
-    this.stopwatch = new Stopwatch(backend);
-    const cursor = createCursor({ env, backend, limits, tap: (spawn) => this.stopwatch.tap(spawn) });
+    this.stopwatch = new Stopwatch(target.backend);
     const observers: PromptObserver[] = [{ prompt: (_start, parts) => void this.prompts.push(textOf(parts)) }];
-    this.engine = new JournaledEngine({ cursor, env, backend, limits, observers, maxPromptsPerHour, maxToolCalls: 0 });
+    const driver: Partial<CursorOptions> = { recordDir: undefined, tap: (spawn) => this.stopwatch.tap(spawn) };
+    // With room for one process, the engine starts no spare of its own.
+    this.engine = createEngine({ ...target, maxAgents: 1, maxToolCalls: 0 }, { env, driver, limits, observers });
     // As a spare it leaves no row in the journal unless it is prompted.
-    this.#keeper = new SessionKeeper(this.engine, { host: HOST, conversation: HOST, spare: true });
-    // With room for one process, it starts no spare of its own.
-    this.#bridge = new Bridge({ engine: this.engine, maxAgents: 1, idleMinutes: 1, limits });
+    this.#keeper = new ManagedSession(this.engine, { host: HOST, conversation: HOST, spare: true });
+    this.#bridge = new Bridge(this.engine);
   }
 
   /** Plays a host: gives the model a task through the bridge, and answers its calls. */

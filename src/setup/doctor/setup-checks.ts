@@ -23,7 +23,7 @@ import { findProgram } from "../../wire/programs.ts";
 import { type Host, hostFilePath, readInstallation } from "../host-files.ts";
 import { hostObstacles } from "../host-obstacles.ts";
 import { failed, type Finding, passed, skipped, warning } from "./checklist.ts";
-import { type CheckContext, inScratchProject, makeScratchFolder } from "./scratch-project.ts";
+import { type CheckContext, inScratchProject, makeScratchFolder, type Target } from "./scratch-project.ts";
 import { WORD_TOOL } from "./tasks.ts";
 
 export function describeSettings({ backend, model }: Settings, env: Env): Finding {
@@ -163,9 +163,7 @@ export function checkHandshake({ env, limits, signal }: CheckContext): Promise<F
 }
 
 /** The engine opens no session with tools unless Cursor greets its MCP server. */
-export async function checkMcpContact(context: CheckContext): Promise<Finding> {
-  await inScratchProject(context, { backend: "acp", model: "auto" }, (scratch) =>
-    scratch.connect({ tools: [WORD_TOOL] }),
-  );
+export async function checkMcpContact(context: CheckContext, target: Target): Promise<Finding> {
+  await inScratchProject(context, { ...target, model: "auto" }, (scratch) => scratch.connect({ tools: [WORD_TOOL] }));
   return passed("Cursor greeted cursorx's MCP server");
 }

@@ -1,8 +1,7 @@
 import { addAbortListener } from "node:events";
 import { CursorxError } from "../core/errors.ts";
 import { cancelled } from "../cursor/failures.ts";
-import { waitingForProcess } from "../engine/session-keeper.ts";
-import type { BridgeLimits } from "./limits.ts";
+import type { EngineLimits } from "./limits.ts";
 
 /** Why a process has nothing to do, in the order of eviction. */
 const IDLENESS = ["spare", "finished", "awaiting host"] as const;
@@ -26,7 +25,7 @@ export interface SeatRequest {
   onWait?: (notice: string) => void;
 }
 
-type PoolLimits = BridgeLimits & { size: number; idleMs: number };
+type PoolLimits = EngineLimits & { size: number; idleMs: number };
 
 interface Waiter {
   /** It evicts a conversation that has awaited its host for this long. */
@@ -152,4 +151,8 @@ export class Pool {
     this.#startLeaving(seat, heir);
     offer.evict();
   }
+}
+
+export function waitingForProcess(maxAgents: number): string {
+  return `Waiting for a free Cursor process, since maxAgents allows only ${maxAgents} at once.`;
 }

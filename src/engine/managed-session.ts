@@ -1,5 +1,6 @@
 import type { Part } from "../core/content.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
+import type { TurnEnd } from "../core/events.ts";
 import { isUnloadable } from "../cursor/failures.ts";
 import type { Session, SessionRef } from "../cursor/session.ts";
 import { abortable } from "../cursor/waiting.ts";
@@ -7,7 +8,6 @@ import { CursorProcess } from "./cursor-process.ts";
 import type { Engine, RunningSession } from "./engine.ts";
 import { type Launch, launchKey } from "./launch-key.ts";
 import type { PromptPurpose, PromptStart } from "./observer.ts";
-import type { TurnEnding } from "./prompt.ts";
 import { ToolLoop, type ToolLoopOptions } from "./tool-loop.ts";
 
 /** Whose session it is, for the journal and `ps`. */
@@ -58,7 +58,7 @@ const STUCK_AFTER: Partial<Record<ErrorCode, number>> = {
  * Keeps one conversation's session: running, stored by Cursor, or nowhere yet. It resumes the session where it can,
  * opens a new one where it must, and knows why. One `connect` or turn must end before the next begins.
  */
-export class SessionKeeper {
+export class ManagedSession {
   /** Cursor's stored copy: the last session in which a turn completed. A rebuilt one replaces it only after such a turn. */
   copy: SessionRef | undefined;
   /** How the turns in the copy have failed since then. */
@@ -142,6 +142,7 @@ export class SessionKeeper {
       conversation,
       cwd: this.#launched!.cwd,
       model: process.session.model.id,
+      effort: process.session.model.effort,
       purpose,
       session,
       why: arrival?.why ?? why ?? (session === "new" ? "first" : session === "warm" ? "newMessage" : "restart"),
@@ -218,6 +219,7 @@ export class SessionKeeper {
   ): Promise<T> {
     const { host, conversation, spare } = this.owner;
     const origin = { host, conversation, cwd, model: model.id, purpose };
+    this.engine.onSession?.();
     const observers = spare ? [] : this.engine.observers;
     if (!this.session || this.#arrival) for (const observer of observers) observer.admit?.(origin);
     if (this.#stop.signal.aborted) this.#stop = new AbortController();
@@ -230,7 +232,7 @@ export class SessionKeeper {
       return await work;
     } catch (thrown) {
       const error = CursorxError.from(giveUp.reason instanceof CursorxError ? giveUp.reason : thrown);
-      if (error.code !== "cancelled") for (const observer of observers) observer.failed?.(origin, error);
+      if (error.code !== "cancelled" && !spare) this.engine.refused(origin, error);
       throw error;
     } finally {
       this.#preparing = undefined;
@@ -285,7 +287,7 @@ export class SessionKeeper {
     if (old) await this.engine.cursor.forget(old).catch(() => {});
   }
 
-  async #noteFailure(process: CursorProcess, end: TurnEnding): Promise<void> {
+  async #noteFailure(process: CursorProcess, end: TurnEnd): Promise<void> {
     if (end.type !== "error") return;
     const { code } = end.error;
     if (this.#resumed) this.failures = [...this.failures.slice(-9), code];
@@ -298,8 +300,4 @@ export function stopped(): CursorxError {
   return new CursorxError("stopped", "The turn was ended by `cursorx stop`.", {
     hint: "Send another message to go on.",
   });
-}
-
-export function waitingForProcess(maxAgents: number): string {
-  return `Waiting for a free Cursor process, since maxAgents allows only ${maxAgents} at once.`;
 }
