@@ -1,8 +1,7 @@
 import * as v from "valibot";
-import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import type { Approve, Backend } from "../core/settings.ts";
-import { didYouMean } from "../core/suggest.ts";
+import { ON_OR_OFF, oneOf, type OptionRule, validateOptions } from "../core/option-rules.ts";
+import { type Approve, type Backend, SETTING_RULES } from "../core/settings.ts";
 import { checkRules } from "../cursor/permission-rules.ts";
 import { SERVER_NAME } from "../cursor/prompts.ts";
 import type { McpServer, Mode } from "../cursor/session.ts";
@@ -19,6 +18,10 @@ export interface CursorAgentOptions<Schemas extends readonly Schema[] = readonly
   cwd?: string;
   /** Any id that `cursorx models` accepts. */
   model?: string;
+  /** Other names for models, each with the id that it stands for. */
+  aliases?: Readonly<Record<string, string>>;
+  /** The models that a turn goes on with, in order, when the plan no longer covers its own. */
+  fallbackModels?: readonly string[];
   mode?: Mode;
   /** A key beats a token. With neither, the environment's are used, and then the CLI's own login. */
   apiKey?: string;
@@ -35,6 +38,8 @@ export interface CursorAgentOptions<Schemas extends readonly Schema[] = readonly
   /** Given to the model at the start of each conversation. */
   instructions?: string;
   tools?: { readonly [Index in keyof Schemas]: FunctionTool<Schemas[Index]> };
+  /** How many Cursor processes may run at once. Without it there is no limit, whatever the setting of that name says. */
+  maxAgents?: number;
   /** Budgets. 0 switches one off. */
   maxPromptsPerHour?: number;
   maxToolCalls?: number;
@@ -76,42 +81,44 @@ const tools = v.pipe(
   v.check((list) => new Set(list.map(({ name }) => name)).size === list.length),
 );
 
-type Expectation = [schema: v.GenericSchema, inWords: string];
+const rule = (schema: v.GenericSchema, expected: string): OptionRule => ({ schema, expected });
+const credential = rule(text, "text that is not empty");
+const permissionRules = rule(v.array(v.string()), "a list of rules, such as Shell(git)");
+const object = rule(v.object({}), "an object");
+const { model, aliases, fallbackModels, approve, backend, maxAgents, maxPromptsPerHour, maxToolCalls } = SETTING_RULES;
 
-const oneOf = (values: readonly string[]): Expectation => [v.picklist(values), `one of ${values.join(", ")}`];
-const onOrOff: Expectation = [v.boolean(), "true or false"];
-const rules: Expectation = [v.array(v.string()), "a list of rules, such as Shell(git)"];
-const budget: Expectation = [v.pipe(v.number(), v.integer(), v.minValue(0)), "a whole number, or 0 for no limit"];
-
-const AGENT_OPTIONS: Record<keyof CursorAgentOptions, Expectation> = {
-  cwd: [text, "a path"],
-  model: [text, "a model id"],
+const AGENT_OPTIONS: Record<keyof CursorAgentOptions, OptionRule> = {
+  cwd: rule(text, "a path"),
+  model,
+  aliases,
+  fallbackModels,
   mode: oneOf(MODES),
-  apiKey: [text, "text that is not empty"],
-  authToken: [text, "text that is not empty"],
-  approve: oneOf(APPROVALS),
-  readOnly: onOrOff,
-  allow: rules,
-  deny: rules,
-  trust: onOrOff,
-  instructions: [v.string(), "text"],
-  tools: [
+  apiKey: credential,
+  authToken: credential,
+  approve,
+  readOnly: ON_OR_OFF,
+  allow: permissionRules,
+  deny: permissionRules,
+  trust: ON_OR_OFF,
+  instructions: rule(v.string(), "text"),
+  tools: rule(
     tools,
     "a list of { name, description, schema, run }, with distinct names of up to 64 letters, digits, _ and -",
-  ],
-  maxPromptsPerHour: budget,
-  maxToolCalls: budget,
-  mcpServers: [
+  ),
+  maxAgents,
+  maxPromptsPerHour,
+  maxToolCalls,
+  mcpServers: rule(
     v.array(server),
     `a list of { name, url, headers? } or { name, command, args?, env? }, none named ${SERVER_NAME}`,
-  ],
-  hooks: [v.object({}), "an object"],
-  backend: oneOf(["acp", "print"]),
-  env: [v.object({}), "an object"],
+  ),
+  hooks: object,
+  backend,
+  env: object,
 };
 
-const hook: Expectation = [v.function(), "a function"];
-const HOOKS: Record<keyof Hooks, Expectation> = {
+const hook = rule(v.function(), "a function");
+const HOOKS: Record<keyof Hooks, OptionRule> = {
   beforeProcessStart: hook,
   wrapCommand: hook,
   onOpaqueToolCall: hook,
@@ -120,11 +127,11 @@ const HOOKS: Record<keyof Hooks, Expectation> = {
   onQuestion: hook,
 };
 
-const PROMPT_OPTIONS: Record<keyof PromptOptions, Expectation> = {
-  model: AGENT_OPTIONS.model,
-  schema: [schema, "a JSON Schema or a Standard Schema"],
-  images: [v.array(v.union([text, v.instance(Uint8Array)])), "a list of paths or Uint8Arrays"],
-  signal: [v.instance(AbortSignal), "an AbortSignal"],
+const PROMPT_OPTIONS: Record<keyof PromptOptions, OptionRule> = {
+  model,
+  schema: rule(schema, "a JSON Schema or a Standard Schema"),
+  images: rule(v.array(v.union([text, v.instance(Uint8Array)])), "a list of paths or Uint8Arrays"),
+  signal: rule(v.instance(AbortSignal), "an AbortSignal"),
 };
 
 /** Types do not reach every caller, and a misspelt `readOnly` must not pass in silence. */
@@ -138,14 +145,10 @@ export function checkPromptOptions(options: PromptOptions): void {
   check("option", options, PROMPT_OPTIONS);
 }
 
-function check(noun: string, given: object, expectations: Record<string, Expectation>): void {
-  for (const [name, value] of Object.entries(given)) {
-    if (!Object.hasOwn(expectations, name)) {
-      throw new CursorxError("usage", `Unknown ${noun} ${name}.`, {
-        hint: didYouMean(name, Object.keys(expectations)),
-      });
-    }
-    const [expected, inWords] = expectations[name]!;
-    if (!v.is(v.optional(expected), value)) throw new CursorxError("usage", `The ${name} ${noun} must be ${inWords}.`);
-  }
+function check(noun: string, given: object, rules: Record<string, OptionRule>): void {
+  validateOptions(given, rules, {
+    code: "usage",
+    subject: (name) => `The ${name} ${noun}`,
+    unknown: (name) => `Unknown ${noun} ${name}.`,
+  });
 }

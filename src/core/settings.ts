@@ -1,16 +1,21 @@
+import { totalmem } from "node:os";
 import { join } from "node:path";
 import * as v from "valibot";
-import { parseConfig } from "./config-file.ts";
+import { MAX_CONFIG_BYTES, parseConfig } from "./config-file.ts";
 import { CursorxError, messageOf } from "./errors.ts";
-import { readText } from "./files.ts";
+import { errorCodeOf, readRegularFile } from "./files.ts";
 import { type Env, foldersOf } from "./folders.ts";
-import { didYouMean } from "./suggest.ts";
+import { ON_OR_OFF, oneOf, type OptionRule, TEXT, validateOptions } from "./option-rules.ts";
 
 export type Backend = "acp" | "print";
 export type Approve = "ask" | "all" | "none";
 
 export interface Settings {
   model: string;
+  /** Other names for models, such as `haiku`, each with the id that it stands for. */
+  aliases: Readonly<Record<string, string>>;
+  /** The models that a turn goes on with, in order, when the plan no longer covers its own. */
+  fallbackModels: readonly string[];
   backend: Backend;
   /** Who runs the tools. Unset, each front end has its own default. */
   tools?: "host" | "cursor";
@@ -35,49 +40,47 @@ export interface Settings {
 
 type Name = keyof Settings;
 
-const DEFAULTS: Settings = {
+const DEFAULTS: Omit<Settings, "maxAgents"> = {
   model: "auto",
+  aliases: {},
+  fallbackModels: [],
   backend: "acp",
   maxMode: false,
   titles: "local",
-  maxAgents: 4,
   idleMinutes: 10,
   maxPromptsPerHour: 500,
   maxToolCalls: 0,
   warm: false,
 };
 
-const text = v.pipe(v.string(), v.trim(), v.nonEmpty());
-const number = v.union([v.number(), v.pipe(text, v.transform(Number))]);
+const budget = numberRule(v.pipe(v.number(), v.integer(), v.minValue(0)), "a whole number, or 0 for no limit");
 
-const budget = { schema: v.pipe(number, v.integer(), v.minValue(0)), expected: "a whole number, or 0 for no limit" };
-const switchWord = v.pipe(
-  text,
-  v.toLowerCase(),
-  v.picklist(["true", "false", "1", "0"]),
-  v.transform((word) => word === "true" || word === "1"),
-);
-const onOrOff = { schema: v.union([v.boolean(), switchWord]), expected: "true or false" };
-
-const RULES: { [N in Name]-?: { schema: v.GenericSchema<unknown, Settings[N]>; expected: string } } = {
-  model: { schema: text, expected: "a model id" },
+/** The library's options of the same names keep to these rules too. */
+export const SETTING_RULES: { [N in Name]-?: OptionRule<Settings[N]> } = {
+  model: { schema: TEXT, expected: "a model id" },
+  aliases: {
+    schema: v.pipe(
+      v.custom((value) => !Array.isArray(value)),
+      v.record(TEXT, TEXT),
+    ),
+    expected: 'a map from names to model ids, such as {"haiku": "composer-2.5"} or, as text, haiku=composer-2.5',
+    fromText: readAliases,
+  },
+  fallbackModels: { schema: v.array(TEXT), expected: "a list of model ids", fromText: splitModelList },
   backend: oneOf(["acp", "print"]),
   tools: oneOf(["host", "cursor"]),
   approve: oneOf(["ask", "all", "none"]),
-  maxMode: onOrOff,
+  maxMode: ON_OR_OFF,
   titles: oneOf(["local", "model"]),
-  token: { schema: v.pipe(text, v.regex(/^[!-~]+$/)), expected: "ASCII text without spaces" },
-  maxAgents: { schema: v.pipe(number, v.integer(), v.minValue(1)), expected: "a whole number from 1 up" },
-  idleMinutes: {
-    schema: v.pipe(number, v.gtValue(0), v.maxValue(10_080)),
-    expected: "a number above 0, and at most 10080",
-  },
+  token: { schema: v.pipe(TEXT, v.regex(/^[!-~]+$/)), expected: "ASCII text without spaces" },
+  maxAgents: numberRule(v.pipe(v.number(), v.integer(), v.minValue(1)), "a whole number from 1 up"),
+  idleMinutes: numberRule(v.pipe(v.number(), v.gtValue(0), v.maxValue(10_080)), "a number above 0, and at most 10080"),
   maxPromptsPerHour: budget,
   maxToolCalls: budget,
-  warm: onOrOff,
-  recordDir: { schema: v.pipe(text, v.excludes("\uFFFD")), expected: "the path of a folder, in UTF-8" },
+  warm: ON_OR_OFF,
+  recordDir: { schema: v.pipe(TEXT, v.excludes("\uFFFD")), expected: "the path of a folder, in UTF-8" },
 };
-const NAMES = Object.keys(RULES) as Name[];
+const NAMES = Object.keys(SETTING_RULES) as Name[];
 
 export function settingsFile(env: Env): string {
   return join(foldersOf(env).config, "config.json");
@@ -86,43 +89,44 @@ export function settingsFile(env: Env): string {
 /** A flag beats `CURSORX_<NAME>`, which beats `config.json`. Nothing is read from the workspace. */
 export async function loadSettings(env: Env, flags: Partial<Record<Name, unknown>> = {}): Promise<Settings> {
   const path = settingsFile(env);
-  const stored = await readSettingsFile(path);
+  const variables = Object.fromEntries(NAMES.map((name) => [name, env[spellVariable(name)] || undefined]));
   return {
     ...DEFAULTS,
-    ...checked(
-      (name) => stored[name],
-      (name) => `"${name}" in ${path}`,
-    ),
+    maxAgents: defaultMaxAgents(),
+    ...parseSettings(await readSettingsFile(path), path, (name) => `"${name}" in ${path}`),
     ...fromToolLoopMode(env.CURSOR_ACP_TOOL_LOOP_MODE),
-    ...checked((name) => env[variableOf(name)] || undefined, variableOf),
-    ...checked(
-      (name) => flags[name],
-      (name) => `--${spell(name, "-")}`,
-    ),
+    ...parseSettings(variables, "The environment", spellVariable),
+    ...parseSettings(flags, "The command", (name) => `--${spell(name, "-")}`),
   };
 }
 
-function checked(valueOf: (name: Name) => unknown, sourceOf: (name: Name) => string): Partial<Settings> {
-  const settings: Record<string, unknown> = {};
-  for (const name of NAMES) {
-    const value = valueOf(name) ?? undefined;
-    if (value === undefined) continue;
-    const result = v.safeParse(RULES[name].schema, value);
-    if (!result.success) {
-      const found = name === "token" ? "" : `, not ${JSON.stringify(value)}`;
-      throw new CursorxError("settings", `${sourceOf(name)} must be ${RULES[name].expected}${found}.`);
-    }
-    settings[name] = result.output;
-  }
-  return settings;
+/** One Cursor process for each 2 GB of memory, from 4 to 12. A container's limit counts, if it is the lower. */
+export function defaultMaxAgents(memoryBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity)): number {
+  return Math.min(12, Math.max(4, Math.floor(memoryBytes / 2e9)));
 }
 
-async function readSettingsFile(path: string): Promise<Record<string, unknown>> {
+/** Any setting may be given as text, and `null` leaves it unset. */
+function parseSettings(given: object, place: string, subject: (name: string) => string): Partial<Settings> {
+  const rules: Record<string, OptionRule> = SETTING_RULES;
+  const values = Object.entries(given).map(([name, value]: [string, unknown]): [string, unknown] => {
+    const text = typeof value === "string" ? value.trim() : "";
+    return [name, (text ? rules[name]?.fromText?.(text) : undefined) ?? value ?? undefined];
+  });
+  return validateOptions(Object.fromEntries(values), rules, {
+    code: "settings",
+    subject,
+    unknown: (name) => `${place} has the unknown setting ${JSON.stringify(name)}.`,
+    mayQuote: (name) => name !== "token",
+  });
+}
+
+async function readSettingsFile(path: string): Promise<object> {
   let stored: unknown;
   try {
     // Not strictly as UTF-8: a comment in another encoding does no harm, and each value has its own check.
-    stored = parseConfig(await readText(path));
+    stored = parseConfig(new TextDecoder().decode(await readRegularFile(path, MAX_CONFIG_BYTES)));
   } catch (cause) {
+    if (errorCodeOf(cause) === "ENOENT") return {};
     throw new CursorxError("settings", `Cannot read ${path}: ${messageOf(cause)}.`, {
       hint: "It must be a JSON object, saved as UTF-8.",
     });
@@ -130,13 +134,7 @@ async function readSettingsFile(path: string): Promise<Record<string, unknown>> 
   if (typeof stored !== "object" || stored === null || Array.isArray(stored)) {
     throw new CursorxError("settings", `${path} must hold a JSON object.`);
   }
-  const unknown = Object.keys(stored).find((key) => !Object.hasOwn(RULES, key));
-  if (unknown !== undefined) {
-    throw new CursorxError("settings", `${path} has the unknown setting ${JSON.stringify(unknown)}.`, {
-      hint: didYouMean(unknown, NAMES),
-    });
-  }
-  return { ...stored };
+  return stored;
 }
 
 /** The variable by which open-cursor's users chose who runs the tools. */
@@ -147,14 +145,25 @@ function fromToolLoopMode(mode: string | undefined): Partial<Settings> {
   throw new CursorxError("settings", `CURSOR_ACP_TOOL_LOOP_MODE must be opencode or off, not ${JSON.stringify(mode)}.`);
 }
 
-function oneOf<const T extends string>(values: T[]): { schema: v.GenericSchema<unknown, T>; expected: string } {
-  return { schema: v.picklist(values), expected: `one of ${values.join(", ")}` };
+function numberRule(schema: v.GenericSchema<unknown, number>, expected: string): OptionRule<number> {
+  return { schema, expected, fromText: (text) => (Number.isNaN(Number(text)) ? text : Number(text)) };
 }
 
-function variableOf(name: Name): string {
+/** Splits at the commas outside brackets, since an id such as `gpt-5.5[effort=high,fast=true]` has its own. */
+function splitModelList(text: string): string[] {
+  return (text.match(/(?:\[[^[\]]*\]|[^,])+/g) ?? []).filter((item) => item.trim());
+}
+
+/** Reads `name=id,name=id`, or the JSON that `config.json` would hold. */
+function readAliases(text: string): unknown {
+  if (text.startsWith("{")) return v.parse(v.fallback(v.pipe(v.string(), v.parseJson()), text), text);
+  return Object.fromEntries(splitModelList(text).map((pair) => pair.split(/=(.*)/s)));
+}
+
+function spellVariable(name: string): string {
   return `CURSORX_${spell(name, "_").toUpperCase()}`;
 }
 
-function spell(name: Name, separator: string): string {
+function spell(name: string, separator: string): string {
   return name.replace(/[A-Z]/g, (capital) => separator + capital.toLowerCase());
 }

@@ -1,7 +1,8 @@
 import { expect, test } from "bun:test";
+import { truncateSync } from "node:fs";
 import { join } from "node:path";
 import { foldersOf } from "../../src/core/folders.ts";
-import { loadSettings, settingsFile } from "../../src/core/settings.ts";
+import { defaultMaxAgents, loadSettings, settingsFile } from "../../src/core/settings.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 async function load(saved, variables = {}, flags = {}) {
@@ -17,6 +18,8 @@ test("a flag beats a variable, which beats the file, which beats the default", a
     model: "flag",
     maxAgents: 3,
     titles: "model",
+    aliases: {},
+    fallbackModels: [],
     backend: "acp",
     idleMinutes: 10,
     maxPromptsPerHour: 500,
@@ -31,6 +34,15 @@ test.each([
   [{ CURSORX_WARM: "1" }, { warm: true }],
   [{ CURSORX_WARM: "False" }, { warm: false }],
   [{ CURSORX_MAX_PROMPTS_PER_HOUR: "0" }, { maxPromptsPerHour: 0 }],
+  [
+    { CURSORX_FALLBACK_MODELS: "gpt[effort=high,fast=true], auto," },
+    { fallbackModels: ["gpt[effort=high,fast=true]", "auto"] },
+  ],
+  [
+    { CURSORX_ALIASES: "haiku = composer-2.5,big=gpt[a=1,b=2]" },
+    { aliases: { haiku: "composer-2.5", big: "gpt[a=1,b=2]" } },
+  ],
+  [{ CURSORX_ALIASES: '{"haiku": "composer-2.5"}' }, { aliases: { haiku: "composer-2.5" } }],
 ])("%j gives %j", async (variables, settings) => {
   expect(await load('{"warm": true}', variables)).toMatchObject(settings);
 });
@@ -42,6 +54,22 @@ test.each([
   ["a number in quotes", '{"maxAgents": "2"}'],
 ])("a file with %s works", async (_name, saved) => {
   expect((await load(saved)).maxAgents).toBe(2);
+});
+
+test.each([
+  [2, 4],
+  [15.5, 8],
+  [64, 12],
+])("%d GiB of memory allow %d agents by default", (gibibytes, maxAgents) => {
+  expect(defaultMaxAgents(gibibytes * 2 ** 30)).toBe(maxAgents);
+});
+
+test("a file of 1 GB is refused for its size", async () => {
+  using box = sandbox();
+  await Bun.write(settingsFile(box.env), "{}");
+  truncateSync(settingsFile(box.env), 2 ** 30);
+
+  await expect(loadSettings(box.env)).rejects.toThrow(/config\.json: it is larger than 4 MB/);
 });
 
 test("an empty file is no settings", async () => {
@@ -56,6 +84,9 @@ test.each([
   ["[]", /config\.json must hold a JSON object/],
   ['{"maxAgent": 2}', /config\.json has the unknown setting "maxAgent"\. Did you mean maxAgents\?/],
   ['{"maxAgents": 0}', /"maxAgents" in .*config\.json must be a whole number from 1 up, not 0/],
+  ['{"aliases": ["auto"]}', /"aliases" in .*config\.json must be a map from names to model ids/],
+  ['{"aliases": "haiku"}', /"aliases" in .*config\.json must be a map/],
+  ['{"fallbackModels": ["auto", ""]}', /"fallbackModels" in .*config\.json must be a list of model ids/],
   [Buffer.from('\uFEFF{"maxAgents": 2}', "utf16le"), /config\.json.*saved as UTF-8/],
 ])("a bad file is refused with its name and the cause (%#)", async (saved, message) => {
   const error = await load(saved);
