@@ -45,6 +45,7 @@ export class Rules {
   readonly sealed: boolean;
   readonly approve: Approve;
   readonly trustedServer: string | undefined;
+  readonly webSearch: boolean;
   /** For the profile's `cli-config.json`. */
   readonly permissions: { allow: string[]; deny: string[] };
   readonly sandbox: unknown;
@@ -59,6 +60,7 @@ export class Rules {
     if (trustedServer) checkReachable(trustedServer, user);
     this.#surroundings = surroundings;
     this.trustedServer = trustedServer;
+    this.webSearch = policy.webSearch ?? false;
     this.sealed = isSealed(policy);
     this.approve = this.sealed ? "none" : (approve ?? (user.settings.approvalMode === "unrestricted" ? "all" : "ask"));
 
@@ -72,12 +74,13 @@ export class Rules {
 
   fences(kind: ToolKind): boolean {
     const capability = CAPABILITY_OF[kind];
-    return capability !== undefined && this.fenced.has(capability);
+    return capability !== undefined && this.fenced.has(capability) && !this.#grants(kind);
   }
 
   /** The answer to a request to use a tool. Only the announced `call` can name a server: a title proves nothing. */
   verdictOn(kind: ToolKind, call: ToolCall | undefined): "allow" | "reject" | "ask" {
     if (call?.mcp && call.mcp.server === this.trustedServer) return "allow";
+    if (this.#grants(kind)) return "allow";
     if (this.approve === "none" || this.fences(kind) || (call && this.fences(call.kind))) return "reject";
     return this.approve === "all" ? "allow" : "ask";
   }
@@ -89,6 +92,10 @@ export class Rules {
     return new CursorxError("fence_breached", `Cursor ${offence} although it was denied: ${call.title}.`, {
       hint: "The turn was stopped. Check the workspace for changes, and run `cursorx doctor --live` to test this CLI build.",
     });
+  }
+
+  #grants(kind: ToolKind): boolean {
+    return kind === "search" && this.webSearch;
   }
 
   #permissionsFor(allow: readonly string[], deny: readonly string[]): Rules["permissions"] {
@@ -106,6 +113,7 @@ export class Rules {
 
   #offenceIn(call: ToolCall): string | undefined {
     const proven = provenUse(call);
+    if (proven === "fetch" && this.#grants(call.kind)) return undefined;
     if (proven) return this.fenced.has(proven) ? `ran its own ${proven} tool` : undefined;
     if (call.status !== "completed") return undefined;
     if (call.mcp && this.#bars(call.mcp.server)) return `used the MCP server ${call.mcp.server}`;

@@ -1,7 +1,7 @@
 /** The contract between the Cursor driver and everything above it. */
 import type { Part } from "../core/content.ts";
 import type { CursorxError } from "../core/errors.ts";
-import type { ToolCall, Turn } from "../core/events.ts";
+import type { ToolCall, Turn, Usage } from "../core/events.ts";
 import type { AppliedModel, ModelInfo, ModelRequest } from "../core/model.ts";
 import type { Approve, Backend } from "../core/settings.ts";
 
@@ -37,6 +37,11 @@ export interface Session {
    * once Cursor has stopped. The prompt is sent once: trying again is up to the caller.
    */
   prompt(parts: readonly Part[], signal?: AbortSignal, options?: SendOptions): Turn;
+  /**
+   * The size of the context by Cursor's own count, if it gives one. It can be asked in mid-turn. Cursor counts at its
+   * checkpoints, so a count that has not changed leaves out all that came since, and it falls after a summary.
+   */
+  contextSize(): Usage["window"];
   /** Between turns. Resolves once Cursor has confirmed it, and at once if nothing changes. */
   setModel(model: ModelRequest): Promise<void>;
   setMode(mode: Mode): Promise<void>;
@@ -116,6 +121,8 @@ export interface Policy {
   trust?: boolean;
   /** Keeps the user's and the project's MCP servers off, as a sealed session does. */
   userServers?: false;
+  /** Allows web search without asking, even in a sealed session. Fetching a page still follows the rest. */
+  webSearch?: true;
 }
 
 /** A sealed session works in a private folder, gets no allow rule or MCP server of the user's, and is refused all. */

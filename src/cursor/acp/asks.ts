@@ -1,5 +1,5 @@
 /** Answers the requests that block Cursor: permissions, plans and questions. */
-import type { Answer, Ask, FileDiff, PlanVerdict } from "../../core/events.ts";
+import type { Answer, Ask, FileDiff, PlanVerdict, ToolKind } from "../../core/events.ts";
 import type { JsonObject } from "../../wire/json.ts";
 import type { Rules } from "../policy.ts";
 import { callTitle } from "../reports.ts";
@@ -31,8 +31,7 @@ export class Asks {
   permission(params: JsonObject): JsonObject | Promise<JsonObject> {
     const { toolCall, options } = read(PermissionParams, params, "permission");
     const call = this.#calls.askedAbout(toolCall);
-    // Grep never asks, so a search that does is on the web.
-    const kind = call?.kind ?? (toolCall.kind === "search" ? "search" : kindOf(toolCall));
+    const kind = call?.kind ?? this.#unannouncedKind(toolCall);
     const reply = (allowed: boolean): JsonObject => {
       const optionId = onceOption(options, allowed ? "allow" : "reject");
       if (!allowed || !optionId) this.#calls.markRefused(toolCall.toolCallId);
@@ -79,6 +78,11 @@ export class Asks {
     }
     if (this.#rules.approve !== "ask" || questions.length === 0) return reply(undefined);
     return this.#ask((answer) => ({ type: "question", title: title || undefined, questions, answer }), reply);
+  }
+
+  /** Grep is not known to ask, so a search that does is on the web. That is enough to refuse it, but not to allow it. */
+  #unannouncedKind(asked: JsonObject): ToolKind {
+    return asked.kind === "search" && !this.#rules.webSearch ? "search" : kindOf(asked);
   }
 
   #showRejected(fields: JsonObject, subagent?: string): void {

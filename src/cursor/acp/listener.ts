@@ -1,5 +1,5 @@
 import type { CursorxError } from "../../core/errors.ts";
-import type { Subagent, Todo } from "../../core/events.ts";
+import type { Subagent, Todo, Usage } from "../../core/events.ts";
 import { oneLine } from "../../core/printable.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
 import type { RpcHandler } from "../../wire/json-rpc.ts";
@@ -40,6 +40,8 @@ export class AcpListener implements RpcHandler {
   /** The session's mode, which the agent may change by itself. `undefined` while it is unknown. */
   mode: string | undefined;
   breach: CursorxError | undefined;
+  /** The size of the context, if the agent reports it. No known build of Cursor does. */
+  window: Usage["window"];
   readonly calls: AcpToolCalls;
   readonly #connection: Connection;
   readonly #sessionId: string;
@@ -122,7 +124,7 @@ export class AcpListener implements RpcHandler {
       if (configured) this.#optionsChanged(configured.configOptions);
     } else if (update.sessionUpdate === "usage_update") {
       const usage = tryRead(UsageUpdate, update);
-      if (usage && this.turn) this.turn.window = { usedTokens: usage.used, sizeTokens: usage.size };
+      if (usage) this.window = { usedTokens: usage.used, sizeTokens: usage.size };
     }
   }
 

@@ -1,7 +1,8 @@
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Part } from "../../core/content.ts";
 import { CursorxError } from "../../core/errors.ts";
-import type { Turn } from "../../core/events.ts";
+import type { Turn, Usage } from "../../core/events.ts";
 import type { AppliedModel, ModelRequest } from "../../core/model.ts";
 import type { Approve } from "../../core/settings.ts";
 import { sessionEnded } from "../failures.ts";
@@ -11,6 +12,7 @@ import type { SessionSetup } from "../session-setup.ts";
 import { type ReportedEnding, TurnFeed } from "../turn-feed.ts";
 import { Asks } from "./asks.ts";
 import type { Connection } from "./connection.ts";
+import { readContextSize } from "./context-size.ts";
 import { AcpListener } from "./listener.ts";
 import { Acknowledged, type OpenedSession } from "./messages.ts";
 import { AcpModelPicker } from "./model-picker.ts";
@@ -65,6 +67,11 @@ export class AcpSession implements Session {
 
   get breach(): CursorxError | undefined {
     return this.#listener.breach;
+  }
+
+  contextSize(): Usage["window"] {
+    const store = join(this.#setup.profile.folder, "acp-sessions", this.ref.id, "store.db");
+    return this.#listener.window ?? readContextSize(store);
   }
 
   /** Applies the model and the mode that the session was opened with. */
@@ -131,6 +138,8 @@ export class AcpSession implements Session {
     this.#setup.profile.touch();
     const outcome = await running;
     listener.turn = undefined;
+    const window = feed.shown && this.contextSize();
+    if (window) feed.push({ type: "usage", usage: { window } });
     if (listener.breach) await connection.close();
     return listener.breach ?? outcome;
   }

@@ -24,6 +24,7 @@ const NAMED_KINDS = new Map<unknown, ToolKind>([
   ["askQuestion", "question"],
 ]);
 
+const WEB_SEARCH_TITLE = /^web ?search/i;
 const DIFF_HEADER_REMAINS = /^(?:-- a\/|\+\+ b\/|\+\+ \/dev\/null).*\n?/;
 
 const FILE_VERBS: Partial<Record<ToolKind, string>> = { read: "Read", edit: "Edit", delete: "Delete" };
@@ -114,7 +115,7 @@ export class AcpToolCalls {
     if (kind === "edit") return { status: "failed", output: "Cursor did not say what it changed, if anything." };
     if (kind === "read") return { status: "failed", output: "Cursor reported no content." };
     // These always report something when they have run.
-    return { status: kind === "shell" || kind === "fetch" || mcp ? "rejected" : "completed" };
+    return { status: kind === "shell" || kind === "fetch" || kind === "search" || mcp ? "rejected" : "completed" };
   }
 
   /** Whether a deny rule covers the file that the call names. */
@@ -132,10 +133,11 @@ export function kindOf(wire: JsonObject): ToolKind {
   const title = stringOr(wire.title, "");
   if (title.startsWith("Watching:") && providerIdentifier === undefined) return "watch";
   if (wire.kind === "read" && onlyCounts(wire)) return "other";
+  if (wire.kind === "fetch" && WEB_SEARCH_TITLE.test(title)) return "search";
   const plain = KINDS.get(wire.kind);
   if (plain) return plain;
   if (providerIdentifier !== undefined || title.startsWith("MCP:")) return "mcp";
-  if (searchTerm !== undefined || /^web ?search/i.test(title)) return "search";
+  if (searchTerm !== undefined || WEB_SEARCH_TITLE.test(title)) return "search";
   if (wire.kind !== "search") return NAMED_KINDS.get(_toolName) ?? "other";
   if (/^(find|glob)/i.test(title)) return "glob";
   return /^(list|ls)\b/i.test(title) ? "ls" : "grep";

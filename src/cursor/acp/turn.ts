@@ -1,7 +1,7 @@
 import { addAbortListener } from "node:events";
 import type { Part } from "../../core/content.ts";
 import { CursorxError } from "../../core/errors.ts";
-import type { StopReason, ToolCall, Usage } from "../../core/events.ts";
+import type { StopReason, ToolCall } from "../../core/events.ts";
 import { oneLine } from "../../core/printable.ts";
 import { failureOf, knownFailure, TeardownError } from "../failures.ts";
 import type { ReportedEnding, TurnFeed } from "../turn-feed.ts";
@@ -12,8 +12,6 @@ import { isCursorError, TrailerFilter } from "./trailer.ts";
 
 /** One prompt, from sending it to its one ending. */
 export class AcpTurn {
-  /** The agent's latest count, which goes out once, at the end. */
-  window: Usage["window"];
   /** Cursor reports a command in the background as done at once, so any of these may still run. */
   readonly #doneCommands: string[] = [];
   readonly #trailer = new TrailerFilter();
@@ -43,7 +41,6 @@ export class AcpTurn {
 
     const failure = this.#takeFailure(reply);
     feed.text(this.#trailer.release());
-    if (this.window && feed.shown) feed.push({ type: "usage", usage: { window: this.window } });
 
     if (feed.stopping.aborted && (failure || reply !== "end_turn")) return "cancelled";
     if (feed.onlyWatching && (reply === "cancelled" || this.#watchOver.signal.aborted)) return "end_turn";

@@ -19,6 +19,7 @@ import type { PickedModel } from "./model-picker.ts";
 
 /** The model looks up an MCP tool's schema before it calls it. */
 const MCP_TOOLS = ["get_mcp_tools_tool_call", "mcp_tool_call"];
+const SEARCH_TOOL = "web_search_tool_call";
 const PLUGIN_NAME = "cursorx";
 const IMAGE_EXTENSIONS = new Map([
   ["image/png", "png"],
@@ -111,7 +112,10 @@ function argumentsOf(state: LaunchState, images: string[], plugin: string | unde
   if (projectHas("cli.json")) {
     build.require("--disable-project-configs", "keeps this project's .cursor/cli.json from replacing cursorx's rules");
   }
-  if (rules.sealed && build.removesBuiltIns) args.push("--allowed-tools", MCP_TOOLS.join(","));
+  if (rules.sealed && build.removesBuiltIns) {
+    const search = rules.webSearch ? optional(SEARCH_TOOL) : [];
+    args.push("--allowed-tools", [...MCP_TOOLS, ...search].join(","));
+  }
   if (mode !== "agent") args.push(build.require("--mode", `${mode} mode needs`, "usage"), mode);
   if (chat.id) args.push(build.require("--resume", "continues a chat", "session_lost"), chat.id);
   if (plugin) {

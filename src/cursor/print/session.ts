@@ -97,6 +97,9 @@ class PrintSession implements Session {
     return this.#fatalError?.code === "fence_breached" ? this.#fatalError : undefined;
   }
 
+  /** Print mode may store its chat only after the turn's result, so its count would be a turn late. */
+  contextSize(): undefined {}
+
   prompt(parts: readonly Part[], signal?: AbortSignal, options?: SendOptions): Turn {
     const { signal: closing } = this.#closing;
     if (closing.aborted) this.#fatalError ??= sessionEnded("This session has been closed.");
@@ -139,7 +142,7 @@ async function grantPermissions({ profile, options }: SessionSetup): Promise<voi
   const { policy, mcpServers = [] } = options;
   // Under its plain name, the rule would let a server of the user's or the project's pose as the trusted one.
   const trustedServer = policy.trustedServer && pluginServerId(policy.trustedServer);
-  const { permissions, approve, fenced } = await profile.prepare({ ...policy, trustedServer });
+  const { permissions, approve, fenced, webSearch } = await profile.prepare({ ...policy, trustedServer });
   await profile.containTrust();
   const open = approve === "all" ? CAPABILITIES.filter((capability) => !fenced.has(capability)) : [];
   const granted = approve === "all" ? [...open.flatMap((capability) => RULES_FOR[capability]), "Mcp(*:*)"] : [];
@@ -151,7 +154,7 @@ async function grantPermissions({ profile, options }: SessionSetup): Promise<voi
       allow: [...withPluginIds(permissions.allow, mcpServers), ...granted],
       deny: withPluginIds(permissions.deny, mcpServers),
     },
-    autoAcceptWebSearch: open.includes("fetch"),
+    autoAcceptWebSearch: webSearch || open.includes("fetch"),
   };
   await writePrivate(file, JSON.stringify(config, null, 2));
 }

@@ -195,6 +195,11 @@ export interface Quirks {
   speedOption?: string;
   /** ACP: sends `usage_update` at the end of a turn. */
   reportsUsage?: boolean;
+  /**
+   * Like builds from 2026.10.01: notes the size of the context in the session's store, before each call and at a turn's
+   * end. It is `ownTokens`, for Cursor's own part, and a token for every four characters of the conversation.
+   */
+  storesContextSize?: { ownTokens: number };
   /** ACP: `session/load` answers first, and replays once the next prompt has come. */
   replaysLate?: boolean;
   /** ACP: names an edit only in its diff, and an MCP call only in its permission request, like builds up to 2026.08.11. */

@@ -1,6 +1,8 @@
+import type { Database } from "bun:sqlite";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { ContextEntry } from "../contract.ts";
+import { openStore, rootBlob, writeCheckpoint } from "../store.ts";
 import type { Call, Outcome } from "./calls.ts";
 import { readJson, writeJson, writeText } from "./profile.ts";
 
@@ -22,6 +24,7 @@ export const SYSTEM_TOKENS = 16_700;
 /** A session's finished turns, in a folder of the profile. */
 export class History {
   readonly turns: Step[][] = [];
+  #store: Database | undefined;
 
   constructor(private readonly folder: string) {}
 
@@ -41,18 +44,25 @@ export class History {
   }
 
   load(): void {
-    const path = join(this.folder, "store.db");
+    const path = join(this.folder, "turns.jsonl");
     const lines = existsSync(path) ? readFileSync(path, "utf8").split("\n").slice(0, -1) : [];
     this.turns.push(...lines.map((line) => JSON.parse(line) as Step[]));
   }
 
   add(turn: Step[]): void {
     this.turns.push(turn);
-    writeText(join(this.folder, "store.db"), `${JSON.stringify(turn)}\n`, "a");
+    writeText(join(this.folder, "turns.jsonl"), `${JSON.stringify(turn)}\n`, "a");
   }
 
-  tokens(): number {
-    return Math.ceil(JSON.stringify(this.context()).length / 4);
+  /** `steps` are those of a turn that is under way. */
+  tokens(steps: Step[] = []): number {
+    return Math.ceil(JSON.stringify([...this.context(), ...steps.map(({ shown: _, ...entry }) => entry)]).length / 4);
+  }
+
+  /** Notes the size of the context in the store, which then stays open. */
+  checkpoint(usedTokens: number): void {
+    this.#store ??= openStore(join(this.folder, "store.db"));
+    writeCheckpoint(this.#store, rootBlob(usedTokens, 200_000));
   }
 
   context(): ContextEntry[] {

@@ -81,8 +81,15 @@ export class Turn {
     if (this.#over.signal.aborted) return;
     this.#over.abort(new RpcError(TURN_OVER, "The turn is over"));
     const kept = ending.reason === "cancelled" ? this.run.quirks.remembersCancelledTurns : ending.reason === "finished";
+    if (kept) this.#checkpoint();
     if (kept) this.setting.history.add(this.#steps);
     this.#ending.resolve(ending);
+  }
+
+  #checkpoint(): void {
+    const { history } = this.setting;
+    const { storesContextSize } = this.run.quirks;
+    if (storesContextSize) history.checkpoint(storesContextSize.ownTokens + history.tokens(this.#steps));
   }
 
   async #perform(): Promise<void> {
@@ -256,6 +263,7 @@ export class Turn {
     const { surface, signal } = actor;
     const unfenced = slipsThrough(run, facts.cwd, call, actor.isSubagent);
     if (!unfenced && !surface.offers(call.tool)) return missing(call.tool);
+    this.#checkpoint();
     const shown = surface.announce(call);
     const refusal = unfenced ? undefined : await this.#refusalOf(call, shown);
     signal.throwIfAborted();
