@@ -42,6 +42,8 @@ export interface Session {
    * checkpoints, so a count that has not changed leaves out all that came since, and it falls after a summary.
    */
   contextSize(): Usage["window"];
+  /** Whether work of the last turn may still run in the background, or its shell has left a process behind. */
+  leftWorkRunning(): Promise<boolean>;
   /** Between turns. Resolves once Cursor has confirmed it, and at once if nothing changes. */
   setModel(model: ModelRequest): Promise<void>;
   setMode(mode: Mode): Promise<void>;

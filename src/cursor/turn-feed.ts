@@ -27,6 +27,10 @@ export interface FeedOptions extends SendOptions {
 export class TurnFeed {
   /** Whether the consumer has been given anything. */
   shown = false;
+  /** Whether the turn has ended with work that may still run. */
+  leftWork = false;
+  /** Whether Cursor has announced a shell command. */
+  usedShell = false;
   /** Aborts once Cursor should stop: the caller aborted, the consumer left, or `stop` was called. */
   readonly stopping: AbortSignal;
   /** The titles, by any id, of work that Cursor has put in the background and will not wait for. */
@@ -99,6 +103,7 @@ export class TurnFeed {
       else this.#answer.interrupt();
     }
     this.#seenCalls.add(call.id);
+    this.usedShell ||= call.kind === "shell";
     if (call.status === "running") this.#openCalls.set(call.id, call);
     else this.#openCalls.delete(call.id);
     this.push({ type: "tool", call });
@@ -200,6 +205,7 @@ export class TurnFeed {
       if (!cancelled) stillRunning.add(`the subagent "${oneLine(subagent.task || subagent.name)}"`);
     }
     if (stillRunning.size === 0) return;
+    this.leftWork = true;
     const work = [...stillRunning].join("; ");
     this.notice(`${LEFT_RUNNING}, which is stopped when Cursor exits: ${work}.`);
   }

@@ -1,7 +1,15 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { textOf, textPart } from "../../src/core/content.ts";
-import { attachedFile, attachedPath, catchUpPrompt, steeringPrompt } from "../../src/cursor/prompts.ts";
+import {
+  attachedFile,
+  attachedPath,
+  catchUpPrompt,
+  SERVER_INSTRUCTIONS,
+  steeringPrompt,
+  WORKSPACE_RULES,
+} from "../../src/cursor/prompts.ts";
+import { CAPABILITIES } from "../../src/cursor/session.ts";
 
 const user = (text) => ({ role: "user", content: [textPart(text)] });
 
@@ -172,4 +180,35 @@ test("the texts of one plain message do not run into each other", () => {
   const parts = catchUpPrompt({ messages: [{ role: "user", content }] });
 
   expect(parts.map(({ text }) => text).join("")).toBe("One\nTwo\nThree\nFour");
+});
+
+const TOOLS = ["bash", "rare"].map((name) => ({ name, description: "", parameters: { type: "object" } }));
+const briefing = (tools) =>
+  read(
+    catchUpPrompt({
+      tools: { fenced: CAPABILITIES, offered: TOOLS, everyday: [TOOLS[0]], ...tools },
+      messages: [user("Hi")],
+    }),
+  ).ours;
+
+test("no sentence comes twice in all that the model reads at first", () => {
+  const sentences = [WORKSPACE_RULES, SERVER_INSTRUCTIONS, briefing({ project: "/app" })]
+    .join("\n")
+    .split(/(?<=\.)\s+/)
+    .filter(Boolean);
+
+  expect(sentences).toEqual([...new Set(sentences)]);
+});
+
+test("the briefing says that the tools which it describes need no look-up", () => {
+  expect(briefing({})).toContain("need no look-up");
+  expect(briefing({ everyday: [] })).not.toContain("need no look-up");
+});
+
+test.each([
+  [{}, "Your built-in tools are all switched off"],
+  [{ webSearch: true }, "web search is available. Your other built-in tools, web fetch included, are switched off"],
+  [{ fenced: ["shell"] }, "for shell are switched off. The others are available."],
+])("the briefing for %j says what is left of the built-in tools", (tools, words) => {
+  expect(briefing(tools)).toContain(words);
 });

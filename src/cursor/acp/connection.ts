@@ -105,14 +105,19 @@ export class Connection {
     this.#peer.notify(method, params);
   }
 
+  /** The command lines of the processes that Cursor's shell has started, and that still run. */
+  async shellProcesses(): Promise<string[]> {
+    return (await this.#child.commands?.()) ?? [];
+  }
+
   /**
-   * Which of these shell commands still run. A shell's command line ends with its command, or after `exec` is part of
+   * Picks the shell commands that still run. A shell's command line ends with its command, or after `exec` is part of
    * it.
    */
   async stillRunning(commands: string[]): Promise<string[]> {
     if (commands.length === 0) return [];
     const padded = (text: string): string => ` ${text.replace(/[\s;&|]+/g, " ").trim()} `;
-    const lines = ((await this.#child.commands?.()) ?? []).map(padded);
+    const lines = (await this.shellProcesses()).map(padded);
     return commands.filter((command) => {
       const words = padded(command);
       return lines.some((line) => line.endsWith(words) || words.includes(line));

@@ -31,6 +31,9 @@ export class AcpSession implements Session {
   #wantedMode: string | undefined;
   /** Cursor can only load a session that has had a prompt. */
   #loadable: boolean;
+  #lastFeed: TurnFeed | undefined;
+  /** The count of the context that the last `usage` event gave. */
+  #reportedTokens: number | undefined;
   /** A second prompt would cancel the first, so everything takes its turn. */
   readonly #queue = new Queue();
 
@@ -72,6 +75,11 @@ export class AcpSession implements Session {
   contextSize(): Usage["window"] {
     const store = join(this.#setup.profile.folder, "acp-sessions", this.ref.id, "store.db");
     return this.#listener.window ?? readContextSize(store);
+  }
+
+  async leftWorkRunning(): Promise<boolean> {
+    if (this.#lastFeed?.leftWork) return true;
+    return this.#lastFeed?.usedShell === true && (await this.#connection.shellProcesses()).length > 0;
   }
 
   /** Applies the model and the mode that the session was opened with. */
@@ -130,6 +138,7 @@ export class AcpSession implements Session {
     if (feed.stopping.aborted) return "cancelled";
 
     this.#loadable = true;
+    this.#lastFeed = feed;
     listener.calls.forgetFinished();
     const asks = new Asks(feed, this.#setup.rules, listener.calls);
     listener.turn = new AcpTurn(connection, this.ref.id, feed, asks, keepWatching);
@@ -138,10 +147,17 @@ export class AcpSession implements Session {
     this.#setup.profile.touch();
     const outcome = await running;
     listener.turn = undefined;
-    const window = feed.shown && this.contextSize();
-    if (window) feed.push({ type: "usage", usage: { window } });
+    if (feed.shown) this.#reportContextSize(feed);
     if (listener.breach) await connection.close();
     return listener.breach ?? outcome;
+  }
+
+  /** A count that has not changed leaves this turn out, so it is not reported again. */
+  #reportContextSize(feed: TurnFeed): void {
+    const window = this.contextSize();
+    if (!window || window.usedTokens === this.#reportedTokens) return;
+    this.#reportedTokens = window.usedTokens;
+    feed.push({ type: "usage", usage: { window } });
   }
 
   /** Undoes what Cursor has changed by itself since the last prompt. */

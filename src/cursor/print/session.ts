@@ -100,6 +100,12 @@ class PrintSession implements Session {
   /** Print mode may store its chat only after the turn's result, so its count would be a turn late. */
   contextSize(): undefined {}
 
+  /** A turn's work ends with its process, so this waits until that has gone. */
+  async leftWorkRunning(): Promise<boolean> {
+    await this.#queue.run(() => {});
+    return false;
+  }
+
   prompt(parts: readonly Part[], signal?: AbortSignal, options?: SendOptions): Turn {
     const { signal: closing } = this.#closing;
     if (closing.aborted) this.#fatalError ??= sessionEnded("This session has been closed.");

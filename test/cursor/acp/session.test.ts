@@ -180,3 +180,15 @@ test("hooks run before the process, and may wrap it in an argv or a shell line",
   expect(order).toEqual([[run.cli.workspace, 0]]);
   expect(run.cli.processes.map(({ env }) => env.VIA)).toEqual(["argv", "line"]);
 });
+
+test("a session says whether its last turn left a process behind", async () => {
+  await using site = driven();
+  const session = await site.open();
+  const left = [];
+  for (const directive of ["!shell true", "!background sleep 30"]) {
+    await say(session, directive);
+    left.push(await session.leftWorkRunning());
+  }
+
+  expect(left).toEqual([false, true]);
+});
