@@ -20,8 +20,8 @@ export type TurnEvent =
   | { type: "todos"; todos: Todo[] }
   | { type: "subagent"; subagent: Subagent }
   | Ask
-  /** Something that cursorx, not the model, has to tell the user. */
-  | { type: "notice"; text: string }
+  /** Something that cursorx, not the model, has to tell the user. With `restarts`, the final answer begins anew. */
+  | { type: "notice"; text: string; restarts?: true }
   | { type: "usage"; usage: Usage }
   /** `forgettable`: Cursor was stopped after its whole answer, so the next prompt must recap this turn. */
   | { type: "done"; stopReason: StopReason; forgettable?: true; stopSequence?: string }
@@ -87,6 +87,8 @@ export interface ToolCall {
   exitCode?: number;
   /** How many matches or files a `grep`, `glob` or `ls` found. The folder that it was given is `arguments.path`. */
   hits?: number;
+  /** The pages that a `search` of the web found. Only print mode reports them. */
+  sources?: { url: string; title: string }[];
   diff?: FileDiff;
   /** The rest, if the call changed several files. */
   moreDiffs?: FileDiff[];
