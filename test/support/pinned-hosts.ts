@@ -39,7 +39,8 @@ export const HOSTS = {
     spec: `@anthropic-ai/claude-code-${platform}@2.1.358`,
     program: `@anthropic-ai/claude-code-${platform}/claude`,
   },
-  /** The benchmark's baseline for one-shots. */
+  copilot: { spec: `@github/copilot-${platform}@1.0.102`, program: `@github/copilot-${platform}/copilot` },
+  /** An ACP client, and the benchmark's baseline for one-shots. */
   acpx: { spec: "acpx@0.19.1", program: "acpx/dist/cli.js" },
 };
 
@@ -69,4 +70,4 @@ export async function fetchHosts(names: HostName[]): Promise<void> {
   }
 }
 
-if (import.meta.main) await fetchHosts((Object.keys(HOSTS) as HostName[]).filter((name) => name !== "acpx"));
+if (import.meta.main) await fetchHosts(Object.keys(HOSTS) as HostName[]);
