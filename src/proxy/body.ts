@@ -1,13 +1,21 @@
-import { readBounded } from "../core/files.ts";
+import { errorCodeOf, readBounded } from "../core/files.ts";
 import { excessOf } from "../wire/json-limits.ts";
 import { isObject, type JsonObject } from "../wire/json.ts";
 import { Refusal } from "./failure.ts";
 
 export const MAX_BODY_BYTES = 64 * 1024 * 1024;
 
+const DECOMPRESSORS = new Map<string, "gunzipSync" | "inflateSync" | "brotliDecompressSync" | "zstdDecompressSync">([
+  ["gzip", "gunzipSync"],
+  ["x-gzip", "gunzipSync"],
+  ["deflate", "inflateSync"],
+  ["br", "brotliDecompressSync"],
+  ["zstd", "zstdDecompressSync"],
+]);
+
 /** The request's body as a JSON object, within the limits on its size and shape. */
 export async function readJson(request: Request): Promise<JsonObject> {
-  const text = await boundedText(request);
+  const text = new TextDecoder().decode(await decompress(await readBytes(request), request.headers));
   const excess = excessOf(text);
   if (excess) throw new Refusal(400, `The request body ${excess}.`);
   let json: unknown;
@@ -21,11 +29,28 @@ export async function readJson(request: Request): Promise<JsonObject> {
   return json;
 }
 
-async function boundedText({ body, signal }: Request): Promise<string> {
+async function readBytes({ body, signal }: Request): Promise<Buffer> {
   try {
-    return new TextDecoder().decode(await readBounded((body ?? []) as AsyncIterable<Uint8Array>, MAX_BODY_BYTES));
+    return await readBounded((body ?? []) as AsyncIterable<Uint8Array>, MAX_BODY_BYTES);
   } catch {
-    if (signal.aborted) throw new Refusal(400, "The client left before it had sent its request.");
-    throw new Refusal(413, `The request body is over ${MAX_BODY_BYTES / 2 ** 20} MB.`);
+    throw signal.aborted ? new Refusal(400, "The client left before it had sent its request.") : tooLarge();
   }
+}
+
+async function decompress(bytes: Buffer, headers: Headers): Promise<Buffer> {
+  const encoding = headers.get("content-encoding")?.toLowerCase() || "identity";
+  if (encoding === "identity") return bytes;
+  const decompressor = DECOMPRESSORS.get(encoding);
+  if (!decompressor) throw new Refusal(415, "The request's Content-Encoding must be gzip, deflate, br or zstd.");
+  const zlib = await import("node:zlib");
+  try {
+    return zlib[decompressor](bytes, { maxOutputLength: MAX_BODY_BYTES });
+  } catch (error) {
+    if (errorCodeOf(error) === "ERR_BUFFER_TOO_LARGE") throw tooLarge();
+    throw new Refusal(400, `The request body is not valid ${encoding}, which its Content-Encoding names.`);
+  }
+}
+
+function tooLarge(): Refusal {
+  return new Refusal(413, `The request body is over ${MAX_BODY_BYTES / 2 ** 20} MB.`);
 }

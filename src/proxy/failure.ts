@@ -54,5 +54,6 @@ export function httpFailure(error: CursorxError): HttpFailure {
 }
 
 export function failureHeaders({ status, retryable }: HttpFailure): Record<string, string> {
-  return { "x-should-retry": String(retryable), ...(status === 429 && { "retry-after": String(RETRY_AFTER_SECONDS) }) };
+  const waits = status === 429 || status === 503;
+  return { "x-should-retry": String(retryable), ...(waits && { "retry-after": String(RETRY_AFTER_SECONDS) }) };
 }

@@ -12,11 +12,14 @@ import { workspaceOf } from "./access.ts";
 import { readJson } from "./body.ts";
 import type { Dialect, ParsedRequest } from "./dialects/dialect.ts";
 import type { ItemStore } from "./dialects/item-store.ts";
+import type { Omission } from "./dialects/leniency.ts";
 import { badField } from "./failure.ts";
 import type { HostProfile, RequestKind } from "./hosts/host.ts";
 import { localAnswer, localTitle } from "./local-answers.ts";
 import { choiceNamed, withoutProvider } from "./models.ts";
+import { type OmissionNotices, withQueueNotice } from "./notices.ts";
 import { TurnReader } from "./turn-reader.ts";
+import { describeSearch, enforceSearch } from "./web-search.ts";
 import { plainResponse, streamedResponse } from "./writer.ts";
 
 export const SESSION_HEADER = "x-opencode-session-id";
@@ -40,13 +43,17 @@ export interface AdmittedRequest {
   host: HostProfile;
   dialect: Dialect;
   items: ItemStore;
+  notices: OmissionNotices;
 }
 
-/** The response is still under way when this resolves, unless it is a plain one that came in time. */
+/**
+ * Rejects only for a request that never reaches the bridge. The response is still under way when this resolves, unless
+ * it is a plain one that came in time.
+ */
 export async function handle(
   admitted: AdmittedRequest,
   options: HandlerOptions,
-): Promise<{ response: Response; turn: TurnReader }> {
+): Promise<{ response: Response; turn: TurnReader; omissions: Omission[] }> {
   const { host, dialect } = admitted;
   const parsed = await parse(admitted);
   if (parsed.prefill && !host.lenient) {
@@ -54,9 +61,9 @@ export async function handle(
     throw badField("messages", `must end with a user message, since Cursor cannot continue a prefill. ${instead}`);
   }
   const model = { id: withoutProvider(parsed.model || options.settings.model), effort: parsed.effort };
-  const turn = new TurnReader(await answer(admitted, parsed, model, options), model.id);
+  const turn = new TurnReader(await answer(admitted, parsed, model, options), model.id, Boolean(parsed.webSearch));
   const write = parsed.stream ? streamedResponse : plainResponse;
-  return { response: await write(turn, { dialect, host, encoder: parsed.encoder }), turn };
+  return { response: await write(turn, { dialect, host, encoder: parsed.encoder }), turn, omissions: parsed.omissions };
 }
 
 export async function parse({ request, credentials, host, dialect, items }: AdmittedRequest): Promise<ParsedRequest> {
@@ -74,12 +81,12 @@ function checkToolChoice({ tools, toolChoice: { allowed, required } = {} }: Pars
 }
 
 async function answer(
-  { request: { headers, signal }, credentials, host }: AdmittedRequest,
+  { request: { headers, signal }, credentials, host, notices }: AdmittedRequest,
   parsed: ParsedRequest,
   model: ModelRequest,
   { bridge, cursor, settings, cwd, refreshBudgets }: HandlerOptions,
 ): Promise<Turn> {
-  const kind = namedKind(headers) ?? host.kindOf?.(headers, parsed) ?? "turn";
+  const kind = namedKind(headers) ?? parsed.kind ?? host.kindOf?.(headers, parsed) ?? "turn";
   if (kind === "title" && settings.titles === "local") return localAnswer(localTitle(parsed, host));
   // It would cost the whole history once more after every turn.
   if (kind === "suggestion") return localAnswer("");
@@ -92,36 +99,35 @@ async function answer(
   }
 
   const messages = markNotes(parsed.messages, host);
+  const search = kind === "turn" || kind === "aside" ? parsed.webSearch : undefined;
   const request: ChatRequest = {
     kind,
     host: host.name,
-    hostSession: headers.get(SESSION_HEADER) || host.conversationOf?.(headers),
+    hostSession: conversationId(headers, host),
+    subagent: host.isSubagent?.(headers),
+    purpose: search?.demand === "required" ? "search" : host.purpose?.(headers, parsed),
     cwd: workspaceOf(headers, directoryIn(messages, host), cwd),
     credentials,
     model,
-    instructions: parsed.instructions.join("\n\n"),
+    instructions: [...parsed.instructions, ...describeSearch(search ?? {})].join("\n\n"),
     messages,
     dropsPartialReplies: host.dropsPartialReplies,
     stop: parsed.stop,
+    maxOutputTokens: parsed.maxTokens,
+    webSearch: search && true,
     json: parsed.json && (await JsonFormat.of(parsed.json.schema)),
     ...(kind === "turn" ? toolsOf(parsed, host, settings) : { tools: [] }),
   };
   await refreshBudgets?.();
-  return withQueueNotice((onWait) => bridge.respond(request, signal, onWait));
+  let turn = withQueueNotice((onWait) => bridge.respond(request, signal, onWait));
+  if (search?.demand) turn = enforceSearch(turn, search.demand);
+  // Nobody sees the thinking of a side request.
+  const tells = kind === "turn" && parsed.omissions.length > 0;
+  return tells ? notices.addTo(turn, parsed.omissions, request.hostSession) : turn;
 }
 
-/** If the request has to wait for its turn, a notice of that comes before the first event. */
-async function* withQueueNotice(respond: (onWait: (text: string) => void) => Turn): Turn {
-  const queued = Promise.withResolvers<string>();
-  const events = respond(queued.resolve)[Symbol.asyncIterator]();
-  try {
-    const first = events.next();
-    const sooner = await Promise.race([first, queued.promise]);
-    if (typeof sooner === "string") yield { type: "notice", text: sooner };
-    for (let step = await first; !step.done; step = await events.next()) yield step.value;
-  } finally {
-    await events.return?.();
-  }
+export function conversationId(headers: Headers, host: HostProfile): string | undefined {
+  return headers.get(SESSION_HEADER) || host.conversationOf?.(headers);
 }
 
 function namedKind(headers: Headers): RequestKind | undefined {

@@ -2,24 +2,29 @@ import { tokensOfRequest } from "../bridge/usage.ts";
 import { CursorxError } from "../core/errors.ts";
 import { oneLine } from "../core/printable.ts";
 import { VERSION } from "../core/version.ts";
+import type { Engine } from "../engine/engine.ts";
 import { authenticate, percentDecoded, refuseBrowsers, workspaceOf } from "./access.ts";
 import { CHAT } from "./dialects/chat.ts";
 import type { Dialect } from "./dialects/dialect.ts";
 import { ItemStore } from "./dialects/item-store.ts";
+import type { Omission } from "./dialects/leniency.ts";
 import { MESSAGES } from "./dialects/messages.ts";
 import { RESPONSES } from "./dialects/responses.ts";
-import { badField, failureHeaders, Refusal } from "./failure.ts";
-import { type AdmittedRequest, handle, type HandlerOptions, parse, SESSION_HEADER } from "./handler.ts";
+import { badField, Refusal } from "./failure.ts";
+import { type AdmittedRequest, conversationId, handle, type HandlerOptions, parse, SESSION_HEADER } from "./handler.ts";
 import { ANY_CLIENT, LANGCHAIN } from "./hosts/any-client.ts";
 import { CLAUDE_CODE } from "./hosts/claude-code.ts";
 import { CODEX } from "./hosts/codex.ts";
-import { failureFor } from "./hosts/host.ts";
 import { OPENCODE, OPENCODE_1 } from "./hosts/opencode.ts";
 import { choiceNamed, modelEntry, modelList, withoutProvider } from "./models.ts";
+import { describeOmissions, OmissionNotices } from "./notices.ts";
 import type { TurnReader } from "./turn-reader.ts";
+import { errorResponse } from "./writer.ts";
 
 export interface RouteOptions extends HandlerOptions {
   token: string;
+  /** Journals the requests that are refused. */
+  engine?: Pick<Engine, "refused">;
   /** Gets one line for each request, when it is over. The line holds no header, query or body. */
   log?: (line: string) => void;
 }
@@ -27,6 +32,7 @@ export interface RouteOptions extends HandlerOptions {
 interface Served {
   response: Response;
   turn?: TurnReader;
+  omissions?: Omission[];
   error?: CursorxError;
 }
 
@@ -37,6 +43,21 @@ const HOSTS = [OPENCODE_1, OPENCODE, CODEX, CLAUDE_CODE, LANGCHAIN];
 
 /** Some clients add `/v1` to the base URL and some do not, so a path may have it any number of times. */
 const VERSION_PREFIX = /^(?:\/v1(?=\/))+/;
+
+const SERVED =
+  "cursorx serves OpenAI's Chat Completions (POST /v1/chat/completions) and Responses (/v1/responses), Anthropic's Messages (/v1/messages), and GET /v1/models.";
+
+/** Their clients may send the token in a place of their own, so they hear of this before the token is checked. */
+const OTHER_APIS: [route: RegExp, name: string][] = [
+  [/\/v1(?:alpha|beta)|:(?:\w*[cC]ontents?|countTokens)$/, "Gemini's API"],
+  [/\/api\/(?:chat|generate|tags|show|embed)$/, "Ollama's API"],
+  [/\/embeddings$/, "The embeddings API"],
+  [/^(?:\/v1)*\/completions$/, "The legacy Completions API"],
+  [/^(?:\/v1)*\/(?:images|audio)\//, "The API for images and audio"],
+];
+
+/** Anyone can send a request without the token, so equal refusals of those share a row for this long. */
+const STRANGER_ROW_MS = 60_000;
 
 const ROUTES: Record<string, (admitted: AdmittedRequest, options: RouteOptions) => Promise<Served>> = {
   "POST /chat/completions": handle,
@@ -84,7 +105,8 @@ const ROUTES: Record<string, (admitted: AdmittedRequest, options: RouteOptions) 
 
 /** The whole proxy, as a function from a request to its response. That function never rejects. */
 export function router(options: RouteOptions): (request: Request) => Promise<Response> {
-  const items = new ItemStore();
+  const [items, notices] = [new ItemStore(), new OmissionNotices()];
+  const journalRefusal = refusalJournal(options);
   return async (request) => {
     const began = performance.now();
     const path = pathOf(request)
@@ -92,9 +114,14 @@ export function router(options: RouteOptions): (request: Request) => Promise<Res
       .replace(/^\/models\/.+/, "/models/:id");
     const host = HOSTS.find((known) => known.recognises(request)) ?? ANY_CLIENT;
     const dialect = dialectOf(path, request.headers);
-    const incoming = { request, host, dialect, items };
+    const incoming = { request, host, dialect, items, notices };
     const route = `${request.method} ${path}`;
-    const served = await serve(route, incoming, options).catch((thrown) => failed(thrown, incoming));
+    const served = await serve(route, incoming, options).catch((thrown): Served => {
+      const error = CursorxError.from(thrown);
+      // Clients probe with other methods, and go on whatever the answer.
+      if (request.method === "POST") journalRefusal(error, incoming);
+      return { response: errorResponse(error, incoming), error };
+    });
     if (options.log) void logLine(request, served, began).then(options.log);
     return served.response;
   };
@@ -104,18 +131,25 @@ async function serve(route: string, incoming: IncomingRequest, options: RouteOpt
   const { request } = incoming;
   refuseBrowsers(request.headers);
   if (route === "GET /health") return { response: Response.json({ status: "ok", version: VERSION }) };
+  const otherApi = OTHER_APIS.find(([pattern]) => pattern.test(pathOf(request)))?.[1];
+  if (otherApi) throw new Refusal(404, `${otherApi} is not served. ${SERVED}`);
   const credentials = authenticate(request.headers, options.token);
   const served = ROUTES[route]?.({ ...incoming, credentials }, options);
   if (served) return served;
-  const routes = "POST /v1/chat/completions, /v1/responses and /v1/messages, and GET /v1/models";
-  throw new Refusal(404, `There is no ${request.method} ${pathOf(request)}. cursorx serves ${routes}.`);
+  throw new Refusal(404, `There is no ${request.method} ${pathOf(request)}. ${SERVED}`);
 }
 
-function failed(thrown: unknown, { host, dialect }: IncomingRequest): Served {
-  const error = CursorxError.from(thrown);
-  const failure = failureFor(host, error, "status");
-  const init = { status: failure.status, headers: failureHeaders(failure) };
-  return { response: Response.json(dialect.errorBody(failure), init), error };
+function refusalJournal({ engine, cwd = "" }: RouteOptions): (error: CursorxError, incoming: IncomingRequest) => void {
+  const strangers = new Set<string>();
+  return (error, { request, host }) => {
+    if (error instanceof Refusal && [401, 403, 404].includes(error.status)) {
+      if (strangers.has(error.message)) return;
+      strangers.add(error.message);
+      setTimeout(() => strangers.delete(error.message), STRANGER_ROW_MS).unref();
+    }
+    const conversation = conversationId(request.headers, host)?.slice(0, 200) ?? "";
+    engine?.refused({ host: host.name, cwd, conversation, model: "unknown", purpose: "user" }, error);
+  };
 }
 
 /** Without a usable Host header, the URL is only a path. */
@@ -129,10 +163,15 @@ function dialectOf(path: string, headers: Headers): Dialect {
   return path.startsWith("/messages") || headers.has("anthropic-version") ? MESSAGES : CHAT;
 }
 
-async function logLine(request: Request, { response, turn, error }: Served, began: number): Promise<string> {
+async function logLine(
+  request: Request,
+  { response, turn, omissions = [], error }: Served,
+  began: number,
+): Promise<string> {
   const route = `${request.method} ${pathOf(request)}`;
   const failure = turn ? await turn.ended : error;
   const seconds = `${((performance.now() - began) / 1000).toFixed(1)}s`;
-  const fields = [route, response.status, turn?.model, seconds, failure && `${failure.code}: ${failure.message}`];
+  const remark = failure ? `${failure.code}: ${failure.message}` : omissions.length > 0 && describeOmissions(omissions);
+  const fields = [route, response.status, turn?.model, seconds, remark];
   return oneLine(fields.filter(Boolean).join(" "));
 }

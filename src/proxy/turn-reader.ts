@@ -1,7 +1,7 @@
 import { CursorxError } from "../core/errors.ts";
 import type { ToolCall, Turn, TurnEvent, Usage } from "../core/events.ts";
-import { callHeading, callOutcome, planText, todosText } from "../core/wording.ts";
-import type { ResponseEvent } from "./dialects/dialect.ts";
+import { planText, todosText } from "../core/wording.ts";
+import { describeCall, type ResponseEvent } from "./dialects/dialect.ts";
 
 type TurnFailure = Extract<TurnEvent, { type: "error" }>;
 
@@ -22,7 +22,11 @@ export class TurnReader {
   #usage: Usage = {};
   #midThought = false;
 
-  constructor(turn: Turn, requestedModel: string) {
+  constructor(
+    turn: Turn,
+    requestedModel: string /** The request offers a web search, so its dialect shows one. */,
+    private readonly showsSearches = false,
+  ) {
     this.model = requestedModel;
     this.#events = turn[Symbol.asyncIterator]();
     ({ promise: this.ended, resolve: this.#end } = Promise.withResolvers<CursorxError | undefined>());
@@ -53,6 +57,10 @@ export class TurnReader {
         return event;
       }
       if (event.type === "usage") this.#usage = event.usage;
+      if (event.type === "tool" && event.call.kind === "search" && this.showsSearches) {
+        if (event.call.status !== "running") return { type: "search", call: event.call };
+        continue;
+      }
       const words = this.#wordsFor(event);
       if (words) return this.#paragraph(words);
     }
@@ -102,11 +110,11 @@ export class TurnReader {
   #wordsForCall(call: ToolCall): string | undefined {
     const { id, kind, status } = call;
     if (kind === "todo") return undefined;
-    if (status === "rejected" || status === "failed") return `Cursor: ${callHeading(call)} (${callOutcome(call)})`;
+    if (status === "rejected" || status === "failed") return describeCall(call);
     const awaitsArguments = status === "running" && kind !== "watch" && Object.keys(call.arguments).length === 0;
     if (awaitsArguments || this.#toldCalls.has(id)) return undefined;
     this.#toldCalls.add(id);
-    return `Cursor: ${callHeading(call)}`;
+    return describeCall(call);
   }
 
   #paragraph(words: string): ResponseEvent {

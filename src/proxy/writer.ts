@@ -1,6 +1,7 @@
 /** Sends a turn to the client, streamed or plain. The headers wait while they can, so that a failure has a real status. */
 import type { CursorxError } from "../core/errors.ts";
 import type { Dialect, Encoder } from "./dialects/dialect.ts";
+import { failureHeaders } from "./failure.ts";
 import { type HostProfile, failureFor } from "./hosts/host.ts";
 import { cancellation, type TurnReader } from "./turn-reader.ts";
 
@@ -30,13 +31,17 @@ interface BodySource {
   next: () => Promise<Piece>;
 }
 
-/** Throws a failure that comes before the headers are due. */
-export async function streamedResponse(turn: TurnReader, { encoder, host }: Recipient): Promise<Response> {
+export function errorResponse(error: CursorxError, { dialect, host }: Omit<Recipient, "encoder">): Response {
+  const failure = failureFor(host, error, "status");
+  return Response.json(dialect.errorBody(failure), { status: failure.status, headers: failureHeaders(failure) });
+}
+
+export async function streamedResponse(turn: TurnReader, { dialect, encoder, host }: Recipient): Promise<Response> {
   let first = await unlessLate(turn.peek(), HEADERS_MS);
   while (first?.type === "notice") first = await unlessLate(turn.peek(), NOTICE_MS);
   if (first?.type === "error" && !host.failsInStream) {
     turn.close(first.error);
-    throw first.error;
+    return errorResponse(first.error, { dialect, host });
   }
 
   const next = async (): Promise<Piece> => {
@@ -48,11 +53,11 @@ export async function streamedResponse(turn: TurnReader, { encoder, host }: Reci
   return new Response(body, { headers: EVENT_STREAM });
 }
 
-/** Throws a failure that comes before the headers are due. A later one is the body of a 200, and no JSON. */
+/** A failure that comes after the headers were due is the body of a 200, and no JSON. */
 export async function plainResponse(turn: TurnReader, { dialect, encoder, host }: Recipient): Promise<Response> {
   const encoding = encodeWhole(turn, encoder);
   const outcome = await unlessLate(encoding, HEADERS_MS);
-  if (outcome?.error) throw outcome.error;
+  if (outcome?.error) return errorResponse(outcome.error, { dialect, host });
   if (outcome) return Response.json(encoder.whole());
 
   const next = async (): Promise<Piece> => {

@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { brotliCompressSync, deflateSync, gzipSync, zstdCompressSync } from "node:zlib";
 import { MAX_BODY_BYTES } from "../../src/proxy/body.ts";
 import { failureOf, HELLO, scriptedProxy } from "./scripted-proxy.ts";
 
@@ -40,4 +41,30 @@ test("reads a body that was saved with a byte-order mark and CRLF", async () => 
 test.each(["", "{", '{"messages":"', "null", "[]", "7"])("answers the body %j with a 400", async (body) => {
   await using proxy = scriptedProxy();
   expect(await failureOf(proxy.chat(body))).toMatchObject({ status: 400, type: "invalid_request_error" });
+});
+
+const sendEncoded = (proxy, encoding, body) =>
+  proxy.send("/v1/chat/completions", { method: "POST", headers: { "content-encoding": encoding }, body });
+
+test.each([
+  ["gzip", gzipSync],
+  ["deflate", deflateSync],
+  ["br", brotliCompressSync],
+  ["zstd", zstdCompressSync],
+])("reads a body in %s", async (encoding, compress) => {
+  await using proxy = scriptedProxy();
+  expect((await sendEncoded(proxy, encoding, compress(JSON.stringify(HELLO)))).status).toBe(200);
+});
+
+test.each([
+  ["gzip", 413, "over 64 MB", () => gzipSync(padded(MAX_BODY_BYTES + 1), { level: 1 })],
+  ["zstd", 413, "over 64 MB", () => zstdCompressSync(padded(MAX_BODY_BYTES + 1))],
+  ["gzip", 400, "not valid gzip", () => "{}"],
+  ["lzma", 415, "must be gzip", () => "{}"],
+])("answers a body that claims %s with a %d if it is %s", async (encoding, status, words, body) => {
+  await using proxy = scriptedProxy();
+  expect(await failureOf(sendEncoded(proxy, encoding, body()))).toMatchObject({
+    status,
+    message: expect.stringContaining(words),
+  });
 });

@@ -28,7 +28,7 @@ describe.skipIf(!CAPTURES)("every captured request is answered, as a turn unless
     [
       "claude-code",
       {
-        6: "400",
+        6: "402 aside",
         12: "200",
         15: "200",
         21: "200",
@@ -48,6 +48,7 @@ describe.skipIf(!CAPTURES)("every captured request is answered, as a turn unless
       if (outcome !== "200 turn") others[number] = outcome;
     }
     expect(others).toEqual(exceptions);
+    expect(proxy.logged.filter((line) => line.includes("Left out"))).toEqual([]);
   });
 });
 

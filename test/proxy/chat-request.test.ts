@@ -10,7 +10,7 @@ const image = (url: string) => ({ type: "image_url", image_url: { url } });
 const user = (content: unknown) => ({ messages: [{ role: "user", content }] });
 const tool = (name: string) => ({ type: "function", function: { name } });
 const call = (id: string, json: string) => ({ id, type: "function", function: { name: "read", arguments: json } });
-const parse = (body: object) => CHAT.parse({ ...HELLO, ...body });
+const parse = (body: object) => CHAT.parse({ ...HELLO, ...body }, { lenient: false });
 
 describe("the history", () => {
   test("keeps every role, part, call and result", () => {
@@ -47,6 +47,32 @@ describe("the history", () => {
     expect(messages).toMatchObject([{ name: "alice" }, { name: "clerk", text: "I cannot." }]);
   });
 
+  describe("with a user message just after the results", () => {
+    const [a, b] = ["AAAA", "BBBB"].map((data) => image(`data:image/png;base64,${data}`));
+    const shape = (results: string[], content: unknown[]) => {
+      const messages = [
+        ...results.map((words) => ({ role: "tool", tool_call_id: "a", content: words })),
+        ...user(content).messages,
+      ];
+      return parse({ messages }).messages.map((message) =>
+        [message.role, ...message.content.map((part) => part.data ?? "text")].join(),
+      );
+    };
+
+    test("returns its images to the results that they are from", () => {
+      expect(shape(["Done"], [a, b])).toEqual(["tool,text,AAAA,BBBB"]);
+      expect(shape(["Image read", "Image read", "a.txt"], [text("Attached media from tool result:"), a, b])).toEqual([
+        "tool,text,AAAA",
+        "tool,text,BBBB",
+        "tool,text",
+      ]);
+    });
+
+    test("keeps it if it has the user's words", () => {
+      expect(shape(["Stopped"], [text("Use this one:"), a])).toEqual(["tool,text", "user,text,AAAA"]);
+    });
+  });
+
   test("keeps arguments that are no JSON object as text", () => {
     const deep = `{"a":${"[".repeat(50_000)}${"]".repeat(50_000)}}`;
     const calls = ["", '{"path', "[1]", deep].map((json) => call("a", json));
@@ -63,7 +89,15 @@ describe("the history", () => {
     for (const name of readdirSync(folder)) {
       const { body } = (await Bun.file(join(folder, name)).json()) as { body: { messages: []; tools?: [] } };
       const { messages, tools } = parse(body);
-      expect([name, messages.length, tools.length]).toEqual([name, body.messages.length - 1, body.tools?.length ?? 0]);
+      const folded = body.messages.filter(
+        ({ role, content }, at) =>
+          body.messages[at - 1]?.role === "tool" && role === "user" && JSON.stringify(content).includes("image_url"),
+      );
+      expect([name, messages.length + folded.length, tools.length]).toEqual([
+        name,
+        body.messages.length - 1,
+        body.tools?.length ?? 0,
+      ]);
     }
   });
 });
@@ -153,7 +187,7 @@ describe("a refusal", () => {
   });
 
   test("spares sampling fields, unknown fields and blank values", () => {
-    const sampling = { temperature: 0, top_p: 1, seed: 1, max_tokens: 9, presence_penalty: 1, novel: {} };
+    const sampling = { temperature: 0, top_p: 1, seed: 1, max_tokens: -1, presence_penalty: 1, novel: {} };
     const blank = { n: 1, stop: [], logprobs: false, tools: null, stream: null, response_format: { type: "text" } };
     expect(parse({ ...sampling, ...blank })).toEqual(parse({}));
   });

@@ -65,6 +65,10 @@ test.each([
     { tool_choice: { type: "none" }, stop_sequences: ["END", ""] },
     { toolChoice: { allowed: [] }, stop: ["END"] },
   ],
+  [CHAT_PATH, { max_tokens: 20 }, { maxOutputTokens: 20 }],
+  [CHAT_PATH, { max_tokens: 99, max_completion_tokens: 20 }, { maxOutputTokens: 20 }],
+  [RESPONSES_PATH, { max_output_tokens: 20 }, { maxOutputTokens: 20 }],
+  [MESSAGES_PATH, { max_tokens: 20 }, { maxOutputTokens: 20 }],
   [MESSAGES_PATH, { output_config: { format: { type: "json_schema", schema } } }, { json: { schema } }],
 ])("%s passes on the constraint %j, with all the tools", async (path, fields, wanted) => {
   await using proxy = scriptedProxy();
@@ -89,7 +93,7 @@ test.each([
 
 test.each([
   [CHAT_PATH, { choices: [{ logprobs: null, message: { refusal: null } }] }],
-  [RESPONSES_PATH, { instructions: null, metadata: {}, temperature: null, top_p: null, tools: [] }],
+  [RESPONSES_PATH, { instructions: null, metadata: {}, tools: [] }],
   [
     MESSAGES_PATH,
     { container: null, stop_details: null, content: [{ citations: null }], usage: { cache_read_input_tokens: 0 } },
@@ -121,10 +125,20 @@ describe.each(PATHS)("%s", (path) => {
     ]);
   });
 
-  test("names a wait with a 429", async () => {
-    await using proxy = scriptedProxy([failure("rate_limited", true)]);
+  test("passes over a system message without content", async () => {
+    await using proxy = scriptedProxy();
+    const messages = [{ role: "system" }, ...HELLO.messages, { role: "system", content: null }];
+    await proxy.post(path, { messages, input: messages });
+    expect(proxy.requests).toMatchObject([{ instructions: "", messages: [{ content: [{ text: "Hello" }] }] }]);
+  });
+
+  test.each([
+    ["rate_limited", 429],
+    ["busy", 503],
+  ])("names a wait with %s, a %d", async (code, wanted) => {
+    await using proxy = scriptedProxy([failure(code, true)]);
     const { status, headers } = await proxy.post(path, ASK);
-    expect([status, headers.get("retry-after")]).toEqual([429, "10"]);
+    expect([status, headers.get("retry-after")]).toEqual([wanted, "10"]);
   });
 
   test("is found with or without /v1, and takes a model id after cursor/", async () => {

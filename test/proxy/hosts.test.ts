@@ -52,6 +52,13 @@ test("OpenCode 2's request to go on is its note, and not the user's message", as
   expect(notesIn(proxy.requests[0])).toEqual([false, true]);
 });
 
+test("OpenCode marks a subagent by its parent", async () => {
+  await using proxy = scriptedProxy();
+  for (const parent of [{}, { "x-opencode-parent-session-id": "ses_1" }])
+    await proxy.chat(HELLO, { "user-agent": "opencode/1.19.5", ...parent });
+  expect(proxy.requests.map(({ subagent }) => subagent)).toEqual([false, true]);
+});
+
 describe("Codex", () => {
   const codex = (metadata) => ({
     "thread-id": "child",
@@ -73,6 +80,17 @@ describe("Codex", () => {
     expect(notesIn(proxy.requests[0])).toEqual([true, true, false]);
   });
 
+  test.each([
+    [{}, { subagent: false, purpose: undefined }],
+    [{ "x-openai-subagent": "collab_spawn" }, { subagent: true, purpose: undefined }],
+    [{ "x-openai-subagent": "guardian" }, { subagent: false, purpose: "review" }],
+    [{ "x-openai-subagent": "review" }, { subagent: false, purpose: "review" }],
+  ])("with %j asks as %j", async (headers, marks) => {
+    await using proxy = scriptedProxy();
+    await proxy.post("/v1/responses", { input: "Hi" }, { ...codex(), ...headers });
+    expect(proxy.requests).toMatchObject([marks]);
+  });
+
   test("gets a title that fits its schema, for nothing", async () => {
     await using proxy = scriptedProxy();
     const format = { type: "json_schema", schema: { properties: { title: { maxLength: 12 } } } };
@@ -92,7 +110,7 @@ describe("Codex", () => {
     const events = (await (await proxy.post("/v1/responses", { input: "Hi", stream: true }, codex())).text()).split(
       "data: ",
     );
-    expect(JSON.parse(events.at(-1))).toMatchObject({ type: "response.failed", response: { error: { code } } });
+    expect(JSON.parse(events.at(-2))).toMatchObject({ type: "response.failed", response: { error: { code } } });
   });
 });
 

@@ -73,7 +73,7 @@ describe("a request", () => {
     [{ messages: [user([{ type: "image", source: { type: "url" } }])] }, "fetches no remote images"],
     [{ messages: [user([{ type: "document", source: { type: "base64" } }])] }, "no PDF"],
     [{ messages: [user([{ type: "tool_result" }])] }, "`messages[0].content[0].tool_use_id` is missing"],
-    [{ tools: [{ type: "web_search_20250305", name: "web_search" }] }, "such as web search"],
+    [{ tools: [{ type: "web_fetch_20250910", name: "web_fetch" }] }, "Anthropic's own tools"],
     [{ stop_sequences: Array(65).fill("x") }, "at most 64"],
   ])("%j is refused", async (body, words) => {
     await using proxy = scriptedProxy();

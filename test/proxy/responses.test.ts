@@ -53,7 +53,7 @@ describe("a request", () => {
     ]);
   });
 
-  test("offers each kind of tool as a function, with those that a search found, and no web search", async () => {
+  test("offers each kind of tool as a function, with those that a search found", async () => {
     await using proxy = scriptedProxy();
     const found = { type: "tool_search_output", call_id: "s", tools: [{ type: "function", name: "late" }] };
     await proxy.client.responses.create({ input: [user("Go"), found], tools: TOOLS });
@@ -68,7 +68,7 @@ describe("a request", () => {
   });
 
   test.each([
-    [{ input: undefined }, "input", "is missing"],
+    [{ input: undefined }, "input", "must hold a user message"],
     [{ input: [] }, "input", "must hold a user message"],
     [{ input: [{ type: "computer_call" }] }, "input[0].type", "must be a message"],
     [{ input: [user([{ type: "input_file" }])] }, "input[0].content[0].type", "input_image"],
@@ -79,7 +79,7 @@ describe("a request", () => {
     ],
     [{ input: [{ type: "item_reference", id: "msg_gone" }] }, "input[0].id", "names nothing that the proxy holds"],
     [{ previous_response_id: "resp_gone" }, "previous_response_id", "names nothing that the proxy holds"],
-    [{ tools: [{ type: "file_search" }] }, "tools[0].type", "hosts no tools"],
+    [{ tools: [{ type: "file_search" }] }, "tools[0].type", "hosts no other tools"],
     [{ tools: [TOOLS[2], { type: "function", name: "notes__find" }] }, "tools[1].name", "another tool's"],
     [{ text: { format: { type: "json_schema" } } }, "text.format.schema", "is missing"],
     [{ background: true }, "background", "not supported"],
@@ -134,6 +134,61 @@ describe("a response", () => {
     const parts = await Array.fromAsync(streamText({ model, prompt: "Go", onError() {} }).fullStream);
     expect(parts.find(({ type }) => type === "error").error.message).toContain("It broke.");
   });
+});
+
+describe("a client of Open Responses", () => {
+  const NUMBERS = "created_at temperature top_p top_logprobs presence_penalty frequency_penalty".split(" ");
+  const FIELDS = `id object completed_at status incomplete_details model previous_response_id instructions output error
+    tools tool_choice truncation parallel_tool_calls text reasoning usage max_output_tokens max_tool_calls store background
+    service_tier metadata safety_identifier prompt_cache_key`.split(/\s+/);
+
+  test.each([DONE, failure("quota")])("finds every field in every response, and the stream's end", async (end) => {
+    await using proxy = scriptedProxy([START, say("Hi"), end]);
+    const body = { input: "Hi", stream: true, tools: [{ type: "function", name: "a" }], reasoning: { effort: "low" } };
+    const data = (await (await proxy.post("/responses", body)).text()).match(/(?<=^data: ).*/gm);
+
+    expect(data.pop()).toBe("[DONE]");
+    const responses = data.flatMap((json) => JSON.parse(json).response ?? []);
+    expect(responses).toHaveLength(3);
+    for (const response of responses) {
+      expect(response).toContainKeys(FIELDS);
+      expect(NUMBERS.filter((name) => typeof response[name] !== "number")).toEqual([]);
+      expect(response).toMatchObject({
+        text: { format: { type: "text" } },
+        reasoning: { effort: "low", summary: null },
+        tools: [{ description: null, parameters: null, strict: false }],
+      });
+    }
+  });
+
+  test("is told of an unknown response by the code that it knows", async () => {
+    await using proxy = scriptedProxy();
+    const { code } = await failureOf(proxy.post("/responses", { input: "Hi", previous_response_id: "resp_gone" }));
+    expect(code).toBe("previous_response_not_found");
+  });
+});
+
+test("instructions without `input` are what is asked", async () => {
+  await using proxy = scriptedProxy();
+  await proxy.client.responses.create({ instructions: "Write a poem." });
+  expect(proxy.requests).toMatchObject([{ instructions: "", messages: [user([text("Write a poem.")])] }]);
+});
+
+test("an effort among the items outranks the request's", async () => {
+  await using proxy = scriptedProxy();
+  const update = { type: "configuration_update", reasoning: { effort: "high" } };
+  await proxy.client.responses.create({ input: [update, user("Hi")], reasoning: { effort: "low" } });
+  expect(proxy.requests).toMatchObject([{ model: { effort: "high" }, messages: [user([text("Hi")])] }]);
+});
+
+test("a compaction_trigger gets one compaction item, whose summary a later request brings back", async () => {
+  await using proxy = scriptedProxy([START, { type: "thinking", text: "Hm" }, say("Of "), say("herons."), DONE]);
+  const { output } = await proxy.client.responses.create({ input: [user("Hi"), { type: "compaction_trigger" }] });
+  await proxy.client.responses.create({ input: [...output, user("More")] });
+
+  expect(output).toMatchObject([{ type: "compaction" }]);
+  expect(proxy.requests.map(({ kind }) => kind)).toEqual(["summary", "turn"]);
+  expect(proxy.requests[1].messages[0].content[0].text).toEndWith("Of herons.");
 });
 
 describe("the store", () => {

@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { CursorxError } from "../../src/core/errors.ts";
 import { FALLBACK_MODELS } from "../../src/cursor/models/fallback.ts";
 import { until } from "../support/waiting.ts";
-import { failureOf, HELLO, scriptedProxy, TOKEN } from "./scripted-proxy.ts";
+import { failure, failureOf, HELLO, scriptedProxy, TOKEN } from "./scripted-proxy.ts";
 
 test("lists each model and Fast tier to the openai client", async () => {
   await using proxy = scriptedProxy();
@@ -52,9 +52,32 @@ test("starts a spare for the plugin's model and key, and sends no prompt", async
 
 test("says what it serves when asked for anything else", async () => {
   await using proxy = scriptedProxy();
-  const { status, message } = await failureOf(proxy.send("/v1/embeddings", { method: "POST" }));
+  const { status, message } = await failureOf(proxy.send("/v1/moderations", { method: "POST" }));
   expect(status).toBe(404);
   expect(message).toContain("POST /v1/chat/completions");
+});
+
+test.each([
+  ["/v1beta/models/auto:streamGenerateContent?alt=sse", "Gemini's API"],
+  ["/v1/models/auto:generateContent", "Gemini's API"],
+  ["/api/chat", "Ollama's API"],
+  ["/v1/embeddings", "The embeddings API"],
+  ["/v1/completions", "The legacy Completions API"],
+])("says of %s that %s is not served, wherever the token is", async (path, name) => {
+  await using proxy = scriptedProxy();
+  const { status, message } = await failureOf(proxy.post(path, {}, { authorization: "", "x-goog-api-key": TOKEN }));
+  expect([status, message]).toEqual([404, expect.stringMatching(`^${name} is not served.* Chat Completions`)]);
+});
+
+test("journals each request that it refuses, but a stranger's repeats and a turn's own failure", async () => {
+  await using proxy = scriptedProxy([failure("quota")]);
+  for (let round = 0; round < 2; round++) {
+    await proxy.post("/v1/responses", "{", { "user-agent": "codex_exec/1" });
+    await proxy.chat(HELLO, { authorization: "Bearer wrong" });
+    await proxy.chat(HELLO);
+  }
+  const unread = { host: "codex", message: "The request body is not valid JSON." };
+  expect(proxy.refused).toEqual([unread, { host: "proxy", message: expect.stringContaining("token") }, unread]);
 });
 
 test("explains an occupied port", async () => {

@@ -29,6 +29,7 @@ export function scriptedProxy(script: Script = [START, DONE], options: Partial<P
   const listings: (ModelsOptions | undefined)[] = [];
   const abandoned: string[] = [];
   const warmed: HostSetup[] = [];
+  const refused: { host: string; message: string }[] = [];
   const logged: string[] = [];
   const proxy = startProxy({
     bridge: {
@@ -39,6 +40,7 @@ export function scriptedProxy(script: Script = [START, DONE], options: Partial<P
       warm: (setup) => void warmed.push(setup),
       abandon: (session) => void abandoned.push(session),
     },
+    engine: { refused: ({ host }, { message }) => void refused.push({ host, message }) },
     cursor: { models: async (asked) => (listings.push(asked), { models: FALLBACK_MODELS, source: "cache" }) },
     settings: { model: "the-default", titles: "local" },
     token: TOKEN,
@@ -64,6 +66,7 @@ export function scriptedProxy(script: Script = [START, DONE], options: Partial<P
     listings,
     abandoned,
     warmed,
+    refused,
     logged,
     [Symbol.asyncDispose]: () => proxy.close(),
   };

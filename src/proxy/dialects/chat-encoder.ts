@@ -1,6 +1,14 @@
-import type { HostCall } from "../../core/events.ts";
+import type { HostCall, ToolCall } from "../../core/events.ts";
 import type { HttpFailure } from "../failure.ts";
-import { type Encoder, newId, type ResponseEnd, type ResponseEvent, spendOf } from "./dialect.ts";
+import {
+  describeCall,
+  type Encoder,
+  newId,
+  type ResponseEnd,
+  type ResponseEvent,
+  spendOf,
+  unixTime,
+} from "./dialect.ts";
 import { customInput, openAiError } from "./openai.ts";
 
 const FINISH_REASONS: Record<ResponseEnd["stopReason"], string> = {
@@ -12,6 +20,7 @@ const FINISH_REASONS: Record<ResponseEnd["stopReason"], string> = {
 
 export class ChatEncoder implements Encoder {
   readonly #calls: object[] = [];
+  readonly #sources: NonNullable<ToolCall["sources"]> = [];
   #envelope = {};
   /** All that the chunks have in common is serialised once, which leaves one string to escape for each delta. */
   #head = "";
@@ -29,7 +38,7 @@ export class ChatEncoder implements Encoder {
     this.#envelope = {
       id: newId("chatcmpl-"),
       object: "chat.completion.chunk",
-      created: Math.floor(Date.now() / 1000),
+      created: unixTime(),
       model,
     };
     this.#head = `data: ${JSON.stringify(this.#envelope).slice(0, -1)},"choices":[`;
@@ -46,6 +55,9 @@ export class ChatEncoder implements Encoder {
         return this.#chunk(`{"reasoning_content":${JSON.stringify(event.text)}}`);
       case "host_call":
         return this.#call(event.call);
+      case "search":
+        this.#sources.push(...(event.call.sources ?? []));
+        return this.write({ type: "thinking", text: `\n\n${describeCall(event.call)}\n\n` });
       case "done":
         return this.#end(event);
     }
@@ -65,6 +77,7 @@ export class ChatEncoder implements Encoder {
       role: "assistant",
       content: this.#content || (called ? null : ""),
       refusal: null,
+      annotations: this.#citations(),
       reasoning_content: this.#reasoning || undefined,
       tool_calls: called ? this.#calls : undefined,
     };
@@ -80,6 +93,17 @@ export class ChatEncoder implements Encoder {
     return this.#chunk(JSON.stringify({ tool_calls: [{ index: this.#calls.push(entry) - 1, ...entry }] }));
   }
 
+  /** The pages that a search found, and that the text names. */
+  #citations(): object[] | undefined {
+    const cited = new Map(this.#sources.map(({ url, title }) => [url, title]));
+    const citations = [...cited].flatMap(([url, title]) => {
+      const start = this.#content.indexOf(url);
+      const citation = { url, title, start_index: start, end_index: start + url.length };
+      return start < 0 ? [] : { type: "url_citation", url_citation: citation };
+    });
+    return citations.length > 0 ? citations : undefined;
+  }
+
   #end({ stopReason, usage }: ResponseEnd): string {
     const { inputTokens = 0, outputTokens = 0 } = usage.context ?? {};
     this.#finishReason = FINISH_REASONS[stopReason];
@@ -90,7 +114,7 @@ export class ChatEncoder implements Encoder {
       cursor_spend: spendOf(usage),
     };
     const usageChunk = this.streamsUsage ? `${this.#head}],"usage":${JSON.stringify(this.#usage)}}\n\n` : "";
-    return `${this.#chunk("{}", `"${this.#finishReason}"`)}${usageChunk}data: [DONE]\n\n`;
+    return `${this.#chunk(JSON.stringify({ annotations: this.#citations() }), `"${this.#finishReason}"`)}${usageChunk}data: [DONE]\n\n`;
   }
 
   #chunk(delta: string, finish = "null"): string {

@@ -1,11 +1,14 @@
 /** A dialect is one HTTP API for chat models. It parses requests, encodes responses and words errors, and no more. */
-import type { ToolChoice } from "../../bridge/request.ts";
-import type { HostCall, StopReason, Usage } from "../../core/events.ts";
+import type { ChatRequest, ToolChoice } from "../../bridge/request.ts";
+import type { HostCall, StopReason, ToolCall, Usage } from "../../core/events.ts";
 import type { HostTool, Message } from "../../core/message.ts";
 import type { Effort } from "../../core/model.ts";
-import type { JsonObject } from "../../wire/json.ts";
+import { callHeading, callOutcome } from "../../core/wording.ts";
+import { type JsonObject, stringOr } from "../../wire/json.ts";
 import type { HttpFailure } from "../failure.ts";
+import type { WebSearch } from "../web-search.ts";
 import type { ScopedItems } from "./item-store.ts";
+import type { Omission } from "./leniency.ts";
 
 export interface Dialect {
   /** Throws a `Refusal` that names the field at fault. Fields that it does not know have no effect. */
@@ -20,6 +23,8 @@ export interface ParseContext {
 }
 
 export interface ParsedRequest {
+  /** Set where the API itself says that this is no turn. */
+  kind?: ChatRequest["kind"];
   model?: string;
   effort?: Effort;
   /** The system prompt, block by block. */
@@ -27,19 +32,24 @@ export interface ParsedRequest {
   messages: Message[];
   tools: HostTool[];
   toolChoice?: ToolChoice;
+  webSearch?: WebSearch;
   singleCall: boolean;
   json?: { schema?: JsonObject };
   stop?: string[];
-  /** Cursor cannot be held to it, but it gives away a request that wants no answer. */
   maxTokens?: number;
   /** The last message is the start of a reply, which the response is to continue. */
   prefill?: boolean;
+  omissions: Omission[];
   stream: boolean;
   encoder: Encoder;
 }
 
 export type ResponseEvent =
-  { type: "text" | "thinking"; text: string } | { type: "host_call"; call: HostCall } | ResponseEnd;
+  | { type: "text" | "thinking"; text: string }
+  | { type: "host_call"; call: HostCall }
+  /** A web search that the request offered has ended. */
+  | { type: "search"; call: ToolCall }
+  | ResponseEnd;
 
 export interface ResponseEnd {
   type: "done";
@@ -61,6 +71,17 @@ export interface Encoder {
   whole(): object;
 }
 
+/** How the thinking tells of a call of one of Cursor's own tools. */
+export function describeCall(call: ToolCall): string {
+  const wentWrong = call.status === "rejected" || call.status === "failed";
+  return `Cursor: ${callHeading(call)}${wentWrong ? ` (${callOutcome(call)})` : ""}`;
+}
+
+/** What a `search` event looked for. */
+export function searchQuery({ arguments: given }: ToolCall): string {
+  return stringOr(given.searchTerm, "");
+}
+
 /** An event whose name is its type. */
 export function namedEvent(type: string, fields: object = {}): string {
   return `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`;
@@ -68,6 +89,10 @@ export function namedEvent(type: string, fields: object = {}): string {
 
 export function newId(prefix: string): string {
   return prefix + crypto.randomUUID().replaceAll("-", "");
+}
+
+export function unixTime(): number {
+  return Math.floor(Date.now() / 1000);
 }
 
 /** What Cursor counted. It goes beside the usual figures, which are the size of the context, as clients compact on those. */

@@ -3,8 +3,8 @@
  * pass that translates it: every request repeats all of it, and a schema would cost more than parsing the JSON did.
  */
 import * as v from "valibot";
-import { type Part, textPart } from "../../core/content.ts";
-import type { HostTool, Message } from "../../core/message.ts";
+import type { Part } from "../../core/content.ts";
+import type { HostTool } from "../../core/message.ts";
 import { EFFORTS } from "../../core/model.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
 import { badField } from "../failure.ts";
@@ -19,6 +19,7 @@ export const List = v.custom<unknown[]>(Array.isArray, "must be an array");
 export const Name = v.pipe(v.string(), v.nonEmpty("must not be empty"));
 export const SchemaObject = v.custom<JsonObject>(isObject, "must be a JSON schema");
 export const Flag = optional(v.boolean());
+export const Domains = optional(v.array(v.string()));
 export const StopSequences = v.pipe(
   v.array(v.pipe(v.string(), v.maxLength(MAX_STOP_LENGTH, `must have at most ${MAX_STOP_LENGTH} characters`))),
   v.maxLength(MAX_STOP_SEQUENCES, `must hold at most ${MAX_STOP_SEQUENCES} sequences`),
@@ -28,6 +29,13 @@ export const EffortName = v.pipe(
   v.picklist([...EFFORTS, "ultra", "persistent"]),
   v.transform((name) => EFFORTS.find((effort) => effort === name) ?? "max"),
 );
+
+interface FunctionDefinition {
+  name: string;
+  description?: string;
+  parameters?: JsonObject;
+  strict?: boolean;
+}
 
 /** Clients send `null` for a field that they do not use. */
 export function optional<Schema extends v.GenericSchema>(schema: Schema) {
@@ -98,31 +106,11 @@ export function imageAt(url: unknown, field: string): Part {
   );
 }
 
-/** Takes the place of a part that Cursor cannot be given, so that the model does not answer as if it had seen it. */
-export function leftOut(): Part {
-  return textPart("[An attachment is left out here: only text and images reach this model.]");
-}
-
-export function toolOf(name: string, description = "", parameters?: JsonObject): HostTool {
-  return { name, description, parameters: parameters ?? { type: "object", properties: {} } };
-}
-
-/** A request's system prompt and messages, as they are read. */
-export class ParsedHistory {
-  readonly instructions: string[] = [];
-  readonly messages: Message[] = [];
-
-  /** The leading system messages are the instructions. A later one keeps its place, as a note. */
-  addSystem(texts: string[]): void {
-    if (this.messages.length === 0) this.instructions.push(texts.join("\n"));
-    else this.messages.push({ role: "user", content: texts.map((text) => ({ type: "text", text, note: true })) });
-  }
-
-  /** Where `entries`, the request's `field`, holds only system messages, they are what is asked. */
-  finish(field: string, entries: readonly unknown[]): { instructions: string[]; messages: Message[] } {
-    const { instructions, messages } = this;
-    if (messages.length > 0) return { instructions, messages };
-    if (entries.length === 0 || instructions.length === 0) throw badField(field, "must hold a user message");
-    return { instructions: [], messages: [{ role: "user", content: instructions.map((text) => textPart(text)) }] };
-  }
+export function functionTool({ name, description = "", parameters, strict }: FunctionDefinition): HostTool {
+  return {
+    name,
+    description,
+    parameters: parameters ?? { type: "object", properties: {} },
+    strict: strict || undefined,
+  };
 }

@@ -1,7 +1,15 @@
-import type { HostCall } from "../../core/events.ts";
+import type { HostCall, ToolCall } from "../../core/events.ts";
 import type { JsonObject } from "../../wire/json.ts";
 import type { HttpFailure } from "../failure.ts";
-import { type Encoder, namedEvent, newId, type ResponseEnd, type ResponseEvent, spendOf } from "./dialect.ts";
+import {
+  type Encoder,
+  namedEvent,
+  newId,
+  type ResponseEnd,
+  type ResponseEvent,
+  searchQuery,
+  spendOf,
+} from "./dialect.ts";
 
 /** Claude Code counts pings as silence after ten minutes. An empty block costs less than that, but is in the answer. */
 const PINGS_BEFORE_BLOCK = 24;
@@ -35,6 +43,7 @@ const NO_EXTRAS = {
   service_tier: null,
   speed: null,
 };
+const DIRECT = { type: "direct" };
 const NOT_STOPPED = { stop_reason: null, stop_sequence: null, stop_details: null, container: null };
 
 export function anthropicError(failure: HttpFailure, type = ERROR_TYPES[failure.status]): object {
@@ -54,6 +63,7 @@ export class MessagesEncoder implements Encoder {
   #message: JsonObject = {};
   #open: { type: "text" | "thinking"; text: string } | undefined;
   #pings = 0;
+  #searches = 0;
 
   constructor(private readonly showsThinking: boolean) {}
 
@@ -73,7 +83,8 @@ export class MessagesEncoder implements Encoder {
   }
 
   write(event: ResponseEvent): string {
-    if (event.type === "host_call") return this.#closeProse() + this.#call(event.call);
+    if (event.type === "host_call") return this.#closeProse() + this.#call("tool_use", event.call);
+    if (event.type === "search") return this.#closeProse() + this.#search(event.call);
     if (event.type === "done") return this.#closeProse() + this.#end(event);
     return event.type === "text" || this.showsThinking ? this.#prose(event.type, event.text) : "";
   }
@@ -109,10 +120,27 @@ export class MessagesEncoder implements Encoder {
     return open ? this.#stop(blockOf(open.type, open.text)) : "";
   }
 
-  #call({ id, name, arguments: input }: HostCall): string {
-    const block = { type: "tool_use", id, name, input, caller: { type: "direct" } };
+  #call(type: "tool_use" | "server_tool_use", { id, name, arguments: input }: HostCall): string {
+    const block = { type, id, name, input, caller: DIRECT };
     const delta = JSON.stringify({ type: "input_json_delta", partial_json: JSON.stringify(input) });
     return this.#start({ ...block, input: {} }) + this.#delta(delta) + this.#stop(block);
+  }
+
+  #search(call: ToolCall): string {
+    const id = newId("srvtoolu_");
+    const ran = call.status === "completed";
+    if (ran) this.#searches++;
+    const pages = (call.sources ?? []).map(({ url, title }) => ({
+      type: "web_search_result",
+      url,
+      title,
+      encrypted_content: "",
+      page_age: null,
+    }));
+    const content = ran ? pages : { type: "web_search_tool_result_error", error_code: "unavailable" };
+    const result = { type: "web_search_tool_result", tool_use_id: id, content, caller: DIRECT };
+    const use = this.#call("server_tool_use", { id, name: "web_search", arguments: { query: searchQuery(call) } });
+    return use + this.#start(result) + this.#stop(result);
   }
 
   #end({ stopReason, stopSequence, usage: figures }: ResponseEnd): string {
@@ -126,6 +154,7 @@ export class MessagesEncoder implements Encoder {
       input_tokens: inputTokens,
       output_tokens: outputTokens,
       ...NO_EXTRAS,
+      ...(this.#searches > 0 && { server_tool_use: { web_search_requests: this.#searches, web_fetch_requests: 0 } }),
       cursor_spend: spendOf(figures),
     };
     Object.assign(this.#message, delta, { usage });

@@ -6,7 +6,7 @@ import type { HostCall } from "../../core/events.ts";
 import type { HostTool } from "../../core/message.ts";
 import { type JsonObject, parseObject, stringOr } from "../../wire/json.ts";
 import type { HttpFailure } from "../failure.ts";
-import { checked, string } from "./fields.ts";
+import { checked, optional, string } from "./fields.ts";
 
 /** The codes that clients act on, under the names that they know. */
 const OPENAI_CODES: Partial<Record<ErrorCode, string>> = {
@@ -22,10 +22,19 @@ const FREE_TEXT = {
   required: ["input"],
 };
 
+/** Some clients send 0 or -1 for no limit. */
+export const TokenLimit = optional(
+  v.pipe(
+    v.number(),
+    v.transform((limit) => (limit >= 1 ? Math.floor(limit) : undefined)),
+  ),
+);
+
 /** Inside a stream there is no status, and the `type` is what tells a client whether to try again. */
 export function openAiError({ message, code, retryable, param }: HttpFailure): { error: object } {
   const type = retryable ? "server_error" : "invalid_request_error";
-  return { error: { message, type, param: param ?? null, code: OPENAI_CODES[code] ?? code } };
+  const known = param === "previous_response_id" ? "previous_response_not_found" : OPENAI_CODES[code];
+  return { error: { message, type, param: param ?? null, code: known ?? code } };
 }
 
 /** `allowed` names the tools that the choice is limited to. */
@@ -35,8 +44,11 @@ export function toolChoiceOf(mode: string, allowed?: string[]): ToolChoice | und
   return mode === "none" ? { allowed: [] } : allowed && { allowed };
 }
 
+/** Its description was written for a model that sends bare text, and may well say "no JSON". */
 export function customTool(name: string, description?: string, grammar?: string): HostTool {
-  const about = [description, grammar && `\`input\` follows this grammar:\n${grammar}`];
+  const wrapping =
+    "The text goes in the string argument `input`. What is said here of its form applies to that string.";
+  const about = [description, wrapping, grammar && `\`input\` follows this grammar:\n${grammar}`];
   return { name, description: about.filter(Boolean).join("\n\n"), parameters: FREE_TEXT };
 }
 
@@ -52,7 +64,7 @@ export function customCall(id: string, name: string, call: JsonObject, field: st
 
 /** Another provider's history can hold broken arguments. They are kept as text, so that the conversation goes on. */
 export function functionCall(id: string, name: string, call: JsonObject, field: string): HostCall {
-  const json = string(call.arguments, `${field}.arguments`);
+  const json = string(call.arguments ?? "", `${field}.arguments`);
   return {
     id,
     name,

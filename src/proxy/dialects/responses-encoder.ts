@@ -1,8 +1,17 @@
 import type { ErrorCode } from "../../core/errors.ts";
-import type { HostCall } from "../../core/events.ts";
+import type { HostCall, ToolCall } from "../../core/events.ts";
 import type { JsonObject } from "../../wire/json.ts";
 import type { HttpFailure } from "../failure.ts";
-import { type Encoder, namedEvent, newId, type ResponseEnd, type ResponseEvent, spendOf } from "./dialect.ts";
+import {
+  type Encoder,
+  namedEvent,
+  newId,
+  type ResponseEnd,
+  type ResponseEvent,
+  searchQuery,
+  spendOf,
+  unixTime,
+} from "./dialect.ts";
 import { customInput, openAiError } from "./openai.ts";
 import type { FlatTools } from "./responses-tools.ts";
 
@@ -13,7 +22,7 @@ const PROSE = {
   text: {
     idPrefix: "msg_",
     item: (status: string, content: object[]) => ({ type: "message", status, role: "assistant", content }),
-    part: (text: string) => ({ type: "output_text", text, annotations: [] }),
+    part: (text: string) => ({ type: "output_text", text, annotations: [], logprobs: [] }),
     place: { content_index: 0 },
     partEvent: "content_part",
     textEvent: "output_text",
@@ -34,21 +43,14 @@ const FAILURE_CODES: Partial<Record<ErrorCode, string>> = {
   rate_limited: "rate_limit_exceeded",
 };
 
-/** The options that every response has, at their values for a request that leaves them out. */
-const DEFAULT_OPTIONS = {
-  access_programs: null,
-  instructions: null,
-  metadata: {},
-  parallel_tool_calls: true,
-  temperature: null,
-  tool_choice: "auto",
-  top_p: null,
-};
+const END_OF_STREAM = "data: [DONE]\n\n";
 
 interface ResponsesSetup {
   tools: FlatTools;
   /** The fields of the request that the response repeats. */
   echo: JsonObject;
+  /** The response is one `compaction` item, which holds the text. Codex accepts nothing beside it. */
+  compacts: boolean;
   /** Called before the client hears of the end, and not after a failure. */
   onEnd: ((responseId: string, output: OutputItem[]) => void) | undefined;
 }
@@ -59,25 +61,29 @@ export class ResponsesEncoder implements Encoder {
   /** The response's fields that are neither an echo nor its output. */
   #state: JsonObject = {};
   #open: { type: keyof typeof PROSE; id: string; text: string; place: object; deltaHead: string } | undefined;
+  #summary = "";
   #sequence = 0;
 
   constructor(private readonly setup: ResponsesSetup) {}
 
   opening(model: string): string {
-    const created = Math.floor(Date.now() / 1000);
     this.#state = {
       id: this.#id,
       object: "response",
-      created_at: created,
+      created_at: unixTime(),
+      completed_at: null,
       model,
       status: "in_progress",
       error: null,
       incomplete_details: null,
+      usage: null,
     };
     return this.#event("created", { response: this.whole() }) + this.keepAlive();
   }
 
   write(event: ResponseEvent): string {
+    if (this.setup.compacts) return this.#compact(event);
+    if (event.type === "search") return this.#closeProse() + this.#search(event.call);
     if (event.type === "host_call") return this.#closeProse() + this.#call(event.call);
     if (event.type === "done") return this.#closeProse() + this.#end(event);
     const opening = this.#open?.type === event.type ? "" : this.#closeProse() + this.#openProse(event.type);
@@ -88,7 +94,7 @@ export class ResponsesEncoder implements Encoder {
 
   /** A comment would not do for Codex, and an event `ping` makes the `openai` package throw. */
   keepAlive(): string {
-    return this.#event("in_progress", { response: { ...this.#state, output: [] } });
+    return this.#event("in_progress", { response: { ...this.whole(), output: [] } });
   }
 
   /** An open item stays open, so that no client keeps half an answer. The `openai` package throws at the outer `error`. */
@@ -96,11 +102,11 @@ export class ResponsesEncoder implements Encoder {
     const { message, code, retryable } = failure;
     const error = { code: FAILURE_CODES[code] ?? (retryable ? "server_error" : "invalid_prompt"), message };
     Object.assign(this.#state, { status: "failed", error });
-    return this.#event("failed", { response: this.whole(), ...openAiError(failure) });
+    return this.#event("failed", { response: this.whole(), ...openAiError(failure) }) + END_OF_STREAM;
   }
 
   whole(): object {
-    return { ...DEFAULT_OPTIONS, ...this.setup.echo, ...this.#state, output: this.#output };
+    return { ...this.setup.echo, ...this.#state, output: this.#output };
   }
 
   #openProse(type: keyof typeof PROSE): string {
@@ -150,11 +156,38 @@ export class ResponsesEncoder implements Encoder {
     );
   }
 
+  #search(call: ToolCall): string {
+    const query = searchQuery(call);
+    const status = call.status === "completed" ? "completed" : "failed";
+    const sources = call.sources?.map(({ url }) => ({ type: "url", url }));
+    const item = {
+      id: newId("ws_"),
+      type: "web_search_call",
+      status,
+      action: { type: "search", query, queries: [query], sources },
+    };
+    const place = { item_id: item.id, output_index: this.#output.length };
+    const steps = ["in_progress", "searching", ...(status === "completed" ? [status] : [])];
+    return (
+      this.#added({ ...item, status: "in_progress" }) +
+      steps.map((step) => this.#event(`web_search_call.${step}`, place)).join("") +
+      this.#done(item)
+    );
+  }
+
+  #compact(event: ResponseEvent): string {
+    if (event.type === "text") this.#summary += event.text;
+    if (event.type !== "done") return "";
+    const item = { id: newId("cmp_"), type: "compaction", encrypted_content: this.#summary };
+    return this.#added(item) + this.#done(item) + this.#end(event);
+  }
+
   #end({ stopReason, usage }: ResponseEnd): string {
     const { inputTokens = 0, outputTokens = 0 } = usage.context ?? {};
     const status = stopReason === "max_tokens" ? "incomplete" : "completed";
     Object.assign(this.#state, {
       status,
+      completed_at: status === "completed" ? unixTime() : null,
       incomplete_details: status === "incomplete" ? { reason: "max_output_tokens" } : null,
       usage: {
         input_tokens: inputTokens,
@@ -166,7 +199,7 @@ export class ResponsesEncoder implements Encoder {
       },
     });
     this.setup.onEnd?.(this.#id, this.#output);
-    return this.#event(status, { response: this.whole() });
+    return this.#event(status, { response: this.whole() }) + END_OF_STREAM;
   }
 
   #added(item: OutputItem): string {

@@ -2,17 +2,28 @@
 import * as v from "valibot";
 import type { HostCall } from "../../core/events.ts";
 import type { HostTool } from "../../core/message.ts";
-import { type JsonObject, stringOr } from "../../wire/json.ts";
+import type { JsonObject } from "../../wire/json.ts";
 import { badField } from "../failure.ts";
-import { checked, Name, object, objects, optional, SchemaObject, string, toolOf } from "./fields.ts";
+import type { WebSearch } from "../web-search.ts";
+import { checked, Domains, Flag, functionTool, Name, object, optional, SchemaObject, string } from "./fields.ts";
+import type { Leniency } from "./leniency.ts";
 import { customCall, customTool, functionCall } from "./openai.ts";
 
 const TOOL_SEARCH = "tool_search";
+export const SEARCH_TYPES = [
+  "web_search",
+  "web_search_2025_08_26",
+  "web_search_preview",
+  "web_search_preview_2025_03_11",
+] as const;
+
+const Search = v.object({ filters: optional(v.object({ allowed_domains: Domains, blocked_domains: Domains })) });
 
 const Definition = v.object({
   name: Name,
   description: optional(v.string()),
   parameters: optional(SchemaObject),
+  strict: Flag,
   format: optional(v.object({ definition: optional(v.string()) })),
 });
 
@@ -24,9 +35,11 @@ export interface ToolOrigin {
 }
 
 export class FlatTools {
+  /** Set once a web search is among the tools. */
+  webSearch: WebSearch | undefined;
   readonly #tools = new Map<string, { tool: HostTool; origin: ToolOrigin }>();
 
-  constructor(private readonly lenient: boolean) {}
+  constructor(private readonly leniency: Leniency) {}
 
   get offered(): HostTool[] {
     return Array.from(this.#tools.values(), ({ tool }) => tool);
@@ -36,27 +49,35 @@ export class FlatTools {
     return this.#tools.get(flatName)?.origin ?? { type: "function", name: flatName };
   }
 
-  add(tools: unknown, listField: string, namespace?: v.InferOutput<typeof Definition>): void {
-    objects(tools, listField, (tool, field) => {
+  /** Returns the flat names of those that it added. */
+  add(tools: unknown, listField: string, namespace?: v.InferOutput<typeof Definition>): string[] {
+    return this.leniency.tools(tools, listField, (tool, field) => {
       const { type } = tool;
       if (type === "namespace" && !namespace)
         return this.add(tool.tools, `${field}.tools`, checked(Definition, tool, field));
+      if (typeof type === "string" && type.startsWith("web_search")) {
+        const { filters } = checked(Search, tool, field);
+        this.webSearch = { allowedDomains: filters?.allowed_domains, blockedDomains: filters?.blocked_domains };
+        return [];
+      }
       if (type !== "function" && type !== "custom" && (type !== TOOL_SEARCH || tool.execution !== "client")) {
-        // A search is on offer in every request of some clients, and a model is free not to use it.
-        if (this.lenient || stringOr(type, "").startsWith("web_search")) return;
-        throw badField(`${field}.type`, 'must be "function", "custom" or "namespace": cursorx hosts no tools');
+        const types = '"function", "custom", "namespace" or "web_search"';
+        throw badField(`${field}.type`, `must be ${types}: cursorx hosts no other tools`);
       }
 
-      const named = type === TOOL_SEARCH ? { ...tool, name: type } : tool;
-      const { name, description, parameters, format } = checked(Definition, named, field);
-      const origin = { type, name, namespace: namespace?.name } as const;
-      const flat = flatName(origin);
-      const namesake = this.#tools.get(flat)?.origin;
-      if (namesake && namesake.name !== name)
+      const definition = checked(Definition, type === TOOL_SEARCH ? { ...tool, name: type } : tool, field);
+      const origin = { type, name: definition.name, namespace: namespace?.name } as const;
+      const name = flatName(origin);
+      const namesake = this.#tools.get(name)?.origin;
+      if (namesake && namesake.name !== origin.name)
         throw badField(`${field}.name`, "is another tool's, once joined to its namespace");
-      const about = [namespace?.description, description].filter(Boolean).join("\n\n");
-      const offered = type === "custom" ? customTool(flat, about, format?.definition) : toolOf(flat, about, parameters);
-      this.#tools.set(flat, { tool: offered, origin });
+      const description = [namespace?.description, definition.description].filter(Boolean).join("\n\n");
+      const offered =
+        type === "custom"
+          ? customTool(name, description, definition.format?.definition)
+          : functionTool({ ...definition, name, description });
+      this.#tools.set(name, { tool: offered, origin });
+      return [name];
     });
   }
 }
@@ -66,7 +87,7 @@ export function flatName({ name, namespace }: { name: string; namespace?: string
 }
 
 /** An item of the history that is a call, as the model would have made it. */
-export function callIn(item: JsonObject, field: string): HostCall {
+export function readCall(item: JsonObject, field: string): HostCall {
   const id = string(item.call_id, `${field}.call_id`);
   if (item.type === "tool_search_call")
     return { id, name: TOOL_SEARCH, arguments: object(item.arguments, `${field}.arguments`) };

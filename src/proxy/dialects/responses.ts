@@ -1,36 +1,26 @@
-/** OpenAI's Responses API. */
+/** OpenAI's Responses API, and Open Responses. */
 import * as v from "valibot";
-import { type Part, textPart } from "../../core/content.ts";
-import type { AssistantMessage } from "../../core/message.ts";
-import { type JsonObject, stringOr } from "../../wire/json.ts";
+import type { ToolChoice } from "../../bridge/request.ts";
+import { isObject, type JsonObject, objectOrEmpty, objectsIn } from "../../wire/json.ts";
 import { badField, type Refusal } from "../failure.ts";
+import { chooseSearch, SEARCH_TOOL } from "../web-search.ts";
 import type { Dialect, ParseContext, ParsedRequest } from "./dialect.ts";
-import {
-  checked,
-  EffortName,
-  Flag,
-  imageAt,
-  leftOut,
-  List,
-  Name,
-  objects,
-  optional,
-  ParsedHistory,
-  parts,
-  SchemaObject,
-  string,
-  unsupported,
-} from "./fields.ts";
+import { checked, EffortName, Flag, List, Name, optional, SchemaObject, string, unsupported } from "./fields.ts";
 import type { ScopedItems } from "./item-store.ts";
-import { openAiError, toolChoiceOf } from "./openai.ts";
+import { Leniency } from "./leniency.ts";
+import { openAiError, TokenLimit, toolChoiceOf } from "./openai.ts";
 import { ResponsesEncoder } from "./responses-encoder.ts";
-import { callIn, flatName, FlatTools } from "./responses-tools.ts";
+import { ItemHistory } from "./responses-history.ts";
+import { flatName, FlatTools, SEARCH_TYPES } from "./responses-tools.ts";
 
-const ToolName = v.object({ type: v.picklist(["function", "custom"]), name: Name, namespace: optional(v.string()) });
+const ToolName = v.variant("type", [
+  v.object({ type: v.picklist(["function", "custom"]), name: Name, namespace: optional(v.string()) }),
+  v.object({ type: v.picklist(SEARCH_TYPES) }),
+]);
 
 const AllowedTools = v.object({
   type: v.literal("allowed_tools"),
-  mode: v.picklist(["auto", "required"]),
+  mode: v.nullish(v.picklist(["auto", "required"]), "auto"),
   tools: v.array(ToolName),
 });
 
@@ -43,12 +33,13 @@ const Format = v.variant("type", [
 const Body = v.object({
   model: optional(v.string()),
   instructions: optional(v.string()),
-  input: v.union([v.string(), List], "must be a string or an array of items"),
+  input: v.nullish(v.union([v.string(), List], "must be a string or an array of items"), []),
   previous_response_id: optional(Name),
   tools: v.nullish(List, []),
   parallel_tool_calls: Flag,
   text: optional(v.object({ format: optional(Format) })),
   reasoning: optional(v.object({ effort: optional(EffortName) })),
+  max_output_tokens: TokenLimit,
   store: Flag,
   stream: Flag,
   background: unsupported("wait for the response instead"),
@@ -57,55 +48,98 @@ const Body = v.object({
   top_logprobs: unsupported("Cursor reports no probabilities"),
 });
 
-/** The client's own options, which the API repeats in its response. */
-const ECHOED = ["instructions", "metadata", "parallel_tool_calls", "previous_response_id", "text", "tool_choice"];
+/** The options that every response repeats, at their values for a request that leaves them out. */
+const ECHOED = {
+  background: false,
+  frequency_penalty: 0,
+  instructions: null,
+  max_output_tokens: null,
+  max_tool_calls: null,
+  metadata: {},
+  parallel_tool_calls: true,
+  presence_penalty: 0,
+  previous_response_id: null,
+  prompt_cache_key: null,
+  safety_identifier: null,
+  service_tier: "default",
+  store: true,
+  temperature: 1,
+  tool_choice: "auto",
+  top_logprobs: 0,
+  top_p: 1,
+  truncation: "disabled",
+};
 
 export const RESPONSES: Dialect = { parse: parseResponses, errorBody: openAiError };
 
 function parseResponses(json: JsonObject, { lenient, items }: ParseContext): ParsedRequest {
-  const { previous_response_id: previous, ...body } = checked(Body, json);
-  const tools = new FlatTools(lenient);
+  const leniency = new Leniency(lenient);
+  const { previous_response_id: previous, ...body } = leniency.options(Body, json);
+  const tools = new FlatTools(leniency);
   tools.add(body.tools, "tools");
 
   const earlier = previous ? items.conversation(previous) : [];
   if (!earlier) throw unknownId("previous_response_id");
-  const input = resolved(typeof body.input === "string" ? [{ role: "user", content: body.input }] : body.input, items);
+  const input = typeof body.input === "string" ? [{ role: "user", content: body.input }] : resolve(body.input, items);
 
-  const history = new ItemHistory(tools, lenient);
+  const history = new ItemHistory(leniency, tools);
   if (body.instructions) history.addSystem([body.instructions]);
-  objects(earlier, "previous_response_id", (item, field) => history.add(item, field));
-  objects(input, "input", (item, field) => history.add(item, field));
+  history.addAll(earlier, "previous_response_id");
+  history.addAll(input, "input");
 
-  const echoed = ECHOED.filter((name) => json[name] != null).map((name) => [name, json[name]] as const);
   return {
-    ...history.finish("input", input),
-    toolChoice: choiceOf(json.tool_choice ?? "auto"),
+    ...history.finish("input"),
+    ...chooseSearch(tools.webSearch, readChoice(json.tool_choice ?? "auto"), tools.offered),
+    kind: history.compacts ? "summary" : undefined,
     model: body.model,
-    effort: body.reasoning?.effort,
+    effort: history.effort ?? body.reasoning?.effort,
     tools: tools.offered,
     singleCall: body.parallel_tool_calls === false,
-    json: jsonOf(body.text?.format),
+    json: history.compacts ? undefined : readFormat(body.text?.format),
+    maxTokens: body.max_output_tokens,
+    omissions: leniency.omissions,
     stream: body.stream ?? false,
     encoder: new ResponsesEncoder({
       tools,
-      echo: { ...Object.fromEntries(echoed), tools: body.tools },
+      echo: echoOptions(json),
+      compacts: history.compacts,
       onEnd: body.store === false ? undefined : (id, output) => items.keep({ id, previous, input, output }),
     }),
   };
 }
 
+/** A client of Open Responses rejects a response that lacks any of these, null or not. */
+function echoOptions(json: JsonObject): JsonObject {
+  const text = objectOrEmpty(json.text);
+  const format = isObject(text.format) ? text.format : { type: "text" };
+  const named = format.type === "json_schema" && { name: "response", description: null, strict: false };
+  const choice = objectOrEmpty(json.tool_choice);
+  return {
+    ...Object.fromEntries(Object.entries(ECHOED).map(([name, unset]) => [name, json[name] ?? unset])),
+    ...(choice.type === "allowed_tools" && { tool_choice: { mode: "auto", ...choice } }),
+    access_programs: null,
+    reasoning: { effort: null, summary: null, ...objectOrEmpty(json.reasoning) },
+    text: { ...text, format: { ...named, ...format } },
+    tools: objectsIn(json.tools).map((tool) =>
+      tool.type === "function" ? { description: null, parameters: null, strict: false, ...tool } : tool,
+    ),
+  };
+}
+
 /** Puts the stored item in the place of each reference, which may be no more than an `id`. */
-function resolved(input: unknown[], items: ScopedItems): JsonObject[] {
+function resolve(input: unknown[], items: ScopedItems): unknown[] {
   const referred = new Set<string>();
-  return objects(input, "input", (item, field) => {
+  return input.map((entry, index) => {
+    const item = objectOrEmpty(entry);
     const isReference = item.type ? item.type === "item_reference" : item.id && !item.role;
-    if (!isReference) return item;
-    const id = string(item.id, `${field}.id`);
+    if (!isReference) return entry;
+    const field = `input[${index}].id`;
+    const id = string(item.id, field);
     // A few bytes of references would otherwise stand for gigabytes.
-    if (referred.has(id)) throw badField(`${field}.id`, "names an item for the second time");
+    if (referred.has(id)) throw badField(field, "names an item for the second time");
     referred.add(id);
     const stored = items.item(id);
-    if (!stored) throw unknownId(`${field}.id`);
+    if (!stored) throw unknownId(field);
     return stored;
   });
 }
@@ -115,88 +149,15 @@ function unknownId(field: string): Refusal {
   return badField(field, `names nothing that the proxy holds: ${cause}. Send the whole history, with \`store: false\``);
 }
 
-function jsonOf(format: v.InferOutput<typeof Format> | undefined): ParsedRequest["json"] {
+function readFormat(format: v.InferOutput<typeof Format> | undefined): ParsedRequest["json"] {
   if (format?.type === "json_schema") return { schema: format.schema };
   return format?.type === "json_object" ? {} : undefined;
 }
 
-function choiceOf(value: unknown): ParsedRequest["toolChoice"] {
+function readChoice(value: unknown): ToolChoice | undefined {
   if (typeof value === "string") return toolChoiceOf(value);
   const choice = checked(v.variant("type", [ToolName, AllowedTools]), value, "tool_choice");
-  if (choice.type !== "allowed_tools") return toolChoiceOf("required", [flatName(choice)]);
-  return toolChoiceOf(choice.mode, choice.tools.map(flatName));
-}
-
-/** The items of one response make one message. Some items bring tools with them. */
-class ItemHistory extends ParsedHistory {
-  constructor(
-    private readonly tools: FlatTools,
-    private readonly lenient: boolean,
-  ) {
-    super();
-  }
-
-  add(item: JsonObject, field: string): void {
-    switch (item.type ?? "message") {
-      case "message":
-        return this.#addMessage(item, field);
-      case "function_call":
-      case "custom_tool_call":
-      case "tool_search_call":
-        return void this.#reply().calls.push(callIn(item, field));
-      case "function_call_output":
-      case "custom_tool_call_output":
-        return this.#addResult(item, field, this.#partsOf(item.output, `${field}.output`));
-      case "tool_search_output": {
-        const found = new FlatTools(this.lenient);
-        for (const tools of [found, this.tools]) tools.add(item.tools, `${field}.tools`);
-        const names = found.offered.map(({ name }) => name).join(", ");
-        return this.#addResult(item, field, [textPart(`Tools found: ${names || "none"}`)]);
-      }
-      case "additional_tools":
-        return this.tools.add(item.tools, `${field}.tools`);
-      // These two are a provider's record of its own work.
-      case "reasoning":
-      case "web_search_call":
-        return;
-      default:
-        if (!this.lenient) throw badField(`${field}.type`, "must be a message, reasoning, a tool call or its output");
-    }
-  }
-
-  #addMessage({ role, content }: JsonObject, field: string): void {
-    const texts = (): string[] => parts(content, `${field}.content`, textIn);
-    if (role === "user") this.messages.push({ role, content: this.#partsOf(content, `${field}.content`) });
-    else if (role === "assistant") this.#reply().text += texts().join("");
-    else if (role === "system" || role === "developer") this.addSystem(texts());
-    else throw badField(`${field}.role`, "must be system, developer, user or assistant");
-  }
-
-  #addResult(item: JsonObject, field: string, content: Part[]): void {
-    this.messages.push({ role: "tool", callId: string(item.call_id, `${field}.call_id`), content });
-  }
-
-  #reply(): AssistantMessage {
-    const last = this.messages.at(-1);
-    if (last?.role === "assistant") return last;
-    const reply: AssistantMessage = { role: "assistant", text: "", calls: [] };
-    this.messages.push(reply);
-    return reply;
-  }
-
-  #partsOf(content: unknown, contentField: string): Part[] {
-    return parts(content, contentField, (part, field) => {
-      const usable = "text" in part || stringOr(part.image_url, "").startsWith("data:image/");
-      if (this.lenient && !usable) return leftOut();
-      if (part.type === "input_image") return imageAt(part.image_url, `${field}.image_url`);
-      return textPart(textIn(part, field, '"input_text" or "input_image"'));
-    });
-  }
-}
-
-function textIn(part: JsonObject, field: string, types = '"input_text" or "output_text"'): string {
-  if (part.type === "refusal") return string(part.refusal, `${field}.refusal`);
-  if (part.type === "text" || part.type === "input_text" || part.type === "output_text")
-    return string(part.text, `${field}.text`);
-  throw badField(`${field}.type`, `must be ${types}`);
+  const { mode, tools } = choice.type === "allowed_tools" ? choice : { mode: "required", tools: [choice] };
+  const names = tools.map((tool) => ("name" in tool ? flatName(tool) : SEARCH_TOOL));
+  return toolChoiceOf(mode, names);
 }

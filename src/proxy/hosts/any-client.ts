@@ -28,6 +28,9 @@ export const ANY_CLIENT: HostProfile = {
     find: "glob",
     list: "ls",
     question: "question",
+    agent: "task",
+    subagent: "task",
+    task: "task",
   },
   isNote: (text) => isElement(text, ["system-reminder", "system-update"]),
 };

@@ -1,10 +1,15 @@
 import { choicesIn, effortsOf } from "../../core/model-choices.ts";
 import type { ModelInfo } from "../../core/model.ts";
 import { parseObject } from "../../wire/json.ts";
+import type { ParsedRequest } from "../dialects/dialect.ts";
 import { RETRY_AFTER_SECONDS } from "../failure.ts";
 import { type HostProfile, isElement, type RequestKind, userAgentOf } from "./host.ts";
 
 const NOTE_TAGS = ["environment_context", "turn_aborted", "subagent_notification"];
+/** What its header `x-openai-subagent` calls the review of a command, and of a change. */
+const REVIEWERS = ["guardian", "review"];
+/** Cursor can only call a tool with JSON. */
+const NO_JSON = / ?This is a FREEFORM tool, so do not wrap the patch in JSON\./;
 
 /** Codex's system prompt for every model in the catalogue. Cursor's own prompt already makes a coding agent. */
 const BASE_INSTRUCTIONS = `The user works with you through Codex, a terminal program that runs your tools in their project and shows them your replies.
@@ -25,17 +30,24 @@ export const CODEX: HostProfile = {
     request.url.includes("?client_version="),
   roles: {
     exec_command: "shell",
+    write_stdin: "shell",
     apply_patch: "patch",
     message_user__request_user_input: "question",
     multi_agent_v1__spawn_agent: "task",
+    multi_agent_v1__wait_agent: "task",
+    collaboration__spawn_agent: "task",
+    collaboration__wait_agent: "task",
   },
   isNote: (text) =>
     isElement(text, NOTE_TAGS) || (text.startsWith("# AGENTS.md instructions") && text.endsWith("</INSTRUCTIONS>")),
   lenient: true,
+  tidy,
   dropsPartialReplies: true,
   // `session-id` is the parent's in a subagent.
   conversationOf: (headers) => headers.get("thread-id") || undefined,
   kindOf,
+  isSubagent: (headers) => headers.has("x-openai-subagent") && !isReview(headers),
+  purpose: (headers) => (isReview(headers) ? "review" : undefined),
   directoryPattern: /^<environment_context>\n *<cwd>(.+)<\/cwd>/,
   titleSubject: (text) => text.slice(text.indexOf("\n\n") + 1).replace(/^\s*User prompt:/, ""),
   // It retries nearly every status, up to 30 times, and hides the message of most.
@@ -47,6 +59,17 @@ export const CODEX: HostProfile = {
       : failure,
   catalogue,
 };
+
+function tidy(request: ParsedRequest): ParsedRequest {
+  const tools = request.tools.map((tool) =>
+    tool.name === "apply_patch" ? { ...tool, description: tool.description.replace(NO_JSON, "") } : tool,
+  );
+  return { ...request, tools };
+}
+
+function isReview(headers: Headers): boolean {
+  return REVIEWERS.includes(headers.get("x-openai-subagent") ?? "");
+}
 
 function kindOf(headers: Headers): RequestKind {
   const metadata = parseObject(headers.get("x-codex-turn-metadata") ?? "");

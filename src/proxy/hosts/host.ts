@@ -19,12 +19,15 @@ export interface HostProfile extends Pick<ChatRequest, "dropsPartialReplies"> {
   likelyRoles?: Readonly<Record<string, ToolRole>>;
   /** Whether this part of a user's message is the host's own passing note. */
   isNote(text: string): boolean;
-  /** Its user cannot change what it sends, and it sends its history again, so a refusal would end the conversation. */
+  /** What Cursor cannot take is left out, and not refused. See `Leniency`. */
   lenient?: true;
   /** Removes what would only mislead the model. */
   tidy?(request: ParsedRequest): ParsedRequest;
   conversationOf?(headers: Headers): string | undefined;
   kindOf?(headers: Headers, request: ParsedRequest): RequestKind;
+  /** Whether it marks the request as a subagent's. */
+  isSubagent?(headers: Headers): boolean;
+  purpose?(headers: Headers, request: ParsedRequest): ChatRequest["purpose"];
   /** Finds the project's path, as the first group, in one of its notes. */
   directoryPattern?: RegExp;
   /** The user's own words, in the last text of a request for a title. */

@@ -27,6 +27,8 @@ export const OPENCODE: HostProfile = {
   recognises: (request) => userAgentOf(request).startsWith("opencode/"),
   roles: { ...ANY_CLIENT.roles, patch: "patch", question: "question", subagent: "task" },
   isNote: (text) => ANY_CLIENT.isNote(text) || NUDGES.some((opening) => text.startsWith(opening)),
+  lenient: true,
+  isSubagent: (headers) => headers.has("x-opencode-parent-session-id") || headers.has("x-parent-session-id"),
   kindOf: (_headers, request) => kindByWords(request),
   // `opencode run` puts quotes around a prompt.
   titleSubject: (text) =>
