@@ -1,10 +1,12 @@
 /** JSON Schema, for schemas that anyone may have written. It is loaded only when one is used. */
 import { runInNewContext } from "node:vm";
-import { Ajv, type ErrorObject, type KeywordDefinition, type Options } from "ajv";
+import { Ajv, type ErrorObject, type Format, type KeywordDefinition, type Options } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import addFormats from "ajv-formats";
 import { CursorxError, messageOf } from "../core/errors.ts";
+import { compilePattern } from "./schema-patterns.ts";
+import { rewriteSchema } from "./schema-rewrite.ts";
 
 export type JsonSchema = Record<string, unknown>;
 
@@ -25,7 +27,21 @@ const AJV_OPTIONS: Options = {
   logger: false,
   // A schema is used for an answer or two, so compiling it quickly matters more than its speed.
   inlineRefs: false,
-  code: { optimize: false, regExp: Object.assign(compilePattern, { code: "compilePattern" }) },
+  code: { optimize: false, regExp: Object.assign((pattern: string) => compilePattern(pattern)!, { code: "pattern" }) },
+};
+
+const isDate = (addFormats.get("date") as { validate: (text: string) => boolean }).validate;
+const TIME = /^(?:[01]\d|2[0-3]):[0-5]\d(?::(?:[0-5]\d|60)(?:[.,]\d+)?)?(?:z|[+-]\d\d(?::?\d\d)?)?$/i;
+
+/** These formats as pydantic and zod mean them, which is looser than their RFCs. */
+const FORMATS: Record<string, Format> = {
+  time: TIME,
+  "date-time": (text) => isDate(text.slice(0, 10)) && /^[t ]$/i.test(text.charAt(10)) && TIME.test(text.slice(11)),
+  duration: /^[+-]?P(?!$)(?:\d+(?:[.,]\d+)?[YMWD])*(?:T(?:\d+(?:[.,]\d+)?[HMS])+)?$/,
+  uri: (text) => URL.canParse(text),
+  url: (text) => URL.canParse(text),
+  "uri-reference": (text) => URL.canParse(text, "https://example.org"),
+  email: /^[^\s@]+@[^\s@.]+(?:\.[^\s@.]+)+$/,
 };
 
 /** Ajv's own divides in binary, and so finds that 19.99 is no multiple of 0.01. */
@@ -44,12 +60,18 @@ export function compileSchema({ $schema, $async: _notJsonSchema, ...schema }: Js
     if (JSON.stringify(schema).length > MOST_SCHEMA_BYTES) throw new Error("it is larger than 256 KB");
     const ajv = new (dialectOf($schema, schema))(AJV_OPTIONS);
     addFormats(ajv, { keywords: false });
+    for (const [name, format] of Object.entries(FORMATS)) ajv.addFormat(name, format);
     // Ajv refuses draft 4's `id`, which says nothing about a value.
-    return ajv.removeKeyword("id").removeKeyword("multipleOf").addKeyword(MULTIPLE_OF).compile(schema);
+    return ajv.removeKeyword("id").removeKeyword("multipleOf").addKeyword(MULTIPLE_OF).compile(rewriteSchema(schema));
   });
   return (value) => {
     if (briefly("checked", () => fits(value))) return undefined;
-    return fits.errors!.slice(0, MOST_FAULTS).map(describeFault).join(", ");
+    // An `if` only repeats that its branch has a fault.
+    return fits
+      .errors!.filter(({ keyword }) => keyword !== "if")
+      .slice(0, MOST_FAULTS)
+      .map(describeFault)
+      .join(", ");
   };
 }
 
@@ -58,15 +80,6 @@ function dialectOf(uri: unknown, schema: JsonSchema): typeof Ajv {
   if (typeof uri !== "string") return JSON.stringify(schema).includes('"items":[{') ? Ajv2019 : Ajv2020;
   if (/draft-0[4-7]/.test(uri)) return Ajv;
   return uri.includes("2019-09") ? Ajv2019 : Ajv2020;
-}
-
-/** Patterns are Unicode, but are often written for engines that allow any escape, such as `\-`. */
-function compilePattern(pattern: string): RegExp {
-  try {
-    return new RegExp(pattern, "u");
-  } catch {
-    return new RegExp(pattern);
-  }
 }
 
 /** Ajv's own words leave out which property is too many, and which values would do. */

@@ -73,7 +73,6 @@ test.each([
 
 test.each([
   ["an unknown type", { type: "thing" }, /type must be/],
-  ["a broken pattern", { pattern: "(" }, /regular expression/i],
   ["a reference to nowhere", { $ref: "#/$defs/gone" }, /can't resolve/],
   ["too many bytes", { description: "x".repeat(300_000) }, /larger than 256 KB/],
 ])("a schema with %s is refused", async (_, schema, message) => {
@@ -86,6 +85,55 @@ test.each([
   ["a value of a schema with draft 4's id", { id: "order", type: "object" }, "{}"],
 ])("%s fits", async (_, schema, json) => {
   expect(await read(schema, json)).toMatchObject({ json });
+});
+
+describe("a schema as pydantic or zod emit it", () => {
+  const { raw } = String;
+  const fits = async (schema, value) => (await read(schema, JSON.stringify(value))).fault === undefined;
+
+  test.each([
+    [{ pattern: "(?i)^jose$" }, "Jose", "Josef"],
+    [{ pattern: "^(?i)jose$" }, "JOSE", "Josef"],
+    [{ pattern: "^(?P<first>[A-Z])[a-z]+(?P=first)$" }, "AnnA", "AnnB"],
+    [{ pattern: raw`\AJose\z` }, "Jose", "AJosez"],
+    [{ pattern: raw`(?m)\AJose\Z` }, "Jose", "Jose\nx"],
+    [{ pattern: "^[[:alpha:]_]+$" }, "Jo_se", "a]"],
+    [{ pattern: raw`^\p{Han}+\pN$` }, "漢字1", "p{Han}"],
+    [{ pattern: raw`^[\p{L}\-\' ]+$` }, "José O'Neil-Li", "{L}"],
+    [{ pattern: raw`^\w+$` }, "José", "Jo sé"],
+    [{ pattern: raw`^[^\W\d_]+$` }, "José", "José1"],
+    [{ pattern: raw`\bJosé\b` }, "to José.", "SanJosé"],
+    [{ pattern: raw`^\x{e9}{,2}$` }, "éé", "ééé"],
+    [{ pattern: raw`^[\w-.]+$` }, "a-b.c", "a b"],
+    [{ patternProperties: { "(?i)^x-": { type: "number" } } }, { "X-a": 1, b: "" }, { "X-a": "" }],
+    [{ format: "date-time" }, "2026-01-02T03:04:05", "2026-02-30T03:04:05"],
+    [{ format: "date-time" }, "2026-01-02T03:04:05.5+01:00", "2026-01-02"],
+    [{ format: "time" }, "09:30:00", "25:00:00"],
+    [{ format: "time" }, "09:30", "9.30"],
+    [{ format: "duration" }, "PT1.5S", "PT"],
+    [{ format: "uri" }, "https://example.org/Köln?ids[]=1", "example.org"],
+    [{ format: "email" }, "josé@köln.example", "jose@"],
+    [{ minimum: 0, exclusiveMinimum: true }, 1, 0],
+    [{ items: { maximum: 5, exclusiveMaximum: false } }, [5], [6]],
+    [{ nullable: true, anyOf: [{ type: "string" }, { type: "number" }] }, null, true],
+    [{ nullable: true, type: "string", enum: ["a"] }, null, "b"],
+    [{ nullable: true, allOf: [{ $ref: "#/definitions/a" }], definitions: { a: PERSON } }, null, {}],
+    [{ nullable: false, anyOf: [{ type: "string" }] }, "a", null],
+    [{ properties: { nullable: { type: "string" }, pattern: { const: { pattern: "(" } } } }, {}, { pattern: {} }],
+  ])("%j takes %j and not %j", async (schema, good, bad) => {
+    expect([await fits(schema, good), await fits(schema, bad)]).toEqual([true, false]);
+  });
+
+  const pattern = "(?x) ^ a++ $";
+  test.each([
+    [{ pattern }, "aa"],
+    [{ pattern: "^[a-z&&[^aeiou]]+$" }, "xyz"],
+    [{ not: { pattern } }, "b"],
+    [{ oneOf: [{ pattern }, { const: "b" }] }, "b"],
+    [{ patternProperties: { [pattern]: { type: "number" } }, additionalProperties: false }, { a: 1 }],
+  ])("%j has a pattern that is not checked, and takes %j", async (schema, value) => {
+    expect(await fits(schema, value)).toBe(true);
+  });
 });
 
 test("a fault is short, however many choices it could list", async () => {
