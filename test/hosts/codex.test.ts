@@ -1,6 +1,9 @@
 import { expect, test } from "bun:test";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { binary } from "../support/binary.ts";
+import { pasted, Pty } from "../support/terminal.ts";
+import { until } from "../support/waiting.ts";
 import { ECHO_SERVER, launched, sharedScenarios } from "./launched-host.ts";
 
 const OFFLINE = ["-c", "analytics.enabled=false", "-c", "check_for_update_on_startup=false", "--disable", "plugins"];
@@ -65,4 +68,76 @@ test("does not ask again for an answer that was cut off at a limit", async () =>
 
   expect((await box.run(codex.ask("Go"))).output).toContain("Half");
   expect(box.cli.turns).toHaveLength(1);
+});
+
+test("tells the model how to call apply_patch and write_stdin, in its first message", async () => {
+  await using box = launched(codex, { model: (turn) => turn.say("Hello.") });
+  await box.run(codex.ask("Hi"));
+
+  const [{ prompt, tools }] = box.cli.turns;
+  const patch = tools.find(({ name }) => name === "apply_patch");
+  expect(patch.description).toContain("argument `input`");
+  expect(patch.description).not.toContain("JSON");
+  expect(prompt).toContain(tools.find(({ name }) => name === "write_stdin").description);
+});
+
+test("hands the model a /goal, and the thread goes on in the same session", async () => {
+  await using box = launched(codex, {
+    async model(turn) {
+      if (box.cli.turns.length > 1) return turn.say("Still here.");
+      await turn.mcp("goals__update_goal", { status: "complete" });
+      await turn.say("The goal is met.");
+    },
+  });
+  const { home, workspace, env } = box.cli;
+  await Bun.write(join(home, ".codex/config.toml"), `[projects."${workspace}"]\ntrust_level = "trusted"\n`);
+  const argv = [await binary(), "run", "codex", "--", ...OFFLINE, ...OWN_FOLDERS, "--no-alt-screen"];
+  await using tui = new Pty(argv, { env, cwd: workspace, columns: 120 });
+  const shown = (words) => until(() => Bun.stripANSI(tui.screen.raw).includes(words), 60_000);
+  const enter = async (words) => {
+    tui.type(pasted(words));
+    await shown(words.split(" ").at(-1));
+    tui.type("\r");
+  };
+
+  await shown("auto");
+  await enter("/goal make the tests pass #heron");
+  await shown("met.");
+  await enter("And now #egret");
+  await shown("here.");
+  expect(box.cli.turns.map(({ prompt }) => prompt.match(/#(?:heron|egret)/)?.[0])).toEqual(["#heron", "#egret"]);
+  expect(box.sessions()).toBe(1);
+  tui.child.kill();
+  await tui.child.exited;
+});
+
+test("gives a subagent of multi_agent_v2 its task, and its parent the answer, for one prompt each", async () => {
+  await using box = launched(codex, {
+    async model(turn) {
+      if (turn !== box.cli.turns[0]) return turn.say(turn.prompt.includes("#bird") ? "It is a #heron." : "What task?");
+      await turn.mcp("collaboration__spawn_agent", {
+        task_name: "bird",
+        message: "Find the #bird",
+        fork_turns: "none",
+      });
+      await turn.mcp("collaboration__wait_agent", {});
+      await turn.say(JSON.stringify(turn.context).includes("#heron") ? "The parent knows." : "No answer.");
+    },
+  });
+
+  expect((await box.run(codex.ask("Delegate", ["--enable", "multi_agent_v2"]))).stdout).toContain("The parent knows.");
+  expect([box.sessions(), box.cli.turns.length]).toEqual([2, 2]);
+});
+
+test("compacts under a provider named OpenAI, and goes on from the summary", async () => {
+  await using box = launched(codex, {
+    model: (turn) => turn.say(turn.prompt.includes("Write that summary") ? "They spoke of #birds." : "Noted."),
+  });
+  const named = ["-c", 'model_providers.cursorx.name="OpenAI"'];
+  await box.run(codex.ask("Remember #heron", named));
+  const small = ["-c", "model_auto_compact_token_limit=15000"];
+
+  expect(await box.run([...named, ...small, ...codex.resume("Go on #after")])).toMatchObject({ exitCode: 0 });
+  expect(box.cli.turns).toHaveLength(3);
+  expect(box.cli.turns[2].prompt).toMatch(/#birds[^]*#after/);
 });
