@@ -90,13 +90,15 @@ export function settingsFile(env: Env): string {
 export async function loadSettings(env: Env, flags: Partial<Record<Name, unknown>> = {}): Promise<Settings> {
   const path = settingsFile(env);
   const variables = Object.fromEntries(NAMES.map((name) => [name, env[spellVariable(name)] || undefined]));
+  // A command hands over all its flags, and most of them are no settings.
+  const chosen = Object.fromEntries(NAMES.map((name) => [name, flags[name]]));
   return {
     ...DEFAULTS,
     maxAgents: defaultMaxAgents(),
     ...parseSettings(await readSettingsFile(path), path, (name) => `"${name}" in ${path}`),
     ...fromToolLoopMode(env.CURSOR_ACP_TOOL_LOOP_MODE),
     ...parseSettings(variables, "The environment", spellVariable),
-    ...parseSettings(flags, "The command", (name) => `--${spell(name, "-")}`),
+    ...parseSettings(chosen, "The command", (name) => `--${spell(name, "-")}`),
   };
 }
 

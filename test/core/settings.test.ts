@@ -14,7 +14,9 @@ async function load(saved, variables = {}, flags = {}) {
 test("a flag beats a variable, which beats the file, which beats the default", async () => {
   const saved = JSON.stringify({ model: "file", maxAgents: 2, titles: "model" });
 
-  expect(await load(saved, { CURSORX_MODEL: "variable", CURSORX_MAX_AGENTS: "3" }, { model: "flag" })).toEqual({
+  expect(
+    await load(saved, { CURSORX_MODEL: "variable", CURSORX_MAX_AGENTS: "3" }, { model: "flag", print: true }),
+  ).toEqual({
     model: "flag",
     maxAgents: 3,
     titles: "model",
