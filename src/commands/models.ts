@@ -1,4 +1,5 @@
-import type { ModelInfo } from "../core/model.ts";
+import type { ModelInfo, ModelOption } from "../core/model.ts";
+import { spellModel } from "../core/model-choices.ts";
 import { printable } from "../core/printable.ts";
 import { jsonText } from "../terminal/format.ts";
 import { aligned } from "../terminal/table.ts";
@@ -27,11 +28,33 @@ export default defineCommand({
 });
 
 function table(models: ModelInfo[]): string {
-  return aligned([["MODEL", "NAME", "CONTEXT", "EFFORT", "OPTIONS"], ...models.map(cellsOf)]).join("\n");
+  const lines = aligned([["MODEL", "NAME", "CONTEXT", "EFFORT", "OPTIONS"], ...models.map(cellsOf)]);
+  const example = models.flatMap(({ id, options = [] }) => options.map((option) => ({ id, option })))[0];
+  if (example) {
+    const { id: option, values, default: usual } = example.option;
+    const id = spellModel(example.id, { options: { [option]: values.findLast((value) => value !== usual) ?? usual } });
+    lines.push("", printable(`* marks a default. Set an option as MODEL[option=value]. For example: -m '${id}'`));
+  }
+  const aliases = models.flatMap(({ aliases = [] }) => aliases.map(({ name, id }) => [name, id].map(printable)));
+  if (aliases.length > 0) lines.push("", ...aligned([["ALIAS", "MODEL"], ...aliases]));
+  return lines.join("\n");
 }
 
-function cellsOf({ id, name, contextWindow, contextSizes, efforts, thinking, fast }: ModelInfo): string[] {
+function cellsOf({
+  id,
+  name,
+  contextWindow,
+  contextSizes,
+  efforts,
+  thinking,
+  fast,
+  options = [],
+}: ModelInfo): string[] {
   const context = contextSizes.join(" ") || `${Math.round(contextWindow / 1000)}k`;
-  const options = [thinking && "thinking", fast && "fast"].filter(Boolean);
-  return [id, name, context, efforts.join(" "), options.join(" ")].map(printable);
+  const words = [thinking && "thinking", fast && "fast", ...options.map(describeOption)].filter(Boolean);
+  return [id, name, context, efforts.join(" "), words.join(" ")].map(printable);
+}
+
+function describeOption({ id, values, default: usual }: ModelOption): string {
+  return `${id}=${values.map((value) => (value === usual ? `${value}*` : value)).join("|")}`;
 }

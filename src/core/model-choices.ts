@@ -2,7 +2,10 @@
 import { readFileSync } from "node:fs";
 import { type Effort, EFFORTS, type ModelInfo } from "./model.ts";
 
-/** A family at one context size and one tier. */
+/** The values of Auto's option `optimize_for` that an id can end in, as in `auto-cost`. */
+export const AUTO_GOALS = { option: "optimize_for", values: ["cost", "balanced", "intelligence"] };
+
+/** A family at one context size and one tier, with its other options settled. */
 export interface ModelChoice {
   /** Selects exactly this, as in `gpt-5.5-fast@1m`. */
   id: string;
@@ -10,17 +13,44 @@ export interface ModelChoice {
   contextWindow: number;
 }
 
-/** One entry for each context size, the default first. `fast` is the same size on the Fast tier, if there is one. */
+/** The id that selects a family on a tier, at a size and with other options. What is left out is at its default. */
+export function spellModel(
+  family: string,
+  { fast, size, options = {} }: { fast?: boolean; size?: string; options?: Record<string, string> },
+): string {
+  const isGoal = ([option, value]: [string, string]): boolean =>
+    /^auto(-smart)?$/.test(family) && option === AUTO_GOALS.option && AUTO_GOALS.values.includes(value);
+  const goal = Object.entries(options).find(isGoal)?.[1];
+  const pairs = Object.entries(options).flatMap((pair) => (isGoal(pair) ? [] : pair.join("=")));
+  const name = [family, goal, fast && "fast"].filter(Boolean).join("-");
+  return `${name}${pairs.length > 0 ? `[${pairs.join()}]` : ""}${size ? `@${size}` : ""}`;
+}
+
+/**
+ * Lists the family's default first, then each other context size, each other value of an option, and each alias.
+ * `fast` is the same on the Fast tier, if there is one.
+ */
 export function choicesOf(family: ModelInfo): { standard: ModelChoice; fast?: ModelChoice }[] {
-  const otherSizes = family.contextSizes.filter((size) => tokensOf(size) !== family.contextWindow);
-  return ["", ...otherSizes].map((size) => {
+  const { contextSizes, contextWindow, options = [], aliases = [] } = family;
+  const variants: { label: string; size?: string; options?: Record<string, string> }[] = [
+    { label: "" },
+    ...contextSizes.flatMap((size) => (tokensOf(size) === contextWindow ? [] : { label: size.toUpperCase(), size })),
+    ...options.flatMap(({ id, name, values, default: usual }) =>
+      values.flatMap((value) => (value === usual ? [] : { label: `(${name}: ${value})`, options: { [id]: value } })),
+    ),
+  ];
+  const own = variants.map((variant) => {
     const choice = (fast: boolean): ModelChoice => ({
-      id: `${family.id}${fast ? "-fast" : ""}${size && `@${size}`}`,
-      name: [family.name, fast && "Fast", size.toUpperCase()].filter(Boolean).join(" "),
-      contextWindow: size ? tokensOf(size) : family.contextWindow,
+      id: spellModel(family.id, { ...variant, fast }),
+      name: [family.name, fast && "Fast", variant.label].filter(Boolean).join(" "),
+      contextWindow: variant.size ? tokensOf(variant.size) : contextWindow,
     });
     return { standard: choice(false), fast: family.fast ? choice(true) : undefined };
   });
+  const aliased = aliases.flatMap(({ name, id, contextWindow, shadows }) =>
+    shadows ? [] : { standard: { id: name, name: `${name} (${id})`, contextWindow } },
+  );
+  return [...own, ...aliased];
 }
 
 /** Each tier and context size is a model of its own, because the id is all that most clients let a user choose. */

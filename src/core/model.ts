@@ -16,30 +16,57 @@ export interface ModelInfo {
   /** The sizes on offer, as Cursor names them (`300k`, `1m`). Empty when there is no choice. */
   contextSizes: string[];
   efforts: Effort[];
+  /** The effort that runs when none is asked for, where Cursor says so. */
+  defaultEffort?: Effort;
   /** Whether thinking can be switched on and off. */
   thinking: boolean;
   /** Whether it has a Fast tier. */
   fast: boolean;
+  /** Whatever else Cursor lets the user choose for it. Absent when there is nothing. */
+  options?: ModelOption[];
+  /** The names that the setting `aliases` gives to this family. */
+  aliases?: ModelAlias[];
+}
+
+/** An option besides the context size, the effort, thinking and Fast, such as Auto's `optimize_for`. */
+export interface ModelOption {
+  id: string;
+  name: string;
+  values: string[];
+  default: string;
+}
+
+export interface ModelAlias {
+  name: string;
+  /** The model id that the name stands for. */
+  id: string;
+  contextWindow: number;
+  /** The name is also the id of one of the account's models, which lists show in any case. */
+  shadows?: true;
 }
 
 /** What a user asked for. An option given here beats one spelled in the id. */
 export interface ModelRequest {
-  /** A family id, an `agent models` id or an older spelling, optionally ending in a size such as `@1m`. */
+  /** A family id, an `agent models` id or an older spelling, optionally ending in a size such as `@1m`; or an alias. */
   id: string;
   /** Becomes the nearest that the model has. Where thinking is a switch, `none` turns it off and the rest on. */
   effort?: Effort;
   /** Off unless asked for, since it costs more. */
   fast?: boolean;
   context?: string;
+  /** Values by Cursor's id for the option. Each is applied exactly, or the request fails. */
+  options?: Record<string, string>;
 }
 
 /** What Cursor confirmed before the prompt. */
 export interface AppliedModel {
-  /** An id that selects this family and tier again, such as `composer-2.5-fast`. */
+  /** An id that selects this family, tier and `options` again, such as `composer-2.5-fast` or `auto-cost`. */
   id: string;
   family: string;
   effort?: Effort;
   thinking?: boolean;
   fast: boolean;
   contextWindow: number;
+  /** The value of each of the family's `options`, if it has any. */
+  options?: Record<string, string>;
 }

@@ -6,7 +6,7 @@ import { readText } from "../core/files.ts";
 import { parseObject } from "../wire/json.ts";
 import { Cli, type CliOptions, type ShortRunResult } from "./cli.ts";
 import { effectiveCredentials } from "./credentials.ts";
-import { exitFailure, failureOf, notSignedIn } from "./failures.ts";
+import { exitFailure, failureOf, notSignedIn, outdated } from "./failures.ts";
 import { recordLogin } from "./login-record.ts";
 import { ModelCache } from "./models/cache.ts";
 import { runListing } from "./models/listing.ts";
@@ -86,18 +86,15 @@ async function changeAccount(cli: Cli, output: ShortRunResult, authInfo: unknown
 }
 
 async function storedLogin(cli: Cli, signal?: AbortSignal): Promise<SignIn> {
-  let output = await cli.run(["status", "--format", "json"], { signal });
-  if (/unknown option/i.test(output.stderr)) output = await cli.run(["status"], { signal });
-
+  const output = await cli.run(["status", "--format", "json"], { signal });
   // A wrapper may print lines of its own around it.
   const status = parseObject(/^\{.*\}$/ms.exec(output.stdout)?.[0] ?? "");
   if (v.is(Status, status)) {
-    return status.isAuthenticated ? { signedIn: true, email: status.userInfo?.email ?? undefined } : signedOut();
+    if (!status.isAuthenticated) return { signedIn: false, error: notSignedIn() };
+    return { signedIn: true, email: status.userInfo?.email ?? undefined };
   }
-  if (/not logged in/i.test(output.stdout)) return signedOut();
-  const said = /logged in(?: as (\S+))?/i.exec(output.stdout);
-  if (said) return { signedIn: true, email: said[1] };
-  throw output.code === 0 ? failureOf(`Unexpected status: ${output.stdout}`) : exitFailure(output);
+  if (output.code !== 0 && !/unknown option/i.test(output.stderr)) throw exitFailure(output);
+  throw outdated("cannot give its status as JSON");
 }
 
 /** `status` describes only the stored login, so a key is tried on the cheapest call that needs one. */
@@ -109,8 +106,4 @@ async function tryCredentials(cli: Cli, credentials: Credentials, signal?: Abort
     if (error instanceof CursorxError && error.code === "signed_out") return { signedIn: false, error };
     throw error;
   }
-}
-
-function signedOut(): SignIn {
-  return { signedIn: false, error: notSignedIn() };
 }

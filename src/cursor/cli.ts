@@ -10,6 +10,7 @@ import { redact } from "../wire/secrets.ts";
 import { credentialVariables, effectiveCredentials, keysOf, secretsOf } from "./credentials.ts";
 import { CURSOR_VERSION, FILE_SYSTEM, findCli } from "./finder.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
+import type { Aliases } from "./models/ids.ts";
 import { type Profile, withScratchProfile } from "./profile.ts";
 import type { Credentials, LaunchHooks, McpServer } from "./session.ts";
 import { abortable, type Wait, within } from "./waiting.ts";
@@ -22,6 +23,8 @@ export interface CliOptions {
   /** A folder that gets a recording of each session. */
   recordDir?: string;
   maxMode?: boolean;
+  /** A model id for each name, which then selects that model wherever one is named. */
+  aliases?: Aliases;
   limits?: Partial<Limits>;
   /** Stands between the driver and its processes, to watch their traffic or to start others. */
   tap?: (spawn: Spawner) => Spawner;
@@ -66,11 +69,13 @@ export class Cli {
   readonly env: Env;
   readonly limits: Limits;
   readonly maxMode: boolean;
+  readonly aliases: Aliases;
   readonly #spawn: Spawner;
 
-  constructor({ env, record, recordDir, maxMode = false, limits, tap = (spawn) => spawn }: CliOptions) {
+  constructor({ env, record, recordDir, maxMode = false, aliases = {}, limits, tap = (spawn) => spawn }: CliOptions) {
     this.env = env;
     this.maxMode = maxMode;
+    this.aliases = aliases;
     this.limits = { ...DEFAULT_LIMITS, ...limits };
     const spawn = recordDir ? recordedBySession(spawnChild, resolve(expandHome(recordDir, env))) : spawnChild;
     this.#spawn = tap(record ? recorded(spawn, record) : spawn);
@@ -103,7 +108,7 @@ export class Cli {
   async start({ kind, args, cwd, profile, credentials, mcpServers, hooks, input, signal }: Start): Promise<CliProcess> {
     const inForce = effectiveCredentials(this.env, credentials);
     const secrets = secretsOf(this.env, inForce, mcpServers);
-    const env = environmentFor({ ...this.env, ...credentialVariables(inForce) }, profile, cwd);
+    const env = childEnvironment({ ...this.env, ...credentialVariables(inForce) }, profile, cwd);
     const program = await this.command().catch((error: unknown) => {
       // A wrapper may run the CLI somewhere else, such as in a container.
       if (hooks?.wrapCommand && !this.env.CURSOR_AGENT_PATH && !this.env.AGENT_PATH) return ["cursor-agent"];
@@ -133,9 +138,18 @@ export class Cli {
   }
 }
 
-function environmentFor(inherited: Env, profile: Profile, cwd: string): Env {
+/** The environment that the CLI starts with. */
+export function childEnvironment(
+  inherited: Env,
+  profile: Pick<Profile, "variables">,
+  cwd: string,
+  platform = process.platform,
+): Env {
+  // Git Bash sets these, and Cursor then runs its hooks in the wrong shell, which blocks every hooked call.
+  const gitBash = platform === "win32" ? Object.keys(inherited).filter((name) => /^(MSYSTEM|SHELL)$/i.test(name)) : [];
   return {
     ...inherited,
+    ...Object.fromEntries(gitBash.map((name) => [name, undefined])),
     ...profile.variables,
     ...proxyVariables(inherited),
     PWD: cwd,

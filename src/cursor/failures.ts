@@ -6,6 +6,7 @@ import type { Exit } from "../wire/child.ts";
 const SIGN_IN_HINT = "Run `cursorx login`, or set CURSOR_API_KEY.";
 export const DOCTOR_HINT = "Try again, and run `cursorx doctor` if it keeps happening.";
 export const MODELS_HINT = "Run `cursorx models --refresh` to see what your account has.";
+export const UPDATE_HINT = "Run `cursor-agent update`.";
 const NETWORK_HINT = "Check your network, and HTTPS_PROXY if you are behind a proxy.";
 
 const LONGEST_QUOTE = 500;
@@ -171,6 +172,11 @@ export function exitFailure({ code, stderr }: Exit): CursorxError {
   const lastWords = stderr ? `: ${quote(stderr.slice(-LONGEST_QUOTE))}` : ".";
   const message = `The Cursor CLI ended unexpectedly with exit code ${code}${lastWords}`;
   return known ?? new CursorxError("crashed", message, { hint: DOCTOR_HINT, retryable: true });
+}
+
+/** The error for a build that lacks what cursorx needs. `lack` completes "This build of the Cursor CLI …". */
+export function outdated(lack: string): CursorxError {
+  return new CursorxError("protocol", `This build of the Cursor CLI ${lack}.`, { hint: UPDATE_HINT });
 }
 
 export function notSignedIn(): CursorxError {

@@ -2,8 +2,6 @@
 export const DEFAULT_LIMITS = {
   /** For the CLI to answer the handshake, or in print mode to begin its output. */
   startMs: 60_000,
-  /** For the handshake, before a second process checks whether the CLI has ACP at all. */
-  doubtMs: 5_000,
   /** For it to open or load a session. */
   sessionMs: 60_000,
   /** For the next piece of a history that is replayed after the session has been loaded. */

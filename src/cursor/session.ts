@@ -46,6 +46,8 @@ export interface Session {
   leftWorkRunning(): Promise<boolean>;
   /** Between turns. Resolves once Cursor has confirmed it, and at once if nothing changes. */
   setModel(model: ModelRequest): Promise<void>;
+  /** Rejects with `model_unavailable` if the account lacks the model. It changes nothing, and spends nothing. */
+  checkModel(model: ModelRequest): Promise<void>;
   setMode(mode: Mode): Promise<void>;
   /** Ends its processes, and resolves when they are gone. The profile stays for `resume`, unless it holds a key. */
   close(): Promise<void>;

@@ -25,7 +25,7 @@ export function withReplay<Options extends CursorOptions>(file: string | undefin
   return { ...options, env, backend: backendOf(recording), recordDir: undefined, tap };
 }
 
-/** One that fell back to print mode begins with a try at ACP. */
+/** A recording of print mode may begin with a try at ACP, from when cursorx fell back by itself. */
 function backendOf({ runs }: Recording): Backend {
   return !runs.some(isPrompted) && runs.some(({ kind }) => kind === "print" || kind === "models") ? "print" : "acp";
 }

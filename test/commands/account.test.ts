@@ -57,11 +57,17 @@ test("a login that fails says why", async () => {
   expect(await cursorx(["login"], { env: run.cli.env })).toMatchObject({ exitCode: 1, stderr });
 });
 
-test("status reads the plain text of an older build", async () => {
+test("status on a build that has no --format says to update", async () => {
   await using run = driven();
   const script = `#!/bin/sh\n[ "$2" ] && { echo "error: unknown option '$2'" >&2; exit 1; }\nexec ${run.cli.path} "$@"\n`;
   const env = { ...run.cli.env, CURSOR_AGENT_PATH: run.put("old", script, 0o755) };
-  expect((await cursorx(["status"], { env })).stdout).toContain("Signed in as user@example.com");
+  expect((await cursorx(["status"], { env })).stderr).toContain("cursor-agent update");
+});
+
+test("models shows every option that Cursor lists, and the aliases", async () => {
+  await using run = driven({ quirks: { autoSmart: true } });
+  const { stdout } = await cursorx(["models"], { env: { ...run.cli.env, CURSORX_ALIASES: "haiku=auto-cost" } });
+  expect(stdout).toMatch(/^auto +Auto .* optimize_for=intelligence\|balanced\*\|cost$[^]*^haiku +auto-cost$/m);
 });
 
 test.each(["status", "login", "logout", "models"])("%s without the CLI says how to get it", async (name) => {

@@ -1,28 +1,18 @@
 import { expect, test } from "bun:test";
 import { choicesOf } from "../../src/core/model-choices.ts";
+import { childEnvironment } from "../../src/cursor/cli.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import { driven, say } from "../support/driven.ts";
 
 const handshakes = ({ cli }) => cli.processes.filter(({ argv }) => argv.includes("acp")).length;
-const recall = (turn) => turn.say(`Prompts: ${turn.context.filter(({ role }) => role === "user").length}`);
 
-test("a CLI without ACP is driven in print mode, with one notice for each session", async () => {
-  await using run = driven({ quirks: { noAcp: true }, model: recall });
-  const session = await run.open();
-  const [first, second] = [await say(session), await say(session)];
-
-  expect(session.ref.backend).toBe("print");
-  expect(first.all("notice")).toMatchObject([{ text: expect.stringContaining("no ACP") }]);
-  expect([second.text, second.all("notice")]).toEqual(["Prompts: 2", []]);
-});
-
-test("the failed handshake is not repeated for other sessions, the models or another agent", async () => {
+test("a CLI without ACP gets one try, and an error that says to update", async () => {
   await using run = driven({ quirks: { noAcp: true } });
-  await run.open();
-  await run.open();
-  expect((await run.cursor.models()).source).toBe("account");
-  expect((await createCursor(run.options).models({ discover: "always" })).source).toBe("account");
-  expect(handshakes(run)).toBe(1);
+  const outdated = { code: "protocol", hint: "Run `cursor-agent update`." };
+
+  await expect(run.open()).rejects.toMatchObject(outdated);
+  expect([run.cli.processes.length, run.cli.turns, run.profiles()]).toEqual([1, [], []]);
+  expect(await run.cursor.models()).toMatchObject({ source: "fallback", error: outdated });
 });
 
 test("print mode by choice tries no handshake and gives no notice", async () => {
@@ -31,51 +21,25 @@ test("print mode by choice tries no handshake and gives no notice", async () => 
   expect(handshakes(run)).toBe(0);
 });
 
-test("a session that fell back is resumed after a restart", async () => {
-  await using run = driven({ quirks: { noAcp: true }, model: recall });
-  const session = await run.open();
-  await say(session);
-  await session.close();
-
-  const restarted = createCursor({ env: { ...run.options.env } });
-  const wanted = { cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] }, resume: session.ref };
-  const resumed = await restarted.open(wanted);
-  expect((await say(resumed)).text).toBe("Prompts: 2");
-  await resumed.close();
+test("a handshake that never comes says to update too", async () => {
+  await using run = driven({ quirks: { hangsOn: "initialize" }, limits: { startMs: 20 } });
+  await expect(run.open()).rejects.toMatchObject({ code: "timeout", hint: expect.stringContaining("update") });
 });
 
-test("the fallback also works in a trusted folder, where such a CLI waits instead of refusing", async () => {
-  await using run = driven({ backend: "print", quirks: { noAcp: true } });
-  await say(await run.open());
-
-  const cursor = createCursor({ env: run.options.env, limits: { doubtMs: 20 } });
-  const session = await cursor.open({ cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] } });
-  await session.close();
-  expect([session.ref.backend, run.cli.turns.length, run.cli.living()]).toEqual(["print", 1, []]);
-});
-
-test("a handshake that is merely slow stays on ACP, and the second look leaves nothing behind", async () => {
-  await using run = driven({ quirks: { delaysMs: { initialize: 300 } }, limits: { doubtMs: 1 } });
-  const { ref } = await run.open();
-  expect([ref.backend, run.cli.living().length, run.profiles()]).toEqual(["acp", 1, [ref.profile]]);
-});
-
-test("a build that has spoken ACP is not doubted again, even by another program", async () => {
+test("a launcher that exits without a word, as in an update, is started again", async () => {
   await using run = driven();
-  await run.open();
-  run.cli.quirks = { delaysMs: { initialize: 300 } };
-  const cursor = createCursor({ env: { ...run.options.env }, limits: { doubtMs: 1 } });
-  await (await cursor.open({ cwd: run.cli.workspace, model: { id: "auto" }, policy: { fenced: [] } })).close();
-  expect(handshakes(run)).toBe(2);
+  let exits = 1;
+  const hooks = { wrapCommand: (argv) => (exits-- > 0 ? "exit 0" : argv) };
+  expect((await run.open({ hooks })).alive).toBe(true);
 });
 
 test.each([
-  [1, "acp"],
-  [3, "print"],
-])("after a launcher has exited %d times, the session is on %s, and the next on ACP", async (exits, first) => {
-  await using run = driven();
-  const hooks = { wrapCommand: (argv) => (exits-- > 0 ? "exit 0" : argv) };
-  expect([(await run.open({ hooks })).ref.backend, (await run.open({ hooks })).ref.backend]).toEqual([first, "acp"]);
+  ["win32", {}],
+  ["linux", { MSYSTEM: "MINGW64", Shell: "/usr/bin/bash" }],
+])("on %s, what Git Bash sets reaches Cursor as %j", (platform, passed) => {
+  const inherited = { MSYSTEM: "MINGW64", Shell: "/usr/bin/bash", PATH: "/bin" };
+  const { MSYSTEM, Shell, PATH } = childEnvironment(inherited, { variables: {} }, "/", platform);
+  expect({ MSYSTEM, Shell, PATH }).toEqual({ ...passed, PATH: "/bin" });
 });
 
 test.each(["acp", "print"] as const)("a window title ahead of the first message is skipped on %s", async (backend) => {

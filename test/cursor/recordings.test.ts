@@ -1,7 +1,6 @@
 import { afterAll, describe, expect, test } from "bun:test";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { choicesOf } from "../../src/core/model-choices.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
@@ -208,18 +207,13 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
     expect(session.model.id).toBe("auto");
   });
 
-  test("the presets of a build without the picker become models", async () => {
+  test("a build that cannot list its models says to update", async () => {
     const unknownMethod = [
       { sent: { id: 9, method: "cursor/list_available_models" } },
       { received: { id: 9, error: JSON.parse(text("*/credential-free-probe.json")).responses[4].error } },
     ];
     await using run = replaying([...agentSide("*/background*/**/stdout.jsonl"), ...unknownMethod], "acp-models");
-    const { models, source } = await run.cursor.models();
-    expect(source).toBe("account");
-    expect(models.find(({ id }) => id === "gpt-5.5")).toMatchObject({ contextWindow: 272_000, efforts: ["medium"] });
-    const ids = models.flatMap(choicesOf).map(({ standard }) => standard.id);
-    expect(ids).toContain("composer-2.5-fast");
-    expect(ids).not.toContain("composer-2.5");
+    expect((await run.cursor.models()).error).toMatchObject({ hint: "Run `cursor-agent update`." });
   });
 
   test("signed out: a quick error, and never `authenticate`", async () => {

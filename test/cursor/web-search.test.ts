@@ -24,6 +24,8 @@ describe.each(["acp", "print"])("a sealed session on %s", (backend) => {
       status: "completed",
       arguments: { searchTerm: "bun 2" },
     });
+    const sources = backend === "print" ? [{ url: "https://example.com/", title: "bun 2" }] : undefined;
+    expect(finalCalls(turn)[0].sources).toEqual(sources);
     expect(turn.all("done")).toHaveLength(1);
   });
 

@@ -33,21 +33,20 @@ test("Pi shows Cursor's own tools as cards, and the next turn resumes the chat",
   expect(allInPrintMode(cli)).toBe(true);
 });
 
-test("Pi runs its own tools behind the fence, on a CLI that has no ACP", async () => {
+test("Pi runs its own tools behind the fence", async () => {
   await using cli = standIn({
-    quirks: { noAcp: true },
     async model(turn) {
       await turn.mcp("write", { path: "notes.txt", content: "new\n" });
       await turn.say(`Found ${(await turn.mcp("bash", { command: COMMAND })).text.trim()}`);
     },
   });
   await installInPi(cli);
-  await using pi = new PiHost(PI, cli);
+  await using pi = new PiHost(PI, cli, { env: PRINT });
   const run = await pi.prompt("Go");
 
   expect(run.calls.map(({ name }) => name)).toEqual(["write", "bash"]);
   expect([run.text, read(cli, "runs.txt"), cli.turns.length]).toEqual(["Found new", "ran\n", 1]);
-  expect([...pi.notices, run.thinking].join()).toContain("no ACP");
+  expect(allInPrintMode(cli)).toBe(true);
 });
 
 test("OpenCode 2 reads, edits and runs a command in one process, each tool once", async () => {

@@ -116,7 +116,6 @@ test("a replay is never overwritten by its own recording, under any name", () =>
 
 test.each([
   [{ backend: "print" }, "acp"],
-  [{ quirks: { noAcp: true } }, "acp"],
   [{ backend: "acp" }, "print"],
 ])("what was recorded with %j plays with no notice when the setting is %s", async (setup, backend) => {
   using box = sandbox();

@@ -7,7 +7,7 @@ const definitions = Object.entries(schema.$defs as Record<string, Message>);
 const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema({ $defs: schema.$defs }, "acp");
 
 /** Methods that Cursor serves and the stable schema lacks. */
-const CURSOR_METHODS = ["cursor/list_available_models", "session/set_model"];
+const CURSOR_METHODS = ["cursor/list_available_models"];
 
 /**
  * How the messages that a client sent break the protocol's schema, so `[]` when all is well:

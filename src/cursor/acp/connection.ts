@@ -51,7 +51,9 @@ export class Connection {
     // A repository's permission rules would replace ours.
     const child = await cli.start({ ...start, args: ["--disable-project-configs", "acp"] });
     const connection = new Connection(child, cli.limits);
-    const wait = { ms: cli.limits.startMs, task: "answer the handshake", signal: start.signal };
+    // In a folder that it trusts, a build without ACP takes `acp` for a prompt, and silently waits for the rest.
+    const hint = "Check your network, and run `cursor-agent update`, since an old build never answers.";
+    const wait = { ms: cli.limits.startMs, task: "answer the handshake", hint, signal: start.signal };
     try {
       connection.#handshake = await connection.request("initialize", INITIALIZE, Handshake, wait);
       return connection;

@@ -10,23 +10,16 @@ import {
   knownFailure,
   MODELS_HINT,
   notSignedIn,
+  outdated,
   quote,
   sessionLost,
+  UPDATE_HINT,
 } from "../failures.ts";
 
 const AUTHENTICATION_REQUIRED = -32000;
 /** An old build refuses our arguments, or takes `acp` for a prompt and asks for trust. */
 const REFUSED_ACP = /unknown (command|option)|too many arguments|workspace trust/i;
-
-/** The CLI runs, but has no ACP. Print mode may still work. It is `retryable` if the CLI only left without a word. */
-export class NoAcpError extends CursorxError {
-  constructor({ retryable = false } = {}) {
-    super("protocol", "This build of the Cursor CLI does not speak ACP.", {
-      hint: "Run `cursor-agent update`, or use `--backend print`.",
-      retryable,
-    });
-  }
-}
+const NO_ACP = "does not speak ACP";
 
 /** Cursor says the same for a bad key as for a lost network. `agent models` tells them apart. */
 export class ServicesError extends CursorxError {
@@ -38,12 +31,12 @@ export class ServicesError extends CursorxError {
   }
 }
 
-/**
- * For an exit before the handshake. A clean one is no proof of an old build, since a launcher does that in an update.
- */
+/** Explains an exit before the handshake. A clean one is worth another try, since a launcher does that in an update. */
 export function handshakeFailure(exit: Exit): CursorxError {
-  if (REFUSED_ACP.test(exit.stderr)) return new NoAcpError();
-  return exit.code === 0 ? (knownFailure(exit.stderr) ?? new NoAcpError({ retryable: true })) : exitFailure(exit);
+  if (REFUSED_ACP.test(exit.stderr)) return outdated(NO_ACP);
+  if (exit.code !== 0) return exitFailure(exit);
+  const message = "The Cursor CLI ended without answering the handshake.";
+  return knownFailure(exit.stderr) ?? new CursorxError("crashed", message, { hint: UPDATE_HINT, retryable: true });
 }
 
 export function rpcFailure(method: string, error: RpcError, redact: (text: string) => string): CursorxError {
@@ -51,14 +44,14 @@ export function rpcFailure(method: string, error: RpcError, redact: (text: strin
   const data = isObject(error.data) ? (error.data.message ?? error.data.details) : error.data;
   const text = redact(stringOr(data, error.message));
 
-  if (error.code === METHOD_NOT_FOUND && method === "initialize") return new NoAcpError();
+  if (error.code === METHOD_NOT_FOUND && method === "initialize") return outdated(NO_ACP);
   if (error.code === AUTHENTICATION_REQUIRED && /authentication/i.test(error.message)) return notSignedIn();
   if (/failed to initialize session services/i.test(text)) return new ServicesError();
 
   const known = knownFailure(text) ?? knownFailure(redact(error.message));
   if (known) return known;
   if (method === "session/load" || /session .*not found/i.test(text)) return sessionLost(text);
-  if (method === "session/set_config_option" || method === "session/set_model") {
+  if (method === "session/set_config_option") {
     return new CursorxError("model_unavailable", `Cursor refused the choice of model: ${quote(text)}`, {
       hint: MODELS_HINT,
     });

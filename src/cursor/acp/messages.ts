@@ -66,9 +66,6 @@ export const Configured = v.object({ configOptions: listOf(ConfigOption) });
 export const OpenedSession = v.object({
   ...Configured.entries,
   modes: v.nullish(v.object({ currentModeId: v.string(), availableModes: listOf(v.object({ id: v.string() })) })),
-  models: v.nullish(
-    v.object({ currentModelId: v.string(), availableModels: listOf(v.object({ modelId: v.string(), name: text })) }),
-  ),
 });
 export type OpenedSession = v.InferOutput<typeof OpenedSession>;
 

@@ -1,67 +1,82 @@
 import { CursorxError } from "../../core/errors.ts";
-import type { AppliedModel, ModelInfo, ModelRequest } from "../../core/model.ts";
-import { type Choice, familyOf, resolveModel, splitPreset } from "../models/ids.ts";
-import { appliedModel, describeModel, type Parameter, presetParameters, wantedValues } from "../models/parameters.ts";
+import type { AppliedModel, ModelRequest } from "../../core/model.ts";
+import { outdated } from "../failures.ts";
+import { type Aliases, type Choice, expandAlias, nameFamilies, resolveModel } from "../models/ids.ts";
+import { appliedModel, fixedParameters, type Parameter, wantedValues } from "../models/parameters.ts";
 import type { Connection } from "./connection.ts";
-import { Acknowledged, type ConfigOption, Configured, type OpenedSession } from "./messages.ts";
+import { type ConfigOption, Configured } from "./messages.ts";
+
+const NO_PICKER = "cannot choose a model and its options";
 
 /** Chooses a session's model and its parameters, and believes only what Cursor confirms. */
 export class AcpModelPicker {
   /** Set when the agent announces its options, which may then differ from those that were chosen. */
   mayHaveDrifted = false;
-  readonly #connection: Connection;
-  readonly #sessionId: string;
-  /** Builds from before config options list `models`, and switch with `session/set_model`. */
-  readonly #legacy: boolean;
-  #options: ConfigOption[];
+  #options: ConfigOption[] = [];
+  /** The family of each value of the model option. */
+  #families: string[] = [];
   /** Parameters stick to a model, so what each had at first is kept, to go back to. */
   readonly #defaults = new Map<string, Parameter[]>();
 
-  constructor(connection: Connection, sessionId: string, { configOptions, models }: OpenedSession) {
-    this.#connection = connection;
-    this.#sessionId = sessionId;
-    this.#legacy = !modelOptionIn(configOptions);
-    this.#options = this.#legacy ? [asOption(models)] : configOptions;
+  constructor(
+    private readonly connection: Connection,
+    private readonly sessionId: string,
+    private readonly aliases: Aliases,
+    options: ConfigOption[],
+  ) {
+    this.#take(options);
   }
 
   get applied(): AppliedModel {
-    return appliedModel(familyOfValue(this.#model.currentValue), this.#parameters);
-  }
-
-  /** What can be told of the models without selecting each. */
-  get offered(): ModelInfo[] {
-    return this.#model.options.map(({ value, name }) =>
-      describeModel(familyOfValue(value), name || value, presetParameters(value)),
-    );
+    const family = this.#family;
+    return appliedModel(family, this.#parameters, this.#defaults.get(family));
   }
 
   /** Takes the options as the agent announces them. */
   adopt(options: ConfigOption[]): void {
-    if (this.#legacy || !modelOptionIn(options)) return;
-    this.#options = options;
-    this.mayHaveDrifted = true;
+    if (this.#take(options)) this.mayHaveDrifted = true;
+  }
+
+  /** Throws if the account lacks the model. Its options are known only once it is selected. */
+  check(named: ModelRequest): void {
+    const request = expandAlias(named, this.aliases);
+    if (request.id !== "auto" || this.connection.isCursor) resolveModel(request, this.#families);
   }
 
   /** Sends nothing when nothing has to change. */
-  async apply(request: ModelRequest, signal?: AbortSignal): Promise<void> {
-    const families = this.#model.options.map(({ value }) => familyOfValue(value));
+  async apply(named: ModelRequest, signal?: AbortSignal): Promise<void> {
+    const request = expandAlias(named, this.aliases);
+    const model = modelOptionIn(this.#options);
     // Another agent has no Auto, and then its own default is what was meant.
-    if (request.id === "auto" && !families.includes("auto") && !this.#connection.isCursor) return;
+    if (request.id === "auto" && !this.#families.includes("auto") && !this.connection.isCursor) return;
+    if (!model) throw outdated(NO_PICKER);
 
-    const choice = resolveModel(request, families);
-    if (this.applied.family !== choice.family) {
-      await this.#set(this.#model, this.#model.options[families.indexOf(choice.family)]!.value, signal);
+    const choice = resolveModel(request, this.#families);
+    if (this.#family !== choice.family) {
+      // An old build lists presets, such as `composer-2.5[fast=true]`, whose tier and options cannot be chosen.
+      if (model.currentValue.endsWith("]")) throw outdated(NO_PICKER);
+      await this.#set(model, model.options[this.#families.indexOf(choice.family)]!.value, signal);
     }
     await this.#tune(choice, signal);
     this.mayHaveDrifted = false;
   }
 
-  get #model(): ConfigOption {
-    return modelOptionIn(this.#options)!;
+  get #family(): string {
+    const { options = [], currentValue = "auto" } = modelOptionIn(this.#options) ?? {};
+    return this.#families[options.findIndex(({ value }) => value === currentValue)] ?? currentValue;
   }
 
   get #parameters(): Parameter[] {
-    return [...presetParameters(this.#model.currentValue), ...parametersOf(this.#options)];
+    return [...fixedParameters(modelOptionIn(this.#options)?.currentValue ?? ""), ...parametersOf(this.#options)];
+  }
+
+  /** Keeps `options`, unless they lack the model. Returns whether it did. */
+  #take(options: ConfigOption[]): boolean {
+    const model = modelOptionIn(options);
+    if (!model) return false;
+    this.#options = options;
+    this.#families = nameFamilies(model.options);
+    return true;
   }
 
   /** One parameter can change what the others offer, so each step starts from Cursor's latest answer. */
@@ -88,28 +103,18 @@ export class AcpModelPicker {
   }
 
   async #set(option: ConfigOption, value: string, signal?: AbortSignal): Promise<void> {
-    const connection = this.#connection;
-    const sessionId = this.#sessionId;
+    const { connection, sessionId } = this;
     const wait = { ms: connection.limits.requestMs, task: "switch the model", signal };
-    if (this.#legacy) {
-      await connection.request("session/set_model", { sessionId, modelId: value }, Acknowledged, wait);
-      this.#options = [{ ...option, currentValue: value }];
-      return;
-    }
     const params = {
       sessionId,
       configId: option.id,
       ...(option.isSwitch ? { type: "boolean", value: value === "true" } : { value }),
     };
     const { configOptions } = await connection.request("session/set_config_option", params, Configured, wait);
-    if (modelOptionIn(configOptions)) this.#options = configOptions;
+    this.#take(configOptions);
     const confirmed = this.#options.find(({ id }) => id === option.id);
     if (confirmed?.currentValue !== value) throw notApplied(confirmed ?? option, value);
   }
-}
-
-export function familyOfValue(value: string): string {
-  return familyOf(splitPreset(value).name);
 }
 
 export function parametersOf(options: ConfigOption[]): Parameter[] {
@@ -132,18 +137,6 @@ export function isModeOption({ id, category }: ConfigOption): boolean {
 
 function modelOptionIn(options: ConfigOption[]): ConfigOption | undefined {
   return options.find(({ id }) => id === "model") ?? options.find(({ category }) => category === "model");
-}
-
-/** An older build's list of models, in the form that newer ones give it. */
-function asOption(models: OpenedSession["models"]): ConfigOption {
-  return {
-    id: "model",
-    name: "",
-    category: "model",
-    isSwitch: false,
-    currentValue: models?.currentModelId ?? "default",
-    options: models?.availableModels.map(({ modelId, name }) => ({ value: modelId, name })) ?? [],
-  };
 }
 
 function notApplied({ id, currentValue }: ConfigOption, value: string): CursorxError {

@@ -4,7 +4,8 @@ import { CursorxError } from "../../core/errors.ts";
 import type { ModelInfo } from "../../core/model.ts";
 import type { JsonObject } from "../../wire/json.ts";
 import type { Cli } from "../cli.ts";
-import { sessionLost } from "../failures.ts";
+import { outdated, sessionLost } from "../failures.ts";
+import { nameFamilies } from "../models/ids.ts";
 import { noModels, runListing } from "../models/listing.ts";
 import { describeModel } from "../models/parameters.ts";
 import { withScratchProfile } from "../profile.ts";
@@ -12,17 +13,24 @@ import type { McpServer, ModelsOptions, Session } from "../session.ts";
 import type { SessionSetup } from "../session-setup.ts";
 import { retrying, type Wait, within } from "../waiting.ts";
 import { Connection } from "./connection.ts";
-import { connect } from "./detection.ts";
 import { isUnknownMethod, ServicesError } from "./failures.ts";
 import { AvailableModels, LoadedSession, NewSession } from "./messages.ts";
-import { AcpModelPicker, familyOfValue, parametersOf } from "./model-picker.ts";
+import { parametersOf } from "./model-picker.ts";
 import { AcpSession } from "./session.ts";
 
-/** Rejects with a `NoAcpError` if the CLI has no ACP. */
 export function openAcpSession(setup: SessionSetup): Promise<Session> {
-  const { cli, options } = setup;
+  const { cli, profile, options } = setup;
+  const { cwd, credentials, mcpServers, hooks, signal } = options;
   const attempt = async (): Promise<Session> => {
-    const connection = await connect(setup);
+    const connection = await Connection.open(cli, {
+      kind: "acp",
+      cwd,
+      profile,
+      credentials,
+      mcpServers,
+      hooks,
+      signal,
+    });
     try {
       const session = await startSession(setup, connection);
       await session.configure();
@@ -33,16 +41,15 @@ export function openAcpSession(setup: SessionSetup): Promise<Session> {
     }
   };
   // Starts fail at random now and then, and nothing has been spent yet.
-  return retrying(attempt, cli.limits, options.signal);
+  return retrying(attempt, cli.limits, signal);
 }
 
-/** Rejects with a `NoAcpError` if the CLI has no ACP. */
 export function discoverOverAcp(cli: Cli, { credentials, signal }: ModelsOptions): Promise<ModelInfo[]> {
   return withScratchProfile(cli.env, async (profile) => {
     const start = { kind: "acp-models", cwd: profile.workspace, profile, credentials, signal };
     const connection = await Connection.open(cli, start);
     try {
-      const models = await listModels(connection, profile.workspace, signal);
+      const models = await listModels(connection, signal);
       if (models.length === 0) throw noModels();
       return models;
     } finally {
@@ -89,19 +96,17 @@ async function awaitLateHistory(connection: Connection, wait: Wait): Promise<voi
   await within(quiet(), wait);
 }
 
-async function listModels(connection: Connection, cwd: string, signal?: AbortSignal): Promise<ModelInfo[]> {
+async function listModels(connection: Connection, signal?: AbortSignal): Promise<ModelInfo[]> {
   const wait = { ms: connection.limits.requestMs, task: "list its models", signal };
   try {
     const { models } = await connection.request("cursor/list_available_models", {}, AvailableModels, wait);
-    return models.map(({ value, name, configOptions }) =>
-      describeModel(familyOfValue(value), name || value, parametersOf(configOptions)),
+    const families = nameFamilies(models);
+    return models.map(({ value, name, configOptions }, index) =>
+      describeModel(families[index]!, name || value, parametersOf(configOptions)),
     );
   } catch (thrown) {
-    if (!isUnknownMethod(thrown)) throw thrown;
+    throw isUnknownMethod(thrown) ? outdated("cannot list its models") : thrown;
   }
-  const opening = { ...wait, ms: connection.limits.sessionMs };
-  const state = await connection.request("session/new", { cwd, mcpServers: [] }, NewSession, opening);
-  return new AcpModelPicker(connection, state.sessionId, state).offered;
 }
 
 /** Finds out whether the key or the network is behind a `ServicesError`. */

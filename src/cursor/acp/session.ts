@@ -38,13 +38,13 @@ export class AcpSession implements Session {
   readonly #queue = new Queue();
 
   constructor(setup: SessionSetup, connection: Connection, id: string, state: OpenedSession) {
-    const { profile, rules, options } = setup;
+    const { cli, profile, rules, options } = setup;
     this.ref = { backend: "acp", profile: profile.name, id };
     this.workspace = options.cwd;
     this.approve = rules.approve;
     this.#setup = setup;
     this.#connection = connection;
-    this.#picker = new AcpModelPicker(connection, id, state);
+    this.#picker = new AcpModelPicker(connection, id, cli.aliases, state.configOptions);
     this.#offeredModes = state.modes?.availableModes.map((mode) => mode.id) ?? [];
     this.#wantedModel = options.model;
     this.#loadable = options.resume !== undefined;
@@ -108,6 +108,10 @@ export class AcpSession implements Session {
         throw error;
       }
     });
+  }
+
+  async checkModel(model: ModelRequest): Promise<void> {
+    this.#picker.check(model);
   }
 
   setMode(mode: Mode): Promise<void> {

@@ -8,8 +8,11 @@ import { EFFORTS, type ModelInfo } from "../../core/model.ts";
 import type { Backend } from "../../core/settings.ts";
 import { parseObject } from "../../wire/json.ts";
 import type { Credentials } from "../session.ts";
+import { type Aliases, withAliases } from "./ids.ts";
 
 const FRESH_MS = 24 * 60 * 60_000;
+/** A list in another format is discovered again. */
+const FORMAT = 2;
 
 const Model = v.object({
   id: v.string(),
@@ -19,8 +22,12 @@ const Model = v.object({
   efforts: v.array(v.picklist(EFFORTS)),
   thinking: v.boolean(),
   fast: v.boolean(),
+  options: v.optional(
+    v.array(v.object({ id: v.string(), name: v.string(), values: v.array(v.string()), default: v.string() })),
+  ),
 });
 const Stored = v.object({
+  format: v.literal(FORMAT),
   savedAt: v.number(),
   backend: v.optional(v.string()),
   models: v.pipe(v.array(Model), v.nonEmpty()),
@@ -38,7 +45,11 @@ export class ModelCache {
   readonly file: string;
   readonly #latest: string;
 
-  constructor(env: Env, { apiKey, authToken }: Credentials) {
+  constructor(
+    env: Env,
+    { apiKey, authToken }: Credentials,
+    private readonly aliases: Aliases = {},
+  ) {
     const secret = apiKey ?? authToken;
     const account = secret ? hexDigest(secret).slice(0, 16) : "login";
     this.file = join(foldersOf(env).cache, `models-${account}.json`);
@@ -49,18 +60,24 @@ export class ModelCache {
   async read(backend: Backend): Promise<{ models: ModelInfo[]; fresh: boolean } | undefined> {
     const [stored, latest] = await Promise.all([load(this.file), load(this.#latest)]);
     if (!stored) return undefined;
-    if (!latest) await save(this.#latest, stored);
+    const shown = this.#forHosts(stored);
+    const aliasesChanged = latest?.savedAt === stored.savedAt && JSON.stringify(latest) !== JSON.stringify(shown);
+    if (!latest || aliasesChanged) await save(this.#latest, shown);
     const fresh = stored.backend === backend && Math.abs(Date.now() - stored.savedAt) < FRESH_MS;
     return { models: stored.models, fresh };
   }
 
   async write(models: ModelInfo[], backend: Backend): Promise<void> {
-    const stored = { savedAt: Date.now(), backend, models };
-    await Promise.all([save(this.file, stored), save(this.#latest, stored)]);
+    const stored: Stored = { format: FORMAT, savedAt: Date.now(), backend, models };
+    await Promise.all([save(this.file, stored), save(this.#latest, this.#forHosts(stored))]);
   }
 
   async clear(): Promise<void> {
     await Promise.allSettled([rm(this.file), rm(this.#latest)]);
+  }
+
+  #forHosts(stored: Stored): Stored {
+    return { ...stored, models: withAliases(stored.models, this.aliases) };
   }
 }
 

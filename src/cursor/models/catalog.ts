@@ -7,6 +7,7 @@ import type { ModelList, ModelsOptions } from "../session.ts";
 import { abortable } from "../waiting.ts";
 import { ModelCache } from "./cache.ts";
 import { FALLBACK_MODELS } from "./fallback.ts";
+import { type Aliases, withAliases } from "./ids.ts";
 
 /** Answers from the cache, the account or the fallback, with one discovery at a time for each account. */
 export class ModelCatalog {
@@ -14,14 +15,21 @@ export class ModelCatalog {
   readonly #running = new Map<string, Promise<ModelInfo[]>>();
 
   constructor(
-    private readonly env: Env,
+    private readonly cli: { env: Env; aliases: Aliases },
     private readonly backend: Backend,
     private readonly discover: (options: ModelsOptions) => Promise<ModelInfo[]>,
   ) {}
 
   async list(options: ModelsOptions = {}): Promise<ModelList> {
-    const { env } = this;
-    const cache = new ModelCache(env, effectiveCredentials(env, options.credentials));
+    const { env, aliases } = this.cli;
+    const list = await this.#find(
+      new ModelCache(env, effectiveCredentials(env, options.credentials), aliases),
+      options,
+    );
+    return { ...list, models: withAliases(list.models, aliases) };
+  }
+
+  async #find(cache: ModelCache, options: ModelsOptions): Promise<ModelList> {
     const cached = await cache.read(this.backend);
     const known: ModelList = cached
       ? { models: cached.models, source: "cache" }

@@ -1,6 +1,7 @@
 /** Reads a model id in any of Cursor's spellings. */
 import { CursorxError } from "../../core/errors.ts";
-import { type Effort, EFFORTS, type ModelRequest } from "../../core/model.ts";
+import { type Effort, EFFORTS, type ModelAlias, type ModelInfo, type ModelRequest } from "../../core/model.ts";
+import { AUTO_GOALS, choicesIn, tokensOf } from "../../core/model-choices.ts";
 import { suggest } from "../../core/suggest.ts";
 
 /** A family and the options wanted of it. What is unset stays at the model's default, but Fast is then off. */
@@ -10,7 +11,15 @@ export interface Choice {
   thinking?: boolean;
   fast?: boolean;
   context?: string;
+  /** The options that were named by Cursor's own ids, in lower case. Each must be applied exactly. */
+  options?: Record<string, string>;
 }
+
+/** The setting `aliases`: a model id for each name. */
+export type Aliases = Readonly<Record<string, string>>;
+
+/** A request whose id is Cursor's own. `alias` is the name that it came from, if any. */
+export type ExpandedRequest = ModelRequest & { alias?: string };
 
 /** The names that Cursor's models give their effort option. */
 export const EFFORT_OPTIONS = ["effort", "reasoning", "reasoning_effort"];
@@ -26,6 +35,9 @@ const CLAUDE_SPELLINGS = [
 /** Any id, and the context size at its end, such as `@1m`. */
 const ID_AND_SIZE = /^(.*?)(?:@(\d+(?:\.\d+)?[km]))?$/s;
 const LONGEST_ID = 200;
+/** On some accounts this is Auto, in place of `default`. On the others it may be missing, or stand beside it. */
+const AUTO_SMART = "auto-smart";
+const AUTO_SPELLING = new RegExp(`^(?:auto|default)(?<smart>-smart)?(?:-(?<goal>${AUTO_GOALS.values.join("|")}))?$`);
 
 /** A family's one name: `default` is `auto`; `claude-4.6-sonnet` and `sonnet-4.6` are `claude-sonnet-4-6`. */
 export function familyOf(name: string): string {
@@ -35,33 +47,49 @@ export function familyOf(name: string): string {
   return lower === "default" ? "auto" : lower.replace(/^cursor-(?=grok)/, "");
 }
 
+/** The family of each of an account's models, in their order. If none is `default`, Cursor's "Auto" is `auto`. */
+export function nameFamilies(models: readonly { value: string; name: string }[]): string[] {
+  const families = models.map(({ value }) => familyOf(splitPreset(value).name));
+  const auto = models.findIndex(({ name }, index) => families[index] === AUTO_SMART || /^auto$/i.test(name));
+  return auto < 0 || families.includes("auto") ? families : families.with(auto, "auto");
+}
+
 export function effortOf(word: string | undefined): Effort | undefined {
   return word === "extra-high" ? "xhigh" : EFFORTS.find((effort) => effort === word);
 }
 
-/** Splits `gpt-5.5[context=272k,fast=false]` into its name and its values. */
+/** Splits `gpt-5.5[context=272k,fast=false]` into its name and its values. A key alone has the empty value. */
 export function splitPreset(id: string): { name: string; values: Record<string, string> } {
   const [, name = id, list = ""] = /^([^[]+)\[(.*)\]$/.exec(id) ?? [];
-  const pairs = list.split(",").map((pair) => pair.split("=").map((part) => part.trim()));
-  return { name, values: Object.fromEntries(pairs.flatMap(([key, value]) => (key && value ? [[key, value]] : []))) };
+  const pairs = list.split(",").flatMap((pair): [string, string][] => {
+    const [key = "", ...value] = pair.split("=");
+    // Claude Code writes a size as `[1m]`.
+    if (/^\d+[km]$/.test(pair)) return [["context", pair]];
+    return pair.trim() ? [[key.trim(), value.join("=").trim()]] : [];
+  });
+  return { name: name.trim(), values: Object.fromEntries(pairs) };
 }
 
 export function parseModelId(id: string, families: readonly string[] = []): Choice {
   const [, spelled = "", size] = ID_AND_SIZE.exec(id.trim().toLowerCase())!;
   const { name, values } = splitPreset(spelled);
   const { stem, suffixes } = splitSuffixes(name, families);
-  const family = familyOf(stem);
+  const auto = families.includes(stem) && stem !== "auto" ? undefined : AUTO_SPELLING.exec(stem)?.groups;
+  if (auto?.goal) values[AUTO_GOALS.option] ??= auto.goal;
+  const isSmart = (auto?.smart || AUTO_GOALS.option in values) && families.includes(AUTO_SMART);
+  const family = auto ? (isSmart ? AUTO_SMART : "auto") : familyOf(stem);
   const suffixEffort = suffixes.map(effortOf).find(Boolean);
   const flag = (option: string): boolean | undefined =>
-    suffixes.includes(option) || (values[option] === undefined ? undefined : values[option] === "true");
+    suffixes.includes(option) || (values[option] === undefined ? undefined : ["true", "fast"].includes(values[option]));
   // `agent models` and the older ids spell out `-thinking`, so in them its absence means off.
   const spellsThinking = suffixEffort !== undefined || (stem !== family && family.startsWith("claude-"));
   return {
     family,
     effort: suffixEffort ?? EFFORT_OPTIONS.map((option) => effortOf(values[option])).find(Boolean),
     thinking: flag("thinking") ?? (spellsThinking ? false : undefined),
-    fast: flag("fast") ?? (values.speed === undefined ? undefined : values.speed === "fast"),
+    fast: flag("fast") ?? flag("speed"),
     context: size ?? values.context,
+    options: Object.keys(values).length > 0 ? values : undefined,
   };
 }
 
@@ -78,23 +106,84 @@ function splitSuffixes(name: string, families: readonly string[]): { stem: strin
   return { stem, suffixes };
 }
 
+/**
+ * Replaces an alias with its model id, once, so that aliases form no chain. An effort in that id beats the request's,
+ * since hosts send one whether or not the user chose it.
+ */
+export function expandAlias(request: ModelRequest, aliases: Aliases): ExpandedRequest {
+  const name = request.id.slice(0, LONGEST_ID).trim().toLowerCase();
+  const [alias, id] = Object.entries(aliases).find(([each]) => each.toLowerCase() === name) ?? [];
+  if (id === undefined) return request;
+  return { ...request, id, alias, effort: parseModelId(id).effort ? undefined : request.effort };
+}
+
 /** What `request` asks of one of `families`. A family that is not among them is an error, never a swap. */
-export function resolveModel(request: ModelRequest, families: readonly string[]): Choice {
+export function resolveModel(request: ExpandedRequest, families: readonly string[]): Choice {
   const id = request.id.slice(0, LONGEST_ID);
   const spelled = parseModelId(id, families);
-  if (!families.includes(spelled.family)) {
-    const close = suggest(spelled.family, families);
-    throw new CursorxError("model_unavailable", `Your Cursor account has no model ${JSON.stringify(id)}.`, {
-      hint: `${close.length > 0 ? `Did you mean ${close.join(" or ")}? ` : ""}\`cursorx models\` lists them all.`,
-    });
-  }
+  if (!families.includes(spelled.family)) throw noSuchModel(id, request.alias, suggest(spelled.family, families));
+
+  const overridden = [
+    ...(request.effort ? [...EFFORT_OPTIONS, "thinking"] : []),
+    ...(request.fast === undefined ? [] : ["fast", "speed"]),
+    ...(request.context ? ["context"] : []),
+  ];
+  const options = [
+    ...Object.entries(spelled.options ?? {}).filter(([option]) => !overridden.includes(option)),
+    ...Object.entries(request.options ?? {}).map(
+      ([option, value]) => [option.toLowerCase(), value.toLowerCase()] as const,
+    ),
+  ];
   return {
     family: spelled.family,
     effort: request.effort ?? spelled.effort,
     thinking: request.effort ? request.effort !== "none" : spelled.thinking,
     fast: request.fast ?? spelled.fast,
     context: request.context?.toLowerCase() ?? spelled.context,
+    options: options.length > 0 ? Object.fromEntries(options) : undefined,
   };
+}
+
+function noSuchModel(id: string, alias: string | undefined, close: string[]): CursorxError {
+  const source = alias ? `, which the setting \`aliases\` gives for ${JSON.stringify(alias)}` : "";
+  const hint = [
+    close.length > 0 && `Did you mean ${close.join(" or ")}?`,
+    "`cursorx models` lists them all.",
+    !alias && "To map this name to one of them, add it to the setting `aliases`.",
+  ];
+  return new CursorxError("model_unavailable", `Your Cursor account has no model ${JSON.stringify(id)}${source}.`, {
+    hint: hint.filter(Boolean).join(" "),
+  });
+}
+
+export interface FoundModel {
+  family: ModelInfo;
+  choice: Choice;
+  /** Tokens, at the size that was asked for. */
+  contextWindow: number;
+}
+
+/** Looks a request up in a list from `Cursor.models`, by id or by alias. Throws `model_unavailable`. */
+export function findModel(request: ModelRequest, models: readonly ModelInfo[]): FoundModel {
+  const aliases = models.flatMap(({ aliases = [] }) => aliases.map(({ name, id }) => [name, id] as const));
+  const families = models.map(({ id }) => id);
+  const choice = resolveModel(expandAlias(request, Object.fromEntries(aliases)), families);
+  const family = models[families.indexOf(choice.family)]!;
+  return { family, choice, contextWindow: (choice.context && tokensOf(choice.context)) || family.contextWindow };
+}
+
+/** Gives each family its aliases. One that names no model of the list is left out, and fails when it is used. */
+export function withAliases(models: ModelInfo[], aliases: Aliases): ModelInfo[] {
+  const families = models.map(({ id }) => id);
+  const listed = new Set(models.flatMap(choicesIn).map(({ id }) => id));
+  const targets = Object.entries(aliases).map(([name, id]) => ({ name, id, ...parseModelId(id, families) }));
+  return models.map((model) => {
+    const own = targets.flatMap(({ name, id, family, context }): ModelAlias | [] => {
+      const contextWindow = (context && tokensOf(context)) || model.contextWindow;
+      return family === model.id ? { name, id, contextWindow, ...(listed.has(name) && { shadows: true }) } : [];
+    });
+    return own.length > 0 ? { ...model, aliases: own } : model;
+  });
 }
 
 /** Of two that are equally near, the weaker wins, since it costs less. */

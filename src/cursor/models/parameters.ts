@@ -1,7 +1,7 @@
 /** A family's parameters as Cursor offers them, and the values that a choice wants them to have. */
 import { CursorxError } from "../../core/errors.ts";
 import { type AppliedModel, DEFAULT_CONTEXT_WINDOW, type Effort, EFFORTS, type ModelInfo } from "../../core/model.ts";
-import { tokensOf } from "../../core/model-choices.ts";
+import { spellModel, tokensOf } from "../../core/model-choices.ts";
 import { type Choice, EFFORT_OPTIONS, effortOf, nearestEffort, splitPreset } from "./ids.ts";
 
 export interface Parameter {
@@ -18,38 +18,49 @@ export interface Parameter {
 const FAST_VALUE = /^(true|on|yes|enabled|1|high|(ultra|super)?-?fast(er|est)?|priority|turbo)\b/i;
 /** Preferred where a tier has several values, such as `fast` and `ultrafast`. */
 const USUAL_TIER = /^(standard|normal|default|fast)$/;
+/** Whether each word for a tier in brackets means Fast. */
+const TIER_WORDS = new Map(Object.entries({ true: true, fast: true, false: false, standard: false }));
 
-/** A preset such as `gpt-5.5[reasoning=medium]` is a family whose parameters have one value each. */
-export function presetParameters(id: string): Parameter[] {
+/** The parameters that an id such as `gpt-5.5[reasoning=medium]` spells out, each with that one value. */
+export function fixedParameters(id: string): Parameter[] {
   return Object.entries(splitPreset(id).values).map(([name, value]) => ({ id: name, current: value, values: [value] }));
 }
 
 export function describeModel(id: string, name: string, parameters: Parameter[]): ModelInfo {
-  const { context, effort, thinking, fast } = byRole(parameters);
-  // A preset that is always Fast is listed under the id that asks for that.
-  const alwaysFast = fast?.values.length && fast.values.every((value) => isFast(fast, value));
+  const { context, effort, thinking, fast, others } = byRole(parameters);
+  const options = others.map(({ id, name, values, current }) => ({ id, name: name || id, values, default: current }));
+  const defaultEffort = effortOf(effort?.current);
   return {
-    id: alwaysFast ? `${id}-fast` : id,
-    name: alwaysFast ? `${name} Fast` : name,
+    id,
+    name,
     contextWindow: windowOf(context),
     contextSizes: context && context.values.length > 1 ? context.values : [],
     efforts: effortsOf(effort),
+    ...(defaultEffort && { defaultEffort }),
     thinking: thinking !== undefined && thinking.values.length > 1,
-    fast: !alwaysFast && fast !== undefined && fast.values.some((value) => isFast(fast, value)),
+    fast: fast !== undefined && fast.values.some((value) => isFast(fast, value)),
+    ...(options.length > 0 && { options }),
   };
 }
 
-export function appliedModel(family: string, parameters: Parameter[]): AppliedModel {
-  const { context, effort, thinking, fast } = byRole(parameters);
+/** `defaults` are the parameters as they were before anything was chosen. */
+export function appliedModel(family: string, parameters: Parameter[], defaults = parameters): AppliedModel {
+  const { context, effort, thinking, fast, others } = byRole(parameters);
   const runsFast = fast !== undefined && isFast(fast, fast.current);
+  const changed = others.filter(({ id, current }) => defaults.some((it) => it.id === id && it.current !== current));
   return {
-    id: runsFast ? `${family}-fast` : family,
+    id: spellModel(family, { fast: runsFast, options: currentValues(changed) }),
     family,
     effort: effortOf(effort?.current),
     thinking: thinking && thinking.current === "true",
     fast: runsFast,
     contextWindow: windowOf(context),
+    ...(others.length > 0 && { options: currentValues(others) }),
   };
+}
+
+function currentValues(parameters: Parameter[]): Record<string, string> {
+  return Object.fromEntries(parameters.map(({ id, current }) => [id, current]));
 }
 
 /** The values that `choice` asks for, by parameter id. It throws rather than run at another price or size. */
@@ -77,7 +88,41 @@ export function wantedValues(choice: Choice, parameters: Parameter[]): Map<strin
     const found = want(fast, (value) => onTier(value) && USUAL_TIER.test(value)) || want(fast, onTier);
     if (!found && !choice.fast) throw onlyFast(choice.family);
   }
+  for (const [option, value] of Object.entries(choice.options ?? {})) {
+    const exact = exactValue(choice.family, option, value, parameters);
+    if (exact) wanted.set(...exact);
+  }
   return wanted;
+}
+
+/**
+ * The parameter and value that an option in brackets means. Models spell the effort and the tier in several ways, so
+ * any spelling will do. It throws for one that the model lacks, unless it only asks not to be Fast.
+ */
+function exactValue(family: string, option: string, value: string, all: Parameter[]): [string, string] | undefined {
+  const { effort, fast } = byRole(all);
+  const sameRole = EFFORT_OPTIONS.includes(option)
+    ? effort
+    : option === "fast" || option === "speed"
+      ? fast
+      : undefined;
+  const parameter = all.find(({ id }) => id.toLowerCase() === option) ?? sameRole;
+  const wantsFast = TIER_WORDS.get(value);
+  if (!parameter) {
+    if ((option === "fast" || option === "speed") && wantsFast === false) return undefined;
+    throw new CursorxError("model_unavailable", `${family} has no option ${JSON.stringify(option)}.`, {
+      hint: all.length > 0 ? `It has ${all.map(({ id }) => id).join(", ")}.` : "On this account it has none.",
+    });
+  }
+  const meaning = (word: string): unknown =>
+    parameter === effort ? (effortOf(word) ?? word) : parameter.id === "context" ? tokensOf(word) : word;
+  const found = parameter.values.find((offered) => meaning(offered.toLowerCase()) === meaning(value));
+  if (found !== undefined) return [parameter.id, found];
+  // The tier has been settled by the choice's `fast`.
+  if (parameter === fast && parameter.values.some((offered) => isFast(fast, offered) === wantsFast)) return undefined;
+  throw new CursorxError("model_unavailable", `${family} has no ${parameter.id} ${JSON.stringify(value)}.`, {
+    hint: `It has ${parameter.values.join(", ")}.`,
+  });
 }
 
 function onlyFast(family: string): CursorxError {
@@ -86,9 +131,12 @@ function onlyFast(family: string): CursorxError {
   });
 }
 
-function byRole(parameters: Parameter[]): Record<"context" | "effort" | "thinking" | "fast", Parameter | undefined> {
+type Roles = Record<"context" | "effort" | "thinking" | "fast", Parameter | undefined>;
+
+/** Sorts the parameters into those that cursorx has a word for, and the `others`. */
+function byRole(parameters: Parameter[]): Roles & { others: Parameter[] } {
   const named = (...ids: string[]): Parameter | undefined => parameters.find(({ id }) => ids.includes(id));
-  return {
+  const roles: Roles = {
     context: named("context"),
     effort:
       named(...EFFORT_OPTIONS) ??
@@ -96,6 +144,7 @@ function byRole(parameters: Parameter[]): Record<"context" | "effort" | "thinkin
     thinking: named("thinking"),
     fast: named("fast") ?? parameters.find(isSpeed),
   };
+  return { ...roles, others: parameters.filter((parameter) => !Object.values(roles).includes(parameter)) };
 }
 
 function isSpeed({ id, name, category, values, valueNames = [] }: Parameter): boolean {

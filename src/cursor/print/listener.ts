@@ -7,7 +7,6 @@ import type { TurnFeed } from "../turn-feed.ts";
 import { PrintToolCalls, wireCallOf } from "./tool-calls.ts";
 
 const SESSION_NOTICES = {
-  noAcp: "This Cursor CLI has no ACP, so cursorx uses its print mode, which is slower. Run `cursor-agent update`.",
   nobodyToAsk:
     "Print mode cannot ask for permission, so Cursor rejected a call. Set `approve` to `all`, add an allow rule in Cursor, or use the acp backend.",
   hostCallRejected:

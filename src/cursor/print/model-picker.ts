@@ -1,12 +1,20 @@
 /** `--model` takes the ids of `agent models`, one for each combination of a family's options. We never build one. */
 import { CursorxError } from "../../core/errors.ts";
 import { type AppliedModel, DEFAULT_CONTEXT_WINDOW, type Effort, type ModelRequest } from "../../core/model.ts";
+import { spellModel } from "../../core/model-choices.ts";
 import { oneLine } from "../../core/printable.ts";
 import type { Cli } from "../cli.ts";
 import { effectiveCredentials } from "../credentials.ts";
-import { type Choice, nearestEffort, parseModelId, resolveModel } from "../models/ids.ts";
+import {
+  type Choice,
+  expandAlias,
+  type ExpandedRequest,
+  nearestEffort,
+  parseModelId,
+  resolveModel,
+} from "../models/ids.ts";
 import { familyName, type ListingRow, runListing } from "../models/listing.ts";
-import { wantedValues } from "../models/parameters.ts";
+import { appliedModel, fixedParameters, wantedValues } from "../models/parameters.ts";
 import type { ModelsOptions, SessionOptions } from "../session.ts";
 import { retrying } from "../waiting.ts";
 
@@ -29,15 +37,22 @@ export class PrintModelPicker {
 
   constructor(private readonly cli: Cli) {}
 
-  async pick(
-    request: ModelRequest,
-    { credentials, hooks }: SessionOptions,
-    signal?: AbortSignal,
-  ): Promise<PickedModel> {
+  async pick(named: ModelRequest, { credentials, hooks }: SessionOptions, signal?: AbortSignal): Promise<PickedModel> {
+    const request = expandAlias(named, this.cli.aliases);
     const spelled = parseModelId(request.id);
-    const verbatim = (id: string): PickedModel => ({ id, applied: appliedOf(spelled), rows: [] });
+    const verbatim = (id: string): PickedModel => ({ id, applied: appliedOf(spelled, id), rows: [] });
     // Cursor takes a preset only byte for byte. Every account has auto, which saves the listing.
-    if (PRESET.test(request.id)) return verbatim(request.id);
+    if (PRESET.test(request.id) && !request.options) return verbatim(request.id);
+    const [option] = Object.keys({ ...spelled.options, ...request.options });
+    if (option !== undefined) {
+      throw new CursorxError(
+        "model_unavailable",
+        `The print backend cannot set the option ${JSON.stringify(option)}.`,
+        {
+          hint: "Use the acp backend, or Cursor's own id with every option in brackets, such as `composer-2.5[fast=true]`.",
+        },
+      );
+    }
     if (request.id === "auto" && !request.context) return verbatim("auto");
 
     let rows: ListingRow[];
@@ -64,7 +79,7 @@ export class PrintModelPicker {
 }
 
 /** The listed model that is nearest to `request`. It throws rather than run another family, price or size. */
-export function rowFor(request: ModelRequest, listing: ListingRow[]): ListingRow {
+export function rowFor(request: ExpandedRequest, listing: ListingRow[]): ListingRow {
   const choice = resolveModel(request, [...new Set(listing.map(({ family }) => family))]);
   let rows = listing.filter(({ family }) => family === choice.family);
   const prefer = (fits: (row: ListingRow) => boolean): void => {
@@ -118,9 +133,11 @@ function wordsOf(name: string): string[] {
   return dotted.match(/(?!cursor\b)\b[a-z\d][a-z\d.]*/g) ?? [];
 }
 
-function appliedOf({ family, effort, thinking, fast = false }: Choice): AppliedModel {
+function appliedOf({ family, effort, thinking, fast = false }: Choice, id = ""): AppliedModel {
+  const { options } = appliedModel(family, fixedParameters(id));
   return {
-    id: fast ? `${family}-fast` : family,
+    id: spellModel(family, { fast, options }),
+    ...(options && { options }),
     family,
     effort,
     thinking: thinking || undefined,

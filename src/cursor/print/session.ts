@@ -40,14 +40,12 @@ export class PrintBackend {
     this.#picker = new PrintModelPicker(cli);
   }
 
-  /** With `insteadOfAcp`, a new session's first answer says why it runs in print mode. */
-  async open(setup: SessionSetup, { insteadOfAcp = false } = {}): Promise<Session> {
+  async open(setup: SessionSetup): Promise<Session> {
     const { options } = setup;
     const { mcpServers = [], mode = "agent", resume, signal } = options;
     const chat = new Chat(setup);
     const notices = new Notices();
     if (resume) await chat.recall();
-    else if (insteadOfAcp) notices.once("noAcp");
     await grantPermissions(setup);
     const model = await this.#picker.pick(options.model, options, signal);
     const serverNames = new Map(mcpServers.map(({ name }) => [pluginServerId(name), name]));
@@ -119,6 +117,10 @@ class PrintSession implements Session {
     return this.#queue.run(async () => {
       this.#state.model = await this.#picker.pick(model, this.#state.options, this.#closing.signal);
     });
+  }
+
+  async checkModel(model: ModelRequest): Promise<void> {
+    await this.#picker.pick(model, this.#state.options, this.#closing.signal);
   }
 
   setMode(mode: Mode): Promise<void> {

@@ -99,7 +99,7 @@ export class PrintToolCalls {
   }
 }
 
-type ReportedResult = Pick<ToolCall, "status" | "output" | "exitCode" | "hits" | "diff" | "reason">;
+type ReportedResult = Pick<ToolCall, "status" | "output" | "exitCode" | "hits" | "diff" | "reason" | "sources">;
 
 const REFUSALS = ["rejected", "permissionDenied", "readPermissionDenied", "writePermissionDenied"];
 
@@ -130,7 +130,14 @@ function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): R
   const hits = SEARCH_KINDS.includes(kind) ? hitsIn(success) : undefined;
   if (hits !== undefined) return { status: "completed", hits, output: tally(hits, kind === "grep" ? "match" : "file") };
   const output = summaryOf(success);
-  return { status: success.isError === true ? "failed" : "completed", ...(output !== undefined && { output }) };
+  const sources = objectsIn(success.references).flatMap(({ url, title }) =>
+    typeof url === "string" ? { url, title: stringOr(title, "") } : [],
+  );
+  return {
+    status: success.isError === true ? "failed" : "completed",
+    ...(output !== undefined && { output }),
+    ...(sources.length > 0 && { sources }),
+  };
 }
 
 function exitOf({ exitCode, interleavedOutput, stdout, stderr }: JsonObject): ReportedResult {

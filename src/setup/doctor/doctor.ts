@@ -4,12 +4,13 @@ import { printable } from "../../core/printable.ts";
 import { type Backend, loadSettings, type Settings } from "../../core/settings.ts";
 import { VERSION } from "../../core/version.ts";
 import { secretsOf } from "../../cursor/credentials.ts";
+import { findModel } from "../../cursor/models/ids.ts";
 import { createEngine } from "../../engine/create-engine.ts";
 import { type JournalRow, latestRows } from "../../engine/journal-queries.ts";
 import { redact, REDACTED } from "../../wire/secrets.ts";
 import type { Host } from "../host-files.ts";
 import { type Check, type CheckId, Checklist, type Finding, findingOf, passed, skipped } from "./checklist.ts";
-import { choiceAmong, runLiveChecks, skipLiveChecks } from "./live-checks.ts";
+import { runLiveChecks, skipLiveChecks } from "./live-checks.ts";
 import { type BackendResult, fellShort, recommend, type Recommendation } from "./recommendation.ts";
 import { type CheckContext, DOCTOR_LIMITS } from "./scratch-project.ts";
 import * as setup from "./setup-checks.ts";
@@ -146,7 +147,7 @@ class Examination {
     const { models, error } = await cursor.models({ discover: "always", signal });
     if (error) throw error;
     this.#models = models;
-    const { family } = choiceAmong(models, settings.model);
+    const { family } = findModel({ id: settings.model }, models).choice;
     return passed(`${models.length} on the account, with ${family} among them`);
   }
 

@@ -6,7 +6,7 @@ import { crc32, deflateSync } from "node:zlib";
 import type { ErrorCode } from "../../core/errors.ts";
 import type { HostCall } from "../../core/events.ts";
 import type { ModelInfo } from "../../core/model.ts";
-import { type Choice, resolveModel } from "../../cursor/models/ids.ts";
+import { type Choice, findModel } from "../../cursor/models/ids.ts";
 import { SERVER_NAME } from "../../cursor/prompts.ts";
 import { CAPABILITIES } from "../../cursor/session.ts";
 import { McpEndpoint } from "../../engine/mcp-server.ts";
@@ -96,23 +96,16 @@ export function skipLiveChecks(list: Checklist, reason: string): void {
   for (const id of LIVE_CHECKS) list.note(id, skipped(reason));
 }
 
-/** What `id` asks for. Throws if the account lacks the model. */
-export function choiceAmong(models: ModelInfo[], id: string): Choice {
-  // A family that has only its Fast tier is listed under that id.
-  const families = models.map((model) => model.id.replace(/-fast$/, ""));
-  return resolveModel({ id }, families);
-}
-
 /** Auto is what a session starts with, so a model that has a tier to choose is asked for in its place. */
 async function checkModelChoice(context: CheckContext, target: Target, models: ModelInfo[]): Promise<Finding> {
-  const isAuto = choiceAmong(models, target.model).family === "auto";
+  const isAuto = findModel({ id: target.model }, models).choice.family === "auto";
   const id = isAuto ? cheapNamedModel(models) : target.model;
   if (!id) return inconclusive("The account has no model but auto.");
 
   const finding = await inScratchProject(context, { ...target, model: id }, async (scratch) => {
     const describe = (model?: Partial<Choice>): string => `${model?.family}, Fast ${model?.fast ? "on" : "off"}`;
     const [wanted, applied] = [
-      describe(choiceAmong(models, id)),
+      describe(findModel({ id }, models).choice),
       describe((await scratch.chat(tasks.SHORT_ANSWER)).model),
     ];
     if (applied === wanted) return passed(`Cursor accepted ${applied}`);
@@ -126,7 +119,7 @@ async function checkModelChoice(context: CheckContext, target: Target, models: M
 
 /** Composer is Cursor's own, and starts on its Fast tier. */
 function cheapNamedModel(models: ModelInfo[]): string | undefined {
-  const named = models.filter(({ id }) => id !== "auto" && !id.endsWith("-fast"));
+  const named = models.filter(({ id }) => !id.startsWith("auto"));
   return (named.find(({ id }) => id.startsWith("composer")) ?? named.find(({ fast }) => fast) ?? named[0])?.id;
 }
 

@@ -43,15 +43,6 @@ test("completes a turn with standard permissions, failures and plans", async () 
   expect(await run.traffic()).toContain('"outcome":"selected","optionId":"once"');
 });
 
-test("switches a listed model with session/set_model", async () => {
-  const models = { currentModelId: "a/one", availableModels: [{ modelId: "a/one" }, { modelId: "a/Two" }] };
-  await using run = await plainAgent([{ id: 3, result: {} }], { session: { models }, methods: ["session/set_model"] });
-  const session = await run.open();
-  expect(session.model.id).toBe("a/one");
-  await session.setModel({ id: "a/Two" });
-  expect(await run.traffic()).toContain('"params":{"sessionId":"s","modelId":"a/Two"}');
-});
-
 test.each([
   [{ mcpServers: [{ name: "host", url: "http://127.0.0.1:0" }] }, "tools_unavailable"],
   [{ mode: "plan" }, "usage"],

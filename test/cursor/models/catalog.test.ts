@@ -25,6 +25,7 @@ test("one process serves any number of callers, and later runs need none", async
     contextWindow: 200_000,
     contextSizes: ["200k", "1m"],
     efforts: ["low", "medium", "high", "max"],
+    defaultEffort: "medium",
     thinking: true,
     fast: false,
   });
@@ -85,11 +86,10 @@ test("one caller's abort does not spoil another's answer", async () => {
   expect(lists).toMatchObject([{ error: { code: "cancelled" } }, { source: "account" }]);
 });
 
-test("without ACP, `agent models` gives the same families", async () => {
+test("on print, `agent models` gives the same families", async () => {
   await using run = driven();
   const overAcp = await run.cursor.models();
-  run.cli.quirks = { noAcp: true };
-  const listed = await run.cursor.models({ discover: "always" });
+  const listed = await createCursor({ ...run.options, backend: "print" }).models();
   expect([listed.source, ids(listed).sort()]).toEqual(["account", ids(overAcp).sort()]);
 });
 

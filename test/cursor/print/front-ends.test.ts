@@ -19,15 +19,9 @@ test("a named session spans runs of the REPL, which shows what each turn spent",
   expect([cli.turns[1].prompt, cli.processes.length, cli.living()]).toEqual(["Two", 2, []]);
 });
 
-test("the REPL falls back, and says so beside the answer", async () => {
-  await using cli = standIn({ model, quirks: { noAcp: true } });
-  const outcome = await cursorx(["repl", "-p", "One"], { env: cli.env, cwd: cli.workspace });
-  expect(outcome).toEqual({ stdout: "Prompts: 1\n", stderr: expect.stringContaining("no ACP"), exitCode: 0 });
-});
-
-test("the library falls back, and its result has the token counts", async () => {
-  await using cli = standIn({ model, quirks: { noAcp: true } });
-  await using agent = new CursorAgent({ env: cli.env, cwd: cli.workspace });
+test("the library's result has the token counts", async () => {
+  await using cli = standIn({ model });
+  await using agent = new CursorAgent({ env: cli.env, cwd: cli.workspace, backend: "print" });
   const session = agent.session("work");
   await session.prompt("One");
   expect(await session.prompt("Two")).toMatchObject({ text: "Prompts: 2", usage: { outputTokens: 3 } });

@@ -89,7 +89,13 @@ const FAULTS: Fault[] = [
     saying: /key is invalid/,
     skips: ["models", "mcp"],
   },
-  { fault: "a build without ACP", quirks: { noAcp: true }, fails: "acp", saying: /backend print/, skips: ["mcp"] },
+  {
+    fault: "a build without ACP",
+    quirks: { noAcp: true },
+    fails: "acp",
+    saying: /cursor-agent update/,
+    skips: ["mcp"],
+  },
   {
     fault: "a handshake that never comes",
     quirks: { hangsOn: "initialize" },

@@ -181,6 +181,10 @@ export interface Quirks {
   maxPromptBytes?: number;
   /** The families that the account has, by API key; `"*"` is for any other. Unset, it has all. */
   accounts?: Record<string, string[]>;
+  /** ACP: Auto is `auto-smart`, with the option `optimize_for`, in place of `default` or beside it. */
+  autoSmart?: true | "beside default";
+  /** ACP: more options, by family. A star marks the default, as in `{ "gpt-5.5": { verbosity: "low *high" } }`. */
+  moreOptions?: Record<string, Record<string, string>>;
   /** What `--version` prints. */
   version?: string;
   /** A build without `acp`. */

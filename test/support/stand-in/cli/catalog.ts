@@ -54,7 +54,7 @@ export const FAMILIES: Family[] = [
   family("gpt-5.3-codex", "Codex 5.3", { reasoning: "low *medium high extra-high", fast: FAST }),
 ];
 
-function family(id: string, name: string, options: Record<string, string>, listedAs?: string): Family {
+export function family(id: string, name: string, options: Record<string, string>, listedAs?: string): Family {
   const parameters = Object.entries(options).map(([id, list]) => ({
     id,
     values: list.replace("*", "").split(" "),

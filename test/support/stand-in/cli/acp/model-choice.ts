@@ -1,6 +1,14 @@
 import type { ModelTurn } from "../../contract.ts";
 import { familiesOf } from "../account.ts";
-import { FAMILIES, type Family, isThoughtLevel, type Parameter, presetId, titled } from "../catalog.ts";
+import {
+  FAMILIES,
+  type Family,
+  family as newFamily,
+  isThoughtLevel,
+  type Parameter,
+  presetId,
+  titled,
+} from "../catalog.ts";
 import { exitNow } from "../lifetime.ts";
 import type { Run } from "../run.ts";
 import { invalidParams } from "./errors.ts";
@@ -17,7 +25,7 @@ export class ModelChoice {
 
   constructor(private readonly run: Run) {
     const { model, modelParameters } = run.profile.config();
-    this.#families = familiesOf(run);
+    this.#families = familiesOverAcp(run);
     this.#parameters = modelParameters ?? {};
     this.#family = this.#find(run.flags.model?.at(-1) ?? model?.modelId) ?? this.#families[0] ?? FAMILIES[0]!;
   }
@@ -121,6 +129,20 @@ export class ModelChoice {
   #save(): void {
     this.run.profile.save({ model: { modelId: this.#family.id }, modelParameters: this.#parameters });
   }
+}
+
+/** `agent models` shows none of what these quirks add. */
+function familiesOverAcp(run: Run): Family[] {
+  const { autoSmart, moreOptions } = run.quirks;
+  const smart = newFamily("auto-smart", "Auto", { optimize_for: "intelligence *balanced cost" });
+  return familiesOf(run)
+    .flatMap((family) =>
+      family.id !== "default" || !autoSmart ? family : autoSmart === true ? smart : [family, smart],
+    )
+    .map((family) => {
+      const more = newFamily("", "", moreOptions?.[family.id] ?? {}).parameters;
+      return { ...family, parameters: [...family.parameters, ...more] };
+    });
 }
 
 export function select(id: string, category: string, currentValue: string, options: object[]): object {
