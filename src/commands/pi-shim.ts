@@ -1,11 +1,11 @@
-import { once } from "node:events";
 import { isatty } from "node:tty";
 import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
-import { ShimServer, type WriteLine } from "../pi/server.ts";
+import { serveShim } from "../pi/server.ts";
 import { Shim } from "../pi/shim.ts";
 import { hostFilePath, looseExtensionPath, readInstallation, writeHostFile } from "../setup/host-files.ts";
+import { writeLines } from "../wire/lines.ts";
 import { hostFileText } from "./host-code.ts";
 import { install } from "./install.ts";
 import { defineCommand, type FlagValues } from "./shared/command.ts";
@@ -50,19 +50,9 @@ async function serve(flags: FlagValues<typeof CURSOR_FLAGS>, env: Env): Promise<
   using _ = onTermination(stop);
   process.stdout.on("error", stop);
   try {
-    await new ShimServer(shim, writerTo(process.stdout)).serve(process.stdin, stopped.signal);
+    await serveShim(shim, process.stdin, writeLines(process.stdout), stopped.signal);
   } finally {
     process.stdin.destroy();
     await shim.close();
   }
-}
-
-function writerTo(output: NodeJS.WriteStream): WriteLine {
-  let drained: Promise<unknown> | undefined;
-  return async (line) => {
-    if (output.destroyed || output.write(line)) return;
-    // An error means that Pi is gone, and with it any reason to wait.
-    await (drained ??= once(output, "drain").catch(() => {}));
-    drained = undefined;
-  };
 }

@@ -10,14 +10,17 @@ import { basename, dirname, join } from "node:path";
 import { errorCodeOf, makePrivateFolder, readText, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
 import { isRunning } from "../core/pid.ts";
-import { Peer } from "./peer.ts";
+import { withTimeLimit } from "../core/time-limit.ts";
+import { HungUp, Link, type Methods } from "./link.ts";
 
 /** A process's announcement of itself. */
 export interface Listing {
   file: string;
   pid: number;
   address: string;
-  /** A keeper's launch key. */
+  /** Absent from the listings of 0.2.0. */
+  protocol?: number;
+  /** Tells a caller which process this is, such as the keeper for one set-up. */
   key?: string;
   /**
    * The caller says the first and the process the second, before anything else. Other users can open a named
@@ -26,6 +29,8 @@ export interface Listing {
   passwords: [string, string];
 }
 
+/** Rises when a process of an earlier release could no longer understand a caller. */
+const PROTOCOL = 2;
 /** macOS has room for 104 bytes of a socket's path, and Linux for 108. */
 const MAX_SOCKET_PATH = 100;
 const SHORT_FOLDER_PREFIX = "/tmp/cursorx-control-";
@@ -36,37 +41,76 @@ export function controlFolder(env: Env): string {
   return join(foldersOf(env).state, "running");
 }
 
-/** Hands each caller to `serve`, and hangs up when that is done. It keeps no process running, and closes at the exit. */
-export async function openChannel(env: Env, serve: (caller: Peer) => Promise<void>, key?: string): Promise<Disposable> {
-  const passwords: Listing["passwords"] = [crypto.randomUUID(), crypto.randomUUID()];
-  const welcome = async (socket: Socket): Promise<void> => {
-    using caller = new Peer(socket);
-    if ((await passwordOf(caller)) !== passwords[0]) return;
-    await caller.send({ password: passwords[1] });
-    await serve(caller);
-  };
-  // A caller learns of a failure from the missing answer, and this process has other work to go on with.
-  const server = createServer((socket) => void welcome(socket).catch(() => {})).unref();
+/** This process's end of the control channel. It keeps no process running, and closes at the exit. */
+export class Channel implements Disposable {
+  readonly #env: Env;
+  readonly #serve: (caller: Link) => Methods;
+  readonly #key: string | undefined;
+  readonly #passwords: Listing["passwords"] = [crypto.randomUUID(), crypto.randomUUID()];
+  #open: { server: Server; listing: Listing } | undefined;
+  #announcing: Promise<void> | undefined;
+  #disposed = false;
 
-  const folder = controlFolder(env);
-  await makePrivateFolder(folder);
-  const name = Date.now().toString(36) + crypto.randomUUID().slice(0, 8);
-  const address = await listen(server, join(folder, `${name}.sock`));
-  const listing: Listing = { file: join(folder, `${name}.json`), pid: process.pid, address, key, passwords };
-  const close = (): void => {
-    process.off("exit", close);
-    server.close();
-    unlist(listing);
-  };
-  process.on("exit", close);
-  try {
-    await writePrivate(listing.file, JSON.stringify({ ...listing, file: undefined }));
-  } catch (error) {
-    close();
-    throw error;
+  /** `serve` gives the methods for each caller that knows the password. */
+  constructor(env: Env, serve: (caller: Link) => Methods, key?: string) {
+    this.#env = env;
+    this.#serve = serve;
+    this.#key = key;
   }
-  await clearUpAfterKilled(env);
-  return { [Symbol.dispose]: close };
+
+  /** Lets others find this process. A later call is cheap, and repairs what was lost if the state folder was deleted. */
+  async announce(): Promise<void> {
+    if (this.#disposed || (!this.#announcing && this.#open && isListed(this.#open.listing))) return;
+    await (this.#announcing ??= this.#listen().finally(() => (this.#announcing = undefined)));
+  }
+
+  [Symbol.dispose](): void {
+    this.#disposed = true;
+    this.#close();
+  }
+
+  async #listen(): Promise<void> {
+    this.#close();
+    const folder = controlFolder(this.#env);
+    await makePrivateFolder(folder);
+    const name = join(folder, Date.now().toString(36) + crypto.randomUUID().slice(0, 8));
+    const server = createServer((socket) => this.#welcome(socket)).unref();
+    const address = await listen(server, `${name}.sock`);
+    const shown = { pid: process.pid, address, protocol: PROTOCOL, key: this.#key, passwords: this.#passwords };
+    const listing = { ...shown, file: `${name}.json` };
+    process.on("exit", this.#close);
+    try {
+      this.#open = { server, listing };
+      await writePrivate(listing.file, JSON.stringify(shown));
+    } catch (error) {
+      this.#close();
+      throw error;
+    }
+    if (!this.#disposed) return clearUpAfterKilled(this.#env);
+    // The channel was disposed of on the way here, perhaps before its file had been written.
+    this.#close();
+    unlist(listing);
+  }
+
+  #welcome(socket: Socket): void {
+    const caller = new Link(socket);
+    const greeted = Promise.withResolvers<void>();
+    const hello = ({ password }: { password: unknown }): string | void => {
+      if (password !== this.#passwords[0]) return caller[Symbol.dispose]();
+      greeted.resolve();
+      caller.methods = this.#serve(caller);
+      return this.#passwords[1];
+    };
+    caller.methods = { hello };
+    void withTimeLimit(Promise.race([greeted.promise, caller.closed]), GREETING_MS, () => caller[Symbol.dispose]());
+  }
+
+  readonly #close = (): void => {
+    process.off("exit", this.#close);
+    this.#open?.server.close();
+    if (this.#open) unlist(this.#open.listing);
+    this.#open = undefined;
+  };
 }
 
 /** The processes that have announced themselves, oldest first. Some may have been killed since. */
@@ -77,8 +121,11 @@ export async function listings(env: Env): Promise<Listing[]> {
   return (await Promise.all(files.sort().map(readListing))).filter((listing) => listing !== undefined);
 }
 
-/** Connects to a process. If it has gone, this removes what it left and gives `undefined`. Rejects if it is silent. */
-export async function call(listing: Listing): Promise<Peer | undefined> {
+/**
+ * Connects to a process. If it has gone, this removes what it left and gives `undefined`. Rejects, in words that follow
+ * "Cannot reach …: ", if it is silent or of another release.
+ */
+export async function call(listing: Listing): Promise<Link | undefined> {
   const socket = connect(listing.address);
   try {
     await once(socket, "connect");
@@ -89,11 +136,36 @@ export async function call(listing: Listing): Promise<Peer | undefined> {
     if (code === "ENOENT" || !isRunning(listing.pid) || process.platform !== "darwin") unlist(listing);
     return undefined;
   }
-  const peer = new Peer(socket);
-  await peer.send({ password: listing.passwords[0] });
-  if ((await passwordOf(peer)) === listing.passwords[1]) return peer;
-  peer[Symbol.dispose]();
-  return undefined;
+  const link = new Link(socket);
+  let trusted = false;
+  try {
+    if (listing.protocol !== PROTOCOL) {
+      throw new Error(
+        `it is of another release. Restart the program that runs it, or end it with \`kill ${listing.pid}\``,
+      );
+    }
+    trusted =
+      (await requestWithin(link, GREETING_MS, "hello", { password: listing.passwords[0] })) === listing.passwords[1];
+    return trusted ? link : undefined;
+  } finally {
+    if (!trusted) link[Symbol.dispose]();
+  }
+}
+
+/** Gives `undefined` if the process goes before it answers, and rejects if it stays silent for `ms`. */
+export function requestWithin<Result>(
+  link: Link,
+  ms: number,
+  method: string,
+  params: object,
+): Promise<Result | undefined> {
+  const answer = link.request<Result>(method, params).catch((thrown: unknown) => {
+    if (thrown instanceof HungUp) return undefined;
+    throw thrown;
+  });
+  return withTimeLimit(answer, ms, () => {
+    throw new Error(`it did not answer in ${ms / 1000} s, so it may be suspended`);
+  });
 }
 
 /** A call that nobody takes removes the listing, and one that is taken proves that it should stay. */
@@ -102,8 +174,8 @@ async function clearUpAfterKilled(env: Env): Promise<void> {
   await Promise.allSettled(killed.map(async (listing) => (await call(listing))?.[Symbol.dispose]()));
 }
 
-async function passwordOf(peer: Peer): Promise<unknown> {
-  return (await peer.receive<{ password?: unknown } | null>(GREETING_MS))?.password;
+function isListed({ file, address }: Listing): boolean {
+  return existsSync(file) && (process.platform === "win32" || existsSync(address));
 }
 
 /** Resolves to the address. A state folder can be too deep for a socket, or on a file system that has none. */

@@ -3,7 +3,7 @@ import { getPriority } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { call, controlFolder, listings } from "../control/channel.ts";
-import type { Peer } from "../control/peer.ts";
+import type { Link } from "../control/link.ts";
 import type { Env } from "../core/folders.ts";
 import { VERSION } from "../core/version.ts";
 
@@ -45,7 +45,7 @@ export class KeeperFinder {
   }
 
   /** The newest is tried first, since it was started when the others failed to answer. */
-  async find(): Promise<Peer | undefined> {
+  async find(): Promise<Link | undefined> {
     for (const listing of (await listings(this.#launch.env)).reverse()) {
       if (listing.key !== this.#key || this.#called.has(listing.file)) continue;
       this.#called.add(listing.file);
@@ -56,7 +56,7 @@ export class KeeperFinder {
   }
 
   /** Of equal commands that come at once, the one that gets the lock starts the keeper for all. */
-  async start(): Promise<Peer | undefined> {
+  async start(): Promise<Link | undefined> {
     const { tryLock } = await import("../agent/file-lock.ts");
     for (const deadline = Date.now() + START_MS; Date.now() < deadline; await sleep(POLL_MS)) {
       using lock = await tryLock(join(controlFolder(this.#launch.env), "start.lock"));
@@ -68,7 +68,7 @@ export class KeeperFinder {
   }
 
   /** Gives `undefined` if the new keeper exits, or does not answer by the deadline. */
-  async #spawn(deadline: number): Promise<Peer | undefined> {
+  async #spawn(deadline: number): Promise<Link | undefined> {
     const { env, command, fixed } = this.#launch;
     const input: KeeperInput<object> = { key: this.#key, fixed };
     const child = Bun.spawn(command, {

@@ -1,16 +1,16 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { failure, isEnd, type TurnEnd } from "../agent/events.ts";
-import { listings, openChannel } from "../control/channel.ts";
-import type { Peer } from "../control/peer.ts";
-import { type Controllable, type RunningEntry, serveControl, survey } from "../control/requests.ts";
-import { CursorxError } from "../core/errors.ts";
+import { Channel, listings } from "../control/channel.ts";
+import type { Link, Methods } from "../control/link.ts";
+import { type Controllable, controlMethods, type RunningEntry, survey } from "../control/requests.ts";
 import type { Env } from "../core/folders.ts";
+import { withTimeLimit } from "../core/time-limit.ts";
 import { LEFT_RUNNING } from "../cursor/turn-feed.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { stopped } from "../engine/managed-session.ts";
 import { waitingForProcess } from "../engine/pool.ts";
 import type { Child } from "../wire/child.ts";
-import type { KeeperRequest, OneShotReply, OneShotRequest, SentEvent, TurnRequest } from "./protocol.ts";
+import type { RpcCall } from "../wire/json-rpc.ts";
+import type { OpenParams, TurnParams, TurnProgress } from "./protocol.ts";
 import { type KeptConversation, type SpareSource, type WarmLimits, WarmPool } from "./warm-pool.ts";
 
 export interface KeeperOptions<Spec> {
@@ -28,7 +28,7 @@ export interface KeeperOptions<Spec> {
 
 /** A command that has asked for its turn. */
 interface Job {
-  command: Peer;
+  command: RpcCall;
   /** The conversation that it would have without a keeper, not yet started. It names the session and the choices. */
   cold: KeptConversation;
   since: number;
@@ -39,7 +39,7 @@ interface Job {
 
 /** How long a keeper that is leaving waits for its commands to take their last event. */
 const FAREWELL_MS = 2000;
-const WAITING: SentEvent = { type: "waiting" };
+const WAITING: TurnProgress = { type: "waiting" };
 
 /** The background cursorx of `--warm`: it runs the turns of one-shots, and holds Cursor open between them. */
 export class Keeper<Spec> implements Controllable {
@@ -51,22 +51,20 @@ export class Keeper<Spec> implements Controllable {
   readonly #jobs = new Set<Job>();
   readonly #leaving = new AbortController();
   readonly #left = Promise.withResolvers<void>();
-  #channel: Promise<Disposable> | undefined;
+  readonly #channel: Channel;
   #departure: Promise<string[]> | undefined;
   #idle: { since: number; timer: Timer } | undefined;
 
   constructor(options: KeeperOptions<Spec>) {
     this.#options = options;
     this.#pool = new WarmPool(options.limits, options.isSaved);
+    this.#channel = new Channel(options.env, (caller) => this.#serve(caller), options.key);
   }
 
   /** Serves until it leaves. */
   async run(): Promise<void> {
-    const { env, key } = this.#options;
     this.#becomeIdle();
-    const serve = (caller: Peer): Promise<void> =>
-      serveControl(this, caller, (request: KeeperRequest | OneShotRequest<Spec>) => this.#answer(request, caller));
-    await (this.#channel = openChannel(env, serve, key));
+    await this.#channel.announce();
     await this.#left.promise;
   }
 
@@ -100,9 +98,9 @@ export class Keeper<Spec> implements Controllable {
     this.#leaving.abort();
     clearTimeout(this.#idle?.timer);
     try {
-      (await this.#channel)?.[Symbol.dispose]();
+      this.#channel[Symbol.dispose]();
       await Promise.all([stopping, this.#pool.close()]);
-      await Promise.race([Promise.all(this.#commands), sleep(FAREWELL_MS, undefined, { ref: false })]);
+      await withTimeLimit(Promise.all(this.#commands), FAREWELL_MS, () => {});
       return [this.#id, ...(await stopping)];
     } finally {
       // Whoever asked it to stop is answered first.
@@ -110,50 +108,52 @@ export class Keeper<Spec> implements Controllable {
     }
   }
 
-  async #answer(request: KeeperRequest | OneShotRequest<Spec>, caller: Peer): Promise<void> {
-    switch (request.ask) {
-      case "oneShot":
-        // Hung up on, the command looks for another keeper.
-        if (this.#leaving.signal.aborted) return;
-        return this.#whileBusy(this.#serve(request, caller));
-      case "idleSince":
-        return caller.send({ since: this.#idle?.since });
-      case "retire":
-        if (this.#idle) void this.stop();
-    }
+  #serve(caller: Link): Methods {
+    const open = async ({ spec, session }: OpenParams<Spec>): Promise<string | void> => {
+      // Hung up on, the command looks for another keeper.
+      if (this.#leaving.signal.aborted) return caller[Symbol.dispose]();
+      const turns: Promise<unknown>[] = [];
+      void this.#whileBusy(caller.closed.then(() => Promise.allSettled(turns)));
+      const cold = await this.#open(spec, session);
+      caller.methods.turn = (params: TurnParams, call) => {
+        turns.push(this.#answerTurn(cold, { spec, session }, params, call));
+        return turns.at(-1);
+      };
+      return cold.id;
+    };
+    return {
+      ...controlMethods(this),
+      open,
+      // Other keepers ask these two. While a command runs there is no time, and the keeper stays.
+      idleSince: () => ({ since: this.#idle?.since }),
+      retire: () => void (this.#idle && this.stop()),
+    };
   }
 
-  async #serve({ spec, session }: OneShotRequest<Spec>, command: Peer): Promise<void> {
-    let cold: KeptConversation;
-    try {
-      cold = await this.#open(spec, session);
-    } catch (thrown) {
-      return command.send({ error: CursorxError.from(thrown).toJSON() } satisfies OneShotReply);
-    }
-    await command.send({ id: cold.id } satisfies OneShotReply);
-    const turn = await command.receive<TurnRequest>();
-    if (!turn) return;
-
+  async #answerTurn(
+    cold: KeptConversation,
+    { spec, session }: OpenParams<Spec>,
+    turn: TurnParams,
+    command: RpcCall,
+  ): Promise<TurnEnd> {
     const job: Job = { command, cold, since: Date.now(), admitted: false, stopper: new AbortController() };
-    const cancel = new AbortController();
-    // Whatever the command says next, and its hanging up, cancels the turn.
-    void command.receive().then(() => cancel.abort());
     const stop = AbortSignal.any([job.stopper.signal, this.#leaving.signal]);
-    const signal = AbortSignal.any([cancel.signal, stop]);
+    const signal = AbortSignal.any([command.signal, stop]);
     const source = { blank: () => this.#open(spec), named: session !== undefined };
     this.#jobs.add(job);
     const end = await this.#runTurn(job, source, turn, signal).catch((thrown: unknown) => failure(thrown, signal));
     this.#jobs.delete(job);
-    const wasStopped = end.type === "done" && end.stopReason === "cancelled" && stop.aborted;
-    await command.send(wasStopped ? { type: "error", error: stopped() } : end);
+    if (end.type === "error") throw end.error;
+    if (end.stopReason === "cancelled" && stop.aborted) throw stopped();
+    return end;
   }
 
   /** Returns the last event only once the session is free, so that the next command need not wait for it. */
-  async #runTurn(job: Job, source: SpareSource, turn: TurnRequest, signal: AbortSignal): Promise<TurnEnd> {
+  async #runTurn(job: Job, source: SpareSource, turn: TurnParams, signal: AbortSignal): Promise<TurnEnd> {
     const { command, cold } = job;
     const obstacle = this.#pool.obstacle(cold.id);
-    const crowded: SentEvent = { type: "notice", text: waitingForProcess(this.#options.limits.maxAgents) };
-    if (obstacle) void command.send(obstacle === "session" ? WAITING : crowded);
+    const crowded: TurnProgress = { type: "notice", text: waitingForProcess(this.#options.limits.maxAgents) };
+    if (obstacle) void command.progress(obstacle === "session" ? WAITING : crowded);
 
     const conversation = await this.#pool.acquire(cold, source, signal);
     job.admitted = true;
@@ -165,7 +165,7 @@ export class Keeper<Spec> implements Controllable {
         leftWork ||= event.type === "notice" && event.text.startsWith(LEFT_RUNNING);
         if (isEnd(event)) end = event;
         // A command that has stopped reading must not hold up a cancel.
-        else await abortable(command.send(event), signal).catch(() => {});
+        else await abortable(command.progress(event), signal).catch(() => {});
       }
       leftWork ||= ranShell && (await this.#hasStrays(cold.id));
       return end;
@@ -187,13 +187,13 @@ export class Keeper<Spec> implements Controllable {
   async #open(spec: Spec, session?: string): Promise<KeptConversation> {
     const onWait = (): void => {
       const user = [...this.#jobs].find(({ admitted, cold }) => admitted && cold.id === conversation.id);
-      void user?.command.send(WAITING);
+      void user?.command.progress(WAITING);
     };
     const conversation: KeptConversation = await this.#options.open(spec, session, onWait);
     return conversation;
   }
 
-  async #whileBusy(work: Promise<void>): Promise<void> {
+  async #whileBusy(work: Promise<unknown>): Promise<void> {
     clearTimeout(this.#idle?.timer);
     this.#idle = undefined;
     const settled = Promise.allSettled([work]);
@@ -214,12 +214,12 @@ export class Keeper<Spec> implements Controllable {
     const { env, limits } = this.#options;
     const keepers = (await listings(env)).filter(({ key }) => key !== undefined);
     if (keepers.length <= limits.maxAgents) return;
-    const { answers } = await survey<{ since?: number }>(keepers, { ask: "idleSince" } satisfies KeeperRequest);
+    const { answers } = await survey<{ since?: number }>(keepers, "idleSince");
     const surplus = answers
       .flatMap(({ listing, answer: { since } }) => (since === undefined ? [] : [{ listing, since }]))
       .sort((one, other) => other.since - one.since)
       .slice(limits.maxAgents)
       .map(({ listing }) => listing);
-    await survey(surplus, { ask: "retire" } satisfies KeeperRequest);
+    await survey(surplus, "retire");
   }
 }

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { withTimeLimit } from "../core/time-limit.ts";
 import {
   HEADER_TIMEOUT_MS,
   KEY_LABEL,
@@ -127,8 +128,7 @@ async function followKey(service: PluginService): Promise<void> {
   const changed = opened !== undefined && opened.key !== key;
   opened = { key };
   if (changed) {
-    const patience = new Promise((resolve) => setTimeout(resolve, REFRESH_LIMIT_MS).unref());
-    await Promise.race([service.refreshModels(key, "connect"), patience]);
+    await withTimeLimit(service.refreshModels(key, "connect"), REFRESH_LIMIT_MS, () => {});
   } else if (!service.discovered) {
     void service.checkModels(key);
   }

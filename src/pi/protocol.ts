@@ -1,12 +1,13 @@
 /**
- * What the extension and `cursorx pi-shim` say to each other, one JSON object to a line. Each request
- * gets any number of replies with its `id`, the last of which is a `done` or an `error`.
+ * What the extension and `cursorx pi-shim` say to each other, in JSON-RPC. A `ShimRequest`'s `type` is the method, and
+ * the rest its params. Its replies come as progress, its dialogs as questions, and its `ClosingReply` as the result.
+ * The notification `release` names a session whose run is over, or has gone to another provider.
  */
 import type { HostCall } from "../core/events.ts";
 import type { Effort } from "../core/model.ts";
 
-/** Whatever else changes with it, `protocol`, `id` and the `error` reply must stay, to report a mismatch. */
-export const PROTOCOL = 2;
+/** Each request has it as `params.protocol`. That and the `error` result must stay, to report a mismatch. */
+export const PROTOCOL = 3;
 
 /** The Pi tool whose calls show what Cursor's own tools did. It runs nothing. */
 export const CARD_TOOL = "cursor_tool";
@@ -58,14 +59,6 @@ export type ShimRequest =
   | AccountRequest
   | { type: "models" };
 
-/** These get no reply. */
-export type ShimNotification =
-  | { type: "cancel"; request: number }
-  /** Without a choice, there is nobody to ask. */
-  | { type: "answer"; dialog: number; choice?: string }
-  /** Pi's run is over or with another provider, so nothing that the session still has open will be taken up. */
-  | { type: "release"; session: string };
-
 export type ShimReply =
   | { type: "text" | "thinking"; text: string }
   /** Shown as text, in a block of its own, since it is no part of the answer that Cursor remembers. */
@@ -76,7 +69,6 @@ export type ShimReply =
   /** The calls that wait for their cards behind this one. An abort must not leave them unseen. */
   | { type: "meanwhile"; calls: string[] }
   | { type: "outcome"; outcome: CardOutcome }
-  | ({ type: "dialog"; dialog: number } & Dialog)
   | { type: "notice"; text: string }
   /** `truncated`: the answer was cut off at the model's output limit. */
   | { type: "done"; usage?: PiUsage; truncated?: boolean }

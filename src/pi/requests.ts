@@ -1,13 +1,10 @@
 import * as v from "valibot";
 import { CursorxError } from "../core/errors.ts";
 import { EFFORTS } from "../core/model.ts";
-import { excessOf } from "../wire/json-limits.ts";
-import { type ShimNotification, PROTOCOL, type ShimRequest } from "./protocol.ts";
+import type { JsonObject } from "../wire/json.ts";
+import { PROTOCOL, type ShimRequest } from "./protocol.ts";
 
-const id = v.pipe(v.number(), v.safeInteger());
 const name = v.pipe(v.string(), v.nonEmpty());
-
-const Envelope = v.looseObject({ id, protocol: v.optional(v.unknown()) });
 
 const SETUP = {
   cwd: name,
@@ -20,7 +17,7 @@ const SETUP = {
   notReadOnly: v.optional(v.array(v.string())),
 };
 
-const Body: v.GenericSchema<unknown, ShimRequest | ShimNotification> = v.variant("type", [
+const Body: v.GenericSchema<unknown, ShimRequest> = v.variant("type", [
   v.object({
     type: v.literal("turn"),
     ...SETUP,
@@ -32,30 +29,17 @@ const Body: v.GenericSchema<unknown, ShimRequest | ShimNotification> = v.variant
   v.object({ type: v.literal("warm"), ...SETUP, tools: v.array(v.string()) }),
   v.object({ type: v.picklist(["outcome", "resume"]), card: name }),
   v.object({ type: v.picklist(["login", "logout", "status", "models"]), session: v.optional(name) }),
-  v.object({ type: v.literal("cancel"), request: id }),
-  v.object({ type: v.literal("answer"), dialog: id, choice: v.optional(v.string()) }),
-  v.object({ type: v.literal("release"), session: name }),
 ]);
 
-/** A line whose `id` cannot be read is refused with `null` in its place. */
-export type IncomingLine =
-  { id: number; body: ShimRequest | ShimNotification } | { id: number | null; error: CursorxError };
+export function readRequest(method: string, params: JsonObject): ShimRequest {
+  if (params.protocol !== PROTOCOL) throw otherVersion();
+  return checked(Body, { ...params, type: method }, "request");
+}
 
-export function readRequest(line: string): IncomingLine {
-  const excess = excessOf(line);
-  if (excess) return { id: leadingId(line), error: new CursorxError("usage", `Pi's request ${excess}.`) };
-  let envelope: v.InferOutput<typeof Envelope> | undefined;
-  try {
-    envelope = checked(Envelope, parseJson(line), "request");
-    if (envelope.protocol !== PROTOCOL) {
-      throw new CursorxError("usage", "Pi's extension was installed by another version of cursorx.", {
-        hint: "Run `cursorx install pi` again (with --local for a project's own copy), then /reload in Pi.",
-      });
-    }
-    return { id: envelope.id, body: checked(Body, envelope, "request") };
-  } catch (thrown) {
-    return { id: envelope?.id ?? null, error: CursorxError.from(thrown) };
-  }
+export function otherVersion(): CursorxError {
+  return new CursorxError("usage", "Pi's extension was installed by another version of cursorx.", {
+    hint: "Run `cursorx install pi` again (with --local for a project's own copy), then /reload in Pi.",
+  });
 }
 
 /** The error names the field and leaves out its value, which may be a key or a whole prompt. */
@@ -65,18 +49,4 @@ export function checked<T>(schema: v.GenericSchema<unknown, T>, value: unknown, 
   const [issue] = result.issues;
   const field = [subject, v.getDotPath(issue)].filter(Boolean).join(".");
   throw new CursorxError("usage", `Pi sent a ${subject} that cursorx cannot read: ${field} is missing or invalid.`);
-}
-
-/** The extension writes the id first, so a request that is never parsed still gets its reply. */
-function leadingId(line: string): number | null {
-  const digits = /^\{"protocol":\d+,"id":(\d{1,15}),/.exec(line)?.[1];
-  return digits ? Number(digits) : null;
-}
-
-function parseJson(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch (cause) {
-    throw new CursorxError("usage", "Pi sent a line that is not JSON.", { cause });
-  }
 }

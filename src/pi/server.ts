@@ -1,10 +1,13 @@
 /** The shim's end of the protocol: requests in, replies out, and nothing of what they mean. */
-import { addAbortListener, once } from "node:events";
+import { once } from "node:events";
 import { CursorxError } from "../core/errors.ts";
-import { MAX_LINE_BYTES, readLines } from "../wire/lines.ts";
+import { excessOf } from "../wire/json-limits.ts";
+import { INVALID_REQUEST, type RpcCall, RpcPeer } from "../wire/json-rpc.ts";
+import { type JsonObject, parseObject } from "../wire/json.ts";
+import { type LineWriter, MAX_LINE_BYTES, readLines } from "../wire/lines.ts";
 import { wordForPi } from "./error-wording.ts";
-import type { Dialog, ShimNotification, ShimReply, ShimRequest } from "./protocol.ts";
-import { readRequest } from "./requests.ts";
+import type { Dialog, ShimReply, ShimRequest } from "./protocol.ts";
+import { otherVersion, readRequest } from "./requests.ts";
 
 /** The way back to the extension while one request is being answered. */
 export interface ReplyChannel {
@@ -22,84 +25,60 @@ export interface ShimService {
   release(session: string): void;
 }
 
-/** Resolves once the line has been taken, and never rejects. */
-export type WriteLine = (line: string) => Promise<void>;
-
-export class ShimServer {
-  readonly #open = new Map<number, AbortController>();
-  readonly #dialogs = new Map<number, (choice?: string) => void>();
-  #dialogCount = 0;
-
-  constructor(
-    readonly service: ShimService,
-    readonly write: WriteLine,
-  ) {}
-
-  /** Serves until the input ends or `stop` is aborted, and then cancels whatever is under way. */
-  async serve(input: AsyncIterable<Uint8Array>, stop: AbortSignal): Promise<void> {
-    try {
-      await Promise.race([this.#read(input), once(stop, "abort")]);
-    } finally {
-      for (const controller of this.#open.values()) controller.abort();
-    }
-  }
-
-  async #read(input: AsyncIterable<Uint8Array>): Promise<void> {
-    try {
-      for await (const lines of readLines(input)) for (const line of lines) this.#receive(line);
-    } catch (cause) {
-      if (CursorxError.from(cause).code !== "protocol") throw cause;
-      const message = `Pi sent a request of over ${MAX_LINE_BYTES / 2 ** 20} MB.`;
-      throw new CursorxError("protocol", message, { hint: "Start a new session.", cause });
-    }
-  }
-
-  #receive(line: string): void {
-    const incoming = readRequest(line);
-    if ("error" in incoming) return void this.#send(incoming.id, failure(incoming.error));
-    const { id, body } = incoming;
-    if (body.type === "cancel" || body.type === "answer" || body.type === "release") return this.#heed(body);
-    if (!this.#open.has(id)) return void this.#answer(id, body);
-    void this.#send(null, failure(new CursorxError("usage", `Pi sent a second request with the id ${id}.`)));
-  }
-
-  #heed(notification: ShimNotification): void {
-    if (notification.type === "cancel") this.#open.get(notification.request)?.abort();
-    else if (notification.type === "answer") this.#dialogs.get(notification.dialog)?.(notification.choice);
-    else this.service.release(notification.session);
-  }
-
-  async #answer(id: number, request: ShimRequest): Promise<void> {
-    const controller = new AbortController();
-    const { signal } = controller;
-    this.#open.set(id, controller);
-    const channel: ReplyChannel = {
-      signal,
-      send: async (reply) => (signal.aborted ? undefined : this.#send(id, reply)),
-      ask: (dialog) => this.#ask(id, dialog, signal),
-    };
-    const closing = await this.service.answer(request, channel).catch(failure);
-    this.#open.delete(id);
-    await this.#send(id, closing);
-  }
-
-  async #ask(id: number, content: Dialog, signal: AbortSignal): Promise<string | undefined> {
-    if (signal.aborted) return undefined;
-    const dialog = ++this.#dialogCount;
-    const { promise, resolve } = Promise.withResolvers<string | undefined>();
-    this.#dialogs.set(dialog, resolve);
-    using _ = addAbortListener(signal, () => resolve(undefined));
-    await this.#send(id, { type: "dialog", dialog, ...content });
-    const choice = await promise;
-    this.#dialogs.delete(dialog);
-    return choice;
-  }
-
-  #send(id: number | null, reply: ShimReply): Promise<void> {
-    return this.write(`${JSON.stringify({ id, ...reply })}\n`);
+/** Serves until the input ends or `stop` is aborted, and then cancels whatever is under way. */
+export async function serveShim(
+  service: ShimService,
+  input: AsyncIterable<Uint8Array>,
+  output: LineWriter,
+  stop: AbortSignal,
+): Promise<void> {
+  const handler = {
+    async request(method: string, params: JsonObject, call: RpcCall): Promise<ShimReply> {
+      try {
+        return await service.answer(readRequest(method, params), replyChannel(call));
+      } catch (thrown) {
+        return { type: "error", message: wordForPi(CursorxError.from(thrown)) };
+      }
+    },
+    notification(method: string, { session }: JsonObject): void {
+      if (method === "release" && typeof session === "string") service.release(session);
+    },
+  };
+  const peer = new RpcPeer(output, handler, (line) => parseOrRefuse(line, output));
+  try {
+    await Promise.race([peer.read(readLines(input)), once(stop, "abort")]);
+  } catch (cause) {
+    if (CursorxError.from(cause).code !== "protocol") throw cause;
+    const message = `Pi sent a request of over ${MAX_LINE_BYTES / 2 ** 20} MB.`;
+    throw new CursorxError("protocol", message, { hint: "Start a new session.", cause });
+  } finally {
+    peer.fail(new Error("Pi has gone."));
   }
 }
 
-function failure(thrown: unknown): ShimReply {
-  return { type: "error", message: wordForPi(CursorxError.from(thrown)) };
+function replyChannel(call: RpcCall): ReplyChannel {
+  return {
+    signal: call.signal,
+    send: async (reply) => (call.signal.aborted ? undefined : call.progress(reply)),
+    async ask(dialog) {
+      const choice = await call.ask(dialog);
+      return typeof choice === "string" ? choice : undefined;
+    },
+  };
+}
+
+/**
+ * Answers a line that is no JSON-RPC message with an error that every release's extension can read: those before
+ * JSON-RPC look at `type` and `message`. Each writes its id near the start, so even an unparsed request gets a reply.
+ */
+function parseOrRefuse(line: string, output: LineWriter): JsonObject | undefined {
+  const parsed = parseObject(line);
+  if (parsed?.jsonrpc === "2.0") return parsed;
+  const excess = parsed ? undefined : excessOf(line);
+  const unreadable = excess ? `Pi's request ${excess}.` : "Pi sent a line that is not a JSON object.";
+  const message = wordForPi(parsed ? otherVersion() : new CursorxError("usage", unreadable));
+  const id = parsed?.id ?? Number(/^\{[^{]{0,20}"id":(\d{1,15}),/.exec(line)?.[1]);
+  const error = { code: INVALID_REQUEST, message };
+  void output.write(JSON.stringify({ jsonrpc: "2.0", id, error, type: "error", message }));
+  return undefined;
 }

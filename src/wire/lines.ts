@@ -1,3 +1,4 @@
+import type { Writable } from "node:stream";
 import { CursorxError } from "../core/errors.ts";
 
 /** Room for a prompt as large as the proxy takes, which print mode echoes on one line. */
@@ -65,8 +66,8 @@ export class LineSplitter {
   #finishLine(lines: string[]): void {
     const joined = Buffer.concat(this.#unfinished, this.#unfinishedBytes);
     addLine(lines, joined.toString());
-    // Freed at once, its pages serve whoever parses the line. Node 20, which Pi may run on, has no `transfer`.
-    if (joined.length > LONG_LINE_BYTES) joined.buffer.transfer?.(0);
+    // Freed at once, its pages serve whoever parses the line.
+    if (joined.length > LONG_LINE_BYTES) joined.buffer.transfer(0);
     this.#unfinished = [];
     this.#unfinishedBytes = 0;
   }
@@ -81,6 +82,21 @@ export async function* readLines(stream: AsyncIterable<Uint8Array>, maxLineBytes
   }
   const last = splitter.end();
   if (last.length > 0) yield last;
+}
+
+export interface LineWriter {
+  /** While the reader lags, it returns a promise that resolves once there is room. It never rejects. */
+  write(line: string): Promise<void> | void;
+}
+
+/** Writes lines to a stream. Those for a reader that has gone are dropped, and the stream's `error` event says so. */
+export function writeLines(stream: Writable): LineWriter {
+  return {
+    write(line) {
+      const taken = Promise.withResolvers<void>();
+      return stream.destroyed || stream.write(`${line}\n`, () => taken.resolve()) ? undefined : taken.promise;
+    },
+  };
 }
 
 function addLine(lines: string[], text: string): void {

@@ -1,3 +1,4 @@
+import { withTimeLimit } from "../core/time-limit.ts";
 import { closingQuote } from "./json-limits.ts";
 
 export const REDACTED = "[redacted]";
@@ -32,9 +33,9 @@ async function* filtered(batches: AsyncIterable<string[]>, filter: KeyFilter): A
   try {
     for (let ended = false; !ended;) {
       const next = source.next();
-      // Its failure is met below, unless the reader has left by then.
-      next.catch(() => {});
-      if (filter.waitMs > 0 && !(await settlesWithin(next, filter.waitMs))) yield filter.release();
+      // A failure is met below, unless the reader has left by then.
+      const arrived = next.then(Boolean, Boolean);
+      if (filter.waitMs > 0 && !(await withTimeLimit(arrived, filter.waitMs, () => false))) yield filter.release();
       const result = await next;
       ended = result.done === true;
       const lines = result.done ? filter.release() : result.value.flatMap((line) => filter.push(line));
@@ -43,12 +44,6 @@ async function* filtered(batches: AsyncIterable<string[]>, filter: KeyFilter): A
   } finally {
     void source.return?.();
   }
-}
-
-function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
-  const { promise: late, resolve } = Promise.withResolvers<boolean>();
-  const timer = setTimeout(resolve, ms, false);
-  return Promise.race([promise.then(Boolean, Boolean), late]).finally(() => clearTimeout(timer));
 }
 
 /** A line, cut around its text as JSON spells it. */

@@ -1,6 +1,6 @@
 /** `logs`, `usage`, `ps`, `stop` and the budgets, through the compiled binary. */
 import { describe, expect, test } from "bun:test";
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { controlFolder, listings } from "../../src/control/channel.ts";
 import { offerControl } from "../../src/control/requests.ts";
@@ -66,6 +66,16 @@ test("stop ends a turn that hangs, and the proxy serves the next request", async
   expect(cli.living()).not.toContain(pid);
   expect([await hanging, await chat(proxy, "Go")]).toEqual(["stopped", "Done"]);
   expect((await rows(cli)).map(({ error }) => error)).toEqual(["stopped", undefined]);
+});
+
+test("ps finds a proxy from its next request after the state folder was deleted", async () => {
+  await using cli = standIn({ model: stalls });
+  await using proxy = await proxyProcess(cli.env, cli.workspace);
+  await chat(proxy, "Go");
+  rmSync(dirname(controlFolder(cli.env)), { recursive: true });
+
+  await chat(proxy, "Go", "Done", "Go on");
+  await until(async () => (await json(cli, "ps")).some(({ cursorxPid }) => cursorxPid === proxy.child.pid));
 });
 
 test("stop takes an id as ps shows it, or the start of one that nobody chose", async () => {

@@ -149,16 +149,19 @@ describe("a card", () => {
 
 describe("the shim's process", () => {
   const shell = (script: string) => new ShimProcess(["/bin/sh", "-c", script]);
-  const ask = (shim: ShimProcess, signal?: AbortSignal) => shim.request({ type: "status" }, () => {}, signal);
+  const ask = (shim: ShimProcess, signal?: AbortSignal) => shim.request({ type: "status" }, { onReply() {} }, signal);
 
   test("a binary that has gone is named, with the remedy", async () => {
     const closing = await ask(new ShimProcess(["/nowhere/cursorx"]));
     expect(JSON.stringify(closing)).toMatch(/\/nowhere\/cursorx.*cursorx install pi/);
   });
 
-  test("output that is not the protocol fails the request", async () => {
-    expect(JSON.stringify(await ask(shell("echo hello; cat")))).toContain("cannot read");
-  });
+  test.each(["hello", '{"id":1,"type":"error"}'])(
+    "the output %s, which is not the protocol, fails the request",
+    async (line) => {
+      expect(JSON.stringify(await ask(shell(`echo '${line}'; cat`)))).toMatch(/cannot read.*cursorx install pi/);
+    },
+  );
 
   test("an abort does not wait for a shim that hangs", async () => {
     const shim = shell("cat >/dev/null");
@@ -171,7 +174,10 @@ describe("the shim's process", () => {
 
   test("the last words of a shim that dies are shown", async () => {
     const replies: unknown[] = [];
-    const closing = await shell("echo out of memory >&2; exit 7").request({ type: "status" }, (r) => replies.push(r));
+    const closing = await shell("echo out of memory >&2; exit 7").request(
+      { type: "status" },
+      { onReply: (r) => replies.push(r) },
+    );
     expect(replies).toEqual([{ type: "notice", text: "out of memory" }]);
     expect(JSON.stringify(closing)).toContain("exit code 7");
   });

@@ -7,7 +7,7 @@ import type { Settings } from "../../src/core/settings.ts";
 import { chatRequestOf } from "../../src/pi/chat-request.ts";
 import { readContext } from "../../src/pi/context.ts";
 import { PROTOCOL } from "../../src/pi/protocol.ts";
-import { ShimServer } from "../../src/pi/server.ts";
+import { serveShim } from "../../src/pi/server.ts";
 import { Turns } from "../../src/pi/turns.ts";
 import { PI_TOOLS } from "../support/pi-shim-client.ts";
 import { until } from "../support/waiting.ts";
@@ -22,7 +22,14 @@ const CONTEXT = {
     { role: "toolResult", toolCallId: "c", toolName: "read", content: [{ type: "text", text: "x" }] },
   ],
 };
-const turn = (id: number) => ({ protocol: PROTOCOL, id, type: "turn", cwd: "/w", model: "auto", context: CONTEXT });
+const request = (id: number, method: string, params = {}) => ({
+  jsonrpc: "2.0",
+  id,
+  method,
+  params: { protocol: PROTOCOL, ...params },
+});
+const turn = (id: number, changes = {}) =>
+  request(id, "turn", { cwd: "/w", model: "auto", context: CONTEXT, ...changes });
 
 async function* hello(): Turn {
   yield { type: "text", text: "Hello" };
@@ -33,8 +40,8 @@ async function* hello(): Turn {
 function serve(respond: (chat: unknown, signal?: AbortSignal) => Turn = hello) {
   const turns = new Turns();
   const input = new PassThrough();
-  const replies: { id: number | null; type: string; message?: string; dialog?: number }[] = [];
-  const server = new ShimServer(
+  const replies = [];
+  const served = serveShim(
     {
       release: (session) => turns.release(session),
       async answer(request, replyChannel) {
@@ -44,11 +51,12 @@ function serve(respond: (chat: unknown, signal?: AbortSignal) => Turn = hello) {
         return turns.start(chat, true, { respond }, replyChannel);
       },
     },
-    async (line) => void replies.push(JSON.parse(line) as (typeof replies)[number]),
+    input,
+    { write: (line) => void replies.push(JSON.parse(line)) },
+    new AbortController().signal,
   );
-  const served = server.serve(input, new AbortController().signal);
   const closings = (id: number | null) =>
-    replies.filter((reply) => reply.id === id && /^(done|error)$/.test(reply.type));
+    replies.filter((reply) => reply.id === id && !reply.method).map(({ result, error }) => result ?? error);
   return {
     replies,
     closings,
@@ -59,19 +67,26 @@ function serve(respond: (chat: unknown, signal?: AbortSignal) => Turn = hello) {
   };
 }
 
-test.each([PROTOCOL - 1, undefined])("a request in protocol %p is told to install again", async (protocol) => {
+test("an extension of a later protocol is told to install again", async () => {
   const { send, closing } = serve();
-  send({ protocol, id: 1, type: "something new" });
+  send(request(1, "something new", { protocol: PROTOCOL + 1 }));
   expect((await closing(1)).message).toContain("Run `cursorx install pi` again");
+});
+
+test("an extension from before JSON-RPC is told so in the form that it reads", async () => {
+  const { send, replies } = serve();
+  send({ protocol: 2, id: 1, type: "status" });
+  const message = expect.stringContaining("Run `cursorx install pi` again");
+  expect(await until(() => replies[0])).toMatchObject({ id: 1, type: "error", message });
 });
 
 test.each(
   [
-    ["{oops", null, "not JSON"],
-    [{ protocol: PROTOCOL, type: "status" }, null, "request.id is missing"],
-    [{ ...turn(1), effort: "huge" }, 1, "request.effort is missing or invalid"],
-    [{ ...turn(1), context: {} }, 1, "context.messages is missing"],
-    [`{"protocol":1,"id":1,"type":${"[".repeat(200_000)}${"]".repeat(200_000)}}`, 1, "nested more than"],
+    ["{oops", null, "not a JSON object"],
+    [request(1, "dance"), 1, "request.type is missing or invalid"],
+    [turn(1, { effort: "huge" }), 1, "request.effort is missing or invalid"],
+    [turn(1, { context: {} }), 1, "context.messages is missing"],
+    [`{"jsonrpc":"2.0","id":1,"params":${"[".repeat(200_000)}${"]".repeat(200_000)}}`, 1, "nested more than"],
   ].map((row, index) => [index, ...row] as [number, unknown, number | null, string]),
 )("bad line %d is refused with its cause, and the next request is served", async (_index, line, id, cause) => {
   const { send, closing } = serve();
@@ -93,7 +108,7 @@ test("the end of the input cancels a turn and dismisses its dialog", async () =>
     return channel;
   });
   send(turn(1));
-  await until(() => replies.some(({ type }) => type === "dialog"));
+  await until(() => replies.some(({ method }) => method === "$/question"));
   await end();
   expect((await closing(1)).message).toBe("The turn was cancelled.");
   expect(answers).toEqual([false]);
@@ -107,17 +122,20 @@ function paths(value: unknown): string[][] {
 
 const VALID = [
   turn(0),
-  ...["outcome", "resume"].map((type) => ({ protocol: PROTOCOL, type, card: "card_1" })),
-  { protocol: PROTOCOL, type: "status" },
+  request(0, "outcome", { card: "card_1" }),
+  request(0, "resume", { card: "card_1" }),
+  request(0, "status"),
 ];
 
 const damagedRequest = fc
-  .constantFrom(...VALID.flatMap((valid) => paths(valid).map((path) => ({ valid, path }))))
+  .constantFrom(
+    ...VALID.flatMap((valid) => paths(valid).flatMap((path) => (path[0] === "method" ? [] : [{ valid, path }]))),
+  )
   .chain(({ valid, path }) =>
     fc.option(fc.jsonValue({ maxDepth: 2 }), { nil: undefined }).map((value) => {
-      const request: Record<string, unknown> = structuredClone(valid);
-      path.slice(0, -1).reduce((parent, key) => parent[key] as typeof request, request)[path.at(-1)!] = value;
-      return request;
+      const damaged: Record<string, unknown> = structuredClone(valid);
+      path.slice(0, -1).reduce((parent, key) => parent[key] as typeof damaged, damaged)[path.at(-1)!] = value;
+      return damaged;
     }),
   );
 
@@ -125,22 +143,26 @@ const noise = fc.oneof(
   fc.uint8Array().map((bytes) => Buffer.from(bytes)),
   fc.json().map((json) => Buffer.from(json)),
   fc
-    .record({ type: fc.constantFrom("cancel", "answer", "release"), request: fc.nat(5), dialog: fc.jsonValue() })
-    .map((notification) => Buffer.from(JSON.stringify({ protocol: PROTOCOL, id: -1, ...notification }))),
+    .record({
+      method: fc.constantFrom("$/cancelRequest", "$/progress", "release"),
+      params: fc.oneof(fc.record({ id: fc.nat(5) }), fc.jsonValue()),
+    })
+    .map((notification) => Buffer.from(JSON.stringify({ jsonrpc: "2.0", ...notification }))),
 );
 
 test("among noise, each damaged request gets exactly one closing reply, which blames no internal fault", async () => {
   const property = fc.asyncProperty(fc.array(fc.tuple(noise, damagedRequest), { maxLength: 6 }), async (pairs) => {
     const { input, send, closing, closings, replies, end } = serve();
-    for (const [index, [bytes, request]] of pairs.entries()) {
+    for (const [index, [bytes, damaged]] of pairs.entries()) {
       input.write(Buffer.concat([bytes, Buffer.from("\n")]));
-      send({ ...request, id: index });
+      send({ ...damaged, id: index });
     }
     send(turn(99));
     expect((await closing(99)).type).toBe("done");
     await end();
     expect(pairs.map((_, index) => closings(index).length)).toEqual(pairs.map(() => 1));
-    for (const { message } of replies) if (message) expect(message).toMatch(/^(Pi sent|Pi's extension|cursorx was)/);
+    for (const { message } of replies.map((reply) => reply.result ?? reply))
+      if (message) expect(message).toMatch(/^(Pi sent|Pi's extension|cursorx was)/);
   });
   await fc.assert(property, { seed: 8, numRuns: 300 });
 });

@@ -5,7 +5,6 @@ import {
   CARD_TOOL,
   type CardOutcome,
   type Dialog,
-  type ShimNotification,
   PROTOCOL,
   type ShimReply,
   type ShimRequest,
@@ -32,11 +31,20 @@ export interface Answered {
   closing: Extract<ShimReply, { type: "done" | "error" }>;
 }
 
+/** A message of the shim's: progress or a question for the request `params.id`, or the answer to the request `id`. */
+interface ShimMessage {
+  id?: number | null;
+  method?: string;
+  params?: { id: number; value: ShimReply & Dialog };
+  result?: Answered["closing"];
+  error?: { message: string };
+}
+
 export class ShimClient implements AsyncDisposable {
-  readonly child: JsonChild<ShimReply & { id: number | null }>;
-  /** Replies that belong to no open request. */
-  readonly strays: ShimReply[] = [];
-  readonly #open = new Map<number | null, (reply: ShimReply) => unknown>();
+  readonly child: JsonChild<ShimMessage>;
+  /** Messages that belong to no open request. */
+  readonly strays: ShimMessage[] = [];
+  readonly #open = new Map<unknown, (message: ShimMessage) => unknown>();
   #count = 0;
 
   static async start(place: { env: Record<string, string>; workspace: string }, args: string[] = []) {
@@ -48,23 +56,25 @@ export class ShimClient implements AsyncDisposable {
     env: Record<string, string>,
     readonly cwd: string,
   ) {
-    this.child = new JsonChild(argv, { env, cwd }, ({ id, ...reply }) =>
-      this.#open.has(id) ? this.#open.get(id)!(reply) : this.strays.push(reply),
-    );
+    this.child = new JsonChild(argv, { env, cwd }, (message) => {
+      if (message.method === "$/cancelRequest") return undefined;
+      const onMessage = this.#open.get(message.params?.id ?? message.id);
+      return onMessage ? onMessage(message) : this.strays.push(message);
+    });
   }
 
-  async request(request: ShimRequest, { onReply, choose, signal }: Handlers = {}): Promise<Answered> {
+  async request({ type, ...rest }: ShimRequest, { onReply, choose, signal }: Handlers = {}): Promise<Answered> {
     const id = ++this.#count;
     const replies: ShimReply[] = [];
     const { promise, resolve } = Promise.withResolvers<Answered["closing"]>();
-    const cancel = (): void => this.notify({ type: "cancel", request: id });
-    this.#open.set(id, (reply) => {
-      if (reply.type === "done" || reply.type === "error") return resolve(reply);
-      replies.push(reply);
-      if (reply.type === "dialog") this.notify({ type: "answer", dialog: reply.dialog, choice: choose?.(reply) });
-      return onReply?.(reply);
+    const cancel = (): void => this.#send({ method: "$/cancelRequest", params: { id } });
+    this.#open.set(id, ({ id: question, method, params, result, error }) => {
+      if (!params) return resolve(result ?? { type: "error", message: error!.message });
+      if (method === "$/question") return this.#send({ id: question, result: choose?.(params.value) ?? null });
+      replies.push(params.value);
+      return onReply?.(params.value);
     });
-    this.child.send({ protocol: PROTOCOL, id, ...request });
+    this.#send({ id, method: type, params: { protocol: PROTOCOL, ...rest } });
     if (signal?.aborted) cancel();
     signal?.addEventListener("abort", cancel);
     const closing = (await Promise.race([promise, this.child.ended])) ?? { type: "error", message: "The shim ended." };
@@ -73,8 +83,12 @@ export class ShimClient implements AsyncDisposable {
     return { replies, closing };
   }
 
-  notify(notification: ShimNotification): void {
-    this.child.send({ protocol: PROTOCOL, id: ++this.#count, ...notification });
+  release(session: string): void {
+    this.#send({ method: "release", params: { session } });
+  }
+
+  #send(message: object): void {
+    this.child.send({ jsonrpc: "2.0", ...message });
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -111,7 +125,7 @@ export class ShimSession {
       if (calls.length === 0 || run.error) break;
       card = calls.find(({ name }) => name === CARD_TOOL)?.id;
     }
-    this.client.notify({ type: "release", session: this.id });
+    this.client.release(this.id);
     return run;
   }
 

@@ -1,4 +1,5 @@
 /** The engine behind a command, made from its settings and flags. */
+import type { Channel } from "../../control/channel.ts";
 import type { Env } from "../../core/folders.ts";
 import type { Settings } from "../../core/settings.ts";
 import type { Cursor } from "../../cursor/session.ts";
@@ -31,9 +32,11 @@ export function preparer(flags: CursorFlags, env: Env): () => Promise<Prepared> 
 
 /** An engine that `ps` and `stop` can reach. The channel opens with its first session, which saves memory until then. */
 export async function controlledEngine(settings: Settings, env: Env, flags: CursorFlags): Promise<Engine> {
-  let channel: Promise<unknown> | undefined;
+  let channel: Promise<Channel> | undefined;
   const onSession = (): void => {
     channel ??= import("../../control/requests.ts").then(({ offerControl }) => offerControl(engine, env));
+    // The state folder may have been deleted since. If it cannot be written, the work goes on unlisted.
+    channel.then((opened) => opened.announce()).catch(() => {});
   };
   const engine: Engine = await loadEngine(settings, env, flags, { onSession });
   return engine;

@@ -1,6 +1,6 @@
 import type { ClosingReply, Dialog, ShimReply, ShimRequest } from "../protocol.ts";
 import type { PiContext } from "./pi-api.ts";
-import type { ShimProcess } from "./shim-process.ts";
+import type { ShimListener, ShimProcess } from "./shim-process.ts";
 
 /** Makes requests of the shim, and brings the dialogs and notices among its replies to the user. */
 export class ShimConnection {
@@ -15,16 +15,12 @@ export class ShimConnection {
     onReply?: (reply: ShimReply) => void,
   ): Promise<ClosingReply> {
     const over = new AbortController();
-    const route = (reply: ShimReply): void => {
-      if (reply.type === "notice") this.tell(reply.text, "info");
-      else if (reply.type !== "dialog") onReply?.(reply);
-      else {
-        const answer = (choice?: string): void => this.shim.notify({ type: "answer", dialog: reply.dialog, choice });
-        this.#ask(reply, over.signal).then(answer, () => answer());
-      }
+    const listener: ShimListener = {
+      onReply: (reply) => (reply.type === "notice" ? this.tell(reply.text, "info") : onReply?.(reply)),
+      onDialog: (dialog) => this.#ask(dialog, over.signal),
     };
     try {
-      return await this.shim.request(request, route, signal);
+      return await this.shim.request(request, listener, signal);
     } catch (error) {
       return { type: "error", message: `Cannot reach cursorx: ${String(error)}` };
     } finally {
@@ -34,7 +30,7 @@ export class ShimConnection {
 
   /** Ends a turn that waits at a card, or for the results of Pi's tools. */
   release(): void {
-    if (this.context) this.shim.notify({ type: "release", session: this.context.sessionManager.getSessionId() });
+    if (this.context) this.shim.release(this.context.sessionManager.getSessionId());
   }
 
   tell(text: string, level: "info" | "error"): void {

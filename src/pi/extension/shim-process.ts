@@ -1,111 +1,122 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { addAbortListener } from "node:events";
 import type { Socket } from "node:net";
-import { LineSplitter } from "../../wire/lines.ts";
-import { type ClosingReply, type ShimNotification, PROTOCOL, type ShimReply, type ShimRequest } from "../protocol.ts";
+import { messageOf } from "../../core/errors.ts";
+import { RpcPeer } from "../../wire/json-rpc.ts";
+import type { JsonObject } from "../../wire/json.ts";
+import { readLines } from "../../wire/lines.ts";
+import { type ClosingReply, type Dialog, PROTOCOL, type ShimReply, type ShimRequest } from "../protocol.ts";
 
-interface OpenRequest {
+export interface ShimListener {
   onReply(reply: ShimReply): void;
-  close(closing: ClosingReply): void;
+  /** Resolves to the user's choice, if there is one. */
+  onDialog?(dialog: Dialog): Promise<string | undefined>;
+}
+
+interface Running {
+  child: ChildProcessWithoutNullStreams;
+  peer: RpcPeer;
 }
 
 const REINSTALL = "Run `cursorx install pi` again, then /reload in Pi.";
+const ABORTED: ClosingReply = { type: "error", message: "Stopped." };
 
 /** `cursorx pi-shim`, started by the first request, and by the next one if it has died. */
 export class ShimProcess {
-  readonly #pending = new Map<number, OpenRequest>();
-  #child: ChildProcessWithoutNullStreams | undefined;
-  #count = 0;
+  /** One for each open request. */
+  readonly #listeners = new Set<ShimListener>();
+  #running: Running | undefined;
 
   constructor(readonly command: string[]) {}
 
   /** Resolves to the closing reply. An abort resolves it at once, and the shim stops Cursor behind it. */
-  async request(
-    request: ShimRequest,
-    onReply: (reply: ShimReply) => void,
-    signal?: AbortSignal,
-  ): Promise<ClosingReply> {
-    const aborted: ClosingReply = { type: "error", message: "Stopped." };
-    if (signal?.aborted) return aborted;
-    const id = ++this.#count;
-    this.#child ??= this.#start();
-    this.#write(id, request);
-    const closing = new Promise<ClosingReply>((resolve) => {
-      const close = (reply: ClosingReply): void => {
-        this.#pending.delete(id);
-        this.#keepPiAlive();
-        resolve(reply);
-      };
-      this.#pending.set(id, { onReply, close });
+  async request({ type, ...params }: ShimRequest, listener: ShimListener, signal?: AbortSignal): Promise<ClosingReply> {
+    if (signal?.aborted) return ABORTED;
+    const { peer } = (this.#running ??= this.#start());
+    const closing = peer.request(
+      type,
+      { protocol: PROTOCOL, ...params },
+      {
+        signal,
+        onProgress: (reply) => void (signal?.aborted || listener.onReply(reply as ShimReply)),
+        onQuestion: (dialog) => (signal?.aborted ? undefined : listener.onDialog?.(dialog as Dialog)),
+      },
+    ) as Promise<ClosingReply>;
+    let listening: Disposable | undefined;
+    const aborted = new Promise<ClosingReply>((resolve) => {
+      listening = signal && addAbortListener(signal, () => resolve(ABORTED));
     });
+    this.#listeners.add(listener);
     this.#keepPiAlive();
-    using _ =
-      signal &&
-      addAbortListener(signal, () => {
-        this.notify({ type: "cancel", request: id });
-        this.#pending.get(id)?.close(aborted);
-      });
-    return await closing;
+    try {
+      return await Promise.race([closing, aborted]);
+    } catch (thrown) {
+      return { type: "error", message: messageOf(thrown) };
+    } finally {
+      listening?.[Symbol.dispose]();
+      this.#listeners.delete(listener);
+      this.#keepPiAlive();
+    }
   }
 
-  notify(notification: ShimNotification): void {
-    this.#write(++this.#count, notification);
+  /** Tells the shim that nothing which the session still has open will be taken up. */
+  release(session: string): void {
+    this.#running?.peer.notify("release", { session });
   }
 
   /** The end of its input makes the shim end Cursor, and then itself. */
   stop(): void {
-    if (this.#child) this.#lose(this.#child, "The session was closed.");
+    this.#lose(this.#running, "The session was closed.");
   }
 
-  #write(id: number, body: ShimRequest | ShimNotification): void {
-    this.#child?.stdin.write(`${JSON.stringify({ protocol: PROTOCOL, id, ...body })}\n`);
-  }
-
-  #start(): ChildProcessWithoutNullStreams {
+  #start(): Running {
     const [program, ...args] = this.command;
     const child = spawn(program!, [...args, "pi-shim"], { windowsHide: true });
-    const splitter = new LineSplitter();
+    const peer = new RpcPeer({ write: (line) => void child.stdin.write(`${line}\n`) }, {}, parseReply);
+    const running = { child, peer };
+    const reading = peer
+      .read(readLines(child.stdout))
+      .catch(() => this.#lose(running, `cursorx said something that this extension cannot read. ${REINSTALL}`));
     let complaint = "";
-    child.stdout.on("data", (chunk: Buffer) => {
-      try {
-        for (const line of splitter.push(chunk)) this.#receive(JSON.parse(line) as ShimReply & { id: number });
-      } catch {
-        this.#lose(child, `cursorx said something that this extension cannot read. ${REINSTALL}`);
-      }
-    });
     child.stderr.setEncoding("utf8").on("data", (text: string) => (complaint = (complaint + text).slice(-1000)));
     // A broken pipe means that the shim has ended, which `close` reports.
     child.stdin.on("error", () => {});
-    child.on("error", () => this.#lose(child, `Cannot start ${program}. ${REINSTALL}`));
-    child.on("close", (code, signal) => {
-      if (this.#child !== child) return;
-      // Its last words go out as a notice, since in an error they could make Pi repeat the turn.
-      const [first] = this.#pending.values();
-      if (complaint.trim()) first?.onReply({ type: "notice", text: complaint.trim() });
-      this.#lose(child, `cursorx ended (${signal ?? `exit code ${code}`}). It starts again with your next message.`);
-    });
-    return child;
+    child.on("error", () => this.#lose(running, `Cannot start ${program}. ${REINSTALL}`));
+    child.on(
+      "close",
+      (code, signal) => void reading.then(() => this.#ended(running, signal ?? `exit code ${code}`, complaint.trim())),
+    );
+    return running;
   }
 
-  #receive(reply: ShimReply & { id: number }): void {
-    const pending = this.#pending.get(reply.id);
-    if (reply.type === "done" || reply.type === "error") pending?.close(reply);
-    else pending?.onReply(reply);
+  #ended(running: Running, cause: string, lastWords: string): void {
+    if (this.#running !== running) return;
+    // The shim's last words go out as a notice, since in an error they could make Pi repeat the turn.
+    const [first] = this.#listeners;
+    if (lastWords) first?.onReply({ type: "notice", text: lastWords });
+    this.#lose(running, `cursorx ended (${cause}). It starts again with your next message.`);
   }
 
-  #lose(child: ChildProcessWithoutNullStreams, message: string): void {
-    if (this.#child !== child) return;
-    for (const pending of this.#pending.values()) pending.close({ type: "error", message });
-    child.stdin.end();
-    this.#child = undefined;
+  #lose(running: Running | undefined, message: string): void {
+    if (!running || this.#running !== running) return;
+    this.#keepPiAlive(false);
+    this.#running = undefined;
+    running.peer.fail(new Error(message));
+    running.child.stdin.end();
   }
 
   /** `pi -p` exits only when nothing holds its event loop, so the shim may hold it only while it owes a reply. */
-  #keepPiAlive(): void {
-    const child = this.#child;
+  #keepPiAlive(owed = this.#listeners.size > 0): void {
+    const child = this.#running?.child;
     for (const handle of [child, child?.stdin, child?.stdout, child?.stderr] as (Partial<Socket> | undefined)[]) {
-      if (this.#pending.size > 0) handle?.ref?.();
+      if (owed) handle?.ref?.();
       else handle?.unref?.();
     }
   }
+}
+
+function parseReply(line: string): JsonObject {
+  const message = JSON.parse(line) as JsonObject;
+  if (message.jsonrpc !== "2.0") throw new Error("The shim is of a release that speaks another protocol.");
+  return message;
 }
