@@ -57,7 +57,7 @@ export class KeeperFinder {
 
   /** Of equal commands that come at once, the one that gets the lock starts the keeper for all. */
   async start(): Promise<Link | undefined> {
-    const { tryLock } = await import("../agent/file-lock.ts");
+    const { tryLock } = await import("../wire/file-lock.ts");
     for (const deadline = Date.now() + START_MS; Date.now() < deadline; await sleep(POLL_MS)) {
       using lock = await tryLock(join(controlFolder(this.#launch.env), "start.lock"));
       const found = await this.find();
