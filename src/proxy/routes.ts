@@ -9,7 +9,7 @@ import type { Dialect } from "./dialects/dialect.ts";
 import { ItemStore } from "./dialects/item-store.ts";
 import type { Omission } from "./dialects/leniency.ts";
 import { MESSAGES } from "./dialects/messages.ts";
-import { RESPONSES } from "./dialects/responses.ts";
+import { COMPACT, RESPONSES } from "./dialects/responses.ts";
 import { badField, Refusal } from "./failure.ts";
 import { type AdmittedRequest, conversationId, handle, type HandlerOptions, parse, SESSION_HEADER } from "./handler.ts";
 import { ANY_CLIENT, LANGCHAIN } from "./hosts/any-client.ts";
@@ -62,6 +62,7 @@ const STRANGER_ROW_MS = 60_000;
 const ROUTES: Record<string, (admitted: AdmittedRequest, options: RouteOptions) => Promise<Served>> = {
   "POST /chat/completions": handle,
   "POST /responses": handle,
+  "POST /responses/compact": handle,
   "POST /messages": handle,
 
   "POST /messages/count_tokens": async (admitted) => {
@@ -160,6 +161,7 @@ function pathOf({ url }: Request): string {
 function dialectOf(path: string, headers: Headers): Dialect {
   if (path === "/chat/completions") return CHAT;
   if (path === "/responses") return RESPONSES;
+  if (path === "/responses/compact") return COMPACT;
   return path.startsWith("/messages") || headers.has("anthropic-version") ? MESSAGES : CHAT;
 }
 

@@ -120,7 +120,7 @@ export class TurnReader {
   #paragraph(words: string): ResponseEvent {
     const text = `${this.#midThought ? "\n\n" : ""}${words}\n\n`;
     this.#midThought = false;
-    return { type: "thinking", text };
+    return { type: "thinking", text, own: true };
   }
 }
 

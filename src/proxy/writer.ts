@@ -1,5 +1,6 @@
 /** Sends a turn to the client, streamed or plain. The headers wait while they can, so that a failure has a real status. */
 import type { CursorxError } from "../core/errors.ts";
+import { withTimeLimit } from "../core/time-limit.ts";
 import type { Dialect, Encoder } from "./dialects/dialect.ts";
 import { failureHeaders } from "./failure.ts";
 import { type HostProfile, failureFor } from "./hosts/host.ts";
@@ -37,8 +38,8 @@ export function errorResponse(error: CursorxError, { dialect, host }: Omit<Recip
 }
 
 export async function streamedResponse(turn: TurnReader, { dialect, encoder, host }: Recipient): Promise<Response> {
-  let first = await unlessLate(turn.peek(), HEADERS_MS);
-  while (first?.type === "notice") first = await unlessLate(turn.peek(), NOTICE_MS);
+  let first = await withTimeLimit(turn.peek(), HEADERS_MS, () => undefined);
+  while (first?.type === "notice") first = await withTimeLimit(turn.peek(), NOTICE_MS, () => undefined);
   if (first?.type === "error" && !host.failsInStream) {
     turn.close(first.error);
     return errorResponse(first.error, { dialect, host });
@@ -56,7 +57,7 @@ export async function streamedResponse(turn: TurnReader, { dialect, encoder, hos
 /** A failure that comes after the headers were due is the body of a 200, and no JSON. */
 export async function plainResponse(turn: TurnReader, { dialect, encoder, host }: Recipient): Promise<Response> {
   const encoding = encodeWhole(turn, encoder);
-  const outcome = await unlessLate(encoding, HEADERS_MS);
+  const outcome = await withTimeLimit(encoding, HEADERS_MS, () => undefined);
   if (outcome?.error) return errorResponse(outcome.error, { dialect, host });
   if (outcome) return Response.json(encoder.whole());
 
@@ -109,10 +110,4 @@ function bodyOf(turn: TurnReader, { opening, keepAlive, next }: BodySource): Rea
       turn.close(cancellation());
     },
   });
-}
-
-async function unlessLate<T>(work: Promise<T>, ms: number): Promise<T | undefined> {
-  const late = Promise.withResolvers<undefined>();
-  const timer = setTimeout(late.resolve, ms);
-  return Promise.race([work, late.promise]).finally(() => clearTimeout(timer));
 }

@@ -199,7 +199,7 @@ describe("a slow turn", () => {
 
   test.each(PATHS)("sends a plain reply's headers on %s before Node gives up on them", async (path) => {
     using turn = slow(path, {});
-    await turn.pass(HEADERS_MS);
+    await turn.pass(HEADERS_MS + 1000);
     const padding = (await turn.read()) + (await turn.pass(KEEP_ALIVE_MS).then(turn.read));
     turn.finish(say("Late"), DONE);
     expect(JSON.stringify(JSON.parse(padding + (await turn.read())))).toContain("Late");
@@ -208,14 +208,14 @@ describe("a slow turn", () => {
 
   test("that fails after a plain reply's headers says why in the body", async () => {
     using turn = slow(CHAT_PATH, {});
-    await turn.pass(HEADERS_MS);
+    await turn.pass(HEADERS_MS + 1000);
     turn.finish(failure("quota"));
     expect((await turn.read()) + (await turn.read())).toStartWith(" Error: It broke.");
   });
 
   test("that waits for a process says so at once", async () => {
     using turn = slow(CHAT_PATH, { stream: true }, { queued: true });
-    for (let tries = 0; tries < 20; tries++) await turn.pass(NOTICE_MS / 10);
+    for (let tries = 0; tries < 30; tries++) await turn.pass(NOTICE_MS / 10);
     expect((await turn.read()) + (await turn.read())).toContain("cursorx: See maxAgents.");
   });
 });

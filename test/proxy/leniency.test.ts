@@ -13,7 +13,7 @@ const HOSTS = {
 
 function send(proxy, host, entries, more = {}) {
   const history = [user("Hi"), ...entries];
-  const body = { input: history, messages: history, thinking: { type: "adaptive" }, ...more };
+  const body = { input: history, messages: history, thinking: { type: "adaptive", display: "omitted" }, ...more };
   return proxy.post(HOSTS[host].path, body, HOSTS[host].headers);
 }
 const answering = () => scriptedProxy([START, say("Yes"), DONE]);

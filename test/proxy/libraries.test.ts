@@ -204,8 +204,10 @@ describe.each(Object.keys(CLIENTS))("%s", (name) => {
 
   test("throws a plain reply's failure that comes after the headers, with no retry", async () => {
     const [headersDue, realTimeout] = [Promise.withResolvers(), setTimeout];
+    // The failure's timer is set after that of the time limit's short grace, and is the longer.
+    const due = (work) => (work(), realTimeout(headersDue.resolve, 100));
     using _ = spyOn(globalThis, "setTimeout").mockImplementation((work, ms, ...rest) =>
-      ms === HEADERS_MS ? realTimeout(() => headersDue.resolve(work())) : realTimeout(work, ms, ...rest),
+      ms === HEADERS_MS ? realTimeout(due, 0, work) : realTimeout(work, ms, ...rest),
     );
     await using proxy = scriptedProxy(async function* () {
       yield* [START, say("Half"), await headersDue.promise.then(() => failure("quota"))];

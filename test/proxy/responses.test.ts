@@ -181,12 +181,15 @@ test("an effort among the items outranks the request's", async () => {
   expect(proxy.requests).toMatchObject([{ model: { effort: "high" }, messages: [user([text("Hi")])] }]);
 });
 
-test("a compaction_trigger gets one compaction item, whose summary a later request brings back", async () => {
+test.each([
+  ["a compaction_trigger", "response", (api) => api.create({ input: [user("Hi"), { type: "compaction_trigger" }] })],
+  ["/responses/compact", "response.compaction", (api) => api.compact({ input: "Hi" })],
+])("%s gets a %s with one compaction item, whose summary a later request brings back", async (_, kind, compact) => {
   await using proxy = scriptedProxy([START, { type: "thinking", text: "Hm" }, say("Of "), say("herons."), DONE]);
-  const { output } = await proxy.client.responses.create({ input: [user("Hi"), { type: "compaction_trigger" }] });
+  const { object, output } = await compact(proxy.client.responses);
   await proxy.client.responses.create({ input: [...output, user("More")] });
 
-  expect(output).toMatchObject([{ type: "compaction" }]);
+  expect([object, output]).toMatchObject([kind, [{ type: "compaction" }]]);
   expect(proxy.requests.map(({ kind }) => kind)).toEqual(["summary", "turn"]);
   expect(proxy.requests[1].messages[0].content[0].text).toEndWith("Of herons.");
 });

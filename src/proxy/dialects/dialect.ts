@@ -45,7 +45,8 @@ export interface ParsedRequest {
 }
 
 export type ResponseEvent =
-  | { type: "text" | "thinking"; text: string }
+  /** `own` marks thinking that is cursorx's words to the user. */
+  | { type: "text" | "thinking"; text: string; own?: true }
   | { type: "host_call"; call: HostCall }
   /** A web search that the request offered has ended. */
   | { type: "search"; call: ToolCall }

@@ -65,7 +65,7 @@ export class MessagesEncoder implements Encoder {
   #pings = 0;
   #searches = 0;
 
-  constructor(private readonly showsThinking: boolean) {}
+  constructor(private readonly thinking: "shown" | "omitted" | "off") {}
 
   /** The figures come at the end, and replace these. */
   opening(model: string): string {
@@ -86,12 +86,13 @@ export class MessagesEncoder implements Encoder {
     if (event.type === "host_call") return this.#closeProse() + this.#call("tool_use", event.call);
     if (event.type === "search") return this.#closeProse() + this.#search(event.call);
     if (event.type === "done") return this.#closeProse() + this.#end(event);
-    return event.type === "text" || this.showsThinking ? this.#prose(event.type, event.text) : "";
+    const shown = event.type === "text" || this.thinking === "shown" || (event.own && this.thinking === "omitted");
+    return shown ? this.#prose(event.type, event.text) : "";
   }
 
   keepAlive(): string {
     if (!this.#open && this.#pings++ < PINGS_BEFORE_BLOCK) return namedEvent("ping");
-    return this.#prose(this.#open?.type ?? (this.showsThinking ? "thinking" : "text"), "");
+    return this.#prose(this.#open?.type ?? (this.thinking === "shown" ? "thinking" : "text"), "");
   }
 
   /** Only the type can say that an error is final. After any other, Claude Code goes on from the last closed block. */

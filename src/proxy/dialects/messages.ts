@@ -79,7 +79,7 @@ function parseMessages(json: JsonObject, { lenient }: ParseContext): ParsedReque
   const last = history.messages.at(-1);
   const format = body.output_config?.format ?? body.output_format;
   // A client that did not ask for thinking expects the answer in the first block.
-  const showsThinking = thinking !== undefined && thinking.type !== "disabled" && thinking.display !== "omitted";
+  const thinks = thinking !== undefined && thinking.type !== "disabled";
   return {
     ...history.finish("messages"),
     ...chooseSearch(webSearch, readChoice(choice), tools),
@@ -93,7 +93,7 @@ function parseMessages(json: JsonObject, { lenient }: ParseContext): ParsedReque
     prefill: last?.role === "assistant" && last.text !== "",
     omissions: leniency.omissions,
     stream: body.stream ?? false,
-    encoder: new MessagesEncoder(showsThinking),
+    encoder: new MessagesEncoder(!thinks ? "off" : thinking.display === "omitted" ? "omitted" : "shown"),
   };
 }
 

@@ -47,7 +47,7 @@ const END_OF_STREAM = "data: [DONE]\n\n";
 
 interface ResponsesSetup {
   tools: FlatTools;
-  /** The fields of the request that the response repeats. */
+  /** The response's `object`, and the options of the request that it repeats. */
   echo: JsonObject;
   /** The response is one `compaction` item, which holds the text. Codex accepts nothing beside it. */
   compacts: boolean;
@@ -69,7 +69,6 @@ export class ResponsesEncoder implements Encoder {
   opening(model: string): string {
     this.#state = {
       id: this.#id,
-      object: "response",
       created_at: unixTime(),
       completed_at: null,
       model,

@@ -30,10 +30,15 @@ const Format = v.variant("type", [
   v.object({ type: v.literal("json_schema"), schema: SchemaObject }),
 ]);
 
+const Input = v.pipe(
+  v.nullish(v.union([v.string(), List], "must be a string or an array of items"), []),
+  v.transform((input) => (typeof input === "string" ? [{ role: "user", content: input }] : input)),
+);
+
 const Body = v.object({
   model: optional(v.string()),
   instructions: optional(v.string()),
-  input: v.nullish(v.union([v.string(), List], "must be a string or an array of items"), []),
+  input: Input,
   previous_response_id: optional(Name),
   tools: v.nullish(List, []),
   parallel_tool_calls: Flag,
@@ -72,7 +77,16 @@ const ECHOED = {
 
 export const RESPONSES: Dialect = { parse: parseResponses, errorBody: openAiError };
 
-function parseResponses(json: JsonObject, { lenient, items }: ParseContext): ParsedRequest {
+/** `/responses/compact` is a request that ends in a `compaction_trigger`, with a plain reply of its own form. */
+export const COMPACT: Dialect = {
+  parse(json, context) {
+    const input = [...checked(Input, json.input, "input"), { type: "compaction_trigger" }];
+    return parseResponses({ ...json, input, stream: false, store: false }, context, "response.compaction");
+  },
+  errorBody: openAiError,
+};
+
+function parseResponses(json: JsonObject, { lenient, items }: ParseContext, object = "response"): ParsedRequest {
   const leniency = new Leniency(lenient);
   const { previous_response_id: previous, ...body } = leniency.options(Body, json);
   const tools = new FlatTools(leniency);
@@ -80,7 +94,7 @@ function parseResponses(json: JsonObject, { lenient, items }: ParseContext): Par
 
   const earlier = previous ? items.conversation(previous) : [];
   if (!earlier) throw unknownId("previous_response_id");
-  const input = typeof body.input === "string" ? [{ role: "user", content: body.input }] : resolve(body.input, items);
+  const input = resolve(body.input, items);
 
   const history = new ItemHistory(leniency, tools);
   if (body.instructions) history.addSystem([body.instructions]);
@@ -101,7 +115,7 @@ function parseResponses(json: JsonObject, { lenient, items }: ParseContext): Par
     stream: body.stream ?? false,
     encoder: new ResponsesEncoder({
       tools,
-      echo: echoOptions(json),
+      echo: { object, ...echoOptions(json) },
       compacts: history.compacts,
       onEnd: body.store === false ? undefined : (id, output) => items.keep({ id, previous, input, output }),
     }),
