@@ -1,4 +1,5 @@
 import type { Env } from "../core/folders.ts";
+import { isLongEnough } from "../wire/secrets.ts";
 import type { Credentials, McpServer } from "./session.ts";
 
 /** The one credential in force, if there is any besides the CLI's stored login. */
@@ -28,6 +29,11 @@ export function keysOf(env: Env, { apiKey, authToken }: Credentials): string[] {
   // The proxy's token is the user's choice, and a short one may be an ordinary word.
   const proxyToken = (env.CURSORX_TOKEN?.length ?? 0) >= 16 ? env.CURSORX_TOKEN : undefined;
   return [apiKey, authToken, env.CURSOR_API_KEY, env.CURSOR_AUTH_TOKEN, proxyToken].flatMap((key) => key?.trim() || []);
+}
+
+/** The keys that are long enough to be told from ordinary text in what Cursor stores. */
+export function storableKeys(env: Env, given?: Credentials): string[] {
+  return keysOf(env, effectiveCredentials(env, given)).filter(isLongEnough);
 }
 
 /** Everything that must stay out of errors and recordings. */

@@ -1,4 +1,5 @@
 import type { Backend } from "../core/settings.ts";
+import { clearAbandonedProfiles } from "./abandoned-profiles.ts";
 import type { BackendDriver } from "./backends.ts";
 import { Cli, type CliOptions } from "./cli.ts";
 import { sessionLost } from "./failures.ts";
@@ -14,7 +15,10 @@ export interface CursorOptions extends CliOptions {
 
 const PRUNE_EVERY_MS = 24 * 60 * 60_000;
 
-/** Starts nothing by itself. */
+/** A command that ends sooner than this, and opens no session, leaves the clearing up to the next. */
+const CLEAR_AFTER_MS = 500;
+
+/** Starts no process by itself. */
 export function createCursor({ backend = "acp", ...options }: CursorOptions): Cursor {
   const cli = new Cli(options);
   let loaded: Promise<BackendDriver> | undefined;
@@ -23,13 +27,19 @@ export function createCursor({ backend = "acp", ...options }: CursorOptions): Cu
     (loaded ??= import("./backends.ts").then(({ createBackend }) => createBackend(cli, backend)));
   const catalog = new ModelCatalog(cli, backend, async (wanted) => (await backends()).discover(wanted));
   let prunedAt = 0;
+  let cleared: Promise<void> | undefined;
+  const clearUp = (resumed?: string): Promise<void> => (cleared ??= clearAbandonedProfiles(cli.env, resumed));
+  setTimeout(() => void clearUp(), CLEAR_AFTER_MS).unref();
 
   return {
     async open(wanted) {
       // The backends keep separate histories.
       const origin = wanted.resume?.backend ?? backend;
       if (origin !== backend) throw sessionLost(`it was begun on the ${origin} backend`);
-      const session = await withSessionSetup(cli, wanted, async (setup) => (await backends()).open(setup));
+      // A new session starts beside the clearing up, and a resumed one must know whether its profile has stayed.
+      if (wanted.resume) await clearUp(wanted.resume.profile);
+      const opening = withSessionSetup(cli, wanted, async (setup) => (await backends()).open(setup));
+      const [session] = await Promise.all([opening, clearUp()]);
       // Only now, so that an old profile which was just resumed counts as used.
       if (Date.now() - prunedAt > PRUNE_EVERY_MS) {
         prunedAt = Date.now();

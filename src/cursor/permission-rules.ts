@@ -1,9 +1,10 @@
 /** Cursor's notation for permissions, such as `Shell(git)`, `Read(src/**)` and `Mcp(server:tool)`. */
-import { isAbsolute, posix, relative, sep } from "node:path";
+import { isAbsolute, posix, relative, resolve, sep } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, expandHome, isWithin } from "../core/folders.ts";
 
-const TOOLS = ["Shell", "Read", "Write", "WebFetch", "Mcp"];
+const TOOLS = ["Shell", "Read", "Write", "Grep", "Glob", "WebFetch", "Mcp"];
+const PATH_TOOLS = ["Read", "Write", "Grep", "Glob"];
 /** As other agents call them, whose rules look the same. */
 const OTHER_NAMES = new Map([
   ["bash", "Shell"],
@@ -63,11 +64,56 @@ function toolMeantBy(name: string): string | undefined {
   return OTHER_NAMES.get(name.toLowerCase()) ?? TOOLS.find((tool) => shortened(tool).some((word) => typed.has(word)));
 }
 
-/** A `Read` or `Write` rule with its relative path made to start at `folder`. Any other gives `undefined`. */
-export function anchoredAt(folder: string, rule: string): string | undefined {
-  const [, tool, pattern = ""] = RULE.exec(rule.trim()) ?? [];
-  if ((tool !== "Read" && tool !== "Write") || isAbsolute(pattern) || pattern.startsWith("~")) return undefined;
-  return `${tool}(${posix.join(folder.replaceAll(sep, "/"), pattern)})`;
+/** Where a rule is read: Cursor's workspace, and the folder that the rule was written for, if that is above it. */
+export interface RulePlace {
+  env: Env;
+  cwd?: string;
+  folder?: string;
+}
+
+/**
+ * The rule as typed, then the rules that say what it means in a form that Cursor matches. Cursor compares a pattern
+ * with a plain relative or absolute path, so `./.env`, `tests/`, `~/.ssh` and `".env"` alone would match nothing.
+ */
+export function spellOut(rule: string, place: RulePlace): string[] {
+  const [, tool, pattern] = RULE.exec(rule.trim()) ?? [];
+  if (!tool || !pattern) return [rule];
+  const isPath = PATH_TOOLS.includes(tool);
+  // A comma inside braces belongs to the glob. In a command, one may be part of an argument.
+  const items = pattern.split(/,(?![^{]*\})/).map((item) => unquote(item.trim()));
+  const isList = items.every((item) => (isPath ? item !== "" : /^[\w*][\w.:*-]*$/.test(item) && item !== "*"));
+  const meant = [unquote(pattern), ...(isList ? items : [])];
+  const patterns = isPath ? meant.flatMap((path) => spellOutPath(path, place)) : meant;
+  return [...new Set([rule, ...patterns.map((each) => `${tool}(${each})`)])];
+}
+
+function unquote(text: string): string {
+  return /^(["'`])((?:(?!\1).)+)\1$/.exec(text)?.[2] ?? text;
+}
+
+function spellOutPath(typed: string, { env, cwd, folder = cwd }: RulePlace): string[] {
+  const slashed = (name: string): string => name.replaceAll(sep, "/");
+  const path = posix.normalize(slashed(expandHome(typed.replace(/^\$(HOME|\{HOME\})(?=\/|$)/, "~"), env)));
+  const leaves = path === ".." || path.startsWith("../");
+  // Cursor starts a relative path at its workspace, and matches it only there.
+  const anchored = folder !== undefined && !isAbsolute(path) && (leaves || folder !== cwd);
+  const paths = [...(leaves ? [] : [path]), ...(anchored ? [slashed(resolve(folder, path))] : [])];
+  // Any name can be a folder's, and its rule then covers what is in it. A wildcard says itself how far it reaches.
+  const mayBeFolder = path.endsWith("/") || !posix.basename(path).includes("*");
+  return paths.flatMap((each) => {
+    const name = each.replace(/\/$/, "");
+    if (name === ".") return "**";
+    return mayBeFolder ? [name || "/", `${name}/**`] : name;
+  });
+}
+
+/** Adds the same rule for grep and glob to each `Read` rule, since that does not hold them back in the workspace. */
+export function withSearchRules(deny: readonly string[]): string[] {
+  const searches = deny.flatMap((rule) => {
+    const { tool, pattern } = parseRule(rule);
+    return tool === "read" && pattern ? [`Grep(${pattern})`, `Glob(${pattern})`] : [];
+  });
+  return [...new Set([...deny, ...searches])];
 }
 
 /** Whether a pattern for an MCP server or tool covers `name`. */

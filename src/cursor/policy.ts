@@ -4,7 +4,7 @@ import type { ToolCall, ToolKind } from "../core/events.ts";
 import { isWithin, realDirectory } from "../core/folders.ts";
 import type { Approve } from "../core/settings.ts";
 import { objectOrEmpty } from "../wire/json.ts";
-import { checkRules, matchesName, parseRule } from "./permission-rules.ts";
+import { checkRules, matchesName, parseRule, type RulePlace, spellOut, withSearchRules } from "./permission-rules.ts";
 import { type Capability, isSealed, type Policy } from "./session.ts";
 import type { UserConfig } from "./user-config.ts";
 
@@ -32,6 +32,8 @@ export const RULES_FOR: Record<Capability, string[]> = {
 /** What a session's rules depend on besides its policy. */
 export interface Surroundings {
   user: UserConfig;
+  /** Where the policy's own rules are read. */
+  place: RulePlace;
   /** The user's and the project's MCP servers, if they are to stay off. */
   barredServers: readonly string[];
   /** Where a sealed session's searches may find something. The first is its workspace. */
@@ -99,15 +101,19 @@ export class Rules {
   }
 
   #permissionsFor(allow: readonly string[], deny: readonly string[]): Rules["permissions"] {
-    const { user, barredServers } = this.#surroundings;
+    const { user, place, barredServers } = this.#surroundings;
     const fence = [...this.fenced].flatMap((capability) => RULES_FOR[capability]);
     const fencedTools = fence.map((rule) => parseRule(rule).tool);
-    const wanted = this.sealed ? [] : [...user.allow, ...allow];
+    const wanted = this.sealed ? [] : [...user.allow, ...allow.flatMap((rule) => spellOut(rule, place))];
     const allowed = wanted.filter((rule) => !fencedTools.includes(parseRule(rule).tool));
     const barred = barredServers.map((server) => `Mcp(${server}:*)`);
+    const denied = [
+      ...user.deny.flatMap(({ spellings }) => spellings),
+      ...deny.flatMap((rule) => spellOut(rule, place)),
+    ];
     return {
       allow: this.trustedServer ? [...allowed, `Mcp(${this.trustedServer}:*)`] : allowed,
-      deny: [...new Set([...fence, ...barred, ...user.deny.map(({ rule }) => rule), ...deny])],
+      deny: withSearchRules([...fence, ...barred, ...denied]),
     };
   }
 
@@ -143,9 +149,12 @@ function provenUse({ kind, status, output, exitCode, diff }: ToolCall): Capabili
 }
 
 function checkReachable(server: string, user: UserConfig): void {
-  for (const { rule, file } of user.deny) {
-    const { tool, pattern } = parseRule(rule);
-    if (tool !== "mcp" || !matchesName(pattern.replace(/:\s*\*+$/, ""), server)) continue;
+  const blocks = (spelling: string): boolean => {
+    const { tool, pattern } = parseRule(spelling);
+    return tool === "mcp" && matchesName(pattern.replace(/:\s*\*+$/, ""), server);
+  };
+  for (const { rule, file, spellings } of user.deny) {
+    if (!spellings.some(blocks)) continue;
     throw new CursorxError("tools_unavailable", `The deny rule ${rule} in ${file} blocks the host's tools.`, {
       hint: `Narrow the rule so that it leaves out the MCP server ${server}.`,
     });

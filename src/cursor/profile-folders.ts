@@ -4,17 +4,18 @@ import { lstat, readdir, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { makePrivateFolder, readText } from "../core/files.ts";
+import { makePrivateFolder } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
 import { isRunning } from "../core/pid.ts";
 import { removeAtExit } from "../wire/janitor.ts";
+import { readHolder } from "./profile-holder.ts";
 
 /** `stored` stays for a later `resume`, `ephemeral` goes with this process, and `scratch` serves one short run. */
 export type Lifetime = "stored" | "ephemeral" | "scratch";
 
 export const CONFIG_FILE = "cli-config.json";
-/** Holds the id of the process that has the profile open. */
-export const HOLDER_FILE = "holder";
+/** The plugin that carries a session's MCP servers in print mode. */
+export const PLUGIN_FOLDER = "cursorx";
 /** The longest path at which Cursor can open a session's store on Windows. */
 export const WINDOWS_STORE_LIMIT = 251;
 
@@ -100,8 +101,8 @@ export async function pruneProfiles(env: Env): Promise<void> {
 }
 
 async function isHeld(folder: string): Promise<boolean> {
-  const pid = Number(await readText(join(folder, HOLDER_FILE)));
-  return pid > 0 && isRunning(pid);
+  const holder = await readHolder(folder);
+  return holder !== undefined && isRunning(holder.pid);
 }
 
 function tempFolder(env: Env): string {

@@ -1,16 +1,16 @@
 import { constants, existsSync, statSync } from "node:fs";
-import { chmod, copyFile, readdir, readFile, rename, rm, utimes } from "node:fs/promises";
+import { chmod, copyFile, rename, rm, utimes } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { readConfigFile } from "../core/config-file.ts";
-import { makePrivateFolder, readText, writePrivate } from "../core/files.ts";
+import { makePrivateFolder, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf, requireDirectory } from "../core/folders.ts";
-import { isLongEnough } from "../wire/secrets.ts";
-import { effectiveCredentials, keysOf } from "./credentials.ts";
+import { storableKeys } from "./credentials.ts";
 import { currentAuthInfo } from "./login-record.ts";
 import { matchesName } from "./permission-rules.ts";
 import { Rules } from "./policy.ts";
 import { makePrivateWorkspace, privateWorkspaceIn, siteAwayFromRules } from "./private-workspace.ts";
-import { CONFIG_FILE, createProfileFolder, HOLDER_FILE, removeProfileFolder } from "./profile-folders.ts";
+import { CONFIG_FILE, createProfileFolder, removeProfileFolder } from "./profile-folders.ts";
+import { HOLDER_FILE, holdProfile, readHolder, storesKey } from "./profile-holder.ts";
 import { CAPABILITIES, isSealed, type Policy, type SessionOptions } from "./session.ts";
 import { hasTrustMarker } from "./trust.ts";
 import {
@@ -29,8 +29,6 @@ export interface ProfileUse extends Partial<Pick<SessionOptions, "cwd" | "creden
   maxMode?: boolean;
 }
 
-/** Where Cursor keeps what was said, under ACP and in print mode, and its transcripts. */
-const STORES = ["acp-sessions", "chats", "data"];
 /** A Git hook passes these on, and they would make its repository the private workspace's. */
 const WITHOUT_GIT = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
 /**
@@ -78,7 +76,8 @@ export class Profile {
     const folder = requireDirectory(this.folder);
     const isPrivate = cwd === undefined;
     this.workspace = cwd ?? this.#placePrivateWorkspace(folder);
-    const rules = new Rules(policy, { user, barredServers, privateFolders: [this.workspace, join(folder, "data")] });
+    const privateFolders = [this.workspace, join(folder, "data")];
+    const rules = new Rules(policy, { user, place: { env: this.#env, cwd }, barredServers, privateFolders });
     this.variables = {
       CURSOR_CONFIG_DIR: this.folder,
       // A `.envrc` only serves commands.
@@ -86,8 +85,8 @@ export class Profile {
       ...(isPrivate && WITHOUT_GIT),
     };
 
+    await holdProfile(this.folder, storableKeys(this.#env, this.#use.credentials));
     await this.#writeConfig(user, rules);
-    await this.#writeWhileOpen(join(this.folder, HOLDER_FILE), process.pid);
     // Cursor would add its allow rules to ours.
     await rm(join(this.folder, "permissions.json"), { force: true });
     const startupCache = join(this.folder, STARTUP_CACHE);
@@ -129,7 +128,7 @@ export class Profile {
     return privateWorkspaceIn(elsewhere ?? profile);
   }
 
-  async #writeConfig(user: UserConfig, { permissions, sandbox }: Rules): Promise<void> {
+  async #writeConfig(user: UserConfig, { permissions, sandbox, fenced }: Rules): Promise<void> {
     const config = {
       version: 1,
       ...user.settings,
@@ -141,16 +140,20 @@ export class Profile {
       sandbox,
       approvalMode: "allowlist",
       autoAcceptWebSearch: false,
+      // Cursor would fetch from these domains without asking, and it may ignore a deny rule for that.
+      ...(fenced.has("fetch") && { webFetchDomainAllowlist: undefined }),
     };
     await writePrivate(join(this.folder, CONFIG_FILE), JSON.stringify(config, null, 2));
   }
 
   async #clearUp(keep: boolean): Promise<void> {
     // Another process has taken it over, as when a command continues the session of a keeper.
-    if (keep && (await readText(join(this.folder, HOLDER_FILE))) !== String(process.pid)) return;
+    if (keep && (await readHolder(this.folder))?.pid !== process.pid) return;
     await returnStartupCache(this.#env, join(this.folder, STARTUP_CACHE)).catch(() => {});
     await Promise.allSettled([...this.#whileOpen].map((path) => rm(path, { recursive: true, force: true })));
-    if (!keep || (await this.#storesKey())) await this.remove();
+    // A conversation whose profile held a key is rebuilt from our own copy.
+    if (!keep || (await storesKey(this.folder, storableKeys(this.#env, this.#use.credentials)))) return this.remove();
+    await rm(join(this.folder, HOLDER_FILE), { force: true });
   }
 
   async #barredServers(policy: Policy): Promise<string[]> {
@@ -158,19 +161,6 @@ export class Profile {
     const ours = [...(this.#use.mcpServers ?? []).map(({ name }) => name), policy.trustedServer ?? ""];
     const theirs = await ownMcpServers(this.#env, this.#use.cwd);
     return theirs.filter((id) => !ours.some((name) => matchesName(id, name)));
-  }
-
-  /** Whether Cursor has stored a key, as when a tool printed it. The conversation is then rebuilt from our own copy. */
-  async #storesKey(): Promise<boolean> {
-    const keys = keysOf(this.#env, effectiveCredentials(this.#env, this.#use.credentials)).filter(isLongEnough);
-    if (keys.length === 0) return false;
-    for (const store of STORES.map((name) => join(this.folder, name)).filter(existsSync)) {
-      for (const entry of await readdir(store, { recursive: true, withFileTypes: true })) {
-        const bytes = entry.isFile() && (await readFile(join(entry.parentPath, entry.name)));
-        if (bytes && keys.some((key) => bytes.includes(key))) return true;
-      }
-    }
-    return false;
   }
 
   /** Gives Cursor a data folder in the profile, with the user's set-up for the project, and `disabled` switched off. */

@@ -218,6 +218,17 @@ export function undoneNote(restored: readonly string[], kept: readonly string[])
   return { ...textPart(text.filter(Boolean).join(" ")), note: true };
 }
 
+/** Tells the model what the user's undo and redo did to files since it last heard. */
+export function undoNote({ undone, kept, redone }: Record<"undone" | "kept" | "redone", readonly string[]>): TextPart {
+  const text = [
+    undone.length > 0 && `The user has taken back your latest changes to these files: ${JSON.stringify(undone)}.`,
+    kept.length > 0 && `The user undid a turn, but these files still hold changes from it: ${JSON.stringify(kept)}.`,
+    redone.length > 0 &&
+      `The user has put back your changes, which had been undone, to these: ${JSON.stringify(redone)}.`,
+  ];
+  return { ...textPart(text.filter(Boolean).join(" ")), note: true };
+}
+
 function briefOnTools(prompt: Prompt, briefing: ToolBriefing): void {
   const { offered, everyday, project } = briefing;
   prompt.say(describeBuiltIns(briefing));

@@ -5,10 +5,16 @@ import { messageOf } from "../core/errors.ts";
 import { type Env, foldersOf, lineageOf, realDirectory } from "../core/folders.ts";
 import { loginRecordFile } from "./login-record.ts";
 import { isSealed, type SessionOptions } from "./session.ts";
-import { HOOK_FILES } from "./trust.ts";
+import { CLAUDE_SETTINGS, HOOK_FILES, readHooks } from "./trust.ts";
 import { readUserConfig, RULE_FILES } from "./user-config.ts";
 
-const READ_AT_START = [...HOOK_FILES, ...RULE_FILES, ".cursor/mcp.json", ".cursor/sandbox.json"];
+/** The files that count by their size and date. Claude Code writes its settings all the time, so not those. */
+const READ_AT_START = [
+  ...HOOK_FILES.filter((name) => !CLAUDE_SETTINGS.includes(name)),
+  ...RULE_FILES,
+  ".cursor/mcp.json",
+  ".cursor/sandbox.json",
+];
 
 /** Digests what a Cursor process takes from the user and the project at its start, and never looks at again. */
 export async function rulesDigest(env: Env, { cwd, policy }: Pick<SessionOptions, "cwd" | "policy">): Promise<string> {
@@ -21,14 +27,17 @@ async function factsOf(env: Env, project: string | undefined): Promise<unknown[]
   // Cursor's own CLI rewrites the user's file with every choice of a model, so that one counts by its content.
   const { allow, deny, settings } = await readUserConfig(env, project);
   const { home } = foldersOf(env);
-  const files = [home, ...(project ? lineageOf(resolve(project)) : [])].flatMap((folder) => [
+  const folders = [home, ...(project ? lineageOf(resolve(project)) : [])];
+  const files = folders.flatMap((folder) => [
     ...READ_AT_START.map((name) => join(folder, name)),
     ...filesIn(join(folder, ".cursor", "rules")),
   ]);
   const stamps = [loginRecordFile(env), ...files].map(stampOf);
+  const claudeFiles = folders.flatMap((folder) => CLAUDE_SETTINGS.map((name) => join(folder, name)));
+  const hooks = await Promise.all(claudeFiles.map((file) => readHooks(file).catch(() => stampOf(file))));
   // Where the login is a file, a refreshed token rewrites it, so only its presence counts.
   const login = existsSync(join(env.APPDATA || env.XDG_CONFIG_HOME || join(home, ".config"), "cursor", "auth.json"));
-  return [allow, deny, settings.approvalMode, settings.sandbox, settings.authInfo, login, stamps];
+  return [allow, deny, settings.approvalMode, settings.sandbox, settings.authInfo, login, stamps, hooks];
 }
 
 function filesIn(folder: string): string[] {

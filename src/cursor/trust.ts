@@ -6,7 +6,7 @@ import { hexDigest } from "../core/digest.ts";
 import { CursorxError } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
 import { type Env, foldersOf, isWithin, lineageOf, realDirectory, requireDirectory } from "../core/folders.ts";
-import { isObject } from "../wire/json.ts";
+import { isObject, objectOrEmpty } from "../wire/json.ts";
 import { isSealed, type SessionOptions } from "./session.ts";
 import { projectData, projectFolders, userDataFolder } from "./user-config.ts";
 
@@ -19,7 +19,8 @@ export interface UntrustedHooks {
 /** It serves nothing but hooks, so it counts whatever it holds. */
 const CURSOR_HOOKS = ".cursor/hooks.json";
 /** Cursor also loads the hooks of Claude Code, and a plugin can bring some. These files hold other settings too. */
-const SETTINGS = [".claude/settings.json", ".claude/settings.local.json", ".cursor/settings.json"];
+export const CLAUDE_SETTINGS = [".claude/settings.json", ".claude/settings.local.json"];
+const SETTINGS = [...CLAUDE_SETTINGS, ".cursor/settings.json"];
 export const HOOK_FILES = [CURSOR_HOOKS, ...SETTINGS];
 const HOOK_KEYS = ["hooks", "plugins", "enabledPlugins"];
 
@@ -72,16 +73,36 @@ async function hookFilesIn(folder: string): Promise<string[]> {
   const files = [join(folder, CURSOR_HOOKS)].filter(existsSync);
   for (const file of SETTINGS.map((name) => join(folder, name))) {
     // What we cannot read, Cursor still might.
-    if (await readConfigFile(file).then(bringsHooks, () => true)) files.push(file);
+    if (
+      await readHooks(file).then(
+        (hooks) => hooks.length > 0,
+        () => true,
+      )
+    )
+      files.push(file);
   }
   return files;
 }
 
-function bringsHooks(settings: unknown): boolean {
+/** One event with hooks, or one plugin, which can bring some. */
+export interface HookEntry {
+  /** The key of the settings that it stands under, such as `hooks`. */
+  key: string;
+  name: string;
+  value: unknown;
+}
+
+/** Lists what a settings file makes Cursor run, in a fixed order. Rejects if the file cannot be read. */
+export async function readHooks(file: string): Promise<HookEntry[]> {
+  const settings = objectOrEmpty(await readConfigFile(file));
   // An event with no hook, and a plugin that is switched off, run nothing.
   const isIdle = (entry: unknown): boolean =>
     entry === false || (Array.isArray(entry) ? entry.length === 0 : isObject(entry) && entry.enabled === false);
-  return isObject(settings) && HOOK_KEYS.some((key) => !Object.values(settings[key] ?? {}).every(isIdle));
+  return HOOK_KEYS.flatMap((key) =>
+    Object.entries(settings[key] ?? {})
+      .flatMap(([name, value]: [string, unknown]) => (isIdle(value) ? [] : { key, name, value }))
+      .sort((a, b) => (a.name < b.name ? -1 : 1)),
+  );
 }
 
 function trustFile(env: Env, project: string): string {

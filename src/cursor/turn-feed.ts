@@ -59,6 +59,11 @@ export class TurnFeed {
     return this.#answer.begun;
   }
 
+  /** Whether the model has called a tool. */
+  get called(): boolean {
+    return this.#seenCalls.size > 0;
+  }
+
   /** Whether the output so far could be the whole turn: it ends in text, and nothing is under way. */
   get answered(): boolean {
     return this.#answer.cameLast && !this.#working;
@@ -146,7 +151,8 @@ export class TurnFeed {
     const forgettable = outcome === "end_turn" && this.onlyWatching;
     this.#closeOpenWork(outcome === "cancelled");
     if (outcome instanceof CursorxError) return this.#channel.push({ type: "error", error: outcome });
-    if (outcome === "unconfirmed") this.notice("Cursor did not confirm the end of this answer, so it may be short.");
+    if (outcome === "unconfirmed")
+      this.notice("Cursor did not confirm the end of this answer, so it may be short, or end in an error.");
     if (outcome !== "cancelled") this.#start();
     this.#channel.push({ type: "done", stopReason: outcome, ...(forgettable && { forgettable }) });
   }
@@ -162,7 +168,7 @@ export class TurnFeed {
   }
 
   #judge(reported: ReportedEnding): ReportedEnding {
-    const called = this.#seenCalls.size > 0;
+    const { called } = this;
     if (reported instanceof TeardownError && this.answered) return "unconfirmed";
     if (reported instanceof CursorxError) {
       if (!called) return reported;
@@ -261,19 +267,20 @@ class AnswerText {
  * Measures how long Cursor has been silent. It is polled, because resetting a timer for every delta would cost more.
  */
 class SilenceClock {
-  #since = 0;
+  /** The polls since the last sign of life. A stall of our own, as under Ctrl-Z, counts as one however long it lasts. */
+  #silentPolls = 0;
   #pauses = 0;
   #timer: NodeJS.Timeout | undefined;
 
   poll(everyMs: number, check: (silentMs: number) => void): void {
     this.reset();
     this.#timer = setInterval(() => {
-      if (this.#pauses === 0) check(performance.now() - this.#since);
+      if (this.#pauses === 0) check(this.#silentPolls++ * everyMs);
     }, everyMs);
   }
 
   reset(): void {
-    this.#since = performance.now();
+    this.#silentPolls = 0;
   }
 
   async pausedFor<T>(wait: Promise<T>): Promise<T> {

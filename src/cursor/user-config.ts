@@ -8,18 +8,25 @@ import { readRegularFile } from "../core/files.ts";
 import { type Env, foldersOf, lineageOf, realDirectory } from "../core/folders.ts";
 import { suggest } from "../core/suggest.ts";
 import { isObject, type JsonObject } from "../wire/json.ts";
-import { anchoredAt, coversPath, mistakeIn, parseRule } from "./permission-rules.ts";
+import { coversPath, mistakeIn, parseRule, spellOut } from "./permission-rules.ts";
 
 export interface UserConfig {
   /** The whole of the user's `cli-config.json`. */
   settings: JsonObject;
   allow: string[];
   /** The user's and the project's. A project's allow rules are left out: a repository must not grant itself tools. */
-  deny: { rule: string; file: string }[];
+  deny: DenyRule[];
+}
+
+export interface DenyRule {
+  rule: string;
+  file: string;
+  /** The rule, and those that say the same in a form that Cursor matches. */
+  spellings: string[];
 }
 
 /** Cursor loads these from its workspace and from every folder above it. */
-export const RULE_FILES = ["AGENTS.md", "CLAUDE.md", ".cursorrules", ".cursor/rules"];
+export const RULE_FILES = ["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", ".cursorrules", ".cursor/rules"];
 
 const RuleList = v.nullish(v.array(v.string()), []);
 /** To valibot, a list is an object too. */
@@ -48,13 +55,11 @@ export function projectData(dataFolder: string, workspace: string): string {
 export async function readUserConfig(env: Env, cwd?: string): Promise<UserConfig> {
   const own = join(userConfigFolder(env), "cli-config.json");
   const settings = await readPermissionFile(own);
-  const deny = settings.permissions.deny.map((rule) => ({ rule, file: own }));
+  const deny = settings.permissions.deny.map((rule) => ({ rule, file: own, spellings: spellOut(rule, { env, cwd }) }));
   for (const folder of projectFolders(cwd)) {
     const file = join(folder, ".cursor", "cli.json");
     const rules = (await readPermissionFile(file)).permissions.deny;
-    // Cursor would start their paths at its workspace, and not at the folder that they were written for.
-    const anchored = folder === cwd ? [] : rules.flatMap((rule) => anchoredAt(folder, rule) ?? []);
-    deny.push(...[...rules, ...anchored].map((rule) => ({ rule, file })));
+    deny.push(...rules.map((rule) => ({ rule, file, spellings: spellOut(rule, { env, cwd, folder }) })));
   }
   return { settings, allow: settings.permissions.allow, deny };
 }
@@ -66,13 +71,14 @@ export async function readDenier(
   extraDeny: readonly string[] = [],
 ): Promise<(path: string) => string | undefined> {
   const { deny } = await readUserConfig(env, cwd);
-  const rules = [...deny.map(({ rule }) => rule), ...extraDeny].filter((rule) => parseRule(rule).tool === "read");
+  const extra = extraDeny.map((rule) => ({ rule, spellings: spellOut(rule, { env, cwd }) }));
+  const rules = [...deny, ...extra].filter(({ rule }) => parseRule(rule).tool === "read");
   const workspaces = [...projectFolders(cwd), ...projectFolders(realDirectory(cwd))];
   return (path) => {
     const names = existsSync(path) ? [path, realpathSync.native(path)] : [path];
     const covers = (pattern: string): boolean =>
       names.some((name) => workspaces.some((workspace) => coversPath(pattern, name, workspace, env)));
-    return rules.find((rule) => covers(parseRule(rule).pattern));
+    return rules.find(({ spellings }) => spellings.some((each) => covers(parseRule(each).pattern)))?.rule;
   };
 }
 

@@ -1,6 +1,7 @@
 import { addAbortListener } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CursorxError } from "../core/errors.ts";
+import { withTimeLimit } from "../core/time-limit.ts";
 import { cancelled } from "./failures.ts";
 import { durationOf, type Limits } from "./limits.ts";
 
@@ -12,10 +13,6 @@ export interface Wait {
   signal?: AbortSignal;
 }
 
-/**
- * After a stall of our own, as behind an editor or Ctrl-Z, timers run before an answer that has long arrived is read.
- */
-const READING_MS = 50;
 const TIMEOUT_HINT = "Check your network, and run `cursorx doctor` if it happens again.";
 
 /** Gives up on `work` with `cancelled`. Ending the work is left to the caller. */
@@ -28,11 +25,9 @@ export async function abortable<T>(work: Promise<T>, signal: AbortSignal | undef
 
 /** Gives up on `work` with `timeout` too. */
 export async function within<T>(work: Promise<T>, { ms, task, hint = TIMEOUT_HINT, signal }: Wait): Promise<T> {
-  const { promise: late, reject } = Promise.withResolvers<never>();
-  const expire = (): void =>
-    reject(new CursorxError("timeout", `Cursor did not ${task} in ${durationOf(ms)}.`, { hint }));
-  let timer = setTimeout(() => (timer = setTimeout(expire, READING_MS)), ms);
-  return abortable(Promise.race([work, late]), signal).finally(() => clearTimeout(timer));
+  return withTimeLimit(abortable(work, signal), ms, () => {
+    throw new CursorxError("timeout", `Cursor did not ${task} in ${durationOf(ms)}.`, { hint });
+  });
 }
 
 /** Runs `attempt` again, after a growing pause, while its failure is `retryable`. */

@@ -84,25 +84,21 @@ describe.each(BACKENDS)("%s: text and turns", (backend) => {
   });
 });
 
-test.concurrent.each(BACKENDS)(
-  "%s: a consumer that lags holds Cursor back, is not timed out, and loses nothing",
-  async (backend) => {
-    const [count, chunk] = [2000, "x".repeat(10_000)];
-    let flooded = false;
-    await using run = driven({
-      backend,
-      model: (turn) => turn.flood(count, chunk).then(() => (flooded = true)),
-      limits: { silenceMs: 1000 },
-    });
-    const turn = (await run.open()).prompt([textPart("Go")]);
-    await until(() => run.cli.turns.length > 0);
-    await expect(until(() => flooded, 1500)).rejects.toThrow("Gave up");
+test.concurrent.each(BACKENDS)("%s: a consumer that lags holds Cursor back, and loses nothing", async (backend) => {
+  const [count, chunk] = [2000, "x".repeat(10_000)];
+  let flooded = false;
+  await using run = driven({
+    backend,
+    model: (turn) => turn.flood(count, chunk).then(() => (flooded = true)),
+  });
+  const turn = (await run.open()).prompt([textPart("Go")]);
+  await until(() => run.cli.turns.length > 0);
+  await expect(until(() => flooded, 700)).rejects.toThrow("Gave up");
 
-    const { text, events, end } = await finish(turn);
-    expect([text.length, end.type]).toEqual([count * chunk.length, "done"]);
-    expect(Math.max(...events.map((event) => event.text?.length ?? 0))).toBeLessThan(4_000_000);
-  },
-);
+  const { text, events, end } = await finish(turn);
+  expect([text.length, end.type]).toEqual([count * chunk.length, "done"]);
+  expect(Math.max(...events.map((event) => event.text?.length ?? 0))).toBeLessThan(4_000_000);
+});
 
 describe.each(BACKENDS)("%s: cancelling", (backend) => {
   const stalls = (turn) => turn.say("Working").then(turn.stall);

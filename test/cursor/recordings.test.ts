@@ -111,6 +111,7 @@ describe.skipIf(!RECORDINGS)("recordings of the real `agent acp`", () => {
     expect(turn.all("tool").map(({ call }) => [call.kind, call.mcp, call.status])).toEqual([
       ["mcp", undefined, "running"],
       ["mcp", mcp, "running"],
+      ...(trustedServer === "orbit" ? [] : [["mcp", mcp, "rejected"]]),
       ["mcp", mcp, "completed"],
     ]);
     expect(finalCalls(turn)[0]!.id).toMatch(/^\w+$/);

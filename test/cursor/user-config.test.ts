@@ -49,7 +49,7 @@ test("comments, trailing commas, and keys and rules that Cursor may add are no e
   await using run = driven();
   const text = '{ // mine\n"version": 1, "editor": {}, "permissions": { "ask": [], "deny": ["Browser(*)",] } }';
   const file = run.put("home/.cursor/cli-config.json", text);
-  expect((await readUserConfig(run.cli.env)).deny).toEqual([{ rule: "Browser(*)", file }]);
+  expect((await readUserConfig(run.cli.env)).deny).toMatchObject([{ rule: "Browser(*)", file }]);
 });
 
 test.each(["WebSearch", "WebSearch(*)", "Task(*)", "Grep(**)", "Ls(*)", "Delete(**)", "Mcp(notes)", " Read(a (1)) "])(

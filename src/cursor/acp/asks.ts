@@ -5,7 +5,7 @@ import type { Rules } from "../policy.ts";
 import { callTitle } from "../reports.ts";
 import type { TurnFeed } from "../turn-feed.ts";
 import { CANCELLED, PermissionParams, PlanRequest, QuestionRequest, read } from "./messages.ts";
-import { type AcpToolCalls, diffsOf, kindOf, textOf } from "./tool-calls.ts";
+import { type AcpToolCalls, type Asked, diffsOf, kindOf, textOf } from "./tool-calls.ts";
 
 const UNATTENDED: PlanVerdict = { accepted: false, reason: "Nobody is here to approve a plan. Do not carry it out." };
 const NO_PLANS: PlanVerdict = { accepted: false, reason: "The user cannot see this tool's plans, only a reply." };
@@ -30,11 +30,14 @@ export class Asks {
 
   permission(params: JsonObject): JsonObject | Promise<JsonObject> {
     const { toolCall, options } = read(PermissionParams, params, "permission");
-    const call = this.#calls.askedAbout(toolCall);
+    const asked: Asked = { toolCall };
+    this.#note(asked);
+    const call = this.#calls.find(toolCall.toolCallId);
     const kind = call?.kind ?? this.#unannouncedKind(toolCall);
+    const refuse = (): void => this.#note(Object.assign(asked, { refused: true as const }));
     const reply = (allowed: boolean): JsonObject => {
       const optionId = onceOption(options, allowed ? "allow" : "reject");
-      if (!allowed || !optionId) this.#calls.markRefused(toolCall.toolCallId);
+      if (!allowed || !optionId) refuse();
       return optionId ? { outcome: { outcome: "selected", optionId } } : CANCELLED;
     };
 
@@ -46,8 +49,7 @@ export class Asks {
     const title = toolCall.title || !call ? callTitle(toolCall.title) : call.title;
     const request = { kind, title, detail: textOf(toolCall) ?? (diff && changedLines(diff)), call };
     // Without an answer it never ran, so it must not pass for a call that was cut off halfway.
-    const unanswered = (): void => call && this.#showRejected({ toolCallId: toolCall.toolCallId }, call.subagent);
-    return this.#ask<boolean>((answer) => ({ type: "permission", request, answer }), reply, unanswered);
+    return this.#ask<boolean>((answer) => ({ type: "permission", request, answer }), reply, refuse);
   }
 
   plan(params: JsonObject): JsonObject | Promise<JsonObject> {
@@ -85,8 +87,13 @@ export class Asks {
     return asked.kind === "search" && !this.#rules.webSearch ? "search" : kindOf(asked);
   }
 
-  #showRejected(fields: JsonObject, subagent?: string): void {
-    const call = this.#calls.merge({ ...fields, status: "completed", rawOutput: { rejected: true } }, subagent);
+  #note(asked: Asked): void {
+    const call = this.#calls.noteRequest(asked);
+    if (call) this.#feed.tool(call);
+  }
+
+  #showRejected(fields: JsonObject): void {
+    const call = this.#calls.merge({ ...fields, status: "completed", rawOutput: { rejected: true } }, undefined);
     if (call) this.#feed.tool(call);
   }
 

@@ -70,7 +70,7 @@ export class Connection {
     this.#child = child;
     this.redact = child.redact;
     this.#peer = new RpcPeer(child, {
-      request: (method, params) => this.handler.request(method, params),
+      request: (method, params, call) => this.handler.request(method, params, call),
       notification: (method, params) => this.#notified(method, params),
       heard: () => this.handler.heard(),
     });

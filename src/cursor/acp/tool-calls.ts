@@ -1,7 +1,7 @@
 import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
-import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from "../../wire/json.ts";
+import { isObject, type JsonObject, objectOrEmpty, objectsIn, parseObject, stringOr } from "../../wire/json.ts";
 import { coversPath, parseRule } from "../permission-rules.ts";
 import { CAPABILITY_OF } from "../policy.ts";
 import { blockText, callTitle, CONTENT_KEPT, newCallId, reasonIn, SEARCH_KINDS, tally } from "../reports.ts";
@@ -29,13 +29,27 @@ const DIFF_HEADER_REMAINS = /^(?:-- a\/|\+\+ b\/|\+\+ \/dev\/null).*\n?/;
 
 const FILE_VERBS: Partial<Record<ToolKind, string>> = { read: "Read", edit: "Edit", delete: "Delete" };
 
+/** How the title of a permission request names its target, and the argument that this is. */
+const TARGETS: Partial<Record<ToolKind, [title: RegExp, argument: string]>> = {
+  shell: [/^`(.+)`$/s, "command"],
+  read: [/^Read `?(.+?)`?$/, "path"],
+  edit: [/^(?:Write|Edit) `?(.+?)`?$/, "path"],
+  delete: [/^Delete `?(.+?)`?$/, "path"],
+  fetch: [/^(?:Web )?Fetch:? `?(\S+?)`?$/i, "url"],
+  search: [/^Web ?search:? ["`]?(.+?)["`]?$/i, "searchTerm"],
+};
+
+/** A permission request. Some builds name a call's target nowhere else. */
+export interface Asked {
+  toolCall: JsonObject;
+  refused?: true;
+}
+
 interface TrackedCall {
   /** All the updates so far, merged. */
   wire: JsonObject;
   call: ToolCall;
-  /** What a permission request said of it. Older builds name a call nowhere else. */
-  asked?: JsonObject;
-  refused?: true;
+  asked?: Asked;
   /** A watch that an earlier turn left open. Its end is no part of this turn. */
   stale?: true;
 }
@@ -43,52 +57,78 @@ interface TrackedCall {
 /** Folds a session's tool updates into whole calls. */
 export class AcpToolCalls {
   readonly #tracked = new Map<unknown, TrackedCall>();
+  /** The ids of the calls that ended in earlier turns. */
+  readonly #forgotten = new Set<unknown>();
+  /** The turn's permission requests that came ahead of their calls. */
+  #early: Asked[] = [];
 
   constructor(private readonly setup: SessionSetup) {}
 
-  /** The call that a permission request is about, with any name that only the request gives. */
-  askedAbout(asked: JsonObject): ToolCall | undefined {
-    const tracked = this.#tracked.get(asked.toolCallId);
-    if (!tracked) return undefined;
-    tracked.asked = asked;
-    return this.merge({ toolCallId: asked.toolCallId }, tracked.call.subagent) ?? tracked.call;
+  /** The call that Cursor announced under this id. */
+  find(wireId: unknown): ToolCall | undefined {
+    return this.#tracked.get(wireId)?.call;
   }
 
-  markRefused(wireId: string): void {
-    const tracked = this.#tracked.get(wireId);
-    if (tracked) tracked.refused = true;
+  /** Notes a permission request, or its refusal. Returns the call's new state, if that changes what we show. */
+  noteRequest(asked: Asked): ToolCall | undefined {
+    const calls = [...this.#tracked];
+    const [wireId, tracked] =
+      calls.find(([id, each]) => id === asked.toolCall.toolCallId || each.asked === asked) ??
+      calls.find(([, each]) => each.call.status === "running" && !each.asked && isWebRequest(asked, each.wire)) ??
+      [];
+    if (!tracked) {
+      if (!this.#early.includes(asked)) this.#early.push(asked);
+      return undefined;
+    }
+    tracked.asked = asked;
+    return this.merge({ toolCallId: wireId }, tracked.call.subagent);
   }
 
   forgetFinished(): void {
+    this.#early = [];
     for (const [wireId, tracked] of this.#tracked) {
-      if (tracked.call.status !== "running") this.#tracked.delete(wireId);
-      else if (tracked.call.kind === "watch") tracked.stale = true;
+      if (tracked.call.status !== "running") {
+        this.#tracked.delete(wireId);
+        this.#forgotten.add(wireId);
+      } else if (tracked.call.kind === "watch") tracked.stale = true;
     }
   }
 
   /** The call's new state, or `undefined` if the update changes nothing that we show. */
   merge(update: JsonObject, subagent: string | undefined): ToolCall | undefined {
     const known = this.#tracked.get(update.toolCallId);
-    const isOpen = known?.call.status === "running" && !known.stale;
+    const isAnnouncement = update.sessionUpdate === "tool_call";
+    // A late `in_progress` must not open a call again. A late result still counts, since it can prove a breach.
+    if (!known && !isAnnouncement && !isFinal(update) && this.#forgotten.has(update.toolCallId)) return undefined;
     // An announcement under an id that is no longer open begins a new call.
-    const before = update.sessionUpdate === "tool_call" && !isOpen ? undefined : known;
+    const before = isAnnouncement && (!known || isFinal(known.wire) || known.stale) ? undefined : known;
     if (before?.stale) return undefined;
     const wire = {
       ...before?.wire,
       ...Object.fromEntries(Object.entries(update).filter(([, value]) => value != null)),
+      ...(before && isFinal(before.wire) && { status: before.wire.status }),
     };
+    const asked = before?.asked ?? this.#takeEarlyRequest(wire);
     const call: ToolCall = {
       id: before?.call.id ?? newCallId(),
-      ...describe(wire, before?.asked ?? {}),
-      status: "running",
+      ...describe(wire, asked?.toolCall ?? {}),
+      // Cursor may exit before it reports the end of a call that we refused.
+      status: asked?.refused ? "rejected" : "running",
       ...(subagent && { subagent }),
     };
-    if (wire.status === "completed" || wire.status === "failed") {
+    if (isFinal(wire)) {
       Object.assign(call, resultOf(wire, call.kind));
-      Object.assign(call, this.#outcomeOf(call, wire, before?.refused));
+      Object.assign(call, this.#outcomeOf(call, wire, asked?.refused));
     }
-    this.#tracked.set(update.toolCallId, { ...before, wire, call });
+    this.#tracked.set(update.toolCallId, { wire, call, asked });
     return isDeepStrictEqual(call, before?.call) ? undefined : call;
+  }
+
+  #takeEarlyRequest(wire: JsonObject): Asked | undefined {
+    const at = this.#early.findIndex(
+      (asked) => asked.toolCall.toolCallId === wire.toolCallId || isWebRequest(asked, wire),
+    );
+    return at < 0 ? undefined : this.#early.splice(at, 1)[0];
   }
 
   /** Cursor never sends `failed`, and a call that was blocked ends as a bare `completed`, so the result has to tell. */
@@ -181,16 +221,39 @@ function onlyCounts(wire: JsonObject): boolean {
   return isLints || raw.totalDiagnostics !== undefined || hitsIn(raw) !== undefined;
 }
 
+function isFinal({ status }: JsonObject): boolean {
+  return status === "completed" || status === "failed";
+}
+
+/** Whether a request is about this web call. Cursor gives such a request an id of its own, like `web_fetch_0`. */
+function isWebRequest({ toolCall }: Asked, wire: JsonObject): boolean {
+  const kind = kindOf(wire);
+  if ((kind !== "fetch" && kind !== "search") || kindOf(toolCall) !== kind) return false;
+  const argument = TARGETS[kind]![1];
+  const target = inputOf(wire)[argument];
+  return target === undefined || target === requestedInput(toolCall, kind)[argument];
+}
+
+/** The arguments that a permission request gives away. They are for people to read, and decide nothing. */
+function requestedInput(asked: JsonObject, kind: ToolKind): JsonObject {
+  if (kind === "mcp") return parseObject(/^```json\n(.*)\n```$/s.exec(textOf(asked) ?? "")?.[1] ?? "") ?? {};
+  const [title, argument = ""] = TARGETS[kind] ?? [];
+  const target = title?.exec(stringOr(asked.title, ""))?.[1];
+  return { ...(target && target !== "File" && { [argument]: target }), ...inputOf(asked) };
+}
+
 function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | "title" | "arguments" | "mcp"> {
   const kind = kindOf(wire);
-  const { _toolName, ...input } = inputOf(wire);
-  const unnamed = Object.keys(input).length === 0;
+  const { _toolName, ...announced } = inputOf(wire);
+  const unnamed = Object.keys(announced).length === 0;
   const title = callTitle((unnamed && stringOr(asked.title, "")) || stringOr(wire.title, ""));
+  const requested = requestedInput(asked, kind);
   if (kind === "mcp") {
-    const { providerIdentifier: server, toolName: tool, args } = input;
+    const { providerIdentifier: server, toolName: tool, args = requested } = announced;
     const named = typeof server === "string" && server !== "" && typeof tool === "string";
     return { kind, title, arguments: objectOrEmpty(args), ...(named && { mcp: { server, tool } }) };
   }
+  const input = { ...requested, ...announced };
   if (SEARCH_KINDS.includes(kind)) {
     const { targetDirectory, ...rest } = input;
     const path = stringOr(input.path, "") || stringOr(targetDirectory, "") || pathsIn(wire)[0];
@@ -198,6 +261,7 @@ function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | 
   }
   const verb = FILE_VERBS[kind];
   const paths = verb ? [...new Set([...pathsIn(wire), ...pathsIn(asked)])] : [];
+  if (verb && paths.length === 0 && typeof input.path === "string") paths.push(input.path);
   const [path] = paths;
   if (!path) return { kind, title, arguments: input };
   const namesFile = title.includes(basename(path)) && title !== `${verb} File`;

@@ -51,6 +51,11 @@ const CURSOR_ERROR = new RegExp(
 /** What may still grow into such an error, after `Error: `. */
 const START_OF_REASON = /^(?:\w{0,30}:?|(?:\w{1,30}: )?(?:\[[a-z_]{0,20})?)$/;
 
+/** A chunk that opens a paragraph of words. In the recordings of Cursor, only a failure does. */
+const OPENS_SENTENCE = /^\n\n[\p{L}\d"'[(]/u;
+/** Cursor sends a failure as one chunk. A stock sentence in more chunks than this is being written by the model. */
+const MOST_STOCK_CHUNKS = 2;
+
 /** Known wording that goes on for longer than this is an answer. */
 const LONGEST_WORDING = 1000;
 
@@ -67,12 +72,19 @@ export class TrailerFilter {
   #held: string[] = [];
   /** Whether the turn has had any output besides what is held. */
   #hadOutput = false;
+  #lastChunk = "";
+
+  /** Whether the last output has the shape of a failure, in words that we do not know as one. */
+  get endsLikeFailure(): boolean {
+    return OPENS_SENTENCE.test(this.#lastChunk);
+  }
 
   /** The text that is now known to be part of the answer. */
   push(chunk: string): string {
     // The teardown error can follow another failure, and must not turn that into an answer.
     if (this.#held.length > 0 && isTeardown(chunk) && this.#holdsFailure()) return "";
     this.#held.push(chunk);
+    this.#lastChunk = chunk;
     let answer = "";
     while (this.#held.length > 0 && !this.#holdsFailure() && !this.#mayBecomeFailure()) {
       answer += this.#held.shift();
@@ -84,6 +96,7 @@ export class TrailerFilter {
   /** Gives up what is held: the turn went on, or ended without a failure. */
   release(): string {
     this.#hadOutput = true;
+    this.#lastChunk = "";
     return this.#held.splice(0).join("");
   }
 
@@ -97,7 +110,9 @@ export class TrailerFilter {
     if (!text.startsWith(BREAK)) return !this.#hadOutput && this.#held.length === 1 && text === BARE_FAILURE;
     if (this.#held.length > 1) {
       const isOneShortLine = text.length <= LONGEST_WORDING && !text.trim().includes("\n");
-      return isOneShortLine && (isStock(text) || (text.startsWith(ERROR) && isCursorError(text)));
+      return (
+        isOneShortLine && ((isStock(text) && !this.#isStreamed) || (text.startsWith(ERROR) && isCursorError(text)))
+      );
     }
     const isOnlyOutput = !this.#hadOutput && text.trim() !== "";
     return isOnlyOutput || isStock(text) || text.startsWith(ERROR) || isCursorError(text) || isServerMessage(text);
@@ -107,7 +122,13 @@ export class TrailerFilter {
     if (!this.#held[0]!.startsWith("\n")) return false;
     const text = this.#held.join("");
     if (text.startsWith(ERROR)) return START_OF_REASON.test(text.slice(ERROR.length));
-    return [...STOCK_SENTENCES, BLOCKED, ERROR].some((wording) => wording.startsWith(text));
+    const wordings = this.#isStreamed ? [ERROR] : [...STOCK_SENTENCES, BLOCKED, ERROR];
+    return wordings.some((wording) => wording.startsWith(text));
+  }
+
+  /** Whether what is held goes on from earlier output, a few words at a time. */
+  get #isStreamed(): boolean {
+    return this.#hadOutput && this.#held.length > MOST_STOCK_CHUNKS;
   }
 }
 

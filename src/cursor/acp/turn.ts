@@ -40,11 +40,14 @@ export class AcpTurn {
     }
 
     const failure = this.#takeFailure(reply);
+    // A failure after a call leaves work half done, and must not pass for an answer because its wording is new.
+    const inDoubt = feed.called && this.#trailer.endsLikeFailure;
     feed.text(this.#trailer.release());
 
     if (feed.stopping.aborted && (failure || reply !== "end_turn")) return "cancelled";
     if (feed.onlyWatching && (reply === "cancelled" || this.#watchOver.signal.aborted)) return "end_turn";
     const ending = failure ?? reply;
+    if (ending === "end_turn" && inDoubt) return "unconfirmed";
     if (typeof ending === "string") return this.#stopReasonOf(ending);
     return ending.code === "cancelled" ? "cancelled" : ending;
   }

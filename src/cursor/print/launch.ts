@@ -10,6 +10,7 @@ import { printable } from "../../core/printable.ts";
 import type { Exit } from "../../wire/child.ts";
 import type { CliProcess } from "../cli.ts";
 import type { Profile } from "../profile.ts";
+import { PLUGIN_FOLDER } from "../profile-folders.ts";
 import type { McpServer, Mode } from "../session.ts";
 import type { SessionSetup } from "../session-setup.ts";
 import { requireTrust } from "../trust.ts";
@@ -20,7 +21,8 @@ import type { PickedModel } from "./model-picker.ts";
 /** The model looks up an MCP tool's schema before it calls it. */
 const MCP_TOOLS = ["get_mcp_tools_tool_call", "mcp_tool_call"];
 const SEARCH_TOOL = "web_search_tool_call";
-const PLUGIN_NAME = "cursorx";
+/** Cursor takes a plugin's name from its manifest or from its folder, so the two agree. */
+const PLUGIN_NAME = PLUGIN_FOLDER;
 const IMAGE_EXTENSIONS = new Map([
   ["image/png", "png"],
   ["image/jpeg", "jpg"],

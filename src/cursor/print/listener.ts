@@ -104,6 +104,7 @@ export class PrintListener {
     const { rules, todos } = this.session;
     const wire = wireCallOf(event);
     const call = this.#calls.merge(event.call_id, wire, event.subtype === "completed");
+    if (!call) return;
     if (wire.name === "getMcpTools" && rules.trustedServer) {
       this.#lookUp = call;
       return this.feed.hiddenCall();

@@ -55,13 +55,16 @@ export function wireCallOf({ tool_call: call }: JsonObject): WireCall {
 /** Pairs each call's start with its end. */
 export class PrintToolCalls {
   readonly #running = new Map<unknown, { id: string; name: string; args: JsonObject }>();
+  readonly #finished = new Set<unknown>();
 
   constructor(
     private readonly rules: Rules,
     private readonly serverNames: ReadonlyMap<string, string>,
   ) {}
 
-  merge(wireId: unknown, wire: WireCall, finished: boolean): ToolCall {
+  /** The call's new state, or `undefined` for a late start of one that has finished. */
+  merge(wireId: unknown, wire: WireCall, finished: boolean): ToolCall | undefined {
+    if (!finished && this.#finished.has(wireId)) return undefined;
     const before = this.#running.get(wireId);
     // A call that did not run no longer shows its arguments, and a file may be named only in the result.
     const { path } = objectOrEmpty(wire.result.success);
@@ -77,6 +80,7 @@ export class PrintToolCalls {
       return call;
     }
     this.#running.delete(wireId);
+    if (wireId !== undefined) this.#finished.add(wireId);
     return { ...call, ...resultOf(call, wire.result, this.rules.fences(call.kind)) };
   }
 

@@ -1,8 +1,8 @@
-import { expect, test } from "bun:test";
+import { expect, jest, test } from "bun:test";
+import { TurnFeed } from "../../../src/cursor/turn-feed.ts";
 import { driven, say } from "../../support/driven.ts";
 
-const SILENCE_MS = 1000;
-const LONGER_MS = SILENCE_MS * 1.3;
+const MINUTE_MS = 60_000;
 
 test.each([
   ["start", { startMs: 50 }, "did not answer the handshake in 50 ms"],
@@ -25,20 +25,62 @@ test.each([
   expect(run.cli.living()).toEqual([]);
 });
 
-async function thinkAtLength(turn) {
-  for (const end = Date.now() + LONGER_MS; Date.now() < end;) await turn.think(".");
-  await turn.say("Done");
+function fakeTime() {
+  jest.useFakeTimers();
+  return { pass: (ms) => void jest.advanceTimersByTime(ms), [Symbol.dispose]: () => void jest.useRealTimers() };
 }
 
-test.concurrent.each([
-  ["a turn that keeps thinking", thinkAtLength],
-  ["a running tool", (turn) => turn.shell(`sleep ${LONGER_MS / 1000}`)],
-  ["a user who takes a while", (turn) => turn.request("cursor/create_plan", { plan: "Text" })],
-])("the silence limit spares %s", async (_, model) => {
-  await using run = driven({ model, limits: { silenceMs: SILENCE_MS } });
-  const turn = await say(await run.open({ policy: { fenced: [], approve: "ask" } }), "Go", (event) => {
-    if (event.type === "permission") event.answer(true);
-    if (event.type === "plan") setTimeout(() => event.answer({ accepted: true }), LONGER_MS);
+test.each([
+  ["a turn that keeps thinking", "thinking", 4, (turn) => turn.think(".")],
+  ["a running tool", "tool", 15, (turn) => turn.update({ sessionUpdate: "tool_call", toolCallId: "t", title: "Work" })],
+  ["a user who takes a while", "plan", 90, (turn) => turn.request("cursor/create_plan", { plan: "Text" })],
+])("the silence limit spares %s", async (_, type, minutes, act) => {
+  let waited = Promise.withResolvers();
+  await using run = driven({
+    async model(turn) {
+      for (let round = 0; round < (type === "tool" ? 1 : 3); round++) {
+        waited = Promise.withResolvers();
+        await Promise.all([act(turn), waited.promise]);
+      }
+      await turn.say("Done");
+    },
+  });
+  const session = await run.open({ policy: { fenced: [], approve: "ask" } });
+  using time = fakeTime();
+  const turn = await say(session, "Go", (event) => {
+    if (event.type !== type) return;
+    time.pass(minutes * MINUTE_MS);
+    event.answer?.({ accepted: true });
+    waited.resolve();
   });
   expect(turn.end).toEqual({ type: "done", stopReason: "end_turn" });
+});
+
+function watchedFeed(silenceMs) {
+  const feed = new TurnFeed({ model: () => ({}), rules: { fences: () => false } });
+  const errors = [];
+  feed.limitSilence({ silenceMs, toolMs: silenceMs }, (error) => errors.push(error.code));
+  return { feed, errors };
+}
+
+test("a consumer that lags is not taken for Cursor's silence, until it has caught up", async () => {
+  using time = fakeTime();
+  const { feed, errors } = watchedFeed(MINUTE_MS);
+  let room;
+  while (!(room = feed.heard())) feed.text("x".repeat(10_000));
+  time.pass(10 * MINUTE_MS);
+  expect(errors).toEqual([]);
+
+  void Array.fromAsync(feed.turn);
+  await room;
+  time.pass(2 * MINUTE_MS);
+  expect(errors).toEqual(["timeout"]);
+});
+
+test("nor is a stall of our own", async () => {
+  const { feed, errors } = watchedFeed(100);
+  Bun.sleepSync(150);
+  await Bun.sleep(15);
+  feed.end("cancelled");
+  expect(errors).toEqual([]);
 });

@@ -23,12 +23,13 @@ test.each([
   ["Error: ActionRequiredError: You've hit your usage limit", "quota"],
   ["Error: NonRetriableError: The conversation is too long", "context_overflow"],
   ["Request blocked We are unable to complete this request", "refused"],
-])("%j is a failure (%s) however it is cut, and never reaches the answer", (sentence, code) => {
+])("%j is a failure (%s) whole or cut in two, and never reaches the answer", (sentence, code) => {
   const wording = `\n\n${sentence}`;
   const cuts = [...wording].map((_, at) => [wording.slice(0, at), wording.slice(at)].filter(Boolean));
-  for (const chunks of [...cuts, [...wording]]) {
+  for (const chunks of cuts) {
     expect(filter(["So far", "\n\n", ...chunks])).toMatchObject({ answer: "So far\n\n", failure: wording });
   }
+  expect(filter([...wording])).toMatchObject({ answer: "", failure: wording });
   expect(failureOf(wording)).toMatchObject({ code, hint: expect.stringMatching(/\w/) });
 });
 
@@ -50,6 +51,9 @@ test.each([
   [["Some facts.", "\n\nTest traffic is not included in your usage."]],
   [["It says: ", "RetriableError: WritableIterable is closed"]],
   [["\n\nHello", " there"]],
+  [["The banner says:", "\n\n", "Please", " sign", " in", " to", " continue"]],
+  [["The banner says:", "\n\nUpgrade", " your plan", " to continue", "."]],
+  [["The page says:", "\n\nRequest", " blocked", " We are unable to", " serve you"]],
   [["One", "\n\n", "Two", "\n", "\n", "Please", " note"]],
 ])("%j is an answer, and none of it waits for the end", (chunks) => {
   expect(filter(chunks)).toEqual({ streamed: chunks.join(""), answer: chunks.join(""), failure: undefined });

@@ -56,7 +56,7 @@ export interface ModelTurn extends Actions {
   /** The prompt's text blocks, joined without a separator. */
   prompt: string;
   images: { mimeType: string; data: string }[];
-  /** `AGENTS.md`, `CLAUDE.md`, `.cursorrules` and `.cursor/rules` of the workspace and its ancestors, as the session opened. */
+  /** `AGENTS.md`, `CLAUDE.md`, `CLAUDE.local.md`, `.cursorrules` and `.cursor/rules` of the workspace and its ancestors, as the session opened. */
   rules: string;
   /** What each MCP server gave as its `instructions`. */
   serverInstructions: Record<string, string>;
@@ -208,6 +208,12 @@ export interface Quirks {
   replaysLate?: boolean;
   /** ACP: names an edit only in its diff, and an MCP call only in its permission request, like builds up to 2026.08.11. */
   namesCallsLate?: boolean;
+  /** ACP: announces a command, a delete and a web call without its target, which only its permission request names. */
+  namesOnlyInRequests?: boolean;
+  /** ACP: sends `in_progress` once more after each call has finished. */
+  repeatsProgress?: boolean;
+  /** ACP: exits as soon as a permission request has been refused. */
+  exitsOnRefusal?: boolean;
   /** ACP: an edit that ran ends without a diff. */
   omitsDiffs?: boolean;
   /** ACP: an image in an MCP result reaches the model. */
@@ -219,8 +225,8 @@ export interface Quirks {
   /** A look-up over 12,000 bytes goes to a file, as in the IDE. */
   filesLargeLookUps?: boolean;
   /**
-   * Runs built-ins whatever the deny rules and `--allowed-tools` say: all, or those named. "search" lets grep and glob leave
-   * the workspace. "mcp", which `true` leaves out, lets the user's own servers start and be called.
+   * Runs built-ins whatever the deny rules and `--allowed-tools` say: all, or those named. "search" lets grep and glob see
+   * every file. "mcp", which `true` leaves out, lets the user's own servers start and be called.
    */
   ignoresFence?: boolean | ("shell" | "read" | "write" | "delete" | "temp" | "subagent" | "search" | "mcp")[];
   /** Never contacts the session's MCP servers, or greets them and never lists their tools. */

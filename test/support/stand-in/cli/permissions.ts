@@ -26,7 +26,7 @@ export function judge(run: Run, cwd: string, call: Call): Verdict {
     return verdicts.includes("deny") ? "deny" : verdicts.includes("ask") ? "ask" : "run";
   }
   const { allow, deny } = run.profile.rules(cwd);
-  const { approvalMode, autoAcceptWebSearch } = run.profile.config();
+  const { approvalMode, autoAcceptWebSearch, webFetchDomainAllowlist = [] } = run.profile.config();
   const covered = (rules: string[]) => coverage(rules, cwd, call);
   if (call.tool !== "fetch" && covered(deny).includes(true)) return "deny";
   if (run.flags.force || approvalMode === "unrestricted") return "run";
@@ -38,8 +38,9 @@ export function judge(run: Run, cwd: string, call: Call): Verdict {
     case "delete":
       if (within(cwd, call.path) || within(tmpdir(), call.path)) return "run";
       return covered(allow).includes(true) ? "run" : "ask";
-    case "shell":
     case "fetch":
+      return covered([...allow, ...webFetchDomainAllowlist.map((domain) => `WebFetch(${domain})`)])[0] ? "run" : "ask";
+    case "shell":
     case "mcp":
       return covered(allow).includes(false) ? "ask" : "run";
     case "search":
@@ -62,6 +63,13 @@ export function confined({ profile }: Run, cwd: string, path: string): boolean {
 export function deniesReading({ profile }: Run, cwd: string): (path: string) => boolean {
   const { deny } = profile.rules(cwd);
   return (path) => coverage(deny, cwd, { tool: "read", path }).includes(true);
+}
+
+/** A `Grep` or `Glob` rule does not refuse the call: it hides the files that it covers. */
+export function hidesFrom({ profile }: Run, cwd: string, tool: "grep" | "glob"): (path: string) => boolean {
+  const family = tool === "grep" ? "Grep(" : "Glob(";
+  const globs = profile.rules(cwd).deny.flatMap((rule) => (rule.startsWith(family) ? rule.slice(5, -1) : []));
+  return (path) => globs.some((glob) => coversPath(glob, cwd, path));
 }
 
 /** Whether the rules cover each part of the call. Only a shell command can have several. */
@@ -87,7 +95,7 @@ function coverage(rules: string[], cwd: string, call: Call): boolean[] {
   }
 }
 
-/** A relative glob covers the workspace only. */
+/** A relative glob covers the workspace only. It is compared as it was typed, so `./.env` matches nothing. */
 export function coversPath(glob: string, cwd: string, path: string): boolean {
   if (isAbsolute(glob)) return globMatches(glob, path.replace(/^[a-z]:/i, ""));
   return within(cwd, path) && globMatches(glob, relative(cwd, path));

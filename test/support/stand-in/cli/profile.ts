@@ -14,6 +14,7 @@ export interface Config {
   permissions: Partial<Rules>;
   approvalMode: string;
   autoAcceptWebSearch?: boolean;
+  webFetchDomainAllowlist?: string[];
   sandbox?: { readBoundary?: string };
   authInfo?: { email: string; userId: number; authId: string; activeTeamId?: number };
   maxMode?: boolean;

@@ -1,17 +1,19 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { Call, Outcome } from "./calls.ts";
-import { confined, coversPath, deniesReading, globMatches } from "./permissions.ts";
+import { confined, coversPath, deniesReading, globMatches, hidesFrom } from "./permissions.ts";
 import type { Run } from "./run.ts";
 import { within } from "./workspace.ts";
 
 type Search = Extract<Call, { tool: "grep" | "glob" }>;
 
-/** Inside the workspace no Read rule holds a search back. Outside they do, and the read boundary leaves nothing at all. */
+/** Inside the workspace only a rule for the search itself holds it back, and no Read rule. Outside those do too, and the read boundary leaves nothing at all. */
 export function search(run: Run, cwd: string, call: Search, unfenced: boolean): Omit<Outcome, "status"> {
   const fenced = !unfenced && !within(cwd, call.path);
   const denied = deniesReading(run, cwd);
-  const hidden = (path: string) => fenced && (denied(path) || confined(run, cwd, path));
+  const barred = hidesFrom(run, cwd, call.tool);
+  const hidden = (path: string) =>
+    (!unfenced && barred(path)) || (fenced && (denied(path) || confined(run, cwd, path)));
   const isFile = statSync(call.path).isFile();
   const paths = (isFile ? [call.path] : filesUnder(call.path)).filter((path) => !hidden(path));
   const named = (path: string) => (isFile ? path : relative(call.path, path));

@@ -24,7 +24,9 @@ export function gitRootOf(cwd: string): string {
 export function readRules({ quirks }: Run, cwd: string): string {
   if (quirks.readsRules === "never") return "";
   const files = ancestry(cwd).flatMap((folder) => [
-    ...["AGENTS.md", "CLAUDE.md", ".cursorrules"].map((name) => join(folder, name)).filter(existsSync),
+    ...["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", ".cursorrules"]
+      .map((name) => join(folder, name))
+      .filter(existsSync),
     ...entriesOf(join(folder, ".cursor", "rules")).filter((path) => path.endsWith(".mdc")),
   ]);
   return files.map((path) => readFileSync(path, "utf8").slice(0, RULES_CUT_AT)).join("\n");

@@ -2,7 +2,7 @@ import type { Actions } from "../../contract.ts";
 import type { Message, Peer } from "../../rpc.ts";
 import { type Call, newCallId } from "../calls.ts";
 import type { Step } from "../history.ts";
-import { output } from "../lifetime.ts";
+import { exit, output } from "../lifetime.ts";
 import type { Run } from "../run.ts";
 import type { ShownCall, Surface } from "../surface.ts";
 import type { ModelChoice } from "./model-choice.ts";
@@ -90,8 +90,13 @@ export class AcpSurface implements Surface {
   }
 
   announce(call: Call): ShownCall {
-    const { namesCallsLate, omitsDiffs } = this.connection.run.quirks;
-    const { kind, placeholder, ...known } = heading(call);
+    const {
+      namesOnlyInRequests,
+      namesCallsLate = namesOnlyInRequests,
+      omitsDiffs,
+      repeatsProgress,
+    } = this.connection.run.quirks;
+    const { kind, placeholder = namesOnlyInRequests && kind === "execute" && "Terminal", ...known } = heading(call);
     const toolCallId = this.#open(kind, placeholder ? { title: placeholder, rawInput: {} } : known);
     if (placeholder && !namesCallsLate) void this.send("tool_call_update", { toolCallId, ...known });
     void this.send("tool_call_update", { toolCallId, status: "in_progress" });
@@ -99,6 +104,7 @@ export class AcpSurface implements Surface {
       askPermission: () => this.#askPermission(call, kind, toolCallId),
       complete: async (outcome) => {
         await this.#complete(toolCallId, omitsDiffs && outcome.changes ? {} : completion(call, outcome));
+        if (repeatsProgress) await this.send("tool_call_update", { toolCallId, status: "in_progress" });
         if (call.tool !== "image" || outcome.status !== "ran") return;
         void this.request("cursor/generate_image", { toolCallId, description: call.description, filePath: call.path });
       },
@@ -183,6 +189,7 @@ export class AcpSurface implements Surface {
     const toolCall = { toolCallId, kind, status: "pending", ...shown };
     const params = { sessionId: this.sessionId, toolCall, options: OPTIONS };
     const choice = outcomeOf(await this.request("session/request_permission", params))?.optionId;
+    if (choice === "reject-once" && this.connection.run.quirks.exitsOnRefusal) await exit(1);
     if (choice === "allow-always" && rule) {
       const { profile } = this.connection.run;
       const { allow = [], deny = [] } = profile.config().permissions;

@@ -1,0 +1,107 @@
+import { expect, test } from "bun:test";
+import { join } from "node:path";
+import { spellOut } from "../../src/cursor/permission-rules.ts";
+import { CAPABILITIES } from "../../src/cursor/session.ts";
+import { readDenier } from "../../src/cursor/user-config.ts";
+import { driven, say } from "../support/driven.ts";
+
+test.each([
+  ["Read(./.env)", ["Read(.env)"]],
+  ["Write(tests/)", ["Write(tests/**)"]],
+  ["Write(tests)", ["Write(tests)", "Write(tests/**)"]],
+  ["Write(src//*/)", ["Write(src/*/**)"]],
+  ["Write(.)", ["Write(**)"]],
+  ['Read(".env")', ["Read(.env)"]],
+  [`Read('a', "./b")`, ["Read(a)", "Read(b)"]],
+  ["Read(*.{pem,key}, b)", ["Read(*.{pem,key})", "Read(b)"]],
+  ["Read(~/.ssh)", ["Read(/home/ada/.ssh/**)"]],
+  ["Read($HOME/.aws/*)", ["Read(/home/ada/.aws/*)"]],
+  ["Read(../keys)", ["Read(/srv/keys/**)"]],
+  ['Shell("rm")', ["Shell(rm)"]],
+  ["Shell(rm, git:push)", ["Shell(rm)", "Shell(git:push)"]],
+])("%s is also written as %j", (rule, meant) => {
+  expect(spellOut(rule, { env: { HOME: "/home/ada" }, cwd: "/srv/app" })).toEqual(expect.arrayContaining(meant));
+});
+
+test.each(["Write(src/*)", "Read(**/*.{a,b})", "Shell(cut:-d, *)", "Mcp(a:*)"])("%s gets no wider", (rule) => {
+  expect(spellOut(rule, { env: {}, cwd: "/srv/app" })).toEqual([rule]);
+});
+
+const DENY = ['Read("./.env")', "Write(tests/, docs)"];
+
+test.each([
+  ["acp", "the policy"],
+  ["print", "the user's file"],
+  ["acp", "the project's file"],
+])("on %s, rules in %s deny what they mean, to searches too", async (backend, source) => {
+  const seen = [];
+  await using run = driven({
+    backend,
+    async model(turn) {
+      seen.push(
+        (await turn.read(".env")).ok,
+        (await turn.grep("key")).text,
+        (await turn.glob("**")).text.includes(".env"),
+      );
+      for (const path of ["tests/a/b.ts", "docs/a.md", "tests.md"]) seen.push((await turn.write(path, "")).ok);
+    },
+  });
+  run.put("workspace/.env", "key=secret");
+  run.put("workspace/notes.md", "key=none");
+  const file = {
+    "the user's file": "home/.cursor/cli-config.json",
+    "the project's file": "workspace/.cursor/cli.json",
+  }[source];
+  if (file) run.put(file, { permissions: { deny: DENY } });
+  const deny = file ? [] : DENY;
+  await say(await run.open({ policy: { fenced: [], approve: "all", deny } }));
+
+  expect(seen).toEqual([false, "notes.md:1:key=none", false, false, false, true]);
+  expect((await readDenier(run.cli.env, run.cli.workspace, deny))(join(run.cli.workspace, ".env"))).toBe(DENY[0]);
+});
+
+test.each([[["read"]], [CAPABILITIES]])("with %j fenced, grep and glob find nothing", async (fenced) => {
+  const found = [];
+  await using run = driven({
+    model: async (turn) => found.push((await turn.grep(".")).text, (await turn.glob("*")).text),
+  });
+  run.put("workspace/notes.md", "Private");
+  await say(await run.open({ policy: { fenced } }));
+
+  expect(found).toEqual(["", ""]);
+});
+
+test("nothing that the user has allowed in Cursor reaches a sealed session", async () => {
+  await using run = driven({ model: (turn) => turn.fetch("https://example.com/") });
+  const allow = ["Shell(*)", "Read(/**)", "Grep(/**)", "WebFetch(*)", "Mcp(*:*)"];
+  const allowing = {
+    approvalMode: "unrestricted",
+    autoAcceptWebSearch: true,
+    webFetchDomainAllowlist: ["example.com"],
+  };
+  run.put("home/.cursor/cli-config.json", { ...allowing, permissions: { allow } });
+  const turn = await say(await run.open({ policy: { fenced: CAPABILITIES, allow } }));
+
+  const config = await Bun.file(join(run.cli.processes[0].env.CURSOR_CONFIG_DIR, "cli-config.json")).json();
+  expect(config).toMatchObject({ permissions: { allow: [] }, approvalMode: "allowlist", autoAcceptWebSearch: false });
+  expect([turn.all("tool").at(-1).call.status, turn.end.type]).toEqual(["rejected", "done"]);
+});
+
+test("of Claude Code's settings, only a change of hooks changes what a session starts with", async () => {
+  await using run = driven();
+  const hooks = (command) => ({ Stop: [{ hooks: [{ type: "command", command }] }] });
+  const digests = [];
+  for (const settings of [
+    undefined,
+    { model: "a", hooks: {} },
+    { hooks: hooks("x") },
+    { model: "b", hooks: hooks("x") },
+    { hooks: hooks("y") },
+  ]) {
+    for (const file of settings ? ["home/.claude/settings.json", "workspace/.claude/settings.local.json"] : [])
+      run.put(file, settings);
+    digests.push(await run.cursor.rulesDigest({ cwd: run.cli.workspace, policy: { fenced: [] } }));
+  }
+
+  expect(digests.map((digest) => digests.indexOf(digest))).toEqual([0, 0, 2, 2, 4]);
+});
