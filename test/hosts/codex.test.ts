@@ -42,7 +42,11 @@ sharedScenarios(codex);
 test("knows the account's models with their context sizes, and takes our base instructions", async () => {
   await using box = launched(codex, { model: (turn) => turn.say("Hello.") });
   const { models } = JSON.parse((await box.run([...OFFLINE, "debug", "models"])).stdout);
-  expect(models.find(({ slug }) => slug === "gpt-5.6-sol@1m")).toMatchObject({ context_window: 1_000_000 });
+  expect(models.find(({ slug }) => slug === "gpt-5.6-sol@1m")).toMatchObject({
+    context_window: 1_000_000,
+    max_context_window: 1_000_000,
+    default_reasoning_level: "medium",
+  });
 
   expect((await box.run(codex.ask("Hi"), ["--model", "gpt-5.6-sol"])).output).not.toContain("metadata");
   const [{ prompt, tools }] = box.cli.turns;

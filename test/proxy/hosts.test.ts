@@ -91,6 +91,13 @@ describe("Codex", () => {
     expect(proxy.requests).toMatchObject([marks]);
   });
 
+  test("has its saved effort outranked by one in the model's id", async () => {
+    await using proxy = scriptedProxy();
+    for (const model of ["gpt-5.5-high", "gpt-5.5"])
+      await proxy.post("/v1/responses", { model, input: "Hi", reasoning: { effort: "low" } }, codex());
+    expect(proxy.requests.map(({ model }) => model.effort)).toEqual([undefined, "low"]);
+  });
+
   test("gets a title that fits its schema, for nothing", async () => {
     await using proxy = scriptedProxy();
     const format = { type: "json_schema", schema: { properties: { title: { maxLength: 12 } } } };

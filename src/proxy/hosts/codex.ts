@@ -3,7 +3,7 @@ import type { ModelInfo } from "../../core/model.ts";
 import { parseObject } from "../../wire/json.ts";
 import type { ParsedRequest } from "../dialects/dialect.ts";
 import { RETRY_AFTER_SECONDS } from "../failure.ts";
-import { type HostProfile, isElement, type RequestKind, userAgentOf } from "./host.ts";
+import { effortUnlessInId, type HostProfile, isElement, type RequestKind, userAgentOf } from "./host.ts";
 
 const NOTE_TAGS = ["environment_context", "turn_aborted", "subagent_notification"];
 /** What its header `x-openai-subagent` calls the review of a command, and of a change. */
@@ -64,7 +64,7 @@ function tidy(request: ParsedRequest): ParsedRequest {
   const tools = request.tools.map((tool) =>
     tool.name === "apply_patch" ? { ...tool, description: tool.description.replace(NO_JSON, "") } : tool,
   );
-  return { ...request, tools };
+  return { ...request, tools, effort: effortUnlessInId(request) };
 }
 
 function isReview(headers: Headers): boolean {
@@ -85,6 +85,9 @@ function catalogue(families: readonly ModelInfo[]): object {
       display_name: id,
       description: name,
       context_window: contextWindow,
+      // Only this holds down a `model_context_window` of the user's.
+      max_context_window: contextWindow,
+      default_reasoning_level: effortsOf(family).find((effort) => effort === family.defaultEffort),
       supported_reasoning_levels: effortsOf(family).map((effort) => ({ effort, description: "" })),
       base_instructions: BASE_INSTRUCTIONS,
       shell_type: "unified_exec",

@@ -2,7 +2,8 @@
 import type { ChatRequest } from "../../bridge/request.ts";
 import type { CursorxError } from "../../core/errors.ts";
 import type { Message, ToolRole } from "../../core/message.ts";
-import type { ModelInfo } from "../../core/model.ts";
+import type { Effort, ModelInfo } from "../../core/model.ts";
+import { parseModelId } from "../../cursor/models/ids.ts";
 import type { ParsedRequest } from "../dialects/dialect.ts";
 import { type HttpFailure, httpFailure } from "../failure.ts";
 
@@ -44,6 +45,11 @@ export interface HostProfile extends Pick<ChatRequest, "dropsPartialReplies"> {
 export function failureFor(host: HostProfile, error: CursorxError, place: "status" | "stream"): HttpFailure {
   const failure = httpFailure(error);
   return host.reword?.(failure, place) ?? failure;
+}
+
+/** For a host that sends an effort whether or not the user chose one: an effort in the model's id outranks it. */
+export function effortUnlessInId({ model = "", effort }: ParsedRequest): Effort | undefined {
+  return parseModelId(model.slice(0, 200)).effort ? undefined : effort;
 }
 
 export function userAgentOf({ headers }: Request): string {
