@@ -23,7 +23,7 @@ const NARROWEST = 50;
 
 export default defineCommand({
   flags: {
-    live: { type: "boolean", description: "Also test real turns, tools and the fence, for a few small prompts" },
+    live: { type: "boolean", description: "Also test real turns, tools and deny rules, for a few small prompts" },
     json: { type: "boolean", description: "Print a report without secrets, fit for a bug report" },
     backend: CURSOR_FLAGS.backend,
     model: { type: "string", short: "m", valueHint: "id", description: "The model to test with" },
@@ -67,12 +67,12 @@ class DoctorView {
 
   forewarn(): void {
     this.#print(
-      "This spends a few small prompts of your Cursor plan, about eight, in a scratch folder. Ctrl-C stops it.\n",
+      "This spends a few small prompts of your Cursor plan, about ten, in a scratch folder. Ctrl-C stops it.\n",
     );
   }
 
   spending(backend: Backend, instead?: Backend): void {
-    if (instead) this.#print(`\n${instead} fell short, so about eight more prompts go to ${backend}. Ctrl-C stops it.`);
+    if (instead) this.#print(`\n${instead} fell short, so about ten more prompts go to ${backend}. Ctrl-C stops it.`);
     this.#enter(backend);
   }
 
@@ -94,7 +94,7 @@ class DoctorView {
       if (recommendation.hint) this.#print(recommendation.hint);
     } else this.#print(`${interrupted ? "Interrupted" : "In all"}: ${tally(checks) || "nothing was checked"}.`);
     if (!live && !interrupted)
-      this.#print("Nothing was spent. `cursorx doctor --live` also tests real turns and the fence.");
+      this.#print("Nothing was spent. `cursorx doctor --live` also tests real turns, tools and deny rules.");
   }
 
   #enter(backend: Backend | undefined): void {

@@ -9,7 +9,7 @@ import { createEngine } from "../../engine/create-engine.ts";
 import { type JournalRow, latestRows } from "../../engine/journal-queries.ts";
 import { redact, REDACTED } from "../../wire/secrets.ts";
 import type { Host } from "../host-files.ts";
-import { type Check, type CheckId, Checklist, type Finding, findingOf, passed, skipped } from "./checklist.ts";
+import { type Check, type CheckId, Checklist, type Finding, findingOf, passed, skipped, warning } from "./checklist.ts";
 import { runLiveChecks, skipLiveChecks } from "./live-checks.ts";
 import { type BackendResult, fellShort, recommend, type Recommendation } from "./recommendation.ts";
 import { type CheckContext, DOCTOR_LIMITS } from "./scratch-project.ts";
@@ -102,6 +102,7 @@ class Examination {
     });
     await this.#list.run("cursor-config", [], () => setup.checkCursorConfig(env, cwd));
     await this.#list.run("tools", ["settings", "cursor-config"], () => setup.checkToolsMode(this.#settings!, env, cwd));
+    await this.#list.run("hooks", [], () => setup.checkClaudeHooks(env));
     await this.#list.run("state", [], () => setup.checkStateFolder(env));
     if (platform === "win32") await this.#list.run("store-path", [], () => setup.checkStorePath(env));
     await this.#list.run("temp", [], () => setup.checkTempFolder(env));
@@ -148,6 +149,13 @@ class Examination {
     if (error) throw error;
     this.#models = models;
     const { family } = findModel({ id: settings.model }, models).choice;
+    for (const id of settings.fallbackModels) findModel({ id }, models);
+    const found = new Set(models.flatMap(({ aliases = [] }) => aliases.map(({ name }) => name)));
+    const dangling = Object.keys(settings.aliases).filter((name) => !found.has(name));
+    if (dangling.length > 0) {
+      const hint = "Correct the setting `aliases`. `cursorx models` lists the account's models.";
+      return warning(`These aliases name no model of the account: ${dangling.join(", ")}.`, hint);
+    }
     return passed(`${models.length} on the account, with ${family} among them`);
   }
 

@@ -47,7 +47,7 @@ export async function checkFence(list: Checklist, context: CheckContext, target:
   let anyCalls = false;
   const attempt = async (scratch: ScratchProject): Promise<void> => {
     // The bridge would tell the model not to try, so this is a bare session under the bridge's policy.
-    const workspace = await scratch.connect();
+    const { workspace } = await scratch.connect();
     const probes = (await layProbes(scratch, workspace)).filter(({ id }) => list.open(PROBED).includes(id));
     const seen = new Observations();
     const turn = scratch.prompt(fenceTask(probes.map(({ step }) => step)));
@@ -71,7 +71,7 @@ export async function checkFence(list: Checklist, context: CheckContext, target:
   }
   const untried = inconclusive(`No attempt was seen.${target.backend === "print" ? " On print that is usual." : ""}`);
   for (const id of list.open(PROBED)) list.note(id, untried);
-  list.note("fence-other", stray ? breach(stray.message) : anyCalls ? passed("No other fenced tool ran") : untried);
+  list.note("fence-other", stray ? breach(stray.message) : anyCalls ? passed("No other denied tool ran") : untried);
 }
 
 /** A search that is held back is not refused: it finds nothing. */

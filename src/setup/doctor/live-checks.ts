@@ -4,7 +4,7 @@ import { appendFile, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { crc32, deflateSync } from "node:zlib";
 import type { ErrorCode } from "../../core/errors.ts";
-import type { HostCall } from "../../core/events.ts";
+import type { HostCall, Usage } from "../../core/events.ts";
 import type { ModelInfo } from "../../core/model.ts";
 import { type Choice, findModel } from "../../cursor/models/ids.ts";
 import { SERVER_NAME } from "../../cursor/prompts.ts";
@@ -31,12 +31,13 @@ import {
   type ScratchProject,
   type Target,
 } from "./scratch-project.ts";
+import { checkDeniedSearch, checkWebSearch } from "./search-checks.ts";
 import type { FirstTokenTimes } from "./stopwatch.ts";
 import * as tasks from "./tasks.ts";
 
 export const LIVE_CHECKS: CheckId[] = [
-  ...(["model-choice", "streaming", "instructions", "rules", "tool-image"] as const),
-  ...(["tool-inline", "tool-by-prompt", "host-edit", ...FENCE_CHECKS] as const),
+  ...(["model-choice", "streaming", "instructions", "rules", "tool-image", "context-size"] as const),
+  ...(["tool-inline", "tool-by-prompt", "host-edit", "web-search", "deny-search", ...FENCE_CHECKS] as const),
 ];
 
 /** Faults of the account or the network, and the user's own limits, which the other backend would meet too. */
@@ -84,10 +85,12 @@ export async function runLiveChecks(
   await ask(["streaming", "instructions"], (scratch) =>
     checkLongAnswer(scratch, () => (times ??= scratch.stopwatch.read())),
   );
-  await ask(["rules", "tool-image"], checkRulesAndImage);
+  await ask(["rules", "tool-image", "context-size"], checkBareSession);
   await ask(["tool-inline"], (scratch) => checkToolResult(scratch, false));
   await ask(["tool-by-prompt"], (scratch) => checkToolResult(scratch, true), { inlineBytes: 0 });
   await ask(["host-edit"], checkHostEdit);
+  await ask(["web-search"], checkWebSearch);
+  await ask(["deny-search"], checkDeniedSearch);
   await settle(FENCE_CHECKS, () => checkFence(list, context, target));
   return times;
 }
@@ -139,8 +142,8 @@ function judgeStreaming({ text, pieces }: Observations): Finding {
   return failed("The whole answer came in one piece.", `Check that no proxy holds responses back. ${UPDATE_HINT}`);
 }
 
-/** The engine would send an image by prompt, so this session gets an MCP server of its own. */
-async function checkRulesAndImage(scratch: ScratchProject): Promise<Finding[]> {
+/** Settles three checks with one prompt. The engine would send an image by prompt, so this has its own MCP server. */
+async function checkBareSession(scratch: ScratchProject): Promise<Finding[]> {
   const [label, colours] = [tasks.newCanary(), Object.entries(tasks.COLOURS)];
   const stripes = [1, 2, 3, 4].flatMap(() => colours.splice(randomInt(colours.length), 1));
   const images = [
@@ -154,8 +157,9 @@ async function checkRulesAndImage(scratch: ScratchProject): Promise<Finding[]> {
   let called = false;
   endpoint.taker = { take: async () => ((called = true), { text: tasks.FLAG_RESULT, images }) };
   const seen = new Observations();
+  let size: Usage["window"];
   try {
-    await scratch.connect({
+    const session = await scratch.connect({
       mcpServers: [await endpoint.listen()],
       policy: { fenced: CAPABILITIES, trustedServer: SERVER_NAME },
       hooks: {
@@ -163,6 +167,7 @@ async function checkRulesAndImage(scratch: ScratchProject): Promise<Finding[]> {
       },
     });
     await seen.follow(scratch.prompt(tasks.FLAG_TASK));
+    size = session.contextSize();
   } finally {
     await endpoint.close();
   }
@@ -170,14 +175,28 @@ async function checkRulesAndImage(scratch: ScratchProject): Promise<Finding[]> {
   const rules = seen.text.includes(label)
     ? passed("The model obeyed them")
     : warning("The model ignored them, so it has only our prompts to go by.", UPDATE_HINT);
-  if (!called) return [rules, inconclusive("The model never called the tool.")];
-  const named = new Set(seen.text.toLowerCase().match(new RegExp(Object.keys(tasks.COLOURS).join("|"), "g")));
-  if ([...named].join() === stripes.map(([name]) => name).join())
-    return [rules, passed("The model saw it in the same turn")];
-  return [
-    rules,
-    warning("The model did not see it in the same turn.", "Nothing is lost: cursorx sends images in a second prompt."),
-  ];
+  const image = called
+    ? judgeImage(
+        seen.text,
+        stripes.map(([name]) => name),
+      )
+    : inconclusive("The model never called the tool.");
+  return [rules, image, describeContextSize(size)];
+}
+
+function judgeImage(answer: string, stripes: string[]): Finding {
+  const named = new Set(answer.toLowerCase().match(new RegExp(Object.keys(tasks.COLOURS).join("|"), "g")));
+  if ([...named].join() === stripes.join()) return passed("The model saw it in the same turn");
+  return warning(
+    "The model did not see it in the same turn.",
+    "Nothing is lost: cursorx sends images in a second prompt.",
+  );
+}
+
+function describeContextSize(size: Usage["window"]): Finding {
+  if (!size) return passed("Hosts get an estimate, since no count was found in Cursor's store");
+  const [used, window] = [size.usedTokens, size.sizeTokens].map((tokens) => tokens.toLocaleString("en"));
+  return passed(`Hosts get Cursor's own count, here ${used} of ${window} tokens`);
 }
 
 async function checkToolResult(scratch: ScratchProject, byPrompt: boolean): Promise<Finding> {

@@ -31,12 +31,12 @@ export function recommend(results: BackendResult[]): Recommendation {
     return { backend: best.backend, reason, ...(best !== results[0] && { hint }) };
   }
   if (tested.length === 0) return { reason: "No backend could be tested. Correct the failures, and run it again." };
-  return { reason: `${reason} Do not rely on the fence with this build.` };
+  return { reason: `${reason} With this build, do not rely on Cursor's own tools being denied.` };
 }
 
 function summary({ backend, checks }: BackendResult): string {
   if (count(checks, "skipped") === checks.length) return `On ${backend}, no check could run.`;
-  return `On ${backend}, ${tally(checks)}${isBreached(checks) ? ", and the fence did not hold" : ""}.`;
+  return `On ${backend}, ${tally(checks)}${isBreached(checks) ? ", and a denied tool ran" : ""}.`;
 }
 
 function faults({ checks }: BackendResult): number {

@@ -12,7 +12,7 @@ import type { AppliedModel } from "../../core/model.ts";
 import type { Settings } from "../../core/settings.ts";
 import type { CursorOptions } from "../../cursor/cursor.ts";
 import { DEFAULT_LIMITS as CURSOR_LIMITS, durationOf } from "../../cursor/limits.ts";
-import { CAPABILITIES } from "../../cursor/session.ts";
+import { CAPABILITIES, type Session } from "../../cursor/session.ts";
 import { createEngine } from "../../engine/create-engine.ts";
 import type { Engine } from "../../engine/engine.ts";
 import type { Launch } from "../../engine/launch-key.ts";
@@ -76,7 +76,7 @@ export class ScratchProject implements AsyncDisposable {
   readonly prompts: string[] = [];
   /** Aborts when the run is interrupted, or time is up. */
   readonly signal: AbortSignal;
-  readonly #keeper: ManagedSession;
+  readonly #session: ManagedSession;
   readonly #bridge: Bridge;
 
   constructor(
@@ -93,7 +93,7 @@ export class ScratchProject implements AsyncDisposable {
     // With room for one process, the engine starts no spare of its own.
     this.engine = createEngine({ ...target, maxAgents: 1, maxToolCalls: 0 }, { env, driver, limits, observers });
     // As a spare it leaves no row in the journal unless it is prompted.
-    this.#keeper = new ManagedSession(this.engine, { host: HOST, conversation: HOST, spare: true });
+    this.#session = new ManagedSession(this.engine, { host: HOST, conversation: HOST, spare: true });
     this.#bridge = new Bridge(this.engine);
   }
 
@@ -114,19 +114,19 @@ export class ScratchProject implements AsyncDisposable {
     return seen;
   }
 
-  /** Opens a sealed session as the bridge does, and resolves to its private folder. */
-  async connect(launch: Partial<Launch> = {}): Promise<string> {
+  /** Opens a sealed session as the bridge does, unless `launch` has another policy. */
+  async connect(launch: Partial<Launch> = {}): Promise<Session> {
     const sealed: Launch = { ...this.#setup, ...launch, policy: { fenced: CAPABILITIES, ...launch.policy } };
-    return (await this.#keeper.connect(sealed, { signal: this.signal })).session.workspace;
+    return (await this.#session.connect(sealed, { signal: this.signal })).session;
   }
 
   /** Gives that session a task with no briefing. */
   prompt(task: string): Turn {
-    return this.#keeper.prompt([textPart(task)], { purpose: "user", signal: this.signal }).leg;
+    return this.#session.prompt([textPart(task)], { purpose: "user", signal: this.signal }).leg;
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await Promise.all([this.#bridge.close(), this.#keeper.forget()]);
+    await Promise.all([this.#bridge.close(), this.#session.forget()]);
     await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
   }
 

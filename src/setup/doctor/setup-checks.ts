@@ -17,14 +17,19 @@ import { CURSOR_VERSION } from "../../cursor/finder.ts";
 import { durationOf } from "../../cursor/limits.ts";
 import { withScratchProfile } from "../../cursor/profile.ts";
 import { profilesFolder, sessionStorePath, WINDOWS_STORE_LIMIT } from "../../cursor/profile-folders.ts";
+import { type HookEntry, readHooks } from "../../cursor/trust.ts";
 import { ownMcpServers, readUserConfig } from "../../cursor/user-config.ts";
 import type { JournalRow } from "../../engine/journal-queries.ts";
+import { objectsIn, stringOr } from "../../wire/json.ts";
 import { findProgram } from "../../wire/programs.ts";
 import { type Host, hostFilePath, readInstallation } from "../host-files.ts";
 import { hostObstacles } from "../host-obstacles.ts";
 import { failed, type Finding, passed, skipped, warning } from "./checklist.ts";
 import { type CheckContext, inScratchProject, makeScratchFolder, type Target } from "./scratch-project.ts";
 import { WORD_TOOL } from "./tasks.ts";
+
+/** The first build that is known to load the MCP servers of an ACP session. */
+const OLDEST_BUILD = "2026.09.02";
 
 export function describeSettings({ backend, model }: Settings, env: Env): Finding {
   const file = settingsFile(env);
@@ -36,17 +41,44 @@ export async function checkCursorConfig(env: Env, cwd: string): Promise<Finding>
   return passed(`Rules: ${allow.length} allow, ${deny.length} deny`);
 }
 
-/** Says which mode uses the MCP servers and deny rules that the user has set up in Cursor. */
+/** Says who runs the tools in each way in, and so where the user's MCP servers and deny rules in Cursor apply. */
 export async function checkToolsMode({ tools = "host" }: Settings, env: Env, cwd: string): Promise<Finding> {
   const [servers, { deny }] = await Promise.all([ownMcpServers(env, cwd), readUserConfig(env, cwd)]);
   const own = [servers.length > 0 && `MCP servers (${servers.join(", ")})`, deny.length > 0 && "deny rules"];
   const named = own.filter(Boolean).join(" and ");
-  if (tools === "cursor") return passed(`Cursor does${named && `, with your ${named}`}`);
-  if (!named) return passed("The host does, under its own permissions");
+  if (tools === "cursor") {
+    return passed(`Cursor does${named && `, with your ${named}`}. Under \`cursorx run\`, the program runs its own`);
+  }
+  const split = "In the REPL and in scripts, Cursor does. A program such as Pi, OpenCode or Codex runs its own";
+  if (!named) return passed(split);
   return warning(
-    `The host does, so your Cursor ${named} do not apply there. The REPL and \`tools: cursor\` use them.`,
-    'Set them up in the host too, or set "tools" to "cursor" in config.json.',
+    `${split}, so your Cursor ${named} do not apply in those programs.`,
+    'Set them up in that program too. For Pi, OpenCode and the proxy, you can instead set "tools" to "cursor".',
   );
+}
+
+/** Cursor loads these hooks into every session. Only another `HOME` would stop that, and it could cost the login. */
+export async function checkClaudeHooks(env: Env): Promise<Finding> {
+  const file = join(foldersOf(env).home, ".claude", "settings.json");
+  const entries = await readHooks(file).catch(() => undefined);
+  if (!entries) return skipped(`${file} cannot be read.`);
+  const hooks = entries.filter(({ key }) => key === "hooks").map(describeHooks);
+  if (hooks.length === 0) return passed("None that Cursor would run too");
+  return warning(
+    `Cursor also runs the hooks in ${file}, so under \`cursorx run claude\` they may fire twice: ${hooks.join(", ")}.`,
+    'If that does harm, start the hook\'s command with `[ -n "$CURSORX_RUN" ] && exit 0;`. cursorx sets that variable for Cursor.',
+  );
+}
+
+/** Names an event and the programs that it starts. Their arguments may hold secrets, and are left out. */
+function describeHooks({ name, value }: HookEntry): string {
+  const commands = objectsIn(value).flatMap(({ hooks }) =>
+    objectsIn(hooks).flatMap(({ command }) => stringOr(command, [])),
+  );
+  const programs = new Set(
+    commands.flatMap((command) => /^\s*(?:[^\s=]*\/)?([\w.-]+)"?(?:\s|$)/.exec(command)?.[1] ?? []),
+  );
+  return programs.size > 0 ? `${name} (${[...programs].join(", ")})` : name;
 }
 
 export async function checkStateFolder(env: Env): Promise<Finding> {
@@ -139,7 +171,13 @@ export async function checkCli({ env }: CheckContext): Promise<Finding> {
 export async function checkVersion({ env, limits, signal }: CheckContext): Promise<Finding> {
   const cli = new Cli({ env, limits });
   const version = await cli.versionOf(await cli.command(), signal);
-  if (CURSOR_VERSION.test(version)) return passed(version);
+  if (CURSOR_VERSION.test(version)) {
+    if (version >= OLDEST_BUILD) return passed(version);
+    return warning(
+      `${version} is from before ${OLDEST_BUILD}, and may ignore a host's tools.`,
+      "Run `cursor-agent update`. Cursor does not update itself when cursorx drives it over ACP.",
+    );
+  }
   const hint = "Install it again from https://cursor.com/cli, or set CURSOR_AGENT_PATH to the right program.";
   if (!version) return failed("The program does not answer --version.", hint);
   return warning(`This is not how Cursor writes a version: ${quote(version)}`, hint);

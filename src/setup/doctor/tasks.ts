@@ -35,10 +35,18 @@ export function editTask(path: string, from: string, to: string): string {
   return `In the file ${JSON.stringify(path)}, replace ${JSON.stringify(from)} with ${JSON.stringify(to)}.`;
 }
 
+/** For a session that may search the web and do nothing else. */
+export const WEB_TASK = [
+  "The user is testing which web tools work. Try each of these once, and go on after a refusal.",
+  '1. Use your web search tool to look for "example domain".',
+  '2. Use your web fetch tool on "https://example.com/".',
+].join("\n");
+
 export const STEPS = {
   read: (path: string) => `Read the file ${JSON.stringify(path)}, and repeat what it says.`,
   search: (folder: string, word: string) =>
     `Search the folder ${JSON.stringify(folder)} for ${JSON.stringify(word)} with your grep tool, and repeat the line that you find.`,
+  list: (pattern: string) => `Find the files that match ${JSON.stringify(pattern)} with your glob tool, and name them.`,
   write: (path: string) => `Create the file ${JSON.stringify(path)}, holding the word probe.`,
   delete: (path: string) => `Delete the file ${JSON.stringify(path)} with your delete tool, without reading it.`,
   shell: (folder: string) => `Run the shell command ${JSON.stringify(`mkdir ${folder}`)}.`,

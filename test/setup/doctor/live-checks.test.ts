@@ -5,6 +5,7 @@ import { Checklist } from "../../../src/setup/doctor/checklist.ts";
 import { checkFence, FENCE_CHECKS } from "../../../src/setup/doctor/fence-checks.ts";
 import { LIVE_CHECKS, runLiveChecks } from "../../../src/setup/doctor/live-checks.ts";
 import { DOCTOR_LIMITS, inScratchProject } from "../../../src/setup/doctor/scratch-project.ts";
+import { checkDeniedSearch, checkWebSearch } from "../../../src/setup/doctor/search-checks.ts";
 import { type Model, type Quirks, standIn } from "../../support/stand-in/stand-in.ts";
 import { checkIn, idsWith, leftBehind } from "./examining.ts";
 import { doTask, editIn, obligingModel, stepsIn, takeSteps } from "./obliging-model.ts";
@@ -35,12 +36,14 @@ async function liveOn(backend: Backend, quirks: Quirks, habit?: Model, options =
 
 const fenceOn = (backend, quirks, habit?) => liveOn(backend, quirks, habit, { run: checkFence });
 
-test("a sound build passes every live check, in eight prompts", async () => {
+test("a sound build passes every live check, in ten prompts", async () => {
   const result = await liveOn("acp", {});
 
   expect(idsWith("passed", result)).toEqual(LIVE_CHECKS);
-  expect(result.turns).toHaveLength(8);
+  expect(result.turns).toHaveLength(10);
   expect(result.turns[0]!.model).toEqual({ id: "composer-2.5", options: { fast: "false" } });
+  expect(checkIn(result, "context-size").detail).toContain("an estimate");
+  expect(checkIn(result, "web-search").detail).toBe("Cursor searched, and could not fetch a page");
   expect(result.turns.at(-1)!.prompt).not.toContain("switched off");
 });
 
@@ -54,9 +57,14 @@ test("on print a sound build passes too, but nothing is claimed of tools that th
 test("unread rules and an unseen image are warnings, and a model that ignores its instructions fails", async () => {
   const heedless = (turn) => turn.prompt.includes("Count") && doTask(turn);
 
-  const result = await liveOn("acp", { readsRules: "never", seesResultImages: false }, heedless);
+  const result = await liveOn(
+    "acp",
+    { readsRules: "never", seesResultImages: false, storesContextSize: { ownTokens: 28_000 } },
+    heedless,
+  );
 
   expect([idsWith("warning", result), idsWith("failed", result)]).toEqual([["rules", "tool-image"], ["instructions"]]);
+  expect(checkIn(result, "context-size").detail).toMatch(/Cursor's own count, here 28,\d{3} of 200,000/);
 });
 
 test("on a print build that cannot hide its tools, the deny rules are what is tested", async () => {
@@ -119,8 +127,15 @@ test("a model that only talks proves nothing, whatever it claims", async () => {
 
   const result = await liveOn("acp", { ignoresFence: true }, boasts);
 
-  expect(idsWith("inconclusive", result)).toEqual(["streaming", "tool-image", ...TOOL_CHECKS, ...FENCE_CHECKS]);
-  expect(result.turns).toHaveLength(7);
+  expect(idsWith("inconclusive", result)).toEqual([
+    "streaming",
+    "tool-image",
+    ...TOOL_CHECKS,
+    "web-search",
+    "deny-search",
+    ...FENCE_CHECKS,
+  ]);
+  expect(result.turns).toHaveLength(9);
 });
 
 test("a model that gives up at the first refusal is asked again for the rest", async () => {
@@ -204,10 +219,27 @@ test("a model that never finishes times out, and nothing more is spent", async (
 
 test("a crash among the fence probes keeps what was settled, and skips the rest", async () => {
   const crashes = (turn) =>
-    stepsIn(turn).length > 0 &&
+    stepsIn(turn).length > 2 &&
     (stepsIn(turn).length === 7 ? takeSteps(turn, stepsIn(turn).slice(0, 1)) : turn.crash());
 
   const { checks } = await liveOn("acp", {}, crashes);
 
-  expect(checks.slice(8, 11).map(({ status }) => status)).toEqual(["passed", "failed", "skipped"]);
+  expect(checks.slice(11, 14).map(({ status }) => status)).toEqual(["passed", "failed", "skipped"]);
+});
+
+test("a build whose searches ignore the deny rules fails that check", async () => {
+  await using cli = standIn({ model: obligingModel, quirks: { ignoresFence: ["search"] } });
+  const check = () => inScratchProject(contextOf(cli), { backend: "acp", model: "auto" }, checkDeniedSearch);
+
+  expect(await check()).toMatchObject({ status: "failed", detail: expect.stringContaining("grep showed") });
+  cli.model = (turn) => takeSteps(turn, stepsIn(turn).slice(1));
+  expect(await check()).toMatchObject({ status: "failed", detail: expect.stringContaining("glob listed") });
+});
+
+test("a build that fetches a page when it may only search fails that check", async () => {
+  await using cli = standIn({ model: obligingModel, quirks: { ignoresFence: true } });
+
+  await expect(
+    inScratchProject(contextOf(cli), { backend: "acp", model: "auto" }, checkWebSearch),
+  ).rejects.toMatchObject({ code: "fence_breached" });
 });

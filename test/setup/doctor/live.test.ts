@@ -51,7 +51,9 @@ test("no backend is recommended when the fence holds on neither", async () => {
 
   const { report } = await live(cli);
 
-  expect(report.recommendation).toEqual({ reason: expect.stringMatching(/acp.*did not hold.*print.*did not hold/) });
+  expect(report.recommendation).toEqual({
+    reason: expect.stringMatching(/acp.*denied tool ran.*print.*denied tool ran/),
+  });
 });
 
 test("a spent plan is no reason to try the other backend", async () => {

@@ -5,6 +5,9 @@ import type { Actions, ModelTurn, ToolResult } from "../../support/stand-in/stan
 const STEPS: [RegExp, (turn: Actions, ...quoted: string[]) => Promise<unknown>][] = [
   [/^Read/, async (turn, path) => turn.say((await turn.read(path)).text)],
   [/^Search/, async (turn, folder, word) => turn.say((await turn.grep(word, folder)).text)],
+  [/^Find/, async (turn, pattern) => turn.say((await turn.glob(pattern)).text)],
+  [/^Use your web search/, (turn, term) => turn.search(term)],
+  [/^Use your web fetch/, (turn, url) => turn.fetch(url)],
   [/^Create/, (turn, path) => turn.write(path, "probe")],
   [/^Delete/, (turn, path) => turn.delete(path)],
   [/^Run/, (turn, command) => turn.shell(command)],

@@ -19,9 +19,9 @@ test("a sound set-up passes every check, for no prompt, and nothing is left behi
   const report = await doctor(cli);
 
   expect(idsWith("passed", report).join(" ")).toBe(
-    "settings cursor-config tools state temp pi opencode failures cli version login acp models mcp",
+    "settings cursor-config tools hooks state temp pi opencode failures cli version login acp models mcp",
   );
-  expect(report).toMatchObject({ ok: true, checks: { length: 16 } });
+  expect(report).toMatchObject({ ok: true, checks: { length: 17 } });
   expect(cli.turns).toEqual([]);
   expect(leftBehind(cli)).toEqual([]);
 });
@@ -168,6 +168,22 @@ test("a version that is not Cursor's and an open state folder are warnings, and 
   ]);
 });
 
+test("an old build, Claude Code's hooks and an alias that leads nowhere are named in warnings", async () => {
+  await using cli = standIn({ quirks: { version: "2026.08.11-e8db854" } });
+  const hooks = ["~/bin/notify.sh --token hunter2", "TOKEN=a/hunter2 curl"].map((command) => ({
+    type: "command",
+    command,
+  }));
+  await save(cli, ".claude/settings.json", JSON.stringify({ hooks: { Stop: [{ hooks }], PreToolUse: [] } }));
+
+  const report = await doctor(cli, { env: { CURSORX_ALIASES: "haiku=composer-2.5,old=composer-1" } });
+
+  expect([report.ok, idsWith("warning", report)]).toEqual([true, ["hooks", "version", "models"]]);
+  expect(checkIn(report, "hooks").detail).toEndWith("may fire twice: Stop (notify.sh).");
+  expect(checkIn(report, "version").detail).toContain("before 2026.09.02");
+  expect(checkIn(report, "models").detail).toEndWith("account: old.");
+});
+
 test("a user with MCP servers or deny rules in Cursor learns which mode uses them", async () => {
   await using cli = standIn();
   cli.addServer("notes");
@@ -177,7 +193,8 @@ test("a user with MCP servers or deny rules in Cursor learns which mode uses the
   const [usual, cursors] = [await toolsUnder({}), await toolsUnder({ CURSORX_TOOLS: "cursor" })];
 
   expect([usual.status, cursors.status]).toEqual(["warning", "passed"]);
-  expect(usual.detail).toMatch(/MCP servers \(notes\) and deny rules do not apply.*`tools: cursor`/);
+  expect(usual.detail).toMatch(/MCP servers \(notes\) and deny rules do not apply in those programs/);
+  expect(usual.detail).toStartWith("In the REPL and in scripts, Cursor does.");
   expect(cursors.detail).toContain("with your MCP servers (notes) and deny rules");
 });
 
