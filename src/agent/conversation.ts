@@ -4,12 +4,15 @@ import { realDirectory } from "../core/folders.ts";
 import { cancelled } from "../cursor/failures.ts";
 import { Queue } from "../cursor/queue.ts";
 import type { Session } from "../cursor/session.ts";
+import type { Launch } from "../engine/launch.ts";
+import { ManagedSession } from "../engine/managed-session.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { type AgentEvent, failure, type TurnEnd } from "./events.ts";
 import { type SavedSession, type SavedTurn, STORAGE_VERSION } from "./saved-session.ts";
 import { formatOf, type Schema } from "./schemas.ts";
 import type { SessionStore } from "./session-store.ts";
-import { type Choices, type ConversationSetup, SyncedSession } from "./synced-session.ts";
+import { type Choices, type ConversationSetup, createLaunch } from "./setup.ts";
+import { restoreCopy, saveCopy } from "./transcript.ts";
 import { AgentTurn } from "./turn.ts";
 
 export type { Choices };
@@ -30,13 +33,11 @@ export interface TurnOptions {
   schema?: Schema;
 }
 
-const REBUILT = "Cursor could not continue this session, so it was rebuilt from the transcript.";
-
 /** One conversation, across any number of Cursor processes: its transcript, its file, and its turns one at a time. */
 export class Conversation implements AsyncDisposable {
   readonly cwd: string;
   readonly #options: ConversationOptions;
-  readonly #session: SyncedSession;
+  readonly #session: ManagedSession;
   readonly #queue = new Queue();
   readonly #closing = new AbortController();
   #choices: Choices;
@@ -49,11 +50,12 @@ export class Conversation implements AsyncDisposable {
     this.cwd = options.cwd;
     this.#options = options;
     this.#choices = options.choices;
-    this.#session = new SyncedSession(options, { ephemeral: !options.store });
+    const { engine, host, id, spares } = options;
+    this.#session = new ManagedSession(engine, { host, conversation: id, spares });
   }
 
   get id(): string {
-    return this.#session.id;
+    return this.#session.owner.conversation;
   }
 
   get choices(): Choices {
@@ -61,8 +63,13 @@ export class Conversation implements AsyncDisposable {
   }
 
   /** While Cursor runs: what it has confirmed, and the commands and skills that it has announced. */
-  get applied(): Pick<Session, "model" | "approve" | "commands"> | undefined {
-    return this.#session.keeper.session;
+  get applied(): Pick<Session, "model" | "approve" | "commands" | "leftWorkRunning"> | undefined {
+    return this.#session.live;
+  }
+
+  /** How many tokens the session's context holds: Cursor's count where it gives one, and else our estimate. */
+  get contextTokens(): number {
+    return this.#session.memory.record.tokens;
   }
 
   get turns(): readonly SavedTurn[] {
@@ -76,14 +83,14 @@ export class Conversation implements AsyncDisposable {
 
   /** Starts Cursor for a conversation that nobody has asked for yet. It shows as a spare until it is `claim`ed. */
   async prepareAsSpare(): Promise<void> {
-    this.#session.keeper.owner.spare = true;
+    this.#session.owner.spare = true;
     using _alone = await this.#queue.enter();
-    await this.#session.connect(this.#choices, { signal: this.#closing.signal });
+    await this.#session.connect(this.#launch(this.#choices), { signal: this.#closing.signal });
   }
 
   /** Makes a spare the conversation of this name. */
   claim(id: string): void {
-    this.#session.keeper.owner = { host: this.#options.host, conversation: id };
+    this.#session.owner = { host: this.#options.host, conversation: id };
   }
 
   /** Starts Cursor if need be, and applies `changes`. If that fails, the earlier choices stand. */
@@ -91,10 +98,11 @@ export class Conversation implements AsyncDisposable {
     const cancel = this.#signal(signal);
     try {
       using _alone = await this.#queue.enter(cancel);
+      using _resting = this.#restAfterwards();
       using _lock = await this.#lock(cancel);
       await this.#takeInChanges();
       const choices = { ...this.#choices, ...changes };
-      await this.#session.connect(choices, { signal: cancel });
+      await this.#session.connect(this.#launch(choices), { signal: cancel });
       this.#choices = choices;
       // Another command that has it open must learn that its profile's rules were rewritten.
       if (this.#savedAt !== undefined) await this.#save();
@@ -109,6 +117,7 @@ export class Conversation implements AsyncDisposable {
     let end: TurnEnd;
     try {
       using _alone = await this.#queue.enter(signal);
+      using _resting = this.#restAfterwards();
       using _lock = await this.#lock(signal);
       await this.#takeInChanges();
       end = yield* this.#turn(prompt, { ...options, signal });
@@ -134,16 +143,13 @@ export class Conversation implements AsyncDisposable {
     { signal, schema, model = this.#choices.model }: TurnOptions & { signal: AbortSignal },
   ): AsyncGenerator<AgentEvent, TurnEnd> {
     const json = schema && (await formatOf(schema));
-    const choices = { ...this.#choices, model };
-    await this.#session.connect(choices, { signal });
-    if (this.#session.rebuilding) yield { type: "notice", text: REBUILT };
-    signal.throwIfAborted();
-
+    const launch = this.#launch({ ...this.#choices, model });
     const record: SavedTurn = { prompt, reply: [], outcome: "unfinished" };
     const earlier = this.#turns;
-    this.#turns = [...earlier, record];
+    const begin = (): void => void (this.#turns = [...earlier, record]);
     const checkpoints = new Checkpoints(() => this.#save());
-    const end = yield* new AgentTurn(this.#session, { earlier, record, checkpoints, choices, json, signal }).run();
+    const input = { setup: this.#options, launch, earlier, record, begin, checkpoints, json, signal };
+    const end = yield* new AgentTurn(this.#session, input).run();
     if (checkpoints.failure) yield { type: "notice", text: messageOf(checkpoints.failure) };
     return end;
   }
@@ -151,8 +157,7 @@ export class Conversation implements AsyncDisposable {
   /** Waits for other commands' turns. Meanwhile `ps` lists it, and `stop` ends the wait. */
   async #lock(signal: AbortSignal): Promise<Disposable | undefined> {
     if (!this.#options.store) return undefined;
-    const listed = { cwd: this.cwd, model: { id: this.#choices.model }, policy: { fenced: [] } };
-    return this.#session.keeper.queue(listed, { signal }, (giveUp) => this.#takeLock(giveUp));
+    return this.#session.waitFor(this.#launch(this.#choices), { signal }, (giveUp) => this.#takeLock(giveUp));
   }
 
   /** A new session that cannot be locked goes on unsaved, as on a full disk. */
@@ -175,14 +180,13 @@ export class Conversation implements AsyncDisposable {
     if (saved) assertBelongs(this.id, saved, this.cwd);
     await this.#leaveSession();
     this.#turns = saved?.turns ?? this.#turns;
-    this.#session.restore(saved?.cursor, this.#turns);
+    this.#session.restore(restoreCopy(saved?.cursor, this.#turns));
     this.#savedAt = saved?.updatedAt;
   }
 
   /** Cursor's copy stays only if a saved session needs it. */
   #leaveSession(): Promise<void> {
-    const { keeper } = this.#session;
-    return this.#savedAt === undefined ? keeper.forget() : keeper.disconnect();
+    return this.#savedAt === undefined ? this.#session.forget() : this.#session.disconnect();
   }
 
   async #save(): Promise<void> {
@@ -193,9 +197,18 @@ export class Conversation implements AsyncDisposable {
     // It tells other commands of a change, so it must differ even within a millisecond.
     const updatedAt = new Date(Math.max(Date.now(), Date.parse(this.#savedAt ?? "1970") + 1)).toISOString();
     const [cwd, turns] = [this.cwd, this.#turns];
-    const cursor = this.#session.saved;
+    const cursor = saveCopy(this.#session, turns);
     await store.save(this.id, { version: STORAGE_VERSION, cwd, updatedAt, model, mode, cursor, turns });
     this.#savedAt = updatedAt;
+  }
+
+  #launch(choices: Choices): Launch {
+    return createLaunch(this.#options, choices, !this.#options.store);
+  }
+
+  /** Once it is disposed of, the pool may end the process to make room for another conversation's. */
+  #restAfterwards(): Disposable {
+    return { [Symbol.dispose]: () => this.#session.rest() };
   }
 
   #signal(signal: AbortSignal | undefined): AbortSignal {

@@ -140,8 +140,10 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
     // A hook that guards tool calls must not be passed over because of a setting made elsewhere.
     const approve = this.#options.approve ?? (hooks?.onPermission ? "ask" : undefined);
     const settings = await loadSettings(env, { model, backend, approve, maxPromptsPerHour, maxToolCalls });
+    // A program ends its own conversations, and has as many as it likes unless it says otherwise.
+    const pool = { maxAgents: this.#options.maxAgents ?? Infinity, idleMinutes: Infinity };
     return {
-      engine: createEngine(settings, { env }),
+      engine: createEngine({ ...settings, ...pool }, { env, limits: { queueLength: Infinity } }),
       host: "library",
       cwd: this.#cwd,
       choices: { model: settings.model, mode, approve: settings.approve },

@@ -48,6 +48,7 @@ export class FinalText {
 
   add(event: AgentEvent | TurnEvent): void {
     if (event.type === "value") this.#text = event.json;
+    else if (event.type === "notice" && event.restarts) this.clear();
     else if (event.type === "text") {
       if (this.#superseded) this.clear();
       this.#text += event.text;

@@ -1,10 +1,14 @@
-import { textPart } from "../core/content.ts";
+import { type Part, textPart } from "../core/content.ts";
 import type { ErrorCode } from "../core/errors.ts";
-import type { ToolCall, TurnEvent } from "../core/events.ts";
-import type { Message } from "../core/message.ts";
+import type { HostCall, ToolCall, TurnEvent } from "../core/events.ts";
+import type { Message, ToolMessage } from "../core/message.ts";
+import { CURSOR_PROMPT_TOKENS, tokensOfMessage } from "../core/tokens.ts";
 import { diffsOf, planText } from "../core/wording.ts";
 import { NO_OUTPUT } from "../cursor/prompts.ts";
-import type { SavedTurn, Step } from "./saved-session.ts";
+import type { ManagedSession, StoredSession } from "../engine/managed-session.ts";
+import { Memory } from "../engine/memory.ts";
+import type { History } from "../engine/request.ts";
+import type { SavedSession, SavedTurn, Step } from "./saved-session.ts";
 
 /** Enough to tell what a tool did. The model can read a file again. */
 const RESULT_LENGTH = 4000;
@@ -18,21 +22,8 @@ const CUT_SHORT: Message = { role: "assistant", text: "", calls: [], cutShort: t
 export class StepLog {
   /** Where each call is in `steps`. */
   readonly #places = new Map<string, number>();
-  readonly #wholeResults = new Map<string, string | undefined>();
 
   constructor(private readonly steps: Step[]) {}
-
-  /** The steps so far, for a session that must be told of the turn before it is over. */
-  get messages(): Message[] {
-    return this.steps.flatMap((step) =>
-      messagesOfStep(step.type === "tool" ? { ...step, result: this.#wholeResults.get(step.id) ?? step.result } : step),
-    );
-  }
-
-  /** Has `messages` give this call's result uncut, since the call is not to be made again. */
-  keepWhole({ id, output }: ToolCall): void {
-    this.#wholeResults.set(id, output);
-  }
 
   add(event: TurnEvent): void {
     if (event.type === "text") this.#say(event.text);
@@ -55,6 +46,78 @@ export class StepLog {
     this.#places.set(id, place);
     this.steps[place] = { type: "tool", id, name: toolName(call), title, arguments: input, status, result, ...details };
   }
+}
+
+/**
+ * The transcript as the engine counts it while a turn runs: an entry for each earlier turn, one for the prompt, and
+ * then one for each reply and each batch of results.
+ */
+export class TurnHistory implements History {
+  readonly noteKeys = [];
+  endsInResult = false;
+  callsSinceUser = 0;
+  readonly #entries: { messages(): Message[]; calls?: readonly HostCall[] }[];
+
+  constructor(earlier: readonly SavedTurn[], prompt: Part[]) {
+    this.#entries = earlier.map((turn) => ({ messages: () => messagesOf([turn]) }));
+    this.#entries.push({ messages: () => [{ role: "user", content: prompt }] });
+  }
+
+  get length(): number {
+    return this.#entries.length;
+  }
+
+  get replyIndex(): number {
+    return this.length;
+  }
+
+  get hasReplies(): boolean {
+    return this.length > 1;
+  }
+
+  from(start: number): Message[] {
+    return this.#entries.slice(start).flatMap((entry) => entry.messages());
+  }
+
+  callsBefore(index: number): readonly HostCall[] {
+    return this.#entries[index - 1]?.calls ?? [];
+  }
+
+  /** Adds what the model said and did, up to these calls of function tools. A step may still change after that. */
+  addReply(steps: () => Step[], calls: HostCall[]): void {
+    this.#entries.push({
+      calls,
+      messages: () => [...steps().flatMap(messagesOfStep), { role: "assistant", text: "", calls }],
+    });
+    this.callsSinceUser += calls.length;
+    this.endsInResult = false;
+  }
+
+  /** The results stay uncut here, unlike in the saved steps, since their calls are not to be made again. */
+  addResults(results: ToolMessage[]): void {
+    this.#entries.push({ messages: () => results });
+    this.endsInResult = true;
+  }
+}
+
+/** What a saved session keeps of Cursor's copy. */
+export function saveCopy({ copy, memory }: ManagedSession, turns: readonly SavedTurn[]): SavedSession["cursor"] {
+  const finished = turns.length - (turns.at(-1)?.outcome === "unfinished" ? 1 : 0);
+  return copy && { ...copy, seen: Math.min(memory.record.held.entries, finished) };
+}
+
+/** Works out from a saved session what Cursor's copy holds, and how it has failed since. */
+export function restoreCopy(saved: SavedSession["cursor"], turns: readonly SavedTurn[]): Partial<StoredSession> {
+  if (!saved) return {};
+  const { seen, ...copy } = saved;
+  const [held, told] = [seen, turns.length].map((entries) => ({ ...new Memory().record.held, entries }));
+  const unconfirmed = seen < turns.length && turns.at(-1)?.outcome === "completed" ? told : undefined;
+  const tokens = messagesOf(turns.slice(0, seen)).reduce(
+    (sum, message) => sum + tokensOfMessage(message),
+    CURSOR_PROMPT_TOKENS,
+  );
+  const failures = turns.slice(seen).flatMap(({ error }) => (error ? [error as ErrorCode] : []));
+  return { copy, failures, memory: new Memory({ held, told, unconfirmed, tokens }) };
 }
 
 /** An MCP tool's own name, and for a built-in its kind. */

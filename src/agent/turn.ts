@@ -1,59 +1,67 @@
 import { TurnChannel } from "../core/channel.ts";
-import { isNote, type Part, textOf, textPart } from "../core/content.ts";
-import type { Ask, HostCall, TurnEnd as TurnEnding, TurnEvent } from "../core/events.ts";
-import type { Message, ToolMessage } from "../core/message.ts";
-import { catchUpPrompt, correctionPrompt } from "../cursor/prompts.ts";
-import { abortable } from "../cursor/waiting.ts";
-import { enforce } from "../engine/constraints.ts";
-import type { PromptPurpose } from "../engine/observer.ts";
+import { isNote, textOf } from "../core/content.ts";
+import type { Ask, HostCall, TurnEnd, TurnEvent } from "../core/events.ts";
+import type { AssistantMessage, ToolMessage } from "../core/message.ts";
 import { newParagraph } from "../core/paragraph.ts";
-import { failedWith, failure, haltOf, isAnswered } from "../engine/prompt.ts";
-import { RECOVERABLE, type ToolLoop } from "../engine/tool-loop.ts";
+import { abortable } from "../cursor/waiting.ts";
+import { deliver } from "../engine/deliver.ts";
+import type { Launch } from "../engine/launch.ts";
+import type { ManagedSession } from "../engine/managed-session.ts";
+import { createBriefing, NO_BRIEFING } from "../engine/memory.ts";
+import { CANCELLED, failedWith, failure, haltOf, isAnswered } from "../engine/prompt.ts";
+import type { Leg, Recipient, Request } from "../engine/request.ts";
 import type { Checkpoints } from "./checkpoints.ts";
-import { type AgentEvent, isEnd, type TurnEnd } from "./events.ts";
+import { type AgentEvent, isEnd, type TurnEnd as LastEvent } from "./events.ts";
 import { resultOf, runningCall } from "./function-tools.ts";
 import { type HookContext, TurnHooks } from "./hooks.ts";
 import { FinalText } from "./result.ts";
 import type { SavedTurn } from "./saved-session.ts";
 import type { ValueFormat } from "./schemas.ts";
-import type { Choices, SyncedSession } from "./synced-session.ts";
-import { StepLog } from "./transcript.ts";
+import type { ConversationSetup } from "./setup.ts";
+import { messagesOf, StepLog, TurnHistory } from "./transcript.ts";
 
 export interface AgentTurnInput {
+  setup: ConversationSetup;
+  launch: Launch;
   /** The transcript before this turn. */
   earlier: readonly SavedTurn[];
   /** The turn's place in the transcript. It holds the prompt, and is filled with the rest. */
   record: SavedTurn;
+  /** Called once Cursor is ready, and awaited before the prompt is sent. A turn that fails sooner leaves no trace. */
+  begin: () => void | Promise<void>;
   checkpoints: Checkpoints;
-  choices: Choices;
   json?: ValueFormat;
   signal: AbortSignal;
 }
 
-const CANCELLED = { type: "done", stopReason: "cancelled" } as const;
-
-/** All that one message of the user leads to: a prompt, and perhaps more for slow tools or a correction. */
-export class AgentTurn {
+/** All that one message of the user leads to. It stands to the engine as a host does, and runs the function tools. */
+export class AgentTurn implements Recipient {
+  readonly signal: AbortSignal;
+  message = emptyReply();
+  hasOutput = false;
+  corrected = false;
   readonly #events = new TurnChannel();
   /** Aborted when the turn is over, with the error as its reason if a hook has failed. */
   readonly #over = new AbortController();
   readonly #context: HookContext;
   readonly #hooks: TurnHooks;
   readonly #log: StepLog;
+  readonly #history: TurnHistory;
   readonly #final = new FinalText();
-  #started = false;
-  /** Whether the session surely holds the turn so far. */
-  #held = false;
+  #begun = false;
+  /** The id of the model that the last `start` named. */
+  #model: string | undefined;
   #value: Extract<AgentEvent, { type: "value" }> | undefined;
 
-  /** The session is connected already. */
   constructor(
-    private readonly session: SyncedSession,
+    private readonly session: ManagedSession,
     private readonly input: AgentTurnInput,
   ) {
-    this.#context = { conversationId: session.id, signal: AbortSignal.any([input.signal, this.#over.signal]) };
+    this.signal = AbortSignal.any([input.signal, this.#over.signal]);
+    this.#context = { conversationId: session.owner.conversation, signal: this.signal };
     this.#log = new StepLog(input.record.reply);
-    this.#hooks = new TurnHooks(session.setup.hooks ?? {}, this.#context, {
+    this.#history = new TurnHistory(input.earlier, input.record.prompt);
+    this.#hooks = new TurnHooks(input.setup.hooks ?? {}, this.#context, {
       emit: (event) => {
         this.#log.add(event);
         this.#events.push(event);
@@ -63,7 +71,7 @@ export class AgentTurn {
   }
 
   /** Yields the turn's events and returns its end. However it is left, Cursor has stopped by then. */
-  async *run(): AsyncGenerator<AgentEvent, TurnEnd> {
+  async *run(): AsyncGenerator<AgentEvent, LastEvent> {
     const ended = this.#answer()
       .catch(failure)
       .then((end) => this.#conclude(end));
@@ -78,68 +86,91 @@ export class AgentTurn {
       await ended;
     }
     const end = await ended;
-    if (failedWith(end, "hook_failed")) await this.session.keeper.disconnect();
+    if (failedWith(end, "hook_failed")) await this.session.disconnect();
     if (this.#value && isAnswered(end)) yield this.#value;
     return end;
   }
 
-  async #answer(): Promise<TurnEnding> {
-    const { checkpoints, json } = this.input;
-    await checkpoints.now();
-    let end = await this.#prompt("user", this.#opening());
-    if (json) {
-      const judge = (): Promise<string | undefined> => this.#judge(json);
-      end = await enforce(end, judge, (fault) => this.#correct(fault));
-    }
-    await this.#unlessEnded(this.#hooks.settled);
-    return end;
+  readonly onWait = (text: string): void => this.#events.push({ type: "notice", text });
+
+  async announce(...events: TurnEvent[]): Promise<void> {
+    for (const event of events) await this.#emit(event);
   }
 
-  /** Sends a prompt, and runs the function tools for as long as the model calls them. */
-  async #prompt(purpose: PromptPurpose, parts: Part[]): Promise<TurnEnding> {
-    const { session } = this;
-    const { signal } = this.#context;
-    const { earlier, record } = this.input;
-    const recaps = earlier.length > 0 || purpose !== "user";
-    const loop = session.prompt(parts, { purpose, signal, recaps });
-    const paragraph = newParagraph(record.reply.some(({ type }) => type === "text"));
-
-    let calls: HostCall[];
-    let results: ToolMessage[];
-    do {
-      calls = await this.#follow(loop, paragraph);
-      results = await this.#runTools(calls);
-    } while (calls.length > 0 && !signal.aborted && loop.resume(results));
-
-    const { end, kept, notRun, unshown } = await loop.finish();
-    for (const event of unshown) await this.#emit(event);
-    this.#held = kept === "surely";
-    if (kept !== "no") session.seen = earlier.length;
-    if (calls.length === 0 || (end.type === "error" && !failedWith(end, ...RECOVERABLE))) return end;
-
-    // The results were too late or too large for Cursor's turn, or that has died.
-    await this.#reconnect("results");
-    const news = this.#held ? catchUpPrompt({ openCalls: calls, messages: results, notRun }) : this.#recap();
-    return this.#prompt("results", news);
+  async follow({ events, resumed }: Leg): Promise<TurnEnd> {
+    const followsText = this.input.record.reply.some(({ type }) => type === "text");
+    const paragraph = resumed || followsText ? newParagraph(followsText) : undefined;
+    for await (const event of events) {
+      if (isEnd(event)) return event;
+      this.hasOutput ||= event.type !== "start" && event.type !== "usage";
+      if (event.type === "host_call") this.message.calls.push(event.call);
+      else if (event.type === "text") await this.#say(paragraph?.(event.text) ?? event.text);
+      else if (event.type !== "start" || event.model.id !== this.#model) await this.#emit(event);
+      if (event.type === "start") this.#model = event.model.id;
+    }
+    return CANCELLED;
   }
 
-  /** Passes a leg on, and returns the calls in which it ended. */
-  async #follow({ leg }: ToolLoop, paragraph: (piece: string) => string): Promise<HostCall[]> {
-    const calls: HostCall[] = [];
-    for await (const event of leg) {
-      if (event.type === "host_call") calls.push(event.call);
-      else if (event.type === "text") await this.#emit({ type: "text", text: paragraph(event.text) });
-      else if (!isEnd(event) && !(event.type === "start" && this.#started)) await this.#emit(event);
-      this.#started ||= event.type === "start";
+  async accept(): Promise<string | undefined> {
+    const { json } = this.input;
+    if (!json || this.message.calls.length > 0) return undefined;
+    const verdict = await abortable(Promise.resolve(json.read(this.#final.text)), this.signal);
+    if (verdict.fault === undefined) this.#value = { type: "value", ...verdict };
+    else if (!this.corrected) {
+      this.corrected = true;
+      await this.#emit({ type: "notice", text: `${verdict.fault} The model is asked to correct it.`, restarts: true });
     }
-    return calls;
+    return verdict.fault;
+  }
+
+  /** Asks for the model's reply, and runs the function tools for as long as it calls them. */
+  async #answer(): Promise<TurnEnd> {
+    const { session, signal } = this;
+    for (;;) {
+      const end = await deliver(session, this.#request(), this);
+      if (end.type !== "done" || end.stopReason !== "tool_calls") {
+        await this.#unlessEnded(this.#hooks.settled);
+        return end;
+      }
+      session.rest();
+      this.#history.addResults(await this.#runTools(this.message.calls));
+      if (signal.aborted) return haltOf(signal) ?? CANCELLED;
+      [this.message, this.hasOutput] = [emptyReply(), false];
+    }
+  }
+
+  #request(): Request {
+    const { setup, launch, record, json } = this.input;
+    const { instructions = "", keepWatching } = setup;
+    const { tools, policy } = launch;
+    const history = this.#history;
+    const firstStep = record.reply.length;
+    return {
+      ...{ launch, instructions, history, json, keepWatching },
+      briefing: tools ? createBriefing({ fenced: policy.fenced, offered: tools, everyday: tools }) : NO_BRIEFING,
+      purpose: "user",
+      retriedBy: "engine",
+      command: /^\/(\S+)/.exec(textOf(record.prompt.filter((part) => !isNote(part))))?.[1],
+      onSending: () => this.#begin(),
+      record: () => {
+        const stepCount = record.reply.length;
+        history.addReply(() => record.reply.slice(firstStep, stepCount), this.message.calls);
+        return { length: history.length, whole: true };
+      },
+    };
+  }
+
+  async #begin(): Promise<void> {
+    if (this.#begun) return;
+    await this.input.begin();
+    this.#begun = true;
+    await this.input.checkpoints.now();
   }
 
   async #runTools(calls: HostCall[]): Promise<ToolMessage[]> {
     for (const call of calls) await this.#emit({ type: "tool", call: runningCall(call) });
     const results = calls.map(async (asked) => {
-      const call = await this.session.setup.tools!.run(asked, this.#context);
-      this.#log.keepWhole(call);
+      const call = await this.input.setup.tools!.run(asked, this.#context);
       await this.#emit({ type: "tool", call });
       return resultOf(call);
     });
@@ -153,45 +184,48 @@ export class AgentTurn {
     if (notice) yield { type: "notice", text: notice };
   }
 
-  async #judge(json: ValueFormat): Promise<string | undefined> {
-    const verdict = await abortable(Promise.resolve(json.read(this.#final.text)), this.#context.signal);
-    if (verdict.fault === undefined) this.#value = { type: "value", ...verdict };
-    return verdict.fault;
-  }
-
-  async #correct(fault: string): Promise<TurnEnding> {
-    await this.#emit({ type: "notice", text: `${fault} The model is asked to correct it.` });
-    this.#final.clear();
-    await this.#reconnect("correction");
-    const recap = this.#held ? [] : this.#recap();
-    return this.#prompt("correction", [...recap, ...correctionPrompt(fault, { json: this.input.json })]);
-  }
-
   /** Settles how the turn has ended, and notes that in the transcript. */
-  async #conclude(reached: TurnEnding): Promise<TurnEnd> {
-    const { earlier, record, checkpoints } = this.input;
+  async #conclude(reached: TurnEnd): Promise<LastEvent> {
+    const { session } = this;
+    session.cancelTurn();
+    // Only clearing up can fail here, and the turn's own end says more.
+    await session.endTurn().catch(() => {});
     const end = this.#prevailing(reached);
+    session.breach = undefined;
     this.#over.abort();
-    record.outcome = isAnswered(end) ? "completed" : end.type === "error" ? "failed" : "cancelled";
-    if (end.type === "error") record.error = end.error.code;
-    // Cursor can forget any other turn, prompt and all.
-    if (isAnswered(end) && this.#held) this.session.seen = earlier.length + 1;
-    await checkpoints.now();
+    if (this.#begun) await this.#record(end);
     this.#events.push(end);
     return end;
   }
 
   /** A breach of the fence counts above all, then a cancel above any other error, and then a hook's failure. */
-  #prevailing(reached: TurnEnding): TurnEnd {
-    if (failedWith(reached, "fence_breached")) return reached as TurnEnd;
-    const end = (haltOf(this.#over.signal) ?? reached) as TurnEnd;
+  #prevailing(reached: TurnEnd): LastEvent {
+    if (this.session.breach) return { type: "error", error: this.session.breach };
+    const end = (haltOf(this.#over.signal) ?? reached) as LastEvent;
     const left = this.input.signal.aborted || this.#events.closed;
     return left && end.type === "error" ? CANCELLED : end;
   }
 
+  /** From now on the turn is one entry of the history, which tells of all its calls. Cursor holds all of it or none. */
+  async #record(end: TurnEnd): Promise<void> {
+    const { earlier, record, checkpoints } = this.input;
+    const { memory } = this.session;
+    record.outcome = isAnswered(end) ? "completed" : end.type === "error" ? "failed" : "cancelled";
+    if (end.type === "error") record.error = end.error.code;
+    const whole = isAnswered(end) ? this.#history.length : Infinity;
+    memory.renumber((entries) => (entries >= whole ? earlier.length + 1 : Math.min(entries, earlier.length)));
+    if (messagesOf([record]).length > 0) memory.noteReply(earlier.length + 1);
+    Object.assign(memory.record, { alreadyRun: [], notRun: [] });
+    await checkpoints.now();
+  }
+
+  async #say(text: string): Promise<void> {
+    this.message.text += text;
+    if (text) await this.#emit({ type: "text", text });
+  }
+
   /** Records an event and passes it on. It waits for a reader who lags, unless the turn is being ended. */
   async #emit(event: TurnEvent): Promise<void> {
-    if (event.type === "text" && !event.text) return;
     this.#log.add(event);
     this.#final.add(event);
     if (event.type === "tool" && event.call.status !== "running") await this.input.checkpoints.soon();
@@ -203,27 +237,10 @@ export class AgentTurn {
 
   async #unlessEnded(wait: Promise<unknown>): Promise<void> {
     // The abort is for `#prevailing` to report.
-    await abortable(wait, this.#context.signal).catch(() => {});
+    await abortable(wait, this.signal).catch(() => {});
   }
+}
 
-  async #reconnect(purpose: PromptPurpose): Promise<void> {
-    await this.session.connect(this.input.choices, { purpose, signal: this.#context.signal });
-    this.#held &&= this.session.resumed;
-  }
-
-  /** Cursor runs one of its own commands only if a prompt begins with its name. */
-  #opening(): Part[] {
-    const words = textOf(this.input.record.prompt.filter((part) => !isNote(part)));
-    const name = /^\/(\S+)/.exec(words)?.[1];
-    const isCommand = this.session.keeper.session?.commands.some((command) => command.name === name);
-    return isCommand ? [textPart(`/${name}\n`), ...this.#recap()] : this.#recap();
-  }
-
-  /** The turn so far, behind all else that the session lacks. */
-  #recap(): Part[] {
-    const { earlier, record, json } = this.input;
-    const lacking = this.session.lacking(earlier);
-    const soFar: Message[] = [{ role: "user", content: record.prompt }, ...this.#log.messages];
-    return catchUpPrompt({ ...lacking, json, messages: [...lacking.messages, ...soFar] });
-  }
+function emptyReply(): AssistantMessage {
+  return { role: "assistant", text: "", calls: [] };
 }

@@ -5,14 +5,12 @@ import type { Turn, TurnEnd } from "../core/events.ts";
 import { foldersOf } from "../core/folders.ts";
 import { effectiveCredentials } from "../cursor/credentials.ts";
 import type { Engine } from "../engine/engine.ts";
-import { CachedSession } from "./cached-session.ts";
 import { HostConversation } from "./conversation.ts";
 import { bestMatch, differences, type KnownConversation, supersedes } from "./match.ts";
 import { launchOf, PreparedRequest } from "./prepared-request.ts";
 import type { ChatRequest, HostSetup } from "./request.ts";
 import { HostResponse } from "./response.ts";
 import { SessionIndex } from "./session-index.ts";
-import { Spare } from "./spare.ts";
 
 const FAILURES_KEPT = 256;
 
@@ -22,7 +20,6 @@ const FAILURES_KEPT = 256;
  */
 export class Bridge {
   readonly #engine: Engine;
-  readonly #spare: Spare;
   readonly #index: SessionIndex;
   readonly #conversations = new Set<HostConversation>();
   /** Breaches of the fence that outlasted their conversations unreported, by scope. */
@@ -32,10 +29,12 @@ export class Bridge {
   #closed = false;
 
   constructor(engine: Engine) {
-    const { limits } = engine;
     this.#engine = engine;
-    this.#spare = new Spare(engine, engine.pool, limits.spareDelayMs);
-    this.#index = new SessionIndex(join(foldersOf(engine.env).state, "conversations"), engine.cursor, limits.indexSize);
+    this.#index = new SessionIndex(
+      join(foldersOf(engine.env).state, "conversations"),
+      engine.cursor,
+      engine.limits.indexSize,
+    );
   }
 
   /**
@@ -44,8 +43,9 @@ export class Bridge {
    * `onWait` is told if the request has to wait for a process. A failed prompt is never sent again: hosts do that.
    */
   respond(chat: ChatRequest, signal?: AbortSignal, onWait?: (notice: string) => void): Turn {
-    const response = new HostResponse(chat, onWait);
-    this.#dispatch(chat, response, signal).catch((error: unknown) =>
+    const request = new PreparedRequest(this.#withCredentials(chat));
+    const response = new HostResponse(request, onWait);
+    this.#dispatch(request, response, signal).catch((error: unknown) =>
       response.end({ type: "error", error: CursorxError.from(error) }),
     );
     return response.events;
@@ -53,7 +53,8 @@ export class Bridge {
 
   /** Starts Cursor ahead of a host's first message. It sends no prompt, and leaves any failure for a request to meet. */
   warm(setup: HostSetup, { offersTools = !setup.builtIns } = {}): void {
-    this.#spare.ensure(launchOf(this.#withCredentials(setup), offersTools ? [] : undefined), setup.host ?? "proxy");
+    const launch = launchOf(this.#withCredentials(setup), offersTools ? [] : undefined);
+    if (!this.#closed) void this.#engine.spares.keep(launch, setup.host ?? "proxy");
   }
 
   /** Tells the bridge that the host will send no results for the calls that this session has open. */
@@ -66,14 +67,13 @@ export class Bridge {
   async close(): Promise<void> {
     this.#closed = true;
     await Promise.all([
-      this.#spare.close(),
+      this.#engine.spares.clear(),
       ...this.#conversations.values().map((conversation) => conversation.close()),
     ]);
   }
 
-  async #dispatch(chat: ChatRequest, response: HostResponse, signal: AbortSignal | undefined): Promise<void> {
+  async #dispatch(request: PreparedRequest, response: HostResponse, signal: AbortSignal | undefined): Promise<void> {
     using _ = signal && addAbortListener(signal, () => response.abandon());
-    const request = new PreparedRequest(this.#withCredentials(chat));
     const running = (await this.#belongsInIndex(request)) ? [] : this.#conversations;
     let found = bestMatch(running, request);
     while (found.same?.busy) {
@@ -81,7 +81,7 @@ export class Bridge {
       found = bestMatch(running, request);
     }
     if (this.#closed || signal?.aborted || response.signal.aborted) return response.abandon();
-    const breach = chat.kind === "turn" && this.#breaches.get(request.digests.scope);
+    const breach = request.chat.kind === "turn" && this.#breaches.get(request.digests.scope);
     if (breach && this.#breaches.delete(request.digests.scope)) throw breach;
     const conversation = found.same ?? this.#begin(request, found.edited);
     conversation.answer(request, response, (end) =>
@@ -93,15 +93,14 @@ export class Bridge {
   /** Without an id, a request can fit a running conversation that only looks like its own, which was evicted. */
   async #belongsInIndex(request: PreparedRequest): Promise<boolean> {
     const same = request.chat.hostSession === undefined && bestMatch(this.#conversations, request).same;
-    if (!same || differences(same.known.sync, request) === 0) return false;
+    if (!same || differences(same.known, request) === 0) return false;
     const stored = await this.#index.candidatesFor(request);
     return bestMatch<{ known: KnownConversation }>([same, ...stored], request).same !== same;
   }
 
   #begin(request: PreparedRequest, edited?: HostConversation): HostConversation {
     if (edited && supersedes(request, edited.known)) void edited.close();
-    const session = new CachedSession(request, edited?.id, this.#engine, this.#engine.pool, this.#spare, this.#index);
-    const conversation = new HostConversation(session, this.#engine.limits.inlineBytes, (breach) => {
+    const conversation = new HostConversation(request, edited?.id, this.#engine, this.#index, (breach) => {
       this.#conversations.delete(conversation);
       if (breach) this.#breaches.set(request.digests.scope, breach);
     });

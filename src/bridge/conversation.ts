@@ -1,12 +1,19 @@
 import type { CursorxError } from "../core/errors.ts";
 import type { TurnEnd } from "../core/events.ts";
+import { deliver } from "../engine/deliver.ts";
+import type { Engine } from "../engine/engine.ts";
+import { ManagedSession } from "../engine/managed-session.ts";
+import { Memory } from "../engine/memory.ts";
+import type { PromptPurpose } from "../engine/observer.ts";
 import { failedWith, failure, isAnswered } from "../engine/prompt.ts";
-import type { CachedSession } from "./cached-session.ts";
+import type { Request } from "../engine/request.ts";
 import type { KnownConversation } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
-import { Responder } from "./responder.ts";
+import type { ChatRequest } from "./request.ts";
 import type { HostResponse } from "./response.ts";
-import { route, type SentResponse } from "./route.ts";
+import { type Route, route, type SentResponse } from "./route.ts";
+import { NOTHING_SEEN, type Seen, seenAfterReply, seenAfterRequest } from "./seen.ts";
+import type { SessionIndex } from "./session-index.ts";
 
 /** `over` never rejects. The turn has a state of its own, since a released one winds down during the next request. */
 type RequestState =
@@ -15,28 +22,61 @@ type RequestState =
   | { is: "closing"; over: Promise<void> }
   | { is: "retired" };
 
-/** One conversation of a host. It answers one request at a time and rests in between, until it is retired. */
+/**
+ * One conversation of a host. It answers one request at a time and rests in between, with an entry in the index, until
+ * it is retired. Its Cursor session is a cache of the host's history.
+ */
 export class HostConversation {
+  readonly #session: ManagedSession;
+  readonly #scope: string;
+  readonly #hostSession: string | undefined;
+  readonly #lifetime: "oneRequest" | "oneProcess" | "stored";
+  #seen: Seen = NOTHING_SEEN;
+  /** Why it has no session, until it has one. */
+  #origin: "first" | "edited" | undefined;
   #request: RequestState = { is: "none" };
+  #lastSent: string | undefined;
   #answered: SentResponse | undefined;
+  /** Its name in the index, while it rests there. */
+  #indexed: Promise<string | undefined> | undefined;
 
+  /** `editedId` names the conversation whose history the first request has changed. */
   constructor(
-    private readonly session: CachedSession,
-    private readonly inlineBytes: number,
+    { chat, digests }: PreparedRequest,
+    editedId: string | undefined,
+    engine: Engine,
+    private readonly index: SessionIndex,
     /** Gets any breach of the fence that no host has been told of. */
     private readonly onRetired: (breach: CursorxError | undefined) => void,
-  ) {}
+  ) {
+    this.#scope = digests.scope;
+    this.#hostSession = chat.hostSession;
+    this.#lifetime = chat.kind !== "turn" ? "oneRequest" : chat.ephemeral ? "oneProcess" : "stored";
+    this.#origin = editedId ? "edited" : "first";
+    this.#session = new ManagedSession(engine, {
+      host: chat.host ?? "proxy",
+      conversation: chat.hostSession ?? editedId ?? crypto.randomUUID().slice(0, 8),
+      // A title must not take the spare from the first turn, which is sent beside it.
+      spares: chat.kind === "turn" ? "one" : undefined,
+    });
+  }
 
   /** Its name in the journal and in `ps`. */
   get id(): string {
-    return this.session.id;
+    return this.#session.owner.conversation;
   }
 
   get known(): KnownConversation {
     const request = this.#request;
-    const answering =
-      request.is === "answering" ? { digest: request.digest, hostListens: request.response.open } : undefined;
-    return { ...this.session.known, answering, answered: this.#answered };
+    return {
+      scope: this.#lifetime === "oneRequest" ? undefined : this.#scope,
+      hostSession: this.#hostSession,
+      seen: this.#seen,
+      memory: this.#session.memory.record,
+      answering:
+        request.is === "answering" ? { digest: request.digest, hostListens: request.response.open } : undefined,
+      answered: this.#answered,
+    };
   }
 
   /** Set while it cannot take a request. */
@@ -44,45 +84,49 @@ export class HostConversation {
     return "over" in this.#request ? this.#request.over : undefined;
   }
 
-  /** Only while it is not `busy`. The ending passes through `review` on its way to the host. */
+  /** Answers a request, which it may be given only while it is not `busy`. The ending passes through `review`. */
   answer(request: PreparedRequest, response: HostResponse, review: (end: TurnEnd) => TurnEnd): void {
     const over = this.#occupy(async () => {
       const end = await this.#respond(request, response).catch(failure);
       // Hosts do not show the failure of a side request.
       const reachesUser = request.chat.kind === "turn" && !response.signal.aborted;
-      if (reachesUser && failedWith(end, "fence_breached")) this.session.unreportedBreach = undefined;
-      response.end(review(end), this.session.known.sync.tokens);
+      if (reachesUser && failedWith(end, "fence_breached")) this.#session.breach = undefined;
+      response.end(review(end), this.#session.memory.record.tokens);
       await this.#rest();
     });
     this.#request = { is: "answering", digest: request.digests.whole, response, over };
   }
 
-  /** The host will not answer the open calls. The process stays for the user's next message, until another needs it. */
+  /** Gives up the open calls, which the host will not answer. The process stays for the user's next message. */
   abandon(): void {
-    if (this.#request.is !== "none" || !this.session.cancelTurn()) return;
+    if (this.#request.is !== "none" || !this.#session.inTurn) return;
+    this.#session.cancelTurn();
     this.#answered = undefined;
-    this.#request = { is: "closing", over: this.#occupy(() => this.session.endTurn().then(() => this.#rest())) };
+    this.#request = { is: "closing", over: this.#occupy(() => this.#session.endTurn().then(() => this.#rest())) };
   }
 
   /** Cancels its turn, and ends its process. Its session can still be loaded. */
   async close(): Promise<void> {
     if (this.#request.is === "answering") this.#request.response.abandon();
-    this.session.cancelTurn();
-    if (this.busy) await Promise.all([this.session.kill(), this.busy]);
+    this.#session.cancelTurn();
+    if (this.busy) await Promise.all([this.#session.kill(), this.busy]);
     if (this.#request.is === "none") this.#evict();
     await this.busy;
   }
 
   async #respond(request: PreparedRequest, response: HostResponse): Promise<TurnEnd> {
-    const { session } = this;
-    await session.claim(request);
-    const state = { session: session.place, sync: session.sync, answered: this.#answered };
-    const chosen = route(state, request, this.inlineBytes);
+    const session = this.#session;
+    await this.#claim(request);
+    const state = { ...this.known, origin: this.#origin, lastSent: this.#lastSent, answered: this.#answered };
+    const chosen = route(state, request);
     if (chosen.via === "repeat") return response.repeat(chosen.response);
 
     this.#answered = undefined;
-    const end = await new Responder(session, request, response).respond(chosen);
-    const { message, model, signal } = response;
+    if (chosen.via === "new") this.#seen = NOTHING_SEEN;
+    const end = await deliver(session, this.#toEngine(request, chosen, response), response);
+    const { message, model, signal, countedTokens } = response;
+    if (countedTokens) session.memory.record.tokens = countedTokens;
+    if (session.inTurn) session.memory.record.emptySearches = response.takeEmptySearches();
     if (model && isAnswered(end)) {
       // Asking a second time is how a user gets another answer, but never how tools get run again.
       const lasts = signal.aborted || message.calls.length > 0 || request.history.endsInToolRound;
@@ -92,32 +136,112 @@ export class HostConversation {
     return end;
   }
 
+  #toEngine(
+    request: PreparedRequest,
+    { via, why }: Exclude<Route, { via: "repeat" }>,
+    response: HostResponse,
+  ): Request {
+    const { chat, launch, briefing, history, digests } = request;
+    const { instructions, toolChoice, singleCall, json } = chat;
+    return {
+      ...{ launch, instructions, briefing, history, toolChoice, singleCall, json, why },
+      purpose: why === "resent" && chat.kind === "turn" ? "retry" : purposeOf(chat),
+      startsOver: via === "new",
+      retriedBy: "host",
+      changesSince: (earlier) => diffLines(earlier, instructions),
+      onSending: () => {
+        this.#seen = seenAfterRequest(this.#seen, request);
+        this.#origin = undefined;
+        this.#lastSent = digests.whole;
+      },
+      record: (end) => {
+        const { reply, whole } = response.keptByHost(end);
+        this.#seen = seenAfterReply(this.#seen, history, reply);
+        return { length: this.#seen.marks.length, whole };
+      },
+    };
+  }
+
+  /** Takes its entry out of the index. If it has no session, it takes the one there that knows most of this history. */
+  async #claim(request: PreparedRequest): Promise<void> {
+    await this.#leaveIndex();
+    if (!this.#origin || this.#lifetime !== "stored") return;
+    const { entry, why } = await this.index.take(request);
+    if (entry) {
+      this.#origin = undefined;
+      this.#seen = entry.seen;
+      this.#session.owner.conversation = this.#hostSession ?? entry.id;
+      this.#session.restore({ copy: entry.ref, failures: entry.failures, memory: new Memory(entry.memory), why });
+    } else if (why === "edited") this.#origin = why;
+  }
+
+  /** Keeps the process if another request could use it. */
   async #rest(): Promise<void> {
-    if (this.session.reusable) this.session.rest(() => this.#offerSeat());
-    else await this.#retire();
+    const session = this.#session;
+    if (this.#lifetime === "oneRequest" || !session.live || this.#seen.marks.length === 0) await this.#retire();
+    else if (!session.inTurn) this.#enterIndex();
   }
 
   #evict(): void {
     this.#request = { is: "closing", over: this.#occupy(() => this.#retire()) };
   }
 
-  #retire(): Promise<void> {
-    return this.session.close().finally(() => {
+  /** Releases a turn that awaits the host, so that Cursor keeps it, and then ends the process. */
+  async #retire(): Promise<void> {
+    const session = this.#session;
+    try {
+      await session.endTurn();
+      if (session.breach) await this.#leaveIndex();
+      if (this.#lifetime !== "stored") return await session.forget();
+      this.#enterIndex();
+      await Promise.all([this.#indexed, session.disconnect()]);
+      await this.index.prune();
+    } finally {
       this.#request = { is: "retired" };
-      this.onRetired(this.session.unreportedBreach);
-    });
+      this.onRetired(session.breach);
+    }
   }
 
   /** Holds the seat during `task`, and offers it to the pool afterwards. */
   async #occupy(task: () => Promise<void>): Promise<void> {
-    this.session.holdSeat();
+    this.#session.hold();
     // Only clearing up can fail here, and the pruning of old profiles makes up for that.
     await task().catch(() => {});
-    if (this.#request.is !== "retired") this.#request = { is: "none" };
-    this.#offerSeat();
+    if (this.#request.is === "retired") return;
+    this.#request = { is: "none" };
+    this.#session.rest(() => this.#evict());
   }
 
-  #offerSeat(): void {
-    if (this.#request.is === "none") this.session.offerSeat(() => this.#evict());
+  /** The entry says what the session knows, and outlasts even a kill of cursorx. */
+  #enterIndex(): void {
+    const { copy: ref, failures, memory } = this.#session;
+    if (this.#lifetime !== "stored" || (!ref && memory.record.alreadyRun.length === 0)) return;
+    const names = { scope: this.#scope, hostSession: this.#hostSession, id: this.id };
+    this.#indexed ??= this.index.put({ ...names, ref, failures, seen: this.#seen, memory: memory.record });
   }
+
+  /** Gives the session up if another cursorx has taken it from the index. */
+  async #leaveIndex(): Promise<void> {
+    const name = await this.#indexed;
+    this.#indexed = undefined;
+    if (name === undefined || this.index.claim(name)) return;
+    await this.#session.disconnect();
+    this.#session.restore();
+    this.#seen = NOTHING_SEEN;
+    this.#origin = "first";
+  }
+}
+
+function purposeOf({ kind }: ChatRequest): PromptPurpose {
+  return kind === "title" || kind === "summary" ? kind : "user";
+}
+
+/** A diff without context, but for the start of the line that an insertion follows. */
+function diffLines(before: string, after: string): string {
+  const lines = Bun.diff.createPatch(`${before}\n`, `${after}\n`).split("\n");
+  return lines
+    .flatMap((line, index) =>
+      /^[-+]/.test(line) ? line : line[0] === " " && lines[index + 1]?.[0] === "+" ? line.slice(0, 80) : [],
+    )
+    .join("\n");
 }

@@ -1,7 +1,9 @@
 /** Recognises a history again, by what hosts keep stable: text, images and the ids of calls. */
 import { isNote, type Part, textOf, type TextPart } from "../core/content.ts";
+import type { HostCall } from "../core/events.ts";
 import type { AssistantMessage, Message, ToolMessage, UserMessage } from "../core/message.ts";
-import { tokensOfMessage } from "./usage.ts";
+import { tokensOfMessage } from "../core/tokens.ts";
+import type { History } from "../engine/request.ts";
 
 /** What is kept of a message in order to know it again. */
 export interface Mark {
@@ -25,7 +27,8 @@ export const PARTIAL_REPLY: Mark = { digest: "partial" };
 /** Such as `[Old tool result content cleared]`, which can be longer than the result that it replaces. */
 const PLACEHOLDER = /^[[(<][a-z].{0,200}[\])>]$/i;
 
-export class History {
+/** The history of one request. Each message is one entry. */
+export class HostHistory implements History {
   /** Without notes and empty replies, and with adjacent replies merged. */
   readonly messages: Message[];
   readonly notes: HostNote[] = [];
@@ -47,11 +50,19 @@ export class History {
     this.digests = this.messages.map(digestOfMessage);
   }
 
+  get length(): number {
+    return this.messages.length;
+  }
+
+  get noteKeys(): string[] {
+    return this.notes.map(({ key }) => key);
+  }
+
   get hasReplies(): boolean {
     return this.messages.some(({ role }) => role === "assistant");
   }
 
-  /** Where the next reply will be. It joins a reply that ends the history. */
+  /** The next reply joins a reply that ends the history. */
   get replyIndex(): number {
     return this.messages.length - (this.messages.at(-1)?.role === "assistant" ? 1 : 0);
   }
@@ -111,7 +122,9 @@ export class History {
 
   /** The messages from `start` on, each followed by its notes, after those earlier notes that are not `known`. */
   from(start: number, known: readonly string[]): Message[] {
-    const notes = Map.groupBy(this.notesFrom(start, known), ({ at }) => Math.max(at, start - 1));
+    const keys = new Set(known);
+    const unknown = this.notes.filter(({ at, key }) => at >= start || !keys.has(key));
+    const notes = Map.groupBy(unknown, ({ at }) => Math.max(at, start - 1));
     const after = (index: number): Message[] =>
       notes.has(index) ? [{ role: "user", content: notes.get(index)!.map(({ part }) => part) }] : [];
     return [
@@ -120,9 +133,9 @@ export class History {
     ];
   }
 
-  notesFrom(start: number, known: readonly string[]): HostNote[] {
-    const keys = new Set(known);
-    return this.notes.filter(({ at, key }) => at >= start || !keys.has(key));
+  callsBefore(index: number): readonly HostCall[] {
+    const message = this.messages[index - 1];
+    return message?.role === "assistant" ? message.calls : [];
   }
 }
 

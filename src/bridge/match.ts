@@ -1,14 +1,16 @@
 /** Whether a request belongs to a conversation. The model must never know what the user undid, nor another chat's words. */
+import type { MemoryRecord } from "../engine/memory.ts";
 import { PARTIAL_REPLY } from "./history.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
-import type { SyncRecord } from "./sync-state.ts";
+import type { Seen } from "./seen.ts";
 
 /** What there is to know of a conversation, whether it runs or rests in the index. */
 export interface KnownConversation {
   /** A side request's has none, so that it matches no other. */
   scope?: string;
   hostSession?: string;
-  sync: SyncRecord;
+  seen: Seen;
+  memory: MemoryRecord;
   /** The request that it is answering, and whether the host still listens. */
   answering?: { digest: string; hostListens: boolean };
   answered?: AnsweredRequest;
@@ -32,7 +34,7 @@ export type Match =
 
 export function match(known: KnownConversation, request: PreparedRequest): Match {
   const { chat, digests, history } = request;
-  const { sync, answering } = known;
+  const { seen, memory, answering } = known;
   const hasId = chat.hostSession !== undefined;
   const sameId = hasId && chat.hostSession === known.hostSession;
 
@@ -47,16 +49,16 @@ export function match(known: KnownConversation, request: PreparedRequest): Match
   }
   if (answering?.hostListens && !hasId) return { is: "other", why: "busy" };
   if (repeats(known.answered, request)) return { is: "same", why: "resent" };
-  if (sync.marks.length === 0) return { is: "other", why: "history" };
-  if (!sameId && !sync.distinctive && history.replacesNote(sync.told.notes)) return { is: "other", why: "notes" };
-  if (!sameId && chat.instructions !== sync.told.instructions) {
-    if (!sync.distinctive) return { is: "other", why: "instructions" };
-    if (digests.toolNames !== sync.toolNames) return { is: "other", why: "sideRequest" };
+  if (seen.marks.length === 0) return { is: "other", why: "history" };
+  if (!sameId && !seen.distinctive && history.replacesNote(memory.told.notes)) return { is: "other", why: "notes" };
+  if (!sameId && chat.instructions !== memory.told.instructions) {
+    if (!seen.distinctive) return { is: "other", why: "instructions" };
+    if (digests.toolNames !== seen.toolNames) return { is: "other", why: "sideRequest" };
   }
 
-  const at = history.divergenceFrom(sync.marks, sync.held.messages);
+  const at = history.divergenceFrom(seen.marks, memory.held.entries);
   if (at === undefined) return { is: "same", why: "continues" };
-  if (sync.marks[at]?.digest === PARTIAL_REPLY.digest) return { is: "same", why: "droppedReply" };
+  if (seen.marks[at]?.digest === PARTIAL_REPLY.digest) return { is: "same", why: "droppedReply" };
   // Many chats open alike, so without an id it takes a whole exchange in common.
   return sameId || at >= 2 ? { is: "edited", at } : { is: "other", why: "history" };
 }
@@ -73,7 +75,7 @@ export function bestMatch<T extends { known: KnownConversation }>(
     const found = match(known, request);
     if (found.is === "same") {
       if (found.why === "resent") return { same: candidate };
-      const closeness = closenessOf(known.sync, request);
+      const closeness = closenessOf(known, request);
       if (closeness <= top.closeness) continue;
       best.same = candidate;
       top.closeness = closeness;
@@ -86,16 +88,19 @@ export function bestMatch<T extends { known: KnownConversation }>(
 }
 
 /** The number of messages that the session knows. Between chats that have said the same, all else that it was told decides. */
-function closenessOf(sync: SyncRecord, request: PreparedRequest): number {
-  return sync.marks.length - differences(sync, request) / 4;
+function closenessOf(known: KnownConversation, request: PreparedRequest): number {
+  return known.seen.marks.length - differences(known, request) / 4;
 }
 
 /** In how many of the instructions, the tools and the notes the request differs from what the session was told. */
-export function differences({ told }: SyncRecord, { chat, digests, history }: PreparedRequest): number {
-  const notes = new Set(history.notes.map(({ key }) => key));
+export function differences(
+  { memory: { told } }: KnownConversation,
+  { chat, briefing, history }: PreparedRequest,
+): number {
+  const notes = new Set(history.noteKeys);
   return [
     told.instructions !== chat.instructions,
-    told.briefing !== digests.briefing,
+    told.briefing !== briefing.digest,
     told.notes.some((key) => !notes.has(key)),
   ].filter(Boolean).length;
 }
@@ -103,12 +108,12 @@ export function differences({ told }: SyncRecord, { chat, digests, history }: Pr
 /** Whether an edit leaves the old conversation no future. Without an id it may be a fork, and with other tools a helper. */
 export function supersedes(
   { chat, digests }: PreparedRequest,
-  { hostSession, sync, answering }: KnownConversation,
+  { hostSession, seen, answering }: KnownConversation,
 ): boolean {
   return (
     hostSession !== undefined &&
     hostSession === chat.hostSession &&
-    digests.toolNames === sync.toolNames &&
+    digests.toolNames === seen.toolNames &&
     !answering?.hostListens
   );
 }

@@ -1,20 +1,17 @@
 import { hexDigest } from "../core/digest.ts";
 import type { HostTool } from "../core/message.ts";
-import type { ToolBriefing } from "../cursor/prompts.ts";
 import { CAPABILITIES, isSealed, type Policy } from "../cursor/session.ts";
-import { digestOfLaunch, type Launch } from "../engine/launch-key.ts";
-import type { CallRules } from "../engine/tool-loop.ts";
-import { digest, History } from "./history.ts";
+import { digestOfLaunch, type Launch } from "../engine/launch.ts";
+import { createBriefing, NO_BRIEFING } from "../engine/memory.ts";
+import type { Briefing } from "../engine/request.ts";
+import { digest, HostHistory } from "./history.ts";
 import type { ChatRequest, HostSetup } from "./request.ts";
 import { everydayTools } from "./tool-roles.ts";
 
 export interface RequestDigests {
   /** The directory and the credentials. No conversation crosses from one scope to another. */
   scope: string;
-  launch: string;
-  model: string;
   toolNames: string;
-  briefing: string;
   /** Everything: equal for a request that is sent twice. */
   whole: string;
 }
@@ -22,50 +19,38 @@ export interface RequestDigests {
 /** A request, with all that the bridge compares worked out once. */
 export class PreparedRequest {
   readonly arrivedAt = performance.now();
-  readonly history: History;
+  readonly history: HostHistory;
   readonly tools: HostTool[];
   readonly launch: Launch;
-  readonly briefing: ToolBriefing;
-  readonly callRules: CallRules;
+  readonly briefing: Briefing;
   readonly digests: RequestDigests;
 
   constructor(readonly chat: ChatRequest) {
     const { kind, cwd, credentials, model, instructions, toolChoice, singleCall, stop, json } = chat;
     const tools = (this.tools = kind === "turn" ? chat.tools : []);
-    this.history = new History(chat.messages);
+    this.history = new HostHistory(chat.messages);
     this.launch = launchOf(
       kind === "turn" ? chat : { ...chat, builtIns: undefined },
       tools.length > 0 ? tools : undefined,
     );
-    this.callRules = { allowed: toolChoice?.allowed, single: singleCall };
     const { policy } = this.launch;
-    this.briefing = {
-      fenced: policy.fenced,
-      offered: tools,
-      everyday: everydayTools(tools),
-      project: isSealed(policy) ? cwd : undefined,
-    };
+    const project = isSealed(policy) ? cwd : undefined;
+    this.briefing =
+      policy.fenced.length + tools.length === 0
+        ? NO_BRIEFING
+        : createBriefing({ fenced: policy.fenced, offered: tools, everyday: everydayTools(tools), project });
 
-    const parts = {
-      // The scope is stored, so it takes a hash that gives nothing of a key away.
-      scope: hexDigest(JSON.stringify([cwd, credentials, Boolean(chat.ephemeral)])),
-      launch: digestOfLaunch(this.launch),
-      model: digest(JSON.stringify(model)),
-      toolNames: digest(tools.map(({ name }) => name).join("\n")),
-      briefing: digestOfBriefing(this.briefing),
-    };
-    const rest = [digest(instructions), tools, toolChoice, singleCall, stop, json && [json.schema]];
-    const said = [this.history.digests, this.history.notes.map(({ key }) => key)];
-    this.digests = { ...parts, whole: digest(JSON.stringify([parts, rest, said])) };
+    // The scope is stored, so it takes a hash that gives nothing of a key away.
+    const scope = hexDigest(JSON.stringify([cwd, credentials, Boolean(chat.ephemeral)]));
+    const setup = [scope, digestOfLaunch(this.launch), model, digest(instructions), tools];
+    const demands = [toolChoice, singleCall, stop, json && [json.schema]];
+    const whole = digest(JSON.stringify([setup, demands, this.history.digests, this.history.noteKeys]));
+    this.digests = { scope, toolNames: digest(tools.map(({ name }) => name).join("\n")), whole };
   }
 }
 
 export function launchOf({ cwd, credentials, model, builtIns, ephemeral }: HostSetup, tools: Launch["tools"]): Launch {
   return { cwd, credentials, model, ephemeral, tools, policy: policyOf(builtIns) };
-}
-
-export function digestOfBriefing({ fenced, offered, everyday }: ToolBriefing): string {
-  return digest(JSON.stringify([fenced, offered.map(({ name }) => name), everyday]));
 }
 
 function policyOf(builtIns: HostSetup["builtIns"]): Policy {

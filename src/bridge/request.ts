@@ -3,8 +3,10 @@ import type { HostTool, Message } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
 import type { Credentials, Policy } from "../cursor/session.ts";
 import type { JsonFormat } from "../engine/constraints.ts";
+import type { ToolChoice } from "../engine/request.ts";
 
 export type { AssistantMessage, HostTool, Message, ToolMessage, UserMessage } from "../core/message.ts";
+export type { ToolChoice };
 
 /** All that a host knows before the first message, which is enough to start Cursor. */
 export interface HostSetup {
@@ -46,11 +48,4 @@ export interface ChatRequest extends HostSetup {
   maxOutputTokens?: number;
   /** The final text is bare JSON. A response that ends in calls then has no text. */
   json?: JsonFormat;
-}
-
-/** No tool is `{ allowed: [] }`, and a named one `{ allowed: [name], required: true }`. */
-export interface ToolChoice {
-  /** The names of the tools that this response may call. Unset, it may call any. */
-  allowed?: string[];
-  required?: boolean;
 }

@@ -1,19 +1,22 @@
 import { TurnChannel } from "../core/channel.ts";
+import type { Part } from "../core/content.ts";
 import type { ToolCall, TurnEnd, TurnEvent, Usage } from "../core/events.ts";
 import type { AssistantMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { newParagraph } from "../core/paragraph.ts";
 import { addSpend } from "../core/spend.ts";
+import { tokensOfMessage } from "../core/tokens.ts";
+import { describeCall } from "../cursor/prompts.ts";
 import { toolFault } from "../engine/constraints.ts";
-import { isAnswered } from "../engine/prompt.ts";
-import type { ToolLoop } from "../engine/tool-loop.ts";
-import type { ChatRequest } from "./request.ts";
+import { CANCELLED, isAnswered } from "../engine/prompt.ts";
+import type { Leg, Recipient } from "../engine/request.ts";
+import type { PreparedRequest } from "./prepared-request.ts";
 import type { SentResponse } from "./route.ts";
 import { StopFilter } from "./stop-filter.ts";
-import { tokensOfMessage } from "./usage.ts";
+import { isEmptySearch, steeringAfter } from "./tool-roles.ts";
 
-/** The answer to one request of the host, which can be made of the legs of several turns. */
-export class HostResponse {
+/** The answer to one request of the host. */
+export class HostResponse implements Recipient {
   readonly events = new TurnChannel(() => this.abandon());
   /** What the host is given. It grows even when nobody listens any more, since the session remembers it all. */
   readonly message: AssistantMessage & { reasoning: string } = {
@@ -22,14 +25,14 @@ export class HostResponse {
     reasoning: "",
     calls: [],
   };
-  /** Whether the host was sent any text. */
-  spoke = false;
-  /** Whether Cursor has produced anything for it, even a draft that is held back. */
   hasOutput = false;
   /** Set by Cursor's first output. */
   model: AppliedModel | undefined;
   readonly #abort = new AbortController();
+  /** The calls of Cursor's own tools that have ended since they were last looked at, in order. */
   readonly #builtInCalls: ToolCall[] = [];
+  /** Whether the host was sent any text. */
+  #spoke = false;
   #usage: Usage = {};
   /** The events that wait for the start. */
   readonly #early: TurnEvent[] = [];
@@ -37,7 +40,7 @@ export class HostResponse {
   #draft: string | undefined;
 
   constructor(
-    private readonly demands: Pick<ChatRequest, "stop" | "json" | "toolChoice">,
+    private readonly request: PreparedRequest,
     readonly onWait?: (notice: string) => void,
   ) {}
 
@@ -56,31 +59,29 @@ export class HostResponse {
     return window?.usedTokens ?? (context && context.inputTokens + context.outputTokens);
   }
 
-  /** The host has stopped listening. */
+  /** Ends the response for a host that has stopped listening. */
   abandon(): void {
-    this.events.push({ type: "done", stopReason: "cancelled" });
+    this.events.push(CANCELLED);
     this.#abort.abort();
   }
 
   /** Keeps events back until Cursor's first output, so that a failure at the start is the first event. */
-  prepend(...events: TurnEvent[]): void {
+  announce(...events: TurnEvent[]): void {
     for (const event of events) {
       if (event.type === "usage") this.#count({ spend: event.usage.spend });
       else (this.model ? this.events : this.#early).push(event);
     }
   }
 
-  /** Passes a leg on, all but its host calls, its usage and its end. At a stop sequence it calls `onStop`, and leaves the leg. */
-  async follow(
-    { leg, model }: Pick<ToolLoop, "leg" | "model">,
-    { afterBreak, onStop }: { afterBreak: boolean; onStop: () => void },
-  ): Promise<TurnEnd> {
-    const { stop = [], json, toolChoice } = this.demands;
+  /** Passes a leg on, all but its host calls, its usage and its end. At a stop sequence it cuts the leg. */
+  async follow(leg: Leg): Promise<TurnEnd> {
+    const { stop = [], json, toolChoice } = this.request.chat;
     const filter = new StopFilter(stop);
-    const paragraph = afterBreak ? newParagraph(this.message.text !== "") : undefined;
+    const followsText = this.message.text !== "";
+    const paragraph = leg.resumed || followsText ? newParagraph(followsText) : undefined;
     this.#draft = json || toolChoice?.required ? "" : undefined;
-    for await (const event of leg) {
-      if (event.type !== "error") this.#start(model);
+    for await (const event of leg.events) {
+      if (event.type !== "error") this.#start(leg.model);
       if (event.type === "error" || event.type === "done") {
         this.#say(filter.flush());
         return event;
@@ -88,22 +89,40 @@ export class HostResponse {
       if (event.type === "text") this.#say(filter.push(paragraph?.(event.text) ?? event.text));
       else this.#take(event);
       if (filter.hit !== undefined) {
-        onStop();
+        leg.cut();
         return { type: "done", stopReason: "end_turn", stopSequence: filter.hit };
       }
       await this.events.room;
     }
-    return { type: "done", stopReason: "cancelled" };
+    return CANCELLED;
   }
 
-  /** The calls of Cursor's own tools that have ended since it was last asked, in order. */
-  takeBuiltInCalls(): ToolCall[] {
-    return this.#builtInCalls.splice(0);
+  steering(): Part[] | undefined {
+    const { tools, chat, launch } = this.request;
+    const allowed = tools.filter(({ name }) => chat.toolChoice?.allowed?.includes(name) ?? true);
+    return steeringAfter(this.#builtInCalls.splice(0), launch.policy, allowed);
+  }
+
+  /** The built-in searches that saw only the private folder, of which the model is told with its next result. */
+  takeEmptySearches(): string[] {
+    const calls = this.#builtInCalls.splice(0);
+    return calls.filter((call) => isEmptySearch(call, this.request.launch.policy)).map(describeCall);
+  }
+
+  /** What the host's history will have of this reply, and whether that is all that the model said. */
+  keptByHost(end: TurnEnd): { reply: AssistantMessage | "partial" | "none"; whole: boolean } {
+    const { dropsPartialReplies = false } = this.request.chat;
+    const awaitsHost = isAnswered(end) && this.message.calls.length > 0;
+    // A host that hangs up may have any part of the reply, even of one that Cursor went on to finish.
+    const hungUp = this.signal.aborted && !awaitsHost && (this.#spoke || dropsPartialReplies);
+    // A reply that is missing after a failure is not one that the user took back, and in some hosts none ever is.
+    if (hungUp) return { reply: dropsPartialReplies ? "none" : "partial", whole: false };
+    return { reply: isAnswered(end) ? this.message : "none", whole: end.type === "done" && !end.stopSequence };
   }
 
   /** Judges the last leg by the request's constraints. Sends its text if it keeps to them, and else returns its fault. */
   accept(): string | undefined {
-    const { json, toolChoice } = this.demands;
+    const { json, toolChoice } = this.request.chat;
     const called = this.message.calls.map(({ name }) => name);
     const draft = this.#draft ?? "";
     const fault = toolChoice?.required
@@ -141,7 +160,7 @@ export class HostResponse {
   #start(model: AppliedModel): void {
     if (this.model) return;
     this.model = model;
-    this.prepend({ type: "start", model }, ...this.#early);
+    this.announce({ type: "start", model }, ...this.#early);
   }
 
   #take(event: TurnEvent): void {
@@ -160,7 +179,7 @@ export class HostResponse {
     if (this.#draft !== undefined) this.#draft += text;
     else if (text) {
       this.message.text += text;
-      this.spoke ||= this.open && /\S/.test(text);
+      this.#spoke ||= this.open && /\S/.test(text);
       this.events.push({ type: "text", text });
     }
   }

@@ -5,13 +5,14 @@ import * as v from "valibot";
 import type { ErrorCode } from "../core/errors.ts";
 import { readText, writePrivate } from "../core/files.ts";
 import type { Cursor } from "../cursor/session.ts";
+import { MemoryRecord } from "../engine/memory.ts";
 import { digest } from "./history.ts";
 import { bestMatch } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
-import { SyncRecord } from "./sync-state.ts";
+import { Seen } from "./seen.ts";
 
 const IndexEntry = v.object({
-  version: v.literal(2),
+  version: v.literal(3),
   /** Tells an eviction by this process from a restart. */
   writer: v.string(),
   scope: v.string(),
@@ -19,7 +20,8 @@ const IndexEntry = v.object({
   hostSession: v.optional(v.string()),
   failures: v.array(v.custom<ErrorCode>((code) => typeof code === "string")),
   ref: v.optional(v.object({ backend: v.picklist(["acp", "print"]), profile: v.string(), id: v.string() })),
-  sync: SyncRecord,
+  seen: Seen,
+  memory: MemoryRecord,
 });
 export type IndexEntry = v.InferOutput<typeof IndexEntry>;
 type IndexLookUp = { entry: IndexEntry; why: "evicted" | "restart" } | { entry?: undefined; why: "first" | "edited" };
@@ -43,8 +45,8 @@ export class SessionIndex {
    * claim fails if anyone has had the session since the claimant last saw it.
    */
   async put(entry: Omit<IndexEntry, "version" | "writer">): Promise<string | undefined> {
-    const name = `${prefixOf(entry.scope, entry.sync.marks[0]?.digest)}${crypto.randomUUID()}.json`;
-    const stored: IndexEntry = { version: 2, writer: this.#writer, ...entry };
+    const name = `${prefixOf(entry.scope, entry.seen.marks[0]?.digest)}${crypto.randomUUID()}.json`;
+    const stored: IndexEntry = { version: 3, writer: this.#writer, ...entry };
     return writePrivate(join(this.folder, name), JSON.stringify(stored)).then(
       () => name,
       () => undefined,

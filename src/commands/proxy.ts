@@ -6,6 +6,7 @@ import { printable } from "../core/printable.ts";
 import type { Settings } from "../core/settings.ts";
 import { onTermination } from "../core/signals.ts";
 import type { Cursor } from "../cursor/session.ts";
+import type { Engine } from "../engine/engine.ts";
 import { startProxy } from "../proxy/server.ts";
 import { newToken, storedToken, tokenFile } from "../proxy/token.ts";
 import { defineCommand } from "./shared/command.ts";
@@ -45,14 +46,18 @@ export default defineCommand({
 });
 
 /** What stands behind a proxy. It starts nothing. */
-export async function prepareBridge(
-  ...args: Parameters<typeof preparer>
-): Promise<{ settings: Settings; cursor: Cursor; bridge: Bridge; refreshBudgets: () => Promise<unknown> }> {
+export async function prepareBridge(...args: Parameters<typeof preparer>): Promise<{
+  settings: Settings;
+  cursor: Cursor;
+  engine: Engine;
+  bridge: Bridge;
+  refreshBudgets: () => Promise<unknown>;
+}> {
   const current = preparer(...args);
   const { settings, cursor, engine } = await current();
   const bridge = new Bridge(engine);
   // While `config.json` is half edited, the last budgets hold.
-  return { settings, cursor, bridge, refreshBudgets: () => current().catch(() => {}) };
+  return { settings, cursor, engine, bridge, refreshBudgets: () => current().catch(() => {}) };
 }
 
 function portOf(text: string): number {

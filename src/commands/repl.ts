@@ -76,7 +76,8 @@ export default defineCommand({
     const context = async (): Promise<ReplContext> => ({
       spec,
       store,
-      engine: await controlledEngine(settings, env, flags),
+      // Cursor, and whatever it has left running, stays for as long as the user does.
+      engine: await controlledEngine({ ...settings, idleMinutes: Infinity }, env, flags),
     });
     const { print, json, final, schema, strict } = flags;
     const asksForOneTurn = print || json || final || schema || strict;

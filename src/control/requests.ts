@@ -1,7 +1,7 @@
 /** What every running cursorx answers: what it runs, and the order to stop it. */
 import { messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import type { RunningSession } from "../engine/engine.ts";
+import type { RunningSession } from "../engine/pool.ts";
 import { call, Channel, type Listing, listings, requestWithin } from "./channel.ts";
 import type { Methods } from "./link.ts";
 

@@ -1,15 +1,15 @@
 /** Cuts a conversation down until it fits the model's window, for a session that has to be told all of it. */
-import { isNote, type Part, textPart } from "./content.ts";
+import { isNote, textPart } from "./content.ts";
 import type { Message } from "./message.ts";
+import { BYTES_PER_TOKEN, tokensOfMessage } from "./tokens.ts";
 
 /**
- * The bytes that a recap may take for each token of the window, which also holds Cursor's own prompt and the reply.
+ * The share of the window that a recap may take, since that also holds Cursor's own prompt and the reply.
  * A result can be fetched again, so results give way early. What was said is kept for as long as it may fit.
  */
-const BYTES_PER_TOKEN = { results: 2.75, words: 3.5 };
-const IMAGE_BYTES = 6_000;
+const SHARE = { results: 0.6875, words: 0.875 };
 /** The tags around a message or a call. A smaller result is not worth leaving out. */
-const TAG_BYTES = 120;
+const TAG_TOKENS = 26;
 /** What stays of each end of a long reply. */
 const END_LENGTH = 2_000;
 
@@ -26,15 +26,15 @@ export function fitRecap(all: readonly Message[], contextWindow: number, bytesBe
     0,
     messages.findLastIndex(({ role }) => role === "assistant"),
   );
-  let bytes = messages.reduce((sum, message) => sum + bytesOf(message), bytesBefore);
+  let tokens = messages.reduce((sum, message) => sum + sizeOf(message), bytesBefore / BYTES_PER_TOKEN);
 
   const shorten = (what: "results" | "arguments", shorter: (message: Message) => Message): void => {
-    for (let index = 0; index < older && bytes > contextWindow * BYTES_PER_TOKEN.results; index++) {
+    for (let index = 0; index < older && tokens > contextWindow * SHARE.results; index++) {
       const short = shorter(messages[index]!);
-      const saved = bytesOf(messages[index]!) - bytesOf(short);
-      if (saved < TAG_BYTES) continue;
+      const saved = sizeOf(messages[index]!) - sizeOf(short);
+      if (saved < TAG_TOKENS) continue;
       messages[index] = short;
-      bytes -= saved;
+      tokens -= saved;
       leftOut[what] += short.role === "assistant" ? short.calls.length : 1;
     }
   };
@@ -48,19 +48,19 @@ export function fitRecap(all: readonly Message[], contextWindow: number, bytesBe
   );
 
   // One long text gives way before many short messages do.
-  const room = contextWindow * BYTES_PER_TOKEN.words;
-  for (let index = 0; index < older && bytes > room; index++) {
+  const room = contextWindow * SHARE.words;
+  for (let index = 0; index < older && tokens > room; index++) {
     const message = messages[index]!;
-    if (message.role !== "assistant" || bytesOf(message) < room / 10) continue;
+    if (message.role !== "assistant" || sizeOf(message) < room / 10) continue;
     messages[index] = { ...message, text: withoutMiddle(message.text) };
-    bytes -= bytesOf(message) - bytesOf(messages[index]!);
+    tokens -= sizeOf(message) - sizeOf(messages[index]!);
   }
 
   // The user's last message is the task in hand. The first often sets the scene, and stays unless it is long.
   const task = messages.findLastIndex((message) => message.role === "user" && !message.content.every(isNote));
   const kept = messages.filter((message, index) => {
-    if (bytes <= room || index >= older || index === task || (index === 0 && bytesOf(message) < room / 10)) return true;
-    bytes -= bytesOf(message);
+    if (tokens <= room || index >= older || index === task || (index === 0 && sizeOf(message) < room / 10)) return true;
+    tokens -= sizeOf(message);
     leftOut.messages++;
     return false;
   });
@@ -69,18 +69,11 @@ export function fitRecap(all: readonly Message[], contextWindow: number, bytesBe
 
 function withoutMiddle(text: string): string {
   const cut = text.length - 2 * END_LENGTH;
-  if (cut < TAG_BYTES) return text;
+  if (cut < TAG_TOKENS * BYTES_PER_TOKEN) return text;
   return `${text.slice(0, END_LENGTH)}\n(${cut} characters left out)\n${text.slice(-END_LENGTH)}`.toWellFormed();
 }
 
-function bytesOf(message: Message): number {
-  if (message.role !== "assistant") return message.content.reduce((sum, part) => sum + bytesOfPart(part), TAG_BYTES);
-  const { text, calls, activity = [] } = message;
-  return (
-    TAG_BYTES * (1 + calls.length) + Buffer.byteLength(text) + Buffer.byteLength(JSON.stringify([calls, activity]))
-  );
-}
-
-function bytesOfPart(part: Part): number {
-  return part.type === "text" ? Buffer.byteLength(part.text) : IMAGE_BYTES;
+/** A message's size as it is quoted. */
+function sizeOf(message: Message): number {
+  return tokensOfMessage(message) + TAG_TOKENS * (1 + (message.role === "assistant" ? message.calls.length : 0));
 }

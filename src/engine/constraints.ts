@@ -1,12 +1,7 @@
-/**
- * Cursor cannot be held to a format. So the model is asked, its answer is judged here, a fault is
- * corrected once in the same session, and a second one is the error `invalid_output`.
- */
-import { CursorxError, messageOf } from "../core/errors.ts";
-import type { TurnEnd } from "../core/events.ts";
+/** Judges an answer by what its request demands: JSON, or a call of a tool. */
+import { messageOf } from "../core/errors.ts";
 import type { JsonSchema, SchemaCheck } from "./json-schema.ts";
 import { jsonCandidates } from "../core/json-text.ts";
-import { failure, isAnswered } from "./prompt.ts";
 
 export type { JsonSchema };
 
@@ -63,30 +58,8 @@ export function misfit(how: string): JsonVerdict {
   return { fault: `The JSON does not fit the schema: ${how}.` };
 }
 
-/**
- * Holds an answer that ended in `end` to a constraint, and returns how it ends after that. `judge` gives the
- * fault of the latest answer, and `correct` sends that to the model.
- */
-export async function enforce(
-  end: TurnEnd,
-  judge: () => string | undefined | Promise<string | undefined>,
-  correct: (fault: string) => Promise<TurnEnd>,
-): Promise<TurnEnd> {
-  const fault = isAnswered(end) && (await judge());
-  if (!fault) return end;
-  const corrected = await correct(fault);
-  const remaining = isAnswered(corrected) && (await judge());
-  return remaining ? failure(invalidOutput(remaining)) : corrected;
-}
-
 /** The fault of a response that had to call the `named` tool, or without a name any tool. */
 export function toolFault(called: readonly string[], named?: string): string | undefined {
   if (named === undefined) return called.length > 0 ? undefined : "No tool was called.";
   return called.includes(named) ? undefined : `The tool ${JSON.stringify(named)} was not called.`;
-}
-
-function invalidOutput(fault: string): CursorxError {
-  return new CursorxError("invalid_output", `The model did not answer as asked, even after a correction. ${fault}`, {
-    hint: "Try another model, or ask for something simpler.",
-  });
 }

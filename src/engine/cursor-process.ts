@@ -1,12 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
 import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
 import type { HostTool } from "../core/message.ts";
 import { SERVER_NAME } from "../cursor/prompts.ts";
-import { isSealed, type Session, type SessionOptions } from "../cursor/session.ts";
+import { type Cursor, isSealed, type Session, type SessionOptions } from "../cursor/session.ts";
 import { within } from "../cursor/waiting.ts";
-import type { Engine } from "./engine.ts";
-import type { Launch } from "./launch-key.ts";
+import type { Launch } from "./launch.ts";
+import type { EngineLimits } from "./limits.ts";
 import { McpEndpoint } from "./mcp-server.ts";
+
+/** The parts of the engine that starting a process takes. */
+export interface ProcessContext {
+  cursor: Cursor;
+  env: Env;
+  limits: EngineLimits;
+}
 
 /** A running Cursor session, with the MCP endpoint through which it reaches the launch's tools. */
 export class CursorProcess {
@@ -15,7 +23,7 @@ export class CursorProcess {
 
   /** Leaves nothing behind if the session does not open. */
   static async start(
-    { cursor, limits }: Engine,
+    { cursor, limits }: ProcessContext,
     { tools, ...launch }: Launch,
     key: string,
     { resume, signal }: Pick<SessionOptions, "resume" | "signal">,
@@ -34,7 +42,7 @@ export class CursorProcess {
           throw toolsUnavailable("never contacted cursorx's MCP server");
         });
       }
-      return new CursorProcess(session, endpoint, key, isSealed(launch.policy) ? session.workspace : undefined);
+      return new CursorProcess(cursor, session, endpoint, key, isSealed(launch.policy) ? session.workspace : undefined);
     } catch (error) {
       await Promise.all([session?.close(), endpoint.close()]);
       if (session && !resume) await cursor.forget(session.ref);
@@ -43,6 +51,7 @@ export class CursorProcess {
   }
 
   private constructor(
+    private readonly cursor: Cursor,
     readonly session: Session,
     readonly endpoint: McpEndpoint,
     /** Its launch key. */
@@ -62,9 +71,16 @@ export class CursorProcess {
     return toolsUnavailable("never asked cursorx's MCP server for its tools");
   }
 
+  /** Ends the process. Cursor keeps its session. */
   async close(): Promise<void> {
     await this.session.close();
     await this.endpoint.close();
+  }
+
+  /** Ends the process, and deletes its session. */
+  async discard(): Promise<void> {
+    await this.close();
+    await this.cursor.forget(this.session.ref);
   }
 }
 

@@ -4,28 +4,15 @@ import type { Settings } from "../core/settings.ts";
 import type { Cursor } from "../cursor/session.ts";
 import type { Journal } from "./journal.ts";
 import type { EngineLimits } from "./limits.ts";
-import type { ManagedSession } from "./managed-session.ts";
 import type { PromptObserver, PromptOrigin } from "./observer.ts";
-import { Pool } from "./pool.ts";
+import { Pool, type RunningSession } from "./pool.ts";
+import { Spares } from "./spares.ts";
 
 type EngineParts = Pick<Engine, "settings" | "env" | "cursor" | "observers" | "limits" | "onSession"> & {
   journal?: Journal;
 };
 
-/** A conversation that has a Cursor process or awaits one, or a spare. */
-export interface RunningSession {
-  id: string;
-  host: string;
-  cwd: string;
-  model: string;
-  /** `waiting` is for a free process. */
-  state: "waiting" | "starting" | "answering" | "awaitingTools" | "idle" | "spare";
-  /** When its process was started, in milliseconds since the epoch. */
-  since: number;
-  pid?: number;
-}
-
-/** What all the sessions of one cursorx process share. It starts nothing by itself, and needs no closing. */
+/** What all the sessions of one cursorx process share. It starts nothing by itself. */
 export class Engine {
   settings: Settings;
   readonly env: Env;
@@ -34,8 +21,7 @@ export class Engine {
   readonly limits: EngineLimits;
   readonly onSession?: () => void;
   readonly pool: Pool;
-  /** Each is here for as long as it is `running`. */
-  readonly keepers = new Set<ManagedSession>();
+  readonly spares = new Spares(this);
   readonly #journal: Journal | undefined;
 
   constructor({ settings, env, cursor, journal, observers, limits, onSession }: EngineParts) {
@@ -60,15 +46,16 @@ export class Engine {
     for (const observer of this.observers) observer.failed?.(origin, error);
   }
 
+  /** The rows of `ps`. */
   running(): RunningSession[] {
-    return [...this.keepers].flatMap(({ running }) => running ?? []);
+    return [...this.pool.members].flatMap(({ running }) => running ?? []);
   }
 
   /** Ends the turns and processes with this id, or all. Resolves, with the ids, once they are gone. */
   async stop(id?: string): Promise<string[]> {
-    const chosen = [...this.keepers].filter(({ running }) => running && (id === undefined || running.id === id));
+    const chosen = [...this.pool.members].filter(({ running }) => running && (id === undefined || running.id === id));
     const ids = new Set(chosen.map(({ running }) => running!.id));
-    await Promise.all(chosen.map((keeper) => keeper.stop()));
+    await Promise.all([id === undefined && this.spares.clear(), ...chosen.map((member) => member.stop())]);
     return [...ids];
   }
 }

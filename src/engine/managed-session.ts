@@ -1,46 +1,53 @@
 import type { Part } from "../core/content.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import type { TurnEnd } from "../core/events.ts";
+import type { ToolMessage } from "../core/message.ts";
+import { tokensOfParts } from "../core/tokens.ts";
 import { isUnloadable } from "../cursor/failures.ts";
 import type { Session, SessionRef } from "../cursor/session.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { CursorProcess } from "./cursor-process.ts";
-import type { Engine, RunningSession } from "./engine.ts";
-import { type Launch, launchKey } from "./launch-key.ts";
+import type { Engine } from "./engine.ts";
+import { digestOfLaunch, type Launch, launchKey } from "./launch.ts";
+import { Memory, type Readiness } from "./memory.ts";
 import type { PromptPurpose, PromptStart } from "./observer.ts";
-import { ToolLoop, type ToolLoopOptions } from "./tool-loop.ts";
+import { inlineObstacle } from "./parked-calls.ts";
+import type { Idleness, PoolMember, RunningSession, Seat, SeatClaim } from "./pool.ts";
+import { type CallRules, ToolLoop, type ToolLoopOptions, type TurnOutcome } from "./tool-loop.ts";
 
-/** Whose session it is, for the journal and `ps`. */
+/** Whose session it is, for the journal, `ps` and the pool. */
 export interface SessionOwner {
   host: string;
   conversation: string;
   /** It is being opened for no prompt, and no observer hears of it. */
   spare?: boolean;
+  /** It takes a spare, and has another started: `one`, or as many as a `series` of short conversations needs. */
+  spares?: "one" | "series";
 }
 
-export interface ConnectOptions {
-  signal?: AbortSignal;
+export interface ConnectOptions extends Partial<SeatClaim> {
   purpose?: PromptPurpose;
-}
-
-export interface Readiness {
-  session: Session;
-  /** It is the stored copy, running. Any other session must be told the whole conversation. */
-  resumed: boolean;
-  /** It is a new one, and has had no prompt. */
-  blank: boolean;
 }
 
 export interface PromptSettings extends Pick<ToolLoopOptions, "retry" | "followsResult" | "keepWatching" | "rules"> {
   purpose: PromptPurpose;
   signal?: AbortSignal;
-  /** The caller's reason for this prompt. The keeper's reason for a new process comes first. */
+  /** The caller's reason for this prompt. The reason for a new process comes first. */
   why?: string;
   /** The prompt holds earlier turns, which makes a new session a rebuilt one. */
   recaps?: boolean;
 }
 
-type ReopenReason = "died" | "stuck" | "toolsChanged" | "launchChanged";
+/** A stored session, as its owner keeps it between processes. */
+export interface StoredSession {
+  copy: SessionRef | undefined;
+  failures: ErrorCode[];
+  memory: Memory;
+  /** Why it has no process. */
+  why?: "evicted" | "restart";
+}
+
+type ReopenReason = "evicted" | "restart" | "died" | "stuck" | "toolsChanged" | "launchChanged";
 
 /** After this many of a failure in a row, the fault is taken to lie in the session. An outage gets a client's retries first. */
 const STUCK_AFTER: Partial<Record<ErrorCode, number>> = {
@@ -55,79 +62,110 @@ const STUCK_AFTER: Partial<Record<ErrorCode, number>> = {
 };
 
 /**
- * Keeps one conversation's session: running, stored by Cursor, or nowhere yet. It resumes the session where it can,
- * opens a new one where it must, and knows why. One `connect` or turn must end before the next begins.
+ * One conversation's Cursor session: running in a seat of the pool, stored by Cursor, or nowhere yet. It resumes the
+ * session where it can, opens a new one where it must, and knows why. Each conversation has a process of its own,
+ * because Cursor's choice of model is process-wide and a session cannot be closed. One `connect` or turn must end
+ * before the next begins.
  */
-export class ManagedSession {
+export class ManagedSession implements PoolMember {
   /** Cursor's stored copy: the last session in which a turn completed. A rebuilt one replaces it only after such a turn. */
   copy: SessionRef | undefined;
   /** How the turns in the copy have failed since then. */
   failures: ErrorCode[] = [];
+  memory = new Memory();
+  /** A breach of the fence that no user has been told of. It fails every request until the owner clears it. */
+  breach: CursorxError | undefined;
   /** The calls that the user's last message has led to, for `maxToolCalls`. */
-  readonly #tally = { calls: 0 };
+  readonly tally = { calls: 0 };
+  #seat: Seat | undefined;
   #process: CursorProcess | undefined;
-  #launched: Pick<RunningSession, "cwd" | "model" | "since"> | undefined;
+  /** The launch that it was last readied for. */
+  #launch: Launch | undefined;
+  #since = 0;
+  /** Why it has no process, where that is known. */
+  #absence: StoredSession["why"];
   /** How the process came about. It is set until its first prompt. */
   #arrival: { session: PromptStart["session"]; why?: ReopenReason | "lost" } | undefined;
-  #preparing: { state: "waiting" | "starting"; work: Promise<unknown> } | undefined;
+  #preparing: Promise<unknown> | undefined;
+  /** The turn that is being followed, or awaits results. */
   #loop: ToolLoop | undefined;
+  /** Set while it rests: how it makes way for another conversation. */
+  #makeWay: (() => void) | undefined;
+  /** An eviction, with the outcome of the turn that it ended, until the owner has heard that. */
+  #eviction: Promise<TurnOutcome | undefined> | undefined;
   #stop = new AbortController();
 
   constructor(
-    private readonly engine: Engine,
+    readonly engine: Engine,
     public owner: SessionOwner,
   ) {}
 
-  /** While its process lives. */
-  get session(): Session | undefined {
+  /** The driver's session, while its process lives. */
+  get live(): Session | undefined {
     return this.#process?.session.alive ? this.#process.session : undefined;
   }
 
-  /** Whether it has a process, or is about to. */
-  get alive(): boolean {
-    return this.session !== undefined || this.#preparing !== undefined;
+  get launch(): Launch | undefined {
+    return this.#launch;
   }
 
-  /** Proof that a fenced tool ran, which outlasts the process that it ended. */
-  get breach(): CursorxError | undefined {
-    return this.#process?.session.breach;
+  /** Whether a turn is running, or awaits results. */
+  get inTurn(): boolean {
+    return this.#loop !== undefined;
   }
 
   get running(): RunningSession | undefined {
-    const { owner, session } = this;
-    if (!this.#launched || !this.alive) return undefined;
-    const facts = session && { model: session.model.id, pid: session.pid };
-    return { id: owner.conversation, host: owner.host, ...this.#launched, ...facts, state: this.#state };
+    const { owner, live } = this;
+    if (!this.#launch || (!live && !this.#preparing)) return undefined;
+    const model = (live ?? this.#launch).model.id;
+    const facts = { cwd: this.#launch.cwd, model, pid: live?.pid, since: this.#since, state: this.#state };
+    return { id: owner.conversation, host: owner.host, ...facts };
   }
 
-  /** Takes over a stored session, or lets go of one without deleting it. */
-  setCopy(copy: SessionRef | undefined, failures: ErrorCode[] = []): void {
-    this.copy = copy;
-    this.failures = failures;
+  /** Takes over a stored session, or with none lets go of its own without deleting that. */
+  restore({ copy, failures = [], memory = new Memory(), why }: Partial<StoredSession> = {}): void {
+    Object.assign(this, { copy, failures, memory });
+    this.#absence = why;
   }
 
-  /** The user's last message has led to at least this many calls, some perhaps in another process. */
-  countCalls(calls: number): void {
-    this.#tally.calls = Math.max(this.#tally.calls, calls);
+  /** Keeps its seat until `rest`. Returns `signal` joined with one that `cursorx stop` aborts. */
+  hold(signal?: AbortSignal): AbortSignal {
+    this.#makeWay = undefined;
+    this.#seat?.withdrawOffer();
+    if (this.#stop.signal.aborted) this.#stop = new AbortController();
+    return signal ? AbortSignal.any([this.#stop.signal, signal]) : this.#stop.signal;
   }
 
-  /** Awaits the right to start a process. Meanwhile the conversation is listed, and can be stopped. */
-  queue<T>(launch: Launch, options: ConnectOptions, wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    return this.#prepare("waiting", launch, options, wait);
+  /** Lets the pool take its seat when it may. By default that ends the process, and the next `connect` loads the session. */
+  rest(makeWay = (): void => void (this.#eviction = this.#evict())): void {
+    this.#makeWay = makeWay;
+    this.#offerSeat();
+  }
+
+  /** Awaits something else that a turn needs. Meanwhile the conversation is listed, and can be stopped. */
+  waitFor<T>(launch: Launch, options: ConnectOptions, wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const makeWay = this.#makeWay;
+    const waiting = this.#prepare(this.#launch ?? launch, options, wait);
+    if (makeWay) this.rest(makeWay);
+    return waiting;
   }
 
   /** Readies a session for a prompt, with the launch's model and mode: the running one, the stored one or a new one. */
-  connect(launch: Launch, options: ConnectOptions = {}): Promise<Readiness> {
-    return this.#prepare("starting", launch, options, async (signal) => {
+  connect(launch: Launch, options: ConnectOptions = {}): Promise<Readiness & { live: Session }> {
+    return this.#prepare(launch, options, async (signal) => {
+      await this.#eviction;
+      if (!this.#seat) await this.#takeSeat(launch, { ...options, signal });
       const key = await launchKey(launch, this.engine);
       const why = this.#reasonToReopen(launch, key);
       if (!this.#process || why) await this.#open(launch, key, why, signal);
-      const { session, endpoint } = this.#process!;
+      const { session: live, endpoint } = this.#process!;
       endpoint.tools = launch.tools ?? [];
-      await abortable(session.setModel(launch.model), signal);
-      if (launch.mode) await abortable(session.setMode(launch.mode), signal);
+      await abortable(live.setModel(launch.model), signal);
+      if (launch.mode) await abortable(live.setMode(launch.mode), signal);
       const resumed = this.#resumed;
-      return { session, resumed, blank: !resumed && this.#arrival !== undefined };
+      const blank = !resumed && this.#arrival !== undefined;
+      if (blank) this.#replaceSpare(launch);
+      return { live, resumed, blank };
     });
   }
 
@@ -136,29 +174,60 @@ export class ManagedSession {
     const process = this.#process!;
     const arrival = this.#arrival;
     const { host, conversation } = this.owner;
-    const session = arrival?.session === "new" && recaps ? "rebuilt" : (arrival?.session ?? "warm");
+    const isNew = arrival?.session === "new" || arrival?.session === "spare";
     const start: PromptStart = {
       host,
       conversation,
-      cwd: this.#launched!.cwd,
+      cwd: this.#launch!.cwd,
       model: process.session.model.id,
       effort: process.session.model.effort,
       purpose,
-      session,
-      why: arrival?.why ?? why ?? (session === "new" ? "first" : session === "warm" ? "newMessage" : "restart"),
+      session: isNew && recaps ? "rebuilt" : (arrival?.session ?? "warm"),
+      why: arrival?.why ?? why ?? (!arrival ? "newMessage" : isNew ? "first" : "restart"),
       sentBytes: parts.reduce((sum, part) => sum + Buffer.byteLength(part.type === "text" ? part.text : part.data), 0),
     };
     this.#arrival = undefined;
-    if (purpose === "user") this.#tally.calls = 0;
-    return (this.#loop = new ToolLoop(this.engine, process, {
-      followsResult: purpose === "results",
+    this.memory.record.tokens += tokensOfParts(parts);
+    const loop = (this.#loop = new ToolLoop(this.engine, process, {
       ...options,
       parts,
       start,
-      tally: this.#tally,
-      signal: this.#orStop(signal),
+      tally: this.tally,
+      signal: this.hold(signal),
       onEnd: (end, kept) => (kept === "no" ? this.#noteFailure(process, end) : this.#adopt(process)),
     }));
+    void loop.ended.then(() => this.#offerSeat());
+    return loop;
+  }
+
+  /** Why these results cannot go to the turn that made their calls, if there is a reason. They must then go by prompt. */
+  obstacleToResults(results: readonly ToolMessage[], launch: Launch): string | undefined {
+    const turn = this.#loop?.state;
+    const running = this.#launch;
+    if (turn?.is !== "awaitingTools" || !running) return "overdue";
+    const names = ({ tools = [] }: Launch): string => tools.map(({ name }) => name).join("\n");
+    if (names(running) !== names(launch) || digestOfLaunch(running) !== digestOfLaunch(launch)) return "launchChanged";
+    if (JSON.stringify(running.model) !== JSON.stringify(launch.model)) return "modelChanged";
+    return inlineObstacle(turn.calls, results, this.engine.limits.inlineBytes);
+  }
+
+  /** Answers the calls of the turn that awaits them. `obstacleToResults` must have found nothing. */
+  resume(results: readonly ToolMessage[], rules: CallRules): ToolLoop {
+    this.memory.record.tokens += tokensOfParts(results.flatMap(({ content }) => content));
+    this.#loop!.resume(results, rules);
+    return this.#loop!;
+  }
+
+  /** Cancels the turn, if there is one. `endTurn` must follow. */
+  cancelTurn(): void {
+    this.#loop?.cancel();
+  }
+
+  /** Brings the turn to its end, if there is one, and notes what the session keeps of it. */
+  async endTurn(): Promise<TurnOutcome | undefined> {
+    const evicted = await this.#eviction;
+    this.#eviction = undefined;
+    return (await this.#finishTurn()) ?? evicted;
   }
 
   /** Ends the turn in the error `stopped`, and then the process. The next `connect` starts another. */
@@ -169,23 +238,20 @@ export class ManagedSession {
 
   /** Ends the process under whatever uses it, one that is still starting included. */
   async kill(): Promise<void> {
-    await Promise.allSettled([this.#preparing?.work]);
+    await Promise.allSettled([this.#preparing]);
     await this.#process?.close();
   }
 
-  /** Ends the process. A session in which no turn has completed is deleted. */
+  /** Ends the process, and gives up its seat. A session in which no turn has completed is deleted. */
   async disconnect(): Promise<void> {
-    await Promise.allSettled([this.#preparing?.work]);
-    this.engine.keepers.delete(this);
-    await this.#dropProcess();
+    await Promise.allSettled([this.#preparing, this.#eviction]);
+    await this.#leave();
   }
 
-  /** Ends the process, and deletes Cursor's copy. */
+  /** Ends the process, and deletes Cursor's copy. What has run is still told to the next session. */
   async forget(): Promise<void> {
     await this.disconnect();
-    const { copy } = this;
-    this.setCopy(undefined);
-    if (copy) await this.engine.cursor.forget(copy);
+    await this.#deleteCopy();
   }
 
   get #resumed(): boolean {
@@ -200,50 +266,68 @@ export class ManagedSession {
 
   get #state(): RunningSession["state"] {
     if (this.owner.spare) return "spare";
-    if (!this.session) return this.#preparing!.state;
+    if (!this.live) return this.#seat ? "starting" : "waiting";
     const turn = this.#loop?.state.is ?? "none";
     if (turn === "none") return "idle";
     return turn === "running" ? "answering" : "awaitingTools";
   }
 
-  #orStop(signal: AbortSignal | undefined): AbortSignal {
-    return signal ? AbortSignal.any([this.#stop.signal, signal]) : this.#stop.signal;
+  get #idleness(): Idleness {
+    return this.#loop?.state.is === "awaitingTools" ? "awaiting host" : "finished";
+  }
+
+  #offerSeat(): void {
+    if (this.#makeWay) this.#seat?.offer(this.#idleness, this.#makeWay);
   }
 
   /** Runs a step on the way to a prompt. The observers may refuse it, and hear if it fails. */
   async #prepare<T>(
-    state: "waiting" | "starting",
-    { cwd, model }: Launch,
+    launch: Launch,
     { signal, purpose = "user" }: ConnectOptions,
     step: (signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
+    const { engine } = this;
     const { host, conversation, spare } = this.owner;
-    const origin = { host, conversation, cwd, model: model.id, purpose };
-    this.engine.onSession?.();
-    const observers = spare ? [] : this.engine.observers;
-    if (!this.session || this.#arrival) for (const observer of observers) observer.admit?.(origin);
-    if (this.#stop.signal.aborted) this.#stop = new AbortController();
-    const giveUp = this.#orStop(signal);
-    this.#launched = { cwd, model: model.id, since: this.session ? this.#launched!.since : Date.now() };
-    this.engine.keepers.add(this);
-    const work = step(giveUp);
-    this.#preparing = { state, work };
+    const origin = { host, conversation, cwd: launch.cwd, model: launch.model.id, purpose };
+    engine.onSession?.();
+    if (!spare && (!this.live || this.#arrival)) for (const observer of engine.observers) observer.admit?.(origin);
+    const giveUp = this.hold(signal);
+    this.#launch = launch;
+    if (!this.live) this.#since = Date.now();
+    engine.pool.members.add(this);
     try {
-      return await work;
+      return await (this.#preparing = step(giveUp));
     } catch (thrown) {
       const error = CursorxError.from(giveUp.reason instanceof CursorxError ? giveUp.reason : thrown);
-      if (error.code !== "cancelled" && !spare) this.engine.refused(origin, error);
+      if (error.code !== "cancelled" && !spare) engine.refused(origin, error);
       throw error;
     } finally {
       this.#preparing = undefined;
-      if (!this.#process) this.engine.keepers.delete(this);
+      if (!this.#process) this.#leaveSeat();
     }
+  }
+
+  /** A new session takes a spare, process and all. */
+  async #takeSeat(launch: Launch, claim: SeatClaim): Promise<void> {
+    const { pool, spares } = this.engine;
+    const spare = this.owner.spares && !this.copy ? spares.take(launch, claim.signal) : undefined;
+    this.#seat = spare?.seat ?? (await pool.acquire(claim));
+    // An eviction that ended meanwhile has taken it off the list.
+    pool.members.add(this);
+    this.#process = await spare?.process;
+    if (this.#process) this.#arrival = { session: "spare" };
+  }
+
+  #replaceSpare(launch: Launch): void {
+    const { host, spares } = this.owner;
+    if (spares === "series") void this.engine.spares.keep(launch, host, { series: true });
+    else if (spares) this.engine.spares.keepSoon(launch, host, () => this.running !== undefined);
   }
 
   #reasonToReopen({ tools = [] }: Launch, key: string): ReopenReason | undefined {
     const process = this.#process;
     if (this.#stuck && (!process || this.#resumed)) return "stuck";
-    if (!process) return undefined;
+    if (!process) return this.#absence;
     if (!process.session.alive || process.mustRestart) return "died";
     if (!process.canServe(tools)) return "toolsChanged";
     return process.key === key ? undefined : "launchChanged";
@@ -253,7 +337,7 @@ export class ManagedSession {
     // A process that had no prompt, such as a spare, is no part of the conversation's story.
     const why = this.#arrival ? this.#arrival.why : reason;
     await this.#dropProcess();
-    this.#launched!.since = Date.now();
+    this.#since = Date.now();
     const start = (resume?: SessionRef): Promise<CursorProcess> =>
       CursorProcess.start(this.engine, launch, key, { resume, signal });
     const loads = this.copy !== undefined && !this.#stuck;
@@ -270,19 +354,61 @@ export class ManagedSession {
     this.#arrival = { session: this.copy ? "rebuilt" : "new", why: loads ? "lost" : why };
   }
 
+  /** A session that has breached the fence knows what it must not, and is deleted. */
+  async #finishTurn(): Promise<TurnOutcome | undefined> {
+    const outcome = await this.#loop?.finish();
+    this.#loop = undefined;
+    if (outcome) this.memory.noteOutcome(outcome);
+    const breach = this.#process?.session.breach;
+    if (breach) {
+      this.breach = breach;
+      await this.#leave();
+      await this.#deleteCopy();
+      this.restore();
+    }
+    return outcome;
+  }
+
+  /** A turn that awaits results is released first, so that Cursor keeps it. */
+  async #evict(): Promise<TurnOutcome | undefined> {
+    // Only clearing up can fail here, and the pruning of old profiles makes up for that.
+    const outcome = await this.#finishTurn().catch(() => undefined);
+    await this.#leave().catch(() => {});
+    this.#absence = "evicted";
+    return outcome;
+  }
+
+  async #leave(): Promise<void> {
+    this.#makeWay = undefined;
+    this.#seat?.startLeaving();
+    await this.#dropProcess().finally(() => this.#leaveSeat());
+  }
+
+  #leaveSeat(): void {
+    this.engine.pool.members.delete(this);
+    this.#seat?.leave();
+    this.#seat = undefined;
+  }
+
   async #dropProcess(): Promise<void> {
     const process = this.#process;
     await process?.close();
     await this.#loop?.ended;
     const unused = process && !this.#resumed;
     this.#process = this.#arrival = this.#loop = undefined;
-    if (unused) await this.engine.cursor.forget(process.session.ref);
+    if (unused) await process.discard();
+  }
+
+  async #deleteCopy(): Promise<void> {
+    const { copy } = this;
+    this.restore({ memory: new Memory({ alreadyRun: this.memory.record.alreadyRun }) });
+    if (copy) await this.engine.cursor.forget(copy);
   }
 
   async #adopt({ session }: CursorProcess): Promise<void> {
     const old = this.#resumed ? undefined : this.copy;
     // Under print, a session's id is known only now.
-    this.setCopy(session.ref);
+    this.restore({ copy: session.ref, memory: this.memory });
     // The turn is good whatever happens here, and the pruning of old profiles makes up for a failure.
     if (old) await this.engine.cursor.forget(old).catch(() => {});
   }

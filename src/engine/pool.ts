@@ -3,6 +3,25 @@ import { CursorxError } from "../core/errors.ts";
 import { cancelled } from "../cursor/failures.ts";
 import type { EngineLimits } from "./limits.ts";
 
+/** A conversation that has a Cursor process or awaits one, or a spare. */
+export interface RunningSession {
+  id: string;
+  host: string;
+  cwd: string;
+  model: string;
+  /** `waiting` is for a free process. */
+  state: "waiting" | "starting" | "answering" | "awaitingTools" | "idle" | "spare";
+  /** When its process was started, in milliseconds since the epoch. */
+  since: number;
+  pid?: number;
+}
+
+/** Whatever has a seat or waits for one, so that `ps` and `stop` can reach it. */
+export interface PoolMember {
+  readonly running: RunningSession | undefined;
+  stop(): Promise<void>;
+}
+
 /** Why a process has nothing to do, in the order of eviction. */
 const IDLENESS = ["spare", "finished", "awaiting host"] as const;
 export type Idleness = (typeof IDLENESS)[number];
@@ -17,10 +36,10 @@ export interface Seat {
   leave(): void;
 }
 
-export interface SeatRequest {
+export interface SeatClaim {
   signal: AbortSignal;
   /** It brings a new message, and not the results of calls. */
-  urgent: boolean;
+  urgent?: boolean;
   /** Is told if no process can make way yet. */
   onWait?: (notice: string) => void;
 }
@@ -43,6 +62,8 @@ interface Offer {
 
 /** Caps the number of processes. Requests beyond it queue, and idle processes make way for them. */
 export class Pool {
+  readonly members = new Set<PoolMember>();
+  #vacated = Promise.withResolvers<void>();
   readonly #seats = new Set<Seat>();
   /** Oldest first. */
   readonly #offers = new Map<Seat, Offer>();
@@ -57,7 +78,7 @@ export class Pool {
     return this.#seats.size < this.limits.size ? this.#addSeat() : undefined;
   }
 
-  async acquire({ signal, urgent, onWait }: SeatRequest): Promise<Seat> {
+  async acquire({ signal, urgent, onWait }: SeatClaim): Promise<Seat> {
     const { size, queueLength, urgentAwaitingMs, awaitingMs } = this.limits;
     if (signal.aborted) throw cancelled();
     const vacancy = this.vacancy();
@@ -80,6 +101,18 @@ export class Pool {
     return await promise;
   }
 
+  /** Ends finished conversations, all but the latest, until this many seats are free or about to be. */
+  makeRoom(seats: number): void {
+    const finished = [...this.#offers].filter(([, { rank }]) => IDLENESS[rank] === "finished").slice(0, -1);
+    const missing = seats - (this.limits.size - this.#seats.size + this.#leaving.size);
+    for (const [seat, offer] of finished.slice(0, Math.max(0, missing))) this.#evict(seat, offer);
+  }
+
+  /** Resolves once no process is on its way out. */
+  async vacated(): Promise<void> {
+    while (this.#leaving.size > 0) await this.#vacated.promise;
+  }
+
   #addSeat(): Seat {
     const seat: Seat = {
       offer: (idleness, evict) => this.#offer(seat, idleness, evict),
@@ -97,7 +130,7 @@ export class Pool {
     const awaits = idleness === "awaiting host";
     const offer: Offer = { rank: IDLENESS.indexOf(idleness), awaitedMs: awaits ? 0 : Infinity, evict, timers: [] };
     const lifeMs = idleness === "spare" ? Math.min(idleMs, spareMs) : idleMs;
-    offer.timers.push(setTimeout(() => this.#evict(seat, offer), lifeMs).unref());
+    if (lifeMs < Infinity) offer.timers.push(setTimeout(() => this.#evict(seat, offer), lifeMs).unref());
     for (const ms of awaits ? [urgentAwaitingMs, awaitingMs] : []) {
       const ripen = (): void => {
         offer.awaitedMs = ms;
@@ -125,6 +158,8 @@ export class Pool {
     const heir = this.#leaving.get(seat);
     this.#withdraw(seat);
     this.#leaving.delete(seat);
+    this.#vacated.resolve();
+    this.#vacated = Promise.withResolvers();
     const [waiter] = heir && this.#queue.has(heir) ? [heir] : this.#queue;
     if (!waiter) return;
     this.#queue.delete(waiter);

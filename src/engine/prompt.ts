@@ -15,6 +15,8 @@ export interface OutgoingPrompt extends SendOptions {
   retry?: boolean;
 }
 
+export const CANCELLED = { type: "done", stopReason: "cancelled" } as const satisfies TurnEnd;
+
 /** Runs the turn under the observers' eyes. An abort whose reason is one of our errors ends it in that error. */
 export async function* sendPrompt(
   engine: Engine,
@@ -36,7 +38,7 @@ export async function* sendPrompt(
 /** The ending for whatever was thrown on the way to a turn. */
 export function failure(thrown: unknown): TurnEnd {
   const error = CursorxError.from(thrown);
-  return error.code === "cancelled" ? { type: "done", stopReason: "cancelled" } : { type: "error", error };
+  return error.code === "cancelled" ? CANCELLED : { type: "error", error };
 }
 
 /** Whether the model got to the end of its answer, or may have. */
@@ -49,7 +51,7 @@ export function failedWith(end: TurnEnd, ...codes: ErrorCode[]): boolean {
 }
 
 /** The error with which cursorx itself has ended a turn. */
-export function haltOf({ reason }: AbortSignal): TurnEnd | undefined {
+export function haltOf({ reason }: AbortSignal): { type: "error"; error: CursorxError } | undefined {
   return reason instanceof CursorxError ? { type: "error", error: reason } : undefined;
 }
 
@@ -65,7 +67,7 @@ async function* attempt(
   const watches: PromptWatch[] = [];
   const calls = new Set<string>();
   const seen: Pick<PromptEnd, "firstTokenMs" | "usage"> = {};
-  let end: TurnEnd = { type: "done", stopReason: "cancelled" };
+  let end: TurnEnd = CANCELLED;
   try {
     signal.throwIfAborted();
     for (const observer of observers) watches.push(...[observer.prompt(start, parts) ?? []].flat());

@@ -1,14 +1,14 @@
 import { addAbortListener } from "node:events";
 import { TurnChannel } from "../core/channel.ts";
-import { CursorxError, type ErrorCode } from "../core/errors.ts";
+import { CursorxError } from "../core/errors.ts";
 import type { HostCall, ToolCall, ToolKind, Turn, TurnEnd, TurnEvent, Usage } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { notAllowedNow, outsideProject, SERVER_NAME } from "../cursor/prompts.ts";
 import type { CursorProcess } from "./cursor-process.ts";
 import type { Engine } from "./engine.ts";
-import { inlineObstacle, ParkedCalls } from "./parked-calls.ts";
-import { haltOf, type OutgoingPrompt, sendPrompt } from "./prompt.ts";
+import { ParkedCalls } from "./parked-calls.ts";
+import { CANCELLED, haltOf, type OutgoingPrompt, sendPrompt } from "./prompt.ts";
 
 /** A released turn winds down, or has ended, with its calls unanswered: their results must go by prompt. */
 export type TurnState =
@@ -39,9 +39,6 @@ export interface ToolLoopOptions extends OutgoingPrompt {
   tally: { calls: number };
   onEnd(end: TurnEnd, kept: TurnOutcome["kept"]): Promise<void>;
 }
-
-/** After one of these, the results of calls that have run are still worth a prompt. */
-export const RECOVERABLE: ErrorCode[] = ["crashed", "network", "rate_limited"];
 
 /** Lints and todos, which Cursor tells the model to see to before it ends a turn. */
 const BOOKKEEPING: ToolKind[] = ["other", "todo"];
@@ -97,18 +94,14 @@ export class ToolLoop {
     return calls.length > 0 ? { is: "awaitingTools", calls } : { is: "running" };
   }
 
-  /** Answers the open calls inline and moves on to the next leg. Returns false if the results have to go by prompt. */
-  resume(results: readonly ToolMessage[], rules: CallRules = {}): boolean {
-    const { state } = this;
-    if (state.is !== "awaitingTools" || inlineObstacle(state.calls, results, this.engine.limits.inlineBytes))
-      return false;
+  /** Answers the open calls inline, and moves on to the next leg. `inlineObstacle` must have found nothing. */
+  resume(results: readonly ToolMessage[], rules: CallRules): void {
     this.leg = this.#channel;
     this.#rules = rules;
     this.#calls.answer(results);
-    return true;
   }
 
-  /** Given an error, the turn ends in that. */
+  /** Cancels the turn. Given an error, the turn ends in that. */
   cancel(error?: CursorxError): void {
     this.#abort.abort(error);
     this.#calls.release();
@@ -141,7 +134,7 @@ export class ToolLoop {
     using _ = addAbortListener(signal, () => this.#calls.release());
     // A request for permission can be read before this loop has seen the call announced.
     const mayRun = (call: ToolCall): boolean => this.#mayBeOurs(call) || this.#countBuiltIn(call.id);
-    let end: TurnEnd = { type: "done", stopReason: "cancelled" };
+    let end: TurnEnd = CANCELLED;
     for await (const event of sendPrompt(this.engine, this.process, { ...this.options, mayRun }, signal)) {
       if (event.type === "done" || event.type === "error") end = event;
       else if (event.type === "tool") this.#followCall(event.call);

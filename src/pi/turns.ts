@@ -1,8 +1,9 @@
 import { addAbortListener } from "node:events";
 import type { Bridge } from "../bridge/bridge.ts";
 import type { ChatRequest } from "../bridge/request.ts";
-import { CURSOR_PROMPT_TOKENS, tokensOfRequest } from "../bridge/usage.ts";
+import { tokensOfRequest } from "../bridge/usage.ts";
 import { CursorxError } from "../core/errors.ts";
+import { CURSOR_PROMPT_TOKENS } from "../core/tokens.ts";
 import type { ShimReply } from "./protocol.ts";
 import type { ReplyChannel } from "./server.ts";
 import { ShownTurn } from "./shown-turn.ts";

@@ -1,29 +1,23 @@
 import { expect, test } from "bun:test";
-import { once } from "node:events";
-import { AgentTurn } from "../../src/agent/turn.ts";
-import { CursorxError } from "../../src/core/errors.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
+import { agentOn } from "./fixtures.ts";
 
 test("a breach of the fence is reported even if the turn was cancelled while a hook was at work", async () => {
+  const asked = Promise.withResolvers();
+  await using cli = standIn({
+    quirks: { ignoresFence: ["write"] },
+    model: (turn) => Promise.all([turn.fetch("https://example.com"), asked.promise.then(() => turn.write("a", "b"))]),
+  });
   const abort = new AbortController();
-  const aborted = once(abort.signal, "abort");
-  const breach = { type: "error", error: new CursorxError("fence_breached", "It ran.") };
-  const loop = {
-    leg: [{ type: "permission", request: { kind: "fetch", title: "Fetch" }, answer() {} }, breach],
-    finish: () => aborted.then(() => ({ end: breach, kept: "no", notRun: [], unshown: [] })),
-  };
-  const session = {
-    setup: { hooks: { onPermission: () => new Promise(() => abort.abort()) } },
-    keeper: {},
-    lacking: () => ({ messages: [] }),
-    prompt: () => loop,
-  };
-  const turn = new AgentTurn(session, {
-    earlier: [],
-    record: { prompt: [], reply: [] },
-    checkpoints: { now() {} },
-    signal: abort.signal,
-  }).run();
+  async function onPermission() {
+    asked.resolve();
+    await until(() => cli.living().length === 0);
+    abort.abort();
+    await new Promise(() => {});
+  }
 
-  expect((await turn.next()).value.type).toBe("permission");
-  expect(await turn.next()).toEqual({ done: true, value: breach });
+  const prompt = agentOn(cli, { readOnly: true, hooks: { onPermission } }).prompt("Go", { signal: abort.signal });
+
+  await expect(prompt).rejects.toMatchObject({ code: "fence_breached" });
 });

@@ -1,10 +1,8 @@
 import { expect, test } from "bun:test";
 import { textPart } from "../../src/core/content.ts";
-import { History } from "../../src/bridge/history.ts";
+import { HostHistory } from "../../src/bridge/history.ts";
 import { bestMatch, match, supersedes } from "../../src/bridge/match.ts";
-import { PreparedRequest } from "../../src/bridge/prepared-request.ts";
-import { SyncState } from "../../src/bridge/sync-state.ts";
-import { hostTool, note, reply, REQUEST, result, user } from "../support/bridge-host.ts";
+import { hostTool, knowing, note, prepared, reply, result, user } from "../support/bridge-host.ts";
 
 const CALL = `call_${"a".repeat(32)}`;
 const FILE = "line of a file\n".repeat(100);
@@ -13,21 +11,6 @@ const ESSAY = [user("hi"), reply("word ".repeat(40))];
 const WORK = [user("go"), reply("", CALL), result(CALL, FILE), reply("Done.")];
 const NEXT = user("next");
 const image = (data) => ({ role: "user", content: [textPart("look"), { type: "image", mimeType: "image/png", data }] });
-const prepared = (messages, fields) => new PreparedRequest({ ...REQUEST, messages, ...fields });
-
-/** A conversation that has seen `messages`. A last reply is its own, and a last `"cut"` one that was cut short. */
-function knowing(messages, fields = {}) {
-  const last = messages.at(-1);
-  const answered = last === "cut" || last.role === "assistant";
-  const [request, sync] = [prepared(answered ? messages.slice(0, -1) : messages, fields), new SyncState()];
-  sync.addRequest(request);
-  if (last === "cut") sync.addPartialReply(request.history);
-  else if (answered) {
-    sync.addReply(request.history, last);
-    sync.addOutcome({ kept: "surely", notRun: [], ran: [] });
-  }
-  return { scope: request.digests.scope, hostSession: fields.hostSession, sync: sync.record };
-}
 
 const [ONE, FRENCH] = [{ hostSession: "one" }, { instructions: "Answer in French." }];
 const CONTINUES = { is: "same", why: "continues" };
@@ -194,7 +177,7 @@ test.each([
 });
 
 test("any number of adjacent replies become one", () => {
-  const { messages } = new History([
+  const { messages } = new HostHistory([
     user("go"),
     ...Array.from({ length: 100_000 }, (_, index) => reply("x", `c${index}`)),
   ]);

@@ -192,7 +192,7 @@ test("a warmed spare sends no prompt, serves any directory, and is not started t
   await new Host(proxy, { hostSession: "one" }).ask("#first");
 
   expect([proxy.cli.turns[0].pid, openedSessions(proxy).length]).toEqual([spare, 1]);
-  expect(proxy.prompts).toMatchObject([{ session: "new", conversation: "one", cwd: proxy.cli.workspace }]);
+  expect(proxy.prompts).toMatchObject([{ session: "spare", conversation: "one", cwd: proxy.cli.workspace }]);
 });
 
 test("an unused spare ends, and a later message starts no other", async () => {

@@ -1,59 +1,51 @@
 import { expect, test } from "bun:test";
-import { PreparedRequest } from "../../src/bridge/prepared-request.ts";
 import { route } from "../../src/bridge/route.ts";
-import { SyncState } from "../../src/bridge/sync-state.ts";
-import { hostTool, note, reply, REQUEST, result, user } from "../support/bridge-host.ts";
+import { Host, hostTool, knowing, note, prepared, reply, result, user } from "../support/bridge-host.ts";
+import { rig } from "../support/rig.ts";
 
-const INLINE_BYTES = 1_000;
-const CALLING = [user("go"), reply("", "a", "b")];
-const RESULTS = [result("b", "two"), result("a", "one")];
-const prepared = (messages, fields) => new PreparedRequest({ ...REQUEST, messages, ...fields });
-const after = (messages, fields) => prepared([...CALLING, ...messages], fields);
-
-/** A conversation whose last response was two calls. */
-function state(session) {
-  const [first, sync] = [prepared([user("go")]), new SyncState()];
-  sync.addRequest(first);
-  sync.addReply(first.history, CALLING[1]);
-  const turn = { is: "awaitingTools", calls: CALLING[1].calls };
-  return {
-    sync,
-    session: { is: "running", prompted: first.digests, turn, ...session },
-    answered: { digest: first.digests.whole, validUntil: Infinity },
-  };
-}
-
-const prompt = (why) => ({ via: "prompt", why });
-const reopen = (why) => ({ via: "reopen", why });
-const PICTURE = { role: "tool", callId: "a", content: [{ type: "image", mimeType: "image/png", data: "AAAA" }] };
+const CALLING = [user("go"), reply("", "a")];
+const RESULTS = prepared([...CALLING, result("a", "one")]);
+const ANSWERED = { digest: prepared([user("go")]).digests.whole, validUntil: Infinity };
 
 test.each([
   ["the same request again", {}, prepared([user("go")]), { via: "repeat" }],
-  ["the results", {}, after(RESULTS), { via: "inline", results: RESULTS }],
-  ["the results and a note", {}, after([...RESULTS, note("plan mode")]), { via: "inline" }],
-  ["the results and other instructions", {}, after(RESULTS, { instructions: "Be kind." }), { via: "inline" }],
-  ["the results and a tool choice", {}, after(RESULTS, { toolChoice: { allowed: [] } }), { via: "inline" }],
-  ["the results and a user's message", {}, after([...RESULTS, user("stop")]), prompt("newMessage")],
-  ["the results after a release", { turn: { is: "released" } }, after(RESULTS), prompt("overdue")],
-  ["the results and another model", {}, after(RESULTS, { model: { id: "gpt-5.5" } }), prompt("modelChanged")],
-  ["one result of two", {}, after(RESULTS.slice(1)), prompt("unanswered")],
-  ["an image", {}, after(RESULTS.with(1, PICTURE)), prompt("image")],
-  ["a large result", {}, after(RESULTS.with(1, result("a", "x".repeat(1_001)))), prompt("large")],
-  ["results that a note makes large", {}, after([...RESULTS, note("x".repeat(1_000))]), prompt("large")],
-  [
-    "a request that failed",
-    { prompted: after(RESULTS).digests, turn: { is: "none" } },
-    after(RESULTS),
-    prompt("resent"),
-  ],
-  ["other tools", {}, after(RESULTS, { tools: [hostTool("deploy")] }), reopen("toolsChanged")],
-  ["another policy", {}, after(RESULTS, { builtIns: { fenced: [] } }), reopen("launchChanged")],
-  ["a process that died", { is: "stored", why: "died" }, after(RESULTS), reopen("died")],
-  ["a session that was evicted", { is: "stored", why: "evicted" }, after(RESULTS), reopen("evicted")],
-  ["a title", { is: "nowhere", why: "first" }, after([], { kind: "title" }), { via: "new", why: "aside" }],
-  ["a first message", { is: "nowhere", why: "first" }, prepared([user("hi")]), { via: "new", why: "first" }],
-  ["an edit of another conversation", { is: "nowhere", why: "edited" }, after([]), { via: "new", why: "edited" }],
+  ["the results", {}, RESULTS, { via: "session", why: undefined }],
+  ["a request that failed", { lastSent: RESULTS.digests.whole }, RESULTS, { via: "session", why: "resent" }],
+  ["a title", { origin: "first" }, prepared(CALLING, { kind: "title" }), { via: "new", why: "aside" }],
+  ["a first message", { origin: "first" }, prepared([user("hi")]), { via: "new", why: "first" }],
+  ["an edit of another conversation", { origin: "edited" }, RESULTS, { via: "new", why: "edited" }],
   ["a history that lacks our reply", {}, prepared([user("go"), user("no")]), { via: "new", why: "edited" }],
-])("%s", (_name, session, request, expected) => {
-  expect(route(state(session), request, INLINE_BYTES)).toMatchObject(expected);
+])("the route of %s", (_name, state, request, expected) => {
+  expect(route({ ...knowing(CALLING), answered: ANSWERED, ...state }, request)).toMatchObject(expected);
+});
+
+const PICTURE = [{ type: "image", mimeType: "image/png", data: "AAAA" }];
+const inline = undefined;
+
+test.concurrent.each([
+  ["alone", inline, (results) => results],
+  ["with a note", inline, (results) => [...results, note("plan mode")]],
+  ["with other instructions", inline, (results) => results, { instructions: "Be kind." }],
+  ["with a tool choice", inline, (results) => results, { toolChoice: { allowed: [] } }],
+  ["with a user's message", "newMessage", (results) => [...results, user("stop")]],
+  ["with another model", "modelChanged", (results) => results, { model: { id: "gpt-5.5" } }],
+  ["for one call of two", "unanswered", (results) => results.slice(1)],
+  ["with an image", "image", ([one, two]) => [one, { ...two, content: PICTURE }]],
+  ["that are large", "large", ([one, two]) => [one, result(two.callId, "x".repeat(1_001))]],
+  ["that a note makes large", "large", (results) => [...results, note("x".repeat(1_000))]],
+  ["with other tools", "toolsChanged", (results) => results, { tools: [hostTool("deploy")] }],
+  ["under another policy", "launchChanged", (results) => results, { builtIns: { fenced: [] } }],
+])("results %s go inline, or by prompt for this reason: %s", async (_name, why, shape, fields = {}) => {
+  await using proxy = await rig({
+    limits: { inlineBytes: 1_000, batchMs: 10_000 },
+    async model(turn) {
+      if (proxy.cli.turns.length === 1) await Promise.all([1, 2].map((n) => turn.mcp("read", { n })));
+      await turn.say("Done.");
+    },
+  });
+  const host = new Host(proxy);
+  const { calls } = await host.ask("Go");
+
+  expect((await host.next(shape(calls.map(({ id }) => result(id, "ok"))), fields)).text).toBe("Done.");
+  expect(proxy.prompts[1]?.why).toBe(why);
 });

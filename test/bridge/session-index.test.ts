@@ -1,8 +1,9 @@
 import { expect, test } from "bun:test";
 import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { SyncState } from "../../src/bridge/sync-state.ts";
+import { NOTHING_SEEN } from "../../src/bridge/seen.ts";
 import { SessionIndex } from "../../src/bridge/session-index.ts";
+import { Memory } from "../../src/engine/memory.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const entryOf = (profile) => ({
@@ -10,7 +11,8 @@ const entryOf = (profile) => ({
   id: profile,
   ref: { backend: "acp", profile, id: profile },
   failures: [],
-  sync: new SyncState().record,
+  seen: NOTHING_SEEN,
+  memory: new Memory().record,
 });
 
 test("a session that another process took and put back cannot be claimed by its former holder", async () => {

@@ -5,7 +5,7 @@ import { textPart } from "../../src/core/content.ts";
 import { CursorxError } from "../../src/core/errors.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
-import { launchKey } from "../../src/engine/launch-key.ts";
+import { launchKey } from "../../src/engine/launch.ts";
 import { ManagedSession } from "../../src/engine/managed-session.ts";
 import { Host } from "../support/bridge-host.ts";
 import { engineOn } from "../support/engine.ts";
@@ -21,8 +21,8 @@ const launchIn = ({ workspace }, fields) => ({
   ...fields,
 });
 
-/** A keeper whose observer writes down all that it sees, and does `also`. */
-function keeperOn(cli, also = {}) {
+/** A session whose observer writes down all that it sees, and does `also`. */
+function sessionOn(cli, also = {}) {
   const seen = [];
   const observer = {
     prompt: (start) => ({ end: (end) => seen.push({ ...start, ...end }) }),
@@ -30,23 +30,23 @@ function keeperOn(cli, also = {}) {
   };
   const observers = [observer, { prompt() {}, ...also }];
   const engine = engineOn(cli, {}, { observers, limits: { retryMs: 1 } });
-  const keeper = new ManagedSession(engine, { host: "test", conversation: "one" });
+  const session = new ManagedSession(engine, { host: "test", conversation: "one" });
   const ask = async (text, options) => {
-    await keeper.connect(launchIn(cli));
-    return finish(keeper.prompt([textPart(text)], { purpose: "user", ...options }).leg);
+    await session.connect(launchIn(cli));
+    return finish(session.prompt([textPart(text)], { purpose: "user", ...options }).leg);
   };
-  return { engine, keeper, seen, ask, [Symbol.asyncDispose]: () => keeper.forget() };
+  return { engine, session, seen, ask, [Symbol.asyncDispose]: () => session.forget() };
 }
 
 test("an observer sees each try of a prompt, with how its session was found and how it went", async () => {
   await using cli = standIn({
     model: (turn) => (cli.turns.length === 1 ? turn.fail("Error: T: [resource_exhausted] Busy") : turn.shell("true")),
   });
-  await using ours = keeperOn(cli);
+  await using ours = sessionOn(cli);
 
   await ours.ask("Grüße", { retry: true });
   await cli.kill();
-  await until(() => !ours.keeper.session);
+  await until(() => !ours.session.live);
   await ours.ask("Again");
 
   const facts = {
@@ -80,7 +80,7 @@ test("an observer sees each try of a prompt, with how its session was found and 
 
 test("an observer hears of a failure before any prompt", async () => {
   await using cli = standIn({ quirks: { signedOut: true } });
-  await using ours = keeperOn(cli);
+  await using ours = sessionOn(cli);
 
   expect(await ours.ask("Hi").catch((error) => error.code)).toBe("signed_out");
   expect(ours.seen).toMatchObject([{ conversation: "one", purpose: "user", error: { code: "signed_out" } }]);
@@ -93,7 +93,7 @@ test.each([
 ])("an observer that throws from %s refuses the prompt", async (method, processes) => {
   const refusal = new CursorxError("budget", "Enough.");
   await using cli = standIn();
-  await using ours = keeperOn(cli, {
+  await using ours = sessionOn(cli, {
     [method]() {
       throw refusal;
     },

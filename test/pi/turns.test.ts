@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import type { ChatRequest } from "../../src/bridge/request.ts";
-import { CURSOR_PROMPT_TOKENS } from "../../src/bridge/usage.ts";
+import { CURSOR_PROMPT_TOKENS } from "../../src/core/tokens.ts";
 import { TurnChannel } from "../../src/core/channel.ts";
 import { CursorxError } from "../../src/core/errors.ts";
 import type { ToolCall, TurnEvent } from "../../src/core/events.ts";

@@ -1,9 +1,13 @@
 /** A host that talks to the bridge itself, for what no one dialect can say. */
+import type { KnownConversation } from "../../src/bridge/match.ts";
+import { PreparedRequest } from "../../src/bridge/prepared-request.ts";
 import type { ChatRequest } from "../../src/bridge/request.ts";
+import { NOTHING_SEEN, seenAfterReply, seenAfterRequest } from "../../src/bridge/seen.ts";
 import { textPart } from "../../src/core/content.ts";
 import type { CursorxError } from "../../src/core/errors.ts";
 import type { HostCall, TurnEvent } from "../../src/core/events.ts";
 import type { HostTool, Message, ToolRole } from "../../src/core/message.ts";
+import { Memory } from "../../src/engine/memory.ts";
 import type { Rig } from "./rig.ts";
 import { finish, type FinishedTurn } from "./turns.ts";
 
@@ -27,6 +31,31 @@ export const REQUEST: ChatRequest = {
   messages: [],
   tools: [hostTool("read", "read"), hostTool("bash", "shell")],
 };
+
+export function prepared(messages: Message[], fields: Partial<ChatRequest> = {}): PreparedRequest {
+  return new PreparedRequest({ ...REQUEST, messages, ...fields });
+}
+
+/** A conversation that has seen `history`. A last reply is its own, and a last `"cut"` one that was cut short. */
+export function knowing(history: (Message | "cut")[], fields: Partial<ChatRequest> = {}): KnownConversation {
+  const last = history.at(-1)!;
+  const answer = last === "cut" ? "partial" : last.role === "assistant" ? last : "none";
+  const request = prepared((answer === "none" ? history : history.slice(0, -1)) as Message[], fields);
+  const seen = seenAfterReply(seenAfterRequest(NOTHING_SEEN, request), request.history, answer);
+  const {
+    chat,
+    briefing,
+    history: { noteKeys },
+  } = request;
+  const told = {
+    entries: seen.marks.length,
+    instructions: chat.instructions,
+    briefing: briefing.digest,
+    notes: noteKeys,
+  };
+  const { record } = new Memory(typeof answer === "object" ? { told, held: told } : { told });
+  return { scope: request.digests.scope, hostSession: fields.hostSession, seen, memory: record };
+}
 
 /** The fields of a request count for this one only. */
 interface Sending extends Partial<ChatRequest> {

@@ -58,7 +58,8 @@ export async function rig({ settings: overrides, limits, ...options }: RigOption
       limits: { spareDelayMs: NO_SPARE, ...limits },
     });
     const bridge = new Bridge(engine);
-    const proxy = startProxy({ bridge, cursor: engine.cursor, settings, token, port: 0, cwd });
+    const serving = { bridge, engine, cursor: engine.cursor };
+    const proxy = startProxy({ ...serving, settings, token, port: 0, cwd });
     return { url: proxy.url, engine, bridge, stop: () => proxy.close().then(() => bridge.close()) };
   };
   let running = start();

@@ -15,7 +15,7 @@ import { DEFAULT_LIMITS as CURSOR_LIMITS, durationOf } from "../../cursor/limits
 import { CAPABILITIES, type Session } from "../../cursor/session.ts";
 import { createEngine } from "../../engine/create-engine.ts";
 import type { Engine } from "../../engine/engine.ts";
-import type { Launch } from "../../engine/launch-key.ts";
+import type { Launch } from "../../engine/launch.ts";
 import { ENGINE_LIMITS } from "../../engine/limits.ts";
 import type { PromptObserver } from "../../engine/observer.ts";
 import { ManagedSession } from "../../engine/managed-session.ts";
@@ -117,7 +117,7 @@ export class ScratchProject implements AsyncDisposable {
   /** Opens a sealed session as the bridge does, unless `launch` has another policy. */
   async connect(launch: Partial<Launch> = {}): Promise<Session> {
     const sealed: Launch = { ...this.#setup, ...launch, policy: { fenced: CAPABILITIES, ...launch.policy } };
-    return (await this.#session.connect(sealed, { signal: this.signal })).session;
+    return (await this.#session.connect(sealed, { signal: this.signal })).live;
   }
 
   /** Gives that session a task with no briefing. */

@@ -1,0 +1,36 @@
+import type { Approve } from "../core/settings.ts";
+import type { Mode, Policy, SessionOptions } from "../cursor/session.ts";
+import type { Engine } from "../engine/engine.ts";
+import type { Launch } from "../engine/launch.ts";
+import type { SessionOwner } from "../engine/managed-session.ts";
+import type { FunctionTools } from "./function-tools.ts";
+import type { Hooks } from "./hooks.ts";
+
+/** What a user may change between turns. */
+export interface Choices {
+  model: string;
+  mode: Mode;
+  approve?: Approve;
+}
+
+/** What holds for a whole conversation. */
+export interface ConversationSetup
+  extends Pick<SessionOptions, "cwd" | "credentials" | "mcpServers">, Pick<SessionOwner, "spares"> {
+  engine: Engine;
+  /** The front end's name in the journal. */
+  host: string;
+  id: string;
+  policy?: Pick<Policy, "allow" | "deny" | "trust"> & { readOnly?: boolean };
+  instructions?: string;
+  tools?: FunctionTools;
+  hooks?: Hooks;
+  /** Keeps a turn open while Cursor watches a background command, for a user who can end it. */
+  keepWatching?: boolean;
+}
+
+/** What Cursor is started with, for a turn of this conversation. */
+export function createLaunch(setup: ConversationSetup, { model, mode, approve }: Choices, ephemeral: boolean): Launch {
+  const { cwd, credentials, mcpServers, hooks, tools, policy: { readOnly, allow, deny, trust } = {} } = setup;
+  const policy: Policy = { allow, deny, trust, approve, fenced: readOnly ? ["shell", "write"] : [] };
+  return { cwd, credentials, mcpServers, hooks, policy, mode, model: { id: model }, tools: tools?.offered, ephemeral };
+}

@@ -1,0 +1,149 @@
+import { addAbortListener } from "node:events";
+import { CursorProcess, type ProcessContext } from "./cursor-process.ts";
+import { digestOfLaunch, type Launch, launchKey } from "./launch.ts";
+import type { Pool, PoolMember, RunningSession, Seat } from "./pool.ts";
+
+/** A process that was started ahead of its conversation. Its tools can still change, until its first prompt. */
+interface Spare extends PoolMember {
+  digest: string;
+  seat: Seat;
+  abort: AbortController;
+  /** Gives `undefined` if it does not open. A conversation that meets the same failure on its cold start reports it. */
+  opening: Promise<CursorProcess | undefined>;
+  process?: CursorProcess;
+}
+
+/** Hides Cursor's start-up, by keeping sessions open in the pool's free seats for the conversations to come. */
+export class Spares {
+  readonly #spares = new Set<Spare>();
+  readonly #endings = new Set<Promise<unknown>>();
+  #timer: NodeJS.Timeout | undefined;
+  /** Counts the calls that make a wish for spares outdated. */
+  #wishes = 0;
+  /** How many spares it takes to keep up with a series of conversations. */
+  #pace = 1;
+
+  constructor(private readonly engine: ProcessContext & { pool: Pool; onSession?: () => void }) {}
+
+  /**
+   * Starts a spare for launches like this one, unless there is one or the pool is full. Its life counts from the last
+   * call. For a `series` of conversations that nobody goes back to, there may be more, in the seats of finished ones.
+   */
+  async keep(launch: Launch, host: string, { series = false } = {}): Promise<void> {
+    const { pool } = this.engine;
+    const wish = this.#dropWishes();
+    const digest = digestOfLaunch(launch);
+    const wanted = series ? this.#pace : 1;
+    for (const spare of this.#spares) {
+      if (spare.digest === digest && spare.running) this.#offer(spare);
+      else this.#end(spare);
+    }
+    if (series) pool.makeRoom(wanted - this.#spares.size);
+    const fill = (): void => {
+      for (let seat; wish === this.#wishes && this.#spares.size < wanted && (seat = pool.vacancy());)
+        this.#add(launch, host, seat, (signal) => this.#start(launch, signal));
+    };
+    fill();
+    await pool.vacated();
+    fill();
+  }
+
+  /** Does what `keep` does after a short delay, so that it does not slow the prompt just sent, if that still runs. */
+  keepSoon(launch: Launch, host: string, stillRuns: () => boolean): void {
+    this.#dropWishes();
+    this.#timer = setTimeout(() => stillRuns() && void this.keep(launch, host), this.engine.limits.spareDelayMs);
+  }
+
+  /** Hands over a spare that suits the launch, with its seat. One that is still starting is ahead of a cold start. */
+  take(launch: Launch, signal: AbortSignal): { seat: Seat; process: Promise<CursorProcess | undefined> } | undefined {
+    const digest = digestOfLaunch(launch);
+    const [spare] = this.#spares;
+    this.#pace = this.#nextPace();
+    if (spare?.digest !== digest) return undefined;
+    this.#remove(spare);
+    spare.seat.withdrawOffer();
+    const listening = addAbortListener(signal, () => spare.abort.abort());
+    return { seat: spare.seat, process: spare.opening.finally(() => listening[Symbol.dispose]()) };
+  }
+
+  /** Takes back a spare that was sent no prompt. */
+  giveBack(launch: Launch, host: string, seat: Seat, process: CursorProcess): void {
+    this.#add(launch, host, seat, async () => process);
+  }
+
+  /** Ends the spares, and resolves when their processes are gone. */
+  async clear(): Promise<void> {
+    this.#dropWishes();
+    for (const spare of this.#spares) this.#end(spare);
+    await Promise.all(this.#endings);
+  }
+
+  #dropWishes(): number {
+    clearTimeout(this.#timer);
+    return ++this.#wishes;
+  }
+
+  /** One more while conversations come faster than Cursor starts, and one fewer once every spare lies ready. */
+  #nextPace(): number {
+    const spares = [...this.#spares];
+    if (!spares[0]) return 1;
+    if (!spares[0].process) return this.#pace + 1;
+    return spares.every(({ process }) => process) ? Math.max(1, spares.length - 1) : this.#pace;
+  }
+
+  async #start(launch: Launch, signal: AbortSignal): Promise<CursorProcess> {
+    this.engine.onSession?.();
+    return CursorProcess.start(this.engine, launch, await launchKey(launch, this.engine), { signal });
+  }
+
+  #add(launch: Launch, host: string, seat: Seat, start: (signal: AbortSignal) => Promise<CursorProcess>): void {
+    const abort = new AbortController();
+    const row = {
+      id: crypto.randomUUID().slice(0, 8),
+      host,
+      cwd: launch.cwd,
+      model: launch.model.id,
+      since: Date.now(),
+    };
+    const spare: Spare = {
+      digest: digestOfLaunch(launch),
+      seat,
+      abort,
+      opening: start(abort.signal).then(
+        (process) => (spare.process = process),
+        () => void this.#end(spare),
+      ),
+      get running(): RunningSession | undefined {
+        const session = spare.process?.session;
+        if (session?.alive === false) return undefined;
+        return { ...row, ...(session && { model: session.model.id, pid: session.pid }), state: "spare" };
+      },
+      stop: () => this.clear(),
+    };
+    this.#spares.add(spare);
+    this.engine.pool.members.add(spare);
+    this.#offer(spare);
+  }
+
+  #offer(spare: Spare): void {
+    spare.seat.offer("spare", () => this.#end(spare));
+  }
+
+  #remove(spare: Spare): boolean {
+    this.engine.pool.members.delete(spare);
+    return this.#spares.delete(spare);
+  }
+
+  #end(spare: Spare): void {
+    if (!this.#remove(spare)) return;
+    spare.seat.startLeaving();
+    spare.abort.abort();
+    // Only clearing up can fail here, and the pruning of old profiles makes up for that.
+    const discarded = Promise.allSettled([spare.opening.then((process) => process?.discard())]);
+    const ending: Promise<unknown> = discarded.then(() => {
+      spare.seat.leave();
+      this.#endings.delete(ending);
+    });
+    this.#endings.add(ending);
+  }
+}
