@@ -15,6 +15,10 @@ const ROLES = new Map<string, ToolRole>([
   ["grep", "grep"],
   ["find", "glob"],
   ["ls", "ls"],
+  // Pi has no subagents of its own. These are the tools of its example extension, and of pi-subagents.
+  ["subagent", "task"],
+  ["Agent", "task"],
+  ["get_subagent_result", "task"],
 ]);
 
 /** Pi's own tools that `approve: none` withholds. A script in `codemode` can call any of the others. */

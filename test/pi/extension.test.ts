@@ -81,6 +81,12 @@ describe("models", () => {
     expect(all.filter((model) => !kept.includes(model)).map(({ id }) => id)).toEqual(hidden);
   });
 
+  test("part of Auto's id completes to no dearer goal, and to no alias", () => {
+    const options = [{ id: "optimize_for", name: "Goal", values: ["balanced", "intelligence"], default: "balanced" }];
+    const all = piModels([family("auto", { options, aliases: [{ name: "automatic", id: "auto", contextWindow: 1 }] })]);
+    expect([all.length, withoutUnnamedExtras(all, ours("aut")).map(({ id }) => id)]).toEqual([3, ["auto"]]);
+  });
+
   test("the names come from the command line and both settings files, without other providers'", async () => {
     using box = sandbox();
     const enabledModels = ["cursor/B:high", "opus", "other/c", 7];

@@ -57,16 +57,21 @@ export function piModels(families: ModelInfo[], named: ModelName[] = [], whole =
 }
 
 /**
- * Pi completes part of an id to the match that sorts last, which would be a Fast tier, a larger context or
- * an older id. So until Pi has chosen, such a match is listed only if the user has asked for it.
+ * Pi completes part of an id to the match that sorts last, which would be a Fast tier, a larger context, a
+ * dearer option or an older id. So until Pi has chosen, such a match is listed only if the user has asked for it.
  */
 export function withoutUnnamedExtras(models: PiModel[], named: ModelName[]): PiModel[] {
   const texts = named.map(({ text }) => text);
   const partial = texts.filter((text) => !models.some(({ id }) => id === text));
   const wouldSurprise = ({ id, name }: PiModel, text: string): boolean =>
     matches({ id, name }, text) &&
-    (name.endsWith(OTHER_SPELLING) || ["fast", "@"].some((extra) => id.includes(extra) && !text.includes(extra)));
+    (isVariant({ id, name }) || ["fast", "@"].some((extra) => id.includes(extra) && !text.includes(extra)));
   return models.filter((model) => texts.includes(model.id) || !partial.some((text) => wouldSurprise(model, text)));
+}
+
+/** Whether the model's name marks it as another spelling, an option's other value or an alias. */
+function isVariant({ id, name }: Pick<PiModel, "id" | "name">): boolean {
+  return name.endsWith(OTHER_SPELLING) || /\(.+: .+\)$/.test(name) || name.startsWith(`${id} (`);
 }
 
 /** Whether Pi would complete `text` to this model. */
