@@ -18,7 +18,9 @@ export function removeAtExit(prefix: string): Promise<void> {
 }
 
 async function arrange(prefix: string): Promise<void> {
-  const janitor = process.platform === "win32" ? undefined : await startJanitor(prefix);
+  let janitor = process.platform === "win32" ? undefined : await startJanitor(prefix);
+  // Once the janitor has ended, its id may be another's.
+  void janitor?.exited.then(() => (janitor = undefined));
   process.on("exit", () => {
     try {
       const folder = dirname(prefix);

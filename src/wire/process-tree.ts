@@ -1,18 +1,24 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { dirname } from "node:path";
+import { readProcessFile, readProcessStat, START_TIME } from "../core/pid.ts";
 import { systemProgram } from "./programs.ts";
 import { type Process, spawn } from "./runtime.ts";
 import { MARK } from "./spawn-plan.ts";
 
-/** Positions in what `statOf` gives. */
-const GROUP = 2;
-const START_TIME = 19;
+export interface ProcessRow {
+  pid: number;
+  parent: number;
+  group: number;
+  /** Tells the process from a later one with its id. */
+  start: string;
+  marked: boolean;
+}
 
 /** A started process, with all that it starts in turn. */
 export class ProcessTree {
   #running = true;
   /** The descendants outside the root's process group. Cursor gives each command a group of its own. */
-  #strays: number[] = [];
+  #strays: ProcessRow[] = [];
 
   constructor(
     private readonly root: Process,
@@ -27,7 +33,7 @@ export class ProcessTree {
     if (process.platform !== "win32") {
       // Once the root has gone and left none, no more can appear.
       if (signal === "SIGTERM" || this.#running || this.#strays.length > 0) await this.hasStrays();
-      for (const target of [-pid, ...this.#strays]) sendSignal(target, signal);
+      for (const target of [-pid, ...this.#strays.map((stray) => stray.pid)]) sendSignal(target, signal);
     } else if (this.#running) {
       // Windows has no signals, and there the id of a process that has ended may already be another's.
       await outputOf([systemProgram("taskkill.exe"), "/pid", String(pid), "/t", "/f"]);
@@ -37,74 +43,70 @@ export class ProcessTree {
   /** The command lines of the descendants outside the group. */
   async strayCommands(): Promise<string[]> {
     if (!(await this.hasStrays())) return [];
+    const pids = this.#strays.map(({ pid }) => pid);
     const lines =
       process.platform === "linux"
-        ? this.#strays.map((pid) => readProc(`${pid}/cmdline`).replaceAll("\0", " "))
-        : (await outputOf(["/bin/ps", "-ww", "-o", "command=", "-p", this.#strays.join(",")])).split("\n");
+        ? pids.map((pid) => readProcessFile(pid, "cmdline").replaceAll("\0", " "))
+        : (await outputOf(["/bin/ps", "-ww", "-o", "command=", "-p", pids.join(",")])).split("\n");
     return lines.flatMap((line) => line.trim() || []);
   }
 
-  /** Finds the strays anew: whatever descends from the root, from a marked process or from an earlier stray. */
+  /** Finds the strays anew. */
   async hasStrays(): Promise<boolean> {
     if (process.platform === "win32") return false;
     const mark = `${MARK}=${this.run}`;
     const table = process.platform === "linux" ? linuxTable(mark, this.root.pid) : await bsdTable(mark);
-    const roots = table.filter(({ pid, marked }) => marked || pid === this.root.pid || this.#strays.includes(pid));
-    const family = new Set(roots);
-    // A set's loop also visits what is added on the way, so this reaches every generation.
-    for (const member of family) {
-      for (const row of table) if (row.parent === member.pid) family.add(row);
-    }
-    this.#strays = [...family].filter(({ group }) => group !== this.root.pid).map(({ pid }) => pid);
+    this.#strays = findStrays(table, this.root.pid, this.#strays);
     return this.#strays.length > 0;
   }
 }
 
-interface ProcessRow {
-  pid: number;
-  parent: number;
-  group: number;
-  marked: boolean;
+/**
+ * The processes outside `rootGroup` that descend from one inside it, from a marked one or from an earlier stray. macOS
+ * hides the environment of its own programs, so the mark alone would miss a shell.
+ */
+export function findStrays(table: ProcessRow[], rootGroup: number, earlier: ProcessRow[]): ProcessRow[] {
+  const isEarlier = (row: ProcessRow): boolean =>
+    earlier.some(({ pid, start }) => pid === row.pid && start === row.start);
+  const family = new Set(table.filter((row) => row.marked || row.group === rootGroup || isEarlier(row)));
+  // A set's loop also visits what is added on the way, so this reaches every generation.
+  for (const { pid } of family) {
+    for (const row of table) if (row.parent === pid || row.group === pid) family.add(row);
+  }
+  return [...family].filter(({ group }) => group !== rootGroup);
 }
 
-/** The living processes, from `/proc`. Those in `group` need no mark, which spares reading their environment. */
-function linuxTable(mark: string, group: number): ProcessRow[] {
-  const ownStart = Number(statOf("self")[START_TIME]);
-  const pids = readdirSync("/proc").filter((name) => /^\d/.test(name));
+/** The living processes, from `/proc`. Those in `rootGroup` need no mark, which spares reading their environment. */
+function linuxTable(mark: string, rootGroup: number): ProcessRow[] {
+  const ownStart = Number(readProcessStat(process.pid)[START_TIME]);
+  const pids = readdirSync("/proc").map(Number).filter(Number.isInteger);
   return pids.flatMap((pid) => {
-    const fields = statOf(pid);
+    const fields = readProcessStat(pid);
+    const [state, parent, group] = fields;
+    const start = fields[START_TIME];
     // Nothing that is older than this process can descend from it.
-    if (Number(fields[START_TIME]) < ownStart) return [];
-    const marked = Number(fields[GROUP]) !== group && readProc(`${pid}/environ`).includes(mark);
-    return rowOf([pid, ...fields], marked);
+    if (!start || state === "Z" || Number(start) < ownStart) return [];
+    const marked = Number(group) !== rootGroup && readProcessFile(pid, "environ").includes(mark);
+    return { pid, parent: Number(parent), group: Number(group), start, marked };
   });
 }
 
 /** The living processes, from `ps`, which appends each one's environment to its command. */
 async function bsdTable(mark: string): Promise<ProcessRow[]> {
-  const lines = (await outputOf(["/bin/ps", "-axEww", "-o", "pid=,state=,ppid=,pgid=,command="])).split("\n");
-  return lines.flatMap((line) => rowOf(line.trim().split(/\s+/, 4), line.includes(mark)));
-}
-
-/** The fields of `/proc/<pid>/stat` after the program's name, which may hold spaces: state, parent, group and so on. */
-function statOf(pid: string): string[] {
-  return readProc(`${pid}/stat`)
-    .replace(/^.*\) /s, "")
-    .split(" ");
-}
-
-function readProc(name: string): string {
-  try {
-    return readFileSync(`/proc/${name}`, "utf8");
-  } catch {
-    // The process has gone, or is another user's.
-    return "";
-  }
-}
-
-function rowOf([pid, state, parent, group]: string[], marked: boolean): ProcessRow[] {
-  if (!state || state.startsWith("Z")) return [];
-  return [{ pid: Number(pid), parent: Number(parent), group: Number(group), marked }];
+  const columns = "pid=,state=,ppid=,pgid=,lstart=,command=";
+  const lines = (await outputOf(["/usr/bin/env", "LC_ALL=C", "/bin/ps", "-axEww", "-o", columns])).split("\n");
+  return lines.flatMap((line) => {
+    // The start is five words, such as `Thu Dec 31 08:00:00 2026`.
+    const [pid, state, parent, group, ...start] = line.trim().split(/\s+/, 9);
+    if (!state || state.startsWith("Z")) return [];
+    return {
+      pid: Number(pid),
+      parent: Number(parent),
+      group: Number(group),
+      start: start.join(" "),
+      marked: line.includes(mark),
+    };
+  });
 }
 
 /** Nothing, if the program cannot be run. */

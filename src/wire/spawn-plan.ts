@@ -10,21 +10,44 @@ import type { SpawnRequest } from "./runtime.ts";
 /** Every descendant inherits this variable, and so can be found after it has left the group and lost its parent. */
 export const MARK = "CURSORX_RUN";
 
+/** Prints `marked PID` for each marked process, and `PID PARENT GROUP START` for all. BusyBox's `grep -F` stops at a NUL. */
+const PROCESS_TABLE = String.raw`if [ -r /proc/self/environ ]; then
+    grep -ls "${MARK}=$0" /proc/[0-9]*/environ | awk -F/ '{ print "marked", $3 }'
+    cat /proc/[0-9]*/stat | awk '{ pid = $1; sub(/.*\) /, ""); print pid, $2, $3, $20 }'
+  else
+    ps -axEww -o pid=,ppid=,pgid=,lstart=,command= |
+      awk -v run="$0" 'index($0, "${MARK}=" run) { print "marked", $1 } { print $1, $2, $3, $4 $5 $6 $7 $8 }'
+  fi`;
+
+/** An awk program that does to that table what `findStrays` does. It prints each stray as `PID@START`. */
+const FIND_STRAYS = `$1 == "marked" { ours[$2] = 1; next }
+  { parent[$1] = $2; group[$1] = $3; name[$1] = " " $1 "@" $4 " "; if ($3 == root || index(earlier, name[$1])) ours[$1] = 1 }
+  END {
+    do {
+      found = 0
+      for (pid in name) if (!(pid in ours) && (parent[pid] in ours || group[pid] in ours)) found = ours[pid] = 1
+    } while (found)
+    for (pid in name) if (pid in ours && group[pid] != root) printf "%s", name[pid]
+  }`;
+
 /**
  * Forks a watchdog and then becomes the command, so the command never runs unwatched. The watchdog
  * reads descriptor 3, which ends when this process does, however it does. As a member of the group
  * it also keeps the group's id from being reused. `$0` is the mark's value, which the watchdog itself lacks.
+ * The command is paused while the table is read, since its exit would hide whose parent it was.
  */
 const WATCHDOG = `(
   trap '' TERM
   read -r _ <&3
-  PATH=/usr/bin:/bin:$PATH
-  marked() {
-    if [ -r /proc/self/environ ]; then grep -lsF "${MARK}=$0" /proc/[0-9]*/environ | cut -d/ -f3
-    else ps -axEww -o pid=,command= | awk -v run="$0" 'index($0, "${MARK}=" run) { print $1 }'; fi
+  kill -s STOP $$
+  export PATH=/usr/bin:/bin:$PATH LC_ALL=C
+  table() { ${PROCESS_TABLE}; }
+  signal() {
+    strays=$(table | awk -v root=$$ -v earlier="$strays" '${FIND_STRAYS}')
+    for stray in $strays; do kill -s $1 -- -\${stray%@*} || kill -s $1 \${stray%@*}; done
+    kill -s $1 -- -$$
   }
-  signal() { for pid in $(marked); do [ $pid = $$ ] || kill -s $1 -- -$pid || kill -s $1 $pid; done; kill -s $1 -- -$$; }
-  signal TERM; sleep 2; signal KILL
+  strays=; signal TERM; kill -s CONT $$; sleep 2; signal KILL
 ) </dev/null >/dev/null 2>&1 &
 export ${MARK}="$0"
 exec "$@" 3<&-`;

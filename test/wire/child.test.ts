@@ -1,7 +1,10 @@
 import { expect, test } from "bun:test";
-import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { spawnChild } from "../../src/wire/child.ts";
+import { findStrays } from "../../src/wire/process-tree.ts";
+import { spawn } from "../../src/wire/runtime.ts";
+import { spawnPlan } from "../../src/wire/spawn-plan.ts";
 import { runs } from "../support/driven.ts";
 import { descriptorsOf, HAS_PROCESS_TABLE } from "../support/process-table.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -130,6 +133,46 @@ test.concurrent.each(["SIGKILL", "SIGINT", "exit"])("nothing outlives a parent t
   await until(async () => !(await Promise.all(pids.map(runs))).includes(true));
   expect(existsSync(farewell)).toBe(true);
 });
+
+test("a stray's id counts for nothing once another process has it", () => {
+  const row = (pid, parent, start) => ({ pid, parent, group: pid, start, marked: false });
+  const earlier = findStrays([row(10, 1, "a"), row(20, 10, "b"), row(30, 10, "c")], 10, []);
+
+  const table = [row(10, 1, "a"), row(20, 1, "later"), row(21, 20, "later"), row(30, 1, "c")];
+  expect(findStrays(table, 10, earlier)).toEqual([row(30, 1, "c")]);
+});
+
+/** Each turns the watchdog's script to other tools than this machine's. */
+const TOOLS = {
+  "this machine's tools": (script) => script,
+  ...(Bun.which("busybox") && {
+    BusyBox(script, folder) {
+      for (const name of ["grep", "awk", "cat", "sleep"]) symlinkSync(Bun.which("busybox"), join(folder, name));
+      return script.replace("PATH=/usr/bin", `PATH=${folder}:/usr/bin`);
+    },
+  }),
+  ...(HAS_PROCESS_TABLE && {
+    "ps, as on macOS": (script) => script.replace("/proc/self/environ", "/nowhere").replace("-axEww", "axeww"),
+  }),
+};
+
+test.concurrent.each(Object.keys(TOOLS))(
+  "with %s, the watchdog ends a marked orphan and an unmarked loop",
+  async (tools) => {
+    using box = sandbox();
+    const loop = `env -i /usr/bin/perl -MPOSIX -e 'setsid; $SIG{TERM} = q(IGNORE); syswrite STDOUT, qq($$ $ARGV[0]); sleep 60'`;
+    const plan = spawnPlan(`${loop} $(${ORPHAN}) & wait`, LAUNCH.env, crypto.randomUUID());
+    const child = await spawn({ ...plan, argv: plan.argv.with(2, TOOLS[tools](plan.argv[2], box.root)), cwd: "/" });
+    const pids = Buffer.from(await child.stdout.read())
+      .toString()
+      .split(" ")
+      .map(Number);
+    expect(await Promise.all(pids.map(runs))).toEqual([true, true]);
+
+    child.closeLifeline();
+    await until(async () => !(await Promise.all(pids.map(runs))).includes(true));
+  },
+);
 
 test.skipIf(process.platform !== "linux")("no descriptor is left behind", async () => {
   const cycle = async () => {
