@@ -5,6 +5,7 @@ import { type Approve, type Backend, SETTING_RULES } from "../core/settings.ts";
 import { checkRules } from "../cursor/permission-rules.ts";
 import { SERVER_NAME } from "../cursor/prompts.ts";
 import type { McpServer, Mode } from "../cursor/session.ts";
+import { requireSupportedRuntime } from "../wire/runtime.ts";
 import type { FunctionTool } from "./function-tools.ts";
 import type { Hooks } from "./hooks.ts";
 import type { Schema } from "./schemas.ts";
@@ -136,6 +137,7 @@ const PROMPT_OPTIONS: Record<keyof PromptOptions, OptionRule> = {
 
 /** Types do not reach every caller, and a misspelt `readOnly` must not pass in silence. */
 export function checkOptions(options: CursorAgentOptions): void {
+  requireSupportedRuntime();
   check("option", options, AGENT_OPTIONS);
   check("hook", options.hooks ?? {}, HOOKS);
   checkRules([...(options.allow ?? []), ...(options.deny ?? [])]);

@@ -58,7 +58,12 @@ export function logTable(style: Style): Table<JournalRow> {
       { heading: "TIME", text: ({ time }) => localTime(time).slice(5) },
       { heading: "HOST", text: ({ host }) => host },
       { heading: "CONVERSATION", ...ID_CUT, text: ({ conversation }) => conversation },
-      { heading: "MODEL", ...MODEL_CUT, folds: true, text: ({ model }) => model },
+      {
+        heading: "MODEL",
+        ...MODEL_CUT,
+        folds: true,
+        text: ({ model, effort }) => (effort ? `${model}:${effort}` : model),
+      },
       { heading: "PURPOSE", folds: true, text: ({ purpose }) => purpose },
       {
         heading: "SESSION",

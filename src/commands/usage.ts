@@ -1,4 +1,10 @@
-import { type PromptTotals, type TokenCounts, type UsageRow, usageRows } from "../engine/journal-queries.ts";
+import {
+  describeDamage,
+  type PromptTotals,
+  type TokenCounts,
+  type UsageRow,
+  usageRows,
+} from "../engine/journal-queries.ts";
 import { JOURNAL_BOUNDS } from "../engine/journal.ts";
 import { counted, grouped, jsonText, sizeOf } from "../terminal/format.ts";
 import { print } from "../terminal/output.ts";
@@ -18,7 +24,8 @@ const SUBJECT: Column<UsageRow>[] = [
 ];
 const PROMPTS: Column<PromptTotals>[] = [
   { heading: "PROMPTS", numeric: true, text: ({ prompts }) => grouped(prompts) },
-  { heading: "WARM", numeric: true, text: warmShare },
+  { heading: "WARM", numeric: true, text: (totals) => share(totals.warm, totals) },
+  { heading: "SPARE", numeric: true, text: (totals) => share(totals.spare, totals) },
 ];
 const WORK: Column<PromptTotals>[] = [
   { heading: "SENT", numeric: true, text: ({ sentBytes }) => sizeOf(sentBytes) },
@@ -42,6 +49,8 @@ export default defineCommand({
     const days = countOf("--days", flags.days, 1) ?? DEFAULT_DAYS;
     const period = days === 1 ? "today" : `in the last ${Math.min(days, JOURNAL_BOUNDS.days)} days`;
     const rows = usageRows(env, days);
+    const damage = describeDamage(env);
+    if (damage) log.warn(damage);
     if (flags.json) await print([jsonText(rows, 2)]);
     else if (rows.length === 0) log.info(`No prompt was sent ${period}.`);
     else await print(usageReport(rows, styleOf(process.stdout, env)));
@@ -72,12 +81,13 @@ function dailyChart(rows: UsageRow[], style: Style): string[] {
 
 function summary(rows: UsageRow[], style: Style): string[] {
   const total = sumOf(rows);
-  const warm = total.prompts > 0 ? `, of which ${warmShare(total)} found a warm session` : "";
+  const warm = total.prompts > 0 ? `, of which ${share(total.warm, total)} found a warm session` : "";
+  const spare = total.spare > 0 ? `, and ${share(total.spare, total)} a spare` : "";
   const source = rows.some(({ usage }) => usage)
     ? "Tokens are Cursor's own counts, of the prompts for which it gave any."
     : "Cursor gave no token counts for these prompts.";
   return [
-    `${counted(total.prompts, "prompt")}${warm}.`,
+    `${counted(total.prompts, "prompt")}${warm}${spare}.`,
     style.paint("dim", source),
     style.paint("dim", "The rest is counted by cursorx. Nothing is estimated, and no price is known."),
   ];
@@ -92,6 +102,7 @@ function sumOf(rows: PromptTotals[]): PromptTotals {
   return {
     prompts: sum("prompts"),
     warm: sum("warm"),
+    spare: sum("spare"),
     rebuilt: sum("rebuilt"),
     sentBytes: sum("sentBytes"),
     toolCalls: sum("toolCalls"),
@@ -99,6 +110,6 @@ function sumOf(rows: PromptTotals[]): PromptTotals {
   };
 }
 
-function warmShare({ prompts, warm }: PromptTotals): string | undefined {
-  return prompts > 0 ? `${Math.round((100 * warm) / prompts)}%` : undefined;
+function share(count: number, { prompts }: PromptTotals): string | undefined {
+  return prompts > 0 ? `${Math.round((100 * count) / prompts)}%` : undefined;
 }

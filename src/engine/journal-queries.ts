@@ -1,18 +1,20 @@
 /** What the journal tells: its rows, and sums of them. */
+import { existsSync } from "node:fs";
 import type { DatabaseSync } from "node:sqlite";
 import { CursorxError, type ErrorCode, messageOf } from "../core/errors.ts";
 import type { Usage } from "../core/events.ts";
 import type { Env } from "../core/folders.ts";
 import { isRunning } from "../core/pid.ts";
+import { stringOr } from "../wire/json.ts";
 import { sqliteFaultOf } from "../wire/sqlite.ts";
-import { JOURNAL_VERSION, journalPath, readJournal } from "./journal-file.ts";
+import { damagedPath, JOURNAL_VERSION, journalPath, readJournal } from "./journal-file.ts";
 import { CLOCK_SLACK_MS, HOUR_MS, JOURNAL_BOUNDS } from "./journal.ts";
 import type { PromptEnd, PromptOrigin, PromptStart } from "./observer.ts";
 
 export type TokenCounts = NonNullable<Usage["spend"]>;
 
 /** A prompt, or a failure before one, which has no `session`. `logs --json` prints these. */
-export interface JournalRow extends PromptOrigin, Partial<Pick<PromptStart, "session" | "why">> {
+export interface JournalRow extends PromptOrigin, Partial<Pick<PromptStart, "effort" | "session" | "why">> {
   version: number;
   /** When it began, in ISO 8601. */
   time: string;
@@ -35,8 +37,9 @@ export interface RowFilter {
 
 export interface PromptTotals {
   prompts: number;
-  /** How many of them found a warm session, and how many had theirs rebuilt. */
+  /** How many of them found their session running, found a spare, and had theirs rebuilt. */
   warm: number;
+  spare: number;
   rebuilt: number;
   sentBytes: number;
   toolCalls: number;
@@ -67,8 +70,9 @@ const MATCHING = `($host IS NULL OR host = $host) AND ($conversation IS NULL OR 
 /** Naming both values of `sent` lets it use the index. */
 const DURING = "sent IN (0, 1) AND time >= ? AND time < ?";
 
-const TOTALS = `total(sent) AS prompts, total(session = 'warm') AS warm, total(session = 'rebuilt') AS rebuilt,
-  total(sentBytes) AS sentBytes, total(toolCalls) AS toolCalls, total(outcome = 'failed') AS failures,
+const TOTALS = `total(sent) AS prompts, total(session = 'warm') AS warm, total(session = 'spare') AS spare,
+  total(session = 'rebuilt') AS rebuilt, total(sentBytes) AS sentBytes, total(toolCalls) AS toolCalls,
+  total(outcome = 'failed') AS failures,
   sum(inputTokens) AS inputTokens, sum(outputTokens) AS outputTokens,
   sum(cacheReadTokens) AS cacheReadTokens, sum(cacheWriteTokens) AS cacheWriteTokens`;
 
@@ -140,6 +144,14 @@ export function journalFigures(env: Env, conversation: string): JournalFigures |
   }
 }
 
+/** A warning for whoever reads the figures, for as long as a damaged journal lies beside the repaired one. */
+export function describeDamage(env: Env): string | undefined {
+  const path = damagedPath(journalPath(env));
+  return existsSync(path)
+    ? `The journal was repaired, and may lack rows. Delete ${path} to end this warning.`
+    : undefined;
+}
+
 function query<T>(env: Env, work: (database: DatabaseSync) => T): T | undefined {
   const path = journalPath(env);
   try {
@@ -149,7 +161,7 @@ function query<T>(env: Env, work: (database: DatabaseSync) => T): T | undefined 
       hint:
         sqliteFaultOf(cause) === "busy"
           ? "Another program has it open, or a cursorx was suspended while it wrote."
-          : "Deleting it loses only these figures. If it is damaged, the next prompt starts a new one.",
+          : "Deleting it loses only these figures.",
       cause,
     });
   }
@@ -167,12 +179,12 @@ function matching({ host, conversation }: RowFilter): { host: string | null; con
   return { host: host ?? null, conversation: conversation ?? null };
 }
 
-function isUnderWay({ outcome, pid }: Columns): boolean {
-  return outcome === null && isRunning(Number(pid));
+function isUnderWay({ outcome, pid, pidStart }: Columns): boolean {
+  return outcome === null && isRunning(Number(pid), stringOr(pidStart, undefined));
 }
 
 function rowOf(columns: Columns): JournalRow {
-  const { id: _id, sent: _sent, pid: _pid, time, ...shown } = columns;
+  const { id: _id, sent: _sent, pid: _pid, pidStart: _pidStart, time, ...shown } = columns;
   const outcome = columns.outcome ?? (isUnderWay(columns) ? "running" : "interrupted");
   return withUsage({ version: JOURNAL_VERSION, time: new Date(Number(time)).toISOString(), ...shown, outcome });
 }

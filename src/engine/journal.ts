@@ -1,6 +1,7 @@
 import type { DatabaseSync } from "node:sqlite";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
+import { readProcessStart } from "../core/pid.ts";
 import { sqliteFaultOf } from "../wire/sqlite.ts";
 import { journalPath, LOCK_WAIT_MS, writeJournal } from "./journal-file.ts";
 import type { PromptEnd, PromptObserver, PromptOrigin, PromptStart, PromptWatch } from "./observer.ts";
@@ -30,6 +31,7 @@ interface LocalState {
 
 /** By the journal's path, and shared by all engines, since a program may make one for each agent. */
 const localStates = new Map<string, LocalState>();
+let ownStart: string | undefined;
 
 /**
  * Writes a row for each prompt, and holds all of the user's processes to `maxPromptsPerHour`. It is told no word
@@ -151,23 +153,27 @@ function isKnownModel(database: DatabaseSync, model: string): boolean {
 function insert(
   database: DatabaseSync,
   time: number,
-  { host, cwd, conversation, model, purpose, session, why, sentBytes }: PromptOrigin & Partial<PromptStart>,
+  { host, cwd, conversation, model, effort, purpose, session, why, sentBytes }: PromptOrigin & Partial<PromptStart>,
   error?: CursorxError,
 ): number {
   const { lastInsertRowid } = database
     .prepare(
-      `INSERT INTO journal (time, sent, pid, host, cwd, conversation, model, purpose, session, why, sentBytes, outcome, error)
-       VALUES ($time, $sent, $pid, $host, $cwd, $conversation, $model, $purpose, $session, $why, $sentBytes, $outcome, $error)`,
+      `INSERT INTO journal (time, sent, pid, pidStart, host, cwd, conversation, model, effort, purpose, session, why,
+         sentBytes, outcome, error)
+       VALUES ($time, $sent, $pid, $pidStart, $host, $cwd, $conversation, $model, $effort, $purpose, $session, $why,
+         $sentBytes, $outcome, $error)`,
     )
     .run({
       time,
       sent: error ? 0 : 1,
       pid: process.pid,
+      pidStart: (ownStart ??= readProcessStart(process.pid)) ?? null,
       // A client chooses these, and the journal's size must not depend on it.
       host: host.slice(0, MAX_NAME_CHARS),
       cwd: cwd.slice(0, MAX_PATH_CHARS),
       conversation: conversation.slice(0, MAX_NAME_CHARS),
       model: model.slice(0, MAX_NAME_CHARS),
+      effort: effort ?? null,
       purpose,
       session: session ?? null,
       why: why ?? null,

@@ -1,4 +1,5 @@
 /** The one seam between Bun, which the executable runs on, and Node, which the library may: spawning and serving. */
+import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 
 export interface SpawnRequest {
@@ -50,6 +51,14 @@ export interface Runtime {
 
 export const spawn: Runtime["spawn"] = async (request) => (await current()).spawn(request);
 export const serve: Runtime["serve"] = async (handler, options) => (await current()).serve(handler, options);
+
+/** The first Node whose `node:sqlite` needs no flag. `package.json` names it too. */
+const OLDEST_NODE = "22.13";
+
+export function requireSupportedRuntime({ bun, node }: Env = process.versions): void {
+  if (bun || OLDEST_NODE.localeCompare(node!, "en", { numeric: true }) <= 0) return;
+  throw new CursorxError("usage", `cursorx needs Node ${OLDEST_NODE} or later, and this is Node ${node}.`);
+}
 
 /** Loaded apart, since Node's streams would add to the executable's start-up and memory. */
 function current(): Promise<Runtime> {

@@ -1,16 +1,19 @@
 import type { DatabaseSync } from "node:sqlite";
 
 /** SQLite's primary result codes, as far as we tell them apart. */
-const RESULTS: Record<number, SqliteFault> = { 1: "schema", 5: "busy", 11: "damaged", 26: "damaged" };
+const RESULTS: Record<number, SqliteFault> = { 5: "busy", 11: "damaged", 26: "damaged" };
 
-export type SqliteFault = "schema" | "busy" | "damaged";
+export type SqliteFault = "busy" | "damaged";
 
 let sqlite: typeof import("node:sqlite") | undefined;
 
 /** Opens a database, and loads SQLite on first use. */
 export function openDatabase(path: string): DatabaseSync {
   sqlite ??= loadQuietly();
-  return new sqlite.DatabaseSync(path);
+  const database = new sqlite.DatabaseSync(path);
+  // Node has it only from 22.15.
+  database[Symbol.dispose] ??= () => database.close();
+  return database;
 }
 
 export function sqliteFaultOf(thrown: unknown): SqliteFault | undefined {

@@ -149,6 +149,7 @@ test("logs aligns its columns, keeps outside text from the terminal, and follows
         cwd: "/",
         conversation,
         model: "m\x1b[2J\x9b1m",
+        effort: "high",
         purpose: "user",
         session: "new",
         why: "first",
@@ -159,9 +160,9 @@ test("logs aligns its columns, keeps outside text from the terminal, and follows
   send("b", 7);
   expect((await run(box, "logs")).stdout.replace(/^.{16}/gm, "")).toBe(
     [
-      "HOST  CONVERSATION  MODEL  PURPOSE  SESSION         SENT  CALLS  FIRST  TOTAL  OUTCOME",
-      "pi    会話 id       m      user     new (first)  12.3 KB      1  40 ms  2.5 s  completed",
-      "pi    b             m      user     new (first)      7 B      1  40 ms  2.5 s  completed\n",
+      "HOST  CONVERSATION  MODEL   PURPOSE  SESSION         SENT  CALLS  FIRST  TOTAL  OUTCOME",
+      "pi    会話 id       m:high  user     new (first)  12.3 KB      1  40 ms  2.5 s  completed",
+      "pi    b             m:high  user     new (first)      7 B      1  40 ms  2.5 s  completed\n",
     ].join("\n"),
   );
 

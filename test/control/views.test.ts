@@ -8,10 +8,10 @@ const terminal = (columns) => styleOf({ isTTY: true, columns }, { NO_COLOR: "1" 
 const WHO = { host: "opencode", model: "claude-4.6-opus-high-thinking-fast", cwd: `/home/me/${"项目".repeat(30)}/app` };
 const ID = "ses_0123456789abcdefghijklmnop";
 const FIGURES = { sentBytes: 123_400, toolCalls: 12, firstTokenMs: 999, ms: 100_000 };
-const HOW = { purpose: "correction", session: "rebuilt", why: "launchChanged" };
+const HOW = { effort: "minimal", purpose: "correction", session: "rebuilt", why: "launchChanged" };
 const ROW = { ...WHO, ...FIGURES, ...HOW, time: 0, conversation: ID, outcome: "failed", error: "model_unavailable" };
 const TOKENS = { inputTokens: 12e6, outputTokens: 12e5, cacheReadTokens: 123e6, cacheWriteTokens: 12e5 };
-const DAY = { ...WHO, ...FIGURES, day: "2027-01-05", prompts: 1200, warm: 600, failures: 1, usage: TOKENS };
+const DAY = { ...WHO, ...FIGURES, day: "2027-01-05", prompts: 1200, warm: 600, spare: 120, failures: 1, usage: TOKENS };
 const ENTRY = { ...WHO, id: ID, state: "awaitingTools", since: Date.now(), pid: 4_000_000 };
 
 test.each([80, 81, 100, 140])("in %d columns every view fits, and keeps a model's tier and a path's end", (columns) => {

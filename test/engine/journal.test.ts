@@ -3,7 +3,13 @@ import { existsSync, mkdirSync, readFileSync, rmSync, statSync, symlinkSync, wri
 import { dirname, join } from "node:path";
 import { CursorxError } from "../../src/core/errors.ts";
 import { journalPath, writeJournal } from "../../src/engine/journal-file.ts";
-import { journalFigures, latestRows, rowFollower, usageRows } from "../../src/engine/journal-queries.ts";
+import {
+  describeDamage,
+  journalFigures,
+  latestRows,
+  rowFollower,
+  usageRows,
+} from "../../src/engine/journal-queries.ts";
 import { Journal, JOURNAL_BOUNDS } from "../../src/engine/journal.ts";
 import { openDatabase } from "../../src/wire/sqlite.ts";
 import { execute } from "../support/binary.ts";
@@ -11,7 +17,7 @@ import { sandbox } from "../support/sandbox.ts";
 
 const [MINUTE, DAY] = [60_000, 86_400_000];
 const ORIGIN = { host: "pi", cwd: "/project", conversation: "chat-1", model: "composer-2.5-fast", purpose: "user" };
-const START = { ...ORIGIN, session: "new", why: "first", sentBytes: 100 };
+const START = { ...ORIGIN, effort: "high", session: "new", why: "first", sentBytes: 100 };
 const END = { outcome: "completed", toolCalls: 2, firstTokenMs: 10.4, ms: 20.6 };
 const TOKENS = { inputTokens: 1, outputTokens: 2, cacheReadTokens: 3, cacheWriteTokens: 0 };
 
@@ -50,6 +56,42 @@ describe("a row", () => {
     turn.end({ ...END, usage: TOKENS });
     expect(latestRows(box.env, 9)).toEqual([{ ...begun, ...END, firstTokenMs: 10, ms: 21, usage: TOKENS }]);
     expect(statSync(journalPath(box.env)).mode & 0o777).toBe(0o600);
+  });
+
+  test("becomes a failure if its answer then proves unusable", () => {
+    using box = sandbox();
+    const turn = new Journal(box.env, 0).prompt(START);
+    turn.end(END);
+    turn.end({ ...END, outcome: "failed", error: new CursorxError("invalid_output", "No JSON.") });
+
+    expect(latestRows(box.env, 9)).toMatchObject([{ outcome: "failed", error: "invalid_output", toolCalls: 2 }]);
+    expect(usageRows(box.env, 2)).toMatchObject([{ prompts: 1, failures: 1 }]);
+  });
+
+  test("is not running just because another process has its writer's id", async () => {
+    await using other = Bun.spawn(["sleep", "60"]);
+    using box = sandbox();
+    new Journal(box.env, 0).prompt(START);
+    writeJournal(journalPath(box.env), 0, (database) => database.exec(`UPDATE journal SET pid = ${other.pid}`));
+    expect(latestRows(box.env, 1)[0].outcome).toBe("interrupted");
+  });
+
+  test("can be written by 0.2.0, both before and after the file gains its later columns", () => {
+    using box = sandbox();
+    send(new Journal(box.env, 0), { conversation: "before" });
+    using earlier = openDatabase(journalPath(box.env));
+    earlier.exec("ALTER TABLE journal DROP COLUMN effort; ALTER TABLE journal DROP COLUMN pidStart");
+    expect(usageRows(box.env, 2)).toMatchObject([{ prompts: 1 }]);
+
+    send(new Journal(box.env, 0), { conversation: "new" });
+    earlier.exec(`INSERT INTO journal (time, sent, pid, host, cwd, conversation, model, purpose, sentBytes)
+      VALUES (1, 1, ${process.pid}, 'pi', '/', 'after', 'auto', 'user', 1)`);
+    expect(earlier.prepare("PRAGMA user_version").get().user_version).toBe(1);
+    expect(latestRows(box.env, 9).map(({ conversation, effort, outcome }) => [conversation, effort, outcome])).toEqual([
+      ["before", undefined, "completed"],
+      ["new", "high", "completed"],
+      ["after", undefined, "running"],
+    ]);
   });
 
   test("keeps an error's code, and none of its words", () => {
@@ -170,14 +212,40 @@ describe("a journal that cannot be used", () => {
     const [journal, path] = [new Journal(box.env, 5), journalPath(box.env)];
     const earlier = journal.prompt(START);
     writeFileSync(path, damage(readFileSync(path)));
-    expect(() => latestRows(box.env, 9)).toThrow(`Cannot read ${path}`);
-    expect(journalFigures(box.env, "chat-1")).toBeUndefined();
 
     later(1);
     expect(journal.prompt({ ...START, host: "repl" }).notice).toBeUndefined();
     earlier.end(END);
     expect(latestRows(box.env, 9)).toMatchObject([{ host: "repl", outcome: "running" }]);
     expect(existsSync(`${path}.damaged`)).toBe(true);
+  });
+});
+
+describe("a repair", () => {
+  test.each(["heron", "egret", "stork"])("keeps all rows but those on the bad page that holds the %s", (bird) => {
+    using box = sandbox();
+    const [journal, path] = [new Journal(box.env, 0), journalPath(box.env)];
+    for (const conversation of ["heron", "egret", "stork"]) {
+      send(journal, { conversation });
+      send(journal);
+      multiply(box.env, 500);
+    }
+    const bytes = readFileSync(path);
+    const page = Math.floor(bytes.lastIndexOf(bird) / 4096) * 4096;
+    writeFileSync(path, bytes.fill(0xff, page, page + 4096));
+
+    const prompts = usageRows(box.env, 2).reduce((sum, row) => sum + row.prompts, 0);
+    expect([prompts > 1400, prompts < 1506]).toEqual([true, true]);
+    expect(describeDamage(box.env)).toContain("journal.db.damaged");
+    expect(refusalOf(() => new Journal(box.env, 1400).admit(ORIGIN)).code).toBe("budget");
+  });
+
+  test("does not follow from a mistake in our own SQL", () => {
+    using box = sandbox();
+    send(new Journal(box.env, 0));
+    const mistake = (database) => database.exec("SELECT nothing_there FROM journal");
+    expect(() => writeJournal(journalPath(box.env), 0, mistake)).toThrow("nothing_there");
+    expect([latestRows(box.env, 9).length, describeDamage(box.env)]).toEqual([1, undefined]);
   });
 });
 
@@ -216,7 +284,7 @@ describe("reading", () => {
     setSystemTime(new Date(2027, 0, 1, 23, 59));
     send(journal, { host: "repl", conversation: "other" }, { usage: TOKENS });
     setSystemTime(new Date(2027, 0, 2, 0, 1));
-    send(journal, {}, { usage: TOKENS });
+    send(journal, { session: "spare" }, { usage: TOKENS });
     send(journal, { session: "warm" }, { usage: TOKENS });
     send(journal, { session: "rebuilt", model: "composer-2.5" }, { outcome: "failed" });
     journal.failed(ORIGIN, new CursorxError("quota", "Spent."));
@@ -228,8 +296,18 @@ describe("reading", () => {
     const usage = { inputTokens: 2, outputTokens: 4, cacheReadTokens: 6, cacheWriteTokens: 0 };
     const today = { day: "2027-01-02", host: "pi", failures: 1 };
     expect(usageRows(box.env, 1)).toEqual([
-      { ...today, model: "composer-2.5", prompts: 1, warm: 0, rebuilt: 1, sentBytes: 100, toolCalls: 2 },
-      { ...today, model: "composer-2.5-fast", prompts: 2, warm: 1, rebuilt: 0, sentBytes: 200, toolCalls: 4, usage },
+      { ...today, model: "composer-2.5", prompts: 1, warm: 0, spare: 0, rebuilt: 1, sentBytes: 100, toolCalls: 2 },
+      {
+        ...today,
+        model: "composer-2.5-fast",
+        prompts: 2,
+        warm: 1,
+        spare: 1,
+        rebuilt: 0,
+        sentBytes: 200,
+        toolCalls: 4,
+        usage,
+      },
     ]);
     expect(usageRows(box.env, 2)[0]).toMatchObject({ day: "2027-01-01", host: "repl", prompts: 1 });
     expect(journalFigures(box.env, "other")).toMatchObject({

@@ -1,9 +1,10 @@
-/** The library on Node 22, from its tarball, in a project outside the checkout. */
+/** The library on Node 22.13, from its tarball, in a project outside the checkout. */
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { cpSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { version } from "../../package.json";
 import { ROOT } from "../../scripts/compile.ts";
+import { latestRows } from "../../src/engine/journal-queries.ts";
 import { execute } from "../support/binary.ts";
 import { program } from "../support/programs.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -61,4 +62,15 @@ test("the example with a function tool prints its answer, and nothing else", asy
     exitCode: 0,
   });
   expect(cli.living()).toEqual([]);
+});
+
+test("the journal has its prompts, and the hourly budget holds across processes", async () => {
+  await using cli = standIn({ model: (turn) => turn.say("Done") });
+  const script = `import { CursorAgent } from "cursorx";
+    const result = await new CursorAgent({ maxPromptsPerHour: 1 }).prompt("Go").catch((error) => error);
+    console.log(result.code ?? result.text);`;
+  const run = () => execute([node, "--input-type=module", "-e", script], { env: cli.env, cwd: project });
+
+  expect([await run(), await run()]).toMatchObject([{ stdout: "Done\n", stderr: "" }, { stdout: "budget\n" }]);
+  expect(latestRows(cli.env, 9).map(({ outcome }) => outcome)).toEqual(["completed", "failed"]);
 });

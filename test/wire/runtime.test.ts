@@ -1,4 +1,5 @@
 import { describe, expect, test } from "bun:test";
+import { requireSupportedRuntime } from "../../src/wire/runtime.ts";
 import * as bun from "../../src/wire/runtime-bun.ts";
 import * as node from "../../src/wire/runtime-node.ts";
 
@@ -42,4 +43,13 @@ describe.each(Object.entries({ bun, node }))("the %s runtime", (_, { spawn, serv
     await left.promise;
     await server.close();
   });
+});
+
+test("a Node from before 22.13 is refused by name", () => {
+  for (const version of ["22.13.0", "22.100.0", "24.0.0"]) requireSupportedRuntime({ node: version });
+  for (const version of ["20.20.2", "22.9.0", "22.12.0"]) {
+    expect(() => requireSupportedRuntime({ node: version })).toThrow(
+      `needs Node 22.13 or later, and this is Node ${version}`,
+    );
+  }
 });
