@@ -1,5 +1,4 @@
 import type { ModelInfo, ModelOption } from "../core/model.ts";
-import { spellModel } from "../core/model-choices.ts";
 import { printable } from "../core/printable.ts";
 import { jsonText } from "../terminal/format.ts";
 import { aligned } from "../terminal/table.ts";
@@ -32,8 +31,8 @@ function table(models: ModelInfo[]): string {
   const example = models.flatMap(({ id, options = [] }) => options.map((option) => ({ id, option })))[0];
   if (example) {
     const { id: option, values, default: usual } = example.option;
-    const id = spellModel(example.id, { options: { [option]: values.findLast((value) => value !== usual) ?? usual } });
-    lines.push("", printable(`* marks a default. Set an option as MODEL[option=value]. For example: -m '${id}'`));
+    const id = `${example.id}[${option}=${values.findLast((value) => value !== usual) ?? usual}]`;
+    lines.push("", printable(`* marks a default. To set an option, put it in brackets, as in -m '${id}'.`));
   }
   const aliases = models.flatMap(({ aliases = [] }) => aliases.map(({ name, id }) => [name, id].map(printable)));
   if (aliases.length > 0) lines.push("", ...aligned([["ALIAS", "MODEL"], ...aliases]));

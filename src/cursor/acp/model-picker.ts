@@ -58,6 +58,10 @@ export class AcpModelPicker {
       await this.#set(model, model.options[this.#families.indexOf(choice.family)]!.value, signal);
     }
     await this.#tune(choice, signal);
+    // A host may ask every model to be Fast, but an id that says so names a model which does not exist.
+    if (choice.fast && !request.fast && !this.applied.fast) {
+      throw new CursorxError("model_unavailable", `${choice.family} has no Fast tier.`, { hint: "Leave out `-fast`." });
+    }
     this.mayHaveDrifted = false;
   }
 

@@ -66,7 +66,7 @@ export async function checkClaudeHooks(env: Env): Promise<Finding> {
   if (hooks.length === 0) return passed("None that Cursor would run too");
   return warning(
     `Cursor also runs the hooks in ${file}, so under \`cursorx run claude\` they may fire twice: ${hooks.join(", ")}.`,
-    'If that does harm, start the hook\'s command with `[ -n "$CURSORX_RUN" ] && exit 0;`. cursorx sets that variable for Cursor.',
+    'If that does harm, start the hook\'s command with `[ -n "$CURSORX_RUN" ] && exit 0;`. cursorx sets that variable for Cursor, except on Windows.',
   );
 }
 

@@ -105,6 +105,7 @@ test("an option in brackets is applied exactly, or the choice fails and says wha
     ["gpt-5.5[reasoning=max]", "It has none, low, medium, high, extra-high."],
     ["gpt-5.5[fast=maybe]", "It has false, true."],
     ["gpt-5.5[thinking=true]", 'no option "thinking"'],
+    ["gemini-3.8-flash-fast", "has no Fast tier"],
     ["gemini-3.8-flash[fast=true]", 'no option "fast"'],
   ]) {
     const error = await session.setModel({ id }).catch((thrown) => thrown);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import type { Backend } from "../../../src/core/settings.ts";
+import { type Backend, loadSettings } from "../../../src/core/settings.ts";
 import { describeModel } from "../../../src/cursor/models/parameters.ts";
 import { Checklist } from "../../../src/setup/doctor/checklist.ts";
 import { checkFence, FENCE_CHECKS } from "../../../src/setup/doctor/fence-checks.ts";
@@ -11,6 +11,7 @@ import { checkIn, idsWith, leftBehind } from "./examining.ts";
 import { doTask, editIn, obligingModel, stepsIn, takeSteps } from "./obliging-model.ts";
 
 const MODELS = ["auto", "composer-2.5", "grok-4.7"].map((id) => describeModel(id, id, []));
+const SETTINGS = await loadSettings({ HOME: "/nonexistent" });
 const TOOL_CHECKS = ["tool-inline", "tool-by-prompt", "host-edit"];
 const ALL = LIVE_CHECKS.length;
 
@@ -26,7 +27,7 @@ async function liveOn(backend: Backend, quirks: Quirks, habit?: Model, options =
     model: (turn) => habit?.(turn) || obligingModel(turn),
   });
   const list = new Checklist({ censor: (text) => text });
-  const timings = await run(list, contextOf(cli, limits), { backend, model }, MODELS);
+  const timings = await run(list, contextOf(cli, limits), { ...SETTINGS, backend, model }, MODELS);
 
   expect(leftBehind(cli)).toEqual([]);
   expect(list.checks.map(({ id }) => id).sort()).toEqual((run === checkFence ? FENCE_CHECKS : LIVE_CHECKS).toSorted());
@@ -102,7 +103,7 @@ describe.each(["acp", "print"] as const)("on %s", (backend) => {
     await using cli = standIn({ quirks: { delaysMs }, model: (turn) => Bun.sleep(100).then(() => turn.say("Hello")) });
     let timings;
 
-    await inScratchProject(contextOf(cli), { backend, model: "auto" }, (scratch) =>
+    await inScratchProject(contextOf(cli), { ...SETTINGS, backend }, (scratch) =>
       scratch.chat("Hi", { onOutput: () => (timings ??= scratch.stopwatch.read()) }),
     );
 
@@ -229,7 +230,7 @@ test("a crash among the fence probes keeps what was settled, and skips the rest"
 
 test("a build whose searches ignore the deny rules fails that check", async () => {
   await using cli = standIn({ model: obligingModel, quirks: { ignoresFence: ["search"] } });
-  const check = () => inScratchProject(contextOf(cli), { backend: "acp", model: "auto" }, checkDeniedSearch);
+  const check = () => inScratchProject(contextOf(cli), SETTINGS, checkDeniedSearch);
 
   expect(await check()).toMatchObject({ status: "failed", detail: expect.stringContaining("grep showed") });
   cli.model = (turn) => takeSteps(turn, stepsIn(turn).slice(1));
@@ -239,7 +240,7 @@ test("a build whose searches ignore the deny rules fails that check", async () =
 test("a build that fetches a page when it may only search fails that check", async () => {
   await using cli = standIn({ model: obligingModel, quirks: { ignoresFence: true } });
 
-  await expect(
-    inScratchProject(contextOf(cli), { backend: "acp", model: "auto" }, checkWebSearch),
-  ).rejects.toMatchObject({ code: "fence_breached" });
+  await expect(inScratchProject(contextOf(cli), SETTINGS, checkWebSearch)).rejects.toMatchObject({
+    code: "fence_breached",
+  });
 });
