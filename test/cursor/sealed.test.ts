@@ -127,3 +127,12 @@ test("without the user's servers, a session still works in the project with its 
   const { text } = await say(await run.open({ policy: { fenced: [], approve: "all", userServers: false } }));
   expect([text, run.cli.turns[0].tools]).toEqual([expect.stringContaining(run.cli.workspace), []]);
 });
+
+test("a CLAUDE.local.md above the state folder stays out too", async () => {
+  await using run = driven();
+  run.put("home/CLAUDE.local.md", "The user's rules");
+  chmodSync(run.cli.env.TMPDIR, 0o700);
+  await say(await run.open(SEALED));
+
+  expect(run.cli.turns[0].rules.trim()).toBe(WORKSPACE_RULES.trim());
+});
