@@ -78,7 +78,7 @@ const TOTALS = `total(sent) AS prompts, total(session = 'warm') AS warm, total(s
 
 /** The latest `count` rows that match, oldest first. */
 export function latestRows(env: Env, count: number, filter: RowFilter = {}): JournalRow[] {
-  return query(env, (database) => latestIn(database, count, filter))?.map(rowOf) ?? [];
+  return query(env, (database) => selectLatest(database, count, filter))?.map(toRow) ?? [];
 }
 
 /** Gives the latest `count` rows at its first call, and then the new ones. A row comes once, when its turn is over. */
@@ -93,7 +93,7 @@ export function rowFollower(env: Env, count: number, filter: RowFilter): () => J
     if (after === undefined) {
       const unfinished = database.prepare(`SELECT * FROM journal WHERE outcome IS NULL AND ${MATCHING}`);
       const running = unfinished.all(matching(filter)).filter(isUnderWay);
-      return [...latestIn(database, count, filter).filter((columns) => !isUnderWay(columns)), ...running];
+      return [...selectLatest(database, count, filter).filter((columns) => !isUnderWay(columns)), ...running];
     }
     const newOrRunning = "(id > $after OR id IN (SELECT value FROM json_each($running)))";
     // A file that has replaced the one we followed counts from 1 again.
@@ -107,7 +107,7 @@ export function rowFollower(env: Env, count: number, filter: RowFilter): () => J
     );
     lastId ??= 0;
     runningIds = running.map(({ id }) => id);
-    return over.map(rowOf).filter(({ outcome }) => !filter.failed || outcome === "failed");
+    return over.map(toRow).filter(({ outcome }) => !filter.failed || outcome === "failed");
   };
 }
 
@@ -129,19 +129,17 @@ export function usageRows(env: Env, days: number): UsageRow[] {
 
 /** For a front end's status. It gives `undefined` if the journal is empty or cannot be read. */
 export function journalFigures(env: Env, conversation: string): JournalFigures | undefined {
-  try {
-    return query(env, (database) => {
-      const totals = (condition: string, ...values: (string | number)[]): PromptTotals =>
-        withUsage(database.prepare(`SELECT ${TOTALS} FROM journal WHERE ${condition}`).get(...values)!);
-      return {
-        conversation: totals("conversation = ?", conversation),
-        today: totals(DURING, startOfDay(0), startOfDay(1)),
-        lastHour: totals(DURING, Date.now() - HOUR_MS, Date.now() + CLOCK_SLACK_MS),
-      };
-    });
-  } catch {
-    return undefined;
-  }
+  return queryQuietly(env, (database) => ({
+    conversation: sumRows(database, "conversation = ?", conversation),
+    today: sumRows(database, DURING, startOfDay(0), startOfDay(1)),
+    lastHour: sumRows(database, DURING, Date.now() - HOUR_MS, Date.now() + CLOCK_SLACK_MS),
+  }));
+}
+
+/** What this process has sent. It gives `undefined` if the journal is empty or cannot be read. */
+export function ownTotals(env: Env): PromptTotals | undefined {
+  const since = Math.floor(performance.timeOrigin);
+  return queryQuietly(env, (database) => sumRows(database, `${DURING} AND pid = ?`, since, Infinity, process.pid));
 }
 
 /** A warning for whoever reads the figures, for as long as a damaged journal lies beside the repaired one. */
@@ -167,7 +165,20 @@ function query<T>(env: Env, work: (database: DatabaseSync) => T): T | undefined 
   }
 }
 
-function latestIn(database: DatabaseSync, count: number, filter: RowFilter): Columns[] {
+function queryQuietly<T>(env: Env, work: (database: DatabaseSync) => T): T | undefined {
+  try {
+    return query(env, work);
+  } catch {
+    // These figures only adorn a status. `logs` and `usage` name the fault.
+    return undefined;
+  }
+}
+
+function sumRows(database: DatabaseSync, condition: string, ...values: (string | number)[]): PromptTotals {
+  return withUsage(database.prepare(`SELECT ${TOTALS} FROM journal WHERE ${condition}`).get(...values)!);
+}
+
+function selectLatest(database: DatabaseSync, count: number, filter: RowFilter): Columns[] {
   const failed = filter.failed ? "AND outcome = 'failed'" : "";
   return database
     .prepare(`SELECT * FROM journal WHERE ${MATCHING} ${failed} ORDER BY id DESC LIMIT $count`)
@@ -183,7 +194,7 @@ function isUnderWay({ outcome, pid, pidStart }: Columns): boolean {
   return outcome === null && isRunning(Number(pid), stringOr(pidStart, undefined));
 }
 
-function rowOf(columns: Columns): JournalRow {
+function toRow(columns: Columns): JournalRow {
   const { id: _id, sent: _sent, pid: _pid, pidStart: _pidStart, time, ...shown } = columns;
   const outcome = columns.outcome ?? (isUnderWay(columns) ? "running" : "interrupted");
   return withUsage({ version: JOURNAL_VERSION, time: new Date(Number(time)).toISOString(), ...shown, outcome });
