@@ -6,7 +6,6 @@ import { onTermination } from "../core/signals.ts";
 import type { KeeperInput } from "../keeper/finder.ts";
 import { Keeper } from "../keeper/keeper.ts";
 import { type ConversationSpec, openConversation } from "../repl/conversation.ts";
-import type { Child, Spawner } from "../wire/child.ts";
 import { defineCommand } from "./shared/command.ts";
 import { loadEngine } from "./shared/engine.ts";
 
@@ -15,8 +14,6 @@ export interface KeeperSetup extends Omit<ConversationSpec, "defaults" | "asked"
   settings: Settings;
 }
 
-const SPARE_MS = 2 * 60_000;
-
 /** Started by `repl --warm`, and not by people. */
 export default defineCommand({
   flags: {},
@@ -24,18 +21,13 @@ export default defineCommand({
     const input = isatty(0) ? undefined : ((await Bun.stdin.json().catch(() => undefined)) as KeeperInput<KeeperSetup>);
     if (!input) throw new CursorxError("usage", "A keeper is started by `cursorx repl -p --warm`.");
     const { settings, cwd, save } = input.fixed;
-    const children = new Set<Child>();
-    const tap = (spawn: Spawner): Spawner => tracking(spawn, children);
-    const engine = await loadEngine(settings, env, {}, { driver: { tap } });
+    const engine = await loadEngine(settings, env);
     const store = new SessionStore(env);
     const keeper = new Keeper<ConversationSpec>({
-      env,
       key: input.key,
       cwd,
       engine,
-      children,
-      limits: { maxAgents: settings.maxAgents, idleMs: settings.idleMinutes * 60_000, spareMs: SPARE_MS },
-      open: (spec, session, onWait) => openConversation({ spec, engine, store }, session, { onWait }),
+      open: (spec, session, options) => openConversation({ spec, engine, store }, session, options),
       isSaved: (session) => save && store.has(session),
     });
     using _signals = onTermination(() => void keeper.stop());
@@ -44,12 +36,3 @@ export default defineCommand({
     process.exit(0);
   },
 });
-
-function tracking(spawn: Spawner, living: Set<Child>): Spawner {
-  return async (options) => {
-    const child = await spawn(options);
-    living.add(child);
-    void child.exited.then(() => living.delete(child));
-    return child;
-  };
-}

@@ -6,6 +6,7 @@ import { call, controlFolder, listings } from "../control/channel.ts";
 import type { Link } from "../control/link.ts";
 import type { Env } from "../core/folders.ts";
 import { VERSION } from "../core/version.ts";
+import { KEY_PREFIX } from "./protocol.ts";
 
 export interface KeeperLaunch {
   env: Env;
@@ -28,6 +29,11 @@ export interface KeeperInput<Fixed> {
  * begin with `=`. The directory is in the key without `PWD`.
  */
 const SHELL_VARIABLE = /^(_|OLDPWD|PWD|SHLVL|CMD_DURATION_MS|LAST_EXIT_CODE|=.*)$/;
+/**
+ * GNU parallel, hyperfine and Atuin give these a new value for each job. A keeper runs without them, so that one serves
+ * all the jobs and none sees another's value.
+ */
+const JOB_VARIABLE = /^(PARALLEL_(SEQ|JOBSLOT0?|PID|TMP)|HYPERFINE_\w+|ATUIN_HISTORY_ID)$/;
 
 const START_MS = 15_000;
 const POLL_MS = 5;
@@ -40,8 +46,9 @@ export class KeeperFinder {
   readonly #called = new Set<string>();
 
   constructor(launch: KeeperLaunch) {
-    this.#launch = launch;
-    this.#key = keeperKey(launch);
+    const env = Object.fromEntries(Object.entries(launch.env).filter(([name]) => !JOB_VARIABLE.test(name)));
+    this.#launch = { ...launch, env };
+    this.#key = KEY_PREFIX + keeperKey(this.#launch);
   }
 
   /** The newest is tried first, since it was started when the others failed to answer. */
@@ -93,12 +100,12 @@ function keeperKey({ env, command, workspace, fixed }: KeeperLaunch): string {
     .sort()
     .map((name) => [name, env[name]]);
   const program = [VERSION, command, statSync(command[0]!).mtimeMs];
-  const places = [process.cwd(), workspace].map(identityOf);
+  const places = [process.cwd(), workspace].map(identify);
   return Bun.SHA256.hash(JSON.stringify([program, places, variables, confinement(), fixed]), "hex");
 }
 
 /** A directory that was removed and made again has the same path, and a process would still be in the old one. */
-function identityOf(directory: string): unknown[] {
+function identify(directory: string): unknown[] {
   const { ino, birthtimeMs } = statSync(directory);
   return [directory, ino, birthtimeMs];
 }

@@ -1,68 +1,77 @@
-import { failure, isEnd, type TurnEnd } from "../agent/events.ts";
-import { Channel, listings } from "../control/channel.ts";
+import type { Conversation, ConversationOptions } from "../agent/conversation.ts";
+import { type AgentEvent, failure, isEnd, type TurnEnd } from "../agent/events.ts";
+import { Channel, type Listing, listings } from "../control/channel.ts";
 import type { Link, Methods } from "../control/link.ts";
 import { type Controllable, controlMethods, type RunningEntry, survey } from "../control/requests.ts";
-import type { Env } from "../core/folders.ts";
+import type { Part } from "../core/content.ts";
 import { withTimeLimit } from "../core/time-limit.ts";
-import { LEFT_RUNNING } from "../cursor/turn-feed.ts";
 import { abortable } from "../cursor/waiting.ts";
+import type { Engine } from "../engine/engine.ts";
 import { stopped } from "../engine/managed-session.ts";
-import { waitingForProcess } from "../engine/pool.ts";
-import type { Child } from "../wire/child.ts";
 import type { RpcCall } from "../wire/json-rpc.ts";
-import type { OpenParams, TurnParams, TurnProgress } from "./protocol.ts";
-import { type KeptConversation, type SpareSource, type WarmLimits, WarmPool } from "./warm-pool.ts";
+import { KEY_PREFIX, type KeptTurnOptions, type OpenParams, type TurnParams, type TurnProgress } from "./protocol.ts";
 
-export interface KeeperOptions<Spec> {
-  env: Env;
-  key: string;
-  cwd: string;
-  engine: Controllable;
-  /** The engine's living processes. */
-  children: ReadonlySet<Child>;
-  limits: WarmLimits;
-  /** Gives what a command without `--warm` would get, so that both do the same. */
-  open: (spec: Spec, session: string | undefined, onWait: () => void) => Promise<KeptConversation>;
-  isSaved: (session: string) => boolean;
+export interface KeptConversation extends Pick<Conversation, "id" | "applied" | "choices" | "choose" | "close"> {
+  turn(prompt: Part[], options: KeptTurnOptions): AsyncIterable<AgentEvent>;
 }
 
-/** A command that has asked for its turn. */
+export interface KeeperOptions<Spec> {
+  key: string;
+  cwd: string;
+  engine: Engine;
+  /** Gives what a command without `--warm` would get, so that both do the same. It starts nothing. */
+  open(
+    spec: Spec,
+    session: string | undefined,
+    options: Pick<ConversationOptions, "onWait" | "spares">,
+  ): Promise<KeptConversation>;
+  isSaved(session: string): boolean;
+}
+
+/** A command's turn. */
 interface Job {
-  command: RpcCall;
-  /** The conversation that it would have without a keeper, not yet started. It names the session and the choices. */
+  call: RpcCall;
+  /** The conversation that the command would have without a keeper. It names the session and the choices. */
   cold: KeptConversation;
   since: number;
-  /** It has its session, and a place under `maxAgents`. */
-  admitted: boolean;
   stopper: AbortController;
+  over: PromiseWithResolvers<void>;
 }
 
 /** How long a keeper that is leaving waits for its commands to take their last event. */
 const FAREWELL_MS = 2000;
+const MAX_IDLE_KEEPERS = 4;
 const WAITING: TurnProgress = { type: "waiting" };
 
-/** The background cursorx of `--warm`: it runs the turns of one-shots, and holds Cursor open between them. */
+/**
+ * The background cursorx of `--warm`: it runs the turns of one-shots, and holds their conversations open between
+ * them. The engine's pool decides how many of those keep a process, and for how long.
+ */
 export class Keeper<Spec> implements Controllable {
   readonly #options: KeeperOptions<Spec>;
-  readonly #pool: WarmPool;
+  readonly #channel: Channel;
   readonly #id = `keeper-${process.pid}`;
   readonly #since = Date.now();
+  /** One for each command that is connected, or whose turn is still ending. */
   readonly #commands = new Set<Promise<unknown>>();
   readonly #jobs = new Set<Job>();
-  readonly #leaving = new AbortController();
+  /** By the session's name: the job whose turn it is, and the conversations that no job is using. */
+  readonly #working = new Map<string, Job>();
+  readonly #resting = new Map<string, KeptConversation>();
   readonly #left = Promise.withResolvers<void>();
-  readonly #channel: Channel;
   #departure: Promise<string[]> | undefined;
   #idle: { since: number; timer: Timer } | undefined;
+  #expectsMore = false;
 
   constructor(options: KeeperOptions<Spec>) {
     this.#options = options;
-    this.#pool = new WarmPool(options.limits, options.isSaved);
-    this.#channel = new Channel(options.env, (caller) => this.#serve(caller), options.key);
+    this.#channel = new Channel(options.engine.env, (caller) => this.#serve(caller), options.key);
   }
 
   /** Serves until it leaves. */
   async run(): Promise<void> {
+    // Other keepers may mean a loop in which each command differs and gets its own, where a spare would go unused.
+    this.#expectsMore = (await this.#listKeepers()).length === 0;
     this.#becomeIdle();
     await this.#channel.announce();
     await this.#left.promise;
@@ -70,20 +79,108 @@ export class Keeper<Spec> implements Controllable {
 
   running(): RunningEntry[] {
     const { cwd, engine } = this.#options;
-    const state = this.#idle ? "idle" : "answering";
-    const sessions = engine.running();
     const waiting = [...this.#jobs]
-      .filter(({ admitted, cold }) => !admitted || !sessions.some(({ id }) => id === cold.id))
+      .filter((job) => this.#working.get(job.cold.id) !== job)
       .map(({ cold, since }): RunningEntry => {
         return { id: cold.id, host: "repl", cwd, model: cold.choices.model, state: "waiting", since };
       });
-    return [{ id: this.#id, host: "keeper", cwd, state, since: this.#since }, ...sessions, ...waiting];
+    const state = this.#idle ? "idle" : "answering";
+    return [{ id: this.#id, host: "keeper", cwd, state, since: this.#since }, ...engine.running(), ...waiting];
   }
 
   /** Without an id, or with the keeper's own, it leaves. */
   stop(id?: string): Promise<string[]> {
     if (id !== undefined && id !== this.#id) return this.#stopSessions(id);
     return (this.#departure ??= this.#leave());
+  }
+
+  #serve(caller: Link): Methods {
+    return {
+      ...controlMethods(this),
+      // Hung up on, the command looks for another keeper.
+      open: (params: OpenParams<Spec>) => (this.#departure ? caller[Symbol.dispose]() : this.#open(params, caller)),
+      // Other keepers ask these two. While a command runs there is no time, and the keeper stays.
+      idleSince: () => ({ since: this.#idle?.since }),
+      retire: () => void (this.#idle && this.stop()),
+    };
+  }
+
+  async #open({ spec, session }: OpenParams<Spec>, command: Link): Promise<string> {
+    let job: Job | undefined;
+    void this.#whileBusy(command.closed.then(() => job?.over.promise));
+    // A command that names its session is likely to come back to it, and one that does not to begin another.
+    const spares = !this.#expectsMore ? undefined : session === undefined ? "series" : "one";
+    this.#expectsMore = true;
+    // A conversation outlives the command that opened it, so a wait is told to whichever uses it then.
+    const onWait = (): void => void this.#working.get(cold.id)?.call.progress(WAITING);
+    const cold: KeptConversation = await this.#options.open(spec, session, { onWait, spares });
+    command.methods.turn = (params: TurnParams, call) => {
+      job = { call, cold, since: Date.now(), stopper: new AbortController(), over: Promise.withResolvers() };
+      return this.#answer(job, params);
+    };
+    return cold.id;
+  }
+
+  /** Gives the last event only once the session is free, so that the next command need not wait for it. */
+  async #answer(job: Job, params: TurnParams): Promise<TurnEnd> {
+    if (this.#departure) throw stopped();
+    const name = job.cold.id;
+    const signal = AbortSignal.any([job.call.signal, job.stopper.signal]);
+    this.#jobs.add(job);
+    let end: TurnEnd;
+    try {
+      if (this.#working.has(name)) void job.call.progress(WAITING);
+      for (let ahead; (ahead = this.#working.get(name));) await abortable(ahead.over.promise, signal);
+      this.#working.set(name, job);
+      end = await this.#runTurn(job, params, signal).finally(() => this.#working.delete(name));
+    } catch (thrown) {
+      end = failure(thrown, signal);
+    }
+    this.#jobs.delete(job);
+    job.over.resolve();
+    if (end.type === "error") throw end.error;
+    if (end.stopReason === "cancelled" && job.stopper.signal.aborted) throw stopped();
+    return end;
+  }
+
+  async #runTurn({ call, cold }: Job, { prompt, schema }: TurnParams, signal: AbortSignal): Promise<TurnEnd> {
+    const conversation = await this.#wake(cold);
+    try {
+      let end: TurnEnd = { type: "done", stopReason: "cancelled" };
+      for await (const event of conversation.turn(prompt, { signal, schema })) {
+        if (isEnd(event)) end = event;
+        // A command that has stopped reading must not hold up `cursorx stop`.
+        else await abortable(call.progress(event), signal).catch(() => {});
+      }
+      return end;
+    } finally {
+      await this.#rest(conversation);
+    }
+  }
+
+  /** Gives the open conversation of that name, with the command's choices, or else `cold` itself. */
+  async #wake(cold: KeptConversation): Promise<KeptConversation> {
+    // If the session was removed meanwhile, its name now means a new one.
+    if (!this.#options.isSaved(cold.id)) await this.#closeResting(({ id }) => id === cold.id);
+    const conversation = this.#resting.get(cold.id) ?? cold;
+    this.#resting.delete(cold.id);
+    conversation.choose(cold.choices);
+    return conversation;
+  }
+
+  /** Only a saved session can be asked for again. Work in the background ends only with Cursor, and must not outlast its command. */
+  async #rest(conversation: KeptConversation): Promise<void> {
+    const reusable = this.#options.isSaved(conversation.id) && !(await conversation.applied?.leftWorkRunning());
+    if (reusable && !this.#departure) this.#resting.set(conversation.id, conversation);
+    else await conversation.close();
+    await this.#closeResting(({ applied }) => !applied);
+  }
+
+  async #closeResting(chosen: (conversation: KeptConversation) => boolean): Promise<void> {
+    const conversations = [...this.#resting.values()].filter(chosen);
+    for (const { id } of conversations) this.#resting.delete(id);
+    // Their commands are not there to hear that their files could not be cleared up.
+    await Promise.allSettled(conversations.map((conversation) => conversation.close()));
   }
 
   async #stopSessions(id?: string): Promise<string[]> {
@@ -94,132 +191,53 @@ export class Keeper<Spec> implements Controllable {
   }
 
   async #leave(): Promise<string[]> {
-    const stopping = this.#stopSessions();
-    this.#leaving.abort();
     clearTimeout(this.#idle?.timer);
+    this.#channel[Symbol.dispose]();
     try {
-      this.#channel[Symbol.dispose]();
-      await Promise.all([stopping, this.#pool.close()]);
+      const ids = await this.#stopSessions();
+      await this.#closeResting(() => true);
       await withTimeLimit(Promise.all(this.#commands), FAREWELL_MS, () => {});
-      return [this.#id, ...(await stopping)];
+      await this.#options.engine.spares.clear();
+      return [this.#id, ...ids];
     } finally {
       // Whoever asked it to stop is answered first.
       setImmediate(this.#left.resolve);
     }
   }
 
-  #serve(caller: Link): Methods {
-    const open = async ({ spec, session }: OpenParams<Spec>): Promise<string | void> => {
-      // Hung up on, the command looks for another keeper.
-      if (this.#leaving.signal.aborted) return caller[Symbol.dispose]();
-      const turns: Promise<unknown>[] = [];
-      void this.#whileBusy(caller.closed.then(() => Promise.allSettled(turns)));
-      const cold = await this.#open(spec, session);
-      caller.methods.turn = (params: TurnParams, call) => {
-        turns.push(this.#answerTurn(cold, { spec, session }, params, call));
-        return turns.at(-1);
-      };
-      return cold.id;
-    };
-    return {
-      ...controlMethods(this),
-      open,
-      // Other keepers ask these two. While a command runs there is no time, and the keeper stays.
-      idleSince: () => ({ since: this.#idle?.since }),
-      retire: () => void (this.#idle && this.stop()),
-    };
-  }
-
-  async #answerTurn(
-    cold: KeptConversation,
-    { spec, session }: OpenParams<Spec>,
-    turn: TurnParams,
-    command: RpcCall,
-  ): Promise<TurnEnd> {
-    const job: Job = { command, cold, since: Date.now(), admitted: false, stopper: new AbortController() };
-    const stop = AbortSignal.any([job.stopper.signal, this.#leaving.signal]);
-    const signal = AbortSignal.any([command.signal, stop]);
-    const source = { blank: () => this.#open(spec), named: session !== undefined };
-    this.#jobs.add(job);
-    const end = await this.#runTurn(job, source, turn, signal).catch((thrown: unknown) => failure(thrown, signal));
-    this.#jobs.delete(job);
-    if (end.type === "error") throw end.error;
-    if (end.stopReason === "cancelled" && stop.aborted) throw stopped();
-    return end;
-  }
-
-  /** Returns the last event only once the session is free, so that the next command need not wait for it. */
-  async #runTurn(job: Job, source: SpareSource, turn: TurnParams, signal: AbortSignal): Promise<TurnEnd> {
-    const { command, cold } = job;
-    const obstacle = this.#pool.obstacle(cold.id);
-    const crowded: TurnProgress = { type: "notice", text: waitingForProcess(this.#options.limits.maxAgents) };
-    if (obstacle) void command.progress(obstacle === "session" ? WAITING : crowded);
-
-    const conversation = await this.#pool.acquire(cold, source, signal);
-    job.admitted = true;
-    let [ranShell, leftWork] = [false, false];
-    try {
-      let end: TurnEnd = { type: "done", stopReason: "cancelled" };
-      for await (const event of conversation.turn(turn.prompt, { signal, schema: turn.schema })) {
-        ranShell ||= event.type === "tool" && event.call.kind === "shell";
-        leftWork ||= event.type === "notice" && event.text.startsWith(LEFT_RUNNING);
-        if (isEnd(event)) end = event;
-        // A command that has stopped reading must not hold up a cancel.
-        else await abortable(command.progress(event), signal).catch(() => {});
-      }
-      leftWork ||= ranShell && (await this.#hasStrays(cold.id));
-      return end;
-    } finally {
-      // Work in the background must not outlast its command, and ends only with Cursor.
-      await this.#pool.release(conversation, !leftWork);
-    }
-  }
-
-  /** Whether the session's shell has left a process behind, such as a daemon, which no notice tells of. */
-  async #hasStrays(session: string): Promise<boolean> {
-    const { engine, children } = this.#options;
-    const pid = engine.running().find(({ id }) => id === session)?.pid;
-    const strays = await [...children].find((child) => child.pid === pid)?.commands?.();
-    return Boolean(strays?.length);
-  }
-
-  /** A conversation outlives the command that opened it, so a wait is told to whichever uses it then. */
-  async #open(spec: Spec, session?: string): Promise<KeptConversation> {
-    const onWait = (): void => {
-      const user = [...this.#jobs].find(({ admitted, cold }) => admitted && cold.id === conversation.id);
-      void user?.command.progress(WAITING);
-    };
-    const conversation: KeptConversation = await this.#options.open(spec, session, onWait);
-    return conversation;
-  }
-
-  async #whileBusy(work: Promise<unknown>): Promise<void> {
+  async #whileBusy(command: Promise<unknown>): Promise<void> {
     clearTimeout(this.#idle?.timer);
     this.#idle = undefined;
-    const settled = Promise.allSettled([work]);
-    this.#commands.add(settled);
-    await settled;
-    this.#commands.delete(settled);
-    if (this.#commands.size > 0 || this.#leaving.signal.aborted) return;
+    this.#commands.add(command);
+    await command;
+    this.#commands.delete(command);
+    if (this.#commands.size > 0 || this.#departure) return;
     this.#becomeIdle();
-    void this.#retireSurplus();
+    // The state folder may have been deleted meanwhile. If it cannot be written, the keeper idles out unlisted.
+    await this.#channel.announce().catch(() => {});
+    await this.#retireSurplus();
   }
 
   #becomeIdle(): void {
-    this.#idle = { since: Date.now(), timer: setTimeout(() => void this.stop(), this.#options.limits.idleMs) };
+    const idleMs = this.#options.engine.settings.idleMinutes * 60_000;
+    this.#idle = { since: Date.now(), timer: setTimeout(() => void this.stop(), idleMs) };
   }
 
-  /** Beyond `maxAgents` idle keepers, those that have been idle longest leave. */
+  /** If too many keepers are idle, those that have been idle longest leave. */
   async #retireSurplus(): Promise<void> {
-    const { env, limits } = this.#options;
-    const keepers = (await listings(env)).filter(({ key }) => key !== undefined);
-    if (keepers.length <= limits.maxAgents) return;
+    const allowed = Math.min(MAX_IDLE_KEEPERS, this.#options.engine.settings.maxAgents);
+    const keepers = await this.#listKeepers();
+    if (keepers.length <= allowed) return;
     const { answers } = await survey<{ since?: number }>(keepers, "idleSince");
     const surplus = answers
       .flatMap(({ listing, answer: { since } }) => (since === undefined ? [] : [{ listing, since }]))
       .sort((one, other) => other.since - one.since)
-      .slice(limits.maxAgents)
+      .slice(allowed)
       .map(({ listing }) => listing);
     await survey(surplus, "retire");
+  }
+
+  async #listKeepers(): Promise<Listing[]> {
+    return (await listings(this.#options.engine.env)).filter(({ key }) => key?.startsWith(KEY_PREFIX));
   }
 }

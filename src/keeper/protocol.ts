@@ -10,6 +10,9 @@ import type { AgentEvent, TurnEnd } from "../agent/events.ts";
 import type { Part } from "../core/content.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
 
+/** Begins the `key` of each keeper's listing. */
+export const KEY_PREFIX = "keeper:";
+
 export interface OpenParams<Spec> {
   /** Unset, a new one. */
   session?: string;

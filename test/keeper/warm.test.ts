@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:f
 import { join } from "node:path";
 import { listings } from "../../src/control/channel.ts";
 import { stopRunning } from "../../src/control/requests.ts";
-import { latestRows } from "../../src/engine/journal-queries.ts";
+import { latestRows, usageRows } from "../../src/engine/journal-queries.ts";
 import { binary, cursorx, execute } from "../support/binary.ts";
 import { warmStandIn } from "../support/keepers.ts";
 import { until } from "../support/waiting.ts";
@@ -72,7 +72,7 @@ describe("a later command", () => {
     expect([second.pid, second.model.id]).toEqual([first.pid, "composer-2.5"]);
     expect(ahead.toSorted()).toEqual([first.pid, third.pid].sort());
     expect(JSON.stringify(third.context)).not.toContain("heron");
-    expect(latestRows(cli.env, 9).map(({ session }) => session)).toEqual(["new", "warm", "new"]);
+    expect(latestRows(cli.env, 9).map(({ session }) => session)).toEqual(["new", "warm", "spare"]);
     expect(latestRows(cli.env, 1)[0].conversation).toBe("named");
     expect(listed.map(({ host, state }) => `${host} ${state}`).sort()).toEqual([
       "keeper idle",
@@ -207,6 +207,30 @@ describe("keepers", () => {
     const outcomes = await Promise.all(names.map((name) => warm(cli, ["-s", name, "Go"], { CURSORX_MAX_AGENTS: "2" })));
     expect(outcomes.map(({ stdout }) => stdout)).toEqual(names.map(() => "Done\n"));
     expect([(await keepers(cli)).length, most <= 2]).toEqual([1, true]);
+  });
+
+  test("are one for the jobs of GNU parallel, and start nothing in vain but the spares that are left", async () => {
+    await using cli = warmStandIn({ model: (turn) => turn.shell('echo "[$PARALLEL_SEQ]" >> log') });
+    const jobs = [1, 2, 3, 4, 5, 6, 7, 8, 9].values();
+    const slot = async (number) => {
+      for (const job of jobs) {
+        const env = { PARALLEL_SEQ: `${job}`, PARALLEL_JOBSLOT: `${number}`, PARALLEL_TMP: `/tmp/par${job}` };
+        expect((await warm(cli, ["--approve", "all", "Go"], env)).exitCode).toBe(0);
+      }
+    };
+    await Promise.all([slot(1), slot(2)]);
+
+    expect(await keepers(cli)).toHaveLength(1);
+    expect(cli.processes.length).toBeWithin(9, 9 + 2 + 1);
+    expect(usageRows(cli.env, 2).reduce((sum, { spare }) => sum + spare, 0)).toBeGreaterThanOrEqual(4);
+    expect(readFileSync(join(cli.workspace, "log"), "utf8")).toBe("[]\n".repeat(9));
+  });
+
+  test("that each serve one round of a loop start one spare between them", async () => {
+    await using cli = warmStandIn();
+    for (const round of ["1", "2", "3"]) await warm(cli, ["Go"], { ROUND: round });
+    const states = JSON.parse((await run(cli, ["ps", "--json"])).stdout).map(({ state }) => state);
+    expect(states.filter((state) => state === "spare")).toHaveLength(1);
   });
 
   test("that are idle leave beyond maxAgents, the oldest first", async () => {

@@ -3,7 +3,6 @@ import type { Channel } from "../../control/channel.ts";
 import type { Env } from "../../core/folders.ts";
 import type { Settings } from "../../core/settings.ts";
 import type { Cursor } from "../../cursor/session.ts";
-import type { EngineOptions } from "../../engine/create-engine.ts";
 import type { Engine } from "../../engine/engine.ts";
 import { withReplay } from "../../replay/replay.ts";
 import { type CursorFlags, settingsOf } from "./cursor-flags.ts";
@@ -38,7 +37,7 @@ export async function controlledEngine(settings: Settings, env: Env, flags: Curs
     // The state folder may have been deleted since. If it cannot be written, the work goes on unlisted.
     channel.then((opened) => opened.announce()).catch(() => {});
   };
-  const engine: Engine = await loadEngine(settings, env, flags, { onSession });
+  const engine: Engine = await loadEngine(settings, env, flags, onSession);
   return engine;
 }
 
@@ -47,9 +46,9 @@ export async function loadEngine(
   settings: Settings,
   env: Env,
   { record, replay }: CursorFlags = {},
-  { onSession, driver }: Pick<EngineOptions, "onSession" | "driver"> = {},
+  onSession?: () => void,
 ): Promise<Engine> {
   const { createEngine } = await import("../../engine/create-engine.ts");
   const journal = replay === undefined;
-  return createEngine(settings, { env, driver: withReplay(replay, { ...driver, env, record }), journal, onSession });
+  return createEngine(settings, { env, driver: withReplay(replay, { env, record }), journal, onSession });
 }
