@@ -6,7 +6,7 @@ import { join } from "node:path";
 import * as v from "valibot";
 import { hexDigest } from "../core/digest.ts";
 import { readText, writePrivate } from "../core/files.ts";
-import { isRunning } from "../core/pid.ts";
+import { isRunning, readProcessStart } from "../core/pid.ts";
 
 export const HOLDER_FILE = "holder";
 
@@ -15,6 +15,7 @@ const STORES = ["acp-sessions", "chats", "data"];
 
 const Holder = v.object({
   pid: v.pipe(v.number(), v.integer(), v.minValue(1)),
+  start: v.optional(v.string()),
   /** Where the id means something. A state folder can be shared with a container or another machine. */
   machine: v.optional(v.string()),
   /** Digests of the keys that the session's tools could have printed. */
@@ -23,9 +24,11 @@ const Holder = v.object({
 export type Holder = v.InferOutput<typeof Holder>;
 
 let machine: Promise<string> | undefined;
+let ownStart: string | undefined;
 
 export async function holdProfile(folder: string, keys: readonly string[]): Promise<void> {
-  const holder: Holder = { pid: process.pid, machine: await thisMachine(), keys: keys.map(digestKey) };
+  ownStart ??= readProcessStart(process.pid);
+  const holder: Holder = { pid: process.pid, start: ownStart, machine: await thisMachine(), keys: keys.map(digestKey) };
   await writePrivate(join(folder, HOLDER_FILE), JSON.stringify(holder));
 }
 
@@ -41,7 +44,9 @@ export async function readHolder(folder: string): Promise<Holder | undefined> {
 
 /** Whether the holder is certain to have ended. */
 export async function hasEnded(holder: Holder): Promise<boolean> {
-  return (holder.machine ?? (await thisMachine())) === (await thisMachine()) && !isRunning(holder.pid);
+  // The start can take a program to read, and this process's own profiles are the most common.
+  if (holder.pid === process.pid && holder.start === ownStart) return false;
+  return (holder.machine ?? (await thisMachine())) === (await thisMachine()) && !isRunning(holder.pid, holder.start);
 }
 
 /** Whether Cursor has stored one of `keys` in the profile, as when a tool printed it. */

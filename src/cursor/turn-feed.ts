@@ -11,9 +11,6 @@ import { abortable } from "./waiting.ts";
 
 export type ReportedEnding = StopReason | CursorxError;
 
-/** How the notice begins that a turn has left work running. */
-export const LEFT_RUNNING = "The turn did not wait for work in the background";
-
 export interface FeedOptions extends SendOptions {
   model: () => AppliedModel;
   rules: Pick<Rules, "fences">;
@@ -213,7 +210,7 @@ export class TurnFeed {
     if (stillRunning.size === 0) return;
     this.leftWork = true;
     const work = [...stillRunning].join("; ");
-    this.notice(`${LEFT_RUNNING}, which is stopped when Cursor exits: ${work}.`);
+    this.notice(`The turn did not wait for work in the background, which is stopped when Cursor exits: ${work}.`);
   }
 
   #start(): void {

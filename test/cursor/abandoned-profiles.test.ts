@@ -43,3 +43,13 @@ test("a profile stays if it is open, was closed, or is held from another machine
 
   expect(run.profiles()).toHaveLength(3);
 });
+
+test("a holder whose id has gone to another process has ended", async () => {
+  await using run = driven();
+  const profile = join(relative(run.cli.root, profilesFolder(run.cli.env)), "0123456789ab");
+  run.put(join(profile, "holder"), { pid: process.ppid, start: "1" });
+
+  await clearAbandonedProfiles(run.cli.env);
+
+  expect(run.profiles()).toEqual([]);
+});
