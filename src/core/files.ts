@@ -107,7 +107,8 @@ async function linkTarget(path: string): Promise<string> {
   }
 }
 
-async function renamePatiently(from: string, to: string): Promise<void> {
+/** Renames, and waits out a program that has the file open for a moment. */
+export async function renamePatiently(from: string, to: string): Promise<void> {
   for (const pause of RENAME_PAUSES_MS) {
     try {
       return await rename(from, to);

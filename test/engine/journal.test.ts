@@ -7,6 +7,7 @@ import {
   describeDamage,
   journalFigures,
   latestRows,
+  ownTotals,
   rowFollower,
   usageRows,
 } from "../../src/engine/journal-queries.ts";
@@ -327,6 +328,16 @@ describe("reading", () => {
     using box = sandbox();
     week(box.env);
     expect(latestRows(box.env, count, filter).map(({ session }) => session)).toEqual(sessions);
+  });
+
+  test("this process's totals leave out other processes, and an earlier one with its id", () => {
+    using box = sandbox();
+    const journal = new Journal(box.env, 0);
+    for (const sentBytes of [1, 2, 4]) send(journal, { sentBytes });
+    writeJournal(journalPath(box.env), 0, (database) =>
+      database.exec("UPDATE journal SET pid = 1 WHERE id = 1; UPDATE journal SET time = 1 WHERE id = 2"),
+    );
+    expect(ownTotals(box.env)).toMatchObject({ prompts: 1, sentBytes: 4 });
   });
 
   test("creates nothing", () => {
