@@ -52,9 +52,10 @@ export class TurnHooks {
     this.#opaqueCalls.set(call.id, run.catch(turn.fail));
   }
 
-  /** Has a request answered by its hook, for as long as the turn lasts. Without one it is refused, and this says so. */
-  async answer(ask: Ask): Promise<string | undefined> {
-    const { hooks, context, turn } = this;
+  /** Has a request answered by its hook, until `moot` aborts. Without one it is refused, and this says so. */
+  async answer(ask: Ask, moot: AbortSignal): Promise<string | undefined> {
+    const { hooks, turn } = this;
+    const context = { ...this.context, signal: AbortSignal.any([this.context.signal, moot]) };
     if (context.signal.aborted) return undefined;
     try {
       return await abortable(reply(ask, hooks, context), context.signal);

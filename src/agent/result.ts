@@ -1,8 +1,8 @@
 import type { FileDiff, Plan, StopReason, ToolCall, ToolStatus, TurnEvent, Usage } from "../core/events.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { addSpend } from "../core/spend.ts";
+import { toolName } from "../engine/retell.ts";
 import type { AgentEvent } from "./events.ts";
-import { toolName } from "./transcript.ts";
 
 export interface PromptResult<Value = unknown> {
   text: string;

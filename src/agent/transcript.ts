@@ -1,17 +1,15 @@
-import { type Part, textPart } from "../core/content.ts";
+import type { Part } from "../core/content.ts";
 import type { ErrorCode } from "../core/errors.ts";
 import type { HostCall, ToolCall, TurnEvent } from "../core/events.ts";
 import type { Message, ToolMessage } from "../core/message.ts";
 import { CURSOR_PROMPT_TOKENS, tokensOfMessage } from "../core/tokens.ts";
 import { diffsOf, planText } from "../core/wording.ts";
-import { NO_OUTPUT } from "../cursor/prompts.ts";
 import type { ManagedSession, StoredSession } from "../engine/managed-session.ts";
 import { Memory } from "../engine/memory.ts";
 import type { History } from "../engine/request.ts";
+import { retellCall, summariseCall } from "../engine/retell.ts";
 import type { SavedSession, SavedTurn, Step } from "./saved-session.ts";
 
-/** Enough to tell what a tool did. The model can read a file again. */
-const RESULT_LENGTH = 4000;
 /** A diff holds its file twice, and is kept only to be shown. */
 const DIFF_LENGTH = 200_000;
 /** The prompt itself may have caused these, and would fail every later turn that recapped it. */
@@ -38,13 +36,15 @@ export class StepLog {
   }
 
   #note(call: ToolCall): void {
-    const { id, title, arguments: input, status, output = "", exitCode, reason, interrupted } = call;
-    const result = output.length > RESULT_LENGTH ? `${output.slice(0, RESULT_LENGTH).toWellFormed()}…` : output;
     const diffs = diffsOf(call).filter(({ oldText = "", newText }) => oldText.length + newText.length <= DIFF_LENGTH);
-    const details = { exitCode, reason, interrupted, diffs: diffs.length > 0 ? diffs : undefined };
-    const place = this.#places.get(id) ?? this.steps.length;
-    this.#places.set(id, place);
-    this.steps[place] = { type: "tool", id, name: toolName(call), title, arguments: input, status, result, ...details };
+    const place = this.#places.get(call.id) ?? this.steps.length;
+    this.#places.set(call.id, place);
+    this.steps[place] = {
+      type: "tool",
+      ...summariseCall(call),
+      title: call.title,
+      diffs: diffs.length > 0 ? diffs : undefined,
+    };
   }
 }
 
@@ -120,11 +120,6 @@ export function restoreCopy(saved: SavedSession["cursor"], turns: readonly Saved
   return { copy, failures, memory: new Memory({ held, told, unconfirmed, tokens }) };
 }
 
-/** An MCP tool's own name, and for a built-in its kind. */
-export function toolName({ kind, mcp }: ToolCall): string {
-  return mcp?.tool ?? kind;
-}
-
 /** The turns as a model is shown them, when Cursor no longer has them. */
 export function messagesOf(turns: readonly SavedTurn[]): Message[] {
   return turns.flatMap(({ prompt, reply, outcome, error }): Message[] => {
@@ -135,11 +130,5 @@ export function messagesOf(turns: readonly SavedTurn[]): Message[] {
 }
 
 function messagesOfStep(step: Step): Message[] {
-  if (step.type === "text") return [{ role: "assistant", text: step.text, calls: [] }];
-  const { id, name, status, result, reason, interrupted } = step;
-  const call: Message = { role: "assistant", text: "", calls: [{ id, name, arguments: step.arguments }] };
-  // A call without a result is told as one that may or may not have run.
-  if (status === "running" || interrupted) return [call];
-  const content = [textPart(result || reason || (status === "completed" ? NO_OUTPUT : status))];
-  return [call, { role: "tool", callId: id, content, isError: status !== "completed" }];
+  return step.type === "text" ? [{ role: "assistant", text: step.text, calls: [] }] : retellCall(step);
 }

@@ -48,6 +48,9 @@ export class AgentTurn implements Recipient {
   readonly #log: StepLog;
   readonly #history: TurnHistory;
   readonly #final = new FinalText();
+  /** Aborts when Cursor's turn fails, after which nobody waits for the answers to its requests. */
+  #moot = new AbortController();
+  readonly #requests = new WeakMap<TurnEvent, AbortSignal>();
   #begun = false;
   /** The id of the model that the last `start` named. */
   #model: string | undefined;
@@ -101,7 +104,12 @@ export class AgentTurn implements Recipient {
     const followsText = this.input.record.reply.some(({ type }) => type === "text");
     const paragraph = resumed || followsText ? newParagraph(followsText) : undefined;
     for await (const event of events) {
+      if (event.type === "error") {
+        this.#moot.abort();
+        this.#moot = new AbortController();
+      }
       if (isEnd(event)) return event;
+      if ("answer" in event) this.#requests.set(event, this.#moot.signal);
       this.hasOutput ||= event.type !== "start" && event.type !== "usage";
       if (event.type === "host_call") this.message.calls.push(event.call);
       else if (event.type === "text") await this.#say(paragraph?.(event.text) ?? event.text);
@@ -126,6 +134,7 @@ export class AgentTurn implements Recipient {
   /** Asks for the model's reply, and runs the function tools for as long as it calls them. */
   async #answer(): Promise<TurnEnd> {
     const { session, signal } = this;
+    this.input.setup.tools?.notePrompt();
     for (;;) {
       const end = await deliver(session, this.#request(), this);
       if (end.type !== "done" || end.stopReason !== "tool_calls") {
@@ -170,7 +179,7 @@ export class AgentTurn implements Recipient {
   async #runTools(calls: HostCall[]): Promise<ToolMessage[]> {
     for (const call of calls) await this.#emit({ type: "tool", call: runningCall(call) });
     const results = calls.map(async (asked) => {
-      const call = await this.input.setup.tools!.run(asked, this.#context);
+      const call = await this.input.setup.tools!.run(asked, this.#context, () => this.session.lendSeat());
       await this.#emit({ type: "tool", call });
       return resultOf(call);
     });
@@ -180,7 +189,7 @@ export class AgentTurn implements Recipient {
   async *#ask(ask: Ask): AsyncGenerator<AgentEvent> {
     const { answer, ...request } = ask;
     yield request;
-    const notice = answer && (await this.#hooks.answer(ask));
+    const notice = answer && (await this.#hooks.answer(ask, this.#requests.get(ask)!));
     if (notice) yield { type: "notice", text: notice };
   }
 

@@ -1,13 +1,15 @@
 import type { CursorxError } from "../core/errors.ts";
 import type { TurnEnd } from "../core/events.ts";
+import { isSealed, type Policy } from "../cursor/session.ts";
 import { deliver } from "../engine/deliver.ts";
 import type { Engine } from "../engine/engine.ts";
+import type { Launch } from "../engine/launch.ts";
 import { ManagedSession } from "../engine/managed-session.ts";
 import { Memory } from "../engine/memory.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
 import { failedWith, failure, isAnswered } from "../engine/prompt.ts";
-import type { Request } from "../engine/request.ts";
-import type { KnownConversation } from "./match.ts";
+import type { Briefing, Request } from "../engine/request.ts";
+import { align, type KnownConversation } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
 import type { ChatRequest } from "./request.ts";
 import type { HostResponse } from "./response.ts";
@@ -30,12 +32,13 @@ export class HostConversation {
   readonly #session: ManagedSession;
   readonly #scope: string;
   readonly #hostSession: string | undefined;
-  readonly #lifetime: "oneRequest" | "oneProcess" | "stored";
+  #lifetime: "oneRequest" | "oneProcess" | "stored";
   #seen: Seen = NOTHING_SEEN;
   /** Why it has no session, until it has one. */
   #origin: "first" | "edited" | undefined;
   #request: RequestState = { is: "none" };
   #lastSent: string | undefined;
+  #briefing: Briefing | undefined;
   #answered: SentResponse | undefined;
   /** Its name in the index, while it rests there. */
   #indexed: Promise<string | undefined> | undefined;
@@ -114,9 +117,12 @@ export class HostConversation {
     await this.busy;
   }
 
-  async #respond(request: PreparedRequest, response: HostResponse): Promise<TurnEnd> {
+  async #respond(asked: PreparedRequest, response: HostResponse): Promise<TurnEnd> {
     const session = this.#session;
-    await this.#claim(request);
+    await this.#claim(asked);
+    const [known, request] = align(this.known, asked);
+    this.#seen = known.seen;
+    Object.assign(session.memory.record, known.memory);
     const state = { ...this.known, origin: this.#origin, lastSent: this.#lastSent, answered: this.#answered };
     const chosen = route(state, request);
     if (chosen.via === "repeat") return response.repeat(chosen.response);
@@ -125,9 +131,12 @@ export class HostConversation {
     if (chosen.via === "new") this.#seen = NOTHING_SEEN;
     const end = await deliver(session, this.#toEngine(request, chosen, response), response);
     const { message, model, signal, countedTokens } = response;
-    if (countedTokens) session.memory.record.tokens = countedTokens;
+    session.memory.noteCount(countedTokens);
+    // The host goes on from the summary, with a history that this session does not hold.
+    if (request.chat.kind === "summary" && isAnswered(end)) this.#lifetime = "oneRequest";
     if (session.inTurn) session.memory.record.emptySearches = response.takeEmptySearches();
-    if (model && isAnswered(end)) {
+    // A response that is sent again shows no search.
+    if (model && isAnswered(end) && !(request.chat.webSearch && response.searched)) {
       // Asking a second time is how a user gets another answer, but never how tools get run again.
       const lasts = signal.aborted || message.calls.length > 0 || request.history.endsInToolRound;
       const validUntil = lasts ? Infinity : performance.now();
@@ -142,9 +151,11 @@ export class HostConversation {
     response: HostResponse,
   ): Request {
     const { chat, launch, briefing, history, digests } = request;
-    const { instructions, toolChoice, singleCall, json } = chat;
+    const { instructions, toolChoice, singleCall, json, subagent } = chat;
+    const running = chat.kind === "summary" && via === "session" ? this.#session.launch : undefined;
     return {
-      ...{ launch, instructions, briefing, history, toolChoice, singleCall, json, why },
+      ...{ launch, instructions, briefing, history, toolChoice, singleCall, json, subagent, why },
+      ...(running && { ...withoutTools(running, launch), briefing: this.#briefing! }),
       purpose: why === "resent" && chat.kind === "turn" ? "retry" : purposeOf(chat),
       startsOver: via === "new",
       retriedBy: "host",
@@ -153,6 +164,7 @@ export class HostConversation {
         this.#seen = seenAfterRequest(this.#seen, request);
         this.#origin = undefined;
         this.#lastSent = digests.whole;
+        if (!running) this.#briefing = briefing;
       },
       record: (end) => {
         const { reply, whole } = response.keptByHost(end);
@@ -165,10 +177,12 @@ export class HostConversation {
   /** Takes its entry out of the index. If it has no session, it takes the one there that knows most of this history. */
   async #claim(request: PreparedRequest): Promise<void> {
     await this.#leaveIndex();
-    if (!this.#origin || this.#lifetime !== "stored") return;
+    const summarises = request.chat.kind === "summary" && !request.chat.ephemeral;
+    if (!this.#origin || (this.#lifetime !== "stored" && !summarises)) return;
     const { entry, why } = await this.index.take(request);
     if (entry) {
       this.#origin = undefined;
+      this.#lifetime = "stored";
       this.#seen = entry.seen;
       this.#session.owner.conversation = this.#hostSession ?? entry.id;
       this.#session.restore({ copy: entry.ref, failures: entry.failures, memory: new Memory(entry.memory), why });
@@ -194,8 +208,8 @@ export class HostConversation {
       if (session.breach) await this.#leaveIndex();
       if (this.#lifetime !== "stored") return await session.forget();
       this.#enterIndex();
-      await Promise.all([this.#indexed, session.disconnect()]);
-      await this.index.prune();
+      const [name] = await Promise.all([this.#indexed, session.disconnect()]);
+      await this.index.retire(name);
     } finally {
       this.#request = { is: "retired" };
       this.onRetired(session.breach);
@@ -217,7 +231,10 @@ export class HostConversation {
     const { copy: ref, failures, memory } = this.#session;
     if (this.#lifetime !== "stored" || (!ref && memory.record.alreadyRun.length === 0)) return;
     const names = { scope: this.#scope, hostSession: this.#hostSession, id: this.id };
-    this.#indexed ??= this.index.put({ ...names, ref, failures, seen: this.#seen, memory: memory.record });
+    this.#indexed ??= this.index.put(
+      { ...names, ref, failures, seen: this.#seen, memory: memory.record },
+      this.#session.engine.settings.idleMinutes * 60_000,
+    );
   }
 
   /** Gives the session up if another cursorx has taken it from the index. */
@@ -232,8 +249,20 @@ export class HostConversation {
   }
 }
 
-function purposeOf({ kind }: ChatRequest): PromptPurpose {
-  return kind === "title" || kind === "summary" ? kind : "user";
+function purposeOf({ kind, purpose, subagent }: ChatRequest): PromptPurpose {
+  return kind === "title" || kind === "summary" ? kind : (purpose ?? (subagent ? "subagent" : "user"));
+}
+
+/**
+ * Has a running session write a summary, with every tool refused. It keeps the host's tools, since another list would
+ * cost a new process. Cursor's own tools edit without asking, so fencing those is worth one.
+ */
+function withoutTools(running: Launch, { model }: Launch): Pick<Request, "launch" | "toolChoice"> {
+  const fenced = new Set([...running.policy.fenced, "shell", "write"] as const);
+  const policy: Policy = isSealed(running.policy)
+    ? running.policy
+    : { ...running.policy, fenced: [...fenced], approve: "none", userServers: false };
+  return { launch: { ...running, model, policy }, toolChoice: { allowed: [] } };
 }
 
 /** A diff without context, but for the start of the line that an insertion follows. */

@@ -3,6 +3,7 @@ import { isNote, type Part, textOf, type TextPart } from "../core/content.ts";
 import type { HostCall } from "../core/events.ts";
 import type { AssistantMessage, Message, ToolMessage, UserMessage } from "../core/message.ts";
 import { tokensOfMessage } from "../core/tokens.ts";
+import { restoreCallId } from "../engine/parked-calls.ts";
 import type { History } from "../engine/request.ts";
 
 /** What is kept of a message in order to know it again. */
@@ -37,7 +38,7 @@ export class HostHistory implements History {
   constructor(all: readonly Message[]) {
     const groups: Message[][] = [];
     const onlyNotes = all.every((message) => message.role === "user" && message.content.every(isNote));
-    for (const message of all) {
+    for (const message of all.map(withOurIds)) {
       const notes = message.role === "assistant" || onlyNotes ? [] : message.content.filter(isNote);
       const lasting = notes.length > 0 && message.role !== "assistant" ? withoutNotes(message) : message;
       const last = groups.at(-1);
@@ -56,6 +57,17 @@ export class HostHistory implements History {
 
   get noteKeys(): string[] {
     return this.notes.map(({ key }) => key);
+  }
+
+  /**
+   * Set if it ends in a user's message that answers nothing, as one does that a client adds to each request. Such
+   * messages come from a template, so this is a digest of its first word, without any digits.
+   */
+  get tail(): string | undefined {
+    const [before, last] = this.messages.slice(-2);
+    if (last?.role !== "user" || before?.role === "assistant" || last.content.some(({ type }) => type !== "text"))
+      return undefined;
+    return digest(/\S{0,16}/.exec(textOf(last.content).slice(0, 200).replace(/\d/g, "").trim())![0]);
   }
 
   get hasReplies(): boolean {
@@ -141,6 +153,13 @@ export class HostHistory implements History {
 
 export function digest(text: string): string {
   return Bun.hash(text).toString(36);
+}
+
+/** A client may strip a call's id of all but its letters and digits. */
+function withOurIds(message: Message): Message {
+  if (message.role === "user") return message;
+  if (message.role === "tool") return { ...message, callId: restoreCallId(message.callId) };
+  return { ...message, calls: message.calls.map((call) => ({ ...call, id: restoreCallId(call.id) })) };
 }
 
 /** `undefined` for a user message that held nothing else. */

@@ -1,5 +1,5 @@
 /** Whether a request belongs to a conversation. The model must never know what the user undid, nor another chat's words. */
-import type { MemoryRecord } from "../engine/memory.ts";
+import { Memory, type MemoryRecord } from "../engine/memory.ts";
 import { PARTIAL_REPLY } from "./history.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
 import type { Seen } from "./seen.ts";
@@ -24,7 +24,7 @@ export interface AnsweredRequest {
 
 export type Match =
   /** With `droppedReply` its session knows too much, but the conversation knows which commands have run. */
-  | { is: "same"; why: "resent" | "continues" | "droppedReply" }
+  | { is: "same"; why: "resent" | "continues" | "droppedReply" | "summary" }
   /** The request is the conversation's, with its history changed from the message `at` on. */
   | { is: "edited"; at: number }
   | {
@@ -32,13 +32,33 @@ export type Match =
       why: "aside" | "scope" | "id" | "sameOpening" | "busy" | "notes" | "instructions" | "sideRequest" | "history";
     };
 
+/**
+ * A client may end each request in a user's message of its own, which is gone from the next. That shows when our reply
+ * has stayed without the message before it, and the request ends in another like it: a user who takes a message back
+ * takes the reply too. Both sides are then read without it. Otherwise they are returned as they are.
+ */
+export function align(known: KnownConversation, request: PreparedRequest): [KnownConversation, PreparedRequest] {
+  const { marks, tail } = known.seen;
+  if (!tail || request.passingTail || tail.opening !== request.history.tail) return [known, request];
+  const { at, opening } = tail;
+  if (at === undefined) return [known, request.withoutTail];
+  const lasting = marks.toSpliced(at, 1);
+  const passed = lasting.length > at && request.withoutTail.history.divergenceFrom(lasting, Infinity) === undefined;
+  if (!passed) return [known, request];
+  const memory = new Memory(known.memory);
+  memory.renumber((entries) => (entries > at ? entries - 1 : entries));
+  const seen = { ...known.seen, marks: lasting, tail: { opening } };
+  return [{ ...known, seen, memory: memory.record }, request.withoutTail];
+}
+
 export function match(known: KnownConversation, request: PreparedRequest): Match {
   const { chat, digests, history } = request;
   const { seen, memory, answering } = known;
   const hasId = chat.hostSession !== undefined;
   const sameId = hasId && chat.hostSession === known.hostSession;
 
-  if (chat.kind !== "turn") return { is: "other", why: "aside" };
+  if (chat.kind !== "turn")
+    return holdsSubject(known, request) ? { is: "same", why: "summary" } : { is: "other", why: "aside" };
   if (digests.scope !== known.scope) return { is: "other", why: "scope" };
   // A fork has its origin's history under another id, and must leave the origin its session.
   if (hasId && known.hostSession !== undefined && !sameId) return { is: "other", why: "id" };
@@ -63,6 +83,17 @@ export function match(known: KnownConversation, request: PreparedRequest): Match
   return sameId || at >= 2 ? { is: "edited", at } : { is: "other", why: "history" };
 }
 
+/**
+ * Whether the request asks for a summary of all that this session holds, which then need not be sent again. One that
+ * comes while the conversation goes on is made in the background, and must leave it its session.
+ */
+function holdsSubject(known: KnownConversation, { chat, digests, history }: PreparedRequest): boolean {
+  const { seen, memory, answering } = known;
+  if (chat.kind !== "summary" || digests.scope !== known.scope || answering?.hostListens) return false;
+  const proven = chat.hostSession === undefined ? seen.distinctive : chat.hostSession === known.hostSession;
+  return proven && seen.marks.length > 0 && history.divergenceFrom(seen.marks, memory.held.entries) === undefined;
+}
+
 /** Of the conversations that a request may continue, the closest; and the one that it edits last. */
 export function bestMatch<T extends { known: KnownConversation }>(
   candidates: Iterable<T>,
@@ -71,11 +102,11 @@ export function bestMatch<T extends { known: KnownConversation }>(
   const best: { same?: T; edited?: T } = {};
   const top = { closeness: -Infinity, editedAt: -1 };
   for (const candidate of candidates) {
-    const { known } = candidate;
-    const found = match(known, request);
+    const [known, reading] = align(candidate.known, request);
+    const found = match(known, reading);
     if (found.is === "same") {
       if (found.why === "resent") return { same: candidate };
-      const closeness = closenessOf(known, request);
+      const closeness = closenessOf(known, reading);
       if (closeness <= top.closeness) continue;
       best.same = candidate;
       top.closeness = closeness;

@@ -1,5 +1,6 @@
+import { isNote } from "../core/content.ts";
 import { hexDigest } from "../core/digest.ts";
-import type { HostTool } from "../core/message.ts";
+import type { HostTool, UserMessage } from "../core/message.ts";
 import { CAPABILITIES, isSealed, type Policy } from "../cursor/session.ts";
 import { digestOfLaunch, type Launch } from "../engine/launch.ts";
 import { createBriefing, NO_BRIEFING } from "../engine/memory.ts";
@@ -25,8 +26,12 @@ export class PreparedRequest {
   readonly briefing: Briefing;
   readonly digests: RequestDigests;
 
+  /** The `tail` of the history as it came, if this reading of the request takes that message for a passing note. */
+  readonly passingTail?: string;
+  #withoutTail: PreparedRequest | undefined;
+
   constructor(readonly chat: ChatRequest) {
-    const { kind, cwd, credentials, model, instructions, toolChoice, singleCall, stop, json } = chat;
+    const { kind, cwd, credentials, model, instructions, toolChoice, singleCall, stop, json, maxOutputTokens } = chat;
     const tools = (this.tools = kind === "turn" ? chat.tools : []);
     this.history = new HostHistory(chat.messages);
     this.launch = launchOf(
@@ -34,23 +39,44 @@ export class PreparedRequest {
       tools.length > 0 ? tools : undefined,
     );
     const { policy } = this.launch;
+    const { webSearch } = policy;
     const project = isSealed(policy) ? cwd : undefined;
     this.briefing =
       policy.fenced.length + tools.length === 0
         ? NO_BRIEFING
-        : createBriefing({ fenced: policy.fenced, offered: tools, everyday: everydayTools(tools), project });
+        : createBriefing({ fenced: policy.fenced, offered: tools, everyday: everydayTools(tools), project, webSearch });
 
     // The scope is stored, so it takes a hash that gives nothing of a key away.
     const scope = hexDigest(JSON.stringify([cwd, credentials, Boolean(chat.ephemeral)]));
     const setup = [scope, digestOfLaunch(this.launch), model, digest(instructions), tools];
-    const demands = [toolChoice, singleCall, stop, json && [json.schema]];
+    const demands = [toolChoice, singleCall, stop, json && [json.schema], maxOutputTokens];
     const whole = digest(JSON.stringify([setup, demands, this.history.digests, this.history.noteKeys]));
     this.digests = { scope, toolNames: digest(tools.map(({ name }) => name).join("\n")), whole };
   }
+
+  /** The same request, for a client whose last message is gone from its next request. The history must have a `tail`. */
+  get withoutTail(): PreparedRequest {
+    const { chat, digests, arrivedAt, history } = this;
+    const at = chat.messages.findLastIndex((message) => message.role === "user" && !message.content.every(isNote));
+    const content = (chat.messages[at] as UserMessage).content.map((part) => ({ ...part, note: true as const }));
+    const messages = chat.messages.with(at, { role: "user", content });
+    const same = { digests, arrivedAt, passingTail: history.tail };
+    return (this.#withoutTail ??= Object.assign(new PreparedRequest({ ...chat, messages }), same));
+  }
 }
 
-export function launchOf({ cwd, credentials, model, builtIns, ephemeral }: HostSetup, tools: Launch["tools"]): Launch {
-  return { cwd, credentials, model, ephemeral, tools, policy: policyOf(builtIns) };
+export function launchOf(
+  { cwd, credentials, model, builtIns, ephemeral, webSearch }: HostSetup,
+  tools: Launch["tools"],
+): Launch {
+  return {
+    cwd,
+    credentials,
+    model,
+    ephemeral,
+    tools,
+    policy: { ...policyOf(builtIns), ...(webSearch && { webSearch }) },
+  };
 }
 
 function policyOf(builtIns: HostSetup["builtIns"]): Policy {

@@ -5,7 +5,7 @@ import type { AssistantMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { newParagraph } from "../core/paragraph.ts";
 import { addSpend } from "../core/spend.ts";
-import { tokensOfMessage } from "../core/tokens.ts";
+import { BYTES_PER_TOKEN, tokensOfText } from "../core/tokens.ts";
 import { describeCall } from "../cursor/prompts.ts";
 import { toolFault } from "../engine/constraints.ts";
 import { CANCELLED, isAnswered } from "../engine/prompt.ts";
@@ -31,6 +31,10 @@ export class HostResponse implements Recipient {
   readonly #abort = new AbortController();
   /** The calls of Cursor's own tools that have ended since they were last looked at, in order. */
   readonly #builtInCalls: ToolCall[] = [];
+  /** Whether Cursor has searched the web for it. */
+  searched = false;
+  /** How many more bytes of text the request allows. Below 0, the text was cut. */
+  #room: number;
   /** Whether the host was sent any text. */
   #spoke = false;
   #usage: Usage = {};
@@ -42,7 +46,9 @@ export class HostResponse implements Recipient {
   constructor(
     private readonly request: PreparedRequest,
     readonly onWait?: (notice: string) => void,
-  ) {}
+  ) {
+    this.#room = (request.chat.maxOutputTokens ?? Infinity) * BYTES_PER_TOKEN;
+  }
 
   get signal(): AbortSignal {
     return this.#abort.signal;
@@ -73,7 +79,7 @@ export class HostResponse implements Recipient {
     }
   }
 
-  /** Passes a leg on, all but its host calls, its usage and its end. At a stop sequence it cuts the leg. */
+  /** Passes a leg on, all but its host calls, its usage and its end. At a stop sequence or the limit on output it cuts the leg. */
   async follow(leg: Leg): Promise<TurnEnd> {
     const { stop = [], json, toolChoice } = this.request.chat;
     const filter = new StopFilter(stop);
@@ -88,8 +94,9 @@ export class HostResponse implements Recipient {
       }
       if (event.type === "text") this.#say(filter.push(paragraph?.(event.text) ?? event.text));
       else this.#take(event);
-      if (filter.hit !== undefined) {
+      if (filter.hit !== undefined || this.#room < 0) {
         leg.cut();
+        if (this.#room < 0) return { type: "done", stopReason: "max_tokens" };
         return { type: "done", stopReason: "end_turn", stopSequence: filter.hit };
       }
       await this.events.room;
@@ -117,7 +124,10 @@ export class HostResponse implements Recipient {
     const hungUp = this.signal.aborted && !awaitsHost && (this.#spoke || dropsPartialReplies);
     // A reply that is missing after a failure is not one that the user took back, and in some hosts none ever is.
     if (hungUp) return { reply: dropsPartialReplies ? "none" : "partial", whole: false };
-    return { reply: isAnswered(end) ? this.message : "none", whole: end.type === "done" && !end.stopSequence };
+    return {
+      reply: isAnswered(end) ? this.message : "none",
+      whole: end.type === "done" && !end.stopSequence && this.#room >= 0,
+    };
   }
 
   /** Judges the last leg by the request's constraints. Sends its text if it keeps to them, and else returns its fault. */
@@ -149,9 +159,11 @@ export class HostResponse implements Recipient {
   /** `contextTokens` is the size of the context with this response in it. */
   end(end: TurnEnd, contextTokens = 0): void {
     if (isAnswered(end)) {
-      const outputTokens = tokensOfMessage(this.message);
+      const { text, calls } = this.message;
+      const outputTokens = tokensOfText(text) + (calls.length > 0 ? tokensOfText(JSON.stringify(calls)) : 0);
+      if (this.#room < 0 && calls.length === 0) end = { type: "done", stopReason: "max_tokens" };
       const context = this.#usage.context ?? { inputTokens: Math.max(0, contextTokens - outputTokens), outputTokens };
-      for (const call of this.message.calls) this.events.push({ type: "host_call", call });
+      for (const call of calls) this.events.push({ type: "host_call", call });
       this.events.push({ type: "usage", usage: { ...this.#usage, context } });
     }
     this.events.push(end);
@@ -169,6 +181,7 @@ export class HostResponse implements Recipient {
     else if (event.type !== "start") {
       if (event.type === "thinking") this.message.reasoning += event.text;
       if (event.type === "tool" && event.call.status !== "running") this.#builtInCalls.push(event.call);
+      if (event.type === "tool" && event.call.kind === "search") this.searched = true;
       this.hasOutput = true;
       this.events.push(event);
     }
@@ -176,12 +189,20 @@ export class HostResponse implements Recipient {
 
   #say(text: string): void {
     this.hasOutput ||= text !== "";
-    if (this.#draft !== undefined) this.#draft += text;
-    else if (text) {
-      this.message.text += text;
-      this.#spoke ||= this.open && /\S/.test(text);
-      this.events.push({ type: "text", text });
-    }
+    if (this.#draft !== undefined) return void (this.#draft += text);
+    const allowed = this.#withinLimit(text);
+    if (!allowed) return;
+    this.message.text += allowed;
+    this.#spoke ||= this.open && /\S/.test(allowed);
+    this.events.push({ type: "text", text: allowed });
+  }
+
+  /** As much of the text as the limit on output has room for, in whole characters. */
+  #withinLimit(text: string): string {
+    const room = Math.max(0, this.#room);
+    if (room === Infinity) return text;
+    this.#room -= Buffer.byteLength(text);
+    return this.#room >= 0 ? text : text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(room)).read);
   }
 
   #count({ spend, ...sizes }: Usage): void {

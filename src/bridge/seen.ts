@@ -20,17 +20,25 @@ export const Seen = v.object({
   /** Whether that history holds a call or a long reply of ours, which no other chat can have. */
   distinctive: v.boolean(),
   toolNames: v.string(),
+  /** The last request's `tail`, and where it is among the marks. It has no place there once it is known to pass. */
+  tail: v.optional(v.object({ opening: v.string(), at: v.optional(v.number()) })),
 });
 export type Seen = v.InferOutput<typeof Seen>;
 
 export const NOTHING_SEEN: Seen = { marks: [], distinctive: false, toolNames: "" };
 
-export function seenAfterRequest(seen: Seen, { history, digests }: PreparedRequest): Seen {
+export function seenAfterRequest(seen: Seen, { history, digests, passingTail }: PreparedRequest): Seen {
   const hasOurCall = history.messages.some((message) => message.role === "tool" && isOurCallId(message.callId));
+  const tail = passingTail
+    ? { opening: passingTail }
+    : history.tail
+      ? { opening: history.tail, at: history.length - 1 }
+      : undefined;
   return {
     marks: history.marks(seen.marks),
     distinctive: seen.distinctive || hasOurCall,
     toolNames: digests.toolNames,
+    tail,
   };
 }
 

@@ -1,5 +1,5 @@
 import { unlinkSync } from "node:fs";
-import { readdir, stat } from "node:fs/promises";
+import { readdir, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import * as v from "valibot";
 import type { ErrorCode } from "../core/errors.ts";
@@ -10,6 +10,9 @@ import { digest } from "./history.ts";
 import { bestMatch } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
 import { Seen } from "./seen.ts";
+
+/** Marks the name of an entry that has had one exchange, as nearly all of a script's have. */
+const SHORT = "-short";
 
 const IndexEntry = v.object({
   version: v.literal(3),
@@ -42,15 +45,26 @@ export class SessionIndex {
 
   /**
    * Returns the name to `claim` it by, unless it could not be written. No name is used twice, so a
-   * claim fails if anyone has had the session since the claimant last saw it.
+   * claim fails if anyone has had the session since the claimant last saw it. An entry whose process `runsForMs` at most
+   * is dated that far ahead, which keeps every cursorx from pruning it, and which lapses by itself after a kill.
    */
-  async put(entry: Omit<IndexEntry, "version" | "writer">): Promise<string | undefined> {
-    const name = `${prefixOf(entry.scope, entry.seen.marks[0]?.digest)}${crypto.randomUUID()}.json`;
+  async put(entry: Omit<IndexEntry, "version" | "writer">, runsForMs = 0): Promise<string | undefined> {
+    const { marks } = entry.seen;
+    const name = `${prefixOf(entry.scope, marks[0]?.digest)}${crypto.randomUUID()}${marks.length > 2 ? "" : SHORT}.json`;
     const stored: IndexEntry = { version: 3, writer: this.#writer, ...entry };
-    return writePrivate(join(this.folder, name), JSON.stringify(stored)).then(
-      () => name,
-      () => undefined,
-    );
+    try {
+      await writePrivate(join(this.folder, name), JSON.stringify(stored));
+    } catch {
+      return undefined;
+    }
+    await this.#date(name, Date.now() + runsForMs);
+    return name;
+  }
+
+  /** Notes that the process of this entry has ended, and forgets the oldest sessions beyond the index's size. */
+  async retire(name: string | undefined): Promise<void> {
+    if (name) await this.#date(name, Date.now());
+    await this.prune();
   }
 
   /** Every warm prompt waits for this, and a trip to the thread pool would take longer than the call. */
@@ -83,12 +97,18 @@ export class SessionIndex {
     return found;
   }
 
-  /** Forgets the oldest sessions beyond its size. */
+  /** Sessions of one exchange go first once they fill half of the index, so that a batch of them pushes out no chat. */
   async prune(): Promise<void> {
     const names = await this.#names();
     if (names.length <= this.size) return;
     const dated = await Promise.all(names.map(async (name) => ({ name, at: await this.#dateOf(name) })));
-    for (const { name } of dated.sort((a, b) => b.at - a.at).slice(this.size)) {
+    const resting = dated
+      .filter(({ at }) => at <= Date.now() + 1)
+      .sort((a, b) => a.at - b.at)
+      .map(({ name }) => name);
+    const short = resting.filter((name) => name.endsWith(`${SHORT}.json`));
+    const surplus = new Set([...short.slice(0, -Math.ceil(this.size / 2)), ...resting]);
+    for (const name of [...surplus].slice(0, names.length - this.size)) {
       const entry = await this.#read(name);
       if (this.claim(name) && entry?.ref) await this.cursor.forget(entry.ref);
     }
@@ -103,6 +123,11 @@ export class SessionIndex {
     return readText(join(this.folder, name))
       .then((text) => v.parse(IndexEntry, JSON.parse(text ?? "")))
       .catch(() => undefined);
+  }
+
+  async #date(name: string, time: number): Promise<void> {
+    // Another cursorx may have taken it.
+    await utimes(join(this.folder, name), time / 1000, time / 1000).catch(() => {});
   }
 
   #dateOf(name: string): Promise<number> {

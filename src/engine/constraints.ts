@@ -1,7 +1,9 @@
 /** Judges an answer by what its request demands: JSON, or a call of a tool. */
 import { messageOf } from "../core/errors.ts";
-import type { JsonSchema, SchemaCheck } from "./json-schema.ts";
+import type { HostCall } from "../core/events.ts";
 import { jsonCandidates } from "../core/json-text.ts";
+import type { HostTool } from "../core/message.ts";
+import type { JsonSchema, SchemaCheck } from "./json-schema.ts";
 
 export type { JsonSchema };
 
@@ -56,6 +58,23 @@ export class JsonFormat {
 
 export function misfit(how: string): JsonVerdict {
   return { fault: `The JSON does not fit the schema: ${how}.` };
+}
+
+/** Gives the check of calls to `strict` tools, if there are any. A schema that cannot be used checks nothing. */
+export async function strictCheck(
+  tools: readonly HostTool[],
+): Promise<((call: HostCall) => string | undefined) | undefined> {
+  if (!tools.some(({ strict }) => strict)) return undefined;
+  const { compileSchema } = await import("./json-schema.ts");
+  return (call) => {
+    const tool = tools.find(({ name }) => name === call.name);
+    try {
+      return tool?.strict ? compileSchema(tool.parameters)(call.arguments) : undefined;
+    } catch {
+      // The model cannot mend the client's schema, and the client may still take the call.
+      return undefined;
+    }
+  };
 }
 
 /** The fault of a response that had to call the `named` tool, or without a name any tool. */

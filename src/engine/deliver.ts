@@ -1,16 +1,21 @@
 /** Gets the model's next reply out of Cursor, for the bridge and the agent alike. */
 import { addAbortListener } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Part, textPart } from "../core/content.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
-import type { TurnEnd } from "../core/events.ts";
+import type { ToolCall, TurnEnd } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
+import type { ModelRequest } from "../core/model.ts";
 import { tokensOfMessage } from "../core/tokens.ts";
-import { catchUpPrompt, correctionPrompt } from "../cursor/prompts.ts";
-import { isSealed } from "../cursor/session.ts";
+import { catchUpPrompt, correctionPrompt, describeCall } from "../cursor/prompts.ts";
+import { isSealed, type Session } from "../cursor/session.ts";
+import { strictCheck } from "./constraints.ts";
 import type { ManagedSession } from "./managed-session.ts";
+import type { Readiness } from "./memory.ts";
 import type { PromptPurpose } from "./observer.ts";
 import { CANCELLED, failedWith, failure, haltOf, isAnswered } from "./prompt.ts";
 import type { Recipient, Request } from "./request.ts";
+import { retellCall, summariseCall } from "./retell.ts";
 import type { CallRules, ToolLoop, TurnOutcome } from "./tool-loop.ts";
 
 /** One request on its way, and what has come of it so far. */
@@ -20,9 +25,13 @@ interface Delivery {
   recipient: Recipient;
   /** Aborts with the recipient's signal, and on `cursorx stop`. */
   signal: AbortSignal;
+  /** The request's own model, or the one that stands in for it while that is spent. */
+  model: ModelRequest;
   rules: CallRules;
   /** Whether the session has been sent anything of the request. */
   sent: boolean;
+  /** The calls that Cursor's own tools have made in turns that broke off. */
+  ran: ToolCall[];
 }
 
 interface Prompt {
@@ -30,6 +39,8 @@ interface Prompt {
   why?: string;
   /** What cursorx has to say, after whatever the session lacks. */
   parts?: Part[];
+  /** The last turn broke off with part of its work done, and this one is to do the rest. */
+  brokeOff?: boolean;
 }
 
 /** A failure of one of these kinds passes, so the same work may well succeed a moment later. */
@@ -43,42 +54,44 @@ const REBUILT = "Cursor could not go on with this conversation, so it was rebuil
  * open, for the request that brings the results. The session keeps its seat until its owner lets it `rest`.
  */
 export async function deliver(session: ManagedSession, request: Request, recipient: Recipient): Promise<TurnEnd> {
-  const rules = { allowed: request.toolChoice?.allowed, single: request.singleCall };
+  const { launch, toolChoice, singleCall } = request;
   const delivery: Delivery = {
-    session,
-    request,
-    recipient,
+    ...{ session, request, recipient, sent: false, ran: [] },
     signal: session.hold(recipient.signal),
-    rules,
-    sent: false,
+    model: session.engine.spentModels.firstUnspent(launch) ?? launch.model,
+    rules: { allowed: toolChoice?.allowed, single: singleCall, misfit: await strictCheck(launch.tools ?? []) },
   };
   let end: TurnEnd;
   try {
-    end = await send(delivery);
+    end = await recover(delivery, await send(delivery));
     end = await steer(delivery, end);
     end = await correct(delivery, end);
-    end = judgeSealed(delivery, end);
+    end = requireAnswer(delivery, end);
   } catch (thrown) {
     end = failure(thrown);
   }
-  await noteWhatWasKept(delivery, end).catch((thrown: unknown) => (end = failure(thrown)));
-  return end;
+  return noteWhatWasKept(delivery, end).then(() => end, failure);
 }
 
 /** Hands results to the turn that awaits them, or else sends a prompt with all that the session lacks. */
 async function send(delivery: Delivery): Promise<TurnEnd> {
-  const { session, request } = delivery;
+  const { session, request, recipient, model } = delivery;
   const { history, launch, startsOver } = request;
   const results = startsOver ? undefined : session.memory.newResults(request);
-  const obstacle = results && session.obstacleToResults(results, launch);
+  const obstacle = results && session.obstacleToResults(results, { ...launch, model });
   if (results && !obstacle) return handBack(delivery, results);
 
   const last = await endTurn(delivery);
   // A turn that was halted while its calls ran must not go on with their results.
   if (last && history.endsInResult && failedWith(last.end, "stopped", "budget")) return last.end;
   if (startsOver) await session.forget();
-  const purpose = history.endsInResult && request.purpose !== "retry" ? "results" : request.purpose;
+  const purpose =
+    history.endsInResult && request.purpose !== "retry" && request.purpose !== "summary" ? "results" : request.purpose;
   if (purpose !== "results" && purpose !== "retry") session.tally.calls = 0;
+  if (model !== launch.model && purpose !== "results") {
+    const text = `The plan refused ${launch.model.id} within the last hour, so ${model.id} answers.`;
+    await recipient.announce({ type: "notice", text });
+  }
   return prompt(delivery, { purpose, why: request.why ?? obstacle });
 }
 
@@ -95,33 +108,48 @@ async function handBack(delivery: Delivery, results: ToolMessage[]): Promise<Tur
 }
 
 /** Ends the last turn, readies a process, and sends it what it lacks of the request and then the prompt's own parts. */
-async function prompt(delivery: Delivery, { purpose, why, parts = [] }: Prompt): Promise<TurnEnd> {
-  const { session, request, recipient, signal, rules } = delivery;
-  const { history, launch, command, keepWatching } = request;
+async function prompt(delivery: Delivery, { purpose, why, parts = [], brokeOff }: Prompt): Promise<TurnEnd> {
+  const { session, request, recipient, signal, model, rules } = delivery;
+  const { history, launch, subagent, keepWatching } = request;
   await endTurn(delivery);
-  const urgent = !history.endsInResult && session.owner.spares !== undefined;
-  const { live, ...readiness } = await session.connect(launch, { signal, purpose, urgent, onWait: recipient.onWait });
-  if (readiness.blank && session.copy) await recipient.announce({ type: "notice", text: REBUILT });
+  const claim = { signal, subagent, bringsResults: history.endsInResult, onWait: recipient.onWait };
+  const ready = await session.connect({ ...launch, model }, { ...claim, purpose });
+  if (ready.blank && session.copy) await recipient.announce({ type: "notice", text: REBUILT });
   if (!signal.aborted) await noteSending(delivery);
   if (signal.aborted) return haltOf(signal) ?? CANCELLED;
 
-  const lacks = parts.length === 0 || !readiness.resumed || !session.memory.holds(request);
-  const news = lacks
-    ? { ...session.memory.catchUp(request, readiness), contextWindow: live.model.contextWindow }
-    : undefined;
-  // Cursor runs one of its own commands only if a prompt begins with its name.
-  const opening = news && live.commands.some(({ name }) => name === command) ? [textPart(`/${command}\n`)] : [];
+  const upToDate = parts.length > 0 && ready.resumed && session.memory.holds(request);
   session.tally.calls = Math.max(session.tally.calls, history.callsSinceUser);
-  const loop = session.prompt([...opening, ...(news ? catchUpPrompt(news) : []), ...parts], {
-    purpose,
-    why,
-    rules,
-    keepWatching,
-    retry: request.retriedBy === "engine",
+  const loop = session.prompt([...(upToDate ? [] : catchUp(delivery, ready, brokeOff)), ...parts], {
+    ...{ purpose, why, rules, keepWatching },
+    retry: request.retriedBy === "engine" && purpose !== "goOn",
     recaps: why === "edited" || (why !== "aside" && history.hasReplies),
     followsResult: purpose === "steer" ? recipient.message.text !== "" : parts.length === 0 && history.endsInResult,
   });
   return follow(delivery, loop, { resumed: false });
+}
+
+/** The words for all that the session lacks. After a turn that broke off, they tell what that did and said. */
+function catchUp(
+  { session, request, recipient, ran }: Delivery,
+  ready: Readiness & { live: Session },
+  brokeOff = false,
+): Part[] {
+  const { commands, model } = ready.live;
+  const news = session.memory.catchUp(request, ready);
+  if (brokeOff) {
+    const retold = new Set(ran.map(describeCall));
+    news.messages = [
+      ...news.messages,
+      ...ran.map(summariseCall).flatMap(retellCall),
+      { ...recipient.message, calls: [] },
+    ];
+    news.alreadyRun = news.alreadyRun?.filter((call) => !retold.has(call));
+  }
+  const parts = catchUpPrompt({ ...news, brokeOff, contextWindow: model.contextWindow });
+  // Cursor runs one of its own commands only if a prompt begins with its name.
+  const isCommand = !request.history.endsInResult && commands.some(({ name }) => name === request.command);
+  return isCommand ? [textPart(`/${request.command}\n`), ...parts] : parts;
 }
 
 /** Cursor's turn outlasts a request that ends in calls, so the request's signal counts only while a leg is read. */
@@ -135,37 +163,77 @@ async function follow(delivery: Delivery, loop: ToolLoop, { resumed }: { resumed
   return await recipient.follow({ events: loop.leg, model: loop.model, resumed, cut });
 }
 
+/**
+ * Goes on after a spent model, with the next, and after a drop. The prompt is never simply sent again, which would run
+ * its commands twice: a new one tells the model what has run.
+ */
+async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
+  const { session, request, recipient, signal, ran } = delivery;
+  const { spentModels, limits } = session.engine;
+  let [end, fruitless] = [first, 0];
+  while (end.type === "error" && !signal.aborted && failedWith(end, "quota", ...TEMPORARY)) {
+    const { error } = end;
+    const latest = (await endTurn(delivery))?.ran ?? [];
+    if (!new Set(latest.map(identifyCall)).isSubsetOf(new Set(ran.map(identifyCall)))) fruitless = 0;
+    ran.push(...latest);
+
+    let next: Prompt;
+    if (error.code === "quota") {
+      await spentModels.note(request.launch, delivery.model);
+      const model = spentModels.firstUnspent(request.launch);
+      if (!model) return end;
+      const text = `${error.message} Going on with ${model.id} in place of ${delivery.model.id}.`;
+      await recipient.announce({ type: "notice", text, restarts: true });
+      delivery.model = model;
+      next = { purpose: "fallback", why: "quota", brokeOff: recipient.message.text !== "" || ran.length > 0 };
+    } else {
+      // In a sealed session only the host's calls do anything, and its history has those. So it can try again itself.
+      if (isSealed(request.launch.policy)) return failure(withRetryable(error, true));
+      if (!mayGoOn(delivery)) return end;
+      if (fruitless >= limits.goOns) return failure(withRetryable(error, false));
+      await recipient.announce({ type: "notice", text: `${error.message} Going on from there.`, restarts: true });
+      // An abort cuts the pause short, and the prompt reports it.
+      await sleep(limits.retryMs * 3 ** fruitless++, undefined, { signal }).catch(() => {});
+      next = { purpose: "goOn", why: error.code, brokeOff: true };
+    }
+    end = await prompt(delivery, next).catch(failure);
+  }
+  return end;
+}
+
+/**
+ * Whether a turn that dropped has work to save. One that has only talked fails, since a script would get its words
+ * twice. One that has only thought is sent again by its host, if it has one.
+ */
+function mayGoOn({ request, recipient, ran }: Delivery): boolean {
+  const onlyThought = recipient.hasOutput && recipient.message.text === "" && request.retriedBy === "engine";
+  return ran.length > 0 || request.history.endsInResult || onlyThought;
+}
+
 /** Gives a model whose built-in call came to nothing one more turn, which points it to a way that works. */
 async function steer(delivery: Delivery, end: TurnEnd): Promise<TurnEnd> {
   const parts = endsFreely(end) && delivery.recipient.steering?.();
-  return parts ? prompt(delivery, { purpose: "steer", why: "builtIn", parts }) : end;
+  return parts ? recover(delivery, await prompt(delivery, { purpose: "steer", why: "builtIn", parts })) : end;
 }
 
 /** Cursor cannot be held to a format. So the answer is judged here, and a fault is corrected once in the same session. */
 async function correct(delivery: Delivery, end: TurnEnd): Promise<TurnEnd> {
   const { request, recipient } = delivery;
-  const { corrected: lastChance } = recipient;
-  const fault = isAnswered(end) && (await recipient.accept());
-  if (!fault) return end;
-  if (lastChance) return failure(invalidOutput(fault));
-  const parts = correctionPrompt(fault, request);
-  const corrected = await prompt(delivery, { purpose: "correction", why: "constraint", parts });
-  const remaining = isAnswered(corrected) && (await recipient.accept());
-  return remaining ? failure(invalidOutput(remaining)) : corrected;
+  const { corrected: hadItsChance } = recipient;
+  let fault = isAnswered(end) && (await recipient.accept());
+  if (fault && !hadItsChance) {
+    const parts = correctionPrompt(fault, request);
+    end = await recover(delivery, await prompt(delivery, { purpose: "correction", why: "constraint", parts }));
+    fault = isAnswered(end) && (await recipient.accept());
+  }
+  return fault ? reject(delivery, invalidOutput(fault)) : end;
 }
 
-/**
- * To the driver, a turn with calls has done something: it needs no words, and is unsafe to try again. In a sealed
- * session only the host's calls do anything, and their results are in the history.
- */
-function judgeSealed({ request, recipient }: Delivery, end: TurnEnd): TurnEnd {
-  if (!isSealed(request.launch.policy)) return end;
-  if (end.type === "error" && TEMPORARY.includes(end.error.code)) {
-    const { code, message, hint, cause } = end.error;
-    return failure(new CursorxError(code, message, { hint, cause, retryable: true }));
-  }
+/** To the driver, a turn with calls needs no words. In a sealed session, Cursor's own calls have done nothing. */
+function requireAnswer(delivery: Delivery, end: TurnEnd): TurnEnd {
+  const { request, recipient } = delivery;
   const blank = endsFreely(end) && !recipient.message.text && !request.history.endsInResult;
-  return blank ? failure(noAnswer()) : end;
+  return blank && isSealed(request.launch.policy) ? reject(delivery, noAnswer()) : end;
 }
 
 /** Notes what the history was given and what the session keeps, so that the next request knows what it lacks. */
@@ -177,6 +245,7 @@ async function noteWhatWasKept({ session, request, recipient, sent }: Delivery, 
   session.memory.doubtFrom(history.replyIndex);
   if (isAnswered(end)) session.memory.record.tokens += tokensOfMessage(recipient.message);
   if (end.type !== "done" || end.stopReason !== "tool_calls") await session.endTurn();
+  session.memory.noteCount(session.live?.contextSize()?.usedTokens);
   // After a failure the model is asked again, so it must hear the request again.
   if (end.type === "error") session.memory.doubtFrom(history.length - 1);
   else if (!whole) session.memory.doubtFrom(history.replyIndex);
@@ -195,9 +264,24 @@ async function endTurn({ session, recipient }: Delivery): Promise<TurnOutcome | 
   return outcome;
 }
 
+/** Fails a turn that Cursor took for complete, in the journal too. */
+function reject({ session }: Delivery, error: CursorxError): TurnEnd {
+  session.reportUnusable(error);
+  return { type: "error", error };
+}
+
 /** Whether the model took its answer for complete: no call, limit or stop sequence ended it. */
 function endsFreely(end: TurnEnd): boolean {
   return end.type === "done" && !end.stopSequence && ["end_turn", "unconfirmed"].includes(end.stopReason);
+}
+
+/** The same call again is no progress. An edit's arguments may name only its file. */
+function identifyCall({ kind, arguments: input, diff }: ToolCall): string {
+  return JSON.stringify([kind, input, diff?.newText]);
+}
+
+function withRetryable({ code, message, hint, cause }: CursorxError, retryable: boolean): CursorxError {
+  return new CursorxError(code, message, { hint, cause, retryable });
 }
 
 function invalidOutput(fault: string): CursorxError {

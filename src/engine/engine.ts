@@ -7,6 +7,7 @@ import type { EngineLimits } from "./limits.ts";
 import type { PromptObserver, PromptOrigin } from "./observer.ts";
 import { Pool, type RunningSession } from "./pool.ts";
 import { Spares } from "./spares.ts";
+import { SpentModels } from "./spent-models.ts";
 
 type EngineParts = Pick<Engine, "settings" | "env" | "cursor" | "observers" | "limits" | "onSession"> & {
   journal?: Journal;
@@ -21,6 +22,7 @@ export class Engine {
   readonly limits: EngineLimits;
   readonly onSession?: () => void;
   readonly pool: Pool;
+  readonly spentModels: SpentModels;
   readonly spares = new Spares(this);
   readonly #journal: Journal | undefined;
 
@@ -32,6 +34,7 @@ export class Engine {
     this.limits = limits;
     this.onSession = onSession;
     this.pool = new Pool({ ...limits, size: settings.maxAgents, idleMs: settings.idleMinutes * 60_000 });
+    this.spentModels = new SpentModels(env, settings.fallbackModels);
     this.#journal = journal;
   }
 

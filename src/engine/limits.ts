@@ -17,10 +17,11 @@ export const ENGINE_LIMITS = {
   retries: 2,
   /** Before the first retry. Each later one waits twice as long as the last. */
   retryMs: 500,
-  /** How long a conversation that awaits its host is safe from one that returns with results. */
-  awaitingMs: 5_000,
-  /** The same for a new message, whose user may have left that conversation. It lets a quick tool finish. */
-  urgentAwaitingMs: 500,
+  /** How often in a row a turn goes on after a drop without making a new call, before it fails. */
+  goOns: 3,
+  /** Beyond this many processes, one that has been idle for `crowdedIdleMs` ends. */
+  crowd: 4,
+  crowdedIdleMs: 60_000,
   /** How long after a prompt the spare starts, so that the two do not compete. */
   spareDelayMs: 250,
   /** How long an unused spare lasts. */

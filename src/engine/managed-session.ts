@@ -93,6 +93,7 @@ export class ManagedSession implements PoolMember {
   #makeWay: (() => void) | undefined;
   /** An eviction, with the outcome of the turn that it ended, until the owner has heard that. */
   #eviction: Promise<TurnOutcome | undefined> | undefined;
+  #amend: ((error: CursorxError) => void) | undefined;
   #stop = new AbortController();
 
   constructor(
@@ -142,6 +143,11 @@ export class ManagedSession implements PoolMember {
     this.#offerSeat();
   }
 
+  /** Lets the pool take its seat although its calls are out, since one of them waits for another conversation. */
+  lendSeat(): void {
+    if (this.#makeWay) this.#seat?.offer("awaiting subagent", this.#makeWay);
+  }
+
   /** Awaits something else that a turn needs. Meanwhile the conversation is listed, and can be stopped. */
   waitFor<T>(launch: Launch, options: ConnectOptions, wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const makeWay = this.#makeWay;
@@ -160,7 +166,7 @@ export class ManagedSession implements PoolMember {
       if (!this.#process || why) await this.#open(launch, key, why, signal);
       const { session: live, endpoint } = this.#process!;
       endpoint.tools = launch.tools ?? [];
-      await abortable(live.setModel(launch.model), signal);
+      await abortable(this.#applyModel(live, launch), signal);
       if (launch.mode) await abortable(live.setMode(launch.mode), signal);
       const resumed = this.#resumed;
       const blank = !resumed && this.#arrival !== undefined;
@@ -193,6 +199,7 @@ export class ManagedSession implements PoolMember {
       parts,
       start,
       tally: this.tally,
+      onReported: (amend) => (this.#amend = amend),
       signal: this.hold(signal),
       onEnd: (end, kept) => (kept === "no" ? this.#noteFailure(process, end) : this.#adopt(process)),
     }));
@@ -216,6 +223,11 @@ export class ManagedSession implements PoolMember {
     this.memory.record.tokens += tokensOfParts(results.flatMap(({ content }) => content));
     this.#loop!.resume(results, rules);
     return this.#loop!;
+  }
+
+  /** Tells the observers that the last prompt has failed after all, since its answer could not be used. */
+  reportUnusable(error: CursorxError): void {
+    this.#amend?.(error);
   }
 
   /** Cancels the turn, if there is one. `endTurn` must follow. */
@@ -272,12 +284,17 @@ export class ManagedSession implements PoolMember {
     return turn === "running" ? "answering" : "awaitingTools";
   }
 
-  get #idleness(): Idleness {
-    return this.#loop?.state.is === "awaitingTools" ? "awaiting host" : "finished";
+  /** A turn that awaits a tool is at work. It is released, and then idle, when Cursor would give up on the call. */
+  get #idleness(): Idleness | undefined {
+    const turn = this.#loop?.state;
+    if (turn?.is !== "awaitingTools") return turn?.is === "released" ? "released" : "finished";
+    const subagents = this.#launch?.tools?.filter(({ role }) => role === "task").map(({ name }) => name);
+    return turn.calls.some(({ name }) => subagents?.includes(name)) ? "awaiting subagent" : undefined;
   }
 
   #offerSeat(): void {
-    if (this.#makeWay) this.#seat?.offer(this.#idleness, this.#makeWay);
+    const idleness = this.#idleness;
+    if (this.#makeWay && idleness) this.#seat?.offer(idleness, this.#makeWay);
   }
 
   /** Runs a step on the way to a prompt. The observers may refuse it, and hear if it fails. */
@@ -310,12 +327,26 @@ export class ManagedSession implements PoolMember {
   /** A new session takes a spare, process and all. */
   async #takeSeat(launch: Launch, claim: SeatClaim): Promise<void> {
     const { pool, spares } = this.engine;
-    const spare = this.owner.spares && !this.copy ? spares.take(launch, claim.signal) : undefined;
+    const spare = this.owner.spares && !this.copy ? spares.take(launch, claim) : undefined;
     this.#seat = spare?.seat ?? (await pool.acquire(claim));
     // An eviction that ended meanwhile has taken it off the list.
     pool.members.add(this);
     this.#process = await spare?.process;
     if (this.#process) this.#arrival = { session: "spare" };
+  }
+
+  /** A model that the account lacks says nothing against a new process, which is left to the next conversation. */
+  async #applyModel(live: Session, launch: Launch): Promise<void> {
+    try {
+      await live.setModel(launch.model);
+      if (this.#arrival) for (const id of this.engine.settings.fallbackModels) await checkFallback(live, id);
+    } catch (thrown) {
+      if (this.#arrival?.session === "spare" && CursorxError.from(thrown).code === "model_unavailable") {
+        this.engine.spares.giveBack(launch, this.owner.host, this.#seat!, this.#process!);
+        this.#seat = this.#process = this.#arrival = undefined;
+      }
+      throw thrown;
+    }
   }
 
   #replaceSpare(launch: Launch): void {
@@ -420,6 +451,15 @@ export class ManagedSession implements PoolMember {
     // A session in which no turn has completed is not worth a second try, unless the network was at fault.
     else if (STUCK_AFTER[code] && code !== "network") process.mustRestart = true;
   }
+}
+
+/** A user who has left cursorx alone must not be the first to learn that it has no model to go on with. */
+async function checkFallback(live: Session, id: string): Promise<void> {
+  await live.checkModel({ id }).catch((thrown: unknown) => {
+    const { code, message, hint } = CursorxError.from(thrown);
+    if (code !== "model_unavailable") throw thrown;
+    throw new CursorxError(code, `The setting fallbackModels names a model that cannot be used. ${message}`, { hint });
+  });
 }
 
 export function stopped(): CursorxError {

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { isNote, type Part } from "../core/content.ts";
 import { hexDigest } from "../core/digest.ts";
-import type { ToolCall, ToolKind } from "../core/events.ts";
+import type { ToolKind } from "../core/events.ts";
 import type { Message, ToolMessage } from "../core/message.ts";
 import { CURSOR_PROMPT_TOKENS, tokensOfText } from "../core/tokens.ts";
 import { type CatchUp, describeCall, inlineResult, type PromptUpdate, type ToolBriefing } from "../cursor/prompts.ts";
@@ -135,7 +135,7 @@ export class Memory {
   /** Notes what the session keeps of a turn that has ended. */
   noteOutcome({ kept, notRun, ran }: TurnOutcome): void {
     const { record } = this;
-    const effects = describeEffects(ran);
+    const effects = ran.filter(({ kind }) => !HARMLESS.includes(kind)).map(describeCall);
     if (kept === "no") {
       record.alreadyRun = [...record.alreadyRun, ...effects];
       return;
@@ -152,6 +152,12 @@ export class Memory {
     record.notRun = notRun;
     record.tokens += ran.reduce((sum, call) => sum + tokensOfText(call.output ?? ""), 0);
     this.#rebuilding = false;
+  }
+
+  /** Puts Cursor's own count of the context in the place of our estimate, if it is a new one. */
+  noteCount(counted: number | undefined): void {
+    if (counted !== undefined && counted !== this.record.counted)
+      Object.assign(this.record, { tokens: counted, counted });
   }
 
   /** Has the next prompt recap from this entry on, since the session's version of it may not be the history's. */
@@ -185,8 +191,4 @@ export class Memory {
 
 function holdsOnlyNotes(message: Message): message is Message & { content: Part[] } {
   return message.role === "user" && message.content.every(isNote);
-}
-
-function describeEffects(ran: readonly ToolCall[]): string[] {
-  return ran.filter(({ kind }) => !HARMLESS.includes(kind)).map(describeCall);
 }

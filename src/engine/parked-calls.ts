@@ -147,6 +147,11 @@ export function isOurCallId(id: string): boolean {
   return /^call_[\da-f]{32}$/.test(id);
 }
 
+/** Gives one of our ids back its underscore, and leaves any other as it is. */
+export function restoreCallId(id: string): string {
+  return id.replace(/^call(?=[\da-f]{32}$)/, "call_");
+}
+
 /** Why these results cannot answer the open calls inline, if there is a reason. */
 export function inlineObstacle(
   open: readonly HostCall[],

@@ -1,9 +1,13 @@
+/**
+ * The cap on Cursor processes. A prompt costs the user's plan and a wait costs only time, so a conversation that is at
+ * work keeps its seat, and those beyond the cap queue until one has nothing to do.
+ */
 import { addAbortListener } from "node:events";
 import { CursorxError } from "../core/errors.ts";
 import { cancelled } from "../cursor/failures.ts";
 import type { EngineLimits } from "./limits.ts";
 
-/** A conversation that has a Cursor process or awaits one, or a spare. */
+/** A row of `ps`: a conversation that has a Cursor process or awaits one, or a spare. */
 export interface RunningSession {
   id: string;
   host: string;
@@ -22,8 +26,11 @@ export interface PoolMember {
   stop(): Promise<void>;
 }
 
-/** Why a process has nothing to do, in the order of eviction. */
-const IDLENESS = ["spare", "finished", "awaiting host"] as const;
+/**
+ * Why a process can make way, in the order in which they do. A `released` turn already takes a prompt to go on. One
+ * that awaits a subagent has to make way too, since its child may be the one that waits.
+ */
+const IDLENESS = ["spare", "finished", "released", "awaiting subagent"] as const;
 export type Idleness = (typeof IDLENESS)[number];
 
 /** The right to run one Cursor process. */
@@ -31,81 +38,86 @@ export interface Seat {
   /** Offers the seat to others. `evict` is called at most once, and must lead to `leave`. */
   offer(idleness: Idleness, evict: () => void): void;
   withdrawOffer(): void;
-  /** Its process is ending, so no other need be evicted in its place. */
+  /** Tells the pool that the process is ending, so that no other is evicted in its place. */
   startLeaving(): void;
   leave(): void;
 }
 
 export interface SeatClaim {
   signal: AbortSignal;
-  /** It brings a new message, and not the results of calls. */
-  urgent?: boolean;
-  /** Is told if no process can make way yet. */
+  /** It brings the results of calls, and so goes ahead of new conversations. */
+  bringsResults?: boolean;
+  /** Subagents never take the last seat of several, which stays for the user's own message. */
+  subagent?: boolean;
+  /** Told if no process can make way yet. */
   onWait?: (notice: string) => void;
 }
 
-type PoolLimits = EngineLimits & { size: number; idleMs: number };
+type PoolLimits = Pick<EngineLimits, "spareMs" | "queueLength" | "crowd" | "crowdedIdleMs"> & {
+  size: number;
+  idleMs: number;
+};
 
-interface Waiter {
-  /** It evicts a conversation that has awaited its host for this long. */
-  patienceMs: number;
-  admit: (seat: Seat) => void;
+interface Waiter extends SeatClaim {
+  admit(seat: Seat): void;
 }
 
 interface Offer {
-  rank: number;
-  /** How long it has awaited its host. One that awaits nobody can be evicted at once. */
-  awaitedMs: number;
+  idleness: Idleness;
   evict: () => void;
-  timers: Timer[];
+  /** It has been idle for `crowdedIdleMs`. */
+  stale: boolean;
+  timers: NodeJS.Timeout[];
 }
 
-/** Caps the number of processes. Requests beyond it queue, and idle processes make way for them. */
 export class Pool {
   readonly members = new Set<PoolMember>();
-  #vacated = Promise.withResolvers<void>();
-  readonly #seats = new Set<Seat>();
+  /** Every seat that is taken, with whether a subagent has it. */
+  readonly #seats = new Map<Seat, boolean>();
   /** Oldest first. */
   readonly #offers = new Map<Seat, Offer>();
-  /** The seats that will soon be free, each with the waiter that it was evicted for. */
-  readonly #leaving = new Map<Seat, Waiter | undefined>();
-  readonly #queue = new Set<Waiter>();
+  readonly #leaving = new Set<Seat>();
+  #queue: Waiter[] = [];
+  #vacated = Promise.withResolvers<void>();
 
   constructor(private readonly limits: PoolLimits) {}
 
-  /** A seat that nobody else wants. */
-  vacancy(): Seat | undefined {
-    return this.#seats.size < this.limits.size ? this.#addSeat() : undefined;
-  }
+  /** Waits for a seat. Rejects with `busy` if too many are waiting already. */
+  async acquire(claim: SeatClaim): Promise<Seat> {
+    const { size, queueLength } = this.limits;
+    if (claim.signal.aborted) throw cancelled();
+    if (this.#hasRoom(claim, this.#seats.keys())) return this.#addSeat(claim);
+    if (this.#queue.length >= queueLength) throw queueFull(this.#queue.length);
 
-  async acquire({ signal, urgent, onWait }: SeatClaim): Promise<Seat> {
-    const { size, queueLength, urgentAwaitingMs, awaitingMs } = this.limits;
-    if (signal.aborted) throw cancelled();
-    const vacancy = this.vacancy();
-    if (vacancy) return vacancy;
-    if (this.#queue.size >= queueLength) {
-      throw new CursorxError("busy", `${this.#queue.size} requests are already waiting for Cursor.`, {
-        hint: "Send fewer at once, or raise maxAgents.",
-        retryable: true,
-      });
-    }
     const { promise, resolve, reject } = Promise.withResolvers<Seat>();
-    const waiter = { patienceMs: urgent ? Math.min(urgentAwaitingMs, awaitingMs) : awaitingMs, admit: resolve };
-    using _ = addAbortListener(signal, () => {
-      this.#queue.delete(waiter);
+    const waiter = { ...claim, admit: resolve };
+    using _ = addAbortListener(claim.signal, () => {
+      this.#queue = this.#queue.filter((other) => other !== waiter);
       reject(cancelled());
     });
-    this.#queue.add(waiter);
-    this.#makeWay();
-    if (this.#unserved().includes(waiter)) onWait?.(waitingForProcess(size));
+    this.#queue = [...this.#queue, waiter].sort((one, other) => rankInQueue(one) - rankInQueue(other));
+    if (this.#makeWay().includes(waiter)) claim.onWait?.(waitingForProcess(size));
     return await promise;
+  }
+
+  /** Takes a seat that is free, for a spare. */
+  vacancy(): Seat | undefined {
+    return this.#hasRoom({}, this.#seats.keys()) ? this.#addSeat({}) : undefined;
+  }
+
+  /** Gives a spare's seat to a conversation. Returns false if that is a subagent, and those have all that they may. */
+  handOver(seat: Seat, { subagent = false }: Pick<SeatClaim, "subagent">): boolean {
+    if (subagent && this.#subagentsAreFull(this.#seats.keys())) return false;
+    this.#withdraw(seat);
+    this.#seats.set(seat, subagent);
+    return true;
   }
 
   /** Ends finished conversations, all but the latest, until this many seats are free or about to be. */
   makeRoom(seats: number): void {
-    const finished = [...this.#offers].filter(([, { rank }]) => IDLENESS[rank] === "finished").slice(0, -1);
-    const missing = seats - (this.limits.size - this.#seats.size + this.#leaving.size);
-    for (const [seat, offer] of finished.slice(0, Math.max(0, missing))) this.#evict(seat, offer);
+    const finished = [...this.#offers].filter(([, { idleness }]) => idleness === "finished").slice(0, -1);
+    const missing = seats - (this.limits.size - this.#staying().size);
+    for (const [seat] of finished.slice(0, Math.max(0, missing))) this.#evict(seat);
   }
 
   /** Resolves once no process is on its way out. */
@@ -113,31 +125,29 @@ export class Pool {
     while (this.#leaving.size > 0) await this.#vacated.promise;
   }
 
-  #addSeat(): Seat {
+  #addSeat({ subagent = false }: Pick<SeatClaim, "subagent">): Seat {
     const seat: Seat = {
       offer: (idleness, evict) => this.#offer(seat, idleness, evict),
       withdrawOffer: () => this.#withdraw(seat),
-      startLeaving: () => this.#startLeaving(seat, this.#leaving.get(seat)),
+      startLeaving: () => this.#startLeaving(seat),
       leave: () => this.#remove(seat),
     };
-    this.#seats.add(seat);
+    this.#seats.set(seat, subagent);
     return seat;
   }
 
   #offer(seat: Seat, idleness: Idleness, evict: () => void): void {
-    if (!this.#seats.has(seat)) return;
-    const { idleMs, spareMs, urgentAwaitingMs, awaitingMs } = this.limits;
-    const awaits = idleness === "awaiting host";
-    const offer: Offer = { rank: IDLENESS.indexOf(idleness), awaitedMs: awaits ? 0 : Infinity, evict, timers: [] };
-    const lifeMs = idleness === "spare" ? Math.min(idleMs, spareMs) : idleMs;
-    if (lifeMs < Infinity) offer.timers.push(setTimeout(() => this.#evict(seat, offer), lifeMs).unref());
-    for (const ms of awaits ? [urgentAwaitingMs, awaitingMs] : []) {
-      const ripen = (): void => {
-        offer.awaitedMs = ms;
-        this.#makeWay();
-      };
-      offer.timers.push(setTimeout(ripen, ms));
-    }
+    if (!this.#staying().has(seat)) return;
+    const { size, idleMs, spareMs, crowdedIdleMs } = this.limits;
+    const offer: Offer = { idleness, evict, stale: false, timers: [] };
+    const after = (ms: number, act: () => void): void => {
+      if (ms < Infinity && idleness !== "awaiting subagent") offer.timers.push(setTimeout(act, ms).unref());
+    };
+    after(idleness === "spare" ? Math.min(idleMs, spareMs) : idleMs, () => this.#evict(seat));
+    after(size < Infinity ? crowdedIdleMs : Infinity, () => {
+      offer.stale = true;
+      this.#thinOut();
+    });
     this.#withdraw(seat);
     this.#offers.set(seat, offer);
     this.#makeWay();
@@ -148,46 +158,90 @@ export class Pool {
     this.#offers.delete(seat);
   }
 
-  #startLeaving(seat: Seat, heir: Waiter | undefined): void {
+  #startLeaving(seat: Seat): void {
     this.#withdraw(seat);
-    if (this.#seats.has(seat)) this.#leaving.set(seat, heir);
+    if (this.#seats.has(seat)) this.#leaving.add(seat);
+  }
+
+  #evict(seat: Seat): void {
+    const offer = this.#offers.get(seat);
+    this.#startLeaving(seat);
+    offer?.evict();
   }
 
   #remove(seat: Seat): void {
     if (!this.#seats.delete(seat)) return;
-    const heir = this.#leaving.get(seat);
     this.#withdraw(seat);
     this.#leaving.delete(seat);
+    this.#queue = this.#queue.filter((waiter) => {
+      if (!this.#hasRoom(waiter, this.#seats.keys())) return true;
+      waiter.admit(this.#addSeat(waiter));
+      return false;
+    });
+    this.#makeWay();
     this.#vacated.resolve();
     this.#vacated = Promise.withResolvers();
-    const [waiter] = heir && this.#queue.has(heir) ? [heir] : this.#queue;
-    if (!waiter) return;
-    this.#queue.delete(waiter);
-    waiter.admit(this.#addSeat());
   }
 
-  /** The waiters for whom no seat is about to be free. */
-  #unserved(): Waiter[] {
-    const heirs = new Set(this.#leaving.values());
-    const others = [...this.#queue].filter((waiter) => !heirs.has(waiter));
-    const unclaimedSeats = this.#leaving.size - (this.#queue.size - others.length);
-    return others.slice(unclaimedSeats);
+  /** Evicts what it can for the waiters that no leaving process will serve. Returns those that must wait on. */
+  #makeWay(): Waiter[] {
+    const occupants = new Set<Seat | Waiter>(this.#staying());
+    const evicted: Seat[] = [];
+    const unserved = this.#queue.filter((waiter) => {
+      if (!this.#hasRoom(waiter, occupants)) {
+        const amongSubagents = waiter.subagent && this.#subagentsAreFull(occupants);
+        const seat = this.#offered().find((one) => occupants.has(one) && (!amongSubagents || this.#seats.get(one)));
+        if (!seat) return true;
+        occupants.delete(seat);
+        evicted.push(seat);
+      }
+      occupants.add(waiter);
+      return false;
+    });
+    for (const seat of evicted) this.#evict(seat);
+    return unserved;
   }
 
-  #makeWay(): void {
-    for (const waiter of this.#unserved()) {
-      const ripe = [...this.#offers].filter(([, offer]) => offer.awaitedMs >= waiter.patienceMs);
-      const [first] = ripe.sort(([, a], [, b]) => a.rank - b.rank);
-      if (first) this.#evict(...first, waiter);
+  /** Ends processes that have been idle for a while, for as long as there is a crowd of them. */
+  #thinOut(): void {
+    for (const seat of this.#offered()) {
+      if (this.#offers.get(seat)?.stale && this.#staying().size > this.limits.crowd) this.#evict(seat);
     }
   }
 
-  #evict(seat: Seat, offer: Offer, heir?: Waiter): void {
-    this.#startLeaving(seat, heir);
-    offer.evict();
+  /** The seats on offer, the first to make way first. */
+  #offered(): Seat[] {
+    const rank = ([, { idleness }]: [Seat, Offer]): number => IDLENESS.indexOf(idleness);
+    return [...this.#offers].sort((one, other) => rank(one) - rank(other)).map(([seat]) => seat);
+  }
+
+  #staying(): Set<Seat> {
+    return new Set(this.#seats.keys()).difference(this.#leaving);
+  }
+
+  #hasRoom({ subagent }: Pick<SeatClaim, "subagent">, occupants: Iterable<Seat | Waiter>): boolean {
+    const all = [...occupants];
+    return all.length < this.limits.size && !(subagent && this.#subagentsAreFull(all));
+  }
+
+  #subagentsAreFull(occupants: Iterable<Seat | Waiter>): boolean {
+    const subagents = [...occupants].filter((one) => ("admit" in one ? one.subagent : this.#seats.get(one)));
+    return subagents.length >= Math.max(1, this.limits.size - 1);
   }
 }
 
 export function waitingForProcess(maxAgents: number): string {
   return `Waiting for a free Cursor process, since maxAgents allows only ${maxAgents} at once.`;
+}
+
+/** Results come first, since their prompt is paid for, and a user's own message comes before a subagent's. */
+function rankInQueue({ bringsResults, subagent }: SeatClaim): number {
+  return bringsResults ? 0 : subagent ? 2 : 1;
+}
+
+function queueFull(waiting: number): CursorxError {
+  return new CursorxError("busy", `${waiting} requests are already waiting for Cursor.`, {
+    hint: "Send fewer at once, or raise maxAgents.",
+    retryable: true,
+  });
 }

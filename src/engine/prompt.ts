@@ -13,6 +13,8 @@ export interface OutgoingPrompt extends SendOptions {
   start: PromptStart;
   /** Sends it again after a transient failure, while nothing has been shown. Only for a caller that does not retry. */
   retry?: boolean;
+  /** Called once the observers know how it ended, with a way to tell them that its answer was of no use. */
+  onReported?: (amend: (error: CursorxError) => void) => void;
 }
 
 export const CANCELLED = { type: "done", stopReason: "cancelled" } as const satisfies TurnEnd;
@@ -59,7 +61,7 @@ export function haltOf({ reason }: AbortSignal): { type: "error"; error: Cursorx
 async function* attempt(
   { observers }: Engine,
   process: CursorProcess,
-  { parts, keepWatching, followsResult, mayRun }: OutgoingPrompt,
+  { parts, keepWatching, followsResult, mayRun, onReported }: OutgoingPrompt,
   start: PromptStart,
   signal: AbortSignal,
 ): AsyncGenerator<TurnEvent, { end: TurnEnd; shown: boolean }, void> {
@@ -89,7 +91,11 @@ async function* attempt(
   const unlisted = isAnswered(end) && process.unlistedTools();
   if (end.type === "done") end = haltOf(signal) ?? (unlisted ? { type: "error", error: unlisted } : end);
   const ms = Math.round(performance.now() - sentAt);
-  for (const watch of watches) watch.end({ ...outcomeOf(end), ...seen, toolCalls: calls.size, ms });
+  const report = (ending: TurnEnd): void => {
+    for (const watch of watches) watch.end({ ...outcomeOf(ending), ...seen, toolCalls: calls.size, ms });
+  };
+  report(end);
+  onReported?.((error) => report({ type: "error", error }));
   return { end, shown: seen.firstTokenMs !== undefined };
 }
 

@@ -20,6 +20,8 @@ export interface Request {
   why?: string;
   /** The session knows what the history no longer has, and must be given up. */
   startsOver?: boolean;
+  /** It is a subagent's, which leaves a seat free for the user's own message. */
+  subagent?: boolean;
   /** A host sends a failed request again by itself. For anyone else, the engine does. */
   retriedBy: "host" | "engine";
   toolChoice?: ToolChoice;

@@ -1,7 +1,7 @@
 import { addAbortListener } from "node:events";
 import { CursorProcess, type ProcessContext } from "./cursor-process.ts";
 import { digestOfLaunch, type Launch, launchKey } from "./launch.ts";
-import type { Pool, PoolMember, RunningSession, Seat } from "./pool.ts";
+import type { Pool, PoolMember, RunningSession, Seat, SeatClaim } from "./pool.ts";
 
 /** A process that was started ahead of its conversation. Its tools can still change, until its first prompt. */
 interface Spare extends PoolMember {
@@ -55,19 +55,19 @@ export class Spares {
   }
 
   /** Hands over a spare that suits the launch, with its seat. One that is still starting is ahead of a cold start. */
-  take(launch: Launch, signal: AbortSignal): { seat: Seat; process: Promise<CursorProcess | undefined> } | undefined {
+  take(launch: Launch, claim: SeatClaim): { seat: Seat; process: Promise<CursorProcess | undefined> } | undefined {
     const digest = digestOfLaunch(launch);
     const [spare] = this.#spares;
     this.#pace = this.#nextPace();
-    if (spare?.digest !== digest) return undefined;
+    if (spare?.digest !== digest || !this.engine.pool.handOver(spare.seat, claim)) return undefined;
     this.#remove(spare);
-    spare.seat.withdrawOffer();
-    const listening = addAbortListener(signal, () => spare.abort.abort());
+    const listening = addAbortListener(claim.signal, () => spare.abort.abort());
     return { seat: spare.seat, process: spare.opening.finally(() => listening[Symbol.dispose]()) };
   }
 
-  /** Takes back a spare that was sent no prompt. */
+  /** Takes a new process that was sent no prompt, with its seat. */
   giveBack(launch: Launch, host: string, seat: Seat, process: CursorProcess): void {
+    this.engine.pool.handOver(seat, {});
     this.#add(launch, host, seat, async () => process);
   }
 

@@ -4,7 +4,7 @@ import { CursorxError } from "../core/errors.ts";
 import type { HostCall, ToolCall, ToolKind, Turn, TurnEnd, TurnEvent, Usage } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
-import { notAllowedNow, outsideProject, SERVER_NAME } from "../cursor/prompts.ts";
+import { misfitCall, notAllowedNow, outsideProject, SERVER_NAME } from "../cursor/prompts.ts";
 import type { CursorProcess } from "./cursor-process.ts";
 import type { Engine } from "./engine.ts";
 import { ParkedCalls } from "./parked-calls.ts";
@@ -30,6 +30,8 @@ export interface TurnOutcome {
 export interface CallRules {
   allowed?: readonly string[];
   single?: boolean;
+  /** Says how a call departs from the schema of its tool, where that must not be. */
+  misfit?: (call: HostCall) => string | undefined;
 }
 
 export interface ToolLoopOptions extends OutgoingPrompt {
@@ -194,11 +196,15 @@ export class ToolLoop {
     return { ...usage, context: { inputTokens, outputTokens: spend.outputTokens } };
   }
 
-  #objectionTo({ name, arguments: input }: HostCall): string | undefined {
-    const { allowed } = this.#rules;
-    if (allowed && !allowed.includes(name)) return notAllowedNow(allowed);
+  #objectionTo(call: HostCall): string | undefined {
+    const { allowed, misfit } = this.#rules;
+    if (allowed && !allowed.includes(call.name)) return notAllowedNow(allowed);
+    const fault = misfit?.(call);
+    if (fault) return misfitCall(fault);
     const { privateFolder } = this.process;
-    return privateFolder && mentions(input, privateFolder) ? outsideProject(this.options.start.cwd) : undefined;
+    return privateFolder && mentions(call.arguments, privateFolder)
+      ? outsideProject(this.options.start.cwd)
+      : undefined;
   }
 
   /** Ends the leg in as many of these calls as it may, and returns how many those are. */

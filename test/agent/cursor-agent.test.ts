@@ -75,12 +75,13 @@ describe("a prompt", () => {
   });
 
   test.each(["!crash", "!fail Error: RetriableError: [canceled] http/2 stream closed"])(
-    "is not sent again after it had effects: %s",
+    "goes on from its effects, and is not sent again: %s",
     async (ending) => {
       await using cli = standIn();
       await using agent = agentOn(cli);
-      await expect(agent.prompt(`!write a.txt x\n${ending}`)).rejects.toMatchObject({ retryable: false });
-      expect(cli.turns).toHaveLength(1);
+      const { finalText, completedToolRounds } = await agent.prompt(`!write a.txt x\n${ending}`);
+      expect([finalText, completedToolRounds.length]).toEqual([expect.stringMatching(/^I read the result/), 1]);
+      expect(cli.turns).toHaveLength(2);
     },
   );
 

@@ -77,13 +77,11 @@ describe("onPermission", () => {
     expect(existsSync(join(cli.workspace, "a"))).toBe(false);
   });
 
-  test("is told when Cursor has died, and the turn ends without its answer", async () => {
-    await using cli = standIn();
+  test("is told when Cursor has died, and the turn goes on without its answer", async () => {
+    await using cli = standIn({ model: (turn) => (cli.turns.length > 1 ? turn.say("Back.") : turn.shell("touch a")) });
     let told;
     const onPermission = (_request, { signal }) => new Promise(() => ((told = signal), void cli.kill()));
-    await expect(agentOn(cli, { hooks: { onPermission } }).prompt("!shell touch a")).rejects.toMatchObject({
-      code: "crashed",
-    });
+    expect((await agentOn(cli, { hooks: { onPermission } }).prompt("Go")).finalText).toBe("Back.");
     expect(told.aborted).toBe(true);
   });
 

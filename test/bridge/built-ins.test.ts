@@ -9,7 +9,7 @@ import { finish } from "../support/turns.ts";
 
 /** A bridge whose host lets Cursor run its own tools, and has a user to ask. */
 function bridgeOn(cli) {
-  const bridge = new Bridge(engineOn(cli, { maxAgents: 1 }, { limits: { awaitingMs: 0 } }));
+  const bridge = new Bridge(engineOn(cli, { maxAgents: 1 }));
   const respond = (messages, signal) =>
     bridge.respond(
       {
@@ -19,7 +19,7 @@ function bridgeOn(cli) {
         model: { id: "auto" },
         instructions: "",
         messages,
-        tools: [{ name: "deploy", description: "", parameters: {} }],
+        tools: [{ name: "deploy", description: "", parameters: {}, role: "task" }],
         builtIns: { fenced: [], approve: "ask" },
       },
       signal,

@@ -135,7 +135,6 @@ test("a breach is reported even if its conversation is evicted first, and only o
   await using proxy = await permissive({
     quirks: { ignoresFence: true },
     settings: { maxAgents: 1 },
-    limits: { awaitingMs: 0 },
     model: (turn) => Promise.all([turn.mcp("read", {}), hostIsBusy.promise.then(() => turn.read(proxy.notes))]),
   });
   const chat = proxy.chat();

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { REFUSED, RELEASED } from "../../src/cursor/prompts.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
-import { Host, note, result, user } from "../support/bridge-host.ts";
+import { Host, hostTool, note, result, user } from "../support/bridge-host.ts";
 
 /** What befalls the processes, what the user does to the history, and what the host does to it. */
 const MISHAPS = ["kill", "restart", "huge", "resend", "aside"];
@@ -10,6 +10,9 @@ const EDITS = ["undo", "edit", "steer"];
 const TIDYING = ["note", "dropNotes", "shorten", "pad", "clock"];
 
 const BACKENDS = fc.constantFrom("acp", "acp", "print");
+
+/** A chat that awaits a subagent makes way at once, so that the next step never waits. */
+const TOOLS = [hostTool("read", "read"), hostTool("bash", "task")];
 
 const steps = fc.array(
   fc.record({
@@ -26,6 +29,7 @@ const steps = fc.array(
       "cancelled and dropped",
       "torn down",
       "failed",
+      "spent",
       "stop sequence",
     ),
     obeysRelease: fc.boolean(),
@@ -47,7 +51,13 @@ class Play {
     this.chats = ["one", "two", undefined].map((hostSession) => {
       const rules = `${this.label("rules")}\n${"Keep to the style of the house.\n".repeat(20)}`;
       return {
-        host: new Host(proxy, { hostSession, instructions: rules, stop: ["END"] }),
+        host: new Host(proxy, {
+          hostSession,
+          subagent: hostSession === "two",
+          tools: TOOLS,
+          instructions: rules,
+          stop: ["END"],
+        }),
         rules,
         open: [],
         passing: [],
@@ -61,9 +71,13 @@ class Play {
   }
 
   async model(turn) {
-    if (turn.tools.length === 0) return turn.say("#summary");
+    if (turn.tools.length === 0) return turn.say("#aside");
     for (;;) {
-      const { reply } = this.step;
+      const reply = this.step.reply === "spent" ? "text" : this.step.reply;
+      if (this.step.reply === "spent" && !this.spent) {
+        this.spent = true;
+        return turn.fail("Upgrade your plan to continue");
+      }
       this.views.push(labelsIn(knowledgeOf(turn)));
       if (reply === "failed") return turn.say("Half").then(() => turn.fail("Error: RetriableError: [canceled] closed"));
       await turn.say(`${this.label("said")} `);
@@ -87,9 +101,10 @@ class Play {
     if (step.change === "restart") await proxy.restart();
     this.addInput(chat, step.change);
     this.tidy(chat, step.change);
-    if (step.change === "aside") await host.send({ kind: "summary", messages: [...host.chat.messages, user("#side")] });
+    if (step.change === "aside") await host.send({ kind: "aside", messages: [...host.chat.messages, user("#side")] });
 
     this.views = [];
+    const [promptsBefore, wasSpent] = [proxy.prompts.length, this.spent];
     const history = labelsIn(JSON.stringify([host.chat.instructions, host.chat.messages]));
     if (step.reply.startsWith("cancelled")) await this.interrupt(host, step.reply === "cancelled");
     else {
@@ -98,6 +113,11 @@ class Play {
     }
     // The model acted once. It knew all of this history, and nothing that was undone or is another chat's.
     expect(this.views).toHaveLength(1);
+    const prompts = proxy.prompts.slice(promptsBefore).map(({ purpose }) => purpose);
+    // A request costs one prompt at most, and finding its model spent costs one more.
+    const extra = this.spent && !wasSpent ? ["fallback"] : [];
+    expect(prompts.length - extra.length).toBeLessThanOrEqual(1);
+    expect(prompts.filter((purpose) => purpose === "fallback")).toEqual(extra);
     const known = this.views[0].filter((label) => history.includes(label) || !chat.passing.includes(label));
     expect(known.sort()).toEqual(history.sort());
   }
@@ -141,8 +161,8 @@ test("under any mix of mishaps no call runs twice, no result is lost and each mo
   const property = fc.asyncProperty(steps, fc.boolean(), BACKENDS, async (script, remembersCancelledTurns, backend) => {
     await using proxy = await rig({
       quirks: { remembersCancelledTurns },
-      settings: { maxAgents: 2, backend },
-      limits: { awaitingMs: 0, batchMs: 10_000 },
+      settings: { maxAgents: 2, backend, fallbackModels: ["composer-2.5"] },
+      limits: { batchMs: 10_000 },
     });
     const play = new Play(proxy);
     for (const step of script) await play.act(step);

@@ -31,9 +31,9 @@ test("pruning leaves alone a session that had a turn meanwhile", async () => {
   const cursor = {
     async forget({ profile }) {
       forgotten.push(profile);
-      if (profile !== "old") return;
-      index.claim(names.older);
-      await index.put(entryOf("older"));
+      if (profile !== "older") return;
+      index.claim(names.old);
+      await index.put(entryOf("old"));
     },
   };
   const index = new SessionIndex(box.home, cursor, 1);
@@ -44,6 +44,6 @@ test("pruning leaves alone a session that had a turn meanwhile", async () => {
   }
   await index.prune();
 
-  expect(forgotten).toEqual(["old"]);
+  expect(forgotten).toEqual(["older"]);
   expect(readdirSync(box.home)).toHaveLength(2);
 });

@@ -314,11 +314,10 @@ test("a session that another cursorx has taken is given up", async () => {
 test("an evicted turn is released, so that only its results are sent", async () => {
   await using proxy = await rig({
     settings: { maxAgents: 1 },
-    limits: { awaitingMs: 0 },
     model: async (turn) =>
       (turn.prompt.includes("#task") && (await turn.mcp("read", {})).text === RELEASED) || hello(turn),
   });
-  const host = new Host(proxy, { instructions: "#rules" });
+  const host = new Host(proxy, { instructions: "#rules", tools: [hostTool("read", "task")] });
   const answer = await host.ask("#task");
   await new Host(proxy).ask("Bystander");
 
@@ -348,10 +347,10 @@ test("a side request while calls are out leaves the turn alone", async () => {
   const answer = await host.ask("Go");
 
   await host.send({
-    kind: "summary",
+    kind: "aside",
     messages: [...host.chat.messages, result(answer.calls[0].id, "ok"), user("Sum up")],
   });
 
   expect((await host.report(answer)).text).toBe("Hello!");
-  expect(proxy.prompts.map(({ purpose, why }) => `${purpose} ${why}`)).toEqual(["user first", "summary aside"]);
+  expect(proxy.prompts.map(({ purpose, why }) => `${purpose} ${why}`)).toEqual(["user first", "user aside"]);
 });

@@ -1,13 +1,17 @@
 import { expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import { Bridge } from "../../src/bridge/bridge.ts";
 import { ENGINE_LIMITS } from "../../src/engine/limits.ts";
 import { Pool } from "../../src/engine/pool.ts";
 import { foldersOf } from "../../src/core/folders.ts";
+import { agentOn } from "../agent/fixtures.ts";
+import { engineOn } from "../support/engine.ts";
 import { tool } from "../support/openai-host.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
-import { Host } from "../support/bridge-host.ts";
+import { Host, hostTool, user } from "../support/bridge-host.ts";
 
 const echo = (turn) => turn.say(labelsIn(knowledgeOf(turn)).join(" ").replaceAll("#", ""));
 
@@ -15,31 +19,146 @@ function openedSessions({ cli }) {
   return cli.received.filter(({ message }) => message.method === "session/new").map(({ pid }) => pid);
 }
 
-test("twenty conversations finish within maxAgents processes, although parents wait on subagents", async () => {
-  let most = 0;
+const TASK = hostTool("task", "task");
+
+test.each([1, 3])(
+  "parents and their subagents finish within maxAgents %d",
+  async (maxAgents) => {
+    let most = 0;
+    await using proxy = await rig({
+      settings: { maxAgents },
+      limits: { spareDelayMs: 0 },
+      async model(turn) {
+        most = Math.max(most, proxy.cli.living().length);
+        const [label, result] = labelsIn(knowledgeOf(turn));
+        if (label.startsWith("#parent") && !result) await turn.mcp("task", { prompt: label.slice(7) });
+        await turn.say(labelsIn(knowledgeOf(turn)).join().replaceAll("#", ""));
+      },
+    });
+    const parent = async (_, index) => {
+      const own = new Host(proxy, { tools: [TASK] });
+      const asked = await own.ask(`#parent${index}`);
+      const child = await new Host(proxy, { subagent: true }).ask(`#child${asked.calls[0].arguments.prompt}`);
+      return (await own.report(asked, `#${child.text}`)).text;
+    };
+
+    const answers = await Promise.all(Array.from({ length: 5 }, parent));
+
+    expect(answers).toEqual(Array.from({ length: 5 }, (_, index) => `parent${index},child${index}`));
+    expect(most).toBe(maxAgents);
+  },
+  90_000,
+);
+
+test("chats beyond the cap wait their turn, so that each costs one prompt and one start", async () => {
   await using proxy = await rig({
-    settings: { maxAgents: 3 },
-    limits: { awaitingMs: 50, spareDelayMs: 0 },
+    settings: { maxAgents: 2 },
+    limits: { spareDelayMs: 0 },
     async model(turn) {
-      most = Math.max(most, proxy.cli.living().length);
-      const [label, result] = labelsIn(knowledgeOf(turn));
-      if (label.startsWith("#parent") && !result) await turn.mcp("task", { prompt: label.slice(7) });
-      await turn.say(labelsIn(knowledgeOf(turn)).join().replaceAll("#", ""));
+      for (const round of [1, 2, 3]) await turn.mcp("read", { round });
+      await turn.say("Done.");
     },
   });
-  const chat = () => proxy.chat({ tools: [tool("task", "prompt")] });
-  const parent = async (_, index) => {
-    const own = chat();
-    const { calls } = await own.ask(`#parent${index}`);
-    const child = await chat().ask(`#child${calls[0].arguments.prompt}`);
-    return (await own.report(calls, () => `#${child.text}`)).text;
+  const crowded = until(() => proxy.engine.running().filter(({ state }) => state === "awaitingTools").length === 2);
+
+  await Promise.all(
+    ["#a", "#b", "#c", "#d"].map(async (text) => {
+      const host = new Host(proxy);
+      for (let answer = await host.ask(text); answer.calls.length > 0; answer = await host.report(answer))
+        await crowded;
+    }),
+  );
+
+  expect([proxy.prompts.length, openedSessions(proxy).length]).toEqual([4, 4]);
+});
+
+test("a chat that awaits a tool makes way once its call is released", async () => {
+  await using proxy = await rig({
+    settings: { maxAgents: 1 },
+    limits: { parkMs: 1 },
+    model: (turn) => (turn.prompt.includes("#call") ? turn.mcp("read", {}) : echo(turn)),
+  });
+  await new Host(proxy).ask("#call");
+
+  expect((await new Host(proxy).ask("#next")).text).toBe("next");
+});
+
+test("the user's message waits for no place while subagents are busy", async () => {
+  await using proxy = await rig({
+    settings: { maxAgents: 3 },
+    model: (turn) => (turn.prompt.includes("#mine") ? echo(turn) : turn.stall()),
+  });
+  for (const text of ["#a", "#b", "#c"]) void new Host(proxy, { subagent: true }).ask(text);
+  await until(() => proxy.cli.turns.length === 2);
+  const waits = [];
+
+  const { text } = await new Host(proxy).ask("#mine", { onWait: (notice) => waits.push(notice) });
+
+  expect([text, waits, proxy.prompts.map(({ purpose }) => purpose)]).toEqual([
+    "mine",
+    [],
+    ["subagent", "subagent", "user"],
+  ]);
+});
+
+test("a mistyped model leaves the spare for the next chat", async () => {
+  await using proxy = await rig({ model: echo });
+  const host = new Host(proxy);
+  proxy.bridge.warm(host.chat);
+  const spare = await until(() => openedSessions(proxy)[0]);
+
+  expect((await host.send({ model: { id: "gpt-55" }, messages: [user("#a")] })).error.code).toBe("model_unavailable");
+  await host.ask("#a");
+
+  expect([proxy.cli.turns[0].pid, openedSessions(proxy).length]).toEqual([spare, 1]);
+});
+
+test("a live chat stays warm however many one-message requests another proxy serves", async () => {
+  await using proxy = await rig({ model: echo, limits: { indexSize: 2 } });
+  const other = {
+    cli: proxy.cli,
+    bridge: new Bridge(engineOn(proxy.cli, { maxAgents: 1 }, { limits: { indexSize: 2 } })),
   };
+  const host = new Host(proxy);
+  await host.ask("#first");
 
-  const answers = await Promise.all(Array.from({ length: 10 }, parent));
+  for (const text of ["#a", "#b", "#c"]) await new Host(other).ask(text);
+  await other.bridge.close();
+  await host.ask("#next");
 
-  expect(answers).toEqual(Array.from({ length: 10 }, (_, index) => `parent${index},child${index}`));
-  expect(most).toBe(3);
-}, 90_000);
+  expect(proxy.prompts[1].session).toBe("warm");
+});
+
+test("one-message requests push no stored chat out of the index", async () => {
+  await using proxy = await rig({ model: echo, settings: { maxAgents: 1 }, limits: { indexSize: 2 } });
+  const host = new Host(proxy);
+  for (const text of ["#first", "#second"]) await host.ask(text);
+
+  for (const text of ["#a", "#b", "#c"]) await new Host(proxy).ask(text);
+  await host.ask("#next");
+
+  expect(proxy.prompts.at(-1).session).toBe("loaded");
+});
+
+test("the library keeps to maxAgents, also when a tool prompts the agent", async () => {
+  let most = 0;
+  await using cli = standIn({
+    async model(turn) {
+      most = Math.max(most, cli.living().length);
+      if (labelsIn(knowledgeOf(turn)).join() === "#outer") await turn.mcp("consult", {});
+      await echo(turn);
+    },
+  });
+  const run = async () => `#${(await agent.prompt("#inner")).text}`;
+  await using agent = agentOn(cli, {
+    maxAgents: 1,
+    tools: [{ name: "consult", description: "", schema: { type: "object" }, run }],
+  });
+
+  const answers = await Promise.all(["#outer", "#other"].map((text) => agent.session(text).prompt(text)));
+
+  expect([answers.map(({ finalText }) => finalText), most]).toEqual([["outer inner", "other"], 1]);
+});
 
 test("an evicted conversation returns to its session, and its replay stays muted", async () => {
   await using proxy = await rig({ model: echo, settings: { maxAgents: 1 } });
@@ -49,21 +168,6 @@ test("an evicted conversation returns to its session, and its replay stays muted
 
   expect((await one.ask("#c")).text).toBe("a c");
   expect(proxy.cli.turns[2]).toMatchObject({ prompt: "#c", sessionId: proxy.cli.turns[0].sessionId });
-});
-
-test("a finished conversation is evicted before one that awaits its host", async () => {
-  await using proxy = await rig({
-    settings: { maxAgents: 2 },
-    limits: { awaitingMs: 0 },
-    model: (turn) => (turn.prompt.includes("#call") ? turn.mcp("read", {}).then(() => echo(turn)) : echo(turn)),
-  });
-  const waiting = proxy.chat();
-  const { calls } = await waiting.ask("#call");
-  await proxy.chat().ask("#finished");
-  await proxy.chat().ask("#newcomer");
-
-  expect((await waiting.report(calls, () => "#result")).text).toBe("call result");
-  expect(proxy.cli.turns).toHaveLength(3);
 });
 
 test("a new conversation takes the spare, with its own tools, and another spare follows", async () => {
@@ -220,7 +324,6 @@ test("a deny rule that is added while the spare waits holds in the next chat", a
 test("a request is told that it waits, and gets the place of a chat that is abandoned at once", async () => {
   await using proxy = await rig({
     settings: { maxAgents: 1 },
-    limits: { awaitingMs: 3_600_000, urgentAwaitingMs: 3_600_000 },
     model: (turn) => (turn.prompt.includes("#call") ? turn.mcp("read", {}) : echo(turn)),
   });
   await new Host(proxy, { hostSession: "one" }).ask("#call");
@@ -243,31 +346,47 @@ test("an abandoned chat keeps its process, as an idle one", async () => {
   expect(proxy.engine.running()).toMatchObject([{ id: "one", pid: proxy.cli.turns[0].pid }]);
 });
 
-test("a new message takes the place of a chat that awaits its host, and returning results do not", async () => {
-  await using proxy = await rig({
-    settings: { maxAgents: 1 },
-    limits: { awaitingMs: 3_600_000, urgentAwaitingMs: 0 },
-    model: async (turn) => (turn.prompt.includes("#call") && (await turn.mcp("read", {})), echo(turn)),
-  });
-  const [one, two] = [new Host(proxy), new Host(proxy)];
-  const [first, second] = [await one.ask("#call #one"), await two.ask("#call #two")];
-  const returning = one.report(first, "#a");
-  await until(() => proxy.engine.running().some(({ state }) => state === "waiting"));
+/** A full pool, with a way to queue for it. */
+function fullPool(size, limits) {
+  const pool = new Pool({ ...ENGINE_LIMITS, size, idleMs: Infinity, ...limits });
+  const seats = Array.from({ length: size }, () => pool.vacancy());
+  const evicted = [];
+  const offer = (index, idleness) => seats[index].offer(idleness, () => evicted.push(index));
+  return {
+    seats,
+    evicted,
+    offer,
+    claim: (fields) => pool.acquire({ signal: new AbortController().signal, ...fields }),
+  };
+}
 
-  expect((await two.report(second, "#b")).text).toBe("call two b");
-  expect((await returning).text).toBe("call one a");
-  expect(proxy.prompts.map(({ why }) => why)).toEqual(["first", "first", "evicted"]);
+test("the spare makes way first, then finished chats, released ones and those that await a subagent", () => {
+  const { evicted, offer, claim } = fullPool(4);
+  ["awaiting subagent", "released", "finished", "spare"].forEach((idleness, index) => offer(index, idleness));
+
+  for (const expected of [[3], [3, 2], [3, 2, 1], [3, 2, 1, 0]]) {
+    void claim();
+    expect(evicted).toEqual(expected);
+  }
 });
 
-test("a seat goes to the request that it was evicted for, and no second one is evicted", async () => {
-  const pool = new Pool({ ...ENGINE_LIMITS, size: 2, idleMs: 3_600_000, awaitingMs: 3_600_000, urgentAwaitingMs: 0 });
-  const [seats, abort, evicted] = [[pool.vacancy(), pool.vacancy()], new AbortController(), []];
-  for (const seat of seats) seat.offer("awaiting host", () => evicted.push(seat));
-  const waits = [false, true].map((urgent) => pool.acquire({ signal: abort.signal, urgent }).then(() => urgent));
+test("results go ahead of new conversations, and a user's message ahead of a subagent's", async () => {
+  const { seats, claim } = fullPool(1);
+  const served = [];
+  const claims = Object.entries({ subagent: { subagent: true }, user: {}, results: { bringsResults: true } });
+  const waits = claims.map(([name, fields]) => claim(fields).then((seat) => (served.push(name), seat.leave())));
 
-  (await until(() => evicted[0])).leave();
+  seats[0].leave();
+  await Promise.all(waits);
 
-  expect([await Promise.race(waits), evicted.length]).toEqual([true, 1]);
-  abort.abort();
-  seats[1].leave();
+  expect(served).toEqual(["results", "user", "subagent"]);
+});
+
+test("beyond four processes, idle ones end early, and four stay", async () => {
+  const { evicted, offer } = fullPool(6, { crowdedIdleMs: 0 });
+  for (let index = 0; index < 6; index++) offer(index, "finished");
+
+  await Bun.sleep(1);
+
+  expect(evicted).toEqual([0, 1]);
 });

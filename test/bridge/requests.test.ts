@@ -1,0 +1,183 @@
+/** Requests that are not a plain next message: summaries, passing messages, and limits on the reply. */
+import { describe, expect, test } from "bun:test";
+import { Host, hostTool, reply, result, user } from "../support/bridge-host.ts";
+import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
+import { until } from "../support/waiting.ts";
+
+const hello = (turn) => turn.say("Hello.");
+
+describe("a summary", () => {
+  const BULK = `#bulk ${"x".repeat(50_000)}`;
+  const summarise = (host, ...more) =>
+    host.send({ kind: "summary", messages: [...host.chat.messages, ...more, user("#sum")] });
+
+  test.each([
+    ["running", () => {}],
+    ["stored", (proxy) => proxy.restart()],
+  ])("goes to the %s session that holds the history, which is then given up", async (_state, meanwhile) => {
+    await using proxy = await rig({ model: hello });
+    const host = new Host(proxy, { hostSession: "one" });
+    await host.ask(BULK);
+    await meanwhile(proxy);
+
+    expect((await summarise(host)).text).toBe("Hello.");
+
+    expect([labelsIn(proxy.cli.turns[1].prompt), proxy.sessions()]).toEqual([["#sum"], 1]);
+    expect(proxy.prompts[1].purpose).toBe("summary");
+    await until(() => proxy.cli.living().length === 0);
+    await host.ask("#next");
+    expect(labelsIn(knowledgeOf(proxy.cli.turns[2]))).toEqual(["#bulk", "#next"]);
+  });
+
+  test("in the middle of a turn gets the open call's result, and its own calls are refused", async () => {
+    await using proxy = await rig({
+      async model(turn) {
+        const { text } = await turn.mcp("read", {});
+        if (turn.prompt.includes("#sum")) await turn.say(text);
+      },
+    });
+    const host = new Host(proxy, { hostSession: "one" });
+    const { calls } = await host.ask(BULK);
+
+    const summary = await summarise(host, result(calls[0].id, "#result"));
+
+    expect([summary.calls, summary.text]).toEqual([[], expect.stringContaining("Not run")]);
+    expect(labelsIn(proxy.cli.turns[1].prompt)).toEqual(["#result", "#sum"]);
+    expect(proxy.cli.turns[1].pid).toBe(proxy.cli.turns[0].pid);
+  });
+
+  test("cannot use Cursor's own tools to change anything", async () => {
+    await using proxy = await rig({ model: async (turn) => turn.say(String((await turn.write("a", "b")).ok)) });
+    const host = new Host(proxy, { hostSession: "one", tools: [], builtIns: { fenced: [], approve: "all" } });
+
+    expect([(await host.ask(BULK)).text, (await summarise(host)).text, proxy.sessions()]).toEqual(["true", "false", 1]);
+  });
+
+  test("of another history gets a session of its own, and leaves the chat warm", async () => {
+    await using proxy = await rig({ model: hello });
+    const host = new Host(proxy, { hostSession: "one" });
+    await host.ask("#first");
+
+    await host.send({ kind: "summary", messages: [user("#flattened")] });
+    await host.ask("#next");
+
+    expect(proxy.cli.turns[2]).toMatchObject({ prompt: "#next", pid: proxy.cli.turns[0].pid });
+  });
+});
+
+describe("a client that ends each request in a message of its own", () => {
+  /** It also strips our ids of their underscore. */
+  function passingClient(proxy) {
+    const host = new Host(proxy);
+    let requests = 0;
+    const send = async (...news) => {
+      host.chat.messages.push(...news);
+      const answer = await host.send({ messages: [...host.chat.messages, user(`[state-${++requests}] #passing`)] });
+      host.chat.messages.push(reply(answer.text, ...answer.calls.map(({ id }) => id.replace("_", ""))));
+      return host.chat.messages.at(-1);
+    };
+    return { send, messages: host.chat.messages };
+  }
+  const model = async (turn) => {
+    if (turn.prompt.includes("#call")) await turn.mcp("read", {});
+    await hello(turn);
+  };
+
+  test.each([
+    [["#one", "#call", "#three"], false],
+    [["#call", "#two", "#three"], false],
+    [["#one", "#two", "#call"], true],
+  ])("has one session, and one prompt for each of %p", async (texts, restarts) => {
+    await using proxy = await rig({ model });
+    const { send } = passingClient(proxy);
+
+    for (const text of texts) {
+      const { calls } = await send(user(text));
+      if (calls[0]) await send(result(calls[0].id, "#result"));
+      if (restarts) await proxy.restart();
+    }
+
+    expect(proxy.cli.turns.map(({ prompt }) => labelsIn(prompt))).toEqual(texts.map((text) => [text, "#passing"]));
+    expect(proxy.sessions()).toBe(1);
+    expect(knowledgeOf(proxy.cli.turns[2])).toContain("#result");
+  });
+
+  test("still has the model forget what its user takes back", async () => {
+    await using proxy = await rig({ model });
+    const { send, messages } = passingClient(proxy);
+    for (const text of ["#one", "#secret"]) await send(user(text));
+    messages.length -= 2;
+
+    await send(user("#three"));
+
+    expect(labelsIn(knowledgeOf(proxy.cli.turns[2]))).toEqual(["#one", "#three", "#passing"]);
+  });
+
+  test.each([[[user("#next")]], [[user("#next"), user("And #more")]]])(
+    "is not a user who deletes a message and keeps the reply",
+    async (next) => {
+      await using proxy = await rig({ model });
+      const host = new Host(proxy, { hostSession: "one" });
+      await host.next([user("#one"), user("My #secret")]);
+      host.chat.messages.splice(1, 1);
+
+      await host.next(next);
+
+      expect(knowledgeOf(proxy.cli.turns[1])).not.toContain("#secret");
+    },
+  );
+});
+
+test("a call that does not fit a strict tool goes back to the model, and the host gets only one that fits", async () => {
+  await using proxy = await rig({
+    async model(turn) {
+      await turn.say((await turn.mcp("weather", { town: 5 })).text);
+      await turn.mcp("weather", { city: "Oslo" });
+    },
+  });
+  const weather = { ...hostTool("weather"), strict: true, parameters: { type: "object", required: ["city"] } };
+
+  const { text, calls } = await new Host(proxy, { tools: [weather] }).ask("Go");
+
+  expect([text, calls.map((call) => call.arguments)]).toEqual([
+    expect.stringMatching(/Not run.*city/),
+    [{ city: "Oslo" }],
+  ]);
+});
+
+test.each([
+  ["12345678", "12345678", "end_turn"],
+  ["123456789", "12345678", "max_tokens"],
+  ["1234567€", "1234567", "max_tokens"],
+])("with room for two tokens, %p is answered as %p", async (said, text, stopReason) => {
+  await using proxy = await rig({ model: (turn) => turn.say(said.slice(0, 3), said.slice(3)) });
+
+  const answer = await new Host(proxy, { maxOutputTokens: 2 }).ask("Go");
+
+  expect([answer.text, answer.end.stopReason, answer.all("usage")[0].usage.context.outputTokens]).toEqual([
+    text,
+    stopReason,
+    2,
+  ]);
+});
+
+test("a limit on output never cuts a call", async () => {
+  await using proxy = await rig({ model: (turn) => turn.mcp("read", { path: "x".repeat(500) }) });
+
+  const { calls, end } = await new Host(proxy, { maxOutputTokens: 2 }).ask("Go");
+
+  expect([calls[0].arguments.path.length, end.stopReason]).toEqual([500, "tool_calls"]);
+});
+
+test("hosts get Cursor's own count of the context, also in the middle of a turn", async () => {
+  await using proxy = await rig({
+    quirks: { storesContextSize: { ownTokens: 28_000 } },
+    model: (turn) => turn.mcp("read", {}).then(() => hello(turn)),
+  });
+  const host = new Host(proxy);
+
+  const first = await host.ask("Go");
+  const second = await host.report(first, "x".repeat(4_000));
+
+  expect([first, second].map(({ tokens }) => Math.floor(tokens / 1000))).toEqual([28, 29]);
+});
