@@ -5,6 +5,9 @@ import { Chat, EVERYDAY_TOOLS, tool } from "../support/openai-host.ts";
 
 /** No built-in does its job, so every host offers it. */
 export const TOOL = "probe";
+/** The same, under a name that stands for a subagent. */
+export const SUBAGENT = "subagent";
+export const TOOLS = [TOOL, SUBAGENT];
 
 export interface Reading {
   signal: AbortSignal;
@@ -22,11 +25,15 @@ export interface Client {
 /** `address` is read for each request, since the proxy moves when it is restarted. */
 type Dialect = (address: { url: string; token: string }, headers: Record<string, string>) => Client;
 
+const ROOM_FOR_A_FLOOD = 4_000_000;
 const INSTRUCTIONS = "Be brief.";
 const SCHEMA = { type: "object" as const, properties: { call: { type: "string" }, stamp: { type: "string" } } };
 
 const chat: Dialect = (address, headers) => {
-  const host = new Chat(address, { headers, tools: [...EVERYDAY_TOOLS, tool(TOOL, "call", "stamp")] });
+  const host = new Chat(address, {
+    headers,
+    tools: [...EVERYDAY_TOOLS, ...TOOLS.map((name) => tool(name, "call", "stamp"))],
+  });
   return {
     say: (content) => host.messages.push({ role: "user", content }),
     report: (id, content) => host.messages.push({ role: "tool", tool_call_id: id, content }),
@@ -47,7 +54,7 @@ const responses: Dialect = (address, headers) => {
     report: (id, output) => input.push({ type: "function_call_output", call_id: id, output }),
     async send({ signal, onText }) {
       const client = new OpenAI({ baseURL: `${address.url}/v1`, apiKey: address.token, maxRetries: 0 });
-      const tools = [{ type: "function" as const, name: TOOL, parameters: SCHEMA, strict: false }];
+      const tools = TOOLS.map((name) => ({ type: "function" as const, name, parameters: SCHEMA, strict: false }));
       const request = { model: "auto", instructions: INSTRUCTIONS, input, tools, store: false, stream: true as const };
       let [text, output] = ["", undefined as OpenAI.Responses.ResponseOutputItem[] | undefined];
       for await (const event of await client.responses.create(request, { headers, signal })) {
@@ -81,8 +88,8 @@ const messages: Dialect = (address, headers) => {
     report: (id, content) => add({ type: "tool_result", tool_use_id: id, content }),
     async send({ signal, onText }) {
       const client = new Anthropic({ baseURL: address.url, apiKey: address.token, authToken: null, maxRetries: 0 });
-      const tools = [{ name: TOOL, input_schema: SCHEMA }];
-      const request = { model: "auto", max_tokens: 32_000, system: INSTRUCTIONS, messages: history, tools };
+      const tools = TOOLS.map((name) => ({ name, input_schema: SCHEMA }));
+      const request = { model: "auto", max_tokens: ROOM_FOR_A_FLOOD, system: INSTRUCTIONS, messages: history, tools };
       const stream = client.messages.stream(request, { headers, signal });
       for await (const event of stream) if (event.type === "content_block_delta") await onText();
       const { content } = await stream.finalMessage();

@@ -3,7 +3,7 @@ import type { Subprocess } from "bun";
 import { PI_TOOLS, piTool, ShimClient, ShimSession } from "../support/pi-shim-client.ts";
 import { type ProxyProcess, proxyProcess } from "../support/proxy-process.ts";
 import type { StandIn } from "../support/stand-in/stand-in.ts";
-import { DIALECTS, type Reading, TOOL } from "./dialects.ts";
+import { DIALECTS, type Reading, TOOLS } from "./dialects.ts";
 
 export interface Hooks extends Reading {
   runTool: (input: Record<string, unknown>) => Promise<string>;
@@ -81,7 +81,7 @@ export class ShimFront implements Front {
 
   newConversation(): Converse {
     const session = new ShimSession(this.#client);
-    session.tools = [...PI_TOOLS, piTool(TOOL)];
+    session.tools = [...PI_TOOLS, ...TOOLS.map((name) => piTool(name))];
     return async (prompt, { signal, onText, runTool }) => {
       session.client = this.#client;
       session.runTool = (call) => runTool(call.arguments);

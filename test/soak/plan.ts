@@ -21,10 +21,13 @@ const MISHAPS = {
   "garbage from the host": 30,
   "huge result": 40,
   "slow tool": 4,
+  subagent: 50,
+  // The plan's. It comes once, since the model stays spent.
+  "spent model": 2,
 };
 export type Mishap = keyof typeof MISHAPS;
 export const EVERY_MISHAP = Object.keys(MISHAPS) as Mishap[];
-const IN_A_TOOL: (Mishap | undefined)[] = ["huge result", "slow tool"];
+const IN_A_TOOL: (Mishap | undefined)[] = ["huge result", "slow tool", "subagent"];
 
 export interface TurnPlan {
   number: number;

@@ -6,8 +6,9 @@ import { Leaks } from "./leaks.ts";
 import { type Patience, unlessHung, Violation } from "./violation.ts";
 
 const MAX_AGENTS = 4;
-/** One more than there are processes, so that conversations queue and evict each other. */
+/** One more than there are processes, so that conversations have to queue. */
 export const CONVERSATIONS = MAX_AGENTS + 1;
+export const FALLBACK_MODEL = "composer-2.5";
 const IDLE_SECONDS = 1;
 /** How long cursorx may take to notice that an idle Cursor was killed. */
 const NOTICE_MS = 250;
@@ -17,6 +18,7 @@ export function settingsFor(backend: Backend): Record<string, string> {
     CURSORX_BACKEND: backend,
     CURSORX_MAX_AGENTS: String(MAX_AGENTS),
     CURSORX_IDLE_MINUTES: String(IDLE_SECONDS / 60),
+    CURSORX_FALLBACK_MODELS: FALLBACK_MODEL,
     CURSORX_MAX_PROMPTS_PER_HOUR: "0",
   };
 }
@@ -27,6 +29,8 @@ export class Site implements AsyncDisposable {
   readonly leaks: Leaks;
   /** Resolves when cursorx runs. It rejects if the last one left something behind. */
   ready: Promise<void>;
+  /** When the plan refused the first model. A turn that was under way then takes a prompt to change its own. */
+  spentAt = 0;
   #process: Subprocess | undefined;
   #disturbedUntil = 0;
 

@@ -9,6 +9,7 @@ import { Violation } from "./violation.ts";
 
 export interface Report {
   turns: number;
+  prompts: number;
   toolCalls: number;
   /** Requests that a mishap made fail. Each was followed by one that succeeded. */
   failures: number;
@@ -26,6 +27,7 @@ export class Soak {
   readonly #staged = new Map<number, StagedTurn>();
   readonly #report: Report = {
     turns: 0,
+    prompts: 0,
     toolCalls: 0,
     failures: 0,
     cursorProcesses: 0,
@@ -91,6 +93,7 @@ export class Soak {
       });
       this.#staged.delete(plan.number);
       report.turns++;
+      report.prompts += staged.prompts;
       report.failures += staged.failures;
       if (plan.mishap && staged.struck) report.mishaps[plan.mishap] = (report.mishaps[plan.mishap] ?? 0) + 1;
     }

@@ -1,11 +1,11 @@
 import { REFUSED, RELEASED } from "../../src/cursor/prompts.ts";
 import { knowledgeOf, labelsIn } from "../support/rig.ts";
 import type { ModelTurn } from "../support/stand-in/stand-in.ts";
-import { TOOL } from "./dialects.ts";
+import { SUBAGENT, TOOL } from "./dialects.ts";
 import type { Converse } from "./front.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Mishap, TurnPlan } from "./plan.ts";
-import type { Site } from "./site.ts";
+import { FALLBACK_MODEL, type Site } from "./site.ts";
 import { unlessHung, Violation } from "./violation.ts";
 
 const GARBAGE = [
@@ -19,8 +19,17 @@ const GARBAGE = [
 ];
 /** More than the pipes and sockets on its way can hold. */
 const FLOOD = { count: 1024, chunk: "~".repeat(8192) };
-/** Longer than a conversation that awaits its host is safe from eviction. */
-const SLOW_TOOL_MS = 6000;
+/** Longer than a process may be idle. */
+const SLOW_TOOL_MS = 2000;
+/** The mishaps that may cost a second prompt without failing a request. Any other turn that succeeds at once costs one. */
+const COSTLY: (Mishap | undefined)[] = [
+  "crash",
+  "network failure",
+  "built-in call",
+  "spent model",
+  "huge result",
+  "subagent",
+];
 const MOST_ATTEMPTS = 10;
 
 /** One turn of the plan, with both its parts: the host's, and the model's. */
@@ -28,6 +37,7 @@ export class StagedTurn {
   /** Whether the mishap came. A failure can get in its way. */
   struck = false;
   failures = 0;
+  prompts = 0;
   #abort = new AbortController();
   #aftermath: Promise<unknown> | undefined;
   /** Whether the mishap accounts for the next failure. */
@@ -52,6 +62,7 @@ export class StagedTurn {
         // A kill just ahead of the flood is made up for in silence, by a turn that has none.
         const spared = !said.includes("~") && this.site.disturbedSince(began);
         if (this.plan.mishap === "flood" && this.struck && this.failures === 0 && !spared) checkFlood(said);
+        if (this.failures === 0 && !this.site.disturbedSince(began)) this.#checkPrompts(began);
         return void (await this.#aftermath);
       } catch (error) {
         if (error instanceof Violation) throw error;
@@ -66,6 +77,7 @@ export class StagedTurn {
   /** The model's part. It goes by its context alone: it calls for each result that it lacks, and says what it knows. */
   async model(turn: ModelTurn): Promise<void> {
     const { number, rounds } = this.plan;
+    this.prompts++;
     this.#cursorPid = turn.pid;
     for (const [round, size] of rounds.entries()) {
       const known = labelsIn(knowledgeOf(turn));
@@ -74,7 +86,8 @@ export class StagedTurn {
       if (lacking.length === 0) continue;
       await turn.say("Let me ", "look. ");
       await this.#stumble(turn, round);
-      const results = await Promise.all(lacking.map((call) => turn.mcp(TOOL, { call, stamp: crypto.randomUUID() })));
+      const tool = this.plan.mishap === "subagent" && !this.struck ? SUBAGENT : TOOL;
+      const results = await Promise.all(lacking.map((call) => turn.mcp(tool, { call, stamp: crypto.randomUUID() })));
       if (results.some(({ text }) => text === RELEASED || text === REFUSED)) return;
     }
     await this.#stumble(turn, rounds.length);
@@ -104,9 +117,27 @@ export class StagedTurn {
     const round = Number(call.split("-")[1]);
     this.#reach("tool", round);
     if (this.#takes("slow tool")) await Bun.sleep(SLOW_TOOL_MS);
+    else if (this.#takes("subagent")) await this.#runSubagent();
     else if (this.plan.mishap) await Bun.sleep(this.plan.delayMs / 10);
     this.#reach("request", round + 1);
     return this.#takes("huge result") ? `${"x".repeat(50_000)} ${result}` : result;
+  }
+
+  /** A conversation of its own, for which this one waits. It may need this one's place. */
+  async #runSubagent(): Promise<void> {
+    const began = performance.now();
+    const hooks = { signal: this.#abort.signal, onText: async () => {}, runTool: async () => "" };
+    await this.site.front
+      .newConversation(1)("Help out.", hooks)
+      .catch((error: unknown) => {
+        if (!this.site.disturbedSince(began)) throw new Violation("failed without cause", String(error));
+      });
+  }
+
+  #checkPrompts(began: number): void {
+    const allowed =
+      1 + Number(this.struck && COSTLY.includes(this.plan.mishap)) + Number(this.site.spentAt > began - 1000);
+    if (this.prompts > allowed) throw new Violation("wasted prompt", `${this.prompts} in place of ${allowed}`);
   }
 
   async #stumble(turn: ModelTurn, round: number): Promise<void> {
@@ -115,6 +146,10 @@ export class StagedTurn {
     if (this.#takes("garbage from Cursor")) await turn.raw(`${GARBAGE.join("\n")}\r\n\n`);
     if (this.#takes("built-in call")) await turn.shell("echo built in");
     if (this.#takes("flood")) await turn.flood(FLOOD.count, FLOOD.chunk);
+    if (turn.model.id !== FALLBACK_MODEL && this.#takes("spent model")) {
+      this.site.spentAt = performance.now();
+      await turn.fail("Upgrade your plan to continue");
+    }
     if (this.#failsBy("crash")) await turn.crash();
     if (this.#failsBy("network failure")) await turn.fail("Error: RetriableError: [unavailable] Connection stalled");
     if (this.#failsBy("stall") || this.#failsBy("freeze")) {

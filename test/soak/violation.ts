@@ -1,4 +1,5 @@
 export type Check =
+  | "wasted prompt"
   | "ran twice"
   | "lost"
   | "mixed up"

@@ -15,6 +15,7 @@ export const WARM_MISHAPS = [
   "kill of the keeper",
   "kill of its Cursor",
   "stop --all",
+  "drop after a call",
 ] as const;
 type WarmMishap = (typeof WARM_MISHAPS)[number];
 
@@ -31,6 +32,7 @@ interface RunningCommand {
   child: Bun.Subprocess;
   /** The turn that waits for the mishap. */
   stalled?: ModelTurn;
+  prompts: number;
 }
 
 const MOST_ATTEMPTS = 10;
@@ -101,19 +103,27 @@ export class WarmSoak implements AsyncDisposable {
     for (let attempt = 1; ; attempt++) {
       const [calm, disturbances, spared] = [this.#underWay === 0, this.#disturbances, this.#struck.has(plan.number)];
       await using child = Bun.spawn(argv, { env: this.#cli.env, cwd: this.#cli.workspace, stderr: "pipe" });
-      const command: RunningCommand = { plan, child };
+      const command: RunningCommand = { plan, child, prompts: 0 };
       this.#running.set(plan.number, command);
-      const early = plan.afterMs !== undefined && Bun.sleep(plan.afterMs).then(() => this.#strike(command));
+      const early =
+        plan.afterMs !== undefined &&
+        plan.mishap !== "drop after a call" &&
+        Bun.sleep(plan.afterMs).then(() => this.#strike(command));
       // A keeper that held on to a pipe would keep these from ending.
       const ended = Promise.all([child.stdout.text(), child.stderr.text(), child.exited, early]);
       const [stdout, stderr, code] = await unlessHung(ended, this.patience, "a command");
       this.#running.delete(plan.number);
       if (command.stalled) await unlessHung(command.stalled.stall(), this.patience, "the end of its turn");
+      const undisturbed = calm && this.#disturbances === disturbances;
+      const dropped = plan.mishap === "drop after a call";
       if (code === 0) {
+        const allowed = dropped ? 2 : 1;
+        if (undisturbed && command.prompts > allowed)
+          throw new Violation("wasted prompt", `${command.prompts} in place of ${allowed}`);
         this.#report.turns++;
         return ledger.checkAnswer(stdout.trimEnd());
       }
-      const excused = !calm || this.#disturbances > disturbances || (!spared && this.#struck.has(plan.number));
+      const excused = !undisturbed || (!spared && !dropped && this.#struck.has(plan.number));
       if (!excused || attempt === MOST_ATTEMPTS) throw new Violation("failed without cause", `exit ${code}: ${stderr}`);
       this.#report.failures++;
     }
@@ -124,6 +134,13 @@ export class WarmSoak implements AsyncDisposable {
     const known = labelsIn(knowledgeOf(turn)).map((label) => label.slice(1));
     const number = Math.max(...known.map((label) => Number(label.split("-")[1])));
     const command = this.#running.get(number);
+    if (command) command.prompts++;
+    if (command?.plan.mishap === "drop after a call" && !this.#struck.has(number)) {
+      await this.#strike(command);
+      await turn.lints("a.ts");
+      await turn.say("Half");
+      return turn.fail("Error: RetriableError: [unavailable] Connection stalled");
+    }
     await turn.say(`Answer ${number} `);
     if (!command?.plan.mishap || command.plan.afterMs !== undefined || this.#struck.has(number)) {
       return turn.say(`knows [${known.join(" ")}]`);
@@ -137,6 +154,7 @@ export class WarmSoak implements AsyncDisposable {
     if (!mishap || this.#struck.has(number)) return;
     this.#struck.add(number);
     this.#report.mishaps[mishap] = (this.#report.mishaps[mishap] ?? 0) + 1;
+    if (mishap === "drop after a call") return;
     if (mishap === "kill of the command" || mishap === "Ctrl-C")
       return child.kill(mishap === "Ctrl-C" ? "SIGINT" : "SIGKILL");
 

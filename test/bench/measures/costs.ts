@@ -13,16 +13,16 @@ const TOOLS = [tool("probe", "name")];
 const CURSOR_TOKENS = 16_700;
 
 export async function* costs(): AsyncGenerator<Row> {
-  const crowded = crowd();
+  const crowds = Promise.all([crowd(5), crowd(8)]);
   // It is awaited below.
-  crowded.catch(() => {});
-  const others = [await changingInstructions(), await shortenedResults(), await manyTools()];
-  yield await crowded;
+  crowds.catch(() => {});
+  const others = [await compaction(), await changingInstructions(), await shortenedResults(), await manyTools()];
+  yield* (await crowds).flat();
   yield* others;
 }
 
-async function crowd(): Promise<Row> {
-  const [chats, names] = [[1, 2, 3, 4, 5], namesUpTo(4)];
+async function crowd(length: number): Promise<Row[]> {
+  const [chats, names] = [Array.from({ length }, (_, index) => index), namesUpTo(5)];
   await using site = await open(probing(names), { CURSORX_MAX_AGENTS: "4" });
   const converse = async (number: number): Promise<void> => {
     const chat = site.chat({ instructions: `Chat ${number}. ${prose(20_000)}`.slice(0, 20_000) });
@@ -34,10 +34,31 @@ async function crowd(): Promise<Row> {
     assert.deepEqual([answer.text, chat.messages.length], [ANSWER, 2 + 2 * names.length]);
   };
   await Promise.all(chats.map(converse));
-  const floor = chats.length * 20_000 * (1 + names.length);
+  const starts = site.cli.processes.filter(({ argv }) => argv.includes("acp")).length;
+  const floor = length * 20_000 * (1 + names.length);
+  return [
+    {
+      ...count(`Prompts for ${length} chats on four processes, with five tool rounds of 6 s`, site.cli.turns.length),
+      atMost: length,
+    },
+    { ...count("Starts of Cursor for them", starts), atMost: length },
+    { ...ratio("Their bytes vs the floor", bytesTo(site.cli), floor, size), atMost: 1.25 },
+  ];
+}
+
+async function compaction(): Promise<Row> {
+  await using site = await open((turn) => turn.say(ANSWER));
+  const chat = site.chat({ headers: { "x-opencode-session-id": "one-chat" } });
+  for (const name of namesUpTo(5)) await chat.ask(sourceFile(name, 100_000));
+  chat.headers = { ...chat.headers, "x-cursorx-kind": "summary" };
+  await chat.ask(`Summarise the conversation above. ${prose(2_000)}`);
+  const sent = Buffer.byteLength(site.cli.turns.at(-1)!.prompt);
+  assert.ok(knowledgeOf(site.cli.turns.at(-1)!).includes("// item_0\n"));
   return {
-    ...ratio("Bytes of five chats on four processes vs the floor", bytesTo(site.cli), floor, size),
-    atMost: 1.25,
+    ...ratio("Bytes of a compaction vs the 500 KB that its session holds", sent, 500_000, size),
+    figure: sent / 5_000,
+    unit: "%",
+    atMost: 2,
   };
 }
 
