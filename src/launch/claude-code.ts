@@ -1,23 +1,31 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
+import { readConfigFile } from "../core/config-file.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { readStrictText, writePrivate } from "../core/files.ts";
-import type { ModelChoice } from "../core/model-choices.ts";
+import { type Env, foldersOf } from "../core/folders.ts";
 import { DEFAULT_CONTEXT_WINDOW } from "../core/model.ts";
 import { type JsonObject, objectOrEmpty, parseObject } from "../wire/json.ts";
-import { type HostProgram, type ProxyAccess, withoutHttpProxy } from "./program.ts";
+import { asksForHelp, hasOption, refuseHandOff, takeOption } from "./arguments.ts";
+import { CLAUDE_DEFAULTS, fromClaudeId, MILLION, toClaudeId } from "./claude-code-models.ts";
+import type { LaunchModel } from "./model-menu.ts";
+import { type Launch, type Program, unsetMatching, withoutHttpProxy } from "./program.ts";
 
-const HEADLESS = /^(?:-p|--print|mcp|plugin|doctor|update|-h|--help|-v|--version)$/;
-const CLAUDE_ID = /^claude-(opus|sonnet|haiku|fable)-(\d+(?:-\d+)?)/;
+const LOCAL_COMMAND =
+  /^(?:accept-program|attach|auth|auto-mode|doctor|import|install|kill|logs|mcp|plugins?|purge|rm|setup-token|stop|update|upgrade)$/;
+const HAND_OFFS = ["--bg", "--background", "agents", "respawn", "--tmux", "--desktop", "--cloud", "--environment"];
 /** Subagents and side requests ask for a model by these names. */
-const ALIASES = ["HAIKU", "SONNET", "OPUS", "FABLE"];
-const MILLION = 1_000_000;
+const TIERS = ["haiku", "sonnet", "opus", "fable"];
+const OWN_MODEL_NAME = new RegExp(`^(?:${TIERS.join("|")}|default|best|opusplan)(?:\\[1m\\])?$`, "i");
+const EFFORT_LEVELS: unknown[] = ["low", "medium", "high", "xhigh"];
 const MAX_SETTINGS_BYTES = 2 ** 20;
 
-/** The variables that would send another key or model with its requests, or send them elsewhere. */
-const OVERRIDES =
-  /^(?:ANTHROPIC_(?:API_KEY|CUSTOM_HEADERS|UNIX_SOCKET|SMALL_FAST_MODEL)|CLAUDE_CODE_(?:OAUTH_TOKEN|SUBAGENT_MODEL))$/;
+/** The variables that would send another key with its requests, or send them elsewhere. */
+const OVERRIDES = /^(?:ANTHROPIC_(?:API_KEY|CUSTOM_HEADERS|UNIX_SOCKET)|CLAUDE_CODE_OAUTH_TOKEN)$/;
 /** Each cloud has such a switch, and would get our token. New ones keep coming, so only the others are listed. */
 const PROVIDER_SWITCH = /^CLAUDE_CODE_USE_(?!POWERSHELL_TOOL$|NATIVE_FILE_SEARCH$|COWORK_PLUGINS$)/;
+/** Each names the model for one kind of request. */
+const MODEL_VARIABLE =
+  /^(?:ANTHROPIC_(?:DEFAULT_\w+|SMALL_FAST)|CLAUDE_CODE_(?:(?:WORKFLOW_)?SUBAGENT|WEB_SEARCH))_MODEL$/;
 
 /** These go in its settings too, where the user's own `settings.json` would otherwise beat them. */
 const SWITCHES = {
@@ -27,83 +35,97 @@ const SWITCHES = {
   ENABLE_TOOL_SEARCH: "false",
   // It would run a failed turn again.
   CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK: "1",
-  CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION: "0",
   CLAUDE_CODE_ATTRIBUTION_HEADER: "0",
+  // `/background` hands the chat to a daemon and exits, which ends the proxy.
+  CLAUDE_CODE_DISABLE_AGENT_VIEW: "1",
+  // Each of the rest sends the whole history in a request that nobody asked for.
+  CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION: "0",
+  CLAUDE_CODE_ENABLE_AWAY_SUMMARY: "0",
+  CLAUDE_CODE_DISABLE_AGENT_PROGRESS_SUMMARIES: "1",
+  CLAUDE_CODE_DISABLE_RESPONSE_COMPARISON: "1",
 };
+/** More such requests, which have only a setting: a summary made ahead or while idle, and a digest of old chats. */
+const UNASKED_REQUESTS = { precomputeCompactionEnabled: false, idleCompaction: false, autoDreamEnabled: false };
 
-export const CLAUDE_PROGRAM: HostProgram = {
-  command: "claude",
-  title: "Claude Code",
+export const CLAUDE_PROGRAM: Program = {
+  name: "claude",
   npmPackage: "@anthropic-ai/claude-code",
-  isInteractive: (args) => !args.some((arg) => HEADLESS.test(arg)),
+  filePattern: /\/claude(?:\/versions\/[^/]+|-code\/cli)?$/,
+  savedDefaults: CLAUDE_DEFAULTS,
 
-  async configure(proxy, userArgs, userEnv, folder) {
-    const { url, token, model } = proxy;
-    const { args, settings } = await splitSettings(userArgs);
-    const id = idOf(model);
-    const contextTokens = model.contextWindow < MILLION ? model.contextWindow : DEFAULT_CONTEXT_WINDOW;
+  readArguments(all) {
+    if (LOCAL_COMMAND.test(all[0] ?? "") || asksForHelp(all, "-v")) return { mode: "local", args: all };
+    refuseHandOff(all[0], all, HAND_OFFS);
+    const mode = hasOption(all, "-p", "--print") ? "headless" : "tui";
+    const { value: model, args } = takeOption(all, "-m", "--model");
+    if (model && OWN_MODEL_NAME.test(model)) return { mode, args: ["--model", model.replace("[1m]", ""), ...args] };
+    return { mode, model: model && fromClaudeId(model), args };
+  },
+
+  // It restores a chat's model by itself, but takes the context size and the effort from us.
+  findResumed({ args, cwd, chats }) {
+    const { value: name } = takeOption(args, "-r", "--resume");
+    return chats.find((chat) => (hasOption(args, "-c", "--continue") ? chat.cwd === cwd : chat.id === name));
+  },
+
+  async configure(launch) {
+    const { url, token, model, named, mode, env: shellEnv, folder } = launch;
+    const { value: givenSettings, args } = takeOption(launch.args, "--settings");
+    const given = givenSettings === undefined ? {} : await readGivenSettings(givenSettings);
+    const userFile = join(
+      resolve(shellEnv.CLAUDE_CONFIG_DIR || join(foldersOf(shellEnv).home, ".claude")),
+      "settings.json",
+    );
+    // Claude Code reports a file that is not valid.
+    const saved = objectOrEmpty(await readConfigFile(userFile).catch(() => undefined));
+    const userEnv = { ...shellEnv, ...readVariables(saved), ...readVariables(given) };
+
+    const modelVariables = mapModelVariables(launch, userEnv);
+    const tierModel = modelVariables[tierVariable(takeOption(args, "--model").value ?? "")];
+    const { contextWindow } = tierModel ? launch.menu.require(fromClaudeId(tierModel)) : model;
     const switches = {
       ...SWITCHES,
-      ...withoutHttpProxy(userEnv),
-      CLAUDE_CODE_MAX_CONTEXT_TOKENS: String(contextTokens),
+      ...withoutHttpProxy(shellEnv),
+      CLAUDE_CODE_MAX_CONTEXT_TOKENS: String(contextWindow < MILLION ? contextWindow : DEFAULT_CONTEXT_WINDOW),
     };
-    const dropped = Object.keys(userEnv).filter((name) => OVERRIDES.test(name) || PROVIDER_SWITCH.test(name));
-    const env = {
-      ...Object.fromEntries(dropped.map((name) => [name, undefined])),
-      ...switches,
+    const routing = {
+      ...unsetMatching(userEnv, OVERRIDES),
+      ...unsetMatching(userEnv, PROVIDER_SWITCH),
+      ...modelVariables,
       // Without this, a URL in the user's settings would get our token. It also hides the token from commands.
       CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST: "1",
       ANTHROPIC_BASE_URL: url,
       ANTHROPIC_AUTH_TOKEN: token,
-      ANTHROPIC_MODEL: id,
-      ...Object.fromEntries(ALIASES.map((alias) => [`ANTHROPIC_DEFAULT_${alias}_MODEL`, id])),
+    };
+    const commandEnv = await restoreForCommands(Object.keys(routing), userEnv, folder);
+    const permissions = objectOrEmpty(given.permissions);
+    const settings = {
+      modelPicker: { replaceBuiltInOptions: true, options: listPickerRows(launch) },
+      modelSettings: listEfforts(launch, (given.effortLevel ?? saved.effortLevel) === undefined),
+      ...UNASKED_REQUESTS,
+      ...given,
+      // Unlike `ANTHROPIC_MODEL` and `--model`, this gives way to the model of a resumed chat.
+      model: toClaudeId(model),
+      env: { ...objectOrEmpty(given.env), ...switches, CLAUDE_ENV_FILE: commandEnv.CLAUDE_ENV_FILE },
+      // Auto mode needs Anthropic's servers.
+      permissions: { ...permissions, disableAutoMode: "disable" },
     };
     // The user's settings may hold keys, and anyone on the machine can read a command line.
     const file = join(folder, "settings.json");
-    await writePrivate(file, JSON.stringify(mergedSettings(settings, switches, proxy)));
-    return { args: ["--settings", file, ...args], env };
+    await writePrivate(file, JSON.stringify(settings));
+    return {
+      args: ["--settings", file, ...(named ? ["--model", settings.model] : []), ...args],
+      env: { ...switches, ...routing, ...commandEnv },
+      // An editor's extension saves a choice too.
+      defaultsFile: mode === "tui" || hasOption(args, "--input-format") ? userFile : undefined,
+    };
   },
+
+  resumeArguments: ([id]) => (id ? ["--resume", id] : undefined),
 };
 
-/**
- * Claude Code assumes Anthropic's context size for any id that it knows, so Claude models get Cursor's older spelling.
- * It takes one size for all unknown ids, and a million for those that end in `[1m]`, a suffix that it does not send.
- */
-function idOf({ id, contextWindow }: ModelChoice): string {
-  const respelled = id.replace(
-    CLAUDE_ID,
-    (_, name: string, version: string) => `claude-${version.replace("-", ".")}-${name}`,
-  );
-  return contextWindow < MILLION ? respelled : `${respelled}[1m]`;
-}
-
-function mergedSettings(settings: JsonObject, switches: Record<string, string>, { models }: ProxyAccess): JsonObject {
-  const permissions = objectOrEmpty(settings.permissions);
-  const options = models.map((model) => ({
-    model: idOf(model),
-    label: model.name,
-    description: `${Math.round(model.contextWindow / 1000).toLocaleString("en")}k context`,
-  }));
-  return {
-    modelPicker: { replaceBuiltInOptions: true, options },
-    ...settings,
-    env: { ...objectOrEmpty(settings.env), ...switches },
-    // Both need Anthropic's servers.
-    permissions: { ...permissions, disableAutoMode: "disable", deny: [permissions.deny ?? [], "WebSearch"].flat() },
-  };
-}
-
-/** Only the last `--settings` counts, so the user's own is taken out to be merged with ours. */
-async function splitSettings(userArgs: readonly string[]): Promise<{ args: string[]; settings: JsonObject }> {
-  const args: string[] = [];
-  let given: string | undefined;
-  for (let index = 0; index < userArgs.length; index++) {
-    const arg = userArgs[index]!;
-    if (args.includes("--") || !/^--settings(?:=|$)/.test(arg)) args.push(arg);
-    else given = arg === "--settings" ? (userArgs[++index] ?? "") : arg.slice("--settings=".length);
-  }
-  if (given === undefined) return { args, settings: {} };
-
+/** Only the last `--settings` counts, so the user's own is merged with ours. */
+async function readGivenSettings(given: string): Promise<JsonObject> {
   const text = given.trimStart().startsWith("{")
     ? given
     : await readStrictText(given, MAX_SETTINGS_BYTES).catch((cause: unknown) => {
@@ -111,5 +133,70 @@ async function splitSettings(userArgs: readonly string[]): Promise<{ args: strin
       });
   const settings = parseObject(text);
   if (!settings) throw new CursorxError("usage", "--settings must be a JSON object, or a file that holds one.");
-  return { args, settings };
+  return settings;
+}
+
+function readVariables(settings: JsonObject): Env {
+  const entries = Object.entries(objectOrEmpty(settings.env)).filter(([name]) => /^\w+$/.test(name));
+  return Object.fromEntries(entries.map(([name, value]) => [name, String(value)]));
+}
+
+/** A variable of the user's counts if it names a Cursor model. Otherwise a tier means its alias, or the starting model. */
+function mapModelVariables({ menu, model }: Launch, userEnv: Env): Env {
+  const translate = (name: string | undefined): string | undefined => {
+    const found = name === undefined ? undefined : menu.find(fromClaudeId(name));
+    return found ? toClaudeId(found) : name && OWN_MODEL_NAME.test(name) ? name : undefined;
+  };
+  const variables: Record<string, string | undefined> = {
+    ANTHROPIC_MODEL: undefined,
+    // Without it, "Default" is Opus with a million tokens.
+    ANTHROPIC_DEFAULT_MODEL: toClaudeId(model),
+  };
+  for (const [name, value] of Object.entries(userEnv))
+    if (MODEL_VARIABLE.test(name)) variables[name] = translate(value);
+  for (const tier of TIERS) {
+    const alias = Object.keys(menu.aliases).find((name) => name.toLowerCase() === tier);
+    variables[tierVariable(tier)] ??= toClaudeId(alias ? menu.require(alias) : model);
+  }
+  return variables;
+}
+
+function tierVariable(tier: string): string {
+  return `ANTHROPIC_DEFAULT_${tier.toUpperCase()}_MODEL`;
+}
+
+/**
+ * Gives the model's commands the user's own values of these variables, through a script that Claude Code runs before
+ * each. The values travel under other names, so that no key is written to disk.
+ */
+async function restoreForCommands(names: string[], userEnv: Env, folder: string): Promise<Env> {
+  const carried: Record<string, string> = {};
+  const lines = [...names, "CLAUDE_ENV_FILE"].map((name, index) => {
+    const [value, carrier] = [userEnv[name], `CURSORX_KEPT_${index}`];
+    if (value === undefined) return `unset ${name}`;
+    carried[carrier] = value;
+    return `export ${name}="$${carrier}"; unset ${carrier}`;
+  });
+  const script = join(folder, "environment.sh");
+  await writePrivate(script, [...lines, 'if [ -r "${CLAUDE_ENV_FILE-}" ]; then . "$CLAUDE_ENV_FILE"; fi\n'].join("\n"));
+  return { ...carried, CLAUDE_ENV_FILE: script };
+}
+
+function listPickerRows({ menu }: Launch): object[] {
+  const rows = menu.choices.map(({ id, name, contextWindow }) => ({
+    model: toClaudeId(menu.require(id)),
+    label: name,
+    description: `${Math.round(contextWindow / 1000).toLocaleString("en")}k context`,
+  }));
+  // An alias may stand for a model that has a row already.
+  return [...Map.groupBy(rows, ({ model }) => model).values()].map(([first]) => first!);
+}
+
+/** It would run every model that it does not know at `high`, whatever Cursor's default is. */
+function listEfforts({ menu, model: starting }: Launch, withDefaults: boolean): JsonObject {
+  const entry = (model: LaunchModel): [string, object][] => {
+    const effortLevel = model.effort ?? (withDefaults ? model.defaultEffort : undefined);
+    return EFFORT_LEVELS.includes(effortLevel) ? [[toClaudeId(model).replace("[1m]", ""), { effortLevel }]] : [];
+  };
+  return Object.fromEntries([...menu.choices.map(({ id }) => menu.require(id)), starting].flatMap(entry));
 }

@@ -1,63 +1,66 @@
-/** Finds a host's program, and runs it in the user's terminal as if they had started it themselves. */
-import { dirname, join } from "node:path";
-import { CursorxError, messageOf } from "../core/errors.ts";
-import { readText } from "../core/files.ts";
+/** What `cursorx run` needs to know of a program, in order to point it at a private proxy. */
 import type { Env } from "../core/folders.ts";
-import type { ModelChoice } from "../core/model-choices.ts";
 import { withLoopback } from "../wire/no-proxy.ts";
-import { findProgram } from "../wire/programs.ts";
+import type { Chat, ProgramMemory } from "./memory.ts";
+import type { LaunchModel, ModelMenu } from "./model-menu.ts";
+import type { SavedDefaults } from "./saved-defaults.ts";
 
-export interface HostProgram {
-  /** Its name on the PATH. */
-  command: string;
-  title: string;
-  npmPackage: string;
-  /** Whether these arguments open its TUI, given a terminal. */
-  isInteractive(args: readonly string[]): boolean;
-  /** Points it at the proxy, by flags and variables alone. `folder` is private, and is removed once it has ended. */
-  configure(proxy: ProxyAccess, args: readonly string[], env: Env, folder: string): Invocation | Promise<Invocation>;
+export interface Program {
+  /** Its name on the PATH, and in the journal. */
+  name: string;
+  npmPackage?: string;
+  /** Matches the path of its file, written with forward slashes. */
+  filePattern?: RegExp;
+  /** Throws for arguments that would hand the work to something that cannot reach the proxy. */
+  readArguments(args: readonly string[]): Intent;
+  /** Finds the chat that the arguments resume, as far as that can be told before the program runs. */
+  findResumed?(launch: Pick<Launch, "mode" | "args" | "env" | "cwd" | "chats">): Chat | undefined;
+  /** It resumes every chat on the model that it was started with. */
+  forgetsChatModels?: true;
+  /** Points it at the proxy, by flags and variables alone. */
+  configure(launch: Launch): Invocation | Promise<Invocation>;
+  /** How it saves a choice of model, if it does. */
+  savedDefaults?: SavedDefaults;
+  /** The arguments that resume the latest of this run's chats, which come latest first. */
+  resumeArguments?(chatIds: readonly string[], env: Env): string[] | undefined;
 }
 
-export interface ProxyAccess {
-  /** Without `/v1`. */
+export interface Intent {
+  /** A `local` command, such as `--version`, asks no model. A `tui` is one only in a terminal. */
+  mode: "local" | "headless" | "tui";
+  /** The model that the arguments name. */
+  model?: string;
+  /** The arguments without that name. */
+  args: readonly string[];
+}
+
+export interface Launch extends Omit<Intent, "model"> {
+  /** The proxy's, without `/v1`. */
   url: string;
   token: string;
-  model: ModelChoice;
-  models: readonly ModelChoice[];
+  env: Env;
+  cwd: string;
+  /** Private, and removed when cursorx ends. */
+  folder: string;
+  menu: ModelMenu;
+  model: LaunchModel;
+  /** The user named the model, so it also holds for a resumed chat. */
+  named: boolean;
+  /** The earlier chats of this program, latest first. */
+  chats: readonly Chat[];
+  memory: ProgramMemory;
 }
 
 export interface Invocation {
-  args: string[];
+  args: readonly string[];
   /** Laid over the user's environment. `undefined` removes a variable. */
   env: Env;
-}
-
-const SIGNALS = ["SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"] as const;
-
-/** The program that one of npm's Windows launchers starts. */
-const LAUNCHER_TARGET = /"%~?dp0%?\\([^"]+)" +%\*/;
-
-/** The argv that starts it. */
-export async function commandOf({ command, title, npmPackage }: HostProgram, env: Env): Promise<string[]> {
-  const file = findProgram(command, env);
-  if (!file) {
-    throw new CursorxError("usage", `${title} is not installed: there is no \`${command}\` on the PATH.`, {
-      hint: `Install it, for example with \`npm install -g ${npmPackage}\`.`,
-    });
-  }
-  return /\.(?:cmd|bat)$/i.test(file) ? behindLauncher(file, env) : [file];
-}
-
-/** cmd.exe would split the arguments anew, and take some of their characters for commands. */
-export async function behindLauncher(file: string, env: Env): Promise<string[]> {
-  const relative = LAUNCHER_TARGET.exec((await readText(file)) ?? "")?.[1];
-  const target = relative && join(dirname(file), ...relative.split("\\"));
-  const node = findProgram("node", env);
-  if (target && /\.exe$/i.test(target)) return [target];
-  if (target && node) return [node, target];
-  throw new CursorxError("usage", `${file} is a batch file, which cannot be given its arguments intact.`, {
-    hint: "Put the program's own .exe on the PATH, or Node if it came from npm.",
-  });
+  /** The file in which the program will save a choice of model. */
+  defaultsFile?: string;
+  /** Its turns offer web search, which Cursor must know as it starts. */
+  webSearch?: boolean;
+  /** Rewrites each line of stdin on its way to the program. */
+  filterInput?: (line: string) => string;
 }
 
 /** Keeps the requests, and the token in them, away from an HTTP proxy. */
@@ -66,44 +69,7 @@ export function withoutHttpProxy(env: Env): Record<string, string> {
   return { NO_PROXY: list, no_proxy: list };
 }
 
-/** Resolves to its exit code, which for a signal is 128 and that signal's number. */
-export async function runProgram(argv: string[], env: Env): Promise<number> {
-  let child: Bun.Subprocess | undefined;
-  using _ = onOwnSignal((signal) => child?.kill(signal));
-  try {
-    child = Bun.spawn(argv, { env, stdio: ["inherit", "inherit", "inherit"] });
-  } catch (cause) {
-    throw new CursorxError("failed", `Cannot start ${argv[0]}: ${messageOf(cause)}.`, { cause });
-  }
-  return await child.exited;
-}
-
-/**
- * Outlasts every signal, and reports those that were sent to cursorx alone. One for the whole process group, such as
- * Ctrl-C, reaches the host by itself, which would take a copy for a second key. A handler is not told which kind it
- * has, so an idle shell in the same group is the witness. On Windows the console sends every signal to both.
- */
-function onOwnSignal(handler: (signal: NodeJS.Signals) => void): Disposable {
-  let witness = process.platform === "win32" ? undefined : startWitness();
-  const forwardIfOwn = (signal: NodeJS.Signals): void => {
-    const asked = witness;
-    witness &&= startWitness();
-    void asked?.stdin.end();
-    void asked?.exited.then((code) => code === 0 && handler(signal));
-  };
-  for (const signal of SIGNALS) process.on(signal, forwardIfOwn);
-  return {
-    [Symbol.dispose]() {
-      for (const signal of SIGNALS) process.off(signal, forwardIfOwn);
-      witness?.kill();
-    },
-  };
-}
-
-/** It exits with 0 when its stdin ends, unless a signal came first. The trap spares it a core dump. */
-function startWitness(): Bun.Subprocess<"pipe"> {
-  return Bun.spawn(["/bin/sh", "-c", "trap 'exit 1' QUIT; read line; exit 0"], {
-    env: {},
-    stdio: ["pipe", "ignore", "ignore"],
-  });
+/** The layer that removes every variable whose name matches. */
+export function unsetMatching(env: Env, pattern: RegExp): Env {
+  return Object.fromEntries(Object.keys(env).flatMap((name) => (pattern.test(name) ? [[name, undefined]] : [])));
 }

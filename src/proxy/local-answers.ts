@@ -6,18 +6,26 @@ import type { ParsedRequest } from "./dialects/dialect.ts";
 import { type HostProfile, lastTexts } from "./hosts/host.ts";
 
 const TITLE_LENGTH = 50;
+const NAME_WORDS = 4;
 
 export async function* localAnswer(text: string, stopReason: StopReason = "end_turn"): Turn {
   if (text) yield { type: "text", text };
   yield { type: "done", stopReason };
 }
 
-/** The opening words of the user's message, in which attached files come first. Asked for as JSON, it is `{ title }`. */
+/**
+ * The opening words of the user's message, in which attached files come first. Asked for as JSON, it is `{ title }`,
+ * or a `{ name }` such as `fix-the-login-bug`.
+ */
 export function localTitle({ messages, json }: ParsedRequest, host: HostProfile): string {
   const text = lastTexts(messages).findLast((candidate) => !host.isNote(candidate)) ?? "";
   const { maxLength } = objectOrEmpty(objectOrEmpty(json?.schema?.properties).title);
   const length = typeof maxLength === "number" ? maxLength : TITLE_LENGTH;
   const title = shortened(firstLine(host.titleSubject?.(text) ?? text), length) || "New conversation";
+  if (Bun.deepEquals(json?.schema?.required, ["name"])) {
+    const words = title.toLowerCase().match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
+    return JSON.stringify({ name: words.slice(0, NAME_WORDS).join("-") });
+  }
   return json ? JSON.stringify({ title }) : title;
 }
 

@@ -1,20 +1,17 @@
 /** The account's models, each in one shape that OpenAI's and Anthropic's clients both read. */
-import { choicesIn, type ModelChoice, tokensOf } from "../core/model-choices.ts";
+import { choicesIn, type ModelChoice } from "../core/model-choices.ts";
 import { type ModelInfo, OUTPUT_LIMIT } from "../core/model.ts";
-import { resolveModel } from "../cursor/models/ids.ts";
+import { findModel } from "../cursor/models/ids.ts";
 
 /** Routers put the provider's name before an id. */
 export function withoutProvider(id: string): string {
   return id.replace(/^cursor\//i, "");
 }
 
-/** What an id in any of Cursor's spellings selects. Throws `model_unavailable`. */
+/** What an alias, or an id in any of Cursor's spellings, selects. Throws `model_unavailable`. */
 export function choiceNamed(id: string, families: readonly ModelInfo[]): ModelChoice {
-  const familyIds = families.map((known) => known.id);
-  const { family, context } = resolveModel({ id }, familyIds);
-  const { name, contextWindow } = families.find((known) => known.id === family)!;
-  const listed = families.flatMap(choicesIn).find((choice) => choice.id === id);
-  return listed ?? { id, name, contextWindow: context ? tokensOf(context) : contextWindow };
+  const { family, contextWindow } = findModel({ id }, families);
+  return choicesIn(family).find((choice) => choice.id === id) ?? { id, name: family.name, contextWindow };
 }
 
 export function modelList(families: readonly ModelInfo[]): object {

@@ -1,27 +1,35 @@
 /** A script plays the host here. The real ones are in test/hosts. */
 import { expect, test } from "bun:test";
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import runCommand from "../../src/commands/run.ts";
+import { parseArguments } from "../../src/commands/shared/command.ts";
+import { latestRows } from "../../src/engine/journal-queries.ts";
 import { CLAUDE_PROGRAM } from "../../src/launch/claude-code.ts";
-import { behindLauncher } from "../../src/launch/program.ts";
+import { CODEX_PROGRAM } from "../../src/launch/codex.ts";
+import { COPILOT_PROGRAM } from "../../src/launch/copilot.ts";
+import { behindLauncher } from "../../src/launch/process.ts";
+import { identifyProgram } from "../../src/launch/programs.ts";
 import { binary, cursorx } from "../support/binary.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
-function withHost(script, quirks) {
+function withHost(script, quirks, name = "codex") {
   const cli = standIn({ quirks });
   mkdirSync(join(cli.root, "host"));
-  writeFileSync(join(cli.root, "host/codex"), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  writeFileSync(join(cli.root, "host", name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   cli.env.PATH = `${join(cli.root, "host")}:${cli.env.PATH}`;
   return cli;
 }
 
+const run = (cli, ...args) => cursorx(["run", ...args], { env: cli.env, cwd: cli.workspace });
+
 test("passes on the arguments, stdin and the exit code, and prints nothing of its own", async () => {
   await using cli = withHost('printf "%s\\n" "$@" | tail -n 3; cat; exit 7');
-  const outcome = await cursorx(["run", "codex", "--", "--help", "a b", "--"], { env: cli.env, stdin: "typed" });
+  const outcome = await cursorx(["run", "codex", "--", "--json", "a b", "--"], { env: cli.env, stdin: "typed" });
 
-  expect(outcome).toEqual({ stdout: "--help\na b\n--\ntyped", stderr: "", exitCode: 7 });
+  expect(outcome).toEqual({ stdout: "--json\na b\n--\ntyped", stderr: "", exitCode: 7 });
   expect(cli.living()).toEqual([]);
   expect(readdirSync(cli.env.TMPDIR).join()).not.toContain("cursorx-run-");
 });
@@ -73,8 +81,9 @@ test("in a terminal, the host gets each signal once, whether a key sent it or a 
 });
 
 test.each([
-  [["claude"], {}, 2, "there is no `claude` on the PATH"],
-  [["vim"], {}, 2, 'cannot run "vim"'],
+  [["claude"], {}, 2, "npm install -g @anthropic-ai/claude-code"],
+  [["no-such-tool"], {}, 2, 'no "no-such-tool" on the PATH'],
+  [["/etc"], {}, 2, "/etc is not a program"],
   [["codex", "--model", "gpt-9"], {}, 2, 'no model "gpt-9"'],
   [["codex"], { signedOut: true }, 3, "cursorx login"],
 ])("%j with %j fails before the host starts", async (args, quirks, exitCode, words) => {
@@ -88,27 +97,96 @@ test.each([
 });
 
 test("merges the user's --settings file into a private one, and drops the variables of other providers", async () => {
-  using box = sandbox();
-  const file = join(box.root, "settings.json");
+  await using cli = withHost('env > env; cp -p "$2" settings; shift 2; echo "$@"', {}, "claude");
+  const file = join(cli.root, "settings.json");
   writeFileSync(file, '\uFEFF{\r\n"env": {"A": "1"}, "permissions": {"deny": ["Write"]}}');
-  const model = { id: "auto", name: "Auto", contextWindow: 200_000 };
-  const proxy = { url: "http://127.0.0.1:1", token: "secret", model, models: [model] };
-  const others = [
-    "ANTHROPIC_API_KEY",
-    "CLAUDE_CODE_USE_BEDROCK",
-    "CLAUDE_CODE_USE_MANTLE",
-    "CLAUDE_CODE_USE_A_NEW_CLOUD",
-  ];
-  const userEnv = Object.fromEntries([...others, "CLAUDE_CODE_USE_POWERSHELL_TOOL"].map((name) => [name, "1"]));
-  const userArgs = [`--settings=${file}`, "--", "--settings"];
-  const { args, env } = await CLAUDE_PROGRAM.configure(proxy, userArgs, userEnv, box.home);
+  const others = ["ANTHROPIC_API_KEY", "ANTHROPIC_MODEL", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_A_NEW_CLOUD"];
+  for (const name of [...others, "CLAUDE_CODE_USE_POWERSHELL_TOOL"]) cli.env[name] = "1";
 
-  expect(args).toEqual(["--settings", join(box.home, "settings.json"), "--", "--settings"]);
-  const merged = readFileSync(args[1], "utf8");
-  expect(JSON.parse(merged)).toMatchObject({ env: { A: "1" }, permissions: { deny: ["Write", "WebSearch"] } });
-  expect(merged).not.toContain("secret");
-  expect(statSync(args[1]).mode & 0o077).toBe(0);
-  expect(Object.keys(env).filter((name) => env[name] === undefined)).toEqual(others);
+  expect((await run(cli, "claude", `--settings=${file}`, "--", "--settings")).stdout).toBe("-- --settings\n");
+  const [merged, env] = ["settings", "env"].map((name) => readFileSync(join(cli.workspace, name), "utf8"));
+  expect(JSON.parse(merged)).toMatchObject({ env: { A: "1" }, permissions: { deny: ["Write"] } });
+  expect(merged).not.toMatch(/cursorx-[\da-f]{48}/);
+  expect(statSync(join(cli.workspace, "settings")).mode & 0o077).toBe(0);
+  expect(env.match(/^\w+/gm)).not.toContainAnyValues(others);
+  expect(env).toContain("CLAUDE_CODE_USE_POWERSHELL_TOOL=1");
+});
+
+test.each([
+  ["claude -c", {}, "claude -c"],
+  ["-m a codex resume --last --max-tool-calls 3", { model: "a", "max-tool-calls": "3" }, "codex resume --last"],
+  ["codex -m a --backend=print -- -m b --", { model: "a", backend: "print" }, "codex -m b --"],
+  ["claude mcp add x -- npx --record y", {}, "claude mcp add x -- npx --record y"],
+  ["llm prompt -m a", {}, "llm prompt -m a"],
+  ["claude --help", {}, "claude --help"],
+  ["--help", { help: true }, ""],
+])("`run %s` keeps %j for itself", (line, flags, operands) => {
+  const parsed = parseArguments(runCommand, line.split(" "));
+
+  expect([{ ...parsed.flags }, parsed.operands.join(" ")]).toEqual([flags, operands]);
+});
+
+test.each([
+  [CLAUDE_PROGRAM, "--version", "local"],
+  [CLAUDE_PROGRAM, "mcp list", "local"],
+  [CLAUDE_PROGRAM, "-p hi --append-system-prompt --help", "headless"],
+  [CLAUDE_PROGRAM, "-c -- --bg", "tui"],
+  [CODEX_PROGRAM, "-c a=b login", "local"],
+  [CODEX_PROGRAM, "exec --help", "local"],
+  [CODEX_PROGRAM, "exec update", "headless"],
+  [CODEX_PROGRAM, "-p mcp resume review", "tui"],
+  [COPILOT_PROGRAM, "mcp list", "local"],
+])("tells what a program's arguments ask for: %#", (program, line, mode) => {
+  expect(program.readArguments(line.split(" ")).mode).toBe(mode);
+});
+
+test.each([
+  [CLAUDE_PROGRAM, "--bg task"],
+  [CLAUDE_PROGRAM, "-w x --tmux=classic"],
+  [CLAUDE_PROGRAM, "agents"],
+  [CODEX_PROGRAM, "app-server daemon start"],
+  [CODEX_PROGRAM, "--cloud"],
+])("refuses to hand the work to another process: %#", (program, line) => {
+  expect(() => program.readArguments(line.split(" "))).toThrow("hands the work to another process");
+});
+
+test.each([
+  ["bin/codex-aarch64-apple-darwin", "codex"],
+  ["claude/versions/2.1.358", "claude"],
+  ["native-binary/claude", "claude"],
+  ["claude/notes.sh", "notes"],
+  ["bin/claude-monitor", "claude-monitor"],
+])("takes %s, and a link to it, for %s", (path, name) => {
+  using box = sandbox();
+  const [file, link] = [join(box.root, path), join(box.root, name === "notes" ? "notes" : `${name}.link`)];
+  mkdirSync(dirname(file), { recursive: true });
+  writeFileSync(file, "", { mode: 0o755 });
+  symlinkSync(file, link);
+
+  expect([file, link].map((each) => identifyProgram(each, {}).program.name)).toEqual([name, name]);
+});
+
+test("any program reaches Cursor through both vendors' libraries, and sees none of the user's keys", async () => {
+  await using cli = withHost(`exec '${process.execPath}' client.js "$@"`, {}, "tool");
+  cli.model = (turn) => turn.say(`${turn.model.id} here.`);
+  const client = `import OpenAI from ${JSON.stringify(import.meta.resolveSync("openai"))};
+    import Anthropic from ${JSON.stringify(import.meta.resolveSync("@anthropic-ai/sdk"))};
+    const { OPENAI_MODEL, ANTHROPIC_MODEL } = process.env;
+    const messages = [{ role: "user", content: process.argv[2] }];
+    console.log((await new OpenAI().responses.create({ model: OPENAI_MODEL, input: "Hi" })).output_text);
+    console.log((await new Anthropic().messages.create({ model: ANTHROPIC_MODEL, messages, max_tokens: 99 })).content[0].text);
+    console.log(Object.keys(process.env).filter((name) => process.env[name] === "real").join());`;
+  writeFileSync(join(cli.workspace, "client.js"), client);
+  const keys = ["OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CURSOR_API_KEY"];
+  for (const name of [...keys, "OTHER_KEY"]) cli.env[name] = "real";
+  cli.env.CURSORX_ALIASES = "cheap=composer-2.5";
+
+  expect(await run(cli, "../host/tool", "-m", "cheap", "--", "#heron")).toMatchObject({
+    stdout: "composer-2.5 here.\ncomposer-2.5 here.\nOTHER_KEY\n",
+    exitCode: 0,
+  });
+  expect(cli.turns[1].prompt).toContain("#heron");
+  expect(latestRows(cli.env, 2).map(({ host }) => host)).toEqual(["tool", "tool"]);
 });
 
 test("goes round npm's Windows launchers, and refuses any other batch file", async () => {

@@ -46,7 +46,7 @@ test("keeps the user's own --settings beside ours", async () => {
 
   const tools = box.cli.turns[0].tools.map(({ name }) => name);
   expect(tools).toContain("Bash");
-  expect(tools).not.toContainAnyValues(["Write", "WebSearch", "ToolSearch"]);
+  expect(tools).not.toContainAnyValues(["Write", "ToolSearch"]);
 });
 
 test("compacts when Cursor says that the context is full", async () => {

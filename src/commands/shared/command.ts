@@ -30,6 +30,8 @@ export interface Command<F extends Flags = Flags> {
   operands?: {
     name: string;
     description: string;
+    /** They are a program and its own arguments, which get every flag that the command does not know. */
+    isCommandLine?: true;
     /** What a shell offers after the `earlier` operands. */
     complete?(earlier: string[], env: Env): readonly string[] | Promise<readonly string[]>;
   };
@@ -57,8 +59,9 @@ export function defineCommand<const F extends Flags>(command: Command<F>): Comma
 }
 
 /** Parses strictly: a lenient parser would send a mistyped flag's value to the model as the prompt. */
-export function parseArguments(command: Command, args: string[]): { flags: FlagValues<Flags>; operands: string[] } {
+export function parseArguments(command: Command, given: string[]): { flags: FlagValues<Flags>; operands: string[] } {
   const options: Flags = { ...command.flags, ...HELP_FLAG };
+  const args = command.operands?.isCommandLine ? gatherOwnFlags(command.flags, given) : given;
   const { values, positionals, tokens } = parseArgs({ args, options, strict: false, tokens: true });
 
   for (const token of tokens) {
@@ -80,6 +83,23 @@ export function parseArguments(command: Command, args: string[]): { flags: FlagV
     throw new CursorxError("usage", `Unexpected argument ${JSON.stringify(positionals[0])}.`);
   }
   return { flags: values as FlagValues<Flags>, operands: positionals };
+}
+
+/**
+ * Moves the command's own flags before a `--`, and the program with its arguments behind it. Once those have begun,
+ * a flag with a short form is the program's, since it may well have the same one, and so is a `--`.
+ */
+function gatherOwnFlags(flags: Flags, args: string[]): string[] {
+  const [own, commandLine, rest]: [string[], string[], string[]] = [[], [], [...args]];
+  while (rest.length > 0 && rest[0] !== "--") {
+    const arg = rest.shift()!;
+    const [, flag] =
+      Object.entries(flags).find(([name, { short }]) => arg.split("=")[0] === `--${name}` || arg === `-${short}`) ?? [];
+    const isOwn = commandLine.length === 0 ? arg.startsWith("-") : flag && !(flag.short && commandLine.length > 1);
+    if (!isOwn) commandLine.push(arg);
+    else own.push(arg, ...(flag?.type === "string" && !arg.includes("=") ? rest.splice(0, 1) : []));
+  }
+  return [...own, "--", ...commandLine, ...rest.slice(commandLine.length > 1 ? 0 : 1)];
 }
 
 /** The value of a flag that counts rows or days. */

@@ -1,10 +1,18 @@
-import { parseModelId } from "../../cursor/models/ids.ts";
 import type { ParsedRequest } from "../dialects/dialect.ts";
 import type { HttpFailure } from "../failure.ts";
 import { ANY_CLIENT } from "./any-client.ts";
-import { between, type HostProfile, isElement, lastTexts, type RequestKind, userAgentOf } from "./host.ts";
+import {
+  between,
+  effortUnlessInId,
+  type HostProfile,
+  isElement,
+  lastTexts,
+  type RequestKind,
+  userAgentOf,
+} from "./host.ts";
 
 const SESSION_HEADER = "x-claude-code-session-id";
+const AGENT_HEADER = "x-claude-code-agent-id";
 
 /** These have the conversation's own id, prompt, tools and history. Without the hint headers, only their words tell. */
 const SIDE_REQUESTS: [opening: string, kind: RequestKind][] = [
@@ -13,18 +21,26 @@ const SIDE_REQUESTS: [opening: string, kind: RequestKind][] = [
   ["CRITICAL: Respond with TEXT ONLY", "summary"],
 ];
 
+/** Auto mode, where the user has it review commands by requests of its own. */
+const CLASSIFIER_PROMPT = "You are a security monitor";
+/** What a slash command leaves in the history. */
+const COMMAND_LINE = /^ *<(?:local-)?command-.*$/gm;
+
 export const CLAUDE_CODE: HostProfile = {
   name: "claude",
   recognises: (request) => userAgentOf(request).startsWith("claude-cli/") || request.headers.has(SESSION_HEADER),
-  roles: { ...ANY_CLIENT.roles, askuserquestion: "question", agent: "task" },
+  roles: { ...ANY_CLIENT.roles, askuserquestion: "question", agent: "task", workflow: "task", taskoutput: "task" },
   isNote: (text) => isElement(text, ["system-reminder"]),
   lenient: true,
   tidy,
   conversationOf: (headers) =>
-    [headers.get(SESSION_HEADER), headers.get("x-claude-code-agent-id")].filter(Boolean).join("/") || undefined,
+    [headers.get(SESSION_HEADER), headers.get(AGENT_HEADER)].filter(Boolean).join("/") || undefined,
   kindOf,
+  isSubagent: (headers) => headers.has(AGENT_HEADER),
+  purpose: (_headers, { instructions }) => (instructions[0]?.startsWith(CLASSIFIER_PROMPT) ? "review" : undefined),
   directoryPattern: /^ - Primary working directory: (.+)$/m,
-  titleSubject: (text) => between(text, "<session>", "</session>"),
+  titleSubject: (text) =>
+    between(between(text, "<session>", "</session>"), "<conversation>", "</conversation>").replace(COMMAND_LINE, ""),
   reword,
 };
 
@@ -34,8 +50,7 @@ function tidy(request: ParsedRequest): ParsedRequest {
     // The line is for Anthropic's server, and differs between conversations.
     instructions: request.instructions.filter((block) => !block.startsWith("x-anthropic-billing-header:")),
     tools: request.tools.filter(({ name }) => name !== "DeferredToolPlaceholder"),
-    // It sends an effort whether or not the user chose one.
-    effort: parseModelId(request.model?.slice(0, 200) ?? "").effort ? undefined : request.effort,
+    effort: effortUnlessInId(request),
   };
 }
 
@@ -44,7 +59,9 @@ function kindOf(headers: Headers, { messages, tools, json, maxTokens }: ParsedRe
   if (hint === "main" || hint === "subagent") return "turn";
   if (hint === "compaction") return "summary";
   if (maxTokens === 1) return "probe";
-  if (tools.length === 0 && Bun.deepEquals(json?.schema?.required, ["title"])) return "title";
+  // A name is asked for after `/rename` and when a plan is approved.
+  const namesIt = ["title", "name"].some((field) => Bun.deepEquals(json?.schema?.required, [field]));
+  if (tools.length === 0 && namesIt) return "title";
 
   const asked = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
   const texts = asked.flatMap((message) => lastTexts([message]));

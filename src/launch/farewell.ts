@@ -1,0 +1,27 @@
+import type { Env } from "../core/folders.ts";
+import { oneLine } from "../core/printable.ts";
+import { ownTotals } from "../engine/journal-queries.ts";
+import { counted, grouped, sizeOf } from "../terminal/format.ts";
+import type { Program } from "./program.ts";
+
+/**
+ * Words what the run spent, and the command that resumes it, since the one that the program prints leaves cursorx out.
+ * `typed` is the program as the user named it. A run that sent nothing gets no words.
+ */
+export function describeRun(typed: string, program: Program, chatIds: readonly string[], env: Env): string {
+  const totals = ownTotals(env);
+  if (!totals?.prompts && chatIds.length === 0) return "";
+  const { prompts = 0, toolCalls = 0, sentBytes = 0, usage } = totals ?? {};
+  const spent = [counted(prompts, "prompt"), counted(toolCalls, "tool call"), `${sizeOf(sentBytes)} sent`];
+  if (usage) spent.push(`${grouped(usage.inputTokens)} tokens in and ${grouped(usage.outputTokens)} out`);
+
+  const resume = program.resumeArguments?.(chatIds, env);
+  const lines = [`This run spent on Cursor: ${spent.join(", ")}.`];
+  if (resume) lines.push(`Resume it with: cursorx run ${[typed, ...resume].map(quoteForShell).join(" ")}`);
+  return `\n${lines.map((line) => `${oneLine(line)}\n`).join("")}`;
+}
+
+function quoteForShell(word: string): string {
+  if (/^[\w./:=@-]+$/.test(word)) return word;
+  return process.platform === "win32" ? `"${word}"` : `'${word.replaceAll("'", String.raw`'\''`)}'`;
+}

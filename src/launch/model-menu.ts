@@ -1,0 +1,60 @@
+import { choicesIn, type ModelChoice, spellModel, tokensOf } from "../core/model-choices.ts";
+import type { Effort, ModelInfo } from "../core/model.ts";
+import { type Aliases, expandAlias, findModel } from "../cursor/models/ids.ts";
+
+/** What a name selects. */
+export interface LaunchModel {
+  /** As the user gave it. */
+  name: string;
+  /** The family, with its tier, options and size, as the programs' pickers spell it. */
+  id: string;
+  /** The same with what the name says of effort and thinking, for a program that cannot be given those apart. */
+  fullId: string;
+  /** What the name says, else what the user last chose for this model. */
+  effort?: Effort;
+  /** What Cursor runs it at when no effort is given. */
+  defaultEffort?: Effort;
+  contextWindow: number;
+}
+
+/** The account's models, as one run offers them. */
+export class ModelMenu {
+  constructor(
+    readonly families: readonly ModelInfo[],
+    readonly aliases: Aliases = {},
+    /** What the user last chose, by `LaunchModel.id`. */
+    private readonly efforts: Readonly<Record<string, Effort>> = {},
+  ) {}
+
+  get choices(): ModelChoice[] {
+    return this.families.flatMap(choicesIn);
+  }
+
+  /** Throws `model_unavailable`. */
+  require(name: string): LaunchModel {
+    const { family, choice, contextWindow } = findModel(expandAlias({ id: name }, this.aliases), this.families);
+    const size = choice.context && tokensOf(choice.context) !== family.contextWindow ? choice.context : undefined;
+    const spell = (stem: string): string => spellModel(stem, { ...choice, size });
+    const id = spell(family.id);
+    // In an id that has an effort, the lack of `-thinking` switches it off.
+    const thinks = family.thinking && (choice.thinking ?? choice.effort !== undefined);
+    const switchedOff = family.thinking && choice.thinking === false;
+    return {
+      name,
+      id,
+      fullId: spell([family.id, choice.effort, thinks && "thinking"].filter(Boolean).join("-")),
+      effort: switchedOff ? "none" : (choice.effort ?? this.efforts[id]),
+      defaultEffort: family.defaultEffort,
+      contextWindow,
+    };
+  }
+
+  /** Looks up a name that need not be Cursor's, such as one from a program's own settings. */
+  find(name: unknown): LaunchModel | undefined {
+    try {
+      return typeof name === "string" ? this.require(name) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,186 @@
+/**
+ * A program saves a choice in `/model` as the user's default, and would then send a Cursor id to its own vendor. So a
+ * guard watches that file, puts back what the choice replaced, and has cursorx remember the choice instead.
+ */
+import { readdir, rm, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { MAX_CONFIG_BYTES } from "../core/config-file.ts";
+import { errorCodeOf, readRegularFile, readText, replaceFile, strictText, writePrivate } from "../core/files.ts";
+import type { ModelInfo } from "../core/model.ts";
+import { isRunning } from "../core/pid.ts";
+import { type JsonObject, parseObject } from "../wire/json.ts";
+import { ownCommand } from "../wire/own-command.ts";
+import { spawn } from "../wire/runtime.ts";
+import type { ConfigFormat } from "./config-formats.ts";
+import { type Choices, ProgramMemory } from "./memory.ts";
+import { ModelMenu } from "./model-menu.ts";
+
+/** Polling also follows a file that is a link, is replaced, or has yet to be made. */
+const POLL_MS = 100;
+const RECORD_NAME = /^(\w+)\.(\d+)\.guard$/;
+/** Waits for descriptor 3 to end with cursorx. A record that is still there means that cursorx was killed. */
+const TAKE_OVER = `read -r _ <&3; [ -e "$0" ] && exec "$@" "$0" >/dev/null 2>&1`;
+
+export interface SavedDefaults {
+  format: ConfigFormat;
+  /** The top-level keys that a choice writes. */
+  keys: readonly string[];
+  /** Takes this run's choices out of a change. What the user did by hand or in the plain program is `kept`. */
+  separate(change: DefaultsChange): Separated | Promise<Separated>;
+}
+
+export interface DefaultsChange {
+  before: JsonObject;
+  now: JsonObject;
+  file: string;
+  menu: ModelMenu;
+  /** The program's process, once it runs. */
+  pid: number | undefined;
+  /** When the last change was dealt with, or else when the run began. */
+  since: number;
+}
+
+export interface Separated {
+  kept: JsonObject;
+  choices: Choices;
+}
+
+/** All that another process needs in order to take a guard over. */
+interface GuardRecord extends Pick<DefaultsChange, "file" | "pid" | "since"> {
+  /** The user's own values, once the file could be read. */
+  own?: JsonObject;
+  families: readonly ModelInfo[];
+  memory: Pick<ProgramMemory, "path" | "setting">;
+}
+
+export class DefaultsGuard implements AsyncDisposable {
+  readonly #memory: ProgramMemory;
+  /** The file as the user last had it. `text` is `undefined` if there was none. It may hold keys, so it is not recorded. */
+  #clean: { text: string | undefined; config: JsonObject } | undefined;
+  #stamp: string | undefined;
+  #watching: Promise<void> | undefined;
+  #stopped = false;
+
+  private constructor(
+    private readonly defaults: SavedDefaults,
+    private readonly recordPath: string,
+    private readonly record: GuardRecord,
+    memory?: ProgramMemory,
+  ) {
+    this.#memory = memory ?? new ProgramMemory(record.memory.path, record.memory.setting);
+  }
+
+  /** Guards `file` until it is disposed of. On POSIX, `cursorx put-back` takes over if this process is killed. */
+  static async start(
+    program: string,
+    defaults: SavedDefaults,
+    file: string,
+    { families }: ModelMenu,
+    memory: ProgramMemory,
+  ): Promise<DefaultsGuard> {
+    const recordPath = join(dirname(memory.path), `${program}.${process.pid}.guard`);
+    const { path, setting } = memory;
+    const record = { file, families, memory: { path, setting }, pid: undefined, since: Date.now() };
+    const guard = new DefaultsGuard(defaults, recordPath, record, memory);
+    await guard.#check();
+    if (process.platform !== "win32") {
+      const argv = ["/bin/sh", "-c", TAKE_OVER, recordPath, ...ownCommand(), "put-back"];
+      const heir = await spawn({ argv, cwd: "/", env: {}, lifeline: true });
+      heir.stdout.cancel();
+      heir.stderr.cancel();
+      heir.unref();
+    }
+    return guard;
+  }
+
+  /** Finishes a killed run's guard. With `outlast`, it goes on for as long as that run's program does. */
+  static async takeOver(recordPath: string, defaults: SavedDefaults, { outlast = false } = {}): Promise<void> {
+    const record = parseObject((await readText(recordPath)) ?? "") as GuardRecord | undefined;
+    if (!record) return;
+    await using guard = new DefaultsGuard(defaults, recordPath, record);
+    const { pid } = record;
+    if (outlast && pid !== undefined) await guard.#watch(() => isRunning(pid));
+  }
+
+  /** Begins to watch, now that the program runs. */
+  follow(pid: number): void {
+    this.record.pid = pid;
+    this.#watching = this.#saveRecord().then(() => this.#watch(() => !this.#stopped));
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#stopped = true;
+    await this.#watching;
+    await this.#check();
+    await rm(this.recordPath, { force: true }).catch(() => {});
+  }
+
+  async #watch(goesOn: () => boolean): Promise<void> {
+    while (goesOn()) {
+      await this.#check();
+      await Bun.sleep(POLL_MS);
+    }
+  }
+
+  async #check(): Promise<void> {
+    const stats = await stat(this.record.file).catch(() => undefined);
+    const stamp = [stats?.ino, stats?.size, stats?.ctimeMs].join();
+    if (stamp === this.#stamp) return;
+    this.#stamp = stamp;
+    // A file that is half written or not valid is dealt with at its next change.
+    await this.#putBack(stats?.mode ?? 0o600).catch(() => {});
+  }
+
+  async #putBack(mode: number): Promise<void> {
+    const { format, keys } = this.defaults;
+    const { file, own: before, families, pid, since } = this.record;
+    const text = await readIfThere(file);
+    const config = format.parse(text ?? "");
+    const now = Object.fromEntries(keys.map((key) => [key, config[key]]));
+    if (before && Bun.deepEquals(before, now)) return void (this.#clean = { text, config });
+
+    const change = before && { before, now, file, menu: new ModelMenu(families), pid, since };
+    const { kept, choices } = change ? await this.defaults.separate(change) : { kept: now, choices: {} };
+    const chosen = keys.filter((key) => !Bun.deepEquals(kept[key], now[key]));
+    if (chosen.length > 0) {
+      // A write that came meanwhile must not be lost. The next check sees both.
+      if ((await readIfThere(file)) !== text) return;
+      // The program writes its file in a layout of its own, so the old text is best if nothing else has changed.
+      const restored = Bun.deepEquals({ ...config, ...kept }, this.#clean?.config)
+        ? this.#clean?.text
+        : chosen.reduce((edited, key) => format.set(edited, key, kept[key]), text ?? "");
+      await (restored === undefined ? rm(file) : replaceFile(file, restored, mode & 0o777));
+      await this.#memory.rememberChoices(choices);
+    } else this.#clean = { text, config };
+    Object.assign(this.record, { own: kept, since: Date.now() });
+    await this.#saveRecord();
+  }
+
+  /** Without a record the guard still works, only not after a kill. */
+  #saveRecord(): Promise<void> {
+    return writePrivate(this.recordPath, JSON.stringify(this.record)).catch(() => {});
+  }
+}
+
+/** Finishes the guards of a program's earlier runs that nothing took over, as after a power cut. */
+export async function finishLeftGuards(name: string, defaults: SavedDefaults, folder: string): Promise<void> {
+  for (const entry of await readdir(folder).catch(() => [])) {
+    const { program, pid } = parseRecordName(entry);
+    if (program === name && !isRunning(pid)) await DefaultsGuard.takeOver(join(folder, entry), defaults);
+  }
+}
+
+/** The program that a record is for, and the cursorx that wrote it. */
+export function parseRecordName(name: string): { program?: string; pid: number } {
+  const [, program, pid] = RECORD_NAME.exec(name) ?? [];
+  return { program, pid: Number(pid) };
+}
+
+async function readIfThere(file: string): Promise<string | undefined> {
+  try {
+    return strictText(await readRegularFile(file, MAX_CONFIG_BYTES));
+  } catch (error) {
+    if (errorCodeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
