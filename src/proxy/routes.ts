@@ -24,7 +24,7 @@ import { errorResponse } from "./writer.ts";
 export interface RouteOptions extends HandlerOptions {
   token: string;
   /** Journals the requests that are refused. */
-  engine?: Pick<Engine, "refused">;
+  engine: Pick<Engine, "refused">;
   /** Gets one line for each request, when it is over. The line holds no header, query or body. */
   log?: (line: string) => void;
 }
@@ -149,7 +149,7 @@ function refusalJournal({ engine, cwd = "" }: RouteOptions): (error: CursorxErro
       setTimeout(() => strangers.delete(error.message), STRANGER_ROW_MS).unref();
     }
     const conversation = conversationId(request.headers, host)?.slice(0, 200) ?? "";
-    engine?.refused({ host: host.name, cwd, conversation, model: "unknown", purpose: "user" }, error);
+    engine.refused({ host: host.name, cwd, conversation, model: "unknown", purpose: "user" }, error);
   };
 }
 

@@ -146,19 +146,20 @@ describe.each([...MAJORS])("OpenCode $major", ({ major, shell, path, patch, suba
     ]);
   });
 
-  test("compacts in a session without tools, and carries on from the summary alone", async () => {
-    cli.model = (turn) => turn.say(turn.tools.length > 0 ? "Noted." : SUMMARY);
+  test("compacts, in the live session if it sends the history as it was, and carries on from the summary alone", async () => {
+    cli.model = (turn) => turn.say(turn === cli.turns[1] ? SUMMARY : "Noted.");
     const { session } = await host.run("Ramble: the password is heron.");
     await host.compact(session);
     await until(() => cli.turns.length > 1);
     expect(await host.run("What is it?", { session })).toMatchObject({ errors: [] });
 
     const [first, summary, last] = [cli.turns[0]!, cli.turns[1]!, cli.turns.at(-1)!];
-    expect(summary.tools).toEqual([]);
-    expect(summary.prompt).toContain("the password is heron");
+    // OpenCode 1 flattens the history into one message.
+    expect(summary.sessionId === first.sessionId).toBe(major === 2);
+    expect(summary.prompt.includes("the password is heron")).toBe(major === 1);
     expect(last.prompt).toContain("What is it?");
     expect(heard(last)).toContain("Keep the password, heron.");
-    expect(new Set([first, summary, last].map(({ sessionId }) => sessionId)).size).toBe(3);
+    expect(last.sessionId).not.toBe(first.sessionId);
   });
 
   test.each(["streams", "waits for a tool"])(
@@ -228,10 +229,11 @@ describe.each([...MAJORS])("OpenCode $major", ({ major, shell, path, patch, suba
     const { session } = await host.run("The password is heron.");
     cli.model = (turn) => {
       if (turn === cli.turns[1]) return turn.fail("Error: T: [invalid_argument] The conversation is too long");
-      return turn.say(turn.tools.length > 0 ? "Room again." : SUMMARY);
+      return turn.say(turn === cli.turns[2] ? SUMMARY : "Room again.");
     };
     expect((await host.run("More", { session })).text).toEndWith("Room again.");
-    expect(cli.turns.map(({ tools }) => tools.length > 0)).toEqual([true, true, false, true]);
+    expect(cli.turns).toHaveLength(4);
+    expect(heard(cli.turns[3]!)).toContain("Keep the password, heron.");
   });
 
   test("keeps its Cursor session through plan mode and a change of model", async () => {
