@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Env } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
+import { withTimeLimit } from "../core/time-limit.ts";
 import { readLines } from "./lines.ts";
 import { ProcessTree } from "./process-tree.ts";
 import { type Pipe, spawn } from "./runtime.ts";
@@ -74,7 +75,7 @@ export async function spawnChild(options: ChildOptions): Promise<Child> {
     return (terminating ??= tree.signal("SIGTERM"));
   };
 
-  const stderr = tailOf(chunksOf(child.stderr, child.exited));
+  const stderr = readTail(readChunks(child.stderr, child.exited));
   // A wrapper may exit ahead of the program that it started, which is done when it lets go of stderr.
   const allGone = Promise.all([child.exited.then(terminate), stderr.ended]).then(async () => {
     while (!killing && (await tree.hasStrays())) await sleep(STRAY_POLL_MS);
@@ -91,7 +92,7 @@ export async function spawnChild(options: ChildOptions): Promise<Child> {
   return {
     pid: child.pid,
     commands: async () => (await tree.strayCommands()).map((line) => redact(line, keys)),
-    lines: withoutKeys(readLines(chunksOf(child.stdout, child.exited)), keys),
+    lines: withoutKeys(readLines(readChunks(child.stdout, child.exited)), keys),
     exited,
     write(line) {
       if (input === undefined && !terminating) child.write(`${line}\n`);
@@ -104,12 +105,12 @@ export async function spawnChild(options: ChildOptions): Promise<Child> {
 }
 
 /** What comes through the pipe, until it ends or, once the process has exited, a read waits for too long. */
-function chunksOf(pipe: Pipe, exited: Promise<unknown>): AsyncIterable<Uint8Array> {
+function readChunks(pipe: Pipe, exited: Promise<unknown>): AsyncIterable<Uint8Array> {
   let hasExited = false;
-  let reading = false;
-  let timer: NodeJS.Timeout | undefined;
+  let reading: Promise<Uint8Array | undefined> | undefined;
   const limitWait = (): void => {
-    if (hasExited && reading) timer = setTimeout(() => pipe.cancel(), PIPE_LINGER_MS);
+    // A read that fails is reported where it is awaited.
+    if (hasExited && reading) withTimeLimit(reading, PIPE_LINGER_MS, () => pipe.cancel()).catch(() => {});
   };
   void exited.then(() => {
     hasExited = true;
@@ -119,11 +120,9 @@ function chunksOf(pipe: Pipe, exited: Promise<unknown>): AsyncIterable<Uint8Arra
   return (async function* () {
     try {
       for (;;) {
-        reading = true;
+        reading = pipe.read();
         limitWait();
-        const chunk = await pipe.read();
-        reading = false;
-        clearTimeout(timer);
+        const chunk = await reading;
         if (!chunk) return;
         yield chunk;
       }
@@ -133,7 +132,7 @@ function chunksOf(pipe: Pipe, exited: Promise<unknown>): AsyncIterable<Uint8Arra
   })();
 }
 
-function tailOf(chunks: AsyncIterable<Uint8Array>): { ended: Promise<void>; text: () => string } {
+function readTail(chunks: AsyncIterable<Uint8Array>): { ended: Promise<void>; text: () => string } {
   let tail = Buffer.alloc(0);
   const read = async (): Promise<void> => {
     for await (const chunk of chunks) tail = Buffer.concat([tail, chunk]).subarray(-STDERR_TAIL);

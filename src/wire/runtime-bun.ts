@@ -1,5 +1,5 @@
 import { closeSync } from "node:fs";
-import type { Pipe, Runtime } from "./runtime.ts";
+import type { Pipe, Runtime } from "./runtime-contract.ts";
 
 /** Nothing, on a build of Bun that cannot call the system. */
 let windowsJobs: Promise<Enclose | void> | undefined;

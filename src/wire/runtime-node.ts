@@ -6,7 +6,7 @@ import { constants } from "node:os";
 import { PassThrough, type Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { readBounded } from "../core/files.ts";
-import type { FetchHandler, Pipe, Runtime } from "./runtime.ts";
+import type { FetchHandler, Pipe, Runtime } from "./runtime-contract.ts";
 
 export const spawn: Runtime["spawn"] = async ({ argv: [program, ...args], cwd, env, lifeline, verbatim }) => {
   const child = spawnProcess(program!, args, {

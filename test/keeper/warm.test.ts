@@ -209,8 +209,15 @@ describe("keepers", () => {
     expect([(await keepers(cli)).length, most <= 2]).toEqual([1, true]);
   });
 
-  test("are one for the jobs of GNU parallel, and start nothing in vain but the spares that are left", async () => {
-    await using cli = warmStandIn({ model: (turn) => turn.shell('echo "[$PARALLEL_SEQ]" >> log') });
+  test("are one for the jobs of GNU parallel, and start nothing in vain but the last spare", async () => {
+    await using cli = warmStandIn({
+      async model(turn) {
+        // Each job lasts until the next is at work, however fast this machine starts Cursor.
+        const next = Math.min(9, cli.turns.indexOf(turn) + 2);
+        await until(() => cli.turns.length >= next);
+        await turn.shell('echo "[$PARALLEL_SEQ]" >> log');
+      },
+    });
     const jobs = [1, 2, 3, 4, 5, 6, 7, 8, 9].values();
     const slot = async (number) => {
       for (const job of jobs) {
@@ -221,8 +228,12 @@ describe("keepers", () => {
     await Promise.all([slot(1), slot(2)]);
 
     expect(await keepers(cli)).toHaveLength(1);
-    expect(cli.processes.length).toBeWithin(9, 9 + 2 + 1);
-    expect(usageRows(cli.env, 2).reduce((sum, { spare }) => sum + spare, 0)).toBeGreaterThanOrEqual(4);
+    await until(() => cli.processes.length > 9);
+    expect(JSON.parse((await run(cli, ["ps", "--json"])).stdout).filter(({ state }) => state === "spare")).toHaveLength(
+      1,
+    );
+    expect(cli.processes).toHaveLength(10);
+    expect(usageRows(cli.env, 2).reduce((sum, { spare }) => sum + spare, 0)).toBeGreaterThanOrEqual(7);
     expect(readFileSync(join(cli.workspace, "log"), "utf8")).toBe("[]\n".repeat(9));
   });
 
