@@ -26,7 +26,7 @@ test("a task is in logs, usage, ps, /cursor-status and recordDir, and stop ends 
 
   const rows = await listed(cli, "logs");
   expect(rows).toMatchObject([
-    { host: "pi", session: "new", toolCalls: 1 },
+    { host: "pi", session: "spare", toolCalls: 1 },
     { session: "warm", error: "stopped" },
     { host: "pi" },
   ]);

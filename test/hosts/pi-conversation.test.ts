@@ -104,8 +104,14 @@ describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
     failOnce(dropped, (turn) => turn.say("Half"));
     expect((await pi.prompt("ASK-1", { runs: 2 })).last).toMatchObject({ content: [{ text: "REPLY-1" }] });
 
-    failOnce(dropped, (turn) => turn.write("once.txt", "x"));
+    // After a tool has run, cursorx goes on by itself. Only if that keeps failing does Pi hear of it.
+    cli.model = async (turn) => {
+      cli.model = (later) => later.fail(dropped);
+      await turn.write("once.txt", "x");
+      await turn.fail(dropped);
+    };
     expect((await pi.prompt("ASK-2")).last.stopReason).toBe("error");
+    cli.model = answering;
     expect((await pi.prompt("ASK-3")).text).toBe("REPLY-3");
     expect(pi.events.filter(({ type }) => type === "auto_retry_start")).toHaveLength(1);
 
@@ -185,7 +191,7 @@ test("a shim that dies fails the turn, starts again for the next, and does not o
   await until(() => cli.living().length === 0 && !runs(shim));
 });
 
-test("`pi -p` prints the answer, exits and leaves nothing running; a crash is a failure", async () => {
+test("`pi -p` prints the answer, exits and leaves nothing running; a crash that recurs is a failure", async () => {
   await using cli = standIn();
   await installInPi(withCursorTools(cli));
   expect(await runPi(PI, cli, { args: ["-p", "Hello"] })).toMatchObject({
@@ -194,7 +200,12 @@ test("`pi -p` prints the answer, exits and leaves nothing running; a crash is a 
   });
   await until(() => cli.living().length === 0);
 
-  const crashed = await runPi(PI, cli, { args: ["-p", "Go\n!write a.txt x\n!crash"] });
+  cli.model = async (turn) => {
+    cli.model = (later) => later.crash();
+    await turn.write("a.txt", "x");
+    await turn.crash();
+  };
+  const crashed = await runPi(PI, cli, { args: ["-p", "Go"] });
   expect(crashed).toMatchObject({ stdout: "", exitCode: 1 });
   expect(crashed.stderr).toContain("Cursor");
 });

@@ -3,6 +3,7 @@ import { expect, test } from "bun:test";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { settingsFile } from "../../src/core/settings.ts";
+import { latestRows } from "../../src/engine/journal-queries.ts";
 import { MAX_LINE_BYTES } from "../../src/wire/lines.ts";
 import { binary, cursorx } from "../support/binary.ts";
 import { ShimClient, ShimSession } from "../support/pi-shim-client.ts";
@@ -63,6 +64,25 @@ test("a project's hooks run only once the user has trusted it, and that is asked
   expect((await session.prompt("!say Yes", { choose: () => "Trust" })).text).toBe("Yes");
   expect((await session.prompt("!say Again")).replies).toMatchObject([{ type: "text" }, { type: "done" }]);
   expect(existsSync(join(cli.workspace, "hooked"))).toBe(true);
+});
+
+test("after a drop the turn goes on with a notice, and the next message finds its session", async () => {
+  await using cli = standIn({
+    async model(turn) {
+      cli.model = (later) => later.say("Done");
+      await turn.write("a.txt", "x");
+      await turn.say("Half");
+      await turn.fail("Error: ConnectError: [unavailable] read ECONNRESET");
+    },
+  });
+  await using shim = await ShimClient.start({ ...cli, env: { ...cli.env, CURSORX_TOOLS: "cursor" } });
+  const session = new ShimSession(shim);
+
+  const { error, text, replies } = await session.prompt("Go");
+  expect([error, text]).toEqual([undefined, expect.stringMatching(/(^|\n)Done$/)]);
+  expect(replies).toContainEqual({ type: "notice", text: expect.any(String) });
+  await session.prompt("Again");
+  expect(latestRows(cli.env, 9)).toMatchObject([{ purpose: "user" }, { purpose: "goOn" }, { session: "warm" }]);
 });
 
 test("a line over the limit ends it with the cause", async () => {
