@@ -1,6 +1,6 @@
 /** Whether a request belongs to a conversation. The model must never know what the user undid, nor another chat's words. */
 import { Memory, type MemoryRecord } from "../engine/memory.ts";
-import { PARTIAL_REPLY } from "./history.ts";
+import { type Mark, PARTIAL_REPLY } from "./history.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
 import type { Seen } from "./seen.ts";
 
@@ -32,12 +32,29 @@ export type Match =
       why: "aside" | "scope" | "id" | "sameOpening" | "busy" | "notes" | "instructions" | "sideRequest" | "history";
     };
 
+/** Lines up a conversation and a request whose histories differ only in a way that hosts are known for. */
+export function align(known: KnownConversation, request: PreparedRequest): [KnownConversation, PreparedRequest] {
+  return request.chat.kind === "summary" ? [withoutLastRounds(known, request), request] : withoutTails(known, request);
+}
+
+/**
+ * A host may ask for a summary of all but its last tool rounds, which it keeps as they are. It does no harm that the
+ * session knows those too. A message of the user's is another matter, since they may have taken it back.
+ */
+function withoutLastRounds(known: KnownConversation, { history }: PreparedRequest): KnownConversation {
+  const { marks } = known.seen;
+  const at = history.length - 1;
+  const beyond = marks.slice(at);
+  const onlyRounds = at > 0 && beyond.length > 0 && beyond.every(({ result, variants }) => result ?? variants);
+  return onlyRounds ? renumbered(known, marks.slice(0, at), (entries) => Math.min(entries, at)) : known;
+}
+
 /**
  * A client may end each request in a user's message of its own, which is gone from the next. That shows when our reply
  * has stayed without the message before it, and the request ends in another like it: a user who takes a message back
- * takes the reply too. Both sides are then read without it. Otherwise they are returned as they are.
+ * takes the reply too. Both sides are then read without it.
  */
-export function align(known: KnownConversation, request: PreparedRequest): [KnownConversation, PreparedRequest] {
+function withoutTails(known: KnownConversation, request: PreparedRequest): [KnownConversation, PreparedRequest] {
   const { marks, tail } = known.seen;
   if (!tail || request.passingTail || tail.opening !== request.history.tail) return [known, request];
   const { at, opening } = tail;
@@ -45,10 +62,14 @@ export function align(known: KnownConversation, request: PreparedRequest): [Know
   const lasting = marks.toSpliced(at, 1);
   const passed = lasting.length > at && request.withoutTail.history.divergenceFrom(lasting, Infinity) === undefined;
   if (!passed) return [known, request];
+  const { seen, ...rest } = renumbered(known, lasting, (entries) => (entries > at ? entries - 1 : entries));
+  return [{ ...rest, seen: { ...seen, tail: { opening } } }, request.withoutTail];
+}
+
+function renumbered(known: KnownConversation, marks: Mark[], change: (entries: number) => number): KnownConversation {
   const memory = new Memory(known.memory);
-  memory.renumber((entries) => (entries > at ? entries - 1 : entries));
-  const seen = { ...known.seen, marks: lasting, tail: { opening } };
-  return [{ ...known, seen, memory: memory.record }, request.withoutTail];
+  memory.renumber(change);
+  return { ...known, seen: { ...known.seen, marks }, memory: memory.record };
 }
 
 export function match(known: KnownConversation, request: PreparedRequest): Match {

@@ -6,7 +6,10 @@ import { exitCodeOf } from "./shared/exit-codes.ts";
 const COMMANDS: Record<string, CommandEntry> = {
   repl: { description: "Talk to Cursor in the terminal, or run one turn with -p", load: () => import("./repl.ts") },
   proxy: { description: "Serve Cursor's models to any OpenAI or Anthropic client", load: () => import("./proxy.ts") },
-  run: { description: "Run Codex or Claude Code on Cursor's models", load: () => import("./run.ts") },
+  run: {
+    description: "Run Codex, Claude Code, Copilot CLI or any program on Cursor's models",
+    load: () => import("./run.ts"),
+  },
   "pi-shim": { description: "Serve the Pi extension over stdio", load: () => import("./pi-shim.ts") },
   install: { description: "Add Cursor's models to Pi or OpenCode", load: () => import("./install.ts") },
   uninstall: { description: "Remove what install wrote", load: () => import("./uninstall.ts") },
@@ -22,6 +25,11 @@ const COMMANDS: Record<string, CommandEntry> = {
   doctor: { description: "Check what works with your Cursor CLI", load: () => import("./doctor.ts") },
   completion: { description: "Print a completion script for bash, zsh or fish", load: () => import("./completion.ts") },
   keeper: { description: "Hold Cursor open for repl --warm", hidden: true, load: () => import("./keeper.ts") },
+  "put-back": {
+    description: "Restore a program's default model after a killed run",
+    hidden: true,
+    load: () => import("./put-back.ts"),
+  },
   complete: {
     description: "Complete a command line for those scripts",
     hidden: true,

@@ -46,6 +46,32 @@ describe("a summary", () => {
     expect(proxy.cli.turns[1].pid).toBe(proxy.cli.turns[0].pid);
   });
 
+  test.each([
+    ["its last tool round goes to the session", (host, asked) => host.report(asked), 1],
+    [
+      "a message of the user's gets a session of its own",
+      (host, asked) => host.report(asked, "ok", user("#undone")),
+      2,
+    ],
+  ])("of all but %s", async (_name, goOn, sessions) => {
+    await using proxy = await rig({
+      async model(turn) {
+        for (let round = 0; round < 3 && turn.prompt.includes("#bulk") && !turn.prompt.includes("#sum"); round++)
+          await turn.mcp("read", { round });
+        await hello(turn);
+      },
+    });
+    const host = new Host(proxy, { hostSession: "one" });
+    const asked = await host.report(await host.ask(BULK));
+    const earlier = host.chat.messages.slice(0, -1);
+    await goOn(host, asked);
+
+    await host.send({ kind: "summary", messages: [...earlier, user("#sum")] });
+
+    expect(proxy.sessions()).toBe(sessions);
+    expect(labelsIn(knowledgeOf(proxy.cli.turns.at(-1)))).toEqual(["#bulk", "#sum"]);
+  });
+
   test("cannot use Cursor's own tools to change anything", async () => {
     await using proxy = await rig({ model: async (turn) => turn.say(String((await turn.write("a", "b")).ok)) });
     const host = new Host(proxy, { hostSession: "one", tools: [], builtIns: { fenced: [], approve: "all" } });
