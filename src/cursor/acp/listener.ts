@@ -2,7 +2,7 @@ import type { CursorxError } from "../../core/errors.ts";
 import type { Subagent, Todo, Usage } from "../../core/events.ts";
 import { oneLine } from "../../core/printable.ts";
 import { isObject, type JsonObject, stringOr } from "../../wire/json.ts";
-import type { RpcHandler } from "../../wire/json-rpc.ts";
+import type { RpcCall, RpcHandler } from "../../wire/json-rpc.ts";
 import type { Rules } from "../policy.ts";
 import { blockText, TodoList } from "../reports.ts";
 import type { SessionSetup } from "../session-setup.ts";
@@ -63,13 +63,13 @@ export class AcpListener implements RpcHandler {
     return this.turn?.heard();
   }
 
-  request(method: string, params: JsonObject): unknown {
+  request(method: string, params: JsonObject, call: RpcCall): unknown {
     if (REPORTS.includes(method)) {
       this.notification(method, params);
       return {};
     }
     const ask = ASKS.get(method);
-    if (!ask) return NO_SESSION.request(method, params);
+    if (!ask) return NO_SESSION.request(method, params, call);
     if (!this.turn || this.turn.feed.stopping.aborted) return CANCELLED;
     this.turn.releaseHeld();
     return this.turn.asks[ask](params);
