@@ -15,6 +15,7 @@ import { type AdmittedRequest, conversationId, handle, type HandlerOptions, pars
 import { ANY_CLIENT, LANGCHAIN } from "./hosts/any-client.ts";
 import { CLAUDE_CODE } from "./hosts/claude-code.ts";
 import { CODEX } from "./hosts/codex.ts";
+import { COPILOT } from "./hosts/copilot.ts";
 import { OPENCODE, OPENCODE_1 } from "./hosts/opencode.ts";
 import { choiceNamed, modelEntry, modelList, withoutProvider } from "./models.ts";
 import { describeOmissions, OmissionNotices } from "./notices.ts";
@@ -39,7 +40,7 @@ interface Served {
 /** A request whose token has yet to be checked. */
 type IncomingRequest = Omit<AdmittedRequest, "credentials">;
 
-const HOSTS = [OPENCODE_1, OPENCODE, CODEX, CLAUDE_CODE, LANGCHAIN];
+const HOSTS = [OPENCODE_1, OPENCODE, CODEX, CLAUDE_CODE, COPILOT, LANGCHAIN];
 
 /** Some clients add `/v1` to the base URL and some do not, so a path may have it any number of times. */
 const VERSION_PREFIX = /^(?:\/v1(?=\/))+/;
