@@ -23,3 +23,5 @@ export type {
 export type { AppliedModel, ModelInfo } from "./core/model.ts";
 export type { Approve, Backend } from "./core/settings.ts";
 export type { McpServer, Mode } from "./cursor/session.ts";
+export type { UndoneFile, UndoReport } from "./workspace/report.ts";
+export type { UndoOptions } from "./workspace/rewinder.ts";

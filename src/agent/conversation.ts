@@ -6,6 +6,10 @@ import { Queue } from "../cursor/queue.ts";
 import type { Session } from "../cursor/session.ts";
 import type { Launch } from "../engine/launch.ts";
 import { ManagedSession } from "../engine/managed-session.ts";
+import { type DiffOptions, UndoHistory } from "../workspace/history.ts";
+import type { Patch } from "../workspace/patch.ts";
+import type { UndoReport } from "../workspace/report.ts";
+import type { UndoOptions } from "../workspace/rewinder.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { type AgentEvent, failure, type TurnEnd } from "./events.ts";
 import { type SavedSession, type SavedTurn, STORAGE_VERSION } from "./saved-session.ts";
@@ -14,6 +18,7 @@ import type { SessionStore } from "./session-store.ts";
 import { type Choices, type ConversationSetup, createLaunch } from "./setup.ts";
 import { restoreCopy, saveCopy } from "./transcript.ts";
 import { AgentTurn } from "./turn.ts";
+import { countTurns, UndoableTurn } from "./undoable-turn.ts";
 
 export type { Choices };
 
@@ -23,6 +28,8 @@ export interface ConversationOptions extends ConversationSetup {
   store?: SessionStore;
   /** Called on having to wait for another command's turn. */
   onWait?: () => void;
+  /** Cursor is played by a recording, so its calls change no file. */
+  replaying?: boolean;
 }
 
 export interface TurnOptions {
@@ -31,13 +38,17 @@ export interface TurnOptions {
   model?: string;
   /** The answer must be JSON that fits it. A bad one fails the turn before anything is spent. */
   schema?: Schema;
+  /** Is given the paths of the files that the turn changed, just before its last event. */
+  onChangedFiles?: (paths: string[]) => void;
 }
 
-/** One conversation, across any number of Cursor processes: its transcript, its file, and its turns one at a time. */
+/** One conversation, across any number of Cursor processes: its transcript, its file, its undo, and its turns one at a time. */
 export class Conversation implements AsyncDisposable {
   readonly cwd: string;
   readonly #options: ConversationOptions;
   readonly #session: ManagedSession;
+  readonly #history: UndoHistory;
+  readonly #undoFaults = new Set<string>();
   readonly #queue = new Queue();
   readonly #closing = new AbortController();
   #choices: Choices;
@@ -45,12 +56,16 @@ export class Conversation implements AsyncDisposable {
   /** The `updatedAt` of the file as we last read or wrote it. */
   #savedAt: string | undefined;
   #lockFailure: CursorxError | undefined;
+  /** The mark that spares an open session from `prune`. */
+  #hold: Promise<Disposable | undefined> | undefined;
+  #warmUp: Promise<void> | undefined;
 
   constructor(options: ConversationOptions) {
     this.cwd = options.cwd;
     this.#options = options;
     this.#choices = options.choices;
-    const { engine, host, id, spares } = options;
+    const { engine, host, id, spares, store, cwd } = options;
+    this.#history = store?.history(id, cwd) ?? new UndoHistory({ env: engine.env, workspace: cwd });
     this.#session = new ManagedSession(engine, { host, conversation: id, spares });
   }
 
@@ -81,21 +96,11 @@ export class Conversation implements AsyncDisposable {
     this.#choices = choices;
   }
 
-  /** Starts Cursor for a conversation that nobody has asked for yet. It shows as a spare until it is `claim`ed. */
-  async prepareAsSpare(): Promise<void> {
-    this.#session.owner.spare = true;
-    using _alone = await this.#queue.enter();
-    await this.#session.connect(this.#launch(this.#choices), { signal: this.#closing.signal });
-  }
-
-  /** Makes a spare the conversation of this name. */
-  claim(id: string): void {
-    this.#session.owner = { host: this.#options.host, conversation: id };
-  }
-
   /** Starts Cursor if need be, and applies `changes`. If that fails, the earlier choices stand. */
   async prepare(changes: Partial<Choices> = {}, signal?: AbortSignal): Promise<void> {
     const cancel = this.#signal(signal);
+    // The first turn meets any failure again, and tells of it.
+    if (this.#canWrite) this.#warmUp ??= this.#history.warmUp(this.#closing.signal).catch(() => {});
     try {
       using _alone = await this.#queue.enter(cancel);
       using _resting = this.#restAfterwards();
@@ -112,7 +117,7 @@ export class Conversation implements AsyncDisposable {
   }
 
   /** Runs a turn once those before it have ended. It never throws, and stopping early cancels it. */
-  async *stream(prompt: Part[], { signal: given, ...options }: TurnOptions = {}): AsyncGenerator<AgentEvent> {
+  async *turn(prompt: Part[], { signal: given, ...options }: TurnOptions = {}): AsyncGenerator<AgentEvent> {
     const signal = this.#signal(given);
     let end: TurnEnd;
     try {
@@ -120,43 +125,80 @@ export class Conversation implements AsyncDisposable {
       using _resting = this.#restAfterwards();
       using _lock = await this.#lock(signal);
       await this.#takeInChanges();
-      end = yield* this.#turn(prompt, { ...options, signal });
+      end = yield* this.#runTurn(prompt, { ...options, signal });
     } catch (thrown) {
       end = failure(thrown, signal);
     }
     yield end;
   }
 
+  /** Takes back a turn's changes to files, once the turns before it have ended. */
+  undo(options: UndoOptions = {}): Promise<UndoReport> {
+    return this.#betweenTurns(() => this.#history.undo(countTurns(this.#turns), options));
+  }
+
+  redo(signal?: AbortSignal): Promise<UndoReport> {
+    return this.#betweenTurns(() => this.#history.redo(countTurns(this.#turns), signal));
+  }
+
+  diff(options: DiffOptions = {}): Promise<Patch> {
+    return this.#betweenTurns(() => this.#history.diff(countTurns(this.#turns), options));
+  }
+
   /** Cancels its turns and ends its process. */
   async close(): Promise<void> {
     this.#closing.abort();
     await this.#leaveSession();
-    if (this.#savedAt === undefined) await this.#options.store?.tidy(this.id);
+    (await this.#hold)?.[Symbol.dispose]();
+    if (this.#savedAt !== undefined) return;
+    await this.#warmUp;
+    // Clearing up must not fail the work, and the next sweep makes up for it.
+    await this.#history.discard().catch(() => {});
+    await this.#options.store?.tidy(this.id);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  async *#turn(
+  async *#runTurn(
     prompt: Part[],
-    { signal, schema, model = this.#choices.model }: TurnOptions & { signal: AbortSignal },
+    { signal, schema, onChangedFiles, model = this.#choices.model }: TurnOptions & { signal: AbortSignal },
   ): AsyncGenerator<AgentEvent, TurnEnd> {
     const json = schema && (await formatOf(schema));
     const launch = this.#launch({ ...this.#choices, model });
-    const record: SavedTurn = { prompt, reply: [], outcome: "unfinished" };
     const earlier = this.#turns;
-    const begin = (): void => void (this.#turns = [...earlier, record]);
+    const { backend } = this.#options.engine.settings;
+    const [history, said, canWrite] = [this.#history, this.#undoFaults, this.#canWrite];
+    const undoable = new UndoableTurn({ history, earlier, canWrite, backend, said, signal });
+    const record: SavedTurn = { prompt: await undoable.withNote(prompt), reply: [], outcome: "unfinished" };
+    const begin = async (): Promise<void> => {
+      await undoable.ready();
+      this.#turns = [...earlier, record];
+    };
     const checkpoints = new Checkpoints(() => this.#save());
-    const input = { setup: this.#options, launch, earlier, record, begin, checkpoints, json, signal };
-    const end = yield* new AgentTurn(this.#session, input).run();
+    const input = { setup: this.#options, launch, earlier, record, begin, checkpoints, json, signal: undoable.signal };
+    const end = yield* undoable.follow(new AgentTurn(this.#session, input).run());
+    onChangedFiles?.(undoable.changedFiles);
     if (checkpoints.failure) yield { type: "notice", text: messageOf(checkpoints.failure) };
     return end;
+  }
+
+  get #canWrite(): boolean {
+    return !this.#options.policy?.readOnly && !this.#options.replaying;
+  }
+
+  async #betweenTurns<T>(work: () => Promise<T>): Promise<T> {
+    using _alone = await this.#queue.enter(this.#closing.signal);
+    using _lock = await this.#options.store?.lockAtOnce(this.id);
+    await this.#takeInChanges();
+    return await work();
   }
 
   /** Waits for other commands' turns. Meanwhile `ps` lists it, and `stop` ends the wait. */
   async #lock(signal: AbortSignal): Promise<Disposable | undefined> {
     if (!this.#options.store) return undefined;
+    await (this.#hold ??= this.#options.store.hold(this.id));
     return this.#session.waitFor(this.#launch(this.#choices), { signal }, (giveUp) => this.#takeLock(giveUp));
   }
 

@@ -7,7 +7,9 @@ import type { ModelInfo } from "../core/model.ts";
 import { loadSettings } from "../core/settings.ts";
 import { Queue } from "../cursor/queue.ts";
 import { createEngine } from "../engine/create-engine.ts";
-import { Conversation, type ConversationOptions } from "./conversation.ts";
+import type { UndoReport } from "../workspace/report.ts";
+import type { UndoOptions } from "../workspace/rewinder.ts";
+import { Conversation, type ConversationOptions, type TurnOptions } from "./conversation.ts";
 import { type AgentEvent, failure } from "./events.ts";
 import { FunctionTools } from "./function-tools.ts";
 import { readImage } from "./images.ts";
@@ -25,6 +27,10 @@ export interface Prompter {
 /** A conversation that is kept. Its prompts run one at a time, in order. */
 export interface AgentSession extends Prompter, AsyncDisposable {
   readonly key: string;
+  /** Takes back the last turn's changes to files, and each further call those of one turn more. */
+  undo(options?: UndoOptions): Promise<UndoReport>;
+  /** Reverses the last undo. */
+  redo(): Promise<UndoReport>;
   /** Cancels its turns, ends its process and forgets it. The key then names a new conversation. */
   close(): Promise<void>;
 }
@@ -67,8 +73,13 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
     const close = (): Promise<void> => this.#close(key);
     return {
       key,
-      prompt: (text, options) => collect(this.#turn(key, text, options), key) as Promise<PromptResult<never>>,
+      prompt: (text, options) =>
+        collect((onChangedFiles) => this.#turn(key, text, options, onChangedFiles), key) as Promise<
+          PromptResult<never>
+        >,
       stream: (text, options) => this.#turn(key, text, options),
+      undo: async (options) => (await this.#arrive(key)).undo(options),
+      redo: async () => (await this.#arrive(key)).redo(),
       close,
       [Symbol.asyncDispose]: close,
     };
@@ -76,7 +87,7 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
 
   /** The account's models, from a cache of up to a day. Rejects if Cursor cannot list them. */
   async models(): Promise<ModelInfo[]> {
-    const { engine, credentials } = await (this.#setup ??= this.#prepare());
+    const { engine, credentials } = await this.#sharedOptions();
     const { models, source, error } = await engine.cursor.models({ credentials });
     if (error && source === "fallback") throw error;
     return models;
@@ -93,26 +104,54 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
     return this.shutdown();
   }
 
-  async *#turn(key: string, text: string, options: PromptOptions = {}): AsyncGenerator<AgentEvent> {
+  async *#turn(
+    key: string,
+    text: string,
+    options: PromptOptions = {},
+    onChangedFiles?: TurnOptions["onChangedFiles"],
+  ): AsyncGenerator<AgentEvent> {
     let events: AsyncIterable<AgentEvent> | AgentEvent[];
     try {
-      if (this.#shutDown) throw new CursorxError("usage", "This agent has been shut down.");
+      this.#assertRunning();
       checkPromptOptions(options);
       using _place = await this.#arrivals.enter();
       const prompt = await this.#partsOf(text, options);
-      const setup = await (this.#setup ??= this.#prepare());
-      if (setup.tools?.holdsUp(key)) {
-        throw new CursorxError("usage", "A tool cannot prompt the session that waits for its result.", {
-          hint: "Prompt the agent, or another session.",
-        });
-      }
-      const conversation = this.#conversations.get(key) ?? new Conversation({ ...setup, id: key });
-      this.#conversations.set(key, conversation);
-      events = conversation.stream(prompt, options);
+      events = (await this.#conversation(key)).turn(prompt, { ...options, onChangedFiles });
     } catch (thrown) {
       events = [failure(thrown)];
     }
     yield* events;
+  }
+
+  /** The conversation, once the prompts before this call have reached it. */
+  async #arrive(key: string): Promise<Conversation> {
+    this.#assertRunning();
+    using _place = await this.#arrivals.enter();
+    return await this.#conversation(key);
+  }
+
+  async #conversation(key: string): Promise<Conversation> {
+    const setup = await this.#sharedOptions();
+    if (setup.tools?.holdsUp(key)) {
+      throw new CursorxError("usage", "A tool cannot prompt the session that waits for its result, nor undo in it.", {
+        hint: "Prompt the agent, or another session.",
+      });
+    }
+    const conversation = this.#conversations.get(key) ?? new Conversation({ ...setup, id: key });
+    this.#conversations.set(key, conversation);
+    return conversation;
+  }
+
+  #assertRunning(): void {
+    if (this.#shutDown) throw new CursorxError("usage", "This agent has been shut down.");
+  }
+
+  /** A failure is not kept, since `config.json` may only have been half written. */
+  #sharedOptions(): Promise<SharedOptions> {
+    return (this.#setup ??= this.#prepare().catch((error: unknown) => {
+      this.#setup = undefined;
+      throw error;
+    }));
   }
 
   async #close(key: string): Promise<void> {
@@ -136,10 +175,18 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
   async #prepare(): Promise<SharedOptions> {
     const { env = process.env, model, backend, mode = "agent", maxPromptsPerHour, maxToolCalls } = this.#options;
     const { apiKey, authToken, readOnly, allow, deny, trust } = this.#options;
-    const { instructions, tools = [], mcpServers, hooks } = this.#options;
+    const { instructions, tools = [], mcpServers, hooks, aliases, fallbackModels } = this.#options;
     // A hook that guards tool calls must not be passed over because of a setting made elsewhere.
     const approve = this.#options.approve ?? (hooks?.onPermission ? "ask" : undefined);
-    const settings = await loadSettings(env, { model, backend, approve, maxPromptsPerHour, maxToolCalls });
+    const settings = await loadSettings(env, {
+      model,
+      backend,
+      approve,
+      aliases,
+      fallbackModels,
+      maxPromptsPerHour,
+      maxToolCalls,
+    });
     // A program ends its own conversations, and has as many as it likes unless it says otherwise.
     const pool = { maxAgents: this.#options.maxAgents ?? Infinity, idleMinutes: Infinity };
     return {

@@ -12,6 +12,8 @@ export interface PromptResult<Value = unknown> {
   value?: Value;
   /** The tool calls that came to an end, in the order in which they began. */
   completedToolRounds: ToolRound[];
+  /** The files that the turn's edits changed, or that changed while its commands ran, by their paths from `cwd`. */
+  changedFiles: string[];
   /** After `unconfirmed` the answer may be cut short, and after `max_tokens` it is. */
   stopReason: Exclude<StopReason, "tool_calls">;
   /** The session's key, or an id made for this one prompt. Hooks get it as `conversationId`. */
@@ -67,11 +69,21 @@ export class FinalText {
 }
 
 /** Runs a turn to its end. Rejects if it fails. */
-export async function collect(events: AsyncIterable<AgentEvent>, sessionId: string): Promise<PromptResult> {
-  const result: PromptResult = { text: "", finalText: "", completedToolRounds: [], stopReason: "end_turn", sessionId };
+export async function collect(
+  run: (onChangedFiles: (paths: string[]) => void) => AsyncIterable<AgentEvent>,
+  sessionId: string,
+): Promise<PromptResult> {
+  const result: PromptResult = {
+    text: "",
+    finalText: "",
+    completedToolRounds: [],
+    changedFiles: [],
+    stopReason: "end_turn",
+    sessionId,
+  };
   const calls = new Map<string, ToolCall>();
   const final = new FinalText();
-  for await (const event of events) {
+  for await (const event of run((paths) => (result.changedFiles = paths))) {
     final.add(event);
     if (event.type === "text") result.text += event.text;
     else if (event.type === "tool") calls.set(event.call.id, event.call);

@@ -9,7 +9,8 @@ import { CursorxError, messageOf } from "../core/errors.ts";
 import { errorCodeOf, readText, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf, realDirectory } from "../core/folders.ts";
 import { suggest } from "../core/suggest.ts";
-import { tryLock } from "./file-lock.ts";
+import { tryLock } from "../wire/file-lock.ts";
+import { UndoHistory } from "../workspace/history.ts";
 import { SavedSession, STORAGE_VERSION } from "./saved-session.ts";
 
 export interface SessionSummary {
@@ -37,7 +38,7 @@ const MAX_STEM_BYTES = 200;
 export class SessionStore {
   readonly #folder: string;
 
-  constructor(env: Env) {
+  constructor(private readonly env: Env) {
     this.#folder = join(foldersOf(env).state, "sessions");
   }
 
@@ -91,9 +92,9 @@ export class SessionStore {
     return this.#tryLock(name, "reader").catch(() => undefined);
   }
 
-  /** Where the files are kept that the session's last turn changed. It goes with the session. */
-  undoPath(name: string): string {
-    return this.#path(name, "undo");
+  /** What the session has changed in its workspace. It goes with the session. */
+  history(name: string, workspace: string): UndoHistory {
+    return new UndoHistory({ env: this.env, workspace, session: { name, undoFile: this.#path(name, "undo") } });
   }
 
   /** Deletes the sessions, and yields what each held unless it was damaged. One unknown name leaves all in place. */
@@ -101,10 +102,12 @@ export class SessionStore {
     const wanted = new Set(names);
     for (const name of wanted) await this.assertExists(name);
     const drafts = await this.#drafts();
+    await using _sweep = this.#sweepAfterwards();
     for (const name of wanted) {
       using _lock = await this.lockAtOnce(name);
       // A damaged file is the likeliest reason for a removal.
       const session = await this.load(name).catch(() => undefined);
+      await UndoHistory.remove(this.env, name);
       await this.#delete(name, drafts);
       yield { name, session };
     }
@@ -116,13 +119,17 @@ export class SessionStore {
     { dryRun, onDamage }: { dryRun: boolean; onDamage: OnDamage },
   ): AsyncGenerator<{ name: string; session: SavedSession; inUse: boolean }> {
     const drafts = await this.#drafts();
+    await using _sweep = dryRun ? undefined : this.#sweepAfterwards();
     for (const { name, updatedAt } of await this.#stamps(onDamage)) {
       if (Date.parse(updatedAt) >= time) continue;
       using lock = await this.#tryLock(name, "exclusive");
       // A turn may have ended since the stamps were read.
       const session = await this.#loadOrReport(name, onDamage);
       if (session?.updatedAt !== updatedAt) continue;
-      if (lock && !dryRun) await this.#delete(name, drafts);
+      if (lock && !dryRun) {
+        await UndoHistory.remove(this.env, name);
+        await this.#delete(name, drafts);
+      }
       yield { name, session, inUse: !lock };
     }
   }
@@ -201,6 +208,10 @@ export class SessionStore {
     }
     // Windows cannot delete a file that is open, and an empty one does no harm.
     await rm(this.#path(name, "lock")).catch(() => {});
+  }
+
+  #sweepAfterwards(): AsyncDisposable {
+    return { [Symbol.asyncDispose]: () => UndoHistory.sweep(this.env) };
   }
 
   /** What kills have left of unfinished saves, by the stem of their session. */

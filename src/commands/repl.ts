@@ -1,20 +1,19 @@
+import { existsSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { isatty } from "node:tty";
+import type { Attachment } from "../agent/attachments.ts";
+import type { ConversationContext, ConversationSpec } from "../agent/open-conversation.ts";
 import { APPROVALS, MODES } from "../agent/options.ts";
 import { SessionStore } from "../agent/session-store.ts";
 import type { Part } from "../core/content.ts";
-import { CursorxError, messageOf } from "../core/errors.ts";
-import { readStrictText } from "../core/files.ts";
+import { CursorxError } from "../core/errors.ts";
 import { type Env, expandHome, requireDirectory } from "../core/folders.ts";
 import type { Settings } from "../core/settings.ts";
 import { checkRules } from "../cursor/permission-rules.ts";
-import type { JsonSchema } from "../engine/constraints.ts";
-import type { Attachment } from "../repl/attachments.ts";
-import type { ConversationSpec, ReplContext } from "../repl/conversation.ts";
 import { type OpenOneShot, type ReplRequest, runOnce } from "../repl/one-shot.ts";
+import { readSchema } from "../repl/schema-flag.ts";
 import { jsonLine } from "../repl/script-output.ts";
 import { OutputError } from "../terminal/output.ts";
-import { isObject } from "../wire/json.ts";
 import { ownCommand } from "../wire/own-command.ts";
 import type { KeeperSetup } from "./keeper.ts";
 import { defineCommand, type FlagValues } from "./shared/command.ts";
@@ -25,7 +24,6 @@ import { warnOf } from "./shared/messages.ts";
 /** A timer cannot wait much longer. */
 const MAX_TIMEOUT_SECONDS = 2_000_000;
 const EXIT_IN_DOUBT = 5;
-const MAX_SCHEMA_BYTES = 2 ** 20;
 
 const FLAGS = {
   print: { type: "boolean", short: "p", description: "Run one turn: the answer on stdout, progress on stderr" },
@@ -68,12 +66,13 @@ export default defineCommand({
     const request: ReplRequest = {
       text: operands.join(" "),
       attached: await attachments(flags, spec, env),
+      notices: findUnattached(flags, operands),
       session: flags.continue ? await lastSession(store, spec.cwd) : flags.session,
       timeoutSeconds: flags.timeout === undefined ? undefined : secondsOf(flags.timeout),
       env,
     };
 
-    const context = async (): Promise<ReplContext> => ({
+    const context = async (): Promise<ConversationContext> => ({
       spec,
       store,
       // Cursor, and whatever it has left running, stays for as long as the user does.
@@ -87,7 +86,7 @@ export default defineCommand({
       return 0;
     }
     const cold: OpenOneShot = async (session, onWait) => {
-      const { openConversation } = await import("../repl/conversation.ts");
+      const { openConversation } = await import("../agent/open-conversation.ts");
       return openConversation(await context(), session, { onWait });
     };
     // A recording is the command's own, so it cannot be left to a keeper.
@@ -131,26 +130,26 @@ function inKeeper(cold: OpenOneShot, spec: ConversationSpec, settings: Settings,
   };
 }
 
-async function readSchema(path: string, env: Env): Promise<JsonSchema> {
-  try {
-    const schema: unknown = JSON.parse(await readStrictText(expandHome(path, env), MAX_SCHEMA_BYTES));
-    if (isObject(schema)) return schema;
-    throw new Error("it is not a JSON object");
-  } catch (cause) {
-    throw new CursorxError("usage", `Cannot read the schema ${path}: ${messageOf(cause)}.`, { cause });
-  }
-}
-
 /** Like any path on a command line, these start from the current directory. */
 async function attachments({ file = [], image = [] }: ReplFlags, spec: ConversationSpec, env: Env): Promise<Part[]> {
   if (file.length + image.length === 0) return [];
-  const { attach } = await import("../repl/attachments.ts");
+  const { attach } = await import("../agent/attachments.ts");
   const named = (name: string, onlyImage: boolean): Attachment => ({
     name,
     path: resolve(expandHome(name, env)),
     onlyImage,
   });
   return attach([...file.map((name) => named(name, false)), ...image.map((name) => named(name, true))], spec, env);
+}
+
+/** A flag takes one file, so in `--file *.ts` the shell makes all the others words of the prompt. */
+function findUnattached({ file = [], image = [] }: ReplFlags, operands: string[]): string[] {
+  const attached = [...file, ...image];
+  const isFile = (word: string): boolean => existsSync(word) && statSync(word).isFile();
+  const strays = attached.length > 0 ? operands.filter((word) => !attached.includes(word) && isFile(word)) : [];
+  if (strays.length === 0) return [];
+  const flag = file.length > 0 ? "--file" : "--image";
+  return [`Not attached, but only named in the prompt: ${strays.join(", ")}. Put ${flag} before each file.`];
 }
 
 async function lastSession(store: SessionStore, cwd: string): Promise<string> {

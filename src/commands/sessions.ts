@@ -1,22 +1,28 @@
 import { isatty } from "node:tty";
-import type { SavedSession } from "../agent/saved-session.ts";
 import { SessionStore } from "../agent/session-store.ts";
+import { countTurns } from "../agent/undoable-turn.ts";
 import { CursorxError } from "../core/errors.ts";
-import { type Env, requireDirectory } from "../core/folders.ts";
+import { type Env, realDirectory, requireDirectory } from "../core/folders.ts";
 import { oneLine } from "../core/printable.ts";
+import { onTermination } from "../core/signals.ts";
+import { cancelled } from "../cursor/failures.ts";
 import { patchLines } from "../repl/display/activity.ts";
 import { sessionLines } from "../repl/display/session-list.ts";
 import { sessionMarkdown } from "../repl/export.ts";
-import { EditLog } from "../repl/undo/edit-log.ts";
 import { jsonText } from "../terminal/format.ts";
+import { print, write } from "../terminal/output.ts";
 import { styleOf } from "../terminal/style.ts";
+import type { TurnCount, UndoHistory } from "../workspace/history.ts";
+import { describeUndo, type UndoReport } from "../workspace/report.ts";
 import { defineCommand, type FlagValues, unknownWord } from "./shared/command.ts";
 import { prepare } from "./shared/engine.ts";
 import { log, warnOf } from "./shared/messages.ts";
 
 const FLAGS = {
   json: { type: "boolean", description: "list, show: print JSON" },
-  earlier: { type: "boolean", description: "diff, undo: the latest turn with edits before the last" },
+  earlier: { type: "boolean", description: "diff, undo: the latest turn with changes before the last" },
+  all: { type: "boolean", description: "diff: the whole session, as one patch" },
+  commands: { type: "boolean", description: "undo: also what changed while commands ran" },
   "older-than": { type: "string", valueHint: "days", description: "prune: those not used for this long" },
   "dry-run": { type: "boolean", description: "prune: only say what would go" },
 } as const;
@@ -38,8 +44,9 @@ interface SessionAction {
 const ACTIONS: Record<string, SessionAction> = {
   list: { names: "none", flags: ["json"], run: list },
   show: { names: "one", flags: ["json"], run: show },
-  diff: { names: "one", flags: ["earlier"], run: diff },
-  undo: { names: "one", flags: ["earlier"], run: undo },
+  diff: { names: "one", flags: ["earlier", "all"], run: diff },
+  undo: { names: "one", flags: ["earlier", "commands"], run: undo },
+  redo: { names: "one", flags: [], run: redo },
   // `--json` changes nothing here, and scripts may pass it.
   rm: { names: "some", flags: ["json"], run: remove },
   prune: { names: "none", flags: ["older-than", "dry-run"], run: prune },
@@ -51,7 +58,7 @@ export default defineCommand({
   flags: FLAGS,
   operands: {
     name: "action",
-    description: "list (the default), show [NAME], diff [NAME], undo [NAME], rm NAME… or prune",
+    description: "list (the default), show, diff, undo or redo [NAME], rm NAME… or prune",
     complete([action, ...names], env) {
       if (action === undefined) return Object.keys(ACTIONS);
       const takes = ACTIONS[action]?.names;
@@ -79,24 +86,43 @@ async function list({ flags, store, env }: ActionInput): Promise<void> {
 }
 
 async function show(input: ActionInput): Promise<void> {
-  const { name, session } = await chosenSession(input);
+  const name = await chosenName(input);
+  const session = (await input.store.load(name))!;
   process.stdout.write(input.flags.json ? `${jsonText({ name, ...session }, 2)}\n` : sessionMarkdown(name, session));
 }
 
 async function diff(input: ActionInput): Promise<void> {
-  const { edits } = await chosenSession(input);
-  const { patch, omissions } = await edits.diff(input.env, input.flags);
-  if (!isatty(1)) process.stdout.write(patch);
-  else if (patch) console.log(patchLines(patch, styleOf(process.stdout, input.env)).join("\n"));
-  for (const omission of omissions) log.info(oneLine(omission));
+  const { flags, store, env } = input;
+  if (flags.earlier && flags.all) throw new CursorxError("usage", "Give --earlier or --all, not both.");
+  const name = await chosenName(input);
+  using lock = await store.lockAtOnce(name).catch(() => undefined);
+  const { history, count } = await loadHistory(store, name);
+  const { bytes, remarks } = await history.diff(count, { ...flags, binary: !isatty(1), meanwhile: !lock });
+  await (isatty(1) ? print(patchLines(bytes.toString(), styleOf(process.stdout, env))) : write(bytes));
+  for (const remark of remarks) log.info(oneLine(remark));
 }
 
-async function undo(input: ActionInput): Promise<number> {
-  const { name, edits } = await chosenSession(input);
+function undo(input: ActionInput): Promise<number> {
+  return rewind(input, (history, count, signal) => history.undo(count, { ...input.flags, signal }));
+}
+
+function redo(input: ActionInput): Promise<number> {
+  return rewind(input, (history, count, signal) => history.redo(count, signal));
+}
+
+async function rewind(
+  input: ActionInput,
+  work: (history: UndoHistory, count: TurnCount, signal: AbortSignal) => Promise<UndoReport>,
+): Promise<number> {
+  const name = await chosenName(input);
   using _lock = await input.store.lockAtOnce(name);
-  const { lines, complete } = await edits.undo(input.flags);
-  console.log(lines.map(oneLine).join("\n"));
-  return complete ? 0 : 1;
+  const { history, count } = await loadHistory(input.store, name);
+  const interruption = new AbortController();
+  using _signals = onTermination(() => interruption.abort());
+  const report = await work(history, count, interruption.signal);
+  await print(describeUndo(report).map(oneLine));
+  if (!report.complete && interruption.signal.aborted) throw cancelled();
+  return report.complete ? 0 : 1;
 }
 
 async function remove({ names, store, env }: ActionInput): Promise<void> {
@@ -121,15 +147,16 @@ async function prune({ flags, store, env }: ActionInput): Promise<void> {
   if (!found) log.info("No session is that old.");
 }
 
-async function chosenSession({
-  names,
-  store,
-}: ActionInput): Promise<{ name: string; session: SavedSession; edits: EditLog }> {
+async function chosenName({ names, store }: ActionInput): Promise<string> {
   const name = names[0] ?? (await store.last(requireDirectory("."), warnOf));
   if (name === undefined) {
     throw new CursorxError("usage", "This directory has no saved session.", { hint: "`cursorx sessions` lists all." });
   }
   await store.assertExists(name);
-  const session = (await store.load(name))!;
-  return { name, session, edits: new EditLog(session.cwd, store.undoPath(name)) };
+  return name;
+}
+
+async function loadHistory(store: SessionStore, name: string): Promise<{ history: UndoHistory; count: TurnCount }> {
+  const { cwd, turns } = (await store.load(name))!;
+  return { history: store.history(name, realDirectory(cwd) ?? cwd), count: countTurns(turns) };
 }

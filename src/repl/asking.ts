@@ -2,6 +2,7 @@ import type { Hooks } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
 import { oneLine } from "../core/printable.ts";
 import { dimmed, wrapped } from "../terminal/style.ts";
+import type { UndoneFile } from "../workspace/report.ts";
 import { readLine } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
@@ -10,6 +11,7 @@ const YES = /^y(es)?$/i;
 const NO = /^no?$/i;
 const ALWAYS = /^a(lways)?$/i;
 const SKIP = /^s(kip)?$/i;
+const LISTED_FILES = 20;
 
 /** Puts Cursor's requests to the user. There is one for each session, and "always" ends with it. */
 export class Asker {
@@ -38,6 +40,16 @@ export class Asker {
     this.#heading("Trust this project?");
     this.#note(`Cursor would run its hooks without asking. They are in:\n${files.map(spelledOut).join("\n")}`);
     const choices = "y yes, from now on · n no, leave";
+    return YES.test(await this.#read(choices, (line) => YES.test(line) || NO.test(line), signal));
+  }
+
+  /** Whether an undo is to take these files too, which a command may have changed, or the user. */
+  async undoesCommands(files: UndoneFile[], signal: AbortSignal): Promise<boolean> {
+    const more = files.length - LISTED_FILES;
+    const lines = files.slice(0, LISTED_FILES).map(({ path, reason }) => oneLine(`${path}: ${reason}`));
+    this.#heading("Undo these changes too? They may be a command's, or your own.");
+    this.#note([...lines, ...(more > 0 ? [`… and ${more} more, which /diff shows`] : [])].join("\n"));
+    const choices = "y yes, all · n no, only Cursor's edits";
     return YES.test(await this.#read(choices, (line) => YES.test(line) || NO.test(line), signal));
   }
 

@@ -6,11 +6,11 @@ import { choicesIn } from "../core/model-choices.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { oneLine } from "../core/printable.ts";
 import type { ModelsOptions } from "../cursor/session.ts";
-import { locate } from "./attachments.ts";
-import type { ReplContext } from "./conversation.ts";
+import { locate } from "./input/mentions.ts";
+import type { ConversationContext } from "../agent/open-conversation.ts";
 import type { Completions } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
-import { EARLIER, SLASH_COMMANDS } from "./slash-commands.ts";
+import { SLASH_COMMANDS, TURN_FLAGS } from "./slash-commands.ts";
 
 /** Up to the last separator. On Windows that can be a backslash, unless it escapes a space. */
 const FOLDER = sep === "/" ? /^.*\// : /^.*(?:\/|\\(?! ))/;
@@ -29,13 +29,12 @@ export class WorkspaceVocabulary {
     ...Object.fromEntries(Object.keys(SLASH_COMMANDS).map((name) => [name, []])),
     mode: MODES,
     approve: APPROVALS,
-    diff: [EARLIER],
-    undo: [EARLIER],
+    ...TURN_FLAGS,
     export: undefined,
   };
-  readonly #context: ReplContext;
+  readonly #context: ConversationContext;
 
-  constructor(context: ReplContext, env: Env) {
+  constructor(context: ConversationContext, env: Env) {
     this.#context = context;
     this.#env = env;
   }

@@ -1,4 +1,5 @@
 import { writeFile } from "node:fs/promises";
+import { sep } from "node:path";
 import type { SavedTurn, Step } from "../agent/saved-session.ts";
 import type { Part } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
@@ -7,7 +8,6 @@ import { errorCodeOf } from "../core/files.ts";
 import { oneLine, printable } from "../core/printable.ts";
 import { callHeading, callOutcome, shortPath } from "../core/wording.ts";
 import { attachedPath } from "../cursor/prompts.ts";
-import { patchOf } from "./undo/edit-log.ts";
 
 interface SessionContent {
   cwd: string;
@@ -51,13 +51,25 @@ function stepBlock(step: Step, cwd: string): string {
   const call: ToolCall = { ...step, kind: name as ToolKind, diff: diffs[0], moreDiffs: diffs.slice(1) };
   const outcome = status === "running" ? "interrupted" : callOutcome(call);
   const patches = diffs.map(({ path, oldText, newText, deleted }) =>
-    patchOf(shortPath(path, cwd), oldText, deleted ? undefined : newText),
+    formatDiff(shortPath(path, cwd), oldText, deleted ? undefined : newText),
   );
   return [
     `> ${oneLine(callHeading(call, cwd) + (outcome && ` (${outcome})`))}`,
     ...(name === "shell" && result.trim() ? [fenced(result, "text")] : []),
     ...(patches.some(Boolean) ? [fenced(patches.join(""), "diff")] : []),
   ].join("\n\n");
+}
+
+/** One file's part of a unified diff. A text is `undefined` where the file does not exist. */
+function formatDiff(path: string, oldText: string | undefined, newText: string | undefined): string {
+  const name = path.replaceAll(sep, "/").replace(/^\//, "");
+  const oldFileName = oldText === undefined ? "/dev/null" : `a/${name}`;
+  const newFileName = newText === undefined ? "/dev/null" : `b/${name}`;
+  if (oldText === newText) return "";
+  if (!oldText && !newText) return `--- ${oldFileName}\n+++ ${newFileName}\n`;
+  if (oldText?.includes("\0") || newText?.includes("\0"))
+    return `Binary files ${oldFileName} and ${newFileName} differ\n`;
+  return Bun.diff.createPatch(oldText ?? "", newText ?? "", { oldFileName, newFileName });
 }
 
 function fenced(text: string, language: string): string {

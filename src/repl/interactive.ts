@@ -1,4 +1,6 @@
-import type { Choices } from "../agent/conversation.ts";
+import { attach } from "../agent/attachments.ts";
+import type { Choices, Conversation } from "../agent/conversation.ts";
+import { type ConversationContext, openConversation } from "../agent/open-conversation.ts";
 import { asArgument } from "../agent/session-store.ts";
 import { type Part, textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
@@ -8,10 +10,9 @@ import { onTermination } from "../core/signals.ts";
 import { VERSION } from "../core/version.ts";
 import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
 import { dimmed, styleOf, wrapped } from "../terminal/style.ts";
+import type { UndoneFile, UndoReport } from "../workspace/report.ts";
 import { Asker } from "./asking.ts";
-import { attach, mentionsIn } from "./attachments.ts";
 import { complete, WorkspaceVocabulary } from "./completion.ts";
-import { openConversation, type ReplConversation, type ReplContext } from "./conversation.ts";
 import { errorLines, noticeLines } from "./display/activity.ts";
 import { Screen } from "./display/screen.ts";
 import { Spinner } from "./display/spinner.ts";
@@ -20,6 +21,7 @@ import { TurnView } from "./display/turn-view.ts";
 import { PromptHistory } from "./input/history.ts";
 import { Keyboard } from "./input/keyboard.ts";
 import { readLine } from "./input/line-editor.ts";
+import { mentionsIn } from "./input/mentions.ts";
 import { inert, literal } from "./input/paste.ts";
 import { type ReplRequest, WAITING_FOR_OTHER } from "./one-shot.ts";
 import { type Controls, slashCommand } from "./slash-commands.ts";
@@ -30,7 +32,7 @@ import type { Terminal } from "./terminal.ts";
 const ANNOUNCEMENT_MS = 3000;
 
 /** Holds a conversation at the terminal until the user leaves. Throws when there is no Cursor to talk to. */
-export async function runInteractive(context: ReplContext, request: ReplRequest): Promise<void> {
+export async function runInteractive(context: ConversationContext, request: ReplRequest): Promise<void> {
   const { stdin, stdout } = process;
   using keyboard = new Keyboard(stdin, stdout);
   const terminal = { keyboard, screen: new Screen(stdout), style: styleOf(stdout, request.env), env: request.env };
@@ -49,8 +51,8 @@ export async function runInteractive(context: ReplContext, request: ReplRequest)
 
 class Repl implements Controls {
   readonly terminal: Terminal;
-  readonly context: ReplContext;
-  conversation!: ReplConversation;
+  readonly context: ConversationContext;
+  conversation!: Conversation;
   readonly #request: ReplRequest;
   readonly #history: PromptHistory;
   readonly #vocabulary: WorkspaceVocabulary;
@@ -66,7 +68,7 @@ class Repl implements Controls {
   #wait: TerminalWait | undefined;
   #failure: CursorxError | undefined;
 
-  constructor(terminal: Terminal, context: ReplContext, request: ReplRequest) {
+  constructor(terminal: Terminal, context: ConversationContext, request: ReplRequest) {
     this.terminal = terminal;
     this.context = context;
     this.#request = request;
@@ -82,6 +84,7 @@ class Repl implements Controls {
     await this.#open(this.#request.session, this.context);
     try {
       this.#printDim(`cursorx ${VERSION} · session ${this.conversation.id} · /help`);
+      for (const text of this.#request.notices) this.terminal.screen.print(noticeLines(text, this.terminal.style));
       // The arguments may well be a file's content, put there by the shell.
       let line = inert(this.#request.text) || (await this.#read());
       for (; line !== undefined; line = await this.#read()) {
@@ -134,6 +137,18 @@ class Repl implements Controls {
     if (changes.approve) this.#asker.forgetAlways();
   }
 
+  async undo({ earlier, commands }: { earlier: boolean; commands: boolean }): Promise<UndoReport> {
+    using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Undoing" }));
+    const { signal } = wait;
+    const ask = (files: UndoneFile[]): Promise<boolean> => this.#asker.undoesCommands(files, signal);
+    return await this.conversation.undo({ earlier, commands: commands || ask, signal });
+  }
+
+  async redo(): Promise<UndoReport> {
+    using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Redoing" }));
+    return await this.conversation.redo(wait.signal);
+  }
+
   async switchTo(name?: string): Promise<void> {
     using _wait = new TerminalWait(this.terminal, { label: "Switching" });
     const spec = { ...this.context.spec, defaults: this.conversation.choices, asked: {} };
@@ -152,7 +167,7 @@ class Repl implements Controls {
   }
 
   /** Cursor starts behind the prompt. */
-  async #open(name: string | undefined, context: ReplContext): Promise<void> {
+  async #open(name: string | undefined, context: ConversationContext): Promise<void> {
     const { screen, style } = this.terminal;
     const asker = new Asker(this.terminal, () => this.cancel());
     const onWait = (): void => screen.print(noticeLines(WAITING_FOR_OTHER, style));
@@ -162,7 +177,7 @@ class Repl implements Controls {
     void this.#warmUp(conversation);
   }
 
-  async #warmUp(conversation: ReplConversation): Promise<void> {
+  async #warmUp(conversation: Conversation): Promise<void> {
     const { screen, style } = this.terminal;
     using spinner = (this.#starting = new Spinner(style, () => screen.refresh()));
     try {

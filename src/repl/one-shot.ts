@@ -2,14 +2,14 @@ import { isatty } from "node:tty";
 import type { AgentEvent } from "../agent/events.ts";
 import { type Part, textPart } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { readBounded } from "../core/files.ts";
+import { errorCodeOf, readBounded } from "../core/files.ts";
 import type { Env } from "../core/folders.ts";
 import { onTermination } from "../core/signals.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
 import { OutputError, write } from "../terminal/output.ts";
 import { styleOf } from "../terminal/style.ts";
-import type { ConversationSpec } from "./conversation.ts";
+import type { ConversationSpec } from "../agent/open-conversation.ts";
 import { finalOnly, type Format, jsonFormat, type ScriptEvent, textFormat } from "./script-output.ts";
 import { Stop } from "./stop.ts";
 
@@ -18,6 +18,8 @@ export interface ReplRequest {
   text: string;
   /** From `--file` and `--image`. */
   attached: Part[];
+  /** What the user should know of the command line. */
+  notices: string[];
   /** Unset, a new one. */
   session?: string;
   timeoutSeconds?: number;
@@ -82,6 +84,7 @@ export async function runOnce(
   const onWait = (): void => void show({ type: "notice", text: WAITING_FOR_OTHER });
   await using conversation = await open(request.session, onWait);
   await show({ type: "session", name: conversation.id, cwd: spec.cwd });
+  for (const text of request.notices) await show({ type: "notice", text });
 
   let [refused, inDoubt] = [false, false];
   for await (const event of conversation.turn(prompt, { signal: stop.signal, schema })) {
@@ -141,6 +144,8 @@ async function readStdin(stop: Stop, show: Show): Promise<Uint8Array> {
     return await abortable(readBounded(process.stdin, MAX_STDIN_BYTES), stop.signal);
   } catch (cause) {
     if (stop.signal.aborted) throw stop.reason;
+    // `nohup` replaces a terminal with a stdin that cannot be read.
+    if (errorCodeOf(cause) === "EBADF") return new Uint8Array();
     throw new CursorxError("usage", `Cannot read stdin: ${messageOf(cause)}.`, { cause });
   } finally {
     clearTimeout(reminder);

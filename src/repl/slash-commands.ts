@@ -1,4 +1,5 @@
-import type { Choices } from "../agent/conversation.ts";
+import type { Choices, Conversation } from "../agent/conversation.ts";
+import type { ConversationContext } from "../agent/open-conversation.ts";
 import { APPROVALS, MODES } from "../agent/options.ts";
 import type { SessionSummary } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
@@ -8,26 +9,28 @@ import { didYouMean } from "../core/suggest.ts";
 import { journalFigures, type PromptTotals } from "../engine/journal-queries.ts";
 import { counted } from "../terminal/format.ts";
 import { clipped, type Style, wrapped } from "../terminal/style.ts";
-import { locate } from "./attachments.ts";
-import type { ReplConversation, ReplContext } from "./conversation.ts";
+import { describeUndo, type UndoReport } from "../workspace/report.ts";
 import { errorLines, noticeLines, patchLines } from "./display/activity.ts";
 import { sessionLines } from "./display/session-list.ts";
 import { modelLabel } from "./display/status-line.ts";
 import { exportSession } from "./export.ts";
+import { locate } from "./input/mentions.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
-import type { TurnChoice } from "./undo/edit-log.ts";
 
 /** What a command may see and do. */
 export interface Controls {
   readonly terminal: Terminal;
-  readonly context: ReplContext;
-  readonly conversation: ReplConversation;
+  readonly context: ConversationContext;
+  readonly conversation: Conversation;
   /** The account's models, asking Cursor if need be. */
   models(): Promise<ModelInfo[]>;
   /** Whether Cursor has a command or a skill of this name, once it has had the time to say. */
   announced(name: string): Promise<boolean>;
   change(changes: Partial<Choices>): Promise<void>;
+  /** Without `commands`, the user is asked about what changed while commands ran. */
+  undo(options: { earlier: boolean; commands: boolean }): Promise<UndoReport>;
+  redo(): Promise<UndoReport>;
   /** Leaves this session for the named one, or for a new one. */
   switchTo(name?: string): Promise<void>;
   leave(): void;
@@ -40,7 +43,7 @@ interface SlashCommand {
   run(controls: Controls, operand: string): Promise<string[]>;
 }
 
-export const EARLIER = "--earlier";
+export const TURN_FLAGS = { diff: ["--earlier", "--all"], undo: ["--earlier", "--commands"], redo: [] };
 const LISTED_SESSIONS = 20;
 const DESCRIPTION_LENGTH = 100;
 
@@ -105,20 +108,28 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     },
   },
   diff: {
-    operand: `[${EARLIER}]`,
-    summary: "Show the last turn's edits whole",
+    operand: "[--earlier|--all]",
+    summary: "Show what the last turn changed",
     async run(controls, operand) {
-      const { style, env } = controls.terminal;
-      const { patch, omissions } = await controls.conversation.edits.diff(env, turnChoice(operand));
-      return [...patchLines(patch, style), ...omissions.flatMap((text) => noticeLines(text, style))];
+      const { style } = controls.terminal;
+      const [earlier, all] = readFlags(operand, TURN_FLAGS.diff);
+      const { bytes, remarks } = await controls.conversation.diff({ earlier, all });
+      return [...patchLines(bytes.toString(), style), ...remarks.flatMap((text) => noticeLines(oneLine(text), style))];
     },
   },
   undo: {
-    operand: `[${EARLIER}]`,
-    summary: "Restore the files that the last turn changed",
+    operand: "[--earlier]",
+    summary: "Take a turn's changes back",
     async run(controls, operand) {
-      const { lines } = await controls.conversation.undo(turnChoice(operand));
-      return lines.flatMap((line) => say(controls, line));
+      const [earlier = false, commands = false] = readFlags(operand, TURN_FLAGS.undo);
+      return describeUndo(await controls.undo({ earlier, commands })).flatMap((line) => say(controls, line));
+    },
+  },
+  redo: {
+    summary: "Reverse the last undo",
+    async run(controls, operand) {
+      readFlags(operand, TURN_FLAGS.redo);
+      return describeUndo(await controls.redo()).flatMap((line) => say(controls, line));
     },
   },
   usage: {
@@ -245,10 +256,12 @@ function oneOf<T extends string>(typed: string, values: readonly T[]): T {
   throw new CursorxError("usage", `Choose from ${values.join(", ")}.`);
 }
 
-/** Someone who names a file must not have the whole turn undone. */
-function turnChoice(operand: string): TurnChoice {
-  if (operand === "" || operand === EARLIER) return { earlier: operand === EARLIER };
-  throw new CursorxError("usage", `This covers a whole turn, and takes only ${EARLIER}.`);
+/** Whether each of the flags is given. Someone who names a file must not have the whole turn undone. */
+function readFlags(operand: string, flags: string[]): boolean[] {
+  const words = operand.split(/\s+/).filter(Boolean);
+  if (words.every((word) => flags.includes(word))) return flags.map((flag) => words.includes(flag));
+  const takes = flags.length > 0 ? `only ${flags.join(" and ")}` : "nothing more";
+  throw new CursorxError("usage", `This covers a whole turn, and takes ${takes}.`);
 }
 
 function say({ terminal }: Controls, text: string): string[] {

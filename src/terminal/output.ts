@@ -12,7 +12,7 @@ export class OutputError extends CursorxError {
 process.stdout.on("error", () => {});
 
 /** Waits for a slow reader. Resolves to false once the reader has gone, as `head` does. */
-export async function write(text: string): Promise<boolean> {
+export async function write(text: string | Uint8Array): Promise<boolean> {
   const error = await new Promise<NodeJS.ErrnoException | null | undefined>((resolve) =>
     process.stdout.write(text, resolve),
   );

@@ -65,7 +65,7 @@ test("a session that Cursor has lost is rebuilt from the transcript, with a noti
   cli.quirks.losesSessions = true;
   expect(await ask(cli, "--session", "a", "two")).toEqual({
     stdout: "You said: two\nEarlier you said: one\n",
-    stderr: expect.stringContaining("rebuilt from the transcript"),
+    stderr: expect.stringContaining("was rebuilt from the"),
     exitCode: 0,
   });
   cli.quirks.losesSessions = false;
@@ -80,7 +80,7 @@ test("a session that Cursor crashes on loading is rebuilt too", async () => {
 
   expect(await ask(cli, "--session", "a", "two")).toMatchObject({
     stdout: "You said: two\nEarlier you said: one\n",
-    stderr: expect.stringContaining("rebuilt from the transcript"),
+    stderr: expect.stringContaining("was rebuilt from the"),
   });
 });
 
@@ -153,8 +153,8 @@ test.each(["acp", "print"])(
     const work = ["!write edited one", "!edit edited one two", "!delete deleted", "!write kept x", "!write sub/new x"];
     await ask(cli, "--backend", backend, "--session", "a", work.join("\n"));
     writeFileSync(join(cli.workspace, "kept"), "mine\n");
-    expect(statSync(fileOf(cli, "a").replace(/json$/, "undo")).mode & 0o777).toBe(0o600);
-    expect((await run(cli, "sessions", "diff")).stdout).toStartWith("--- a/edited\n+++ b/edited\n@@ -1 +1 @@\n");
+    expect(statSync(join(cli.home, ".local/state/cursorx/snapshots")).mode & 0o777).toBe(0o700);
+    expect((await run(cli, "sessions", "diff")).stdout).toContain("--- a/edited\n+++ b/edited\n@@ -1 +1 @@\n");
 
     expect(await run(cli, "sessions", "undo")).toEqual({
       stdout: "Restored edited.\nRestored deleted.\nLeft kept alone: it has changed since.\nRemoved sub/new.\n",

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
-import { mentionsIn } from "../../src/repl/attachments.ts";
+import { mentionsIn } from "../../src/repl/input/mentions.ts";
 import { complete } from "../../src/repl/completion.ts";
 import { Screen } from "../../src/repl/display/screen.ts";
 import { Keyboard } from "../../src/repl/input/keyboard.ts";

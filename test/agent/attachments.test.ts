@@ -1,8 +1,9 @@
 import { expect, test } from "bun:test";
 import { mkdirSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { attach, mentionsIn } from "../../src/repl/attachments.ts";
-import { PNG } from "../agent/fixtures.ts";
+import { attach } from "../../src/agent/attachments.ts";
+import { mentionsIn } from "../../src/repl/input/mentions.ts";
+import { PNG } from "./fixtures.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const attached = (box, text, deny = []) =>

@@ -1,14 +1,11 @@
-import { statSync } from "node:fs";
-import { resolve } from "node:path";
-import { asImage, readAttachment } from "../agent/images.ts";
 import type { Part } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { strictText } from "../core/files.ts";
-import { type Env, expandHome } from "../core/folders.ts";
+import type { Env } from "../core/folders.ts";
 import { attachedFile } from "../cursor/prompts.ts";
 import { readDenier } from "../cursor/user-config.ts";
-import type { ConversationSpec } from "./conversation.ts";
-import { literal } from "./input/paste.ts";
+import { asImage, readAttachment } from "./images.ts";
+import type { ConversationSetup } from "./setup.ts";
 
 /** A file to attach. */
 export interface Attachment {
@@ -22,30 +19,14 @@ const MAX_TEXT_MB = 1;
 /** For all the files of one prompt. */
 const MAX_TOTAL_MB = { text: 8, image: 40 };
 
-/** An `@` that is no part of an address, a path or code. A space in the path is escaped, or the path is quoted. */
-const MENTION = /(?<![\p{LC}\p{N}_/\\`=])@(?="([^"\n]+)"|((?:\\ |\S){1,1024}))/gu;
-/** Where a path may end within a word: at punctuation, or where a script without spaces goes on. */
-const PATH_END = /[^\p{L}\p{M}\p{N}./\\_+~ -]|\.+(?![\p{L}\p{N}_./-])|(?<=\w)\p{Lo}/gu;
-
-/** The files that an entry mentions with a typed `@`. A mention that names no file, such as `@types/node`, is only text. */
-export function mentionsIn(text: string, cwd: string, env: Env): Attachment[] {
-  return [...text.matchAll(MENTION)].flatMap(([, quoted, bare = ""]) => {
-    const word = literal(bare).replaceAll("\\ ", " ");
-    const shorter = [...word.matchAll(PATH_END)].map(({ index }) => word.slice(0, index)).reverse();
-    const name = (quoted ? [literal(quoted)] : [word, ...shorter]).find((it) => isFile(locate(it, cwd, env)));
-    return name ? [{ name, path: locate(name, cwd, env) }] : [];
-  });
-}
-
-/** A path as a user types it, where `~` is their home. */
-export function locate(path: string, cwd: string, env: Env): string {
-  return resolve(cwd, expandHome(path, env));
-}
-
 /** Reads the files as text or images. Refuses one that a Read rule denies, and all once they pass a limit. */
-export async function attach(files: readonly Attachment[], spec: ConversationSpec, env: Env): Promise<Part[]> {
+export async function attach(
+  files: readonly Attachment[],
+  { cwd, policy }: Pick<ConversationSetup, "cwd" | "policy">,
+  env: Env,
+): Promise<Part[]> {
   if (files.length === 0) return [];
-  const denies = await readDenier(env, spec.cwd, spec.policy.deny);
+  const denies = await readDenier(env, cwd, policy?.deny);
   const parts: Part[] = [];
   const totals = { text: 0, image: 0 };
   for (const { name, path, onlyImage } of files) {
@@ -77,13 +58,4 @@ function refusal(name: string, reason: string): CursorxError {
   return new CursorxError("usage", `Cannot attach ${name}: ${reason}.`, {
     hint: "Only name it in the prompt, and Cursor can open it with its own tools.",
   });
-}
-
-function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    // Most words that start with @ are no path at all.
-    return false;
-  }
 }

@@ -1,0 +1,119 @@
+import type { Part } from "../core/content.ts";
+import { messageOf } from "../core/errors.ts";
+import type { Backend } from "../core/settings.ts";
+import { abortable } from "../cursor/waiting.ts";
+import { NO_GIT } from "../workspace/git.ts";
+import type { Recording, TurnCount, UndoHistory } from "../workspace/history.ts";
+import { TooLarge } from "../workspace/snapshot.ts";
+import type { AgentEvent, TurnEnd } from "./events.ts";
+import type { SavedTurn } from "./saved-session.ts";
+
+export interface UndoableTurnInput {
+  history: UndoHistory;
+  /** The transcript before this turn. */
+  earlier: readonly SavedTurn[];
+  /** A turn that cannot takes no snapshot. */
+  canWrite: boolean;
+  backend: Backend;
+  /** What the conversation has been told already of undo's faults. It is added to. */
+  said: Set<string>;
+  signal: AbortSignal;
+}
+
+const WRITING_TOOLS = ["edit", "write", "delete", "shell"];
+
+export function countTurns(turns: readonly SavedTurn[]): TurnCount {
+  const calls = turns.at(-1)?.reply.filter((step) => step.type === "tool") ?? [];
+  const lastCouldWrite = calls.some(({ name, status }) => status !== "rejected" && WRITING_TOOLS.includes(name));
+  return { turns: turns.length, lastCouldWrite };
+}
+
+/** Undo's part in one turn. Whatever goes wrong with it becomes a notice, and never fails the turn. */
+export class UndoableTurn {
+  /** Aborted when the turn is cancelled, or its reader leaves. */
+  readonly signal: AbortSignal;
+  /** The files that the turn changed, once it has ended. */
+  changedFiles: string[] = [];
+  readonly #left = new AbortController();
+  readonly #faults: unknown[] = [];
+  #starting: Promise<void> | undefined;
+  #recording: Recording | undefined;
+  #note: Part | undefined;
+
+  constructor(private readonly input: UndoableTurnInput) {
+    this.signal = AbortSignal.any([input.signal, this.#left.signal]);
+  }
+
+  /** The prompt, behind a note of any undo that the model has not heard of. */
+  async withNote(prompt: Part[]): Promise<Part[]> {
+    this.#note = await this.#tolerate(this.input.history.beforeTurn(countTurns(this.input.earlier)));
+    return this.#note ? [this.#note, ...prompt] : prompt;
+  }
+
+  /** Waits for the first snapshot. Call it when nothing else holds the prompt up. */
+  async ready(): Promise<void> {
+    await abortable(this.#starting ?? Promise.resolve(), this.signal);
+    this.#recording?.recorder.begin({ namesAllFiles: this.input.backend === "acp" });
+  }
+
+  /** Runs the turn and passes its events on. The first snapshot is taken while Cursor starts. */
+  async *follow(events: AsyncGenerator<AgentEvent, TurnEnd>): AsyncGenerator<AgentEvent, TurnEnd> {
+    const { history, earlier, canWrite } = this.input;
+    const recording = canWrite ? this.#tolerate(history.record(countTurns(earlier), this.signal)) : undefined;
+    this.#starting = recording?.then((started) => void (this.#recording = started));
+    let next: IteratorResult<AgentEvent, TurnEnd> | undefined;
+    let end: TurnEnd;
+    let hasStarted = false;
+    try {
+      while (!(next = await this.#pull(events)).done) {
+        if (next.value.type === "start") {
+          hasStarted = true;
+          yield* this.#notices();
+        }
+        yield next.value;
+      }
+      end = next.value;
+    } finally {
+      // A reader who leaves cancels the turn, and what Cursor did until then must still be seen.
+      this.#left.abort();
+      try {
+        while (next && !next.done) next = await this.#pull(events);
+      } finally {
+        await this.#starting;
+        this.changedFiles = (await this.#tolerate(this.#recording?.end())) ?? [];
+      }
+    }
+    if (this.#note && end.type === "done" && end.stopReason !== "cancelled")
+      await this.#tolerate(history.noteWasHeard());
+    if (hasStarted) yield* this.#notices();
+    return end;
+  }
+
+  async #pull(events: AsyncGenerator<AgentEvent, TurnEnd>): Promise<IteratorResult<AgentEvent, TurnEnd>> {
+    if (this.#recording) this.#recording.recorder.listening = true;
+    const next = await events.next();
+    const recorder = this.#recording?.recorder;
+    if (recorder) recorder.listening = false;
+    if (!next.done && next.value.type === "tool") recorder?.see(next.value.call);
+    return next;
+  }
+
+  *#notices(): Generator<AgentEvent> {
+    const { said } = this.input;
+    const fault = this.#faults[0] ?? this.#recording?.recorder.fault;
+    const text = fault === undefined ? undefined : describeFault(fault);
+    if (text === undefined || said.has(text)) return;
+    said.add(text);
+    yield { type: "notice", text };
+  }
+
+  async #tolerate<T>(work: Promise<T> | undefined): Promise<T | undefined> {
+    return work?.catch((error: unknown) => void this.#faults.push(error));
+  }
+}
+
+function describeFault(fault: unknown): string {
+  if (fault === NO_GIT) return NO_GIT.describe();
+  if (fault instanceof TooLarge) return `This workspace ${fault.message}, so only Cursor's own edits can be undone.`;
+  return `What Cursor changes may not be undoable: ${messageOf(fault).replace(/\.$/, "")}.`;
+}

@@ -1,0 +1,79 @@
+/**
+ * What lies at a path at one moment. Throughout this layer a path is relative to the workspace and has forward
+ * slashes, or is absolute if it lies outside.
+ */
+import { constants, lstatSync, readFileSync, readlinkSync, realpathSync, type Stats } from "node:fs";
+import { basename, dirname, join, relative, sep } from "node:path";
+import * as v from "valibot";
+import { errorCodeOf } from "../core/files.ts";
+import { isWithin } from "../core/folders.ts";
+
+/** `null` where nothing is. `id` names a git blob, of a link its target, and `mode` is the system's, with the type. */
+export const FileState = v.nullable(v.object({ id: v.string(), mode: v.number(), size: v.number() }));
+export type FileState = v.InferOutput<typeof FileState>;
+
+/** One path going from one state to another. */
+export const Transition = v.object({ path: v.string(), before: FileState, after: FileState });
+export type Transition = v.InferOutput<typeof Transition>;
+
+export const MAX_FILE_BYTES = 100 * 2 ** 20;
+const FOLDER_ID = "folder";
+
+/** A state that nobody saw. Like that of a file over the limit, its id is in no store. */
+export const UNKNOWN = { id: "unknown", mode: constants.S_IFREG | 0o600, size: 0 };
+
+export const isFolder = (state: FileState): boolean => typeOf(state) === constants.S_IFDIR;
+export const isLink = (state: FileState): boolean => typeOf(state) === constants.S_IFLNK;
+export const isFile = (state: FileState): boolean => typeOf(state) === constants.S_IFREG;
+export const isUnknown = (state: FileState): boolean => state?.id === UNKNOWN.id;
+
+export function isSame(one: FileState, other: FileState): boolean {
+  return one?.id === other?.id && one?.mode === other?.mode;
+}
+
+export function folderState(mode: number): FileState {
+  return { id: FOLDER_ID, mode, size: 0 };
+}
+
+export function workspacePath(workspace: string, absolute: string): string {
+  return isWithin(workspace, absolute) ? relative(workspace, absolute).replaceAll(sep, "/") : absolute;
+}
+
+/** `undefined` if nothing is there, and also if the name only leads there through a link or in another case. */
+export function statExactly(absolute: string): Stats | undefined {
+  try {
+    const stats = lstatSync(absolute);
+    const real = stats.isSymbolicLink()
+      ? join(realpathSync.native(dirname(absolute)), basename(absolute))
+      : realpathSync.native(absolute);
+    return real === absolute ? stats : undefined;
+  } catch (error) {
+    if (isAbsence(error)) return undefined;
+    throw error;
+  }
+}
+
+/** Reads what `stats` describe. `keep` is given the bytes, and returns their id. */
+export function readState(absolute: string, stats: Stats | undefined, keep: (bytes: Buffer) => string): FileState {
+  if (!stats) return null;
+  const { mode, size, mtimeMs } = stats;
+  if (stats.isDirectory()) return folderState(mode);
+  const unkept = { id: `unkept ${size} ${mtimeMs}`, mode, size };
+  // To read a pipe or a device could take for ever.
+  if (!stats.isSymbolicLink() && (!stats.isFile() || size > MAX_FILE_BYTES)) return unkept;
+  let bytes: Buffer;
+  try {
+    bytes = stats.isFile() ? readFileSync(absolute) : readlinkSync(absolute, "buffer");
+  } catch (error) {
+    return isAbsence(error) ? null : unkept;
+  }
+  return { id: keep(bytes), mode, size: bytes.length };
+}
+
+function isAbsence(error: unknown): boolean {
+  return ["ENOENT", "ENOTDIR", "ELOOP"].includes(errorCodeOf(error) as string);
+}
+
+function typeOf(state: FileState): number {
+  return (state?.mode ?? 0) & constants.S_IFMT;
+}

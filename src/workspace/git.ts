@@ -1,0 +1,68 @@
+/** Finding and running git. */
+import { dirname, join } from "node:path";
+import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { canRun, findProgram } from "../wire/programs.ts";
+import { type Pipe, spawn } from "../wire/runtime.ts";
+
+export const NO_GIT = new CursorxError(
+  "failed",
+  "There is no git on the PATH, so nothing that Cursor changes can be undone.",
+  {
+    hint: "Install git.",
+  },
+);
+
+export interface GitCall {
+  cwd: string;
+  env: Env;
+  input?: string;
+  /** An exit code that is an answer, as 1 is from a search that finds nothing. */
+  alsoFine?: number;
+}
+
+const MAC_STUB = "/usr/bin/git";
+
+/** The path of a git that can run. Without the developer tools, macOS's own would only open a dialog. */
+export async function findGit(env: Env, platform = process.platform): Promise<string | undefined> {
+  const found = findProgram(platform === "win32" ? "git.exe" : "git", env, platform);
+  if (platform !== "darwin" || found !== MAC_STUB) return found;
+  const tools = await run(["/usr/bin/xcode-select", "--print-path"], { cwd: "/", env }).catch(() => undefined);
+  if (tools && canRun(join(tools.toString().trim(), "usr/bin/git"))) return found;
+  return findProgram("git", env, platform, (file) => file !== MAC_STUB && canRun(file));
+}
+
+/** The git that undo would use, if there is one. Rejects if it does not run. */
+export async function describeGit(env: Env): Promise<{ path: string; version: string } | undefined> {
+  const path = await findGit(env);
+  if (!path) return undefined;
+  const banner = await run([path, "--version"], { cwd: dirname(path), env });
+  return { path, version: banner.toString().replace("git version", "").trim() };
+}
+
+/** Resolves to git's output. A repository's settings could name a monitor program, which is never started. */
+export function runGit(git: string, args: string[], call: GitCall): Promise<Buffer> {
+  return run([git, "-c", "core.fsmonitor=", "-c", "core.longpaths=true", ...args], call);
+}
+
+/** The fields of an output that was asked for with `-z`. */
+export function splitFields(output: Buffer): string[] {
+  return output.toString().split("\0").slice(0, -1);
+}
+
+async function run(argv: string[], { cwd, env, input, alsoFine }: GitCall): Promise<Buffer> {
+  const child = await spawn({ argv, cwd, env, lifeline: false });
+  if (input) child.write(input);
+  child.endInput();
+  const [output, errors, code] = await Promise.all([drain(child.stdout), drain(child.stderr), child.exited]);
+  child.closeLifeline();
+  if (code === 0 || code === alsoFine) return output;
+  const reason = errors.toString().trim().split("\n").at(-1) || `exit code ${code}`;
+  throw new Error(`git failed: ${reason}`);
+}
+
+async function drain(pipe: Pipe): Promise<Buffer> {
+  const chunks: Uint8Array[] = [];
+  for (let chunk = await pipe.read(); chunk; chunk = await pipe.read()) chunks.push(chunk);
+  return Buffer.concat(chunks);
+}

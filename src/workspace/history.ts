@@ -1,0 +1,274 @@
+/** All that one conversation has done to its workspace, and the way back. */
+import { existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import type { TextPart } from "../core/content.ts";
+import { hexDigest } from "../core/digest.ts";
+import type { Env } from "../core/folders.ts";
+import { undoNote } from "../cursor/prompts.ts";
+import { tryLock } from "../wire/file-lock.ts";
+import { isFolder, isSame } from "./file-state.ts";
+import { findGit, NO_GIT } from "./git.ts";
+import { Ledger } from "./ledger.ts";
+import { joinAdjacent, WorkingTree } from "./moves.ts";
+import { formatPatch, type Patch } from "./patch.ts";
+import { type RecordedTurn, type RecordingPlace, TurnRecorder } from "./recorder.ts";
+import { importUndoFile } from "./released-undo.ts";
+import type { UndoReport } from "./report.ts";
+import { Rewinder, type UndoOptions } from "./rewinder.ts";
+import { Snapshot, type SnapshotLimits } from "./snapshot.ts";
+import type { FileStep } from "./steps.ts";
+import { SnapshotStore } from "./store.ts";
+
+export interface HistoryOptions {
+  env: Env;
+  workspace: string;
+  /** The saved session that it goes with. Without one, it ends with `discard`, or soon after its process. */
+  session?: {
+    name: string;
+    /** Where 0.2.0 kept the session's edits. */
+    undoFile: string;
+  };
+  limits?: SnapshotLimits;
+}
+
+/** What the history needs to know of the conversation's transcript. */
+export interface TurnCount {
+  turns: number;
+  /** Whether the last turn made a call that can write. */
+  lastCouldWrite: boolean;
+}
+
+export interface DiffOptions {
+  /** The latest turn with changes before the last one. */
+  earlier?: boolean;
+  /** The whole session, without what has been undone. */
+  all?: boolean;
+  /** Gives binary files whole. */
+  binary?: boolean;
+  /** The caller lacks the session's lock, since a turn is running. That turn is left out, and nothing is saved. */
+  meanwhile?: boolean;
+}
+
+/** A turn that is being recorded. `end` must be called, and gives the paths of the files that it changed. */
+export interface Recording {
+  recorder: TurnRecorder;
+  end(): Promise<string[]>;
+}
+
+const FILES_IN_A_NOTE = 100;
+
+/** Its methods must not overlap, in this process or in several: the session's lock sees to that. */
+export class UndoHistory {
+  readonly #place: RecordingPlace;
+  readonly #session: HistoryOptions["session"];
+  /** The lock that keeps an unsaved history alive. */
+  #ownership: Disposable | undefined;
+  #usedStore = false;
+
+  constructor({ env, workspace, session, limits }: HistoryOptions) {
+    const name = session ? historyName(session.name) : crypto.randomUUID();
+    this.#place = { store: SnapshotStore.of(env, workspace), workspace, name, limits };
+    this.#session = session;
+  }
+
+  /** Deletes a session's history, in whichever workspace. Its bytes go with the next `sweep`. */
+  static async remove(env: Env, session: string): Promise<void> {
+    for (const store of await SnapshotStore.all(env)) await store.removeHistory(historyName(session));
+  }
+
+  /** Deletes all the bytes that no history needs. */
+  static async sweep(env: Env): Promise<void> {
+    for (const store of await SnapshotStore.all(env)) await store.sweep();
+  }
+
+  /** Copies what the first snapshot will need, so that the first turn need not wait for that. */
+  async warmUp(signal?: AbortSignal): Promise<void> {
+    const { store, workspace, limits } = this.#place;
+    await store.findGit();
+    await using _store = await this.#open();
+    await new Snapshot(store, workspace, { limits }).take({ signal });
+  }
+
+  /** Takes the first snapshot of the turn that follows those counted. */
+  async record({ turns }: TurnCount, signal?: AbortSignal): Promise<Recording> {
+    const { store } = this.#place;
+    await store.findGit();
+    const inUse = await this.#open();
+    const recorder = new TurnRecorder(this.#place, turns + 1);
+    await recorder.start(signal);
+    const end = async (): Promise<string[]> => {
+      await using _store = inUse;
+      const turn = await recorder.finish();
+      await this.#keep(turn);
+      return turn ? listFiles(turn.steps) : [];
+    };
+    return { recorder, end };
+  }
+
+  /** Catches up on a kill or an upgrade, and gives what the model must be told. Call it before each turn. */
+  async beforeTurn(count: TurnCount): Promise<TextPart | undefined> {
+    if (!this.#exists) return undefined;
+    await using _store = await this.#open();
+    const ledger = await this.#load(count);
+    const news = { undone: [] as FileStep[], kept: [] as FileStep[], redone: [] as FileStep[] };
+    for (const turn of ledger.turns) {
+      const standing = new Set(ledger.standing(turn));
+      const undone = turn.steps.filter((step) => !standing.has(step) && step.heard !== "surely");
+      news.undone = news.undone.concat(undone);
+      news.redone = news.redone.concat([...standing].filter(({ heard }) => heard));
+      if (undone.length > 0) news.kept = news.kept.concat([...standing]);
+    }
+    if (news.undone.length + news.redone.length === 0) return undefined;
+    for (const step of [...news.undone, ...news.redone]) step.heard = "maybe";
+    await ledger.save();
+    const name = (steps: FileStep[]): string[] => {
+      const paths = [...new Set(steps.filter((step) => !isFolder(step.before ?? step.after)).map(({ path }) => path))];
+      const more = paths.length - FILES_IN_A_NOTE;
+      return more > 0 ? [...paths.slice(0, FILES_IN_A_NOTE), `… and ${more} more`] : paths;
+    };
+    const files = { undone: name(news.undone), kept: name(news.kept), redone: name(news.redone) };
+    return files.undone.length + files.redone.length > 0 ? undoNote(files) : undefined;
+  }
+
+  /** Call it once a turn that carried the note of `beforeTurn` has completed, since Cursor can forget any other. */
+  async noteWasHeard(): Promise<void> {
+    const ledger = await Ledger.load(this.#file("json"));
+    for (const turn of ledger.turns) {
+      const standing = new Set(ledger.standing(turn));
+      for (const step of turn.steps) step.heard = standing.has(step) ? undefined : "surely";
+    }
+    await ledger.save();
+  }
+
+  async undo(count: TurnCount, options: UndoOptions = {}): Promise<UndoReport> {
+    await using _store = this.#exists ? await this.#open() : undefined;
+    const ledger = await this.#load(count);
+    const last = lastNumber(ledger, count);
+    const report = await this.#rewinder(ledger).undo(last, options);
+    if (report) return report;
+    if (!options.earlier && ledger.undos.some(({ at, redone }) => at === last && !redone)) {
+      const complete = ledger.turns.every((turn) => listFiles(ledger.standing(turn)).length === 0);
+      const remark = complete ? "There is nothing more to undo." : "Nothing more can be undone. What was left stays.";
+      return { complete, files: [], remarks: [remark] };
+    }
+    return { files: [], ...(await this.#explainNoChanges(ledger, count, options)) };
+  }
+
+  async redo(count: TurnCount, signal?: AbortSignal): Promise<UndoReport> {
+    await using _store = this.#exists ? await this.#open() : undefined;
+    const report = await this.#rewinder(await this.#load(count)).redo(signal);
+    return report ?? { complete: true, files: [], remarks: ["There is nothing to redo."] };
+  }
+
+  async diff(count: TurnCount, options: DiffOptions = {}): Promise<Patch> {
+    const { store, workspace } = this.#place;
+    const { earlier, all, binary, meanwhile } = options;
+    await using _store = this.#exists ? await this.#open() : undefined;
+    const ledger = await (meanwhile ? Ledger.load(this.#file("json")) : this.#load(count));
+    const last = lastNumber(ledger, count);
+    const turn = earlier ? ledger.earlierTurn(last, true) : ledger.turn(last);
+    const turns = all ? ledger.turns : turn ? [turn] : [];
+    const steps = turns.flatMap((each) => (all ? ledger.standing(each) : each.steps));
+
+    const { bytes, remarks } = await formatPatch(store, workspace, steps, { binary, net: all });
+    if (meanwhile) remarks.push("A turn is running, and is not shown until it has ended.");
+    else if (steps.length === 0 && all) remarks.push("No change of this session stands.");
+    else if (steps.length === 0) remarks.push(...(await this.#explainNoChanges(ledger, count, options)).remarks);
+    else if (turns.some(({ incomplete }) => incomplete)) remarks.push("Other files may have changed, unrecorded.");
+    if (!all && turn && ledger.moves(turn).length > 0) remarks.push("This turn has since been undone.");
+    return { bytes, remarks };
+  }
+
+  /** For a conversation that was never saved: deletes its history, and all the bytes that only it needed. */
+  async discard(): Promise<void> {
+    if (!this.#usedStore) return;
+    // The sweep takes a history whose owner has let go. A name may be another command's by now.
+    this.#ownership?.[Symbol.dispose]();
+    if (!this.#session) await this.#place.store.removeHistory(this.#place.name);
+    await this.#place.store.sweep();
+  }
+
+  get #exists(): boolean {
+    return [this.#file("json"), this.#file("turn"), this.#session?.undoFile].some((file) => file && existsSync(file));
+  }
+
+  async #open(): Promise<AsyncDisposable> {
+    const inUse = await this.#place.store.open();
+    this.#usedStore = true;
+    // A lock that cannot be made shows a store that cannot be written, which its next use reports.
+    if (!this.#session) this.#ownership ??= await tryLock(this.#file("owner")).catch(() => undefined);
+    return inUse;
+  }
+
+  /** The ledger, with all that a kill or 0.2.0 has left taken in. */
+  async #load({ turns }: TurnCount): Promise<Ledger> {
+    const undoFile = this.#session?.undoFile;
+    if (undoFile && existsSync(undoFile)) {
+      const ledger = await Ledger.load(this.#file("json"));
+      await importUndoFile(undoFile, ledger, this.#place, turns);
+      await ledger.save();
+      await rm(undoFile);
+    }
+    if (existsSync(this.#file("turn"))) {
+      const killed = await TurnRecorder.recover(this.#place);
+      // One that the transcript lacks was killed before its prompt was sent.
+      await this.#keep(killed && killed.number <= turns ? killed : undefined);
+    }
+    const ledger = await Ledger.load(this.#file("json"));
+    await this.#rewinder(ledger).recover();
+    return ledger;
+  }
+
+  /** Puts a turn in the ledger, in place of the notes that were taken of it. */
+  async #keep(turn: RecordedTurn | undefined): Promise<void> {
+    if (turn) {
+      const ledger = await Ledger.load(this.#file("json"));
+      const droppedOthers = ledger.add(turn);
+      await ledger.save();
+      if (droppedOthers) await this.#place.store.sweep();
+    }
+    for (const ending of ["turn", "start"]) await rm(this.#file(ending), { force: true });
+  }
+
+  async #explainNoChanges(
+    ledger: Ledger,
+    count: TurnCount,
+    { earlier }: { earlier?: boolean },
+  ): Promise<Omit<UndoReport, "files">> {
+    if (earlier) return { complete: true, remarks: ["No earlier turn's edits are kept."] };
+    const last = lastNumber(ledger, count);
+    const turn = ledger.turn(last);
+    if (turn ? turn.incomplete : count.lastCouldWrite) {
+      const lacksGit = !(await findGit(this.#place.store.env));
+      return { complete: false, remarks: [lacksGit ? NO_GIT.message : "What the last turn changed was not recorded."] };
+    }
+    const hint = ledger.earlierTurn(last, false) ? " Add --earlier for the latest one that did." : "";
+    const remark = turn?.steps.length ? "The last turn is undone already." : `The last turn edited no file.${hint}`;
+    return { complete: true, remarks: [remark] };
+  }
+
+  #rewinder(ledger: Ledger): Rewinder {
+    return new Rewinder(ledger, new WorkingTree(this.#place.store, this.#place.workspace));
+  }
+
+  #file(ending: string): string {
+    return this.#place.store.path("histories", `${this.#place.name}.${ending}`);
+  }
+}
+
+function historyName(session: string): string {
+  return hexDigest(session).slice(0, 24);
+}
+
+/** A transcript that could not be saved may lack turns that were recorded. */
+function lastNumber(ledger: Ledger, { turns }: TurnCount): number {
+  return Math.max(turns, ledger.turns.at(-1)?.number ?? 0);
+}
+
+/** The paths of the files that the steps leave changed. */
+function listFiles(steps: readonly FileStep[]): string[] {
+  const isChange = ({ before, after }: FileStep): boolean =>
+    !isSame(before, after) && [before, after].some((state) => state && !isFolder(state));
+  const byPath = Map.groupBy(steps, ({ path }) => path);
+  return [...byPath].flatMap(([path, own]) => (joinAdjacent(own).some(isChange) ? path : []));
+}

@@ -1,0 +1,92 @@
+/** A session's file in the store: its turns' steps, and the undos of them that stand. */
+import * as v from "valibot";
+import { CursorxError, messageOf } from "../core/errors.ts";
+import { readText, replaceFile } from "../core/files.ts";
+import { isFolder, Transition } from "./file-state.ts";
+import { RecordedTurn } from "./recorder.ts";
+import type { FileStep } from "./steps.ts";
+
+/** What an undo did to one file, and which of the turn's steps that took back. */
+const Move = v.object({ ...Transition.entries, steps: v.array(v.number()) });
+export type Move = v.InferOutput<typeof Move>;
+
+const Undo = v.object({
+  turn: v.number(),
+  /** How many turns the conversation had. Until it has more, a further undo goes further back. */
+  at: v.number(),
+  moves: v.array(Move),
+  /** A redo has begun, and `moves` holds what it has not reversed. */
+  redone: v.optional(v.boolean()),
+  /** It, or its redo, was cut short, so the next one finishes it. */
+  unfinished: v.optional(v.boolean()),
+  /** The moves of it, or of its redo, that are under way. After a kill, only the disk shows which were made. */
+  pending: v.optional(v.array(Move)),
+});
+export type Undo = v.InferOutput<typeof Undo>;
+
+const LedgerFile = v.object({ version: v.literal(1), turns: v.array(RecordedTurn), undos: v.array(Undo) });
+
+/** Old turns go in batches, since each time the store is swept. */
+const TURNS = { most: 100, kept: 60 };
+
+export class Ledger {
+  turns: RecordedTurn[] = [];
+  /** Oldest first. */
+  undos: Undo[] = [];
+
+  private constructor(private readonly file: string) {}
+
+  static async load(file: string): Promise<Ledger> {
+    const ledger = new Ledger(file);
+    try {
+      const text = await readText(file);
+      if (text !== undefined) ({ turns: ledger.turns, undos: ledger.undos } = v.parse(LedgerFile, JSON.parse(text)));
+      return ledger;
+    } catch (cause) {
+      throw new CursorxError("failed", `Cannot read the undo history in ${file}: ${messageOf(cause)}.`, { cause });
+    }
+  }
+
+  save(): Promise<void> {
+    return replaceFile(this.file, JSON.stringify({ version: 1, turns: this.turns, undos: this.undos }), 0o600);
+  }
+
+  /** Adds the newest turn. Returns whether others had to go: the oldest, or those of a session that was lost. */
+  add(turn: RecordedTurn): boolean {
+    const earlier = this.turns.filter(({ number }) => number < turn.number);
+    const kept = earlier.length < TURNS.most ? earlier : earlier.slice(-TURNS.kept);
+    const dropped = kept.length < this.turns.length;
+    this.undos = this.undos.filter((undo) => kept.some(({ number }) => number === undo.turn));
+    this.turns = [...kept, turn];
+    return dropped;
+  }
+
+  turn(number: number): RecordedTurn | undefined {
+    return this.turns.find((turn) => turn.number === number);
+  }
+
+  /** The moves that have taken back steps of this turn, oldest first. */
+  moves({ number }: RecordedTurn): Move[] {
+    return this.undos.flatMap((undo) => (undo.turn === number ? undo.moves : []));
+  }
+
+  /** The turn's steps that are not undone. */
+  standing(turn: RecordedTurn): FileStep[] {
+    const undone = new Set(this.moves(turn).flatMap(({ steps }) => steps));
+    return turn.steps.filter((_, place) => !undone.has(place));
+  }
+
+  /** Whether an undo has dealt with the turn, even if it had to leave some of it. */
+  isPassed({ number }: RecordedTurn): boolean {
+    return this.undos.some((undo) => undo.turn === number && !undo.redone);
+  }
+
+  /** The latest turn before the last one that still has steps to undo, leaving aside commands that were declined. */
+  earlierTurn(last: number, withCommands: boolean): RecordedTurn | undefined {
+    return this.turns.findLast((turn) => {
+      const counts = ({ during, before, after }: FileStep): boolean =>
+        !this.isPassed(turn) || ((withCommands || !during) && !isFolder(before ?? after));
+      return turn.number < last && this.standing(turn).some(counts);
+    });
+  }
+}

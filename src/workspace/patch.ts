@@ -1,0 +1,107 @@
+/** Steps as a patch that `git apply` takes. */
+import { rm } from "node:fs/promises";
+import { parse, resolve, sep } from "node:path";
+import { isWithin } from "../core/folders.ts";
+import { keysOf } from "../cursor/credentials.ts";
+import { redact } from "../wire/secrets.ts";
+import { type FileState, isFolder, isLink, isSame, type Transition, workspacePath } from "./file-state.ts";
+import { merge } from "./merge.ts";
+import { findRepositoryTop } from "./repository.ts";
+import type { FileStep } from "./steps.ts";
+import type { SnapshotStore } from "./store.ts";
+
+export interface Patch {
+  /** In the files' own encodings, and without the user's keys. */
+  bytes: Buffer;
+  /** A sentence for whatever the patch leaves unsaid. */
+  remarks: string[];
+}
+
+export interface PatchOptions {
+  /** Gives binary files whole, where a person is only told that they differ. */
+  binary?: boolean;
+  /** One change for each file, and only of the project's own, in place of a section for each source. */
+  net?: boolean;
+}
+
+/** Paths start at the top of the repository, as `git apply` expects wherever it is run. */
+export async function formatPatch(
+  store: SnapshotStore,
+  workspace: string,
+  steps: readonly FileStep[],
+  { binary, net }: PatchOptions,
+): Promise<Patch> {
+  const top = findRepositoryTop(workspace) ?? workspace;
+  const remarks = new Set<string>();
+  const canShow = ({ path, before, after }: Transition): boolean => {
+    const isKept = [before, after].every((state) => !state || store.has(state.id));
+    const isProjects = !/(^|[\\/])\.git([\\/]|$)/i.test(path) && (!net || isWithin(top, resolve(workspace, path)));
+    if (!isKept) remarks.add(`${path} changed too, and what it held is not known.`);
+    else if (!isProjects) remarks.add(`${path} changed too, which is no file of the project.`);
+    return isKept && isProjects;
+  };
+  const named = (change: Transition): Transition => {
+    const path = workspacePath(top, resolve(workspace, change.path));
+    return { ...change, path: path.slice(parse(path).root.length).replaceAll(sep, "/") };
+  };
+
+  const sections = net ? [steps] : splitBySource(steps);
+  const pieces: Buffer[] = [];
+  for (const section of sections) {
+    const changes = (await netChanges(store, section)).filter(canShow).map(named);
+    if (changes.length === 0) continue;
+    const { during } = section[0]!;
+    const isMarked = !net && steps.some((step) => step.during);
+    if (isMarked) pieces.push(Buffer.from(during ? `# Changed ${during}\n` : "# Edited by Cursor\n"));
+    const trees = await Promise.all((["before", "after"] as const).map((side) => writeTree(store, changes, side)));
+    const format = ["-c", "core.quotePath=false", "diff-tree", "-r", "--patch", ...(binary ? ["--binary"] : [])];
+    pieces.push(await store.git([...format, ...trees]));
+  }
+  // Latin-1 gives each byte a character, so any encoding comes through as it was.
+  const text = redact(Buffer.concat(pieces).toString("latin1"), keysOf(store.env, {}));
+  return { bytes: Buffer.from(text, "latin1"), remarks: [...remarks] };
+}
+
+/** One change for each file, from its first state. What the user did between its steps is left out, if it can be. */
+export async function netChanges(store: SnapshotStore, steps: readonly Transition[]): Promise<Transition[]> {
+  const changes: Transition[] = [];
+  const asFile = (state: FileState): FileState => (isFolder(state) ? null : state);
+  for (const [path, own] of Map.groupBy(steps, (step) => step.path)) {
+    const before = asFile(own[0]!.before);
+    let after = before;
+    for (const step of own) {
+      const merged = await merge(store, { base: asFile(step.before), wanted: asFile(step.after), current: after });
+      after = merged === undefined ? asFile(step.after) : merged;
+    }
+    if (!isSame(before, after)) changes.push({ path, before, after });
+  }
+  return changes;
+}
+
+function splitBySource(steps: readonly FileStep[]): FileStep[][] {
+  const sections: FileStep[][] = [];
+  for (const step of steps) {
+    const last = sections.at(-1);
+    if (last && last[0]!.during === step.during) last.push(step);
+    else sections.push([step]);
+  }
+  return sections;
+}
+
+async function writeTree(store: SnapshotStore, changes: Transition[], side: "before" | "after"): Promise<string> {
+  const index = store.path(`index-${crypto.randomUUID()}`);
+  const entries = changes.flatMap(({ path, [side]: state }) =>
+    state ? `${gitMode(state)} ${state.id}\t${path}\0` : [],
+  );
+  try {
+    await store.git(["update-index", "-z", "--index-info"], { input: entries.join(""), index });
+    return (await store.git(["write-tree"], { index })).toString().trim();
+  } finally {
+    await rm(index, { force: true });
+  }
+}
+
+function gitMode(state: NonNullable<FileState>): string {
+  if (isLink(state)) return "120000";
+  return state.mode & 0o100 ? "100755" : "100644";
+}

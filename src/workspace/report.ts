@@ -1,0 +1,35 @@
+/** What an undo or a redo did, as data and in words. */
+
+export interface UndoneFile {
+  /** Relative to the workspace, unless it lies outside. A folder's ends in a slash. */
+  path: string;
+  /** What the disk shows afterwards. */
+  outcome: "restored" | "removed" | "left";
+  /** Why it was left, or why a part of it was. */
+  reason?: string;
+  /** Changes from outside the turn were in the file, and are still there. */
+  merged?: true;
+  /** What was left would go with the commands' changes. */
+  byCommand?: true;
+}
+
+export interface UndoReport {
+  /** False if anything was left. */
+  complete: boolean;
+  files: UndoneFile[];
+  /** Sentences on all else, such as that there was nothing to do. */
+  remarks: string[];
+}
+
+/** The report as a sentence for each line. The caller makes them safe to show. */
+export function describeUndo({ files, remarks }: UndoReport): string[] {
+  const hint = files.some(({ byCommand }) => byCommand) ? ["Undo with --commands to take those changes back too."] : [];
+  return [...files.map(describeFile), ...hint, ...remarks];
+}
+
+function describeFile({ path, outcome, reason, merged }: UndoneFile): string {
+  if (outcome === "left") return `Left ${path} alone: ${reason}.`;
+  const verb = outcome === "removed" ? "Removed" : "Restored";
+  if (reason) return `${verb} ${path}, but only from Cursor's edits: ${reason}.`;
+  return merged ? `${verb} ${path}, keeping the other changes to it.` : `${verb} ${path}.`;
+}

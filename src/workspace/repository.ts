@@ -1,0 +1,111 @@
+/** What a snapshot asks of the project's own git repositories. They are only read, and run no hook or filter. */
+import { existsSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { type Env, lineageOf } from "../core/folders.ts";
+import { type GitCall, runGit, splitFields } from "./git.ts";
+import type { SnapshotStore } from "./store.ts";
+
+/** A file that still has this size and these times holds the blob `id`. */
+export interface KnownFile {
+  id: string;
+  size: number;
+  mtimeMs: number;
+  ctimeMs: number;
+}
+
+/** An entry of `ls-files -z --stage --debug`. Should git ever word it otherwise, files are copied instead. */
+const INDEX_ENTRY =
+  /100\d+ (\w+) 0\t([^\0]+)\0 +ctime: (\d+):(\d+)\n +mtime: (\d+):(\d+)\n.*\n.*\n +size: (\d+).*\n|\d+ \w+ \d\t[^\0]+\0/g;
+
+/** The top of the repository that a folder lies in, if there is one. */
+export function findRepositoryTop(folder: string): string | undefined {
+  return lineageOf(folder).find((each) => existsSync(join(each, ".git")));
+}
+
+/** A folder and all below it, as git sees them. The folder need not lie in a repository. */
+export class Repository {
+  readonly #store: SnapshotStore;
+  readonly #folder: string;
+  /** The folder's path in the workspace, with a closing slash unless it is the workspace. */
+  readonly #prefix: string;
+  readonly #found: Promise<{ objects: string; index: string } | undefined>;
+
+  constructor(store: SnapshotStore, workspace: string, prefix: string) {
+    this.#store = store;
+    this.#folder = resolve(workspace, prefix);
+    this.#prefix = prefix;
+    // One that git refuses, as damaged or as another user's, is a plain folder.
+    this.#found = this.#find().catch(() => undefined);
+  }
+
+  /** Those of the paths that the ignore rules cover, tracked or not. */
+  async ignored(paths: string[]): Promise<Set<string>> {
+    const input = paths.map((path) => `./${path.slice(this.#prefix.length)}\0`).join("");
+    const plain = (await this.#found) ? [] : [`--git-dir=${this.#store.folder}`, "--work-tree=."];
+    const output = await this.#git([...plain, "check-ignore", "--no-index", "-z", "--stdin"], { input, alsoFine: 1 });
+    return new Set(splitFields(output).map((path) => this.#prefix + path.slice(2)));
+  }
+
+  /** The tracked files, by their paths in the workspace. One whose blob may differ from its bytes has no value. */
+  async tracked(): Promise<Map<string, KnownFile | undefined>> {
+    const found = await this.#found;
+    const indexedAt = found && statSync(found.index, { throwIfNoEntry: false })?.mtimeMs;
+    const files = new Map<string, KnownFile | undefined>();
+    if (!found || indexedAt === undefined) return files;
+    this.#store.lenders.add(found.objects);
+
+    const listing = await this.#git(["ls-files", "-z", "--stage", "--debug"]);
+    const entries = [...listing.toString().matchAll(INDEX_ENTRY)].filter((entry) => entry[1]);
+    const input = entries.map((entry) => `${entry[1]}\n`).join("");
+    const [sizes, filtered] = await Promise.all([
+      this.#store.git(["cat-file", "--buffer", "--batch-check=%(objectsize)"], { input, borrowing: true }),
+      this.#filtered(entries),
+    ]);
+    const storedSizes = sizes.toString().split("\n");
+    entries.forEach(([, id, path, ctime, ctimeNs, mtime, mtimeNs, size], place) => {
+      // A size that differs shows a conversion, as of line ends.
+      if (storedSizes[place] !== size || filtered.has(path!)) return void files.set(this.#prefix + path, undefined);
+      const [ctimeMs, mtimeMs] = [milliseconds(ctime, ctimeNs), milliseconds(mtime, mtimeNs)];
+      // A file as new as the index may have changed again without showing it.
+      const trusted = mtimeMs < indexedAt - 0.01;
+      files.set(this.#prefix + path, { id: id!, size: Number(size), ctimeMs, mtimeMs: trusted ? mtimeMs : NaN });
+    });
+    return files;
+  }
+
+  async #find(): Promise<{ objects: string; index: string } | undefined> {
+    const top = findRepositoryTop(this.#folder);
+    if (!top) return undefined;
+    const [places, ignoresAll] = await Promise.all([
+      this.#git(["rev-parse", "--git-path", "objects", "--git-path", "index"]),
+      top !== this.#folder && this.#git(["check-ignore", "--no-index", "."], { alsoFine: 1 }),
+    ]);
+    // A project in an ignored folder, as under a repository of dotfiles, is no part of that repository.
+    if (ignoresAll && ignoresAll.length > 0) return undefined;
+    const [objects = "", index = ""] = places.toString().split("\n");
+    return { objects: resolve(this.#folder, objects), index: resolve(this.#folder, index) };
+  }
+
+  /** The paths that pass through a filter, which may change a file and keep its size. */
+  async #filtered(entries: RegExpExecArray[]): Promise<Set<string>> {
+    const filters = await this.#git(["config", "--get-regexp", "^filter\\."], { alsoFine: 1 });
+    if (filters.length === 0) return new Set();
+    const input = entries.map((entry) => `${entry[2]}\0`).join("");
+    const fields = splitFields(await this.#git(["check-attr", "--all", "-z", "--stdin"], { input }));
+    return new Set(fields.filter((_, place) => place % 3 === 0 && fields[place + 1] === "filter"));
+  }
+
+  async #git(args: string[], call: Pick<GitCall, "input" | "alsoFine"> = {}): Promise<Buffer> {
+    const env = { ...withoutOwnRepository(this.#store.env), GIT_FLUSH: "0", GIT_NO_LAZY_FETCH: "1" };
+    return runGit(await this.#store.findGit(), args, { cwd: this.#folder, env, ...call });
+  }
+}
+
+/** Under one of git's hooks, the environment names a repository and an index of its own. */
+function withoutOwnRepository(env: Env): Env {
+  return Object.fromEntries(Object.entries(env).filter(([name]) => !/^GIT_(?!CONFIG_)/i.test(name)));
+}
+
+function milliseconds(seconds: string | undefined, nanoseconds: string | undefined): number {
+  return Number(seconds) * 1000 + Number(nanoseconds) / 1e6;
+}

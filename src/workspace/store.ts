@@ -1,0 +1,218 @@
+/**
+ * One workspace's private git repository, in the state folder:
+ *
+ *     objects/      the bytes of files, as loose blobs
+ *     histories/    each session's turns, and what its running turn has seen
+ *     copied.json   which files are in `objects/` already, to spare reading them again
+ *     edits.jsonl   which session is editing what
+ */
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { delimiter, dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { deflateSync, inflateSync } from "node:zlib";
+import { hexDigest } from "../core/digest.ts";
+import { errorCodeOf } from "../core/files.ts";
+import { type Env, foldersOf } from "../core/folders.ts";
+import { tryLock } from "../wire/file-lock.ts";
+import type { FileState } from "./file-state.ts";
+import { findGit, NO_GIT, runGit } from "./git.ts";
+
+const BLOB_ID = /\b[\da-f]{40}\b/g;
+const LOCK_POLL_MS = 25;
+/** Larger files are mostly compressed already, and would only be slow. */
+const COMPRESSED_BYTES = 2 ** 20;
+const BATCH_BYTES = 32 * 2 ** 20;
+
+export function blobId(bytes: Uint8Array): string {
+  return createHash("sha1").update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
+}
+
+export class SnapshotStore {
+  /** The object folders of the project's repositories. They are only ever read. */
+  readonly lenders = new Set<string>();
+  #git: string | undefined;
+
+  private constructor(
+    readonly env: Env,
+    readonly folder: string,
+  ) {}
+
+  static of(env: Env, workspace: string): SnapshotStore {
+    return new SnapshotStore(env, join(storesFolder(env), hexDigest(workspace).slice(0, 16)));
+  }
+
+  static async all(env: Env): Promise<SnapshotStore[]> {
+    const names = (await list(storesFolder(env))).filter((name) => /^[\da-f]{16}$/.test(name));
+    return names.map((name) => new SnapshotStore(env, join(storesFolder(env), name)));
+  }
+
+  /** Readies the store. Until the result is disposed of, no process sweeps it. */
+  async open(): Promise<AsyncDisposable> {
+    const lock = await this.#share();
+    try {
+      for (const name of ["objects", "refs", "histories"]) mkdirSync(this.path(name), { recursive: true, mode: 0o700 });
+      if (!existsSync(this.path("HEAD"))) writeFileSync(this.path("HEAD"), "ref: refs/heads/main\n", { mode: 0o600 });
+    } catch (error) {
+      lock[Symbol.dispose]();
+      throw error;
+    }
+    return {
+      [Symbol.asyncDispose]: async () => {
+        lock[Symbol.dispose]();
+        // What cannot be cleared up now is still due, and must not fail the work that was done.
+        await this.#tidy().catch(() => {});
+      },
+    };
+  }
+
+  path(...names: string[]): string {
+    return join(this.folder, ...names);
+  }
+
+  /** Keeps the bytes, and returns their id. It blocks, so that what is read and what is kept never drift apart. */
+  put(bytes: Uint8Array, id = blobId(bytes)): string {
+    if (this.has(id)) return id;
+    const file = this.#objectPath(id);
+    const draft = `${file}.${crypto.randomUUID()}`;
+    const level = bytes.length > COMPRESSED_BYTES ? 0 : 1;
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    const object = Buffer.concat([Buffer.from(`blob ${bytes.length}\0`), bytes]);
+    writeFileSync(draft, deflateSync(object, { level }), { mode: 0o600 });
+    renameSync(draft, file);
+    return id;
+  }
+
+  has(id: string): boolean {
+    return existsSync(this.#objectPath(id));
+  }
+
+  /** `undefined` for bytes that were never kept. */
+  read(id: string | undefined): Buffer | undefined {
+    if (id === undefined || !this.has(id)) return undefined;
+    const object = inflateSync(readFileSync(this.#objectPath(id)));
+    return object.subarray(object.indexOf(0) + 1);
+  }
+
+  /** Copies in what was only borrowed, so that nothing done to the project's repository can take it away. */
+  async adopt(states: FileState[]): Promise<void> {
+    if (this.lenders.size === 0) return;
+    const wanted = states.flatMap((state) => (state?.id.match(BLOB_ID) && !this.has(state.id) ? [state] : []));
+    let bytes = 0;
+    const batches = Map.groupBy(wanted, ({ size }) => Math.floor((bytes += size) / BATCH_BYTES));
+    for (const batch of batches.values()) {
+      const input = batch.map(({ id }) => `${id}\n`).join("");
+      const output = await this.git(["cat-file", "--buffer", "--batch=%(objectsize)"], { input, borrowing: true });
+      for (let at = 0; at < output.length;) {
+        const start = output.indexOf("\n", at) + 1;
+        const size = Number(output.toString("latin1", at, start));
+        // The line of an object that is missing holds no number.
+        at = Number.isNaN(size) ? start : start + size + 1;
+        if (at > start) this.put(output.subarray(start, at - 1));
+      }
+    }
+  }
+
+  async findGit(): Promise<string> {
+    this.#git ??= await findGit(this.env);
+    if (!this.#git) throw NO_GIT;
+    return this.#git;
+  }
+
+  /** Runs git in the store, with none of the user's settings. Never write while `borrowing`: git would touch the lender. */
+  async git(args: string[], options: { input?: string; borrowing?: boolean; index?: string } = {}): Promise<Buffer> {
+    const { PATH, Path, SystemRoot } = this.env;
+    const lenders = options.borrowing ? [...this.lenders].map((folder) => JSON.stringify(folder)) : [];
+    const env = {
+      ...{ PATH: PATH ?? Path, SystemRoot, HOME: this.folder, GIT_DIR: this.folder },
+      ...{ GIT_CONFIG_NOSYSTEM: "1", GIT_ATTR_NOSYSTEM: "1" },
+      ...(options.index && { GIT_INDEX_FILE: options.index }),
+      ...(lenders.length > 0 && { GIT_ALTERNATE_OBJECT_DIRECTORIES: lenders.join(delimiter) }),
+    };
+    return runGit(await this.findGit(), args, { cwd: this.folder, env, input: options.input });
+  }
+
+  /** Deletes the files of one history. Its bytes go with the next sweep. */
+  async removeHistory(name: string): Promise<void> {
+    for (const ending of ["json", "turn", "start"]) {
+      await rm(this.path("histories", `${name}.${ending}`), { force: true });
+    }
+  }
+
+  /** Deletes all the bytes that no history needs: now, or else as soon as nobody has the store open. */
+  async sweep(): Promise<void> {
+    if (!existsSync(this.folder)) return;
+    await writeFile(this.path("sweep-due"), "", { mode: 0o600 });
+    await this.#tidy();
+  }
+
+  async #share(): Promise<Disposable> {
+    for (; ; await sleep(LOCK_POLL_MS)) {
+      const lock = await tryLock(`${this.folder}.lock`, "reader");
+      // A sweep that empties the store deletes its lock too.
+      if (lock && existsSync(`${this.folder}.lock`)) return lock;
+      lock?.[Symbol.dispose]();
+    }
+  }
+
+  async #tidy(): Promise<void> {
+    using alone = await tryLock(`${this.folder}.lock`, "exclusive");
+    if (!alone) return;
+    await rm(this.path("edits.jsonl"), { force: true });
+    if (!(await this.#removeAbandoned()) && !existsSync(this.path("sweep-due"))) return;
+
+    const needed = await this.#neededBlobs();
+    if (!needed) {
+      await rm(this.folder, { recursive: true, force: true });
+      // Windows cannot delete a file that is open, and an empty one does no harm.
+      return await rm(`${this.folder}.lock`).catch(() => {});
+    }
+    await rm(this.path("copied.json"), { force: true });
+    for (const start of await list(this.path("objects"))) {
+      const spent = (await list(this.path("objects", start))).filter((rest) => !needed.has(start + rest));
+      await Promise.all(spent.map((rest) => rm(this.path("objects", start, rest))));
+    }
+    await rm(this.path("sweep-due"), { force: true });
+  }
+
+  /** An unsaved history lasts while its `.owner` is locked. Returns whether a kill had left one behind. */
+  async #removeAbandoned(): Promise<boolean> {
+    let found = false;
+    for (const file of await list(this.path("histories"))) {
+      const lock = file.endsWith(".owner") && (await tryLock(this.path("histories", file)));
+      if (!lock) continue;
+      lock[Symbol.dispose]();
+      await this.removeHistory(file.slice(0, -".owner".length));
+      await rm(this.path("histories", file), { force: true });
+      found = true;
+    }
+    return found;
+  }
+
+  /** Reads the histories as mere text, so that a damaged one keeps its bytes. `undefined` if there is no history. */
+  async #neededBlobs(): Promise<Set<string> | undefined> {
+    const files = (await list(this.path("histories"))).filter((file) => !file.endsWith(".tmp"));
+    const needed = new Set<string>();
+    // To close a lock's file would drop this process's own lock on it.
+    for (const file of files.filter((name) => !name.endsWith(".owner"))) {
+      for (const [id] of (await readFile(this.path("histories", file), "latin1")).matchAll(BLOB_ID)) needed.add(id);
+    }
+    return files.length > 0 ? needed : undefined;
+  }
+
+  #objectPath(id: string): string {
+    return this.path("objects", id.slice(0, 2), id.slice(2));
+  }
+}
+
+function storesFolder(env: Env): string {
+  return join(foldersOf(env).state, "snapshots");
+}
+
+function list(folder: string): Promise<string[]> {
+  return readdir(folder).catch((error: unknown) => {
+    if (errorCodeOf(error) === "ENOENT") return [];
+    throw error;
+  });
+}

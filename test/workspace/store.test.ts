@@ -1,0 +1,111 @@
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { inflateSync } from "node:zlib";
+import { UndoHistory } from "../../src/workspace/history.ts";
+import { Project } from "./project.ts";
+
+/** The content of every blob in the stores. */
+const kept = (project) =>
+  [...new Bun.Glob("*/objects/*/*").scanSync({ cwd: project.stores, absolute: true })]
+    .map((file) => inflateSync(fs.readFileSync(file)).toString().split("\0")[1])
+    .sort();
+
+const stamps = (folder) =>
+  fs.readdirSync(folder, { recursive: true }).map((name) => [name, fs.lstatSync(join(folder, name)).ctimeMs]);
+
+test("a repository is borrowed and never written, and losing it breaks no undo", async () => {
+  using project = new Project({ a: "a\n", "sub/b": "b\n", untouched: "untouched\n" });
+  fs.chmodSync(project.at("a"), 0o770);
+  project.commit();
+  const [first, git, session] = [project.tree, stamps(project.at(".git")), project.session()];
+  await session.turn((turn) => (turn.write("a", "new\n"), turn.shell("rm -r sub")));
+  await session.history.diff(session.count);
+  expect(stamps(project.at(".git"))).toEqual(git);
+  expect(kept(project)).not.toContain("untouched\n");
+
+  fs.rmSync(project.at(".git"), { recursive: true });
+  expect([(await session.undo({ commands: true }))[1], project.tree]).toEqual([true, first]);
+});
+
+test("no filter, hook or monitor runs, and files that git converts come back with their own bytes", async () => {
+  using project = new Project({ ".gitattributes": "crlf text\nlower filter=up\n", crlf: "a\r\nb\n", lower: "abc\n" });
+  const [ran, program] = [join(project.box.root, "ran"), join(project.box.home, "post-index-change")];
+  project.git("config", "--global", "filter.up.clean", "tr a-z A-Z");
+  project.commit();
+  fs.writeFileSync(program, `#!/bin/sh\ntouch ${ran}\n`, { mode: 0o755 });
+  for (const setting of ["filter.up.clean", "filter.up.smudge", "core.fsmonitor", "diff.external"]) {
+    project.git("config", "--global", setting, program);
+  }
+  project.git("config", "--global", "core.hooksPath", project.box.home);
+
+  const [first, session] = [project.tree, project.session()];
+  await session.turn((turn) => turn.shell("rm crlf lower"));
+  await session.history.diff(session.count);
+  await session.undo({ commands: true });
+  expect([project.tree, fs.existsSync(ran)]).toEqual([first, false]);
+});
+
+test.each([true, false])(
+  "small ignored files and nested repositories are held (in a repository: %p)",
+  async (isOne) => {
+    const large = Buffer.alloc(2 ** 20 + 1);
+    const files = { ".env": "1", "large.log": large, "build/out": "2", "nested/a": "3", "only/.env": "4", large };
+    using project = new Project({ ".gitignore": ".env\n*.log\nbuild/\n", ...files });
+    project.commit("nested");
+    if (isOne) project.commit();
+    const changed = await project.session().turn((turn) => turn.shell(`rm ${Object.keys(files).join(" ")}`));
+    expect(changed.sort()).toEqual([".env", "large", "nested/a", "only/.env"]);
+  },
+);
+
+test("a tracked file in an ignored folder is held, and a change of the rules makes no old file new", async () => {
+  using project = new Project({ "build/tracked": "old\n" });
+  project.commit();
+  project.save(".gitignore", "build/\n");
+  project.save("build/ignored", "old\n");
+  const changed = await project.session().turn((turn) => turn.shell("rm .gitignore build/tracked"));
+  expect(changed.sort()).toEqual([".gitignore", "build/tracked"]);
+});
+
+test.each([
+  [{ files: 2 }, "has over 2 files"],
+  [{ filesToCopy: 2 }, "has over 2 files that git does not hold"],
+  [{ megabytesToCopy: 0 }, "has over 0 MB that git does not hold"],
+])("past the limit %j only Cursor's edits are kept, and undo says so", async (limit, message) => {
+  using project = new Project({ a: "old\n", b: "other\n", c: "other\n" });
+  const session = project.session("s", { limits: { files: 9, filesToCopy: 9, megabytesToCopy: 9, ...limit } });
+  await session.turn((turn) => {
+    expect(turn.recording.recorder.fault.message).toBe(message);
+    turn.write("a", "new\n");
+    turn.shell("rm b");
+  });
+  expect(await session.undo()).toEqual([["Restored a.", expect.stringContaining("not recorded")], false]);
+  expect(kept(project)).toEqual(["new\n", "old\n"]);
+});
+
+test("a session's bytes go with it, once no turn has the store open, and another's stay", async () => {
+  using project = new Project({ a: "a\n", b: "b\n", untouched: "untouched\n" });
+  const [one, other] = [project.session("one"), project.session("other")];
+  await one.turn((turn) => turn.write("a", "one's\n"));
+  const running = await other.begin();
+  await UndoHistory.remove(project.box.env, "one");
+  await UndoHistory.sweep(project.box.env);
+  running.delete("b", { withText: false });
+  await running.end();
+  expect([kept(project), await other.undo()]).toEqual([["b\n"], [["Restored b."], true]]);
+
+  await UndoHistory.remove(project.box.env, "other");
+  await UndoHistory.sweep(project.box.env);
+  expect(fs.readdirSync(project.stores)).toEqual([]);
+});
+
+test("an unsaved history outlasts another's sweep, and leaves nothing", async () => {
+  using project = new Project({ a: "old\n" });
+  const session = project.session("", { session: undefined });
+  await session.turn((turn) => turn.write("a", "new\n"));
+  await UndoHistory.sweep(project.box.env);
+  expect(await session.undo()).toEqual([["Restored a."], true]);
+  await session.history.discard();
+  expect(fs.readdirSync(project.stores)).toEqual([]);
+});
