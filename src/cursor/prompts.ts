@@ -208,16 +208,6 @@ export function attachedPath(part: Part): string | undefined {
   return path && part.text.endsWith(`\n</${path[1]}>`) ? String(JSON.parse(path[2]!)) : undefined;
 }
 
-/** Tells the model that the user took back a turn's edits, of which those to `kept` still stand. */
-export function undoneNote(restored: readonly string[], kept: readonly string[]): TextPart {
-  const text = [
-    "The user has taken back the edits of one of your turns.",
-    restored.length > 0 && `These files are as they were before it: ${JSON.stringify(restored)}.`,
-    kept.length > 0 && `These were left as they are: ${JSON.stringify(kept)}.`,
-  ];
-  return { ...textPart(text.filter(Boolean).join(" ")), note: true };
-}
-
 /** Tells the model what the user's undo and redo did to files since it last heard. */
 export function undoNote({ undone, kept, redone }: Record<"undone" | "kept" | "redone", readonly string[]>): TextPart {
   const text = [

@@ -11,6 +11,7 @@ export const TITLES = {
   state: "State folder",
   "store-path": "Session store's path",
   temp: "Temp folder",
+  git: "Git, for undo",
   pi: "Pi's extension",
   opencode: "OpenCode's plugin",
   codex: "Codex",

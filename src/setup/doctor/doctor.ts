@@ -106,13 +106,14 @@ class Examination {
     await this.#list.run("state", [], () => setup.checkStateFolder(env));
     if (platform === "win32") await this.#list.run("store-path", [], () => setup.checkStorePath(env));
     await this.#list.run("temp", [], () => setup.checkTempFolder(env));
+    await this.#list.run("git", [], () => setup.checkGit(env).catch(asWarning));
     for (const host of ["pi", "opencode"] as const) {
       await this.#list.run(host, [], () => setup.checkHost(host, env, cwd, () => hostFileText(host)));
     }
     for (const host of ["codex", "claude"] as const) {
       await this.#list.run(host, [], () => setup.checkLaunchedHost(host, this.#context));
     }
-    await this.#list.run("failures", [], () => Promise.try(() => this.#checkFailures()).catch(unreadable));
+    await this.#list.run("failures", [], () => Promise.try(() => this.#checkFailures()).catch(asWarning));
   }
 
   #checkFailures(): Finding {
@@ -201,8 +202,8 @@ class Examination {
   }
 }
 
-/** Turns work without the journal. */
-function unreadable(thrown: unknown): Finding {
+/** Reports the failure of something that turns can do without, such as the journal or git. */
+function asWarning(thrown: unknown): Finding {
   return { ...findingOf(thrown), status: "warning" };
 }
 

@@ -22,6 +22,7 @@ import { ownMcpServers, readUserConfig } from "../../cursor/user-config.ts";
 import type { JournalRow } from "../../engine/journal-queries.ts";
 import { objectsIn, stringOr } from "../../wire/json.ts";
 import { findProgram } from "../../wire/programs.ts";
+import { describeGit, NO_GIT } from "../../workspace/git.ts";
 import { type Host, hostFilePath, readInstallation } from "../host-files.ts";
 import { hostObstacles } from "../host-obstacles.ts";
 import { failed, type Finding, passed, skipped, warning } from "./checklist.ts";
@@ -113,6 +114,12 @@ export async function checkTempFolder(env: Env): Promise<Finding> {
   } catch (cause) {
     return failed(`Cannot make a temp folder: ${messageOf(cause)}.`, "Set TMPDIR to a folder that you can write in.");
   }
+}
+
+export async function checkGit(env: Env): Promise<Finding> {
+  const git = await describeGit(env);
+  if (!git) throw NO_GIT;
+  return passed(`${git.version}, at ${git.path}`);
 }
 
 /** Compares the user's and the project's file with `current`, which is what `install` would write. */

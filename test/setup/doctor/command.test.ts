@@ -64,7 +64,7 @@ test("Ctrl-C in a live turn exits with 130, and leaves nothing behind", async ()
   pty.type(KEY.ctrlC);
 
   expect(await pty.child.exited).toBe(130);
-  await pty.sees("Interrupted: 13 passed");
+  await pty.sees("Interrupted: 14 passed");
   expect(pty.screen.text).toStartWith("This spends a few small prompts");
   await until(() => cli.living().length === 0);
   expect(leftBehind(cli)).toEqual([]);

@@ -19,9 +19,9 @@ test("a sound set-up passes every check, for no prompt, and nothing is left behi
   const report = await doctor(cli);
 
   expect(idsWith("passed", report).join(" ")).toBe(
-    "settings cursor-config tools hooks state temp pi opencode failures cli version login acp models mcp",
+    "settings cursor-config tools hooks state temp git pi opencode failures cli version login acp models mcp",
   );
-  expect(report).toMatchObject({ ok: true, checks: { length: 17 } });
+  expect(report).toMatchObject({ ok: true, checks: { length: 18 } });
   expect(cli.turns).toEqual([]);
   expect(leftBehind(cli)).toEqual([]);
 });
@@ -198,7 +198,7 @@ test("a user with MCP servers or deny rules in Cursor learns which mode uses the
   expect(cursors.detail).toContain("with your MCP servers (notes) and deny rules");
 });
 
-test("Codex and Claude Code are looked for on the PATH, and asked for their version", async () => {
+test("Codex, Claude Code and git are looked for on the PATH, and asked for their version", async () => {
   await using cli = standIn();
   writeFileSync(join(cli.root, "bin/codex"), "#!/bin/sh\necho codex-cli 0.177.3", { mode: 0o755 });
   writeFileSync(join(cli.root, "bin/claude"), "#!/bin/sh\nexit 1", { mode: 0o755 });
@@ -209,6 +209,7 @@ test("Codex and Claude Code are looked for on the PATH, and asked for their vers
     { status: "passed", detail: expect.stringMatching(/0\.177\.3.*`cursorx run codex`/) },
     { status: "warning" },
   ]);
+  expect(checkIn(report, "git")).toMatchObject({ status: "warning", detail: expect.stringContaining("undone") });
 });
 
 test("on Windows, a state folder whose path leaves Cursor no room fails", async () => {
