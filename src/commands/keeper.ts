@@ -1,11 +1,10 @@
 import { isatty } from "node:tty";
-import { SessionStore } from "../agent/session-store.ts";
+import type { ConversationSpec } from "../agent/open-conversation.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Settings } from "../core/settings.ts";
 import { onTermination } from "../core/signals.ts";
 import type { KeeperInput } from "../keeper/finder.ts";
 import { Keeper } from "../keeper/keeper.ts";
-import { type ConversationSpec, openConversation } from "../repl/conversation.ts";
 import { defineCommand } from "./shared/command.ts";
 import { loadEngine } from "./shared/engine.ts";
 
@@ -22,14 +21,7 @@ export default defineCommand({
     if (!input) throw new CursorxError("usage", "A keeper is started by `cursorx repl -p --warm`.");
     const { settings, cwd, save } = input.fixed;
     const engine = await loadEngine(settings, env);
-    const store = new SessionStore(env);
-    const keeper = new Keeper<ConversationSpec>({
-      key: input.key,
-      cwd,
-      engine,
-      open: (spec, session, options) => openConversation({ spec, engine, store }, session, options),
-      isSaved: (session) => save && store.has(session),
-    });
+    const keeper = new Keeper({ key: input.key, cwd, save, engine });
     using _signals = onTermination(() => void keeper.stop());
     await keeper.run();
     // A command that has stopped reading would otherwise keep it here.

@@ -1,38 +1,30 @@
-import type { Conversation, ConversationOptions } from "../agent/conversation.ts";
-import { type AgentEvent, failure, isEnd, type TurnEnd } from "../agent/events.ts";
+import type { Conversation } from "../agent/conversation.ts";
+import { failure, isEnd, type TurnEnd } from "../agent/events.ts";
+import { openConversation } from "../agent/open-conversation.ts";
+import { SessionStore } from "../agent/session-store.ts";
 import { Channel, type Listing, listings } from "../control/channel.ts";
 import type { Link, Methods } from "../control/link.ts";
 import { type Controllable, controlMethods, type RunningEntry, survey } from "../control/requests.ts";
-import type { Part } from "../core/content.ts";
 import { withTimeLimit } from "../core/time-limit.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { Engine } from "../engine/engine.ts";
 import { stopped } from "../engine/managed-session.ts";
 import type { RpcCall } from "../wire/json-rpc.ts";
-import { KEY_PREFIX, type KeptTurnOptions, type OpenParams, type TurnParams, type TurnProgress } from "./protocol.ts";
+import { KEY_PREFIX, type OpenParams, type TurnParams, type TurnProgress } from "./protocol.ts";
 
-export interface KeptConversation extends Pick<Conversation, "id" | "applied" | "choices" | "choose" | "close"> {
-  turn(prompt: Part[], options: KeptTurnOptions): AsyncIterable<AgentEvent>;
-}
-
-export interface KeeperOptions<Spec> {
+export interface KeeperOptions {
   key: string;
   cwd: string;
   engine: Engine;
-  /** Gives what a command without `--warm` would get, so that both do the same. It starts nothing. */
-  open(
-    spec: Spec,
-    session: string | undefined,
-    options: Pick<ConversationOptions, "onWait" | "spares">,
-  ): Promise<KeptConversation>;
-  isSaved(session: string): boolean;
+  /** Whether its commands save their sessions. */
+  save: boolean;
 }
 
 /** A command's turn. */
 interface Job {
   call: RpcCall;
   /** The conversation that the command would have without a keeper. It names the session and the choices. */
-  cold: KeptConversation;
+  cold: Conversation;
   since: number;
   stopper: AbortController;
   over: PromiseWithResolvers<void>;
@@ -47,8 +39,9 @@ const WAITING: TurnProgress = { type: "waiting" };
  * The background cursorx of `--warm`: it runs the turns of one-shots, and holds their conversations open between
  * them. The engine's pool decides how many of those keep a process, and for how long.
  */
-export class Keeper<Spec> implements Controllable {
-  readonly #options: KeeperOptions<Spec>;
+export class Keeper implements Controllable {
+  readonly #options: KeeperOptions;
+  readonly #store: SessionStore;
   readonly #channel: Channel;
   readonly #id = `keeper-${process.pid}`;
   readonly #since = Date.now();
@@ -57,14 +50,15 @@ export class Keeper<Spec> implements Controllable {
   readonly #jobs = new Set<Job>();
   /** By the session's name: the job whose turn it is, and the conversations that no job is using. */
   readonly #working = new Map<string, Job>();
-  readonly #resting = new Map<string, KeptConversation>();
+  readonly #resting = new Map<string, Conversation>();
   readonly #left = Promise.withResolvers<void>();
   #departure: Promise<string[]> | undefined;
   #idle: { since: number; timer: Timer } | undefined;
   #expectsMore = false;
 
-  constructor(options: KeeperOptions<Spec>) {
+  constructor(options: KeeperOptions) {
     this.#options = options;
+    this.#store = new SessionStore(options.engine.env);
     this.#channel = new Channel(options.engine.env, (caller) => this.#serve(caller), options.key);
   }
 
@@ -98,14 +92,14 @@ export class Keeper<Spec> implements Controllable {
     return {
       ...controlMethods(this),
       // Hung up on, the command looks for another keeper.
-      open: (params: OpenParams<Spec>) => (this.#departure ? caller[Symbol.dispose]() : this.#open(params, caller)),
+      open: (params: OpenParams) => (this.#departure ? caller[Symbol.dispose]() : this.#open(params, caller)),
       // Other keepers ask these two. While a command runs there is no time, and the keeper stays.
       idleSince: () => ({ since: this.#idle?.since }),
       retire: () => void (this.#idle && this.stop()),
     };
   }
 
-  async #open({ spec, session }: OpenParams<Spec>, command: Link): Promise<string> {
+  async #open({ spec, session }: OpenParams, command: Link): Promise<string> {
     let job: Job | undefined;
     void this.#whileBusy(command.closed.then(() => job?.over.promise));
     // A command that names its session is likely to come back to it, and one that does not to begin another.
@@ -113,7 +107,8 @@ export class Keeper<Spec> implements Controllable {
     this.#expectsMore = true;
     // A conversation outlives the command that opened it, so a wait is told to whichever uses it then.
     const onWait = (): void => void this.#working.get(cold.id)?.call.progress(WAITING);
-    const cold: KeptConversation = await this.#options.open(spec, session, { onWait, spares });
+    const context = { spec, engine: this.#options.engine, store: this.#store };
+    const cold: Conversation = await openConversation(context, session, { onWait, spares });
     command.methods.turn = (params: TurnParams, call) => {
       job = { call, cold, since: Date.now(), stopper: new AbortController(), over: Promise.withResolvers() };
       return this.#answer(job, params);
@@ -159,9 +154,9 @@ export class Keeper<Spec> implements Controllable {
   }
 
   /** Gives the open conversation of that name, with the command's choices, or else `cold` itself. */
-  async #wake(cold: KeptConversation): Promise<KeptConversation> {
+  async #wake(cold: Conversation): Promise<Conversation> {
     // If the session was removed meanwhile, its name now means a new one.
-    if (!this.#options.isSaved(cold.id)) await this.#closeResting(({ id }) => id === cold.id);
+    if (!this.#isSaved(cold.id)) await this.#closeResting(({ id }) => id === cold.id);
     const conversation = this.#resting.get(cold.id) ?? cold;
     this.#resting.delete(cold.id);
     conversation.choose(cold.choices);
@@ -169,14 +164,18 @@ export class Keeper<Spec> implements Controllable {
   }
 
   /** Only a saved session can be asked for again. Work in the background ends only with Cursor, and must not outlast its command. */
-  async #rest(conversation: KeptConversation): Promise<void> {
-    const reusable = this.#options.isSaved(conversation.id) && !(await conversation.applied?.leftWorkRunning());
+  async #rest(conversation: Conversation): Promise<void> {
+    const reusable = this.#isSaved(conversation.id) && !(await conversation.applied?.leftWorkRunning());
     if (reusable && !this.#departure) this.#resting.set(conversation.id, conversation);
     else await conversation.close();
     await this.#closeResting(({ applied }) => !applied);
   }
 
-  async #closeResting(chosen: (conversation: KeptConversation) => boolean): Promise<void> {
+  #isSaved(session: string): boolean {
+    return this.#options.save && this.#store.has(session);
+  }
+
+  async #closeResting(chosen: (conversation: Conversation) => boolean): Promise<void> {
     const conversations = [...this.#resting.values()].filter(chosen);
     for (const { id } of conversations) this.#resting.delete(id);
     // Their commands are not there to hear that their files could not be cleared up.

@@ -7,26 +7,21 @@
  * A cancel, or the command's hanging up, cancels the turn.
  */
 import type { AgentEvent, TurnEnd } from "../agent/events.ts";
+import type { ConversationSpec } from "../agent/open-conversation.ts";
 import type { Part } from "../core/content.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
 
 /** Begins the `key` of each keeper's listing. */
 export const KEY_PREFIX = "keeper:";
 
-export interface OpenParams<Spec> {
+export interface OpenParams {
   /** Unset, a new one. */
   session?: string;
-  /** What the command's flags say about the conversation. The keeper only hands it on. */
-  spec: Spec;
+  spec: ConversationSpec;
 }
 
 export interface TurnParams {
   prompt: Part[];
-  schema?: JsonSchema;
-}
-
-export interface KeptTurnOptions {
-  signal: AbortSignal;
   schema?: JsonSchema;
 }
 

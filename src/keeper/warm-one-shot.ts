@@ -5,7 +5,7 @@ import { HungUp, type Link } from "../control/link.ts";
 import type { Part } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
 import { KeeperFinder, type KeeperLaunch } from "./finder.ts";
-import type { KeptTurnOptions, OpenParams, TurnParams, TurnProgress } from "./protocol.ts";
+import type { OpenParams, TurnParams, TurnProgress } from "./protocol.ts";
 
 /** A keeper may be leaving just as it is called. */
 const ATTEMPTS = 3;
@@ -13,9 +13,9 @@ const ATTEMPTS = 3;
 const CANCEL_MS = 20_000;
 
 /** Gives `undefined` if no keeper can run, as under a read-only state folder. Nothing has been sent by then. */
-export async function openWarm<Spec>(
+export async function openWarm(
   launch: KeeperLaunch,
-  params: OpenParams<Spec>,
+  params: OpenParams,
   onWait: () => void,
 ): Promise<WarmOneShot | undefined> {
   const finder = new KeeperFinder(launch);
@@ -43,7 +43,10 @@ class WarmOneShot implements AsyncDisposable {
     this.#onWait = onWait;
   }
 
-  async *turn(prompt: Part[], { signal, schema }: KeptTurnOptions): AsyncGenerator<AgentEvent> {
+  async *turn(
+    prompt: Part[],
+    { signal, schema }: Pick<TurnParams, "schema"> & { signal: AbortSignal },
+  ): AsyncGenerator<AgentEvent> {
     const keeper = this.#keeper;
     if (signal.aborted) return void (yield { type: "done", stopReason: "cancelled" });
     using _patience = addAbortListener(signal, () => setTimeout(() => keeper[Symbol.dispose](), CANCEL_MS).unref());

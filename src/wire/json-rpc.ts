@@ -43,7 +43,7 @@ export interface RequestOptions {
 
 export interface RpcHandler {
   /** Its result, or what it throws, is the answer. */
-  request(method: string, params: JsonObject, call?: RpcCall): unknown;
+  request(method: string, params: JsonObject, call: RpcCall): unknown;
   notification(method: string, params: JsonObject): void;
   /** Called after each batch of messages. Nothing more is read until the promise that it may return resolves. */
   heard(): Promise<void> | undefined;

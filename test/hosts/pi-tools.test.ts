@@ -267,12 +267,14 @@ test("a watch, a hook's refusal and an edit that a drop interrupts are shown for
       status: "in_progress",
       rawInput,
     });
+    cli.model = (later) => later.say("Checked");
     await turn.fail("Error: ConnectError: [unavailable] read ECONNRESET");
   };
   expect((await pi.prompt("Edit")).calls).toMatchObject([
     { arguments: { subject: "half.txt" }, result: "Interrupted" },
   ]);
-  expect(cli.turns).toHaveLength(2);
+  expect(cli.turns).toHaveLength(3);
+  expect(cli.turns[2]!.prompt).toContain("half.txt");
 });
 
 test("Pi 1 handing a run to another provider at a card ends Cursor's turn", async () => {
