@@ -5,17 +5,17 @@ import { binary } from "../support/binary.ts";
 import { pasted, Pty } from "../support/terminal.ts";
 import { until } from "../support/waiting.ts";
 import { ECHO_SERVER, launched, sharedScenarios } from "./launched-host.ts";
+import { CODEX_OFFLINE } from "./offline.ts";
 
-const OFFLINE = ["-c", "analytics.enabled=false", "-c", "check_for_update_on_startup=false", "--disable", "plugins"];
 // Its sandbox would make /tmp writable, and put an empty .git there while a command runs.
 const OWN_FOLDERS = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"];
 const exec = (sandbox = "workspace-write") => [...OWN_FOLDERS, "exec", "--skip-git-repo-check", "-s", sandbox];
 
 const codex = {
   name: "codex",
-  ask: (prompt, settings = []) => [...OFFLINE, ...settings, ...exec(), prompt],
-  askReadOnly: (prompt) => [...OFFLINE, ...exec("read-only"), prompt],
-  resume: (prompt) => [...OFFLINE, ...exec(), "resume", "--last", prompt],
+  ask: (prompt, settings = []) => [...CODEX_OFFLINE, ...settings, ...exec(), prompt],
+  askReadOnly: (prompt) => [...CODEX_OFFLINE, ...exec("read-only"), prompt],
+  resume: (prompt) => [...CODEX_OFFLINE, ...exec(), "resume", "--last", prompt],
   withMcp: Object.entries({ ...ECHO_SERVER, default_tools_approval_mode: "approve", required: true }).flatMap(
     ([key, value]) => ["-c", `mcp_servers.demo.${key}=${JSON.stringify(value)}`],
   ),
@@ -41,7 +41,7 @@ sharedScenarios(codex);
 
 test("knows the account's models with their context sizes, and takes our base instructions", async () => {
   await using box = launched(codex, { model: (turn) => turn.say("Hello.") });
-  const { models } = JSON.parse((await box.run([...OFFLINE, "debug", "models"])).stdout);
+  const { models } = JSON.parse((await box.run([...CODEX_OFFLINE, "debug", "models"])).stdout);
   expect(models.find(({ slug }) => slug === "gpt-5.6-sol@1m")).toMatchObject({
     context_window: 1_000_000,
     max_context_window: 1_000_000,
@@ -95,7 +95,7 @@ test("hands the model a /goal, and the thread goes on in the same session", asyn
   });
   const { home, workspace, env } = box.cli;
   await Bun.write(join(home, ".codex/config.toml"), `[projects."${workspace}"]\ntrust_level = "trusted"\n`);
-  const argv = [await binary(), "run", "codex", "--", ...OFFLINE, ...OWN_FOLDERS, "--no-alt-screen"];
+  const argv = [await binary(), "run", "codex", "--", ...CODEX_OFFLINE, ...OWN_FOLDERS, "--no-alt-screen"];
   await using tui = new Pty(argv, { env, cwd: workspace, columns: 120 });
   const shown = (words) => until(() => Bun.stripANSI(tui.screen.raw).includes(words), 60_000);
   const enter = async (words) => {
