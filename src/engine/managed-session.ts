@@ -19,8 +19,8 @@ import { type CallRules, ToolLoop, type ToolLoopOptions, type TurnOutcome } from
 export interface SessionOwner {
   host: string;
   conversation: string;
-  /** It is being opened for no prompt, and no observer hears of it. */
-  spare?: boolean;
+  /** It is only being tried, so no observer hears of it unless it is prompted. */
+  trial?: boolean;
   /** It takes a spare, and has another started: `one`, or as many as a `series` of short conversations needs. */
   spares?: "one" | "series";
 }
@@ -277,7 +277,6 @@ export class ManagedSession implements PoolMember {
   }
 
   get #state(): RunningSession["state"] {
-    if (this.owner.spare) return "spare";
     if (!this.live) return this.#seat ? "starting" : "waiting";
     const turn = this.#loop?.state.is ?? "none";
     if (turn === "none") return "idle";
@@ -304,10 +303,10 @@ export class ManagedSession implements PoolMember {
     step: (signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
     const { engine } = this;
-    const { host, conversation, spare } = this.owner;
+    const { host, conversation, trial } = this.owner;
     const origin = { host, conversation, cwd: launch.cwd, model: launch.model.id, purpose };
     engine.onSession?.();
-    if (!spare && (!this.live || this.#arrival)) for (const observer of engine.observers) observer.admit?.(origin);
+    if (!trial && (!this.live || this.#arrival)) for (const observer of engine.observers) observer.admit?.(origin);
     const giveUp = this.hold(signal);
     this.#launch = launch;
     if (!this.live) this.#since = Date.now();
@@ -316,7 +315,7 @@ export class ManagedSession implements PoolMember {
       return await (this.#preparing = step(giveUp));
     } catch (thrown) {
       const error = CursorxError.from(giveUp.reason instanceof CursorxError ? giveUp.reason : thrown);
-      if (error.code !== "cancelled" && !spare) engine.refused(origin, error);
+      if (error.code !== "cancelled" && !trial) engine.refused(origin, error);
       throw error;
     } finally {
       this.#preparing = undefined;

@@ -92,8 +92,7 @@ export class ScratchProject implements AsyncDisposable {
     const driver: Partial<CursorOptions> = { recordDir: undefined, tap: (spawn) => this.stopwatch.tap(spawn) };
     // With room for one process, the engine starts no spare of its own.
     this.engine = createEngine({ ...target, maxAgents: 1, maxToolCalls: 0 }, { env, driver, limits, observers });
-    // As a spare it leaves no row in the journal unless it is prompted.
-    this.#session = new ManagedSession(this.engine, { host: HOST, conversation: HOST, spare: true });
+    this.#session = new ManagedSession(this.engine, { host: HOST, conversation: HOST, trial: true });
     this.#bridge = new Bridge(this.engine);
   }
 
