@@ -54,6 +54,15 @@ test("logs and usage tell how each session was found, and hold no word of it", a
   expect(readFileSync(journalPath(cli.env), "latin1")).not.toMatch(/heron|egret|stork/);
 });
 
+test("a run that ends in invalid_output is a failure in logs and usage", async () => {
+  await using cli = standIn({ model: (turn) => turn.say("No JSON") });
+  writeFileSync(join(cli.workspace, "schema.json"), '{"type":"object","required":["ok"]}');
+  await run(cli, "repl", "-p", "--schema", "schema.json", "Go");
+
+  expect((await rows(cli)).at(-1)).toMatchObject({ purpose: "correction", outcome: "failed", error: "invalid_output" });
+  expect(await json(cli, "usage")).toMatchObject([{ failures: 1 }]);
+});
+
 test("stop ends a turn that hangs, and the proxy serves the next request", async () => {
   await using cli = standIn({ model: stalls });
   await using proxy = await proxyProcess(cli.env, cli.workspace);
