@@ -27,10 +27,14 @@ const partOf = (path) => relative(SOURCE, path).split(sep)[0];
 const depthOf = (part) => LAYERS.findIndex((layer) => layer.includes(part));
 
 /** Reads the text, since Bun's scanner leaves out imports of types. */
+function importsIn(path, text) {
+  return [...text.matchAll(/\b(?:from |import\(?\s?)"(\.[^"]*\.ts)"/g)].map(([, file]) => join(dirname(path), file));
+}
+
 function wrongImports(path, text) {
   const from = partOf(path);
-  return [...text.matchAll(/\b(?:from |import\(?\s?)"(\.[^"]*\.ts)"/g)]
-    .map(([, specifier]) => partOf(join(dirname(path), specifier)))
+  return importsIn(path, text)
+    .map(partOf)
     .filter((to) => to !== from && (depthOf(from) < 0 || depthOf(to) <= depthOf(from)))
     .map((to) => `${relative(SOURCE, path)} imports ${to}`);
 }
@@ -38,6 +42,21 @@ function wrongImports(path, text) {
 test("imports point down, and no front end imports another", () => {
   expect(FILES.map(({ path }) => path)).toContain(join(SOURCE, "bridge/bridge.ts"));
   expect(FILES.flatMap(({ path, text }) => wrongImports(path, text))).toEqual([]);
+});
+
+test("no files import each other in a circle, not even for a type", () => {
+  const imports = new Map(FILES.map(({ path, text }) => [path, importsIn(path, text)]));
+  const acyclic = new Set();
+  const circleFrom = (path, trail) => {
+    if (trail.includes(path)) return [...trail.slice(trail.indexOf(path)), path].map((file) => relative(SOURCE, file));
+    for (const next of acyclic.has(path) ? [] : (imports.get(path) ?? [])) {
+      const circle = circleFrom(next, [...trail, path]);
+      if (circle) return circle;
+    }
+    acyclic.add(path);
+  };
+
+  expect(FILES.flatMap(({ path }) => circleFrom(path, []) ?? []).slice(0, 10)).toEqual([]);
 });
 
 test("what the library runs on Node uses Bun only behind its seam", () => {

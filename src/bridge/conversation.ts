@@ -108,6 +108,13 @@ export class HostConversation {
     this.#request = { is: "closing", over: this.#occupy(() => this.#session.endTurn().then(() => this.#rest())) };
   }
 
+  /** Lets the pool take its seat, if it awaits a call, which may itself wait for one. Returns whether it does. */
+  lendSeat(): boolean {
+    const awaitsCall = this.#request.is === "none" && this.#session.inTurn;
+    if (awaitsCall) this.#session.lendSeat();
+    return awaitsCall;
+  }
+
   /** Cancels its turn, and ends its process. Its session can still be loaded. */
   async close(): Promise<void> {
     if (this.#request.is === "answering") this.#request.response.abandon();
@@ -150,11 +157,12 @@ export class HostConversation {
     { via, why }: Exclude<Route, { via: "repeat" }>,
     response: HostResponse,
   ): Request {
-    const { chat, launch, briefing, history, digests } = request;
-    const { instructions, toolChoice, singleCall, json, subagent } = chat;
+    const { chat, launch, briefing, history, digests, servesCall } = request;
+    const { instructions, toolChoice, singleCall, json } = chat;
     const running = chat.kind === "summary" && via === "session" ? this.#session.launch : undefined;
     return {
-      ...{ launch, instructions, briefing, history, toolChoice, singleCall, json, subagent, why },
+      ...{ launch, instructions, briefing, history, toolChoice, singleCall, json, servesCall, why },
+      subagent: chat.subagent && !servesCall,
       ...(running && { ...withoutTools(running, launch), briefing: this.#briefing! }),
       purpose: why === "resent" && chat.kind === "turn" ? "retry" : purposeOf(chat),
       startsOver: via === "new",

@@ -54,6 +54,11 @@ export class PreparedRequest {
     this.digests = { scope, toolNames: digest(tools.map(({ name }) => name).join("\n")), whole };
   }
 
+  /** Whether the host may be asking in order to run a call, as it does to search the web or to review a command. */
+  get servesCall(): boolean {
+    return this.chat.kind === "aside" || this.chat.purpose !== undefined;
+  }
+
   /** The same request, for a client whose last message is gone from its next request. The history must have a `tail`. */
   get withoutTail(): PreparedRequest {
     const { chat, digests, arrivedAt, history } = this;

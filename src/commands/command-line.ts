@@ -41,7 +41,8 @@ const LISTED: Record<string, CommandEntry> = Object.fromEntries(
   Object.entries(COMMANDS).filter(([, { hidden }]) => !hidden),
 );
 
-const FLAG_FIRST = "Flags follow their command, as in `cursorx repl --json`. Only with -p can `repl` be left out.";
+const FLAG_FIRST =
+  "Flags follow their command, as in `cursorx repl --json`. Only with -p or -c, or at a terminal, can `repl` be left out.";
 
 /** Runs the subcommand that `args` names, and resolves to the exit code. */
 export async function runCommandLine(args: string[], env: Env): Promise<number> {
@@ -55,7 +56,8 @@ export async function runCommandLine(args: string[], env: Env): Promise<number> 
   }
 }
 
-async function dispatch([name = "--help", ...args]: string[], env: Env): Promise<number> {
+async function dispatch([name, ...args]: string[], env: Env): Promise<number> {
+  name ??= (await atTerminal()) ? "repl" : "--help";
   if (name === "--help" || name === "-h" || name === "help") {
     if (args[0] && !args[0].startsWith("-")) return dispatch([args[0], "--help"], env);
     const { overview } = await import("./shared/help.ts");
@@ -63,7 +65,7 @@ async function dispatch([name = "--help", ...args]: string[], env: Env): Promise
     return 0;
   }
   if (name.startsWith("-")) {
-    if (asksToPrint([name, ...args])) return dispatch(["repl", name, ...args], env);
+    if (asksForTurn([name, ...args]) || (await atTerminal())) return dispatch(["repl", name, ...args], env);
     throw new CursorxError("usage", `Unknown command ${JSON.stringify(name)}.`, { hint: FLAG_FIRST });
   }
   if (!Object.hasOwn(COMMANDS, name)) throw unknownWord("command", name, Object.keys(LISTED));
@@ -84,7 +86,12 @@ async function dispatch([name = "--help", ...args]: string[], env: Env): Promise
   return 0;
 }
 
-/** `cursorx -p …` is short for `cursorx repl -p …`, wherever among the flags it stands. */
-function asksToPrint(args: string[]): boolean {
-  return args.some((arg) => arg === "--print" || /^-c?pc?$/.test(arg));
+/** `cursorx -p …` is short for `cursorx repl -p …`, wherever among the flags it stands, and so is `-c`. */
+function asksForTurn(args: string[]): boolean {
+  return args.some((arg) => /^(--print|--continue|-[pc]{1,2})$/.test(arg));
+}
+
+async function atTerminal(): Promise<boolean> {
+  const { isatty } = await import("node:tty");
+  return isatty(0) && isatty(1);
 }

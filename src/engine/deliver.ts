@@ -110,9 +110,9 @@ async function handBack(delivery: Delivery, results: ToolMessage[]): Promise<Tur
 /** Ends the last turn, readies a process, and sends it what it lacks of the request and then the prompt's own parts. */
 async function prompt(delivery: Delivery, { purpose, why, parts = [], brokeOff }: Prompt): Promise<TurnEnd> {
   const { session, request, recipient, signal, model, rules } = delivery;
-  const { history, launch, subagent, keepWatching } = request;
+  const { history, launch, subagent, servesCall, keepWatching } = request;
   await endTurn(delivery);
-  const claim = { signal, subagent, bringsResults: history.endsInResult, onWait: recipient.onWait };
+  const claim = { signal, subagent, midTurn: history.endsInResult || servesCall, onWait: recipient.onWait };
   const ready = await session.connect({ ...launch, model }, { ...claim, purpose });
   if (ready.blank && session.copy) await recipient.announce({ type: "notice", text: REBUILT });
   if (!signal.aborted) await noteSending(delivery);

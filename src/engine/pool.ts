@@ -45,8 +45,8 @@ export interface Seat {
 
 export interface SeatClaim {
   signal: AbortSignal;
-  /** It brings the results of calls, and so goes ahead of new conversations. */
-  bringsResults?: boolean;
+  /** It brings results, or a running call waits on it. Its prompt is paid for, so it goes ahead of new conversations. */
+  midTurn?: boolean;
   /** Subagents never take the last seat of several, which stays for the user's own message. */
   subagent?: boolean;
   /** Told if no process can make way yet. */
@@ -234,9 +234,9 @@ export function waitingForProcess(maxAgents: number): string {
   return `Waiting for a free Cursor process, since maxAgents allows only ${maxAgents} at once.`;
 }
 
-/** Results come first, since their prompt is paid for, and a user's own message comes before a subagent's. */
-function rankInQueue({ bringsResults, subagent }: SeatClaim): number {
-  return bringsResults ? 0 : subagent ? 2 : 1;
+/** A user's own message comes before a subagent's. */
+function rankInQueue({ midTurn, subagent }: SeatClaim): number {
+  return midTurn ? 0 : subagent ? 2 : 1;
 }
 
 function queueFull(waiting: number): CursorxError {

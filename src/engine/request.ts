@@ -22,6 +22,8 @@ export interface Request {
   startsOver?: boolean;
   /** It is a subagent's, which leaves a seat free for the user's own message. */
   subagent?: boolean;
+  /** A call of another conversation waits for its reply. */
+  servesCall?: boolean;
   /** A host sends a failed request again by itself. For anyone else, the engine does. */
   retriedBy: "host" | "engine";
   toolChoice?: ToolChoice;

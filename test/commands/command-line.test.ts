@@ -17,6 +17,10 @@ test("--version prints the version", async () => {
   expect(await run("--version")).toEqual({ stdout: `${version}\n`, stderr: "", exitCode: 0 });
 });
 
+test("without a command and without a terminal, it shows the help", async () => {
+  expect(await run()).toEqual(await run("--help"));
+});
+
 test("the help lists every command, without colour on a pipe", async () => {
   const { stdout, exitCode } = await run("--help");
 
@@ -36,6 +40,7 @@ test.concurrent.each(COMMANDS)("%s has help, and refuses an unknown flag", async
 test.each([
   [["prxy"], "Did you mean proxy?"],
   [["--json", "hi"], "Flags follow their command"],
+  [["-c"], "There is no session to continue"],
   [["help", "prxy"], "Did you mean proxy?"],
   [["repl", "--modle", "x", "hi"], "Did you mean --model?"],
   [["repl", "-p", "- fix the bug"], "Put -- before text that starts with a dash"],

@@ -101,6 +101,20 @@ test("the user's message waits for no place while subagents are busy", async () 
   ]);
 });
 
+test.each([
+  ["a search of its own", { kind: "aside", purpose: "search", hostSession: "one", subagent: true }],
+  ["the review of its command", { purpose: "review", hostSession: "reviewer" }],
+])("a chat makes way for %s, which its call waits for", async (_name, fields) => {
+  await using proxy = await rig({
+    settings: { maxAgents: 1 },
+    limits: { parkMs: 3_600_000 },
+    model: (turn) => (turn.prompt.includes("#call") ? turn.mcp("read", {}) : echo(turn)),
+  });
+  await new Host(proxy, { hostSession: "one" }).ask("#call");
+
+  expect((await new Host(proxy, fields).ask("#nested")).text).toBe("nested");
+});
+
 test("a mistyped model leaves the spare for the next chat", async () => {
   await using proxy = await rig({ model: echo });
   const host = new Host(proxy);
@@ -373,7 +387,7 @@ test("the spare makes way first, then finished chats, released ones and those th
 test("results go ahead of new conversations, and a user's message ahead of a subagent's", async () => {
   const { seats, claim } = fullPool(1);
   const served = [];
-  const claims = Object.entries({ subagent: { subagent: true }, user: {}, results: { bringsResults: true } });
+  const claims = Object.entries({ subagent: { subagent: true }, user: {}, results: { midTurn: true } });
   const waits = claims.map(([name, fields]) => claim(fields).then((seat) => (served.push(name), seat.leave())));
 
   seats[0].leave();
