@@ -13,16 +13,22 @@ export interface ModelChoice {
   contextWindow: number;
 }
 
-/** The id that selects a family on a tier, at a size and with other options. What is left out is at its default. */
-export function spellModel(
-  family: string,
-  { fast, size, options = {} }: { fast?: boolean; size?: string; options?: Record<string, string> },
-): string {
+/** What an id can say of a model besides its family. What is left out is at its default. */
+export interface ModelSpelling {
+  effort?: Effort;
+  thinking?: boolean;
+  fast?: boolean;
+  size?: string;
+  options?: Record<string, string>;
+}
+
+/** The id that selects a family with these options. */
+export function spellModel(family: string, { effort, thinking, fast, size, options = {} }: ModelSpelling): string {
   const isGoal = ([option, value]: [string, string]): boolean =>
     /^auto(-smart)?$/.test(family) && option === AUTO_GOALS.option && AUTO_GOALS.values.includes(value);
   const goal = Object.entries(options).find(isGoal)?.[1];
   const pairs = Object.entries(options).flatMap((pair) => (isGoal(pair) ? [] : pair.join("=")));
-  const name = [family, goal, fast && "fast"].filter(Boolean).join("-");
+  const name = [family, goal, effort, thinking && "thinking", fast && "fast"].filter(Boolean).join("-");
   return `${name}${pairs.length > 0 ? `[${pairs.join()}]` : ""}${size ? `@${size}` : ""}`;
 }
 

@@ -80,6 +80,8 @@ export interface SessionOptions {
   /** All that Cursor stores of it goes when this process ends, even by a kill. Until then it can be resumed. */
   ephemeral?: boolean;
   hooks?: LaunchHooks;
+  /** Is given the whole list whenever Cursor announces its commands and skills. */
+  onCommands?: (commands: readonly CursorCommand[]) => void;
   /** Gives up on opening, with `cancelled`. It has no effect on the open session. */
   signal?: AbortSignal;
 }

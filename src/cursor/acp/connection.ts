@@ -6,7 +6,7 @@ import { METHOD_NOT_FOUND, RpcError, type RpcHandler, RpcPeer } from "../../wire
 import type { Cli, CliProcess, Start } from "../cli.ts";
 import { cancelled, exitFailure, TEAM_SWITCH } from "../failures.ts";
 import type { Limits } from "../limits.ts";
-import type { CursorCommand } from "../session.ts";
+import type { CursorCommand, SessionOptions } from "../session.ts";
 import { type Wait, within } from "../waiting.ts";
 import { handshakeFailure, rpcFailure } from "./failures.ts";
 import { CANCELLED, CommandsUpdate, Handshake, read, tryRead } from "./messages.ts";
@@ -39,6 +39,7 @@ export class Connection {
   alive = true;
   /** Kept here, since the agent may announce them before the session has a handler. */
   commands: readonly CursorCommand[] = [];
+  onCommands: SessionOptions["onCommands"];
   /** How many notifications the handler has been given. */
   notifications = 0;
   readonly redact: CliProcess["redact"];
@@ -141,6 +142,7 @@ export class Connection {
       return this.handler.notification(method, params);
     }
     this.commands = tryRead(CommandsUpdate, update)?.availableCommands ?? this.commands;
+    this.onCommands?.(this.commands);
   }
 
   async #listen(): Promise<void> {

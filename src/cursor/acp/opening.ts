@@ -31,6 +31,7 @@ export function openAcpSession(setup: SessionSetup): Promise<Session> {
       hooks,
       signal,
     });
+    connection.onCommands = options.onCommands;
     try {
       const session = await startSession(setup, connection);
       await session.configure();
