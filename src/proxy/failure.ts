@@ -27,6 +27,8 @@ export interface HttpFailure {
   retryable: boolean;
   /** The field or header at fault. */
   param?: string;
+  /** Replaces OpenAI's code for it, for a client that acts on nothing else. */
+  openAiCode?: string;
 }
 
 /** A request that the proxy turns down itself, before Cursor hears of it. */

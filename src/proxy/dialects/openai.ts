@@ -31,10 +31,10 @@ export const TokenLimit = optional(
 );
 
 /** Inside a stream there is no status, and the `type` is what tells a client whether to try again. */
-export function openAiError({ message, code, retryable, param }: HttpFailure): { error: object } {
+export function openAiError({ message, code, retryable, param, openAiCode }: HttpFailure): { error: object } {
   const type = retryable ? "server_error" : "invalid_request_error";
   const known = param === "previous_response_id" ? "previous_response_not_found" : OPENAI_CODES[code];
-  return { error: { message, type, param: param ?? null, code: known ?? code } };
+  return { error: { message, type, param: param ?? null, code: openAiCode ?? known ?? code } };
 }
 
 /** `allowed` names the tools that the choice is limited to. */
