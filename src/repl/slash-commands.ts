@@ -225,13 +225,24 @@ function totalsText({ prompts, warm, rebuilt, toolCalls, failures, usage }: Prom
   return counts.filter(Boolean).join(", ");
 }
 
-/** A model, and the endings that its id takes. */
-function modelEntry({ id, efforts, thinking, fast, contextSizes }: ModelInfo): [string, string] {
+/** A model, the endings that its id takes, and its aliases. */
+function modelEntry({
+  id,
+  efforts,
+  thinking,
+  fast,
+  contextSizes,
+  options = [],
+  aliases = [],
+}: ModelInfo): [string, string] {
   const words = [...efforts, ...(thinking ? ["thinking"] : []), ...(fast ? ["fast"] : [])];
-  return [
-    oneLine(id),
-    oneLine([...words.map((word) => `-${word}`), ...contextSizes.map((size) => `@${size}`)].join(" ")),
+  const details = [
+    ...words.map((word) => `-${word}`),
+    ...contextSizes.map((size) => `@${size}`),
+    ...options.map((option) => `[${option.id}=${option.values.join("|")}]`),
+    ...aliases.map(({ name }) => `(${name})`),
   ];
+  return [oneLine(id), oneLine(details.join(" "))];
 }
 
 /** Two columns, or one above the other in a narrow window. */

@@ -86,7 +86,7 @@ export class UndoHistory {
     const { store, workspace, limits } = this.#place;
     await store.findGit();
     await using _store = await this.#open();
-    await new Snapshot(store, workspace, { limits }).take({ signal });
+    await new Snapshot(store, workspace, { limits }).take(signal);
   }
 
   /** Takes the first snapshot of the turn that follows those counted. */

@@ -91,7 +91,7 @@ export class TurnRecorder {
     await recorder.#tolerate(async () => {
       const saved = JSON.parse((await readText(recorder.#file("start"))) ?? "") as SavedSnapshot;
       for (const { path, after } of recorder.#sightings) saved.files.push([path, after]);
-      await recorder.#snapshot.take({ saved });
+      await recorder.#snapshot.resume(saved);
     });
     return recorder.#conclude(recoveredAt);
   }
@@ -100,7 +100,7 @@ export class TurnRecorder {
   async start(signal?: AbortSignal): Promise<void> {
     await this.#tolerate(async () => {
       writeFileSync(this.#file("turn"), JSON.stringify({ turn: this.#number }), { mode: 0o600 });
-      await this.#snapshot.take({ signal });
+      await this.#snapshot.take(signal);
       await replaceFile(this.#file("start"), JSON.stringify(this.#snapshot.saved), 0o600);
     });
   }

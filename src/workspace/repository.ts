@@ -5,17 +5,18 @@ import { type Env, lineageOf } from "../core/folders.ts";
 import { type GitCall, runGit, splitFields } from "./git.ts";
 import type { SnapshotStore } from "./store.ts";
 
-/** A file that still has this size and these times holds the blob `id`. */
+/** As long as the file has this size and these times, it holds the blob `id`. */
 export interface KnownFile {
-  id: string;
+  path: string;
+  /** Unset if the blob may differ from the file's bytes. */
+  id?: string;
   size: number;
   mtimeMs: number;
   ctimeMs: number;
 }
 
 /** An entry of `ls-files -z --stage --debug`. Should git ever word it otherwise, files are copied instead. */
-const INDEX_ENTRY =
-  /100\d+ (\w+) 0\t([^\0]+)\0 +ctime: (\d+):(\d+)\n +mtime: (\d+):(\d+)\n.*\n.*\n +size: (\d+).*\n|\d+ \w+ \d\t[^\0]+\0/g;
+const INDEX_ENTRY = /\d+ (\w+) \d\t([^\0]+)\0 +ctime: (\d+):(\d+)\n +mtime: (\d+):(\d+)\n.*\n.*\n +size: (\d+).*\n/gy;
 
 /** The top of the repository that a folder lies in, if there is one. */
 export function findRepositoryTop(folder: string): string | undefined {
@@ -46,29 +47,26 @@ export class Repository {
     return new Set(splitFields(output).map((path) => this.#prefix + path.slice(2)));
   }
 
-  /** The tracked files, by their paths in the workspace. One whose blob may differ from its bytes has no value. */
-  async tracked(): Promise<Map<string, KnownFile | undefined>> {
+  /** The files in git's index, with their paths in the workspace. */
+  async tracked(): Promise<KnownFile[]> {
     const found = await this.#found;
     const indexedAt = found && statSync(found.index, { throwIfNoEntry: false })?.mtimeMs;
-    const files = new Map<string, KnownFile | undefined>();
-    if (!found || indexedAt === undefined) return files;
+    if (!found || indexedAt === undefined) return [];
     this.#store.lenders.add(found.objects);
 
-    const listing = await this.#git(["ls-files", "-z", "--stage", "--debug"]);
-    const entries = [...listing.toString().matchAll(INDEX_ENTRY)].filter((entry) => entry[1]);
-    const input = entries.map((entry) => `${entry[1]}\n`).join("");
+    const files = parseIndex(await this.#git(["ls-files", "-z", "--stage", "--debug"]));
+    const input = files.map(({ id }) => id).join("\n");
     const [sizes, filtered] = await Promise.all([
       this.#store.git(["cat-file", "--buffer", "--batch-check=%(objectsize)"], { input, borrowing: true }),
-      this.#filtered(entries),
+      this.#filtered(files),
     ]);
     const storedSizes = sizes.toString().split("\n");
-    entries.forEach(([, id, path, ctime, ctimeNs, mtime, mtimeNs, size], place) => {
-      // A size that differs shows a conversion, as of line ends.
-      if (storedSizes[place] !== size || filtered.has(path!)) return void files.set(this.#prefix + path, undefined);
-      const [ctimeMs, mtimeMs] = [milliseconds(ctime, ctimeNs), milliseconds(mtime, mtimeNs)];
+    files.forEach((file, place) => {
       // A file as new as the index may have changed again without showing it.
-      const trusted = mtimeMs < indexedAt - 0.01;
-      files.set(this.#prefix + path, { id: id!, size: Number(size), ctimeMs, mtimeMs: trusted ? mtimeMs : NaN });
+      if (file.mtimeMs > indexedAt - 0.01) file.mtimeMs = NaN;
+      // A size that differs shows a conversion, as of line ends.
+      if (Number(storedSizes[place]) !== file.size || filtered?.has(file.path)) file.id = undefined;
+      file.path = this.#prefix + file.path;
     });
     return files;
   }
@@ -87,10 +85,10 @@ export class Repository {
   }
 
   /** The paths that pass through a filter, which may change a file and keep its size. */
-  async #filtered(entries: RegExpExecArray[]): Promise<Set<string>> {
+  async #filtered(files: KnownFile[]): Promise<Set<string> | undefined> {
     const filters = await this.#git(["config", "--get-regexp", "^filter\\."], { alsoFine: 1 });
-    if (filters.length === 0) return new Set();
-    const input = entries.map((entry) => `${entry[2]}\0`).join("");
+    if (filters.length === 0) return undefined;
+    const input = files.map(({ path }) => `${path}\0`).join("");
     const fields = splitFields(await this.#git(["check-attr", "--all", "-z", "--stdin"], { input }));
     return new Set(fields.filter((_, place) => place % 3 === 0 && fields[place + 1] === "filter"));
   }
@@ -106,6 +104,12 @@ function withoutOwnRepository(env: Env): Env {
   return Object.fromEntries(Object.entries(env).filter(([name]) => !/^GIT_(?!CONFIG_)/i.test(name)));
 }
 
-function milliseconds(seconds: string | undefined, nanoseconds: string | undefined): number {
-  return Number(seconds) * 1000 + Number(nanoseconds) / 1e6;
+function parseIndex(listing: Buffer): KnownFile[] {
+  return Array.from(listing.toString().matchAll(INDEX_ENTRY), (fields) => ({
+    id: fields[1]!,
+    path: fields[2]!,
+    ctimeMs: Number(fields[3]) * 1000 + Number(fields[4]) / 1e6,
+    mtimeMs: Number(fields[5]) * 1000 + Number(fields[6]) / 1e6,
+    size: Number(fields[7]),
+  }));
 }

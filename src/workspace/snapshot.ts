@@ -9,7 +9,10 @@ import { readText, replaceFile } from "../core/files.ts";
 import { foldersOf, isWithin, realDirectory } from "../core/folders.ts";
 import {
   type FileState,
+  folderState,
+  isFile,
   isSame,
+  isUnknown,
   MAX_FILE_BYTES,
   readState,
   statExactly,
@@ -51,24 +54,26 @@ interface Entry {
   checkedAt: number;
 }
 
-type Found = [path: string, stats: Stats | undefined];
+interface Walk {
+  visit: (path: string, stats: Stats) => unknown;
+  /** Hears of each repository that was not met before. */
+  onRepository?: (repository: Repository) => unknown;
+  signal?: AbortSignal;
+}
 
 const MAX_IGNORED_BYTES = 2 ** 20;
-/** Blocking calls are several times as fast, so they are used, with a pause after this many. */
-const CALLS_AT_ONCE = 200;
+/** Blocking calls are several times as fast, so they are used, with a pause after this long. */
+const BLOCKING_MS = 3;
 
 export class Snapshot {
   readonly #limits: SnapshotLimits;
-  readonly #entries = new Map<string, Entry>();
+  #entries = new Map<string, Entry>();
   /** What is ignored stays so, or a change of the rules would make old files look new. */
   readonly #skipped = new Set<string>();
   readonly #repositories = new Map<string, Repository>();
   /** When the last whole scan began. Unset, nothing is known of a path that has no entry. */
   #scannedAt: number | undefined;
-  /** False while the first snapshot is taken, in which nothing is a change. */
-  #reports = true;
-  #calls = 0;
-  #signal: AbortSignal | undefined;
+  #pauseAt = 0;
 
   constructor(
     private readonly store: SnapshotStore,
@@ -82,60 +87,83 @@ export class Snapshot {
     return { files: Array.from(this.#entries, ([path, { state }]) => [path, state]), skipped: [...this.#skipped] };
   }
 
-  /** Takes the first snapshot, or else compares the workspace with one that was `saved`. It copies as little as it can. */
-  async take({ saved, signal }: { saved?: SavedSnapshot; signal?: AbortSignal } = {}): Promise<void> {
-    this.#signal = signal;
+  /** Takes the first snapshot, and copies as little as it can. If it fails, only `look` is of use. */
+  async take(signal?: AbortSignal): Promise<void> {
     const { home, state, cache } = foldersOf(this.store.env);
     if (isWithin(this.workspace, realDirectory(home) ?? home) && !existsSync(join(this.workspace, ".git"))) {
       throw new TooLarge("holds your home folder");
     }
     for (const own of [state, cache]) this.#skipped.add(workspacePath(this.workspace, realDirectory(own) ?? own));
-    for (const path of saved?.skipped ?? []) this.#skipped.add(path);
-    for (const [path, held] of saved?.files ?? []) this.#entries.set(path, unstamped(held, 0));
-    if (saved) this.#scannedAt = 0;
-    else this.#reports = false;
 
     const began = now();
-    const indexes: ReturnType<Repository["tracked"]>[] = [];
-    const found = await this.#findChanged(began, (repository) => {
+    const entries = new Map<string, Entry>();
+    const indexes: Promise<KnownFile[]>[] = [];
+    await this.#walk({
+      signal,
       // Without its index, a repository's files are copied.
-      indexes.push(repository.tracked().catch(() => new Map()));
+      onRepository: (repository) => indexes.push(repository.tracked().catch(() => [])),
+      visit: (path, stats) => entries.set(path, createEntry(unread(stats), stats, began)),
     });
-    const [tracked = new Map<string, KnownFile | undefined>(), ...nested] = await Promise.all(indexes);
-    for (const [path, file] of nested.flatMap((index) => [...index])) tracked.set(path, file);
-    for (const path of tracked.keys()) if (this.#isSkipped(path)) found.push(...this.#stat(path));
+    const tracked = (await Promise.all(indexes)).flat();
+    for (const file of tracked) {
+      // A tracked file is held even where the walk does not go.
+      const stats = !borrow(entries, file) && this.#isSkipped(file.path) && this.#stat(file.path)?.stats;
+      if (!stats) continue;
+      entries.set(file.path, createEntry(unread(stats), stats, began));
+      borrow(entries, file);
+    }
+    const unborrowed = new Map(entries.entries().filter(([, entry]) => isUnread(entry)));
+    if (unborrowed.size > 0) await this.#copyRest(unborrowed, tracked, signal);
+    [this.#entries, this.#scannedAt] = [entries, began];
+  }
 
-    const copied = await this.#loadCopied();
-    const unknown = found.filter(([path, stats]) => {
-      if (!stats?.isFile()) return true;
-      const known = matching(tracked.get(path), stats) ?? matching(copied.get(path), stats);
-      if (known) this.#note(path, { id: known.id, mode: stats.mode, size: stats.size }, stats, began);
-      return !known;
-    });
-    await this.#copy(unknown, tracked);
-    if (unknown.some(([, stats]) => stats?.isFile())) await this.#saveCopied(tracked);
-    this.#scannedAt = began;
-    this.#reports = true;
+  /** Takes a snapshot in place of one that was saved, and reports how the two differ. */
+  async resume({ files, skipped }: SavedSnapshot): Promise<void> {
+    for (const path of skipped) this.#skipped.add(path);
+    await this.take();
+    const earlier = new Map(files);
+    for (const path of new Set([...earlier.keys(), ...this.#entries.keys()])) {
+      const before = earlier.get(path) ?? null;
+      const { state: after } = this.#entries.get(path) ?? this.#read(path).entry;
+      const at = now();
+      if (!isSame(before, after)) this.options.onSighting?.({ path, before, after, from: 0, to: at, at });
+    }
   }
 
   /** Brings the snapshot up to date. */
   async scan(): Promise<void> {
-    this.#signal = undefined;
     const began = now();
-    await this.#copy(await this.#findChanged(began));
+    const changed = new Map<string, Stats | undefined>();
+    const visit = (path: string, stats: Stats | undefined): void => {
+      const entry = this.#entries.get(path);
+      if (entry && isCurrent(entry, stats)) entry.checkedAt = began;
+      else changed.set(path, stats);
+    };
+    await this.#walk({ visit });
+    // The others are gone, or lie where the walk does not go.
+    for (const [path, { checkedAt }] of this.#entries) {
+      const found = checkedAt < began && !changed.has(path) && this.#stat(path);
+      if (found) visit(path, found.stats);
+    }
+    this.#assertFewEnough([...changed.values()].map((stats) => stats?.size ?? 0));
+    for (const path of changed.keys()) {
+      this.look(path);
+      if (this.#isPauseDue) await breathe();
+    }
     this.#scannedAt = began;
   }
 
   /** Reads one path at once, wherever it lies, and follows it from now on. `always` reports it even if it is unchanged. */
-  look(path: string, { always = false, borrowed = "" } = {}): void {
-    const absolute = resolve(this.workspace, path);
-    const checkedAt = now();
-    const stats = statExactly(absolute);
-    const keep = (bytes: Buffer): string => {
-      const id = blobId(bytes);
-      return id === borrowed || id === this.#entries.get(path)?.state?.id ? id : this.store.put(bytes, id);
-    };
-    this.#note(path, readState(absolute, stats, keep), stats, checkedAt, always);
+  look(path: string, { always = false } = {}): void {
+    const before = this.stateAt(path);
+    const from = this.#entries.get(path)?.checkedAt ?? (isUnknown(before) ? 0 : this.#scannedAt!);
+    const { entry, stats } = this.#read(path, before?.id);
+    const [after, at] = [entry.state, now()];
+    this.#entries.set(path, entry);
+    if (isSame(before, after) && !always) return;
+    const changedAt = stats && !isSame(before, after) ? stats.ctimeMs + granuleMs(stats) : at;
+    // A file's own time is believed only if it fits what was seen: a folder's move does not change it.
+    this.options.onSighting?.({ path, before, after, from, to: changedAt > from ? Math.min(changedAt, at) : at, at });
   }
 
   /** What the path held when it was last seen. */
@@ -145,38 +173,13 @@ export class Snapshot {
     return this.#scannedAt === undefined || isAbsolute(path) || this.#isSkipped(path) ? UNKNOWN : null;
   }
 
-  /** Call it after a failure. Only `look` is of use then, and nothing is assumed of a path that was not seen. */
+  /** Call it when a scan has failed. Nothing is then assumed of a path that was not seen. */
   abandon(): void {
     this.#scannedAt = undefined;
-    this.#reports = true;
-  }
-
-  /** The paths whose size, mode or times are not as they were. */
-  async #findChanged(began: number, onRepository?: (repository: Repository) => void): Promise<Found[]> {
-    const changed: Found[] = [];
-    const reached = new Set<Entry>();
-    await this.#walk(onRepository, (path, stats) => {
-      const entry = this.#entries.get(path);
-      if (entry && isCurrent(entry, stats)) return void (entry.checkedAt = began);
-      if (entry) reached.add(entry);
-      changed.push([path, stats]);
-    });
-    // These are gone, or lie where the walk does not go.
-    for (const [path, entry] of this.#entries) {
-      if (entry.checkedAt === began || reached.has(entry)) continue;
-      for (const found of this.#stat(path)) {
-        if (isCurrent(entry, found[1])) entry.checkedAt = began;
-        else changed.push(found);
-      }
-    }
-    return changed;
   }
 
   /** Goes level by level, so that git is asked once for each about what is ignored. */
-  async #walk(
-    onRepository: ((repository: Repository) => void) | undefined,
-    visit: (path: string, stats: Stats) => void,
-  ): Promise<void> {
+  async #walk({ visit, onRepository, signal }: Walk): Promise<void> {
     let count = 0;
     let folders: { prefix: string; outer?: Repository }[] = [{ prefix: "" }];
     while (folders.length > 0) {
@@ -192,7 +195,7 @@ export class Snapshot {
         if ((count += names.length) > this.#limits.files) throw tooMany(this.#limits.files, "files");
         const repository = outer && !names.includes(".git") ? outer : this.#repositoryAt(prefix, onRepository);
         for (const name of names) {
-          if (++this.#calls % CALLS_AT_ONCE === 0) await this.#pause();
+          if (this.#isPauseDue) await breathe(undefined, { signal });
           const path = prefix + name;
           const stats = name === ".git" || this.#skipped.has(path) ? undefined : attempt(() => lstatSync(base + name));
           if (!stats) continue;
@@ -212,7 +215,7 @@ export class Snapshot {
     }
   }
 
-  #repositoryAt(prefix: string, onNew?: (repository: Repository) => void): Repository {
+  #repositoryAt(prefix: string, onNew: Walk["onRepository"]): Repository {
     let repository = this.#repositories.get(prefix);
     if (!repository) {
       this.#repositories.set(prefix, (repository = new Repository(this.store, this.workspace, prefix)));
@@ -221,47 +224,56 @@ export class Snapshot {
     return repository;
   }
 
-  async #copy(found: Found[], tracked?: Map<string, KnownFile | undefined>): Promise<void> {
+  /** Reads the files that no index vouches for, unless an earlier snapshot has copied them as they are. */
+  async #copyRest(entries: Map<string, Entry>, tracked: KnownFile[], signal?: AbortSignal): Promise<void> {
+    const list = this.store.path("copied.json");
+    const text = (await readText(list)) ?? "[]";
+    for (const file of attempt(() => JSON.parse(text) as KnownFile[]) ?? []) borrow(entries, file);
+    const rest = [...entries].filter(([, entry]) => isUnread(entry));
+    this.#assertFewEnough(rest.map(([, { state }]) => state!.size));
+
+    const lent = new Map(tracked.flatMap(({ path, id }) => (entries.has(path) ? [[path, id]] : [])));
+    for (const [path, entry] of rest) {
+      Object.assign(entry, this.#read(path, lent.get(path)).entry);
+      if (this.#isPauseDue) await breathe(undefined, { signal });
+    }
+    const copied = [...entries].flatMap(([path, { state, mtimeMs, ctimeMs }]) =>
+      state && mtimeMs && state.id !== lent.get(path) ? { path, id: state.id, size: state.size, mtimeMs, ctimeMs } : [],
+    );
+    if (rest.length > 0) await replaceFile(list, JSON.stringify(copied), 0o600);
+  }
+
+  #assertFewEnough(sizes: number[]): void {
     const { filesToCopy, megabytesToCopy } = this.#limits;
-    const sizes = found.flatMap(([, stats]) => (stats?.isFile() && stats.size <= MAX_FILE_BYTES ? stats.size : []));
     if (sizes.length > filesToCopy) throw tooMany(filesToCopy, "files that git does not hold");
-    if (sizes.reduce((sum, size) => sum + size, 0) > megabytesToCopy * 2 ** 20) {
-      throw tooMany(megabytesToCopy, "MB that git does not hold");
-    }
-    let pauseAt = performance.now() + 5;
-    for (const [path] of found) {
-      this.look(path, { borrowed: tracked?.get(path)?.id });
-      if (performance.now() < pauseAt) continue;
-      await this.#pause();
-      pauseAt = performance.now() + 5;
-    }
+    const bytes = sizes.reduce((sum, size) => sum + (size > MAX_FILE_BYTES ? 0 : size), 0);
+    if (bytes > megabytesToCopy * 2 ** 20) throw tooMany(megabytesToCopy, "MB that git does not hold");
   }
 
-  #note(path: string, after: FileState, stats: Stats | undefined, checkedAt: number, always = false): void {
-    const entry = this.#entries.get(path);
-    if (this.#reports) {
-      const before = this.stateAt(path);
-      const from = entry?.checkedAt ?? (before === UNKNOWN ? 0 : this.#scannedAt!);
-      const at = now();
-      const changedAt = stats && !isSame(before, after) ? stats.ctimeMs + granuleMs(stats) : at;
-      // A file's own time is believed only if it fits what was seen: a folder's move does not change it.
-      const to = changedAt > from ? Math.min(changedAt, at) : at;
-      if (always || !isSame(before, after)) this.options.onSighting?.({ path, before, after, from, to, at });
-    }
+  /** Copies the file into the store, unless it is the blob `held`, which can be had already. */
+  #read(path: string, held?: string): { entry: Entry; stats?: Stats } {
+    const absolute = resolve(this.workspace, path);
+    const [checkedAt, stats] = [now(), statExactly(absolute)];
+    const state = readState(absolute, stats, (bytes) => {
+      const id = blobId(bytes);
+      return id === held ? id : this.store.put(bytes, id);
+    });
+    const entry = createEntry(state, stats, checkedAt);
     // A file that has only just changed can change again within the same tick of its clock.
-    const isSettled = stats && stats.ctimeMs + granuleMs(stats) < checkedAt;
-    const { mtimeMs, ctimeMs } = isSettled ? stats : unstamped(after, checkedAt);
-    this.#entries.set(path, { state: after, mtimeMs, ctimeMs, checkedAt });
+    if (stats && stats.ctimeMs + granuleMs(stats) > checkedAt) entry.mtimeMs = NaN;
+    return { entry, stats };
   }
 
-  async #pause(): Promise<void> {
-    await breathe();
-    this.#signal?.throwIfAborted();
+  get #isPauseDue(): boolean {
+    const time = performance.now();
+    if (time < this.#pauseAt) return false;
+    this.#pauseAt = time + BLOCKING_MS;
+    return true;
   }
 
   /** Nothing for a path that cannot be reached, which is not the same as one that is gone. */
-  #stat(path: string): Found[] {
-    return attempt((): Found[] => [[path, statExactly(resolve(this.workspace, path))]]) ?? [];
+  #stat(path: string): { stats: Stats | undefined } | undefined {
+    return attempt(() => ({ stats: statExactly(resolve(this.workspace, path)) }));
   }
 
   #isSkipped(path: string): boolean {
@@ -270,24 +282,19 @@ export class Snapshot {
     }
     return path === ".git" || path.startsWith(".git/");
   }
-
-  async #loadCopied(): Promise<Map<string, KnownFile>> {
-    const text = (await readText(this.store.path("copied.json"))) ?? "[]";
-    return attempt(() => new Map(JSON.parse(text) as [string, KnownFile][])) ?? new Map();
-  }
-
-  async #saveCopied(tracked: Map<string, KnownFile | undefined>): Promise<void> {
-    const copied: [string, KnownFile][] = [];
-    for (const [path, { state, mtimeMs, ctimeMs }] of this.#entries) {
-      if (!state || state.id === tracked.get(path)?.id || Number.isNaN(mtimeMs)) continue;
-      copied.push([path, { id: state.id, size: state.size, mtimeMs, ctimeMs }]);
-    }
-    await replaceFile(this.store.path("copied.json"), JSON.stringify(copied), 0o600);
-  }
 }
 
-function unstamped(state: FileState, checkedAt: number): Entry {
-  return { state, mtimeMs: NaN, ctimeMs: NaN, checkedAt };
+function createEntry(state: FileState, stats: Stats | undefined, checkedAt: number): Entry {
+  return { state, mtimeMs: stats?.mtimeMs ?? NaN, ctimeMs: stats?.ctimeMs ?? NaN, checkedAt };
+}
+
+/** A state whose id is yet to be found. */
+function unread(stats: Stats): FileState {
+  return stats.isDirectory() ? folderState(stats.mode) : { id: "", mode: stats.mode, size: stats.size };
+}
+
+function isUnread({ state }: Entry): boolean {
+  return state?.id === "";
 }
 
 function isCurrent({ state, mtimeMs, ctimeMs }: Entry, stats: Stats | undefined): boolean {
@@ -296,11 +303,16 @@ function isCurrent({ state, mtimeMs, ctimeMs }: Entry, stats: Stats | undefined)
   return stats.isDirectory() || (stats.size === state.size && stats.mtimeMs === mtimeMs && stats.ctimeMs === ctimeMs);
 }
 
-function matching(known: KnownFile | undefined, { size, mtimeMs, ctimeMs }: Stats): KnownFile | undefined {
+/** Gives the file's entry the known id, if it is unchanged. Returns whether there is such an entry. */
+function borrow(entries: Map<string, Entry>, known: KnownFile): boolean {
+  const entry = entries.get(known.path);
+  if (!entry?.state || !known.id || !isFile(entry.state)) return entry !== undefined;
   const isClose = (one: number, other: number): boolean => Math.abs(one - other) < 0.01;
   // On Windows, git notes the time of creation instead.
-  const fits = known?.size === size && isClose(known.mtimeMs, mtimeMs);
-  return fits && (isClose(known.ctimeMs, ctimeMs) || process.platform === "win32") ? known : undefined;
+  const hasItsTimes =
+    isClose(known.mtimeMs, entry.mtimeMs) && (isClose(known.ctimeMs, entry.ctimeMs) || process.platform === "win32");
+  if (hasItsTimes && known.size === entry.state.size) entry.state.id = known.id;
+  return true;
 }
 
 /** How much later than its stated time a change may have come. Some file systems count in whole seconds. */

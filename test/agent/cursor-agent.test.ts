@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { CursorAgent } from "../../src/index.ts";
 import { acpViolations } from "../support/acp-schema.ts";
@@ -341,4 +341,47 @@ describe("options", () => {
     }
     expect(described).toStartWith(message);
   });
+});
+
+test("a result names the changed files, and a session undoes and redoes them", async () => {
+  await using cli = standIn();
+  const file = join(cli.workspace, "a");
+  writeFileSync(file, "one\ntwo\n");
+  await using agent = agentOn(cli, { approve: "all" });
+  const session = agent.session("s");
+  expect((await session.prompt("!edit a one 1\n!shell touch b")).changedFiles).toEqual(["a", "b"]);
+  writeFileSync(file, "1\ntwo\nmine\n");
+
+  expect(await session.undo()).toMatchObject({
+    complete: false,
+    files: [
+      { path: "a", outcome: "restored" },
+      { path: "b", outcome: "left", byCommand: true },
+    ],
+  });
+  expect(readFileSync(file, "utf8")).toBe("one\ntwo\nmine\n");
+  expect([(await session.redo()).complete, readFileSync(file, "utf8")]).toEqual([true, "1\ntwo\nmine\n"]);
+});
+
+test("what Cursor edited while the reader was leaving can be undone", async () => {
+  await using cli = standIn();
+  await using agent = agentOn(cli);
+  const session = agent.session("s");
+  for await (const _ of session.stream("!write a new\n!write b new\n!stall")) {
+    await until(() => existsSync(join(cli.workspace, "b")));
+    break;
+  }
+  await session.undo({ commands: true });
+  expect(readdirSync(cli.workspace)).toEqual([]);
+});
+
+test("a config.json that could not be read is read again by the next prompt", async () => {
+  await using cli = standIn();
+  const config = join(cli.home, ".config/cursorx/config.json");
+  mkdirSync(join(config, ".."), { recursive: true });
+  writeFileSync(config, '{"model": "compo');
+  await using agent = agentOn(cli);
+  await expect(agent.prompt("Hi")).rejects.toMatchObject({ code: "settings" });
+  writeFileSync(config, '{"model": "composer-2.5"}');
+  expect((await agent.prompt("Hi")).model.id).toBe("composer-2.5");
 });

@@ -14,6 +14,7 @@ import { memory } from "./measures/memory.ts";
 import { ndjson } from "./measures/ndjson.ts";
 import { oneShots } from "./measures/one-shots.ts";
 import { rounds } from "./measures/rounds.ts";
+import { snapshots } from "./measures/snapshots.ts";
 import { rest, spare } from "./measures/spare.ts";
 import { version } from "./measures/version.ts";
 import { holds, lineOf, type Measure, type Row, tableOf } from "./report.ts";
@@ -31,6 +32,7 @@ const MEASURES: Record<string, Measure> = {
   deltas,
   history,
   journal,
+  snapshots,
   memory,
   hosts,
   version,

@@ -9,6 +9,7 @@ import { bundleStandIn } from "../support/stand-in/bundle.ts";
 const EXECUTABLE = process.env.CURSORX_EXECUTABLE;
 if (!EXECUTABLE) throw new Error("Name the executable in CURSORX_EXECUTABLE, or run `npm run test:platforms`.");
 const WINDOWS = process.platform === "win32";
+const GIT = Bun.which("git");
 
 const box = sandbox();
 const home = join(box.root, "Zoë O'Neil & co");
@@ -20,7 +21,7 @@ const env = WINDOWS
       SystemRoot,
       ComSpec,
       TEMP,
-      PATH: `${SystemRoot}\\System32`,
+      PATH: `${SystemRoot}\\System32${GIT ? `;${dirname(GIT)}` : ""}`,
       USERPROFILE: home,
       LOCALAPPDATA: local,
       APPDATA: roaming,
@@ -88,6 +89,21 @@ test.each(["acp", "print"])("a turn on %s gets its text intact", async (backend)
 test("a saved session goes on", async () => {
   await run("-p", "--session", "kept", "first");
   expect(await run("-p", "--session", "kept", "second")).toBe("You said: second\nEarlier you said: first\n");
+});
+
+test.if(GIT !== null)("a turn is undone by a merge, and redone", async () => {
+  const file = join(cwd, "sub", "notes.txt");
+  write(file, "one\r\ntwo\r\n");
+  await run("-p", "--session", "undone", "!edit sub/notes.txt one 1");
+  write(file, "1\r\ntwo\r\nmine\r\n");
+  await run("sessions", "undo", "undone");
+  expect(readFileSync(file, "utf8")).toBe("one\r\ntwo\r\nmine\r\n");
+  await run("sessions", "redo", "undone");
+  expect(readFileSync(file, "utf8")).toBe("1\r\ntwo\r\nmine\r\n");
+});
+
+test.if(GIT === null)("without git, a turn says that it cannot be undone", async () => {
+  expect(await run("-p", "--json", "hi")).toContain("no git on the PATH");
 });
 
 test.if(WINDOWS)("a folder is one workspace, whatever its case", async () => {

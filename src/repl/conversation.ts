@@ -1,1 +1,0 @@
-export { type ConversationSpec, openConversation } from "../agent/open-conversation.ts";

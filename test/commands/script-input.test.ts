@@ -1,0 +1,63 @@
+import { describe, expect, test } from "bun:test";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { readSchema } from "../../src/repl/schema-flag.ts";
+import { binary, cursorx } from "../support/binary.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
+
+const SCHEMA = { type: "object", required: ["n"] };
+const run = (cli, ...args) => cursorx(["-p", ...args], { env: cli.env, cwd: cli.workspace });
+
+describe("--schema", () => {
+  test.each([
+    { name: "answer", strict: true, schema: SCHEMA },
+    { type: "json_schema", name: "answer", schema: SCHEMA },
+    { type: "json_schema", json_schema: { name: "answer", schema: SCHEMA } },
+  ])("unwraps %j", async (wrapped) => {
+    expect(await readSchema(JSON.stringify(wrapped), {})).toEqual(SCHEMA);
+  });
+
+  test.each([
+    "{}",
+    '{"title": "A bug", "line": 3}',
+    '{"name": "answer", "schema": {"n": 1}}',
+    '{"$defs": {"a": {"type": "null"}}}',
+  ])("refuses %s, which checks nothing", async (schema) => {
+    await expect(readSchema(schema, {})).rejects.toMatchObject({
+      code: "usage",
+      message: expect.stringContaining("checks"),
+    });
+  });
+
+  test("checks the answer against a file with comments, or the JSON itself", async () => {
+    await using cli = standIn({ model: (turn) => turn.say('{"n": 1}') });
+    writeFileSync(join(cli.workspace, "s.json"), '\ufeff{\r\n  // The answer.\r\n  "required": ["n"],\r\n}');
+    expect(await run(cli, "--schema", "s.json", "Go")).toMatchObject({ stdout: '{"n": 1}\n', exitCode: 0 });
+    expect(await run(cli, "--schema", '{"schema": {"required": ["m"]}}', "Go")).toMatchObject({
+      stdout: "",
+      exitCode: 1,
+    });
+  });
+});
+
+test("a second file after --file is said not to be attached", async () => {
+  await using cli = standIn();
+  for (const name of ["a", "b"]) writeFileSync(join(cli.workspace, name), "text");
+  expect((await run(cli, "--file", "a", "b", "Compare")).stderr).toMatch(/Not attached.*: b\./);
+  expect((await run(cli, "--file", "a", "Explain", "a", ".")).stderr).toBe("");
+});
+
+test("under nohup, a one-shot outlives its terminal", async () => {
+  const hungUp = Promise.withResolvers();
+  await using cli = standIn({
+    model: async (turn) => (await turn.write("begun", ""), await hungUp.promise, turn.say("Done")),
+  });
+  // As `nohup` does to a terminal, stdin is opened for writing.
+  const argv = ["sh", "-c", 'exec nohup "$0" -p Go 0>/dev/null', await binary()];
+  const child = Bun.spawn(argv, { env: cli.env, cwd: cli.workspace, stderr: "ignore" });
+  await until(() => existsSync(join(cli.workspace, "begun")) || child.exitCode !== null);
+  child.kill("SIGHUP");
+  hungUp.resolve();
+  expect([await child.stdout.text(), await child.exited]).toEqual(["Done\n", 0]);
+});
