@@ -24,7 +24,7 @@ export interface FunctionTool<S = Schema> {
 export class FunctionTools {
   readonly offered: HostTool[];
   /** The calls that the running code is part of. There are several if a tool has prompted the agent. */
-  readonly #callers = new AsyncLocalStorage<{ conversationId: string; running: boolean; onPrompt: () => void }[]>();
+  readonly #callers = new AsyncLocalStorage<{ conversationId: string; running: boolean }[]>();
 
   private constructor(private readonly tools: Map<string, { tool: FunctionTool; format: ValueFormat }>) {
     this.offered = [...tools].map(([name, { tool, format }]) => ({
@@ -53,14 +53,14 @@ export class FunctionTools {
     return this.#callers.getStore()?.some((call) => call.running && call.conversationId === conversationId) ?? false;
   }
 
-  /** Tells the conversations that wait for the running code that it has prompted the agent, and may need their seats. */
-  notePrompt(): void {
-    for (const call of this.#callers.getStore() ?? []) if (call.running) call.onPrompt();
+  /** Whether the running code is part of any conversation's call. */
+  get inCall(): boolean {
+    return this.#callers.getStore()?.some((call) => call.running) ?? false;
   }
 
   /** Runs one call, and gives its last state. It never rejects, and does not wait for a tool that ignores an abort. */
-  async run(call: HostCall, context: HookContext, onPrompt: () => void): Promise<ToolCall> {
-    const caller = { conversationId: context.conversationId, running: true, onPrompt };
+  async run(call: HostCall, context: HookContext): Promise<ToolCall> {
+    const caller = { conversationId: context.conversationId, running: true };
     try {
       const output = this.#callers.run([...(this.#callers.getStore() ?? []), caller], () =>
         this.#output(call, context),

@@ -134,7 +134,6 @@ export class AgentTurn implements Recipient {
   /** Asks for the model's reply, and runs the function tools for as long as it calls them. */
   async #answer(): Promise<TurnEnd> {
     const { session, signal } = this;
-    this.input.setup.tools?.notePrompt();
     for (;;) {
       const end = await deliver(session, this.#request(), this);
       if (end.type !== "done" || end.stopReason !== "tool_calls") {
@@ -159,6 +158,7 @@ export class AgentTurn implements Recipient {
       briefing: tools ? createBriefing({ fenced: policy.fenced, offered: tools, everyday: tools }) : NO_BRIEFING,
       purpose: "user",
       retriedBy: "engine",
+      servesCall: setup.tools?.inCall,
       command: /^\/(\S+)/.exec(textOf(record.prompt.filter((part) => !isNote(part))))?.[1],
       onSending: () => this.#begin(),
       record: () => {
@@ -179,7 +179,7 @@ export class AgentTurn implements Recipient {
   async #runTools(calls: HostCall[]): Promise<ToolMessage[]> {
     for (const call of calls) await this.#emit({ type: "tool", call: runningCall(call) });
     const results = calls.map(async (asked) => {
-      const call = await this.input.setup.tools!.run(asked, this.#context, () => this.session.lendSeat());
+      const call = await this.input.setup.tools!.run(asked, this.#context);
       await this.#emit({ type: "tool", call });
       return resultOf(call);
     });

@@ -44,7 +44,7 @@ export class Bridge {
    */
   respond(chat: ChatRequest, signal?: AbortSignal, onWait?: (notice: string) => void): Turn {
     const request = new PreparedRequest(this.#withCredentials(chat));
-    const response = new HostResponse(request, (notice) => this.#makeWayFor(request) || onWait?.(notice));
+    const response = new HostResponse(request, onWait);
     this.#dispatch(request, response, signal).catch((error: unknown) =>
       response.end({ type: "error", error: CursorxError.from(error) }),
     );
@@ -88,15 +88,6 @@ export class Bridge {
       response.hasOutput || end.type === "done" ? this.#finalIfRepeated(end, request) : end,
     );
     await conversation.busy;
-  }
-
-  /** A request that serves a call would wait for the very conversation that waits for it. Returns whether one gave way. */
-  #makeWayFor({ chat, digests, servesCall }: PreparedRequest): boolean {
-    if (!servesCall) return false;
-    const inScope = [...this.#conversations].filter(({ known }) => known.scope === digests.scope);
-    const callers = inScope.filter(({ known }) => known.hostSession === chat.hostSession);
-    // A review has an id of its own.
-    return [...callers, ...(chat.purpose ? inScope : [])].some((caller) => caller.lendSeat());
   }
 
   /** Without an id, a request can fit a running conversation that only looks like its own, which was evicted. */

@@ -108,13 +108,6 @@ export class HostConversation {
     this.#request = { is: "closing", over: this.#occupy(() => this.#session.endTurn().then(() => this.#rest())) };
   }
 
-  /** Lets the pool take its seat, if it awaits a call, which may itself wait for one. Returns whether it does. */
-  lendSeat(): boolean {
-    const awaitsCall = this.#request.is === "none" && this.#session.inTurn;
-    if (awaitsCall) this.#session.lendSeat();
-    return awaitsCall;
-  }
-
   /** Cancels its turn, and ends its process. Its session can still be loaded. */
   async close(): Promise<void> {
     if (this.#request.is === "answering") this.#request.response.abandon();

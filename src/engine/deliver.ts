@@ -112,7 +112,7 @@ async function prompt(delivery: Delivery, { purpose, why, parts = [], brokeOff }
   const { session, request, recipient, signal, model, rules } = delivery;
   const { history, launch, subagent, servesCall, keepWatching } = request;
   await endTurn(delivery);
-  const claim = { signal, subagent, midTurn: history.endsInResult || servesCall, onWait: recipient.onWait };
+  const claim = { signal, subagent, servesCall, bringsResults: history.endsInResult, onWait: recipient.onWait };
   const ready = await session.connect({ ...launch, model }, { ...claim, purpose });
   if (ready.blank && session.copy) await recipient.announce({ type: "notice", text: REBUILT });
   if (!signal.aborted) await noteSending(delivery);

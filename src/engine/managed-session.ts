@@ -143,11 +143,6 @@ export class ManagedSession implements PoolMember {
     this.#offerSeat();
   }
 
-  /** Lets the pool take its seat although its calls are out, since one of them waits for another conversation. */
-  lendSeat(): void {
-    if (this.#makeWay) this.#seat?.offer("awaiting subagent", this.#makeWay);
-  }
-
   /** Awaits something else that a turn needs. Meanwhile the conversation is listed, and can be stopped. */
   waitFor<T>(launch: Launch, options: ConnectOptions, wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const makeWay = this.#makeWay;
@@ -283,17 +278,16 @@ export class ManagedSession implements PoolMember {
     return turn === "running" ? "answering" : "awaitingTools";
   }
 
-  /** A turn that awaits a tool is at work. It is released, and then idle, when Cursor would give up on the call. */
-  get #idleness(): Idleness | undefined {
+  /** A turn that awaits a tool is released when Cursor is about to give up on the call. */
+  get #idleness(): Idleness {
     const turn = this.#loop?.state;
     if (turn?.is !== "awaitingTools") return turn?.is === "released" ? "released" : "finished";
     const subagents = this.#launch?.tools?.filter(({ role }) => role === "task").map(({ name }) => name);
-    return turn.calls.some(({ name }) => subagents?.includes(name)) ? "awaiting subagent" : undefined;
+    return turn.calls.some(({ name }) => subagents?.includes(name)) ? "awaiting subagent" : "awaiting tool";
   }
 
   #offerSeat(): void {
-    const idleness = this.#idleness;
-    if (this.#makeWay && idleness) this.#seat?.offer(idleness, this.#makeWay);
+    if (this.#makeWay) this.#seat?.offer(this.#idleness, this.#makeWay);
   }
 
   /** Runs a step on the way to a prompt. The observers may refuse it, and hear if it fails. */

@@ -28,9 +28,10 @@ export interface PoolMember {
 
 /**
  * Why a process can make way, in the order in which they do. A `released` turn already takes a prompt to go on. One
- * that awaits a subagent has to make way too, since its child may be the one that waits.
+ * that awaits a subagent has to make way too, since its child may be the one that waits. One that awaits any other
+ * tool is at work, and makes way only to end a deadlock.
  */
-const IDLENESS = ["spare", "finished", "released", "awaiting subagent"] as const;
+const IDLENESS = ["spare", "finished", "released", "awaiting subagent", "awaiting tool"] as const;
 export type Idleness = (typeof IDLENESS)[number];
 
 /** The right to run one Cursor process. */
@@ -45,8 +46,10 @@ export interface Seat {
 
 export interface SeatClaim {
   signal: AbortSignal;
-  /** It brings results, or a running call waits on it. Its prompt is paid for, so it goes ahead of new conversations. */
-  midTurn?: boolean;
+  /** These two go ahead of new conversations, since a prompt that is paid for waits on them. */
+  bringsResults?: boolean;
+  /** A call of another conversation may wait for its reply, as when a host searches the web with a request of its own. */
+  servesCall?: boolean;
   /** Subagents never take the last seat of several, which stays for the user's own message. */
   subagent?: boolean;
   /** Told if no process can make way yet. */
@@ -141,7 +144,7 @@ export class Pool {
     const { size, idleMs, spareMs, crowdedIdleMs } = this.limits;
     const offer: Offer = { idleness, evict, stale: false, timers: [] };
     const after = (ms: number, act: () => void): void => {
-      if (ms < Infinity && idleness !== "awaiting subagent") offer.timers.push(setTimeout(act, ms).unref());
+      if (ms < Infinity && !idleness.startsWith("awaiting")) offer.timers.push(setTimeout(act, ms).unref());
     };
     after(idleness === "spare" ? Math.min(idleMs, spareMs) : idleMs, () => this.#evict(seat));
     after(size < Infinity ? crowdedIdleMs : Infinity, () => {
@@ -189,8 +192,7 @@ export class Pool {
     const evicted: Seat[] = [];
     const unserved = this.#queue.filter((waiter) => {
       if (!this.#hasRoom(waiter, occupants)) {
-        const amongSubagents = waiter.subagent && this.#subagentsAreFull(occupants);
-        const seat = this.#offered().find((one) => occupants.has(one) && (!amongSubagents || this.#seats.get(one)));
+        const seat = this.#nextToEvict(waiter, occupants);
         if (!seat) return true;
         occupants.delete(seat);
         evicted.push(seat);
@@ -200,6 +202,14 @@ export class Pool {
     });
     for (const seat of evicted) this.#evict(seat);
     return unserved;
+  }
+
+  #nextToEvict({ subagent, servesCall }: Waiter, occupants: Set<Seat | Waiter>): Seat | undefined {
+    const amongSubagents = subagent && this.#subagentsAreFull(occupants);
+    const offered = this.#offered().filter((seat) => occupants.has(seat) && (!amongSubagents || this.#seats.get(seat)));
+    const idle = offered.find((seat) => this.#offers.get(seat)!.idleness !== "awaiting tool");
+    // If all await their tools, no seat comes free by itself. The last to have called is likely this request's caller.
+    return idle ?? (servesCall && offered.length === occupants.size ? offered.at(-1) : undefined);
   }
 
   /** Ends processes that have been idle for a while, for as long as there is a crowd of them. */
@@ -235,8 +245,8 @@ export function waitingForProcess(maxAgents: number): string {
 }
 
 /** A user's own message comes before a subagent's. */
-function rankInQueue({ midTurn, subagent }: SeatClaim): number {
-  return midTurn ? 0 : subagent ? 2 : 1;
+function rankInQueue({ bringsResults, servesCall, subagent }: SeatClaim): number {
+  return bringsResults || servesCall ? 0 : subagent ? 2 : 1;
 }
 
 function queueFull(waiting: number): CursorxError {

@@ -384,10 +384,22 @@ test("the spare makes way first, then finished chats, released ones and those th
   }
 });
 
+test("a chat that awaits a tool makes way only for what a call waits on, and only if no other seat can come free", () => {
+  const { evicted, offer, claim } = fullPool(2);
+  offer(0, "awaiting tool");
+  void claim();
+  void claim({ servesCall: true });
+  expect(evicted).toEqual([]);
+
+  offer(1, "awaiting tool");
+
+  expect(evicted).toEqual([1]);
+});
+
 test("results go ahead of new conversations, and a user's message ahead of a subagent's", async () => {
   const { seats, claim } = fullPool(1);
   const served = [];
-  const claims = Object.entries({ subagent: { subagent: true }, user: {}, results: { midTurn: true } });
+  const claims = Object.entries({ subagent: { subagent: true }, user: {}, results: { bringsResults: true } });
   const waits = claims.map(([name, fields]) => claim(fields).then((seat) => (served.push(name), seat.leave())));
 
   seats[0].leave();
