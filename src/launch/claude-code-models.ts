@@ -13,6 +13,7 @@ export const MILLION = 1_000_000;
 const ANTHROPIC_ID = /^claude-(opus|sonnet|haiku|fable)-(\d+(?:-\d+)?)/;
 /** It logs a command at about the time that it saves the command's effect. */
 const HISTORY_DELAY_MS = 200;
+const START_MS = 30_000;
 const HISTORY_TAIL_BYTES = 64 * 1024;
 
 /**
@@ -43,8 +44,10 @@ async function separate(change: DefaultsChange): Promise<Separated> {
 
   const choices: Choices & Required<Pick<Choices, "efforts">> = { efforts: {} };
   const kept = { ...now, effortLevel: commanded ? before.effortLevel : now.effortLevel };
-  const modelIsOurs = now.model !== before.model && (commanded || isCursorOnly(now.model));
-  if (modelIsOurs) choices.model = find(now.model)?.fullId;
+  const chosen = now.model !== before.model && (commanded || isCursorOnly(now.model));
+  if (chosen) choices.model = find(now.model)?.fullId;
+  // Taking the proxy for an account that pays by the token, it may enlarge a saved `opus` as it starts.
+  const enlarged = before.model === "opus" && now.model === "opus[1m]" && Date.now() - change.since < START_MS;
 
   const [old, saved] = [objectOrEmpty(before.modelSettings), objectOrEmpty(now.modelSettings)];
   const entries = { ...saved };
@@ -55,7 +58,7 @@ async function separate(change: DefaultsChange): Promise<Separated> {
     if (model) choices.efforts[model.id] = effortOf(stringOr(objectOrEmpty(saved[id]).effortLevel, undefined));
   }
   const modelSettings = Bun.deepEquals(entries, old) ? before.modelSettings : entries;
-  return { kept: { ...kept, model: modelIsOurs ? before.model : now.model, modelSettings }, choices };
+  return { kept: { ...kept, model: chosen || enlarged ? before.model : now.model, modelSettings }, choices };
 }
 
 /** Whether the last thing typed into this run was a command that saves a model, and no other Claude Code got one since. */

@@ -6,6 +6,7 @@ import { type Env, foldersOf } from "../core/folders.ts";
 import { DEFAULT_CONTEXT_WINDOW } from "../core/model.ts";
 import { type JsonObject, objectOrEmpty, parseObject } from "../wire/json.ts";
 import { asksForHelp, hasOption, refuseHandOff, takeOption } from "./arguments.ts";
+import { restoreForCommands } from "./claude-code-commands.ts";
 import { CLAUDE_DEFAULTS, fromClaudeId, MILLION, toClaudeId } from "./claude-code-models.ts";
 import type { LaunchModel } from "./model-menu.ts";
 import { type Launch, type Program, unsetMatching, withoutHttpProxy } from "./program.ts";
@@ -69,15 +70,16 @@ export const CLAUDE_PROGRAM: Program = {
   },
 
   async configure(launch) {
-    const { url, token, model, named, mode, env: shellEnv, folder } = launch;
+    const { url, token, model, named, env: shellEnv, folder } = launch;
     const { value: givenSettings, args } = takeOption(launch.args, "--settings");
     const given = givenSettings === undefined ? {} : await readGivenSettings(givenSettings);
     const userFile = join(
       resolve(shellEnv.CLAUDE_CONFIG_DIR || join(foldersOf(shellEnv).home, ".claude")),
       "settings.json",
     );
-    // Claude Code reports a file that is not valid.
-    const saved = objectOrEmpty(await readConfigFile(userFile).catch(() => undefined));
+    const saved = await readSettings(userFile);
+    const projectFiles = ["settings.json", "settings.local.json"].map((name) => join(launch.cwd, ".claude", name));
+    const allSettings = [given, ...(await Promise.all(projectFiles.map(readSettings))), saved];
     const userEnv = { ...shellEnv, ...readVariables(saved), ...readVariables(given) };
 
     const modelVariables = mapModelVariables(launch, userEnv);
@@ -97,11 +99,14 @@ export const CLAUDE_PROGRAM: Program = {
       ANTHROPIC_BASE_URL: url,
       ANTHROPIC_AUTH_TOKEN: token,
     };
-    const commandEnv = await restoreForCommands(Object.keys(routing), userEnv, folder);
+    const commandEnv = await restoreForCommands(Object.keys(routing), userEnv, allSettings, folder);
     const permissions = objectOrEmpty(given.permissions);
     const settings = {
       modelPicker: { replaceBuiltInOptions: true, options: listPickerRows(launch) },
-      modelSettings: listEfforts(launch, (given.effortLevel ?? saved.effortLevel) === undefined),
+      modelSettings: listEfforts(
+        launch,
+        allSettings.every(({ effortLevel }) => effortLevel === undefined),
+      ),
       ...UNASKED_REQUESTS,
       ...given,
       // Unlike `ANTHROPIC_MODEL` and `--model`, this gives way to the model of a resumed chat.
@@ -116,8 +121,7 @@ export const CLAUDE_PROGRAM: Program = {
     return {
       args: ["--settings", file, ...(named ? ["--model", settings.model] : []), ...args],
       env: { ...switches, ...routing, ...commandEnv },
-      // An editor's extension saves a choice too.
-      defaultsFile: mode === "tui" || hasOption(args, "--input-format") ? userFile : undefined,
+      defaultsFile: userFile,
     };
   },
 
@@ -134,6 +138,11 @@ async function readGivenSettings(given: string): Promise<JsonObject> {
   const settings = parseObject(text);
   if (!settings) throw new CursorxError("usage", "--settings must be a JSON object, or a file that holds one.");
   return settings;
+}
+
+/** A file that is not valid is Claude Code's to report. */
+async function readSettings(file: string): Promise<JsonObject> {
+  return objectOrEmpty(await readConfigFile(file).catch(() => undefined));
 }
 
 function readVariables(settings: JsonObject): Env {
@@ -163,23 +172,6 @@ function mapModelVariables({ menu, model }: Launch, userEnv: Env): Env {
 
 function tierVariable(tier: string): string {
   return `ANTHROPIC_DEFAULT_${tier.toUpperCase()}_MODEL`;
-}
-
-/**
- * Gives the model's commands the user's own values of these variables, through a script that Claude Code runs before
- * each. The values travel under other names, so that no key is written to disk.
- */
-async function restoreForCommands(names: string[], userEnv: Env, folder: string): Promise<Env> {
-  const carried: Record<string, string> = {};
-  const lines = [...names, "CLAUDE_ENV_FILE"].map((name, index) => {
-    const [value, carrier] = [userEnv[name], `CURSORX_KEPT_${index}`];
-    if (value === undefined) return `unset ${name}`;
-    carried[carrier] = value;
-    return `export ${name}="$${carrier}"; unset ${carrier}`;
-  });
-  const script = join(folder, "environment.sh");
-  await writePrivate(script, [...lines, 'if [ -r "${CLAUDE_ENV_FILE-}" ]; then . "$CLAUDE_ENV_FILE"; fi\n'].join("\n"));
-  return { ...carried, CLAUDE_ENV_FILE: script };
 }
 
 function listPickerRows({ menu }: Launch): object[] {

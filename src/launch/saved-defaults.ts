@@ -4,8 +4,9 @@
  */
 import { readdir, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { MAX_CONFIG_BYTES } from "../core/config-file.ts";
-import { errorCodeOf, readRegularFile, readText, replaceFile, strictText, writePrivate } from "../core/files.ts";
+import { errorCodeOf, readRegularFile, readText, replaceFile, writePrivate } from "../core/files.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { isRunning } from "../core/pid.ts";
 import { type JsonObject, parseObject } from "../wire/json.ts";
@@ -59,7 +60,7 @@ export class DefaultsGuard implements AsyncDisposable {
   #clean: { text: string | undefined; config: JsonObject } | undefined;
   #stamp: string | undefined;
   #watching: Promise<void> | undefined;
-  #stopped = false;
+  readonly #stop = new AbortController();
 
   private constructor(
     private readonly defaults: SavedDefaults,
@@ -105,11 +106,11 @@ export class DefaultsGuard implements AsyncDisposable {
   /** Begins to watch, now that the program runs. */
   follow(pid: number): void {
     this.record.pid = pid;
-    this.#watching = this.#saveRecord().then(() => this.#watch(() => !this.#stopped));
+    this.#watching = this.#saveRecord().then(() => this.#watch(() => !this.#stop.signal.aborted));
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    this.#stopped = true;
+    this.#stop.abort();
     await this.#watching;
     await this.#check();
     await rm(this.recordPath, { force: true }).catch(() => {});
@@ -118,7 +119,7 @@ export class DefaultsGuard implements AsyncDisposable {
   async #watch(goesOn: () => boolean): Promise<void> {
     while (goesOn()) {
       await this.#check();
-      await Bun.sleep(POLL_MS);
+      await sleep(POLL_MS, undefined, { signal: this.#stop.signal }).catch(() => {});
     }
   }
 
@@ -135,7 +136,9 @@ export class DefaultsGuard implements AsyncDisposable {
     const { format, keys } = this.defaults;
     const { file, own: before, families, pid, since } = this.record;
     const text = await readIfThere(file);
-    const config = format.parse(text ?? "");
+    // A byte-order mark is no part of either format.
+    const [, mark = "", body = ""] = /^(\uFEFF?)(.*)$/s.exec(text ?? "")!;
+    const config = format.parse(body);
     const now = Object.fromEntries(keys.map((key) => [key, config[key]]));
     if (before && Bun.deepEquals(before, now)) return void (this.#clean = { text, config });
 
@@ -148,7 +151,7 @@ export class DefaultsGuard implements AsyncDisposable {
       // The program writes its file in a layout of its own, so the old text is best if nothing else has changed.
       const restored = Bun.deepEquals({ ...config, ...kept }, this.#clean?.config)
         ? this.#clean?.text
-        : chosen.reduce((edited, key) => format.set(edited, key, kept[key]), text ?? "");
+        : mark + chosen.reduce((edited, key) => format.set(edited, key, kept[key]), body);
       await (restored === undefined ? rm(file) : replaceFile(file, restored, mode & 0o777));
       await this.#memory.rememberChoices(choices);
     } else this.#clean = { text, config };
@@ -178,7 +181,9 @@ export function parseRecordName(name: string): { program?: string; pid: number }
 
 async function readIfThere(file: string): Promise<string | undefined> {
   try {
-    return strictText(await readRegularFile(file, MAX_CONFIG_BYTES));
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(
+      await readRegularFile(file, MAX_CONFIG_BYTES),
+    );
   } catch (error) {
     if (errorCodeOf(error) === "ENOENT") return undefined;
     throw error;

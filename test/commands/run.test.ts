@@ -113,6 +113,27 @@ test("merges the user's --settings file into a private one, and drops the variab
 });
 
 test.each([
+  [{}, "{}", ["key"]],
+  [{ CLAUDE_CODE_SUBPROCESS_ENV_SCRUB: "1" }, "{}", []],
+  [{}, '{"sandbox":{"credentials":{}}}', []],
+])(
+  "with %j and %s, Claude Code's commands get these secrets of the user's: %j",
+  async (variables, settings, secrets) => {
+    await using cli = withHost('env; . "$CLAUDE_ENV_FILE"; echo "<$ANTHROPIC_BASE_URL>"', {}, "claude");
+    const own = {
+      ANTHROPIC_BASE_URL: "mine",
+      ANTHROPIC_API_KEY: "secret-key",
+      CLAUDE_CODE_OAUTH_TOKEN: "secret-login",
+    };
+    Object.assign(cli.env, own, variables);
+    const { stdout } = await run(cli, "claude", "--settings", settings);
+
+    expect(stdout).toEndWith("<mine>\n");
+    expect(stdout.match(/(?<=secret-)\w+/g) ?? []).toEqual(secrets);
+  },
+);
+
+test.each([
   ["claude -c", {}, "claude -c"],
   ["-m a codex resume --last --max-tool-calls 3", { model: "a", "max-tool-calls": "3" }, "codex resume --last"],
   ["codex -m a --backend=print -- -m b --", { model: "a", backend: "print" }, "codex -m b --"],

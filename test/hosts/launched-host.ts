@@ -1,4 +1,4 @@
-/** What real Codex and real Claude Code must both do under the compiled `cursorx run`, offline and in a throw-away home. */
+/** What the real Codex, Claude Code and Copilot CLI must all do under the compiled `cursorx run`, offline and in a throw-away home. */
 import { expect, test } from "bun:test";
 import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -22,19 +22,22 @@ export const ECHO_SERVER = {
 
 /** How each step is worded for one host. The first three give its arguments, and the next four are the model's calls. */
 interface HostSteps {
-  name: "codex" | "claude";
+  name: "codex" | "claude" | "copilot";
   env?: Record<string, string>;
   ask(prompt: string, more?: string[]): string[];
   askReadOnly(prompt: string): string[];
   resume(prompt: string): string[];
   shell(turn: ModelTurn, command: string): Promise<ToolResult>;
   edit(turn: ModelTurn, path: string, before: string, after: string): Promise<unknown>;
-  look(turn: ModelTurn, path: string): Promise<unknown>;
+  /** Has the host's tool show the model an image, if it has such a tool. */
+  look?(turn: ModelTurn, path: string): Promise<unknown>;
   delegate(turn: ModelTurn, task: string): Promise<unknown>;
   compactAndAsk(box: ReturnType<typeof launched>, prompt: string): Promise<unknown>;
   withMcp: string[];
-  /** Makes it compact at about 70,000 tokens. */
-  withSmallContext: string[];
+  /** Its name for that server's tool, unless it is `mcp__demo__shout`. */
+  echoTool?: string;
+  /** Makes it compact at about 70,000 tokens, if that can be set. */
+  withSmallContext?: string[];
   /** A file of the user's that would send requests to `url`. */
   settingsFor(url: string): [path: string, content: string];
 }
@@ -73,7 +76,7 @@ export function launched(host: Pick<HostSteps, "name" | "env">, options: StandIn
 
 const containing = (words: string): string => expect.stringContaining(words) as string;
 
-function writeHomeFile(cli: StandIn, path: string, content: string): void {
+export function writeHomeFile(cli: StandIn, path: string, content: string): void {
   mkdirSync(join(cli.home, path, ".."), { recursive: true });
   writeFileSync(join(cli.home, path), content);
 }
@@ -121,14 +124,17 @@ export function sharedScenarios(host: HostSteps): void {
       async model(turn) {
         if (turn.images.length > 0) return turn.say(`It is an ${turn.images[0]!.mimeType}.`);
         await host.edit(turn, join(box.cli.workspace, "a.txt"), "old", "new");
-        echoed = await turn.mcp("mcp__demo__shout", { words: "heron" });
-        await host.look(turn, join(box.cli.workspace, "p.png"));
+        echoed = await turn.mcp(host.echoTool ?? "mcp__demo__shout", { words: "heron" });
+        await host.look?.(turn, join(box.cli.workspace, "p.png"));
+        if (!host.look) await turn.say("Done.");
       },
     });
     writeFileSync(join(box.cli.workspace, "a.txt"), "old\n");
     writeFileSync(join(box.cli.workspace, "p.png"), Buffer.from(PIXEL, "base64"));
 
-    expect((await box.run(host.ask("Work", host.withMcp))).stdout).toContain("It is an image/png.");
+    let { stdout } = await box.run(host.ask("Work", host.withMcp));
+    if (!host.look) ({ stdout } = await box.run([...host.resume("Look"), ...host.withMcp, "--attachment", "p.png"]));
+    expect(stdout).toContain("It is an image/png.");
     expect(readFileSync(join(box.cli.workspace, "a.txt"), "utf8")).toBe("new\n");
     expect(echoed.text).toContain("HERON");
     expect([box.sessions(), box.cli.turns.length]).toEqual([1, 2]);
@@ -193,25 +199,7 @@ export function sharedScenarios(host: HostSteps): void {
     expect(after!.prompt).toMatch(/#birds[^]*#after/);
   });
 
-  test("a compaction in the middle of a turn runs no tool twice, also on one process", async () => {
-    let round = 0;
-    await using box = launched(host, {
-      async model(turn) {
-        if (turn.tools.length === 0) return turn.say("<summary>The #summary.</summary>");
-        if (turn.prompt.includes("#summary")) return turn.say("Roomy again.");
-        while (round < 20) {
-          const { text } = await host.shell(turn, `echo ${++round} >> rounds; seq -f line-%g 2500`);
-          if (!text.includes("line-1")) return;
-        }
-      },
-    });
-    box.cli.env.CURSORX_MAX_AGENTS = "1";
-
-    expect((await box.run(host.ask("Go", host.withSmallContext))).stdout).toContain("Roomy again.");
-    expect(box.cli.turns).toHaveLength(3);
-    const rounds = readFileSync(join(box.cli.workspace, "rounds"), "utf8").trim().split("\n");
-    expect(rounds).toEqual([...new Set(rounds)]);
-  });
+  if (host.withSmallContext) midTurnCompaction(host);
 
   test("an interrupt reaches the host, ends Cursor, and the conversation can be resumed", async () => {
     await using box = launched(host, { model: (turn) => turn.say("Noted.") });
@@ -303,5 +291,27 @@ export function sharedScenarios(host: HostSteps): void {
     );
     expect(heard).toEqual([]);
     expect(readFileSync(join(box.cli.home, path), "utf8")).toBe(content);
+  });
+}
+
+function midTurnCompaction(host: HostSteps): void {
+  test("a compaction in the middle of a turn runs no tool twice, also on one process", async () => {
+    let round = 0;
+    await using box = launched(host, {
+      async model(turn) {
+        if (turn.tools.length === 0) return turn.say("<summary>The #summary.</summary>");
+        if (turn.prompt.includes("#summary")) return turn.say("Roomy again.");
+        while (round < 20) {
+          const { text } = await host.shell(turn, `echo ${++round} >> rounds; seq -f line-%g 2500`);
+          if (!text.includes("line-1")) return;
+        }
+      },
+    });
+    box.cli.env.CURSORX_MAX_AGENTS = "1";
+
+    expect((await box.run(host.ask("Go", host.withSmallContext))).stdout).toContain("Roomy again.");
+    expect(box.cli.turns).toHaveLength(3);
+    const rounds = readFileSync(join(box.cli.workspace, "rounds"), "utf8").trim().split("\n");
+    expect(rounds).toEqual([...new Set(rounds)]);
   });
 }

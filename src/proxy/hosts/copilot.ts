@@ -1,8 +1,9 @@
 /** GitHub's Copilot CLI. Its user agent is the `openai` package's, so `cursorx run` has it send a header. */
+import type { HttpFailure } from "../failure.ts";
 import { ANY_CLIENT } from "./any-client.ts";
 import { effortUnlessInId, type HostProfile, type RequestKind } from "./host.ts";
 
-/** The first request for a message has this header. Those with a tool's result lack it. */
+/** Says what a request is for. */
 const INTERACTION = "x-interaction-type";
 
 export const COPILOT: HostProfile = {
@@ -23,8 +24,17 @@ export const COPILOT: HostProfile = {
   tidy: (request) => ({ ...request, effort: effortUnlessInId(request) }),
   kindOf,
   isSubagent: (headers) => headers.get(INTERACTION) === "conversation-subagent",
+  reword,
 };
 
 function kindOf(headers: Headers): RequestKind {
   return headers.get(INTERACTION) === "conversation-compaction" ? "summary" : "turn";
+}
+
+function reword(failure: HttpFailure, place: "status" | "stream"): HttpFailure {
+  // It words a 401 itself, and blames the proxy's token.
+  if (place === "status") return failure.code === "signed_out" ? { ...failure, status: 402 } : failure;
+  // Inside a stream it tries five more times after any other code.
+  const final = !failure.retryable && failure.code !== "context_overflow";
+  return final ? { ...failure, openAiCode: "invalid_prompt" } : failure;
 }

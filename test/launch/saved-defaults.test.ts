@@ -1,0 +1,96 @@
+import { expect, test } from "bun:test";
+import { existsSync, lstatSync, mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { CLAUDE_DEFAULTS } from "../../src/launch/claude-code-models.ts";
+import { TOML_FORMAT } from "../../src/launch/config-formats.ts";
+import { ProgramMemory } from "../../src/launch/memory.ts";
+import { ModelMenu } from "../../src/launch/model-menu.ts";
+import { DefaultsGuard, finishLeftGuards } from "../../src/launch/saved-defaults.ts";
+import { sandbox } from "../support/sandbox.ts";
+
+const family = (id) => ({ id, name: id, contextWindow: 200_000, contextSizes: [], efforts: ["low", "high"] });
+const MENU = new ModelMenu(["auto", "gpt-5.5", "claude-opus-5-5"].map(family));
+
+/** Guards `settings.json` while `saved` is written to it, and gives what is left. */
+async function afterSaving(box, before, saved) {
+  const file = join(box.home, "settings.json");
+  if (before !== undefined) writeFileSync(file, before);
+  const memory = new ProgramMemory(join(box.root, "run/claude.json"), "auto");
+  {
+    await using _ = await DefaultsGuard.start("claude", CLAUDE_DEFAULTS, file, MENU, memory);
+    writeFileSync(file, saved);
+  }
+  const { model, efforts } = await memory.read();
+  return { text: existsSync(file) ? readFileSync(file, "utf8") : undefined, model, efforts };
+}
+
+test.each([
+  ["a file that was not there", undefined, '{"model":"gpt-5.5"}', undefined],
+  [
+    "the layout",
+    '\uFEFF{\r\n\t"model": "sonnet" // mine\r\n}',
+    '{"model":"gpt-5.5"}',
+    '\uFEFF{\r\n\t"model": "sonnet" // mine\r\n}',
+  ],
+  [
+    "another change in the same write",
+    '{"model":"sonnet"}',
+    '{\n  "model": "gpt-5.5",\n  "a": 1\n}',
+    '{\n  "model": "sonnet",\n  "a": 1\n}',
+  ],
+])("putting a model back keeps %s", async (_, before, saved, text) => {
+  using box = sandbox();
+
+  expect(await afterSaving(box, before, saved)).toMatchObject({ text, model: "gpt-5.5" });
+});
+
+test.each(['{"model":"claude-opus-5-5"}', '{"model":"glm-5"}', "{}", '{"model":"gpt-5.5"'])(
+  "%s, written by another hand, stays",
+  async (text) => {
+    using box = sandbox();
+
+    expect(await afterSaving(box, '{"model":"sonnet"}', text)).toEqual({ text, model: undefined, efforts: {} });
+  },
+);
+
+test("takes out only the efforts of Cursor's models", async () => {
+  using box = sandbox();
+  const [theirs, ours] = ["claude-opus-5-5", "claude-5.5-opus"].map((id) => ({ [id]: { effortLevel: "low" } }));
+  const { text, efforts } = await afterSaving(box, "{}", JSON.stringify({ modelSettings: { ...theirs, ...ours } }));
+
+  expect([JSON.parse(text), efforts]).toEqual([{ modelSettings: theirs }, { "claude-opus-5-5": "low" }]);
+});
+
+test("a file that is a link stays one, with its mode", async () => {
+  using box = sandbox();
+  const [target, link] = [join(box.root, "dotfile"), join(box.home, "settings.json")];
+  writeFileSync(target, "", { mode: 0o640 });
+  symlinkSync(target, link);
+
+  expect((await afterSaving(box, "{}", '{"model":"auto"}')).text).toBe("{}");
+  expect([lstatSync(link).isSymbolicLink(), statSync(target).mode & 0o777]).toEqual([true, 0o640]);
+});
+
+test("the next run finishes a guard that nothing took over", async () => {
+  using box = sandbox();
+  const [file, folder] = [join(box.home, "settings.json"), join(box.root, "run")];
+  const memory = new ProgramMemory(join(folder, "claude.json"), "auto");
+  const record = { file, own: { model: "sonnet" }, families: MENU.families, memory, since: 0 };
+  mkdirSync(folder);
+  writeFileSync(join(folder, "claude.2147483646.guard"), JSON.stringify(record));
+  writeFileSync(file, '{"model":"gpt-5.5"}');
+  await finishLeftGuards("claude", CLAUDE_DEFAULTS, folder);
+
+  expect([JSON.parse(readFileSync(file, "utf8")), (await memory.read()).model]).toEqual([
+    { model: "sonnet" },
+    "gpt-5.5",
+  ]);
+});
+
+test.each([
+  ["a = '''\nmodel = \"x\"\n'''\n'model' = 'x' # mine\n", "y", "a = '''\nmodel = \"x\"\n'''\n'model' = \"y\" # mine\n"],
+  ['model = "x"\r\n[t]\r\nmodel = "x"\r\n', undefined, '[t]\r\nmodel = "x"\r\n'],
+  ['[t]\r\nmodel = "x"\r\n', "y", 'model = "y"\r\n[t]\r\nmodel = "x"\r\n'],
+])("sets only the top-level key of %j", (text, value, expected) => {
+  expect(TOML_FORMAT.set(text, "model", value)).toBe(expected);
+});
