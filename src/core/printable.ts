@@ -12,3 +12,8 @@ export function printable(text: string): string {
 export function oneLine(text: string): string {
   return printable(text).replace(/\s+/g, " ").trim();
 }
+
+/** Spells out what `printable` would drop, and what would reorder a line, for text that a user must approve. */
+export function spelledOut(text: string): string {
+  return text.replace(/[^\P{Cc}\t\n]|\p{Bidi_Control}/gu, (hidden) => `\\u{${hidden.codePointAt(0)!.toString(16)}}`);
+}
