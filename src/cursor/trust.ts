@@ -41,8 +41,13 @@ export async function untrustedHooks(env: Env, cwd: string): Promise<UntrustedHo
   const theirs = folders.filter((folder) => folder !== home);
   const files = (await Promise.all(theirs.map(hookFilesIn))).flat();
   if (files.length === 0) return undefined;
-  const trusted = folders.some((folder) => existsSync(trustFile(env, folder))) || (await trustedInCursor(env, folders));
-  return trusted ? undefined : { project: theirs.at(-1)!, files };
+  return (await isTrusted(env, cwd)) ? undefined : { project: theirs.at(-1)!, files };
+}
+
+/** Whether the user has trusted the project, whatever it brings. */
+export async function isTrusted(env: Env, cwd: string): Promise<boolean> {
+  const folders = projectFolders(requireDirectory(cwd));
+  return folders.some((folder) => existsSync(trustFile(env, folder))) || trustedInCursor(env, folders);
 }
 
 /** Keeps the user's answer in our own state. It covers that project, and no repository inside it. */
