@@ -39,7 +39,7 @@ const OWNERS = {
     const conversation = cleanUp.use(
       new Conversation({ engine, host: "test", id: "one", cwd: cli.workspace, choices, tools }),
     );
-    return (text, options) => Array.fromAsync(conversation.stream([textPart(text)], options));
+    return (text, options) => Array.fromAsync(conversation.turn([textPart(text)], options));
   },
 };
 
