@@ -12,6 +12,8 @@ export interface Attachment {
   /** As the user wrote it. */
   name: string;
   path: string;
+  /** Its content, if the caller has that already. `path` is then only for the rules, and may be empty. */
+  content?: Uint8Array;
   onlyImage?: boolean;
 }
 
@@ -29,10 +31,10 @@ export async function attach(
   const denies = await readDenier(env, cwd, policy?.deny);
   const parts: Part[] = [];
   const totals = { text: 0, image: 0 };
-  for (const { name, path, onlyImage } of files) {
-    const rule = denies(path);
+  for (const { name, path, content, onlyImage } of files) {
+    const rule = path && denies(path);
     if (rule) throw new CursorxError("usage", `Cannot attach ${name}: the rule ${rule} denies reading it.`);
-    const bytes = await readAttachment(path, name);
+    const bytes = content ?? (await readAttachment(path, name));
     const image = asImage(bytes);
     if (onlyImage && !image) throw new CursorxError("usage", `${name} is not a PNG, JPEG, GIF or WebP image.`);
     const part = image ?? attachedFile(name, textIn(bytes, name));

@@ -1,3 +1,5 @@
+import { rm } from "node:fs/promises";
+import { dirname } from "node:path";
 import type { Part } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { realDirectory } from "../core/folders.ts";
@@ -10,11 +12,13 @@ import { type DiffOptions, UndoHistory } from "../workspace/history.ts";
 import type { Patch } from "../workspace/patch.ts";
 import type { UndoReport } from "../workspace/report.ts";
 import type { UndoOptions } from "../workspace/rewinder.ts";
+import { inWorktree, type WorktreeRef } from "../workspace/worktree.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { type AgentEvent, failure, type TurnEnd } from "./events.ts";
 import { type SavedSession, type SavedTurn, STORAGE_VERSION } from "./saved-session.ts";
 import { formatOf, type Schema } from "./schemas.ts";
 import type { SessionStore } from "./session-store.ts";
+import { makeWorktree, worktreePolicy } from "./session-worktree.ts";
 import { type Choices, type ConversationSetup, createLaunch } from "./setup.ts";
 import { restoreCopy, saveCopy } from "./transcript.ts";
 import { AgentTurn } from "./turn.ts";
@@ -30,6 +34,8 @@ export interface ConversationOptions extends ConversationSetup {
   onWait?: () => void;
   /** Cursor is played by a recording, so its calls change no file. */
   replaying?: boolean;
+  /** Cursor works there in place of `cwd`. It is made when Cursor is first needed. */
+  worktree?: WorktreeRef;
 }
 
 export interface TurnOptions {
@@ -44,14 +50,20 @@ export interface TurnOptions {
 
 /** One conversation, across any number of Cursor processes: its transcript, its file, its undo, and its turns one at a time. */
 export class Conversation implements AsyncDisposable {
+  /** The project's folder that it belongs to. */
   readonly cwd: string;
+  /** Where Cursor works: `cwd`, or its counterpart in the worktree. */
+  readonly workspace: string;
   readonly #options: ConversationOptions;
   readonly #session: ManagedSession;
   readonly #history: UndoHistory;
   readonly #undoFaults = new Set<string>();
+  /** Notices from `prepare`, for the next turn. */
+  readonly #untold: string[] = [];
   readonly #queue = new Queue();
   readonly #closing = new AbortController();
   #choices: Choices;
+  #policy: ConversationSetup["policy"];
   #turns: SavedTurn[] = [];
   /** The `updatedAt` of the file as we last read or wrote it. */
   #savedAt: string | undefined;
@@ -64,8 +76,10 @@ export class Conversation implements AsyncDisposable {
     this.cwd = options.cwd;
     this.#options = options;
     this.#choices = options.choices;
-    const { engine, host, id, spares, store, cwd } = options;
-    this.#history = store?.history(id, cwd) ?? new UndoHistory({ env: engine.env, workspace: cwd });
+    const { engine, host, id, spares, store, cwd, worktree } = options;
+    const workspace = (this.workspace = worktree ? inWorktree(worktree, cwd) : cwd);
+    this.#policy = options.policy;
+    this.#history = store?.history(id, cwd, worktree) ?? new UndoHistory({ env: engine.env, workspace, worktree });
     this.#session = new ManagedSession(engine, { host, conversation: id, spares });
   }
 
@@ -87,6 +101,11 @@ export class Conversation implements AsyncDisposable {
     return this.#session.memory.record.tokens;
   }
 
+  /** Its own rules, and in a worktree those that stand for the project's. */
+  get policy(): ConversationSetup["policy"] {
+    return this.#policy;
+  }
+
   get turns(): readonly SavedTurn[] {
     return this.#turns;
   }
@@ -99,16 +118,18 @@ export class Conversation implements AsyncDisposable {
   /** Starts Cursor if need be, and applies `changes`. If that fails, the earlier choices stand. */
   async prepare(changes: Partial<Choices> = {}, signal?: AbortSignal): Promise<void> {
     const cancel = this.#signal(signal);
-    // The first turn meets any failure again, and tells of it.
-    if (this.#canWrite) this.#warmUp ??= this.#history.warmUp(this.#closing.signal).catch(() => {});
     try {
       using _alone = await this.#queue.enter(cancel);
       using _resting = this.#restAfterwards();
       using _lock = await this.#lock(cancel);
       await this.#takeInChanges();
       const choices = { ...this.#choices, ...changes };
+      this.#untold.push(...(await Array.fromAsync(this.#enterWorktree(choices, cancel))));
+      // The first turn meets any failure again, and tells of it.
+      if (this.#canWrite) this.#warmUp ??= this.#history.warmUp(this.#closing.signal).catch(() => {});
       await this.#session.connect(this.#launch(choices), { signal: cancel });
-      this.#choices = choices;
+      // `choose` may have been called meanwhile.
+      this.#choices = { ...this.#choices, ...changes };
       // Another command that has it open must learn that its profile's rules were rewritten.
       if (this.#savedAt !== undefined) await this.#save();
     } catch (thrown) {
@@ -130,6 +151,14 @@ export class Conversation implements AsyncDisposable {
       end = failure(thrown, signal);
     }
     yield end;
+  }
+
+  /** Saves a session that has no file yet, so that it is listed before its first turn. */
+  async ensureSaved(): Promise<void> {
+    const { store } = this.#options;
+    if (!store || store.has(this.id)) return;
+    using _lock = await store.lock(this.id);
+    if (!store.has(this.id)) await this.#save();
   }
 
   /** Takes back a turn's changes to files, once the turns before it have ended. */
@@ -154,7 +183,9 @@ export class Conversation implements AsyncDisposable {
     await this.#warmUp;
     // Clearing up must not fail the work, and the next sweep makes up for it.
     await this.#history.discard().catch(() => {});
-    await this.#options.store?.tidy(this.id);
+    const { store, worktree } = this.#options;
+    if (worktree && !store) await rm(dirname(worktree.path), { recursive: true, force: true });
+    await store?.tidy(this.id);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -166,11 +197,15 @@ export class Conversation implements AsyncDisposable {
     { signal, schema, onChangedFiles, model = this.#choices.model }: TurnOptions & { signal: AbortSignal },
   ): AsyncGenerator<AgentEvent, TurnEnd> {
     const json = schema && (await formatOf(schema));
+    for (const text of this.#untold.splice(0)) yield { type: "notice", text };
+    for await (const text of this.#enterWorktree(this.#choices, signal)) yield { type: "notice", text };
     const launch = this.#launch({ ...this.#choices, model });
     const earlier = this.#turns;
     const { backend } = this.#options.engine.settings;
     const [history, said, canWrite] = [this.#history, this.#undoFaults, this.#canWrite];
-    const undoable = new UndoableTurn({ history, earlier, canWrite, backend, said, signal });
+    // A program that runs turns side by side means to, and has no worktrees.
+    const wantsRoom = this.#options.host !== "library";
+    const undoable = new UndoableTurn({ history, earlier, canWrite, wantsRoom, backend, said, signal });
     const record: SavedTurn = { prompt: await undoable.withNote(prompt), reply: [], outcome: "unfinished" };
     const begin = async (): Promise<void> => {
       await undoable.ready();
@@ -184,8 +219,19 @@ export class Conversation implements AsyncDisposable {
     return end;
   }
 
+  /** Makes the worktree if there is to be one, and takes up the project's rules and trust as they are now. */
+  async *#enterWorktree({ approve }: Choices, signal: AbortSignal): AsyncGenerator<string> {
+    const { engine, worktree, policy } = this.#options;
+    if (!worktree) return;
+    const use = { env: engine.env, worktree, cwd: this.cwd, policy, approve, signal };
+    // It is saved first, so that no worktree is ever without its session.
+    if (this.#savedAt === undefined) await this.#save();
+    if (this.#turns.length === 0 && !this.#history.hasWorktreeStarted) yield* makeWorktree(use, this.#history);
+    this.#policy = await worktreePolicy(use);
+  }
+
   get #canWrite(): boolean {
-    return !this.#options.policy?.readOnly && !this.#options.replaying;
+    return !this.#options.policy?.readOnly && !this.#choices.readOnly && !this.#options.replaying;
   }
 
   async #betweenTurns<T>(work: () => Promise<T>): Promise<T> {
@@ -220,6 +266,9 @@ export class Conversation implements AsyncDisposable {
     const saved = await this.#options.store?.load(this.id);
     if (saved?.updatedAt === this.#savedAt) return;
     if (saved) assertBelongs(this.id, saved, this.cwd);
+    if (saved && saved.worktree?.path !== this.#options.worktree?.path) {
+      throw new CursorxError("usage", `Another command has begun the session ${this.id} in another folder.`);
+    }
     await this.#leaveSession();
     this.#turns = saved?.turns ?? this.#turns;
     this.#session.restore(restoreCopy(saved?.cursor, this.#turns));
@@ -236,16 +285,18 @@ export class Conversation implements AsyncDisposable {
     if (!store) return;
     if (this.#lockFailure) throw this.#lockFailure;
     const { model, mode } = this.#choices;
+    const readOnly = this.#choices.readOnly || undefined;
     // It tells other commands of a change, so it must differ even within a millisecond.
     const updatedAt = new Date(Math.max(Date.now(), Date.parse(this.#savedAt ?? "1970") + 1)).toISOString();
-    const [cwd, turns] = [this.cwd, this.#turns];
+    const [{ cwd, worktree }, turns] = [this.#options, this.#turns];
     const cursor = saveCopy(this.#session, turns);
-    await store.save(this.id, { version: STORAGE_VERSION, cwd, updatedAt, model, mode, cursor, turns });
+    const session = { cwd, updatedAt, model, mode, readOnly, worktree, cursor, turns };
+    await store.save(this.id, { version: STORAGE_VERSION, ...session });
     this.#savedAt = updatedAt;
   }
 
   #launch(choices: Choices): Launch {
-    return createLaunch(this.#options, choices, !this.#options.store);
+    return createLaunch({ ...this.#options, cwd: this.workspace, policy: this.#policy }, choices, !this.#options.store);
   }
 
   /** Once it is disposed of, the pool may end the process to make room for another conversation's. */

@@ -27,6 +27,11 @@ export interface Hooks extends LaunchHooks {
   onQuestion?(questions: Question[], context: HookContext): Awaitable<Answer[] | undefined>;
 }
 
+/** What an answer of "always" covers: one MCP tool, and otherwise only the very same request. */
+export function permissionScope({ kind, title, detail, call }: PermissionRequest): string {
+  return JSON.stringify(call?.mcp ?? [kind, title, detail, call?.arguments]);
+}
+
 /** Runs the hooks of one turn. One that throws is reported to `fail`. */
 export class TurnHooks {
   readonly #opaqueCalls = new Map<string, Promise<void>>();

@@ -1,7 +1,14 @@
 /** Opening a session by its name, as the commands do. */
+import { join } from "node:path";
+import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import type { McpServer } from "../cursor/session.ts";
 import type { Engine } from "../engine/engine.ts";
+import { planWorktree, worktreeHome, type WorktreeRef, worktreesFolder } from "../workspace/worktree.ts";
 import { assertBelongs, type Choices, Conversation, type ConversationOptions } from "./conversation.ts";
+import type { SavedSession } from "./saved-session.ts";
 import { newSessionName, type SessionStore } from "./session-store.ts";
+import { UNSAVED } from "./session-worktree.ts";
 
 /** All that a command's flags say about its conversations. It is plain data, so that a keeper can be sent it. */
 export interface ConversationSpec {
@@ -14,6 +21,10 @@ export interface ConversationSpec {
   /** For a new session. A saved one keeps its own model and mode, unless they are in `asked`. */
   defaults: Choices;
   asked: Partial<Choices>;
+  /** Gives a new session a worktree. A saved one keeps its own in any case. */
+  worktree?: boolean;
+  instructions?: string;
+  mcpServers?: readonly McpServer[];
 }
 
 /** Where and how a command holds its conversations. */
@@ -24,7 +35,9 @@ export interface ConversationContext {
 }
 
 /** What differs between front ends, such as a user at the terminal and a script. */
-type Interaction = Partial<Pick<ConversationOptions, "host" | "hooks" | "onWait" | "keepWatching" | "spares">>;
+type Interaction = Partial<
+  Pick<ConversationOptions, "host" | "hooks" | "onWait" | "keepWatching" | "spares" | "mcpServers" | "onCommands">
+>;
 
 /** The session of that name, saved or new. It starts nothing. */
 export async function openConversation(
@@ -32,7 +45,7 @@ export async function openConversation(
   id: string = newSessionName(),
   interaction: Interaction = {},
 ): Promise<Conversation> {
-  const { cwd, policy, save, replaying, defaults, asked } = spec;
+  const { cwd, policy, save, replaying, defaults, asked, instructions, mcpServers } = spec;
   const saved = save ? await store.load(id) : undefined;
   if (saved) assertBelongs(id, saved, cwd);
   const choices = {
@@ -40,6 +53,29 @@ export async function openConversation(
     mode: asked.mode ?? saved?.mode ?? defaults.mode,
     approve: defaults.approve,
   };
-  const keeping = { store: save ? store : undefined, replaying };
-  return new Conversation({ engine, host: "repl", id, cwd, choices, policy, ...keeping, ...interaction });
+  const worktree = await checkWorktree(spec, saved, engine.env, id);
+  const given = { cwd, policy, instructions, mcpServers, replaying, worktree, store: save ? store : undefined };
+  return new Conversation({ engine, host: "repl", id, choices, ...given, ...interaction });
+}
+
+/** The worktree that the session has or is to get. Throws `usage` if it asks for one and cannot have it. */
+export async function checkWorktree(
+  { cwd, worktree, save, policy }: ConversationSpec,
+  saved: SavedSession | undefined,
+  env: Env,
+  name = "",
+): Promise<WorktreeRef | undefined> {
+  if (saved?.worktree || !worktree) return saved?.worktree;
+  if (saved)
+    throw new CursorxError("usage", "Only a new session can get a worktree.", { hint: "Choose another name." });
+  if (!save && !policy.readOnly) {
+    throw new CursorxError("usage", "The work in a worktree would be lost with a session that is not saved.", {
+      hint: "Save the session, or add --read-only.",
+    });
+  }
+  return planWorktree(
+    env,
+    save ? worktreeHome(env, name) : join(worktreesFolder(env), UNSAVED + crypto.randomUUID()),
+    cwd,
+  );
 }

@@ -1,5 +1,6 @@
 /** The format of a session's file. It is a promise to users, made in `docs/repl.md`. */
 import * as v from "valibot";
+import { WorktreeRef } from "../workspace/worktree.ts";
 import { MODES } from "./options.ts";
 
 export const STORAGE_VERSION = 1;
@@ -51,6 +52,10 @@ export const SavedSession = v.object({
   updatedAt: v.pipe(v.string(), v.isoTimestamp()),
   model: v.string(),
   mode: v.picklist(MODES),
+  /** Where Cursor works, if not in `cwd`. */
+  worktree: v.optional(WorktreeRef),
+  /** An editor left it in its read-only mode. */
+  readOnly: flag,
   /** Cursor's own copy, and how many of the turns it is known to hold. */
   cursor: v.optional(
     v.object({

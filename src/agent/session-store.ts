@@ -11,7 +11,10 @@ import { type Env, foldersOf, realDirectory } from "../core/folders.ts";
 import { suggest } from "../core/suggest.ts";
 import { tryLock } from "../wire/file-lock.ts";
 import { UndoHistory } from "../workspace/history.ts";
+import { inWorktree, worktreeHome } from "../workspace/worktree.ts";
 import { SavedSession, STORAGE_VERSION } from "./saved-session.ts";
+import { removeAbandonedWorktrees } from "./session-worktree.ts";
+import { countTurns } from "./undoable-turn.ts";
 
 export interface SessionSummary {
   name: string;
@@ -21,6 +24,18 @@ export interface SessionSummary {
   turns: number;
   /** The start of its first prompt. */
   title: string;
+  /** The top folder of its worktree, if it has one. */
+  worktree?: string;
+}
+
+/** What became of a session that was to be deleted. It is gone unless it is `inUse` or `unapplied`. */
+interface Removal {
+  name: string;
+  /** Unset if its file was damaged. */
+  session?: SavedSession;
+  inUse?: boolean;
+  /** Its worktree has changes that the project lacks, or may have. */
+  unapplied?: boolean;
 }
 
 type OnDamage = (error: CursorxError) => void;
@@ -92,13 +107,25 @@ export class SessionStore {
     return this.#tryLock(name, "reader").catch(() => undefined);
   }
 
-  /** What the session has changed in its workspace. It goes with the session. */
-  history(name: string, workspace: string): UndoHistory {
-    return new UndoHistory({ env: this.env, workspace, session: { name, undoFile: this.#path(name, "undo") } });
+  /** What the session has changed in files. It goes with the session. */
+  history(name: string, cwd: string, worktree?: SavedSession["worktree"]): UndoHistory {
+    const folder = realDirectory(cwd) ?? cwd;
+    const session = { name, undoFile: this.#path(name, "undo") };
+    return new UndoHistory({
+      env: this.env,
+      workspace: worktree ? inWorktree(worktree, folder) : folder,
+      session,
+      worktree,
+    });
   }
 
-  /** Deletes the sessions, and yields what each held unless it was damaged. One unknown name leaves all in place. */
-  async *remove(names: Iterable<string>): AsyncGenerator<{ name: string; session?: SavedSession }> {
+  /** Where a task of the session keeps its files. It goes with the session. */
+  taskFolder(name: string): string {
+    return this.#path(name, "task");
+  }
+
+  /** Deletes the sessions. One unknown name leaves all in place. Only `force` deletes work that was never applied. */
+  async *remove(names: Iterable<string>, { force = false } = {}): AsyncGenerator<Removal> {
     const wanted = new Set(names);
     for (const name of wanted) await this.assertExists(name);
     const drafts = await this.#drafts();
@@ -107,17 +134,17 @@ export class SessionStore {
       using _lock = await this.lockAtOnce(name);
       // A damaged file is the likeliest reason for a removal.
       const session = await this.load(name).catch(() => undefined);
-      await UndoHistory.remove(this.env, name);
-      await this.#delete(name, drafts);
-      yield { name, session };
+      const unapplied = !force && (await this.#hasUnapplied(name, session));
+      if (!unapplied) await this.#deleteWhole(name, drafts);
+      yield { name, session, ...(unapplied && { unapplied }) };
     }
   }
 
-  /** Deletes the sessions that were last used before `time`. One that is open is yielded as `inUse`, and stays. */
+  /** Deletes the sessions that were last used before `time`, as `remove` does. One that is open stays. */
   async *prune(
     time: number,
-    { dryRun, onDamage }: { dryRun: boolean; onDamage: OnDamage },
-  ): AsyncGenerator<{ name: string; session: SavedSession; inUse: boolean }> {
+    { dryRun, force, onDamage }: { dryRun: boolean; force?: boolean; onDamage: OnDamage },
+  ): AsyncGenerator<Removal & { session: SavedSession }> {
     const drafts = await this.#drafts();
     await using _sweep = dryRun ? undefined : this.#sweepAfterwards();
     for (const { name, updatedAt } of await this.#stamps(onDamage)) {
@@ -126,11 +153,9 @@ export class SessionStore {
       // A turn may have ended since the stamps were read.
       const session = await this.#loadOrReport(name, onDamage);
       if (session?.updatedAt !== updatedAt) continue;
-      if (lock && !dryRun) {
-        await UndoHistory.remove(this.env, name);
-        await this.#delete(name, drafts);
-      }
-      yield { name, session, inUse: !lock };
+      const unapplied = lock && !force && (await this.#hasUnapplied(name, session));
+      if (lock && !unapplied && !dryRun) await this.#deleteWhole(name, drafts);
+      yield { name, session, inUse: !lock, unapplied };
     }
   }
 
@@ -166,8 +191,16 @@ export class SessionStore {
       if (workspace !== undefined && realDirectory(cwd) !== workspace) continue;
       const session = await this.#loadOrReport(name, onDamage);
       if (!session) continue;
-      const { updatedAt, model, turns } = session;
-      yield { name, cwd, updatedAt, model, turns: turns.length, title: titleOf(session) };
+      const { updatedAt, model, turns, worktree } = session;
+      yield {
+        name,
+        cwd,
+        updatedAt,
+        model,
+        turns: turns.length,
+        title: titleOf(session),
+        ...(worktree && { worktree: worktree.path }),
+      };
     }
   }
 
@@ -201,17 +234,38 @@ export class SessionStore {
     return this.load(name).catch((error: unknown) => void onDamage(CursorxError.from(error)));
   }
 
+  async #hasUnapplied(name: string, session: SavedSession | undefined): Promise<boolean> {
+    if (!existsSync(session?.worktree?.path ?? worktreeHome(this.env, name))) return false;
+    if (!session?.worktree) return true;
+    const history = this.history(name, session.cwd, session.worktree);
+    if (!history.hasWorktreeStarted) return session.turns.length > 0;
+    // What cannot be compared may hold work.
+    const changes = await history.listChanges(countTurns(session.turns), {}).catch(() => ({ applied: false }));
+    return changes.applied === false;
+  }
+
+  async #deleteWhole(name: string, drafts: Map<string | undefined, string[]>): Promise<void> {
+    await rm(worktreeHome(this.env, name), { recursive: true, force: true });
+    await UndoHistory.remove(this.env, name);
+    await this.#delete(name, drafts);
+  }
+
   async #delete(name: string, drafts: Map<string | undefined, string[]>): Promise<void> {
     const stem = stemOf(name);
-    for (const file of [...(drafts.get(stem) ?? []), `${stem}.undo`, `${stem}.json`]) {
-      await rm(join(this.#folder, file), { force: true });
+    for (const file of [...(drafts.get(stem) ?? []), `${stem}.undo`, `${stem}.task`, `${stem}.json`]) {
+      await rm(join(this.#folder, file), { recursive: true, force: true });
     }
     // Windows cannot delete a file that is open, and an empty one does no harm.
     await rm(this.#path(name, "lock")).catch(() => {});
   }
 
   #sweepAfterwards(): AsyncDisposable {
-    return { [Symbol.asyncDispose]: () => UndoHistory.sweep(this.env) };
+    return {
+      [Symbol.asyncDispose]: async () => {
+        await UndoHistory.sweep(this.env);
+        await removeAbandonedWorktrees(this.env);
+      },
+    };
   }
 
   /** What kills have left of unfinished saves, by the stem of their session. */
@@ -226,7 +280,7 @@ export class SessionStore {
     });
   }
 
-  #path(name: string, extension: "json" | "lock" | "undo"): string {
+  #path(name: string, extension: "json" | "lock" | "undo" | "task"): string {
     return join(this.#folder, `${stemOf(name)}.${extension}`);
   }
 }

@@ -11,11 +11,13 @@ export interface Choices {
   model: string;
   mode: Mode;
   approve?: Approve;
+  /** No write and no shell, as `policy.readOnly` has it for a whole conversation. */
+  readOnly?: boolean;
 }
 
 /** What holds for a whole conversation. */
 export interface ConversationSetup
-  extends Pick<SessionOptions, "cwd" | "credentials" | "mcpServers">, Pick<SessionOwner, "spares"> {
+  extends Pick<SessionOptions, "cwd" | "credentials" | "mcpServers" | "onCommands">, Pick<SessionOwner, "spares"> {
   engine: Engine;
   /** The front end's name in the journal. */
   host: string;
@@ -29,8 +31,24 @@ export interface ConversationSetup
 }
 
 /** What Cursor is started with, for a turn of this conversation. */
-export function createLaunch(setup: ConversationSetup, { model, mode, approve }: Choices, ephemeral: boolean): Launch {
-  const { cwd, credentials, mcpServers, hooks, tools, policy: { readOnly, allow, deny, trust } = {} } = setup;
-  const policy: Policy = { allow, deny, trust, approve, fenced: readOnly ? ["shell", "write"] : [] };
-  return { cwd, credentials, mcpServers, hooks, policy, mode, model: { id: model }, tools: tools?.offered, ephemeral };
+export function createLaunch(setup: ConversationSetup, choices: Choices, ephemeral: boolean): Launch {
+  const {
+    cwd,
+    credentials,
+    mcpServers,
+    hooks,
+    onCommands,
+    tools,
+    policy: { readOnly, allow, deny, trust } = {},
+  } = setup;
+  const { model, mode, approve } = choices;
+  const policy: Policy = {
+    allow,
+    deny,
+    trust,
+    approve,
+    fenced: readOnly || choices.readOnly ? ["shell", "write"] : [],
+  };
+  const given = { cwd, credentials, mcpServers, hooks, onCommands, mode, ephemeral };
+  return { ...given, policy, model: { id: model }, tools: tools?.offered };
 }

@@ -14,12 +14,16 @@ export interface UndoableTurnInput {
   earlier: readonly SavedTurn[];
   /** A turn that cannot takes no snapshot. */
   canWrite: boolean;
+  /** Whether to warn of another turn that writes in the same folder. */
+  wantsRoom: boolean;
   backend: Backend;
   /** What the conversation has been told already of undo's faults. It is added to. */
   said: Set<string>;
   signal: AbortSignal;
 }
 
+const CROWDED =
+  "Another turn is writing in this folder, and the two may overwrite each other. --worktree gives a session its own copy.";
 const WRITING_TOOLS = ["edit", "write", "delete", "shell"];
 
 export function countTurns(turns: readonly SavedTurn[]): TurnCount {
@@ -99,12 +103,14 @@ export class UndoableTurn {
   }
 
   *#notices(): Generator<AgentEvent> {
-    const { said } = this.input;
+    const { said, wantsRoom } = this.input;
     const fault = this.#faults[0] ?? this.#recording?.recorder.fault;
-    const text = fault === undefined ? undefined : describeFault(fault);
-    if (text === undefined || said.has(text)) return;
-    said.add(text);
-    yield { type: "notice", text };
+    const isCrowded = wantsRoom && this.#recording?.isCrowded;
+    for (const text of [isCrowded && CROWDED, fault !== undefined && describeFault(fault)]) {
+      if (!text || said.has(text)) continue;
+      said.add(text);
+      yield { type: "notice", text };
+    }
   }
 
   async #tolerate<T>(work: Promise<T> | undefined): Promise<T | undefined> {

@@ -1,4 +1,5 @@
 /** How values are written for people, and for programs. */
+import type { PromptTotals } from "../engine/journal-queries.ts";
 
 /** JSON leaves DEL and the C1 controls bare, and a terminal would obey them. */
 export function jsonText(value: unknown, indent?: number): string {
@@ -24,4 +25,15 @@ export function timeOf(ms: number | undefined, decimals = 1): string | undefined
   if (ms < 1000) return `${ms} ms`;
   if (ms < 120_000) return `${(ms / 1000).toFixed(decimals)} s`;
   return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
+}
+
+export function totalsText({ prompts, warm, rebuilt, toolCalls, failures, usage }: PromptTotals): string {
+  const counts = [
+    `${counted(prompts, "prompt")} (${warm} warm, ${rebuilt} rebuilt)`,
+    counted(toolCalls, "tool call"),
+    counted(failures, "failure"),
+    usage &&
+      `by Cursor's count ${counted(usage.inputTokens, "token")} in and ${counted(usage.outputTokens, "token")} out`,
+  ];
+  return counts.filter(Boolean).join(", ");
 }

@@ -31,6 +31,11 @@ export function isSame(one: FileState, other: FileState): boolean {
   return one?.id === other?.id && one?.mode === other?.mode;
 }
 
+/** Whether a file or a link has changed, and not just a folder. */
+export function isFileChange({ before, after }: Transition): boolean {
+  return !isSame(before, after) && [before, after].some((state) => state && !isFolder(state));
+}
+
 export function folderState(mode: number): FileState {
   return { id: FOLDER_ID, mode, size: 0 };
 }

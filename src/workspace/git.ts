@@ -1,4 +1,5 @@
 /** Finding and running git. */
+import { devNull } from "node:os";
 import { dirname, join } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
@@ -13,7 +14,7 @@ export const NO_GIT = new CursorxError(
   },
 );
 
-export interface GitCall {
+interface GitCall {
   cwd: string;
   env: Env;
   input?: string;
@@ -22,6 +23,7 @@ export interface GitCall {
 }
 
 const MAC_STUB = "/usr/bin/git";
+const gitPaths = new WeakMap<Env, string>();
 
 /** The path of a git that can run. Without the developer tools, macOS's own would only open a dialog. */
 export async function findGit(env: Env, platform = process.platform): Promise<string | undefined> {
@@ -32,6 +34,13 @@ export async function findGit(env: Env, platform = process.platform): Promise<st
   return findProgram("git", env, platform, (file) => file !== MAC_STUB && canRun(file));
 }
 
+export async function requireGit(env: Env): Promise<string> {
+  const git = gitPaths.get(env) ?? (await findGit(env));
+  if (!git) throw NO_GIT;
+  gitPaths.set(env, git);
+  return git;
+}
+
 /** The git that undo would use, if there is one. Rejects if it does not run. */
 export async function describeGit(env: Env): Promise<{ path: string; version: string } | undefined> {
   const path = await findGit(env);
@@ -40,9 +49,29 @@ export async function describeGit(env: Env): Promise<{ path: string; version: st
   return { path, version: banner.toString().replace("git version", "").trim() };
 }
 
-/** Resolves to git's output. A repository's settings could name a monitor program, which is never started. */
+/** Resolves to git's output. No hook or monitor program that a repository's settings name is started. */
 export function runGit(git: string, args: string[], call: GitCall): Promise<Buffer> {
-  return run([git, "-c", "core.fsmonitor=", "-c", "core.longpaths=true", ...args], call);
+  const settings = [
+    "core.fsmonitor=",
+    `core.hooksPath=${devNull}`,
+    "core.longpaths=true",
+    "gc.auto=0",
+    "maintenance.auto=false",
+  ];
+  return run([git, ...settings.flatMap((setting) => ["-c", setting]), ...args], call);
+}
+
+/** Runs git in one of the user's folders, with the user's settings. `variables` are added to its environment. */
+export async function projectGit(
+  env: Env,
+  cwd: string,
+  args: string[],
+  { variables, ...call }: Pick<GitCall, "input" | "alsoFine"> & { variables?: Env } = {},
+): Promise<Buffer> {
+  // Under one of git's hooks, the environment names a repository and an index of its own.
+  const own = Object.fromEntries(Object.entries(env).filter(([name]) => !/^GIT_(?!CONFIG_|EXEC_PATH)/i.test(name)));
+  const quiet = { GIT_FLUSH: "0", GIT_NO_LAZY_FETCH: "1" };
+  return runGit(await requireGit(env), args, { cwd, env: { ...own, ...quiet, ...variables }, ...call });
 }
 
 /** The fields of an output that was asked for with `-z`. */

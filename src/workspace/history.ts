@@ -1,23 +1,24 @@
 /** All that one conversation has done to its workspace, and the way back. */
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
+import { join, relative, sep } from "node:path";
 import type { TextPart } from "../core/content.ts";
 import { hexDigest } from "../core/digest.ts";
 import type { Env } from "../core/folders.ts";
 import { undoNote } from "../cursor/prompts.ts";
 import { tryLock } from "../wire/file-lock.ts";
-import { isFolder, isSame } from "./file-state.ts";
-import { findGit, NO_GIT } from "./git.ts";
+import { isFileChange, type Transition } from "./file-state.ts";
+import { findGit, NO_GIT, requireGit } from "./git.ts";
 import { Ledger } from "./ledger.ts";
 import { joinAdjacent, WorkingTree } from "./moves.ts";
-import { formatPatch, type Patch } from "./patch.ts";
+import { type ChangedFile, countLines, formatPatch, netChanges, type Patch } from "./patch.ts";
 import { type RecordedTurn, type RecordingPlace, TurnRecorder } from "./recorder.ts";
 import { importUndoFile } from "./released-undo.ts";
-import type { UndoReport } from "./report.ts";
+import type { ApplyReport, UndoReport } from "./report.ts";
 import { Rewinder, type UndoOptions } from "./rewinder.ts";
 import { Snapshot, type SnapshotLimits } from "./snapshot.ts";
-import type { FileStep } from "./steps.ts";
 import { SnapshotStore } from "./store.ts";
+import { WorktreeChanges, type WorktreeRef } from "./worktree.ts";
 
 export interface HistoryOptions {
   env: Env;
@@ -28,6 +29,8 @@ export interface HistoryOptions {
     /** Where 0.2.0 kept the session's edits. */
     undoFile: string;
   };
+  /** The worktree that the workspace lies in. */
+  worktree?: WorktreeRef;
   limits?: SnapshotLimits;
 }
 
@@ -52,23 +55,41 @@ export interface DiffOptions {
 /** A turn that is being recorded. `end` must be called, and gives the paths of the files that it changed. */
 export interface Recording {
   recorder: TurnRecorder;
+  /** Another turn was writing in the workspace when this one began. */
+  isCrowded: boolean;
   end(): Promise<string[]>;
 }
 
+export interface ChangeList {
+  files: ChangedFile[];
+  /** With a worktree that has changes: whether the project has them all. */
+  applied?: boolean;
+}
+
 const FILES_IN_A_NOTE = 100;
+const UNRECORDED = "Other files may have changed, which were not recorded.";
+/** An apply takes a number this far past the last, which keeps it before the next turn's. */
+const APPLY_STEP = 2 ** -20;
+
+/** Whether a turn that can write is running in this folder, in any process. */
+export function isBeingWritten(env: Env, workspace: string): Promise<boolean> {
+  return SnapshotStore.of(env, workspace).isBeingWritten();
+}
 
 /** Its methods must not overlap, in this process or in several: the session's lock sees to that. */
 export class UndoHistory {
   readonly #place: RecordingPlace;
   readonly #session: HistoryOptions["session"];
+  readonly #worktree: WorktreeChanges | undefined;
   /** The lock that keeps an unsaved history alive. */
   #ownership: Disposable | undefined;
   #usedStore = false;
 
-  constructor({ env, workspace, session, limits }: HistoryOptions) {
+  constructor({ env, workspace, session, worktree, limits }: HistoryOptions) {
     const name = session ? historyName(session.name) : crypto.randomUUID();
     this.#place = { store: SnapshotStore.of(env, workspace), workspace, name, limits };
     this.#session = session;
+    this.#worktree = worktree && new WorktreeChanges(this.#place, worktree);
   }
 
   /** Deletes a session's history, in whichever workspace. Its bytes go with the next `sweep`. */
@@ -84,7 +105,7 @@ export class UndoHistory {
   /** Copies what the first snapshot will need, so that the first turn need not wait for that. */
   async warmUp(signal?: AbortSignal): Promise<void> {
     const { store, workspace, limits } = this.#place;
-    await store.findGit();
+    await requireGit(store.env);
     await using _store = await this.#open();
     await new Snapshot(store, workspace, { limits }).take(signal);
   }
@@ -92,17 +113,21 @@ export class UndoHistory {
   /** Takes the first snapshot of the turn that follows those counted. */
   async record({ turns }: TurnCount, signal?: AbortSignal): Promise<Recording> {
     const { store } = this.#place;
-    await store.findGit();
+    await requireGit(store.env);
     const inUse = await this.#open();
     const recorder = new TurnRecorder(this.#place, turns + 1);
+    // The mark only serves a warning, and the recorder reports a store that cannot be written.
+    const isCrowded = await store.isBeingWritten().catch(() => false);
+    const writing = await store.markWriting().catch(() => undefined);
     await recorder.start(signal);
     const end = async (): Promise<string[]> => {
       await using _store = inUse;
+      using _writing = writing;
       const turn = await recorder.finish();
       await this.#keep(turn);
       return turn ? listFiles(turn.steps) : [];
     };
-    return { recorder, end };
+    return { recorder, isCrowded, end };
   }
 
   /** Catches up on a kill or an upgrade, and gives what the model must be told. Call it before each turn. */
@@ -110,33 +135,18 @@ export class UndoHistory {
     if (!this.#exists) return undefined;
     await using _store = await this.#open();
     const ledger = await this.#load(count);
-    const news = { undone: [] as FileStep[], kept: [] as FileStep[], redone: [] as FileStep[] };
-    for (const turn of ledger.turns) {
-      const standing = new Set(ledger.standing(turn));
-      const undone = turn.steps.filter((step) => !standing.has(step) && step.heard !== "surely");
-      news.undone = news.undone.concat(undone);
-      news.redone = news.redone.concat([...standing].filter(({ heard }) => heard));
-      if (undone.length > 0) news.kept = news.kept.concat([...standing]);
-    }
-    if (news.undone.length + news.redone.length === 0) return undefined;
-    for (const step of [...news.undone, ...news.redone]) step.heard = "maybe";
+    const { undone, kept, redone } = ledger.takeNews();
+    if (undone.length + redone.length === 0) return undefined;
     await ledger.save();
-    const name = (steps: FileStep[]): string[] => {
-      const paths = [...new Set(steps.filter((step) => !isFolder(step.before ?? step.after)).map(({ path }) => path))];
-      const more = paths.length - FILES_IN_A_NOTE;
-      return more > 0 ? [...paths.slice(0, FILES_IN_A_NOTE), `… and ${more} more`] : paths;
-    };
-    const files = { undone: name(news.undone), kept: name(news.kept), redone: name(news.redone) };
-    return files.undone.length + files.redone.length > 0 ? undoNote(files) : undefined;
+    const cut = (paths: string[]): string[] =>
+      paths.length > FILES_IN_A_NOTE ? [...paths.slice(0, FILES_IN_A_NOTE), `… ${paths.length} in all`] : paths;
+    return undoNote({ undone: cut(undone), kept: cut(kept), redone: cut(redone) });
   }
 
   /** Call it once a turn that carried the note of `beforeTurn` has completed, since Cursor can forget any other. */
   async noteWasHeard(): Promise<void> {
     const ledger = await Ledger.load(this.#file("json"));
-    for (const turn of ledger.turns) {
-      const standing = new Set(ledger.standing(turn));
-      for (const step of turn.steps) step.heard = standing.has(step) ? undefined : "surely";
-    }
+    ledger.confirmNews();
     await ledger.save();
   }
 
@@ -165,18 +175,52 @@ export class UndoHistory {
     const { earlier, all, binary, meanwhile } = options;
     await using _store = this.#exists ? await this.#open() : undefined;
     const ledger = await (meanwhile ? Ledger.load(this.#file("json")) : this.#load(count));
-    const last = lastNumber(ledger, count);
+    const last = Math.floor(lastNumber(ledger, count));
     const turn = earlier ? ledger.earlierTurn(last, true) : ledger.turn(last);
-    const turns = all ? ledger.turns : turn ? [turn] : [];
-    const steps = turns.flatMap((each) => (all ? ledger.standing(each) : each.steps));
+    const steps = all ? (await this.#findAll(ledger)).steps : (turn?.steps ?? []);
 
     const { bytes, remarks } = await formatPatch(store, workspace, steps, { binary, net: all });
-    if (meanwhile) remarks.push("A turn is running, and is not shown until it has ended.");
+    if (meanwhile) remarks.push("A turn is running, so this may not be all.");
     else if (steps.length === 0 && all) remarks.push("No change of this session stands.");
     else if (steps.length === 0) remarks.push(...(await this.#explainNoChanges(ledger, count, options)).remarks);
-    else if (turns.some(({ incomplete }) => incomplete)) remarks.push("Other files may have changed, unrecorded.");
+    else if ((all ? ledger.turns : [turn]).some((each) => each?.incomplete)) remarks.push(UNRECORDED);
     if (!all && turn && ledger.moves(turn).length > 0) remarks.push("This turn has since been undone.");
     return { bytes, remarks };
+  }
+
+  /** It needs no lock, since it saves nothing. */
+  async listChanges(
+    count: TurnCount,
+    { lines, lastTurn }: { lines?: boolean; lastTurn?: boolean },
+  ): Promise<ChangeList> {
+    if (!this.#exists) return { files: [] };
+    const { store } = this.#place;
+    await using _store = await this.#open();
+    const ledger = await Ledger.load(this.#file("json"));
+    const { steps, applied } = await this.#findAll(ledger);
+    const chosen = lastTurn ? (ledger.turn(count.turns)?.steps ?? []) : steps;
+    const files = lines
+      ? await countLines(store, await netChanges(store, chosen))
+      : listFiles(chosen).map((path) => ({ path }));
+    return { files, ...(applied !== undefined && { applied }) };
+  }
+
+  /** Whether the worktree has been made and set up. */
+  get hasWorktreeStarted(): boolean {
+    return this.#worktree?.hasStart ?? false;
+  }
+
+  /** Notes the worktree as it is now, as that which `apply` compares it with. */
+  async startWorktree(): Promise<void> {
+    await using _store = await this.#open();
+    await this.#worktree?.markStart();
+  }
+
+  async apply(count: TurnCount): Promise<ApplyReport> {
+    if (!this.#worktree || (count.turns === 0 && !this.hasWorktreeStarted)) return { applied: [], conflicts: [] };
+    await using _store = await this.#open();
+    const ledger = await this.#load(count);
+    return await this.#worktree.apply(ledger, lastNumber(ledger, count) + APPLY_STEP);
   }
 
   /** For a conversation that was never saved: deletes its history, and all the bytes that only it needed. */
@@ -189,7 +233,8 @@ export class UndoHistory {
   }
 
   get #exists(): boolean {
-    return [this.#file("json"), this.#file("turn"), this.#session?.undoFile].some((file) => file && existsSync(file));
+    const files = [...["json", "turn", "base"].map((ending) => this.#file(ending)), this.#session?.undoFile];
+    return files.some((file) => file && existsSync(file));
   }
 
   async #open(): Promise<AsyncDisposable> {
@@ -198,6 +243,16 @@ export class UndoHistory {
     // A lock that cannot be made shows a store that cannot be written, which its next use reports.
     if (!this.#session) this.#ownership ??= await tryLock(this.#file("owner")).catch(() => undefined);
     return inUse;
+  }
+
+  /** All of the session's changes that stand: in a worktree, all that differs from its start. */
+  async #findAll(ledger: Ledger): Promise<{ steps: Transition[]; applied?: boolean }> {
+    if (!this.#worktree?.hasStart) return { steps: ledger.ownTurns.flatMap((turn) => ledger.standing(turn)) };
+    const { all, unapplied } = await this.#worktree.find(ledger);
+    const fromTop = (path: string): string =>
+      relative(this.#place.workspace, join(this.#worktree!.worktree.path, path)).replaceAll(sep, "/");
+    const applied = unapplied.some(isFileChange) ? false : all.some(isFileChange) || undefined;
+    return { steps: all.map((change) => ({ ...change, path: fromTop(change.path) })), applied };
   }
 
   /** The ledger, with all that a kill or 0.2.0 has left taken in. */
@@ -237,7 +292,7 @@ export class UndoHistory {
   ): Promise<Omit<UndoReport, "files">> {
     if (earlier) return { complete: true, remarks: ["No earlier turn's edits are kept."] };
     const last = lastNumber(ledger, count);
-    const turn = ledger.turn(last);
+    const turn = ledger.turn(Math.floor(last));
     if (turn ? turn.incomplete : count.lastCouldWrite) {
       const lacksGit = !(await findGit(this.#place.store.env));
       return { complete: false, remarks: [lacksGit ? NO_GIT.message : "What the last turn changed was not recorded."] };
@@ -266,9 +321,7 @@ function lastNumber(ledger: Ledger, { turns }: TurnCount): number {
 }
 
 /** The paths of the files that the steps leave changed. */
-function listFiles(steps: readonly FileStep[]): string[] {
-  const isChange = ({ before, after }: FileStep): boolean =>
-    !isSame(before, after) && [before, after].some((state) => state && !isFolder(state));
+function listFiles(steps: readonly Transition[]): string[] {
   const byPath = Map.groupBy(steps, ({ path }) => path);
-  return [...byPath].flatMap(([path, own]) => (joinAdjacent(own).some(isChange) ? path : []));
+  return [...byPath].flatMap(([path, own]) => (joinAdjacent(own).some(isFileChange) ? path : []));
 }

@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { readText, replaceFile } from "../core/files.ts";
-import { isFolder, Transition } from "./file-state.ts";
+import { isFileChange, Transition } from "./file-state.ts";
 import { RecordedTurn } from "./recorder.ts";
 import type { FileStep } from "./steps.ts";
 
@@ -76,6 +76,37 @@ export class Ledger {
     return turn.steps.filter((_, place) => !undone.has(place));
   }
 
+  /** Those of Cursor, without the applies. */
+  get ownTurns(): RecordedTurn[] {
+    return this.turns.filter(({ applies }) => !applies);
+  }
+
+  /** The files of which the model must hear: newly undone, left by such an undo, or redone. Call `save` after it. */
+  takeNews(): Record<"undone" | "kept" | "redone", string[]> {
+    const news = { undone: new Set<string>(), kept: new Set<string>(), redone: new Set<string>() };
+    for (const turn of this.ownTurns) {
+      const standing = new Set(this.standing(turn));
+      const isNew = (step: FileStep): boolean => (standing.has(step) ? Boolean(step.heard) : step.heard !== "surely");
+      const steps = turn.steps.filter(isFileChange);
+      const wasUndone = steps.some((step) => isNew(step) && !standing.has(step));
+      for (const step of steps) {
+        if (wasUndone && standing.has(step)) news.kept.add(step.path);
+        if (!isNew(step)) continue;
+        news[standing.has(step) ? "redone" : "undone"].add(step.path);
+        step.heard = "maybe";
+      }
+    }
+    return { undone: [...news.undone], kept: [...news.kept], redone: [...news.redone] };
+  }
+
+  /** Notes that the model knows what is undone. */
+  confirmNews(): void {
+    for (const turn of this.turns) {
+      const standing = new Set(this.standing(turn));
+      for (const step of turn.steps) step.heard = standing.has(step) ? undefined : "surely";
+    }
+  }
+
   /** Whether an undo has dealt with the turn, even if it had to leave some of it. */
   isPassed({ number }: RecordedTurn): boolean {
     return this.undos.some((undo) => undo.turn === number && !undo.redone);
@@ -84,8 +115,8 @@ export class Ledger {
   /** The latest turn before the last one that still has steps to undo, leaving aside commands that were declined. */
   earlierTurn(last: number, withCommands: boolean): RecordedTurn | undefined {
     return this.turns.findLast((turn) => {
-      const counts = ({ during, before, after }: FileStep): boolean =>
-        !this.isPassed(turn) || ((withCommands || !during) && !isFolder(before ?? after));
+      const counts = (step: FileStep): boolean =>
+        !this.isPassed(turn) || ((withCommands || !step.during) && isFileChange(step));
       return turn.number < last && this.standing(turn).some(counts);
     });
   }

@@ -17,7 +17,13 @@ export interface Patch {
   remarks: string[];
 }
 
-export interface PatchOptions {
+export interface ChangedFile {
+  path: string;
+  added?: number;
+  removed?: number;
+}
+
+interface PatchOptions {
   /** Gives binary files whole, where a person is only told that they differ. */
   binary?: boolean;
   /** One change for each file, and only of the project's own, in place of a section for each source. */
@@ -33,12 +39,12 @@ export async function formatPatch(
 ): Promise<Patch> {
   const top = findRepositoryTop(workspace) ?? workspace;
   const remarks = new Set<string>();
-  const canShow = ({ path, before, after }: Transition): boolean => {
-    const isKept = [before, after].every((state) => !state || store.has(state.id));
+  const canShow = (change: Transition): boolean => {
+    const [{ path }, isKnown] = [change, isKept(store, change)];
     const isProjects = !/(^|[\\/])\.git([\\/]|$)/i.test(path) && (!net || isWithin(top, resolve(workspace, path)));
-    if (!isKept) remarks.add(`${path} changed too, and what it held is not known.`);
+    if (!isKnown) remarks.add(`${path} changed too, and what it held is not known.`);
     else if (!isProjects) remarks.add(`${path} changed too, which is no file of the project.`);
-    return isKept && isProjects;
+    return isKnown && isProjects;
   };
   const named = (change: Transition): Transition => {
     const path = workspacePath(top, resolve(workspace, change.path));
@@ -53,13 +59,26 @@ export async function formatPatch(
     const { during } = section[0]!;
     const isMarked = !net && steps.some((step) => step.during);
     if (isMarked) pieces.push(Buffer.from(during ? `# Changed ${during}\n` : "# Edited by Cursor\n"));
-    const trees = await Promise.all((["before", "after"] as const).map((side) => writeTree(store, changes, side)));
-    const format = ["-c", "core.quotePath=false", "diff-tree", "-r", "--patch", ...(binary ? ["--binary"] : [])];
-    pieces.push(await store.git([...format, ...trees]));
+    pieces.push(await diffTrees(store, changes, binary ? "--binary" : "--patch"));
   }
   // Latin-1 gives each byte a character, so any encoding comes through as it was.
   const text = redact(Buffer.concat(pieces).toString("latin1"), keysOf(store.env, {}));
   return { bytes: Buffer.from(text, "latin1"), remarks: [...remarks] };
+}
+
+/** Adds how many lines each change adds and removes, unless the file is binary or its bytes are not known. */
+export async function countLines(store: SnapshotStore, changes: Transition[]): Promise<ChangedFile[]> {
+  const numbered = changes.map((change, place) => ({ ...change, path: String(place) }));
+  const counts = await diffTrees(
+    store,
+    numbered.filter((change) => isKept(store, change)),
+    "--numstat",
+  );
+  const files: ChangedFile[] = changes.map(({ path }) => ({ path }));
+  for (const [, added, removed, place] of counts.toString().matchAll(/^(\d+)\t(\d+)\t(\d+)$/gm)) {
+    Object.assign(files[Number(place)]!, { added: Number(added), removed: Number(removed) });
+  }
+  return files;
 }
 
 /** One change for each file, from its first state. What the user did between its steps is left out, if it can be. */
@@ -86,6 +105,15 @@ function splitBySource(steps: readonly FileStep[]): FileStep[][] {
     else sections.push([step]);
   }
   return sections;
+}
+
+function isKept(store: SnapshotStore, { before, after }: Transition): boolean {
+  return [before, after].every((state) => !state || store.has(state.id));
+}
+
+async function diffTrees(store: SnapshotStore, changes: Transition[], format: string): Promise<Buffer> {
+  const trees = await Promise.all([writeTree(store, changes, "before"), writeTree(store, changes, "after")]);
+  return store.git(["-c", "core.quotePath=false", "diff-tree", "-r", format, ...trees]);
 }
 
 async function writeTree(store: SnapshotStore, changes: Transition[], side: "before" | "after"): Promise<string> {

@@ -6,7 +6,7 @@ import type { FileDiff, ToolCall, ToolKind } from "../core/events.ts";
 import { readText, replaceFile } from "../core/files.ts";
 import { isWithin, lineageOf, realDirectory } from "../core/folders.ts";
 import { callHeading, diffsOf } from "../core/wording.ts";
-import { folderState, isLink, isUnknown, statExactly, workspacePath } from "./file-state.ts";
+import { folderState, isLink, isUnknown, statExactly, Transition, workspacePath } from "./file-state.ts";
 import { type Claim, now, type ReportedEdit, type Sighting, type WritingCall } from "./sightings.ts";
 import { type SavedSnapshot, Snapshot, type SnapshotLimits } from "./snapshot.ts";
 import { FileStep, findSteps } from "./steps.ts";
@@ -20,6 +20,8 @@ export const RecordedTurn = v.object({
   commands: v.array(v.string()),
   /** Files may have changed that are in no step. */
   incomplete: v.optional(v.boolean()),
+  /** Set on an `apply`, which is numbered between two turns: the worktree's change behind each step. */
+  applies: v.optional(v.array(Transition)),
 });
 export type RecordedTurn = v.InferOutput<typeof RecordedTurn>;
 

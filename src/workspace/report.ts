@@ -1,4 +1,4 @@
-/** What an undo or a redo did, as data and in words. */
+/** What an undo, a redo or an apply did, as data and in words. */
 
 export interface UndoneFile {
   /** Relative to the workspace, unless it lies outside. A folder's ends in a slash. */
@@ -19,6 +19,18 @@ export interface UndoReport {
   files: UndoneFile[];
   /** Sentences on all else, such as that there was nothing to do. */
   remarks: string[];
+}
+
+/** Paths start at the top of the project. With any conflict, nothing was applied. */
+export interface ApplyReport {
+  applied: string[];
+  conflicts: { path: string; reason: string }[];
+}
+
+export function describeApply({ applied, conflicts }: ApplyReport): string[] {
+  const refusals = conflicts.map(({ path, reason }) => `Cannot apply ${path}: ${reason}.`);
+  if (refusals.length > 0) return [...refusals, "Nothing was changed."];
+  return applied.length > 0 ? applied.map((path) => `Applied ${path}.`) : ["There is nothing new to apply."];
 }
 
 /** The report as a sentence for each line. The caller makes them safe to show. */

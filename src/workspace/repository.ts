@@ -1,8 +1,8 @@
 /** What a snapshot asks of the project's own git repositories. They are only read, and run no hook or filter. */
 import { existsSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { type Env, lineageOf } from "../core/folders.ts";
-import { type GitCall, runGit, splitFields } from "./git.ts";
+import { lineageOf } from "../core/folders.ts";
+import { projectGit, splitFields } from "./git.ts";
 import type { SnapshotStore } from "./store.ts";
 
 /** As long as the file has this size and these times, it holds the blob `id`. */
@@ -93,15 +93,9 @@ export class Repository {
     return new Set(fields.filter((_, place) => place % 3 === 0 && fields[place + 1] === "filter"));
   }
 
-  async #git(args: string[], call: Pick<GitCall, "input" | "alsoFine"> = {}): Promise<Buffer> {
-    const env = { ...withoutOwnRepository(this.#store.env), GIT_FLUSH: "0", GIT_NO_LAZY_FETCH: "1" };
-    return runGit(await this.#store.findGit(), args, { cwd: this.#folder, env, ...call });
+  #git(args: string[], call?: Parameters<typeof projectGit>[3]): Promise<Buffer> {
+    return projectGit(this.#store.env, this.#folder, args, call);
   }
-}
-
-/** Under one of git's hooks, the environment names a repository and an index of its own. */
-function withoutOwnRepository(env: Env): Env {
-  return Object.fromEntries(Object.entries(env).filter(([name]) => !/^GIT_(?!CONFIG_)/i.test(name)));
 }
 
 function parseIndex(listing: Buffer): KnownFile[] {

@@ -17,7 +17,7 @@ import { errorCodeOf } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
 import { tryLock } from "../wire/file-lock.ts";
 import type { FileState } from "./file-state.ts";
-import { findGit, NO_GIT, runGit } from "./git.ts";
+import { requireGit, runGit } from "./git.ts";
 
 const BLOB_ID = /\b[\da-f]{40}\b/g;
 const LOCK_POLL_MS = 25;
@@ -32,7 +32,6 @@ export function blobId(bytes: Uint8Array): string {
 export class SnapshotStore {
   /** The object folders of the project's repositories. They are only ever read. */
   readonly lenders = new Set<string>();
-  #git: string | undefined;
 
   private constructor(
     readonly env: Env,
@@ -50,7 +49,7 @@ export class SnapshotStore {
 
   /** Readies the store. Until the result is disposed of, no process sweeps it. */
   async open(): Promise<AsyncDisposable> {
-    const lock = await this.#share();
+    const lock = await share(`${this.folder}.lock`);
     try {
       for (const name of ["objects", "refs", "histories"]) mkdirSync(this.path(name), { recursive: true, mode: 0o700 });
       if (!existsSync(this.path("HEAD"))) writeFileSync(this.path("HEAD"), "ref: refs/heads/main\n", { mode: 0o600 });
@@ -65,6 +64,17 @@ export class SnapshotStore {
         await this.#tidy().catch(() => {});
       },
     };
+  }
+
+  /** Shows, until it is disposed of, that a turn is writing in the workspace. The store is open. */
+  markWriting(): Promise<Disposable> {
+    return share(this.path("writing.lock"));
+  }
+
+  async isBeingWritten(): Promise<boolean> {
+    if (!existsSync(this.path("writing.lock"))) return false;
+    using alone = await tryLock(this.path("writing.lock"), "exclusive");
+    return !alone;
   }
 
   path(...names: string[]): string {
@@ -114,12 +124,6 @@ export class SnapshotStore {
     }
   }
 
-  async findGit(): Promise<string> {
-    this.#git ??= await findGit(this.env);
-    if (!this.#git) throw NO_GIT;
-    return this.#git;
-  }
-
   /** Runs git in the store, with none of the user's settings. Never write while `borrowing`: git would touch the lender. */
   async git(args: string[], options: { input?: string; borrowing?: boolean; index?: string } = {}): Promise<Buffer> {
     const { PATH, Path, SystemRoot } = this.env;
@@ -130,12 +134,12 @@ export class SnapshotStore {
       ...(options.index && { GIT_INDEX_FILE: options.index }),
       ...(lenders.length > 0 && { GIT_ALTERNATE_OBJECT_DIRECTORIES: lenders.join(delimiter) }),
     };
-    return runGit(await this.findGit(), args, { cwd: this.folder, env, input: options.input });
+    return runGit(await requireGit(this.env), args, { cwd: this.folder, env, input: options.input });
   }
 
   /** Deletes the files of one history. Its bytes go with the next sweep. */
   async removeHistory(name: string): Promise<void> {
-    for (const ending of ["json", "turn", "start"]) {
+    for (const ending of ["json", "turn", "start", "base"]) {
       await rm(this.path("histories", `${name}.${ending}`), { force: true });
     }
   }
@@ -145,15 +149,6 @@ export class SnapshotStore {
     if (!existsSync(this.folder)) return;
     await writeFile(this.path("sweep-due"), "", { mode: 0o600 });
     await this.#tidy();
-  }
-
-  async #share(): Promise<Disposable> {
-    for (; ; await sleep(LOCK_POLL_MS)) {
-      const lock = await tryLock(`${this.folder}.lock`, "reader");
-      // A sweep that empties the store deletes its lock too.
-      if (lock && existsSync(`${this.folder}.lock`)) return lock;
-      lock?.[Symbol.dispose]();
-    }
   }
 
   async #tidy(): Promise<void> {
@@ -203,6 +198,15 @@ export class SnapshotStore {
 
   #objectPath(id: string): string {
     return this.path("objects", id.slice(0, 2), id.slice(2));
+  }
+}
+
+async function share(file: string): Promise<Disposable> {
+  for (; ; await sleep(LOCK_POLL_MS)) {
+    const lock = await tryLock(file, "reader");
+    // A sweep that empties the store deletes its lock too.
+    if (lock && existsSync(file)) return lock;
+    lock?.[Symbol.dispose]();
   }
 }
 
