@@ -13,6 +13,7 @@ import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
 import type { Aliases } from "./models/ids.ts";
 import { type Profile, withScratchProfile } from "./profile.ts";
 import type { Credentials, LaunchHooks, McpServer } from "./session.ts";
+import { userFolderVariables } from "./user-config.ts";
 import { abortable, type Wait, within } from "./waiting.ts";
 
 export interface CliOptions {
@@ -150,6 +151,7 @@ export function childEnvironment(
   return {
     ...inherited,
     ...Object.fromEntries(gitBash.map((name) => [name, undefined])),
+    ...userFolderVariables(inherited),
     ...profile.variables,
     ...proxyVariables(inherited),
     PWD: cwd,

@@ -38,12 +38,24 @@ type Config = v.InferOutput<typeof Config>;
 /** Where the user's own Cursor CLI keeps its settings. */
 export function userConfigFolder(env: Env): string {
   const xdg = env.XDG_CONFIG_HOME && join(env.XDG_CONFIG_HOME, "cursor");
-  return env.CURSOR_CONFIG_DIR || xdg || join(foldersOf(env).home, ".cursor");
+  return env.CURSORX_USER_CONFIG_DIR || env.CURSOR_CONFIG_DIR || xdg || join(foldersOf(env).home, ".cursor");
 }
 
 /** Where it keeps its trust markers, MCP approvals and transcripts. */
 export function userDataFolder(env: Env): string {
-  return env.CURSOR_DATA_DIR || join(foldersOf(env).home, ".cursor");
+  return env.CURSORX_USER_DATA_DIR || env.CURSOR_DATA_DIR || join(foldersOf(env).home, ".cursor");
+}
+
+/**
+ * The variables that name the user's own folders to all that Cursor starts. A cursorx among those would else take a
+ * profile for the user's, and lose their deny rules once that profile is deleted.
+ */
+export function userFolderVariables(env: Env): Env {
+  return {
+    CURSORX_USER_CONFIG_DIR: userConfigFolder(env),
+    CURSORX_USER_DATA_DIR: userDataFolder(env),
+    CURSOR_DATA_DIR: env.CURSOR_DATA_DIR && userDataFolder(env),
+  };
 }
 
 /** The part of a data folder that is about `workspace`. */

@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
+import { childEnvironment } from "../../src/cursor/cli.ts";
 import { spellOut } from "../../src/cursor/permission-rules.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
 import { readDenier } from "../../src/cursor/user-config.ts";
@@ -104,4 +105,14 @@ test("of Claude Code's settings, only a change of hooks changes what a session s
   }
 
   expect(digests.map((digest) => digests.indexOf(digest))).toEqual([0, 0, 2, 2, 4]);
+});
+
+test("a cursorx that Cursor starts keeps the user's rules and folders after that Cursor's profile has gone", async () => {
+  await using run = driven();
+  run.put("home/.cursor/cli-config.json", { permissions: { deny: ["Read(.env)"] } });
+  await (await run.open({ ephemeral: true })).close();
+  const { env } = run.cli.processes[0];
+
+  expect((await readDenier(env, run.cli.workspace))(join(run.cli.workspace, ".env"))).toBe("Read(.env)");
+  expect(childEnvironment(env, { variables: {} }, "/").CURSOR_DATA_DIR).toBe(join(run.cli.home, ".cursor"));
 });
