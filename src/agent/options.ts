@@ -65,7 +65,7 @@ export interface PromptOptions<S extends Schema = Schema> {
 const text = v.pipe(v.string(), v.nonEmpty());
 const texts = v.optional(v.record(v.string(), v.string()));
 const serverName = v.pipe(text, v.notValue(SERVER_NAME));
-const server = v.union([
+export const MCP_SERVER = v.union([
   v.strictObject({ name: serverName, url: v.pipe(text, v.url()), headers: texts }),
   v.strictObject({ name: serverName, command: text, args: v.optional(v.array(v.string())), env: texts }),
 ]);
@@ -110,7 +110,7 @@ const AGENT_OPTIONS: Record<keyof CursorAgentOptions, OptionRule> = {
   maxPromptsPerHour,
   maxToolCalls,
   mcpServers: rule(
-    v.array(server),
+    v.array(MCP_SERVER),
     `a list of { name, url, headers? } or { name, command, args?, env? }, none named ${SERVER_NAME}`,
   ),
   hooks: object,

@@ -1,6 +1,5 @@
-import { isatty } from "node:tty";
 import type { ConversationSpec } from "../agent/open-conversation.ts";
-import { CursorxError } from "../core/errors.ts";
+import { readBackgroundInput } from "../control/background.ts";
 import type { Settings } from "../core/settings.ts";
 import { onTermination } from "../core/signals.ts";
 import type { KeeperInput } from "../keeper/finder.ts";
@@ -17,8 +16,9 @@ export interface KeeperSetup extends Omit<ConversationSpec, "defaults" | "asked"
 export default defineCommand({
   flags: {},
   async run({ env }) {
-    const input = isatty(0) ? undefined : ((await Bun.stdin.json().catch(() => undefined)) as KeeperInput<KeeperSetup>);
-    if (!input) throw new CursorxError("usage", "A keeper is started by `cursorx repl -p --warm`.");
+    const input = await readBackgroundInput<KeeperInput<KeeperSetup>>(
+      "A keeper is started by `cursorx repl -p --warm`.",
+    );
     const { settings, cwd, save } = input.fixed;
     const engine = await loadEngine(settings, env);
     const keeper = new Keeper({ key: input.key, cwd, save, engine });

@@ -3,27 +3,23 @@ import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import type { Attachment } from "../agent/attachments.ts";
 import type { ConversationContext, ConversationSpec } from "../agent/open-conversation.ts";
-import { APPROVALS, MODES } from "../agent/options.ts";
 import { SessionStore } from "../agent/session-store.ts";
 import type { Part } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
-import { type Env, expandHome, requireDirectory } from "../core/folders.ts";
+import { type Env, expandHome } from "../core/folders.ts";
 import type { Settings } from "../core/settings.ts";
-import { checkRules } from "../cursor/permission-rules.ts";
-import { type OpenOneShot, type ReplRequest, runOnce } from "../repl/one-shot.ts";
+import { detachOnce, type OpenOneShot, type ReplRequest, runOnce } from "../repl/one-shot.ts";
 import { readSchema } from "../repl/schema-flag.ts";
 import { jsonLine } from "../repl/script-output.ts";
+import { EXIT_IN_DOUBT } from "../tasks/outcome.ts";
 import { OutputError } from "../terminal/output.ts";
 import { ownCommand } from "../wire/own-command.ts";
 import type { KeeperSetup } from "./keeper.ts";
+import { CONVERSATION_FLAGS, createSpec, parseTimeout } from "./session-flags.ts";
 import { defineCommand, type FlagValues } from "./shared/command.ts";
 import { BUDGET_FLAGS, CURSOR_FLAGS, settingsOf } from "./shared/cursor-flags.ts";
 import { controlledEngine } from "./shared/engine.ts";
 import { warnOf } from "./shared/messages.ts";
-
-/** A timer cannot wait much longer. */
-const MAX_TIMEOUT_SECONDS = 2_000_000;
-const EXIT_IN_DOUBT = 5;
 
 const FLAGS = {
   print: { type: "boolean", short: "p", description: "Run one turn: the answer on stdout, progress on stderr" },
@@ -31,16 +27,14 @@ const FLAGS = {
   final: { type: "boolean", description: "Run one turn, and print only the text after its last tool call" },
   schema: { type: "string", valueHint: "file", description: "Run one turn, and print only JSON that fits this schema" },
   strict: { type: "boolean", description: "Run one turn, and exit with 5 if a call was refused" },
-  model: { type: "string", short: "m", valueHint: "id", description: "A model from `cursorx models`" },
-  mode: { type: "string", options: MODES, description: "Cursor's mode" },
+  detach: { type: "boolean", description: "Start one turn as a task, print its session's name, and exit" },
+  worktree: { type: "boolean", description: "Give a new session its own copy of the project" },
+  ...CONVERSATION_FLAGS,
   cwd: { type: "string", valueHint: "dir", description: "The workspace (default: this directory)" },
   file: { type: "string", multiple: true, valueHint: "file", description: "Attach a file; may be repeated" },
   image: { type: "string", multiple: true, valueHint: "file", description: "Attach an image; may be repeated" },
-  approve: { type: "string", options: APPROVALS, description: "How to answer Cursor's permission requests" },
-  allow: { type: "string", multiple: true, valueHint: "rule", description: "Allow, as in Shell(git); may be repeated" },
-  deny: { type: "string", multiple: true, valueHint: "rule", description: "Deny, as in Write(**); may be repeated" },
-  "read-only": { type: "boolean", description: "No write and no shell, whatever --approve says" },
-  trust: { type: "boolean", description: "Let Cursor run the project's own hooks" },
+  instructions: { type: "string", valueHint: "text", description: "Standing instructions, or @FILE that holds them" },
+  "mcp-config": { type: "string", valueHint: "file", description: "More MCP servers, in the form of mcp.json" },
   timeout: { type: "string", valueHint: "seconds", description: "Give up on a turn after this long" },
   continue: { type: "boolean", short: "c", description: "Continue this directory's last session" },
   session: { type: "string", short: "s", valueHint: "name", description: "Continue or start the named session" },
@@ -51,6 +45,13 @@ const FLAGS = {
   ...CURSOR_FLAGS,
 } as const;
 
+/** A task is followed through its saved session, which `--no-save` and a replay lack. */
+const EXCLUSIVE_FLAGS = [
+  ["continue", "session", "no-save"],
+  ["detach", "no-save"],
+  ["detach", "replay"],
+] as const;
+
 type ReplFlags = FlagValues<typeof FLAGS>;
 
 export default defineCommand({
@@ -58,17 +59,19 @@ export default defineCommand({
   operands: { name: "prompt", description: "What to ask; anything on stdin is added to it" },
 
   async run({ flags, operands, env }) {
-    const [one, other] = (["continue", "session", "no-save"] as const).filter((name) => flags[name]);
-    if (other) throw new CursorxError("usage", `Give --${one} or --${other}, not both.`);
+    for (const group of EXCLUSIVE_FLAGS) {
+      const [one, other] = group.filter((name) => flags[name]);
+      if (other) throw new CursorxError("usage", `Give --${one} or --${other}, not both.`);
+    }
     const settings = await settingsOf(flags, env);
-    const spec = specOf(flags, settings, env);
+    const spec = await readSpec(flags, settings, env);
     const store = new SessionStore(env);
     const request: ReplRequest = {
       text: operands.join(" "),
       attached: await attachments(flags, spec, env),
       notices: findUnattached(flags, operands),
       session: flags.continue ? await lastSession(store, spec.cwd) : flags.session,
-      timeoutSeconds: flags.timeout === undefined ? undefined : secondsOf(flags.timeout),
+      timeoutSeconds: parseTimeout(flags.timeout),
       env,
     };
 
@@ -78,21 +81,28 @@ export default defineCommand({
       // Cursor, and whatever it has left running, stays for as long as the user does.
       engine: await controlledEngine({ ...settings, idleMinutes: Infinity }, env, flags),
     });
-    const { print, json, final, schema, strict } = flags;
-    const asksForOneTurn = print || json || final || schema || strict;
+    const { print, json, final, schema, strict, detach, record } = flags;
+    const asksForOneTurn = print || json || final || schema || strict || detach;
     if (!asksForOneTurn && isatty(0) && isatty(1)) {
       const { runInteractive } = await import("../repl/interactive.ts");
       await runInteractive(await context(), request);
+      return 0;
+    }
+    const options = { json, final, strict, schema: schema === undefined ? undefined : await readSchema(schema, env) };
+    if (detach) {
+      const { startTask } = await import("../tasks/start.ts");
+      const { session, timeoutSeconds } = request;
+      const task = { spec, settings, session, timeoutSeconds, strict, record, schema: options.schema };
+      await detachOnce((prompt) => startTask(env, { ...task, prompt }), spec, request, options);
       return 0;
     }
     const cold: OpenOneShot = async (session, onWait) => {
       const { openConversation } = await import("../agent/open-conversation.ts");
       return openConversation(await context(), session, { onWait });
     };
-    // A recording is the command's own, so it cannot be left to a keeper.
-    const isWarm = settings.warm && !flags["no-warm"] && flags.record === undefined && !spec.replaying;
+    // A recording is the command's own, and a new worktree needs a Cursor of its own, so a keeper cannot help.
+    const isWarm = settings.warm && !flags["no-warm"] && record === undefined && !spec.replaying && !spec.worktree;
     const open = isWarm ? inKeeper(cold, spec, settings, env) : cold;
-    const options = { json, final, strict, schema: schema === undefined ? undefined : await readSchema(schema, env) };
     return (await runOnce(open, spec, request, options)).inDoubt ? EXIT_IN_DOUBT : 0;
   },
 
@@ -104,18 +114,15 @@ export default defineCommand({
   },
 });
 
-function specOf(flags: ReplFlags, settings: Settings, env: Env): ConversationSpec {
-  const { allow = [], deny = [] } = flags;
-  checkRules([...allow, ...deny]);
-  const replaying = flags.replay !== undefined;
+async function readSpec(flags: ReplFlags, settings: Settings, env: Env): Promise<ConversationSpec> {
+  const { instructions, "mcp-config": mcpConfig, worktree } = flags;
+  const spec = { ...createSpec(flags, settings, env), worktree };
+  if (instructions === undefined && mcpConfig === undefined) return spec;
+  const { readInstructions, readMcpConfig } = await import("./session-extras.ts");
   return {
-    cwd: requireDirectory(expandHome(flags.cwd ?? ".", env)),
-    // A replay starts no Cursor that could run a hook, and must not pass for a real session.
-    policy: { readOnly: flags["read-only"], allow, deny, trust: flags.trust || replaying },
-    save: !flags["no-save"] && !replaying,
-    replaying,
-    defaults: { model: settings.model, mode: "agent", approve: settings.approve },
-    asked: { model: flags.model, mode: flags.mode },
+    ...spec,
+    instructions: instructions && (await readInstructions(instructions, env)),
+    mcpServers: mcpConfig === undefined ? undefined : await readMcpConfig(mcpConfig, env, spec.cwd),
   };
 }
 
@@ -158,13 +165,4 @@ async function lastSession(store: SessionStore, cwd: string): Promise<string> {
   throw new CursorxError("usage", `There is no session to continue in ${cwd}.`, {
     hint: "Leave out --continue to start one.",
   });
-}
-
-function secondsOf(text: string): number {
-  const seconds = Number(text);
-  if (seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS) return seconds;
-  throw new CursorxError(
-    "usage",
-    `--timeout must be a number of seconds above 0 and at most ${MAX_TIMEOUT_SECONDS}, not ${JSON.stringify(text)}.`,
-  );
 }

@@ -85,6 +85,11 @@ export class Link implements Disposable {
     }
   }
 
+  /** Lets this process end while the link is open. */
+  unref(): void {
+    this.#socket.unref();
+  }
+
   [Symbol.dispose](): void {
     this.#socket.destroy();
     this.#peer.fail(new HungUp("it hung up"));

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { getPriority } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { BACKGROUND_POLL_MS, BACKGROUND_START_MS, startInBackground } from "../control/background.ts";
 import { call, controlFolder, listings } from "../control/channel.ts";
 import type { Link } from "../control/link.ts";
 import type { Env } from "../core/folders.ts";
@@ -35,9 +36,6 @@ const SHELL_VARIABLE = /^(_|OLDPWD|PWD|SHLVL|CMD_DURATION_MS|LAST_EXIT_CODE|=.*)
  */
 const JOB_VARIABLE = /^(PARALLEL_(SEQ|JOBSLOT0?|PID|TMP)|HYPERFINE_\w+|ATUIN_HISTORY_ID)$/;
 
-const START_MS = 15_000;
-const POLL_MS = 5;
-
 /** Reaches the keeper that a launch asks for. */
 export class KeeperFinder {
   readonly #launch: KeeperLaunch;
@@ -65,29 +63,13 @@ export class KeeperFinder {
   /** Of equal commands that come at once, the one that gets the lock starts the keeper for all. */
   async start(): Promise<Link | undefined> {
     const { tryLock } = await import("../wire/file-lock.ts");
-    for (const deadline = Date.now() + START_MS; Date.now() < deadline; await sleep(POLL_MS)) {
-      using lock = await tryLock(join(controlFolder(this.#launch.env), "start.lock"));
-      const found = await this.find();
-      if (found) return found;
-      if (lock) return await this.#spawn(deadline);
-    }
-    return undefined;
-  }
-
-  /** Gives `undefined` if the new keeper exits, or does not answer by the deadline. */
-  async #spawn(deadline: number): Promise<Link | undefined> {
     const { env, command, fixed } = this.#launch;
     const input: KeeperInput<object> = { key: this.#key, fixed };
-    const child = Bun.spawn(command, {
-      env,
-      stdio: [Buffer.from(JSON.stringify(input)), "ignore", "ignore"],
-      detached: true,
-      windowsHide: true,
-    });
-    child.unref();
-    for (; Date.now() < deadline && child.exitCode === null && !child.signalCode; await sleep(POLL_MS)) {
+    for (const deadline = Date.now() + BACKGROUND_START_MS; Date.now() < deadline; await sleep(BACKGROUND_POLL_MS)) {
+      using lock = await tryLock(join(controlFolder(env), "start.lock"));
       const found = await this.find();
       if (found) return found;
+      if (lock) return await startInBackground({ command, env, input }, () => this.find());
     }
     return undefined;
   }

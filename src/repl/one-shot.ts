@@ -1,5 +1,7 @@
 import { isatty } from "node:tty";
 import type { AgentEvent } from "../agent/events.ts";
+import type { ConversationSpec } from "../agent/open-conversation.ts";
+import { Stop } from "../control/stop.ts";
 import { type Part, textPart } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { errorCodeOf, readBounded } from "../core/files.ts";
@@ -7,11 +9,11 @@ import type { Env } from "../core/folders.ts";
 import { onTermination } from "../core/signals.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
+import { isInDoubt, REFUSED_UNDER_STRICT, Refusals } from "../tasks/outcome.ts";
+import type { StartedTask } from "../tasks/start.ts";
 import { OutputError, write } from "../terminal/output.ts";
 import { styleOf } from "../terminal/style.ts";
-import type { ConversationSpec } from "../agent/open-conversation.ts";
-import { finalOnly, type Format, jsonFormat, type ScriptEvent, textFormat } from "./script-output.ts";
-import { Stop } from "./stop.ts";
+import { finalOnly, type Format, jsonFormat, jsonLine, type ScriptEvent, textFormat } from "./script-output.ts";
 
 export interface ReplRequest {
   /** From the arguments. */
@@ -29,6 +31,8 @@ export interface ReplRequest {
 /** A conversation as a one-shot uses it, in this process or in a keeper. */
 export interface OneShot extends AsyncDisposable {
   readonly id: string;
+  /** Where Cursor works, if that is known. */
+  readonly workspace?: string;
   /** Never throws, and ends in one `done` or `error`. An abort cancels it, and so does stopping early. */
   turn(prompt: Part[], options: OneShotTurn): AsyncIterable<AgentEvent>;
 }
@@ -42,8 +46,6 @@ export interface OneShotTurn {
 export type OpenOneShot = (session: string | undefined, onWait: () => void) => Promise<OneShot>;
 
 export const WAITING_FOR_OTHER = "Waiting for another cursorx to finish its turn in this session.";
-
-const REFUSED_UNDER_STRICT = "A call was refused, which --strict takes for a failure.";
 
 type Show = (event: ScriptEvent) => Promise<void>;
 
@@ -69,24 +71,19 @@ export async function runOnce(
   using stop = new Stop(request.timeoutSeconds);
   using _signals = onTermination(() => stop.interrupt());
   const style = styleOf(process.stderr, request.env);
-  const format = json ? jsonFormat : textFormat(style, spec.cwd);
+  let workspace = (): string => spec.cwd;
+  const format = json ? jsonFormat : textFormat(style, () => workspace());
   const show = output(final || (schema && !json) ? finalOnly(format, { json }) : format, stop);
 
-  const prompt = await promptOf(request, stop, show);
-  if (prompt.length === 0) {
-    // Someone who runs it bare needs to hear of a missing CLI first.
-    const { Cli } = await import("../cursor/cli.ts");
-    if (!spec.replaying) await new Cli({ env: request.env }).command();
-    throw new CursorxError("usage", "There is no prompt.", {
-      hint: "Give it as an argument or on stdin, or run `cursorx repl` at a terminal.",
-    });
-  }
+  const prompt = await readPrompt(spec, request, stop, show);
   const onWait = (): void => void show({ type: "notice", text: WAITING_FOR_OTHER });
   await using conversation = await open(request.session, onWait);
+  workspace = () => conversation.workspace ?? spec.cwd;
   await show({ type: "session", name: conversation.id, cwd: spec.cwd });
   for (const text of request.notices) await show({ type: "notice", text });
 
-  let [refused, inDoubt] = [false, false];
+  const refusals = new Refusals();
+  let inDoubt = false;
   for await (const event of conversation.turn(prompt, { signal: stop.signal, schema })) {
     const failure = event.type === "done" && event.stopReason === "cancelled" ? stop.reason : undefined;
     const error = event.type === "error" ? event.error : failure;
@@ -95,17 +92,34 @@ export async function runOnce(
       if (!json) await show({ type: "error", error });
       throw error;
     }
-    // A request for permission is always refused here, since there is nobody to ask.
-    if (event.type === "permission" || (event.type === "tool" && event.call.status === "rejected")) refused = true;
+    refusals.add(event);
     if (event.type === "done") {
-      inDoubt = (strict && refused) || event.stopReason !== "end_turn";
-      if (strict && refused) await show({ type: "notice", text: REFUSED_UNDER_STRICT });
+      const refusedUnderStrict = Boolean(strict) && refusals.headings.length > 0;
+      inDoubt = isInDoubt(event, refusedUnderStrict);
+      if (refusedUnderStrict) await show({ type: "notice", text: REFUSED_UNDER_STRICT });
     }
     await show(event);
   }
   // A short turn can end before its output is found to be lost.
   if (stop.reason instanceof OutputError) throw stop.reason;
   return { inDoubt };
+}
+
+/** Hands the turn to `start`, and prints only the name of its session. */
+export async function detachOnce(
+  start: (prompt: Part[]) => Promise<StartedTask>,
+  spec: ConversationSpec,
+  request: ReplRequest,
+  { json }: ScriptOptions,
+): Promise<void> {
+  using stop = new Stop();
+  const show = output(
+    textFormat(styleOf(process.stderr, request.env), () => spec.cwd),
+    stop,
+  );
+  using task = await start(await readPrompt(spec, request, stop, show));
+  await write(json ? jsonLine({ type: "session", name: task.name, cwd: spec.cwd }) : `${task.name}\n`);
+  for (const text of [...request.notices, ...task.notices]) await show({ type: "notice", text });
 }
 
 /** Waits for a slow reader, which in turn slows Cursor. A reader that has gone, as `head` does, cancels the turn. */
@@ -125,7 +139,12 @@ function output(format: Format, stop: Stop): Show {
   };
 }
 
-async function promptOf({ text, attached }: ReplRequest, stop: Stop, show: Show): Promise<Part[]> {
+async function readPrompt(
+  spec: ConversationSpec,
+  { text, attached, env }: ReplRequest,
+  stop: Stop,
+  show: Show,
+): Promise<Part[]> {
   const piped = isatty(0) ? "" : new TextDecoder().decode(await readStdin(stop, show));
   if (piped.includes("\0")) {
     throw new CursorxError("usage", "What came on stdin is not UTF-8 text.", { hint: "--image attaches an image." });
@@ -134,7 +153,14 @@ async function promptOf({ text, attached }: ReplRequest, stop: Stop, show: Show)
   if (piped.includes("\ufffd"))
     await show({ type: "notice", text: "Bytes on stdin that are not UTF-8 were replaced." });
   const whole = [text, piped].filter((piece) => piece.trim()).join("\n\n");
-  return whole ? [textPart(whole), ...attached] : attached;
+  if (whole) return [textPart(whole), ...attached];
+  if (attached.length > 0) return attached;
+  // Someone who runs it bare needs to hear of a missing CLI first.
+  const { Cli } = await import("../cursor/cli.ts");
+  if (!spec.replaying) await new Cli({ env }).command();
+  throw new CursorxError("usage", "There is no prompt.", {
+    hint: "Give it as an argument or on stdin, or run `cursorx repl` at a terminal.",
+  });
 }
 
 async function readStdin(stop: Stop, show: Show): Promise<Uint8Array> {

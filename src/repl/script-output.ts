@@ -17,14 +17,14 @@ export type ScriptEvent = AgentEvent | { type: "session"; name: string; cwd: str
 /** What to write for an event. */
 export type Format = (event: ScriptEvent) => { stdout?: string; stderr?: string };
 
-export function jsonLine(event: ScriptEvent): string {
+export function jsonLine(event: ScriptEvent & { session?: string }): string {
   return `${jsonText({ version: EVENTS_VERSION, ...event })}\n`;
 }
 
 export const jsonFormat: Format = (event) => ({ stdout: jsonLine(event) });
 
 /** The answer on stdout, unchanged unless that is a terminal, and progress on stderr. */
-export function textFormat(style: Style, cwd: string): Format {
+export function textFormat(style: Style, workspace: () => string): Format {
   const toTerminal = isatty(1);
   const interleaved = toTerminal || isSameFile(1, 2);
   let [started, midLine] = [false, false];
@@ -38,7 +38,7 @@ export function textFormat(style: Style, cwd: string): Format {
     if (event.type === "text") return { stdout: answer(event.text) };
     if (event.type === "plan") return { stdout: endLine() + answer(`${started ? "\n" : ""}${planText(event.plan)}\n`) };
     if (event.type === "done" || event.type === "error") return { stdout: endLine() };
-    const lines = progressLines(event, style, cwd);
+    const lines = progressLines(event, style, workspace());
     if (lines.length === 0) return {};
     return { stdout: interleaved ? endLine() : undefined, stderr: `${lines.join("\n")}\n` };
   };

@@ -1,5 +1,6 @@
 import { readdirSync } from "node:fs";
 import { dirname } from "node:path";
+import type { Env } from "../core/folders.ts";
 import { readProcessFile, readProcessStat, START_TIME } from "../core/pid.ts";
 import { systemProgram } from "./programs.ts";
 import { type Process, spawn } from "./runtime.ts";
@@ -74,6 +75,19 @@ export function findStrays(table: ProcessRow[], rootGroup: number, earlier: Proc
     for (const row of table) if (row.parent === pid || row.group === pid) family.add(row);
   }
   return [...family].filter(({ group }) => group !== rootGroup);
+}
+
+/** Whether a Cursor that cursorx started is among this process's ancestors, even if the mark was not passed down. */
+export async function runsUnderCursor(env: Env): Promise<boolean> {
+  if (env[MARK] || process.platform === "win32") return Boolean(env[MARK]);
+  const mark = `${MARK}=`;
+  const table = process.platform === "linux" ? undefined : await bsdTable(mark);
+  for (let pid = process.ppid; pid > 1;) {
+    const row = table?.find((each) => each.pid === pid);
+    if (table ? row?.marked : `\0${readProcessFile(pid, "environ")}`.includes(`\0${mark}`)) return true;
+    pid = table ? (row?.parent ?? 0) : Number(readProcessStat(pid)[1]);
+  }
+  return false;
 }
 
 /** The living processes, from `/proc`. Those in `rootGroup` need no mark, which spares reading their environment. */

@@ -1,5 +1,7 @@
 import type { SessionSummary } from "../../agent/session-store.ts";
+import type { CursorxError } from "../../core/errors.ts";
 import { oneLine } from "../../core/printable.ts";
+import type { TaskState } from "../../tasks/status.ts";
 import { counted } from "../../terminal/format.ts";
 import { clipped, type Style } from "../../terminal/style.ts";
 import { aligned } from "../../terminal/table.ts";
@@ -10,12 +12,41 @@ const UNITS: [name: string, milliseconds: number][] = [
   ["minute", 60_000],
 ];
 
-/** One aligned line for each session, its name first. */
-export function sessionLines(sessions: SessionSummary[], style: Style, withDirectory: boolean): string[] {
-  const rows = sessions.map(({ name, updatedAt, turns, cwd, title }) =>
-    [name, age(updatedAt), counted(turns, "turn"), ...(withDirectory ? [cwd] : []), title].map(oneLine),
+/** `sessions --json` prints these. */
+export interface SessionRow extends SessionSummary {
+  state?: TaskState;
+  /** What a live turn is doing. */
+  activity?: string;
+  error?: CursorxError;
+  files?: string[];
+  /** Whether a worktree's changes are in the project. */
+  applied?: boolean;
+}
+
+/** One aligned line for each session, its name first. A column that no session fills is left out. */
+export function sessionLines(sessions: SessionRow[], style: Style, withDirectory: boolean): string[] {
+  const rows = sessions.map((session) => {
+    const { name, state = "", updatedAt, turns, cwd, title, activity, error } = session;
+    const news = activity ?? (state === "failed" ? error?.message : undefined);
+    return [
+      name,
+      state,
+      age(updatedAt),
+      counted(turns, "turn"),
+      describeChanges(session),
+      withDirectory ? cwd : "",
+      news ?? title,
+    ].map(oneLine);
+  });
+  const filled = (rows[0] ?? []).map((_, column) => rows.some((row) => row[column]));
+  return aligned(rows.map((row) => row.filter((_, column) => filled[column]))).map((line) =>
+    clipped(line, style.columns),
   );
-  return aligned(rows).map((line) => clipped(line, style.columns));
+}
+
+function describeChanges({ files = [], applied }: SessionRow): string {
+  if (files.length === 0) return "";
+  return counted(files.length, "file") + (applied === undefined ? "" : applied ? ", applied" : ", not applied");
 }
 
 function age(timestamp: string): string {

@@ -1,0 +1,184 @@
+import type { Conversation } from "../agent/conversation.ts";
+import { failure, isEnd, type TurnEnd } from "../agent/events.ts";
+import { openConversation } from "../agent/open-conversation.ts";
+import { formatOf } from "../agent/schemas.ts";
+import { SessionStore } from "../agent/session-store.ts";
+import { BACKGROUND_START_MS } from "../control/background.ts";
+import { Channel } from "../control/channel.ts";
+import type { Link, Methods } from "../control/link.ts";
+import { type Controllable, controlMethods, type RunningEntry } from "../control/requests.ts";
+import { Stop } from "../control/stop.ts";
+import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { withTimeLimit } from "../core/time-limit.ts";
+import { Cli } from "../cursor/cli.ts";
+import { requireTrust } from "../cursor/trust.ts";
+import type { Engine } from "../engine/engine.ts";
+import { stopped } from "../engine/managed-session.ts";
+import { isBeingWritten } from "../workspace/history.ts";
+import { Attendants } from "./attendance.ts";
+import { claimFolder, Place } from "./places.ts";
+import type { AttendParams, StartParams, StartReply, TaskSpec } from "./protocol.ts";
+import { TaskReport } from "./report.ts";
+import { RunFiles } from "./run-files.ts";
+import { requireNoTask, taskStillRuns } from "./status.ts";
+
+/** A task that has been accepted. */
+interface Accepted {
+  task: TaskSpec;
+  engine: Engine;
+  conversation: Conversation;
+  report: TaskReport;
+  place: Place;
+}
+
+const WAITING_FOR_SESSION = "Waiting for another turn in this session";
+
+/** The process of one task: it accepts the task from its starter, waits for a place, runs the turn and ends. */
+export class TaskProcess implements Controllable {
+  readonly #store: SessionStore;
+  readonly #since = Date.now();
+  readonly #attendants = new Attendants((request) => this.#accepted?.report.refusals.allow(request));
+  readonly #cancel = new AbortController();
+  /** What the task holds besides its own files. It is let go before the end is told, so that the next task finds it free. */
+  readonly #held = new AsyncDisposableStack();
+  readonly #files = new DisposableStack();
+  readonly #asked = Promise.withResolvers<{ starter: Link; accepting: Promise<StartReply> }>();
+  readonly #over = Promise.withResolvers<void>();
+  #accepted: Accepted | undefined;
+
+  constructor(
+    private readonly env: Env,
+    private readonly key: string,
+    private readonly loadEngine: (task: TaskSpec) => Promise<Engine>,
+  ) {
+    this.#store = new SessionStore(env);
+  }
+
+  async run(): Promise<void> {
+    using channel = new Channel(this.env, (caller) => this.#serve(caller), this.key);
+    await channel.announce();
+    const asked = await withTimeLimit(this.#asked.promise, BACKGROUND_START_MS, () => undefined);
+    try {
+      await asked?.accepting;
+      if (this.#accepted) await this.#work(this.#accepted);
+    } catch {
+      // The starter is told why the task was refused, and then hangs up.
+      await withTimeLimit(asked!.starter.closed, BACKGROUND_START_MS, () => {});
+    } finally {
+      await this.#held.disposeAsync();
+      this.#files.dispose();
+      this.#over.resolve();
+    }
+  }
+
+  running(): RunningEntry[] {
+    if (!this.#accepted) return [];
+    const { task, engine, conversation } = this.#accepted;
+    const { id, cwd, choices } = conversation;
+    const rows = engine.running();
+    return rows.length > 0
+      ? rows
+      : [{ id, host: task.host ?? "repl", cwd, model: choices.model, state: "waiting", since: this.#since }];
+  }
+
+  async stop(id?: string): Promise<string[]> {
+    const name = this.#accepted?.conversation.id;
+    if (name === undefined || (id !== undefined && id !== name)) return [];
+    await Promise.all([this.#accepted!.engine.stop(), this.cancel(stopped())]);
+    return [name];
+  }
+
+  /** Ends the turn as cancelled, or with `error`. Resolves once the task is over. */
+  cancel(error?: CursorxError): Promise<void> {
+    this.#cancel.abort(error);
+    return this.#over.promise;
+  }
+
+  #serve(caller: Link): Methods {
+    const start = (params: StartParams): Promise<StartReply> => {
+      const accepting = this.#accept(params);
+      this.#asked.resolve({ starter: caller, accepting });
+      if (params.endsWithStarter) void caller.closed.then(() => this.cancel());
+      return accepting;
+    };
+    return {
+      ...controlMethods(this),
+      start,
+      attend: (params: AttendParams, call) => this.#attendants.admit(params, call),
+      cancel: () => this.cancel(),
+    };
+  }
+
+  /** Makes every check that needs no Cursor, and then puts the task on record. */
+  async #accept(task: TaskSpec): Promise<StartReply> {
+    const { spec, settings, session, host = "repl" } = task;
+    const store = this.#store;
+    const engine = await this.loadEngine(task);
+    const onWait = (): void => this.#accepted?.report.update({ waiting: true, activity: WAITING_FOR_SESSION });
+    const conversation = await openConversation({ spec, engine, store }, session, {
+      host,
+      onWait,
+      hooks: this.#attendants.hooks,
+    });
+    const { id: name, choices } = conversation;
+    const saved = await store.load(name);
+    const inWorktree = Boolean(spec.worktree || saved?.worktree);
+    await requireNoTask(store, name);
+    await Promise.all([
+      new Cli({ env: this.env }).command(),
+      task.schema && formatOf(task.schema),
+      inWorktree ||
+        requireTrust(this.env, { cwd: spec.cwd, policy: { ...spec.policy, approve: choices.approve, fenced: [] } }),
+    ]);
+    const notices = inWorktree || spec.policy.readOnly ? [] : await this.#claimFolder(task);
+
+    const place = this.#held.use(new Place(this.env, settings.maxAgents));
+    this.#held.use(await store.hold(name));
+    await this.#held.use(conversation).ensureSaved();
+    const claimed = await RunFiles.claim(store, name);
+    if (!claimed) throw taskStillRuns(name);
+    this.#files.use(claimed.lock);
+    const waiting = !(await place.tryTake());
+    const activity = waiting ? `Waiting for a place, since maxAgents allows ${settings.maxAgents} at once` : "Starting";
+    const first = { key: this.key, turns: saved?.turns.length ?? 0, model: choices.model, waiting, activity };
+    const report = this.#files.use(new TaskReport(claimed.files, first, () => conversation.workspace));
+    await report.begin();
+    if (waiting) report.add({ type: "notice", text: `${activity}.` });
+    this.#accepted = { task, engine, conversation, report, place };
+    return { name, notices };
+  }
+
+  /** Returns a notice if another turn writes in the task's folder. */
+  async #claimFolder({ spec, alone }: TaskSpec): Promise<string[]> {
+    if (this.#held.use(await claimFolder(this.env, spec.cwd)) && !(await isBeingWritten(this.env, spec.cwd))) return [];
+    const crowded = `Another turn is writing in ${spec.cwd}.`;
+    if (alone) throw new CursorxError("busy", crowded, { hint: "Wait for it, or give this one a worktree." });
+    return [`${crowded} With --worktree, each has its own copy.`];
+  }
+
+  async #work(accepted: Accepted): Promise<void> {
+    const { task, conversation, report } = accepted;
+    const { signal } = this.#cancel;
+    const end = await this.#runTurn(accepted).catch((thrown: unknown) => failure(thrown, signal));
+    // Only clearing up can fail here, and the turn's own end says more.
+    await this.#held.disposeAsync().catch(() => {});
+    const error: unknown = signal.reason;
+    const wasStopped = end.type === "done" && end.stopReason === "cancelled" && error instanceof CursorxError;
+    const turns = (await this.#store.load(conversation.id).catch(() => undefined))?.turns.length ?? 0;
+    await report.end(wasStopped ? { type: "error", error } : end, turns, task.strict);
+  }
+
+  async #runTurn({ task, conversation, report, place }: Accepted): Promise<TurnEnd> {
+    await place.take(this.#cancel.signal);
+    report.update({ waiting: false, activity: "Starting" });
+    using limit = new Stop(task.timeoutSeconds);
+    const signal = AbortSignal.any([this.#cancel.signal, limit.signal]);
+    const onChangedFiles = (files: string[]): void => report.update({ files });
+    for await (const event of conversation.turn(task.prompt, { signal, schema: task.schema, onChangedFiles })) {
+      if (isEnd(event)) return limit.withTimeoutError(event) as TurnEnd;
+      report.add(event);
+    }
+    return { type: "done", stopReason: "cancelled" };
+  }
+}
