@@ -1,8 +1,8 @@
 import { isatty } from "node:tty";
-import { SessionStore } from "../agent/session-store.ts";
-import { countTurns } from "../agent/undoable-turn.ts";
+import { applySession, diffSession, redoSession, undoSession } from "../agent/session-changes.ts";
+import { asArgument, SessionStore } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
-import { type Env, realDirectory, requireDirectory } from "../core/folders.ts";
+import { type Env, requireDirectory } from "../core/folders.ts";
 import { oneLine } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
 import { cancelled } from "../cursor/failures.ts";
@@ -12,8 +12,7 @@ import { sessionMarkdown } from "../repl/export.ts";
 import { jsonText } from "../terminal/format.ts";
 import { print, write } from "../terminal/output.ts";
 import { styleOf } from "../terminal/style.ts";
-import type { TurnCount, UndoHistory } from "../workspace/history.ts";
-import { describeUndo, type UndoReport } from "../workspace/report.ts";
+import { describeApply, describeUndo, type UndoReport } from "../workspace/report.ts";
 import { defineCommand, type FlagValues, unknownWord } from "./shared/command.ts";
 import { prepare } from "./shared/engine.ts";
 import { log, warnOf } from "./shared/messages.ts";
@@ -25,6 +24,7 @@ const FLAGS = {
   commands: { type: "boolean", description: "undo: also what changed while commands ran" },
   "older-than": { type: "string", valueHint: "days", description: "prune: those not used for this long" },
   "dry-run": { type: "boolean", description: "prune: only say what would go" },
+  force: { type: "boolean", description: "rm, prune: also a worktree with changes that were never applied" },
 } as const;
 
 interface ActionInput {
@@ -47,9 +47,10 @@ const ACTIONS: Record<string, SessionAction> = {
   diff: { names: "one", flags: ["earlier", "all"], run: diff },
   undo: { names: "one", flags: ["earlier", "commands"], run: undo },
   redo: { names: "one", flags: [], run: redo },
+  apply: { names: "one", flags: [], run: apply },
   // `--json` changes nothing here, and scripts may pass it.
-  rm: { names: "some", flags: ["json"], run: remove },
-  prune: { names: "none", flags: ["older-than", "dry-run"], run: prune },
+  rm: { names: "some", flags: ["json", "force"], run: remove },
+  prune: { names: "none", flags: ["older-than", "dry-run", "force"], run: prune },
 };
 
 const DAY_MS = 86_400_000;
@@ -58,7 +59,7 @@ export default defineCommand({
   flags: FLAGS,
   operands: {
     name: "action",
-    description: "list (the default), show, diff, undo or redo [NAME], rm NAME… or prune",
+    description: "list (the default), show, diff, undo, redo or apply [NAME], rm NAME… or prune",
     complete([action, ...names], env) {
       if (action === undefined) return Object.keys(ACTIONS);
       const takes = ACTIONS[action]?.names;
@@ -94,55 +95,71 @@ async function show(input: ActionInput): Promise<void> {
 async function diff(input: ActionInput): Promise<void> {
   const { flags, store, env } = input;
   if (flags.earlier && flags.all) throw new CursorxError("usage", "Give --earlier or --all, not both.");
-  const name = await chosenName(input);
-  using lock = await store.lockAtOnce(name).catch(() => undefined);
-  const { history, count } = await loadHistory(store, name);
-  const { bytes, remarks } = await history.diff(count, { ...flags, binary: !isatty(1), meanwhile: !lock });
+  const { bytes, remarks } = await diffSession(store, await chosenName(input), { ...flags, binary: !isatty(1) });
   await (isatty(1) ? print(patchLines(bytes.toString(), styleOf(process.stdout, env))) : write(bytes));
   for (const remark of remarks) log.info(oneLine(remark));
 }
 
 function undo(input: ActionInput): Promise<number> {
-  return rewind(input, (history, count, signal) => history.undo(count, { ...input.flags, signal }));
+  return rewind(input, (name, signal) => undoSession(input.store, name, { ...input.flags, signal }));
 }
 
 function redo(input: ActionInput): Promise<number> {
-  return rewind(input, (history, count, signal) => history.redo(count, signal));
+  return rewind(input, (name, signal) => redoSession(input.store, name, signal));
+}
+
+async function apply(input: ActionInput): Promise<number> {
+  const name = await chosenName(input);
+  // It is all or nothing, so a first Ctrl-C lets it end.
+  using _signals = onTermination(() => {});
+  const report = await applySession(input.store, name);
+  await print(describeApply(report).map(oneLine));
+  return report.conflicts.length > 0 ? 1 : 0;
 }
 
 async function rewind(
   input: ActionInput,
-  work: (history: UndoHistory, count: TurnCount, signal: AbortSignal) => Promise<UndoReport>,
+  work: (name: string, signal: AbortSignal) => Promise<UndoReport>,
 ): Promise<number> {
   const name = await chosenName(input);
-  using _lock = await input.store.lockAtOnce(name);
-  const { history, count } = await loadHistory(input.store, name);
   const interruption = new AbortController();
   using _signals = onTermination(() => interruption.abort());
-  const report = await work(history, count, interruption.signal);
+  const report = await work(name, interruption.signal);
   await print(describeUndo(report).map(oneLine));
   if (!report.complete && interruption.signal.aborted) throw cancelled();
   return report.complete ? 0 : 1;
 }
 
-async function remove({ names, store, env }: ActionInput): Promise<void> {
+async function remove({ names, flags, store, env }: ActionInput): Promise<number> {
   const { cursor } = await prepare({}, env);
-  for await (const { name, session } of store.remove(names)) {
-    if (session?.cursor) await cursor.forget(session.cursor);
-    log.info(`Removed ${oneLine(name)}.`);
+  let exitCode = 0;
+  for await (const { name, session, unapplied } of store.remove(names, flags)) {
+    if (unapplied) exitCode = 1;
+    else if (session?.cursor) await cursor.forget(session.cursor);
+    log.info(unapplied ? keptUnapplied(name) : `Removed ${oneLine(name)}.`);
   }
+  return exitCode;
+}
+
+function keptUnapplied(name: string): string {
+  const apply = `cursorx sessions apply ${asArgument(name)}`;
+  return oneLine(`Kept ${name}, whose worktree has changes that were never applied. Run \`${apply}\`, or add --force.`);
 }
 
 async function prune({ flags, store, env }: ActionInput): Promise<void> {
-  const { "older-than": days = "", "dry-run": dryRun = false } = flags;
+  const { "older-than": days = "", "dry-run": dryRun = false, force } = flags;
   if (!/^\d+(\.\d+)?$/.test(days)) throw new CursorxError("usage", "prune needs --older-than and a number of days.");
   const { cursor } = await prepare({}, env);
   let found = false;
-  for await (const old of store.prune(Date.now() - Number(days) * DAY_MS, { dryRun, onDamage: warnOf })) {
+  for await (const old of store.prune(Date.now() - Number(days) * DAY_MS, { dryRun, force, onDamage: warnOf })) {
     found = true;
     const name = oneLine(old.name);
-    if (!old.inUse && !dryRun && old.session.cursor) await cursor.forget(old.session.cursor);
-    console.log(old.inUse ? `Kept ${name}, which is in use.` : `${dryRun ? "Would remove" : "Removed"} ${name}.`);
+    if (old.inUse) console.log(`Kept ${name}, which is in use.`);
+    else if (old.unapplied) console.log(keptUnapplied(old.name));
+    else {
+      if (!dryRun && old.session.cursor) await cursor.forget(old.session.cursor);
+      console.log(`${dryRun ? "Would remove" : "Removed"} ${name}.`);
+    }
   }
   if (!found) log.info("No session is that old.");
 }
@@ -154,9 +171,4 @@ async function chosenName({ names, store }: ActionInput): Promise<string> {
   }
   await store.assertExists(name);
   return name;
-}
-
-async function loadHistory(store: SessionStore, name: string): Promise<{ history: UndoHistory; count: TurnCount }> {
-  const { cwd, turns } = (await store.load(name))!;
-  return { history: store.history(name, realDirectory(cwd) ?? cwd), count: countTurns(turns) };
 }
