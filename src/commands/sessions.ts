@@ -7,18 +7,21 @@ import { oneLine } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
 import { cancelled } from "../cursor/failures.ts";
 import { patchLines } from "../repl/display/activity.ts";
-import { sessionLines } from "../repl/display/session-list.ts";
 import { sessionMarkdown } from "../repl/export.ts";
+import { requireNoTask } from "../tasks/status.ts";
 import { jsonText } from "../terminal/format.ts";
 import { print, write } from "../terminal/output.ts";
 import { styleOf } from "../terminal/style.ts";
 import { describeApply, describeUndo, type UndoReport } from "../workspace/report.ts";
+import { listSessions } from "./session-list.ts";
+import { waitForSessions } from "./session-wait.ts";
 import { defineCommand, type FlagValues, unknownWord } from "./shared/command.ts";
 import { prepare } from "./shared/engine.ts";
 import { log, warnOf } from "./shared/messages.ts";
 
 const FLAGS = {
-  json: { type: "boolean", description: "list, show: print JSON" },
+  json: { type: "boolean", description: "list, show: print JSON; wait: print the events" },
+  timeout: { type: "string", valueHint: "seconds", description: "wait: give up, and leave them running" },
   earlier: { type: "boolean", description: "diff, undo: the latest turn with changes before the last" },
   all: { type: "boolean", description: "diff: the whole session, as one patch" },
   commands: { type: "boolean", description: "undo: also what changed while commands ran" },
@@ -42,8 +45,9 @@ interface SessionAction {
 }
 
 const ACTIONS: Record<string, SessionAction> = {
-  list: { names: "none", flags: ["json"], run: list },
+  list: { names: "none", flags: ["json"], run: listSessions },
   show: { names: "one", flags: ["json"], run: show },
+  wait: { names: "some", flags: ["json", "timeout"], run: waitForSessions },
   diff: { names: "one", flags: ["earlier", "all"], run: diff },
   undo: { names: "one", flags: ["earlier", "commands"], run: undo },
   redo: { names: "one", flags: [], run: redo },
@@ -59,7 +63,7 @@ export default defineCommand({
   flags: FLAGS,
   operands: {
     name: "action",
-    description: "list (the default), show, diff, undo, redo or apply [NAME], rm NAME… or prune",
+    description: "list (the default), show, diff, undo, redo or apply [NAME], wait or rm NAME… or prune",
     complete([action, ...names], env) {
       if (action === undefined) return Object.keys(ACTIONS);
       const takes = ACTIONS[action]?.names;
@@ -74,17 +78,11 @@ export default defineCommand({
     if (stray) throw new CursorxError("usage", `${name} takes no --${stray}.`);
     if (action.names === "none" && names.length > 0) throw new CursorxError("usage", `${name} takes no names.`);
     if (action.names === "one" && names.length > 1) throw new CursorxError("usage", `${name} takes one name.`);
-    if (action.names === "some" && names.length === 0) throw new CursorxError("usage", "Name the sessions to remove.");
+    if (action.names === "some" && names.length === 0)
+      throw new CursorxError("usage", `${name} needs the names of sessions.`);
     return (await action.run({ names, flags, store: new SessionStore(env), env })) ?? 0;
   },
 });
-
-async function list({ flags, store, env }: ActionInput): Promise<void> {
-  const sessions = await Array.fromAsync(store.summaries(warnOf));
-  if (flags.json) console.log(jsonText(sessions, 2));
-  else if (sessions.length === 0) log.info("There are no saved sessions.");
-  else console.log(sessionLines(sessions, styleOf(process.stdout, env), true).join("\n"));
-}
 
 async function show(input: ActionInput): Promise<void> {
   const name = await chosenName(input);
@@ -131,6 +129,7 @@ async function rewind(
 }
 
 async function remove({ names, flags, store, env }: ActionInput): Promise<number> {
+  for (const name of names) await requireNoTask(store, name);
   const { cursor } = await prepare({}, env);
   let exitCode = 0;
   for await (const { name, session, unapplied } of store.remove(names, flags)) {

@@ -131,7 +131,7 @@ test("sessions lists the newest first, and rm removes Cursor's copy too", async 
   await ask(cli, "--session", "My task", "two");
 
   expect((await run(cli, "sessions")).stdout).toBe(
-    `My task  just now  1 turn  ${cli.workspace}  two\nfirst    just now  1 turn  ${cli.workspace}  one\n`,
+    `My task  completed  just now  1 turn  ${cli.workspace}  two\nfirst    completed  just now  1 turn  ${cli.workspace}  one\n`,
   );
   expect(await run(cli, "sessions", "rm", "first", "My tusk")).toMatchObject({
     exitCode: 2,
