@@ -24,6 +24,7 @@ const COMMANDS: Record<string, CommandEntry> = {
   stop: { description: "End conversations and their Cursor processes", load: () => import("./stop.ts") },
   doctor: { description: "Check what works with your Cursor CLI", load: () => import("./doctor.ts") },
   completion: { description: "Print a completion script for bash, zsh or fish", load: () => import("./completion.ts") },
+  task: { description: "Run a detached turn", hidden: true, load: () => import("./task.ts") },
   keeper: { description: "Hold Cursor open for repl --warm", hidden: true, load: () => import("./keeper.ts") },
   "put-back": {
     description: "Restore a program's default model after a killed run",
