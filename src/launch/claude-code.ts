@@ -175,10 +175,10 @@ function tierVariable(tier: string): string {
 }
 
 function listPickerRows({ menu }: Launch): object[] {
-  const rows = menu.choices.map(({ id, name, contextWindow }) => ({
-    model: toClaudeId(menu.require(id)),
-    label: name,
-    description: `${Math.round(contextWindow / 1000).toLocaleString("en")}k context`,
+  const rows = menu.listed.map(({ label, model }) => ({
+    model: toClaudeId(model),
+    label,
+    description: `${Math.round(model.contextWindow / 1000).toLocaleString("en")}k context`,
   }));
   // An alias may stand for a model that has a row already.
   return [...Map.groupBy(rows, ({ model }) => model).values()].map(([first]) => first!);
@@ -190,5 +190,5 @@ function listEfforts({ menu, model: starting }: Launch, withDefaults: boolean): 
     const effortLevel = model.effort ?? (withDefaults ? model.defaultEffort : undefined);
     return EFFORT_LEVELS.includes(effortLevel) ? [[toClaudeId(model).replace("[1m]", ""), { effortLevel }]] : [];
   };
-  return Object.fromEntries([...menu.choices.map(({ id }) => menu.require(id)), starting].flatMap(entry));
+  return Object.fromEntries([...menu.listed.map(({ model }) => model), starting].flatMap(entry));
 }

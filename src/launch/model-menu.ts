@@ -1,4 +1,4 @@
-import { choicesIn, type ModelChoice, spellModel, tokensOf } from "../core/model-choices.ts";
+import { choicesIn, spellModel, tokensOf } from "../core/model-choices.ts";
 import type { Effort, ModelInfo } from "../core/model.ts";
 import { type Aliases, expandAlias, findModel } from "../cursor/models/ids.ts";
 
@@ -26,8 +26,12 @@ export class ModelMenu {
     private readonly efforts: Readonly<Record<string, Effort>> = {},
   ) {}
 
-  get choices(): ModelChoice[] {
-    return this.families.flatMap(choicesIn);
+  /** What a picker offers. It leaves out an id that a broken alias hides. */
+  get listed(): { label: string; model: LaunchModel }[] {
+    return this.families.flatMap(choicesIn).flatMap(({ id, name: label }) => {
+      const model = this.find(id);
+      return model ? { label, model } : [];
+    });
   }
 
   /** Throws `model_unavailable`. */
