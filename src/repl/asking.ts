@@ -1,6 +1,6 @@
-import type { Hooks } from "../agent/hooks.ts";
+import { type Hooks, permissionScope } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
-import { oneLine } from "../core/printable.ts";
+import { oneLine, spelledOut } from "../core/printable.ts";
 import { dimmed, wrapped } from "../terminal/style.ts";
 import type { UndoneFile } from "../workspace/report.ts";
 import { readLine } from "./input/line-editor.ts";
@@ -53,9 +53,9 @@ export class Asker {
     return YES.test(await this.#read(choices, (line) => YES.test(line) || NO.test(line), signal));
   }
 
-  async #permission({ kind, title, detail, call }: PermissionRequest, signal: AbortSignal): Promise<boolean> {
-    // "Always" covers one MCP tool, and otherwise only the very same request.
-    const scope = JSON.stringify(call?.mcp ?? [kind, title, detail, call?.arguments]);
+  async #permission(request: PermissionRequest, signal: AbortSignal): Promise<boolean> {
+    const { kind, title, detail, call } = request;
+    const scope = permissionScope(request);
     if (this.#alwaysAllowed.has(scope)) return true;
 
     this.#heading(`Allow ${spelledOut(title)}?`);
@@ -119,9 +119,4 @@ export class Asker {
     if (answer) screen.print(wrapped(answer, style.columns, marker));
     return answer.trim();
   }
-}
-
-/** Spells out what `printable` would drop, and what would reorder a line, for text that a user must approve. */
-export function spelledOut(text: string): string {
-  return text.replace(/[^\P{Cc}\t\n]|\p{Bidi_Control}/gu, (hidden) => `\\u{${hidden.codePointAt(0)!.toString(16)}}`);
 }

@@ -151,14 +151,18 @@ class Repl implements Controls {
 
   async switchTo(name?: string): Promise<void> {
     using _wait = new TerminalWait(this.terminal, { label: "Switching" });
-    const spec = { ...this.context.spec, defaults: this.conversation.choices, asked: {} };
+    const worktree = this.context.spec.worktree && !(name && this.context.store.has(name));
+    const spec = { ...this.context.spec, defaults: this.conversation.choices, asked: {}, worktree };
     await this.#open(name, { ...this.context, spec });
   }
 
   /** Throws unless Cursor may start here. */
   async #askForTrust(): Promise<void> {
-    const { cwd, policy, defaults } = this.context.spec;
-    if (policy.trust || defaults.approve === "all") return;
+    const { cwd, policy, defaults, worktree, save } = this.context.spec;
+    const { session } = this.#request;
+    // A worktree leaves the hooks of an untrusted project out.
+    const hasWorktree = worktree || (save && session && (await this.context.store.load(session))?.worktree);
+    if (policy.trust || defaults.approve === "all" || hasWorktree) return;
     const hooks = await untrustedHooks(this.terminal.env, cwd);
     if (!hooks) return;
     const asker = new Asker(this.terminal, () => this.leave());
@@ -223,14 +227,18 @@ class Repl implements Controls {
 
   async #turn(text: string): Promise<void> {
     const { screen, style, env } = this.terminal;
-    const { spec } = this.context;
-    const mentions = [...new Map(mentionsIn(text, spec.cwd, env).map((file) => [file.path, file])).values()];
-    const prompt = [textPart(literal(text)), ...(await attach(mentions, spec, env)), ...this.#attached];
+    const { workspace, policy } = this.conversation;
+    const mentions = [...new Map(mentionsIn(text, workspace, env).map((file) => [file.path, file])).values()];
+    const prompt = [
+      textPart(literal(text)),
+      ...(await attach(mentions, { cwd: workspace, policy }, env)),
+      ...this.#attached,
+    ];
     if (mentions.length > 0) this.#printDim(`Attached ${mentions.map(({ name }) => name).join(", ")}`);
     this.#attached = [];
 
     screen.gap();
-    const view = new TurnView(screen, style, spec.cwd);
+    const view = new TurnView(screen, style, workspace);
     using wait = (this.#wait = new TerminalWait(this.terminal, view, this.#request.timeoutSeconds));
     for await (const event of this.conversation.turn(prompt, { signal: wait.signal })) {
       if (!this.#leaving.signal.aborted) view.show(wait.withTimeoutError(event));

@@ -6,8 +6,8 @@ import { CursorxError } from "../core/errors.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { oneLine } from "../core/printable.ts";
 import { didYouMean } from "../core/suggest.ts";
-import { journalFigures, type PromptTotals } from "../engine/journal-queries.ts";
-import { counted } from "../terminal/format.ts";
+import { journalFigures } from "../engine/journal-queries.ts";
+import { totalsText } from "../terminal/format.ts";
 import { clipped, type Style, wrapped } from "../terminal/style.ts";
 import { describeUndo, type UndoReport } from "../workspace/report.ts";
 import { errorLines, noticeLines, patchLines } from "./display/activity.ts";
@@ -212,17 +212,6 @@ function help(controls: Controls): string[] {
   ]);
   const announced = theirs.length > 0 ? ["", "Cursor's commands and skills", ...definitions(theirs, style)] : [];
   return [...definitions([...ours, ["", ""], ...KEYS], style), ...announced];
-}
-
-function totalsText({ prompts, warm, rebuilt, toolCalls, failures, usage }: PromptTotals): string {
-  const counts = [
-    `${counted(prompts, "prompt")} (${warm} warm, ${rebuilt} rebuilt)`,
-    counted(toolCalls, "tool call"),
-    counted(failures, "failure"),
-    usage &&
-      `by Cursor's count ${counted(usage.inputTokens, "token")} in and ${counted(usage.outputTokens, "token")} out`,
-  ];
-  return counts.filter(Boolean).join(", ");
 }
 
 /** A model, the endings that its id takes, and its aliases. */

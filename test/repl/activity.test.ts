@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { spelledOut } from "../../src/repl/asking.ts";
+import { spelledOut } from "../../src/core/printable.ts";
 import { toolDetails, toolLine, usageLines } from "../../src/repl/display/activity.ts";
 import { styleOf } from "../../src/terminal/style.ts";
 
