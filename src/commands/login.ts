@@ -26,7 +26,7 @@ export default defineCommand({
 });
 
 /** The link is printed too, so a machine without a browser loses nothing. */
-function openBrowser(url: string, env: Env): void {
+export function openBrowser(url: string, env: Env): void {
   const [opener, ...args] =
     process.platform === "win32"
       ? [systemProgram("rundll32.exe"), "url.dll,FileProtocolHandler"]

@@ -20,6 +20,20 @@ export function acpViolations(messages: Message[]): string[] {
   });
 }
 
+/** The same for the messages that an agent sent. `requests` are the client's, which tell what each reply answers. */
+export function agentViolations(messages: Message[], requests: Message[]): string[] {
+  const definition = (method: unknown, suffix: string): string | undefined =>
+    definitions.find(([name, it]) => name.endsWith(suffix) && it["x-method"] === method)?.[0];
+  return messages.flatMap((message) => {
+    const { id, method, params, result, error } = message;
+    const answered = requests.find((request) => request.method && request.id === id)?.method;
+    const call = definition(method, id === undefined ? "Notification" : "Request");
+    const name = method ? call : error ? "Error" : definition(answered, "Response");
+    const fault = name ? check(name, params ?? error ?? result) : "It is no message of the protocol";
+    return fault ? [`${fault} in ${JSON.stringify(message).slice(0, 300)}`] : [];
+  });
+}
+
 function faultOf(message: Message): string | undefined {
   const { jsonrpc, id, method, params, result, error } = message;
   if (jsonrpc !== "2.0") return 'jsonrpc is not "2.0"';

@@ -1,0 +1,141 @@
+import type * as acp from "@agentclientprotocol/sdk";
+import { type Hooks, permissionScope } from "../agent/hooks.ts";
+import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
+import { oneLine, spelledOut } from "../core/printable.ts";
+import { abortable } from "../cursor/waiting.ts";
+import type { UndoneFile } from "../workspace/report.ts";
+import { fenced, KINDS, newCardId, type ThreadView } from "./view.ts";
+
+type Choice = "once" | "always" | "reject";
+/** What each choice that is on offer is called. */
+type Labels = Partial<Record<Choice, string>>;
+
+const OPTION_KINDS = { once: "allow_once", always: "allow_always", reject: "reject_once" } as const;
+
+/** Puts requests to the editor's user. There is one for each thread, and "always" ends with it. */
+export class Asker {
+  readonly #alwaysAllowed = new Set<string>();
+
+  readonly hooks: Hooks = {
+    onPermission: (request, { signal }) => this.#permission(request, signal),
+    onPlan: (_plan, { signal }) => this.#plan(signal),
+    onQuestion: (questions, { signal }) => this.#questions(questions, signal),
+  };
+
+  constructor(
+    private readonly client: acp.AgentContext,
+    private readonly sessionId: string,
+    private readonly view: ThreadView,
+    private readonly capabilities: acp.ClientCapabilities,
+  ) {}
+
+  /** Asks whether Cursor may run the hooks that a project brings. */
+  trusts(files: string[], signal: AbortSignal): Promise<Choice> {
+    const card = {
+      toolCallId: newCardId(),
+      title: "Trust this project? Cursor would run its hooks without asking.",
+      content: [fenced(spelledOut(files.join("\n")))],
+      locations: files.map((path) => ({ path })),
+    };
+    return this.#askOnCard(
+      card,
+      { once: "Trust until the editor closes", always: "Always trust", reject: "Do not trust" },
+      signal,
+    );
+  }
+
+  /** Asks whether an undo is to take these files too, which a command may have changed, or the user. */
+  async undoesCommands(files: UndoneFile[], signal: AbortSignal): Promise<boolean> {
+    const card = {
+      toolCallId: newCardId(),
+      title: "Undo these changes too? They may be a command's, or your own.",
+      content: [fenced(files.map(({ path, reason }) => oneLine(`${path}: ${reason}`)).join("\n"))],
+    };
+    return (await this.#askOnCard(card, { once: "Undo all", reject: "Only Cursor's edits" }, signal)) === "once";
+  }
+
+  async #permission(request: PermissionRequest, signal: AbortSignal): Promise<boolean> {
+    const { kind, title, detail, call } = request;
+    const scope = permissionScope(request);
+    if (this.#alwaysAllowed.has(scope)) return true;
+
+    const card: acp.ToolCall = {
+      ...(call ? this.view.describeCall(call) : { toolCallId: newCardId(), kind: KINDS[kind] }),
+      title: spelledOut(title),
+      content: detail ? [fenced(spelledOut(detail))] : [],
+    };
+    const subject = call?.mcp ? "this tool" : kind === "shell" ? "this command" : "this";
+    const labels = { once: "Allow once", always: `Always allow ${subject} in this session`, reject: "Reject" };
+    // The card of a call that Cursor has announced follows that call's own state.
+    const choice = await (call ? this.#ask(card, labels, signal) : this.#askOnCard(card, labels, signal));
+    if (choice === "always") this.#alwaysAllowed.add(scope);
+    if (call && choice !== "reject") await this.view.showCard(this.view.describeCall(call));
+    return choice !== "reject";
+  }
+
+  async #plan(signal: AbortSignal): Promise<PlanVerdict> {
+    const choice = await this.#askOnCard(this.view.lastPlan!, { once: "Accept the plan", reject: "Reject" }, signal);
+    return choice === "once" ? { accepted: true } : { accepted: false };
+  }
+
+  async #questions(questions: Question[], signal: AbortSignal): Promise<Answer[] | undefined> {
+    if (!this.capabilities.elicitation?.form) {
+      const prompts = questions.map(
+        ({ prompt, options }) => `${prompt} (${options.map(({ label }) => label).join(", ")})`,
+      );
+      await this.view.notice(
+        `This editor cannot show Cursor's questions, so answer in a message: ${prompts.join(" ")}`,
+      );
+      return undefined;
+    }
+    const request: acp.CreateElicitationRequest = {
+      sessionId: this.sessionId,
+      mode: "form",
+      message: questions.map(({ prompt }) => prompt).join("\n"),
+      requestedSchema: {
+        type: "object",
+        properties: Object.fromEntries(questions.map((question) => [question.id, describeQuestion(question)])),
+        required: questions.map(({ id }) => id),
+      },
+    };
+    const asking = this.client.request("elicitation/create", request, { cancellationSignal: signal });
+    const reply = await abortable(asking, signal).catch(() => undefined);
+    if (reply?.action !== "accept") return undefined;
+    const given = new Map<string, unknown>(Object.entries(reply.content ?? {}));
+    const answers = questions.map(({ id, options }) => {
+      const chosen = [given.get(id)].flat();
+      return { questionId: id, optionIds: options.flatMap((option) => (chosen.includes(option.id) ? option.id : [])) };
+    });
+    return answers.some(({ optionIds }) => optionIds.length > 0) ? answers : undefined;
+  }
+
+  /** Asks about something that is no call of Cursor's, on a card that then shows the answer. */
+  async #askOnCard(card: acp.ToolCall, labels: Labels, signal: AbortSignal): Promise<Choice> {
+    await this.view.showCard({ ...card, status: "pending" });
+    const choice = await this.#ask(card, labels, signal);
+    await this.view.showCard({ ...card, status: choice === "reject" ? "failed" : "completed" });
+    return choice;
+  }
+
+  /** A cancel, an error and an answer that was not on offer all mean no. */
+  async #ask(card: acp.ToolCall, labels: Labels, signal: AbortSignal): Promise<Choice> {
+    const offered = (["once", "always", "reject"] as const).filter((choice) => labels[choice]);
+    const options = offered.map((choice) => ({ optionId: choice, name: labels[choice]!, kind: OPTION_KINDS[choice] }));
+    const params: acp.RequestPermissionRequest = {
+      sessionId: this.sessionId,
+      toolCall: { ...card, status: "pending" },
+      options,
+    };
+    const asking = this.client.request("session/request_permission", params, { cancellationSignal: signal });
+    const reply: acp.RequestPermissionResponse | undefined = await abortable(asking, signal).catch(() => undefined);
+    const outcome = reply?.outcome;
+    return offered.find((choice) => outcome?.outcome === "selected" && outcome.optionId === choice) ?? "reject";
+  }
+}
+
+function describeQuestion({ prompt, options, allowMultiple }: Question): acp.ElicitationPropertySchema {
+  const values = options.map(({ id, label }) => ({ const: id, title: label }));
+  return allowMultiple
+    ? { type: "array", title: prompt, items: { anyOf: values } }
+    : { type: "string", title: prompt, oneOf: values };
+}

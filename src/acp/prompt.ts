@@ -1,0 +1,56 @@
+/** Reads the blocks of an editor's prompt: words, images, and the files that it embeds or links to. */
+import { statSync } from "node:fs";
+import { isAbsolute } from "node:path";
+import { fileURLToPath } from "node:url";
+import type * as acp from "@agentclientprotocol/sdk";
+import { attach, type Attachment } from "../agent/attachments.ts";
+import type { Conversation } from "../agent/conversation.ts";
+import { type Part, textPart } from "../core/content.ts";
+import { CursorxError } from "../core/errors.ts";
+import type { Env } from "../core/folders.ts";
+import { shortPath } from "../core/wording.ts";
+
+/** The words come first, with each file named where the user put it, and then the files' contents. */
+export async function readPrompt(blocks: acp.ContentBlock[], { cwd, policy }: Conversation, env: Env): Promise<Part[]> {
+  const files: Attachment[] = [];
+  let words = "";
+  for (const [index, block] of blocks.entries()) {
+    if (block.type === "audio") throw new CursorxError("usage", "Cursor takes no audio.");
+    if (block.type === "text") {
+      words += blocks[index - 1]?.type === "text" ? `\n${block.text}` : block.text;
+    } else if (block.type === "image") {
+      const { name, path } = locate(block.uri ?? "", cwd);
+      files.push({ name: name || "the image", path, content: Buffer.from(block.data, "base64"), onlyImage: true });
+    } else {
+      const file = locate(block.type === "resource" ? block.resource.uri : block.uri, cwd);
+      words += `${/\S$/.test(words) ? " " : ""}@${file.name}${needsSpace(blocks[index + 1]) ? " " : ""}`;
+      if (block.type === "resource") files.push({ ...file, content: readResource(block.resource) });
+      // A folder or a web page is only named, and Cursor can open it with its own tools.
+      else if (file.path && !statSync(file.path, { throwIfNoEntry: false })?.isDirectory()) files.push(file);
+    }
+  }
+  const parts = [...(words.trim() ? [textPart(words)] : []), ...(await attach(files, { cwd, policy }, env))];
+  if (parts.length === 0) throw new CursorxError("usage", "The prompt is empty.");
+  return parts;
+}
+
+/** What a URI is called in the prompt, with any range of lines, and its path if it is a file of this machine. */
+function locate(uri: string, cwd: string): Pick<Attachment, "name" | "path"> {
+  if (isAbsolute(uri)) return { name: shortPath(uri, cwd), path: uri };
+  const url = URL.parse(uri);
+  if (url?.protocol !== "file:") return { name: uri, path: "" };
+  try {
+    const path = fileURLToPath(url);
+    return { name: shortPath(path, cwd) + url.hash, path };
+  } catch (cause) {
+    throw new CursorxError("usage", `${uri} names no file of this machine.`, { cause });
+  }
+}
+
+function readResource(resource: acp.EmbeddedResourceResource): Uint8Array {
+  return "text" in resource ? Buffer.from(resource.text) : Buffer.from(resource.blob, "base64");
+}
+
+function needsSpace(next: acp.ContentBlock | undefined): boolean {
+  return next?.type === "text" && /^[\p{L}\p{N}]/u.test(next.text);
+}

@@ -1,0 +1,236 @@
+/** Serves an editor as an agent of the Agent Client Protocol. Each of its threads is a saved session. */
+import { addAbortListener } from "node:events";
+import { isAbsolute } from "node:path";
+import type { Writable } from "node:stream";
+import * as acp from "@agentclientprotocol/sdk";
+import type { ConversationContext } from "../agent/open-conversation.ts";
+import type { SessionStore } from "../agent/session-store.ts";
+import { CursorxError, type ErrorCode } from "../core/errors.ts";
+import { type Env, realDirectory } from "../core/folders.ts";
+import { oneLine } from "../core/printable.ts";
+import { VERSION } from "../core/version.ts";
+import { accountStatus, login } from "../cursor/account.ts";
+import type { McpServer } from "../cursor/session.ts";
+import { Thread, type Editor } from "./thread.ts";
+import { openStream } from "./transport.ts";
+
+export interface ServerOptions {
+  env: Env;
+  store: SessionStore;
+  /** What a thread in this directory is opened with. It is asked each time, since the settings may have changed. */
+  context(cwd: string): Promise<ConversationContext>;
+  showLoginLink(url: string): void;
+  signal: AbortSignal;
+}
+
+const [INVALID_PARAMS, INTERNAL_ERROR, AUTH_REQUIRED, NOT_FOUND] = [-32602, -32603, -32000, -32002];
+const RPC_CODES: Partial<Record<ErrorCode, number>> = {
+  signed_out: AUTH_REQUIRED,
+  usage: INVALID_PARAMS,
+  model_unavailable: INVALID_PARAMS,
+};
+const LOGIN = { id: "cursor-login", name: "Sign in to Cursor" };
+const PAGE_LENGTH = 100;
+
+/** Resolves once the editor has gone or `signal` has aborted, and every Cursor process has ended. */
+export async function serveEditor(
+  input: ReadableStream<Uint8Array>,
+  output: Writable,
+  options: ServerOptions,
+): Promise<void> {
+  const server = new Server(options);
+  const connection = acp
+    .agent({ name: "cursorx" })
+    .onRequest("initialize", ({ params }) => server.initialize(params))
+    .onRequest("authenticate", (request) => answer(() => server.authenticate(request)))
+    .onRequest("session/new", ({ params, client }) => answer(() => server.create(params, client)))
+    .onRequest("session/load", ({ params, client }) => answer(() => server.reopen(params, client, { replay: true })))
+    .onRequest("session/resume", ({ params, client }) => answer(() => server.reopen(params, client, { replay: false })))
+    .onRequest("session/list", ({ params }) => answer(() => server.list(params)))
+    .onRequest("session/close", ({ params }) => answer(() => server.close(params)))
+    .onRequest("session/delete", ({ params }) => answer(() => server.delete(params)))
+    .onRequest("session/prompt", ({ params, signal }) =>
+      answer(() => server.thread(params).prompt(params.prompt, signal)),
+    )
+    .onRequest("session/set_mode", ({ params }) =>
+      answer(() =>
+        server
+          .thread(params)
+          .configure("mode", params.modeId)
+          .then(() => ({})),
+      ),
+    )
+    .onRequest("session/set_config_option", ({ params }) =>
+      answer(() => server.thread(params).configure(params.configId, String(params.value))),
+    )
+    .onNotification("session/cancel", ({ params }) => server.cancel(params))
+    .connect(openStream(input, output));
+  using _ = addAbortListener(options.signal, () => connection.close());
+  await connection.closed;
+  await server.closeAll();
+}
+
+/** Gives a failure to the editor as the protocol's error, with our message and the next step. */
+async function answer<T>(work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (thrown) {
+    if (thrown instanceof acp.RequestError) throw thrown;
+    const error = CursorxError.from(thrown);
+    throw new acp.RequestError(RPC_CODES[error.code] ?? INTERNAL_ERROR, error.describe(), error.toJSON());
+  }
+}
+
+type Named = { sessionId: string };
+type Opening = Pick<acp.ResumeSessionRequest, "cwd" | "mcpServers">;
+
+class Server {
+  readonly #threads = new Map<string, Thread>();
+  readonly #editor: Editor = { name: "acp", capabilities: {}, trusted: new Set() };
+  #closed = false;
+
+  constructor(private readonly options: ServerOptions) {}
+
+  initialize({ clientInfo, clientCapabilities = {} }: acp.InitializeRequest): acp.InitializeResponse {
+    this.#editor.name =
+      oneLine(clientInfo?.name ?? "")
+        .slice(0, 40)
+        .toWellFormed() || "acp";
+    this.#editor.capabilities = clientCapabilities;
+    const inTerminal = {
+      type: "terminal" as const,
+      id: "terminal-login",
+      name: "Sign in from a terminal",
+      args: ["--login"],
+    };
+    return {
+      protocolVersion: acp.PROTOCOL_VERSION,
+      agentInfo: { name: "cursorx", title: "Cursor, through cursorx", version: VERSION },
+      agentCapabilities: {
+        loadSession: true,
+        promptCapabilities: { image: true, embeddedContext: true },
+        mcpCapabilities: { http: true },
+        sessionCapabilities: { list: {}, resume: {}, close: {}, delete: {} },
+      },
+      authMethods: [
+        { ...LOGIN, description: "Opens a browser. `cursorx login` does the same in a terminal." },
+        ...(clientCapabilities.auth?.terminal ? [inTerminal] : []),
+      ],
+    };
+  }
+
+  /** Some editors ask this at every start, so a user who is signed in is left alone. */
+  async authenticate({ params, signal }: acp.AgentRequestContext<acp.AuthenticateRequest>): Promise<object> {
+    const { env } = this.options;
+    if (params.methodId !== LOGIN.id) throw new CursorxError("usage", `The way to sign in is ${LOGIN.id}.`);
+    const { signedIn, credentials, error } = await accountStatus({ env, signal });
+    // A key in the environment would be used instead of any login.
+    if (error && credentials !== "login") throw error;
+    if (!signedIn) await login({ env, signal, onLink: (url) => this.options.showLoginLink(url) });
+    return {};
+  }
+
+  async create(params: Opening, client: acp.AgentContext): Promise<acp.NewSessionResponse> {
+    const thread = await this.#open(undefined, params, client);
+    thread.startSoon();
+    return { sessionId: thread.id, ...thread.state };
+  }
+
+  async reopen(
+    params: Opening & Named,
+    client: acp.AgentContext,
+    { replay }: { replay: boolean },
+  ): Promise<acp.LoadSessionResponse> {
+    const { sessionId } = params;
+    if (!this.#threads.has(sessionId) && !this.options.store.has(sessionId)) throw noSuchSession(sessionId);
+    const thread = await this.#open(sessionId, params, client);
+    if (replay) await thread.replay();
+    thread.startSoon();
+    return thread.state;
+  }
+
+  /** Newest first. A page's cursor is the number of sessions before it. */
+  async list({ cwd, cursor }: acp.ListSessionsRequest): Promise<acp.ListSessionsResponse> {
+    if (!/^\d+$/.test(cursor ?? "0")) throw new CursorxError("usage", "That cursor is not from this list.");
+    const workspace = cwd ? (realDirectory(cwd) ?? cwd) : undefined;
+    const sessions: acp.SessionInfo[] = [];
+    let position = 0;
+    // `cursorx sessions` tells of a damaged one.
+    for await (const { name, title, updatedAt, cwd: own } of this.options.store.summaries(() => {}, workspace)) {
+      if (sessions.length === PAGE_LENGTH) return { sessions, nextCursor: String(position) };
+      // An editor knows its project by the name that it gave, which may be a link.
+      if (position++ >= Number(cursor ?? 0))
+        sessions.push({ sessionId: name, cwd: cwd || own, title: title || name, updatedAt });
+    }
+    return { sessions };
+  }
+
+  async close({ sessionId }: Named): Promise<object> {
+    const thread = this.#threads.get(sessionId);
+    this.#threads.delete(sessionId);
+    await thread?.close();
+    return {};
+  }
+
+  async delete({ sessionId }: Named): Promise<object> {
+    const { store } = this.options;
+    await this.close({ sessionId });
+    if (!store.has(sessionId)) return {};
+    const { engine } = await this.options.context(".");
+    for await (const { session, unapplied } of store.remove([sessionId])) {
+      if (unapplied) {
+        throw new CursorxError("usage", "This session's worktree holds work that has not been applied.", {
+          hint: "Apply it with `cursorx sessions apply`, or remove it with `cursorx sessions rm --force`.",
+        });
+      }
+      if (session?.cursor) await engine.cursor.forget(session.cursor);
+    }
+    return {};
+  }
+
+  thread({ sessionId }: Named): Thread {
+    const thread = this.#threads.get(sessionId);
+    if (!thread) throw noSuchSession(sessionId);
+    return thread;
+  }
+
+  cancel({ sessionId }: Named): void {
+    this.#threads.get(sessionId)?.cancel();
+  }
+
+  async closeAll(): Promise<void> {
+    this.#closed = true;
+    await Promise.allSettled([...this.#threads.keys()].map((sessionId) => this.close({ sessionId })));
+  }
+
+  /** A thread that is already open under that id makes way, since the editor's MCP servers may have changed. */
+  async #open(id: string | undefined, { cwd, mcpServers = [] }: Opening, client: acp.AgentContext): Promise<Thread> {
+    if (!isAbsolute(cwd)) throw new CursorxError("usage", `cwd must be an absolute path, not ${JSON.stringify(cwd)}.`);
+    const servers = mcpServers.map(convertServer);
+    const onDemand = (): void => this.#threads.forEach((other) => other.giveWay());
+    const thread = await Thread.open(await this.options.context(cwd), id, {
+      client,
+      editor: this.#editor,
+      servers,
+      onDemand,
+    });
+    const former = this.#threads.get(thread.id);
+    this.#threads.set(thread.id, thread);
+    await former?.close();
+    if (this.#closed) await thread.close();
+    return thread;
+  }
+}
+
+function convertServer(server: acp.McpServer): McpServer {
+  const { name } = server;
+  const record = (pairs: { name: string; value: string }[]): Record<string, string> =>
+    Object.fromEntries(pairs.map((pair) => [pair.name, pair.value]));
+  if ("command" in server) return { name, command: server.command, args: server.args, env: record(server.env) };
+  if (server.type === "http") return { name, url: server.url, headers: record(server.headers) };
+  throw new CursorxError("usage", `The MCP server ${name} uses SSE.`, { hint: "Give it over HTTP or stdio." });
+}
+
+function noSuchSession(id: string): acp.RequestError {
+  return new acp.RequestError(NOT_FOUND, `There is no session ${JSON.stringify(id)}.`);
+}

@@ -1,0 +1,170 @@
+/** Turns a conversation's events, and its saved turns, into the protocol's updates. */
+import { resolve } from "node:path";
+import type * as acp from "@agentclientprotocol/sdk";
+import type { AgentEvent } from "../agent/events.ts";
+import type { SavedTurn, Step } from "../agent/saved-session.ts";
+import { isNote, type Part } from "../core/content.ts";
+import type { Plan, Todo, ToolCall, ToolKind } from "../core/events.ts";
+import { oneLine } from "../core/printable.ts";
+import { callHeading, callOutcome, diffsOf, planText } from "../core/wording.ts";
+import { attachedPath } from "../cursor/prompts.ts";
+
+export const KINDS: Record<ToolKind, acp.ToolKind> = {
+  shell: "execute",
+  read: "read",
+  edit: "edit",
+  write: "edit",
+  delete: "delete",
+  grep: "search",
+  glob: "search",
+  ls: "search",
+  fetch: "fetch",
+  search: "fetch",
+  todo: "think",
+  plan: "think",
+  task: "think",
+  mcp: "other",
+  watch: "other",
+  question: "other",
+  other: "other",
+};
+const STATUSES = { running: "in_progress", completed: "completed", failed: "failed", rejected: "failed" } as const;
+/** An editor draws all of a call's output, so it gets only the end of a long one. */
+const OUTPUT_LENGTH = 64 * 1024;
+
+export class ThreadView {
+  /** The card of the plan that was shown last, which a request for its approval refers to. */
+  lastPlan: acp.ToolCall | undefined;
+  /** The cards that the editor has, and that may still change. */
+  readonly #cards = new Set<string>();
+
+  constructor(
+    private readonly client: acp.AgentContext,
+    private readonly sessionId: string,
+    private readonly workspace: () => string,
+    private readonly capabilities: acp.ClientCapabilities,
+  ) {}
+
+  /** Resolves once the editor has room for more. It never rejects, since an editor that has gone closes the thread. */
+  send(update: acp.SessionUpdate): Promise<void> {
+    return this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
+  }
+
+  /** Cursor's requests are not shown here, but by the hooks that answer them. */
+  async show(event: AgentEvent): Promise<void> {
+    if (event.type === "text") await this.say(event.text);
+    else if (event.type === "thinking")
+      await this.send({ sessionUpdate: "agent_thought_chunk", content: text(event.text) });
+    else if (event.type === "tool") await this.#showCall(event.call);
+    else if (event.type === "todos") await this.#showTodos(event.todos);
+    else if (event.type === "plan") await this.#showPlan(event.plan);
+    else if (event.type === "notice") await this.notice(event.text);
+  }
+
+  say(words: string): Promise<void> {
+    return this.send({ sessionUpdate: "agent_message_chunk", content: text(words) });
+  }
+
+  /** Shows words of cursorx's own, apart from the answer. An editor that has no notices gets a card. */
+  notice(words: string): Promise<void> {
+    if (this.capabilities.session?.notices)
+      return this.send({ sessionUpdate: "notice", severity: "info", title: words });
+    // A title may be clipped to one line.
+    const card = { toolCallId: newCardId(), title: oneLine(words), content: [fenced(words)] };
+    return this.send({ sessionUpdate: "tool_call", ...card, kind: "other", status: "completed" });
+  }
+
+  /** Adds a card, or replaces the one of that id. */
+  showCard(card: acp.ToolCall): Promise<void> {
+    const isNew = !this.#cards.has(card.toolCallId);
+    this.#cards.add(card.toolCallId);
+    return this.send(isNew ? { sessionUpdate: "tool_call", ...card } : { sessionUpdate: "tool_call_update", ...card });
+  }
+
+  describeCall(call: ToolCall): acp.ToolCall {
+    const { path } = call.arguments;
+    const diffs = diffsOf(call).map(({ path, oldText = null, newText }) => ({
+      path: resolve(this.workspace(), path),
+      oldText,
+      newText,
+    }));
+    const named = typeof path === "string" && call.kind !== "mcp" ? [resolve(this.workspace(), path)] : [];
+    const { output = "", exitCode } = call;
+    const cut = output.length > OUTPUT_LENGTH ? `…${output.slice(-OUTPUT_LENGTH).toWellFormed()}` : output;
+    const outcome = call.status === "completed" ? "" : callOutcome(call);
+    return {
+      toolCallId: call.id,
+      title: oneLine(callHeading(call, this.workspace())),
+      kind: KINDS[call.kind],
+      status: STATUSES[call.status],
+      locations: [...new Set([...named, ...diffs.map((diff) => diff.path)])].map((path) => ({ path })),
+      content: [
+        ...diffs.map((diff) => ({ type: "diff" as const, ...diff })),
+        ...[cut, outcome].filter(Boolean).map(fenced),
+      ],
+      rawInput: call.arguments,
+      ...(exitCode !== undefined && { rawOutput: { exitCode } }),
+    };
+  }
+
+  async replay({ prompt, reply, error }: SavedTurn): Promise<void> {
+    for (const part of prompt) {
+      if (!isNote(part)) await this.send({ sessionUpdate: "user_message_chunk", content: describePart(part) });
+    }
+    for (const step of reply) await (step.type === "text" ? this.say(step.text) : this.#showCall(restoreCall(step)));
+    if (error) await this.notice(`This turn failed with the error ${error}.`);
+  }
+
+  async #showCall(call: ToolCall): Promise<void> {
+    // These have an update or a card of their own.
+    if (call.kind !== "todo" && call.kind !== "plan") await this.showCard(this.describeCall(call));
+  }
+
+  /** The protocol has no status for a todo that was cancelled, so that is left out. */
+  #showTodos(todos: Todo[]): Promise<void> {
+    const entries = todos.flatMap(({ content, status }): acp.PlanEntry | [] =>
+      status === "cancelled" ? [] : { content, status, priority: "medium" },
+    );
+    return this.send({ sessionUpdate: "plan", entries });
+  }
+
+  async #showPlan(plan: Plan): Promise<void> {
+    const content: acp.ToolCallContent[] = [{ type: "content", content: text(planText(plan)) }];
+    this.lastPlan = { toolCallId: newCardId(), title: oneLine(`Plan: ${plan.name}`), kind: "switch_mode", content };
+    await this.showCard({ ...this.lastPlan, status: "completed" });
+    if (plan.todos.length > 0) await this.#showTodos(plan.todos);
+  }
+}
+
+export function newCardId(): string {
+  return `card_${crypto.randomUUID().slice(-12)}`;
+}
+
+/** Text that an editor must show as it is, although it renders Markdown. */
+export function codeBlock(words: string, language = ""): string {
+  const longest = words.matchAll(/`{3,}/g).reduce((length, [run]) => Math.max(length, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}${language}\n${words.replace(/\n$/, "")}\n${fence}`;
+}
+
+export function fenced(words: string): acp.ToolCallContent {
+  return { type: "content", content: text(codeBlock(words)) };
+}
+
+function text(words: string): acp.ContentBlock {
+  return { type: "text", text: words };
+}
+
+/** An attached file is only named, as it was when the user sent it. */
+function describePart(part: Part): acp.ContentBlock {
+  const path = attachedPath(part);
+  return path === undefined ? part : text(`\n[Attached: ${path}]`);
+}
+
+/** A saved call's `name` is its kind, or else that of an MCP tool. One that a kill left running has failed. */
+function restoreCall(step: Extract<Step, { type: "tool" }>): ToolCall {
+  const { name, result, status, diffs: [diff, ...moreDiffs] = [] } = step;
+  const kind = Object.hasOwn(KINDS, name) ? (name as ToolKind) : "mcp";
+  const end = status === "running" && { status: "failed" as const, interrupted: true as const };
+  return { ...step, kind, output: result, diff, moreDiffs, ...end };
+}

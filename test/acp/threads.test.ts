@@ -1,0 +1,183 @@
+import { describe, expect, test } from "bun:test";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { MAX_MESSAGE_BYTES } from "../../src/acp/transport.ts";
+import { SessionStore } from "../../src/agent/session-store.ts";
+import { profilesFolder } from "../../src/cursor/profile-folders.ts";
+import { withReplay } from "../../src/replay/replay.ts";
+import { binary, cursorx } from "../support/binary.ts";
+import { JsonChild } from "../support/json-child.ts";
+import { asRecording, oneWay, rowsOf, twoWay } from "../support/published-recordings.ts";
+import { RECORDINGS } from "../support/shared-material.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
+import { digest, editorOn } from "./editor.ts";
+
+const sessionStarts = (cli) => cli.received.filter(({ message }) => message.method === "session/new");
+
+test("a thread opens although Cursor has not answered, and that start gets the editor's MCP servers", async () => {
+  await using cli = standIn({ quirks: { hangsOn: "session/new" } });
+  await using editor = await editorOn(cli);
+  const mcpServers = [
+    { name: "local", command: "/bin/true", args: ["-v"], env: [{ name: "A", value: "b" }] },
+    { type: "http", name: "web", url: "http://127.0.0.1:0/", headers: [{ name: "X", value: "y" }] },
+  ];
+
+  await editor.open({ mcpServers });
+
+  expect((await until(() => sessionStarts(cli)[0])).message.params.mcpServers).toEqual(mcpServers);
+});
+
+test("many open threads keep to the cap, start few processes, and each can still be used", async () => {
+  await using cli = standIn({ quirks: { delaysMs: { session: 300 } } });
+  await using editor = await editorOn(cli, { settings: { maxAgents: 2 } });
+  await editor.engine.cursor.models();
+  const threads = [];
+  for (let count = 0; count < 20; count++) threads.push(await editor.open());
+
+  for (const thread of [threads[19], threads[5]]) {
+    expect((await editor.say(thread, "Hi")).text).toBe("You said: Hi");
+    expect(cli.living().length).toBeLessThanOrEqual(2);
+  }
+  expect(sessionStarts(cli).length).toBeLessThan(15);
+});
+
+test("a chat moves from the terminal to the editor and back, and can be closed and deleted", async () => {
+  await using cli = standIn();
+  const inTerminal = (prompt) =>
+    cursorx(["-p", "-s", "work", "-m", "gpt-5.5-high", prompt], { env: cli.env, cwd: cli.workspace });
+  await inTerminal("!write a.txt one");
+  await using editor = await editorOn(cli);
+  await editor.engine.cursor.models();
+  const thread = { sessionId: "work", cwd: cli.workspace, mcpServers: [] };
+  const listed = async (cwd) => (await editor.agent.request("session/list", { cwd })).sessions;
+
+  expect([await listed(cli.workspace), await listed(cli.home)]).toMatchObject([
+    [{ sessionId: "work", title: "!write a.txt one" }],
+    [],
+  ]);
+  const { configOptions } = await editor.agent.request("session/load", thread);
+  expect(digest(editor.updates)).toMatchObject({
+    asked: "!write a.txt one",
+    cards: [{ kind: "edit", status: "completed", content: [{ type: "diff", newText: "one" }] }],
+    text: expect.stringContaining("write gave"),
+  });
+  expect(configOptions[1].currentValue).toBe("gpt-5.5");
+  await editor.say(thread, "From the editor");
+  expect((await inTerminal("Back")).stdout).toContain("From the editor");
+
+  await editor.agent.request("session/close", thread);
+  expect([(await editor.say(thread, "Hi")).error.code, cli.living()]).toEqual([-32002, []]);
+  await expect(editor.agent.request("session/load", { ...thread, cwd: cli.home })).rejects.toThrow("belongs to");
+  await editor.agent.request("session/delete", thread);
+  expect([await listed(), readdirSync(profilesFolder(cli.env))]).toEqual([[], []]);
+  await expect(editor.agent.request("session/load", thread)).rejects.toMatchObject({ code: -32002 });
+});
+
+test("a task that still runs is shown from its start, and its request is answered in the editor", async () => {
+  const loaded = Promise.withResolvers();
+  await using cli = standIn({
+    async model(turn) {
+      await turn.say("Early. ");
+      await turn.ls(".");
+      await loaded.promise;
+      await turn.say((await turn.shell("echo Late.")).text);
+    },
+  });
+  await cursorx(["-p", "--detach", "-s", "job", "Go"], { env: cli.env, cwd: cli.workspace });
+  await until(() => cli.turns[0]?.context.some(({ role }) => role === "tool"));
+  await using editor = await editorOn(cli);
+
+  await editor.agent.request("session/load", { sessionId: "job", cwd: cli.workspace, mcpServers: [] });
+  await until(() => digest(editor.updates).text.includes("Early"));
+  loaded.resolve();
+  await until(() => digest(editor.updates).text.includes("Late"));
+
+  expect(digest(editor.updates)).toMatchObject({ asked: "Go", text: "Early. \n\nLate.\n", cards: { length: 2 } });
+  expect(editor.requests).toHaveLength(1);
+});
+
+test("a long history comes in pages, newest first", async () => {
+  await using cli = standIn();
+  const saved = { version: 1, cwd: cli.workspace, model: "auto", mode: "agent", turns: [] };
+  const store = new SessionStore(cli.env);
+  await Promise.all(
+    Array.from({ length: 101 }, (_, at) =>
+      store.save(`s${at}`, { ...saved, updatedAt: new Date(at * 1000).toISOString() }),
+    ),
+  );
+  await using editor = await editorOn(cli);
+
+  const first = await editor.agent.request("session/list", {});
+  const last = await editor.agent.request("session/list", { cursor: first.nextCursor });
+
+  expect([first.sessions.length, first.sessions[0].sessionId]).toEqual([100, "s100"]);
+  expect(last).toEqual({ sessions: [expect.objectContaining({ sessionId: "s0" })] });
+});
+
+test.each(["stdin ends", "SIGTERM"])(
+  "the binary answers bad messages and goes on, and Cursor goes when %s",
+  async (ending) => {
+    await using cli = standIn();
+    const messages = [];
+    await using child = new JsonChild([await binary(), "acp"], { env: cli.env, cwd: cli.home }, (message) =>
+      messages.push(message),
+    );
+    const ask = (line) => {
+      const before = messages.filter((message) => !message.method).length;
+      child.write(`${typeof line === "string" ? line : JSON.stringify({ jsonrpc: "2.0", id: before, ...line })}\n`);
+      return until(() => messages.filter((message) => !message.method)[before]);
+    };
+    const opening = (params) => ({ method: "session/new", params: { cwd: cli.workspace, mcpServers: [], ...params } });
+    await ask({ method: "initialize", params: { protocolVersion: 99 } });
+    const bad = [
+      ["{nope", -32700],
+      ["[]", -32600],
+      [{ method: 5 }, -32600],
+      [{ method: "cursor/list_available_models" }, -32601],
+      [{ method: "session/prompt", params: {} }, -32602],
+      [opening({ cwd: "here" }), -32602],
+      [opening({ cwd: join(cli.root, "nowhere") }), -32602],
+      ...(ending === "SIGTERM" ? [[`"${"x".repeat(MAX_MESSAGE_BYTES)}"`, -32700]] : []),
+    ];
+    for (const [line, code] of bad) expect((await ask(line)).error?.code).toBe(code);
+
+    const { sessionId } = (await ask(opening())).result;
+    child.send({
+      jsonrpc: "2.0",
+      id: "p",
+      method: "session/prompt",
+      params: { sessionId, prompt: [{ type: "text", text: "!stall" }] },
+    });
+    await until(() => cli.turns.length > 0);
+    if (ending === "SIGTERM") child.process.kill();
+
+    expect(await (ending === "SIGTERM" ? child.process.exited : child.close())).toBe(0);
+    expect([messages[0].result.protocolVersion, cli.living()]).toEqual([1, []]);
+  },
+);
+
+describe.skipIf(!RECORDINGS)("with a recording of the real CLI behind it, every message fits the schema", () => {
+  const text = (pattern) =>
+    readFileSync([...new Bun.Glob(pattern).scanSync({ cwd: join(RECORDINGS, "acp"), absolute: true })][0], "utf8");
+  const agentSide = (pattern) => oneWay(rowsOf(text(pattern)), ["initialize", "session/new", "session/prompt"]);
+
+  test.each([
+    ["*/cursor_agent_tools.jsonl", { stopReason: "end_turn", cards: { length: 5 } }],
+    ["*/cursor_permission_reject.jsonl", { cards: [{}, { status: "failed" }, {}] }],
+    ["*/cursor_cancel.jsonl", { stopReason: "cancelled" }],
+    ["*/subagent-and-todos/**/stdout.jsonl", { cards: [{ kind: "think" }, { kind: "read" }] }],
+    ["*/p5c/**/stdout.jsonl", { cards: [{ kind: "other" }] }],
+    ["*/background*/**/stdout.jsonl", { text: "", error: { data: { code: "quota" } } }],
+  ])("%s", async (pattern, shown) => {
+    await using cli = standIn();
+    const isTwoWay = pattern.includes("cursor_");
+    const file = join(cli.root, "recording.jsonl");
+    writeFileSync(file, asRecording(isTwoWay ? twoWay(text(pattern)) : agentSide(pattern)));
+    const settings = { model: isTwoWay ? "composer-2.5-fast" : "auto" };
+    await using editor = await editorOn(cli, { settings, driver: withReplay(file, { env: cli.env }) });
+    editor.choose = () => (isTwoWay ? "reject_once" : "allow_once");
+
+    expect(await editor.say(await editor.open(), "Go")).toMatchObject(shown);
+  });
+});
