@@ -10,6 +10,7 @@ const COMMANDS: Record<string, CommandEntry> = {
     description: "Run Codex, Claude Code, Copilot CLI or any program on Cursor's models",
     load: () => import("./run.ts"),
   },
+  acp: { description: "Be the agent of Zed, JetBrains, Neovim or another editor", load: () => import("./acp.ts") },
   "pi-shim": { description: "Serve the Pi extension over stdio", load: () => import("./pi-shim.ts") },
   install: { description: "Add Cursor's models to Pi or OpenCode", load: () => import("./install.ts") },
   uninstall: { description: "Remove what install wrote", load: () => import("./uninstall.ts") },
