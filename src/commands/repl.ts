@@ -15,8 +15,9 @@ import { EXIT_IN_DOUBT } from "../tasks/outcome.ts";
 import { OutputError } from "../terminal/output.ts";
 import { ownCommand } from "../wire/own-command.ts";
 import type { KeeperSetup } from "./keeper.ts";
-import { CONVERSATION_FLAGS, createSpec, parseTimeout } from "./session-flags.ts";
+import { parseTimeout } from "./session-timeout.ts";
 import { defineCommand, type FlagValues } from "./shared/command.ts";
+import { CONVERSATION_FLAGS, specOf } from "./shared/conversation-flags.ts";
 import { BUDGET_FLAGS, CURSOR_FLAGS, settingsOf } from "./shared/cursor-flags.ts";
 import { controlledEngine } from "./shared/engine.ts";
 import { warnOf } from "./shared/messages.ts";
@@ -116,7 +117,7 @@ export default defineCommand({
 
 async function readSpec(flags: ReplFlags, settings: Settings, env: Env): Promise<ConversationSpec> {
   const { instructions, "mcp-config": mcpConfig, worktree } = flags;
-  const spec = { ...createSpec(flags, settings, env), worktree };
+  const spec = { ...specOf(flags, settings, env), worktree };
   if (instructions === undefined && mcpConfig === undefined) return spec;
   const { readInstructions, readMcpConfig } = await import("./session-extras.ts");
   return {

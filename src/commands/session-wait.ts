@@ -10,7 +10,7 @@ import { followTask, waitForTask } from "../tasks/follow.ts";
 import { EXIT_IN_DOUBT } from "../tasks/outcome.ts";
 import { isLive, type TaskStatus } from "../tasks/status.ts";
 import { write } from "../terminal/output.ts";
-import { parseTimeout } from "./session-flags.ts";
+import { parseTimeout } from "./session-timeout.ts";
 import { exitCodeOf } from "./shared/exit-codes.ts";
 import { log, reportError } from "./shared/messages.ts";
 

@@ -52,8 +52,7 @@ const ACTIONS: Record<string, SessionAction> = {
   undo: { names: "one", flags: ["earlier", "commands"], run: undo },
   redo: { names: "one", flags: [], run: redo },
   apply: { names: "one", flags: [], run: apply },
-  // `--json` changes nothing here, and scripts may pass it.
-  rm: { names: "some", flags: ["json", "force"], run: remove },
+  rm: { names: "some", flags: ["force"], run: remove },
   prune: { names: "none", flags: ["older-than", "dry-run", "force"], run: prune },
 };
 
