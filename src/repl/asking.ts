@@ -3,20 +3,19 @@ import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/e
 import { oneLine, spelledOut } from "../core/printable.ts";
 import { dimmed, wrapped } from "../terminal/style.ts";
 import type { UndoneFile } from "../workspace/report.ts";
-import { readLine } from "./input/line-editor.ts";
+import { type Interrupt, readLine } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
 
 const YES = /^y(es)?$/i;
 const NO = /^no?$/i;
 const ALWAYS = /^a(lways)?$/i;
-const SKIP = /^s(kip)?$/i;
 const LISTED_FILES = 20;
 
 /** Puts Cursor's requests to the user. There is one for each session, and "always" ends with it. */
 export class Asker {
   readonly #terminal: Terminal;
-  readonly #onInterrupt: () => void;
+  readonly #onInterrupt: (key: Interrupt) => void;
   readonly #alwaysAllowed = new Set<string>();
 
   readonly hooks: Hooks = {
@@ -25,7 +24,7 @@ export class Asker {
     onQuestion: (questions, { signal }) => this.#questions(questions, signal),
   };
 
-  constructor(terminal: Terminal, onInterrupt: () => void) {
+  constructor(terminal: Terminal, onInterrupt: (key: Interrupt) => void) {
     this.#terminal = terminal;
     this.#onInterrupt = onInterrupt;
   }
@@ -40,7 +39,7 @@ export class Asker {
     this.#heading("Trust this project?");
     this.#note(`Cursor would run its hooks without asking. They are in:\n${files.map(spelledOut).join("\n")}`);
     const choices = "y yes, from now on · n no, leave";
-    return YES.test(await this.#read(choices, (line) => YES.test(line) || NO.test(line), signal));
+    return YES.test(await this.#read(choices, ["yes", "no"], signal));
   }
 
   /** Whether an undo is to take these files too, which a command may have changed, or the user. */
@@ -50,7 +49,7 @@ export class Asker {
     this.#heading("Undo these changes too? They may be a command's, or your own.");
     this.#note([...lines, ...(more > 0 ? [`… and ${more} more, which /diff shows`] : [])].join("\n"));
     const choices = "y yes, all · n no, only Cursor's edits";
-    return YES.test(await this.#read(choices, (line) => YES.test(line) || NO.test(line), signal));
+    return YES.test(await this.#read(choices, ["yes", "no"], signal));
   }
 
   async #permission(request: PermissionRequest, signal: AbortSignal): Promise<boolean> {
@@ -62,14 +61,14 @@ export class Asker {
     if (detail) this.#note(spelledOut(detail));
     const always = call?.mcp ? "this tool" : `this ${kind === "shell" ? "command" : "request"}`;
     const choices = `y yes · n no · a always allow ${always} in this session`;
-    const answer = await this.#read(choices, (line) => [YES, NO, ALWAYS].some((word) => word.test(line)), signal);
+    const answer = await this.#read(choices, ["yes", "no", "always"], signal);
     if (ALWAYS.test(answer)) this.#alwaysAllowed.add(scope);
     return YES.test(answer) || ALWAYS.test(answer);
   }
 
   async #plan(signal: AbortSignal): Promise<PlanVerdict> {
     this.#heading("Accept this plan?");
-    const answer = await this.#read("y yes · n no · or say what to change", Boolean, signal);
+    const answer = await this.#read("y yes · n no · or say what to change", ["yes", "no"], signal, Boolean);
     if (YES.test(answer)) return { accepted: true };
     return answer && !NO.test(answer) ? { accepted: false, reason: answer } : { accepted: false };
   }
@@ -93,7 +92,8 @@ export class Asker {
       return ids.every((id) => id !== undefined) && (allowMultiple || ids.length === 1) ? ids : undefined;
     };
     const choices = `${allowMultiple ? "one or more numbers" : "a number"} · s skip`;
-    return chosenIn(await this.#read(choices, (line) => SKIP.test(line) || chosenIn(line) !== undefined, signal));
+    const digits = allowMultiple || options.length > 9 ? [] : options.map((_, index) => String(index + 1));
+    return chosenIn(await this.#read(choices, [...digits, "skip"], signal, (line) => chosenIn(line) !== undefined));
   }
 
   #heading(text: string): void {
@@ -106,15 +106,24 @@ export class Asker {
     screen.print(dimmed(text, style, "  "));
   }
 
-  /** Empty when the user pressed Ctrl-D, or the turn was cancelled. */
-  async #read(choices: string, isValid: (line: string) => boolean, signal: AbortSignal): Promise<string> {
+  /**
+   * Reads one of the `words`, its first letter, or a line that `isValid`. Resolves to an empty answer when the user
+   * pressed Ctrl-D, or the turn was cancelled.
+   */
+  async #read(
+    choices: string,
+    words: string[],
+    signal: AbortSignal,
+    isValid?: (line: string) => boolean,
+  ): Promise<string> {
     const { screen, keyboard, style } = this.#terminal;
     // Or the end of an "okay" that was meant for the next prompt would be taken for a yes.
     await keyboard.pauseInTyping(signal);
     const marker = `  ${style.paint("yellow", "›")} `;
     const header = (): string[] => dimmed(choices, style, "  ");
-    const accepts = (line: string): boolean => isValid(line.trim());
-    const request = { marker, header, accepts, signal, onInterrupt: this.#onInterrupt };
+    const accepts = (line: string): boolean =>
+      words.some((word) => [word, word[0]].includes(line.trim().toLowerCase())) || (isValid?.(line.trim()) ?? false);
+    const request = { marker, header, accepts, quickAnswers: words, signal, onInterrupt: this.#onInterrupt };
     const answer = literal((await readLine(this.#terminal, request)) ?? "");
     if (answer) screen.print(wrapped(answer, style.columns, marker));
     return answer.trim();

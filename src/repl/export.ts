@@ -38,6 +38,11 @@ export async function exportSession(path: string, name: string, content: Session
   }
 }
 
+/** The call that a saved step records. */
+export function restoreCall({ name, result, diffs = [], ...call }: Extract<Step, { type: "tool" }>): ToolCall {
+  return { ...call, kind: name as ToolKind, output: result, diff: diffs[0], moreDiffs: diffs.slice(1) };
+}
+
 function partBlock(part: Part): string {
   if (part.type === "image") return `*(${part.mimeType} attached)*`;
   const path = attachedPath(part);
@@ -48,7 +53,7 @@ function partBlock(part: Part): string {
 function stepBlock(step: Step, cwd: string): string {
   if (step.type === "text") return step.text.trim();
   const { name, status, result, diffs = [] } = step;
-  const call: ToolCall = { ...step, kind: name as ToolKind, diff: diffs[0], moreDiffs: diffs.slice(1) };
+  const call = restoreCall(step);
   const outcome = status === "running" ? "interrupted" : callOutcome(call);
   const patches = diffs.map(({ path, oldText, newText, deleted }) =>
     formatDiff(shortPath(path, cwd), oldText, deleted ? undefined : newText),

@@ -1,5 +1,6 @@
 import { attach } from "../agent/attachments.ts";
 import type { Choices, Conversation } from "../agent/conversation.ts";
+import { isEnd } from "../agent/events.ts";
 import { type ConversationContext, openConversation } from "../agent/open-conversation.ts";
 import { asArgument } from "../agent/session-store.ts";
 import { type Part, textPart } from "../core/content.ts";
@@ -9,11 +10,14 @@ import { oneLine } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
 import { VERSION } from "../core/version.ts";
 import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
+import { cancelTask, followTask } from "../tasks/follow.ts";
+import { findTask, isLive } from "../tasks/status.ts";
 import { dimmed, styleOf, wrapped } from "../terminal/style.ts";
 import type { UndoneFile, UndoReport } from "../workspace/report.ts";
 import { Asker } from "./asking.ts";
 import { complete, WorkspaceVocabulary } from "./completion.ts";
 import { errorLines, noticeLines } from "./display/activity.ts";
+import { lastTurnsLines, promptLines, promptMarker } from "./display/saved-turns.ts";
 import { Screen } from "./display/screen.ts";
 import { Spinner } from "./display/spinner.ts";
 import { statusLines } from "./display/status-line.ts";
@@ -23,6 +27,7 @@ import { Keyboard } from "./input/keyboard.ts";
 import { readLine } from "./input/line-editor.ts";
 import { mentionsIn } from "./input/mentions.ts";
 import { inert, literal } from "./input/paste.ts";
+import { pick } from "./input/picker.ts";
 import { type ReplRequest, WAITING_FOR_OTHER } from "./one-shot.ts";
 import { type Controls, slashCommand } from "./slash-commands.ts";
 import { TerminalWait } from "./terminal-wait.ts";
@@ -30,6 +35,8 @@ import type { Terminal } from "./terminal.ts";
 
 /** Cursor announces its commands unasked, up to this long after it has started. */
 const ANNOUNCEMENT_MS = 3000;
+const PROMPT_POLL_MS = 250;
+const MIN_CATCH_UP_ROWS = 12;
 
 /** Holds a conversation at the terminal until the user leaves. Throws when there is no Cursor to talk to. */
 export async function runInteractive(context: ConversationContext, request: ReplRequest): Promise<void> {
@@ -45,7 +52,7 @@ export async function runInteractive(context: ConversationContext, request: Repl
   // The window has been closed.
   for (const stream of [stdin, stdout]) stream.on("error", interrupt);
   stdin.on("end", interrupt);
-  stdout.on("resize", () => terminal.screen.refresh());
+  stdout.on("resize", () => terminal.screen.resized());
   await repl.run();
 }
 
@@ -85,9 +92,10 @@ class Repl implements Controls {
     try {
       this.#printDim(`cursorx ${VERSION} · session ${this.conversation.id} · /help`);
       for (const text of this.#request.notices) this.terminal.screen.print(noticeLines(text, this.terminal.style));
+      await this.#catchUp();
       // The arguments may well be a file's content, put there by the shell.
       let line = inert(this.#request.text) || (await this.#read());
-      for (; line !== undefined; line = await this.#read()) {
+      for (; line !== undefined && !this.#leaving.signal.aborted; line = await this.#read()) {
         if (line.trim()) await this.#handle(line).catch((error: unknown) => this.#report(error));
       }
     } finally {
@@ -150,10 +158,17 @@ class Repl implements Controls {
   }
 
   async switchTo(name?: string): Promise<void> {
-    using _wait = new TerminalWait(this.terminal, { label: "Switching" });
     const worktree = this.context.spec.worktree && !(name && this.context.store.has(name));
     const spec = { ...this.context.spec, defaults: this.conversation.choices, asked: {}, worktree };
-    await this.#open(name, { ...this.context, spec });
+    {
+      using _wait = new TerminalWait(this.terminal, { label: "Switching" });
+      await this.#open(name, { ...this.context, spec });
+    }
+    await this.#catchUp();
+  }
+
+  pick(lines: string[]): Promise<number | undefined> {
+    return pick(this.terminal, lines, this.#leaving.signal);
   }
 
   /** Throws unless Cursor may start here. */
@@ -170,15 +185,61 @@ class Repl implements Controls {
     throw new CursorxError("untrusted", `Cursor was not started, since it would run ${hooks.files.join(" and ")}.`);
   }
 
-  /** Cursor starts behind the prompt. */
   async #open(name: string | undefined, context: ConversationContext): Promise<void> {
     const { screen, style } = this.terminal;
-    const asker = new Asker(this.terminal, () => this.cancel());
+    const asker = new Asker(this.terminal, (key) => this.#wait?.press({ name: key, text: "" }));
     const onWait = (): void => screen.print(noticeLines(WAITING_FOR_OTHER, style));
     const conversation = await openConversation(context, name, { hooks: asker.hooks, onWait, keepWatching: true });
     await this.conversation?.close();
     [this.conversation, this.#asker] = [conversation, asker];
-    void this.#warmUp(conversation);
+  }
+
+  /** Shows the end of the session that was just opened, and follows its task. Cursor then starts behind the prompt. */
+  async #catchUp(): Promise<void> {
+    const { screen, style } = this.terminal;
+    const { id, workspace } = this.conversation;
+    const { spec, store } = this.context;
+    const saved = spec.save ? await store.load(id) : undefined;
+    if (saved) {
+      const { status, run } = await findTask(store, id);
+      const hasTask = run !== undefined && isLive(status);
+      const taskIsSaved = hasTask && status.state === "running" && saved.turns.at(-1)?.outcome === "unfinished";
+      const earlier = taskIsSaved ? saved.turns.slice(0, -1) : saved.turns;
+      screen.gap();
+      screen.print(lastTurnsLines(earlier, workspace, style, Math.max(MIN_CATCH_UP_ROWS, screen.rows - 6)));
+      if (hasTask) await this.#followTask(earlier.length);
+    }
+    if (!this.#leaving.signal.aborted) void this.#warmUp(this.conversation);
+  }
+
+  /** Shows the task that runs as the session's turn of this index, from its start, and answers its requests. */
+  async #followTask(turnIndex: number): Promise<void> {
+    const { screen, style, env } = this.terminal;
+    const { id, workspace } = this.conversation;
+    const view = new TurnView(screen, style, workspace);
+    view.label = "Waiting for the task";
+    const cancel = (): void => void cancelTask(env, id).catch((error: unknown) => this.#report(error));
+    const keys = { escape: cancel, "ctrl-c": () => this.leave(), "ctrl-d": () => this.leave() };
+    this.#printDim("A task is at work here. Esc cancels it, and Ctrl-D leaves it running.");
+    using wait = (this.#wait = new TerminalWait(this.terminal, view, { keys }));
+
+    // The prompt is saved only once the task has its Cursor, and no event tells of that.
+    let promptShown = false;
+    const showPrompt = async (): Promise<void> => {
+      const saved = promptShown ? undefined : await this.context.store.load(id).catch(() => undefined);
+      const turn = saved?.turns[turnIndex];
+      if (!turn || promptShown) return;
+      promptShown = true;
+      screen.print(promptLines(turn.prompt, style));
+    };
+    using _polling = setInterval(() => void showPrompt(), PROMPT_POLL_MS);
+
+    for await (const event of followTask(env, id, { signal: wait.signal, hooks: this.#asker.hooks })) {
+      await showPrompt();
+      view.show(event);
+      if (isEnd(event)) return;
+    }
+    this.#printDim(`The task runs on. To look again: cursorx repl --session ${asArgument(id)}`);
   }
 
   async #warmUp(conversation: Conversation): Promise<void> {
@@ -203,7 +264,7 @@ class Repl implements Controls {
     const { style } = this.terminal;
     await this.#vocabulary.learnSessions();
     return readLine(this.terminal, {
-      marker: this.#marker,
+      marker: promptMarker(style),
       header: () => [
         ...(this.#starting ? [this.#starting.line("Starting Cursor")] : []),
         ...statusLines(this.conversation, this.context.spec.policy.readOnly ?? false, style),
@@ -217,7 +278,7 @@ class Repl implements Controls {
 
   async #handle(line: string): Promise<void> {
     const { screen, style } = this.terminal;
-    screen.print(wrapped(style.paint("bold", literal(line)), style.columns, this.#marker));
+    screen.print(wrapped(style.paint("bold", literal(line)), style.columns, promptMarker(style)));
     await this.#history.add(line).catch((error: unknown) => this.#report(error));
     const lines = await slashCommand(line)?.(this);
     if (!lines) return this.#turn(line.trim());
@@ -239,14 +300,10 @@ class Repl implements Controls {
 
     screen.gap();
     const view = new TurnView(screen, style, workspace);
-    using wait = (this.#wait = new TerminalWait(this.terminal, view, this.#request.timeoutSeconds));
+    using wait = (this.#wait = new TerminalWait(this.terminal, view, this.#request));
     for await (const event of this.conversation.turn(prompt, { signal: wait.signal })) {
       if (!this.#leaving.signal.aborted) view.show(wait.withTimeoutError(event));
     }
-  }
-
-  get #marker(): string {
-    return `${this.terminal.style.paint("cyan", "›")} `;
   }
 
   #printDim(text: string): void {

@@ -31,7 +31,9 @@ export interface Controls {
   /** Without `commands`, the user is asked about what changed while commands ran. */
   undo(options: { earlier: boolean; commands: boolean }): Promise<UndoReport>;
   redo(): Promise<UndoReport>;
-  /** Leaves this session for the named one, or for a new one. */
+  /** Lets the user pick one of these lines, and resolves to its index. */
+  pick(lines: string[]): Promise<number | undefined>;
+  /** Leaves this session for a new one, or for the named one, whose end it shows. */
   switchTo(name?: string): Promise<void>;
   leave(): void;
 }
@@ -46,6 +48,14 @@ interface SlashCommand {
 export const TURN_FLAGS = { diff: ["--earlier", "--all"], undo: ["--earlier", "--commands"], redo: [] };
 const LISTED_SESSIONS = 20;
 const DESCRIPTION_LENGTH = 100;
+
+const LEAVE: SlashCommand = {
+  summary: "Leave",
+  async run(controls) {
+    controls.leave();
+    return [];
+  },
+};
 
 export const SLASH_COMMANDS: Record<string, SlashCommand> = {
   model: {
@@ -86,6 +96,14 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
       return say(controls, `New session ${controls.conversation.id}.`);
     },
   },
+  clear: {
+    summary: "Clear the window, and start a new session",
+    async run(controls, name) {
+      const lines = await SLASH_COMMANDS.new!.run(controls, name);
+      controls.terminal.screen.clear();
+      return lines;
+    },
+  },
   sessions: {
     summary: "List this directory's sessions",
     async run(controls) {
@@ -97,11 +115,11 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
   },
   resume: {
     operand: "[name]",
-    summary: "Continue a session, by default the last",
+    summary: "Continue a session, or pick one",
     async run(controls, name) {
       if (!controls.context.spec.save) throw new CursorxError("usage", "This run neither reads nor saves sessions.");
-      const chosen = name || (await localSessions(controls)).find((it) => it.name !== controls.conversation.id)?.name;
-      if (!chosen) throw new CursorxError("usage", "This directory has no other session.");
+      const chosen = name || (await pickSession(controls));
+      if (!chosen) return [];
       await controls.context.store.assertExists(chosen);
       await controls.switchTo(chosen);
       return say(controls, `Resumed session ${chosen}.`);
@@ -158,19 +176,15 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     },
   },
   help: { summary: "Show this", run: async (controls) => help(controls) },
-  exit: {
-    summary: "Leave",
-    async run(controls) {
-      controls.leave();
-      return [];
-    },
-  },
+  exit: LEAVE,
+  quit: LEAVE,
 };
 
 const KEYS: [string, string][] = [
   ["@file", "Attach a text file or an image"],
   ["Tab", "Complete a command, model or path"],
   ["Alt-Enter", "New line (or \\ and then Enter)"],
+  ["Ctrl-R", "Search the earlier prompts"],
   ["Ctrl-G", "Edit the prompt in $EDITOR"],
   ["Esc", "Cancel the turn"],
   ["Ctrl-C", "Cancel the turn, or clear the line"],
@@ -248,6 +262,13 @@ function definitions(entries: [term: string, meaning: string][], style: Style): 
 async function localSessions({ context: { store, spec }, terminal }: Controls): Promise<SessionSummary[]> {
   const report = (error: CursorxError): void => terminal.screen.print(errorLines(error, terminal.style));
   return Array.fromAsync(store.summaries(report, spec.cwd));
+}
+
+async function pickSession(controls: Controls): Promise<string | undefined> {
+  const others = (await localSessions(controls)).filter(({ name }) => name !== controls.conversation.id);
+  if (others.length === 0) throw new CursorxError("usage", "This directory has no other session.");
+  const index = await controls.pick(sessionLines(others, controls.terminal.style, false));
+  return index === undefined ? undefined : others[index]!.name;
 }
 
 function oneOf<T extends string>(typed: string, values: readonly T[]): T {

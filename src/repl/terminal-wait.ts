@@ -1,18 +1,29 @@
+import { Stop } from "../control/stop.ts";
 import { oneLine } from "../core/printable.ts";
 import { Spinner } from "./display/spinner.ts";
 import type { TurnView } from "./display/turn-view.ts";
+import type { Key, Keyboard } from "./input/keyboard.ts";
 import { literal } from "./input/paste.ts";
-import { Stop } from "./stop.ts";
 import type { Terminal } from "./terminal.ts";
 
 type Progress = Pick<TurnView, "label"> & Partial<Pick<TurnView, "open" | "advance">>;
 
+interface WaitOptions {
+  timeoutSeconds?: number;
+  /** What keys do, in place of Ctrl-C and Esc stopping the wait. */
+  keys?: Record<string, () => void>;
+}
+
 /** Covers a wait with a spinner. Meanwhile Ctrl-C or Esc stops it, and other keys are kept for the next prompt. */
 export class TerminalWait extends Stop {
   readonly #held = new DisposableStack();
+  readonly #keyboard: Keyboard;
+  readonly #keys: Record<string, () => void>;
 
-  constructor({ screen, keyboard, style }: Terminal, progress: Progress, timeoutSeconds?: number) {
+  constructor({ screen, keyboard, style }: Terminal, progress: Progress, { timeoutSeconds, keys }: WaitOptions = {}) {
     super(timeoutSeconds);
+    this.#keyboard = keyboard;
+    this.#keys = keys ?? { "ctrl-c": () => this.interrupt(), escape: () => this.interrupt() };
     // What was typed ahead was meant to follow work that has now been stopped.
     this.signal.addEventListener("abort", () => (keyboard.backlog = []));
     const redraw = (): void => {
@@ -26,14 +37,14 @@ export class TerminalWait extends Stop {
       return [...(progress.open ?? []), spinner.line(label), ...(typed ? [style.paint("dim", `› ${typed}`)] : [])];
     };
     this.#held.use(screen.show(() => ({ lines: lines() })));
-    this.#held.use(
-      keyboard.listen((key) => {
-        const { backlog } = keyboard;
-        if (key.name === "ctrl-c" || key.name === "escape") this.interrupt();
-        else if (key.name === "backspace" && backlog.at(-1)?.text) backlog.pop();
-        else backlog.push(key);
-      }),
-    );
+    this.#held.use(keyboard.listen((key) => this.press(key)));
+  }
+
+  press(key: Key): void {
+    const { backlog } = this.#keyboard;
+    if (Object.hasOwn(this.#keys, key.name)) this.#keys[key.name]!();
+    else if (key.name === "backspace" && backlog.at(-1)?.text) backlog.pop();
+    else backlog.push(key);
   }
 
   get active(): boolean {

@@ -45,6 +45,22 @@ describe.concurrent("a conversation", () => {
     expect([cli.turns[1].pid, cli.living()]).toEqual([cli.turns[0].pid, []]);
   });
 
+  test("starts with a bare `cursorx`, and `cursorx -c` shows the end of it and goes on", async () => {
+    await using cli = standIn();
+    const place = { env: cli.env, cwd: cli.workspace };
+    await using first = new Pty([await binary()], place);
+    await first.sees(IDLE);
+    await enter(first, `${"early ".repeat(300)}!`, "You said: early");
+    await enter(first, "!write a.txt new", "✓ ");
+    first.type(KEY.ctrlD);
+    await first.child.exited;
+
+    await using second = new Pty([await binary(), "-c"], place);
+    await second.sees(/… \/export has the earlier turns\n› !write a\.txt new\n\n✓ .*a\.txt[^]*\+new/);
+    await enter(second, "more", "Earlier you said: early");
+    expect(cli.turns).toHaveLength(3);
+  });
+
   test("can be typed while Cursor starts, under a spinner with the time", async () => {
     await using cli = standIn({ quirks: { hangsOn: "session/new" } });
     await using pty = await repl(cli);
@@ -282,6 +298,52 @@ describe.concurrent("Cursor's requests", () => {
   });
 });
 
+describe.concurrent("a task", () => {
+  const command = (cli, ...args) => cursorx(args, { env: cli.env, cwd: cli.workspace });
+
+  test("is shown from its start and has its requests answered, and the REPL then goes on", async () => {
+    const followed = Promise.withResolvers();
+    await using cli = standIn();
+    await command(cli, "-p", "-s", "s", "one");
+    const { model } = cli;
+    cli.model = async (turn) => {
+      await turn.say("Before.\n");
+      await followed.promise;
+      await turn.shell("touch made");
+      await turn.say("After.");
+    };
+    await command(cli, "-p", "--detach", "-s", "s", "two");
+    await until(() => cli.turns.length === 2);
+
+    await using pty = await repl(cli, ["-s", "s"]);
+    await pty.sees(/You said: one\n\nA task is at work[^]*› two\n\nBefore\./);
+    followed.resolve();
+    await pty.sees(/Allow .*touch made[^]*›$/);
+    pty.type("y");
+    await pty.sees(/After\.[^]*\n›$/);
+    cli.model = model;
+    await enter(pty, "three", "Earlier you said: one | two");
+    expect([existsSync(join(cli.workspace, "made")), pty.screen.text.match(/› two/g).length]).toEqual([true, 1]);
+  });
+
+  test("runs on after Ctrl-D, and Esc cancels it", async () => {
+    await using cli = standIn();
+    const state = async () => JSON.parse((await command(cli, "sessions", "--json")).stdout)[0].state;
+    await command(cli, "-p", "--detach", "-s", "s", "!stall");
+    await using left = await repl(cli, ["-s", "s", "not to be sent"]);
+    await left.sees("› !stall");
+    left.type(KEY.ctrlD);
+    await left.sees("The task runs on.");
+    expect([await left.child.exited, await state()]).toEqual([0, "running"]);
+
+    await using pty = await repl(cli, ["-s", "s"]);
+    await pty.sees("› !stall");
+    pty.type(KEY.escape);
+    await pty.sees(/Cancelled\.[^]*\n›$/);
+    expect([await state(), cli.turns.length]).toEqual(["cancelled", 1]);
+  });
+});
+
 describe.concurrent("input", () => {
   test("a paste is one prompt that attaches nothing, and the next run has it in its private history", async () => {
     await using cli = standIn();
@@ -384,10 +446,17 @@ describe.concurrent("commands", () => {
     await enter(pty, "/usage", /This session +1 prompt .*\nLast hour +2 prompts/);
     await enter(pty, "/sessions", /second +just now +1 turn +two\nfirst +just now +1 turn +one/);
     await enter(pty, "/resume frist", "Did you mean first?");
-    await enter(pty, "/resume", "Resumed session first");
+    await enter(pty, "/clear", /^(?![^]*Did you mean)[^]*New session/);
+    pty.type("/resume\r");
+    await pty.sees(/❯ second .*\n +first /);
+    pty.type(KEY.escape);
+    await pty.sees(IDLE);
+    await enter(pty, `/resume\r${KEY.down}`, /› one\n\nYou said: one\n\nResumed session first/);
     await enter(pty, "three", "Earlier you said: one");
-    expect(pty.screen.text.match(/You said: one/g)).toHaveLength(1);
+    await enter(pty, "/resume\rTWO", "Resumed session second");
     await until(() => cli.living().length === 1);
+    pty.type("/quit\r");
+    expect(await pty.child.exited).toBe(0);
   });
 
   test("/export writes Markdown, and never over a file", async () => {

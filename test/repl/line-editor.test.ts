@@ -38,6 +38,11 @@ test.each([
   ["obeys no key and no escape inside a paste", pasted("a\x03\x1b[31mb\x04"), "ab"],
   ["recalls the history", KEY.up + KEY.up + KEY.up, "first"],
   ["keeps the new entry while in the history", `new${KEY.up}${KEY.down}`, "new"],
+  ["finds the latest entry that has a text, with Ctrl-R", "\x12S", "second"],
+  ["goes further back with each Ctrl-R, and stays at the oldest", "\x12s\x12\x12", "first"],
+  ["searches anew after Backspace", "\x12st\x7f", "second"],
+  ["edits what a search has found", "\x12fir\x05!", "first!"],
+  ["gives a search up, and keeps the draft", `new\x12fir${KEY.ctrlC}`, "new"],
   ["ignores keys that it does not know", "a\x1b[15~\x1b[5~b", "ab"],
 ])("%s", async (_, keys, expected) => {
   const { line, type } = editor({ history: ["first", "second"] });
@@ -94,6 +99,23 @@ test("an entry taller than the window leaves nothing in the scrollback", async (
   type("\r");
   expect(await line).toBe(text);
   expect(window.text).toBe("earlier");
+});
+
+test("draws nothing while the window is resized, and then erases the frame as the window has folded it", async () => {
+  const window = new VirtualTerminal(80);
+  const screen = new Screen(window);
+  screen.show(() => ({ lines: ["status", "x".repeat(70)], cursor: { row: 1, column: 40 } }));
+  window.raw = "";
+  for (const columns of [60, 20]) {
+    window.columns = columns;
+    screen.resized();
+    screen.print([`at ${columns}`]);
+  }
+  expect(window.raw).toBe("");
+
+  // The cursor is at the start of the line's third row.
+  expect(await until(() => window.raw)).toStartWith("\x1b[3A");
+  expect(window.raw).toContain("at 60\nat 20\nstatus\n");
 });
 
 test.each([

@@ -11,18 +11,20 @@ import type { Screen } from "./screen.ts";
 const RESERVED_ROWS = 8;
 const WATCH_HINT = "  Esc ends the watch, and you can go on.";
 
+type Scrollback = Pick<Screen, "rows" | "print" | "gap">;
+
 /** Draws one turn: what is final goes to the scrollback, and the rest is `open`. */
 export class TurnView {
   /** What the turn is waiting for. */
   label = "Waiting for Cursor";
-  readonly #screen: Screen;
+  readonly #screen: Scrollback;
   readonly #style: Style;
   readonly #cwd: string;
   readonly #running = new Map<string, ToolCall>();
   /** The text or the thinking that is arriving, and its lines that may still change. */
   #streaming: { kind: "text" | "thinking"; prose: Prose; open: string[] } | undefined;
 
-  constructor(screen: Screen, style: Style, cwd: string) {
+  constructor(screen: Scrollback, style: Style, cwd: string) {
     this.#cwd = cwd;
     this.#screen = screen;
     this.#style = style;

@@ -23,6 +23,8 @@ export class Keyboard implements Disposable {
   backlog: Key[] = [];
   #paste: string | undefined;
   #lastKeyAt = 0;
+  /** What may still come of an answer that was taken at its first key. */
+  #rest: string | undefined;
 
   constructor(input: ReadStream, output: TerminalOutput) {
     this.#input = input;
@@ -44,6 +46,11 @@ export class Keyboard implements Disposable {
       if (left <= 0) return;
       await sleep(left, undefined, { signal }).catch(() => {});
     }
+  }
+
+  /** Drops the keys that follow at once, as far as they spell `rest`, and the Enter that ends them. */
+  discardRest(rest: string): void {
+    [this.#rest, this.#lastKeyAt] = [rest, performance.now()];
   }
 
   /** Gives the terminal back as it was found, for as long as `action` blocks. */
@@ -80,7 +87,10 @@ export class Keyboard implements Disposable {
   }
 
   #send(key: Key): void {
+    const rest = performance.now() - this.#lastKeyAt < TYPING_PAUSE_MS ? this.#rest : undefined;
     this.#lastKeyAt = performance.now();
+    this.#rest = key.text && rest?.startsWith(key.text.toLowerCase()) ? rest.slice(key.text.length) : undefined;
+    if (this.#rest !== undefined || (rest !== undefined && key.name === "return")) return;
     const listener = this.#listeners.at(-1);
     if (listener) listener(key);
     else this.backlog.push(key);

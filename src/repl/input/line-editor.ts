@@ -7,6 +7,7 @@ import type { Frame } from "../display/screen.ts";
 import type { Terminal } from "../terminal.ts";
 import { Draft } from "./draft.ts";
 import { editExternally } from "./external-editor.ts";
+import { HistorySearch } from "./history-search.ts";
 import type { Key } from "./keyboard.ts";
 
 export interface Completions {
@@ -14,6 +15,8 @@ export interface Completions {
   word: string;
   candidates: string[];
 }
+
+export type Interrupt = "ctrl-c" | "escape";
 
 export interface LineRequest {
   marker: string;
@@ -25,8 +28,10 @@ export interface LineRequest {
   typeAhead?: boolean;
   /** An entry that it refuses is discarded, and the user tries again. */
   accepts?: (line: string) => boolean;
+  /** The answers that their first key gives by itself, with no Enter. */
+  quickAnswers?: readonly string[];
   /** For Ctrl-C and Esc. Without it, Ctrl-C discards the line. */
-  onInterrupt?: () => void;
+  onInterrupt?: (key: Interrupt) => void;
   signal: AbortSignal;
 }
 
@@ -58,6 +63,8 @@ const CUTS: Record<string, Position> = {
   "ctrl-k": "lineEnd",
 };
 const LISTED_CANDIDATES = 60;
+/** A key is an answer by itself if no other follows this soon. The `a` of "add a test" must allow nothing. */
+const LONE_KEY_MS = 400;
 
 /**
  * Reads one entry, which may span lines, and in which what was pasted is `inert`.
@@ -79,6 +86,9 @@ class LineEditor {
   #cut = "";
   #footer: string[] = [];
   #redrawDue = false;
+  /** While Ctrl-R searches: the search, and the draft from before it. */
+  #searching: { search: HistorySearch; draft: string } | undefined;
+  #loneKey: Timer | undefined;
 
   constructor(terminal: Terminal, request: LineRequest, resolve: (line: string | undefined) => void) {
     this.#terminal = terminal;
@@ -102,7 +112,9 @@ class LineEditor {
   #press(key: Key): void {
     const draft = this.#draft;
     this.#footer = [];
-    if (key.name === "text") draft.insert(key.text);
+    clearTimeout(this.#loneKey);
+    if (this.#searchTakes(key)) this.#hint(this.#searching?.search.label ?? "");
+    else if (key.name === "text") this.#type(key.text);
     else if (key.name === "ctrl-d" && !draft.text) this.#finish(undefined);
     else if (key.name in MOVES) draft.cursor = draft[MOVES[key.name]!];
     else if (key.name in DELETIONS) draft.cutTo(draft[DELETIONS[key.name]!]);
@@ -115,6 +127,33 @@ class LineEditor {
       this.#redrawDue = false;
       if (!this.#held.disposed) this.#terminal.screen.refresh();
     });
+  }
+
+  #type(text: string): void {
+    const isFirst = this.#draft.text === "" && text.length === 1;
+    this.#draft.insert(text);
+    const answer = isFirst && this.#request.quickAnswers?.find((word) => word.startsWith(text.toLowerCase()));
+    if (!answer) return;
+    this.#loneKey = setTimeout(() => {
+      this.#terminal.keyboard.discardRest(answer.slice(1));
+      this.#finish(text);
+    }, LONE_KEY_MS);
+  }
+
+  /** Esc and its like give a search up. Any other key that is not the search's ends it on what it has found. */
+  #searchTakes(key: Key): boolean {
+    const { history } = this.#request;
+    if (!this.#searching) {
+      if (key.name === "ctrl-r" && history)
+        this.#searching = { search: new HistorySearch(history), draft: this.#draft.text };
+      return this.#searching !== undefined;
+    }
+    const { search, draft } = this.#searching;
+    const givesUp = ["escape", "ctrl-c", "ctrl-g"].includes(key.name);
+    const goesOn = search.press(key);
+    this.#draft.set(givesUp ? draft : (search.found ?? draft));
+    if (!goesOn) this.#searching = undefined;
+    return goesOn || givesUp;
   }
 
   #command(name: string): void {
@@ -142,7 +181,7 @@ class LineEditor {
       case "ctrl-c":
         return this.#interrupt();
       case "escape":
-        return this.#request.onInterrupt?.();
+        return this.#request.onInterrupt?.(name);
       case "ctrl-z":
         if (process.platform !== "win32") this.#withoutFrame(() => keyboard.lend(() => process.kill(0, "SIGTSTP")));
     }
@@ -181,7 +220,7 @@ class LineEditor {
   }
 
   #interrupt(): void {
-    if (this.#request.onInterrupt) return this.#request.onInterrupt();
+    if (this.#request.onInterrupt) return this.#request.onInterrupt("ctrl-c");
     if (!this.#draft.text) return this.#hint("Ctrl-D leaves.");
     this.#cut = this.#draft.text;
     this.#draft.set("");
@@ -202,10 +241,11 @@ class LineEditor {
   }
 
   #hint(text: string): void {
-    this.#footer = dimmed(text, this.#terminal.style);
+    this.#footer = text ? dimmed(text, this.#terminal.style) : [];
   }
 
   #finish(line: string | undefined): void {
+    clearTimeout(this.#loneKey);
     this.#held.dispose();
     this.#resolve(line);
   }
