@@ -1,0 +1,63 @@
+/** Puts a task's permission requests to the user. MCP can ask only during a call, so a request waits for one. */
+import type { Hooks } from "../agent/hooks.ts";
+import type { PermissionRequest } from "../core/events.ts";
+import { spelledOut } from "../core/printable.ts";
+import { withTimeLimit } from "../core/time-limit.ts";
+import { ANSWER_MS, type Call } from "./calls.ts";
+
+interface OpenRequest {
+  question: string;
+  /** Aborted once the answer is no longer wanted. */
+  moot: AbortSignal;
+  answer: (allowed: boolean) => void;
+}
+
+export class Approvals {
+  readonly #open = new Set<OpenRequest>();
+  /** The calls that wait for the task. The latest asks. */
+  readonly #calls: Call[] = [];
+  #asking = false;
+
+  readonly hooks: Pick<Hooks, "onPermission"> = {
+    onPermission: (request, { signal }) => {
+      const { promise, resolve } = Promise.withResolvers<boolean>();
+      const open = { question: describeRequest(request), moot: signal, answer: resolve };
+      this.#open.add(open);
+      void this.#askAll();
+      return withTimeLimit(promise, ANSWER_MS, () => false).finally(() => this.#open.delete(open));
+    },
+  };
+
+  /** Whether the task waits for the user. */
+  get pending(): boolean {
+    return this.#open.values().some(({ moot }) => !moot.aborted);
+  }
+
+  /** Asks through `call` until the result is disposed of. */
+  attend(call: Call): Disposable {
+    this.#calls.push(call);
+    void this.#askAll();
+    return { [Symbol.dispose]: () => void this.#calls.splice(this.#calls.indexOf(call), 1) };
+  }
+
+  async #askAll(): Promise<void> {
+    if (this.#asking) return;
+    this.#asking = true;
+    for (const open of this.#open) {
+      const call = this.#calls.findLast(({ due }) => !due.aborted);
+      if (!call) break;
+      open.answer(!open.moot.aborted && (await call.confirm?.(open.question)) === true);
+      this.#open.delete(open);
+    }
+    this.#asking = false;
+  }
+}
+
+function describeRequest({ kind, title, detail, call }: PermissionRequest): string {
+  const command = call?.arguments.command;
+  const isCommand = kind === "shell" && typeof command === "string";
+  const lines = isCommand
+    ? ["Allow Cursor to run this command?", command]
+    : ["Allow Cursor to do this?", title, detail];
+  return spelledOut(lines.filter(Boolean).join("\n\n"));
+}

@@ -1,0 +1,103 @@
+/** The deny rules of Claude Code's settings, in Cursor's notation, so that delegating is no way round them. */
+import { readdirSync } from "node:fs";
+import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { readConfigFile } from "../core/config-file.ts";
+import { CursorxError, messageOf } from "../core/errors.ts";
+import { type Env, expandHome, foldersOf, isWithin, realDirectory } from "../core/folders.ts";
+import { parseRule } from "../cursor/permission-rules.ts";
+import { CLAUDE_SETTINGS } from "../cursor/trust.ts";
+import { projectFolders } from "../cursor/user-config.ts";
+import { objectOrEmpty } from "../wire/json.ts";
+
+const MANAGED_FOLDERS: Partial<Record<NodeJS.Platform, string>> = {
+  linux: "/etc/claude-code",
+  darwin: "/Library/Application Support/ClaudeCode",
+  win32: "C:\\Program Files\\ClaudeCode",
+};
+
+/** Claude Code edits no file that it may not read. */
+const PATH_TOOLS = new Map([
+  ["read", ["Read", "Write"]],
+  ["edit", ["Write"]],
+  ["write", ["Write"]],
+]);
+const SHELL_TOOLS = ["bash", "powershell"];
+
+interface SettingsFile {
+  path: string;
+  /** Where a pattern that begins with one slash starts. */
+  anchors: string[];
+}
+
+/** Where a rule could be read in two ways, it is given in the wider. Throws if a file cannot be read. */
+export async function readClaudeDenyRules(env: Env, cwd: string): Promise<string[]> {
+  const rules = await Promise.all(
+    listSettingsFiles(env, cwd).map(async ({ path, anchors }) =>
+      (await readDenyList(path)).flatMap((rule) => {
+        const { tool, pattern } = parseRule(rule);
+        if (SHELL_TOOLS.includes(tool)) return translateCommand(pattern).map((each) => `Shell(${each})`);
+        return (PATH_TOOLS.get(tool) ?? []).flatMap((name) =>
+          translatePath(pattern, { env, cwd, anchors }).map((each) => `${name}(${each})`),
+        );
+      }),
+    ),
+  );
+  return [...new Set(rules.flat())];
+}
+
+function listSettingsFiles(env: Env, cwd: string): SettingsFile[] {
+  const managed = MANAGED_FOLDERS[process.platform];
+  const dropIns = managed && realDirectory(join(managed, "managed-settings.d"));
+  const everywhere = [
+    join(env.CLAUDE_CONFIG_DIR || join(foldersOf(env).home, ".claude"), "settings.json"),
+    ...(managed ? [join(managed, "managed-settings.json")] : []),
+    ...(dropIns ? readdirSync(dropIns).flatMap((name) => (name.endsWith(".json") ? join(dropIns, name) : [])) : []),
+  ];
+  return [
+    ...everywhere.map((path) => ({ path, anchors: [dirname(path), cwd] })),
+    ...projectFolders(cwd).flatMap((folder) =>
+      CLAUDE_SETTINGS.map((name) => ({ path: join(folder, name), anchors: [folder] })),
+    ),
+  ];
+}
+
+async function readDenyList(path: string): Promise<string[]> {
+  try {
+    const { deny = [] } = objectOrEmpty(objectOrEmpty(await readConfigFile(path)).permissions);
+    return [deny].flat().filter((rule) => typeof rule === "string");
+  } catch (cause) {
+    throw new CursorxError("settings", `Cannot read Claude Code's deny rules in ${path}: ${messageOf(cause)}.`, {
+      hint: "Ask the user to mend the file, since Cursor must keep to those rules.",
+      cause,
+    });
+  }
+}
+
+/** Claude Code matches a whole command, as in `git push:*`, and Cursor the program and its arguments: `git:push*`. */
+function translateCommand(pattern: string): string[] {
+  const [program = "", ...words] = pattern.replace(/[: ]\*$/, "").split(/\s+/);
+  if (words.length === 0)
+    return program.startsWith("*") && program !== "*" ? [program, `*:${program}`] : [program || "*"];
+  const given = words.join(" ");
+  const endings = /[: ]\*$/.test(pattern) ? [given, `${given} *`] : [given];
+  // A leading wildcard may stand for several words.
+  const all = program.startsWith("*") ? [...endings, ...endings.map((ending) => `* ${ending}`)] : endings;
+  return all.map((each) => `${program}:${each}`);
+}
+
+/** A path in the project is given both as relative, which holds in a worktree, and as absolute, which holds from one. */
+function translatePath(pattern: string, { env, cwd, anchors }: { env: Env; cwd: string; anchors: string[] }): string[] {
+  if (pattern === "") return ["**", "/**"];
+  // An exception would only narrow another rule.
+  if (pattern.startsWith("!")) return [];
+  const expanded = expandHome(pattern, env);
+  let paths: string[];
+  if (pattern.startsWith("//")) paths = [pattern.slice(1)];
+  else if (pattern.startsWith("/")) paths = anchors.map((anchor) => join(anchor, pattern));
+  else if (isAbsolute(expanded) || /^\.\.?\//.test(pattern)) paths = [resolve(cwd, expanded)];
+  // As in .gitignore, a bare name counts at any depth.
+  else paths = [join(cwd, pattern), join(cwd, "**", pattern)];
+  return paths
+    .flatMap((path) => (isWithin(cwd, path) ? [relative(cwd, path) || "**", path] : [path]))
+    .map((path) => path.replaceAll(sep, "/"));
+}

@@ -1,0 +1,202 @@
+/** The MCP server of `cursorx mcp`: its tools and prompts, as a calling model reads them. */
+import { finished } from "node:stream/promises";
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  CLIENT_INFO_META_KEY,
+  type ClientCapabilities,
+  type GetPromptResult,
+  type Implementation,
+  McpServer,
+  type ServerContext,
+  type ToolAnnotations,
+} from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import * as z from "zod";
+import type { ModelList } from "../cursor/session.ts";
+import { VERSION } from "../core/version.ts";
+import { identifyCaller } from "./callers.ts";
+import { Calls } from "./calls.ts";
+import type { Delegation, DelegationOptions, Visit } from "./delegation.ts";
+import { type Report, toResult } from "./results.ts";
+
+export interface ServerOptions extends DelegationOptions {
+  /** From the cache, since listing the tools must start no Cursor. */
+  models: ModelList;
+  /** Outranks what is known of the host. */
+  patienceMs?: number;
+}
+
+const IDENTITY = { name: "cursorx", title: "Cursor", version: VERSION };
+const MAX_MODELS = 6;
+/** Claude Code cuts a description at 2,048 characters. */
+const MODEL_LIST_CHARACTERS = 1200;
+
+const INSTRUCTIONS = `Hands work to Cursor, a coding agent on the user's Cursor plan, in this project. Use it when the user asks for Cursor or for another model's opinion, or has told you to delegate. Each call spends from that plan.`;
+const ALONE = `Cursor sees the project's files and none of this conversation, so the prompt must hold all that it needs to know.`;
+const LATE = `If the state is "running", call \`wait\`.`;
+
+const READS: ToolAnnotations = { readOnlyHint: true, openWorldHint: false };
+
+const Session = z.string().min(1).describe("The `session` of an earlier result");
+const Prompt = z.string().regex(/\S/, "must not be empty");
+const Model = z.string().min(1).max(200);
+const Models = z
+  .array(Model)
+  .max(MAX_MODELS)
+  .optional()
+  .describe("Model ids. Each gives an answer of its own, all at once");
+
+/**
+ * Serves on stdio until the host leaves, or `stop` aborts. Without `options` it offers nothing: that is for a Cursor that
+ * cursorx started, so that delegation cannot recurse.
+ */
+export async function serve(options: ServerOptions | undefined, stop: AbortSignal): Promise<void> {
+  const empty = { capabilities: { tools: {}, prompts: {} } };
+  const connection = serveStdio(() => (options ? createServer(options) : new McpServer(IDENTITY, empty)));
+  // An abort rejects, and is one way to end.
+  await finished(process.stdin, { signal: stop }).catch(() => {});
+  await connection.close();
+}
+
+function createServer(options: ServerOptions): McpServer {
+  const calls = new Calls();
+  const server = new McpServer(IDENTITY, { instructions: INSTRUCTIONS, extensions: [calls.extension] });
+  let loaded: Delegation | undefined;
+
+  /** The tasks' code is loaded by the first call, since the host's start waits for this server's. */
+  function handler<Input>(act: (delegation: Delegation, input: Input, visit: Visit) => Promise<Report>) {
+    return (input: Input, context: ServerContext) => {
+      const { client, capabilities } = describeClient(server, context);
+      const caller = identifyCaller(client, context.mcpReq._meta, options.env);
+      const { elicitation } = capabilities ?? {};
+      const canAsk = elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
+      return calls.run(context, { patienceMs: options.patienceMs ?? caller.patienceMs, canAsk }, async (call) => {
+        const { Delegation, describeFailure } = await import("./delegation.ts");
+        const delegation = (loaded ??= new Delegation(options));
+        const { keep } = delegation;
+        return act(delegation, input, { ...call, caller })
+          .then((report) => toResult(report, keep))
+          .catch((thrown: unknown) => toResult({ tasks: [], error: describeFailure(thrown, caller) }, keep));
+      });
+    };
+  }
+
+  const models = describeModels(options.models);
+  server.registerTool(
+    "ask",
+    {
+      title: "Ask Cursor",
+      description: `Asks Cursor a question, which it answers from the project. It can neither write nor run a command. Use it for a second opinion, or to compare several models. ${ALONE} ${LATE} ${models}`,
+      inputSchema: z.strictObject({ prompt: Prompt, models: Models, session: Session.optional() }),
+      annotations: READS,
+    },
+    handler((delegation, input, visit) => delegation.ask(input, visit)),
+  );
+  server.registerTool(
+    "review",
+    {
+      title: "Have Cursor review the changes",
+      description: `Has Cursor review the uncommitted changes, new files included, or all since \`base\`. Use it for an independent check before a commit or a merge. It changes nothing, and returns findings with a file, a line and a severity. Cursor gets the diff and none of this conversation, so say in \`focus\` what the change is for. ${LATE} ${models}`,
+      inputSchema: z.strictObject({
+        base: z.string().min(1).optional().describe("A git revision, such as main or HEAD~3"),
+        focus: z.string().optional().describe("What the change is for, and what to look at most"),
+        models: Models,
+      }),
+      annotations: READS,
+    },
+    handler((delegation, input, visit) => delegation.review(input, visit)),
+  );
+  server.registerTool(
+    "delegate",
+    {
+      title: "Delegate to Cursor",
+      description: `Has Cursor do a task: it edits files, and runs the commands that the user allows. Use it for work that you can specify in full and check afterwards. ${ALONE} Say how to tell that it is done. The result has the changed files and their diff, and under \`refused\` what Cursor was not allowed to run, which you may run under your own permissions. ${LATE} ${models}`,
+      inputSchema: z.strictObject({
+        prompt: Prompt,
+        model: Model.optional().describe("A model id"),
+        session: Session.optional().describe(
+          "The `session` of an earlier result, to go on with what Cursor knows from it",
+        ),
+        worktree: z
+          .boolean()
+          .optional()
+          .describe("Work in a copy of the project until `apply`. Needed while another task writes here"),
+      }),
+      annotations: { readOnlyHint: false, destructiveHint: true },
+    },
+    handler((delegation, input, visit) => delegation.delegate(input, visit)),
+  );
+
+  const bySession = {
+    wait: [`Waits for a task of this project, and returns its result. It spends nothing. ${LATE}`, READS],
+    cancel: ["Ends a running task. What it has changed stays.", { destructiveHint: false, idempotentHint: true }],
+    apply: [
+      "Merges the changes in a task's worktree into the project's files. It commits nothing, and on a conflict changes nothing.",
+      { destructiveHint: true, idempotentHint: true },
+    ],
+  } satisfies Record<string, [string, ToolAnnotations]>;
+  for (const name of ["wait", "cancel", "apply"] as const) {
+    const [description, annotations] = bySession[name];
+    const inputSchema = z.strictObject({ session: Session });
+    server.registerTool(
+      name,
+      { description, annotations, inputSchema },
+      handler((delegation, input, visit) => delegation[name](input, visit)),
+    );
+  }
+
+  registerPrompts(server);
+  return server;
+}
+
+/** Since 2026 each request describes its client, and before that the opening did. */
+function describeClient(
+  { server }: McpServer,
+  { mcpReq }: ServerContext,
+): { client?: Implementation; capabilities?: ClientCapabilities } {
+  const envelope: Record<string, unknown> = mcpReq.envelope ?? {};
+  return {
+    client: (envelope[CLIENT_INFO_META_KEY] as Implementation | undefined) ?? server.getClientVersion(),
+    capabilities:
+      (envelope[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined) ?? server.getClientCapabilities(),
+  };
+}
+
+function registerPrompts(server: McpServer): void {
+  const say = (text: string): GetPromptResult => ({ messages: [{ role: "user", content: { type: "text", text } }] });
+  server.registerPrompt(
+    "review",
+    {
+      description: "Have Cursor review the changes",
+      argsSchema: z.object({
+        base: z.string().optional().describe("A git revision; without one, the uncommitted changes"),
+      }),
+    },
+    ({ base }) =>
+      say(
+        `Have Cursor review ${base ? `the changes since ${JSON.stringify(base)}` : "the uncommitted changes"}, with its \`review\` tool. Check each finding against the code, and tell me which hold. Change nothing yet.`,
+      ),
+  );
+  server.registerPrompt(
+    "delegate",
+    {
+      description: "Hand a task to Cursor",
+      argsSchema: z.object({
+        task: z.string().optional().describe("What to do; without it, the task under discussion"),
+      }),
+    },
+    ({ task }) =>
+      say(
+        `Hand ${task ? "this task" : "the task that we have discussed"} to Cursor, with its \`delegate\` tool. Give it all that it needs from our conversation, wait until it is done, and check its changes.${task ? `\n\n${task}` : ""}`,
+      ),
+  );
+}
+
+function describeModels({ models, source }: ModelList): string {
+  const ids = models.flatMap(({ id, aliases = [] }) => [id, ...aliases.map(({ name }) => name)]).join(", ");
+  const shown =
+    ids.length > MODEL_LIST_CHARACTERS ? `${ids.slice(0, ids.lastIndexOf(",", MODEL_LIST_CHARACTERS))} and more` : ids;
+  const whose =
+    source === "fallback" ? "The account's models are not known yet. Most accounts have" : "The account's models are";
+  return `${whose}: ${shown}. Without one, the user's default runs.`;
+}

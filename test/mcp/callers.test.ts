@@ -1,0 +1,47 @@
+import { expect, test } from "bun:test";
+import { checkRules } from "../../src/cursor/permission-rules.ts";
+import { identifyCaller } from "../../src/mcp/callers.ts";
+import { readClaudeDenyRules } from "../../src/mcp/claude-rules.ts";
+import { sandbox } from "../support/sandbox.ts";
+import { writeFiles } from "./mcp-client.ts";
+
+test.each([
+  ["Bash", ["Shell(*)"]],
+  ["Bash(rm:*)", ["Shell(rm)"]],
+  ["Bash(curl *)", ["Shell(curl)"]],
+  ["Bash(git push:*)", ["Shell(git:push)", "Shell(git:push *)"]],
+  ["Bash(git * main)", ["Shell(git:* main)"]],
+  ["Bash(* --force)", ["Shell(*:--force)", "Shell(*:* --force)"]],
+  ["Edit", ["Write(**)", "Write(/**)"]],
+  ["Edit(./a.txt)", ["Write(a.txt)", "Write(PROJECT/a.txt)"]],
+  ["Edit(/src/**)", ["Write(src/**)", "Write(PROJECT/src/**)"]],
+  ["Edit(*.lock)", ["Write(*.lock)", "Write(PROJECT/*.lock)", "Write(**/*.lock)", "Write(PROJECT/**/*.lock)"]],
+  ["Read(//etc/hosts)", ["Read(/etc/hosts)", "Write(/etc/hosts)"]],
+  ["Read(~/.ssh/**)", ["Read(HOME/.ssh/**)", "Write(HOME/.ssh/**)"]],
+  ["WebSearch", []],
+])("Claude Code's %s is Cursor's %j", async (rule, wanted) => {
+  using box = sandbox();
+  writeFiles(box.workspace, {
+    ".claude/settings.json": `\uFEFF{ // Ours\r\n"permissions": { "deny": [${JSON.stringify(rule)}] } }`,
+  });
+  const rules = await readClaudeDenyRules(box.env, box.workspace);
+
+  checkRules(rules);
+  expect(rules.map((each) => each.replace(box.workspace, "PROJECT").replace(box.home, "HOME"))).toEqual(wanted);
+});
+
+test("settings of Claude Code that cannot be read are an error, and never no rules", async () => {
+  using box = sandbox();
+  writeFiles(box.root, { "elsewhere/settings.json": '{"permissions": ' });
+  const env = { ...box.env, CLAUDE_CONFIG_DIR: `${box.root}/elsewhere` };
+  await expect(readClaudeDenyRules(env, box.workspace)).rejects.toMatchObject({ code: "settings" });
+});
+
+test.each([
+  ["any", "1", {}, 60_000],
+  ["codex-mcp-client", "0.98.0", {}, 60_000],
+  ["codex-mcp-client", "0.177.3", {}, 300_000],
+  ["claude-code", "2.1.358", { MCP_TOOL_TIMEOUT: "20000" }, 20_000],
+])("a call of %s %s with %j returns well before %d ms", (name, version, env, limit) => {
+  expect(identifyCaller({ name, version }, undefined, env).patienceMs).toBeWithin(limit / 2, limit * 0.81);
+});
