@@ -22,9 +22,9 @@ const FOLDER_ID = "folder";
 /** A state that nobody saw. Like that of a file over the limit, its id is in no store. */
 export const UNKNOWN = { id: "unknown", mode: constants.S_IFREG | 0o600, size: 0 };
 
-export const isFolder = (state: FileState): boolean => typeOf(state) === constants.S_IFDIR;
-export const isLink = (state: FileState): boolean => typeOf(state) === constants.S_IFLNK;
-export const isFile = (state: FileState): boolean => typeOf(state) === constants.S_IFREG;
+export const isFolder = (state: FileState): boolean => fileType(state) === constants.S_IFDIR;
+export const isLink = (state: FileState): boolean => fileType(state) === constants.S_IFLNK;
+export const isFile = (state: FileState): boolean => fileType(state) === constants.S_IFREG;
 export const isUnknown = (state: FileState): boolean => state?.id === UNKNOWN.id;
 
 export function isSame(one: FileState, other: FileState): boolean {
@@ -79,6 +79,6 @@ function isAbsence(error: unknown): boolean {
   return ["ENOENT", "ENOTDIR", "ELOOP"].includes(errorCodeOf(error) as string);
 }
 
-function typeOf(state: FileState): number {
+function fileType(state: FileState): number {
   return (state?.mode ?? 0) & constants.S_IFMT;
 }

@@ -55,17 +55,13 @@ export class Repository {
     this.#store.lenders.add(found.objects);
 
     const files = parseIndex(await this.#git(["ls-files", "-z", "--stage", "--debug"]));
-    const input = files.map(({ id }) => id).join("\n");
-    const [sizes, filtered] = await Promise.all([
-      this.#store.git(["cat-file", "--buffer", "--batch-check=%(objectsize)"], { input, borrowing: true }),
-      this.#filtered(files),
-    ]);
-    const storedSizes = sizes.toString().split("\n");
+    const ids = files.map(({ id }) => id!);
+    const [sizes, filtered] = await Promise.all([this.#store.findSizes(ids), this.#filtered(files)]);
     files.forEach((file, place) => {
       // A file as new as the index may have changed again without showing it.
       if (file.mtimeMs > indexedAt - 0.01) file.mtimeMs = NaN;
       // A size that differs shows a conversion, as of line ends.
-      if (Number(storedSizes[place]) !== file.size || filtered?.has(file.path)) file.id = undefined;
+      if (sizes[place] !== file.size || filtered?.has(file.path)) file.id = undefined;
       file.path = this.#prefix + file.path;
     });
     return files;

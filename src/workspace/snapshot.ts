@@ -73,6 +73,7 @@ export class Snapshot {
   readonly #repositories = new Map<string, Repository>();
   /** When the last whole scan began. Unset, nothing is known of a path that has no entry. */
   #scannedAt: number | undefined;
+  #lendersStamp = "";
   #pauseAt = 0;
 
   constructor(
@@ -114,7 +115,7 @@ export class Snapshot {
     }
     const unborrowed = new Map(entries.entries().filter(([, entry]) => isUnread(entry)));
     if (unborrowed.size > 0) await this.#copyRest(unborrowed, tracked, signal);
-    [this.#entries, this.#scannedAt] = [entries, began];
+    [this.#entries, this.#scannedAt, this.#lendersStamp] = [entries, began, this.store.lendersStamp];
   }
 
   /** Takes a snapshot in place of one that was saved, and reports how the two differ. */
@@ -151,6 +152,7 @@ export class Snapshot {
       if (this.#isPauseDue) await breathe();
     }
     this.#scannedAt = began;
+    if (this.#lendersStamp !== this.store.lendersStamp) await this.#copyLost();
   }
 
   /** Reads one path at once, wherever it lies, and follows it from now on. `always` reports it even if it is unchanged. */
@@ -241,6 +243,19 @@ export class Snapshot {
       state && mtimeMs && state.id !== lent.get(path) ? { path, id: state.id, size: state.size, mtimeMs, ctimeMs } : [],
     );
     if (rest.length > 0) await replaceFile(list, JSON.stringify(copied), 0o600);
+  }
+
+  /** Copies the files whose borrowed blobs a command has removed from the project's repository. */
+  async #copyLost(): Promise<void> {
+    this.#lendersStamp = this.store.lendersStamp;
+    const files = [...this.#entries].flatMap(([path, { state }]) => (state && isFile(state) ? { path, ...state } : []));
+    const sizes = await this.store.findSizes(files.map(({ id }) => id));
+    const lost = files.filter((_, place) => Number.isNaN(sizes[place]));
+    this.#assertFewEnough(lost.map(({ size }) => size));
+    for (const { path } of lost) {
+      this.#read(path);
+      if (this.#isPauseDue) await breathe();
+    }
   }
 
   #assertFewEnough(sizes: number[]): void {

@@ -159,6 +159,7 @@ class FileTrace {
     const { calls, claims, recoveredAt = Infinity } = this.notes;
     const isClaimed = (claim: Claim): boolean => `${claim.path}/`.startsWith(`${this.#path}/`) && overlap(claim, span);
     if (claims.some(isClaimed)) return undefined;
+    if ((span.at ?? 0) > recoveredAt) return { during: "during or after a turn that was killed", time: span.to };
     const [after, before] = [this.#lastEdit?.began ?? 0, nextEdit?.to ?? Infinity];
     const suspects = calls.filter(
       (call) =>
@@ -167,10 +168,7 @@ class FileTrace {
         overlap({ from: call.began, to: call.to }, { from: after, to: before }) &&
         !call.edits.some(({ path }) => path === this.#path),
     );
-    if (suspects.length === 0) {
-      const wasMissed = (span.at ?? 0) > recoveredAt;
-      return wasMissed ? { during: "during or after a turn that was killed", time: span.to } : undefined;
-    }
+    if (suspects.length === 0) return undefined;
     const announced = suspects.filter(({ began }) => began < (span.at ?? Infinity));
     const likely = announced.length > 0 ? announced.slice(-NAMED_COMMANDS) : suspects.slice(0, 1);
     return { during: `while ${likely.map(({ heading }) => heading).join(" or ")} ran`, time: likely[0]!.began };

@@ -7,7 +7,7 @@
  *     edits.jsonl   which session is editing what
  */
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -124,6 +124,21 @@ export class SnapshotStore {
     }
   }
 
+  /** The size of each blob in the lenders or the store, and `NaN` for one that is in neither. */
+  async findSizes(ids: string[]): Promise<number[]> {
+    const input = ids.join("\n");
+    const sizes = await this.git(["cat-file", "--buffer", "--batch-check=%(objectsize)"], { input, borrowing: true });
+    return sizes.toString().split("\n").map(Number);
+  }
+
+  /** Changes when a lender may have lost objects, as by `git gc` or its removal. */
+  get lendersStamp(): string {
+    return Array.from(
+      this.lenders,
+      (folder) => statSync(join(folder, "pack"), { throwIfNoEntry: false })?.ctimeMs,
+    ).join();
+  }
+
   /** Runs git in the store, with none of the user's settings. Never write while `borrowing`: git would touch the lender. */
   async git(args: string[], options: { input?: string; borrowing?: boolean; index?: string } = {}): Promise<Buffer> {
     const { PATH, Path, SystemRoot } = this.env;
@@ -154,7 +169,9 @@ export class SnapshotStore {
   async #tidy(): Promise<void> {
     using alone = await tryLock(`${this.folder}.lock`, "exclusive");
     if (!alone) return;
-    await rm(this.path("edits.jsonl"), { force: true });
+    // A turn that was killed must still be told apart from the edits that others make until it is recovered.
+    const hasKilledTurn = (await list(this.path("histories"))).some((file) => file.endsWith(".turn"));
+    if (!hasKilledTurn) await rm(this.path("edits.jsonl"), { force: true });
     if (!(await this.#removeAbandoned()) && !existsSync(this.path("sweep-due"))) return;
 
     const needed = await this.#neededBlobs();

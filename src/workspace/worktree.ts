@@ -11,7 +11,7 @@ import { CursorxError } from "../core/errors.ts";
 import { makePrivateFolder, readText, replaceFile } from "../core/files.ts";
 import { type Env, foldersOf, lineageOf, realDirectory } from "../core/folders.ts";
 import { isFileChange, isSame, statExactly, type Transition, workspacePath } from "./file-state.ts";
-import { projectGit, splitFields } from "./git.ts";
+import { findGit, projectGit, splitFields } from "./git.ts";
 import type { Ledger } from "./ledger.ts";
 import { CHANGED_SINCE, WorkingTree } from "./moves.ts";
 import type { RecordingPlace } from "./recorder.ts";
@@ -28,6 +28,7 @@ const KEPT_SETTINGS = "^(user\\.(name|email)|core\\.(autocrlf|eol|excludesfile))
 
 /** Where a worktree of the folder's project will lie in `home`. Throws `usage` unless the folder is in a repository with a commit. */
 export async function planWorktree(env: Env, home: string, folder: string): Promise<WorktreeRef> {
+  if (!(await findGit(env))) throw new CursorxError("usage", "A worktree needs git on the PATH.");
   const repository = findRepositoryTop(folder);
   const hint = "Run `git init` and commit once, or leave out --worktree.";
   if (!repository)

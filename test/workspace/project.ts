@@ -67,7 +67,8 @@ export class Project implements Disposable {
     execFileSync("sh", ["-c", "find . -name .git -prune -o -type f -exec touch -t 202001010000 {} +"], {
       cwd: this.at(folder),
     });
-    for (const args of [["init"], ["add", "--all"], ["commit", "--message=Start"]]) this.git("-C", folder, ...args);
+    for (const args of [["init"], ["add", "--all"], ["commit", "--quiet", "--message=Start"]])
+      this.git("-C", folder, ...args);
   }
 
   session(name = "s", options: Partial<HistoryOptions> = {}): Session {

@@ -3,6 +3,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { inflateSync } from "node:zlib";
 import { UndoHistory } from "../../src/workspace/history.ts";
+import { until } from "../support/waiting.ts";
 import { Project } from "./project.ts";
 
 /** The content of every blob in the stores. */
@@ -26,6 +27,18 @@ test("a repository is borrowed and never written, and losing it breaks no undo",
 
   fs.rmSync(project.at(".git"), { recursive: true });
   expect([(await session.undo({ commands: true }))[1], project.tree]).toEqual([true, first]);
+});
+
+test("files are copied once a command has removed the repository that lent them", async () => {
+  using project = new Project({ a: "a\n" });
+  project.commit();
+  const session = project.session();
+  await session.turn(async (turn) => {
+    turn.shell("rm -r .git");
+    await until(() => kept(project).includes("a\n"));
+    turn.shell("rm a");
+  });
+  expect(await session.undo({ commands: true })).toEqual([["Restored a."], true]);
 });
 
 test("no filter, hook or monitor runs, and files that git converts come back with their own bytes", async () => {

@@ -274,10 +274,11 @@ test("after a kill, the edits that were heard of are undone, and all other chang
   await turn.kill();
   project.save("b", "new\n");
   fs.rmSync(project.at("gone"));
+  await project.session("other").turn((other) => other.write("theirs", ""));
 
   const left = ["b", "gone"].map((path) => `Left ${path} alone: it changed during or after a turn that was killed.`);
   expect(await session.undo()).toEqual([["Restored a.", ...left], false]);
-  expect([(await session.undo({ commands: true }))[1], project.tree]).toEqual([true, first]);
+  expect([(await session.undo({ commands: true }))[1], project.tree]).toEqual([true, { ...first, theirs: "644 " }]);
 });
 
 test("an edit by another session is no part of a command that runs meanwhile", async () => {

@@ -1,0 +1,218 @@
+import { describe, expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { dirname, join } from "node:path";
+import { openConversation } from "../../src/agent/open-conversation.ts";
+import { applySession, diffSession, listChanges, undoSession } from "../../src/agent/session-changes.ts";
+import { SessionStore } from "../../src/agent/session-store.ts";
+import { textPart } from "../../src/core/content.ts";
+import { isBeingWritten } from "../../src/workspace/history.ts";
+import { cursorx } from "../support/binary.ts";
+import { engineOn } from "../support/engine.ts";
+import { standIn } from "../support/stand-in/stand-in.ts";
+import { until } from "../support/waiting.ts";
+import { runGit, treeOf } from "../workspace/project.ts";
+
+const HOOKS = { ".cursor/hooks.json": JSON.stringify({ version: 1, hooks: {} }) };
+
+/** A committed project, and ways to work on it. */
+function projectOn(cli, files = {}) {
+  const store = new SessionStore(cli.env);
+  const at = (path) => join(cli.workspace, path);
+  const git = (...args) => runGit(cli.workspace, cli.env, args);
+  const save = (more) => {
+    for (const [path, content] of Object.entries(more)) {
+      fs.mkdirSync(dirname(at(path)), { recursive: true });
+      fs.writeFileSync(at(path), content);
+    }
+  };
+  save({ a: "one\ntwo\n", ...files });
+  git("init", "--initial-branch=main");
+  git("config", "user.name", "test");
+  git("config", "user.email", "test@localhost");
+  git("add", ".");
+  git("commit", "-m", "Start");
+  const open = (name, { approve = "all", ...spec } = {}) => {
+    const defaults = { model: "auto", mode: "agent", approve };
+    const whole = { cwd: cli.workspace, policy: {}, save: true, replaying: false, defaults, asked: {}, worktree: true };
+    return openConversation({ spec: { ...whole, ...spec }, engine: engineOn(cli), store }, name);
+  };
+  const turn = async (name, work, spec) => {
+    await using conversation = await open(name, spec);
+    const events = await Array.fromAsync(conversation.turn([textPart(work.join("\n"))]));
+    const notices = events.flatMap(({ type, text }) => (type === "notice" ? text : [])).join("\n");
+    return { workspace: conversation.workspace, events, notices, end: events.at(-1) };
+  };
+  const sessions = (...args) => cursorx(["sessions", ...args], { env: cli.env, cwd: cli.workspace });
+  return { store, at, git, save, open, turn, sessions, read: (path) => fs.readFileSync(at(path), "utf8") };
+}
+
+describe.concurrent("a worktree", () => {
+  test("starts from the project as it is, keeps later turns, and leaves the project's repository alone", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli, { gone: "old\n", ".gitignore": "*.log\n" });
+    project.save({ a: "uncommitted\n", "new/untracked": "new\n", "ignored.log": "" });
+    fs.rmSync(project.at("gone"));
+    fs.symlinkSync("a", project.at("link"));
+    const [files, repository] = [treeOf(cli.workspace), treeOf(project.at(".git"))];
+
+    const { workspace } = await project.turn("s", ["Look"]);
+    const { "ignored.log": _, ...copied } = files;
+    expect(treeOf(workspace)).toEqual(copied);
+    const work =
+      "git checkout -qb mine && git add -A && git commit -qm Work && echo x > a && git stash -q && git log main";
+    const { events } = await project.turn("s", [`!shell ${work}`, "!write b new"], { worktree: false });
+
+    expect(events.findLast(({ call }) => call?.kind === "shell").call.exitCode).toBe(0);
+    expect([treeOf(cli.workspace), treeOf(project.at(".git"))]).toEqual([files, repository]);
+    expect(fs.existsSync(join(workspace, "b"))).toBe(true);
+  });
+
+  test("is applied as one merge that undo takes back, commits included, and a second apply brings what is new", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli, { gone: "old\n", ".gitignore": "*.log\n" });
+    const { store } = project;
+    const commands = "!shell rm gone; mkdir d; echo c > d/c; touch out.log; git add -A; git commit -qm Work";
+    await project.turn("s", ["!edit a one 1", commands]);
+    project.save({ a: "one\ntwo\nmine\n" });
+    const [before, index] = [treeOf(cli.workspace), fs.readFileSync(project.at(".git/index"))];
+    const changes = await listChanges(store, "s", { lines: true });
+    expect(changes.applied).toBe(false);
+    expect(changes.files.map((file) => Object.values(file).join(" ")).sort()).toEqual(["a 1 1", "d/c 1 0", "gone 0 1"]);
+    expect((await diffSession(store, "s", { all: true })).bytes.toString()).toContain("+++ b/d/c");
+
+    expect((await applySession(store, "s")).applied.sort()).toEqual(["a", "d/c", "gone"]);
+    expect([project.read("a"), fs.readFileSync(project.at(".git/index"))]).toEqual(["1\ntwo\nmine\n", index]);
+    expect((await listChanges(store, "s")).applied).toBe(true);
+    expect((await diffSession(store, "s")).bytes.toString()).toContain("+++ b/a");
+    expect([(await undoSession(store, "s")).complete, treeOf(cli.workspace)]).toEqual([true, before]);
+    expect((await listChanges(store, "s")).applied).toBe(false);
+
+    await applySession(store, "s");
+    project.save({ a: "first\ntwo\nmine\n" });
+    await project.turn("s", ["!edit a two 2", "!delete d/c"]);
+    expect(cli.turns.at(-1).prompt).not.toContain("taken back");
+    expect((await applySession(store, "s")).applied.sort()).toEqual(["a", "d/c"]);
+    expect([project.read("a"), await applySession(store, "s")]).toEqual([
+      "first\n2\nmine\n",
+      { applied: [], conflicts: [] },
+    ]);
+  });
+
+  test("with a conflict changes nothing, and is removed only by force", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli);
+    const { workspace } = await project.turn("s", ["!edit a one 1", "!write b new"]);
+    project.save({ a: "mine\ntwo\n" });
+    const before = treeOf(cli.workspace);
+    const stdout = "Cannot apply a: the project has changed it too.\nNothing was changed.\n";
+    expect([await project.sessions("apply", "s"), treeOf(cli.workspace)]).toEqual([
+      { stdout, stderr: "", exitCode: 1 },
+      before,
+    ]);
+
+    expect(await project.sessions("rm", "s")).toMatchObject({ stderr: expect.stringContaining("Kept s"), exitCode: 1 });
+    expect((await project.sessions("prune", "--older-than", "0")).stdout).toStartWith("Kept s");
+    expect(fs.existsSync(workspace)).toBe(true);
+    expect((await project.sessions("rm", "s", "--force")).exitCode).toBe(0);
+    const state = join(cli.home, ".local/state/cursorx");
+    expect(["worktrees", "snapshots"].flatMap((name) => fs.readdirSync(join(state, name)))).toEqual([]);
+  });
+
+  test("works from a subfolder, and goes with its session once it is applied", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli, { "sub/b": "old\n" });
+    const { workspace } = await project.turn("s", ["!write b new", "!shell echo top > ../a"], {
+      cwd: project.at("sub"),
+    });
+    expect((await project.sessions("apply", "s")).exitCode).toBe(0);
+    expect([project.read("sub/b"), project.read("a")]).toEqual(["new\n", "top\n"]);
+    expect([(await project.sessions("rm", "s")).exitCode, fs.existsSync(workspace)]).toEqual([0, false]);
+  });
+
+  test("of an untrusted project lacks its hooks and its set-up, and needs no trust", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli, { ...HOOKS, ".cursor/worktrees.json": '{"setup-worktree": ["touch ran"]}' });
+    const { workspace, notices, end } = await project.turn("s", ["!write b new"], { approve: "ask" });
+    expect([end.type, notices]).toEqual(["done", expect.stringMatching(/hooks are left out.*\n.*--trust/)]);
+    expect(runGit(workspace, cli.env, ["status", "--short"])).toBe("?? b\n");
+    expect([fs.readdirSync(join(workspace, ".cursor")), await applySession(project.store, "s")]).toEqual([
+      ["worktrees.json"],
+      { applied: ["b"], conflicts: [] },
+    ]);
+  });
+
+  test.each([
+    ["commands", { "setup-worktree": ["false"], "setup-worktree-unix": ['cp "$ROOT_WORKTREE_PATH/.env" copy'] }],
+    ["a script", { "setup-worktree": "setup.sh" }],
+  ])("of a trusted project is set up by %s, whose work is not applied", async (_, setup) => {
+    await using cli = standIn();
+    const scripts = {
+      ".cursor/worktrees.json": JSON.stringify(setup),
+      ".cursor/setup.sh": 'cp "$ROOT_WORKTREE_PATH/.env" copy',
+    };
+    const project = projectOn(cli, { ...HOOKS, ...scripts, ".gitignore": ".env\n", ".env": "secret" });
+    const { workspace, end } = await project.turn("s", ["Look"], { approve: "ask", policy: { trust: true } });
+    expect([end.type, fs.readFileSync(join(workspace, "copy"), "utf8")]).toEqual(["done", "secret"]);
+    expect(await listChanges(project.store, "s")).toEqual({ files: [] });
+  });
+
+  test("whose set-up fails spends no prompt, and is made again by the next turn", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli, { ".cursor/worktrees.json": '{"setup-worktree": ["echo Broken >&2; exit 3"]}' });
+    expect((await project.turn("s", ["Look"])).end.error.message).toMatch(/exited with 3.\nBroken/);
+    fs.rmSync(project.at(".cursor/worktrees.json"));
+    expect([(await project.turn("s", ["Look"])).end.type, cli.turns.length]).toEqual(["done", 1]);
+  });
+
+  test("has the project's deny rules, also ignored and absolute ones, which hold in both places", async () => {
+    await using cli = standIn();
+    const rules = JSON.stringify({ permissions: { deny: ["Read(one)"] } });
+    const project = projectOn(cli, {
+      ".gitignore": ".cursor/\n",
+      ".cursor/cli.json": rules,
+      one: "1",
+      two: "2",
+      "x.pem": "3",
+    });
+    const deny = [`Read(${project.at("two")})`, `Read(${cli.root}/**/*.pem)`];
+    const reads = ["one", project.at("one"), "two", "x.pem", "a"].map((path) => `!read ${path}`);
+    const { events } = await project.turn("s", reads, { policy: { deny } });
+    const statuses = events.flatMap(({ call }) => (call && call.status !== "running" ? call.status : []));
+    expect(statuses).toEqual(["rejected", "rejected", "rejected", "rejected", "completed"]);
+  });
+
+  test("of a read-only session that is not saved goes with it", async () => {
+    await using cli = standIn();
+    const { workspace, end } = await projectOn(cli).turn(undefined, ["!read a"], {
+      save: false,
+      policy: { readOnly: true },
+    });
+    expect([end.type, fs.existsSync(dirname(workspace))]).toEqual(["done", false]);
+  });
+
+  test("is refused where it cannot be had", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli);
+    await project.turn("plain", ["Look"], { worktree: false });
+    await expect(project.open("plain")).rejects.toThrow("Only a new session");
+    await expect(applySession(project.store, "plain")).rejects.toThrow("no worktree");
+    await expect(project.open("s", { save: false })).rejects.toThrow("would be lost");
+    fs.rmSync(project.at(".git"), { recursive: true });
+    await expect(project.open("s")).rejects.toThrow("needs a git repository");
+    project.git("init");
+    await expect(project.open("s")).rejects.toThrow("needs a commit");
+  });
+});
+
+test("a second writing turn in a folder is told of --worktree, and a reading one is not", async () => {
+  await using cli = standIn();
+  const project = projectOn(cli);
+  const first = await project.open("first", { worktree: false });
+  const running = Array.fromAsync(first.turn([textPart("!stall")]));
+  await until(() => cli.turns.length === 1);
+  expect(await isBeingWritten(cli.env, cli.workspace)).toBe(true);
+  expect((await project.turn("second", ["Go"], { worktree: false })).notices).toContain("--worktree");
+  expect((await project.turn("third", ["Go"], { worktree: false, policy: { readOnly: true } })).notices).toBe("");
+  await Promise.all([first.close(), running]);
+  expect(await isBeingWritten(cli.env, cli.workspace)).toBe(false);
+});
