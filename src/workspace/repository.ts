@@ -1,22 +1,19 @@
 /** What a snapshot asks of the project's own git repositories. They are only read, and run no hook or filter. */
-import { existsSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { lineageOf } from "../core/folders.ts";
+import { type KnownFile, readIndex } from "./git-index.ts";
 import { projectGit, splitFields } from "./git.ts";
 import type { SnapshotStore } from "./store.ts";
 
-/** As long as the file has this size and these times, it holds the blob `id`. */
-export interface KnownFile {
-  path: string;
-  /** Unset if the blob may differ from the file's bytes. */
-  id?: string;
-  size: number;
-  mtimeMs: number;
-  ctimeMs: number;
+interface GitFiles {
+  objects: string;
+  /** A split index has two files. */
+  indexes: string[];
+  idBytes: number;
+  /** The folder's path from the top of the repository, as an index spells it. */
+  inside: string;
 }
-
-/** An entry of `ls-files -z --stage --debug`. Should git ever word it otherwise, files are copied instead. */
-const INDEX_ENTRY = /\d+ (\w+) \d\t([^\0]+)\0 +ctime: (\d+):(\d+)\n +mtime: (\d+):(\d+)\n.*\n.*\n +size: (\d+).*\n/gy;
 
 /** The top of the repository that a folder lies in, if there is one. */
 export function findRepositoryTop(folder: string): string | undefined {
@@ -29,7 +26,7 @@ export class Repository {
   readonly #folder: string;
   /** The folder's path in the workspace, with a closing slash unless it is the workspace. */
   readonly #prefix: string;
-  readonly #found: Promise<{ objects: string; index: string } | undefined>;
+  readonly #found: Promise<GitFiles | undefined>;
 
   constructor(store: SnapshotStore, workspace: string, prefix: string) {
     this.#store = store;
@@ -50,16 +47,17 @@ export class Repository {
   /** The files in git's index, with their paths in the workspace. */
   async tracked(): Promise<KnownFile[]> {
     const found = await this.#found;
-    const indexedAt = found && statSync(found.index, { throwIfNoEntry: false })?.mtimeMs;
-    if (!found || indexedAt === undefined) return [];
-    this.#store.lenders.add(found.objects);
+    if (!found) return [];
+    const { objects, indexes, idBytes, inside } = found;
+    this.#store.lenders.add(objects);
+    const files = indexes
+      .flatMap((index) => readIndex(index, idBytes))
+      .filter(({ path }) => path && path.startsWith(inside));
+    if (inside) for (const file of files) file.path = file.path.slice(inside.length);
 
-    const files = parseIndex(await this.#git(["ls-files", "-z", "--stage", "--debug"]));
     const ids = files.map(({ id }) => id!);
     const [sizes, filtered] = await Promise.all([this.#store.findSizes(ids), this.#filtered(files)]);
     files.forEach((file, place) => {
-      // A file as new as the index may have changed again without showing it.
-      if (file.mtimeMs > indexedAt - 0.01) file.mtimeMs = NaN;
       // A size that differs shows a conversion, as of line ends.
       if (sizes[place] !== file.size || filtered?.has(file.path)) file.id = undefined;
       file.path = this.#prefix + file.path;
@@ -67,17 +65,27 @@ export class Repository {
     return files;
   }
 
-  async #find(): Promise<{ objects: string; index: string } | undefined> {
+  async #find(): Promise<GitFiles | undefined> {
     const top = findRepositoryTop(this.#folder);
     if (!top) return undefined;
     const [places, ignoresAll] = await Promise.all([
-      this.#git(["rev-parse", "--git-path", "objects", "--git-path", "index"]),
+      this.#git([
+        "rev-parse",
+        "--show-object-format",
+        "--show-prefix",
+        "--git-path",
+        "objects",
+        "--git-path",
+        "index",
+        "--shared-index-path",
+      ]),
       top !== this.#folder && this.#git(["check-ignore", "--no-index", "."], { alsoFine: 1 }),
     ]);
     // A project in an ignored folder, as under a repository of dotfiles, is no part of that repository.
     if (ignoresAll && ignoresAll.length > 0) return undefined;
-    const [objects = "", index = ""] = places.toString().split("\n");
-    return { objects: resolve(this.#folder, objects), index: resolve(this.#folder, index) };
+    const [format, inside = "", ...paths] = places.toString().trimEnd().split("\n");
+    const [objects = "", ...indexes] = paths.map((path) => resolve(this.#folder, path));
+    return { objects, indexes, idBytes: format === "sha256" ? 32 : 20, inside };
   }
 
   /** The paths that pass through a filter, which may change a file and keep its size. */
@@ -92,14 +100,4 @@ export class Repository {
   #git(args: string[], call?: Parameters<typeof projectGit>[3]): Promise<Buffer> {
     return projectGit(this.#store.env, this.#folder, args, call);
   }
-}
-
-function parseIndex(listing: Buffer): KnownFile[] {
-  return Array.from(listing.toString().matchAll(INDEX_ENTRY), (fields) => ({
-    id: fields[1]!,
-    path: fields[2]!,
-    ctimeMs: Number(fields[3]) * 1000 + Number(fields[4]) / 1e6,
-    mtimeMs: Number(fields[5]) * 1000 + Number(fields[6]) / 1e6,
-    size: Number(fields[7]),
-  }));
 }

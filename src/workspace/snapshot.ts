@@ -19,7 +19,8 @@ import {
   UNKNOWN,
   workspacePath,
 } from "./file-state.ts";
-import { type KnownFile, Repository } from "./repository.ts";
+import type { KnownFile } from "./git-index.ts";
+import { Repository } from "./repository.ts";
 import { now, type Sighting } from "./sightings.ts";
 import { blobId, type SnapshotStore } from "./store.ts";
 

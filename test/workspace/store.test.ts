@@ -29,6 +29,23 @@ test("a repository is borrowed and never written, and losing it breaks no undo",
   expect([(await session.undo({ commands: true }))[1], project.tree]).toEqual([true, first]);
 });
 
+test.each(["--index-version=2", "--index-version=4", "--split-index", "--skip-worktree other"])(
+  "an index that is made with %s lends its files to a subfolder",
+  async (flags) => {
+    const names = ["a", `${"long-".repeat(40)}/b`, "m/ü", "z"];
+    using project = new Project({ other: "", ...Object.fromEntries(names.map((name) => [`sub/${name}`, name])) });
+    project.commit();
+    project.git("update-index", ...flags.split(" "));
+    project.workspace = project.at("sub");
+    const [first, session] = [project.tree, project.session()];
+    await session.turn((turn) => {
+      expect(kept(project)).toEqual([]);
+      turn.shell("rm -r *");
+    });
+    expect([(await session.undo({ commands: true }))[1], project.tree]).toEqual([true, first]);
+  },
+);
+
 test("files are copied once a command has removed the repository that lent them", async () => {
   using project = new Project({ a: "a\n" });
   project.commit();
