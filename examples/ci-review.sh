@@ -7,8 +7,8 @@ set -eu
 diff=$(git diff "${1:-origin/main}...HEAD")
 [ -n "$diff" ] || exit 0
 
-# With --strict, a review in which the model tried to write or to run a command fails too.
-review=$(printf '%s\n' "$diff" | cursorx -p --read-only --strict --no-save --timeout 600 \
+# The checkout may be a stranger's. In a worktree its hooks are left out, and --read-only refuses writes and commands.
+review=$(printf '%s\n' "$diff" | cursorx -p --read-only --worktree --no-save --timeout 600 \
   --schema "$(dirname "$0")/ci-review.schema.json" \
   "Review this change. You can read the repository's files, but not run commands. Approve it unless it has a real fault.")
 

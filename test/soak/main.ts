@@ -6,9 +6,10 @@ import { ProxyFront, ShimFront } from "./front.ts";
 import { planTurns } from "./plan.ts";
 import { Site } from "./site.ts";
 import { Soak } from "./soak.ts";
+import { planTasks, TaskSoak } from "./tasks.ts";
 import { planCommands, WarmSoak } from "./warm.ts";
 
-const USAGE = `Usage: npm run soak -- [--seed N] [--turns N] [--minutes N] [--backend acp|print] [--front proxy|shim|warm]
+const USAGE = `Usage: npm run soak -- [--seed N] [--turns N] [--minutes N] [--backend acp|print] [--front proxy|shim|warm|tasks]
 Plays --turns turns (default 2000) through each front end, and begins none after --minutes (default 15). Needs Linux.`;
 const FRONTS = { proxy: ProxyFront, shim: ShimFront };
 const patience = (): number => 90_000;
@@ -20,7 +21,7 @@ const Options = v.object({
   turns: whole(1, 2000),
   minutes: whole(1, 15),
   backend: v.optional(v.picklist(["acp", "print"]), "acp"),
-  front: v.optional(v.picklist(["proxy", "shim", "warm"])),
+  front: v.optional(v.picklist(["proxy", "shim", "warm", "tasks"])),
 });
 
 function readOptions(): v.InferOutput<typeof Options> {
@@ -42,6 +43,11 @@ async function play(name: NonNullable<typeof front>): Promise<object> {
     await using warm = new WarmSoak(backend, patience, stop);
     return await warm.run(await planCommands(seed, turns));
   }
+  if (name === "tasks") {
+    await using tasks = new TaskSoak(backend, patience, stop);
+    // Each task starts a Cursor and several commands, so it takes as long as four other turns.
+    return await tasks.run(await planTasks(seed, Math.ceil(turns / 4)));
+  }
   await using site = new Site(new FRONTS[name](), backend, patience);
   return await new Soak(site, stop).run(await planTurns(seed, turns));
 }
@@ -58,4 +64,4 @@ async function soak(name: NonNullable<typeof front>): Promise<void> {
   }
 }
 
-await Promise.all((front ? [front] : (["proxy", "shim", "warm"] as const)).map(soak));
+await Promise.all((front ? [front] : (["proxy", "shim", "warm", "tasks"] as const)).map(soak));

@@ -6,6 +6,7 @@ import { ProxyFront, ShimFront } from "./front.ts";
 import { EVERY_MISHAP, planTurns } from "./plan.ts";
 import { Site } from "./site.ts";
 import { Soak } from "./soak.ts";
+import { planTasks, TASK_MISHAPS, TaskSoak } from "./tasks.ts";
 import { planCommands, WARM_MISHAPS, WarmSoak } from "./warm.ts";
 import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { HAS_PROCESS_TABLE } from "../support/process-table.ts";
@@ -39,6 +40,17 @@ describe.if(HAS_PROCESS_TABLE)("a short soak", () => {
       const report = await soak.run(await planCommands(2026, 20));
 
       expect([report.turns, Object.keys(report.mishaps).sort()]).toEqual([20, WARM_MISHAPS.toSorted()]);
+    },
+    180_000,
+  );
+
+  test.concurrent(
+    "takes tasks and their followers through stops and kills",
+    async () => {
+      await using soak = new TaskSoak("acp", () => 60_000);
+      const report = await soak.run(await planTasks(2026, 8));
+
+      expect([report.turns, Object.keys(report.mishaps).sort()]).toEqual([8, TASK_MISHAPS.toSorted()]);
     },
     180_000,
   );

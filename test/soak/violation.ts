@@ -4,6 +4,7 @@ export type Check =
   | "lost"
   | "mixed up"
   | "hang"
+  | "stale state"
   | "failed without cause"
   | "process leak"
   | "descriptor leak"
