@@ -1,5 +1,7 @@
 import { readdirSync, statSync } from "node:fs";
 import { join, sep } from "node:path";
+import type { Conversation } from "../agent/conversation.ts";
+import type { ConversationContext } from "../agent/open-conversation.ts";
 import { APPROVALS, MODES } from "../agent/options.ts";
 import type { Env } from "../core/folders.ts";
 import { choicesIn } from "../core/model-choices.ts";
@@ -7,7 +9,6 @@ import type { ModelInfo } from "../core/model.ts";
 import { oneLine } from "../core/printable.ts";
 import type { ModelsOptions } from "../cursor/session.ts";
 import { locate } from "./input/mentions.ts";
-import type { ConversationContext } from "../agent/open-conversation.ts";
 import type { Completions } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
 import { SLASH_COMMANDS, TURN_FLAGS } from "./slash-commands.ts";
@@ -39,10 +40,10 @@ export class WorkspaceVocabulary {
     this.#env = env;
   }
 
-  /** Together with the commands that Cursor has announced. */
-  withCommands(announced: readonly { name: string }[]): Vocabulary {
-    const theirs = Object.fromEntries(announced.map(({ name }) => [oneLine(name), undefined]));
-    return { commands: { ...theirs, ...this.#commands }, cwd: this.#context.spec.cwd, env: this.#env };
+  /** Adds the commands that Cursor has announced, and takes paths from where it works. */
+  within({ applied, workspace }: Conversation): Vocabulary {
+    const theirs = Object.fromEntries((applied?.commands ?? []).map(({ name }) => [oneLine(name), undefined]));
+    return { commands: { ...theirs, ...this.#commands }, cwd: workspace, env: this.#env };
   }
 
   async learnSessions(): Promise<void> {

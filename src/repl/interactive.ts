@@ -270,7 +270,7 @@ class Repl implements Controls {
         ...statusLines(this.conversation, this.context.spec.policy.readOnly ?? false, style),
       ],
       history: this.#history.entries,
-      complete: (before) => complete(before, this.#vocabulary.withCommands(this.conversation.applied?.commands ?? [])),
+      complete: (before) => complete(before, this.#vocabulary.within(this.conversation)),
       typeAhead: true,
       signal: this.#leaving.signal,
     });
