@@ -11,6 +11,7 @@ const COMMANDS: Record<string, CommandEntry> = {
     load: () => import("./run.ts"),
   },
   acp: { description: "Be the agent of Zed, JetBrains, Neovim or another editor", load: () => import("./acp.ts") },
+  mcp: { description: "Let Claude Code, Codex or another agent hand work to Cursor", load: () => import("./mcp.ts") },
   "pi-shim": { description: "Serve the Pi extension over stdio", load: () => import("./pi-shim.ts") },
   install: { description: "Add Cursor's models to Pi or OpenCode", load: () => import("./install.ts") },
   uninstall: { description: "Remove what install wrote", load: () => import("./uninstall.ts") },

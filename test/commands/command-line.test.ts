@@ -4,7 +4,7 @@ import { cursorx } from "../support/binary.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const COMMANDS =
-  "repl proxy run pi-shim install uninstall models login logout status sessions logs usage ps stop doctor completion".split(
+  "repl proxy run acp mcp pi-shim install uninstall models login logout status sessions logs usage ps stop doctor completion".split(
     " ",
   );
 
