@@ -16,6 +16,7 @@ import { oneShots } from "./measures/one-shots.ts";
 import { rounds } from "./measures/rounds.ts";
 import { snapshots } from "./measures/snapshots.ts";
 import { rest, spare } from "./measures/spare.ts";
+import { tasks } from "./measures/tasks.ts";
 import { version } from "./measures/version.ts";
 import { holds, lineOf, type Measure, type Row, tableOf } from "./report.ts";
 import { QUICK } from "./sampling.ts";
@@ -23,6 +24,7 @@ import { QUICK } from "./sampling.ts";
 /** The first ones mostly wait for the stand-in, so those in `COUNTS` do not disturb them. */
 const MEASURES: Record<string, Measure> = {
   "one-shots": oneShots,
+  tasks,
   "first-message": firstMessage,
   spare,
   rounds,

@@ -160,6 +160,23 @@ test("a warm one-shot finds its session, shows in ps, and ends with stop", async
   expect(await running()).toEqual([]);
 });
 
+test("a task outlives its command, and can be awaited, stopped and killed", async () => {
+  expect(await run("-p", "--detach", "--session", "task", "first")).toBe("task\n");
+  expect(await run("sessions", "wait", "task")).toBe("You said: first\n");
+
+  const state = async () => JSON.parse(await run("sessions", "--json")).find(({ name }) => name === "task").state;
+  for (const after of ["cancelled", "unfinished"]) {
+    await run("-p", "--detach", "--session", "task", "!stall");
+    await until(async () => (await running())[0]?.state === "answering");
+    const [{ pid, cursorxPid }] = await running();
+    expect(await state()).toBe("running");
+    if (after === "cancelled") await run("stop", "task");
+    else process.kill(cursorxPid, "SIGKILL");
+    await until(() => ![pid, cursorxPid].some(isAlive));
+    expect(await state()).toBe(after);
+  }
+});
+
 test.each([
   ["stop", async () => run("stop", (await running())[0].id)],
   ["a kill", (child) => child.kill("SIGKILL")],

@@ -112,12 +112,9 @@ export class TaskSoak implements AsyncDisposable {
     await using follower = Bun.spawn([await binary(), "sessions", "wait", "--json", name], { env: this.#cli.env });
     const events = follower.stdout.text();
     if (mishap) {
-      const turn = await unlessHung(
-        afterMs === undefined ? answering.promise : Bun.sleep(afterMs),
-        this.patience,
-        "a task's start",
-      );
-      await this.#strike(mishap, name, follower, turn ?? undefined);
+      if (afterMs !== undefined) await Bun.sleep(afterMs);
+      const turn = task.whileAnswering && (await unlessHung(answering.promise, this.patience, "a task's start"));
+      await this.#strike(mishap, name, follower, turn);
       // A turn that was told to end must not complete first.
       if (turn && mishap !== "kill of a follower") await unlessHung(turn.stall(), this.patience, "the end of its turn");
       struck.resolve();
