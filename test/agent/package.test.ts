@@ -1,7 +1,7 @@
 /** The library as a user gets it: packed, in a project of its own, with the examples of its docs. */
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { $ } from "bun";
 import { ROOT } from "../../scripts/compile.ts";
 import { codeBlocks } from "../support/docs.ts";
@@ -38,7 +38,8 @@ beforeAll(async () => {
   await $`${bun} pm pack --ignore-scripts --filename ${tarball}`.cwd(ROOT).quiet();
   await $`tar -xzf ${tarball} -C ${installed} --strip-components 1`;
   const { dependencies } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
-  for (const name of [...Object.keys(dependencies), "bun-types", "zod"]) {
+  for (const name of [...Object.keys(dependencies), "bun-types"]) {
+    mkdirSync(dirname(join(project, "node_modules", name)), { recursive: true });
     symlinkSync(join(ROOT, "node_modules", name), join(project, "node_modules", name));
   }
   EXAMPLES.forEach((code, index) => writeFileSync(join(project, `example-${index}.ts`), code));
