@@ -3,7 +3,7 @@ import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { sandbox } from "../sandbox.ts";
 import { builtInModel } from "./built-in-model.ts";
-import { bundleStandIn } from "./bundle.ts";
+import { compileStandIn } from "./bundle.ts";
 import type { Chore, ContextEntry, StandIn, StandInOptions } from "./contract.ts";
 import { type Countdown, link, type TurnStart } from "./link.ts";
 import { RemoteTurns } from "./remote-turns.ts";
@@ -11,10 +11,7 @@ import type { Message } from "./rpc.ts";
 
 export type * from "./contract.ts";
 
-/** Without these, Bun would obey the workspace's files. */
-const BUN_FLAGS = ["--no-env-file", "--config=/dev/null", "--tsconfig-override=/dev/null"];
-
-let bundle: string | undefined;
+let executable: string | undefined;
 
 interface Ledger {
   /** Each running process, with a promise of its end. */
@@ -100,7 +97,7 @@ function attend(socket: Socket, cli: StandIn, { running, commands, failures }: L
 
 function writeLauncher(folder: string, address: string): string {
   const quoted = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
-  const command = [process.execPath, ...BUN_FLAGS, (bundle ??= bundleStandIn())].map(quoted).join(" ");
+  const command = quoted((executable ??= compileStandIn()));
   const path = join(folder, "cursor-agent");
   mkdirSync(folder);
   const script = `#!/bin/sh\nunset BUN_OPTIONS\nexport STAND_IN_LINK=${quoted(address)}\nexec ${command} "$@"\n`;
