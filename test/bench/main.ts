@@ -5,6 +5,7 @@ import { ROOT } from "../../scripts/compile.ts";
 import { binary } from "../support/binary.ts";
 import { costs } from "./measures/costs.ts";
 import { deltas } from "./measures/deltas.ts";
+import { editors } from "./measures/editors.ts";
 import { firstMessage } from "./measures/first-message.ts";
 import { history } from "./measures/history.ts";
 import { hosts } from "./measures/hosts.ts";
@@ -12,13 +13,13 @@ import { journal } from "./measures/journal.ts";
 import { latency } from "./measures/latency.ts";
 import { memory } from "./measures/memory.ts";
 import { ndjson } from "./measures/ndjson.ts";
+import { newChat, rest } from "./measures/new-chat.ts";
 import { oneShots } from "./measures/one-shots.ts";
 import { rounds } from "./measures/rounds.ts";
 import { snapshots } from "./measures/snapshots.ts";
-import { rest, spare } from "./measures/spare.ts";
 import { tasks } from "./measures/tasks.ts";
 import { version } from "./measures/version.ts";
-import { holds, lineOf, type Measure, type Row, tableOf } from "./report.ts";
+import { formatLine, formatTable, holds, type Measure, type Row } from "./report.ts";
 import { QUICK } from "./sampling.ts";
 
 /** The first ones mostly wait for the stand-in, so those in `COUNTS` do not disturb them. */
@@ -26,7 +27,8 @@ const MEASURES: Record<string, Measure> = {
   "one-shots": oneShots,
   tasks,
   "first-message": firstMessage,
-  spare,
+  "new-chat": newChat,
+  editors,
   rounds,
   costs,
   rest,
@@ -60,23 +62,21 @@ const machine = `${cpus().length} × ${cpus()[0]?.model}, ${type()} ${process.ar
 console.log(`${machine}\nLoad average ${loadavg()[0]?.toFixed(1)}. A stand-in plays Cursor.`);
 await binary();
 const started = new Map(COUNTS.filter((name) => names.includes(name)).map((name) => [name, take(name)]));
+const figures = new Map<string, Row[]>();
 let faults = 0;
 for (const name of names) {
-  console.log(`\n${name}`);
+  console.log(`\n${name}, from ${Math.round(process.uptime())} s`);
   const rows = await (started.get(name) ?? take(name));
   if (rows instanceof Error) {
     console.error(rows);
     faults++;
     continue;
   }
-  console.log(rows.map(lineOf).join("\n"));
+  console.log(rows.map(formatLine).join("\n"));
   if (!QUICK) faults += rows.filter((row) => !holds(row)).length;
-  if (writes) await writeSection(name, tableOf(rows));
+  figures.set(name, rows);
 }
-if (writes) {
-  await writeSection("machine", `The figures were taken on ${machine}.`);
-  await Bun.$`${process.execPath} fmt ${PAGE}`.cwd(ROOT).quiet();
-}
+if (writes) await writePage();
 const verdict = QUICK ? "The measures work. So few samples prove nothing about time." : "Every target holds.";
 console.log(`\n${faults > 0 ? `Missed or failed: ${faults}.` : verdict} It took ${Math.round(process.uptime())} s.`);
 process.exitCode = faults > 0 ? 1 : 0;
@@ -86,11 +86,16 @@ function take(name: string): Promise<Row[] | Error> {
   return Array.fromAsync(MEASURES[name]!()).catch((error: Error) => error);
 }
 
-async function writeSection(name: string, text: string): Promise<void> {
-  const section = new RegExp(`(?<=<!-- bench ${name} -->).*?(?=<!-- end -->)`, "s");
-  const page = await Bun.file(PAGE).text();
-  await Bun.write(
-    PAGE,
-    page.replace(section, () => `\n\n${text}\n\n`),
+/** Each table's opening comment names its measures. A table is written only if all of them gave figures. */
+async function writePage(): Promise<void> {
+  const page = (await Bun.file(PAGE).text()).replace(
+    /(?<=<!-- bench ([a-z -]+) -->).*?(?=<!-- end -->)/gs,
+    (old, listed: string) => {
+      if (listed === "machine") return `\n\nThe figures were taken on ${machine}.\n\n`;
+      const rows = listed.split(" ").map((name) => figures.get(name));
+      return rows.every((each) => each !== undefined) ? `\n\n${formatTable(rows.flat())}\n\n` : old;
+    },
   );
+  await Bun.write(PAGE, page);
+  await Bun.$`${process.execPath} fmt ${PAGE}`.cwd(ROOT).quiet();
 }

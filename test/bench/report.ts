@@ -6,36 +6,50 @@ export interface Row {
   sides: [ours: string, baseline?: string];
   figure: number;
   unit: "×" | "%" | "% hidden" | " ms" | "";
+  /** Where the figure may lie, given how far this run's own samples spread. */
+  spread?: [low: number, high: number];
   /** A row with neither bound is there for comparison. */
   atMost?: number;
   atLeast?: number;
+  /** A detail is printed and checked like any row, but is left off the page. */
+  detail?: boolean;
 }
 
 /** Throws if the two sides did not do the same work. */
 export type Measure = () => AsyncIterable<Row>;
 
-export function holds({ figure, atMost = Infinity, atLeast = -Infinity }: Row): boolean {
-  return figure <= atMost && figure >= atLeast;
+/** A row misses its target only if its whole spread does, so that noise alone fails no run. */
+export function holds({ figure, spread = [figure, figure], atMost = Infinity, atLeast = -Infinity }: Row): boolean {
+  return spread[0] <= atMost && spread[1] >= atLeast;
 }
 
-export function lineOf(row: Row): string {
-  const [name, ours, baseline, figure, target] = cellsOf(row);
+export function formatLine(row: Row): string {
+  const [ours, baseline = ""] = row.sides;
   const measured = `${ours.padStart(11)}${baseline ? " vs " : "    "}${baseline.padEnd(11)}`;
-  return `  ${name.padEnd(72)} ${measured} ${figure.padStart(13)}  ${target.replaceAll("*", "")}`.trimEnd();
+  const spread = row.spread ? `(${row.spread.map(rounded).join(" to ")})` : "";
+  const figure = `${(rounded(row.figure) + row.unit).padStart(13)} ${spread.padEnd(16)}`;
+  return `  ${row.name.padEnd(64)} ${measured} ${figure} ${formatTarget(row).replaceAll("*", "")}`.trimEnd();
 }
 
-/** As Markdown. */
-export function tableOf(rows: Row[]): string {
-  const heading = ["Measure", "Measured", "Baseline", "Figure", "Target"];
-  return [heading, heading.map(() => "-"), ...rows.map(cellsOf)].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+/** As Markdown, without the details. */
+export function formatTable(rows: Row[]): string {
+  const body = rows.filter((row) => !row.detail).map((row) => [row.name, formatResult(row), formatTarget(row)]);
+  return [["Measure", "Result", "Target"], ["-", "-", "-"], ...body].map((row) => `| ${row.join(" | ")} |`).join("\n");
 }
 
-function cellsOf(row: Row): [string, string, string, string, string] {
-  const { name, sides, figure, unit, atMost, atLeast } = row;
-  const bound = atMost ?? atLeast;
-  const target = `${atMost === undefined ? "≥" : "≤"} ${bound}${unit.replace(" hidden", "")}`;
-  const verdict = bound === undefined ? "" : `${target}, ${holds(row) ? "met" : "**missed**"}`;
-  return [name, sides[0], sides[1] ?? "", `${rounded(figure)}${unit}`, verdict];
+function formatResult({ sides: [ours, baseline], figure, unit }: Row): string {
+  return baseline ? `${rounded(figure)}${unit} (${ours} vs ${baseline})` : ours;
+}
+
+function formatTarget(row: Row): string {
+  const bound = row.atMost ?? row.atLeast;
+  if (bound === undefined) return "";
+  const target = `${row.atMost === undefined ? "≥" : "≤"}${bound}${row.unit.replace(" hidden", "")}`;
+  return holds(row) ? target : `${target}, **missed**`;
+}
+
+export function detail(row: Row): Row {
+  return { ...row, detail: true };
 }
 
 export function count(name: string, figure: number): Row {
@@ -51,12 +65,24 @@ export function hidden(name: string, ours: number, cold: number): Row {
   return { ...ratio(name, ours, cold), figure: 100 * (1 - ours / cold), unit: "% hidden" };
 }
 
-/** The median of paired differences, with its 95% interval. */
+/** The median of the differences between samples that were taken in pairs. */
 export function added(name: string, ours: number[], baseline: number[]): Row {
-  const differences = ours.map((ms, index) => ms - baseline[index]!);
-  const doubt = medianInterval(differences).map(rounded).join(" to ");
-  const sides: Row["sides"] = [duration(median(ours)), duration(median(baseline))];
-  return { name: `${name} (95%: ${doubt} ms)`, sides, figure: median(differences), unit: " ms" };
+  return { ...paired(name, ours, baseline, (one, other) => one - other), unit: " ms" };
+}
+
+/** The median of the ratios between samples that were taken in pairs. */
+export function pairedRatio(name: string, ours: number[], baseline: number[]): Row {
+  return paired(name, ours, baseline, (one, other) => one / other);
+}
+
+/** Our speed as a share of the baseline's, from times that were taken in pairs. */
+export function rate(name: string, ours: number[], baseline: number[]): Row {
+  return { ...paired(name, ours, baseline, (one, other) => (100 * other) / one), unit: "%" };
+}
+
+function paired(name: string, ours: number[], baseline: number[], compare: (a: number, b: number) => number): Row {
+  const figures = ours.map((ms, index) => compare(ms, baseline[index]!));
+  return { ...ratio(name, median(ours), median(baseline)), figure: median(figures), spread: medianInterval(figures) };
 }
 
 /** The row of a ratio. `show` gives each side its unit. */

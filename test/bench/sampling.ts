@@ -39,6 +39,20 @@ export async function medians<Side extends string>(
   return Object.fromEntries(times.map(([side, values]) => [side, median(values)])) as Record<Side, number>;
 }
 
+/**
+ * Takes each side's median in five fresh sets of processes. One process is a little faster or slower than the next for
+ * all its life, which no number of samples within it would show.
+ */
+export async function acrossStarts<Side extends string>(
+  measure: () => Promise<Record<Side, number>>,
+): Promise<Record<Side, number[]>> {
+  const times = {} as Record<Side, number[]>;
+  for (let start = 0; start < (QUICK ? 1 : 5); start++) {
+    for (const [side, ms] of Object.entries<number>(await measure())) (times[side as Side] ??= []).push(ms);
+  }
+  return times;
+}
+
 export function median(values: readonly number[]): number {
   return quantile(values, 0.5);
 }
@@ -49,7 +63,7 @@ export function medianInterval(values: readonly number[]): [low: number, high: n
   return [quantile(values, 0.5 - spread), quantile(values, 0.5 + spread)];
 }
 
-export function quantile(values: readonly number[], share: number): number {
+function quantile(values: readonly number[], share: number): number {
   return values.toSorted((a, b) => a - b)[Math.round((values.length - 1) * share)]!;
 }
 

@@ -1,6 +1,7 @@
 /**
- * Turns one ACP session's deltas into server-sent events, and checks nothing. It writes once for each
- * delta, or with the argument `joined` once for all the deltas that it has read together.
+ * The least that a proxy can do: it parses the request, prompts one ACP session with the last message, and turns the
+ * deltas into server-sent events. It checks nothing. It writes once for each delta, or with the argument `joined` once
+ * for all the deltas that it has read together.
  */
 import { BareAcp } from "./bare-acp.ts";
 
@@ -10,8 +11,8 @@ const event = (text: string): string => `${HEAD}{"index":0,"delta":{"content":${
 
 const acp = await BareAcp.open({ path: process.env.CURSOR_AGENT_PATH!, workspace: process.cwd(), env: process.env });
 
-async function relay(stream: ReadableStreamDirectController): Promise<void> {
-  await acp.prompt("Go", (deltas) => {
+async function relay(prompt: string, stream: ReadableStreamDirectController): Promise<void> {
+  await acp.prompt(prompt, (deltas) => {
     if (joined) void stream.write(event(deltas.join("")));
     else for (const delta of deltas) void stream.write(event(delta));
   });
@@ -22,6 +23,11 @@ async function relay(stream: ReadableStreamDirectController): Promise<void> {
 const server = Bun.serve({
   hostname: "127.0.0.1",
   port: 0,
-  fetch: () => new Response(new ReadableStream({ type: "direct", pull: relay })),
+  async fetch(request) {
+    const { messages } = (await request.json()) as { messages: { content: string }[] };
+    return new Response(
+      new ReadableStream({ type: "direct", pull: (stream) => relay(messages.at(-1)!.content, stream) }),
+    );
+  },
 });
 console.log(server.url.origin);

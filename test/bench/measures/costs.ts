@@ -4,7 +4,8 @@ import { Chat, type ChatSetup, tool } from "../../support/openai-host.ts";
 import { proxyProcess } from "../../support/proxy-process.ts";
 import { knowledgeOf } from "../../support/rig.ts";
 import { type Model, type ModelTurn, type StandIn, standIn } from "../../support/stand-in/stand-in.ts";
-import { count, ratio, type Row, size } from "../report.ts";
+import { count, detail, ratio, type Row, size } from "../report.ts";
+import { QUICK } from "../sampling.ts";
 import { prose, sourceFile } from "../workload.ts";
 
 const ANSWER = "Done.";
@@ -28,7 +29,7 @@ async function crowd(length: number): Promise<Row[]> {
     const chat = site.chat({ instructions: `Chat ${number}. ${prose(20_000)}`.slice(0, 20_000) });
     let answer = await chat.ask("Go");
     while (answer.calls.length > 0) {
-      await Bun.sleep(6_000);
+      await Bun.sleep(QUICK ? 0 : 6_000);
       answer = await chat.report(answer.calls, (call) => resultOf(call.arguments.name, 20_000));
     }
     assert.deepEqual([answer.text, chat.messages.length], [ANSWER, 2 + 2 * names.length]);
@@ -36,14 +37,12 @@ async function crowd(length: number): Promise<Row[]> {
   await Promise.all(chats.map(converse));
   const starts = site.cli.processes.filter(({ argv }) => argv.includes("acp")).length;
   const floor = length * 20_000 * (1 + names.length);
-  return [
-    {
-      ...count(`Prompts for ${length} chats on four processes, with five tool rounds of 6 s`, site.cli.turns.length),
-      atMost: length,
-    },
-    { ...count("Starts of Cursor for them", starts), atMost: length },
-    { ...ratio("Their bytes vs the floor", bytesTo(site.cli), floor, size), atMost: 1.25 },
+  const rows = [
+    { ...count(`Prompts for ${length} chats on four processes`, site.cli.turns.length), atMost: length },
+    detail({ ...count("Starts of Cursor for them", starts), atMost: length }),
+    { ...ratio("Their bytes vs the minimum", bytesTo(site.cli), floor, size), atMost: 1.25 },
   ];
+  return length === 8 ? rows : rows.map(detail);
 }
 
 async function compaction(): Promise<Row> {
@@ -55,7 +54,7 @@ async function compaction(): Promise<Row> {
   const sent = Buffer.byteLength(site.cli.turns.at(-1)!.prompt);
   assert.ok(knowledgeOf(site.cli.turns.at(-1)!).includes("// item_0\n"));
   return {
-    ...ratio("Bytes of a compaction vs the 500 KB that its session holds", sent, 500_000, size),
+    ...ratio("Bytes of a compaction vs the history", sent, 500_000, size),
     figure: sent / 5_000,
     unit: "%",
     atMost: 2,
@@ -74,7 +73,7 @@ async function changingInstructions(): Promise<Row> {
     assert.ok(knowledgeOf(site.cli.turns.at(-1)!).includes(line));
     floor += line.length + message.length;
   }
-  const name = "Bytes of twenty turns with the time in their instructions vs the floor";
+  const name = "Bytes with changing instructions vs the minimum";
   return { ...ratio(name, bytesTo(site.cli), floor, size), atMost: 1.5 };
 }
 
@@ -91,7 +90,7 @@ async function shortenedResults(): Promise<Row> {
   }
   assert.deepEqual([answer.text, chat.messages.length], [ANSWER, 2 + 2 * names.length]);
   const sessions = new Set(site.cli.turns.map(({ sessionId }) => sessionId)).size;
-  return { ...count("Sessions for twelve rounds whose older results are shortened", sessions), atMost: 1 };
+  return detail({ ...count("Sessions for twelve rounds whose older results are shortened", sessions), atMost: 1 });
 }
 
 async function manyTools(): Promise<Row> {
@@ -106,7 +105,8 @@ async function manyTools(): Promise<Row> {
   // The model is given only the names of the tools.
   const held = CURSOR_TOKENS + (rules + prompt + listed.map(({ name }) => name).join()).length / 4;
   const tokens = (value: number): string => `${Math.round(value / 1000)}k tokens`;
-  return { ...ratio("Usage with 200 large tools vs what the session holds", promptTokens, held, tokens), atMost: 1.25 };
+  const usage = ratio("Usage with 200 large tools vs what the session holds", promptTokens, held, tokens);
+  return detail({ ...usage, atMost: 1.25 });
 }
 
 async function open(model: Model, settings: Record<string, string> = {}) {

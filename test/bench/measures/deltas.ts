@@ -4,8 +4,8 @@ import { type Model, standIn } from "../../support/stand-in/stand-in.ts";
 import { BareAcp } from "../baselines/bare-acp.ts";
 import { bodyOf, Chat, eventsIn, post, postTo, type Server, type Streamed } from "../chat-client.ts";
 import { startBaseline } from "../programs.ts";
-import { duration, type Row } from "../report.ts";
-import { medians, timed, type Trial } from "../sampling.ts";
+import { detail, rate, type Row } from "../report.ts";
+import { interleave, timed, type Trial } from "../sampling.ts";
 
 const DELTAS = 100_000;
 /** Runs of different words, so that the text shows their order. */
@@ -25,9 +25,9 @@ export async function* deltas(): AsyncGenerator<Row> {
   const chat = new Chat(proxy);
   const relayed = (server: Server): Promise<Streamed> => post(server, bodyOf([]));
 
-  const time = await medians(
+  const time = await interleave(
     {
-      // Its requests carry the earlier floods as history, which the relays are spared.
+      // Its requests carry the earlier floods as history, which the relays do not get.
       ours: async () => checked(await chat.ask("Go")),
       responses: conversing(proxy, "responses", "input"),
       messages: conversing(proxy, "messages", "messages"),
@@ -42,14 +42,11 @@ export async function* deltas(): AsyncGenerator<Row> {
     },
     { samples: 11, warmUp: 3, settle: () => Bun.sleep(100) },
   );
-  const rate = (name: string, ours: number, ms: number): Row => {
-    return { name, sides: [duration(ours), duration(ms)], figure: (100 * ms) / ours, unit: "%" };
-  };
-  yield { ...rate("Rate of 100,000 deltas vs a relay with a write for each", time.ours, time.relay), atLeast: 70 };
-  yield { ...rate("The same through /v1/responses", time.responses, time.relay), atLeast: 70 };
-  yield { ...rate("The same through /v1/messages", time.messages, time.relay), atLeast: 70 };
-  yield rate("The chat route vs a relay that joins deltas, as cursorx does", time.ours, time.joined);
-  yield rate("The chat route vs only reading and parsing the stand-in's output", time.ours, time.direct);
+  yield { ...rate("Rate of 100,000 deltas vs a bare relay", time.ours, time.relay), atLeast: 70 };
+  yield detail({ ...rate("The same through /v1/responses", time.responses, time.relay), atLeast: 70 });
+  yield detail({ ...rate("The same through /v1/messages", time.messages, time.relay), atLeast: 70 });
+  yield detail(rate("The chat route vs a relay that joins deltas, as cursorx does", time.ours, time.joined));
+  yield detail(rate("The chat route vs only reading the stand-in's output", time.ours, time.direct));
 }
 
 /** One conversation in a dialect whose history is the field `list`. */

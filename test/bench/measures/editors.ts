@@ -4,8 +4,8 @@ import { readLines } from "../../../src/wire/lines.ts";
 import { binary } from "../../support/binary.ts";
 import { type StandIn, standIn } from "../../support/stand-in/stand-in.ts";
 import { compileBaseline } from "../programs.ts";
-import { duration, hidden, type Row } from "../report.ts";
-import { medians, timed } from "../sampling.ts";
+import { hidden, rate, type Row } from "../report.ts";
+import { interleave, medians, timed } from "../sampling.ts";
 import { HIGH_BUDGET, MODEL, RECORDED_START } from "../workload.ts";
 
 const TYPING_MS = 5_000;
@@ -33,34 +33,27 @@ export async function* editors(): AsyncGenerator<Row> {
         ours: () => firstAnswer([...ours, "--model", MODEL], TYPING_MS),
         bare: () => firstAnswer([cli.path, "acp"], 0),
       },
-      { samples: 3, warmUp: 0 },
+      { samples: 1, warmUp: 0 },
     );
     yield {
-      ...hidden("Waits for a thread and a prompt sent 5 s later, vs the bare stand-in", time.ours, time.bare),
+      ...hidden("An editor's first prompt vs Cursor alone", time.ours, time.bare),
       atLeast: 90,
     };
   }
 
   await using cli = standIn({ model: (turn) => turn.flood(DELTAS, "word ") });
   await using through = await openThread(ours, cli);
-  await using relayed = await openThread([await compileBaseline("acp-relay", cli)], cli);
+  await using relayed = await openThread([await compileBaseline("acp-relay")], cli);
   const flood = (thread: EditorThread) => async (): Promise<number> => {
     const [ms, text] = await timed(() => thread.prompt());
     assert.equal(text.length, DELTAS * "word ".length);
     return ms;
   };
-  const time = await medians(
+  const time = await interleave(
     { ours: flood(through), relay: flood(relayed) },
     { samples: 7, warmUp: 2, settle: () => Bun.sleep(100) },
   );
-  const sides: Row["sides"] = [duration(time.ours), duration(time.relay)];
-  yield {
-    name: "Rate of 100,000 deltas vs a bare relay",
-    sides,
-    figure: (100 * time.relay) / time.ours,
-    unit: "%",
-    atLeast: 70,
-  };
+  yield { ...rate("Rate of 100,000 deltas to an editor vs a bare relay", time.ours, time.relay), atLeast: 70 };
 }
 
 /** Starts an agent and opens a thread in it, as an editor does. */

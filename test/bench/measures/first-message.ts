@@ -4,7 +4,7 @@ import { installInPi, PiHost } from "../../support/pi-host.ts";
 import { fetchHosts } from "../../support/pinned-hosts.ts";
 import { type StandIn, standIn } from "../../support/stand-in/stand-in.ts";
 import { until } from "../../support/waiting.ts";
-import { hidden, ratio, type Row } from "../report.ts";
+import { detail, hidden, share, type Row } from "../report.ts";
 import { MODEL, RECORDED_START } from "../workload.ts";
 
 const TYPING_MS = 5_000;
@@ -23,11 +23,9 @@ export async function* firstMessage(): AsyncGenerator<Row> {
   await fetchHosts(["pi-1.11", "opencode-1", "opencode-2"]);
   for (const [name, start] of Object.entries(HOSTS)) {
     const [warm, cold] = [await waitIn(start, TYPING_MS), await waitIn(start, 0)];
-    yield ratio(`The first message in ${name}, after 5 s vs at once`, warm.ms, cold.ms);
-    yield {
-      ...hidden("Cursor's start-up that was left of it, vs the whole", warm.startUpMs, START_UP_MS),
-      atLeast: 85,
-    };
+    yield share(`First message in ${name} vs no typing`, warm.ms, cold.ms);
+    const left = hidden("Cursor's start-up that was left of it, vs the whole", warm.startUpMs, START_UP_MS);
+    yield detail({ ...left, atLeast: 85 });
   }
 }
 

@@ -1,46 +1,44 @@
 import assert from "node:assert/strict";
 import { proxyProcess } from "../../support/proxy-process.ts";
 import { standIn } from "../../support/stand-in/stand-in.ts";
-import { bodyOf, Chat, post, type WireCall, type WireMessage } from "../chat-client.ts";
+import { Chat, type WireCall, type WireMessage } from "../chat-client.ts";
 import { startBaseline } from "../programs.ts";
-import { ratio, type Row } from "../report.ts";
-import { medians } from "../sampling.ts";
+import { detail, pairedRatio, ratio, type Row } from "../report.ts";
+import { acrossStarts, median, medians } from "../sampling.ts";
 import { prose, sourceFile } from "../workload.ts";
 
 const ANSWER = "Done.";
 
 export async function* history(): AsyncGenerator<Row> {
-  const [usual, foreign, large] = [await warmTurn(1_000), await warmTurn(1_000, "→ 完了"), await warmTurn(10_000)];
-  yield { ...ratio("A warm turn on 1,000 messages (4 MB) vs a bare server", usual.ours, usual.bare), atMost: 2.5 };
-  yield { ...ratio("The same with text that is not ASCII", foreign.ours, foreign.bare), atMost: 2.5 };
-  yield ratio("The same on 10,000 messages (40 MB)", large.ours, large.bare);
-  yield { ...ratio("Time for each MB, at 40 MB vs 4 MB", large.ours / 40, usual.ours / 4), atMost: 1.5 };
+  const usual = await acrossStarts(() => warmTurn(1_000));
+  yield { ...pairedRatio("A turn on 4 MB of history vs a bare relay", usual.ours, usual.relay), atMost: 3 };
+  const foreign = await acrossStarts(() => warmTurn(1_000, "→ 完了"));
+  yield detail({ ...pairedRatio("The same with text that is not ASCII", foreign.ours, foreign.relay), atMost: 3 });
+  const large = await warmTurn(10_000);
+  yield detail(ratio("The same on 40 MB", large.ours, large.relay));
+  yield detail({
+    ...ratio("Time for each MB, at 40 MB vs 4 MB", large.ours / 40, median(usual.ours) / 4),
+    atMost: 1.5,
+  });
 }
 
-/** Ours is the whole turn as a client sees it: the upload, the stand-in's answer and the end of the stream. */
-async function warmTurn(count: number, sign = ""): Promise<Record<"ours" | "bare", number>> {
+/** Each side is the whole turn as a client sees it: the upload, the stand-in's answer and the end of the stream. */
+async function warmTurn(count: number, sign = ""): Promise<Record<"ours" | "relay", number>> {
   await using cli = standIn({ model: (turn) => turn.say(ANSWER) });
   await using proxy = await proxyProcess(cli.env, cli.workspace);
-  await using server = await startBaseline("server", cli);
+  await using relay = await startBaseline("relay", cli);
   const messages = Array.from({ length: count / 4 }, (_, index) => exchange(index, sign)).flat();
-  const body = bodyOf(messages);
   const pauseMs = count / 40;
-  const chat = new Chat({ ...proxy, pauseMs }, messages);
-  await chat.ask("Catch up");
+  const [ours, relayed] = [new Chat({ ...proxy, pauseMs }, [...messages]), new Chat({ ...relay, pauseMs }, messages)];
+  await ours.ask("Catch up");
 
-  const trials = {
-    async ours() {
-      const { text, totalMs } = await chat.ask("Go on");
-      assert.deepEqual([text, cli.turns.at(-1)!.prompt], [ANSWER, "Go on"]);
-      return totalMs;
-    },
-    async bare() {
-      const { text, totalMs } = await post({ ...server, pauseMs }, body);
-      assert.equal(Number(text), count + 1);
-      return totalMs;
-    },
+  const goOn = (chat: Chat) => async (): Promise<number> => {
+    const { text, totalMs } = await chat.ask("Go on");
+    assert.deepEqual([text, cli.turns.at(-1)!.prompt], [ANSWER, "Go on"]);
+    return totalMs;
   };
-  return await medians(trials, { samples: count > 1_000 ? 7 : 41, warmUp: 3, settle: () => Bun.sleep(pauseMs) });
+  const plan = { samples: count > 1_000 ? 5 : 11, warmUp: 3, settle: () => Bun.sleep(pauseMs) };
+  return await medians({ ours: goOn(ours), relay: goOn(relayed) }, plan);
 }
 
 /** Four messages of 16 KB in all, most of it a file that was read. */

@@ -6,7 +6,7 @@ import { installInPi, piLaunch, type PiOptions, type PiVersion } from "../../sup
 import { fetchHosts } from "../../support/pinned-hosts.ts";
 import { type StandIn, standIn } from "../../support/stand-in/stand-in.ts";
 import { hostFilePath } from "../../../src/setup/host-files.ts";
-import { added, count, type Row } from "../report.ts";
+import { added, count, detail, type Row } from "../report.ts";
 import { interleave } from "../sampling.ts";
 
 /** Starts the host, and gives the date at which it had listed its models, with the ids of Cursor's. */
@@ -55,10 +55,10 @@ export async function* hosts(): AsyncGenerator<Row> {
       empty: () => sinceFirstRead(hostFilePath(file, withEmpty.env), empty, false),
     };
     const times = await interleave(trials, { samples, warmUp: 1 });
-    yield { ...added(`Added to the start of ${name}`, times.ours, times.empty), atMost };
+    yield { ...added(`Added to the start of ${name}`, times.ours, times.empty), atMost, detail: name !== "Pi 1.10" };
     processes += withOurs.processes.length;
   }
-  yield { ...count("Cursor processes started in all of these", processes), atMost: 0 };
+  yield detail({ ...count("Cursor processes started in all of these", processes), atMost: 0 });
 }
 
 /**

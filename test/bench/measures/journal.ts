@@ -6,7 +6,7 @@ import { cursorx } from "../../support/binary.ts";
 import { proxyProcess } from "../../support/proxy-process.ts";
 import { standIn } from "../../support/stand-in/stand-in.ts";
 import { Chat } from "../chat-client.ts";
-import { added, duration, type Row } from "../report.ts";
+import { detail, duration, pairedRatio, type Row } from "../report.ts";
 import { interleave, medians, timed } from "../sampling.ts";
 import { answerAtOnce, HIGH_BUDGET, SHORT_ANSWER } from "../workload.ts";
 
@@ -27,7 +27,7 @@ export async function* journal(): AsyncGenerator<Row> {
   };
   const time = await medians({ usage }, { samples: 11, warmUp: 1 });
   const name = `cursorx usage over a full journal of ${JOURNAL_BOUNDS.prompts.toLocaleString("en")} prompts`;
-  yield { name, sides: [duration(time.usage)], figure: time.usage, unit: " ms", atMost: 500 };
+  yield detail({ name, sides: [duration(time.usage)], figure: time.usage, unit: " ms", atMost: 500 });
 
   await using withJournal = await proxyProcess({ ...full.env, ...HIGH_BUDGET }, full.workspace);
   await using without = await proxyProcess({ ...none.env, ...HIGH_BUDGET }, none.workspace);
@@ -38,7 +38,10 @@ export async function* journal(): AsyncGenerator<Row> {
   };
   const trials = { ours: firstToken(new Chat(withJournal)), without: firstToken(new Chat(without)) };
   const times = await interleave(trials, { samples: 101, warmUp: 10, settle: () => Bun.sleep(20) });
-  yield { ...added("Added to a warm first token vs no journal", times.ours, times.without), atMost: 1 };
+  yield detail({
+    ...pairedRatio("A warm first token vs one with no journal", times.ours, times.without),
+    atMost: 1.25,
+  });
 }
 
 /** Copies one real row over all the days that the journal keeps, with several hosts and models. */

@@ -4,12 +4,12 @@ import { proxyProcess } from "../../support/proxy-process.ts";
 import { type Model, standIn } from "../../support/stand-in/stand-in.ts";
 import { bodyOf, Chat, post } from "../chat-client.ts";
 import { startBaseline } from "../programs.ts";
-import { ratio, type Row, size } from "../report.ts";
-import { QUICK } from "../sampling.ts";
+import { detail, ratio, type Row, size } from "../report.ts";
+import { median, QUICK } from "../sampling.ts";
 import { HIGH_BUDGET, sourceFile } from "../workload.ts";
 
-const [CONVERSATIONS, TURNS] = QUICK ? [2, 2] : [20, 50];
-const IDLE_MS = 3_000;
+const TURNS = QUICK ? 1 : 50;
+const IDLE_MS = QUICK ? 300 : 3_000;
 const ANSWER = "Done.";
 const FILE = sourceFile("a.ts", 4_000);
 
@@ -26,33 +26,39 @@ export async function* memory(): AsyncGenerator<Row> {
   const beside = async (name: string, child: Bun.Subprocess): Promise<Row> =>
     ratio(name, await residentBytes(child), await residentBytes(bare.child), size);
   await Bun.sleep(IDLE_MS);
-  yield { ...(await beside("Idle proxy vs a bare Bun.serve", proxy.child)), atMost: 2.2 };
-  yield { ...(await beside("Idle proxy, as OpenCode starts it", managed)), atMost: 2.2 };
+  yield { ...(await beside("An idle proxy's memory vs a bare server", proxy.child)), atMost: 2.2 };
+  yield detail({ ...(await beside("The same as OpenCode starts it", managed)), atMost: 2.2 });
 
-  /** Plays 1,000 turns. Memory rises and falls with the collector, so the figure under load is a mean. */
-  const work = async (topic: string): Promise<{ busy: number; idle: number }> => {
-    const readings: number[] = [];
-    for (let conversation = 0; conversation < CONVERSATIONS; conversation++) {
+  let topic = 0;
+  const converse = async (conversations: number): Promise<void> => {
+    for (const end = topic + conversations; topic < end; topic++) {
       const chat = new Chat(proxy);
       for (let turn = 0; turn < TURNS; turn++) {
-        assert.equal((await chat.ask(`${topic} ${conversation}`, () => FILE)).text, ANSWER);
+        assert.equal((await chat.ask(`Topic ${topic}`, () => FILE)).text, ANSWER);
         await post(bare, bodyOf(chat.messages));
       }
+    }
+  };
+  /** What the collector has given back differs from one rest to the next, so this reads three, with work between. */
+  const readAtRest = async (): Promise<number[]> => {
+    const readings: number[] = [];
+    while (readings.length < 3) {
+      await converse(2);
+      await Bun.sleep(IDLE_MS);
       readings.push(await residentBytes(proxy.child));
     }
-    await Bun.sleep(IDLE_MS);
-    return { busy: mean(readings), idle: await residentBytes(proxy.child) };
+    return readings;
   };
-  const warm = await work("Warm-up");
-  await work("First");
-  const last = await work("Second");
-  yield { ...ratio("Idle after 2,000 more turns vs after the first 1,000", last.idle, warm.idle, size), atMost: 1.1 };
-  yield ratio("Under load, the last 1,000 turns vs the first", last.busy, warm.busy, size);
-  yield await beside("Idle afterwards vs the bare server after as many requests", proxy.child);
-}
-
-function mean(values: number[]): number {
-  return values.reduce((sum, value) => sum + value) / values.length;
+  await converse(QUICK ? 1 : 16);
+  const early = await readAtRest();
+  await converse(QUICK ? 1 : 34);
+  const late = await readAtRest();
+  yield {
+    ...ratio("Idle memory after 3,000 turns vs 1,000", median(late), median(early), size),
+    spread: [Math.min(...late) / Math.max(...early), Math.max(...late) / Math.min(...early)],
+    atMost: 1.1,
+  };
+  yield detail(await beside("The same vs the bare server after as many requests", proxy.child));
 }
 
 async function residentBytes({ pid }: Bun.Subprocess): Promise<number> {

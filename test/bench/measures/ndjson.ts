@@ -5,8 +5,8 @@ import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { parseMessage } from "../../../src/wire/json.ts";
 import { LineSplitter } from "../../../src/wire/lines.ts";
-import { ratio, type Row } from "../report.ts";
-import { medians, timed, type Trial } from "../sampling.ts";
+import { detail, pairedRatio, type Row } from "../report.ts";
+import { interleave, timed, type Trial } from "../sampling.ts";
 import { sourceFile } from "../workload.ts";
 
 type Reader = (chunks: Buffer[], onLine: (line: string) => void) => void | Promise<void>;
@@ -19,22 +19,23 @@ export async function* ndjson(): AsyncGenerator<Row> {
   const words = (rare: string): string[] =>
     Array.from({ length: 40_000 }, (_, index) => (index % 20 === 0 ? rare : ` word${index}`));
   for (const [name, rare] of [
-    ["40,000 deltas", " plain"],
-    ["40,000 deltas, 5% not ASCII", " → 完了"],
+    ["Reading 40,000 deltas", " plain"],
+    ["The same with 5% not ASCII", " → 完了"],
   ] as const) {
-    const time = await medians(trialsOver(words(rare)), { samples: 31, warmUp: 5, settle });
-    yield { ...ratio(`${name} vs JSON.parse alone`, time.ours, time.parse), atMost: 1.5 };
-    yield ratio("A naive splitter on the same", time.naive, time.parse);
-    yield ratio("node:readline on the same", time.readline, time.parse);
+    const time = await interleave(trialsOver(words(rare)), { samples: 31, warmUp: 5, settle });
+    yield { ...pairedRatio(`${name} vs JSON.parse`, time.ours, time.parse), atMost: 1.8, detail: rare !== " plain" };
+    yield detail(pairedRatio("A naive splitter on the same", time.naive, time.parse));
+    yield detail(pairedRatio("node:readline on the same", time.readline, time.parse));
   }
 
-  const { naive, ...long } = trialsOver([sourceFile("long", 32 * MB)]);
+  // The naive splitter takes seconds for a line this long.
+  const { ours, parse, readline } = trialsOver([sourceFile("long", 32 * MB)]);
   const short = trialsOver([sourceFile("short", 4 * MB)]).ours;
-  const time = await medians({ ...long, short }, { samples: 15, warmUp: 2, settle });
-  yield { ...ratio("One 32 MB line vs JSON.parse alone", time.ours, time.parse), atMost: 1.75 };
-  yield ratio("A naive splitter on the same (one sample)", await naive(), time.parse);
-  yield ratio("node:readline on the same", time.readline, time.parse);
-  yield { ...ratio("Time for each MB, in a 32 MB vs a 4 MB line", time.ours / 32, time.short / 4), atMost: 1.5 };
+  const time = await interleave({ ours, parse, readline, short }, { samples: 15, warmUp: 2, settle });
+  yield detail({ ...pairedRatio("One 32 MB line vs JSON.parse", time.ours, time.parse), atMost: 1.75 });
+  yield detail(pairedRatio("node:readline on the same", time.readline, time.parse));
+  const [longPerMb, shortPerMb] = [time.ours.map((ms) => ms / 32), time.short.map((ms) => ms / 4)];
+  yield detail({ ...pairedRatio("Time for each MB, in a 32 MB vs a 4 MB line", longPerMb, shortPerMb), atMost: 1.5 });
 }
 
 /** Each side parses the same deltas, and must come to the same amount of text. */

@@ -30,8 +30,8 @@ export async function* oneShots(): AsyncGenerator<Row> {
       after: [...acpx, "sessions", "close"],
     };
   });
-  yield { ...ratio("Ten one-shots in one session, from cold, vs acpx 0.19.1", sum(ours), sum(theirs)), atMost: 0.35 };
-  yield { ...share("A later warm one-shot vs the first", median(ours.slice(1)), ours[0]!), atMost: 10 };
+  yield { ...ratio("Ten `-p --warm` commands vs acpx", sum(ours), sum(theirs)), atMost: 0.35 };
+  yield { ...share("A later command vs the first", median(ours.slice(1)), ours[0]!), atMost: 10 };
 }
 
 /** The time of each command, from spawn to exit. */

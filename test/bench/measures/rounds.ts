@@ -27,11 +27,11 @@ export async function* rounds(): AsyncGenerator<Row> {
     Bun.sleep(STAGGER_MS).then(() => costOf(inOneSession)),
     Bun.sleep(2 * STAGGER_MS).then(() => costOf(withProcessPerRound)),
   ]);
-  const overhead = ratio("Ten tool rounds: time over one bare ACP session", ours.ms, bare.ms);
+  const overhead = ratio("Ten tool rounds: time over bare ACP", ours.ms, bare.ms);
   yield { ...overhead, figure: 100 * (overhead.figure - 1), unit: "%", atMost: 3 };
-  const time = ratio("Times faster than a process for each round", ours.ms, perRound.ms);
+  const time = ratio("Their speed vs a process per round", ours.ms, perRound.ms);
   yield { ...time, figure: 1 / time.figure, atLeast: 2.5 };
-  const bytes = ratio("Times fewer bytes sent to the CLI", ours.bytes, perRound.bytes, size);
+  const bytes = ratio("Times fewer bytes than that", ours.bytes, perRound.bytes, size);
   yield { ...bytes, figure: 1 / bytes.figure, atLeast: 6 };
 }
 

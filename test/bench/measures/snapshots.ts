@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { Snapshot } from "../../../src/workspace/snapshot.ts";
 import { SnapshotStore } from "../../../src/workspace/store.ts";
 import { Project } from "../../workspace/project.ts";
-import { ratio, type Row, size } from "../report.ts";
-import { medians, QUICK, timed } from "../sampling.ts";
+import { pairedRatio, ratio, type Row, size } from "../report.ts";
+import { interleave, QUICK, timed } from "../sampling.ts";
 
 const FILES = QUICK ? 500 : 50_000;
 const FILES_IN_A_FOLDER = 25;
@@ -36,7 +36,7 @@ export async function* snapshots(): AsyncGenerator<Row> {
     await turn.end();
     return ms;
   };
-  const firstTimes = await medians({ first, status }, PLAN);
+  const firstTimes = await interleave({ first, status }, PLAN);
 
   const store = SnapshotStore.of(box.env, workspace);
   await using _open = await store.open();
@@ -50,16 +50,15 @@ export async function* snapshots(): AsyncGenerator<Row> {
     assert.deepEqual(seen.splice(0), ["changed"]);
     return ms;
   };
-  const laterTimes = await medians({ later, status }, PLAN);
+  const laterTimes = await interleave({ later, status }, PLAN);
 
-  const files = `${FILES.toLocaleString("en")} files`;
   yield {
-    ...ratio(`A turn's first snapshot of ${files} vs git status`, firstTimes.first, firstTimes.status),
+    ...pairedRatio("A turn's first snapshot vs `git status`", firstTimes.first, firstTimes.status),
     atMost: 3,
   };
-  yield { ...ratio("A later one vs git status", laterTimes.later, laterTimes.status), atMost: 3 };
+  yield { ...pairedRatio("A later snapshot vs `git status`", laterTimes.later, laterTimes.status), atMost: 3 };
   const projectSize = sizeOfFiles(workspace) - sizeOfFiles(project.at(".git"));
-  const share = ratio("The store during a turn vs the project's files", largestStore, projectSize, size);
+  const share = ratio("Disk space vs the project", largestStore, projectSize, size);
   yield { ...share, figure: 100 * share.figure, unit: "%", atMost: 5 };
 }
 

@@ -37,8 +37,8 @@ export async function* tasks(): AsyncGenerator<Row> {
   }
 
   const { one, three } = await medians({ one: () => attempts(1), three: () => attempts(3) }, { samples: 3, warmUp: 0 });
-  yield { ...share("--detach returns, vs Cursor's start-up", median(detaches), median(starts)), atMost: 5 };
-  yield { ...ratio("Three attempts in worktrees vs one, at 5 s of work each", three, one), atMost: 1.2 };
+  yield { ...share("`--detach` vs Cursor's start", median(detaches), median(starts)), atMost: 5 };
+  yield { ...ratio("Three attempts in worktrees vs one", three, one), atMost: 1.2 };
 }
 
 async function run(cli: StandIn, ...args: string[]): Promise<string> {

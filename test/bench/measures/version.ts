@@ -3,8 +3,8 @@ import { VERSION } from "../../../src/core/version.ts";
 import { binary } from "../../support/binary.ts";
 import { sandbox } from "../../support/sandbox.ts";
 import { compileBaseline } from "../programs.ts";
-import { ratio, type Row } from "../report.ts";
-import { medians, timed } from "../sampling.ts";
+import { pairedRatio, type Row } from "../report.ts";
+import { interleave, timed } from "../sampling.ts";
 
 export async function* version(): AsyncGenerator<Row> {
   using box = sandbox();
@@ -13,9 +13,9 @@ export async function* version(): AsyncGenerator<Row> {
     assert.deepEqual([stdout.toString(), exitCode], [output, 0]);
     return ms;
   };
-  const { ours, empty } = await medians(
-    { ours: running(await binary(), `${VERSION}\n`), empty: running(await compileBaseline("empty", box), "") },
+  const { ours, empty } = await interleave(
+    { ours: running(await binary(), `${VERSION}\n`), empty: running(await compileBaseline("empty"), "") },
     { samples: 201, warmUp: 10 },
   );
-  yield { ...ratio("cursorx --version vs an empty compiled program", ours, empty), atMost: 1.7 };
+  yield { ...pairedRatio("`--version` vs an empty program", ours, empty), atMost: 1.7 };
 }

@@ -4,14 +4,15 @@ import { join } from "node:path";
 import { proxyProcess } from "../../support/proxy-process.ts";
 import { standIn } from "../../support/stand-in/stand-in.ts";
 import { Chat, type Server } from "../chat-client.ts";
-import { count, hidden, type Row } from "../report.ts";
+import { count, detail, hidden, type Row } from "../report.ts";
+import { QUICK } from "../sampling.ts";
 import { MODEL, RECORDED_START } from "../workload.ts";
 
 /** The time between two conversations. One that comes before the spare is ready waits for the rest of its start. */
 const PAUSE_MS = 6_000;
-const REST_MS = 3 * 60_000;
+const REST_MS = QUICK ? 0 : 3 * 60_000;
 
-export async function* spare(): AsyncGenerator<Row> {
+export async function* newChat(): AsyncGenerator<Row> {
   // The model answers at once, so the wait for its first token is all start-up.
   await using cli = standIn({ model: (turn) => turn.say(turn.model.id), quirks: RECORDED_START });
   await using proxy = await proxyProcess(cli.env, cli.workspace);
@@ -23,7 +24,8 @@ export async function* spare(): AsyncGenerator<Row> {
     ["A new chat in another directory vs a cold start", elsewhere],
   ] as const) {
     await Bun.sleep(PAUSE_MS);
-    yield { ...hidden(name, await firstTokenOfNewChat({ ...proxy, directory }, name), cold), atLeast: 90 };
+    const ms = await firstTokenOfNewChat({ ...proxy, directory }, name);
+    yield { ...hidden(name, ms, cold), atLeast: 90, detail: directory === elsewhere };
     assert.ok(cli.turns.at(-1)!.prompt.includes(directory));
   }
   assert.equal(new Set(cli.turns.map(({ pid }) => pid)).size, 3);
@@ -34,7 +36,7 @@ export async function* rest(): AsyncGenerator<Row> {
   await using proxy = await proxyProcess(cli.env, cli.workspace);
   await firstTokenOfNewChat(proxy, "One topic");
   await Bun.sleep(REST_MS);
-  yield { ...count("Cursor processes three minutes after one chat", cli.living().length), atMost: 1 };
+  yield detail({ ...count("Cursor processes three minutes after one chat", cli.living().length), atMost: 1 });
 }
 
 async function firstTokenOfNewChat(proxy: Server, prompt: string): Promise<number> {
