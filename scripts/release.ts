@@ -1,4 +1,4 @@
-/** Builds everything that a release publishes. See "Cutting a release" in docs/install.md. */
+/** Builds everything that a release publishes. See "Cut a release" in CONTRIBUTING.md. */
 import { mkdir, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { parseArgs } from "node:util";

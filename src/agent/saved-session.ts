@@ -1,4 +1,4 @@
-/** The format of a session's file. It is a promise to users, made in `docs/repl.md`. */
+/** The format of a session's file. It is a promise to users, made in `docs/formats.md`. */
 import * as v from "valibot";
 import { WorktreeRef } from "../workspace/worktree.ts";
 import { MODES } from "./options.ts";

@@ -9,7 +9,7 @@ import { jsonText } from "../terminal/format.ts";
 import type { Style } from "../terminal/style.ts";
 import { noticeLines, subagentLines, todoLines, toolLine, usageLines } from "./display/activity.ts";
 
-/** Rises when a field of the `--json` events changes its meaning or goes. `docs/scripts.md` has the format. */
+/** Rises when a field of the `--json` events changes its meaning or goes. `docs/formats.md` has the format. */
 const EVENTS_VERSION = 1;
 
 export type ScriptEvent = AgentEvent | { type: "session"; name: string; cwd: string };

@@ -17,20 +17,18 @@ async function shell(cli, script) {
   return execute(["sh", "-e", "-c", `${REPOSITORY}\n${script}`], { env, cwd: cli.workspace });
 }
 
-test.each([...codeBlocks("repl.md", "sh"), ...codeBlocks("scripts.md", "sh").filter((script) => script !== BATCH)])(
-  "the sample runs: %s",
-  async (script) => {
-    await using cli = standIn();
-    expect((await shell(cli, script)).exitCode).toBe(0);
-    expect(cli.turns).toHaveLength(script.match(/cursorx (repl|-p)/g).length);
-  },
-);
+test.each(
+  ["repl.md", "undo.md", "scripts.md"].flatMap((page) => codeBlocks(page, "sh")).filter((script) => script !== BATCH),
+)("the sample runs: %s", async (script) => {
+  await using cli = standIn();
+  expect((await shell(cli, script)).exitCode).toBe(0);
+  expect(cli.turns).toHaveLength(script.match(/cursorx (repl|-p)/g).length);
+});
 
 test("the sample of events is what --json prints", async () => {
   await using cli = standIn({ model: (turn) => turn.say("Hello.") });
-  const script = codeBlocks("scripts.md", "sh").find((block) => block.includes("--json"));
-  const { stdout } = await shell(cli, script);
-  expect(stdout.replace(cli.workspace, "/project")).toBe(codeBlocks("scripts.md", "text")[0]);
+  const { stdout } = await shell(cli, codeBlocks("formats.md", "sh")[0]);
+  expect(stdout.replace(cli.workspace, "/project")).toBe(codeBlocks("formats.md", "text")[0]);
 });
 
 test("the batch stops at a failure, and a second run does only what is left", async () => {
