@@ -120,6 +120,6 @@ export class UndoableTurn {
 
 function describeFault(fault: unknown): string {
   if (fault === NO_GIT) return NO_GIT.describe();
-  if (fault instanceof TooLarge) return `This workspace ${fault.message}, so only Cursor's own edits can be undone.`;
+  if (fault instanceof TooLarge) return `${fault.message} Only Cursor's own edits can be undone.`;
   return `What Cursor changes may not be undoable: ${messageOf(fault).replace(/\.$/, "")}.`;
 }

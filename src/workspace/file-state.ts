@@ -40,6 +40,11 @@ export function folderState(mode: number): FileState {
   return { id: FOLDER_ID, mode, size: 0 };
 }
 
+/** Whether the path lies in a `.git` folder, under any name that git takes for one. */
+export function isInGitFolder(path: string): boolean {
+  return /(^|[\\/])(\.git|git~1)([\\/]|$)/i.test(path);
+}
+
 export function workspacePath(workspace: string, absolute: string): string {
   return isWithin(workspace, absolute) ? relative(workspace, absolute).replaceAll(sep, "/") : absolute;
 }

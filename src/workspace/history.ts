@@ -31,7 +31,7 @@ export interface HistoryOptions {
   };
   /** The worktree that the workspace lies in. */
   worktree?: WorktreeRef;
-  limits?: SnapshotLimits;
+  limits?: Partial<SnapshotLimits>;
 }
 
 /** What the history needs to know of the conversation's transcript. */
@@ -68,6 +68,7 @@ export interface ChangeList {
 
 const FILES_IN_A_NOTE = 100;
 const UNRECORDED = "Other files may have changed, which were not recorded.";
+const BEYOND_REACH = "What its commands did in ignored folders or outside the workspace was not recorded.";
 /** An apply takes a number this far past the last, which keeps it before the next turn's. */
 const APPLY_STEP = 2 ** -20;
 
@@ -220,7 +221,9 @@ export class UndoHistory {
     if (!this.#worktree || (count.turns === 0 && !this.hasWorktreeStarted)) return { applied: [], conflicts: [] };
     await using _store = await this.#open();
     const ledger = await this.#load(count);
-    return await this.#worktree.apply(ledger, lastNumber(ledger, count) + APPLY_STEP);
+    const report = await this.#worktree.apply(ledger, lastNumber(ledger, count) + APPLY_STEP);
+    const setAside = await this.#worktree.findSetAside();
+    return setAside.length > 0 ? { ...report, setAside } : report;
   }
 
   /** For a conversation that was never saved: deletes its history, and all the bytes that only it needed. */
@@ -251,7 +254,8 @@ export class UndoHistory {
     const { all, unapplied } = await this.#worktree.find(ledger);
     const fromTop = (path: string): string =>
       relative(this.#place.workspace, join(this.#worktree!.worktree.path, path)).replaceAll(sep, "/");
-    const applied = unapplied.some(isFileChange) ? false : all.some(isFileChange) || undefined;
+    const hasMore = unapplied.some(isFileChange) || (await this.#worktree.findSetAside()).length > 0;
+    const applied = hasMore ? false : all.some(isFileChange) || undefined;
     return { steps: all.map((change) => ({ ...change, path: fromTop(change.path) })), applied };
   }
 
@@ -299,7 +303,7 @@ export class UndoHistory {
     }
     const hint = ledger.earlierTurn(last, false) ? " Add --earlier for the latest one that did." : "";
     const remark = turn?.steps.length ? "The last turn is undone already." : `The last turn edited no file.${hint}`;
-    return { complete: true, remarks: [remark] };
+    return { complete: true, remarks: turn?.commands.length ? [remark, BEYOND_REACH] : [remark] };
   }
 
   #rewinder(ledger: Ledger): Rewinder {

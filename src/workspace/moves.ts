@@ -1,5 +1,5 @@
 /** Changing the workspace's files. What is replaced is in the store first, and each file is whole at every moment. */
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync } from "node:fs";
 import { chmod, chown, mkdir, rm, rmdir, symlink, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { hexDigest } from "../core/digest.ts";
@@ -119,6 +119,10 @@ export class WorkingTree {
   /** The user may have been asked a question since the move was planned. */
   #assertStill(path: string, expected: FileState): void {
     if (!isSame(this.read(path), expected)) throw new Error("it has changed just now");
+    // On macOS and Windows, a rename would replace that file, of which the store has no copy.
+    if (!expected && lstatSync(resolve(this.workspace, path), { throwIfNoEntry: false })) {
+      throw new Error("another file has its name, in other capitals");
+    }
   }
 
   #isKept(state: FileState): boolean {

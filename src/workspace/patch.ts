@@ -4,7 +4,15 @@ import { parse, resolve, sep } from "node:path";
 import { isWithin } from "../core/folders.ts";
 import { keysOf } from "../cursor/credentials.ts";
 import { redact } from "../wire/secrets.ts";
-import { type FileState, isFolder, isLink, isSame, type Transition, workspacePath } from "./file-state.ts";
+import {
+  type FileState,
+  isFolder,
+  isInGitFolder,
+  isLink,
+  isSame,
+  type Transition,
+  workspacePath,
+} from "./file-state.ts";
 import { merge } from "./merge.ts";
 import { findRepositoryTop } from "./repository.ts";
 import type { FileStep } from "./steps.ts";
@@ -41,7 +49,7 @@ export async function formatPatch(
   const remarks = new Set<string>();
   const canShow = (change: Transition): boolean => {
     const [{ path }, isKnown] = [change, isKept(store, change)];
-    const isProjects = !/(^|[\\/])\.git([\\/]|$)/i.test(path) && (!net || isWithin(top, resolve(workspace, path)));
+    const isProjects = !isInGitFolder(path) && (!net || isWithin(top, resolve(workspace, path)));
     if (!isKnown) remarks.add(`${path} changed too, and what it held is not known.`);
     else if (!isProjects) remarks.add(`${path} changed too, which is no file of the project.`);
     return isKnown && isProjects;

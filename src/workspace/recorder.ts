@@ -31,7 +31,7 @@ export interface RecordingPlace {
   workspace: string;
   /** The history's name in the store. */
   name: string;
-  limits?: SnapshotLimits;
+  limits?: Partial<SnapshotLimits>;
 }
 
 /** A line of the `.turn` file. A later one for the same call replaces the earlier. */

@@ -25,12 +25,17 @@ export interface UndoReport {
 export interface ApplyReport {
   applied: string[];
   conflicts: { path: string; reason: string }[];
+  /** The worktree's branches, or its stash, with commits that are not checked out there, and so are never applied. */
+  setAside?: string[];
 }
 
-export function describeApply({ applied, conflicts }: ApplyReport): string[] {
+export function describeApply({ applied, conflicts, setAside = [] }: ApplyReport): string[] {
   const refusals = conflicts.map(({ path, reason }) => `Cannot apply ${path}: ${reason}.`);
   if (refusals.length > 0) return [...refusals, "Nothing was changed."];
-  return applied.length > 0 ? applied.map((path) => `Applied ${path}.`) : ["There is nothing new to apply."];
+  return [
+    ...(applied.length > 0 ? applied.map((path) => `Applied ${path}.`) : ["There is nothing new to apply."]),
+    ...setAside.map((name) => `The worktree has more work in git, under "${name}". Check it out there to apply it.`),
+  ];
 }
 
 /** The report as a sentence for each line. The caller makes them safe to show. */

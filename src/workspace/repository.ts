@@ -1,7 +1,7 @@
 /** What a snapshot asks of the project's own git repositories. They are only read, and run no hook or filter. */
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { lineageOf } from "../core/folders.ts";
+import { isWithin, lineageOf } from "../core/folders.ts";
 import { type KnownFile, readIndex } from "./git-index.ts";
 import { projectGit, splitFields } from "./git.ts";
 import type { SnapshotStore } from "./store.ts";
@@ -14,6 +14,14 @@ interface GitFiles {
   /** The folder's path from the top of the repository, as an index spells it. */
   inside: string;
 }
+
+export interface TrackedFile extends KnownFile {
+  /** Its repository is a nested one that holds its own objects, so one `rm -r` takes both the file and its blob. */
+  isExposed?: boolean;
+}
+
+/** With these attributes, git may store other bytes than the file's at the same size. */
+const CONVERSIONS = ["filter", "working-tree-encoding"];
 
 /** The top of the repository that a folder lies in, if there is one. */
 export function findRepositoryTop(folder: string): string | undefined {
@@ -39,27 +47,34 @@ export class Repository {
   /** Those of the paths that the ignore rules cover, tracked or not. */
   async ignored(paths: string[]): Promise<Set<string>> {
     const input = paths.map((path) => `./${path.slice(this.#prefix.length)}\0`).join("");
-    const plain = (await this.#found) ? [] : [`--git-dir=${this.#store.folder}`, "--work-tree=."];
+    const found = await this.#found;
+    // A command may have removed the repository since.
+    const plain = found && existsSync(found.objects) ? [] : [`--git-dir=${this.#store.folder}`, "--work-tree=."];
     const output = await this.#git([...plain, "check-ignore", "--no-index", "-z", "--stdin"], { input, alsoFine: 1 });
     return new Set(splitFields(output).map((path) => this.#prefix + path.slice(2)));
   }
 
   /** The files in git's index, with their paths in the workspace. */
-  async tracked(): Promise<KnownFile[]> {
+  async tracked(): Promise<TrackedFile[]> {
     const found = await this.#found;
     if (!found) return [];
     const { objects, indexes, idBytes, inside } = found;
     this.#store.lenders.add(objects);
-    const files = indexes
-      .flatMap((index) => readIndex(index, idBytes))
-      .filter(({ path }) => path && path.startsWith(inside));
+    const indexed = indexes.flatMap((index) => readIndex(index, idBytes));
+    const hasAttributes = indexed.some(({ path }) => path.endsWith(".gitattributes"));
+    const files: TrackedFile[] = indexed.filter(({ path }) => path && path.startsWith(inside));
     if (inside) for (const file of files) file.path = file.path.slice(inside.length);
 
     const ids = files.map(({ id }) => id!);
-    const [sizes, filtered] = await Promise.all([this.#store.findSizes(ids), this.#filtered(files)]);
+    const [sizes, converted] = await Promise.all([
+      this.#store.findSizes(ids),
+      this.#findConverted(files, hasAttributes),
+    ]);
+    const isExposed = this.#prefix !== "" && isWithin(this.#folder, objects);
     files.forEach((file, place) => {
       // A size that differs shows a conversion, as of line ends.
-      if (sizes[place] !== file.size || filtered?.has(file.path)) file.id = undefined;
+      if (sizes[place] !== file.size || converted?.has(file.path)) file.id = undefined;
+      if (isExposed) file.isExposed = true;
       file.path = this.#prefix + file.path;
     });
     return files;
@@ -88,13 +103,14 @@ export class Repository {
     return { objects, indexes, idBytes: format === "sha256" ? 32 : 20, inside };
   }
 
-  /** The paths that pass through a filter, which may change a file and keep its size. */
-  async #filtered(files: KnownFile[]): Promise<Set<string> | undefined> {
-    const filters = await this.#git(["config", "--get-regexp", "^filter\\."], { alsoFine: 1 });
-    if (filters.length === 0) return undefined;
+  /** The paths that have one of the `CONVERSIONS`. Asking about each file is slow, so it is spared where it can be. */
+  async #findConverted(files: KnownFile[], hasAttributes: boolean): Promise<Set<string> | undefined> {
+    if (!hasAttributes && (await this.#git(["config", "--get-regexp", "^filter\\."], { alsoFine: 1 })).length === 0) {
+      return undefined;
+    }
     const input = files.map(({ path }) => `${path}\0`).join("");
     const fields = splitFields(await this.#git(["check-attr", "--all", "-z", "--stdin"], { input }));
-    return new Set(fields.filter((_, place) => place % 3 === 0 && fields[place + 1] === "filter"));
+    return new Set(fields.filter((_, place) => place % 3 === 0 && CONVERSIONS.includes(fields[place + 1]!)));
   }
 
   #git(args: string[], call?: Parameters<typeof projectGit>[3]): Promise<Buffer> {

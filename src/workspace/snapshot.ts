@@ -20,7 +20,7 @@ import {
   workspacePath,
 } from "./file-state.ts";
 import type { KnownFile } from "./git-index.ts";
-import { Repository } from "./repository.ts";
+import { Repository, type TrackedFile } from "./repository.ts";
 import { now, type Sighting } from "./sightings.ts";
 import { blobId, type SnapshotStore } from "./store.ts";
 
@@ -36,10 +36,10 @@ const SNAPSHOT_LIMITS: SnapshotLimits = { files: 500_000, filesToCopy: 100_000, 
 interface SnapshotOptions {
   /** Hears of each change after the first snapshot. */
   onSighting?: (sighting: Sighting) => void;
-  limits?: SnapshotLimits;
+  limits?: Partial<SnapshotLimits>;
 }
 
-/** The workspace is past a limit. The message follows "This workspace ". */
+/** The workspace is past one of the limits. */
 export class TooLarge extends Error {}
 
 /** Enough to go on with a snapshot in another process. */
@@ -63,6 +63,8 @@ interface Walk {
 }
 
 const MAX_IGNORED_BYTES = 2 ** 20;
+/** Up to this much of nested repositories is copied, although git holds it. */
+const MAX_EXPOSED = { files: 10_000, bytes: 100 * 2 ** 20 };
 /** Blocking calls are several times as fast, so they are used, with a pause after this long. */
 const BLOCKING_MS = 3;
 
@@ -72,6 +74,8 @@ export class Snapshot {
   /** What is ignored stays so, or a change of the rules would make old files look new. */
   readonly #skipped = new Set<string>();
   readonly #repositories = new Map<string, Repository>();
+  /** The paths that the last walk could list and not reach, since their names are not UTF-8. */
+  #misnamed = new Set<string>();
   /** When the last whole scan began. Unset, nothing is known of a path that has no entry. */
   #scannedAt: number | undefined;
   #lendersStamp = "";
@@ -82,7 +86,7 @@ export class Snapshot {
     private readonly workspace: string,
     private readonly options: SnapshotOptions = {},
   ) {
-    this.#limits = options.limits ?? SNAPSHOT_LIMITS;
+    this.#limits = { ...SNAPSHOT_LIMITS, ...options.limits };
   }
 
   get saved(): SavedSnapshot {
@@ -93,13 +97,13 @@ export class Snapshot {
   async take(signal?: AbortSignal): Promise<void> {
     const { home, state, cache } = foldersOf(this.store.env);
     if (isWithin(this.workspace, realDirectory(home) ?? home) && !existsSync(join(this.workspace, ".git"))) {
-      throw new TooLarge("holds your home folder");
+      throw new TooLarge("This workspace holds your home folder.");
     }
     for (const own of [state, cache]) this.#skipped.add(workspacePath(this.workspace, realDirectory(own) ?? own));
 
     const began = now();
     const entries = new Map<string, Entry>();
-    const indexes: Promise<KnownFile[]>[] = [];
+    const indexes: Promise<TrackedFile[]>[] = [];
     await this.#walk({
       signal,
       // Without its index, a repository's files are copied.
@@ -107,6 +111,10 @@ export class Snapshot {
       visit: (path, stats) => entries.set(path, createEntry(unread(stats), stats, began)),
     });
     const tracked = (await Promise.all(indexes)).flat();
+    const exposed = tracked.filter(({ isExposed }) => isExposed);
+    if (exposed.length <= MAX_EXPOSED.files && exposed.reduce((sum, { size }) => sum + size, 0) <= MAX_EXPOSED.bytes) {
+      for (const file of exposed) file.id = undefined;
+    }
     for (const file of tracked) {
       // A tracked file is held even where the walk does not go.
       const stats = !borrow(entries, file) && this.#isSkipped(file.path) && this.#stat(file.path)?.stats;
@@ -141,7 +149,12 @@ export class Snapshot {
       if (entry && isCurrent(entry, stats)) entry.checkedAt = began;
       else changed.set(path, stats);
     };
+    const misnamed = this.#misnamed;
     await this.#walk({ visit });
+    for (const path of misnamed.difference(this.#misnamed)) {
+      const [before, at] = [{ ...UNKNOWN, id: "unkept" }, now()];
+      this.options.onSighting?.({ path, before, after: null, from: this.#scannedAt!, to: at, at });
+    }
     // The others are gone, or lie where the walk does not go.
     for (const [path, { checkedAt }] of this.#entries) {
       const found = checkedAt < began && !changed.has(path) && this.#stat(path);
@@ -184,6 +197,7 @@ export class Snapshot {
   /** Goes level by level, so that git is asked once for each about what is ignored. */
   async #walk({ visit, onRepository, signal }: Walk): Promise<void> {
     let count = 0;
+    this.#misnamed = new Set();
     let folders: { prefix: string; outer?: Repository }[] = [{ prefix: "" }];
     while (folders.length > 0) {
       const below: typeof folders = [];
@@ -201,6 +215,7 @@ export class Snapshot {
           if (this.#isPauseDue) await breathe(undefined, { signal });
           const path = prefix + name;
           const stats = name === ".git" || this.#skipped.has(path) ? undefined : attempt(() => lstatSync(base + name));
+          if (!stats && name.includes("\ufffd")) this.#misnamed.add(path);
           if (!stats) continue;
           const mayBeLeftOut = (stats.isDirectory() || stats.size > MAX_IGNORED_BYTES) && !this.#entries.has(path);
           if (mayBeLeftOut) doubtful.push({ path, stats, repository });
@@ -337,7 +352,7 @@ function granuleMs({ ctimeMs }: Stats): number {
 }
 
 function tooMany(limit: number, what: string): TooLarge {
-  return new TooLarge(`has over ${limit.toLocaleString("en-US")} ${what}`);
+  return new TooLarge(`This workspace has over ${limit.toLocaleString("en-US")} ${what}.`);
 }
 
 /** What cannot be read is passed over: Cursor runs as the same user, and cannot change it either. */

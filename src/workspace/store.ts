@@ -5,15 +5,16 @@
  *     histories/    each session's turns, and what its running turn has seen
  *     copied.json   which files are in `objects/` already, to spare reading them again
  *     edits.jsonl   which session is editing what
+ *     growth        how many bytes were added since the last sweep
  */
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
-import { readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readdir, rm, writeFile } from "node:fs/promises";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { deflateSync, inflateSync } from "node:zlib";
 import { hexDigest } from "../core/digest.ts";
-import { errorCodeOf } from "../core/files.ts";
+import { errorCodeOf, readText } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
 import { tryLock } from "../wire/file-lock.ts";
 import type { FileState } from "./file-state.ts";
@@ -24,6 +25,8 @@ const LOCK_POLL_MS = 25;
 /** Larger files are mostly compressed already, and would only be slow. */
 const COMPRESSED_BYTES = 2 ** 20;
 const BATCH_BYTES = 32 * 2 ** 20;
+/** Each version of a growing log or database is copied, and no turn needs most of them. */
+const GROWTH_BETWEEN_SWEEPS = 200 * 2 ** 20;
 
 export function blobId(bytes: Uint8Array): string {
   return createHash("sha1").update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
@@ -32,6 +35,8 @@ export function blobId(bytes: Uint8Array): string {
 export class SnapshotStore {
   /** The object folders of the project's repositories. They are only ever read. */
   readonly lenders = new Set<string>();
+  /** The bytes that this process has added, and the `growth` file does not count yet. */
+  #added = 0;
 
   private constructor(
     readonly env: Env,
@@ -89,8 +94,15 @@ export class SnapshotStore {
     const level = bytes.length > COMPRESSED_BYTES ? 0 : 1;
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
     const object = Buffer.concat([Buffer.from(`blob ${bytes.length}\0`), bytes]);
-    writeFileSync(draft, deflateSync(object, { level }), { mode: 0o600 });
-    renameSync(draft, file);
+    try {
+      writeFileSync(draft, deflateSync(object, { level }), { mode: 0o600 });
+      renameSync(draft, file);
+    } catch (error) {
+      // Half an object would keep a full disk full.
+      rmSync(draft, { force: true });
+      throw error;
+    }
+    this.#added += bytes.length;
     return id;
   }
 
@@ -172,20 +184,34 @@ export class SnapshotStore {
     // A turn that was killed must still be told apart from the edits that others make until it is recovered.
     const hasKilledTurn = (await list(this.path("histories"))).some((file) => file.endsWith(".turn"));
     if (!hasKilledTurn) await rm(this.path("edits.jsonl"), { force: true });
-    if (!(await this.#removeAbandoned()) && !existsSync(this.path("sweep-due"))) return;
+    const hasLostHistory = (await this.#removeAbandoned()) || existsSync(this.path("sweep-due"));
+    if (!hasLostHistory && !(await this.#hasGrown())) return;
 
-    const needed = await this.#neededBlobs();
-    if (!needed) {
+    const histories = (await list(this.path("histories"))).filter((file) => !file.endsWith(".tmp"));
+    if (hasLostHistory && histories.length === 0) {
       await rm(this.folder, { recursive: true, force: true });
       // Windows cannot delete a file that is open, and an empty one does no harm.
       return await rm(`${this.folder}.lock`).catch(() => {});
     }
-    await rm(this.path("copied.json"), { force: true });
+    // The copies that only spare the next snapshot some work may be those of the session that is gone.
+    if (hasLostHistory) await rm(this.path("copied.json"), { force: true });
+    // To close a lock's file would drop this process's own lock on it.
+    const lists = histories.filter((file) => !file.endsWith(".owner")).map((file) => this.path("histories", file));
+    const needed = await readBlobIds([...lists, this.path("copied.json")]);
     for (const start of await list(this.path("objects"))) {
       const spent = (await list(this.path("objects", start))).filter((rest) => !needed.has(start + rest));
       await Promise.all(spent.map((rest) => rm(this.path("objects", start, rest))));
     }
-    await rm(this.path("sweep-due"), { force: true });
+    for (const file of ["sweep-due", "growth"]) await rm(this.path(file), { force: true });
+  }
+
+  /** Brings the `growth` file up to date, and returns whether it calls for a sweep. */
+  async #hasGrown(): Promise<boolean> {
+    if (this.#added === 0) return false;
+    const growth = (Number(await readText(this.path("growth"))) || 0) + this.#added;
+    this.#added = 0;
+    await writeFile(this.path("growth"), String(growth), { mode: 0o600 });
+    return growth > GROWTH_BETWEEN_SWEEPS;
   }
 
   /** An unsaved history lasts while its `.owner` is locked. Returns whether a kill had left one behind. */
@@ -202,20 +228,16 @@ export class SnapshotStore {
     return found;
   }
 
-  /** Reads the histories as mere text, so that a damaged one keeps its bytes. `undefined` if there is no history. */
-  async #neededBlobs(): Promise<Set<string> | undefined> {
-    const files = (await list(this.path("histories"))).filter((file) => !file.endsWith(".tmp"));
-    const needed = new Set<string>();
-    // To close a lock's file would drop this process's own lock on it.
-    for (const file of files.filter((name) => !name.endsWith(".owner"))) {
-      for (const [id] of (await readFile(this.path("histories", file), "latin1")).matchAll(BLOB_ID)) needed.add(id);
-    }
-    return files.length > 0 ? needed : undefined;
-  }
-
   #objectPath(id: string): string {
     return this.path("objects", id.slice(0, 2), id.slice(2));
   }
+}
+
+/** Reads the files as mere text, so that a damaged one keeps its bytes. */
+async function readBlobIds(files: string[]): Promise<Set<string>> {
+  const ids = new Set<string>();
+  for (const file of files) for (const [id] of (await readText(file))?.matchAll(BLOB_ID) ?? []) ids.add(id);
+  return ids;
 }
 
 async function share(file: string): Promise<Disposable> {

@@ -4,13 +4,23 @@
  */
 import { constants, existsSync } from "node:fs";
 import { cp, mkdir, rm } from "node:fs/promises";
-import { basename, dirname, join, relative, resolve } from "node:path";
+import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import * as v from "valibot";
 import { hexDigest } from "../core/digest.ts";
 import { CursorxError } from "../core/errors.ts";
 import { makePrivateFolder, readText, replaceFile } from "../core/files.ts";
-import { type Env, foldersOf, lineageOf, realDirectory } from "../core/folders.ts";
-import { isFileChange, isSame, statExactly, type Transition, workspacePath } from "./file-state.ts";
+import { type Env, foldersOf, isWithin, lineageOf, realDirectory } from "../core/folders.ts";
+import {
+  isFileChange,
+  isFolder,
+  isInGitFolder,
+  isLink,
+  isSame,
+  isUnknown,
+  statExactly,
+  type Transition,
+  workspacePath,
+} from "./file-state.ts";
 import { findGit, projectGit, splitFields } from "./git.ts";
 import type { Ledger } from "./ledger.ts";
 import { CHANGED_SINCE, WorkingTree } from "./moves.ts";
@@ -103,10 +113,12 @@ export async function leaveOut(env: Env, { path }: WorktreeRef, files: string[])
 /** Copies what git tracks or would track, also in nested repositories. */
 async function copyFiles(env: Env, from: string, to: string, signal?: AbortSignal): Promise<void> {
   const listing = await projectGit(env, from, ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
+  // The state folder may lie in the project, and holds the other worktrees.
+  const state = dirname(worktreesFolder(env));
   for (const name of new Set(splitFields(listing))) {
     signal?.throwIfAborted();
     const [source, target] = [resolve(from, name), resolve(to, name)];
-    const stats = statExactly(source);
+    const stats = isWithin(state, source) ? undefined : statExactly(source);
     if (stats?.isDirectory()) await mkdir(target, { recursive: true });
     if (stats?.isDirectory() && existsSync(join(source, ".git"))) await copyFiles(env, source, target, signal);
     if (stats?.isFile() || stats?.isSymbolicLink()) {
@@ -135,34 +147,55 @@ export class WorktreeChanges {
   /** The changes since the start, and those since each file was last applied. Paths start at the worktree's top. */
   async find(ledger: Ledger): Promise<{ all: Transition[]; unapplied: Transition[] }> {
     const { store, workspace } = this.place;
-    const { path: top } = this.worktree;
+    const { path: top, repository } = this.worktree;
     const text = existsSync(top) ? await readText(this.#startFile) : undefined;
     if (text === undefined)
       throw new CursorxError("failed", `The worktree ${top}, or the record of its start, is gone.`);
-    const start = JSON.parse(text) as SavedSnapshot;
     const found: Transition[] = [];
     const onSighting = ({ path, before, after }: Transition): void => void found.push({ path, before, after });
-    await new Snapshot(store, top, { onSighting }).resume(start);
+    const snapshot = new Snapshot(store, top, { onSighting });
+    await snapshot.resume(JSON.parse(text) as SavedSnapshot);
     await store.adopt(found.flatMap(({ before, after }) => [before, after]));
 
-    // What a command leaves in an ignored file, such as a log, is no part of the work.
-    const repository = new Repository(store, top, "");
-    const ignored = await repository.ignored(found.map(({ path }) => path));
-    for (const { path } of ignored.size > 0 ? await repository.tracked() : []) ignored.delete(path);
-    for (const { path, during } of ledger.turns.flatMap(({ steps }) => steps)) {
-      if (!during) ignored.delete(workspacePath(top, resolve(workspace, path)));
+    // What Cursor edits is part of the work, ignored or not. What a command leaves in an ignored file is not.
+    const edits = Map.groupBy(
+      ledger.ownTurns.flatMap(({ steps }) => steps.filter(({ during }) => !during)),
+      ({ path }) => workspacePath(top, resolve(workspace, path)),
+    );
+    const ignored = await this.#findIgnored(found);
+    const all = found.filter(({ path }) => edits.has(path) || !ignored.has(path));
+    const tree = new WorkingTree(store, top);
+    const known = new Set(found.map(({ path }) => path));
+    for (const [path, [first]] of edits) {
+      if (known.has(path) || isAbsolute(path) || isInGitFolder(path) || !isUnknown(snapshot.stateAt(path))) continue;
+      // The set-up may have made a file that the project lacks.
+      const before = existsSync(join(repository, path)) ? first!.before : null;
+      const after = tree.read(path);
+      if (!isSame(first!.before, after) && !isSame(before, after)) all.push({ path, before, after });
     }
-    const all = found.filter(({ path }) => !ignored.has(path));
 
-    const [first, unapplied] = [new Map(start.files), new Map(all.map((change) => [change.path, change]))];
+    const unapplied = new Map(all.map((change) => [change.path, change]));
     for (const turn of ledger.turns) {
       const standing = new Set(ledger.standing(turn));
       for (const { path, after } of turn.applies?.filter((_, place) => standing.has(turn.steps[place]!)) ?? []) {
-        const current = unapplied.get(path) ?? { after: first.get(path) ?? null };
+        const current = unapplied.get(path) ?? { after: tree.read(path) };
         unapplied.set(path, { path, before: after, after: current.after });
       }
     }
     return { all, unapplied: [...unapplied.values()].filter(({ before, after }) => !isSame(before, after)) };
+  }
+
+  /** The worktree's branches, and its stash, whose commits are neither checked out there nor known to the project. */
+  async findSetAside(): Promise<string[]> {
+    const [{ env }, { path, repository }] = [this.place.store, this.worktree];
+    const query = ["for-each-ref", "--no-merged=HEAD", "--format=%(objectname) %(refname:short)"];
+    // A command may have removed the worktree's repository, and its branches with it.
+    const refs = await projectGit(env, path, ["--git-dir=.git", ...query, "refs/heads", "refs/stash"]).catch(() => "");
+    const tips = [...refs.toString().matchAll(/^(\S+) (.+)$/gm)];
+    if (tips.length === 0) return [];
+    const input = tips.map(([, id]) => `${id}\n`).join("");
+    const inProject = (await projectGit(env, repository, ["cat-file", "--batch-check"], { input })).toString();
+    return tips.flatMap(([, id, name]) => (inProject.includes(`${id} missing`) ? name! : []));
   }
 
   /** Merges what is new into the project, all of it or none. The ledger keeps that as a turn, which undo can take back. */
@@ -207,6 +240,17 @@ export class WorktreeChanges {
     );
     const files = moves.filter(({ change }) => isFileChange(change)).map(({ change }) => change.path);
     return { applied: failed.length > 0 ? [] : files, conflicts: failed };
+  }
+
+  /** Those of the changed paths that git ignores and does not track. */
+  async #findIgnored(changes: Transition[]): Promise<Set<string>> {
+    const repository = new Repository(this.place.store, this.worktree.path, "");
+    // Git refuses a question about a path in a folder that has become a link.
+    const links = changes.filter(({ before, after }) => isFolder(before) && isLink(after));
+    const asked = changes.filter(({ path }) => !links.some((link) => path.startsWith(`${link.path}/`)));
+    const ignored = await repository.ignored(asked.map(({ path }) => path));
+    for (const { path } of ignored.size > 0 ? await repository.tracked() : []) ignored.delete(path);
+    return ignored;
   }
 
   get #startFile(): string {

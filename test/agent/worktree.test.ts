@@ -98,6 +98,35 @@ describe.concurrent("a worktree", () => {
     ]);
   });
 
+  test("has what Cursor wrote in an ignored folder applied, and a folder that became a link", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli, { "d/a": "d\n", "e/a": "e\n", ".gitignore": "out/\n" });
+    const before = treeOf(cli.workspace);
+    await project.turn("s", ["!write out/report mine", "!shell rm -r d; ln -s e d; touch out/log"]);
+
+    expect((await applySession(project.store, "s")).applied.sort()).toEqual(["d", "d/a", "out/report"]);
+    expect(["out/report", "d/a"].map(project.read)).toEqual(["mine\n", "e\n"]);
+    expect([(await undoSession(project.store, "s")).complete, treeOf(cli.workspace)]).toEqual([true, before]);
+  });
+
+  test("with work that is only on a branch or in the stash names it, and is kept", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli);
+    project.git("branch", "old", project.git("commit-tree", "-m", "Unmerged", "HEAD^{tree}").trim());
+    const branch = "git checkout -qb fix; echo 1 > a; git commit -qam Fix; git checkout -q main";
+    await project.turn("s", [`!shell ${branch}; echo 2 > a; git stash -q`]);
+
+    expect(await applySession(project.store, "s")).toMatchObject({ applied: [], setAside: ["fix", "stash"] });
+    expect(await Array.fromAsync(project.store.remove(["s"]))).toMatchObject([{ unapplied: true }]);
+  });
+
+  test("lacks the state folder, if that lies in the project", async () => {
+    await using cli = standIn();
+    cli.env.XDG_STATE_HOME = join(cli.workspace, "state");
+    const { workspace } = await projectOn(cli).turn("s", ["Look"]);
+    expect(Object.keys(treeOf(workspace))).toEqual(["a"]);
+  });
+
   test("with a conflict changes nothing, and is removed only by force", async () => {
     await using cli = standIn();
     const project = projectOn(cli);

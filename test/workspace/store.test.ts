@@ -3,6 +3,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { inflateSync } from "node:zlib";
 import { UndoHistory } from "../../src/workspace/history.ts";
+import { SnapshotStore } from "../../src/workspace/store.ts";
 import { until } from "../support/waiting.ts";
 import { Project } from "./project.ts";
 
@@ -53,9 +54,49 @@ test("files are copied once a command has removed the repository that lent them"
   await session.turn(async (turn) => {
     turn.shell("rm -r .git");
     await until(() => kept(project).includes("a\n"));
-    turn.shell("rm a");
+    turn.shell("rm a; mkdir new");
   });
-  expect(await session.undo({ commands: true })).toEqual([["Restored a."], true]);
+  expect(await session.undo({ commands: true })).toEqual([["Removed new/.", "Restored a."], true]);
+});
+
+test("a nested repository's files come back, although its objects were removed with them", async () => {
+  using project = new Project({ "nested/a": "a\n" });
+  project.commit("nested");
+  const [first, session] = [project.tree, project.session()];
+  await session.turn((turn) => turn.shell("rm -rf nested"));
+  expect([(await session.undo({ commands: true }))[1], project.tree]).toEqual([true, first]);
+});
+
+test("a file that git holds in another encoding, and at the same size, comes back with its own bytes", async () => {
+  using project = new Project({ ".gitattributes": "a working-tree-encoding=UTF-16LE\n" });
+  project.save("a", Buffer.from("你\n", "utf16le"));
+  project.commit();
+  const [first, session] = [project.tree, project.session()];
+  await session.turn((turn) => turn.shell("rm a"));
+  expect([(await session.undo({ commands: true }))[1], project.tree]).toEqual([true, first]);
+});
+
+test.if(process.platform === "linux")("a deleted file whose name is not UTF-8 is named", async () => {
+  using project = new Project();
+  fs.writeFileSync(Buffer.from(project.at("café"), "latin1"), "");
+  const session = project.session();
+  await session.turn((turn) => turn.shell("rm caf*"));
+  const left = "Left caf\ufffd alone: what it held before is not known.";
+  expect(await session.undo({ commands: true })).toEqual([[left], false]);
+});
+
+test("versions that no turn needs do not pile up, and the present files are not copied again", async () => {
+  using project = new Project({ a: "old\n", log: "first", still: "still\n" });
+  const session = project.session();
+  // A file that has only just been written is never taken for unchanged.
+  await Bun.sleep(30);
+  await session.turn((turn) => turn.write("a", "new\n"));
+  project.save("log", "second");
+  fs.writeFileSync(SnapshotStore.of(project.box.env, project.workspace).path("growth"), String(2 ** 30));
+  await session.turn(() => {});
+  expect(kept(project)).not.toContain("first");
+  expect(kept(project)).toContain("still\n");
+  expect(await session.undo({ earlier: true })).toEqual([["Restored a."], true]);
 });
 
 test("no filter, hook or monitor runs, and files that git converts come back with their own bytes", async () => {
@@ -102,11 +143,11 @@ test.each([
   [{ files: 2 }, "has over 2 files"],
   [{ filesToCopy: 2 }, "has over 2 files that git does not hold"],
   [{ megabytesToCopy: 0 }, "has over 0 MB that git does not hold"],
-])("past the limit %j only Cursor's edits are kept, and undo says so", async (limit, message) => {
+])("past the limit %j only Cursor's edits are kept, and undo says so", async (limits, message) => {
   using project = new Project({ a: "old\n", b: "other\n", c: "other\n" });
-  const session = project.session("s", { limits: { files: 9, filesToCopy: 9, megabytesToCopy: 9, ...limit } });
+  const session = project.session("s", { limits });
   await session.turn((turn) => {
-    expect(turn.recording.recorder.fault.message).toBe(message);
+    expect(turn.recording.recorder.fault.message).toBe(`This workspace ${message}.`);
     turn.write("a", "new\n");
     turn.shell("rm b");
   });
