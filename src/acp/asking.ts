@@ -3,14 +3,16 @@ import { type Hooks, permissionScope } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
 import { oneLine, spelledOut } from "../core/printable.ts";
 import { abortable } from "../cursor/waiting.ts";
+import { stringOr } from "../wire/json.ts";
 import type { UndoneFile } from "../workspace/report.ts";
-import { fenced, KINDS, newCardId, type ThreadView } from "./view.ts";
+import { KINDS, newCardId, type ThreadView, verbatim } from "./view.ts";
 
 type Choice = "once" | "always" | "reject";
 /** What each choice that is on offer is called. */
 type Labels = Partial<Record<Choice, string>>;
 
 const OPTION_KINDS = { once: "allow_once", always: "allow_always", reject: "reject_once" } as const;
+const CLIPPED = /\n|.{60}/;
 
 /** Puts requests to the editor's user. There is one for each thread, and "always" ends with it. */
 export class Asker {
@@ -22,19 +24,14 @@ export class Asker {
     onQuestion: (questions, { signal }) => this.#questions(questions, signal),
   };
 
-  constructor(
-    private readonly client: acp.AgentContext,
-    private readonly sessionId: string,
-    private readonly view: ThreadView,
-    private readonly capabilities: acp.ClientCapabilities,
-  ) {}
+  constructor(private readonly view: ThreadView) {}
 
   /** Asks whether Cursor may run the hooks that a project brings. */
   trusts(files: string[], signal: AbortSignal): Promise<Choice> {
     const card = {
       toolCallId: newCardId(),
       title: "Trust this project? Cursor would run its hooks without asking.",
-      content: [fenced(spelledOut(files.join("\n")))],
+      content: [verbatim(spelledOut(files.join("\n")))],
       locations: files.map((path) => ({ path })),
     };
     return this.#askOnCard(
@@ -49,7 +46,7 @@ export class Asker {
     const card = {
       toolCallId: newCardId(),
       title: "Undo these changes too? They may be a command's, or your own.",
-      content: [fenced(files.map(({ path, reason }) => oneLine(`${path}: ${reason}`)).join("\n"))],
+      content: [verbatim(files.map(({ path, reason }) => oneLine(`${path}: ${reason}`)).join("\n"))],
     };
     return (await this.#askOnCard(card, { once: "Undo all", reject: "Only Cursor's edits" }, signal)) === "once";
   }
@@ -59,10 +56,12 @@ export class Asker {
     const scope = permissionScope(request);
     if (this.#alwaysAllowed.has(scope)) return true;
 
+    // The user must see all of what they allow, but a title has no line breaks, and an editor may clip it.
+    const whole = kind === "shell" ? stringOr(call?.arguments.command, title) : title;
     const card: acp.ToolCall = {
       ...(call ? this.view.describeCall(call) : { toolCallId: newCardId(), kind: KINDS[kind] }),
       title: spelledOut(title),
-      content: detail ? [fenced(spelledOut(detail))] : [],
+      content: [CLIPPED.test(whole) ? whole : "", detail ?? ""].filter(Boolean).map(spelledOut).map(verbatim),
     };
     const subject = call?.mcp ? "this tool" : kind === "shell" ? "this command" : "this";
     const labels = { once: "Allow once", always: `Always allow ${subject} in this session`, reject: "Reject" };
@@ -79,7 +78,7 @@ export class Asker {
   }
 
   async #questions(questions: Question[], signal: AbortSignal): Promise<Answer[] | undefined> {
-    if (!this.capabilities.elicitation?.form) {
+    if (!this.view.capabilities.elicitation?.form) {
       const prompts = questions.map(
         ({ prompt, options }) => `${prompt} (${options.map(({ label }) => label).join(", ")})`,
       );
@@ -89,7 +88,7 @@ export class Asker {
       return undefined;
     }
     const request: acp.CreateElicitationRequest = {
-      sessionId: this.sessionId,
+      sessionId: this.view.sessionId,
       mode: "form",
       message: questions.map(({ prompt }) => prompt).join("\n"),
       requestedSchema: {
@@ -98,7 +97,7 @@ export class Asker {
         required: questions.map(({ id }) => id),
       },
     };
-    const asking = this.client.request("elicitation/create", request, { cancellationSignal: signal });
+    const asking = this.view.client.request("elicitation/create", request, { cancellationSignal: signal });
     const reply = await abortable(asking, signal).catch(() => undefined);
     if (reply?.action !== "accept") return undefined;
     const given = new Map<string, unknown>(Object.entries(reply.content ?? {}));
@@ -122,11 +121,11 @@ export class Asker {
     const offered = (["once", "always", "reject"] as const).filter((choice) => labels[choice]);
     const options = offered.map((choice) => ({ optionId: choice, name: labels[choice]!, kind: OPTION_KINDS[choice] }));
     const params: acp.RequestPermissionRequest = {
-      sessionId: this.sessionId,
+      sessionId: this.view.sessionId,
       toolCall: { ...card, status: "pending" },
       options,
     };
-    const asking = this.client.request("session/request_permission", params, { cancellationSignal: signal });
+    const asking = this.view.client.request("session/request_permission", params, { cancellationSignal: signal });
     const reply: acp.RequestPermissionResponse | undefined = await abortable(asking, signal).catch(() => undefined);
     const outcome = reply?.outcome;
     return offered.find((choice) => outcome?.outcome === "selected" && outcome.optionId === choice) ?? "reject";

@@ -35,9 +35,8 @@ interface Selector {
   spell(value: string): ModelSpelling;
 }
 
-export function describeModes({ mode, readOnly }: Choices, { onlyReadOnly }: Offer): acp.SessionModeState {
-  const availableModes = ALL_MODES.filter(({ id }) => !onlyReadOnly || id === READ_ONLY);
-  return { currentModeId: readOnly || onlyReadOnly ? READ_ONLY : mode, availableModes };
+export function describeModes({ mode, readOnly }: Choices, offer: Offer): acp.SessionModeState {
+  return { currentModeId: readOnly || offer.onlyReadOnly ? READ_ONLY : mode, availableModes: listModes(offer) };
 }
 
 export function describeOptions(choices: Choices, offer: Offer): acp.SessionConfigOption[] {
@@ -61,22 +60,21 @@ export function describeOptions(choices: Choices, offer: Offer): acp.SessionConf
   ];
 }
 
-/** The change that setting an option makes. Throws for an option or a value that is not on offer. */
-export function changeOption(option: string, value: string, choices: Choices, offer: Offer): Partial<Choices> {
-  if (option === "mode") {
-    requireAmong(
-      "mode",
-      value,
-      describeModes(choices, offer).availableModes.map(({ id }) => id),
-    );
-    return { mode: MODES.find((mode) => mode === value) ?? "agent", readOnly: value === READ_ONLY };
-  }
+/** The choices that a mode stands for. Throws for one that is not on offer. */
+export function changeMode(id: string, offer: Offer): Pick<Choices, "mode" | "readOnly"> {
+  const offered = listModes(offer).map((mode) => mode.id);
+  requireAmong("mode", id, offered);
+  return { mode: MODES.find((mode) => mode === id) ?? "agent", readOnly: id === READ_ONLY };
+}
+
+/** The id of the `current` model once an option is set. Throws for an option or a value that is not on offer. */
+export function changeModel(option: string, value: string, current: string, models: ModelInfo[]): string {
   // Another model starts at its own defaults, with Fast off.
   if (option === "model") {
-    findModel({ id: value }, offer.models);
-    return { model: value === lookUp(choices.model, offer.models)?.family.id ? choices.model : value };
+    findModel({ id: value }, models);
+    return value === lookUp(current, models)?.family.id ? current : value;
   }
-  const found = findModel({ id: choices.model }, offer.models);
+  const found = findModel({ id: current }, models);
   const selectors = listSelectors(found);
   requireAmong("option", option, ["mode", "model", ...selectors.map(({ id }) => id)]);
   requireAmong(option, value, selectors.find(({ id }) => id === option)!.values);
@@ -84,10 +82,14 @@ export function changeOption(option: string, value: string, choices: Choices, of
   const spellings = selectors.map((selector) => selector.spell(selector.id === option ? value : selector.current));
   const spelling = spellings.reduce((all, one) => ({ ...all, ...one, options: { ...all.options, ...one.options } }));
   const model = spellModel(found.family.id, spelling);
-  if (lookUp(model, offer.models)?.family === found.family) return { model };
-  // With `-max` at its end, the id is another family's.
+  if (lookUp(model, models)?.family === found.family) return model;
+  // An id that ends in `-max` may be another family's, so the effort is then spelled as an option.
   const { effort = "", options, ...rest } = spelling;
-  return { model: spellModel(found.family.id, { ...rest, options: { ...options, ...(effort && { effort }) } }) };
+  return spellModel(found.family.id, { ...rest, options: { ...options, ...(effort && { effort }) } });
+}
+
+function listModes({ onlyReadOnly }: Offer): acp.SessionMode[] {
+  return ALL_MODES.filter(({ id }) => !onlyReadOnly || id === READ_ONLY);
 }
 
 function lookUp(id: string, models: ModelInfo[]): FoundModel | undefined {

@@ -1,6 +1,5 @@
 /** Reads the blocks of an editor's prompt: words, images, and the files that it embeds or links to. */
-import { statSync } from "node:fs";
-import { isAbsolute } from "node:path";
+import { isAbsolute, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type * as acp from "@agentclientprotocol/sdk";
 import { attach, type Attachment } from "../agent/attachments.ts";
@@ -25,8 +24,7 @@ export async function readPrompt(blocks: acp.ContentBlock[], { cwd, policy }: Co
       const file = locate(block.type === "resource" ? block.resource.uri : block.uri, cwd);
       words += `${/\S$/.test(words) ? " " : ""}@${file.name}${needsSpace(blocks[index + 1]) ? " " : ""}`;
       if (block.type === "resource") files.push({ ...file, content: readResource(block.resource) });
-      // A folder or a web page is only named, and Cursor can open it with its own tools.
-      else if (file.path && !statSync(file.path, { throwIfNoEntry: false })?.isDirectory()) files.push(file);
+      else if (file.path) files.push({ ...file, isLink: true });
     }
   }
   const parts = [...(words.trim() ? [textPart(words)] : []), ...(await attach(files, { cwd, policy }, env))];
@@ -36,9 +34,10 @@ export async function readPrompt(blocks: acp.ContentBlock[], { cwd, policy }: Co
 
 /** What a URI is called in the prompt, with any range of lines, and its path if it is a file of this machine. */
 function locate(uri: string, cwd: string): Pick<Attachment, "name" | "path"> {
-  if (isAbsolute(uri)) return { name: shortPath(uri, cwd), path: uri };
-  const url = URL.parse(uri);
-  if (url?.protocol !== "file:") return { name: uri, path: "" };
+  const url = isAbsolute(uri) ? null : URL.parse(uri);
+  // Some editors send a bare path.
+  if (!url) return { name: shortPath(uri, cwd), path: uri && resolve(cwd, uri) };
+  if (url.protocol !== "file:") return { name: uri, path: "" };
   try {
     const path = fileURLToPath(url);
     return { name: shortPath(path, cwd) + url.hash, path };

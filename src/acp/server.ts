@@ -4,19 +4,21 @@ import { isAbsolute } from "node:path";
 import type { Writable } from "node:stream";
 import * as acp from "@agentclientprotocol/sdk";
 import type { ConversationContext } from "../agent/open-conversation.ts";
-import type { SessionStore } from "../agent/session-store.ts";
+import { newSessionName, type SessionStore } from "../agent/session-store.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import { type Env, realDirectory } from "../core/folders.ts";
 import { oneLine } from "../core/printable.ts";
 import { VERSION } from "../core/version.ts";
 import { accountStatus, login } from "../cursor/account.ts";
-import type { McpServer } from "../cursor/session.ts";
-import { Thread, type Editor } from "./thread.ts";
+import type { Cursor, McpServer } from "../cursor/session.ts";
+import { requireNoTask } from "../tasks/status.ts";
+import { type Editor, Thread } from "./thread.ts";
 import { openStream } from "./transport.ts";
 
 export interface ServerOptions {
   env: Env;
   store: SessionStore;
+  cursor: Pick<Cursor, "forget">;
   /** What a thread in this directory is opened with. It is asked each time, since the settings may have changed. */
   context(cwd: string): Promise<ConversationContext>;
   showLoginLink(url: string): void;
@@ -30,7 +32,7 @@ const RPC_CODES: Partial<Record<ErrorCode, number>> = {
   model_unavailable: INVALID_PARAMS,
 };
 const LOGIN = { id: "cursor-login", name: "Sign in to Cursor" };
-const PAGE_LENGTH = 100;
+const TERMINAL_LOGIN = { id: "terminal-login", name: "Sign in from a terminal", args: ["--login"] };
 
 /** Resolves once the editor has gone or `signal` has aborted, and every Cursor process has ended. */
 export async function serveEditor(
@@ -52,14 +54,7 @@ export async function serveEditor(
     .onRequest("session/prompt", ({ params, signal }) =>
       answer(() => server.thread(params).prompt(params.prompt, signal)),
     )
-    .onRequest("session/set_mode", ({ params }) =>
-      answer(() =>
-        server
-          .thread(params)
-          .configure("mode", params.modeId)
-          .then(() => ({})),
-      ),
-    )
+    .onRequest("session/set_mode", ({ params }) => answer(() => server.setMode(params)))
     .onRequest("session/set_config_option", ({ params }) =>
       answer(() => server.thread(params).configure(params.configId, String(params.value))),
     )
@@ -86,23 +81,15 @@ type Opening = Pick<acp.ResumeSessionRequest, "cwd" | "mcpServers">;
 
 class Server {
   readonly #threads = new Map<string, Thread>();
-  readonly #editor: Editor = { name: "acp", capabilities: {}, trusted: new Set() };
+  readonly #trusted = new Set<string>();
+  #editor: Pick<Editor, "name" | "capabilities"> = { name: "acp", capabilities: {} };
   #closed = false;
 
   constructor(private readonly options: ServerOptions) {}
 
   initialize({ clientInfo, clientCapabilities = {} }: acp.InitializeRequest): acp.InitializeResponse {
-    this.#editor.name =
-      oneLine(clientInfo?.name ?? "")
-        .slice(0, 40)
-        .toWellFormed() || "acp";
-    this.#editor.capabilities = clientCapabilities;
-    const inTerminal = {
-      type: "terminal" as const,
-      id: "terminal-login",
-      name: "Sign in from a terminal",
-      args: ["--login"],
-    };
+    const name = oneLine(clientInfo?.name ?? "").slice(0, 40);
+    this.#editor = { name: name.toWellFormed() || "acp", capabilities: clientCapabilities };
     return {
       protocolVersion: acp.PROTOCOL_VERSION,
       agentInfo: { name: "cursorx", title: "Cursor, through cursorx", version: VERSION },
@@ -114,7 +101,7 @@ class Server {
       },
       authMethods: [
         { ...LOGIN, description: "Opens a browser. `cursorx login` does the same in a terminal." },
-        ...(clientCapabilities.auth?.terminal ? [inTerminal] : []),
+        ...(clientCapabilities.auth?.terminal ? [{ type: "terminal" as const, ...TERMINAL_LOGIN }] : []),
       ],
     };
   }
@@ -131,9 +118,10 @@ class Server {
   }
 
   async create(params: Opening, client: acp.AgentContext): Promise<acp.NewSessionResponse> {
-    const thread = await this.#open(undefined, params, client);
+    const sessionId = newSessionName();
+    const thread = await this.#open(sessionId, params, client);
     thread.startSoon();
-    return { sessionId: thread.id, ...thread.state };
+    return { sessionId, ...thread.state };
   }
 
   async reopen(
@@ -144,25 +132,27 @@ class Server {
     const { sessionId } = params;
     if (!this.#threads.has(sessionId) && !this.options.store.has(sessionId)) throw noSuchSession(sessionId);
     const thread = await this.#open(sessionId, params, client);
-    if (replay) await thread.replay();
+    if (replay) await thread.history.replay();
     thread.startSoon();
     return thread.state;
   }
 
-  /** Newest first. A page's cursor is the number of sessions before it. */
-  async list({ cwd, cursor }: acp.ListSessionsRequest): Promise<acp.ListSessionsResponse> {
-    if (!/^\d+$/.test(cursor ?? "0")) throw new CursorxError("usage", "That cursor is not from this list.");
-    const workspace = cwd ? (realDirectory(cwd) ?? cwd) : undefined;
-    const sessions: acp.SessionInfo[] = [];
-    let position = 0;
-    // `cursorx sessions` tells of a damaged one.
-    for await (const { name, title, updatedAt, cwd: own } of this.options.store.summaries(() => {}, workspace)) {
-      if (sessions.length === PAGE_LENGTH) return { sessions, nextCursor: String(position) };
-      // An editor knows its project by the name that it gave, which may be a link.
-      if (position++ >= Number(cursor ?? 0))
-        sessions.push({ sessionId: name, cwd: cwd || own, title: title || name, updatedAt });
-    }
+  /** Lists all sessions in one page, newest first. A damaged one is left out, and `cursorx sessions` tells of it. */
+  async list({ cwd }: acp.ListSessionsRequest): Promise<acp.ListSessionsResponse> {
+    const summaries = this.options.store.summaries(() => {}, cwd ? (realDirectory(cwd) ?? cwd) : undefined);
+    const sessions = await Array.fromAsync(summaries, ({ name, title, updatedAt, cwd: saved }) => ({
+      sessionId: name,
+      // An editor knows its project by the path that it gave, which may be a link.
+      cwd: cwd || saved,
+      title: title || name,
+      updatedAt,
+    }));
     return { sessions };
+  }
+
+  async setMode(params: acp.SetSessionModeRequest): Promise<object> {
+    await this.thread(params).configure("mode", params.modeId);
+    return {};
   }
 
   async close({ sessionId }: Named): Promise<object> {
@@ -173,17 +163,17 @@ class Server {
   }
 
   async delete({ sessionId }: Named): Promise<object> {
-    const { store } = this.options;
+    const { store, cursor } = this.options;
+    await requireNoTask(store, sessionId);
     await this.close({ sessionId });
     if (!store.has(sessionId)) return {};
-    const { engine } = await this.options.context(".");
     for await (const { session, unapplied } of store.remove([sessionId])) {
       if (unapplied) {
         throw new CursorxError("usage", "This session's worktree holds work that has not been applied.", {
           hint: "Apply it with `cursorx sessions apply`, or remove it with `cursorx sessions rm --force`.",
         });
       }
-      if (session?.cursor) await engine.cursor.forget(session.cursor);
+      if (session?.cursor) await cursor.forget(session.cursor);
     }
     return {};
   }
@@ -204,18 +194,14 @@ class Server {
   }
 
   /** A thread that is already open under that id makes way, since the editor's MCP servers may have changed. */
-  async #open(id: string | undefined, { cwd, mcpServers = [] }: Opening, client: acp.AgentContext): Promise<Thread> {
+  async #open(id: string, { cwd, mcpServers = [] }: Opening, client: acp.AgentContext): Promise<Thread> {
     if (!isAbsolute(cwd)) throw new CursorxError("usage", `cwd must be an absolute path, not ${JSON.stringify(cwd)}.`);
     const servers = mcpServers.map(convertServer);
-    const onDemand = (): void => this.#threads.forEach((other) => other.giveWay());
-    const thread = await Thread.open(await this.options.context(cwd), id, {
-      client,
-      editor: this.#editor,
-      servers,
-      onDemand,
-    });
-    const former = this.#threads.get(thread.id);
-    this.#threads.set(thread.id, thread);
+    const makeWay = (): void => this.#threads.forEach((other) => other.giveWay());
+    const editor = { ...this.#editor, client, trusted: this.#trusted, makeWay };
+    const thread = await Thread.open(await this.options.context(cwd), id, editor, servers);
+    const former = this.#threads.get(id);
+    this.#threads.set(id, thread);
     await former?.close();
     if (this.#closed) await thread.close();
     return thread;
@@ -228,7 +214,9 @@ function convertServer(server: acp.McpServer): McpServer {
     Object.fromEntries(pairs.map((pair) => [pair.name, pair.value]));
   if ("command" in server) return { name, command: server.command, args: server.args, env: record(server.env) };
   if (server.type === "http") return { name, url: server.url, headers: record(server.headers) };
-  throw new CursorxError("usage", `The MCP server ${name} uses SSE.`, { hint: "Give it over HTTP or stdio." });
+  throw new CursorxError("usage", `cursorx cannot pass on the MCP server ${name}, which uses ${server.type}.`, {
+    hint: "Give it over HTTP or stdio.",
+  });
 }
 
 function noSuchSession(id: string): acp.RequestError {

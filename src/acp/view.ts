@@ -31,18 +31,23 @@ export const KINDS: Record<ToolKind, acp.ToolKind> = {
 const STATUSES = { running: "in_progress", completed: "completed", failed: "failed", rejected: "failed" } as const;
 /** An editor draws all of a call's output, so it gets only the end of a long one. */
 const OUTPUT_LENGTH = 64 * 1024;
+const ENDINGS = {
+  cancelled: "This turn was cancelled.",
+  unfinished: "cursorx ended in the middle of this turn.",
+  failed: "This turn failed.",
+};
 
 export class ThreadView {
   /** The card of the plan that was shown last, which a request for its approval refers to. */
   lastPlan: acp.ToolCall | undefined;
-  /** The cards that the editor has, and that may still change. */
+  /** The ids of the cards that the editor has. */
   readonly #cards = new Set<string>();
 
   constructor(
-    private readonly client: acp.AgentContext,
-    private readonly sessionId: string,
+    readonly client: acp.AgentContext,
+    readonly sessionId: string,
+    readonly capabilities: acp.ClientCapabilities,
     private readonly workspace: () => string,
-    private readonly capabilities: acp.ClientCapabilities,
   ) {}
 
   /** Resolves once the editor has room for more. It never rejects, since an editor that has gone closes the thread. */
@@ -67,11 +72,8 @@ export class ThreadView {
 
   /** Shows words of cursorx's own, apart from the answer. An editor that has no notices gets a card. */
   notice(words: string): Promise<void> {
-    if (this.capabilities.session?.notices)
-      return this.send({ sessionUpdate: "notice", severity: "info", title: words });
-    // A title may be clipped to one line.
-    const card = { toolCallId: newCardId(), title: oneLine(words), content: [fenced(words)] };
-    return this.send({ sessionUpdate: "tool_call", ...card, kind: "other", status: "completed" });
+    if (!this.capabilities.session?.notices) return this.#showRemark(words);
+    return this.send({ sessionUpdate: "notice", severity: "info", title: words });
   }
 
   /** Adds a card, or replaces the one of that id. */
@@ -100,23 +102,36 @@ export class ThreadView {
       locations: [...new Set([...named, ...diffs.map((diff) => diff.path)])].map((path) => ({ path })),
       content: [
         ...diffs.map((diff) => ({ type: "diff" as const, ...diff })),
-        ...[cut, outcome].filter(Boolean).map(fenced),
+        ...[cut, outcome].filter(Boolean).map(verbatim),
       ],
       rawInput: call.arguments,
       ...(exitCode !== undefined && { rawOutput: { exitCode } }),
     };
   }
 
-  async replay({ prompt, reply, error }: SavedTurn): Promise<void> {
+  async replayPrompt({ prompt }: SavedTurn): Promise<void> {
+    const messageId = crypto.randomUUID();
     for (const part of prompt) {
-      if (!isNote(part)) await this.send({ sessionUpdate: "user_message_chunk", content: describePart(part) });
+      if (!isNote(part))
+        await this.send({ sessionUpdate: "user_message_chunk", messageId, content: describePart(part) });
     }
+  }
+
+  /** A bad ending gets a card, since the protocol's notices are only for what happens now. */
+  async replayReply({ reply, outcome, error }: SavedTurn): Promise<void> {
     for (const step of reply) await (step.type === "text" ? this.say(step.text) : this.#showCall(restoreCall(step)));
-    if (error) await this.notice(`This turn failed with the error ${error}.`);
+    if (outcome !== "completed")
+      await this.#showRemark(`${ENDINGS[outcome]}${error ? ` Its error was ${error}.` : ""}`);
+  }
+
+  /** The words are also the card's content, since an editor may clip a title. */
+  #showRemark(words: string): Promise<void> {
+    const card = { toolCallId: newCardId(), title: oneLine(words), content: [verbatim(words)] };
+    return this.send({ sessionUpdate: "tool_call", ...card, kind: "other", status: "completed" });
   }
 
   async #showCall(call: ToolCall): Promise<void> {
-    // These have an update or a card of their own.
+    // Todos and plans have an update or a card of their own.
     if (call.kind !== "todo" && call.kind !== "plan") await this.showCard(this.describeCall(call));
   }
 
@@ -147,7 +162,7 @@ export function codeBlock(words: string, language = ""): string {
   return `${fence}${language}\n${words.replace(/\n$/, "")}\n${fence}`;
 }
 
-export function fenced(words: string): acp.ToolCallContent {
+export function verbatim(words: string): acp.ToolCallContent {
   return { type: "content", content: text(codeBlock(words)) };
 }
 

@@ -19,8 +19,9 @@ export default defineCommand({
     if (flags.login) return login.run({ flags: {}, operands: [], env });
 
     const prepare = preparer(flags, env);
-    // A bad flag or setting ends the command now, where its user can read why.
-    specOf(flags, (await prepare()).settings, env);
+    const { settings, cursor } = await prepare();
+    // A bad flag ends the command now, where its user can read why.
+    specOf(flags, settings, env);
     if (process.stdin.isTTY)
       log.info("This serves an editor over stdio, so put it in your editor's settings. Ctrl-C ends it.");
 
@@ -32,6 +33,7 @@ export default defineCommand({
     await serveEditor(Bun.stdin.stream(), process.stdout, {
       env,
       store,
+      cursor,
       signal: stopped.signal,
       async context(cwd) {
         const { settings, engine } = await prepare();

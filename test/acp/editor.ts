@@ -66,6 +66,7 @@ class Editor implements AsyncDisposable {
     this.#served = serveEditor(Readable.toWeb(this.#input), output, {
       env: cli.env,
       store,
+      cursor: engine.cursor,
       signal: new AbortController().signal,
       context: async (cwd) => ({ engine, store, spec: { ...spec, cwd: requireDirectory(cwd) } }),
       showLoginLink: (url) => this.links.push(url),

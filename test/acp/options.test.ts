@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { changeOption, describeOptions } from "../../src/acp/config-options.ts";
+import { changeModel, describeOptions } from "../../src/acp/config-options.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 import { editorOn, valuesOf } from "./editor.ts";
@@ -58,7 +58,7 @@ test("every value of every option reads back as it was set, and leaves the other
     for (const { id, options } of describeOptions(choices, offer).slice(2)) {
       for (const { value } of options) {
         const before = shown();
-        choices = { ...choices, ...changeOption(id, value, choices, offer) };
+        choices = { ...choices, model: changeModel(id, value, choices.model, offer.models) };
         expect(shown()).toEqual({ ...before, [id]: value });
       }
     }
@@ -83,6 +83,32 @@ test("a change that Cursor refuses, or that is not on offer, is an error and cha
   expect(valuesOf(await editor.set(thread, "mode", "plan"))).toEqual({ mode: "plan", model: "auto" });
   await editor.say(thread, "Hi");
   expect(cli.turns[0].mode).toBe("plan");
+});
+
+test("changes and a prompt that are sent at once take effect in their order", async () => {
+  await using cli = standIn();
+  await using editor = await editorOn(cli);
+  const thread = await editor.open();
+
+  await Promise.all([
+    editor.set(thread, "model", "grok-4.7"),
+    editor.set(thread, "effort", "low"),
+    editor.set(thread, "context", "500k"),
+    editor.say(thread, "Hi"),
+  ]);
+
+  expect(cli.turns[0].model).toMatchObject({ id: "grok-4.7", options: { reasoning_effort: "low", context: "500k" } });
+});
+
+test("the account's models are offered although Cursor may not start in the project yet", async () => {
+  await using cli = standIn();
+  await Bun.write(join(cli.workspace, ".cursor/hooks.json"), "{}");
+  await using editor = await editorOn(cli);
+  await editor.open();
+
+  const { configOptions } = await until(() => editor.all("config_option_update")[0], 10_000);
+
+  expect(configOptions[1].options).toContainEqual(expect.objectContaining({ value: "grok-4.7" }));
 });
 
 test("read-only holds from the moment it is chosen, also after the thread is loaded again", async () => {

@@ -2,7 +2,6 @@ import { describe, expect, test } from "bun:test";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { MAX_MESSAGE_BYTES } from "../../src/acp/transport.ts";
-import { SessionStore } from "../../src/agent/session-store.ts";
 import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { withReplay } from "../../src/replay/replay.ts";
 import { binary, cursorx } from "../support/binary.ts";
@@ -65,6 +64,10 @@ test("a chat moves from the terminal to the editor and back, and can be closed a
   expect(configOptions[1].currentValue).toBe("gpt-5.5");
   await editor.say(thread, "From the editor");
   expect((await inTerminal("Back")).stdout).toContain("From the editor");
+  expect((await editor.say(thread, "Again")).cards).toMatchObject([
+    { title: expect.stringContaining("1 turn outside") },
+  ]);
+  expect((await editor.say(thread, "Once more")).cards).toEqual([]);
 
   await editor.agent.request("session/close", thread);
   expect([(await editor.say(thread, "Hi")).error.code, cli.living()]).toEqual([-32002, []]);
@@ -97,22 +100,52 @@ test("a task that still runs is shown from its start, and its request is answere
   expect(editor.requests).toHaveLength(1);
 });
 
-test("a long history comes in pages, newest first", async () => {
+test("a task that waits for a place outlasts a delete and a change of mode, and its prompt is shown once it starts", async () => {
   await using cli = standIn();
-  const saved = { version: 1, cwd: cli.workspace, model: "auto", mode: "agent", turns: [] };
-  const store = new SessionStore(cli.env);
-  await Promise.all(
-    Array.from({ length: 101 }, (_, at) =>
-      store.save(`s${at}`, { ...saved, updatedAt: new Date(at * 1000).toISOString() }),
-    ),
-  );
+  const launch = { env: { ...cli.env, CURSORX_MAX_AGENTS: "1" }, cwd: cli.workspace };
+  await cursorx(["-p", "--detach", "-s", "first", "!stall"], launch);
+  await cursorx(["-p", "--detach", "-s", "job", "Hello"], launch);
   await using editor = await editorOn(cli);
+  const thread = { sessionId: "job", cwd: cli.workspace, mcpServers: [] };
 
-  const first = await editor.agent.request("session/list", {});
-  const last = await editor.agent.request("session/list", { cursor: first.nextCursor });
+  try {
+    await editor.agent.request("session/load", thread);
+    await until(() => digest(editor.updates).cards.length > 0);
+    await expect(editor.agent.request("session/delete", thread)).rejects.toThrow("has a task that has not ended");
+    await editor.set(thread, "mode", "read-only");
+  } finally {
+    await cursorx(["stop", "first"], launch);
+  }
 
-  expect([first.sessions.length, first.sessions[0].sessionId]).toEqual([100, "s100"]);
-  expect(last).toEqual({ sessions: [expect.objectContaining({ sessionId: "s0" })] });
+  await until(() => digest(editor.updates).text === "You said: Hello");
+  expect(digest(editor.updates).asked).toBe("Hello");
+});
+
+test("a turn that runs elsewhere is shown once it has ended, and one that was cancelled is marked", async () => {
+  const loaded = Promise.withResolvers();
+  await using cli = standIn({
+    model: (turn) => (cli.turns.length === 1 ? turn.stall() : loaded.promise.then(() => turn.say("Late."))),
+  });
+  await using other = await editorOn(cli);
+  const thread = await other.open();
+  const cancelled = other.say(thread, "One");
+  await until(() => cli.turns.length === 1);
+  await other.agent.notify("session/cancel", { sessionId: thread.sessionId });
+  await cancelled;
+  void other.say(thread, "Two");
+  await until(() => cli.turns.length === 2);
+  await using editor = await editorOn(cli, { capabilities: { session: { notices: {} } } });
+
+  await editor.agent.request("session/load", { sessionId: thread.sessionId, cwd: cli.workspace, mcpServers: [] });
+  await until(() => editor.all("notice").length > 0);
+  loaded.resolve();
+  await until(() => digest(editor.updates).text, 10_000);
+
+  expect(digest(editor.updates)).toMatchObject({
+    asked: "OneTwo",
+    text: "Late.",
+    cards: [{ title: "This turn was cancelled." }],
+  });
 });
 
 test.each(["stdin ends", "SIGTERM"])(

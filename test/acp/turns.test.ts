@@ -54,6 +54,7 @@ test("images, embedded files and links reach the model, unless a Read rule denie
   await using cli = standIn({ model: (turn) => turn.say("Seen") });
   await using editor = await editorOn(cli, { policy: { deny: ["Read(./.env)"] } });
   for (const name of ["a b.txt", ".env"]) writeFileSync(join(cli.workspace, name), `In ${name}`);
+  writeFileSync(join(cli.workspace, "paper.pdf"), "%PDF\0");
   const uri = (name) => pathToFileURL(join(cli.workspace, name)).href;
   const link = (target) => ({ type: "resource_link", name: "x", uri: target });
   const embedded = (target) => ({ type: "resource", resource: { uri: target, text: "Unsaved words" } });
@@ -68,18 +69,21 @@ test("images, embedded files and links reach the model, unless a Read rule denie
     embedded(`${uri("new.ts")}#L1:2`),
     link(uri(".")),
     link("https://example.com/"),
+    link(uri("paper.pdf")),
+    link("file:///dev/zero"),
     image,
   );
 
   const [{ prompt, images }] = cli.turns;
   expect(prompt).toMatch(
-    /^Compare @a b.txt with @new.ts#L1:2 @\S+ @https:\/\/example.com\/[^]*In a b.txt[^]*Unsaved words/,
+    /^Compare @a b.txt with @new.ts#L1:2 @\S+ @https:\/\/example.com\/ @paper.pdf @\/dev\/zero[^]*In a b.txt[^]*Unsaved words/,
   );
   expect(images).toEqual([{ mimeType: "image/png", data: PNG }]);
   for (const block of [
     link(uri(".env")),
     embedded(`${uri(".env")}#L1`),
     embedded(join(cli.workspace, ".env")),
+    embedded(".env"),
     { ...image, uri: uri(".env") },
   ]) {
     expect((await editor.say(thread, "See", block)).error).toMatchObject({
@@ -87,13 +91,7 @@ test("images, embedded files and links reach the model, unless a Read rule denie
       message: expect.stringContaining("Read(./.env)"),
     });
   }
-  for (const block of [
-    " ",
-    { ...image, data: "AAAA" },
-    { ...image, type: "audio" },
-    link(uri("gone.txt")),
-    link("file:///dev/zero"),
-  ]) {
+  for (const block of [" ", { ...image, data: "AAAA" }, { ...image, type: "audio" }, link(uri("gone.txt"))]) {
     expect((await editor.say(thread, block)).error.code).toBe(-32602);
   }
   expect(cli.turns).toHaveLength(1);
@@ -113,6 +111,15 @@ test("a request can be rejected, allowed once, or allowed for the rest of this t
   expect([statuses, editor.requests.length]).toEqual([["failed", "completed", "completed", "completed", "failed"], 4]);
   expect(editor.requests[0].toolCall).toMatchObject({ kind: "execute", title: "`echo ran >> log`" });
   expect(cli.received.filter(({ message }) => message.result?.outcome?.optionId === "allow-always")).toEqual([]);
+});
+
+test("a request shows a command with its line breaks", async () => {
+  await using cli = standIn({ model: (turn) => turn.shell("echo # note\ntouch x").then(() => turn.say("Done")) });
+  await using editor = await editorOn(cli);
+  editor.choose = () => "reject_once";
+  await editor.say(await editor.open(), "Go");
+
+  expect(textsOf(editor.requests[0].toolCall)).toContain("# note\ntouch x");
 });
 
 test("a plan is shown in its request, and a question becomes a form", async () => {
@@ -163,11 +170,13 @@ test("a user who is signed out gets auth_required, signs in, and goes on in the 
   const [{ id: methodId }, inTerminal] = editor.about.authMethods;
 
   expect((await editor.say(thread, "Hi")).error.code).toBe(-32000);
+  await expect(editor.set(thread, "model", "gpt-5.5")).rejects.toMatchObject({ code: -32000 });
   await editor.agent.request("authenticate", { methodId });
   await editor.agent.request("authenticate", { methodId });
 
   expect([editor.links.length, inTerminal.args]).toEqual([1, ["--login"]]);
   expect((await editor.say(thread, "Hi")).text).toBe("You said: Hi");
+  await until(() => editor.all("config_option_update").length > 0, 10_000);
 });
 
 test.each([
@@ -237,6 +246,18 @@ test("our commands spend no prompt, and Cursor's are listed and passed on", asyn
   expect(cli.turns[1].attached).toEqual(["review"]);
 });
 
+test("our commands do not wait for a free Cursor process", async () => {
+  await using cli = standIn();
+  await using editor = await editorOn(cli, { settings: { maxAgents: 1 } });
+  const busy = await editor.open();
+  const turn = editor.say(busy, "!stall");
+  await until(() => cli.turns.length > 0);
+  const thread = await editor.open();
+  await until(() => editor.engine.running().length === 2);
+
+  expect(await Promise.race([editor.say(thread, "/diff").then(() => "answered"), turn])).toBe("answered");
+});
+
 test("an untrusted project starts nothing until the user has trusted it, in one request for all threads", async () => {
   await using cli = standIn();
   await Bun.write(join(cli.workspace, ".cursor/hooks.json"), "{}");
@@ -244,7 +265,8 @@ test("an untrusted project starts nothing until the user has trusted it, in one 
   const thread = await editor.open();
   editor.choose = () => "reject_once";
 
-  expect([(await editor.say(thread, "Hi")).error.data.code, cli.processes]).toEqual(["untrusted", []]);
+  expect((await editor.say(thread, "Hi")).error.data.code).toBe("untrusted");
+  expect(cli.processes.map(({ cwd }) => cwd)).not.toContain(cli.workspace);
   editor.choose = () => "allow_once";
   for (const each of [thread, thread, await editor.open()])
     expect((await editor.say(each, "Hi")).stopReason).toBe("end_turn");

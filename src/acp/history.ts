@@ -1,0 +1,75 @@
+/** Shows an editor the turns that it did not send itself: saved ones, and one that runs in a task or a terminal. */
+import type { ConversationContext } from "../agent/open-conversation.ts";
+import type { SavedTurn } from "../agent/saved-session.ts";
+import type { Hooks } from "../agent/hooks.ts";
+import { followTask, waitForTask } from "../tasks/follow.ts";
+import { findTask, isLive } from "../tasks/status.ts";
+import { counted } from "../terminal/format.ts";
+import type { ThreadView } from "./view.ts";
+
+export class ThreadHistory {
+  /** What runs the turn that `replay` has left for `follow`, if there is such a turn. */
+  runner: "task" | "terminal" | undefined;
+
+  constructor(
+    private readonly context: ConversationContext,
+    private readonly view: ThreadView,
+    /** How many of the session's turns the editor knows of. */
+    private known: number,
+  ) {}
+
+  /** Shows the turns that have ended. */
+  async replay(): Promise<void> {
+    const { spec, store } = this.context;
+    if (!spec.save || !store.has(this.view.sessionId)) return;
+    const { status, run } = await findTask(store, this.view.sessionId);
+    const task = await run?.files.read();
+    const turns = await this.#load();
+    if (task ? task.live : isLive(status)) this.runner = task ? "task" : "terminal";
+    // A task that waits has no turn in the transcript yet, so only its record says which turn is its own.
+    this.known = this.runner ? (task?.record?.turns ?? turns.length - 1) : turns.length;
+    for (const turn of turns.slice(0, this.known)) {
+      await this.view.replayPrompt(turn);
+      await this.view.replayReply(turn);
+    }
+  }
+
+  /** Shows the running turn until it ends or `signal` aborts. `hooks` answer a task's requests. Throws if a task fails. */
+  async follow(hooks: Hooks, signal: AbortSignal): Promise<void> {
+    const { view, known: index } = this;
+    const { env } = this.context.engine;
+    const showPrompt = async (): Promise<void> => {
+      const turn = this.known === index && (await this.#load())[index];
+      if (!turn) return;
+      this.known++;
+      await view.replayPrompt(turn);
+    };
+    await showPrompt();
+    if (this.runner === "task") {
+      for await (const event of followTask(env, view.sessionId, { signal, hooks })) {
+        if (event.type === "start" || event.type === "error") await showPrompt();
+        if (event.type === "error") throw event.error;
+        await view.show(event);
+      }
+    } else {
+      await view.notice("This turn runs in another cursorx. Its answer is shown here once it has ended.");
+      await waitForTask(env, view.sessionId, { signal });
+      const turn = (await this.#load())[index];
+      if (turn && !signal.aborted) await view.replayReply(turn);
+    }
+  }
+
+  /** Takes note of the editor's own turn, the last of `turns`. Cursor knows those before it, so the user hears of any new ones. */
+  async addOwnTurn(turns: readonly SavedTurn[]): Promise<void> {
+    const unseen = turns.length - 1 - this.known;
+    this.known = Math.max(this.known, turns.length);
+    if (unseen <= 0) return;
+    await this.view.notice(
+      `This chat has had ${counted(unseen, "turn")} outside the editor. Open it again from the history to see all of it.`,
+    );
+  }
+
+  async #load(): Promise<SavedTurn[]> {
+    return (await this.context.store.load(this.view.sessionId))?.turns ?? [];
+  }
+}
