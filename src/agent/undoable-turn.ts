@@ -1,3 +1,4 @@
+/** Records a turn for undo, beside the turn itself. */
 import type { Part } from "../core/content.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Backend } from "../core/settings.ts";
@@ -12,12 +13,12 @@ export interface UndoableTurnInput {
   history: UndoHistory;
   /** The transcript before this turn. */
   earlier: readonly SavedTurn[];
-  /** A turn that cannot takes no snapshot. */
+  /** A turn that cannot write takes no snapshot. */
   canWrite: boolean;
   /** Whether to warn of another turn that writes in the same folder. */
   wantsRoom: boolean;
   backend: Backend;
-  /** What the conversation has been told already of undo's faults. It is added to. */
+  /** The notices that the conversation has shown, so that none is repeated. This turn adds its own. */
   said: Set<string>;
   signal: AbortSignal;
 }

@@ -10,20 +10,21 @@ import { tryLock } from "../wire/file-lock.ts";
 import { isFileChange, type Transition } from "./file-state.ts";
 import { findGit, NO_GIT, requireGit } from "./git.ts";
 import { Ledger } from "./ledger.ts";
-import { joinAdjacent, WorkingTree } from "./moves.ts";
+import { joinAdjacent, FileMover } from "./moves.ts";
 import { type ChangedFile, countLines, formatPatch, netChanges, type Patch } from "./patch.ts";
 import { type RecordedTurn, type RecordingPlace, TurnRecorder } from "./recorder.ts";
-import { importUndoFile } from "./released-undo.ts";
+import { importUndoFile } from "./old-undo-file.ts";
 import type { ApplyReport, UndoReport } from "./report.ts";
 import { Rewinder, type UndoOptions } from "./rewinder.ts";
 import { Snapshot, type SnapshotLimits } from "./snapshot.ts";
 import { SnapshotStore } from "./store.ts";
-import { WorktreeChanges, type WorktreeRef } from "./worktree.ts";
+import { WorktreeChanges } from "./worktree-changes.ts";
+import type { WorktreeRef } from "./worktree.ts";
 
 export interface HistoryOptions {
   env: Env;
   workspace: string;
-  /** The saved session that it goes with. Without one, it ends with `discard`, or soon after its process. */
+  /** The saved session that owns the history. Without one, the history ends with `discard`, or soon after its process. */
   session?: {
     name: string;
     /** Where 0.2.0 kept the session's edits. */
@@ -77,7 +78,7 @@ export function isBeingWritten(env: Env, workspace: string): Promise<boolean> {
   return SnapshotStore.of(env, workspace).isBeingWritten();
 }
 
-/** Its methods must not overlap, in this process or in several: the session's lock sees to that. */
+/** Calls of its methods must not overlap, in one process or across several: the session's lock sees to that. */
 export class UndoHistory {
   readonly #place: RecordingPlace;
   readonly #session: HistoryOptions["session"];
@@ -189,7 +190,7 @@ export class UndoHistory {
     return { bytes, remarks };
   }
 
-  /** It needs no lock, since it saves nothing. */
+  /** Lists the files that the session, or its last turn, has changed. It saves nothing, and so needs no lock. */
   async listChanges(
     count: TurnCount,
     { lines, lastTurn }: { lines?: boolean; lastTurn?: boolean },
@@ -211,7 +212,7 @@ export class UndoHistory {
     return this.#worktree?.hasStart ?? false;
   }
 
-  /** Notes the worktree as it is now, as that which `apply` compares it with. */
+  /** Notes the worktree as it is now, for `apply` to compare it with. */
   async startWorktree(): Promise<void> {
     await using _store = await this.#open();
     await this.#worktree?.markStart();
@@ -229,7 +230,7 @@ export class UndoHistory {
   /** For a conversation that was never saved: deletes its history, and all the bytes that only it needed. */
   async discard(): Promise<void> {
     if (!this.#usedStore) return;
-    // The sweep takes a history whose owner has let go. A name may be another command's by now.
+    // A named history is left alone, since another command may have taken the name by now.
     this.#ownership?.[Symbol.dispose]();
     if (!this.#session) await this.#place.store.removeHistory(this.#place.name);
     await this.#place.store.sweep();
@@ -270,7 +271,7 @@ export class UndoHistory {
     }
     if (existsSync(this.#file("turn"))) {
       const killed = await TurnRecorder.recover(this.#place);
-      // One that the transcript lacks was killed before its prompt was sent.
+      // A turn that the transcript lacks was killed before its prompt was sent.
       await this.#keep(killed && killed.number <= turns ? killed : undefined);
     }
     const ledger = await Ledger.load(this.#file("json"));
@@ -307,7 +308,7 @@ export class UndoHistory {
   }
 
   #rewinder(ledger: Ledger): Rewinder {
-    return new Rewinder(ledger, new WorkingTree(this.#place.store, this.#place.workspace));
+    return new Rewinder(ledger, new FileMover(this.#place.store, this.#place.workspace));
   }
 
   #file(ending: string): string {

@@ -17,16 +17,16 @@ const Undo = v.object({
   moves: v.array(Move),
   /** A redo has begun, and `moves` holds what it has not reversed. */
   redone: v.optional(v.boolean()),
-  /** It, or its redo, was cut short, so the next one finishes it. */
+  /** The undo, or its redo, was cut short. The next undo or redo finishes the work. */
   unfinished: v.optional(v.boolean()),
-  /** The moves of it, or of its redo, that are under way. After a kill, only the disk shows which were made. */
+  /** The moves that are under way. After a kill, only the disk shows which were made. */
   pending: v.optional(v.array(Move)),
 });
 export type Undo = v.InferOutput<typeof Undo>;
 
 const LedgerFile = v.object({ version: v.literal(1), turns: v.array(RecordedTurn), undos: v.array(Undo) });
 
-/** Old turns go in batches, since each time the store is swept. */
+/** Old turns are dropped in batches, since each drop sweeps the store. */
 const TURNS = { most: 100, kept: 60 };
 
 export class Ledger {
@@ -47,11 +47,15 @@ export class Ledger {
     }
   }
 
-  save(): Promise<void> {
-    return replaceFile(this.file, JSON.stringify({ version: 1, turns: this.turns, undos: this.undos }), 0o600);
+  async save(): Promise<void> {
+    try {
+      await replaceFile(this.file, JSON.stringify({ version: 1, turns: this.turns, undos: this.undos }), 0o600);
+    } catch (cause) {
+      throw new CursorxError("failed", `Cannot save the undo history in ${this.file}: ${messageOf(cause)}.`, { cause });
+    }
   }
 
-  /** Adds the newest turn. Returns whether others had to go: the oldest, or those of a session that was lost. */
+  /** Adds the newest turn. Returns whether others were dropped: the oldest, or those of a lost session of the same name. */
   add(turn: RecordedTurn): boolean {
     const earlier = this.turns.filter(({ number }) => number < turn.number);
     const kept = earlier.length < TURNS.most ? earlier : earlier.slice(-TURNS.kept);
@@ -76,7 +80,7 @@ export class Ledger {
     return turn.steps.filter((_, place) => !undone.has(place));
   }
 
-  /** Those of Cursor, without the applies. */
+  /** Cursor's turns, without the applies. */
   get ownTurns(): RecordedTurn[] {
     return this.turns.filter(({ applies }) => !applies);
   }

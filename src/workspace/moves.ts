@@ -21,8 +21,8 @@ import type { SnapshotStore } from "./store.ts";
 
 export const CHANGED_SINCE = "it has changed since";
 
-/** A workspace whose files can be moved from state to state. A `string` in a result says why a file must stay. */
-export class WorkingTree {
+/** Moves a workspace's files from state to state. A `string` in a result says why a file must stay. */
+export class FileMover {
   constructor(
     private readonly store: SnapshotStore,
     private readonly workspace: string,

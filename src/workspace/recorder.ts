@@ -306,7 +306,7 @@ export async function readLines<Line>(file: string): Promise<Line[]> {
     try {
       return [JSON.parse(line) as Line];
     } catch {
-      // A kill or a full disk has torn it.
+      // A kill or a full disk has torn the line.
       return [];
     }
   });

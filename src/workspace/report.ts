@@ -5,11 +5,11 @@ export interface UndoneFile {
   path: string;
   /** What the disk shows afterwards. */
   outcome: "restored" | "removed" | "left";
-  /** Why it was left, or why a part of it was. */
+  /** Why the file was left alone, or was only partly restored. */
   reason?: string;
   /** Changes from outside the turn were in the file, and are still there. */
   merged?: true;
-  /** What was left would go with the commands' changes. */
+  /** What was left changed while a command ran, so the option `commands` would take it back. */
   byCommand?: true;
 }
 

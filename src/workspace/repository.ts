@@ -40,7 +40,7 @@ export class Repository {
     this.#store = store;
     this.#folder = resolve(workspace, prefix);
     this.#prefix = prefix;
-    // One that git refuses, as damaged or as another user's, is a plain folder.
+    // A repository that git refuses, as damaged or as another user's, counts as a plain folder.
     this.#found = this.#find().catch(() => undefined);
   }
 

@@ -3,7 +3,7 @@ import { messageOf } from "../core/errors.ts";
 import { cancelled } from "../cursor/failures.ts";
 import { type FileState, isFolder, isSame, type Transition } from "./file-state.ts";
 import type { Ledger, Move, Undo } from "./ledger.ts";
-import type { WorkingTree } from "./moves.ts";
+import type { FileMover } from "./moves.ts";
 import type { RecordedTurn } from "./recorder.ts";
 import type { UndoneFile, UndoReport } from "./report.ts";
 import type { FileStep } from "./steps.ts";
@@ -28,16 +28,16 @@ interface FilePlan extends Omit<UndoneFile, "outcome"> {
 export class Rewinder {
   constructor(
     private readonly ledger: Ledger,
-    private readonly tree: WorkingTree,
+    private readonly mover: FileMover,
   ) {}
 
   /** Takes in what an undo or a redo had done when it was killed. */
   async recover(): Promise<void> {
     for (const undo of this.ledger.undos) {
       if (!undo.pending) continue;
-      for (const { path } of undo.pending) await this.tree.removeDraft(path);
+      for (const { path } of undo.pending) await this.mover.removeDraft(path);
       const made = undo.pending.flatMap((move) => {
-        const state = this.tree.read(move.path);
+        const state = this.mover.read(move.path);
         if (isSame(state, move.after)) return [move];
         // Someone has changed it since. Its bytes stay within reach, and its steps are tried again.
         return isSame(state, move.before) || undo.redone ? [] : [{ ...move, steps: [] }];
@@ -64,7 +64,9 @@ export class Rewinder {
     const report = await this.#carryOut(undo, plans, signal);
     if (report.files.length === 0) report.remarks.push("That turn is undone already.");
     if (turn.incomplete) report.remarks.push("That turn may have changed other files, which were not recorded.");
-    report.remarks.push(...turn.commands.map((command) => `Only files are undone, and no other effect of: ${command}`));
+    report.remarks.push(
+      ...turn.commands.map((command) => `Only files are undone. Any other effect of this stays: ${command}`),
+    );
     return { ...report, complete: report.complete && !turn.incomplete };
   }
 
@@ -107,13 +109,13 @@ export class Rewinder {
       const [earlier, ...others] = allMoves.get(path) ?? [];
       const restarts = earlier && others.length === 0 && isSame(earlier.after, current);
       const whole = restarts
-        ? await this.tree.rewind(earlier.before, allSteps.get(path)!)
-        : await this.tree.rewind(current, standing);
+        ? await this.mover.rewind(earlier.before, allSteps.get(path)!)
+        : await this.mover.rewind(current, standing);
       const [edits, during] = [standing.filter((step) => !step.during), standing.find((step) => step.during)?.during];
       if (typeof whole !== "string" && restarts && withCommands) return { move: plan(whole, standing).move };
       if (withCommands || !during) return typeof whole === "string" ? { reason: whole } : plan(whole, standing);
 
-      const part = await this.tree.rewind(current, edits);
+      const part = await this.mover.rewind(current, edits);
       const left = { reason: `it changed ${during}`, byCommand: true } as const;
       if (typeof part === "string") return typeof whole === "string" ? { reason: part } : left;
       if (typeof whole !== "string" && isSame(part, whole)) return plan(whole, standing);
@@ -123,7 +125,7 @@ export class Rewinder {
 
   #planRedo({ moves }: Undo): Promise<FilePlan[]> {
     return this.#planEach(byPath(moves), async (path, before, own) => {
-      const after = await this.tree.rewind(before, own);
+      const after = await this.mover.rewind(before, own);
       if (typeof after === "string") return { reason: after };
       return { move: { path, before, after, steps: [] }, ...(!isSame(after, own[0]!.before) && { merged: true }) };
     });
@@ -138,12 +140,12 @@ export class Rewinder {
       const states = own.flatMap(({ before, after }) => [before, after]);
       const blank = { path, isFolder: states.every((state) => !state || isFolder(state)) };
       try {
-        plans.push({ ...blank, ...(await planFile(path, this.tree.read(path), own)) });
+        plans.push({ ...blank, ...(await planFile(path, this.mover.read(path), own)) });
       } catch (error) {
         plans.push({ ...blank, reason: messageOf(error), failed: true });
       }
     }
-    const possible = new Set(this.tree.withoutFullFolders(plans.flatMap(({ move }) => move ?? [])));
+    const possible = new Set(this.mover.withoutFullFolders(plans.flatMap(({ move }) => move ?? [])));
     return plans.flatMap((plan) => {
       if (!plan.move || possible.has(plan.move)) return [plan];
       // A folder that has come into other use is not worth a word, unless it stands where a file should be.
@@ -155,7 +157,7 @@ export class Rewinder {
     const moves = plans.flatMap(({ move }) => move ?? []);
     undo.pending = moves;
     await this.ledger.save();
-    const faults = await this.tree.apply(moves, signal);
+    const faults = await this.mover.apply(moves, signal);
     const made = moves.filter(({ path }) => !faults.has(path));
     const unfinished = faults.size > 0 || plans.some(({ failed }) => failed);
     // The files have changed, which must be told. If this save fails, `recover` makes up for it.

@@ -2,7 +2,7 @@
  * The state of a whole workspace, kept up to date. It holds what git would track, the files of nested repositories,
  * and small ignored files outside ignored folders. Git knows too little of modes, so the files are listed here.
  */
-import { existsSync, lstatSync, readdirSync, type Stats } from "node:fs";
+import { existsSync, lstatSync, readdirSync, statfsSync, type Stats } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
 import { setImmediate as breathe } from "node:timers/promises";
 import { readText, replaceFile } from "../core/files.ts";
@@ -26,7 +26,7 @@ import { blobId, type SnapshotStore } from "./store.ts";
 
 export interface SnapshotLimits {
   files: number;
-  /** These two count only what git does not hold already. */
+  /** This limit and the next count only what git does not hold already. */
   filesToCopy: number;
   megabytesToCopy: number;
 }
@@ -34,7 +34,7 @@ export interface SnapshotLimits {
 const SNAPSHOT_LIMITS: SnapshotLimits = { files: 500_000, filesToCopy: 100_000, megabytesToCopy: 1000 };
 
 interface SnapshotOptions {
-  /** Hears of each change after the first snapshot. */
+  /** It is called for each change that is found after the first snapshot. */
   onSighting?: (sighting: Sighting) => void;
   limits?: Partial<SnapshotLimits>;
 }
@@ -57,7 +57,7 @@ interface Entry {
 
 interface Walk {
   visit: (path: string, stats: Stats) => unknown;
-  /** Hears of each repository that was not met before. */
+  /** It is called for each repository that no walk has met before. */
   onRepository?: (repository: Repository) => unknown;
   signal?: AbortSignal;
 }
@@ -155,7 +155,7 @@ export class Snapshot {
       const [before, at] = [{ ...UNKNOWN, id: "unkept" }, now()];
       this.options.onSighting?.({ path, before, after: null, from: this.#scannedAt!, to: at, at });
     }
-    // The others are gone, or lie where the walk does not go.
+    // The entries that the walk did not meet are gone, or lie where the walk does not go.
     for (const [path, { checkedAt }] of this.#entries) {
       const found = checkedAt < began && !changed.has(path) && this.#stat(path);
       if (found) visit(path, found.stats);
@@ -189,7 +189,7 @@ export class Snapshot {
     return this.#scannedAt === undefined || isAbsolute(path) || this.#isSkipped(path) ? UNKNOWN : null;
   }
 
-  /** Call it when a scan has failed. Nothing is then assumed of a path that was not seen. */
+  /** After a failed scan, this makes a path that was never seen count as unknown, and not as absent. */
   abandon(): void {
     this.#scannedAt = undefined;
   }
@@ -279,6 +279,10 @@ export class Snapshot {
     if (sizes.length > filesToCopy) throw tooMany(filesToCopy, "files that git does not hold");
     const bytes = sizes.reduce((sum, size) => sum + (size > MAX_FILE_BYTES ? 0 : size), 0);
     if (bytes > megabytesToCopy * 2 ** 20) throw tooMany(megabytesToCopy, "MB that git does not hold");
+    // On a disk that the copies have filled, Cursor's own writes would fail. Some disks state no size.
+    const { blocks, bavail, bsize } = statfsSync(this.store.folder);
+    if (blocks > 0 && bytes > (bavail * bsize) / 2)
+      throw new TooLarge("The disk has too little room for a copy of this workspace.");
   }
 
   /** Copies the file into the store, unless it is the blob `held`, which can be had already. */
@@ -302,7 +306,7 @@ export class Snapshot {
     return true;
   }
 
-  /** Nothing for a path that cannot be reached, which is not the same as one that is gone. */
+  /** Returns `undefined` for a path that cannot be reached, which is not the same as one that is gone. */
   #stat(path: string): { stats: Stats | undefined } | undefined {
     return attempt(() => ({ stats: statExactly(resolve(this.workspace, path)) }));
   }
@@ -334,7 +338,7 @@ function isCurrent({ state, mtimeMs, ctimeMs }: Entry, stats: Stats | undefined)
   return stats.isDirectory() || (stats.size === state.size && stats.mtimeMs === mtimeMs && stats.ctimeMs === ctimeMs);
 }
 
-/** Gives the file's entry the known id, if it is unchanged. Returns whether there is such an entry. */
+/** Gives the file's entry the known id, if the file is unchanged. Returns whether the file has an entry. */
 function borrow(entries: Map<string, Entry>, known: KnownFile): boolean {
   const entry = entries.get(known.path);
   if (!entry?.state || !known.id || !isFile(entry.state)) return entry !== undefined;

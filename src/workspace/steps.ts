@@ -11,7 +11,7 @@ import type { SnapshotStore } from "./store.ts";
 
 export const FileStep = v.object({
   ...Transition.entries,
-  /** Unset for one of Cursor's edits. Any other step may be the user's too, and this follows "it changed ". */
+  /** Unset for one of Cursor's edits. Any other step may be the user's too, and this says when it was: "while X ran". */
   during: v.optional(v.string()),
   /** Whether the model believes it to be undone. After a turn that failed, it may or may not. */
   heard: v.optional(v.picklist(["maybe", "surely"])),
@@ -21,7 +21,7 @@ export type FileStep = v.InferOutput<typeof FileStep>;
 export interface TurnNotes {
   sightings: Sighting[];
   calls: WritingCall[];
-  /** Those of other sessions. */
+  /** The edits that other sessions made meanwhile. */
   claims: Claim[];
   /** For a turn that never ended: when the sightings began that were taken afterwards. */
   recoveredAt?: number;

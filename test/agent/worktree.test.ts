@@ -120,6 +120,15 @@ describe.concurrent("a worktree", () => {
     expect(await Array.fromAsync(project.store.remove(["s"]))).toMatchObject([{ unapplied: true }]);
   });
 
+  test("is not applied to where the project was before it moved", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli);
+    await project.turn("s", ["!write b new"]);
+    fs.renameSync(cli.workspace, `${cli.workspace}-moved`);
+    await expect(applySession(project.store, "s")).rejects.toThrow("no longer at");
+    expect(fs.existsSync(cli.workspace)).toBe(false);
+  });
+
   test("lacks the state folder, if that lies in the project", async () => {
     await using cli = standIn();
     cli.env.XDG_STATE_HOME = join(cli.workspace, "state");

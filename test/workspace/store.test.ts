@@ -1,4 +1,4 @@
-import { expect, test } from "bun:test";
+import { expect, spyOn, test } from "bun:test";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { inflateSync } from "node:zlib";
@@ -179,4 +179,14 @@ test("an unsaved history outlasts another's sweep, and leaves nothing", async ()
   expect(await session.undo()).toEqual([["Restored a."], true]);
   await session.history.discard();
   expect(fs.readdirSync(project.stores)).toEqual([]);
+});
+
+test("a snapshot that would fill the disk is not taken", async () => {
+  using project = new Project({ a: "old\n", large: Buffer.alloc(9000) });
+  using _nearlyFull = spyOn(fs, "statfsSync").mockReturnValue({ blocks: 99, bavail: 3, bsize: 4096 });
+  await project.session().turn((turn) => {
+    expect(turn.recording.recorder.fault.message).toContain("too little room");
+    turn.write("a", "new\n");
+  });
+  expect(kept(project)).toEqual(["new\n", "old\n"]);
 });
