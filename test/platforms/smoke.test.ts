@@ -1,8 +1,9 @@
 /** What every platform's executable must do. It runs on that platform, against the one that CURSORX_EXECUTABLE names. */
 import { afterAll, beforeAll, expect, test } from "bun:test";
-import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { version } from "../../package.json";
+import { JsonChild } from "../support/json-child.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { bundleStandIn } from "../support/stand-in/bundle.ts";
 
@@ -69,6 +70,22 @@ async function until(holds) {
   while (!(await holds())) await Bun.sleep(100);
 }
 
+/** A command that serves JSON-RPC on stdio. */
+function connect(command) {
+  const messages = [];
+  const child = new JsonChild([EXECUTABLE, command], { cwd, env }, (message) => void messages.push(message));
+  let lastId = 0;
+  async function request(method, params) {
+    const id = ++lastId;
+    const answer = () => messages.find((message) => message.id === id && !message.method);
+    child.send({ jsonrpc: "2.0", id, method, params });
+    await until(() => answer() || child.process.exitCode !== null);
+    if (!answer()?.result) throw new Error(`${method}: ${JSON.stringify(answer()) ?? (await child.stderr)}`);
+    return answer().result;
+  }
+  return { child, messages, request, [Symbol.asyncDispose]: () => child[Symbol.asyncDispose]() };
+}
+
 function isAlive(pid) {
   try {
     return process.kill(pid, 0);
@@ -100,6 +117,38 @@ test.if(GIT !== null)("a turn is undone by a merge, and redone", async () => {
   expect(readFileSync(file, "utf8")).toBe("one\r\ntwo\r\nmine\r\n");
   await run("sessions", "redo", "undone");
   expect(readFileSync(file, "utf8")).toBe("1\r\ntwo\r\nmine\r\n");
+});
+
+test.if(GIT !== null)("in a repository a command is undone, and a worktree is applied", async () => {
+  const project = join(home, "repository");
+  const read = (name) => readFileSync(join(project, name), "utf8");
+  const turn = (...args) => run("-p", "--approve", "all", "--cwd", project, "--session", ...args);
+  write(join(project, "kept.txt"), "kept\n");
+  // Git's index vouches only for a file that is older than itself.
+  utimesSync(join(project, "kept.txt"), 1e9, 1e9);
+  const author = ["-c", "user.name=test", "-c", "user.email=test@localhost"];
+  for (const args of [["init"], ["add", "."], ["commit", "-m", "Start"]]) {
+    expect(Bun.spawnSync([GIT, ...author, ...args], { cwd: project, env }).exitCode).toBe(0);
+  }
+
+  await turn("command", `!shell ${WINDOWS ? "del" : "rm"} kept.txt`);
+  expect(await run("sessions", "diff", "command")).toContain("\n-kept\n");
+  await run("sessions", "undo", "command", "--commands");
+  expect(read("kept.txt")).toBe("kept\n");
+
+  await turn("apart", "--worktree", "!edit kept.txt kept changed\n!write sub/new.txt new");
+  expect(read("kept.txt")).toBe("kept\n");
+  await run("sessions", "apply", "apart");
+  expect(["kept.txt", "sub/new.txt"].map(read)).toEqual(["changed\n", "new\n"]);
+  await run("sessions", "rm", "apart");
+});
+
+test.if(GIT !== null && process.platform !== "linux")("undo replaces no file that differs only in case", async () => {
+  write(join(cwd, "readme"), "old");
+  await run("-p", "--approve", "all", "--session", "capitals", "!delete readme");
+  write(join(cwd, "README"), "mine");
+  await expect(run("sessions", "undo", "capitals")).rejects.toThrow("Left readme alone");
+  expect(readFileSync(join(cwd, "README"), "utf8")).toBe("mine");
 });
 
 test.if(GIT === null)("without git, a turn says that it cannot be undone", async () => {
@@ -175,6 +224,32 @@ test("a task outlives its command, and can be awaited, stopped and killed", asyn
     await until(() => ![pid, cursorxPid].some(isAlive));
     expect(await state()).toBe(after);
   }
+});
+
+test("mcp answers a question through a task", async () => {
+  await using mcp = connect("mcp");
+  const clientInfo = { name: "smoke", version: "1" };
+  await mcp.request("initialize", { protocolVersion: "2025-06-18", capabilities: {}, clientInfo });
+  mcp.child.send({ jsonrpc: "2.0", method: "notifications/initialized" });
+  const call = async (name, input) =>
+    (await mcp.request("tools/call", { name, arguments: input })).structuredContent.tasks[0];
+
+  let task = await call("ask", { prompt: "!say é 你好" });
+  while (["waiting", "running"].includes(task.state)) task = await call("wait", { session: task.session });
+
+  expect([task, await mcp.child.close()]).toMatchObject([{ state: "completed", answer: "é 你好" }, 0]);
+});
+
+test("acp answers an editor's prompt", async () => {
+  await using acp = connect("acp");
+  await acp.request("initialize", { protocolVersion: 1 });
+  const { sessionId } = await acp.request("session/new", { cwd, mcpServers: [] });
+
+  const { stopReason } = await acp.request("session/prompt", { sessionId, prompt: [{ type: "text", text: "é 你好" }] });
+
+  const chunks = acp.messages.filter(({ params }) => params?.update?.sessionUpdate === "agent_message_chunk");
+  expect(chunks.map(({ params }) => params.update.content.text).join("")).toEndWith("You said: é 你好");
+  expect([stopReason, await acp.child.close()]).toEqual(["end_turn", 0]);
 });
 
 test.each([

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Runs a Windows program under Debian 13's Wine 10, in this checkout: wine.sh PROGRAM [ARGS…]. It needs root.
 # The program has a network with only loopback, and nothing that it starts outlives it.
+# Debian has no git for Windows. To test undo, put one in the checkout, and name its folder in WINEPATH as Z:\….
 set -eu
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
 root=$checkout/.hosts/wine
@@ -16,7 +17,8 @@ if [ "${1:-}" = --inside ]; then
     mount --rbind "$folder" "$root$folder"
   done
   exec chroot "$root" env -i -C "$checkout" HOME=/root PATH=/usr/bin LANG=C.UTF-8 WINEDEBUG=-all \
-    WINEDLLOVERRIDES=mscoree,mshtml= CURSORX_EXECUTABLE="${CURSORX_EXECUTABLE:-}" STAND_IN_BUNDLE="${STAND_IN_BUNDLE:-}" \
+    WINEDLLOVERRIDES=mscoree,mshtml= WINEPATH="${WINEPATH:-}" \
+    CURSORX_EXECUTABLE="${CURSORX_EXECUTABLE:-}" STAND_IN_BUNDLE="${STAND_IN_BUNDLE:-}" \
     /usr/lib/wine/wine64 "$@"
 fi
 

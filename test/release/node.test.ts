@@ -74,3 +74,15 @@ test("the journal has its prompts, and the hourly budget holds across processes"
   expect([await run(), await run()]).toMatchObject([{ stdout: "Done\n", stderr: "" }, { stdout: "budget\n" }]);
   expect(latestRows(cli.env, 9).map(({ outcome }) => outcome)).toEqual(["completed", "failed"]);
 });
+
+test("an older Node is told which one it needs, and no Cursor starts", async () => {
+  await using cli = standIn();
+  const script = `import { CursorAgent } from "cursorx"; await new CursorAgent().prompt("Go");`;
+  const argv = [await program("node", "20"), "--input-type=module", "-e", script];
+
+  expect(await execute(argv, { env: cli.env, cwd: project })).toMatchObject({
+    stderr: expect.stringMatching(/cursorx needs Node 22\.13 or later, and this is Node 20\./),
+    exitCode: 1,
+  });
+  expect(cli.processes).toEqual([]);
+});

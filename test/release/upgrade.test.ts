@@ -1,6 +1,15 @@
 /** Each released cursorx stores data of every format. This one then takes its place on disk, and opens it all. */
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
-import { copyFileSync, mkdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "../../scripts/compile.ts";
 import { binary, execute } from "../support/binary.ts";
@@ -16,29 +25,33 @@ import { until } from "../support/waiting.ts";
 import { treeOf } from "../workspace/project.ts";
 import { succeed } from "./checkout.ts";
 
+/** The first release kept no edits, journal, trust or login. */
 const RELEASES = [
-  { version: "0.1.0", commit: "dd90040", hasUndo: false },
-  { version: "0.2.0", commit: "382653e", hasUndo: true },
+  { version: "0.1.0", commit: "dd90040", isFirst: true },
+  { version: "0.2.0", commit: "382653e", isFirst: false },
 ];
 const BACKENDS = ["acp", "print"];
 const PNG = Buffer.from("89504e470d0a1a0a0000000d49484452", "hex");
 const CONFIG = '\ufeff{\r\n  // As a user saves it.\r\n  "model": "composer-2.5",\r\n  "maxAgents": 2,\r\n}\r\n';
 const WORK = "!say Editing.\n!write notes.txt one\n!edit notes.txt one zwei→2\n!shell rm notes.txt";
+const isWritten = (name) => !name.endsWith(".tmp");
 const REINSTALL = /cursorx install/;
 
 describe.each(RELEASES)("from $version", (released) => {
-  const cli = standIn();
+  const cli = standIn({ quirks: { loginTeamId: 7 } });
   const installed = join(cli.root, "bin/cursorx");
   const state = join(cli.home, ".local/state/cursorx");
   const place = { env: cli.env, cwd: cli.workspace };
   const cursorx = (...args) => execute([installed, ...args], place);
   const output = (...args) => succeed([installed, ...args], cli.workspace, cli.env);
   const savedTurns = (name) => JSON.parse(readFileSync(join(state, "sessions", `${name}.json`), "utf8")).turns;
+  const journal = async () => Bun.JSONL.parse(await output("logs", "-n", "999", "--json"));
   const edited = join(cli.root, "edited");
+  const [trusted, untrusted] = [join(cli.root, "trusted"), join(cli.root, "untrusted")];
   const recording = (name) => join(cli.root, `${name}.jsonl`);
 
   /** What the released version said and kept. */
-  const before = { answers: {}, turns: {}, sessions: [], chats: {}, token: "" };
+  const before = { answers: {}, turns: {}, sessions: [], chats: {}, token: "", journal: [], usage: [] };
   /** Where each `Chat` finds the proxy that runs now. */
   const address = { url: "", token: "" };
 
@@ -98,6 +111,14 @@ describe.each(RELEASES)("from $version", (released) => {
     for (const prompt of ["!write b new", "Thanks"]) await turn("earlier", prompt);
   }
 
+  async function storeTrust() {
+    for (const project of [trusted, untrusted]) await Bun.write(join(project, ".cursor/hooks.json"), "{}");
+    await using terminal = new Pty([installed, "repl", "--cwd", trusted], place);
+    await terminal.sees("y yes, from now on");
+    terminal.type("y\r");
+    await until(() => existsSync(join(state, "trusted")) && readdirSync(join(state, "trusted")).some(isWritten));
+  }
+
   async function storeConversations() {
     for (const backend of BACKENDS) {
       await withReleasedProxy(["--backend", backend, "--record", recording(`proxy-${backend}`)], async () => {
@@ -123,11 +144,35 @@ describe.each(RELEASES)("from $version", (released) => {
     await storeEdits();
     await storeSessions();
     await storeConversations();
+    if (!released.isFirst) {
+      await storeTrust();
+      await output("login");
+      [before.journal, before.usage] = [await journal(), JSON.parse(await output("usage", "--json"))];
+    }
     copyFileSync(await binary(), `${installed}.new`);
     renameSync(`${installed}.new`, installed);
   });
 
   afterAll(() => cli[Symbol.asyncDispose]());
+
+  test.if(!released.isFirst)("the journal is read as it was, counts against a budget, and is added to", async () => {
+    expect(before.journal.length).toBeGreaterThan(15);
+    expect(await journal()).toMatchObject(before.journal);
+    expect(JSON.parse(await output("usage", "--json"))).toMatchObject(before.usage);
+    const env = { ...cli.env, XDG_CONFIG_HOME: join(cli.root, "frugal") };
+    await Bun.write(join(env.XDG_CONFIG_HOME, "cursorx/config.json"), '{ "maxPromptsPerHour": 15 }');
+    const refused = await execute([installed, "-p", "--no-save", "--json", "One more"], { ...place, env });
+    expect(refused.stdout).toContain('"code":"budget"');
+
+    await output("-p", "--no-save", "One more");
+    expect(await journal()).toMatchObject([...before.journal, { outcome: "failed" }, { outcome: "completed" }]);
+  });
+
+  test.if(!released.isFirst)("a trusted project still is, and the login's team still pays", async () => {
+    expect((await cursorx("-p", "--no-save", "--cwd", untrusted, "Hello")).stderr).toContain("hooks");
+    expect(await output("-p", "--no-save", "--cwd", trusted, "Hello")).toBe("You said: Hello\n");
+    expect(cli.turns.at(-1).teamId).toBe(7);
+  });
 
   test("every saved session is listed as it was, and --continue takes the latest", async () => {
     expect(before.sessions).toHaveLength(7);
@@ -135,7 +180,7 @@ describe.each(RELEASES)("from $version", (released) => {
     expect(await output("repl", "-p", "--continue", "Again")).toContain("Typed → at the terminal | The latest");
   });
 
-  test.if(released.hasUndo)("the turns that could be undone still can, and can then be redone", async () => {
+  test.if(!released.isFirst)("the turns that could be undone still can, and can then be redone", async () => {
     const last = treeOf(edited);
     expect(await output("sessions", "diff", "last")).toContain("+++ b/made/deep/c");
     await output("sessions", "undo", "last");
@@ -145,7 +190,7 @@ describe.each(RELEASES)("from $version", (released) => {
     expect(treeOf(edited)).toEqual(last);
   });
 
-  test.if(!released.hasUndo)("undo says that an old turn's edits were not recorded", async () => {
+  test.if(released.isFirst)("undo says that an old turn's edits were not recorded", async () => {
     expect(await cursorx("sessions", "undo", "last")).toMatchObject({
       stdout: expect.stringContaining("not recorded"),
       exitCode: 1,
