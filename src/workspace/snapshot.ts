@@ -3,7 +3,7 @@
  * and small ignored files outside ignored folders. Git knows too little of modes, so the files are listed here.
  */
 import { existsSync, lstatSync, readdirSync, statfsSync, type Stats } from "node:fs";
-import { isAbsolute, join, resolve } from "node:path";
+import { dirname, isAbsolute, join, resolve } from "node:path";
 import { setImmediate as breathe } from "node:timers/promises";
 import { readText, replaceFile } from "../core/files.ts";
 import { foldersOf, isWithin, realDirectory } from "../core/folders.ts";
@@ -161,24 +161,31 @@ export class Snapshot {
       if (found) visit(path, found.stats);
     }
     this.#assertFewEnough([...changed.values()].map((stats) => stats?.size ?? 0));
-    for (const path of changed.keys()) {
-      this.look(path);
+    // Moving a folder changes its own time, and not the times of what it holds.
+    const folderTimes = new Map<string, number>();
+    for (const [path, stats] of changed) {
+      const notBefore = folderTimes.get(dirname(path)) ?? 0;
+      if (stats?.isDirectory()) folderTimes.set(path, Math.max(notBefore, stats.ctimeMs));
+      this.look(path, { notBefore });
       if (this.#isPauseDue) await breathe();
     }
     this.#scannedAt = began;
     if (this.#lendersStamp !== this.store.lendersStamp) await this.#copyLost();
   }
 
-  /** Reads one path at once, wherever it lies, and follows it from now on. `always` reports it even if it is unchanged. */
-  look(path: string, { always = false } = {}): void {
+  /**
+   * Reads one path at once, wherever it lies, and follows it from now on. `always` reports it even if it is unchanged.
+   * A change is dated by the file's own time, or by `notBefore` if that is later.
+   */
+  look(path: string, { always = false, notBefore = 0 } = {}): void {
     const before = this.stateAt(path);
     const from = this.#entries.get(path)?.checkedAt ?? (isUnknown(before) ? 0 : this.#scannedAt!);
     const { entry, stats } = this.#read(path, before?.id);
     const [after, at] = [entry.state, now()];
     this.#entries.set(path, entry);
     if (isSame(before, after) && !always) return;
-    const changedAt = stats && !isSame(before, after) ? stats.ctimeMs + granuleMs(stats) : at;
-    // A file's own time is believed only if it fits what was seen: a folder's move does not change it.
+    const changedAt = stats && !isSame(before, after) ? Math.max(stats.ctimeMs, notBefore) + granuleMs(stats) : at;
+    // That time is believed only if it lies after the path was last seen unchanged.
     this.options.onSighting?.({ path, before, after, from, to: changedAt > from ? Math.min(changedAt, at) : at, at });
   }
 

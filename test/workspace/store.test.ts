@@ -3,6 +3,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { inflateSync } from "node:zlib";
 import { UndoHistory } from "../../src/workspace/history.ts";
+import { Snapshot } from "../../src/workspace/snapshot.ts";
 import { SnapshotStore } from "../../src/workspace/store.ts";
 import { until } from "../support/waiting.ts";
 import { Project } from "./project.ts";
@@ -189,4 +190,18 @@ test("a snapshot that would fill the disk is not taken", async () => {
     turn.write("a", "new\n");
   });
   expect(kept(project)).toEqual(["new\n", "old\n"]);
+});
+
+test("a file that came with a moved folder is dated by the move, and not by its last save", async () => {
+  using project = new Project({ "folder/deep/a": "old\n" });
+  const [store, sightings] = [SnapshotStore.of(project.box.env, project.workspace), []];
+  await using _open = await store.open();
+  const snapshot = new Snapshot(store, project.workspace, { onSighting: (sighting) => sightings.push(sighting) });
+  await snapshot.take();
+  project.save("folder/deep/a", "saved\n");
+  await Bun.sleep(50);
+  fs.renameSync(project.at("folder"), project.at("moved"));
+  await snapshot.scan();
+  const movedAt = Math.floor(fs.statSync(project.at("moved")).ctimeMs);
+  expect(sightings.find(({ path }) => path === "moved/deep/a").to).toBeGreaterThanOrEqual(movedAt);
 });
