@@ -18,6 +18,13 @@ const SERVER_AND_TOOL = /^[^:]+:.+$/;
 /** Within the pattern of what was meant as a list, such as `Shell(a), Read(b)`. */
 const SEVERAL_RULES = new RegExp(`\\)[,; ]+(${TOOLS.join("|")})\\(`);
 
+/** As in `Read([".env", "keys"])`. */
+const QUOTED_LIST = /^\[\s*(["'].*["'])\s*\]$/;
+/** Other ways to name a domain: `domain:example.com`, as in Claude Code, and `https://example.com/`. */
+const WHOLE_SITE = /^(?:domain:|https?:\/\/)([^/]+)\/?\**$/;
+/** A command with arguments, as Claude Code writes it: `git push`, `git push *` or `git push:*`. */
+const COMMAND_LINE = /^([^\s:,]+) +(.+?)(?:[: ]\*)?$/;
+
 /** A wildcard of two stars, a set in brackets, alternatives in braces, or one character. */
 const GLOB_TOKEN = /\*\*\/|\/\*\*$|\*\*|\[!?[^\]\\[]+\]|\{[^{}]*\}|./gs;
 const WILDCARDS = new Map([
@@ -80,10 +87,14 @@ export function spellOut(rule: string, place: RulePlace): string[] {
   if (!tool || !pattern) return [rule];
   const isPath = PATH_TOOLS.includes(tool);
   // A comma inside braces belongs to the glob. In a command, one may be part of an argument.
-  const items = pattern.split(/,(?![^{]*\})/).map((item) => unquote(item.trim()));
+  const items = pattern
+    .replace(QUOTED_LIST, "$1")
+    .split(/,(?![^{]*\})/)
+    .map((item) => unquote(item.trim()));
   const isList = items.every((item) => (isPath ? item !== "" : /^[\w*][\w.:*-]*$/.test(item) && item !== "*"));
   const meant = [unquote(pattern), ...(isList ? items : [])];
   const patterns = isPath ? meant.flatMap((path) => spellOutPath(path, place)) : meant;
+  if (tool === "WebFetch") patterns.push(...meant.map((site) => site.replace(WHOLE_SITE, "$1")));
   return [...new Set([rule, ...patterns.map((each) => `${tool}(${each})`)])];
 }
 
@@ -107,13 +118,18 @@ function spellOutPath(typed: string, { env, cwd, folder = cwd }: RulePlace): str
   });
 }
 
-/** Adds the same rule for grep and glob to each `Read` rule, since that does not hold them back in the workspace. */
-export function withSearchRules(deny: readonly string[]): string[] {
-  const searches = deny.flatMap((rule) => {
+/**
+ * Adds the rules that a denial needs in order to hold. A `Read` rule does not hold grep and glob back in the workspace,
+ * and a `Shell` rule is compared with a command's first word, unless a colon comes before the arguments.
+ */
+export function widenDenials(deny: readonly string[]): string[] {
+  const added = deny.flatMap((rule) => {
     const { tool, pattern } = parseRule(rule);
-    return tool === "read" && pattern ? [`Grep(${pattern})`, `Glob(${pattern})`] : [];
+    if (tool === "read" && pattern) return [`Grep(${pattern})`, `Glob(${pattern})`];
+    const [, program, args] = (tool === "shell" && COMMAND_LINE.exec(pattern)) || [];
+    return program ? [`Shell(${program}:${args})`, `Shell(${program}:${args} *)`] : [];
   });
-  return [...new Set([...deny, ...searches])];
+  return [...new Set([...deny, ...added])];
 }
 
 /** Whether a pattern for an MCP server or tool covers `name`. */

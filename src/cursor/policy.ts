@@ -4,7 +4,7 @@ import type { ToolCall, ToolKind } from "../core/events.ts";
 import { isWithin, realDirectory } from "../core/folders.ts";
 import type { Approve } from "../core/settings.ts";
 import { objectOrEmpty } from "../wire/json.ts";
-import { checkRules, matchesName, parseRule, type RulePlace, spellOut, withSearchRules } from "./permission-rules.ts";
+import { checkRules, matchesName, parseRule, type RulePlace, spellOut, widenDenials } from "./permission-rules.ts";
 import { type Capability, isSealed, type Policy } from "./session.ts";
 import type { UserConfig } from "./user-config.ts";
 
@@ -113,7 +113,7 @@ export class Rules {
     ];
     return {
       allow: this.trustedServer ? [...allowed, `Mcp(${this.trustedServer}:*)`] : allowed,
-      deny: withSearchRules([...fence, ...barred, ...denied]),
+      deny: widenDenials([...fence, ...barred, ...denied]),
     };
   }
 

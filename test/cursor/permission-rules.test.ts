@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
 import { childEnvironment } from "../../src/cursor/cli.ts";
-import { spellOut } from "../../src/cursor/permission-rules.ts";
+import { spellOut, widenDenials } from "../../src/cursor/permission-rules.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
 import { readDenier } from "../../src/cursor/user-config.ts";
 import { driven, say } from "../support/driven.ts";
@@ -18,6 +18,9 @@ test.each([
   ["Read(~/.ssh)", ["Read(/home/ada/.ssh/**)"]],
   ["Read($HOME/.aws/*)", ["Read(/home/ada/.aws/*)"]],
   ["Read(../keys)", ["Read(/srv/keys/**)"]],
+  ['Read([".env", "./keys/"])', ["Read(.env)", "Read(keys/**)"]],
+  ["WebFetch(domain:example.com)", ["WebFetch(example.com)"]],
+  ["WebFetch(https://example.com/)", ["WebFetch(example.com)"]],
   ['Shell("rm")', ["Shell(rm)"]],
   ["Shell(rm, git:push)", ["Shell(rm)", "Shell(git:push)"]],
 ])("%s is also written as %j", (rule, meant) => {
@@ -27,6 +30,13 @@ test.each([
 test.each(["Write(src/*)", "Read(**/*.{a,b})", "Shell(cut:-d, *)", "Mcp(a:*)"])("%s gets no wider", (rule) => {
   expect(spellOut(rule, { env: {}, cwd: "/srv/app" })).toEqual([rule]);
 });
+
+test.each(["Shell(git push)", "Shell(git push *)", "Shell(git push:*)"])(
+  "to deny, %s is also Cursor's form",
+  (rule) => {
+    expect(widenDenials([rule])).toEqual([rule, "Shell(git:push)", "Shell(git:push *)"]);
+  },
+);
 
 const DENY = ['Read("./.env")', "Write(tests/, docs)"];
 
