@@ -41,6 +41,7 @@ const FORMATS: Record<string, Format> = {
   uri: (text) => URL.canParse(text),
   url: (text) => URL.canParse(text),
   "uri-reference": (text) => URL.canParse(text, "https://example.org"),
+  regex: true,
   email: /^[^\s@]+@[^\s@.]+(?:\.[^\s@.]+)+$/,
 };
 

@@ -10,7 +10,7 @@ const LEADING_FLAGS = /^(\^?)\(\?([imsu]+)\)/;
 const ESCAPE = String.raw`\\(?:[pPx]\{[^}]*\}|[pP][A-Z]|[^])`;
 const IN_CLASS = new RegExp(String.raw`${ESCAPE}|\[:\w+:\]`, "gu");
 const OUTSIDE_CLASS = new RegExp(
-  String.raw`${ESCAPE}|\[(?:\\[^]|\[:\w+:\]|[^\]\\])*\]|\(\?P<|\(\?P=\w+\)|\{,(?=\d+\})`,
+  String.raw`${ESCAPE}|\[\^?\]?(?:\\[^]|\[:\w+:\]|[^\]\\])*\]|\(\?P<|\(\?P=\w+\)|\{,(?=\d+\})`,
   "gu",
 );
 
@@ -43,7 +43,7 @@ const FOREIGN_SYNTAX = /\\[^\W\d_bBdDsSwWfnrtvux]|\\x\{|\[:|&&|\{,/;
 
 /** A schema does not name its engine, so a text fits if it does by either reading. `undefined` if there is no faithful one. */
 export function compilePattern(pattern: string): Pattern | undefined {
-  const readings = [asJavaScript(pattern), asPythonOrRust(pattern)].filter((reading) => reading !== undefined);
+  const readings = [asJavaScript(pattern), ...asPythonOrRust(pattern)].filter((reading) => reading !== undefined);
   if (readings.length === 0) return undefined;
   return { test: (text) => readings.some((reading) => reading.test(text)), toString: () => pattern };
 }
@@ -52,14 +52,22 @@ function asJavaScript(pattern: string): RegExp | undefined {
   return tryRegExp(pattern, "u") ?? (FOREIGN_SYNTAX.test(pattern) ? undefined : tryRegExp(pattern, ""));
 }
 
-function asPythonOrRust(pattern: string): RegExp | undefined {
-  const flags = new Set(`u${LEADING_FLAGS.exec(pattern)?.[2] ?? ""}`);
+/** Rust nests one class in another, as the flag `v` does, and Python does not. */
+function asPythonOrRust(pattern: string): (RegExp | undefined)[] {
+  const flags = LEADING_FLAGS.exec(pattern)?.[2]?.replace("u", "") ?? "";
   const source = pattern.replace(LEADING_FLAGS, "$1").replace(OUTSIDE_CLASS, (token) => {
-    if (token.startsWith("[")) return token.replace(IN_CLASS, (inner) => POSIX_CLASSES[inner] ?? respellEscape(inner));
+    if (token.startsWith("[")) return respellClass(token);
     if (token.startsWith("(?P=")) return `\\k<${token.slice(4, -1)}>`;
     return token === "\\b" ? WORD_EDGE : (RESPELLED[token] ?? respellEscape(token));
   });
-  return tryRegExp(source, [...flags].join(""));
+  return ["u", "v"].map((unicode) => tryRegExp(source, unicode + flags));
+}
+
+/** Outside JavaScript, a `]` that comes first is a member of the class. */
+function respellClass(token: string): string {
+  return token
+    .replace(IN_CLASS, (inner) => POSIX_CLASSES[inner] ?? respellEscape(inner))
+    .replace(/^(\[\^?)\]/, "$1\\]");
 }
 
 function respellEscape(token: string): string {

@@ -3,8 +3,8 @@ import { isObject, type JsonObject } from "../wire/json.ts";
 import { compilePattern } from "./schema-patterns.ts";
 
 const HOLDS_SCHEMAS =
-  /^(?:(?:all|any|one)Of|not|if|then|else|items|contains|propertyNames|(?:prefix|additional|unevaluated)(?:Items|Properties))$/;
-const NAMES_SCHEMAS = /^(?:properties|patternProperties|dependentSchemas|dependencies|definitions|\$defs)$/;
+  /^(?:(?:all|any|one)Of|not|if|then|else|items|contains|propertyNames|components|(?:prefix|additional|unevaluated)(?:Items|Properties))$/;
+const NAMES_SCHEMAS = /^(?:properties|patternProperties|dependentSchemas|dependencies|definitions|schemas|\$defs)$/;
 /** No other keyword says anything of a null. */
 const JUDGES_NULL = ["type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
 
