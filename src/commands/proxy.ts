@@ -1,10 +1,11 @@
 import { parse, resolve } from "node:path";
 import { Bridge } from "../bridge/bridge.ts";
 import { CursorxError } from "../core/errors.ts";
-import { realDirectory } from "../core/folders.ts";
+import { type Env, realDirectory } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
 import type { Settings } from "../core/settings.ts";
 import { onTermination } from "../core/signals.ts";
+import { Cli } from "../cursor/cli.ts";
 import type { Cursor } from "../cursor/session.ts";
 import type { Engine } from "../engine/engine.ts";
 import { startProxy } from "../proxy/server.ts";
@@ -38,6 +39,7 @@ export default defineCommand({
       const stopped = stopRequest(managed);
       const tokenPlace = settings.token ? "your `token` setting" : `the token in ${tokenFile(env)}`;
       console.log(managed ? JSON.stringify({ url: proxy.url, token }) : greeting(proxy.url, tokenPlace, cwd));
+      if (!managed) void warnIfCliIsMissing(env);
       return await stopped;
     } finally {
       await serving.bridge.close();
@@ -58,6 +60,13 @@ export async function prepareBridge(...args: Parameters<typeof preparer>): Promi
   const bridge = new Bridge(engine);
   // While `config.json` is half edited, the last budgets hold.
   return { settings, cursor, engine, bridge, refreshBudgets: () => current().catch(() => {}) };
+}
+
+/** The proxy serves all the same, and finds a CLI that is installed later. */
+async function warnIfCliIsMissing(env: Env): Promise<void> {
+  await new Cli({ env }).command().catch((error: unknown) => {
+    logLine(`Warning: ${printable(CursorxError.from(error).describe())}`);
+  });
 }
 
 function portOf(text: string): number {

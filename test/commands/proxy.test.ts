@@ -126,6 +126,13 @@ describe("starting it", () => {
     expect(existsSync(tokenFile(box.env))).toBe(false);
   });
 
+  test("without a Cursor CLI says so at once, and still serves", async () => {
+    using box = sandbox();
+    await using proxy = await proxyProcess({ ...box.env, CURSOR_AGENT_PATH: "/no/such/agent" }, box.workspace);
+    await until(() => /Warning: CURSOR_AGENT_PATH names .* Correct it/.test(proxy.output()));
+    expect((await clientOf(proxy).models.list()).data).not.toBeEmpty();
+  });
+
   test("shows a folder's name as text", async () => {
     using box = sandbox();
     const folder = `${box.workspace}/a\u001b]0;title\u0007b`;
