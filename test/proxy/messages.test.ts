@@ -66,6 +66,7 @@ describe("a request", () => {
   });
 
   test.each([
+    [{ max_tokens: -1 }, "`max_tokens` must not be negative"],
     [{ messages: [] }, "`messages` must hold a user message"],
     [{ messages: [], system: "Be brief." }, "`messages` must hold a user message"],
     [{ messages: [user("JSON?"), { role: "assistant", content: "{" }] }, "cannot continue a prefill"],

@@ -54,7 +54,7 @@ const Body = v.object({
   tools: v.nullish(List, []),
   tool_choice: v.nullish(Choice, { type: "auto" }),
   stop_sequences: optional(StopSequences),
-  max_tokens: optional(v.number()),
+  max_tokens: optional(v.pipe(v.number(), v.minValue(0, "must not be negative"))),
   thinking: optional(Thinking),
   output_config: optional(v.object({ effort: optional(EffortName), format: optional(Format) })),
   output_format: optional(Format),
