@@ -44,6 +44,8 @@ export interface TurnOptions {
   model?: string;
   /** The answer must be JSON that fits it. A bad one fails the turn before anything is spent. */
   schema?: Schema;
+  /** The caller takes all the text for the answer. A drop after words alone then fails the turn, and does not begin anew. */
+  keepsAllText?: boolean;
   /** Is given the paths of the files that the turn changed, just before its last event. */
   onChangedFiles?: (paths: string[]) => void;
 }
@@ -194,7 +196,13 @@ export class Conversation implements AsyncDisposable {
 
   async *#runTurn(
     prompt: Part[],
-    { signal, schema, onChangedFiles, model = this.#choices.model }: TurnOptions & { signal: AbortSignal },
+    {
+      signal,
+      schema,
+      keepsAllText,
+      onChangedFiles,
+      model = this.#choices.model,
+    }: TurnOptions & { signal: AbortSignal },
   ): AsyncGenerator<AgentEvent, TurnEnd> {
     const json = schema && (await formatOf(schema));
     for (const text of this.#untold.splice(0)) yield { type: "notice", text };
@@ -212,8 +220,8 @@ export class Conversation implements AsyncDisposable {
       this.#turns = [...earlier, record];
     };
     const checkpoints = new Checkpoints(() => this.#save());
-    const input = { setup: this.#options, launch, earlier, record, begin, checkpoints, json, signal: undoable.signal };
-    const end = yield* undoable.follow(new AgentTurn(this.#session, input).run());
+    const input = { setup: this.#options, launch, earlier, record, begin, checkpoints, json, keepsAllText };
+    const end = yield* undoable.follow(new AgentTurn(this.#session, { ...input, signal: undoable.signal }).run());
     onChangedFiles?.(undoable.changedFiles);
     if (checkpoints.failure) yield { type: "notice", text: messageOf(checkpoints.failure) };
     return end;

@@ -116,7 +116,11 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
       checkPromptOptions(options);
       using _place = await this.#arrivals.enter();
       const prompt = await this.#partsOf(text, options);
-      events = (await this.#conversation(key)).turn(prompt, { ...options, onChangedFiles });
+      events = (await this.#conversation(key)).turn(prompt, {
+        ...options,
+        keepsAllText: !options.schema,
+        onChangedFiles,
+      });
     } catch (thrown) {
       events = [failure(thrown)];
     }

@@ -31,6 +31,7 @@ export interface AgentTurnInput {
   begin: () => void | Promise<void>;
   checkpoints: Checkpoints;
   json?: ValueFormat;
+  keepsAllText?: boolean;
   signal: AbortSignal;
 }
 
@@ -148,13 +149,13 @@ export class AgentTurn implements Recipient {
   }
 
   #request(): Request {
-    const { setup, launch, record, json } = this.input;
+    const { setup, launch, record, json, keepsAllText } = this.input;
     const { instructions = "", keepWatching } = setup;
     const { tools, policy } = launch;
     const history = this.#history;
     const firstStep = record.reply.length;
     return {
-      ...{ launch, instructions, history, json, keepWatching },
+      ...{ launch, instructions, history, json, keepWatching, keepsAllText },
       briefing: tools ? createBriefing({ fenced: policy.fenced, offered: tools, everyday: tools }) : NO_BRIEFING,
       purpose: "user",
       retriedBy: "engine",

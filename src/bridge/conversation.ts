@@ -129,7 +129,7 @@ export class HostConversation {
 
     this.#answered = undefined;
     if (chosen.via === "new") this.#seen = NOTHING_SEEN;
-    const end = await deliver(session, this.#toEngine(request, chosen, response), response);
+    const end = response.settle(await deliver(session, this.#toEngine(request, chosen, response), response));
     const { message, model, signal, countedTokens } = response;
     session.memory.noteCount(countedTokens);
     // The host goes on from the summary, with a history that this session does not hold.

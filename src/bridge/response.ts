@@ -147,6 +147,12 @@ export class HostResponse implements Recipient {
     return undefined;
   }
 
+  /** Corrects the ending of an answer that the limit on output cut only when its draft was accepted. */
+  settle(end: TurnEnd): TurnEnd {
+    const cut = isAnswered(end) && this.#room < 0 && this.message.calls.length === 0;
+    return cut ? { type: "done", stopReason: "max_tokens" } : end;
+  }
+
   /** Sends what an earlier response to the same request said. */
   repeat({ message: { text, reasoning, calls }, model, end }: SentResponse): TurnEnd {
     this.#start(model);
@@ -161,7 +167,6 @@ export class HostResponse implements Recipient {
     if (isAnswered(end)) {
       const { text, calls } = this.message;
       const outputTokens = tokensOfText(text) + (calls.length > 0 ? tokensOfText(JSON.stringify(calls)) : 0);
-      if (this.#room < 0 && calls.length === 0) end = { type: "done", stopReason: "max_tokens" };
       const context = this.#usage.context ?? { inputTokens: Math.max(0, contextTokens - outputTokens), outputTokens };
       for (const call of calls) this.events.push({ type: "host_call", call });
       this.events.push({ type: "usage", usage: { ...this.#usage, context } });

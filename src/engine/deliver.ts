@@ -25,8 +25,8 @@ interface Delivery {
   recipient: Recipient;
   /** Aborts with the recipient's signal, and on `cursorx stop`. */
   signal: AbortSignal;
-  /** The request's own model, or the one that stands in for it while that is spent. */
-  model: ModelRequest;
+  /** The model that stands in for the request's own while that is spent. */
+  fallback?: ModelRequest;
   rules: CallRules;
   /** Whether the session has been sent anything of the request. */
   sent: boolean;
@@ -45,9 +45,12 @@ interface Prompt {
 
 /** A failure of one of these kinds passes, so the same work may well succeed a moment later. */
 const TEMPORARY: ErrorCode[] = ["crashed", "network", "rate_limited"];
-/** With this many entries at stake, a leg that is cut no longer cancels its turn, or each recap would outgrow the last. */
+/**
+ * Cursor may forget a cancelled turn, which must then be told again. Once this many entries are in doubt, a turn that is
+ * cut at a stop sequence runs on unheard, so that Cursor keeps it and the next prompt is short again.
+ */
 const LONG_RECAP = 5;
-const REBUILT = "Cursor could not go on with this conversation, so it was rebuilt from the history.";
+const REBUILT = "Cursor could not reopen its session, so the conversation so far is sent to a new one.";
 
 /**
  * Fills the recipient with the reply, and returns how it ends. It never rejects. After `tool_calls` Cursor's turn stays
@@ -56,14 +59,18 @@ const REBUILT = "Cursor could not go on with this conversation, so it was rebuil
 export async function deliver(session: ManagedSession, request: Request, recipient: Recipient): Promise<TurnEnd> {
   const { launch, toolChoice, singleCall } = request;
   const delivery: Delivery = {
-    ...{ session, request, recipient, sent: false, ran: [] },
+    session,
+    request,
+    recipient,
     signal: session.hold(recipient.signal),
-    model: session.engine.spentModels.firstUnspent(launch) ?? launch.model,
     rules: { allowed: toolChoice?.allowed, single: singleCall, misfit: await strictCheck(launch.tools ?? []) },
+    sent: false,
+    ran: [],
   };
   let end: TurnEnd;
   try {
     end = await recover(delivery, await send(delivery));
+    end = await makeSummaryFit(delivery, end);
     end = await steer(delivery, end);
     end = await correct(delivery, end);
     end = requireAnswer(delivery, end);
@@ -75,10 +82,11 @@ export async function deliver(session: ManagedSession, request: Request, recipie
 
 /** Hands results to the turn that awaits them, or else sends a prompt with all that the session lacks. */
 async function send(delivery: Delivery): Promise<TurnEnd> {
-  const { session, request, recipient, model } = delivery;
-  const { history, launch, startsOver } = request;
+  const { session, request, recipient } = delivery;
+  const { history, launch } = request;
+  const startsOver = request.startsOver || (request.purpose === "summary" && session.overflowed);
   const results = startsOver ? undefined : session.memory.newResults(request);
-  const obstacle = results && session.obstacleToResults(results, { ...launch, model });
+  const obstacle = results && session.obstacleToResults(results, launch);
   if (results && !obstacle) return handBack(delivery, results);
 
   const last = await endTurn(delivery);
@@ -88,8 +96,9 @@ async function send(delivery: Delivery): Promise<TurnEnd> {
   const purpose =
     history.endsInResult && request.purpose !== "retry" && request.purpose !== "summary" ? "results" : request.purpose;
   if (purpose !== "results" && purpose !== "retry") session.tally.calls = 0;
-  if (model !== launch.model && purpose !== "results") {
-    const text = `The plan refused ${launch.model.id} within the last hour, so ${model.id} answers.`;
+  const fallback = (delivery.fallback = session.engine.spentModels.chooseFallback(launch));
+  if (fallback && (purpose !== "results" || fallback.id !== session.fallback?.id)) {
+    const text = `Your plan had no room for ${launch.model.id} within the last hour, so ${fallback.id} answers.`;
     await recipient.announce({ type: "notice", text });
   }
   return prompt(delivery, { purpose, why: request.why ?? obstacle });
@@ -98,6 +107,7 @@ async function send(delivery: Delivery): Promise<TurnEnd> {
 /** Answers the parked calls, so that Cursor's turn goes on and nothing is sent again. */
 async function handBack(delivery: Delivery, results: ToolMessage[]): Promise<TurnEnd> {
   const { session, request, recipient, rules } = delivery;
+  delivery.fallback = session.fallback;
   const loop = session.resume(results, rules);
   session.memory.noteRequest(request);
   await noteSending(delivery);
@@ -109,11 +119,11 @@ async function handBack(delivery: Delivery, results: ToolMessage[]): Promise<Tur
 
 /** Ends the last turn, readies a process, and sends it what it lacks of the request and then the prompt's own parts. */
 async function prompt(delivery: Delivery, { purpose, why, parts = [], brokeOff }: Prompt): Promise<TurnEnd> {
-  const { session, request, recipient, signal, model, rules } = delivery;
+  const { session, request, recipient, signal, fallback, rules } = delivery;
   const { history, launch, subagent, servesCall, keepWatching } = request;
   await endTurn(delivery);
   const claim = { signal, subagent, servesCall, bringsResults: history.endsInResult, onWait: recipient.onWait };
-  const ready = await session.connect({ ...launch, model }, { ...claim, purpose });
+  const ready = await session.connect(launch, { ...claim, purpose, fallback });
   if (ready.blank && session.copy) await recipient.announce({ type: "notice", text: REBUILT });
   if (!signal.aborted) await noteSending(delivery);
   if (signal.aborted) return haltOf(signal) ?? CANCELLED;
@@ -121,7 +131,10 @@ async function prompt(delivery: Delivery, { purpose, why, parts = [], brokeOff }
   const upToDate = parts.length > 0 && ready.resumed && session.memory.holds(request);
   session.tally.calls = Math.max(session.tally.calls, history.callsSinceUser);
   const loop = session.prompt([...(upToDate ? [] : catchUp(delivery, ready, brokeOff)), ...parts], {
-    ...{ purpose, why, rules, keepWatching },
+    purpose,
+    why,
+    rules,
+    keepWatching,
     retry: request.retriedBy === "engine" && purpose !== "goOn",
     recaps: why === "edited" || (why !== "aside" && history.hasReplies),
     followsResult: purpose === "steer" ? recipient.message.text !== "" : parts.length === 0 && history.endsInResult,
@@ -179,12 +192,12 @@ async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
 
     let next: Prompt;
     if (error.code === "quota") {
-      await spentModels.note(request.launch, delivery.model);
-      const model = spentModels.firstUnspent(request.launch);
-      if (!model) return end;
-      const text = `${error.message} Going on with ${model.id} in place of ${delivery.model.id}.`;
+      const spent = delivery.fallback ?? request.launch.model;
+      await spentModels.note(request.launch, spent);
+      delivery.fallback = spentModels.chooseFallback(request.launch);
+      if (!delivery.fallback) return end;
+      const text = `${error.message} Going on with ${delivery.fallback.id} in place of ${spent.id}.`;
       await recipient.announce({ type: "notice", text, restarts: true });
-      delivery.model = model;
       next = { purpose: "fallback", why: "quota", brokeOff: recipient.message.text !== "" || ran.length > 0 };
     } else {
       // In a sealed session only the host's calls do anything, and its history has those. So it can try again itself.
@@ -202,12 +215,23 @@ async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
 }
 
 /**
- * Whether a turn that dropped has work to save. One that has only talked fails, since a script would get its words
- * twice. One that has only thought is sent again by its host, if it has one.
+ * Whether to go on with a turn that dropped. One in which tools have run always does. Any other is sent again by its
+ * host, if it has one, and fails if its reader would take half an answer and the whole one for a single text.
  */
 function mayGoOn({ request, recipient, ran }: Delivery): boolean {
-  const onlyThought = recipient.hasOutput && recipient.message.text === "" && request.retriedBy === "engine";
-  return ran.length > 0 || request.history.endsInResult || onlyThought;
+  if (ran.length > 0 || request.history.endsInResult) return true;
+  if (request.retriedBy === "host" || !recipient.hasOutput) return false;
+  return !request.keepsAllText || recipient.message.text === "";
+}
+
+/** A host asks for a summary when the context is nearly full. If it is too full, a new session gets a recap that fits. */
+async function makeSummaryFit(delivery: Delivery, end: TurnEnd): Promise<TurnEnd> {
+  const { session, request, recipient } = delivery;
+  if (request.purpose !== "summary" || end.type !== "error" || !session.overflowed || recipient.message.text)
+    return end;
+  await endTurn(delivery);
+  await session.forget();
+  return recover(delivery, await prompt(delivery, { purpose: "retry", why: "overflow" }));
 }
 
 /** Gives a model whose built-in call came to nothing one more turn, which points it to a way that works. */
@@ -229,11 +253,12 @@ async function correct(delivery: Delivery, end: TurnEnd): Promise<TurnEnd> {
   return fault ? reject(delivery, invalidOutput(fault)) : end;
 }
 
-/** To the driver, a turn with calls needs no words. In a sealed session, Cursor's own calls have done nothing. */
+/** The driver lets a turn with calls end without words. That is no answer where those calls could do nothing. */
 function requireAnswer(delivery: Delivery, end: TurnEnd): TurnEnd {
   const { request, recipient } = delivery;
   const blank = endsFreely(end) && !recipient.message.text && !request.history.endsInResult;
-  return blank && isSealed(request.launch.policy) ? reject(delivery, noAnswer()) : end;
+  const onlyWordsCount = request.purpose === "summary" || isSealed(request.launch.policy);
+  return blank && onlyWordsCount ? reject(delivery, noAnswer()) : end;
 }
 
 /** Notes what the history was given and what the session keeps, so that the next request knows what it lacks. */
@@ -291,6 +316,6 @@ function invalidOutput(fault: string): CursorxError {
 }
 
 function noAnswer(): CursorxError {
-  const message = "The model used only Cursor's own tools, which are switched off, and gave no answer.";
+  const message = "The model tried tools that are switched off here, and gave no answer.";
   return new CursorxError("failed", message, { hint: "Send the message again, or choose another model." });
 }

@@ -2,6 +2,7 @@ import type { Part } from "../core/content.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import type { TurnEnd } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
+import type { ModelRequest } from "../core/model.ts";
 import { tokensOfParts } from "../core/tokens.ts";
 import { isUnloadable } from "../cursor/failures.ts";
 import type { Session, SessionRef } from "../cursor/session.ts";
@@ -21,12 +22,14 @@ export interface SessionOwner {
   conversation: string;
   /** It is only being tried, so no observer hears of it unless it is prompted. */
   trial?: boolean;
-  /** It takes a spare, and has another started: `one`, or as many as a `series` of short conversations needs. */
-  spares?: "one" | "series";
+  /** It takes a spare if one is there. It then has `none` started, `one`, or as many as a `series` of conversations needs. */
+  spares?: "none" | "one" | "series";
 }
 
 export interface ConnectOptions extends Partial<SeatClaim> {
   purpose?: PromptPurpose;
+  /** The model to apply in place of the launch's own, which is spent. */
+  fallback?: ModelRequest;
 }
 
 export interface PromptSettings extends Pick<ToolLoopOptions, "retry" | "followsResult" | "keepWatching" | "rules"> {
@@ -77,6 +80,8 @@ export class ManagedSession implements PoolMember {
   breach: CursorxError | undefined;
   /** The calls that the user's last message has led to, for `maxToolCalls`. */
   readonly tally = { calls: 0 };
+  /** The model that stood in for the launch's own at the last `connect`, if one did. */
+  fallback: ModelRequest | undefined;
   #seat: Seat | undefined;
   #process: CursorProcess | undefined;
   /** The launch that it was last readied for. */
@@ -113,6 +118,11 @@ export class ManagedSession implements PoolMember {
   /** Whether a turn is running, or awaits results. */
   get inTurn(): boolean {
     return this.#loop !== undefined;
+  }
+
+  /** Whether the last turn in the stored copy failed because its context is full. */
+  get overflowed(): boolean {
+    return this.failures.at(-1) === "context_overflow";
   }
 
   get running(): RunningSession | undefined {
@@ -152,8 +162,10 @@ export class ManagedSession implements PoolMember {
   }
 
   /** Readies a session for a prompt, with the launch's model and mode: the running one, the stored one or a new one. */
-  connect(launch: Launch, options: ConnectOptions = {}): Promise<Readiness & { live: Session }> {
-    return this.#prepare(launch, options, async (signal) => {
+  connect(asked: Launch, options: ConnectOptions = {}): Promise<Readiness & { live: Session }> {
+    this.fallback = options.fallback;
+    const launch = { ...asked, model: options.fallback ?? asked.model };
+    return this.#prepare(asked, options, async (signal) => {
       await this.#eviction;
       if (!this.#seat) await this.#takeSeat(launch, { ...options, signal });
       const key = await launchKey(launch, this.engine);
@@ -345,7 +357,7 @@ export class ManagedSession implements PoolMember {
   #replaceSpare(launch: Launch): void {
     const { host, spares } = this.owner;
     if (spares === "series") void this.engine.spares.keep(launch, host, { series: true });
-    else if (spares) this.engine.spares.keepSoon(launch, host, () => this.running !== undefined);
+    else if (spares === "one") this.engine.spares.keepSoon(launch, host, () => this.running !== undefined);
   }
 
   #reasonToReopen({ tools = [] }: Launch, key: string): ReopenReason | undefined {

@@ -26,6 +26,8 @@ export interface Request {
   servesCall?: boolean;
   /** A host sends a failed request again by itself. For anyone else, the engine does. */
   retriedBy: "host" | "engine";
+  /** The reader takes all the text for the answer, so an answer that broke off cannot begin anew. */
+  keepsAllText?: boolean;
   toolChoice?: ToolChoice;
   /** Further calls of the same step wait for the next reply. */
   singleCall?: boolean;

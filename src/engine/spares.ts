@@ -22,8 +22,6 @@ export class Spares {
   #wishes = 0;
   /** How many spares it takes to keep up with a series of conversations. */
   #pace = 1;
-  /** Conversations have been seen at work side by side, as under `parallel`. */
-  #overlapped = false;
 
   constructor(private readonly engine: ProcessContext & { pool: Pool; onSession?: () => void }) {}
 
@@ -85,15 +83,10 @@ export class Spares {
     return ++this.#wishes;
   }
 
-  /**
-   * One more while conversations come faster than Cursor starts, and one fewer once every spare lies ready. Those that
-   * overlap hide each other's starts and get one, since every spare that is left at the end was started in vain.
-   */
+  /** Wants one more spare while conversations come faster than Cursor starts, and one fewer once all lie ready. */
   #nextPace(): number {
-    const states = [...this.engine.pool.members].map(({ running }) => running?.state ?? "idle");
-    this.#overlapped ||= states.filter((state) => state !== "idle" && state !== "spare").length > 1;
     const spares = [...this.#spares];
-    if (!spares[0] || this.#overlapped) return 1;
+    if (!spares[0]) return 1;
     if (!spares[0].process) return this.#pace + 1;
     return spares.every(({ process }) => process) ? Math.max(1, spares.length - 1) : this.#pace;
   }

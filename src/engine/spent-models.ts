@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { hexDigest } from "../core/digest.ts";
 import { writePrivate } from "../core/files.ts";
@@ -22,11 +22,10 @@ export class SpentModels {
     private readonly fallbacks: readonly string[],
   ) {}
 
-  /** The first of the launch's own model and the fallback models that is not spent, if there is one. */
-  firstUnspent(launch: Launch): ModelRequest | undefined {
-    if (this.fallbacks.length === 0) return undefined;
-    const candidates = [launch.model, ...this.fallbacks.map((id) => ({ id }))];
-    return candidates.find((model) => Math.abs(Date.now() - this.#spentAt(this.#path(launch, model))) > SPENT_MS);
+  /** The first fallback model that is not spent, if the launch's own model is. */
+  chooseFallback(launch: Launch): ModelRequest | undefined {
+    if (this.fallbacks.length === 0 || !this.#isSpent(launch, launch.model)) return undefined;
+    return this.fallbacks.map((id) => ({ id })).find((model) => !this.#isSpent(launch, model));
   }
 
   async note(launch: Launch, model: ModelRequest): Promise<void> {
@@ -37,14 +36,11 @@ export class SpentModels {
     await writePrivate(path, "").catch(() => {});
   }
 
-  #spentAt(path: string): number {
-    const noted = this.#noted.get(path) ?? 0;
-    try {
-      return Math.max(noted, statSync(path).mtimeMs);
-    } catch {
-      // No process has noted it.
-      return noted;
-    }
+  /** A file's date may come from another machine's clock, so it never overrules what this process has noted. */
+  #isSpent(launch: Launch, model: ModelRequest): boolean {
+    const path = this.#path(launch, model);
+    const times = [this.#noted.get(path) ?? 0, existsSync(path) ? statSync(path).mtimeMs : 0];
+    return times.some((time) => Math.abs(Date.now() - time) <= SPENT_MS);
   }
 
   #path({ credentials }: Launch, { id }: ModelRequest): string {

@@ -8,7 +8,7 @@ import { type Controllable, controlMethods, type RunningEntry, survey } from "..
 import { withTimeLimit } from "../core/time-limit.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { Engine } from "../engine/engine.ts";
-import { stopped } from "../engine/managed-session.ts";
+import { type SessionOwner, stopped } from "../engine/managed-session.ts";
 import type { RpcCall } from "../wire/json-rpc.ts";
 import { KEY_PREFIX, type OpenParams, type TurnParams, type TurnProgress } from "./protocol.ts";
 
@@ -32,6 +32,8 @@ interface Job {
 
 /** How long a keeper that is leaving waits for its commands to take their last event. */
 const FAREWELL_MS = 2000;
+/** After this long without a command, a batch of them is taken to be over. */
+const BATCH_GAP_MS = 3000;
 const MAX_IDLE_KEEPERS = 4;
 const WAITING: TurnProgress = { type: "waiting" };
 
@@ -55,6 +57,8 @@ export class Keeper implements Controllable {
   #departure: Promise<string[]> | undefined;
   #idle: { since: number; timer: Timer } | undefined;
   #expectsMore = false;
+  /** The commands of this batch run side by side, as under `parallel`. */
+  #sideBySide = false;
 
   constructor(options: KeeperOptions) {
     this.#options = options;
@@ -101,10 +105,8 @@ export class Keeper implements Controllable {
 
   async #open({ spec, session }: OpenParams, command: Link): Promise<string> {
     let job: Job | undefined;
+    const spares = this.#chooseSpares(session);
     void this.#whileBusy(command.closed.then(() => job?.over.promise));
-    // A command that names its session is likely to come back to it, and one that does not to begin another.
-    const spares = !this.#expectsMore ? undefined : session === undefined ? "series" : "one";
-    this.#expectsMore = true;
     // A conversation outlives the command that opened it, so a wait is told to whichever uses it then.
     const onWait = (): void => void this.#working.get(cold.id)?.call.progress(WAITING);
     const context = { spec, engine: this.#options.engine, store: this.#store };
@@ -114,6 +116,20 @@ export class Keeper implements Controllable {
       return this.#answer(job, params);
     };
     return cold.id;
+  }
+
+  /**
+   * Decides how many spares a command that has just come is to start. Commands that run side by side hide each other's
+   * starts and get none, since a spare that is left at the end was started in vain.
+   */
+  #chooseSpares(session: string | undefined): SessionOwner["spares"] {
+    if (this.#idle && Date.now() - this.#idle.since > BATCH_GAP_MS) this.#sideBySide = false;
+    this.#sideBySide ||= this.#jobs.size > 0;
+    const expectsMore = this.#expectsMore;
+    this.#expectsMore = true;
+    if (!expectsMore || this.#sideBySide) return "none";
+    // A command that names its session is likely to come back to it, and one that does not to begin another.
+    return session === undefined ? "series" : "one";
   }
 
   /** Gives the last event only once the session is free, so that the next command need not wait for it. */
@@ -138,11 +154,11 @@ export class Keeper implements Controllable {
     return end;
   }
 
-  async #runTurn({ call, cold }: Job, { prompt, schema }: TurnParams, signal: AbortSignal): Promise<TurnEnd> {
+  async #runTurn({ call, cold }: Job, { prompt, ...options }: TurnParams, signal: AbortSignal): Promise<TurnEnd> {
     const conversation = await this.#wake(cold);
     try {
       let end: TurnEnd = { type: "done", stopReason: "cancelled" };
-      for await (const event of conversation.turn(prompt, { signal, schema })) {
+      for await (const event of conversation.turn(prompt, { ...options, signal })) {
         if (isEnd(event)) end = event;
         // A command that has stopped reading must not hold up `cursorx stop`.
         else await abortable(call.progress(event), signal).catch(() => {});

@@ -23,6 +23,7 @@ export interface OpenParams {
 export interface TurnParams {
   prompt: Part[];
   schema?: JsonSchema;
+  keepsAllText?: boolean;
 }
 
 /** `waiting` means that another command is in a turn of this session. */

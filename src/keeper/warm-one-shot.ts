@@ -45,12 +45,14 @@ class WarmOneShot implements AsyncDisposable {
 
   async *turn(
     prompt: Part[],
-    { signal, schema }: Pick<TurnParams, "schema"> & { signal: AbortSignal },
+    { signal, ...options }: Omit<TurnParams, "prompt"> & { signal: AbortSignal },
   ): AsyncGenerator<AgentEvent> {
     const keeper = this.#keeper;
     if (signal.aborted) return void (yield { type: "done", stopReason: "cancelled" });
     using _patience = addAbortListener(signal, () => setTimeout(() => keeper[Symbol.dispose](), CANCEL_MS).unref());
-    const events = keeper.follow<TurnProgress, TurnEnd>("turn", { prompt, schema } satisfies TurnParams, { signal });
+    const events = keeper.follow<TurnProgress, TurnEnd>("turn", { prompt, ...options } satisfies TurnParams, {
+      signal,
+    });
     try {
       let step = await events.next();
       for (; !step.done; step = await events.next()) {

@@ -40,6 +40,8 @@ export interface OneShot extends AsyncDisposable {
 export interface OneShotTurn {
   signal: AbortSignal;
   schema?: JsonSchema;
+  /** The text is printed as it comes, so an answer that broke off cannot begin anew. */
+  keepsAllText?: boolean;
 }
 
 /** Opens the named session, or a new one. `onWait` is called if another command is using it. */
@@ -84,7 +86,8 @@ export async function runOnce(
 
   const refusals = new Refusals();
   let inDoubt = false;
-  for await (const event of conversation.turn(prompt, { signal: stop.signal, schema })) {
+  const keepsAllText = !final && !schema;
+  for await (const event of conversation.turn(prompt, { signal: stop.signal, schema, keepsAllText })) {
     const failure = event.type === "done" && event.stopReason === "cancelled" ? stop.reason : undefined;
     const error = event.type === "error" ? event.error : failure;
     if (error) {

@@ -1,5 +1,6 @@
 /** Requests that are not a plain next message: summaries, passing messages, and limits on the reply. */
 import { describe, expect, test } from "bun:test";
+import { JsonFormat } from "../../src/engine/constraints.ts";
 import { Host, hostTool, reply, result, user } from "../support/bridge-host.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
 import { until } from "../support/waiting.ts";
@@ -77,6 +78,31 @@ describe("a summary", () => {
     const host = new Host(proxy, { hostSession: "one", tools: [], builtIns: { fenced: [], approve: "all" } });
 
     expect([(await host.ask(BULK)).text, (await summarise(host)).text, proxy.sessions()]).toEqual(["true", "false", 1]);
+  });
+
+  test.each([
+    ["has outgrown the context", ["user", "user", "summary"]],
+    ["outgrows the context with it", ["user", "summary", "retry"]],
+  ])("of a session that %s is written from a recap that fits", async (_name, purposes) => {
+    const full = (turn) => turn.fail("Error: T: [invalid_argument] The conversation is too long");
+    await using proxy = await rig({
+      model: (turn) => (turn !== proxy.cli.turns[0] && proxy.sessions() === 1 ? full(turn) : hello(turn)),
+    });
+    const host = new Host(proxy, { hostSession: "one" });
+    await host.ask(BULK);
+    if (purposes[1] === "user") await host.ask("#more");
+
+    expect((await summarise(host)).text).toBe("Hello.");
+    expect(proxy.prompts.map(({ purpose }) => purpose)).toEqual(purposes);
+    expect(labelsIn(proxy.cli.turns[2].prompt)).toContain("#bulk");
+  });
+
+  test("without a word is a failure, since the host would replace its history with it", async () => {
+    await using proxy = await rig({ model: (turn) => (turn.prompt.includes("#sum") ? turn.shell("ls") : hello(turn)) });
+    const host = new Host(proxy, { hostSession: "one", tools: [], builtIns: { fenced: [], approve: "all" } });
+    await host.ask("#first");
+
+    expect((await summarise(host)).error?.code).toBe("failed");
   });
 
   test("of another history gets a session of its own, and leaves the chat warm", async () => {
@@ -185,6 +211,16 @@ test.each([
     stopReason,
     2,
   ]);
+});
+
+test("JSON that the limit on output cuts is reported as cut, also when the request is sent again", async () => {
+  await using proxy = await rig({ model: (turn) => turn.mcp("read", {}).then(() => turn.say('{"city":"Oslo"}')) });
+  const host = new Host(proxy, { maxOutputTokens: 2, json: await JsonFormat.of() });
+  host.chat.messages.push(result((await host.ask("Go")).calls[0].id, "ok"));
+
+  const ends = [(await host.send()).end, (await host.send()).end];
+
+  expect([ends.map(({ stopReason }) => stopReason), proxy.prompts.length]).toEqual([["max_tokens", "max_tokens"], 1]);
 });
 
 test("a limit on output never cuts a call", async () => {

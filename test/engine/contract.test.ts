@@ -101,7 +101,6 @@ describe.each(Object.keys(OWNERS))("through the %s,", (owner) => {
   });
 
   test.concurrent.each([
-    ["a drop after words alone", [steps(say("Half"), fail(DROP))], "network", 1],
     ["a refusal after a command", [steps(run("a"), fail("Request blocked We are unable to serve"))], "refused", 1],
     ["a spent plan", [fail(SPENT)], "quota", 1],
     ["an answer that Cursor does not confirm", [steps(done, (turn) => turn.tearDown())], "unconfirmed", 1],
@@ -183,6 +182,21 @@ describe.each(Object.keys(OWNERS))("through the %s,", (owner) => {
     expect([turn.purposes(), turn.sessions()]).toEqual([["user", "fallback", "fallback", "user"], 1]);
   });
 
+  test("a turn keeps its model to its end, although another turn has found that one spent", async () => {
+    const deploy = ({ engine }) => engine.spentModels.note({}, { id: "auto" }).then(() => "#deployed");
+    await using turn = await play(owner, [steps(callDeploy, done)], { ...FALLBACKS, deploy });
+
+    expect(await turn.ask()).toMatchObject({ end: "end_turn", final: "Done.", model: "auto" });
+    expect(turn.purposes()).toEqual(["user"]);
+  });
+
+  test("results that go by prompt to another model say so", async () => {
+    const deploy = ({ engine }) => engine.spentModels.note({}, { id: "auto" }).then(() => "x".repeat(40_000));
+    await using turn = await play(owner, [callDeploy, done], { ...FALLBACKS, deploy });
+
+    expect(await turn.ask()).toMatchObject({ model: "gpt-5.5", notices: [expect.stringContaining("gpt-5.5")] });
+  });
+
   test("with every model spent, a turn fails, and the next tries only its own", async () => {
     await using turn = await play(owner, [fail(SPENT)], FALLBACKS);
 
@@ -233,6 +247,18 @@ test("another process starts on the model that this one fell back to", async () 
   await turn.chat().ask("Hi");
 
   expect(turn.prompts.at(-1)).toMatchObject({ purpose: "user", model: "gpt-5.5" });
+});
+
+test("a drop after words alone goes on, unless those words cannot be taken back", async () => {
+  const script = [steps(say("Half"), fail(DROP)), done];
+  await using ofAgent = await play("agent", script);
+  await using ofScript = await play("agent", script);
+  await using ofBridge = await play("bridge", script);
+
+  expect(await ofAgent.ask()).toMatchObject({ end: "end_turn", final: "Done." });
+  const ends = [await ofScript.ask("#task", { keepsAllText: true }), await ofBridge.ask()];
+  for (const { error } of ends) expect(error).toMatchObject({ code: "network", retryable: true });
+  expect([ofAgent, ofScript, ofBridge].map(({ prompts }) => prompts.length)).toEqual([2, 1, 1]);
 });
 
 test("a turn that has only thought goes on for the agent, and is left to a host to send again", async () => {

@@ -209,7 +209,7 @@ describe("keepers", () => {
     expect([(await keepers(cli)).length, most <= 2]).toEqual([1, true]);
   });
 
-  test("are one for the jobs of GNU parallel, and start nothing in vain but the last spare", async () => {
+  test("are one for the jobs of GNU parallel, and start Cursor once for each job", async () => {
     await using cli = warmStandIn({
       async model(turn) {
         // Each job lasts until the next is at work, however fast this machine starts Cursor.
@@ -228,12 +228,9 @@ describe("keepers", () => {
     await Promise.all([slot(1), slot(2)]);
 
     expect(await keepers(cli)).toHaveLength(1);
-    await until(() => cli.processes.length > 9);
-    expect(JSON.parse((await run(cli, ["ps", "--json"])).stdout).filter(({ state }) => state === "spare")).toHaveLength(
-      1,
-    );
-    expect(cli.processes).toHaveLength(10);
-    expect(usageRows(cli.env, 2).reduce((sum, { spare }) => sum + spare, 0)).toBeGreaterThanOrEqual(7);
+    expect((await run(cli, ["ps", "--json"])).stdout).not.toContain('"spare"');
+    expect(cli.processes).toHaveLength(9);
+    expect(usageRows(cli.env, 2).reduce((sum, { spare }) => sum + spare, 0)).toBeGreaterThanOrEqual(1);
     expect(readFileSync(join(cli.workspace, "log"), "utf8")).toBe("[]\n".repeat(9));
   });
 
@@ -271,4 +268,17 @@ describe("keepers", () => {
     expect(await warm(cli, ["Go"])).toEqual({ stdout: "Done\n", stderr: "", exitCode: 0 });
     expect(cli.living()).toEqual([]);
   });
+});
+
+test("after a drop in mid-answer, --final gets a whole new one, and text that is printed as it comes fails", async () => {
+  await using cli = warmStandIn({
+    async model(turn) {
+      if (turn.prompt.includes("broke off")) return turn.say("Whole.");
+      await turn.say("Half");
+      await turn.fail("Error: RetriableError: [canceled] http/2 stream closed");
+    },
+  });
+
+  expect(await warm(cli, ["--final", "Go"])).toMatchObject({ stdout: "Whole.\n", exitCode: 0 });
+  expect(await warm(cli, ["Go"])).toMatchObject({ stdout: "Half\n", exitCode: 1 });
 });
