@@ -1,5 +1,6 @@
 /** The format of a session's file. It is a promise to users, made in `docs/formats.md`. */
 import * as v from "valibot";
+import type { ToolCall, ToolKind } from "../core/events.ts";
 import { WorktreeRef } from "../workspace/worktree.ts";
 import { MODES } from "./options.ts";
 
@@ -71,3 +72,8 @@ export const SavedSession = v.object({
 export type SavedSession = v.InferOutput<typeof SavedSession>;
 export type SavedTurn = v.InferOutput<typeof turn>;
 export type Step = v.InferOutput<typeof step>;
+
+/** The call that a saved step records. */
+export function restoreCall({ name, result, diffs = [], ...call }: Extract<Step, { type: "tool" }>): ToolCall {
+  return { ...call, kind: name as ToolKind, output: result, diff: diffs[0], moreDiffs: diffs.slice(1) };
+}

@@ -198,7 +198,7 @@ export class SessionStore {
         updatedAt,
         model,
         turns: turns.length,
-        title: titleOf(session),
+        title: formatTitle(textOf(turns[0]?.prompt.slice(0, 1) ?? [])),
         ...(worktree && { worktree: worktree.path }),
       };
     }
@@ -295,8 +295,9 @@ export function asArgument(name: string): string {
   return /^[\w./-]+$/.test(name) ? name : `'${name.replaceAll("'", String.raw`'\''`)}'`;
 }
 
-function titleOf({ turns }: SavedSession): string {
-  const opening = textOf(turns[0]?.prompt.slice(0, 1) ?? []).replace(/\s+/g, " ");
+/** The start of a prompt, on one line. */
+export function formatTitle(prompt: string): string {
+  const opening = prompt.replace(/\s+/g, " ");
   return opening.length > TITLE_LENGTH ? `${opening.slice(0, TITLE_LENGTH - 1).replace(/\p{Cs}$/u, "")}…` : opening;
 }
 

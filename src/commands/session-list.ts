@@ -1,6 +1,6 @@
 /** `cursorx sessions list`. */
 import { listChanges } from "../agent/session-changes.ts";
-import type { SessionStore, SessionSummary } from "../agent/session-store.ts";
+import { formatTitle, type SessionStore, type SessionSummary } from "../agent/session-store.ts";
 import type { Env } from "../core/folders.ts";
 import { type SessionRow, sessionLines } from "../repl/display/session-list.ts";
 import { readTask } from "../tasks/status.ts";
@@ -31,7 +31,16 @@ async function describeSession(store: SessionStore, summary: SessionSummary): Pr
     readTask(store, summary.name).catch(() => undefined),
     listChanges(store, summary.name).catch(() => undefined),
   ]);
-  const { state, activity, error } = status ?? {};
+  const { state, activity, error, prompt = "" } = status ?? {};
   const files = changes?.files.map(({ path }) => path);
-  return { ...summary, state, activity, error, files, applied: changes?.applied };
+  // A task that has not reached Cursor has saved no turn.
+  return {
+    ...summary,
+    title: summary.title || formatTitle(prompt),
+    state,
+    activity,
+    error,
+    files,
+    applied: changes?.applied,
+  };
 }

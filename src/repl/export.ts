@@ -1,9 +1,8 @@
 import { writeFile } from "node:fs/promises";
 import { sep } from "node:path";
-import type { SavedTurn, Step } from "../agent/saved-session.ts";
+import { restoreCall, type SavedTurn, type Step } from "../agent/saved-session.ts";
 import type { Part } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import type { ToolCall, ToolKind } from "../core/events.ts";
 import { errorCodeOf } from "../core/files.ts";
 import { oneLine, printable } from "../core/printable.ts";
 import { callHeading, callOutcome, shortPath } from "../core/wording.ts";
@@ -36,11 +35,6 @@ export async function exportSession(path: string, name: string, content: Session
     const message = exists ? `${path} already exists.` : `Cannot write ${path}: ${messageOf(cause)}.`;
     throw new CursorxError("failed", message, { hint: "Name another file: /export FILE.", cause });
   }
-}
-
-/** The call that a saved step records. */
-export function restoreCall({ name, result, diffs = [], ...call }: Extract<Step, { type: "tool" }>): ToolCall {
-  return { ...call, kind: name as ToolKind, output: result, diff: diffs[0], moreDiffs: diffs.slice(1) };
 }
 
 function partBlock(part: Part): string {

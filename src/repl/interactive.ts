@@ -11,7 +11,7 @@ import { onTermination } from "../core/signals.ts";
 import { VERSION } from "../core/version.ts";
 import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
 import { cancelTask, followTask } from "../tasks/follow.ts";
-import { findTask, isLive } from "../tasks/status.ts";
+import { findTask, isLive, type TaskStatus } from "../tasks/status.ts";
 import { dimmed, styleOf, wrapped } from "../terminal/style.ts";
 import type { UndoneFile, UndoReport } from "../workspace/report.ts";
 import { Asker } from "./asking.ts";
@@ -35,7 +35,6 @@ import type { Terminal } from "./terminal.ts";
 
 /** Cursor announces its commands unasked, up to this long after it has started. */
 const ANNOUNCEMENT_MS = 3000;
-const PROMPT_POLL_MS = 250;
 const MIN_CATCH_UP_ROWS = 12;
 
 /** Holds a conversation at the terminal until the user leaves. Throws when there is no Cursor to talk to. */
@@ -187,7 +186,7 @@ class Repl implements Controls {
 
   async #open(name: string | undefined, context: ConversationContext): Promise<void> {
     const { screen, style } = this.terminal;
-    const asker = new Asker(this.terminal, (key) => this.#wait?.press({ name: key, text: "" }));
+    const asker = new Asker(this.terminal, (key) => this.#wait?.obey(key));
     const onWait = (): void => screen.print(noticeLines(WAITING_FOR_OTHER, style));
     const conversation = await openConversation(context, name, { hooks: asker.hooks, onWait, keepWatching: true });
     await this.conversation?.close();
@@ -207,13 +206,13 @@ class Repl implements Controls {
       const earlier = taskIsSaved ? saved.turns.slice(0, -1) : saved.turns;
       screen.gap();
       screen.print(lastTurnsLines(earlier, workspace, style, Math.max(MIN_CATCH_UP_ROWS, screen.rows - 6)));
-      if (hasTask) await this.#followTask(earlier.length);
+      if (hasTask) await this.#followTask(status);
     }
     if (!this.#leaving.signal.aborted) void this.#warmUp(this.conversation);
   }
 
-  /** Shows the task that runs as the session's turn of this index, from its start, and answers its requests. */
-  async #followTask(turnIndex: number): Promise<void> {
+  /** Shows the session's task from its start, and answers its requests. */
+  async #followTask({ prompt = "" }: TaskStatus): Promise<void> {
     const { screen, style, env } = this.terminal;
     const { id, workspace } = this.conversation;
     const view = new TurnView(screen, style, workspace);
@@ -221,21 +220,9 @@ class Repl implements Controls {
     const cancel = (): void => void cancelTask(env, id).catch((error: unknown) => this.#report(error));
     const keys = { escape: cancel, "ctrl-c": () => this.leave(), "ctrl-d": () => this.leave() };
     this.#printDim("A task is at work here. Esc cancels it, and Ctrl-D leaves it running.");
+    screen.print(promptLines([textPart(prompt)], style));
     using wait = (this.#wait = new TerminalWait(this.terminal, view, { keys }));
-
-    // The prompt is saved only once the task has its Cursor, and no event tells of that.
-    let promptShown = false;
-    const showPrompt = async (): Promise<void> => {
-      const saved = promptShown ? undefined : await this.context.store.load(id).catch(() => undefined);
-      const turn = saved?.turns[turnIndex];
-      if (!turn || promptShown) return;
-      promptShown = true;
-      screen.print(promptLines(turn.prompt, style));
-    };
-    using _polling = setInterval(() => void showPrompt(), PROMPT_POLL_MS);
-
     for await (const event of followTask(env, id, { signal: wait.signal, hooks: this.#asker.hooks })) {
-      await showPrompt();
       view.show(event);
       if (isEnd(event)) return;
     }

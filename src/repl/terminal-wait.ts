@@ -37,14 +37,14 @@ export class TerminalWait extends Stop {
       return [...(progress.open ?? []), spinner.line(label), ...(typed ? [style.paint("dim", `› ${typed}`)] : [])];
     };
     this.#held.use(screen.show(() => ({ lines: lines() })));
-    this.#held.use(keyboard.listen((key) => this.press(key)));
+    this.#held.use(keyboard.listen((key) => this.#press(key)));
   }
 
-  press(key: Key): void {
-    const { backlog } = this.#keyboard;
-    if (Object.hasOwn(this.#keys, key.name)) this.#keys[key.name]!();
-    else if (key.name === "backspace" && backlog.at(-1)?.text) backlog.pop();
-    else backlog.push(key);
+  /** Does what the key of that name stands for. Returns false if it stands for nothing. */
+  obey(name: string): boolean {
+    if (!Object.hasOwn(this.#keys, name)) return false;
+    this.#keys[name]!();
+    return true;
   }
 
   get active(): boolean {
@@ -54,5 +54,12 @@ export class TerminalWait extends Stop {
   override [Symbol.dispose](): void {
     this.#held.dispose();
     super[Symbol.dispose]();
+  }
+
+  #press(key: Key): void {
+    const { backlog } = this.#keyboard;
+    if (this.obey(key.name)) return;
+    if (key.name === "backspace" && backlog.at(-1)?.text) backlog.pop();
+    else backlog.push(key);
   }
 }

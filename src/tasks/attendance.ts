@@ -1,4 +1,4 @@
-/** How Cursor's requests reach whoever follows a task: the task's end, and then the follower's. */
+/** How Cursor's requests reach whoever follows a task. `Attendants` runs in the task, and `attend` in a follower. */
 import { once } from "node:events";
 import type { HookContext } from "../agent/hooks.ts";
 import type { Link } from "../control/link.ts";
@@ -56,19 +56,20 @@ export class Attendants {
   }
 }
 
-/** Has `hooks` answer the task's requests until the result is disposed of. `ready` is awaited before each. */
-export function attend(link: Link, hooks: TaskHooks, ready?: () => Promise<void>): Disposable {
-  const left = new AbortController();
+/**
+ * Has `hooks` answer the task's requests until `left` aborts or the link closes. `ready` is awaited before each
+ * request.
+ */
+export function attend(link: Link, hooks: TaskHooks, left: AbortSignal, ready?: () => Promise<void>): void {
   const params: AttendParams = { hooks: HOOK_NAMES.filter((name) => hooks[name]) };
   const onQuestion = async (question: unknown, withdrawal: AbortSignal): Promise<object | undefined> => {
     const { hook, subject, conversationId } = question as HookQuestion;
-    const signal = AbortSignal.any([withdrawal, left.signal]);
+    const signal = AbortSignal.any([withdrawal, left]);
     await ready?.();
     if (signal.aborted) return undefined;
     const answer = await (hooks[hook] as AnyHook)(subject, { conversationId, signal });
     return signal.aborted ? undefined : { answer };
   };
   // The request ends only when we leave, or the task's process does.
-  link.request("attend", params, { signal: left.signal, onQuestion }).catch(() => {});
-  return { [Symbol.dispose]: () => left.abort() };
+  link.request("attend", params, { signal: left, onQuestion }).catch(() => {});
 }

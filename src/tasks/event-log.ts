@@ -9,8 +9,11 @@ import { LineSplitter } from "../wire/lines.ts";
 export const LOG_BOUNDS = { fileBytes: 4 * 2 ** 20, files: 4 };
 const READ_BYTES = 256 * 1024;
 const GAP: AgentEvent = { type: "notice", text: "Earlier events are left out, since the task's log is full." };
+const CUT: AgentEvent = { type: "notice", text: "An event was too large for the task's log, and is cut short." };
+/** In an event that is too large, each text keeps this share of a file. */
+const KEPT_SHARE = 1 / 64;
 
-/** It never throws: a full disk costs the followers their events, and the task goes on. */
+/** Writes a log. It never throws: a full disk costs the followers their events, and the task goes on. */
 export class EventLogWriter implements Disposable {
   #number = -1;
   #file: number | undefined;
@@ -22,7 +25,23 @@ export class EventLogWriter implements Disposable {
   ) {}
 
   add(event: AgentEvent): void {
-    const line = Buffer.from(`${this.#serialize(event)}\n`);
+    const { fileBytes } = this.bounds;
+    const whole = Buffer.from(`${JSON.stringify(event)}\n`);
+    if (whole.length <= fileBytes) return this.#append(whole);
+    const kept = fileBytes * KEPT_SHARE;
+    const shorten = (_key: string, value: unknown): unknown =>
+      typeof value === "string" && value.length > kept ? `${value.slice(0, kept).toWellFormed()}…` : value;
+    const short = Buffer.from(`${JSON.stringify(event, shorten)}\n`);
+    if (short.length <= fileBytes) this.#append(short);
+    this.add(CUT);
+  }
+
+  [Symbol.dispose](): void {
+    if (this.#file !== undefined) closeSync(this.#file);
+    this.#file = undefined;
+  }
+
+  #append(line: Buffer): void {
     try {
       if (this.#file === undefined || this.#bytes + line.length > this.bounds.fileBytes) this.#beginFile();
       appendFileSync(this.#file!, line);
@@ -31,19 +50,6 @@ export class EventLogWriter implements Disposable {
       // Half a line may have been written, so the next event begins a new file.
       this[Symbol.dispose]();
     }
-  }
-
-  [Symbol.dispose](): void {
-    if (this.#file !== undefined) closeSync(this.#file);
-    this.#file = undefined;
-  }
-
-  /** A call that would overfill a file is kept without its bulk. */
-  #serialize(event: AgentEvent): string {
-    const whole = JSON.stringify(event);
-    if (event.type !== "tool" || whole.length < this.bounds.fileBytes) return whole;
-    const { output: _output, diff: _diff, moreDiffs: _moreDiffs, ...call } = event.call;
-    return JSON.stringify({ ...event, call });
   }
 
   #beginFile(): void {
@@ -92,7 +98,7 @@ export class EventLogReader {
     }
   }
 
-  /** The first file that is left, if that lies beyond the one being read. */
+  /** The number of the oldest file that is left, if that lies beyond the one being read. */
   #findOldest(): number | undefined {
     const names = existsSync(dirname(this.prefix)) ? readdirSync(dirname(this.prefix)) : [];
     const ours = names.filter((name) => name.startsWith(`${basename(this.prefix)}.`) && name.endsWith(".jsonl"));

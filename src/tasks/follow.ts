@@ -8,8 +8,8 @@ import type { Env } from "../core/folders.ts";
 import { attend } from "./attendance.ts";
 import { EventLogReader } from "./event-log.ts";
 import { callTask, type TaskHooks } from "./protocol.ts";
-import type { RunFiles } from "./run-files.ts";
-import { describeEnd, describeRun, findTask, isLive, readTask, type TaskStatus } from "./status.ts";
+import { describeRecord, describeUnfinished, findTask, isLive, readTask, type TaskStatus } from "./status.ts";
+import type { TaskFiles } from "./task-files.ts";
 
 export interface FollowOptions {
   /** Ends the following, and leaves the task running. */
@@ -20,16 +20,25 @@ export interface FollowOptions {
   onStatus?: (status: TaskStatus) => void;
 }
 
-const POLL_MS = 50;
-/** A turn that is no task can be followed only by reading its whole transcript. */
-const TRANSCRIPT_POLL_MS = 500;
+type FoundTask = Awaited<ReturnType<typeof findTask>>;
+
+interface WatchOptions extends FollowOptions {
+  /** How often to look while the task runs. */
+  pollMs: number;
+  /** Is awaited before a hook is called. */
+  ready?: () => Promise<void>;
+}
+
+/** How often the events of a running task are read. */
+const EVENTS_POLL_MS = 50;
+/** How often a state is read. The end of a task is noticed at once, since its process hangs up. */
+const STATE_POLL_MS = 500;
 
 /** Resolves to the status once the session's turn is over, or after an abort to the live one. */
 export async function waitForTask(env: Env, name: string, options: FollowOptions = {}): Promise<TaskStatus> {
-  const { status, run } = await findTask(new SessionStore(env), name);
-  using _attending = isLive(status) && run ? await attendTask(env, run.key, options.hooks) : undefined;
-  let last = status;
-  for await (last of watch(env, status, run?.files, options));
+  const found = await findTask(new SessionStore(env), name);
+  let last = found.status;
+  for await (last of watch(env, found, { ...options, pollMs: STATE_POLL_MS }));
   return last;
 }
 
@@ -38,12 +47,11 @@ export async function waitForTask(env: Env, name: string, options: FollowOptions
  * aborts first. A hook is called only once all the events before its request have been read.
  */
 export async function* followTask(env: Env, name: string, options: FollowOptions = {}): AsyncGenerator<AgentEvent> {
-  const { status, run } = await findTask(new SessionStore(env), name);
+  const found = await findTask(new SessionStore(env), name);
+  const log = found.run && new EventLogReader(found.run.files.prefix);
   let caughtUp = Promise.withResolvers<void>();
-  using _attending =
-    isLive(status) && run ? await attendTask(env, run.key, options.hooks, () => caughtUp.promise) : undefined;
-  const log = run && new EventLogReader(run.files.prefix);
-  for await (const { end, answer } of watch(env, status, run?.files, options)) {
+  const ready = (): Promise<void> => caughtUp.promise;
+  for await (const { end, answer } of watch(env, found, { ...options, pollMs: EVENTS_POLL_MS, ready })) {
     const asked = caughtUp;
     caughtUp = Promise.withResolvers();
     for await (const event of log?.read() ?? []) {
@@ -69,38 +77,34 @@ export async function cancelTask(env: Env, name: string): Promise<void> {
   throw new CursorxError("busy", `The turn of ${name} runs in another cursorx.`, { hint: "`cursorx stop` ends it." });
 }
 
-/** Yields the status at each poll, until the turn is over or the signal aborts. */
+/** Yields the status at each poll, and has the hooks answer requests, until the turn is over or the signal aborts. */
 async function* watch(
   env: Env,
-  first: TaskStatus,
-  files: RunFiles | undefined,
-  { signal, onStatus }: FollowOptions,
+  { status, run }: FoundTask,
+  { signal = new AbortController().signal, hooks, onStatus, pollMs, ready }: WatchOptions,
 ): AsyncGenerator<TaskStatus> {
-  const { name } = first;
-  let told: TaskStatus | undefined;
-  for (let status = first; ;) {
+  // A task that cannot be reached is still followed through its files, and refuses its requests.
+  using link = run && isLive(status) ? await callTask(env, run.key).catch(() => undefined) : undefined;
+  const left = new AbortController();
+  using _leaving = { [Symbol.dispose]: () => left.abort() };
+  if (link && hooks) attend(link, hooks, AbortSignal.any([signal, left.signal]), ready);
+  let wake = new AbortController();
+  void link?.closed.then(() => wake.abort());
+
+  for (let told: TaskStatus | undefined; ;) {
     if (status.state !== told?.state || status.activity !== told.activity) onStatus?.((told = status));
     yield status;
     if (!isLive(status)) return;
-    await sleep(files ? POLL_MS : TRANSCRIPT_POLL_MS, undefined, { signal }).catch(() => {});
-    if (signal?.aborted) return;
-    if (!files) status = await readTask(new SessionStore(env), name);
-    else {
-      const { record, live } = await files.read();
-      status = record ? describeRun(name, record, live) : { ...status, ...describeEnd(undefined) };
-    }
+    const pauseMs = run && status.state === "running" ? pollMs : STATE_POLL_MS;
+    await sleep(pauseMs, undefined, { signal: AbortSignal.any([signal, wake.signal]) }).catch(() => {});
+    if (signal.aborted) return;
+    wake = new AbortController();
+    status = run ? await readAgain(status, run.files) : await readTask(new SessionStore(env), status.name);
   }
 }
 
-/** A task that cannot be reached is still followed, and refuses its requests. */
-async function attendTask(
-  env: Env,
-  key: string,
-  hooks?: TaskHooks,
-  ready?: () => Promise<void>,
-): Promise<Disposable | undefined> {
-  const link = hooks && (await callTask(env, key).catch(() => undefined));
-  if (!link) return undefined;
-  const attending = attend(link, hooks, ready);
-  return { [Symbol.dispose]: () => [attending, link].forEach((each) => each[Symbol.dispose]()) };
+/** Reads the same task's record, even if the session has begun another turn since. */
+async function readAgain(earlier: TaskStatus, files: TaskFiles): Promise<TaskStatus> {
+  const { record, live } = await files.read();
+  return record ? describeRecord(earlier.name, record, live) : { ...earlier, ...describeUnfinished({ begun: true }) };
 }

@@ -7,7 +7,9 @@ import { type Env, foldersOf } from "../core/folders.ts";
 import { tryLock } from "../wire/file-lock.ts";
 import { DEPTH } from "./protocol.ts";
 
+/** The first in the queue looks this often. The others look less often, or a long queue would keep a core busy. */
 const POLL_MS = 100;
+const SLOWEST_POLL_MS = 3000;
 const TICKET = "ticket-";
 
 /** A task's place in the queue, and then among those that run. */
@@ -17,6 +19,8 @@ export class Place implements AsyncDisposable {
   /** A task that another task started may be what that one waits for, so it passes the queue and has one place more. */
   readonly #nested: boolean;
   readonly #count: number;
+  /** How many tickets were ahead of this one at the last look. */
+  #ahead = 0;
   #ticket: Disposable | undefined;
   #place: Disposable | undefined;
 
@@ -28,10 +32,10 @@ export class Place implements AsyncDisposable {
 
   /** Takes a place if it is this task's turn, and otherwise joins the queue. Returns whether it has one. */
   async tryTake(): Promise<boolean> {
-    if (!this.#place && (this.#nested || (await this.#isFirst()))) {
-      for (let index = 0; index < this.#count && !this.#place; index++) {
-        this.#place = await tryLock(join(this.#folder, `place-${index}`));
-      }
+    if (this.#place) return true;
+    this.#ahead = this.#nested ? 0 : await this.#countAhead();
+    for (let index = 0; this.#ahead === 0 && index < this.#count && !this.#place; index++) {
+      this.#place = await tryLock(join(this.#folder, `place-${index}`));
     }
     if (this.#place) await this.#leaveQueue();
     else this.#ticket ??= await tryLock(join(this.#folder, this.#ticketName));
@@ -39,7 +43,9 @@ export class Place implements AsyncDisposable {
   }
 
   async take(signal: AbortSignal): Promise<void> {
-    while (!(await this.tryTake())) await sleep(POLL_MS, undefined, { signal });
+    while (!(await this.tryTake())) {
+      await sleep(Math.min(POLL_MS * (1 + this.#ahead), SLOWEST_POLL_MS), undefined, { signal });
+    }
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
@@ -47,18 +53,16 @@ export class Place implements AsyncDisposable {
     await this.#leaveQueue();
   }
 
-  /** Looks at the earlier tickets from the nearest, and removes those whose task was killed. */
-  async #isFirst(): Promise<boolean> {
+  /** Counts the earlier tickets up to the nearest whose task lives, and removes those of killed tasks on the way. */
+  async #countAhead(): Promise<number> {
     const names = await readdir(this.#folder).catch(() => []);
-    for (const name of names
-      .filter((each) => each.startsWith(TICKET) && each < this.#ticketName)
-      .sort()
-      .reverse()) {
-      const free = await tryLock(join(this.#folder, name));
-      if (!free) return false;
-      await this.#discard(name, free);
+    const earlier = names.filter((name) => name.startsWith(TICKET) && name < this.#ticketName).sort();
+    while (earlier.length > 0) {
+      const free = await tryLock(join(this.#folder, earlier.at(-1)!));
+      if (!free) break;
+      await this.#discard(earlier.pop()!, free);
     }
-    return true;
+    return earlier.length;
   }
 
   async #leaveQueue(): Promise<void> {

@@ -1,10 +1,10 @@
 import type { AgentEvent, TurnEnd } from "../agent/events.ts";
 import { FinalText } from "../agent/result.ts";
 import { oneLine } from "../core/printable.ts";
-import { callHeading } from "../core/wording.ts";
+import { callHeading, planText } from "../core/wording.ts";
 import { EventLogWriter } from "./event-log.ts";
 import { isInDoubt, REFUSED_UNDER_STRICT, Refusals } from "./outcome.ts";
-import type { RunFiles, RunRecord } from "./run-files.ts";
+import type { TaskFiles, TaskRecord } from "./task-files.ts";
 
 const MAX_LISTED = 100;
 const ACTIVITY_LENGTH = 200;
@@ -14,26 +14,28 @@ export class TaskReport implements Disposable {
   readonly refusals = new Refusals();
   readonly #log: EventLogWriter;
   readonly #final = new FinalText();
-  #record: RunRecord;
-  #written: RunRecord | undefined;
+  #record: TaskRecord;
+  #written: TaskRecord | undefined;
   #writing: Promise<void> = Promise.resolve();
 
   constructor(
-    private readonly files: RunFiles,
-    first: Pick<RunRecord, "key" | "turns" | "model" | "waiting" | "activity">,
+    private readonly files: TaskFiles,
+    first: Pick<TaskRecord, "key" | "turns" | "prompt" | "model" | "waiting" | "activity">,
     private readonly workspace: () => string,
   ) {
     this.#record = { ...first, refused: [], notices: [], files: [] };
     this.#log = new EventLogWriter(files.prefix);
   }
 
-  /** Rejects if the record cannot be written. Later failures leave the followers with an older one. */
+  /** Writes the first record, and rejects if it cannot. A later failure leaves the followers with an older one. */
   begin(): Promise<void> {
+    if (this.#record.waiting) this.#log.add({ type: "notice", text: `${this.#record.activity}.` });
     return this.files.write((this.#written = this.#record));
   }
 
-  update(changes: Partial<RunRecord>): void {
-    if (Object.entries(changes).every(([name, value]) => this.#record[name as keyof RunRecord] === value)) return;
+  /** Changes that come while the record is being written are written together afterwards. */
+  update(changes: Partial<TaskRecord>): void {
+    if (Object.entries(changes).every(([name, value]) => this.#record[name as keyof TaskRecord] === value)) return;
     this.#record = { ...this.#record, ...changes };
     this.#writing = this.#writing.then(async () => {
       if (this.#written !== this.#record) await this.files.write((this.#written = this.#record)).catch(() => {});
@@ -44,7 +46,8 @@ export class TaskReport implements Disposable {
     this.#log.add(event);
     this.#final.add(event);
     this.refusals.add(event);
-    if (event.type === "notice") this.update({ notices: [...this.#record.notices, event.text].slice(-MAX_LISTED) });
+    if (event.type === "notice") this.#keepNotice(event.text);
+    else if (event.type === "plan") this.#keepNotice(planText(event.plan));
     else if (event.type === "value") this.update({ value: event.value });
     else if (event.type === "start") this.update({ model: event.model.id });
     else if (event.type === "tool" && event.call.status === "rejected") this.update({ refused: this.#refused });
@@ -72,6 +75,10 @@ export class TaskReport implements Disposable {
 
   get #refused(): string[] {
     return this.refusals.headings.slice(0, MAX_LISTED);
+  }
+
+  #keepNotice(text: string): void {
+    this.update({ notices: [...this.#record.notices, text].slice(-MAX_LISTED) });
   }
 
   #describe(event: AgentEvent): string | undefined {

@@ -30,7 +30,7 @@ export interface StartedTask extends StartReply, Disposable {}
 
 /** A task's model may start tasks, and theirs may not. */
 const MAX_DEPTH = 2;
-/** Each is a process, also while it waits. */
+/** Each task is a process, also while it waits. */
 const MAX_TASKS = 128;
 
 /** Starts a turn in a process of its own. It resolves once that has accepted the task, and before Cursor starts. */
@@ -61,15 +61,17 @@ export async function startTask(
   const link = await startInBackground(launch, () => callTask(env, key));
   if (!link) throw didNotStart(env);
 
-  const attending = hooks && attend(link, hooks);
+  const left = new AbortController();
+  if (hooks) attend(link, hooks, left.signal);
+  const leave = (): void => {
+    left.abort();
+    // The task takes a hang-up for the end of its starter.
+    if (!endsWithStarter) link[Symbol.dispose]();
+  };
   try {
     const reply = await link.request<StartReply>("start", { ...task, endsWithStarter } satisfies StartParams);
     link.unref();
-    return {
-      ...reply,
-      [Symbol.dispose]: () =>
-        [attending, endsWithStarter ? undefined : link].forEach((each) => each?.[Symbol.dispose]()),
-    };
+    return { ...reply, [Symbol.dispose]: leave };
   } catch (thrown) {
     link[Symbol.dispose]();
     throw thrown instanceof HungUp ? didNotStart(env) : thrown;

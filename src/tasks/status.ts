@@ -1,17 +1,18 @@
 /** The state of a session's latest turn, whether that is a task or runs in somebody's terminal. */
 import type { TurnEnd } from "../agent/events.ts";
-import type { SavedSession, SavedTurn } from "../agent/saved-session.ts";
+import { FinalText } from "../agent/result.ts";
+import { restoreCall, type SavedSession, type SavedTurn } from "../agent/saved-session.ts";
 import { asArgument, type SessionStore } from "../agent/session-store.ts";
 import { reviveError } from "../control/link.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import { cancelled } from "../cursor/failures.ts";
-import { RunFiles, type RunRecord } from "./run-files.ts";
+import { TaskFiles, type TaskRecord } from "./task-files.ts";
 
 export type TaskState = "waiting" | "running" | "completed" | "failed" | "cancelled" | "unfinished";
 
 export interface TaskStatus extends Pick<
-  RunRecord,
-  "model" | "activity" | "refused" | "notices" | "files" | "answer" | "value" | "inDoubt"
+  TaskRecord,
+  "prompt" | "model" | "activity" | "refused" | "notices" | "files" | "answer" | "value" | "inDoubt"
 > {
   name: string;
   state: TaskState;
@@ -20,6 +21,8 @@ export interface TaskStatus extends Pick<
   /** Why it is `failed`, `cancelled` or `unfinished`. */
   error?: CursorxError;
 }
+
+type Ending = Pick<TaskStatus, "state" | "end" | "error">;
 
 export function isLive({ state }: TaskStatus): boolean {
   return state === "waiting" || state === "running";
@@ -34,11 +37,11 @@ export async function readTask(store: SessionStore, name: string): Promise<TaskS
 export async function findTask(
   store: SessionStore,
   name: string,
-): Promise<{ status: TaskStatus; run?: { files: RunFiles; key: string } }> {
+): Promise<{ status: TaskStatus; run?: { files: TaskFiles; key: string } }> {
   await store.assertExists(name);
-  const files = await RunFiles.latest(store, name);
+  const files = await TaskFiles.latest(store, name);
   const { record, live } = (await files?.read()) ?? { live: false };
-  const found = files && record && { status: describeRun(name, record, live), run: { files, key: record.key } };
+  const found = files && record && { status: describeRecord(name, record, live), run: { files, key: record.key } };
   if (found && live) return found;
   const session = await load(store, name);
   if (found && session.turns.length <= record.turns) return found;
@@ -47,7 +50,7 @@ export async function findTask(
 
 /** Throws `busy` while the session's task waits or runs. */
 export async function requireNoTask(store: SessionStore, name: string): Promise<void> {
-  if ((await (await RunFiles.latest(store, name))?.read())?.live) throw taskStillRuns(name);
+  if ((await (await TaskFiles.latest(store, name))?.read())?.live) throw taskStillRuns(name);
 }
 
 export function taskStillRuns(name: string): CursorxError {
@@ -57,56 +60,61 @@ export function taskStillRuns(name: string): CursorxError {
   });
 }
 
-export function describeRun(name: string, record: RunRecord, live: boolean): TaskStatus {
+/** `live` says whether the task's process still runs. */
+export function describeRecord(name: string, record: TaskRecord, live: boolean): TaskStatus {
   const { key: _key, turns: _turns, waiting, activity, end, ...facts } = record;
   if (live) return { name, state: waiting ? "waiting" : "running", activity, ...facts };
-  return {
-    name,
-    ...describeEnd(end?.type === "error" ? { type: "error", error: reviveError(end.error) } : end),
-    ...facts,
-  };
+  if (!end) return { name, ...describeUnfinished({ begun: !waiting }), ...facts };
+  const revived = end.type === "error" ? { ...end, error: reviveError(end.error) } : end;
+  return { name, ...describeEnd(revived), ...facts };
 }
 
-/** Without an end, the turn's process died before it. */
-export function describeEnd(end: TurnEnd | undefined): Pick<TaskStatus, "state" | "end" | "error"> {
-  if (!end) {
-    const error = new CursorxError("crashed", "cursorx ended in the middle of this turn.", {
-      hint: "It may have done part of its work. Send another message to go on.",
-    });
-    return { state: "unfinished", end: { type: "error", error }, error };
-  }
-  if (end.type === "error")
+/** The ending of a turn whose process is gone and has left no word. */
+export function describeUnfinished({ begun }: { begun: boolean }): Ending {
+  const error = begun
+    ? new CursorxError("crashed", "cursorx ended in the middle of this turn.", {
+        hint: "It may have done part of its work. Send another message to go on.",
+      })
+    : new CursorxError("crashed", "cursorx ended before it had sent Cursor a prompt.", {
+        hint: "Nothing was done. Give the prompt again.",
+      });
+  return { state: "unfinished", end: { type: "error", error }, error };
+}
+
+function describeEnd(end: TurnEnd): Ending {
+  if (end.type === "error") {
     return { state: end.error.code === "stopped" ? "cancelled" : "failed", end, error: end.error };
+  }
   return end.stopReason === "cancelled" ? { state: "cancelled", end, error: cancelled() } : { state: "completed", end };
 }
 
+/** The status of a turn that was no task. */
 async function describeTranscript(store: SessionStore, name: string, loaded: SavedSession): Promise<TaskStatus> {
   const facts = { name, model: loaded.model, refused: [], notices: [], files: [] };
   let turn = loaded.turns.at(-1);
-  if (turn?.outcome === "unfinished") {
+  // A session with a worktree is saved before its first turn begins.
+  if (!turn || turn.outcome === "unfinished") {
     using free = await store.lockAtOnce(name).catch(() => undefined);
     if (!free) return { ...facts, state: "running" };
     // The turn may have ended since the session was loaded.
     turn = (await load(store, name)).turns.at(-1);
   }
-  const status = { ...facts, ...describeEnd(turn && recallEnd(turn)) };
-  if (status.state !== "completed") return status;
-  const final = turn!.reply.slice(turn!.reply.findLastIndex(({ type }) => type === "tool") + 1);
-  return {
-    ...status,
-    answer: final
-      .map((step) => (step.type === "text" ? step.text : ""))
-      .join("")
-      .replace(/^\n+/, ""),
-  };
+  if (!turn) return { ...facts, ...describeUnfinished({ begun: false }) };
+  return { ...facts, ...recallEnding(turn), ...(turn.outcome === "completed" && { answer: recallAnswer(turn) }) };
 }
 
 /** A transcript keeps only the code of an error. */
-function recallEnd({ outcome, error = "failed" }: SavedTurn): TurnEnd | undefined {
-  if (outcome === "unfinished") return undefined;
-  if (outcome === "failed")
-    return { type: "error", error: new CursorxError(error as ErrorCode, `The turn failed with ${error}.`) };
-  return { type: "done", stopReason: outcome === "completed" ? "end_turn" : "cancelled" };
+function recallEnding({ outcome, error: code = "failed" }: SavedTurn): Ending {
+  if (outcome === "unfinished") return describeUnfinished({ begun: true });
+  const error = new CursorxError(code as ErrorCode, `The turn failed with the error code ${code}.`);
+  if (outcome === "failed") return describeEnd({ type: "error", error });
+  return describeEnd({ type: "done", stopReason: outcome === "completed" ? "end_turn" : "cancelled" });
+}
+
+function recallAnswer({ reply }: SavedTurn): string {
+  const final = new FinalText();
+  for (const step of reply) final.add(step.type === "text" ? step : { type: "tool", call: restoreCall(step) });
+  return final.text;
 }
 
 async function load(store: SessionStore, name: string): Promise<SavedSession> {

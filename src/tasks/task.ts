@@ -8,20 +8,24 @@ import { Channel } from "../control/channel.ts";
 import type { Link, Methods } from "../control/link.ts";
 import { type Controllable, controlMethods, type RunningEntry } from "../control/requests.ts";
 import { Stop } from "../control/stop.ts";
+import { textOf } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { withTimeLimit } from "../core/time-limit.ts";
 import { Cli } from "../cursor/cli.ts";
+import { keysOf } from "../cursor/credentials.ts";
 import { requireTrust } from "../cursor/trust.ts";
 import type { Engine } from "../engine/engine.ts";
 import { stopped } from "../engine/managed-session.ts";
+import { beginRecording } from "../wire/recorder.ts";
+import { redact } from "../wire/secrets.ts";
 import { isBeingWritten } from "../workspace/history.ts";
 import { Attendants } from "./attendance.ts";
 import { claimFolder, Place } from "./places.ts";
 import type { AttendParams, StartParams, StartReply, TaskSpec } from "./protocol.ts";
 import { TaskReport } from "./report.ts";
-import { RunFiles } from "./run-files.ts";
 import { requireNoTask, taskStillRuns } from "./status.ts";
+import { TaskFiles } from "./task-files.ts";
 
 /** A task that has been accepted. */
 interface Accepted {
@@ -32,11 +36,14 @@ interface Accepted {
   place: Place;
 }
 
+const PROMPT_LENGTH = 1000;
+const WAITING_FOR_CURSOR = "Waiting for Cursor";
 const WAITING_FOR_SESSION = "Waiting for another turn in this session";
 
 /** The process of one task: it accepts the task from its starter, waits for a place, runs the turn and ends. */
 export class TaskProcess implements Controllable {
   readonly #store: SessionStore;
+  readonly #channel: Channel;
   readonly #since = Date.now();
   readonly #attendants = new Attendants((request) => this.#accepted?.report.refusals.allow(request));
   readonly #cancel = new AbortController();
@@ -53,10 +60,11 @@ export class TaskProcess implements Controllable {
     private readonly loadEngine: (task: TaskSpec) => Promise<Engine>,
   ) {
     this.#store = new SessionStore(env);
+    this.#channel = new Channel(env, (caller) => this.#serve(caller), key);
   }
 
   async run(): Promise<void> {
-    using channel = new Channel(this.env, (caller) => this.#serve(caller), this.key);
+    using channel = this.#channel;
     await channel.announce();
     const asked = await withTimeLimit(this.#asked.promise, BACKGROUND_START_MS, () => undefined);
     try {
@@ -131,20 +139,25 @@ export class TaskProcess implements Controllable {
       inWorktree ||
         requireTrust(this.env, { cwd: spec.cwd, policy: { ...spec.policy, approve: choices.approve, fenced: [] } }),
     ]);
+    if (task.record !== undefined) beginRecording(task.record);
     const notices = inWorktree || spec.policy.readOnly ? [] : await this.#claimFolder(task);
 
     const place = this.#held.use(new Place(this.env, settings.maxAgents));
     this.#held.use(await store.hold(name));
     await this.#held.use(conversation).ensureSaved();
-    const claimed = await RunFiles.claim(store, name);
+    const claimed = await TaskFiles.claim(store, name);
     if (!claimed) throw taskStillRuns(name);
     this.#files.use(claimed.lock);
     const waiting = !(await place.tryTake());
-    const activity = waiting ? `Waiting for a place, since maxAgents allows ${settings.maxAgents} at once` : "Starting";
-    const first = { key: this.key, turns: saved?.turns.length ?? 0, model: choices.model, waiting, activity };
+    const activity = waiting
+      ? `Waiting for a place, since maxAgents allows ${settings.maxAgents} at once`
+      : WAITING_FOR_CURSOR;
+    const prompt = redact(textOf(task.prompt.slice(0, 1)), keysOf(this.env, {}))
+      .slice(0, PROMPT_LENGTH)
+      .toWellFormed();
+    const first = { key: this.key, turns: saved?.turns.length ?? 0, prompt, model: choices.model, waiting, activity };
     const report = this.#files.use(new TaskReport(claimed.files, first, () => conversation.workspace));
     await report.begin();
-    if (waiting) report.add({ type: "notice", text: `${activity}.` });
     this.#accepted = { task, engine, conversation, report, place };
     return { name, notices };
   }
@@ -171,13 +184,17 @@ export class TaskProcess implements Controllable {
 
   async #runTurn({ task, conversation, report, place }: Accepted): Promise<TurnEnd> {
     await place.take(this.#cancel.signal);
-    report.update({ waiting: false, activity: "Starting" });
+    report.update({ waiting: false, activity: WAITING_FOR_CURSOR });
     using limit = new Stop(task.timeoutSeconds);
     const signal = AbortSignal.any([this.#cancel.signal, limit.signal]);
     const onChangedFiles = (files: string[]): void => report.update({ files });
     for await (const event of conversation.turn(task.prompt, { signal, schema: task.schema, onChangedFiles })) {
       if (isEnd(event)) return limit.withTimeoutError(event) as TurnEnd;
       report.add(event);
+      // After a kill, this tells the task's own turn in the session from a later one.
+      report.update({ turns: conversation.turns.length });
+      // The state folder may have been deleted, and a task that `stop` cannot find would work on unseen.
+      if (event.type === "tool") await this.#channel.announce().catch(() => {});
     }
     return { type: "done", stopReason: "cancelled" };
   }

@@ -14,9 +14,19 @@ let runs = 0;
 
 /** Records every process in one file. */
 export function recorded(spawn: Spawner, path: string): Spawner {
+  const file = findFile(path);
+  return (launch) => tapped(spawn, launch, (text) => file.append(text));
+}
+
+/** Begins that file ahead of its first process, and throws `usage` if it cannot be written. */
+export function beginRecording(path: string): void {
+  findFile(path).append("");
+}
+
+function findFile(path: string): RecordingFile {
   const file = FILES.get(resolve(path)) ?? new RecordingFile(path);
   FILES.set(resolve(path), file);
-  return (launch) => tapped(spawn, launch, (text) => file.append(text));
+  return file;
 }
 
 /** Records each session in a file of its own, from when it has something to show: a prompt or a failure. */

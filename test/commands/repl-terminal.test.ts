@@ -326,18 +326,28 @@ describe.concurrent("a task", () => {
     expect([existsSync(join(cli.workspace, "made")), pty.screen.text.match(/› two/g).length]).toEqual([true, 1]);
   });
 
-  test("runs on after Ctrl-D, and Esc cancels it", async () => {
-    await using cli = standIn();
+  test("runs on after Ctrl-D, even at a request, and Esc cancels it", async () => {
+    const followed = Promise.withResolvers();
+    await using cli = standIn({
+      async model(turn) {
+        await turn.say("Before.\n");
+        await followed.promise;
+        await turn.shell("touch made");
+        await turn.stall();
+      },
+    });
     const state = async () => JSON.parse((await command(cli, "sessions", "--json")).stdout)[0].state;
-    await command(cli, "-p", "--detach", "-s", "s", "!stall");
+    await command(cli, "-p", "--detach", "-s", "s", "Go");
     await using left = await repl(cli, ["-s", "s", "not to be sent"]);
-    await left.sees("› !stall");
+    await left.sees(/› Go\n\nBefore/);
+    followed.resolve();
+    await left.sees(/Allow .*touch made[^]*›$/);
     left.type(KEY.ctrlD);
     await left.sees("The task runs on.");
     expect([await left.child.exited, await state()]).toEqual([0, "running"]);
 
     await using pty = await repl(cli, ["-s", "s"]);
-    await pty.sees("› !stall");
+    await pty.sees("not allowed");
     pty.type(KEY.escape);
     await pty.sees(/Cancelled\.[^]*\n›$/);
     expect([await state(), cli.turns.length]).toEqual(["cancelled", 1]);

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { readdirSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { EventLogReader, EventLogWriter } from "../../src/tasks/event-log.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -34,13 +34,18 @@ test("a late reader is told of the gap, and gets the rest", async () => {
   expect(rest).toEqual(rest.map((_, index) => text(100 - rest.length + index)));
 });
 
-test("a call too large for a file is kept without its output", async () => {
+test.each([
+  ["an output", (bulk) => ({ type: "tool", call: { id: "a", status: "completed", output: bulk } })],
+  ["an argument", (bulk) => ({ type: "permission", request: { call: { arguments: { content: bulk } } } })],
+  ["a text", (bulk) => ({ type: "text", text: bulk })],
+])("%s too large for a file is cut short, with a notice", async (_, holding) => {
   using box = sandbox();
   const prefix = join(box.workspace, "1");
-  using writer = new EventLogWriter(prefix, BOUNDS);
-  writer.add({ type: "tool", call: { id: "a", status: "completed", output: "x".repeat(1000) } });
+  using writer = new EventLogWriter(prefix, { fileBytes: 6400, files: 3 });
+  writer.add(holding("語".repeat(3000)));
+  writer.add({ type: "todos", todos: Array(3000).fill({ id: "a" }) });
 
-  expect(await Array.fromAsync(new EventLogReader(prefix).read())).toEqual([
-    { type: "tool", call: { id: "a", status: "completed" } },
-  ]);
+  const cut = { type: "notice", text: expect.stringContaining("too large") };
+  expect(await Array.fromAsync(new EventLogReader(prefix).read())).toEqual([holding(`${"語".repeat(100)}…`), cut, cut]);
+  expect(readdirSync(box.workspace).filter((file) => statSync(join(box.workspace, file)).size > 6400)).toEqual([]);
 });

@@ -1,8 +1,9 @@
 /** Tasks, through the compiled binary. */
 import { describe, expect, test } from "bun:test";
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { SessionStore } from "../../src/agent/session-store.ts";
+import { controlFolder } from "../../src/control/channel.ts";
 import { loadSettings } from "../../src/core/settings.ts";
 import { latestRows } from "../../src/engine/journal-queries.ts";
 import { cancelTask, followTask, waitForTask } from "../../src/tasks/follow.ts";
@@ -11,6 +12,7 @@ import { startTask } from "../../src/tasks/start.ts";
 import { readTask } from "../../src/tasks/status.ts";
 import { binary, cursorx } from "../support/binary.ts";
 import { warmStandIn } from "../support/keepers.ts";
+import { sandbox } from "../support/sandbox.ts";
 import { until } from "../support/waiting.ts";
 
 /** A stand-in whose tasks end with it. */
@@ -87,7 +89,7 @@ test.concurrent.each(Object.keys(ENDINGS))("after %s, wait prints and exits as t
   await using cli = site(model);
   cli.env.CURSOR_API_KEY = "key_heron_123";
   const attached = await run(cli, "-p", "--final", ...flags, "Go");
-  await detach(cli, "a", ...flags, "Go");
+  await detach(cli, "a", ...flags, "With key_heron_123: Go");
 
   expect(await wait(cli, "a")).toMatchObject({ stdout: attached.stdout, exitCode });
   expect([attached.exitCode, attached.stdout.includes("Half")]).toEqual([exitCode, false]);
@@ -125,6 +127,7 @@ test.each([
   [["--file", "missing"], "missing"],
   [["--schema", '{"type":"thing"}'], "schema"],
   [["--worktree"], "repository"],
+  [["--record", "missing/file"], "recording"],
   [[], "hooks"],
 ])("with %j, --detach fails at once, and leaves nothing", async (flags, cause) => {
   await using cli = site(stalls);
@@ -171,22 +174,23 @@ describe("a task that hangs", () => {
     await detach(cli, "a", "Hang");
     expect((await detach(cli, "b", "b")).stderr).toContain("--worktree");
     for (const name of ["c", "d"]) await detach(cli, name, name);
-    expect((await listed(cli)).map(({ name, state }) => name + state).sort()).toEqual([
-      "arunning",
-      "bwaiting",
-      "cwaiting",
-      "dwaiting",
+    expect((await listed(cli)).map(({ name, state, title }) => `${name} ${state} ${title}`).sort()).toEqual([
+      expect.stringContaining("a running"),
+      "b waiting b",
+      "c waiting c",
+      "d waiting d",
     ]);
 
     const rows = JSON.parse((await run(cli, "ps", "--json")).stdout);
     process.kill(rows.find(({ id, state }) => id === "b" && state === "waiting").cursorxPid, "SIGKILL");
     await until(() => cli.turns[0]);
     await run(cli, "stop", "a");
-    expect((await wait(cli, "c", "d")).exitCode).toBe(0);
-    expect([cli.turns.map(({ prompt }) => prompt), await stateOf(cli, "b")]).toEqual([
-      ["Hang", "c", "d"],
-      "unfinished",
-    ]);
+    expect(await wait(cli, "c", "d")).toMatchObject({ stderr: expect.not.stringContaining("place"), exitCode: 0 });
+    expect(cli.turns.map(({ prompt }) => prompt)).toEqual(["Hang", "c", "d"]);
+    expect(await waitForTask(cli.env, "b")).toMatchObject({
+      state: "unfinished",
+      error: { message: expect.stringContaining("before it had sent") },
+    });
   });
 });
 
@@ -253,6 +257,42 @@ describe("from code", () => {
       refused: ["Shell touch three"],
       notices: [expect.stringContaining("nobody to ask")],
     });
+  });
+
+  test("a task can be found after its listing was deleted, and after a kill its events and its plan stay", async () => {
+    const gate = Promise.withResolvers();
+    await using cli = site(async (turn) => {
+      await gate.promise;
+      await turn.plan({ name: "Steps", plan: "First this" });
+      await turn.say("Half");
+      await turn.stall();
+    });
+    using _task = await startTask(cli.env, await taskFor(cli, "Go"));
+    rmSync(controlFolder(cli.env), { recursive: true });
+    gate.resolve();
+    await until(async () => (await readTask(new SessionStore(cli.env), "a")).activity === "Answering");
+    process.kill((await listTasks(cli.env))[0].pid, "SIGKILL");
+
+    expect(await waitForTask(cli.env, "a")).toMatchObject({
+      state: "unfinished",
+      notices: [expect.stringContaining("First this"), expect.stringContaining("not accepted")],
+    });
+    expect((await Array.fromAsync(followTask(cli.env, "a"))).slice(-2)).toMatchObject([
+      { text: "Half" },
+      { error: { code: "crashed" } },
+    ]);
+  });
+
+  test("a session whose first turn has yet to begin is running, and never said to have done part of its work", async () => {
+    using box = sandbox();
+    const store = new SessionStore(box.env);
+    const session = { version: 1, cwd: box.workspace, updatedAt: new Date().toISOString(), model: "auto", turns: [] };
+    await store.save("a", { ...session, mode: "agent" });
+    {
+      using _turn = await store.lock("a");
+      expect((await readTask(store, "a")).state).toBe("running");
+    }
+    expect((await readTask(store, "a")).error.hint).toContain("Nothing was done");
   });
 
   test("a task that must be alone is refused beside one that writes", async () => {

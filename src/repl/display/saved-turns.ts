@@ -1,9 +1,8 @@
-import type { SavedTurn } from "../../agent/saved-session.ts";
+import { restoreCall, type SavedTurn } from "../../agent/saved-session.ts";
 import type { Part } from "../../core/content.ts";
 import { oneLine, printable } from "../../core/printable.ts";
 import { attachedPath } from "../../cursor/prompts.ts";
 import { dimmed, type Style, withoutTabs, wrapped } from "../../terminal/style.ts";
-import { restoreCall } from "../export.ts";
 import { TurnView } from "./turn-view.ts";
 
 const PROMPT_ROWS = 6;

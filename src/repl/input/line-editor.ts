@@ -16,7 +16,7 @@ export interface Completions {
   candidates: string[];
 }
 
-export type Interrupt = "ctrl-c" | "escape";
+export type Interrupt = "ctrl-c" | "ctrl-d" | "escape";
 
 export interface LineRequest {
   marker: string;
@@ -30,7 +30,7 @@ export interface LineRequest {
   accepts?: (line: string) => boolean;
   /** The answers that their first key gives by itself, with no Enter. */
   quickAnswers?: readonly string[];
-  /** For Ctrl-C and Esc. Without it, Ctrl-C discards the line. */
+  /** Hears of Ctrl-C, Esc, and Ctrl-D on an empty line. Without it, Ctrl-C discards the line. */
   onInterrupt?: (key: Interrupt) => void;
   signal: AbortSignal;
 }
@@ -115,7 +115,7 @@ class LineEditor {
     clearTimeout(this.#loneKey);
     if (this.#searchTakes(key)) this.#hint(this.#searching?.search.label ?? "");
     else if (key.name === "text") this.#type(key.text);
-    else if (key.name === "ctrl-d" && !draft.text) this.#finish(undefined);
+    else if (key.name === "ctrl-d" && !draft.text) this.#endInput();
     else if (key.name in MOVES) draft.cursor = draft[MOVES[key.name]!];
     else if (key.name in DELETIONS) draft.cutTo(draft[DELETIONS[key.name]!]);
     else if (key.name in CUTS) this.#cut = draft.cutTo(draft[CUTS[key.name]!]);
@@ -217,6 +217,11 @@ class LineEditor {
     if (candidates.length === 1) return;
     const names = candidates.slice(0, LISTED_CANDIDATES).map(oneLine);
     this.#hint(names.join("  ") + (candidates.length > names.length ? "  …" : ""));
+  }
+
+  #endInput(): void {
+    this.#request.onInterrupt?.("ctrl-d");
+    this.#finish(undefined);
   }
 
   #interrupt(): void {
