@@ -12,17 +12,20 @@ const COMMANDS: Record<string, CommandEntry> = {
   },
   acp: { description: "Be the agent of Zed, JetBrains, Neovim or another editor", load: () => import("./acp.ts") },
   mcp: { description: "Let Claude Code, Codex or another agent hand work to Cursor", load: () => import("./mcp.ts") },
-  "pi-shim": { description: "Serve the Pi extension over stdio", load: () => import("./pi-shim.ts") },
+  "pi-shim": { description: "Serve the Pi extension. Pi starts this itself", load: () => import("./pi-shim.ts") },
   install: { description: "Add Cursor's models to Pi or OpenCode", load: () => import("./install.ts") },
-  uninstall: { description: "Remove what install wrote", load: () => import("./uninstall.ts") },
+  uninstall: { description: "Remove Cursor's models from Pi or OpenCode", load: () => import("./uninstall.ts") },
   models: { description: "List the account's models", load: () => import("./models.ts") },
   login: { description: "Sign in to Cursor", load: () => import("./login.ts") },
   logout: { description: "Sign out of Cursor", load: () => import("./logout.ts") },
   status: { description: "Show the Cursor CLI and who is signed in", load: () => import("./status.ts") },
-  sessions: { description: "List, show, undo or remove saved sessions", load: () => import("./sessions.ts") },
+  sessions: {
+    description: "List saved sessions, wait for tasks, and undo or apply their changes",
+    load: () => import("./sessions.ts"),
+  },
   logs: { description: "Show the latest prompts to Cursor", load: () => import("./logs.ts") },
   usage: { description: "Sum up the prompts by day, host and model", load: () => import("./usage.ts") },
-  ps: { description: "List the conversations, spares and keepers that run", load: () => import("./ps.ts") },
+  ps: { description: "List the conversations and Cursor processes that are running", load: () => import("./ps.ts") },
   stop: { description: "End conversations and their Cursor processes", load: () => import("./stop.ts") },
   doctor: { description: "Check what works with your Cursor CLI", load: () => import("./doctor.ts") },
   completion: { description: "Print a completion script for bash, zsh or fish", load: () => import("./completion.ts") },
@@ -44,8 +47,8 @@ const LISTED: Record<string, CommandEntry> = Object.fromEntries(
   Object.entries(COMMANDS).filter(([, { hidden }]) => !hidden),
 );
 
-const FLAG_FIRST =
-  "Flags follow their command, as in `cursorx repl --json`. Only with -p or -c, or at a terminal, can `repl` be left out.";
+const FLAGS_FOLLOW = "Flags follow their command, as in `cursorx ps --json`.";
+const TO_ASK = 'To ask Cursor, run `cursorx -p "your prompt"`.';
 
 /** Runs the subcommand that `args` names, and resolves to the exit code. */
 export async function runCommandLine(args: string[], env: Env): Promise<number> {
@@ -68,9 +71,10 @@ async function dispatch([name, ...args]: string[], env: Env): Promise<number> {
     return 0;
   }
   if (name.startsWith("-")) {
-    if (asksForTurn([name, ...args]) || (await atTerminal())) return dispatch(["repl", name, ...args], env);
-    throw new CursorxError("usage", `Unknown command ${JSON.stringify(name)}.`, { hint: FLAG_FIRST });
+    if (await meansRepl([name, ...args])) return dispatch(["repl", name, ...args], env);
+    throw new CursorxError("usage", `${JSON.stringify(name)} is no command.`, { hint: `${FLAGS_FOLLOW} ${TO_ASK}` });
   }
+  if (/\s/.test(name)) throw new CursorxError("usage", `${JSON.stringify(name)} is no command.`, { hint: TO_ASK });
   if (!Object.hasOwn(COMMANDS, name)) throw unknownWord("command", name, Object.keys(LISTED));
 
   const { description, ...entry } = COMMANDS[name]!;
@@ -89,9 +93,14 @@ async function dispatch([name, ...args]: string[], env: Env): Promise<number> {
   return 0;
 }
 
-/** `cursorx -p …` is short for `cursorx repl -p …`, wherever among the flags it stands, and so is `-c`. */
-function asksForTurn(args: string[]): boolean {
-  return args.some((arg) => /^(--print|--continue|-[pc]{1,2})$/.test(arg));
+/**
+ * Whether arguments that begin with a flag are those of `repl`: with -p, -c or --detach, and at a terminal. A command's
+ * name among them rules the terminal out, or `cursorx --json ps` would spend a prompt on the word "ps".
+ */
+async function meansRepl(args: string[]): Promise<boolean> {
+  if (args.some((arg) => /^(--print|--continue|--detach|-[pc]{1,2})$/.test(arg))) return true;
+  const namesCommand = args.some((arg, at) => Object.hasOwn(LISTED, arg) && !/^(-s|--session)$/.test(args[at - 1]!));
+  return !namesCommand && (await atTerminal());
 }
 
 async function atTerminal(): Promise<boolean> {

@@ -9,12 +9,12 @@ import { CursorxError } from "../core/errors.ts";
 import { type Env, expandHome } from "../core/folders.ts";
 import type { Settings } from "../core/settings.ts";
 import { detachOnce, type OpenOneShot, type ReplRequest, runOnce } from "../repl/one-shot.ts";
-import { readSchema } from "../repl/schema-flag.ts";
 import { jsonLine } from "../repl/script-output.ts";
 import { EXIT_IN_DOUBT } from "../tasks/outcome.ts";
 import { OutputError } from "../terminal/output.ts";
 import { ownCommand } from "../wire/own-command.ts";
 import type { KeeperSetup } from "./keeper.ts";
+import { readInstructions, readMcpConfig, readSchema } from "./repl-values.ts";
 import { parseTimeout } from "./session-timeout.ts";
 import { defineCommand, type FlagValues } from "./shared/command.ts";
 import { CONVERSATION_FLAGS, specOf } from "./shared/conversation-flags.ts";
@@ -23,25 +23,25 @@ import { controlledEngine } from "./shared/engine.ts";
 import { warnOf } from "./shared/messages.ts";
 
 const FLAGS = {
-  print: { type: "boolean", short: "p", description: "Run one turn: the answer on stdout, progress on stderr" },
-  json: { type: "boolean", description: "Run one turn, with its events as NDJSON on stdout" },
-  final: { type: "boolean", description: "Run one turn, and print only the text after its last tool call" },
-  schema: { type: "string", valueHint: "file", description: "Run one turn, and print only JSON that fits this schema" },
-  strict: { type: "boolean", description: "Run one turn, and exit with 5 if a call was refused" },
-  detach: { type: "boolean", description: "Start one turn as a task, print its session's name, and exit" },
-  worktree: { type: "boolean", description: "Give a new session its own copy of the project" },
-  ...CONVERSATION_FLAGS,
-  cwd: { type: "string", valueHint: "dir", description: "The workspace (default: this directory)" },
-  file: { type: "string", multiple: true, valueHint: "file", description: "Attach a file; may be repeated" },
-  image: { type: "string", multiple: true, valueHint: "file", description: "Attach an image; may be repeated" },
-  instructions: { type: "string", valueHint: "text", description: "Standing instructions, or @FILE that holds them" },
-  "mcp-config": { type: "string", valueHint: "file", description: "More MCP servers, in the form of mcp.json" },
-  timeout: { type: "string", valueHint: "seconds", description: "Give up on a turn after this long" },
+  print: { type: "boolean", short: "p", description: "Run one turn, print its answer and exit" },
+  json: { type: "boolean", description: "Like -p, but print each event as a line of JSON" },
+  final: { type: "boolean", description: "Like -p, but print only the text after the last tool call" },
+  schema: { type: "string", valueHint: "file", description: "Like -p, but print only JSON that fits this JSON Schema" },
+  strict: { type: "boolean", description: "Like -p, but exit with 5 if a tool call was refused" },
+  detach: { type: "boolean", description: "Run the turn in the background, and print its session's name" },
   continue: { type: "boolean", short: "c", description: "Continue this directory's last session" },
   session: { type: "string", short: "s", valueHint: "name", description: "Continue or start the named session" },
-  "no-save": { type: "boolean", description: "Keep no session, and leave --continue alone" },
-  warm: { type: "boolean", description: "Run a one-shot in a background cursorx that holds Cursor open" },
-  "no-warm": { type: "boolean", description: "Do not, whatever the warm setting says" },
+  "no-save": { type: "boolean", description: "Do not save the session" },
+  worktree: { type: "boolean", description: "Give a new session its own copy of the project" },
+  ...CONVERSATION_FLAGS,
+  cwd: { type: "string", valueHint: "dir", description: "Work in this directory" },
+  file: { type: "string", multiple: true, valueHint: "file", description: "Attach a file (repeatable)" },
+  image: { type: "string", multiple: true, valueHint: "file", description: "Attach an image (repeatable)" },
+  instructions: { type: "string", valueHint: "text", description: "Give standing instructions, as text or as @FILE" },
+  "mcp-config": { type: "string", valueHint: "file", description: "Add the MCP servers of this mcp.json" },
+  timeout: { type: "string", valueHint: "seconds", description: "Give up on a turn after this long" },
+  warm: { type: "boolean", description: "With -p, leave Cursor running so that the next command is quicker" },
+  "no-warm": { type: "boolean", description: "With -p, start a new Cursor even if the warm setting is on" },
   ...BUDGET_FLAGS,
   ...CURSOR_FLAGS,
 } as const;
@@ -57,7 +57,14 @@ type ReplFlags = FlagValues<typeof FLAGS>;
 
 export default defineCommand({
   flags: FLAGS,
-  operands: { name: "prompt", description: "What to ask; anything on stdin is added to it" },
+  operands: { name: "prompt", description: "What to ask. Text on stdin is added to it" },
+  details: [
+    "EXAMPLES",
+    "",
+    "  cursorx                                    Talk at the terminal",
+    '  git diff | cursorx -p "Review this"        Run one turn',
+    '  cursorx -p --detach -s fix "Fix the bug"   Leave it running, for `cursorx sessions wait fix`',
+  ],
 
   async run({ flags, operands, env }) {
     for (const group of EXCLUSIVE_FLAGS) {
@@ -69,9 +76,9 @@ export default defineCommand({
     const store = new SessionStore(env);
     const request: ReplRequest = {
       text: operands.join(" "),
-      attached: await attachments(flags, spec, env),
+      attached: await readAttachments(flags, spec, env),
       notices: findUnattached(flags, operands),
-      session: flags.continue ? await lastSession(store, spec.cwd) : flags.session,
+      session: flags.continue ? await findLastSession(store, spec.cwd) : flags.session,
       timeoutSeconds: parseTimeout(flags.timeout),
       env,
     };
@@ -117,11 +124,10 @@ export default defineCommand({
 
 async function readSpec(flags: ReplFlags, settings: Settings, env: Env): Promise<ConversationSpec> {
   const { instructions, "mcp-config": mcpConfig, worktree } = flags;
-  const spec = { ...specOf(flags, settings, env), worktree };
-  if (instructions === undefined && mcpConfig === undefined) return spec;
-  const { readInstructions, readMcpConfig } = await import("./session-extras.ts");
+  const spec = specOf(flags, settings, env);
   return {
     ...spec,
+    worktree,
     instructions: instructions && (await readInstructions(instructions, env)),
     mcpServers: mcpConfig === undefined ? undefined : await readMcpConfig(mcpConfig, env, spec.cwd),
   };
@@ -138,8 +144,12 @@ function inKeeper(cold: OpenOneShot, spec: ConversationSpec, settings: Settings,
   };
 }
 
-/** Like any path on a command line, these start from the current directory. */
-async function attachments({ file = [], image = [] }: ReplFlags, spec: ConversationSpec, env: Env): Promise<Part[]> {
+/** Like any path on a command line, those of `--file` and `--image` start from the current directory. */
+async function readAttachments(
+  { file = [], image = [] }: ReplFlags,
+  spec: ConversationSpec,
+  env: Env,
+): Promise<Part[]> {
   if (file.length + image.length === 0) return [];
   const { attach } = await import("../agent/attachments.ts");
   const named = (name: string, onlyImage: boolean): Attachment => ({
@@ -160,7 +170,7 @@ function findUnattached({ file = [], image = [] }: ReplFlags, operands: string[]
   return [`Not attached, but only named in the prompt: ${strays.join(", ")}. Put ${flag} before each file.`];
 }
 
-async function lastSession(store: SessionStore, cwd: string): Promise<string> {
+async function findLastSession(store: SessionStore, cwd: string): Promise<string> {
   const name = await store.last(cwd, warnOf);
   if (name !== undefined) return name;
   throw new CursorxError("usage", `There is no session to continue in ${cwd}.`, {

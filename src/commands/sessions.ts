@@ -1,33 +1,33 @@
 import { isatty } from "node:tty";
-import { applySession, diffSession, redoSession, undoSession } from "../agent/session-changes.ts";
-import { asArgument, SessionStore } from "../agent/session-store.ts";
+import { applySession, diffSession, listChanges, redoSession, undoSession } from "../agent/session-changes.ts";
+import { asArgument, formatTitle, SessionStore, type SessionSummary } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, requireDirectory } from "../core/folders.ts";
 import { oneLine } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
 import { cancelled } from "../cursor/failures.ts";
 import { patchLines } from "../repl/display/activity.ts";
+import { type SessionRow, sessionLines } from "../repl/display/session-list.ts";
 import { sessionMarkdown } from "../repl/export.ts";
-import { requireNoTask } from "../tasks/status.ts";
+import { readTask, requireNoTask } from "../tasks/status.ts";
 import { jsonText } from "../terminal/format.ts";
 import { print, write } from "../terminal/output.ts";
 import { styleOf } from "../terminal/style.ts";
 import { describeApply, describeUndo, type UndoReport } from "../workspace/report.ts";
-import { listSessions } from "./session-list.ts";
 import { waitForSessions } from "./session-wait.ts";
 import { defineCommand, type FlagValues, unknownWord } from "./shared/command.ts";
 import { prepare } from "./shared/engine.ts";
 import { log, warnOf } from "./shared/messages.ts";
 
 const FLAGS = {
-  json: { type: "boolean", description: "list, show: print JSON; wait: print the events" },
-  timeout: { type: "string", valueHint: "seconds", description: "wait: give up, and leave them running" },
-  earlier: { type: "boolean", description: "diff, undo: the latest turn with changes before the last" },
-  all: { type: "boolean", description: "diff: the whole session, as one patch" },
-  commands: { type: "boolean", description: "undo: also what changed while commands ran" },
-  "older-than": { type: "string", valueHint: "days", description: "prune: those not used for this long" },
-  "dry-run": { type: "boolean", description: "prune: only say what would go" },
-  force: { type: "boolean", description: "rm, prune: also a worktree with changes that were never applied" },
+  json: { type: "boolean", description: "With list or show, print JSON. With wait, print the events" },
+  timeout: { type: "string", valueHint: "seconds", description: "With wait, give up after this long. The tasks go on" },
+  earlier: { type: "boolean", description: "With diff or undo, take the latest turn with changes before the last" },
+  all: { type: "boolean", description: "With diff, show the whole session as one patch" },
+  commands: { type: "boolean", description: "With undo, also take back what changed while commands ran" },
+  "older-than": { type: "string", valueHint: "days", description: "With prune, remove those not used for this long" },
+  "dry-run": { type: "boolean", description: "With prune, only say what would be removed" },
+  force: { type: "boolean", description: "With rm or prune, also remove changes that were never applied" },
 } as const;
 
 interface ActionInput {
@@ -38,22 +38,23 @@ interface ActionInput {
 }
 
 interface SessionAction {
-  /** Where it takes one name, that defaults to this directory's last session. */
-  names: "none" | "one" | "some";
+  /** The names that it takes. A single one defaults to this directory's last session. */
+  names: "" | "[NAME]" | "NAME…";
+  summary: string;
   flags: (keyof typeof FLAGS)[];
   run(input: ActionInput): Promise<number | void>;
 }
 
 const ACTIONS: Record<string, SessionAction> = {
-  list: { names: "none", flags: ["json"], run: listSessions },
-  show: { names: "one", flags: ["json"], run: show },
-  wait: { names: "some", flags: ["json", "timeout"], run: waitForSessions },
-  diff: { names: "one", flags: ["earlier", "all"], run: diff },
-  undo: { names: "one", flags: ["earlier", "commands"], run: undo },
-  redo: { names: "one", flags: [], run: redo },
-  apply: { names: "one", flags: [], run: apply },
-  rm: { names: "some", flags: ["force"], run: remove },
-  prune: { names: "none", flags: ["older-than", "dry-run", "force"], run: prune },
+  list: { names: "", summary: "List the sessions and their states (the default)", flags: ["json"], run: list },
+  show: { names: "[NAME]", summary: "Print the conversation", flags: ["json"], run: show },
+  wait: { names: "NAME…", summary: "Wait for their answers", flags: ["json", "timeout"], run: waitForSessions },
+  diff: { names: "[NAME]", summary: "Show what the last turn changed", flags: ["earlier", "all"], run: diff },
+  undo: { names: "[NAME]", summary: "Take the last turn's changes back", flags: ["earlier", "commands"], run: undo },
+  redo: { names: "[NAME]", summary: "Reverse the last undo", flags: [], run: redo },
+  apply: { names: "[NAME]", summary: "Merge the changes in its worktree into the project", flags: [], run: apply },
+  rm: { names: "NAME…", summary: "Remove them, with their worktrees", flags: ["force"], run: remove },
+  prune: { names: "", summary: "Remove old sessions", flags: ["older-than", "dry-run", "force"], run: prune },
 };
 
 const DAY_MS = 86_400_000;
@@ -62,26 +63,54 @@ export default defineCommand({
   flags: FLAGS,
   operands: {
     name: "action",
-    description: "list (the default), show, diff, undo, redo or apply [NAME], wait or rm NAME… or prune",
+    description: "One of the actions below, and the names of the sessions",
     complete([action, ...names], env) {
       if (action === undefined) return Object.keys(ACTIONS);
       const takes = ACTIONS[action]?.names;
-      return takes === "some" || (takes === "one" && names.length === 0) ? new SessionStore(env).names() : [];
+      return takes === "NAME…" || (takes === "[NAME]" && names.length === 0) ? new SessionStore(env).names() : [];
     },
   },
+  details: [
+    "ACTIONS",
+    "",
+    ...Object.entries(ACTIONS).map(([name, { names, summary }]) => `  ${`${name} ${names}`.padEnd(16)}${summary}`),
+    "",
+    "Without a NAME, an action takes this directory's last session.",
+  ],
 
   async run({ flags, operands: [name = "list", ...names], env }) {
     if (!Object.hasOwn(ACTIONS, name)) throw unknownWord("action", name, Object.keys(ACTIONS));
     const action = ACTIONS[name]!;
     const stray = Object.keys(flags).find((flag) => !action.flags.some((known) => known === flag));
-    if (stray) throw new CursorxError("usage", `${name} takes no --${stray}.`);
-    if (action.names === "none" && names.length > 0) throw new CursorxError("usage", `${name} takes no names.`);
-    if (action.names === "one" && names.length > 1) throw new CursorxError("usage", `${name} takes one name.`);
-    if (action.names === "some" && names.length === 0)
-      throw new CursorxError("usage", `${name} needs the names of sessions.`);
+    const misuse = (fault: string): CursorxError => new CursorxError("usage", `\`sessions ${name}\` ${fault}.`);
+    if (stray) throw misuse(`takes no --${stray}`);
+    if (action.names === "" && names.length > 0) throw misuse("takes no names");
+    if (action.names === "[NAME]" && names.length > 1) throw misuse("takes one name");
+    if (action.names === "NAME…" && names.length === 0) throw misuse("needs the names of sessions");
     return (await action.run({ names, flags, store: new SessionStore(env), env })) ?? 0;
   },
 });
+
+async function list({ flags, store, env }: ActionInput): Promise<void> {
+  const rows: SessionRow[] = [];
+  for await (const summary of store.summaries(warnOf)) rows.push(await describeSession(store, summary));
+  if (flags.json) await print([jsonText(rows, 2)]);
+  else if (rows.length === 0) log.info("There are no saved sessions.");
+  else await print(sessionLines(rows, styleOf(process.stdout, env), true));
+}
+
+/** A session that is removed meanwhile, or whose worktree is gone, is listed with what is known of it. */
+async function describeSession(store: SessionStore, summary: SessionSummary): Promise<SessionRow> {
+  const [status, changes] = await Promise.all([
+    readTask(store, summary.name).catch(() => undefined),
+    listChanges(store, summary.name).catch(() => undefined),
+  ]);
+  const { state, activity, error, prompt = "" } = status ?? {};
+  // A task that has not reached Cursor has saved no turn.
+  const title = summary.title || formatTitle(prompt);
+  const files = changes?.files.map(({ path }) => path);
+  return { ...summary, title, state, activity, error, files, applied: changes?.applied };
+}
 
 async function show(input: ActionInput): Promise<void> {
   const name = await chosenName(input);

@@ -14,12 +14,12 @@ const LEAST_START = 4;
 
 export default defineCommand({
   flags: {
-    all: { type: "boolean", description: "Stop every conversation, spare and keeper" },
-    json: { type: "boolean", description: "Print the ids that were stopped, as a list" },
+    all: { type: "boolean", description: "Stop everything that `cursorx ps` lists" },
+    json: { type: "boolean", description: "Print the ids that were stopped, as JSON" },
   },
   operands: {
     name: "id",
-    description: "One or more ids from `cursorx ps`",
+    description: "One or more ids from `cursorx ps`. A task's id is its session's name",
     complete: (_, env) => runningIds(env),
   },
 
@@ -30,7 +30,7 @@ export default defineCommand({
       });
     }
     const running = all ? [] : await runningIds(env);
-    const ids = operands.map((typed) => idMeantBy(typed, running));
+    const ids = operands.map((typed) => resolveId(typed, running));
     const surveys = await Promise.all(all ? [stopRunning(env)] : ids.map((id) => stopRunning(env, id)));
     const stopped = new Set(surveys.flatMap(({ answers }) => answers.flatMap(({ answer }) => answer)));
     const faults = new Set(surveys.flatMap(({ faults }) => faults));
@@ -52,8 +52,8 @@ async function runningIds(env: Env): Promise<string[]> {
   return [...new Set(answers.flatMap(({ answer }) => answer.map(({ id }) => id)))];
 }
 
-/** It may be whole, as `ps` cuts or cleans it, or the start of a generated one. */
-function idMeantBy(typed: string, running: string[]): string {
+/** The typed id may be whole, as `ps` cuts or cleans it, or the start of a generated one. */
+function resolveId(typed: string, running: string[]): string {
   if (running.includes(typed)) return typed;
   const start = typed.replace(/…$/, "");
   const mayBeStart = (id: string): boolean => start.length >= LEAST_START && (start !== typed || GENERATED_ID.test(id));

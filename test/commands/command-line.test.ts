@@ -1,7 +1,8 @@
 import { expect, test } from "bun:test";
 import { version } from "../../package.json";
-import { cursorx } from "../support/binary.ts";
+import { binary, cursorx } from "../support/binary.ts";
 import { sandbox } from "../support/sandbox.ts";
+import { Pty } from "../support/terminal.ts";
 
 const COMMANDS =
   "repl proxy run acp mcp pi-shim install uninstall models login logout status sessions logs usage ps stop doctor completion".split(
@@ -19,6 +20,13 @@ test("--version prints the version", async () => {
 
 test("without a command and without a terminal, it shows the help", async () => {
   expect(await run()).toEqual(await run("--help"));
+});
+
+test("at a terminal, a flag before a command's name spends no prompt on that name", async () => {
+  using box = sandbox();
+  await using pty = new Pty([await binary(), "--json", "ps"], { env: box.env, cwd: box.workspace });
+  await pty.sees("Flags follow their command");
+  expect(await pty.child.exited).toBe(2);
 });
 
 test("the help lists every command, without colour on a pipe", async () => {
@@ -40,6 +48,8 @@ test.concurrent.each(COMMANDS)("%s has help, and refuses an unknown flag", async
 test.each([
   [["prxy"], "Did you mean proxy?"],
   [["--json", "hi"], "Flags follow their command"],
+  [["fix the bug"], "cursorx -p"],
+  [["--detach", "--no-save", "hi"], "not both"],
   [["-c"], "There is no session to continue"],
   [["help", "prxy"], "Did you mean proxy?"],
   [["repl", "--modle", "x", "hi"], "Did you mean --model?"],

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { readSchema } from "../../src/repl/schema-flag.ts";
+import { readSchema } from "../../src/commands/repl-values.ts";
 import { binary, cursorx } from "../support/binary.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
@@ -14,6 +14,8 @@ describe("--schema", () => {
     { name: "answer", strict: true, schema: SCHEMA },
     { type: "json_schema", name: "answer", schema: SCHEMA },
     { type: "json_schema", json_schema: { name: "answer", schema: SCHEMA } },
+    { format: { type: "json_schema", name: "answer", schema: SCHEMA } },
+    { type: "object", name: "answer", schema: SCHEMA },
   ])("unwraps %j", async (wrapped) => {
     expect(await readSchema(JSON.stringify(wrapped), {})).toEqual(SCHEMA);
   });
@@ -23,11 +25,22 @@ describe("--schema", () => {
     '{"title": "A bug", "line": 3}',
     '{"name": "answer", "schema": {"n": 1}}',
     '{"$defs": {"a": {"type": "null"}}}',
+    '{"items": [{"name": "a"}], "total": 1}',
+    '{"properties": {"colour": "red"}}',
+    '{"anyOf": [{"description": "An answer"}]}',
   ])("refuses %s, which checks nothing", async (schema) => {
     await expect(readSchema(schema, {})).rejects.toMatchObject({
       code: "usage",
       message: expect.stringContaining("checks"),
     });
+  });
+
+  test.each([
+    '{"properties": {"schema": {"type": "string"}}}',
+    '{"additionalProperties": false}',
+    '// Dates\n{"items": {"type": "string", "format": "date"}}',
+  ])("takes %j as it is", async (schema) => {
+    expect(await readSchema(schema, {})).toEqual(JSON.parse(schema.slice(schema.indexOf("{"))));
   });
 
   test("checks the answer against a file with comments, or the JSON itself", async () => {

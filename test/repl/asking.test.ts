@@ -12,8 +12,8 @@ function asking() {
   const input = Object.assign(new PassThrough(), { setRawMode() {} });
   const keyboard = new Keyboard(input, window);
   const asker = new Asker({ screen: new Screen(window), keyboard, style: styleOf(window, {}), env: {} }, () => {});
-  const ask = () =>
-    asker.hooks.onPermission({ kind: "shell", title: "rm a" }, { signal: new AbortController().signal });
+  const ask = (request) =>
+    asker.hooks.onPermission({ kind: "shell", title: "rm a", ...request }, { signal: new AbortController().signal });
   return { window, input, keyboard, ask };
 }
 
@@ -39,6 +39,14 @@ test("a key alone answers, and the rest of its word does not become the next pro
 
   input.emit("data", "es\rnext");
   expect(keyboard.backlog.map(({ text }) => text)).toEqual([..."next"]);
+});
+
+test("a command is shown with its line ends, which its title lacks", async () => {
+  const { window, input, ask } = asking();
+  const allowed = ask({ title: "`echo # note rm a`", call: { arguments: { command: "echo # note\nrm a" } } });
+  await until(() => window.text.includes("y yes"));
+  input.emit("data", "n\r");
+  expect([await allowed, window.text]).toEqual([false, expect.stringContaining("`echo # note\n  rm a`")]);
 });
 
 test("the first key of a sentence is no answer", async () => {

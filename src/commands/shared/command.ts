@@ -35,6 +35,8 @@ export interface Command<F extends Flags = Flags> {
     /** What a shell offers after the `earlier` operands. */
     complete?(earlier: string[], env: Env): readonly string[] | Promise<readonly string[]>;
   };
+  /** The lines that end its help. */
+  details?: string[];
   /** Resolves to the exit code. A `CursorxError` that it throws is printed and mapped to one. */
   run(input: { flags: FlagValues<F>; operands: string[]; env: Env }): Promise<number>;
   /** Reports a failure in the command's own format, a bad flag included. False leaves it to the usual message. */
@@ -76,7 +78,7 @@ export function parseArguments(command: Command, given: string[]): { flags: Flag
       const known = Object.keys(options).map((name) => `--${name}`);
       throw new CursorxError("usage", `Unknown flag ${token.rawName}.`, { hint: didYouMean(token.rawName, known) });
     }
-    const fault = faultOf(options[token.name]!, token.value, token.inlineValue);
+    const fault = findFault(options[token.name]!, token.value, token.inlineValue);
     if (fault) throw new CursorxError("usage", `${token.rawName} ${fault}.`);
   }
   if (!command.operands && positionals.length > 0) {
@@ -114,7 +116,7 @@ export function unknownWord(noun: string, typed: string, known: readonly string[
   return new CursorxError("usage", `Unknown ${noun} ${JSON.stringify(typed)}.`, { hint: didYouMean(typed, known) });
 }
 
-function faultOf(flag: Flag, value: string | undefined, inline: boolean | undefined): string | undefined {
+function findFault(flag: Flag, value: string | undefined, inline: boolean | undefined): string | undefined {
   if (flag.type === "boolean") return value === undefined ? undefined : "takes no value";
   if (!value || (!inline && /^-\D/.test(value))) return "needs a value";
   if (flag.options && !flag.options.includes(value)) {

@@ -6,12 +6,26 @@ import { checkRules } from "../../cursor/permission-rules.ts";
 import type { FlagValues } from "./command.ts";
 
 export const CONVERSATION_FLAGS = {
-  model: { type: "string", short: "m", valueHint: "id", description: "A model from `cursorx models`" },
-  mode: { type: "string", options: MODES, description: "Cursor's mode" },
-  approve: { type: "string", options: APPROVALS, description: "How to answer Cursor's permission requests" },
-  allow: { type: "string", multiple: true, valueHint: "rule", description: "Allow, as in Shell(git); may be repeated" },
-  deny: { type: "string", multiple: true, valueHint: "rule", description: "Deny, as in Write(**); may be repeated" },
-  "read-only": { type: "boolean", description: "No write and no shell, whatever --approve says" },
+  model: { type: "string", short: "m", valueHint: "id", description: "Use this model from `cursorx models`" },
+  mode: { type: "string", options: MODES, description: "Let Cursor work, only plan, or only answer" },
+  approve: {
+    type: "string",
+    options: APPROVALS,
+    description: "Ask about Cursor's permission requests, or allow all or none",
+  },
+  allow: {
+    type: "string",
+    multiple: true,
+    valueHint: "rule",
+    description: "Allow a call without asking, as in Shell(git) (repeatable)",
+  },
+  deny: {
+    type: "string",
+    multiple: true,
+    valueHint: "rule",
+    description: "Forbid a call, as in Read(.env) (repeatable)",
+  },
+  "read-only": { type: "boolean", description: "Forbid writes and commands, whatever --approve says" },
   trust: { type: "boolean", description: "Let Cursor run the project's own hooks" },
 } as const;
 

@@ -4,8 +4,12 @@ import type { FlagValues } from "./command.ts";
 
 /** The flags of every command that holds conversations. */
 export const CURSOR_FLAGS = {
-  backend: { type: "string", options: ["acp", "print"], description: "How to drive the Cursor CLI" },
-  record: { type: "string", valueHint: "file", description: "Write the traffic with Cursor, without credentials" },
+  backend: {
+    type: "string",
+    options: ["acp", "print"],
+    description: "Drive the Cursor CLI over ACP, or through its print mode",
+  },
+  record: { type: "string", valueHint: "file", description: "Record the traffic with Cursor, without credentials" },
   replay: { type: "string", valueHint: "file", description: "Play a recording in place of Cursor" },
 } as const;
 
@@ -13,9 +17,13 @@ export const BUDGET_FLAGS = {
   "max-prompts-per-hour": {
     type: "string",
     valueHint: "n",
-    description: "Across all cursorx processes; 0 is no limit",
+    description: "Limit the prompts of all cursorx processes (0: no limit)",
   },
-  "max-tool-calls": { type: "string", valueHint: "n", description: "For one message; 0 is no limit" },
+  "max-tool-calls": {
+    type: "string",
+    valueHint: "n",
+    description: "Limit the tool calls for one message (0: no limit)",
+  },
 } as const;
 
 export type CursorFlags = FlagValues<typeof CURSOR_FLAGS & typeof BUDGET_FLAGS> &

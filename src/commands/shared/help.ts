@@ -14,13 +14,14 @@ export function overview(commands: Record<string, { description: string }>): Pro
   return render({ meta: PROGRAM, subCommands });
 }
 
-export function usage(name: string, description: string, { flags, operands }: Command): Promise<string> {
+export async function usage(name: string, description: string, { flags, operands, details }: Command): Promise<string> {
   const args: ArgsDef = {};
   if (operands) args[operands.name] = { type: "positional", required: false, description: operands.description };
   for (const [flag, { type, description, short, valueHint, options }] of Object.entries(flags)) {
     args[flag] = { type, description, alias: short, valueHint: options?.join("|") ?? valueHint };
   }
-  return render({ meta: { name, description }, args }, { meta: PROGRAM });
+  const text = await render({ meta: { name, description }, args }, { meta: PROGRAM });
+  return [text, ...(details ?? [])].join("\n");
 }
 
 async function render(command: CommandDef, parent?: CommandDef): Promise<string> {

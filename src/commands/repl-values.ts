@@ -1,0 +1,106 @@
+/** Reading the values of `--schema`, `--instructions` and `--mcp-config`. */
+import * as v from "valibot";
+import { MCP_SERVER } from "../agent/options.ts";
+import { MAX_CONFIG_BYTES, parseConfig } from "../core/config-file.ts";
+import { CursorxError, messageOf } from "../core/errors.ts";
+import { readStrictText } from "../core/files.ts";
+import { type Env, expandHome, foldersOf } from "../core/folders.ts";
+import { SERVER_NAME } from "../cursor/prompts.ts";
+import type { McpServer } from "../cursor/session.ts";
+import type { JsonSchema } from "../engine/constraints.ts";
+import { isObject, objectOrEmpty } from "../wire/json.ts";
+
+const MAX_SCHEMA_BYTES = 2 ** 20;
+
+/** The keywords that can reject a value. JSON Schema passes over unknown ones, so an example would let all through. */
+const ASSERTIONS = [
+  "$ref $dynamicRef $recursiveRef not type enum const required dependencies dependentRequired",
+  "minProperties maxProperties contains minItems maxItems uniqueItems",
+  "minLength maxLength pattern minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
+].flatMap((group) => group.split(" "));
+/** These keywords hold a schema or a list of them, and reject only what those do. */
+const APPLICATORS = [
+  "allOf anyOf oneOf then else items prefixItems unevaluatedItems",
+  "additionalProperties unevaluatedProperties propertyNames",
+].flatMap((group) => group.split(" "));
+/** These hold a schema for each name. */
+const NAMED_APPLICATORS = ["properties", "patternProperties", "dependentSchemas"];
+
+/** As Cursor spells a variable, `${env:NAME}`, or as Claude Code does, `${NAME}` and `${NAME:-default}`. */
+const VARIABLE = /\$\{(?:env:)?(\w+)(?::-([^}]*))?\}/g;
+
+/** Takes a file's path or the JSON itself, with or without comments. */
+export async function readSchema(given: string, env: Env): Promise<JsonSchema> {
+  const isInline = /^\s*([{[]|\/[/*].*\{)/s.test(given);
+  const subject = isInline ? "the schema" : `the schema ${given}`;
+  let parsed: unknown;
+  try {
+    parsed = parseConfig(isInline ? given : await readStrictText(expandHome(given, env), MAX_SCHEMA_BYTES));
+    if (!isObject(parsed)) throw new Error("it is not a JSON object");
+  } catch (cause) {
+    throw unreadable(subject, cause);
+  }
+  const schema = unwrapSchema(parsed);
+  if (checksAnything(schema)) return schema;
+  throw new CursorxError("usage", `Any answer would fit ${subject}, since it has no keyword that checks anything.`, {
+    hint: 'Give a JSON Schema and not an example, as in {"type": "object", "required": ["title"]}.',
+  });
+}
+
+/** Takes the text itself, or `@` and the file that holds it. */
+export async function readInstructions(given: string, env: Env): Promise<string> {
+  if (!given.startsWith("@")) return given;
+  return readStrictText(expandHome(given.slice(1), env), MAX_CONFIG_BYTES).catch((cause: unknown) => {
+    throw unreadable(`the instructions in ${given.slice(1)}`, cause);
+  });
+}
+
+/** Reads a file in the form of Cursor's `mcp.json`. An error quotes no value, since one may be a key. */
+export async function readMcpConfig(file: string, env: Env, cwd: string): Promise<McpServer[]> {
+  const variables: Env = { ...env, workspaceFolder: cwd, userHome: foldersOf(env).home };
+  try {
+    const { mcpServers } = objectOrEmpty(parseConfig(await readStrictText(expandHome(file, env), MAX_CONFIG_BYTES)));
+    if (!isObject(mcpServers)) throw new Error('it has no object "mcpServers"');
+    return Object.entries(mcpServers).flatMap(([name, entry]) => {
+      const { type: _type, disabled, ...fields } = objectOrEmpty(entry);
+      if (disabled === true) return [];
+      const server = { ...(expandVariables(fields, variables) as object), name };
+      if (v.is(MCP_SERVER, server)) return server;
+      const forms = "only `url` and `headers`, or only `command`, `args` and `env`";
+      throw new Error(`the server ${JSON.stringify(name)} must have ${forms}, and not be named ${SERVER_NAME}`);
+    });
+  } catch (cause) {
+    throw unreadable(`the MCP servers in ${file}`, cause);
+  }
+}
+
+/** OpenAI's APIs take a schema as `{name, strict, schema}`, which may in turn lie in a request's format. */
+function unwrapSchema(outer: JsonSchema): JsonSchema {
+  const inner = outer.response_format ?? outer.format ?? outer.json_schema ?? outer.schema;
+  const { type: _type, ...rest } = outer;
+  return isObject(inner) && !checksAnything(rest) ? unwrapSchema(inner) : outer;
+}
+
+function checksAnything(schema: unknown): boolean {
+  if (!isObject(schema)) return schema === false;
+  const parts = [
+    ...APPLICATORS.flatMap((keyword) => schema[keyword]),
+    ...NAMED_APPLICATORS.flatMap((keyword) => Object.values(objectOrEmpty(schema[keyword]))),
+  ];
+  return ASSERTIONS.some((keyword) => Object.hasOwn(schema, keyword)) || parts.some(checksAnything);
+}
+
+function unreadable(subject: string, cause: unknown): CursorxError {
+  return new CursorxError("usage", `Cannot read ${subject}: ${messageOf(cause)}.`, { cause });
+}
+
+function expandVariables(value: unknown, variables: Env): unknown {
+  const expand = (_whole: string, name: string, fallback: string | undefined): string => {
+    const found = variables[name] ?? fallback;
+    if (typeof found !== "string") throw new Error(`the variable ${name} is not set`);
+    return found;
+  };
+  return JSON.parse(JSON.stringify(value), (_key, each: unknown) =>
+    typeof each === "string" ? each.replace(VARIABLE, expand) : each,
+  );
+}
