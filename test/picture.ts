@@ -1,11 +1,11 @@
-/** Draws `docs/repl.svg`: the screen of the compiled REPL after a short task, with the stand-in as Cursor. */
-import { join } from "node:path";
+/** Draws the README's pictures: the screens of the compiled binary, with the stand-in as Cursor. */
+import { dirname, join } from "node:path";
 import { ROOT } from "../scripts/compile.ts";
-import { binary } from "./support/binary.ts";
+import { binary, execute } from "./support/binary.ts";
 import { type ModelTurn, standIn } from "./support/stand-in/stand-in.ts";
 import { type Cell, type Pen, Pty } from "./support/terminal.ts";
 
-const COLUMNS = 84;
+const COLUMNS = 88;
 const [CELL_WIDTH, CELL_HEIGHT, MARGIN] = [8.4, 18, 20];
 const FONTS = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace";
 const [BACKGROUND, FOREGROUND] = ["#15181e", "#dde2ea"];
@@ -34,16 +34,44 @@ const ANSWER = `**Fixed.** \`slug()\` split only at spaces, so punctuation ended
 | Hello, World! | \`hello,-world!\` | \`hello-world\` |
 `;
 
-async function model(turn: ModelTurn): Promise<void> {
+/** What each model puts in place of `split(" ")`, and then says. */
+const ATTEMPTS: Record<string, [code: string, answer: string]> = {
+  "composer-2.5": ['replace(/[^\\w ]/g, "").trim().split(/ +/)', "The tests pass. Punctuation is removed first."],
+  "gpt-5.5": ["match(/[a-z0-9]+/g) ?? []", "The tests pass. A slug now keeps only letters and digits."],
+  "claude-opus-5-5": ["split(/\\W+/).filter(Boolean)", "The tests pass. Empty words are dropped."],
+};
+
+const COMMANDS = [
+  `for m in composer-2.5 gpt-5.5 claude-opus-5-5; do
+    cursorx -p --detach --worktree -m $m -s $m --allow 'Shell(npm:test)' "Fix slug()"
+  done`,
+  "cursorx sessions wait composer-2.5 gpt-5.5 claude-opus-5-5",
+  "cursorx sessions diff gpt-5.5 --all",
+  "cursorx sessions apply gpt-5.5",
+  "cursorx sessions",
+];
+
+async function attempt(turn: ModelTurn): Promise<void> {
+  const [code, answer] = ATTEMPTS[turn.model.id]!;
+  await turn.edit("src/slug.js", 'split(" ")', code);
+  await runTests(turn);
+  await turn.say(answer);
+}
+
+async function fix(turn: ModelTurn): Promise<void> {
   await turn.read("src/slug.js");
   await turn.edit("src/slug.js", 'split(" ")', "match(/[a-z0-9]+/g) ?? []");
-  const { ok, text } = await turn.shell("npm test --silent");
-  if (!ok) throw new Error(`The project's test failed: ${text}`);
+  await runTests(turn);
   await turn.say(ANSWER);
 }
 
+async function runTests(turn: ModelTurn): Promise<void> {
+  const { text } = await turn.shell("npm test --silent");
+  if (!text.includes("2 tests passed")) throw new Error(`The project's test failed: ${text}`);
+}
+
 async function screenAfterTask(): Promise<readonly Cell[][]> {
-  await using cli = standIn({ model });
+  await using cli = standIn({ model: fix });
   for (const [name, text] of Object.entries(PROJECT)) await Bun.write(join(cli.workspace, name), text);
   const argv = [await binary(), "repl", "--model", "composer-2.5", "--session", "slugs"];
   const env = { ...cli.env, PATH: process.env.PATH, npm_config_update_notifier: "false" };
@@ -56,11 +84,29 @@ async function screenAfterTask(): Promise<readonly Cell[][]> {
   return structuredClone(pty.screen.cells.slice(0, pty.screen.row + 1));
 }
 
-function svgOf(rows: readonly Cell[][]): string {
+async function screenAfterAttempts(): Promise<readonly Cell[][]> {
+  await using cli = standIn({ model: attempt });
+  const cwd = join(cli.home, "slugs");
+  for (const [name, text] of Object.entries(PROJECT)) await Bun.write(join(cwd, name), text);
+  const PATH = `${dirname(await binary())}:${process.env.PATH}`;
+  const env = { ...cli.env, PATH, npm_config_update_notifier: "false", PS1: "\x1b[36m$\x1b[0m ", PS2: "" };
+  const commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm Start";
+  await execute(["sh", "-c", commit], { env, cwd });
+  await using pty = new Pty(["sh"], { env, cwd, columns: COLUMNS, rows: 50 });
+  const seesPrompt = (count: number): Promise<void> => pty.sees(new RegExp(`^(\\$[^]*\\n){${count}}\\$$`));
+  for (const [index, command] of COMMANDS.entries()) {
+    await seesPrompt(index);
+    pty.type(`${command}\r`);
+  }
+  await seesPrompt(COMMANDS.length);
+  return structuredClone(pty.screen.cells.slice(0, pty.screen.row));
+}
+
+function svgOf(rows: readonly Cell[][], title: string): string {
   const [width, height] = [Math.ceil(COLUMNS * CELL_WIDTH) + 2 * MARGIN, rows.length * CELL_HEIGHT + 2 * MARGIN];
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}">`,
-    "<title>The cursorx REPL reads a file, edits it, runs the tests and answers</title>",
+    `<title>${title}</title>`,
     `<rect width="100%" height="100%" rx="8" fill="${BACKGROUND}"/>`,
     `<g font-family="${FONTS}" font-size="14" fill="${FOREGROUND}">`,
     ...rows.flatMap((cells, row) => wordsOf(cells).map((word) => textElement(word, row))),
@@ -95,5 +141,12 @@ function lookOf({ color, bold, dim }: Pen): string {
   return attributes.filter(Boolean).join("");
 }
 
-await Bun.write(join(ROOT, "docs", "repl.svg"), svgOf(await screenAfterTask()));
-console.log("Wrote docs/repl.svg");
+const PICTURES = [
+  ["docs/repl.svg", screenAfterTask, "The cursorx REPL reads a file, edits it, runs the tests and answers"],
+  ["docs/tasks.svg", screenAfterAttempts, "Three models try one task, and one of the attempts is applied"],
+] as const;
+
+for (const [file, screen, title] of PICTURES) {
+  await Bun.write(join(ROOT, file), svgOf(await screen(), title));
+  console.log(`Wrote ${file}`);
+}

@@ -23,10 +23,10 @@ const NARROWEST = 50;
 
 export default defineCommand({
   flags: {
-    live: { type: "boolean", description: "Also test real turns, tools and deny rules, for a few small prompts" },
+    live: { type: "boolean", description: "Also test turns, tools and deny rules. This spends a few small prompts" },
     json: { type: "boolean", description: "Print a report without secrets, fit for a bug report" },
     backend: CURSOR_FLAGS.backend,
-    model: { type: "string", short: "m", valueHint: "id", description: "The model to test with" },
+    model: { type: "string", short: "m", valueHint: "id", description: "Test with this model" },
   },
   async run({ flags, env }) {
     const interruption = new AbortController();

@@ -5,7 +5,7 @@ import { type Host, HOST_NAMES } from "../setup/host-files.ts";
 export const ALL_HOSTS = Object.keys(HOST_NAMES) as Host[];
 
 export const LOCAL_FLAG = {
-  local: { type: "boolean", description: "In this project, not in your own folder" },
+  local: { type: "boolean", description: "Change this project's settings, and not your own" },
 } as const;
 
 export function namedHosts(operands: string[]): Host[] {

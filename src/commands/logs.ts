@@ -19,16 +19,21 @@ const OUTCOME_TONES: Partial<Record<JournalRow["outcome"], Tone>> = {
 
 export default defineCommand({
   flags: {
-    lines: { type: "string", short: "n", valueHint: "n", description: `How many (default: ${DEFAULT_ROWS})` },
-    follow: { type: "boolean", short: "f", description: "Go on, and show each prompt when its turn ends" },
-    host: { type: "string", valueHint: "host", description: "Only those of this host, such as pi or repl" },
+    lines: {
+      type: "string",
+      short: "n",
+      valueHint: "n",
+      description: `Show this many prompts (default: ${DEFAULT_ROWS})`,
+    },
+    follow: { type: "boolean", short: "f", description: "Keep running, and show each new prompt when its turn ends" },
+    host: { type: "string", valueHint: "host", description: "Show only this host's prompts, such as pi or repl" },
     conversation: {
       type: "string",
-      valueHint: "which",
-      description: "Only those of this conversation: its id, or the start of that",
+      valueHint: "prefix",
+      description: "Show only the conversation whose id begins like this",
     },
-    failed: { type: "boolean", description: "Only those that failed" },
-    json: { type: "boolean", description: "Print one row a line, as JSON" },
+    failed: { type: "boolean", description: "Show only the prompts that failed" },
+    json: { type: "boolean", description: "Print each prompt as a line of JSON" },
   },
 
   async run({ flags, env }) {

@@ -18,12 +18,24 @@ const DEFAULT_PORT = 32125;
 
 export default defineCommand({
   flags: {
-    port: { type: "string", valueHint: "n", description: `The port on 127.0.0.1 (default: ${DEFAULT_PORT})` },
-    cwd: { type: "string", valueHint: "dir", description: "The workspace of a request that names none" },
-    model: { type: "string", short: "m", valueHint: "id", description: "The model of a request that names none" },
-    tools: { type: "string", options: ["host", "cursor"], description: "Who runs the tools (default: host)" },
-    approve: { type: "string", options: ["ask", "all", "none"], description: "What Cursor's own tools may do" },
-    managed: { type: "boolean", description: "For a parent process: print the address as JSON, and end with stdin" },
+    port: {
+      type: "string",
+      valueHint: "n",
+      description: `Listen on this port of 127.0.0.1 (default: ${DEFAULT_PORT})`,
+    },
+    cwd: { type: "string", valueHint: "dir", description: "Work in this directory, unless a request names one" },
+    model: { type: "string", short: "m", valueHint: "id", description: "Use this model, unless a request names one" },
+    tools: {
+      type: "string",
+      options: ["host", "cursor"],
+      description: "Use the client's tools (host, the default) or Cursor's own",
+    },
+    approve: {
+      type: "string",
+      options: ["ask", "all", "none"],
+      description: "Allow all or none of Cursor's permission requests",
+    },
+    managed: { type: "boolean", description: "Print the address as JSON, and exit when stdin closes" },
     ...BUDGET_FLAGS,
     ...CURSOR_FLAGS,
   },

@@ -1,7 +1,6 @@
-import { sep } from "node:path";
 import { type RunningEntry, surveyRunning } from "../control/requests.ts";
 import { foldersOf } from "../core/folders.ts";
-import { jsonText, timeOf } from "../terminal/format.ts";
+import { jsonText, shortenHome, timeOf } from "../terminal/format.ts";
 import { print } from "../terminal/output.ts";
 import { type Style, styleOf } from "../terminal/style.ts";
 import { ID_CUT, MODEL_CUT, Table } from "../terminal/table.ts";
@@ -33,13 +32,11 @@ export default defineCommand({
 
 export function runningTable(entries: RunningEntry[], home: string, style: Style): string[] {
   const now = Date.now();
-  const short = (path: string): string =>
-    `${path}${sep}`.startsWith(home + sep) ? `~${path.slice(home.length)}` : path;
   return new Table<RunningEntry>(
     [
       { heading: "ID", ...ID_CUT, text: ({ id }) => id },
       { heading: "HOST", text: ({ host }) => host },
-      { heading: "DIRECTORY", minWidth: 24, folds: true, text: ({ cwd }) => short(cwd) },
+      { heading: "DIRECTORY", minWidth: 24, folds: true, text: ({ cwd }) => shortenHome(cwd, home) },
       { heading: "MODEL", ...MODEL_CUT, text: ({ model }) => model },
       { heading: "STATE", text: ({ state }) => state },
       { heading: "AGE", numeric: true, text: ({ since }) => timeOf(Math.max(1000, now - since), 0) },

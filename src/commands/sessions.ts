@@ -2,7 +2,7 @@ import { isatty } from "node:tty";
 import { applySession, diffSession, listChanges, redoSession, undoSession } from "../agent/session-changes.ts";
 import { asArgument, formatTitle, SessionStore, type SessionSummary } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
-import { type Env, requireDirectory } from "../core/folders.ts";
+import { type Env, foldersOf, requireDirectory } from "../core/folders.ts";
 import { oneLine } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
 import { cancelled } from "../cursor/failures.ts";
@@ -96,7 +96,7 @@ async function list({ flags, store, env }: ActionInput): Promise<void> {
   for await (const summary of store.summaries(warnOf)) rows.push(await describeSession(store, summary));
   if (flags.json) await print([jsonText(rows, 2)]);
   else if (rows.length === 0) log.info("There are no saved sessions.");
-  else await print(sessionLines(rows, styleOf(process.stdout, env), true));
+  else await print(sessionLines(rows, styleOf(process.stdout, env), foldersOf(env).home));
 }
 
 /** A session that is removed meanwhile, or whose worktree is gone, is listed with what is known of it. */

@@ -41,8 +41,12 @@ const TOKENS = [
 
 export default defineCommand({
   flags: {
-    days: { type: "string", valueHint: "n", description: `How many days, today included (default: ${DEFAULT_DAYS})` },
-    json: { type: "boolean", description: "Print a list with a row for each day, host and model" },
+    days: {
+      type: "string",
+      valueHint: "n",
+      description: `Count this many days, today included (default: ${DEFAULT_DAYS})`,
+    },
+    json: { type: "boolean", description: "Print JSON, with a row for each day, host and model" },
   },
 
   async run({ flags, env }) {

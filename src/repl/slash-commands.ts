@@ -110,7 +110,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
       const sessions = await localSessions(controls);
       if (sessions.length === 0) return say(controls, "This directory has no saved sessions.");
       const more = sessions.length > LISTED_SESSIONS ? say(controls, "`cursorx sessions` lists the rest.") : [];
-      return [...sessionLines(sessions.slice(0, LISTED_SESSIONS), controls.terminal.style, false), ...more];
+      return [...sessionLines(sessions.slice(0, LISTED_SESSIONS), controls.terminal.style), ...more];
     },
   },
   resume: {
@@ -267,7 +267,7 @@ async function localSessions({ context: { store, spec }, terminal }: Controls): 
 async function pickSession(controls: Controls): Promise<string | undefined> {
   const others = (await localSessions(controls)).filter(({ name }) => name !== controls.conversation.id);
   if (others.length === 0) throw new CursorxError("usage", "This directory has no other session.");
-  const index = await controls.pick(sessionLines(others, controls.terminal.style, false));
+  const index = await controls.pick(sessionLines(others, controls.terminal.style));
   return index === undefined ? undefined : others[index]!.name;
 }
 

@@ -1,4 +1,5 @@
 /** How values are written for people, and for programs. */
+import { sep } from "node:path";
 import type { PromptTotals } from "../engine/journal-queries.ts";
 
 /** JSON leaves DEL and the C1 controls bare, and a terminal would obey them. */
@@ -36,4 +37,9 @@ export function totalsText({ prompts, warm, rebuilt, toolCalls, failures, usage 
       `by Cursor's count ${counted(usage.inputTokens, "token")} in and ${counted(usage.outputTokens, "token")} out`,
   ];
   return counts.filter(Boolean).join(", ");
+}
+
+/** Writes the start of a path in the home folder as `~`. */
+export function shortenHome(path: string, home: string): string {
+  return `${path}${sep}`.startsWith(home + sep) ? `~${path.slice(home.length)}` : path;
 }

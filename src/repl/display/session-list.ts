@@ -2,7 +2,7 @@ import type { SessionSummary } from "../../agent/session-store.ts";
 import type { CursorxError } from "../../core/errors.ts";
 import { oneLine } from "../../core/printable.ts";
 import type { TaskState } from "../../tasks/status.ts";
-import { counted } from "../../terminal/format.ts";
+import { counted, shortenHome } from "../../terminal/format.ts";
 import { clipped, type Style } from "../../terminal/style.ts";
 import { aligned } from "../../terminal/table.ts";
 
@@ -23,8 +23,8 @@ export interface SessionRow extends SessionSummary {
   applied?: boolean;
 }
 
-/** One aligned line for each session, its name first. A column that no session fills is left out. */
-export function sessionLines(sessions: SessionRow[], style: Style, withDirectory: boolean): string[] {
+/** One aligned line for each session, its name first. With `home`, it also has the directory. Empty columns are left out. */
+export function sessionLines(sessions: SessionRow[], style: Style, home?: string): string[] {
   const rows = sessions.map((session) => {
     const { name, state = "", updatedAt, turns, cwd, title, activity, error } = session;
     const news = activity ?? (state === "failed" ? error?.message : undefined);
@@ -34,7 +34,7 @@ export function sessionLines(sessions: SessionRow[], style: Style, withDirectory
       age(updatedAt),
       counted(turns, "turn"),
       describeChanges(session),
-      withDirectory ? cwd : "",
+      home === undefined ? "" : shortenHome(cwd, home),
       news ?? title,
     ].map(oneLine);
   });
