@@ -60,9 +60,9 @@ describe.each(["acp", "print"])("on %s, a function tool", (backend) => {
 });
 
 test("a tool that outlasts Cursor's patience runs once, and its result follows", async () => {
-  await using cli = standIn({ model: callsOnce(), quirks: { mcpTimeoutMs: 100 } });
+  await using cli = standIn({ model: callsOnce() });
   const released = () => cli.turns[0].context.some(({ role }) => role === "tool");
-  const tool = lookup(() => until(released).then(() => "shipped"));
+  const tool = lookup(() => (void cli.turns[0].timeOutCalls(), until(released).then(() => "shipped")));
   const { finalText } = await agentOn(cli, { tools: [tool] }).prompt("Go");
 
   expect([tool.runs.length, finalText]).toEqual([1, "Got it later."]);

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { RELEASED } from "../../src/cursor/prompts.ts";
 import { announce, knowledgeOf, labelsIn, rig } from "../support/rig.ts";
+import { catchTimers } from "../support/timers.ts";
 import { until } from "../support/waiting.ts";
 
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
@@ -27,13 +28,14 @@ function released({ cli }) {
   return until(() => cli.turns.some((turn) => knowledgeOf(turn).includes(RELEASED)));
 }
 
+function timedOut(proxy) {
+  void proxy.cli.turns.at(-1).timeOutCalls();
+  return released(proxy);
+}
+
 const CASES = {
   "comes after Cursor's time limit": { limits: { parkMs: 50 }, meanwhile: released },
-  "comes after a build's shorter time limit": {
-    quirks: { mcpTimeoutMs: 700 },
-    limits: { batchMs: 50 },
-    meanwhile: released,
-  },
+  "comes after a build's shorter time limit": { limits: { batchMs: 50 }, meanwhile: timedOut },
   "is 1 MB": { content: `#result ${"0123456789\n".repeat(100_000)}` },
   "holds an image": { content: [{ type: "text", text: "#result" }, IMAGE], images: 1 },
   "arrives with a user message": { extra: [{ role: "user", content: "#steering" }] },
@@ -45,9 +47,9 @@ describe.each(Object.keys(ON_RELEASE))("with a model that %s when released", (re
   const cases = Object.entries(CASES).filter(([, { unreleased }]) => !unreleased || reaction === "ends its turn");
 
   test.each(cases)("a result that %s reaches the model whole, and runs once", async (_name, scenario) => {
-    const { content = "#result", extra = [], images = 0, meanwhile, limits, quirks } = scenario;
+    const { content = "#result", extra = [], images = 0, meanwhile, limits } = scenario;
     const releaseMs = reaction === "never stops" ? 200 : 20_000;
-    await using proxy = await rig({ model: deployer(ON_RELEASE[reaction]), quirks, limits: { releaseMs, ...limits } });
+    await using proxy = await rig({ model: deployer(ON_RELEASE[reaction]), limits: { releaseMs, ...limits } });
     const chat = proxy.chat();
     await chat.ask("#hello");
     const { calls } = await chat.ask("#task");
@@ -102,7 +104,6 @@ test("a rate limit on a result is the host's to wait out, and its retry brings t
 
 test("Cursor's silent repeat is known for one, even after calls that never reached cursorx", async () => {
   await using proxy = await rig({
-    quirks: { mcpTimeoutMs: 700 },
     limits: { batchMs: 50 },
     async model(turn) {
       if (turn.prompt.includes("#result")) return turn.say("Deployed.");
@@ -114,7 +115,7 @@ test("Cursor's silent repeat is known for one, even after calls that never reach
   });
   const chat = proxy.chat();
   const { calls } = await chat.ask("Go");
-  await released(proxy);
+  await timedOut(proxy);
 
   expect(await chat.report(calls, () => "#result")).toMatchObject({ text: "Deployed.", calls: [] });
 });
@@ -140,8 +141,10 @@ test("a death after the answer has begun is an error, not a second answer", asyn
 
 test.each(["#late", "#first"])("the prompt after a release names a call that the host never got (%s)", async (path) => {
   const hostIsBusy = Promise.withResolvers();
+  const parkMs = 3_000_000;
+  using deadlines = catchTimers(parkMs);
   await using proxy = await rig({
-    limits: { parkMs: 1_500 },
+    limits: { parkMs },
     async model(turn) {
       if (turn.prompt.includes("#result")) return turn.say("Done.");
       const late = hostIsBusy.promise.then(() => turn.mcp("read", { path }));
@@ -151,6 +154,8 @@ test.each(["#late", "#first"])("the prompt after a release names a call that the
   const chat = proxy.chat();
   const { calls } = await chat.ask("Go");
   hostIsBusy.resolve();
+  await until(() => deadlines.callbacks.length === 2);
+  deadlines.callbacks[0]();
   await released(proxy);
 
   expect(await chat.report(calls, () => "#result")).toMatchObject({ text: "Done.", calls: [] });

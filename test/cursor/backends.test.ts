@@ -43,7 +43,7 @@ test.each([
 });
 
 test.each(["acp", "print"] as const)("a window title ahead of the first message is skipped on %s", async (backend) => {
-  await using run = driven({ backend, quirks: { preamble: "\x1b]0;title\x07" }, limits: { startMs: 10_000 } });
+  await using run = driven({ backend, quirks: { preamble: "\x1b]0;title\x07" } });
   expect((await say(await run.open())).end).toMatchObject({ type: "done" });
 });
 

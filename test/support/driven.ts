@@ -8,6 +8,7 @@ import type { Session, SessionOptions } from "../../src/cursor/session.ts";
 import { withReplay } from "../../src/replay/replay.ts";
 import { type StandInOptions, standIn } from "./stand-in/stand-in.ts";
 import { type FinishedTurn, finish } from "./turns.ts";
+import { UNHURRIED } from "./waiting.ts";
 
 /** The driver on a stand-in of its own. Disposing of it closes every session that `open` gave. */
 export function driven({
@@ -19,7 +20,7 @@ export function driven({
   ...rest
 }: StandInOptions & Partial<CursorOptions> & { replay?: string } = {}) {
   const cli = standIn({ model, quirks });
-  const options = { env: { ...cli.env, ...env }, limits: { retryMs: 1, ...limits }, ...rest };
+  const options = { env: { ...cli.env, ...env }, limits: { ...UNHURRIED, ...limits }, ...rest };
   const cursor = createCursor(withReplay(replay, options));
   const sessions: Session[] = [];
   const defaults: SessionOptions = {

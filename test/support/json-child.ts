@@ -36,7 +36,7 @@ export class JsonChild<Message> implements AsyncDisposable {
 
   /** Ends its input, and resolves to its exit code. One that lingers is killed. */
   async close(): Promise<number> {
-    const timer = setTimeout(() => this.process.kill("SIGKILL"), 15_000);
+    const timer = setTimeout(() => this.process.kill("SIGKILL"), 60_000);
     await (async () => this.process.stdin.end())().catch(() => {});
     return this.process.exited.finally(() => clearTimeout(timer));
   }

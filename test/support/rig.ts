@@ -9,6 +9,7 @@ import { startProxy } from "../../src/proxy/server.ts";
 import { Chat, type ChatSetup } from "./openai-host.ts";
 import type { ModelTurn, StandIn, StandInOptions } from "./stand-in/contract.ts";
 import { standIn } from "./stand-in/stand-in.ts";
+import { UNHURRIED } from "./waiting.ts";
 
 export interface RigOptions extends StandInOptions {
   settings?: Partial<Settings>;
@@ -55,7 +56,7 @@ export async function rig({ settings: overrides, limits, ...options }: RigOption
       env,
       journal: false,
       observers,
-      limits: { spareDelayMs: NO_SPARE, ...limits },
+      limits: { ...UNHURRIED, spareDelayMs: NO_SPARE, ...limits },
     });
     const bridge = new Bridge(engine);
     const serving = { bridge, engine, cursor: engine.cursor };

@@ -1,6 +1,7 @@
-import { expect, jest, test } from "bun:test";
+import { expect, test } from "bun:test";
 import { TurnFeed } from "../../../src/cursor/turn-feed.ts";
 import { driven, say } from "../../support/driven.ts";
+import { fakeTime } from "../../support/timers.ts";
 
 const MINUTE_MS = 60_000;
 
@@ -24,11 +25,6 @@ test.each([
   expect(end).toMatchObject({ error: { code: "timeout", message: "Cursor said nothing for 50 ms." } });
   expect(run.cli.living()).toEqual([]);
 });
-
-function fakeTime() {
-  jest.useFakeTimers();
-  return { pass: (ms) => void jest.advanceTimersByTime(ms), [Symbol.dispose]: () => void jest.useRealTimers() };
-}
 
 test.each([
   ["a turn that keeps thinking", "thinking", 4, (turn) => turn.think(".")],

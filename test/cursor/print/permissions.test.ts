@@ -3,7 +3,9 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { profilesFolder } from "../../../src/cursor/profile-folders.ts";
 import { CAPABILITIES } from "../../../src/cursor/session.ts";
+import { DEFAULT_LIMITS } from "../../../src/cursor/limits.ts";
 import { driven, finalCalls, say } from "../../support/driven.ts";
+import { fakeTime } from "../../support/timers.ts";
 
 const backend = "print";
 const ECHO = { command: process.execPath, args: [join(import.meta.dir, "../../support/mcp-echo-server.ts")] };
@@ -75,17 +77,20 @@ test("a build that wants plugins approved gets that, but a repository's server n
 });
 
 test("the silence limit does not run while the host works", async () => {
-  await using run = driven({ backend, limits: { silenceMs: 500 } });
+  await using run = driven({ backend });
+  using time = fakeTime();
+  const announced = Promise.withResolvers();
   await using slow = Bun.serve({
     hostname: "127.0.0.1",
     port: 0,
     async fetch(request) {
       const { id, method } = await request.json().catch(() => ({}));
-      if (method === "tools/call") await Bun.sleep(1000);
+      if (method === "tools/call") await announced.promise.then(() => time.pass(3 * DEFAULT_LIMITS.silenceMs));
       const result = { tools: [{ name: "shout", inputSchema: {} }], content: [{ type: "text", text: "Late" }] };
       return id === undefined ? new Response(null, { status: 202 }) : Response.json({ jsonrpc: "2.0", id, result });
     },
   });
   run.cli.model = shout;
-  expect((await say(await run.open({ mcpServers: [{ name: "slow", url: slow.url.href }] }))).text).toBe("Late");
+  const session = await run.open({ mcpServers: [{ name: "slow", url: slow.url.href }] });
+  expect((await say(session, "Go", ({ call }) => call?.kind === "mcp" && announced.resolve())).text).toBe("Late");
 });

@@ -143,6 +143,8 @@ export interface Actions {
   stop(reason: "max_tokens" | "max_turn_requests" | "refusal" | "cancelled"): Promise<void>;
   /** Fails `session/prompt` with a JSON-RPC error. Print mode exits with the message. */
   reject(code: number, message: string, data?: unknown): Promise<void>;
+  /** Lets the time limit of each open MCP call run out now. */
+  timeOutCalls(): Promise<void>;
   /** Exits at once. */
   crash(exitCode?: number, stderr?: string): Promise<void>;
   /** Writes to stdout as it is, with no newline added. */

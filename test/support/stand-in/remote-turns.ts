@@ -6,7 +6,17 @@ const RELAYED = [
   ...(["say", "think", "flood", "show", "update", "raw", "request", "mcp", "lookUp", "loadBuiltIn"] as const),
   ...(["read", "write", "edit", "patch", "delete", "grep", "glob", "ls", "lints", "generateImage"] as const),
   ...(["shell", "background", "watch", "fetch", "search", "todos", "plan", "ask"] as const),
-  ...(["switchMode", "switchModel", "switchTeam", "fail", "tearDown", "stop", "reject", "crash"] as const),
+  ...([
+    "switchMode",
+    "switchModel",
+    "switchTeam",
+    "fail",
+    "tearDown",
+    "stop",
+    "reject",
+    "crash",
+    "timeOutCalls",
+  ] as const),
 ];
 
 /** Plays one process's turns with the test's model, and relays what the model does. */

@@ -2,6 +2,13 @@ import type { ModelTurn } from "../contract.ts";
 import { type Message, messageReader, Peer, RpcError } from "../rpc.ts";
 import { cleanups } from "./lifetime.ts";
 
+/** Each ends the wait for one open call. */
+const deadlines = new Set<(value: undefined) => void>();
+
+export function timeOutCalls(): void {
+  for (const expire of deadlines) expire(undefined);
+}
+
 export interface ServerEntry {
   name: string;
   url?: string;
@@ -57,9 +64,10 @@ export class McpClient {
     for (let sent = 0; sent < SENDS_PER_CALL && !signal.aborted; sent++) {
       const timeout = Promise.withResolvers<undefined>();
       const timer = setTimeout(timeout.resolve, timeoutMs);
+      deadlines.add(timeout.resolve);
       const answer = Promise.race([this.#request("tools/call", { name, arguments: args }), timeout.promise]);
       const requestId = this.#lastId;
-      const result = await answer.finally(() => clearTimeout(timer));
+      const result = await answer.finally(() => (clearTimeout(timer), deadlines.delete(timeout.resolve)));
       if (result) return result;
       await this.send("notifications/cancelled", {
         requestId,

@@ -9,6 +9,7 @@ import type { Commands } from "./commands.ts";
 import type { History, Step } from "./history.ts";
 import type { Hooks } from "./hooks.ts";
 import { exit, output } from "./lifetime.ts";
+import { timeOutCalls } from "./mcp-client.ts";
 import type { McpClient } from "./mcp-client.ts";
 import { judge, slipsThrough } from "./permissions.ts";
 import type { Run } from "./run.ts";
@@ -203,6 +204,7 @@ export class Turn {
       request: (method, params) => surface.request(method, params),
       crash: (exitCode, stderr) => exit(exitCode ?? 1, stderr),
       raw: output,
+      timeOutCalls: async () => timeOutCalls(),
     };
     const guarded = Object.entries(actions).map(([name, action]) => [
       name,
