@@ -56,7 +56,8 @@ function conversing(proxy: Server, route: string, list: string): Trial {
     history.push({ role: "user", content: `Go, by ${route}` });
     const body = JSON.stringify({ model: "auto", stream: true, max_tokens: 1e6, [list]: history });
     const { stream, totalMs } = await postTo(route, proxy, body);
-    const deltas = eventsIn(stream).map((event) => (JSON.parse(event) as { delta?: string | { text?: string } }).delta);
+    const events = eventsIn(stream).filter((event) => event !== "[DONE]");
+    const deltas = events.map((event) => (JSON.parse(event) as { delta?: string | { text?: string } }).delta);
     const text = deltas.map((delta) => (typeof delta === "string" ? delta : delta?.text)).join("");
     history.push({ role: "assistant", content: text });
     return checked({ text, totalMs });
