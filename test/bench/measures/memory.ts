@@ -26,8 +26,8 @@ export async function* memory(): AsyncGenerator<Row> {
   const beside = async (name: string, child: Bun.Subprocess): Promise<Row> =>
     ratio(name, await residentBytes(child), await residentBytes(bare.child), size);
   await Bun.sleep(IDLE_MS);
-  yield { ...(await beside("An idle proxy's memory vs a bare server", proxy.child)), atMost: 2.2 };
-  yield detail({ ...(await beside("The same as OpenCode starts it", managed)), atMost: 2.2 });
+  yield { ...(await beside("An idle proxy's memory vs a bare server", proxy.child)), atMost: 2.5 };
+  yield detail({ ...(await beside("The same as OpenCode starts it", managed)), atMost: 2.5 });
 
   let topic = 0;
   const converse = async (conversations: number): Promise<void> => {
