@@ -7,7 +7,7 @@ import { effectiveCredentials } from "../cursor/credentials.ts";
 import type { Engine } from "../engine/engine.ts";
 import { HostConversation } from "./conversation.ts";
 import { bestMatch, differences, type KnownConversation, supersedes } from "./match.ts";
-import { launchOf, PreparedRequest } from "./prepared-request.ts";
+import { createLaunch, PreparedRequest } from "./prepared-request.ts";
 import type { ChatRequest, HostSetup } from "./request.ts";
 import { HostResponse } from "./response.ts";
 import { SessionIndex } from "./session-index.ts";
@@ -53,7 +53,7 @@ export class Bridge {
 
   /** Starts Cursor ahead of a host's first message. It sends no prompt, and leaves any failure for a request to meet. */
   warm(setup: HostSetup, { offersTools = !setup.builtIns } = {}): void {
-    const launch = launchOf(this.#withCredentials(setup), offersTools ? [] : undefined);
+    const launch = createLaunch(this.#withCredentials(setup), offersTools ? [] : undefined);
     if (!this.#closed) void this.#engine.spares.keep(launch, setup.host ?? "proxy");
   }
 
@@ -90,7 +90,7 @@ export class Bridge {
     await conversation.busy;
   }
 
-  /** Without an id, a request can fit a running conversation that only looks like its own, which was evicted. */
+  /** Whether the request's own conversation was evicted. Without an id, it can fit a running one that only looks alike. */
   async #belongsInIndex(request: PreparedRequest): Promise<boolean> {
     const same = request.chat.hostSession === undefined && bestMatch(this.#conversations, request).same;
     if (!same || differences(same.known, request) === 0) return false;
@@ -109,8 +109,8 @@ export class Bridge {
   }
 
   /**
-   * A host retries for as long as it is told that it may, and pays for the output each time. It may add to the
-   * history as it does, so under an id any next request counts as the retry.
+   * Makes a failure final when it comes twice, since a host retries for as long as it may, and each try costs a prompt.
+   * A host may add to the history as it retries, so under an id any next request counts as the retry.
    */
   #finalIfRepeated(end: TurnEnd, { chat, digests }: PreparedRequest): TurnEnd {
     const id = chat.kind === "turn" && chat.hostSession ? `${digests.scope} ${chat.hostSession}` : undefined;
@@ -126,7 +126,7 @@ export class Bridge {
     return final ? { type: "error", error: new CursorxError(code, message, { hint }) } : end;
   }
 
-  /** The index outlives this process, and the next may have another key in its environment. */
+  /** Names the key that is in force, since the index outlives this process and the next may have another. */
   #withCredentials<T extends HostSetup>(setup: T): T {
     return { ...setup, credentials: effectiveCredentials(this.#engine.env, setup.credentials) };
   }

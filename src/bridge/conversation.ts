@@ -9,15 +9,14 @@ import { Memory } from "../engine/memory.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
 import { failedWith, failure, isAnswered } from "../engine/prompt.ts";
 import type { Briefing, Request } from "../engine/request.ts";
-import { align, type KnownConversation } from "./match.ts";
+import { align, type KnownConversation, NOTHING_SEEN, type Seen, seenAfterReply, seenAfterRequest } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
 import type { ChatRequest } from "./request.ts";
 import type { HostResponse } from "./response.ts";
 import { type Route, route, type SentResponse } from "./route.ts";
-import { NOTHING_SEEN, type Seen, seenAfterReply, seenAfterRequest } from "./seen.ts";
 import type { SessionIndex } from "./session-index.ts";
 
-/** `over` never rejects. The turn has a state of its own, since a released one winds down during the next request. */
+/** What a conversation is doing. `over` never rejects. Cursor's turn has its own state, since it can outlast a request. */
 type RequestState =
   | { is: "none" }
   | { is: "answering"; digest: string; response: HostResponse; over: Promise<void> }
@@ -120,22 +119,22 @@ export class HostConversation {
   async #respond(asked: PreparedRequest, response: HostResponse): Promise<TurnEnd> {
     const session = this.#session;
     await this.#claim(asked);
+    // Aligning may renumber what the session knows, and the conversation keeps those numbers from here on.
     const [known, request] = align(this.known, asked);
     this.#seen = known.seen;
     Object.assign(session.memory.record, known.memory);
-    const state = { ...this.known, origin: this.#origin, lastSent: this.#lastSent, answered: this.#answered };
+    const state = { ...known, origin: this.#origin, lastSent: this.#lastSent, answered: this.#answered };
     const chosen = route(state, request);
     if (chosen.via === "repeat") return response.repeat(chosen.response);
 
     this.#answered = undefined;
     if (chosen.via === "new") this.#seen = NOTHING_SEEN;
     const end = response.settle(await deliver(session, this.#toEngine(request, chosen, response), response));
-    const { message, model, signal, countedTokens } = response;
-    session.memory.noteCount(countedTokens);
+    const { message, model, signal } = response;
     // The host goes on from the summary, with a history that this session does not hold.
     if (request.chat.kind === "summary" && isAnswered(end)) this.#lifetime = "oneRequest";
     if (session.inTurn) session.memory.record.emptySearches = response.takeEmptySearches();
-    // A response that is sent again shows no search.
+    // The response is kept for a host that sends its request again, unless it showed a search, which a copy would lack.
     if (model && isAnswered(end) && !(request.chat.webSearch && response.searched)) {
       // Asking a second time is how a user gets another answer, but never how tools get run again.
       const lasts = signal.aborted || message.calls.length > 0 || request.history.endsInToolRound;
@@ -157,7 +156,7 @@ export class HostConversation {
       ...{ launch, instructions, briefing, history, toolChoice, singleCall, json, servesCall, why },
       subagent: chat.subagent && !servesCall,
       ...(running && { ...withoutTools(running, launch), briefing: this.#briefing! }),
-      purpose: why === "resent" && chat.kind === "turn" ? "retry" : purposeOf(chat),
+      purpose: why === "resent" && chat.kind === "turn" ? "retry" : choosePurpose(chat),
       startsOver: via === "new",
       retriedBy: "host",
       changesSince: (earlier) => diffLines(earlier, instructions),
@@ -170,7 +169,7 @@ export class HostConversation {
       record: (end) => {
         const { reply, whole } = response.keptByHost(end);
         this.#seen = seenAfterReply(this.#seen, history, reply);
-        return { length: this.#seen.marks.length, whole };
+        return { length: this.#seen.marks.length, whole, countedTokens: response.countedTokens };
       },
     };
   }
@@ -190,7 +189,7 @@ export class HostConversation {
     } else if (why === "edited") this.#origin = why;
   }
 
-  /** Keeps the process if another request could use it. */
+  /** Retires the conversation, unless another request could use its process. */
   async #rest(): Promise<void> {
     const session = this.#session;
     if (this.#lifetime === "oneRequest" || !session.live || this.#seen.marks.length === 0) await this.#retire();
@@ -227,7 +226,7 @@ export class HostConversation {
     this.#session.rest(() => this.#evict());
   }
 
-  /** The entry says what the session knows, and outlasts even a kill of cursorx. */
+  /** Writes an entry to the index with what the session knows, so that it outlasts even a kill of cursorx. */
   #enterIndex(): void {
     const { copy: ref, failures, memory } = this.#session;
     if (this.#lifetime !== "stored" || (!ref && memory.record.alreadyRun.length === 0)) return;
@@ -238,7 +237,7 @@ export class HostConversation {
     );
   }
 
-  /** Gives the session up if another cursorx has taken it from the index. */
+  /** Takes its entry out of the index. If another cursorx has taken it first, the session is that one's, and is given up. */
   async #leaveIndex(): Promise<void> {
     const name = await this.#indexed;
     this.#indexed = undefined;
@@ -250,7 +249,7 @@ export class HostConversation {
   }
 }
 
-function purposeOf({ kind, purpose, subagent }: ChatRequest): PromptPurpose {
+function choosePurpose({ kind, purpose, subagent }: ChatRequest): PromptPurpose {
   return kind === "title" || kind === "summary" ? kind : (purpose ?? (subagent ? "subagent" : "user"));
 }
 

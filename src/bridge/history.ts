@@ -121,7 +121,7 @@ export class HostHistory implements History {
   marks(known: readonly Mark[]): Mark[] {
     return this.messages.map((message, index) => {
       const mark = known[index];
-      return mark && (mark.result || mark.digest === this.digests[index]) ? mark : markOf(message);
+      return mark && (mark.result || mark.digest === this.digests[index]) ? mark : createMark(message);
     });
   }
 
@@ -129,7 +129,7 @@ export class HostHistory implements History {
   marksWith(known: readonly Mark[], reply: AssistantMessage): Mark[] {
     if (isEmptyReply(reply)) return this.marks(known);
     const joined = merged([...this.messages.slice(this.replyIndex), reply]);
-    return [...this.marks(known).slice(0, this.replyIndex), markOf(joined)];
+    return [...this.marks(known).slice(0, this.replyIndex), createMark(joined)];
   }
 
   /** The messages from `start` on, each followed by its notes, after those earlier notes that are not `known`. */
@@ -198,11 +198,11 @@ function isShortened({ result }: Mark, message: ToolMessage): boolean {
 
 /** After a failed turn, a host may add the next prompt to the same message. */
 function hasGrown(mark: Mark, message: UserMessage): boolean {
-  let hash: number | bigint = Bun.hash(labelOf(message));
+  let hash: number | bigint = Bun.hash(hashPrefix(message));
   return message.content.some((part) => (hash = hashOfPart(hash, part)).toString(36) === mark.digest);
 }
 
-function markOf(message: Message): Mark {
+function createMark(message: Message): Mark {
   const digest = digestOfMessage(message);
   if (message.role === "user") return { digest };
   if (message.role === "tool") return { digest, result: { callId: message.callId, tokens: tokensOfMessage(message) } };
@@ -214,10 +214,10 @@ function markOf(message: Message): Mark {
 
 function digestOfMessage(message: Message): string {
   if (message.role === "assistant") return digestOfReply(message.text, message);
-  return message.content.reduce(hashOfPart, Bun.hash(labelOf(message))).toString(36);
+  return message.content.reduce(hashOfPart, Bun.hash(hashPrefix(message))).toString(36);
 }
 
-function labelOf(message: UserMessage | ToolMessage): string {
+function hashPrefix(message: UserMessage | ToolMessage): string {
   return message.role === "tool" ? `tool ${message.callId}` : `user ${message.name ?? ""}`;
 }
 

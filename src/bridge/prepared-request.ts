@@ -34,7 +34,7 @@ export class PreparedRequest {
     const { kind, cwd, credentials, model, instructions, toolChoice, singleCall, stop, json, maxOutputTokens } = chat;
     const tools = (this.tools = kind === "turn" ? chat.tools : []);
     this.history = new HostHistory(chat.messages);
-    this.launch = launchOf(
+    this.launch = createLaunch(
       kind === "turn" ? chat : { ...chat, builtIns: undefined },
       tools.length > 0 ? tools : undefined,
     );
@@ -70,7 +70,7 @@ export class PreparedRequest {
   }
 }
 
-export function launchOf(
+export function createLaunch(
   { cwd, credentials, model, builtIns, ephemeral, webSearch }: HostSetup,
   tools: Launch["tools"],
 ): Launch {
@@ -80,11 +80,11 @@ export function launchOf(
     model,
     ephemeral,
     tools,
-    policy: { ...policyOf(builtIns), ...(webSearch && { webSearch }) },
+    policy: { ...createPolicy(builtIns), ...(webSearch && { webSearch }) },
   };
 }
 
-function policyOf(builtIns: HostSetup["builtIns"]): Policy {
+function createPolicy(builtIns: HostSetup["builtIns"]): Policy {
   if (!builtIns || isSealed(builtIns)) return { fenced: CAPABILITIES, approve: "none" };
   // In a host, `none` promises no command at all, not even one that the user's rules allow.
   return builtIns.approve === "none"

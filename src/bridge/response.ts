@@ -12,7 +12,6 @@ import { CANCELLED, isAnswered } from "../engine/prompt.ts";
 import type { Leg, Recipient } from "../engine/request.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
 import type { SentResponse } from "./route.ts";
-import { StopFilter } from "./stop-filter.ts";
 import { isEmptySearch, steeringAfter } from "./tool-roles.ts";
 
 /** The answer to one request of the host. */
@@ -26,13 +25,13 @@ export class HostResponse implements Recipient {
     calls: [],
   };
   hasOutput = false;
-  /** Set by Cursor's first output. */
+  /** Whether Cursor has searched the web for this response. */
+  searched = false;
+  /** The model that answers, from Cursor's first output on. */
   model: AppliedModel | undefined;
   readonly #abort = new AbortController();
   /** The calls of Cursor's own tools that have ended since they were last looked at, in order. */
   readonly #builtInCalls: ToolCall[] = [];
-  /** Whether Cursor has searched the web for it. */
-  searched = false;
   /** How many more bytes of text the request allows. Below 0, the text was cut. */
   #room: number;
   /** Whether the host was sent any text. */
@@ -213,4 +212,45 @@ export class HostResponse implements Recipient {
   #count({ spend, ...sizes }: Usage): void {
     this.#usage = { ...sizes, spend: addSpend(this.#usage.spend, spend) };
   }
+}
+
+/** Ends a stream of text before the first stop sequence. It holds back only what may be the start of one. */
+export class StopFilter {
+  /** The sequence that was met. */
+  hit: string | undefined;
+  readonly #sequences: string[];
+  #held = "";
+
+  constructor(sequences: readonly string[]) {
+    this.#sequences = sequences.filter(Boolean);
+  }
+
+  /** Returns the text that can go on. */
+  push(delta: string): string {
+    const text = this.#held + delta;
+    // The first is the one that is complete first, so that it does not matter how the text was split.
+    const [first] = this.#sequences
+      .map((sequence) => ({ sequence, at: text.indexOf(sequence) }))
+      .filter(({ at }) => at >= 0)
+      .sort((a, b) => a.at + a.sequence.length - (b.at + b.sequence.length) || a.at - b.at);
+    const end =
+      first?.at ?? Math.min(text.length, ...this.#sequences.map((sequence) => findPartialMatch(sequence, text)));
+    this.hit = first?.sequence;
+    this.#held = first ? "" : text.slice(end);
+    return text.slice(0, end);
+  }
+
+  /** Returns what was held back, once no more text will come. */
+  flush(): string {
+    const held = this.#held;
+    this.#held = "";
+    return held;
+  }
+}
+
+/** Where the end of `text` begins to spell `sequence`, or the text's length. */
+function findPartialMatch(sequence: string, text: string): number {
+  let at = Math.max(0, text.length - sequence.length + 1);
+  while (at < text.length && !sequence.startsWith(text.slice(at))) at++;
+  return at;
 }

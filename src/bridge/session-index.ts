@@ -7,9 +7,8 @@ import { readText, writePrivate } from "../core/files.ts";
 import type { Cursor } from "../cursor/session.ts";
 import { MemoryRecord } from "../engine/memory.ts";
 import { digest } from "./history.ts";
-import { bestMatch } from "./match.ts";
+import { bestMatch, Seen } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
-import { Seen } from "./seen.ts";
 
 /** Marks the name of an entry that has had one exchange, as nearly all of a script's have. */
 const SHORT = "-short";
@@ -50,7 +49,7 @@ export class SessionIndex {
    */
   async put(entry: Omit<IndexEntry, "version" | "writer">, runsForMs = 0): Promise<string | undefined> {
     const { marks } = entry.seen;
-    const name = `${prefixOf(entry.scope, marks[0]?.digest)}${crypto.randomUUID()}${marks.length > 2 ? "" : SHORT}.json`;
+    const name = `${namePrefix(entry.scope, marks[0]?.digest)}${crypto.randomUUID()}${marks.length > 2 ? "" : SHORT}.json`;
     const stored: IndexEntry = { version: 3, writer: this.#writer, ...entry };
     try {
       await writePrivate(join(this.folder, name), JSON.stringify(stored));
@@ -67,7 +66,7 @@ export class SessionIndex {
     await this.prune();
   }
 
-  /** Every warm prompt waits for this, and a trip to the thread pool would take longer than the call. */
+  /** Takes an entry for this process alone, if nobody has. It is synchronous, since every warm prompt waits for it. */
   claim(name: string): boolean {
     try {
       unlinkSync(join(this.folder, name));
@@ -88,7 +87,7 @@ export class SessionIndex {
   async candidatesFor({ chat, digests, history }: PreparedRequest): Promise<{ name: string; known: IndexEntry }[]> {
     // A first message has a past only if Cursor's own tools ran for it before.
     if (!history.hasReplies && !chat.builtIns) return [];
-    const prefix = prefixOf(digests.scope, history.digests[0]);
+    const prefix = namePrefix(digests.scope, history.digests[0]);
     const found = [];
     for (const name of await this.#names()) {
       const known = name.startsWith(prefix) ? await this.#read(name) : undefined;
@@ -138,6 +137,6 @@ export class SessionIndex {
   }
 }
 
-function prefixOf(scope: string, opening: string | undefined): string {
+function namePrefix(scope: string, opening: string | undefined): string {
   return `${digest(`${scope} ${opening}`)}-`;
 }

@@ -97,7 +97,7 @@ export class Cli {
     const wait = { ms: this.limits.requestMs, task: "print its version", signal };
     try {
       const child = await spawnChild({ ...launch, command: [...command, "--version"] });
-      const { code, stdout } = await outputOf(child, "version", this.limits, wait);
+      const { code, stdout } = await collectOutput(child, "version", this.limits, wait);
       if (code !== 0) return "";
       return stdout.split("\n").find((line) => CURSOR_VERSION.test(line)) ?? stdout;
     } catch {
@@ -134,7 +134,7 @@ export class Cli {
     const [kind] = args;
     const child = await this.start({ kind, args, cwd: profile.workspace, profile, credentials, input: "" });
     const limit = { ms: this.limits.requestMs, task: `finish \`${kind}\``, ...wait };
-    const output = await outputOf(child, kind, this.limits, limit);
+    const output = await collectOutput(child, kind, this.limits, limit);
     return { ...output, stdout: child.redact(output.stdout) };
   }
 }
@@ -201,7 +201,7 @@ const RESULT_LINES: Record<string, RegExp> = {
 };
 
 /** Reads a short run to its end. One that had to be ended after its result counts as a success. */
-async function outputOf(
+async function collectOutput(
   child: Child,
   kind: string,
   { stopMs }: Limits,

@@ -153,18 +153,18 @@ export function coversPath(pattern: string, path: string, workspace: string, env
 
 /** Not the one of `node:path`, whose wildcards skip names that begin with a dot. */
 function matchesGlob(glob: string, text: string, ignoreCase: boolean): boolean {
-  return new RegExp(`^${sourceOf(glob.normalize())}$`, ignoreCase ? "is" : "s").test(text.normalize());
+  return new RegExp(`^${translateGlob(glob.normalize())}$`, ignoreCase ? "is" : "s").test(text.normalize());
 }
 
 /** The glob as the source of a regular expression. */
-function sourceOf(glob: string): string {
+function translateGlob(glob: string): string {
   return glob.replace(GLOB_TOKEN, (token) => {
     const wildcard = WILDCARDS.get(token);
     if (wildcard) return wildcard;
     if (token.length === 1) return token.replace(/[$()+.[\\\]^{|}]/, "\\$&");
-    if (token.startsWith("{")) return `(?:${token.slice(1, -1).split(",").map(sourceOf).join("|")})`;
+    if (token.startsWith("{")) return `(?:${token.slice(1, -1).split(",").map(translateGlob).join("|")})`;
     // A folder such as `[slug]` is as likely to be meant as a set of characters.
     const set = token.replace(/^\[!/, "[^").replace(/(.)-(.)/g, (range, from, to) => (from <= to ? range : ""));
-    return `(?:${set}|\\[${sourceOf(token.slice(1, -1))}\\])`;
+    return `(?:${set}|\\[${translateGlob(token.slice(1, -1))}\\])`;
   });
 }

@@ -46,11 +46,11 @@ const BROKE_OFF =
   "Your turn broke off here, through no choice of the user's, and their task is still open. What has run need not run again, but the last step may be half done, so the state is worth checking first. The user awaits the rest of the work and a whole final reply, without these tags.";
 
 export function noSuchTool(name: string, tools: readonly HostTool[]): string {
-  return `There is no tool ${JSON.stringify(name)}. The tools are: ${namesOf(tools.map((tool) => tool.name))}.`;
+  return `There is no tool ${JSON.stringify(name)}. The tools are: ${listNames(tools.map((tool) => tool.name))}.`;
 }
 
 export function notAllowedNow(allowed: readonly string[]): string {
-  return `Not run. ${choiceOf({ allowed })}`;
+  return `Not run. ${describeChoice({ allowed })}`;
 }
 
 /** Answers a call of a strict tool whose arguments do not fit its schema. */
@@ -230,7 +230,7 @@ function briefOnTools(prompt: Prompt, briefing: ToolBriefing): void {
   prompt.say(
     `The user's program offers these tools, through the MCP server "${SERVER_NAME}". Where its instructions name a tool, they mean one of these.`,
   );
-  prompt.quote("tools", namesOf(offered.map((tool) => tool.name)));
+  prompt.quote("tools", listNames(offered.map((tool) => tool.name)));
   const described = [...everyday, ...beyondLookUp(offered.filter((tool) => !everyday.includes(tool)))];
   if (described.length > 0) prompt.say("The tools that are described here in full need no look-up before a call.");
   for (const tool of described) describeTool(prompt, tool);
@@ -288,18 +288,18 @@ function instruct(prompt: Prompt, { instructions, changedLines, emptySearches = 
 }
 
 function constrain(prompt: Prompt, { toolChoice, json }: PromptUpdate): void {
-  if (toolChoice) prompt.say(choiceOf(toolChoice));
+  if (toolChoice) prompt.say(describeChoice(toolChoice));
   if (!json) return;
   const shape = json.schema ? "one JSON value that fits this schema" : "one JSON object";
   prompt.say(`This time the user's program parses your final answer, and can use only ${shape}, with no other text.`);
   if (json.schema) prompt.quote("schema", JSON.stringify(json.schema));
 }
 
-function choiceOf({ allowed, required }: NonNullable<PromptUpdate["toolChoice"]>): string {
+function describeChoice({ allowed, required }: NonNullable<PromptUpdate["toolChoice"]>): string {
   const opening = "As your next step, the user's program";
   if (allowed?.length === 0) return `${opening} takes only a reply in words, and runs no tool.`;
   const tools = allowed
-    ? `one of these tools of the MCP server "${SERVER_NAME}": ${namesOf(allowed)}`
+    ? `one of these tools of the MCP server "${SERVER_NAME}": ${listNames(allowed)}`
     : `a tool of the MCP server "${SERVER_NAME}"`;
   return required
     ? `${opening} takes only a call of ${tools}.`
@@ -329,7 +329,7 @@ function transcribe(prompt: Prompt, openCalls: readonly HostCall[], messages: re
   }
 }
 
-function namesOf(tools: readonly string[]): string {
+function listNames(tools: readonly string[]): string {
   return tools.map(listedName).join(", ");
 }
 

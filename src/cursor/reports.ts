@@ -33,7 +33,7 @@ export function tally(count: number, noun: keyof typeof PLURALS): string {
 }
 
 /** Why a call was refused, from the fields that Cursor may put it in. Its stock words for a plain no say nothing. */
-export function reasonIn(...places: unknown[]): { reason?: string } {
+export function findReason(...places: unknown[]): { reason?: string } {
   const texts = places.flatMap((place) => (isObject(place) ? [place.reason, place.error] : [place]));
   const reason = texts.map((text) => stringOr(text, "").trim()).find(Boolean);
   return reason && !/^user rejected\b/i.test(reason) ? { reason } : {};

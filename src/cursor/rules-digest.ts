@@ -19,32 +19,32 @@ const READ_AT_START = [
 /** Digests what a Cursor process takes from the user and the project at its start, and never looks at again. */
 export async function rulesDigest(env: Env, { cwd, policy }: Pick<SessionOptions, "cwd" | "policy">): Promise<string> {
   // Opening a session reports the failure.
-  const facts = await factsOf(env, isSealed(policy) ? undefined : cwd).catch(messageOf);
+  const facts = await gatherFacts(env, isSealed(policy) ? undefined : cwd).catch(messageOf);
   return hexDigest(JSON.stringify(facts));
 }
 
-async function factsOf(env: Env, project: string | undefined): Promise<unknown[]> {
+async function gatherFacts(env: Env, project: string | undefined): Promise<unknown[]> {
   // Cursor's own CLI rewrites the user's file with every choice of a model, so that one counts by its content.
   const { allow, deny, settings } = await readUserConfig(env, project);
   const { home } = foldersOf(env);
   const folders = [home, ...(project ? lineageOf(resolve(project)) : [])];
   const files = folders.flatMap((folder) => [
     ...READ_AT_START.map((name) => join(folder, name)),
-    ...filesIn(join(folder, ".cursor", "rules")),
+    ...listFiles(join(folder, ".cursor", "rules")),
   ]);
-  const stamps = [loginRecordFile(env), ...files].map(stampOf);
+  const stamps = [loginRecordFile(env), ...files].map(stampFile);
   const claudeFiles = folders.flatMap((folder) => CLAUDE_SETTINGS.map((name) => join(folder, name)));
-  const hooks = await Promise.all(claudeFiles.map((file) => readHooks(file).catch(() => stampOf(file))));
+  const hooks = await Promise.all(claudeFiles.map((file) => readHooks(file).catch(() => stampFile(file))));
   // Where the login is a file, a refreshed token rewrites it, so only its presence counts.
   const login = existsSync(join(env.APPDATA || env.XDG_CONFIG_HOME || join(home, ".config"), "cursor", "auth.json"));
   return [allow, deny, settings.approvalMode, settings.sandbox, settings.authInfo, login, stamps, hooks];
 }
 
-function filesIn(folder: string): string[] {
+function listFiles(folder: string): string[] {
   return realDirectory(folder) ? readdirSync(folder).map((name) => join(folder, name)) : [];
 }
 
-function stampOf(file: string): unknown {
+function stampFile(file: string): unknown {
   const stats = existsSync(file) && statSync(file);
   return stats && [file, stats.size, stats.mtimeMs];
 }

@@ -39,7 +39,7 @@ export async function untrustedHooks(env: Env, cwd: string): Promise<UntrustedHo
   const home = realDirectory(foldersOf(env).home);
   // The hooks in the home folder are the user's own.
   const theirs = folders.filter((folder) => folder !== home);
-  const files = (await Promise.all(theirs.map(hookFilesIn))).flat();
+  const files = (await Promise.all(theirs.map(findHookFiles))).flat();
   if (files.length === 0) return undefined;
   return (await isTrusted(env, cwd)) ? undefined : { project: theirs.at(-1)!, files };
 }
@@ -74,7 +74,7 @@ async function trustedInCursor(env: Env, project: string[]): Promise<boolean> {
   return (await Promise.all(candidates.map((folder) => hasTrustMarker(env, folder)))).includes(true);
 }
 
-async function hookFilesIn(folder: string): Promise<string[]> {
+async function findHookFiles(folder: string): Promise<string[]> {
   const files = [join(folder, CURSOR_HOOKS)].filter(existsSync);
   for (const file of SETTINGS.map((name) => join(folder, name))) {
     // What we cannot read, Cursor still might.

@@ -60,7 +60,7 @@ export class CursorProcess {
     readonly privateFolder: string | undefined,
   ) {}
 
-  /** Cursor lists the tools only once. */
+  /** Whether it can offer these tools. Cursor asks for the list only once. */
   canServe(tools: readonly HostTool[]): boolean {
     return !this.endpoint.listed || isDeepStrictEqual(this.endpoint.tools, tools);
   }
@@ -85,7 +85,11 @@ export class CursorProcess {
 }
 
 function toolsUnavailable(cause: string): CursorxError {
-  return new CursorxError("tools_unavailable", `The Cursor CLI ${cause}, so the model cannot use the host's tools.`, {
-    hint: "Run `cursor-agent update`, then `cursorx doctor`. The other `backend` setting may work on this build.",
-  });
+  return new CursorxError(
+    "tools_unavailable",
+    `The Cursor CLI ${cause}, so the model cannot use your program's tools.`,
+    {
+      hint: "Run `cursor-agent update`, then `cursorx doctor`. If that does not help, try the other value of the setting `backend`.",
+    },
+  );
 }

@@ -50,7 +50,7 @@ const TEMPORARY: ErrorCode[] = ["crashed", "network", "rate_limited"];
  * cut at a stop sequence runs on unheard, so that Cursor keeps it and the next prompt is short again.
  */
 const LONG_RECAP = 5;
-const REBUILT = "Cursor could not reopen its session, so the conversation so far is sent to a new one.";
+const REBUILT = "Cursor could not reopen its session, so a new one was rebuilt from the history.";
 
 /**
  * Fills the recipient with the reply, and returns how it ends. It never rejects. After `tool_calls` Cursor's turn stays
@@ -265,12 +265,13 @@ function requireAnswer(delivery: Delivery, end: TurnEnd): TurnEnd {
 async function noteWhatWasKept({ session, request, recipient, sent }: Delivery, end: TurnEnd): Promise<void> {
   const { history } = request;
   if (!sent) return;
-  const { length, whole } = request.record(end);
+  const { length, whole, countedTokens } = request.record(end);
   session.memory.noteReply(length);
+  // Until the turn's outcome says otherwise, Cursor may not keep the reply.
   session.memory.doubtFrom(history.replyIndex);
   if (isAnswered(end)) session.memory.record.tokens += tokensOfMessage(recipient.message);
   if (end.type !== "done" || end.stopReason !== "tool_calls") await session.endTurn();
-  session.memory.noteCount(session.live?.contextSize()?.usedTokens);
+  session.memory.noteCount(countedTokens ?? session.live?.contextSize()?.usedTokens);
   // After a failure the model is asked again, so it must hear the request again.
   if (end.type === "error") session.memory.doubtFrom(history.length - 1);
   else if (!whole) session.memory.doubtFrom(history.replyIndex);

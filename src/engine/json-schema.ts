@@ -59,7 +59,7 @@ const MULTIPLE_OF: KeywordDefinition = {
 export function compileSchema({ $schema, $async: _notJsonSchema, ...schema }: JsonSchema): SchemaCheck {
   const fits = briefly("used", () => {
     if (JSON.stringify(schema).length > MOST_SCHEMA_BYTES) throw new Error("it is larger than 256 KB");
-    const ajv = new (dialectOf($schema, schema))(AJV_OPTIONS);
+    const ajv = new (chooseDialect($schema, schema))(AJV_OPTIONS);
     addFormats(ajv, { keywords: false });
     for (const [name, format] of Object.entries(FORMATS)) ajv.addFormat(name, format);
     // Ajv refuses draft 4's `id`, which says nothing about a value.
@@ -77,7 +77,7 @@ export function compileSchema({ $schema, $async: _notJsonSchema, ...schema }: Js
 }
 
 /** A schema that names no draft is of the latest, unless it has the older form of a tuple. */
-function dialectOf(uri: unknown, schema: JsonSchema): typeof Ajv {
+function chooseDialect(uri: unknown, schema: JsonSchema): typeof Ajv {
   if (typeof uri !== "string") return JSON.stringify(schema).includes('"items":[{') ? Ajv2019 : Ajv2020;
   if (/draft-0[4-7]/.test(uri)) return Ajv;
   return uri.includes("2019-09") ? Ajv2019 : Ajv2020;

@@ -5,17 +5,17 @@ export const ENGINE_LIMITS = {
   parkMs: 45_000,
   /** How long a released turn may take to end before it is cancelled. */
   releaseMs: 20_000,
-  /** The same for a turn that runs on after a stop sequence, while the client waits. */
+  /** How long a turn may run on after a stop sequence, while the client waits. */
   runOnMs: 5_000,
   /** How many batches in a row we refuse before the turn fails, since a model that insists would never end it. */
   refusals: 5,
-  /** Cursor shows the model only the path of a result that is much larger than this. */
+  /** A larger result goes by prompt, since Cursor would show the model only the path of a file that holds it. */
   inlineBytes: 32 * 1024,
   /** How long after its session has opened Cursor may take to greet the endpoint. */
   greetingMs: 5_000,
   /** How often a prompt is sent again after a transient failure, where its caller asks for that. */
   retries: 2,
-  /** Before the first retry. Each later one waits twice as long as the last. */
+  /** The pause before the first retry, and before going on after a drop. Each further pause is longer. */
   retryMs: 500,
   /** How often in a row a turn goes on after a drop without making a new call, before it fails. */
   goOns: 3,

@@ -52,7 +52,7 @@ export interface StoredSession {
 
 type ReopenReason = "evicted" | "restart" | "died" | "stuck" | "toolsChanged" | "launchChanged";
 
-/** After this many of a failure in a row, the fault is taken to lie in the session. An outage gets a client's retries first. */
+/** After this many equal failures in a row, a session is replaced. `network` leaves room for a client's retries in an outage. */
 const STUCK_AFTER: Partial<Record<ErrorCode, number>> = {
   session_lost: 1,
   tools_unavailable: 1,
@@ -273,6 +273,7 @@ export class ManagedSession implements PoolMember {
     await this.#deleteCopy();
   }
 
+  /** Whether the process runs the stored copy. */
   get #resumed(): boolean {
     return this.copy !== undefined && this.copy.profile === this.#process?.session.ref.profile;
   }
@@ -290,7 +291,6 @@ export class ManagedSession implements PoolMember {
     return turn === "running" ? "answering" : "awaitingTools";
   }
 
-  /** A turn that awaits a tool is released when Cursor is about to give up on the call. */
   get #idleness(): Idleness {
     const turn = this.#loop?.state;
     if (turn?.is !== "awaitingTools") return turn?.is === "released" ? "released" : "finished";
@@ -329,7 +329,7 @@ export class ManagedSession implements PoolMember {
     }
   }
 
-  /** A new session takes a spare, process and all. */
+  /** Waits for a seat. A conversation that has no session yet takes a spare's, with its process. */
   async #takeSeat(launch: Launch, claim: SeatClaim): Promise<void> {
     const { pool, spares } = this.engine;
     const spare = this.owner.spares && !this.copy ? spares.take(launch, claim) : undefined;
@@ -340,7 +340,7 @@ export class ManagedSession implements PoolMember {
     if (this.#process) this.#arrival = { session: "spare" };
   }
 
-  /** A model that the account lacks says nothing against a new process, which is left to the next conversation. */
+  /** Applies the launch's model. If the account lacks it, a spare that was taken is left to the next conversation. */
   async #applyModel(live: Session, launch: Launch): Promise<void> {
     try {
       await live.setModel(launch.model);
@@ -390,7 +390,7 @@ export class ManagedSession implements PoolMember {
     this.#arrival = { session: this.copy ? "rebuilt" : "new", why: loads ? "lost" : why };
   }
 
-  /** A session that has breached the fence knows what it must not, and is deleted. */
+  /** Ends the turn. A session in which a denied tool ran knows what it must not, and is deleted. */
   async #finishTurn(): Promise<TurnOutcome | undefined> {
     const outcome = await this.#loop?.finish();
     this.#loop = undefined;
@@ -405,7 +405,7 @@ export class ManagedSession implements PoolMember {
     return outcome;
   }
 
-  /** A turn that awaits results is released first, so that Cursor keeps it. */
+  /** Gives up the seat. A turn that awaits results is released first, so that Cursor keeps it. */
   async #evict(): Promise<TurnOutcome | undefined> {
     // Only clearing up can fail here, and the pruning of old profiles makes up for that.
     const outcome = await this.#finishTurn().catch(() => undefined);
@@ -441,6 +441,7 @@ export class ManagedSession implements PoolMember {
     if (copy) await this.engine.cursor.forget(copy);
   }
 
+  /** Makes the session, in which a turn has just completed, the stored copy. */
   async #adopt({ session }: CursorProcess): Promise<void> {
     const old = this.#resumed ? undefined : this.copy;
     // Under print, a session's id is known only now.
@@ -458,7 +459,7 @@ export class ManagedSession implements PoolMember {
   }
 }
 
-/** A user who has left cursorx alone must not be the first to learn that it has no model to go on with. */
+/** Rejects a fallback model that the account lacks at the start, and not hours later when it is needed. */
 async function checkFallback(live: Session, id: string): Promise<void> {
   await live.checkModel({ id }).catch((thrown: unknown) => {
     const { code, message, hint } = CursorxError.from(thrown);

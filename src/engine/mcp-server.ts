@@ -118,7 +118,7 @@ export class McpEndpoint {
         return { result: {} };
       case "tools/list":
         this.listed = true;
-        return { result: { tools: listOf(this.tools), ...(stateless && UNCACHED) } };
+        return { result: { tools: listTools(this.tools), ...(stateless && UNCACHED) } };
       case "tools/call": {
         const call = v.safeParse(CallParams, params);
         if (!call.success)
@@ -177,16 +177,16 @@ function toolCalled(name: string, tools: readonly HostTool[]): HostTool | undefi
 }
 
 /** MCP clients drop the whole list over one tool that is not in their form, so each is put in that form. */
-function listOf(tools: readonly HostTool[]): object[] {
+function listTools(tools: readonly HostTool[]): object[] {
   const list = new Map<string, object>();
   for (const { name: given, description, parameters } of tools) {
     const name = listedName(given);
-    if (!list.has(name)) list.set(name, { name, description, inputSchema: inputSchemaOf(parameters) });
+    if (!list.has(name)) list.set(name, { name, description, inputSchema: toInputSchema(parameters) });
   }
   return [...list.values()];
 }
 
-function inputSchemaOf(given: JsonObject): JsonObject {
+function toInputSchema(given: JsonObject): JsonObject {
   // This mark was meant for the tool's own server. A client would copy arguments into headers, or drop the tool over it.
   const unmarked = (key: string, value: unknown): unknown =>
     key === "x-mcp-header" && !isObject(value) ? undefined : value;

@@ -36,9 +36,11 @@ export type Idleness = (typeof IDLENESS)[number];
 
 /** The right to run one Cursor process. */
 export interface Seat {
-  /** Offers the seat to others. `evict` is called at most once, and must lead to `leave`. */
-  offer(idleness: Idleness, evict: () => void): void;
+  /** Offers the seat to others. `makeWay` is called at most once, and must lead to `leave`. */
+  offer(idleness: Idleness, makeWay: () => void): void;
   withdrawOffer(): void;
+  /** Gives the seat to another holder. Returns false if that is a subagent, and subagents have all the seats they may. */
+  handOver(claim: Pick<SeatClaim, "subagent">): boolean;
   /** Tells the pool that the process is ending, so that no other is evicted in its place. */
   startLeaving(): void;
   leave(): void;
@@ -46,13 +48,13 @@ export interface Seat {
 
 export interface SeatClaim {
   signal: AbortSignal;
-  /** These two go ahead of new conversations, since a prompt that is paid for waits on them. */
+  /** Results go ahead of new conversations, since a prompt that is paid for waits on them. So does `servesCall`. */
   bringsResults?: boolean;
   /** A call of another conversation may wait for its reply, as when a host searches the web with a request of its own. */
   servesCall?: boolean;
   /** Subagents never take the last seat of several, which stays for the user's own message. */
   subagent?: boolean;
-  /** Told if no process can make way yet. */
+  /** Is called with a notice for the user if the claim has to wait. */
   onWait?: (notice: string) => void;
 }
 
@@ -67,19 +69,24 @@ interface Waiter extends SeatClaim {
 
 interface Offer {
   idleness: Idleness;
-  evict: () => void;
+  makeWay: () => void;
   /** It has been idle for `crowdedIdleMs`. */
   stale: boolean;
   timers: NodeJS.Timeout[];
 }
 
+/** What the pool knows of a seat that is taken. */
+interface Occupant {
+  subagent?: boolean;
+  offer?: Offer;
+  /** Its process is ending. */
+  leaving?: boolean;
+}
+
 export class Pool {
   readonly members = new Set<PoolMember>();
-  /** Every seat that is taken, with whether a subagent has it. */
-  readonly #seats = new Map<Seat, boolean>();
-  /** Oldest first. */
-  readonly #offers = new Map<Seat, Offer>();
-  readonly #leaving = new Set<Seat>();
+  /** An occupant moves to the end when it offers its seat, so the oldest offer comes first. */
+  readonly #occupants = new Set<Occupant>();
   #queue: Waiter[] = [];
   #vacated = Promise.withResolvers<void>();
 
@@ -89,7 +96,7 @@ export class Pool {
   async acquire(claim: SeatClaim): Promise<Seat> {
     const { size, queueLength } = this.limits;
     if (claim.signal.aborted) throw cancelled();
-    if (this.#hasRoom(claim, this.#seats.keys())) return this.#addSeat(claim);
+    if (this.#hasRoom(claim)) return this.#addSeat(claim);
     if (this.#queue.length >= queueLength) throw queueFull(this.#queue.length);
 
     const { promise, resolve, reject } = Promise.withResolvers<Seat>();
@@ -99,85 +106,71 @@ export class Pool {
       reject(cancelled());
     });
     this.#queue = [...this.#queue, waiter].sort((one, other) => rankInQueue(one) - rankInQueue(other));
-    if (this.#makeWay().includes(waiter)) claim.onWait?.(waitingForProcess(size));
+    if (this.#makeWay().includes(waiter))
+      claim.onWait?.(`Waiting for a free Cursor process, since maxAgents allows only ${size} at once.`);
     return await promise;
   }
 
   /** Takes a seat that is free, for a spare. */
   vacancy(): Seat | undefined {
-    return this.#hasRoom({}, this.#seats.keys()) ? this.#addSeat({}) : undefined;
-  }
-
-  /** Gives a spare's seat to a conversation. Returns false if that is a subagent, and those have all that they may. */
-  handOver(seat: Seat, { subagent = false }: Pick<SeatClaim, "subagent">): boolean {
-    if (subagent && this.#subagentsAreFull(this.#seats.keys())) return false;
-    this.#withdraw(seat);
-    this.#seats.set(seat, subagent);
-    return true;
+    return this.#hasRoom({}) ? this.#addSeat({}) : undefined;
   }
 
   /** Ends finished conversations, all but the latest, until this many seats are free or about to be. */
   makeRoom(seats: number): void {
-    const finished = [...this.#offers].filter(([, { idleness }]) => idleness === "finished").slice(0, -1);
-    const missing = seats - (this.limits.size - this.#staying().size);
-    for (const [seat] of finished.slice(0, Math.max(0, missing))) this.#evict(seat);
+    const finished = [...this.#occupants].filter(({ offer }) => offer?.idleness === "finished").slice(0, -1);
+    const missing = seats - (this.limits.size - this.#staying().length);
+    for (const occupant of finished.slice(0, Math.max(0, missing))) evict(occupant);
   }
 
   /** Resolves once no process is on its way out. */
   async vacated(): Promise<void> {
-    while (this.#leaving.size > 0) await this.#vacated.promise;
+    while (this.#staying().length < this.#occupants.size) await this.#vacated.promise;
   }
 
-  #addSeat({ subagent = false }: Pick<SeatClaim, "subagent">): Seat {
-    const seat: Seat = {
-      offer: (idleness, evict) => this.#offer(seat, idleness, evict),
-      withdrawOffer: () => this.#withdraw(seat),
-      startLeaving: () => this.#startLeaving(seat),
-      leave: () => this.#remove(seat),
+  #addSeat({ subagent }: Occupant): Seat {
+    const occupant: Occupant = { subagent };
+    this.#occupants.add(occupant);
+    return {
+      offer: (idleness, makeWay) => this.#offer(occupant, idleness, makeWay),
+      withdrawOffer: () => withdrawOffer(occupant),
+      handOver: (claim) => this.#handOver(occupant, claim),
+      startLeaving: () => startLeaving(occupant),
+      leave: () => this.#remove(occupant),
     };
-    this.#seats.set(seat, subagent);
-    return seat;
   }
 
-  #offer(seat: Seat, idleness: Idleness, evict: () => void): void {
-    if (!this.#staying().has(seat)) return;
+  #offer(occupant: Occupant, idleness: Idleness, makeWay: () => void): void {
+    if (occupant.leaving) return;
     const { size, idleMs, spareMs, crowdedIdleMs } = this.limits;
-    const offer: Offer = { idleness, evict, stale: false, timers: [] };
+    const offer: Offer = { idleness, makeWay, stale: false, timers: [] };
     const after = (ms: number, act: () => void): void => {
       if (ms < Infinity && !idleness.startsWith("awaiting")) offer.timers.push(setTimeout(act, ms).unref());
     };
-    after(idleness === "spare" ? Math.min(idleMs, spareMs) : idleMs, () => this.#evict(seat));
+    after(idleness === "spare" ? Math.min(idleMs, spareMs) : idleMs, () => evict(occupant));
     after(size < Infinity ? crowdedIdleMs : Infinity, () => {
       offer.stale = true;
       this.#thinOut();
     });
-    this.#withdraw(seat);
-    this.#offers.set(seat, offer);
+    withdrawOffer(occupant);
+    occupant.offer = offer;
+    this.#occupants.delete(occupant);
+    this.#occupants.add(occupant);
     this.#makeWay();
   }
 
-  #withdraw(seat: Seat): void {
-    this.#offers.get(seat)?.timers.forEach(clearTimeout);
-    this.#offers.delete(seat);
+  #handOver(occupant: Occupant, { subagent }: Occupant): boolean {
+    if (subagent && this.#subagentsAreFull([...this.#occupants])) return false;
+    withdrawOffer(occupant);
+    occupant.subagent = subagent;
+    return true;
   }
 
-  #startLeaving(seat: Seat): void {
-    this.#withdraw(seat);
-    if (this.#seats.has(seat)) this.#leaving.add(seat);
-  }
-
-  #evict(seat: Seat): void {
-    const offer = this.#offers.get(seat);
-    this.#startLeaving(seat);
-    offer?.evict();
-  }
-
-  #remove(seat: Seat): void {
-    if (!this.#seats.delete(seat)) return;
-    this.#withdraw(seat);
-    this.#leaving.delete(seat);
+  #remove(occupant: Occupant): void {
+    if (!this.#occupants.delete(occupant)) return;
+    startLeaving(occupant);
     this.#queue = this.#queue.filter((waiter) => {
-      if (!this.#hasRoom(waiter, this.#seats.keys())) return true;
+      if (!this.#hasRoom(waiter)) return true;
       waiter.admit(this.#addSeat(waiter));
       return false;
     });
@@ -186,62 +179,72 @@ export class Pool {
     this.#vacated = Promise.withResolvers();
   }
 
-  /** Evicts what it can for the waiters that no leaving process will serve. Returns those that must wait on. */
+  /** Plans who will have each seat, and evicts what that plan needs. Returns the waiters that get none in it. */
   #makeWay(): Waiter[] {
-    const occupants = new Set<Seat | Waiter>(this.#staying());
-    const evicted: Seat[] = [];
+    let planned = this.#staying();
+    const evicted: Occupant[] = [];
     const unserved = this.#queue.filter((waiter) => {
-      if (!this.#hasRoom(waiter, occupants)) {
-        const seat = this.#nextToEvict(waiter, occupants);
-        if (!seat) return true;
-        occupants.delete(seat);
-        evicted.push(seat);
+      if (!this.#hasRoom(waiter, planned)) {
+        const chosen = this.#nextToEvict(waiter, planned);
+        if (!chosen) return true;
+        planned = planned.filter((occupant) => occupant !== chosen);
+        evicted.push(chosen);
       }
-      occupants.add(waiter);
+      planned.push(waiter);
       return false;
     });
-    for (const seat of evicted) this.#evict(seat);
+    evicted.forEach(evict);
     return unserved;
   }
 
-  #nextToEvict({ subagent, servesCall }: Waiter, occupants: Set<Seat | Waiter>): Seat | undefined {
+  #nextToEvict({ subagent, servesCall }: Waiter, occupants: Occupant[]): Occupant | undefined {
     const amongSubagents = subagent && this.#subagentsAreFull(occupants);
-    const offered = this.#offered().filter((seat) => occupants.has(seat) && (!amongSubagents || this.#seats.get(seat)));
-    const idle = offered.find((seat) => this.#offers.get(seat)!.idleness !== "awaiting tool");
+    const offering = inOrderOfEviction(occupants).filter((occupant) => !amongSubagents || occupant.subagent);
+    const idle = offering.find(({ offer }) => offer!.idleness !== "awaiting tool");
     // If all await their tools, no seat comes free by itself. The last to have called is likely this request's caller.
-    return idle ?? (servesCall && offered.length === occupants.size ? offered.at(-1) : undefined);
+    return idle ?? (servesCall && offering.length === occupants.length ? offering.at(-1) : undefined);
   }
 
   /** Ends processes that have been idle for a while, for as long as there is a crowd of them. */
   #thinOut(): void {
-    for (const seat of this.#offered()) {
-      if (this.#offers.get(seat)?.stale && this.#staying().size > this.limits.crowd) this.#evict(seat);
+    for (const occupant of inOrderOfEviction(this.#staying())) {
+      if (occupant.offer?.stale && this.#staying().length > this.limits.crowd) evict(occupant);
     }
   }
 
-  /** The seats on offer, the first to make way first. */
-  #offered(): Seat[] {
-    const rank = ([, { idleness }]: [Seat, Offer]): number => IDLENESS.indexOf(idleness);
-    return [...this.#offers].sort((one, other) => rank(one) - rank(other)).map(([seat]) => seat);
+  #staying(): Occupant[] {
+    return [...this.#occupants].filter(({ leaving }) => !leaving);
   }
 
-  #staying(): Set<Seat> {
-    return new Set(this.#seats.keys()).difference(this.#leaving);
+  #hasRoom({ subagent }: Occupant, occupants = [...this.#occupants]): boolean {
+    return occupants.length < this.limits.size && !(subagent && this.#subagentsAreFull(occupants));
   }
 
-  #hasRoom({ subagent }: Pick<SeatClaim, "subagent">, occupants: Iterable<Seat | Waiter>): boolean {
-    const all = [...occupants];
-    return all.length < this.limits.size && !(subagent && this.#subagentsAreFull(all));
-  }
-
-  #subagentsAreFull(occupants: Iterable<Seat | Waiter>): boolean {
-    const subagents = [...occupants].filter((one) => ("admit" in one ? one.subagent : this.#seats.get(one)));
-    return subagents.length >= Math.max(1, this.limits.size - 1);
+  #subagentsAreFull(occupants: Occupant[]): boolean {
+    return occupants.filter(({ subagent }) => subagent).length >= Math.max(1, this.limits.size - 1);
   }
 }
 
-export function waitingForProcess(maxAgents: number): string {
-  return `Waiting for a free Cursor process, since maxAgents allows only ${maxAgents} at once.`;
+function withdrawOffer(occupant: Occupant): void {
+  occupant.offer?.timers.forEach(clearTimeout);
+  occupant.offer = undefined;
+}
+
+function startLeaving(occupant: Occupant): void {
+  withdrawOffer(occupant);
+  occupant.leaving = true;
+}
+
+function evict(occupant: Occupant): void {
+  const { offer } = occupant;
+  startLeaving(occupant);
+  offer?.makeWay();
+}
+
+/** The occupants that offer their seats, the first to make way first. */
+function inOrderOfEviction(occupants: Occupant[]): Occupant[] {
+  const rank = ({ offer }: Occupant): number => IDLENESS.indexOf(offer!.idleness);
+  return occupants.filter(({ offer }) => offer).sort((one, other) => rank(one) - rank(other));
 }
 
 /** A user's own message comes before a subagent's. */
@@ -251,7 +254,7 @@ function rankInQueue({ bringsResults, servesCall, subagent }: SeatClaim): number
 
 function queueFull(waiting: number): CursorxError {
   return new CursorxError("busy", `${waiting} requests are already waiting for Cursor.`, {
-    hint: "Send fewer at once, or raise maxAgents.",
+    hint: "Send fewer at once, or raise the setting maxAgents.",
     retryable: true,
   });
 }

@@ -92,14 +92,14 @@ async function* attempt(
   if (end.type === "done") end = haltOf(signal) ?? (unlisted ? { type: "error", error: unlisted } : end);
   const ms = Math.round(performance.now() - sentAt);
   const report = (ending: TurnEnd): void => {
-    for (const watch of watches) watch.end({ ...outcomeOf(ending), ...seen, toolCalls: calls.size, ms });
+    for (const watch of watches) watch.end({ ...toOutcome(ending), ...seen, toolCalls: calls.size, ms });
   };
   report(end);
   onReported?.((error) => report({ type: "error", error }));
   return { end, shown: seen.firstTokenMs !== undefined };
 }
 
-function outcomeOf(end: TurnEnd): Pick<PromptEnd, "outcome" | "error"> {
+function toOutcome(end: TurnEnd): Pick<PromptEnd, "outcome" | "error"> {
   if (end.type === "error") return { outcome: "failed", error: end.error };
   return { outcome: end.stopReason === "cancelled" || end.stopReason === "unconfirmed" ? end.stopReason : "completed" };
 }

@@ -40,8 +40,11 @@ export interface Request {
   changesSince?(earlier: string): string;
   /** Called when the session is ready, just before it is sent anything of this request. */
   onSending(): void | Promise<void>;
-  /** Adds the reply to the history. Returns the history's new length, and whether it has all that the model said. */
-  record(end: TurnEnd): { length: number; whole: boolean };
+  /**
+   * Adds the reply to the history. Returns the history's new length, whether it has all that the model said, and the size
+   * of the context if the reply came with Cursor's count.
+   */
+  record(end: TurnEnd): { length: number; whole: boolean; countedTokens?: number };
 }
 
 /** What the model is told of its tools, with a digest by which to know it again. */
@@ -83,7 +86,7 @@ export interface Recipient {
   readonly hasOutput: boolean;
   /** Whether the answer to this message has had its one correction, in an earlier reply. */
   readonly corrected?: boolean;
-  /** Told if the request has to wait for a process. */
+  /** Is called with a notice if the request has to wait for a process. */
   readonly onWait?: (notice: string) => void;
   /** Takes events that come from no leg: notices, and what a released turn did. */
   announce(...events: TurnEvent[]): void | Promise<void>;
@@ -95,7 +98,7 @@ export interface Recipient {
   accept(): string | undefined | Promise<string | undefined>;
 }
 
-/** A stretch of one of Cursor's turns, up to its end or to a batch of calls to our tools. */
+/** A leg is a stretch of one of Cursor's turns, up to its end or to a batch of calls to our tools. */
 export interface Leg {
   events: Turn;
   model: AppliedModel;

@@ -18,8 +18,8 @@ export class Spares {
   readonly #spares = new Set<Spare>();
   readonly #endings = new Set<Promise<unknown>>();
   #timer: NodeJS.Timeout | undefined;
-  /** Counts the calls that make a wish for spares outdated. */
-  #wishes = 0;
+  /** Rises with each `keep` and `clear`, so that a `keep` which is still waiting for seats knows that it is outdated. */
+  #generation = 0;
   /** How many spares it takes to keep up with a series of conversations. */
   #pace = 1;
 
@@ -31,7 +31,7 @@ export class Spares {
    */
   async keep(launch: Launch, host: string, { series = false } = {}): Promise<void> {
     const { pool } = this.engine;
-    const wish = this.#dropWishes();
+    const generation = this.#cancelPending();
     const digest = digestOfLaunch(launch);
     const wanted = series ? this.#pace : 1;
     for (const spare of this.#spares) {
@@ -40,7 +40,7 @@ export class Spares {
     }
     if (series) pool.makeRoom(wanted - this.#spares.size);
     const fill = (): void => {
-      for (let seat; wish === this.#wishes && this.#spares.size < wanted && (seat = pool.vacancy());)
+      for (let seat; generation === this.#generation && this.#spares.size < wanted && (seat = pool.vacancy());)
         this.#add(launch, host, seat, (signal) => this.#start(launch, signal));
     };
     fill();
@@ -48,9 +48,9 @@ export class Spares {
     fill();
   }
 
-  /** Does what `keep` does after a short delay, so that it does not slow the prompt just sent, if that still runs. */
+  /** Starts a spare after a short delay, so that it does not slow the prompt just sent, unless that conversation has ended. */
   keepSoon(launch: Launch, host: string, stillRuns: () => boolean): void {
-    this.#dropWishes();
+    this.#cancelPending();
     this.#timer = setTimeout(() => stillRuns() && void this.keep(launch, host), this.engine.limits.spareDelayMs);
   }
 
@@ -59,28 +59,28 @@ export class Spares {
     const digest = digestOfLaunch(launch);
     const [spare] = this.#spares;
     this.#pace = this.#nextPace();
-    if (spare?.digest !== digest || !this.engine.pool.handOver(spare.seat, claim)) return undefined;
+    if (spare?.digest !== digest || !spare.seat.handOver(claim)) return undefined;
     this.#remove(spare);
     const listening = addAbortListener(claim.signal, () => spare.abort.abort());
     return { seat: spare.seat, process: spare.opening.finally(() => listening[Symbol.dispose]()) };
   }
 
-  /** Takes a new process that was sent no prompt, with its seat. */
+  /** Makes a spare of a new process that was sent no prompt, in its own seat. */
   giveBack(launch: Launch, host: string, seat: Seat, process: CursorProcess): void {
-    this.engine.pool.handOver(seat, {});
+    seat.handOver({});
     this.#add(launch, host, seat, async () => process);
   }
 
   /** Ends the spares, and resolves when their processes are gone. */
   async clear(): Promise<void> {
-    this.#dropWishes();
+    this.#cancelPending();
     for (const spare of this.#spares) this.#end(spare);
     await Promise.all(this.#endings);
   }
 
-  #dropWishes(): number {
+  #cancelPending(): number {
     clearTimeout(this.#timer);
-    return ++this.#wishes;
+    return ++this.#generation;
   }
 
   /** Wants one more spare while conversations come faster than Cursor starts, and one fewer once all lie ready. */

@@ -66,7 +66,7 @@ export class ToolLoop {
   readonly #unpermitted = new Set<string | undefined>();
   /** How many batches we have refused whole since the host last got one. */
   #refusals = 0;
-  /** Set by the release. */
+  /** What the turn does and spends after its release. It is set from the release on. */
   #unshown: Promise<TurnEvent[]> | undefined;
 
   constructor(
@@ -264,7 +264,7 @@ function keptCalling(): CursorxError {
 
 function tooManyCalls(limit: number): CursorxError {
   return new CursorxError("budget", `This message has led to as many tool calls as maxToolCalls allows (${limit}).`, {
-    hint: "Send another message to go on, or raise maxToolCalls (CURSORX_MAX_TOOL_CALLS). 0 switches it off.",
+    hint: "Send another message to go on, or raise the setting maxToolCalls (CURSORX_MAX_TOOL_CALLS). 0 is no limit.",
   });
 }
 

@@ -25,28 +25,29 @@ export function authenticate(headers: Headers, token: string): Credentials | und
   const own = headers.get("x-cursorx-token");
   const offered = own === null ? keys : [own];
   if (!offered.some((key) => crypto.timingSafeEqual(digest(key), digest(token)))) {
-    const fault = offered.length > 0 ? "That is not the cursorx proxy's token." : "The cursorx proxy wants its token.";
-    throw new Refusal(401, `${fault} Use it as the API key; \`cursorx proxy\` says where it is when it starts.`);
+    const fault =
+      offered.length > 0 ? "That is not the cursorx proxy's token." : "The request lacks the cursorx proxy's token.";
+    throw new Refusal(401, `${fault} Use the token as the API key. \`cursorx proxy\` says where it is when it starts.`);
   }
   // A client that must be given some API key may well be given the token twice.
   return own && keys[0] && keys[0] !== token ? { apiKey: keys[0] } : undefined;
 }
 
 /** The directory in the header, else the one that the host's notes name, if it is on this machine, else the proxy's own. */
-export function workspaceOf(headers: Headers, noted: string | undefined, fallback: string | undefined): string {
+export function chooseWorkspace(headers: Headers, noted: string | undefined, fallback: string | undefined): string {
   const named = headers.get(DIRECTORY);
   if (!named) {
-    const path = directoryAt(noted ?? "") ?? fallback;
+    const path = resolveDirectory(noted ?? "") ?? fallback;
     if (path) return path;
     throw badField(DIRECTORY, "is needed, because the proxy was started in the root directory and without --cwd");
   }
   const path = percentDecoded(named, DIRECTORY);
-  const directory = directoryAt(path);
+  const directory = resolveDirectory(path);
   if (directory) return directory;
   throw badField(DIRECTORY, `must name an existing absolute directory, not ${JSON.stringify(path)}`);
 }
 
-function directoryAt(path: string): string | undefined {
+function resolveDirectory(path: string): string | undefined {
   return isAbsolute(path) ? realDirectory(path) : undefined;
 }
 

@@ -8,7 +8,7 @@ import type { ModelRequest } from "../core/model.ts";
 import type { Settings } from "../core/settings.ts";
 import type { Credentials, Cursor } from "../cursor/session.ts";
 import { JsonFormat } from "../engine/constraints.ts";
-import { workspaceOf } from "./access.ts";
+import { chooseWorkspace } from "./access.ts";
 import { readJson } from "./body.ts";
 import type { Dialect, ParsedRequest } from "./dialects/dialect.ts";
 import type { ItemStore } from "./dialects/item-store.ts";
@@ -86,7 +86,7 @@ async function answer(
   model: ModelRequest,
   { bridge, cursor, settings, cwd, refreshBudgets }: HandlerOptions,
 ): Promise<Turn> {
-  const kind = namedKind(headers) ?? parsed.kind ?? host.kindOf?.(headers, parsed) ?? "turn";
+  const kind = namedKind(headers) ?? parsed.kind ?? host.classify?.(headers, parsed) ?? "turn";
   if (kind === "title" && settings.titles === "local") return localAnswer(localTitle(parsed, host));
   // It would cost the whole history once more after every turn.
   if (kind === "suggestion") return localAnswer("");
@@ -106,7 +106,7 @@ async function answer(
     hostSession: conversationId(headers, host),
     subagent: host.isSubagent?.(headers),
     purpose: search?.demand === "required" ? "search" : host.purpose?.(headers, parsed),
-    cwd: workspaceOf(headers, directoryIn(messages, host), cwd),
+    cwd: chooseWorkspace(headers, findNotedDirectory(messages, host), cwd),
     credentials,
     model,
     instructions: [...parsed.instructions, ...describeSearch(search ?? {})].join("\n\n"),
@@ -116,7 +116,7 @@ async function answer(
     maxOutputTokens: parsed.maxTokens,
     webSearch: search && true,
     json: parsed.json && (await JsonFormat.of(parsed.json.schema)),
-    ...(kind === "turn" ? toolsOf(parsed, host, settings) : { tools: [] }),
+    ...(kind === "turn" ? assignTools(parsed, host, settings) : { tools: [] }),
   };
   await refreshBudgets?.();
   let turn = withQueueNotice((onWait) => bridge.respond(request, signal, onWait));
@@ -127,7 +127,7 @@ async function answer(
 }
 
 export function conversationId(headers: Headers, host: HostProfile): string | undefined {
-  return headers.get(SESSION_HEADER) || host.conversationOf?.(headers);
+  return headers.get(SESSION_HEADER) || host.readConversationId?.(headers);
 }
 
 function namedKind(headers: Headers): RequestKind | undefined {
@@ -146,7 +146,7 @@ function markNotes(messages: Message[], host: HostProfile): Message[] {
 }
 
 /** The first that the host names, since a conversation cannot change its directory and keep its session. */
-function directoryIn(messages: readonly Message[], { directoryPattern }: HostProfile): string | undefined {
+function findNotedDirectory(messages: readonly Message[], { directoryPattern }: HostProfile): string | undefined {
   if (!directoryPattern) return undefined;
   const parts = messages.values().flatMap((message) => (message.role === "user" ? message.content : []));
   return parts
@@ -154,7 +154,7 @@ function directoryIn(messages: readonly Message[], { directoryPattern }: HostPro
     .find(Boolean);
 }
 
-function toolsOf(
+function assignTools(
   { tools: offered, toolChoice, singleCall }: ParsedRequest,
   host: HostProfile,
   settings: HandlerOptions["settings"],

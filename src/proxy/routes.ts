@@ -3,7 +3,7 @@ import { CursorxError } from "../core/errors.ts";
 import { oneLine } from "../core/printable.ts";
 import { VERSION } from "../core/version.ts";
 import type { Engine } from "../engine/engine.ts";
-import { authenticate, percentDecoded, refuseBrowsers, workspaceOf } from "./access.ts";
+import { authenticate, percentDecoded, refuseBrowsers, chooseWorkspace } from "./access.ts";
 import { CHAT } from "./dialects/chat.ts";
 import type { Dialect } from "./dialects/dialect.ts";
 import { ItemStore } from "./dialects/item-store.ts";
@@ -78,7 +78,7 @@ const ROUTES: Record<string, (admitted: AdmittedRequest, options: RouteOptions) 
   },
 
   "GET /models/:id": async ({ request, credentials }, { cursor }) => {
-    const id = percentDecoded(pathOf(request).replace(/^.*?\/models\//, ""), "id");
+    const id = percentDecoded(readPath(request).replace(/^.*?\/models\//, ""), "id");
     const { models, error } = await cursor.models({ credentials, signal: request.signal });
     return { response: Response.json(modelEntry(choiceNamed(withoutProvider(id), models))), error };
   },
@@ -99,7 +99,7 @@ const ROUTES: Record<string, (admitted: AdmittedRequest, options: RouteOptions) 
   "POST /cursorx/warm": async ({ request: { url, headers }, credentials }, { bridge, settings, cwd }) => {
     const model = { id: withoutProvider(new URL(url).searchParams.get("model") || settings.model) };
     const builtIns = settings.tools === "cursor" ? { fenced: [], approve: settings.approve } : undefined;
-    const setup = { host: OPENCODE.name, cwd: workspaceOf(headers, undefined, cwd), credentials, model, builtIns };
+    const setup = { host: OPENCODE.name, cwd: chooseWorkspace(headers, undefined, cwd), credentials, model, builtIns };
     bridge.warm(setup, { offersTools: true });
     return { response: new Response(null, { status: 204 }) };
   },
@@ -111,11 +111,11 @@ export function router(options: RouteOptions): (request: Request) => Promise<Res
   const journalRefusal = refusalJournal(options);
   return async (request) => {
     const began = performance.now();
-    const path = pathOf(request)
+    const path = readPath(request)
       .replace(VERSION_PREFIX, "")
       .replace(/^\/models\/.+/, "/models/:id");
     const host = HOSTS.find((known) => known.recognises(request)) ?? ANY_CLIENT;
-    const dialect = dialectOf(path, request.headers);
+    const dialect = chooseDialect(path, request.headers);
     const incoming = { request, host, dialect, items, notices };
     const route = `${request.method} ${path}`;
     const served = await serve(route, incoming, options).catch((thrown): Served => {
@@ -133,12 +133,12 @@ async function serve(route: string, incoming: IncomingRequest, options: RouteOpt
   const { request } = incoming;
   refuseBrowsers(request.headers);
   if (route === "GET /health") return { response: Response.json({ status: "ok", version: VERSION }) };
-  const otherApi = OTHER_APIS.find(([pattern]) => pattern.test(pathOf(request)))?.[1];
+  const otherApi = OTHER_APIS.find(([pattern]) => pattern.test(readPath(request)))?.[1];
   if (otherApi) throw new Refusal(404, `${otherApi} is not served. ${SERVED}`);
   const credentials = authenticate(request.headers, options.token);
   const served = ROUTES[route]?.({ ...incoming, credentials }, options);
   if (served) return served;
-  throw new Refusal(404, `There is no ${request.method} ${pathOf(request)}. ${SERVED}`);
+  throw new Refusal(404, `There is no ${request.method} ${readPath(request)}. ${SERVED}`);
 }
 
 function refusalJournal({ engine, cwd = "" }: RouteOptions): (error: CursorxError, incoming: IncomingRequest) => void {
@@ -155,11 +155,11 @@ function refusalJournal({ engine, cwd = "" }: RouteOptions): (error: CursorxErro
 }
 
 /** Without a usable Host header, the URL is only a path. */
-function pathOf({ url }: Request): string {
+function readPath({ url }: Request): string {
   return URL.parse(url, "http://localhost")?.pathname ?? "";
 }
 
-function dialectOf(path: string, headers: Headers): Dialect {
+function chooseDialect(path: string, headers: Headers): Dialect {
   if (path === "/chat/completions") return CHAT;
   if (path === "/responses") return RESPONSES;
   if (path === "/responses/compact") return COMPACT;
@@ -171,7 +171,7 @@ async function logLine(
   { response, turn, omissions = [], error }: Served,
   began: number,
 ): Promise<string> {
-  const route = `${request.method} ${pathOf(request)}`;
+  const route = `${request.method} ${readPath(request)}`;
   const failure = turn ? await turn.ended : error;
   const seconds = `${((performance.now() - began) / 1000).toFixed(1)}s`;
   const remark = failure ? `${failure.code}: ${failure.message}` : omissions.length > 0 && describeOmissions(omissions);

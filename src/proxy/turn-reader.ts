@@ -24,7 +24,8 @@ export class TurnReader {
 
   constructor(
     turn: Turn,
-    requestedModel: string /** The request offers a web search, so its dialect shows one. */,
+    requestedModel: string,
+    /** The request offers a web search, so its dialect shows one. */
     private readonly showsSearches = false,
   ) {
     this.model = requestedModel;

@@ -3,7 +3,7 @@ import type { CursorxError } from "../core/errors.ts";
 import { withTimeLimit } from "../core/time-limit.ts";
 import type { Dialect, Encoder } from "./dialects/dialect.ts";
 import { failureHeaders } from "./failure.ts";
-import { type HostProfile, failureFor } from "./hosts/host.ts";
+import { type HostProfile, wordFailure } from "./hosts/host.ts";
 import { cancellation, type TurnReader } from "./turn-reader.ts";
 
 /** Node's `fetch`, OpenCode and Claude Code all give up on headers after 300 s. */
@@ -33,7 +33,7 @@ interface BodySource {
 }
 
 export function errorResponse(error: CursorxError, { dialect, host }: Omit<Recipient, "encoder">): Response {
-  const failure = failureFor(host, error, "status");
+  const failure = wordFailure(host, error, "status");
   return Response.json(dialect.errorBody(failure), { status: failure.status, headers: failureHeaders(failure) });
 }
 
@@ -47,10 +47,10 @@ export async function streamedResponse(turn: TurnReader, { dialect, encoder, hos
 
   const next = async (): Promise<Piece> => {
     const event = await turn.next();
-    if (event.type === "error") return { text: encoder.fail(failureFor(host, event.error, "stream")), last: true };
+    if (event.type === "error") return { text: encoder.fail(wordFailure(host, event.error, "stream")), last: true };
     return { text: encoder.write(event), last: event.type === "done" };
   };
-  const body = bodyOf(turn, { opening: encoder.opening(turn.model), keepAlive: () => encoder.keepAlive(), next });
+  const body = streamBody(turn, { opening: encoder.opening(turn.model), keepAlive: () => encoder.keepAlive(), next });
   return new Response(body, { headers: EVENT_STREAM });
 }
 
@@ -65,12 +65,12 @@ export async function plainResponse(turn: TurnReader, { dialect, encoder, host }
     const { error } = await encoding;
     if (!error) return { text: JSON.stringify(encoder.whole()), last: true };
     // The vendors' own libraries return any JSON in a 200 as the answer.
-    const failure = failureFor(host, error, "status");
+    const failure = wordFailure(host, error, "status");
     const text = host.retriesBadJson ? JSON.stringify(dialect.errorBody(failure)) : `Error: ${failure.message}`;
     return { text, last: true };
   };
   // JSON may begin with any amount of white space.
-  const body = bodyOf(turn, { opening: " ", keepAlive: () => " ", next });
+  const body = streamBody(turn, { opening: " ", keepAlive: () => " ", next });
   return new Response(body, { headers: { "content-type": "application/json" } });
 }
 
@@ -87,7 +87,7 @@ async function encodeWhole(turn: TurnReader, encoder: Encoder): Promise<{ error?
 }
 
 /** It is pulled, so a slow client holds Cursor back instead of filling memory. */
-function bodyOf(turn: TurnReader, { opening, keepAlive, next }: BodySource): ReadableStream<string> {
+function streamBody(turn: TurnReader, { opening, keepAlive, next }: BodySource): ReadableStream<string> {
   let timer: Timer | undefined;
   let cancelled = false;
   return new ReadableStream<string>({

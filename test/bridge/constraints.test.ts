@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { StopFilter } from "../../src/bridge/stop-filter.ts";
+import { StopFilter } from "../../src/bridge/response.ts";
 import { JsonFormat } from "../../src/engine/constraints.ts";
 import { ENGINE_LIMITS } from "../../src/engine/limits.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";

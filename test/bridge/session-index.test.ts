@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { NOTHING_SEEN } from "../../src/bridge/seen.ts";
+import { NOTHING_SEEN } from "../../src/bridge/match.ts";
 import { SessionIndex } from "../../src/bridge/session-index.ts";
 import { Memory } from "../../src/engine/memory.ts";
 import { sandbox } from "../support/sandbox.ts";

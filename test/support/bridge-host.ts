@@ -1,8 +1,7 @@
 /** A host that talks to the bridge itself, for what no one dialect can say. */
-import type { KnownConversation } from "../../src/bridge/match.ts";
+import { type KnownConversation, NOTHING_SEEN, seenAfterReply, seenAfterRequest } from "../../src/bridge/match.ts";
 import { PreparedRequest } from "../../src/bridge/prepared-request.ts";
 import type { ChatRequest } from "../../src/bridge/request.ts";
-import { NOTHING_SEEN, seenAfterReply, seenAfterRequest } from "../../src/bridge/seen.ts";
 import { textPart } from "../../src/core/content.ts";
 import type { CursorxError } from "../../src/core/errors.ts";
 import type { HostCall, TurnEvent } from "../../src/core/events.ts";

@@ -5,7 +5,7 @@ import type { Rules } from "../policy.ts";
 import { callTitle } from "../reports.ts";
 import type { TurnFeed } from "../turn-feed.ts";
 import { CANCELLED, PermissionParams, PlanRequest, QuestionRequest, read } from "./messages.ts";
-import { type AcpToolCalls, type Asked, diffsOf, kindOf, textOf } from "./tool-calls.ts";
+import { type AcpToolCalls, type Asked, readDiffs, kindOf, textOf } from "./tool-calls.ts";
 
 const UNATTENDED: PlanVerdict = { accepted: false, reason: "Nobody is here to approve a plan. Do not carry it out." };
 const NO_PLANS: PlanVerdict = { accepted: false, reason: "The user cannot see this tool's plans, only a reply." };
@@ -45,7 +45,7 @@ export class Asks {
     if (verdict === "reject") return reply(false);
     if (verdict === "allow") return reply(!call || this.#feed.mayRun(call));
 
-    const [diff] = diffsOf(toolCall);
+    const [diff] = readDiffs(toolCall);
     const title = toolCall.title || !call ? callTitle(toolCall.title) : call.title;
     const request = { kind, title, detail: textOf(toolCall) ?? (diff && changedLines(diff)), call };
     // Without an answer it never ran, so it must not pass for a call that was cut off halfway.

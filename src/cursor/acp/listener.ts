@@ -161,7 +161,7 @@ export class AcpListener implements RpcHandler {
     if (!report) return;
     this.#showsSubagents = true;
     const { subagentSessionId: id, name, task, state } = report;
-    const status = subagentStatusOf(state);
+    const status = readSubagentStatus(state);
     const subagent: Subagent = { ...(this.#subagents.get(id) ?? { id, name, task }), status };
     if (status === "running") this.#subagents.set(id, subagent);
     else this.#subagents.delete(id);
@@ -179,7 +179,7 @@ function isReplayed({ toolCallId }: JsonObject): boolean {
   return typeof toolCallId === "string" && /^replay-\d+-\d+/.test(toolCallId);
 }
 
-function subagentStatusOf(state: string): Subagent["status"] {
+function readSubagentStatus(state: string): Subagent["status"] {
   if (state === "completed") return state;
   return /fail|error|cancel|abort|stop|disconnect/.test(state) ? "failed" : "running";
 }

@@ -46,7 +46,7 @@ export class AcpModelPicker {
   /** Sends nothing when nothing has to change. */
   async apply(named: ModelRequest, signal?: AbortSignal): Promise<void> {
     const request = expandAlias(named, this.aliases);
-    const model = modelOptionIn(this.#options);
+    const model = findModelOption(this.#options);
     // Another agent has no Auto, and then its own default is what was meant.
     if (request.id === "auto" && !this.#families.includes("auto") && !this.connection.isCursor) return;
     if (!model) throw outdated(NO_PICKER);
@@ -66,17 +66,17 @@ export class AcpModelPicker {
   }
 
   get #family(): string {
-    const { options = [], currentValue = "auto" } = modelOptionIn(this.#options) ?? {};
+    const { options = [], currentValue = "auto" } = findModelOption(this.#options) ?? {};
     return this.#families[options.findIndex(({ value }) => value === currentValue)] ?? currentValue;
   }
 
   get #parameters(): Parameter[] {
-    return [...fixedParameters(modelOptionIn(this.#options)?.currentValue ?? ""), ...parametersOf(this.#options)];
+    return [...fixedParameters(findModelOption(this.#options)?.currentValue ?? ""), ...readParameters(this.#options)];
   }
 
   /** Keeps `options`, unless they lack the model. Returns whether it did. */
   #take(options: ConfigOption[]): boolean {
-    const model = modelOptionIn(options);
+    const model = findModelOption(options);
     if (!model) return false;
     this.#options = options;
     this.#families = nameFamilies(model.options);
@@ -121,8 +121,8 @@ export class AcpModelPicker {
   }
 }
 
-export function parametersOf(options: ConfigOption[]): Parameter[] {
-  const model = modelOptionIn(options);
+export function readParameters(options: ConfigOption[]): Parameter[] {
+  const model = findModelOption(options);
   return options
     .filter((option) => option !== model && !isModeOption(option))
     .map(({ id, name, category, currentValue, options }) => ({
@@ -139,7 +139,7 @@ export function isModeOption({ id, category }: ConfigOption): boolean {
   return id === "mode" || category === "mode";
 }
 
-function modelOptionIn(options: ConfigOption[]): ConfigOption | undefined {
+function findModelOption(options: ConfigOption[]): ConfigOption | undefined {
   return options.find(({ id }) => id === "model") ?? options.find(({ category }) => category === "model");
 }
 

@@ -15,7 +15,7 @@ import { retrying, type Wait, within } from "../waiting.ts";
 import { Connection } from "./connection.ts";
 import { isUnknownMethod, ServicesError } from "./failures.ts";
 import { AvailableModels, LoadedSession, NewSession } from "./messages.ts";
-import { parametersOf } from "./model-picker.ts";
+import { readParameters } from "./model-picker.ts";
 import { AcpSession } from "./session.ts";
 
 export function openAcpSession(setup: SessionSetup): Promise<Session> {
@@ -103,7 +103,7 @@ async function listModels(connection: Connection, signal?: AbortSignal): Promise
     const { models } = await connection.request("cursor/list_available_models", {}, AvailableModels, wait);
     const families = nameFamilies(models);
     return models.map(({ value, name, configOptions }, index) =>
-      describeModel(families[index]!, name || value, parametersOf(configOptions)),
+      describeModel(families[index]!, name || value, readParameters(configOptions)),
     );
   } catch (thrown) {
     throw isUnknownMethod(thrown) ? outdated("cannot list its models") : thrown;

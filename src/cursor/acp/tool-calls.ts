@@ -4,7 +4,7 @@ import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
 import { isObject, type JsonObject, objectOrEmpty, objectsIn, parseObject, stringOr } from "../../wire/json.ts";
 import { coversPath, parseRule } from "../permission-rules.ts";
 import { CAPABILITY_OF } from "../policy.ts";
-import { blockText, callTitle, CONTENT_KEPT, newCallId, reasonIn, SEARCH_KINDS, tally } from "../reports.ts";
+import { blockText, callTitle, CONTENT_KEPT, newCallId, findReason, SEARCH_KINDS, tally } from "../reports.ts";
 import type { SessionSetup } from "../session-setup.ts";
 
 const KINDS = new Map<unknown, ToolKind>([
@@ -117,7 +117,7 @@ export class AcpToolCalls {
       ...(subagent && { subagent }),
     };
     if (isFinal(wire)) {
-      Object.assign(call, resultOf(wire, call.kind));
+      Object.assign(call, readResult(wire, call.kind));
       Object.assign(call, this.#outcomeOf(call, wire, asked?.refused));
     }
     this.#tracked.set(update.toolCallId, { wire, call, asked });
@@ -138,7 +138,7 @@ export class AcpToolCalls {
     const raw = outputOf(wire);
     if (exitCode !== undefined) return { status: exitCode === 0 ? "completed" : "failed" };
     if (raw.rejected || raw.permissionDenied) {
-      return { status: "rejected", ...(!refused && reasonIn(raw, raw.rejected, raw.permissionDenied, textOf(wire))) };
+      return { status: "rejected", ...(!refused && findReason(raw, raw.rejected, raw.permissionDenied, textOf(wire))) };
     }
     if (rules.sealed && (kind === "plan" || kind === "question")) return { status: "rejected" };
 
@@ -189,9 +189,9 @@ export function textOf(wire: JsonObject): string | undefined {
   return texts.length > 0 ? texts.join("\n") : undefined;
 }
 
-export function diffsOf(wire: JsonObject): FileDiff[] {
+export function readDiffs(wire: JsonObject): FileDiff[] {
   const diffs = objectsIn(wire.content).flatMap((block) =>
-    block.type === "diff" ? diffOf(block, wire.kind === "delete") : [],
+    block.type === "diff" ? readDiff(block, wire.kind === "delete") : [],
   );
   // Several diffs of one file are its changed parts.
   const byFile = Map.groupBy(diffs, ({ path }) => path);
@@ -199,7 +199,7 @@ export function diffsOf(wire: JsonObject): FileDiff[] {
 }
 
 /** Without a file's whole text, Cursor splits a unified diff in two, and leaves the remains of its header in both. */
-function diffOf(block: JsonObject, deleted: boolean): FileDiff {
+function readDiff(block: JsonObject, deleted: boolean): FileDiff {
   const path = stringOr(block.path, "");
   const before = stringOr(block.oldText, undefined);
   const after = stringOr(block.newText, "");
@@ -218,7 +218,7 @@ function onlyCounts(wire: JsonObject): boolean {
   const raw = outputOf(wire);
   if (raw.content !== undefined) return false;
   const isLints = /^read lints\b(?![./])/i.test(stringOr(wire.title, "")) && inputOf(wire).path === undefined;
-  return isLints || raw.totalDiagnostics !== undefined || hitsIn(raw) !== undefined;
+  return isLints || raw.totalDiagnostics !== undefined || countHits(raw) !== undefined;
 }
 
 function isFinal({ status }: JsonObject): boolean {
@@ -256,11 +256,11 @@ function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | 
   const input = { ...requested, ...announced };
   if (SEARCH_KINDS.includes(kind)) {
     const { targetDirectory, ...rest } = input;
-    const path = stringOr(input.path, "") || stringOr(targetDirectory, "") || pathsIn(wire)[0];
+    const path = stringOr(input.path, "") || stringOr(targetDirectory, "") || findPaths(wire)[0];
     return { kind, title, arguments: path ? { ...rest, path } : rest };
   }
   const verb = FILE_VERBS[kind];
-  const paths = verb ? [...new Set([...pathsIn(wire), ...pathsIn(asked)])] : [];
+  const paths = verb ? [...new Set([...findPaths(wire), ...findPaths(asked)])] : [];
   if (verb && paths.length === 0 && typeof input.path === "string") paths.push(input.path);
   const [path] = paths;
   if (!path) return { kind, title, arguments: input };
@@ -269,24 +269,24 @@ function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | 
   return { kind, title: namesFile ? title : titleWithPaths, arguments: { ...input, path } };
 }
 
-function pathsIn(wire: JsonObject): string[] {
+function findPaths(wire: JsonObject): string[] {
   const places = [inputOf(wire), ...objectsIn(wire.content), ...objectsIn(wire.locations)];
   return places.flatMap(({ path }) => stringOr(path, "") || []);
 }
 
-function resultOf(wire: JsonObject, kind: ToolKind): Partial<ToolCall> {
+function readResult(wire: JsonObject, kind: ToolKind): Partial<ToolCall> {
   const raw = outputOf(wire);
-  const [diff, ...moreDiffs] = diffsOf(wire);
+  const [diff, ...moreDiffs] = readDiffs(wire);
   if (diff) return { diff, ...(moreDiffs.length > 0 && { moreDiffs }) };
   // What an MCP server or a subagent returns may look like a command's result, and proves nothing.
   if (typeof raw.exitCode === "number" && kind !== "mcp" && kind !== "task") {
     return { exitCode: raw.exitCode, output: stringOr(raw.stdout, "") + stringOr(raw.stderr, "") };
   }
   if (kind === "delete" && typeof raw.prevContent === "string") {
-    return { diff: { path: pathsIn(wire)[0] ?? "", oldText: raw.prevContent, newText: "", deleted: true } };
+    return { diff: { path: findPaths(wire)[0] ?? "", oldText: raw.prevContent, newText: "", deleted: true } };
   }
   if (typeof raw.totalDiagnostics === "number") return { output: tally(raw.totalDiagnostics, "problem") };
-  const hits = kind === "read" ? undefined : hitsIn(raw);
+  const hits = kind === "read" ? undefined : countHits(raw);
   if (hits !== undefined) {
     const output = tally(hits, hits === raw.totalMatches ? "match" : "file");
     return SEARCH_KINDS.includes(kind) ? { output, hits } : { output };
@@ -296,7 +296,7 @@ function resultOf(wire: JsonObject, kind: ToolKind): Partial<ToolCall> {
   return output === undefined ? {} : { output };
 }
 
-function hitsIn({ totalMatches, totalFiles }: JsonObject): number | undefined {
+function countHits({ totalMatches, totalFiles }: JsonObject): number | undefined {
   return [totalMatches, totalFiles].find((count) => typeof count === "number");
 }
 

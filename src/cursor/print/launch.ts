@@ -86,13 +86,13 @@ export async function launch(state: LaunchState, parts: readonly Part[], signal:
   await requireTrust(cli.env, options);
   const { text, images, imageNotices } = await composePrompt(state, parts);
   const plugin = mcpServers.length > 0 ? await writePlugin(profile, mcpServers) : undefined;
-  const args = argumentsOf(state, images, plugin);
+  const args = buildArguments(state, images, plugin);
   const start = { kind: "print", args, cwd, profile, credentials, mcpServers, hooks, input: text, signal };
   return { child: await cli.start(start), args, imageNotices };
 }
 
 /** One turn's arguments. A flag that the build lacks is left out where that is safe, and otherwise this throws. */
-function argumentsOf(state: LaunchState, images: string[], plugin: string | undefined): string[] {
+function buildArguments(state: LaunchState, images: string[], plugin: string | undefined): string[] {
   const { build, rules, chat, model, mode } = state;
   const { cwd } = state.options;
   const optional = (flag: string, ...value: string[]): string[] => (build.takes(flag) ? [flag, ...value] : []);

@@ -4,7 +4,7 @@ import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from ".
 import type { Rules } from "../policy.ts";
 import { blockText, callTitle, newCallId, TODO_STATUSES, type TodoList } from "../reports.ts";
 import type { TurnFeed } from "../turn-feed.ts";
-import { PrintToolCalls, wireCallOf } from "./tool-calls.ts";
+import { PrintToolCalls, readWireCall } from "./tool-calls.ts";
 
 const SESSION_NOTICES = {
   nobodyToAsk:
@@ -80,7 +80,7 @@ export class PrintListener {
     const feed = this.#feedAfterNotices();
     // The token counts of a turn without calls are taken for the size of its context, so a lone look-up must show.
     if (this.#lookUp && !this.#calledTool) feed.tool(this.#lookUp);
-    if (isObject(usage)) feed.push({ type: "usage", usage: { spend: spendOf(usage) } });
+    if (isObject(usage)) feed.push({ type: "usage", usage: { spend: readSpend(usage) } });
   }
 
   /** The feed, once it has had the notices that were waiting for Cursor's output. */
@@ -102,7 +102,7 @@ export class PrintListener {
 
   #tool(event: JsonObject): void {
     const { rules, todos } = this.session;
-    const wire = wireCallOf(event);
+    const wire = readWireCall(event);
     const call = this.#calls.merge(event.call_id, wire, event.subtype === "completed");
     if (!call) return;
     if (wire.name === "getMcpTools" && rules.trustedServer) {
@@ -119,7 +119,7 @@ export class PrintListener {
     }
     if ("rejected" in wire.result && !call.reason) this.#explainRejection(call);
     if (call.kind === "todo" && call.status === "completed") {
-      this.feed.push({ type: "todos", todos: todos.update(todosOf(wire.args), wire.args.merge === true) });
+      this.feed.push({ type: "todos", todos: todos.update(readTodos(wire.args), wire.args.merge === true) });
     }
   }
 
@@ -140,7 +140,7 @@ export class PrintListener {
       name: stringOr(args.name, ""),
       overview: stringOr(args.overview, ""),
       text: stringOr(args.plan, ""),
-      todos: todosOf(args),
+      todos: readTodos(args),
     };
     if (this.session.rules.sealed)
       this.#showRejected("plan", `Plan: ${plan.name}`, { name: plan.name, plan: plan.text });
@@ -158,7 +158,7 @@ export class PrintListener {
   }
 }
 
-function todosOf({ todos }: JsonObject): Todo[] {
+function readTodos({ todos }: JsonObject): Todo[] {
   return objectsIn(todos).map(({ id, content, status }) => ({
     id: stringOr(id, ""),
     content: stringOr(content, ""),
@@ -166,7 +166,7 @@ function todosOf({ todos }: JsonObject): Todo[] {
   }));
 }
 
-function spendOf(usage: JsonObject): Usage["spend"] {
+function readSpend(usage: JsonObject): Usage["spend"] {
   // Cursor writes 64-bit numbers as strings.
   const count = (value: unknown): number => {
     const number = typeof value === "string" ? Number(value) : value;

@@ -1,7 +1,7 @@
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
 import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from "../../wire/json.ts";
 import type { Rules } from "../policy.ts";
-import { callTitle, CONTENT_KEPT, newCallId, reasonIn, SEARCH_KINDS, tally } from "../reports.ts";
+import { callTitle, CONTENT_KEPT, newCallId, findReason, SEARCH_KINDS, tally } from "../reports.ts";
 
 interface CallShape {
   kind: ToolKind;
@@ -41,7 +41,7 @@ export interface WireCall {
   result: JsonObject;
 }
 
-export function wireCallOf({ tool_call: call }: JsonObject): WireCall {
+export function readWireCall({ tool_call: call }: JsonObject): WireCall {
   const entries = Object.entries(objectOrEmpty(call));
   const [key = "", found] = entries.find(([name]) => name.endsWith(SUFFIX) || name === "function") ?? [];
   const { name, args, result } = objectOrEmpty(found);
@@ -81,7 +81,7 @@ export class PrintToolCalls {
     }
     this.#running.delete(wireId);
     if (wireId !== undefined) this.#finished.add(wireId);
-    return { ...call, ...resultOf(call, wire.result, this.rules.fences(call.kind)) };
+    return { ...call, ...readResult(call, wire.result, this.rules.fences(call.kind)) };
   }
 
   #describe(name: string, args: JsonObject): Pick<ToolCall, "kind" | "title" | "arguments" | "mcp"> {
@@ -108,10 +108,10 @@ type ReportedResult = Pick<ToolCall, "status" | "output" | "exitCode" | "hits" |
 const REFUSALS = ["rejected", "permissionDenied", "readPermissionDenied", "writePermissionDenied"];
 
 /** `result` has one key that names the outcome. A `fenced` tool's error is how Cursor blocked it. */
-function resultOf(call: ToolCall, result: JsonObject, fenced: boolean): ReportedResult {
+function readResult(call: ToolCall, result: JsonObject, fenced: boolean): ReportedResult {
   if (isObject(result.success)) return successOf(call, result.success);
   const refusal = REFUSALS.find((key) => key in result);
-  if (refusal) return { status: "rejected", ...reasonIn(result[refusal]) };
+  if (refusal) return { status: "rejected", ...findReason(result[refusal]) };
 
   const failure = Object.values(result).find(isObject) ?? {};
   if (call.kind === "shell" && typeof failure.exitCode === "number") return { ...exitOf(failure), status: "failed" };
@@ -122,7 +122,7 @@ function resultOf(call: ToolCall, result: JsonObject, fenced: boolean): Reported
 /** A command always gets an exit code, a read an output and an edit a diff, which `Rules.breachBy` takes for proof. */
 function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): ReportedResult {
   if (kind === "shell") return exitOf(success);
-  if (kind === "edit" || kind === "write") return { status: "completed", diff: diffOf(success, given) };
+  if (kind === "edit" || kind === "write") return { status: "completed", diff: readDiff(success, given) };
   if (kind === "read") {
     const output = stringOr(success.content, "") || (success.contentBlobId ? CONTENT_KEPT : "");
     return { status: "completed", output };
@@ -131,7 +131,7 @@ function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): R
     const path = stringOr(success.path, stringOr(given.path, ""));
     return { status: "completed", diff: { path, oldText: success.prevContent, newText: "", deleted: true } };
   }
-  const hits = SEARCH_KINDS.includes(kind) ? hitsIn(success) : undefined;
+  const hits = SEARCH_KINDS.includes(kind) ? countHits(success) : undefined;
   if (hits !== undefined) return { status: "completed", hits, output: tally(hits, kind === "grep" ? "match" : "file") };
   const output = summaryOf(success);
   const sources = objectsIn(success.references).flatMap(({ url, title }) =>
@@ -150,7 +150,7 @@ function exitOf({ exitCode, interleavedOutput, stdout, stderr }: JsonObject): Re
   return { status: code === 0 ? "completed" : "failed", exitCode: code, output };
 }
 
-function diffOf(success: JsonObject, given: JsonObject): FileDiff {
+function readDiff(success: JsonObject, given: JsonObject): FileDiff {
   const { beforeFullFileContent: oldText, afterFullFileContent: newText } = success;
   const path = stringOr(success.path, stringOr(given.path, ""));
   const unified = stringOr(success.diffString, "");
@@ -165,7 +165,7 @@ function diffOf(success: JsonObject, given: JsonObject): FileDiff {
 }
 
 /** A grep reports lines, files or counts for each folder, as the model asked. */
-function hitsIn({ totalFiles, workspaceResults }: JsonObject): number | undefined {
+function countHits({ totalFiles, workspaceResults }: JsonObject): number | undefined {
   if (typeof totalFiles === "number") return totalFiles;
   if (!isObject(workspaceResults)) return undefined;
   const hits = objectsIn(Object.values(workspaceResults)).flatMap(({ content, files, count }): unknown[] => {

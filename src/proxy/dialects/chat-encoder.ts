@@ -6,7 +6,7 @@ import {
   newId,
   type ResponseEnd,
   type ResponseEvent,
-  spendOf,
+  encodeSpend,
   unixTime,
 } from "./dialect.ts";
 import { customInput, openAiError } from "./openai.ts";
@@ -111,7 +111,7 @@ export class ChatEncoder implements Encoder {
       prompt_tokens: inputTokens,
       completion_tokens: outputTokens,
       total_tokens: inputTokens + outputTokens,
-      cursor_spend: spendOf(usage),
+      cursor_spend: encodeSpend(usage),
     };
     const usageChunk = this.streamsUsage ? `${this.#head}],"usage":${JSON.stringify(this.#usage)}}\n\n` : "";
     return `${this.#chunk(JSON.stringify({ annotations: this.#citations() }), `"${this.#finishReason}"`)}${usageChunk}data: [DONE]\n\n`;

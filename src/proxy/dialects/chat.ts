@@ -12,7 +12,7 @@ import {
   EffortName,
   Flag,
   functionTool,
-  imageAt,
+  readImageUrl,
   List,
   Name,
   object,
@@ -25,7 +25,7 @@ import {
 } from "./fields.ts";
 import { ParsedHistory } from "./history.ts";
 import { Leniency } from "./leniency.ts";
-import { customCall, customTool, functionCall, openAiError, TokenLimit, toolChoiceOf } from "./openai.ts";
+import { customCall, customTool, functionCall, openAiError, TokenLimit, toToolChoice } from "./openai.ts";
 
 /** The dialect cannot mark a tool that failed, so clients give its error as JSON. */
 const FAILED_TOOL = '{"error":{"type":';
@@ -112,12 +112,12 @@ function toHostTool(tool: v.InferOutput<typeof Tool>): HostTool {
 }
 
 function readChoice(value: unknown): ParsedRequest["toolChoice"] {
-  if (typeof value === "string") return toolChoiceOf(value);
+  if (typeof value === "string") return toToolChoice(value);
   const choice = checked(v.variant("type", [Tool, AllowedTools]), value, "tool_choice");
   const { mode, tools } =
     choice.type === "allowed_tools" ? choice.allowed_tools : { mode: "required", tools: [choice] };
   const names = tools.map((tool) => toHostTool(tool).name);
-  return toolChoiceOf(mode, names);
+  return toToolChoice(mode, names);
 }
 
 class ChatHistory extends ParsedHistory {
@@ -167,7 +167,7 @@ class ChatHistory extends ParsedHistory {
 
 function readPart(part: JsonObject, field: string): Part {
   if (part.type !== "image_url") return textPart(readText(part, field, '"text" or "image_url"'));
-  return imageAt(object(part.image_url, `${field}.image_url`).url, `${field}.image_url.url`);
+  return readImageUrl(object(part.image_url, `${field}.image_url`).url, `${field}.image_url.url`);
 }
 
 function readText(part: JsonObject, field: string, types = '"text"'): string {

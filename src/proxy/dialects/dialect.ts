@@ -97,7 +97,7 @@ export function unixTime(): number {
 }
 
 /** What Cursor counted. It goes beside the usual figures, which are the size of the context, as clients compact on those. */
-export function spendOf({ spend }: Usage): object | undefined {
+export function encodeSpend({ spend }: Usage): object | undefined {
   return (
     spend && {
       input_tokens: spend.inputTokens,

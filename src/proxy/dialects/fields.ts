@@ -58,7 +58,7 @@ export function checked<Schema extends v.GenericSchema>(
   value: unknown,
   field = "",
 ): v.InferOutput<Schema> {
-  const result = v.safeParse(schema, value, { abortEarly: true, message: faultOf });
+  const result = v.safeParse(schema, value, { abortEarly: true, message: describeIssue });
   if (result.success) return result.output;
   const [{ path = [], message }] = result.issues;
   const steps = path.map(({ key }) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`));
@@ -66,7 +66,7 @@ export function checked<Schema extends v.GenericSchema>(
 }
 
 /** Never quotes the value, which may be huge or private. */
-function faultOf({ input, expected, type }: v.BaseIssue<unknown>): string {
+function describeIssue({ input, expected, type }: v.BaseIssue<unknown>): string {
   if (input === undefined) return "is missing";
   if (type === "object" || type === "array" || expected === "Object") return `must be an ${expected?.toLowerCase()}`;
   if (type === "string" || type === "boolean" || type === "number") return `must be a ${type}`;
@@ -96,7 +96,7 @@ export function parts<T>(content: unknown, field: string, read: (part: JsonObjec
   return objects(content, field, read);
 }
 
-export function imageAt(url: unknown, field: string): Part {
+export function readImageUrl(url: unknown, field: string): Part {
   const text = stringOr(url, "");
   const [head, mimeType] = IMAGE_URL.exec(text) ?? [];
   if (head && mimeType) return { type: "image", mimeType: mimeType.toLowerCase(), data: text.slice(head.length) };

@@ -8,7 +8,7 @@ import {
   type ResponseEnd,
   type ResponseEvent,
   searchQuery,
-  spendOf,
+  encodeSpend,
 } from "./dialect.ts";
 
 /** Claude Code counts pings as silence after ten minutes. An empty block costs less than that, but is in the answer. */
@@ -108,7 +108,7 @@ export class MessagesEncoder implements Encoder {
   #prose(type: "text" | "thinking", text: string): string {
     let opening = "";
     if (this.#open?.type !== type) {
-      opening = this.#closeProse() + this.#start(blockOf(type, ""));
+      opening = this.#closeProse() + this.#start(proseBlock(type, ""));
       this.#open = { type, text: "" };
     }
     this.#open.text += text;
@@ -118,7 +118,7 @@ export class MessagesEncoder implements Encoder {
   #closeProse(): string {
     const open = this.#open;
     this.#open = undefined;
-    return open ? this.#stop(blockOf(open.type, open.text)) : "";
+    return open ? this.#stop(proseBlock(open.type, open.text)) : "";
   }
 
   #call(type: "tool_use" | "server_tool_use", { id, name, arguments: input }: HostCall): string {
@@ -156,7 +156,7 @@ export class MessagesEncoder implements Encoder {
       output_tokens: outputTokens,
       ...NO_EXTRAS,
       ...(this.#searches > 0 && { server_tool_use: { web_search_requests: this.#searches, web_fetch_requests: 0 } }),
-      cursor_spend: spendOf(figures),
+      cursor_spend: encodeSpend(figures),
     };
     Object.assign(this.#message, delta, { usage });
     return namedEvent("message_delta", { delta, usage }) + namedEvent("message_stop");
@@ -175,6 +175,6 @@ export class MessagesEncoder implements Encoder {
   }
 }
 
-function blockOf(type: "text" | "thinking", text: string): JsonObject {
+function proseBlock(type: "text" | "thinking", text: string): JsonObject {
   return type === "text" ? { type, text, citations: null } : { type, thinking: text, signature: "" };
 }

@@ -13,7 +13,7 @@ import {
   EffortName,
   Flag,
   functionTool,
-  imageAt,
+  readImageUrl,
   List,
   Name,
   object,
@@ -187,7 +187,10 @@ class BlockHistory extends ParsedHistory {
 
 function readImage({ type, media_type: mediaType, data }: JsonObject, field: string): Part {
   if (type !== "base64") throw badField(`${field}.type`, 'must be "base64", since cursorx fetches no remote images');
-  return imageAt(`data:${string(mediaType, `${field}.media_type`)};base64,${string(data, `${field}.data`)}`, field);
+  return readImageUrl(
+    `data:${string(mediaType, `${field}.media_type`)};base64,${string(data, `${field}.data`)}`,
+    field,
+  );
 }
 
 /** What tells the model one document from the next. */

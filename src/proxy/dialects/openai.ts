@@ -38,7 +38,7 @@ export function openAiError({ message, code, retryable, param, openAiCode }: Htt
 }
 
 /** `allowed` names the tools that the choice is limited to. */
-export function toolChoiceOf(mode: string, allowed?: string[]): ToolChoice | undefined {
+export function toToolChoice(mode: string, allowed?: string[]): ToolChoice | undefined {
   checked(v.picklist(["auto", "none", "required"]), mode, "tool_choice");
   if (mode === "required") return { allowed, required: true };
   return mode === "none" ? { allowed: [] } : allowed && { allowed };

@@ -9,7 +9,7 @@ import {
   type ResponseEnd,
   type ResponseEvent,
   searchQuery,
-  spendOf,
+  encodeSpend,
   unixTime,
 } from "./dialect.ts";
 import { customInput, openAiError } from "./openai.ts";
@@ -194,7 +194,7 @@ export class ResponsesEncoder implements Encoder {
         output_tokens: outputTokens,
         output_tokens_details: { reasoning_tokens: 0 },
         total_tokens: inputTokens + outputTokens,
-        cursor_spend: spendOf(usage),
+        cursor_spend: encodeSpend(usage),
       },
     });
     this.setup.onEnd?.(this.#id, this.#output);

@@ -4,7 +4,7 @@ import type { AssistantMessage } from "../../core/message.ts";
 import type { Effort } from "../../core/model.ts";
 import { type JsonObject, objectOrEmpty } from "../../wire/json.ts";
 import { badField } from "../failure.ts";
-import { checked, EffortName, imageAt, optional, string } from "./fields.ts";
+import { checked, EffortName, readImageUrl, optional, string } from "./fields.ts";
 import { ParsedHistory } from "./history.ts";
 import { type Leniency, readableText } from "./leniency.ts";
 import { type FlatTools, readCall } from "./responses-tools.ts";
@@ -104,7 +104,7 @@ export class ItemHistory extends ParsedHistory {
 
   #readParts(content: unknown, contentField: string): Part[] {
     return this.leniency.parts(content, contentField, (part, field) => {
-      if (part.type === "input_image") return imageAt(part.image_url, `${field}.image_url`);
+      if (part.type === "input_image") return readImageUrl(part.image_url, `${field}.image_url`);
       if (part.type === "encrypted_content") return textPart(decrypted(part, field));
       return textPart(readText(part, field, '"input_text" or "input_image"'));
     });

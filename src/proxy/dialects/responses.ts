@@ -8,7 +8,7 @@ import type { Dialect, ParseContext, ParsedRequest } from "./dialect.ts";
 import { checked, EffortName, Flag, List, Name, optional, SchemaObject, string, unsupported } from "./fields.ts";
 import type { ScopedItems } from "./item-store.ts";
 import { Leniency } from "./leniency.ts";
-import { openAiError, TokenLimit, toolChoiceOf } from "./openai.ts";
+import { openAiError, TokenLimit, toToolChoice } from "./openai.ts";
 import { ResponsesEncoder } from "./responses-encoder.ts";
 import { ItemHistory } from "./responses-history.ts";
 import { flatName, FlatTools, SEARCH_TYPES } from "./responses-tools.ts";
@@ -169,9 +169,9 @@ function readFormat(format: v.InferOutput<typeof Format> | undefined): ParsedReq
 }
 
 function readChoice(value: unknown): ToolChoice | undefined {
-  if (typeof value === "string") return toolChoiceOf(value);
+  if (typeof value === "string") return toToolChoice(value);
   const choice = checked(v.variant("type", [ToolName, AllowedTools]), value, "tool_choice");
   const { mode, tools } = choice.type === "allowed_tools" ? choice : { mode: "required", tools: [choice] };
   const names = tools.map((tool) => ("name" in tool ? flatName(tool) : SEARCH_TOOL));
-  return toolChoiceOf(mode, names);
+  return toToolChoice(mode, names);
 }

@@ -1,5 +1,5 @@
 /** Libraries, and the hosts that have no file of their own. */
-import { type HostProfile, isElement, userAgentOf } from "./host.ts";
+import { type HostProfile, isElement, readUserAgent } from "./host.ts";
 
 export const ANY_CLIENT: HostProfile = {
   name: "proxy",
@@ -37,7 +37,7 @@ export const ANY_CLIENT: HostProfile = {
 
 export const LANGCHAIN: HostProfile = {
   ...ANY_CLIENT,
-  recognises: (request) => userAgentOf(request).startsWith("langchainjs"),
+  recognises: (request) => readUserAgent(request).startsWith("langchainjs"),
   retriesBadJson: true,
   // It sends a request again six times after a 422, whatever the headers say.
   reword: (failure) => (failure.status === 422 ? { ...failure, status: 400 } : failure),

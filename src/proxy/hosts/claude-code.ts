@@ -8,7 +8,7 @@ import {
   isElement,
   lastTexts,
   type RequestKind,
-  userAgentOf,
+  readUserAgent,
 } from "./host.ts";
 
 const SESSION_HEADER = "x-claude-code-session-id";
@@ -28,14 +28,14 @@ const COMMAND_LINE = /^ *<(?:local-)?command-.*$/gm;
 
 export const CLAUDE_CODE: HostProfile = {
   name: "claude",
-  recognises: (request) => userAgentOf(request).startsWith("claude-cli/") || request.headers.has(SESSION_HEADER),
+  recognises: (request) => readUserAgent(request).startsWith("claude-cli/") || request.headers.has(SESSION_HEADER),
   roles: { ...ANY_CLIENT.roles, askuserquestion: "question", agent: "task", workflow: "task", taskoutput: "task" },
   isNote: (text) => isElement(text, ["system-reminder"]),
   lenient: true,
   tidy,
-  conversationOf: (headers) =>
+  readConversationId: (headers) =>
     [headers.get(SESSION_HEADER), headers.get(AGENT_HEADER)].filter(Boolean).join("/") || undefined,
-  kindOf,
+  classify,
   isSubagent: (headers) => headers.has(AGENT_HEADER),
   purpose: (_headers, { instructions }) => (instructions[0]?.startsWith(CLASSIFIER_PROMPT) ? "review" : undefined),
   directoryPattern: /^ - Primary working directory: (.+)$/m,
@@ -54,7 +54,7 @@ function tidy(request: ParsedRequest): ParsedRequest {
   };
 }
 
-function kindOf(headers: Headers, { messages, tools, json, maxTokens }: ParsedRequest): RequestKind {
+function classify(headers: Headers, { messages, tools, json, maxTokens }: ParsedRequest): RequestKind {
   const hint = headers.get("x-claude-code-request-class");
   if (hint === "main" || hint === "subagent") return "turn";
   if (hint === "compaction") return "summary";

@@ -3,7 +3,7 @@ import type { ModelInfo } from "../../core/model.ts";
 import { parseObject } from "../../wire/json.ts";
 import type { ParsedRequest } from "../dialects/dialect.ts";
 import { RETRY_AFTER_SECONDS } from "../failure.ts";
-import { effortUnlessInId, type HostProfile, isElement, type RequestKind, userAgentOf } from "./host.ts";
+import { effortUnlessInId, type HostProfile, isElement, type RequestKind, readUserAgent } from "./host.ts";
 
 const NOTE_TAGS = ["environment_context", "turn_aborted", "subagent_notification"];
 /** What its header `x-openai-subagent` calls the review of a command, and of a change. */
@@ -25,7 +25,7 @@ const BASE_INSTRUCTIONS = `The user works with you through Codex, a terminal pro
 export const CODEX: HostProfile = {
   name: "codex",
   recognises: (request) =>
-    userAgentOf(request).startsWith("codex") ||
+    readUserAgent(request).startsWith("codex") ||
     request.headers.has("x-codex-turn-metadata") ||
     request.url.includes("?client_version="),
   roles: {
@@ -44,8 +44,8 @@ export const CODEX: HostProfile = {
   tidy,
   dropsPartialReplies: true,
   // `session-id` is the parent's in a subagent.
-  conversationOf: (headers) => headers.get("thread-id") || undefined,
-  kindOf,
+  readConversationId: (headers) => headers.get("thread-id") || undefined,
+  classify,
   isSubagent: (headers) => headers.has("x-openai-subagent") && !isReview(headers),
   purpose: (headers) => (isReview(headers) ? "review" : undefined),
   directoryPattern: /^<environment_context>\n *<cwd>(.+)<\/cwd>/,
@@ -71,7 +71,7 @@ function isReview(headers: Headers): boolean {
   return REVIEWERS.includes(headers.get("x-openai-subagent") ?? "");
 }
 
-function kindOf(headers: Headers): RequestKind {
+function classify(headers: Headers): RequestKind {
   const metadata = parseObject(headers.get("x-codex-turn-metadata") ?? "");
   if (metadata?.request_kind === "compaction") return "summary";
   return metadata?.thread_source === "thread_title" ? "title" : "turn";

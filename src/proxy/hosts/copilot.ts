@@ -22,12 +22,12 @@ export const COPILOT: HostProfile = {
   isNote: (text) => ANY_CLIENT.isNote(text),
   lenient: true,
   tidy: (request) => ({ ...request, effort: effortUnlessInId(request) }),
-  kindOf,
+  classify,
   isSubagent: (headers) => headers.get(INTERACTION) === "conversation-subagent",
   reword,
 };
 
-function kindOf(headers: Headers): RequestKind {
+function classify(headers: Headers): RequestKind {
   return headers.get(INTERACTION) === "conversation-compaction" ? "summary" : "turn";
 }
 

@@ -24,8 +24,8 @@ export interface HostProfile extends Pick<ChatRequest, "dropsPartialReplies"> {
   lenient?: true;
   /** Removes what would only mislead the model. */
   tidy?(request: ParsedRequest): ParsedRequest;
-  conversationOf?(headers: Headers): string | undefined;
-  kindOf?(headers: Headers, request: ParsedRequest): RequestKind;
+  readConversationId?(headers: Headers): string | undefined;
+  classify?(headers: Headers, request: ParsedRequest): RequestKind;
   /** Whether it marks the request as a subagent's. */
   isSubagent?(headers: Headers): boolean;
   purpose?(headers: Headers, request: ParsedRequest): ChatRequest["purpose"];
@@ -42,7 +42,7 @@ export interface HostProfile extends Pick<ChatRequest, "dropsPartialReplies"> {
   catalogue?(families: readonly ModelInfo[]): object;
 }
 
-export function failureFor(host: HostProfile, error: CursorxError, place: "status" | "stream"): HttpFailure {
+export function wordFailure(host: HostProfile, error: CursorxError, place: "status" | "stream"): HttpFailure {
   const failure = httpFailure(error);
   return host.reword?.(failure, place) ?? failure;
 }
@@ -52,7 +52,7 @@ export function effortUnlessInId({ model = "", effort }: ParsedRequest): Effort 
   return parseModelId(model.slice(0, 200)).effort ? undefined : effort;
 }
 
-export function userAgentOf({ headers }: Request): string {
+export function readUserAgent({ headers }: Request): string {
   return headers.get("user-agent") ?? "";
 }
 

@@ -2,7 +2,7 @@
 import type { ParsedRequest } from "../dialects/dialect.ts";
 import type { HttpFailure } from "../failure.ts";
 import { ANY_CLIENT } from "./any-client.ts";
-import { between, type HostProfile, lastTexts, type RequestKind, userAgentOf } from "./host.ts";
+import { between, type HostProfile, lastTexts, type RequestKind, readUserAgent } from "./host.ts";
 
 /** OpenCode 2 sends these in the user's role, to have a turn taken up again. */
 const NUDGES = [
@@ -24,12 +24,12 @@ const WORD_JOINER = "\u2060";
 
 export const OPENCODE: HostProfile = {
   name: "opencode",
-  recognises: (request) => userAgentOf(request).startsWith("opencode/"),
+  recognises: (request) => readUserAgent(request).startsWith("opencode/"),
   roles: { ...ANY_CLIENT.roles, patch: "patch", question: "question", subagent: "task" },
   isNote: (text) => ANY_CLIENT.isNote(text) || NUDGES.some((opening) => text.startsWith(opening)),
   lenient: true,
   isSubagent: (headers) => headers.has("x-opencode-parent-session-id") || headers.has("x-parent-session-id"),
-  kindOf: (_headers, request) => kindByWords(request),
+  classify: (_headers, request) => kindByWords(request),
   // `opencode run` puts quotes around a prompt.
   titleSubject: (text) =>
     between(text, "<message>\n", "\n</message>")
@@ -39,7 +39,7 @@ export const OPENCODE: HostProfile = {
 
 export const OPENCODE_1: HostProfile = {
   ...OPENCODE,
-  recognises: (request) => userAgentOf(request).startsWith("opencode/1."),
+  recognises: (request) => readUserAgent(request).startsWith("opencode/1."),
   roles: { ...ANY_CLIENT.roles, question: "question", task: "task" },
   reword: rewordForVersion1,
 };
