@@ -84,7 +84,7 @@ const KINDS: FailureKind[] = [
       /buy credits/,
     ),
     code: "quota",
-    hint: "Your plan is used up or does not cover this model. Try auto, or see https://cursor.com/dashboard.",
+    hint: "Your plan is used up or does not cover this model. Choose another model, such as auto, or see https://cursor.com/dashboard.",
   },
   {
     wording: /context (length|window)|(prompt|conversation|input) (is )?too long|token limit/i,
@@ -185,13 +185,13 @@ export function notSignedIn(): CursorxError {
 
 export function sessionLost(reason: string): CursorxError {
   return new CursorxError("session_lost", `Cursor cannot continue this session: ${quote(reason)}`, {
-    hint: "Start a new one.",
+    hint: "Start a new session.",
   });
 }
 
 /** For a prompt to a session that is no longer alive. */
 export function sessionEnded(message: string): CursorxError {
-  return new CursorxError("crashed", message, { hint: "Open it again with `resume`.", retryable: true });
+  return new CursorxError("crashed", message, { hint: "Send the message again.", retryable: true });
 }
 
 /** Whether a failure to resume may lie in the stored session, and so would recur on every try. */

@@ -205,8 +205,9 @@ async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
       if (!mayGoOn(delivery)) return end;
       if (fruitless >= limits.goOns) return failure(withRetryable(error, false));
       await recipient.announce({ type: "notice", text: `${error.message} Going on from there.`, restarts: true });
+      const pauseMs = error.code === "rate_limited" ? limits.rateLimitMs : limits.retryMs;
       // An abort cuts the pause short, and the prompt reports it.
-      await sleep(limits.retryMs * 3 ** fruitless++, undefined, { signal }).catch(() => {});
+      await sleep(pauseMs * 3 ** fruitless++, undefined, { signal }).catch(() => {});
       next = { purpose: "goOn", why: error.code, brokeOff: true };
     }
     end = await prompt(delivery, next).catch(failure);

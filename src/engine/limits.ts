@@ -17,6 +17,8 @@ export const ENGINE_LIMITS = {
   retries: 2,
   /** The pause before the first retry, and before going on after a drop. Each further pause is longer. */
   retryMs: 500,
+  /** The pause before going on after a rate limit. A prompt that comes too soon is spent on another refusal. */
+  rateLimitMs: 10_000,
   /** How often in a row a turn goes on after a drop without making a new call, before it fails. */
   goOns: 3,
   /** Beyond this many processes, one that has been idle for `crowdedIdleMs` ends. */

@@ -87,11 +87,6 @@ describe.each(Object.keys(OWNERS))("through the %s,", (owner) => {
     ["a drop after a result and some words", [steps(callDeploy, say("Half"), fail(DROP)), done], ["user", "goOn"]],
     ["a drop after a command", [steps(run("a"), say("Half"), fail(DROP)), done], ["user", "goOn"]],
     ["a crash after a command", [steps(run("a"), crash), done], ["user", "goOn"]],
-    [
-      "a rate limit after a command",
-      [steps(run("a"), fail("Error: T: [resource_exhausted] Busy")), done],
-      ["user", "goOn"],
-    ],
   ])("%s leads to the whole answer, for these prompts alone", async (_name, script, purposes) => {
     await using turn = await play(owner, script);
 
@@ -111,6 +106,13 @@ describe.each(Object.keys(OWNERS))("through the %s,", (owner) => {
 
     expect((await turn.ask()).end).toBe(end);
     expect(turn.prompts).toHaveLength(prompts);
+  });
+
+  test("a rate limit after a command goes on, after a pause of its own", async () => {
+    const script = [steps(run("a"), fail("Error: T: [resource_exhausted] Busy")), done];
+    await using turn = await play(owner, script, { limits: { retryMs: 3_600_000, rateLimitMs: 1 } });
+
+    expect([(await turn.ask()).final, turn.purposes()]).toEqual(["Done.", ["user", "goOn"]]);
   });
 
   test("a turn that gives up after a command is not offered for a retry", async () => {

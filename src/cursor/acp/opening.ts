@@ -65,11 +65,11 @@ async function startSession(setup: SessionSetup, connection: Connection): Promis
   const { cwd, mcpServers = [], resume, signal } = setup.options;
   const { loadSession, mcpCapabilities } = connection.capabilities;
   if (!mcpCapabilities.http && mcpServers.some((server) => "url" in server)) {
-    throw new CursorxError("tools_unavailable", "This agent cannot reach MCP servers over HTTP.", {
+    throw new CursorxError("tools_unavailable", "This build of the Cursor CLI cannot reach MCP servers over HTTP.", {
       hint: "Run `cursor-agent update`.",
     });
   }
-  if (resume && !loadSession) throw sessionLost("the agent does not load sessions");
+  if (resume && !loadSession) throw sessionLost("this build of its CLI does not load sessions");
 
   const params = { cwd, mcpServers: mcpServers.map(serverEntry) };
   const wait = { ms: connection.limits.sessionMs, task: resume ? "load the session" : "open a session", signal };

@@ -131,7 +131,7 @@ export class AcpSession implements Session {
     if (feed.stopping.aborted) return "cancelled";
     if (!connection.alive) return sessionEnded("This session's Cursor process has ended.");
     if (!connection.capabilities.promptCapabilities.image && parts.some(({ type }) => type === "image")) {
-      return new CursorxError("usage", "This agent does not take images.");
+      return new CursorxError("usage", "This build of the Cursor CLI takes no images.");
     }
 
     try {
@@ -173,7 +173,7 @@ export class AcpSession implements Session {
   async #switchMode(mode: string, signal?: AbortSignal): Promise<void> {
     if (!this.#offeredModes.includes(mode)) {
       if (mode === "agent") return;
-      throw new CursorxError("usage", `This agent has no ${mode} mode.`);
+      throw new CursorxError("usage", `This build of the Cursor CLI has no ${mode} mode.`);
     }
     // The model can leave plan mode without a word, so only `agent` is taken on trust.
     if (mode !== "agent" || this.#listener.mode !== mode) {

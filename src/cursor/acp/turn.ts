@@ -143,7 +143,7 @@ export class AcpTurn {
         this.feed.notice("The answer was cut short at the model's output limit.");
         return "max_tokens";
       case "max_turn_requests":
-        this.feed.notice("The turn was cut short at the agent's limit of steps.");
+        this.feed.notice("The turn was cut short at Cursor's limit of steps.");
         return "max_tokens";
       default:
         return "unconfirmed";

@@ -111,7 +111,7 @@ function exactValue(family: string, option: string, value: string, all: Paramete
   if (!parameter) {
     if ((option === "fast" || option === "speed") && wantsFast === false) return undefined;
     throw new CursorxError("model_unavailable", `${family} has no option ${JSON.stringify(option)}.`, {
-      hint: all.length > 0 ? `It has ${all.map(({ id }) => id).join(", ")}.` : "On this account it has none.",
+      hint: all.length > 0 ? `Its options are: ${all.map(({ id }) => id).join(", ")}.` : "On this account it has none.",
     });
   }
   const meaning = (word: string): unknown =>
@@ -121,7 +121,7 @@ function exactValue(family: string, option: string, value: string, all: Paramete
   // The tier has been settled by the choice's `fast`.
   if (parameter === fast && parameter.values.some((offered) => isFast(fast, offered) === wantsFast)) return undefined;
   throw new CursorxError("model_unavailable", `${family} has no ${parameter.id} ${JSON.stringify(value)}.`, {
-    hint: `It has ${parameter.values.join(", ")}.`,
+    hint: `The choices are: ${parameter.values.join(", ")}.`,
   });
 }
 

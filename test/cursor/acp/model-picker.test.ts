@@ -99,11 +99,11 @@ test("an option in brackets is applied exactly, or the choice fails and says wha
 
   for (const [id, said] of [
     ["auto-cost", 'auto has no option "optimize_for". On this account it has none.'],
-    ["gpt-5.5[verbose=low]", "It has context, reasoning, fast, verbosity."],
-    ["gpt-5.5[verbosity=loud]", "It has low, High."],
-    ["gpt-5.5[verbosity]", "It has low, High."],
-    ["gpt-5.5[reasoning=max]", "It has none, low, medium, high, extra-high."],
-    ["gpt-5.5[fast=maybe]", "It has false, true."],
+    ["gpt-5.5[verbose=low]", "Its options are: context, reasoning, fast, verbosity."],
+    ["gpt-5.5[verbosity=loud]", "The choices are: low, High."],
+    ["gpt-5.5[verbosity]", "The choices are: low, High."],
+    ["gpt-5.5[reasoning=max]", "The choices are: none, low, medium, high, extra-high."],
+    ["gpt-5.5[fast=maybe]", "The choices are: false, true."],
     ["gpt-5.5[thinking=true]", 'no option "thinking"'],
     ["gemini-3.8-flash-fast", "has no Fast tier"],
     ["gemini-3.8-flash[fast=true]", 'no option "fast"'],
