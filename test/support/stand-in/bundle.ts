@@ -10,7 +10,7 @@ const CACHE = join(import.meta.dir, "../../../dist/stand-in");
 export function compileStandIn(): string {
   // Without these, Bun would obey the workspace's files.
   const deaf = ["--no-compile-autoload-dotenv", "--no-compile-autoload-bunfig"];
-  return build("cursor-agent", ["--compile", "--bytecode", "--format=esm", ...deaf]);
+  return build("cursor-agent", ["--compile", "--bytecode", "--format=esm", "--compile-jit-policy=16", ...deaf]);
 }
 
 /** The stand-in as one `index.js`, for a Bun of any platform. */

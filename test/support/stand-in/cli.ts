@@ -8,6 +8,8 @@ import { Profile } from "./cli/profile.ts";
 import type { Run } from "./cli/run.ts";
 import { lingers, SUBCOMMANDS, VERSION } from "./cli/subcommands.ts";
 
+// The executable starts with its compiler held back, and most runs are over before this.
+setTimeout(() => Bun.unsafe.setJITPolicy(1), 500).unref();
 void main(process.argv.slice(2));
 
 async function main(argv: string[]): Promise<never> {
