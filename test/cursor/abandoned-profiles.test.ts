@@ -4,11 +4,15 @@ import { join, relative } from "node:path";
 import { clearAbandonedProfiles } from "../../src/cursor/abandoned-profiles.ts";
 import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { driven, say } from "../support/driven.ts";
+import { fakeTime } from "../support/timers.ts";
 
 const KEY = "key_0123456789abcdef";
 
 test("the next start removes a killed process's profiles, but for one that is needed and holds no key", async () => {
+  // A driver also clears up by a timer, which must not run before the kill.
+  const time = fakeTime();
   await using run = driven({ env: { CURSOR_API_KEY: KEY } });
+  time[Symbol.dispose]();
   const script = `import { createCursor } from ${JSON.stringify(join(import.meta.dir, "../../src/cursor/cursor.ts"))};
     const cursor = createCursor({ env: process.env });
     const refs = await Promise.all([["Needed"], ["Not needed"], ["${KEY}"], ["Needed", "another_key_0123456789"]].map(async ([text, apiKey]) => {

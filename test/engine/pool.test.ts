@@ -10,6 +10,7 @@ import { engineOn } from "../support/engine.ts";
 import { tool } from "../support/openai-host.ts";
 import { knowledgeOf, labelsIn, rig } from "../support/rig.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
+import { catchTimers } from "../support/timers.ts";
 import { until } from "../support/waiting.ts";
 import { Host, hostTool, user } from "../support/bridge-host.ts";
 
@@ -314,10 +315,13 @@ test("a warmed spare sends no prompt, serves any directory, and is not started t
 });
 
 test("an unused spare ends, and a later message starts no other", async () => {
-  await using proxy = await rig({ model: echo, limits: { spareDelayMs: 0, spareMs: 200 } });
+  const spareMs = 500_000;
+  using lifetimes = catchTimers(spareMs);
+  await using proxy = await rig({ model: echo, limits: { spareDelayMs: 0, spareMs } });
   const chat = proxy.chat();
   await chat.ask("#first");
-  await until(() => proxy.engine.running().length === 2);
+  await until(() => proxy.engine.running().length === 2 && lifetimes.callbacks.length > 0);
+  lifetimes.callbacks.at(-1)();
   await until(() => proxy.engine.running().length === 1);
 
   await chat.ask("#second");

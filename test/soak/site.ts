@@ -29,8 +29,6 @@ export class Site implements AsyncDisposable {
   readonly leaks: Leaks;
   /** Resolves when cursorx runs. It rejects if the last one left something behind. */
   ready: Promise<void>;
-  /** When the plan refused the first model. A turn that was under way then takes a prompt to change its own. */
-  spentAt = 0;
   #process: Subprocess | undefined;
   #disturbedUntil = 0;
 

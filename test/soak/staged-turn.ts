@@ -62,7 +62,7 @@ export class StagedTurn {
         // A kill just ahead of the flood is made up for in silence, by a turn that has none.
         const spared = !said.includes("~") && this.site.disturbedSince(began);
         if (this.plan.mishap === "flood" && this.struck && this.failures === 0 && !spared) checkFlood(said);
-        if (this.failures === 0 && !this.site.disturbedSince(began)) this.#checkPrompts(began);
+        if (this.failures === 0 && !this.site.disturbedSince(began)) this.#checkPrompts();
         return void (await this.#aftermath);
       } catch (error) {
         if (error instanceof Violation) throw error;
@@ -134,9 +134,8 @@ export class StagedTurn {
       });
   }
 
-  #checkPrompts(began: number): void {
-    const allowed =
-      1 + Number(this.struck && COSTLY.includes(this.plan.mishap)) + Number(this.site.spentAt > began - 1000);
+  #checkPrompts(): void {
+    const allowed = 1 + Number(this.struck && COSTLY.includes(this.plan.mishap));
     if (this.prompts > allowed) throw new Violation("wasted prompt", `${this.prompts} in place of ${allowed}`);
   }
 
@@ -147,7 +146,6 @@ export class StagedTurn {
     if (this.#takes("built-in call")) await turn.shell("echo built in");
     if (this.#takes("flood")) await turn.flood(FLOOD.count, FLOOD.chunk);
     if (turn.model.id !== FALLBACK_MODEL && this.#takes("spent model")) {
-      this.site.spentAt = performance.now();
       await turn.fail("Upgrade your plan to continue");
     }
     if (this.#failsBy("crash")) await turn.crash();
