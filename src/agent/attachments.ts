@@ -1,11 +1,10 @@
 import { existsSync } from "node:fs";
-import type { Part } from "../core/content.ts";
+import type { ImagePart, Part } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { strictText } from "../core/files.ts";
+import { readBytes, strictText } from "../core/files.ts";
 import type { Env } from "../core/folders.ts";
 import { attachedFile } from "../cursor/prompts.ts";
 import { readDenier } from "../cursor/user-config.ts";
-import { asImage, readAttachment } from "./images.ts";
 import type { ConversationSetup } from "./setup.ts";
 
 /** A file to attach. */
@@ -21,8 +20,17 @@ export interface Attachment {
 }
 
 const MAX_TEXT_MB = 1;
+const MAX_IMAGE_MB = 20;
 /** For all the files of one prompt. */
 const MAX_TOTAL_MB = { text: 8, image: 40 };
+
+/** The first bytes of each format that the models take, read as Latin-1. */
+const SIGNATURES: Record<string, RegExp> = {
+  "image/png": /^\x89PNG\r\n/,
+  "image/jpeg": /^\xff\xd8\xff/,
+  "image/gif": /^GIF8[79]a/,
+  "image/webp": /^RIFF.{4}WEBP/s,
+};
 
 /** Reads the files as text or images. Refuses one that a Read rule denies, and all once they pass a limit. */
 export async function attach(
@@ -51,11 +59,31 @@ export async function attach(
   return parts;
 }
 
+/** Reads an image from its path or its bytes, for a program, to which no Read rule applies. */
+export async function readImage(source: string | Uint8Array): Promise<Part> {
+  const file =
+    typeof source === "string" ? { name: source, path: source } : { name: "The data", path: "", content: source };
+  return (await readPart({ ...file, onlyImage: true })).part;
+}
+
 async function readPart({ name, path, content, onlyImage }: Attachment): Promise<{ part: Part; size: number }> {
-  const bytes = content ?? (await readAttachment(path, name));
+  const maxBytes = MAX_IMAGE_MB * 2 ** 20;
+  const unreadable = (cause: unknown): never => {
+    throw new CursorxError("usage", `Cannot read ${name}: ${messageOf(cause)}.`, { cause });
+  };
+  const bytes = content ?? (await readBytes(path, maxBytes).catch(unreadable));
+  if (bytes.length > maxBytes) throw new CursorxError("usage", `${name} is larger than ${MAX_IMAGE_MB} MB.`);
   const image = asImage(bytes);
   if (onlyImage && !image) throw new CursorxError("usage", `${name} is not a PNG, JPEG, GIF or WebP image.`);
   return { part: image ?? attachedFile(name, decodeText(bytes, name)), size: bytes.length };
+}
+
+/** Gives `undefined` if the bytes are no image. A text can begin as a GIF does, but only an image has a zero byte. */
+function asImage(bytes: Uint8Array): ImagePart | undefined {
+  const head = String.fromCharCode(...bytes.subarray(0, 12));
+  const mimeType = Object.keys(SIGNATURES).find((type) => SIGNATURES[type]!.test(head));
+  if (!mimeType || !bytes.includes(0)) return undefined;
+  return { type: "image", mimeType, data: Buffer.from(bytes).toString("base64") };
 }
 
 function decodeText(bytes: Uint8Array, name: string): string {

@@ -16,7 +16,7 @@ import { inWorktree, type WorktreeRef } from "../workspace/worktree.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { type AgentEvent, failure, type TurnEnd } from "./events.ts";
 import { type SavedSession, type SavedTurn, STORAGE_VERSION } from "./saved-session.ts";
-import { formatOf, type Schema } from "./schemas.ts";
+import { compileSchema, type Schema } from "./schemas.ts";
 import type { SessionStore } from "./session-store.ts";
 import { makeWorktree, worktreePolicy } from "./session-worktree.ts";
 import { type Choices, type ConversationSetup, createLaunch } from "./setup.ts";
@@ -112,7 +112,7 @@ export class Conversation implements AsyncDisposable {
     return this.#turns;
   }
 
-  /** They are applied by the next turn. */
+  /** Sets the model, mode and approval that the next turn applies. */
   choose(choices: Choices): void {
     this.#choices = choices;
   }
@@ -140,15 +140,15 @@ export class Conversation implements AsyncDisposable {
   }
 
   /** Runs a turn once those before it have ended. It never throws, and stopping early cancels it. */
-  async *turn(prompt: Part[], { signal: given, ...options }: TurnOptions = {}): AsyncGenerator<AgentEvent> {
-    const signal = this.#signal(given);
+  async *turn(prompt: Part[], options: TurnOptions = {}): AsyncGenerator<AgentEvent> {
+    const signal = this.#signal(options.signal);
     let end: TurnEnd;
     try {
       using _alone = await this.#queue.enter(signal);
       using _resting = this.#restAfterwards();
       using _lock = await this.#lock(signal);
       await this.#takeInChanges();
-      end = yield* this.#runTurn(prompt, { ...options, signal });
+      end = yield* this.#runTurn(prompt, signal, options);
     } catch (thrown) {
       end = failure(thrown, signal);
     }
@@ -181,11 +181,16 @@ export class Conversation implements AsyncDisposable {
     this.#closing.abort();
     await this.#leaveSession();
     (await this.#hold)?.[Symbol.dispose]();
-    if (this.#savedAt !== undefined) return;
-    await this.#warmUp;
-    // Clearing up must not fail the work, and the next sweep makes up for it.
-    await this.#history.discard().catch(() => {});
     const { store, worktree } = this.#options;
+    const isSaved = this.#savedAt !== undefined;
+    if (isSaved && (!worktree || this.#turns.length > 0)) return;
+    await this.#warmUp;
+    // Clearing up must not fail the work, and the next sweep or prune makes up for it.
+    if (isSaved) {
+      if (await store?.removeUnused(this.id).catch(() => false)) await this.#session.forget();
+      return;
+    }
+    await this.#history.discard().catch(() => {});
     if (worktree && !store) await rm(dirname(worktree.path), { recursive: true, force: true });
     await store?.tidy(this.id);
   }
@@ -194,17 +199,9 @@ export class Conversation implements AsyncDisposable {
     return this.close();
   }
 
-  async *#runTurn(
-    prompt: Part[],
-    {
-      signal,
-      schema,
-      keepsAllText,
-      onChangedFiles,
-      model = this.#choices.model,
-    }: TurnOptions & { signal: AbortSignal },
-  ): AsyncGenerator<AgentEvent, TurnEnd> {
-    const json = schema && (await formatOf(schema));
+  async *#runTurn(prompt: Part[], signal: AbortSignal, options: TurnOptions): AsyncGenerator<AgentEvent, TurnEnd> {
+    const { schema, keepsAllText, onChangedFiles, model = this.#choices.model } = options;
+    const json = schema && (await compileSchema(schema));
     for (const text of this.#untold.splice(0)) yield { type: "notice", text };
     for await (const text of this.#enterWorktree(this.#choices, signal)) yield { type: "notice", text };
     const launch = this.#launch({ ...this.#choices, model });
@@ -296,7 +293,8 @@ export class Conversation implements AsyncDisposable {
     const readOnly = this.#choices.readOnly || undefined;
     // It tells other commands of a change, so it must differ even within a millisecond.
     const updatedAt = new Date(Math.max(Date.now(), Date.parse(this.#savedAt ?? "1970") + 1)).toISOString();
-    const [{ cwd, worktree }, turns] = [this.#options, this.#turns];
+    const { cwd, worktree } = this.#options;
+    const turns = this.#turns;
     const cursor = saveCopy(this.#session, turns);
     const session = { cwd, updatedAt, model, mode, readOnly, worktree, cursor, turns };
     await store.save(this.id, { version: STORAGE_VERSION, ...session });

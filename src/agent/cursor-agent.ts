@@ -9,10 +9,10 @@ import { Queue } from "../cursor/queue.ts";
 import { createEngine } from "../engine/create-engine.ts";
 import type { UndoReport } from "../workspace/report.ts";
 import type { UndoOptions } from "../workspace/rewinder.ts";
+import { readImage } from "./attachments.ts";
 import { Conversation, type ConversationOptions, type TurnOptions } from "./conversation.ts";
 import { type AgentEvent, failure } from "./events.ts";
 import { FunctionTools } from "./function-tools.ts";
-import { readImage } from "./images.ts";
 import { checkOptions, checkPromptOptions, type CursorAgentOptions, type PromptOptions } from "./options.ts";
 import { collect, type PromptResult } from "./result.ts";
 import type { Checked, Schema } from "./schemas.ts";
@@ -115,7 +115,7 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
       this.#assertRunning();
       checkPromptOptions(options);
       using _place = await this.#arrivals.enter();
-      const prompt = await this.#partsOf(text, options);
+      const prompt = await this.#readPrompt(text, options);
       events = (await this.#conversation(key)).turn(prompt, {
         ...options,
         keepsAllText: !options.schema,
@@ -167,7 +167,7 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
     await closing.finally(() => this.#closings.delete(closing));
   }
 
-  async #partsOf(text: string, { images = [] }: PromptOptions): Promise<Part[]> {
+  async #readPrompt(text: string, { images = [] }: PromptOptions): Promise<Part[]> {
     if (!v.is(v.string(), text) || (!text.trim() && images.length === 0)) {
       throw new CursorxError("usage", "A prompt must be text, and can be empty only if it has an image.");
     }

@@ -7,7 +7,7 @@ import type { HostTool, ToolMessage } from "../core/message.ts";
 import { SERVER_NAME } from "../cursor/prompts.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { HookContext } from "./hooks.ts";
-import { type Checked, formatOf, type Schema, type ValueFormat } from "./schemas.ts";
+import { type Checked, compileSchema, type Schema, type ValueFormat } from "./schemas.ts";
 
 /** A tool that runs in the program, and needs no approval. */
 export interface FunctionTool<S = Schema> {
@@ -37,8 +37,8 @@ export class FunctionTools {
   /** Rejects with `usage` if a schema cannot be used. */
   static async of(tools: readonly FunctionTool[]): Promise<FunctionTools> {
     const entries = tools.map(async (tool) => {
-      const format = await formatOf(tool.schema)
-        .then(ofAnObject)
+      const format = await compileSchema(tool.schema)
+        .then(requireObject)
         .catch((thrown: unknown) => {
           const { message, hint, cause } = CursorxError.from(thrown);
           throw new CursorxError("usage", `The tool ${tool.name} cannot be offered. ${message}`, { hint, cause });
@@ -83,7 +83,7 @@ export class FunctionTools {
   }
 }
 
-function ofAnObject(format: ValueFormat): ValueFormat {
+function requireObject(format: ValueFormat): ValueFormat {
   if ([format.schema?.type ?? "object"].flat().includes("object")) return format;
   throw new Error("Its schema must describe an object.");
 }
@@ -118,6 +118,6 @@ export function runningCall({ id, name, arguments: input }: HostCall): ToolCall 
   };
 }
 
-export function resultOf({ id, output = "", status }: ToolCall): ToolMessage {
+export function toResult({ id, output = "", status }: ToolCall): ToolMessage {
   return { role: "tool", callId: id, content: [textPart(output)], isError: status !== "completed" };
 }

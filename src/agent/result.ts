@@ -94,10 +94,10 @@ export async function collect(
     else if (event.type === "done") result.stopReason = event.stopReason;
     else if (event.type === "error") throw event.error;
   }
-  return { ...result, finalText: final.text, completedToolRounds: [...calls.values()].flatMap(roundOf) };
+  return { ...result, finalText: final.text, completedToolRounds: [...calls.values()].flatMap(toRound) };
 }
 
-function roundOf(call: ToolCall): ToolRound[] {
+function toRound(call: ToolCall): ToolRound[] {
   const { id, status, output = "", exitCode, diff } = call;
   if (status === "running") return [];
   return [{ id, name: toolName(call), arguments: call.arguments, result: output, status, exitCode, diff }];

@@ -34,10 +34,10 @@ export interface ValueFormat {
 }
 
 /** Rejects with `usage` for a schema that cannot be used. */
-export async function formatOf(schema: Schema): Promise<ValueFormat> {
+export async function compileSchema(schema: Schema): Promise<ValueFormat> {
   if (!("~standard" in schema)) return JsonFormat.of(schema as JsonSchema);
   const standard = schema["~standard"];
-  const format = await JsonFormat.of(jsonSchemaOf(standard));
+  const format = await JsonFormat.of(toJsonSchema(standard));
   return {
     schema: format.schema,
     // Its own check comes on top, for the refinements and defaults that JSON Schema cannot state.
@@ -50,7 +50,7 @@ export async function formatOf(schema: Schema): Promise<ValueFormat> {
   };
 }
 
-function jsonSchemaOf(standard: StandardSchema["~standard"]): JsonSchema {
+function toJsonSchema(standard: StandardSchema["~standard"]): JsonSchema {
   try {
     if (!standard.jsonSchema) throw new Error("its library does not implement Standard JSON Schema");
     return standard.jsonSchema.input({ target: "draft-2020-12" });

@@ -167,6 +167,19 @@ export class SessionStore {
     if (lock && !this.has(name)) await this.#delete(name, new Map());
   }
 
+  /**
+   * Deletes a session that was saved only for its worktree, and has had no turn and no task. `--continue` would
+   * otherwise lead there. Returns false if it is open elsewhere or holds anything.
+   */
+  async removeUnused(name: string): Promise<boolean> {
+    using lock = await this.#tryLock(name, "exclusive");
+    const session = lock && (await this.load(name));
+    if (!session?.worktree || session.turns.length > 0 || existsSync(this.taskFolder(name))) return false;
+    if (await this.#hasUnapplied(name, session)) return false;
+    await this.#deleteWhole(name, new Map());
+    return true;
+  }
+
   has(name: string): boolean {
     return existsSync(this.#path(name, "json"));
   }
@@ -251,7 +264,7 @@ export class SessionStore {
   }
 
   async #delete(name: string, drafts: Map<string | undefined, string[]>): Promise<void> {
-    const stem = stemOf(name);
+    const stem = toStem(name);
     for (const file of [...(drafts.get(stem) ?? []), `${stem}.undo`, `${stem}.task`, `${stem}.json`]) {
       await rm(join(this.#folder, file), { recursive: true, force: true });
     }
@@ -281,7 +294,7 @@ export class SessionStore {
   }
 
   #path(name: string, extension: "json" | "lock" | "undo" | "task"): string {
-    return join(this.#folder, `${stemOf(name)}.${extension}`);
+    return join(this.#folder, `${toStem(name)}.${extension}`);
   }
 }
 
@@ -308,7 +321,7 @@ function encoded(name: string): string {
   );
 }
 
-function stemOf(name: string): string {
+function toStem(name: string): string {
   const stem = encoded(name);
   if (Buffer.byteLength(stem) > MAX_STEM_BYTES) throw new CursorxError("usage", "That session name is too long.");
   if (/^\s*$|\p{Cc}/u.test(name)) throw new CursorxError("usage", "A session's name must be one line of text.");

@@ -59,7 +59,7 @@ export class TurnHistory implements History {
   readonly #entries: { messages(): Message[]; calls?: readonly HostCall[] }[];
 
   constructor(earlier: readonly SavedTurn[], prompt: Part[]) {
-    this.#entries = earlier.map((turn) => ({ messages: () => messagesOf([turn]) }));
+    this.#entries = earlier.map((turn) => ({ messages: () => retellTurns([turn]) }));
     this.#entries.push({ messages: () => [{ role: "user", content: prompt }] });
   }
 
@@ -87,7 +87,7 @@ export class TurnHistory implements History {
   addReply(steps: () => Step[], calls: HostCall[]): void {
     this.#entries.push({
       calls,
-      messages: () => [...steps().flatMap(messagesOfStep), { role: "assistant", text: "", calls }],
+      messages: () => [...steps().flatMap(retellStep), { role: "assistant", text: "", calls }],
     });
     this.callsSinceUser += calls.length;
     this.endsInResult = false;
@@ -112,7 +112,7 @@ export function restoreCopy(saved: SavedSession["cursor"], turns: readonly Saved
   const { seen, ...copy } = saved;
   const [held, told] = [seen, turns.length].map((entries) => ({ ...new Memory().record.held, entries }));
   const unconfirmed = seen < turns.length && turns.at(-1)?.outcome === "completed" ? told : undefined;
-  const tokens = messagesOf(turns.slice(0, seen)).reduce(
+  const tokens = retellTurns(turns.slice(0, seen)).reduce(
     (sum, message) => sum + tokensOfMessage(message),
     CURSOR_PROMPT_TOKENS,
   );
@@ -121,14 +121,14 @@ export function restoreCopy(saved: SavedSession["cursor"], turns: readonly Saved
 }
 
 /** The turns as a model is shown them, when Cursor no longer has them. */
-export function messagesOf(turns: readonly SavedTurn[]): Message[] {
+export function retellTurns(turns: readonly SavedTurn[]): Message[] {
   return turns.flatMap(({ prompt, reply, outcome, error }): Message[] => {
     const asked: Message[] = PROMPT_FAULTS.some((code) => code === error) ? [] : [{ role: "user", content: prompt }];
-    const messages = [...asked, ...reply.flatMap(messagesOfStep)];
+    const messages = [...asked, ...reply.flatMap(retellStep)];
     return outcome === "completed" || messages.length === 0 ? messages : [...messages, CUT_SHORT];
   });
 }
 
-function messagesOfStep(step: Step): Message[] {
+function retellStep(step: Step): Message[] {
   return step.type === "text" ? [{ role: "assistant", text: step.text, calls: [] }] : retellCall(step);
 }

@@ -12,13 +12,13 @@ import { CANCELLED, failedWith, failure, haltOf, isAnswered } from "../engine/pr
 import type { Leg, Recipient, Request } from "../engine/request.ts";
 import type { Checkpoints } from "./checkpoints.ts";
 import { type AgentEvent, isEnd, type TurnEnd as LastEvent } from "./events.ts";
-import { resultOf, runningCall } from "./function-tools.ts";
+import { toResult, runningCall } from "./function-tools.ts";
 import { type HookContext, TurnHooks } from "./hooks.ts";
 import { FinalText } from "./result.ts";
 import type { SavedTurn } from "./saved-session.ts";
 import type { ValueFormat } from "./schemas.ts";
 import type { ConversationSetup } from "./setup.ts";
-import { messagesOf, StepLog, TurnHistory } from "./transcript.ts";
+import { retellTurns, StepLog, TurnHistory } from "./transcript.ts";
 
 export interface AgentTurnInput {
   setup: ConversationSetup;
@@ -182,7 +182,7 @@ export class AgentTurn implements Recipient {
     const results = calls.map(async (asked) => {
       const call = await this.input.setup.tools!.run(asked, this.#context);
       await this.#emit({ type: "tool", call });
-      return resultOf(call);
+      return toResult(call);
     });
     return Promise.all(results);
   }
@@ -224,7 +224,7 @@ export class AgentTurn implements Recipient {
     if (end.type === "error") record.error = end.error.code;
     const whole = isAnswered(end) ? this.#history.length : Infinity;
     memory.renumber((entries) => (entries >= whole ? earlier.length + 1 : Math.min(entries, earlier.length)));
-    if (messagesOf([record]).length > 0) memory.noteReply(earlier.length + 1);
+    if (retellTurns([record]).length > 0) memory.noteReply(earlier.length + 1);
     Object.assign(memory.record, { alreadyRun: [], notRun: [] });
     await checkpoints.now();
   }

@@ -90,13 +90,15 @@ export class Asker {
     const { screen, style } = this.#terminal;
     this.#heading(oneLine(prompt));
     screen.print(options.flatMap(({ label }, index) => wrapped(oneLine(label), style.columns, `  ${index + 1}. `)));
-    const chosenIn = (line: string): string[] | undefined => {
+    const readChoices = (line: string): string[] | undefined => {
       const ids = [...new Set(line.split(/[\s,]+/).map((number) => options[Number(number) - 1]?.id))];
       return ids.every((id) => id !== undefined) && (allowMultiple || ids.length === 1) ? ids : undefined;
     };
     const choices = `${allowMultiple ? "one or more numbers" : "a number"} · s skip`;
     const digits = allowMultiple || options.length > 9 ? [] : options.map((_, index) => String(index + 1));
-    return chosenIn(await this.#read(choices, [...digits, "skip"], signal, (line) => chosenIn(line) !== undefined));
+    return readChoices(
+      await this.#read(choices, [...digits, "skip"], signal, (line) => readChoices(line) !== undefined),
+    );
   }
 
   #heading(text: string): void {

@@ -81,12 +81,12 @@ export function complete(before: string, { commands, cwd, env }: Vocabulary): Co
   const path = lastWord.replace(/^(?:[^/\\]*?@)/, "");
   const cut = FOLDER.exec(path)?.[0].length ?? 0;
   const [folder, word] = [path.slice(0, cut).replaceAll("\\ ", " "), path.slice(cut)];
-  const entries = typedNamesIn(locate(folder, cwd, env)).filter((entry) => word || !entry.startsWith("."));
+  const entries = listTypedNames(locate(folder, cwd, env)).filter((entry) => word || !entry.startsWith("."));
   return among(word, entries);
 }
 
 /** As they would be typed: spaces escaped, and a slash after a folder. */
-function typedNamesIn(folder: string): string[] {
+function listTypedNames(folder: string): string[] {
   try {
     return readdirSync(folder, { withFileTypes: true })
       .filter(({ name }) => !/\p{Cc}/u.test(name))

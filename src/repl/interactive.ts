@@ -25,7 +25,7 @@ import { TurnView } from "./display/turn-view.ts";
 import { PromptHistory } from "./input/history.ts";
 import { Keyboard } from "./input/keyboard.ts";
 import { readLine } from "./input/line-editor.ts";
-import { mentionsIn } from "./input/mentions.ts";
+import { findMentions } from "./input/mentions.ts";
 import { inert, literal } from "./input/paste.ts";
 import { pick } from "./input/picker.ts";
 import { type ReplRequest, WAITING_FOR_OTHER } from "./one-shot.ts";
@@ -276,7 +276,7 @@ class Repl implements Controls {
   async #turn(text: string): Promise<void> {
     const { screen, style, env } = this.terminal;
     const { workspace, policy } = this.conversation;
-    const mentions = [...new Map(mentionsIn(text, workspace, env).map((file) => [file.path, file])).values()];
+    const mentions = [...new Map(findMentions(text, workspace, env).map((file) => [file.path, file])).values()];
     const prompt = [
       textPart(literal(text)),
       ...(await attach(mentions, { cwd: workspace, policy }, env)),

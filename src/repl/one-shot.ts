@@ -115,7 +115,8 @@ export async function detachOnce(
   request: ReplRequest,
   { json }: ScriptOptions,
 ): Promise<void> {
-  using stop = new Stop();
+  // The task has the same time again. Here it covers a stdin that never ends.
+  using stop = new Stop(request.timeoutSeconds);
   const show = output(
     textFormat(styleOf(process.stderr, request.env), () => spec.cwd),
     stop,

@@ -20,8 +20,8 @@ export class TaskReport implements Disposable {
 
   constructor(
     private readonly files: TaskFiles,
+    private readonly workspace: string,
     first: Pick<TaskRecord, "key" | "turns" | "prompt" | "model" | "waiting" | "activity">,
-    private readonly workspace: () => string,
   ) {
     this.#record = { ...first, refused: [], notices: [], files: [] };
     this.#log = new EventLogWriter(files.prefix);
@@ -83,7 +83,7 @@ export class TaskReport implements Disposable {
 
   #describe(event: AgentEvent): string | undefined {
     if (event.type === "tool")
-      return event.call.status === "running" ? callHeading(event.call, this.workspace()) : "Thinking";
+      return event.call.status === "running" ? callHeading(event.call, this.workspace) : "Thinking";
     if (event.type === "permission") return `Asking to allow ${event.request.title}`;
     if (event.type === "text") return "Answering";
     return event.type === "start" || event.type === "thinking" ? "Thinking" : undefined;

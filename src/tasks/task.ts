@@ -1,7 +1,7 @@
 import type { Conversation } from "../agent/conversation.ts";
 import { failure, isEnd, type TurnEnd } from "../agent/events.ts";
 import { openConversation } from "../agent/open-conversation.ts";
-import { formatOf } from "../agent/schemas.ts";
+import { compileSchema } from "../agent/schemas.ts";
 import { SessionStore } from "../agent/session-store.ts";
 import { BACKGROUND_START_MS } from "../control/background.ts";
 import { Channel } from "../control/channel.ts";
@@ -124,42 +124,48 @@ export class TaskProcess implements Controllable {
     const store = this.#store;
     const engine = await this.loadEngine(task);
     const onWait = (): void => this.#accepted?.report.update({ waiting: true, activity: WAITING_FOR_SESSION });
-    const conversation = await openConversation({ spec, engine, store }, session, {
-      host,
-      onWait,
-      hooks: this.#attendants.hooks,
-    });
-    const { id: name, choices } = conversation;
-    const saved = await store.load(name);
-    const inWorktree = Boolean(spec.worktree || saved?.worktree);
+    const interaction = { host, onWait, hooks: this.#attendants.hooks };
+    const conversation = await openConversation({ spec, engine, store }, session, interaction);
+    const { id: name, choices, cwd, workspace } = conversation;
+    const inProject = workspace === cwd;
     await requireNoTask(store, name);
     await Promise.all([
       new Cli({ env: this.env }).command(),
-      task.schema && formatOf(task.schema),
-      inWorktree ||
-        requireTrust(this.env, { cwd: spec.cwd, policy: { ...spec.policy, approve: choices.approve, fenced: [] } }),
+      task.schema && compileSchema(task.schema),
+      inProject && requireTrust(this.env, { cwd, policy: { ...spec.policy, approve: choices.approve, fenced: [] } }),
     ]);
     if (task.record !== undefined) beginRecording(task.record);
-    const notices = inWorktree || spec.policy.readOnly ? [] : await this.#claimFolder(task);
+    const notices = inProject && !spec.policy.readOnly ? await this.#claimFolder(task) : [];
 
     const place = this.#held.use(new Place(this.env, settings.maxAgents));
     this.#held.use(await store.hold(name));
     await this.#held.use(conversation).ensureSaved();
-    const claimed = await TaskFiles.claim(store, name);
-    if (!claimed) throw taskStillRuns(name);
+    this.#accepted = { task, engine, conversation, place, report: await this.#beginReport(task, conversation, place) };
+    return { name, notices };
+  }
+
+  /** Takes the session's task files, and writes the first record. */
+  async #beginReport(task: TaskSpec, { id, choices, workspace }: Conversation, place: Place): Promise<TaskReport> {
+    const claimed = await TaskFiles.claim(this.#store, id);
+    if (!claimed) throw taskStillRuns(id);
     this.#files.use(claimed.lock);
     const waiting = !(await place.tryTake());
-    const activity = waiting
-      ? `Waiting for a place, since maxAgents allows ${settings.maxAgents} at once`
-      : WAITING_FOR_CURSOR;
-    const prompt = redact(textOf(task.prompt.slice(0, 1)), keysOf(this.env, {}))
-      .slice(0, PROMPT_LENGTH)
-      .toWellFormed();
-    const first = { key: this.key, turns: saved?.turns.length ?? 0, prompt, model: choices.model, waiting, activity };
-    const report = this.#files.use(new TaskReport(claimed.files, first, () => conversation.workspace));
-    await report.begin();
-    this.#accepted = { task, engine, conversation, report, place };
-    return { name, notices };
+    const queued = `Waiting for a place, since maxAgents allows ${task.settings.maxAgents} at once`;
+    const prompt = redact(textOf(task.prompt.slice(0, 1)), keysOf(this.env, {}));
+    const report = new TaskReport(claimed.files, workspace, {
+      key: this.key,
+      turns: await this.#countTurns(id),
+      prompt: prompt.slice(0, PROMPT_LENGTH).toWellFormed(),
+      model: choices.model,
+      waiting,
+      activity: waiting ? queued : WAITING_FOR_CURSOR,
+    });
+    await this.#files.use(report).begin();
+    return report;
+  }
+
+  async #countTurns(name: string): Promise<number> {
+    return (await this.#store.load(name).catch(() => undefined))?.turns.length ?? 0;
   }
 
   /** Returns a notice if another turn writes in the task's folder. */
@@ -178,7 +184,7 @@ export class TaskProcess implements Controllable {
     await this.#held.disposeAsync().catch(() => {});
     const error: unknown = signal.reason;
     const wasStopped = end.type === "done" && end.stopReason === "cancelled" && error instanceof CursorxError;
-    const turns = (await this.#store.load(conversation.id).catch(() => undefined))?.turns.length ?? 0;
+    const turns = await this.#countTurns(conversation.id);
     await report.end(wasStopped ? { type: "error", error } : end, turns, task.strict);
   }
 

@@ -2,12 +2,12 @@ import { expect, test } from "bun:test";
 import { mkdirSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { attach } from "../../src/agent/attachments.ts";
-import { mentionsIn } from "../../src/repl/input/mentions.ts";
+import { findMentions } from "../../src/repl/input/mentions.ts";
 import { PNG } from "./fixtures.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const attached = (box, text, deny = []) =>
-  attach(mentionsIn(text, box.workspace, box.env), { cwd: box.workspace, policy: { deny } }, box.env);
+  attach(findMentions(text, box.workspace, box.env), { cwd: box.workspace, policy: { deny } }, box.env);
 
 test.each([
   ["Read @a.txt, then (@a.txt).", ["a.txt", "a.txt"]],
@@ -24,7 +24,7 @@ test.each([
   for (const file of ["a.txt", "my notes.md", "笔记.md", "../home/home.txt"]) {
     writeFileSync(join(box.workspace, file), "x");
   }
-  expect(mentionsIn(text, box.workspace, box.env).map(({ name }) => name)).toEqual(expected);
+  expect(findMentions(text, box.workspace, box.env).map(({ name }) => name)).toEqual(expected);
 });
 
 test.each([

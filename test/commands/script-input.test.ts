@@ -74,3 +74,10 @@ test("under nohup, a one-shot outlives its terminal", async () => {
   hungUp.resolve();
   expect([await child.stdout.text(), await child.exited]).toEqual(["Done\n", 0]);
 });
+
+test("with --detach, --timeout covers a stdin that never ends", async () => {
+  await using cli = standIn();
+  const argv = [await binary(), "--detach", "--timeout", "0.05", "Go"];
+  await using child = Bun.spawn(argv, { env: cli.env, cwd: cli.workspace, stdin: "pipe", stderr: "ignore" });
+  expect(await child.exited).toBe(124);
+});

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
-import { mentionsIn } from "../../src/repl/input/mentions.ts";
+import { findMentions } from "../../src/repl/input/mentions.ts";
 import { complete } from "../../src/repl/completion.ts";
 import { Screen } from "../../src/repl/display/screen.ts";
 import { Keyboard } from "../../src/repl/input/keyboard.ts";
@@ -62,7 +62,7 @@ test.each([
   type(keys);
   await until(() => window.text === "> see @a");
   type("\r");
-  expect([literal(await line), mentionsIn(await line, box.workspace, {}).length]).toEqual(["see @a", count]);
+  expect([literal(await line), findMentions(await line, box.workspace, {}).length]).toEqual(["see @a", count]);
 });
 
 test("a paste neither starts a command nor continues the line", async () => {

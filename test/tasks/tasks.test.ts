@@ -10,7 +10,8 @@ import { cancelTask, followTask, waitForTask } from "../../src/tasks/follow.ts";
 import { listTasks } from "../../src/tasks/protocol.ts";
 import { startTask } from "../../src/tasks/start.ts";
 import { readTask } from "../../src/tasks/status.ts";
-import { binary, cursorx } from "../support/binary.ts";
+import { worktreesFolder } from "../../src/workspace/worktree.ts";
+import { binary, cursorx, execute } from "../support/binary.ts";
 import { warmStandIn } from "../support/keepers.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { until } from "../support/waiting.ts";
@@ -139,6 +140,18 @@ test.each([
   });
   await until(async () => (await listTasks(cli.env)).length === 0);
   expect([await listed(cli), cli.processes]).toEqual([[], []]);
+});
+
+test("a worktree whose session got no turn is removed, unless a task has its failure to tell", async () => {
+  await using cli = site(stalls);
+  const commit = "git init -q; git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m one";
+  await execute(["sh", "-c", commit], { env: cli.env, cwd: cli.workspace });
+  expect((await run(cli, "-p", "--worktree", "-m", "no-such-model", "Go")).exitCode).toBe(2);
+  await detach(cli, "a", "--worktree", "-m", "no-such-model", "Go");
+  await waitForTask(cli.env, "a");
+
+  expect(await listed(cli)).toMatchObject([{ name: "a", state: "failed", title: "Go" }]);
+  expect(readdirSync(worktreesFolder(cli.env))).toHaveLength(1);
 });
 
 describe("a task that hangs", () => {

@@ -173,7 +173,7 @@ class MarkdownTable implements LineRenderer {
   }
 
   add(line: string): string[] {
-    const cells = cellsOf(line, this.#alignments?.length ?? 0);
+    const cells = splitCells(line, this.#alignments?.length ?? 0);
     if (this.#written.push(line) === 2 && cells.every((cell) => /^:?-+:?$/.test(cell))) {
       this.#alignments = cells;
       return [];
@@ -241,7 +241,7 @@ class MarkdownTable implements LineRenderer {
 }
 
 /** A bar within a code span divides nothing, unless only that gives the row its `expected` cells. */
-function cellsOf(row: string, expected: number): string[] {
+function splitCells(row: string, expected: number): string[] {
   const content = row.trim().replace(/^\||(?<!\\)\|$/g, "");
   const cells = [""];
   for (const [token] of content.matchAll(CELL_TOKEN)) {

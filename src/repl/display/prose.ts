@@ -42,7 +42,7 @@ export class Prose {
 
   /** Gives the lines that are final, and the last `room` of those that may still change. */
   take(room: number): { settled: string[]; open: string[] } {
-    const lines = this.#unsettled.split("\n").map(piecesOf);
+    const lines = this.#unsettled.split("\n").map(cutIntoPieces);
     this.#unsettled = lines.at(-1)!.pop()!;
     const settled = lines.flatMap((pieces, index) => {
       const ended = index < lines.length - 1;
@@ -74,7 +74,7 @@ export class Prose {
 }
 
 /** Cuts after a space where there is one, and never within a character. */
-function piecesOf(line: string): string[] {
+function cutIntoPieces(line: string): string[] {
   const pieces: string[] = [];
   let start = 0;
   while (line.length - start > PIECE_LENGTH) {

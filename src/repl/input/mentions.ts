@@ -10,7 +10,7 @@ const MENTION = /(?<![\p{LC}\p{N}_/\\`=])@(?="([^"\n]+)"|((?:\\ |\S){1,1024}))/g
 const PATH_END = /[^\p{L}\p{M}\p{N}./\\_+~ -]|\.+(?![\p{L}\p{N}_./-])|(?<=\w)\p{Lo}/gu;
 
 /** The files that an entry mentions with a typed `@`. A mention that names no file, such as `@types/node`, is only text. */
-export function mentionsIn(text: string, cwd: string, env: Env): Attachment[] {
+export function findMentions(text: string, cwd: string, env: Env): Attachment[] {
   return [...text.matchAll(MENTION)].flatMap(([, quoted, bare = ""]) => {
     const word = literal(bare).replaceAll("\\ ", " ");
     const shorter = [...word.matchAll(PATH_END)].map(({ index }) => word.slice(0, index)).reverse();
