@@ -7,12 +7,10 @@
  *     edits.jsonl   which session is editing what
  *     growth        how many bytes were added since the last sweep
  */
-import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { readdir, rm, writeFile } from "node:fs/promises";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { deflateSync, inflateSync } from "node:zlib";
 import { hexDigest } from "../core/digest.ts";
 import { errorCodeOf, readText } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
@@ -28,7 +26,11 @@ const BATCH_BYTES = 32 * 2 ** 20;
 /** Each version of a growing log or database is copied, and no turn needs most of them. */
 const GROWTH_BETWEEN_SWEEPS = 200 * 2 ** 20;
 
+/** Like `node:crypto`, it loads Node's streams, which a command that reads no blob is spared. */
+const zlib = (): typeof import("node:zlib") => process.getBuiltinModule("node:zlib");
+
 export function blobId(bytes: Uint8Array): string {
+  const { createHash } = process.getBuiltinModule("node:crypto");
   return createHash("sha1").update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
 }
 
@@ -95,7 +97,7 @@ export class SnapshotStore {
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
     const object = Buffer.concat([Buffer.from(`blob ${bytes.length}\0`), bytes]);
     try {
-      writeFileSync(draft, deflateSync(object, { level }), { mode: 0o600 });
+      writeFileSync(draft, zlib().deflateSync(object, { level }), { mode: 0o600 });
       renameSync(draft, file);
     } catch (error) {
       // Half an object would keep a full disk full.
@@ -113,7 +115,7 @@ export class SnapshotStore {
   /** `undefined` for bytes that were never kept. */
   read(id: string | undefined): Buffer | undefined {
     if (id === undefined || !this.has(id)) return undefined;
-    const object = inflateSync(readFileSync(this.#objectPath(id)));
+    const object = zlib().inflateSync(readFileSync(this.#objectPath(id)));
     return object.subarray(object.indexOf(0) + 1);
   }
 

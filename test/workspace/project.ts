@@ -6,6 +6,7 @@ import type { FileDiff, ToolCall } from "../../src/core/events.ts";
 import { type HistoryOptions, type Recording, type TurnCount, UndoHistory } from "../../src/workspace/history.ts";
 import { describeUndo } from "../../src/workspace/report.ts";
 import type { UndoOptions } from "../../src/workspace/rewinder.ts";
+import { Snapshot } from "../../src/workspace/snapshot.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 type Content = string | Buffer;
@@ -163,11 +164,21 @@ export class Turn {
     this.#send({ ...call, status: "completed", ...run() });
   }
 
-  /** The model thinks, and every event has arrived meanwhile. */
+  /** The model thinks until the recorder has scanned the workspace, and knows that no event is under way. */
   async pause(): Promise<void> {
     this.#catchUp();
     this.recording.recorder.listening = true;
-    await Bun.sleep(400);
+    const original = Object.getOwnPropertyDescriptor(Snapshot.prototype, "scan")!;
+    await new Promise((scanned) => {
+      Snapshot.prototype.scan = function () {
+        Object.defineProperty(Snapshot.prototype, "scan", original);
+        const scan = this.scan();
+        scanned(scan);
+        return scan;
+      };
+    });
+    // Timers fire in order, so however busy the machine is, the recorder's has ticked in each of these.
+    for (let tick = 0; tick < 7; tick++) await Bun.sleep(30);
     this.recording.recorder.listening = false;
   }
 

@@ -117,6 +117,7 @@ describe.each([
     fs.symlinkSync("a", project.at("link"));
     const [first, session] = [project.tree, project.session()];
     const work = async (turn) => {
+      // A new folder is known by its time of birth, and the file system's clock lags by a tick.
       await Bun.sleep(20);
       for (const path of ["empty/x/y/new", "empty/x/other", "dist/deep/built", "link"]) turn.write(path, "new\n");
       turn.delete("link");
@@ -150,7 +151,6 @@ test("what the user saves while no command runs is in no step, even in a file th
   const changed = await session.turn(async (turn) => {
     project.save("a", "one\ntwo\nmine\n");
     fs.rmSync(project.at("gone"));
-    await turn.pause();
     await turn.pause();
     turn.command(() => project.save("a", "1\ntwo\nmine\n"));
     await turn.pause();
