@@ -123,10 +123,10 @@ export async function listings(env: Env): Promise<Listing[]> {
 
 /**
  * Connects to a process. If it has gone, this removes what it left and gives `undefined`. Rejects, in words that follow
- * "Cannot reach …: ", if it is silent or of another release.
+ * "Cannot reach …: ", if it is silent or of another release. An abort hangs up, also later.
  */
-export async function call(listing: Listing): Promise<Link | undefined> {
-  const socket = connect(listing.address);
+export async function call(listing: Listing, signal?: AbortSignal): Promise<Link | undefined> {
+  const socket = connect({ path: listing.address, signal });
   try {
     await once(socket, "connect");
   } catch (error) {

@@ -5,6 +5,7 @@ import { SessionStore } from "../agent/session-store.ts";
 import { HungUp } from "../control/link.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
+import { abortable } from "../cursor/waiting.ts";
 import { attend } from "./attendance.ts";
 import { EventLogReader } from "./event-log.ts";
 import { callTask, type TaskHooks } from "./protocol.ts";
@@ -83,13 +84,16 @@ async function* watch(
   { status, run }: FoundTask,
   { signal = new AbortController().signal, hooks, onStatus, pollMs, ready }: WatchOptions,
 ): AsyncGenerator<TaskStatus> {
-  // A task that cannot be reached is still followed through its files, and refuses its requests.
-  using link = run && isLive(status) ? await callTask(env, run.key).catch(() => undefined) : undefined;
   const left = new AbortController();
   using _leaving = { [Symbol.dispose]: () => left.abort() };
-  if (link && hooks) attend(link, hooks, AbortSignal.any([signal, left.signal]), ready);
   let wake = new AbortController();
-  void link?.closed.then(() => wake.abort());
+  // A task that cannot be reached is still followed through its files, and refuses its requests.
+  const calling = run && isLive(status) ? callTask(env, run.key, left.signal).catch(() => undefined) : undefined;
+  const connected = Promise.resolve(calling).then((link) => {
+    void link?.closed.then(() => wake.abort());
+    if (link && hooks) attend(link, hooks, AbortSignal.any([signal, left.signal]), ready);
+  });
+  if (hooks) await abortable(connected, signal).catch(() => {});
 
   for (let told: TaskStatus | undefined; ;) {
     if (status.state !== told?.state || status.activity !== told.activity) onStatus?.((told = status));

@@ -68,8 +68,8 @@ export async function listTasks(env: Env): Promise<Listing[]> {
   return (await listings(env)).filter(({ key }) => key?.startsWith(KEY_PREFIX));
 }
 
-/** Gives `undefined` if no process has that key. */
-export async function callTask(env: Env, key: string): Promise<Link | undefined> {
+/** Gives `undefined` if no process has that key. An abort hangs up. */
+export async function callTask(env: Env, key: string, signal?: AbortSignal): Promise<Link | undefined> {
   const listing = (await listings(env)).find((each) => each.key === key);
-  return listing && call(listing);
+  return listing && call(listing, signal);
 }

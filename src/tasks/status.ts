@@ -83,7 +83,8 @@ export function describeUnfinished({ begun }: { begun: boolean }): Ending {
 
 function describeEnd(end: TurnEnd): Ending {
   if (end.type === "error") {
-    return { state: end.error.code === "stopped" ? "cancelled" : "failed", end, error: end.error };
+    const { error } = end;
+    return { state: error.code === "stopped" || error.code === "cancelled" ? "cancelled" : "failed", end, error };
   }
   return end.stopReason === "cancelled" ? { state: "cancelled", end, error: cancelled() } : { state: "completed", end };
 }

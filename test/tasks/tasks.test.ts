@@ -155,18 +155,22 @@ test("a worktree whose session got no turn is removed, unless a task has its fai
 });
 
 describe("a task that hangs", () => {
+  const signal = (name) => async (cli) => process.kill((await listTasks(cli.env))[0].pid, name);
+
   test.each([
-    ["stopped", (cli) => run(cli, "stop", "a"), "cancelled", 1],
-    ["cancelled", (cli) => cancelTask(cli.env, "a"), "cancelled", 130],
-    ["killed", async (cli) => process.kill((await listTasks(cli.env))[0].pid, "SIGKILL"), "unfinished", 1],
-  ])("and is %s leaves no process and no false state, and its session goes on", async (_, end, state, exitCode) => {
+    ["stopped", (cli) => run(cli, "stop", "a"), "cancelled", 1, "cursorx stop"],
+    ["cancelled", (cli) => cancelTask(cli.env, "a"), "cancelled", 130, "Cancelled"],
+    ["shut down", signal("SIGTERM"), "cancelled", 130, "shutdown"],
+    ["killed", signal("SIGKILL"), "unfinished", 1, "in the middle"],
+  ])("and is %s says so, leaves no process, and its session goes on", async (_, end, state, exitCode, cause) => {
     await using cli = site(stalls);
     await detach(cli, "a", "Hang");
     const waiting = wait(cli, "a");
     await until(() => cli.turns[0]);
     await end(cli);
 
-    expect([(await waiting).exitCode, await stateOf(cli, "a")]).toEqual([exitCode, state]);
+    expect(await waiting).toMatchObject({ stderr: expect.stringContaining(cause), exitCode });
+    expect(await stateOf(cli, "a")).toBe(state);
     await until(() => cli.living().length === 0);
     await detach(cli, "a", "Go");
     expect((await wait(cli, "a")).stdout).toBe("Done\n");
