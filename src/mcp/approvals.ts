@@ -3,6 +3,7 @@ import type { Hooks } from "../agent/hooks.ts";
 import type { PermissionRequest } from "../core/events.ts";
 import { spelledOut } from "../core/printable.ts";
 import { withTimeLimit } from "../core/time-limit.ts";
+import { Queue } from "../cursor/queue.ts";
 import { ANSWER_MS, type Call } from "./calls.ts";
 
 interface OpenRequest {
@@ -14,16 +15,15 @@ interface OpenRequest {
 
 export class Approvals {
   readonly #open = new Set<OpenRequest>();
-  /** The calls that wait for the task. The latest asks. */
-  readonly #calls: Call[] = [];
-  #asking = false;
+  /** The calls that follow the task. Each asks every open request in turn, and the first answer counts. */
+  readonly #calls = new Map<Call, Queue>();
 
   readonly hooks: Pick<Hooks, "onPermission"> = {
     onPermission: (request, { signal }) => {
       const { promise, resolve } = Promise.withResolvers<boolean>();
       const open = { question: describeRequest(request), moot: signal, answer: resolve };
       this.#open.add(open);
-      void this.#askAll();
+      for (const call of this.#calls.keys()) this.#ask(call, open);
       return withTimeLimit(promise, ANSWER_MS, () => false).finally(() => this.#open.delete(open));
     },
   };
@@ -35,21 +35,16 @@ export class Approvals {
 
   /** Asks through `call` until the result is disposed of. */
   attend(call: Call): Disposable {
-    this.#calls.push(call);
-    void this.#askAll();
-    return { [Symbol.dispose]: () => void this.#calls.splice(this.#calls.indexOf(call), 1) };
+    this.#calls.set(call, new Queue());
+    for (const open of this.#open) this.#ask(call, open);
+    return { [Symbol.dispose]: () => void this.#calls.delete(call) };
   }
 
-  async #askAll(): Promise<void> {
-    if (this.#asking) return;
-    this.#asking = true;
-    for (const open of this.#open) {
-      const call = this.#calls.findLast(({ due }) => !due.aborted);
-      if (!call) break;
-      open.answer(!open.moot.aborted && (await call.confirm?.(open.question)) === true);
-      this.#open.delete(open);
-    }
-    this.#asking = false;
+  #ask(call: Call, open: OpenRequest): void {
+    void this.#calls.get(call)!.run(async () => {
+      if (!this.#open.has(open) || open.moot.aborted || call.due.aborted) return;
+      open.answer((await call.confirm?.(open.question)) === true);
+    });
   }
 }
 

@@ -1,4 +1,5 @@
 /** What the server needs to know of the program that calls it: how long it waits, and what it forbids. */
+import type { ClientCapabilities } from "@modelcontextprotocol/server";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { objectOrEmpty } from "../wire/json.ts";
@@ -7,12 +8,22 @@ import { readClaudeDenyRules } from "./claude-rules.ts";
 export interface Caller {
   /** How long a call may take, well inside the host's own limit. */
   patienceMs: number;
+  /** Whether it can show its user a form. */
+  canAsk: boolean;
   /** Why it may change nothing, if it may not. */
   readOnly?: string;
   /** Its own deny rules, in Cursor's notation. */
   denyRules?(cwd: string): Promise<string[]>;
   /** Adds the next step that only this host needs. */
   explain?(error: CursorxError): CursorxError;
+}
+
+/** What a client says of itself, and the `_meta` of its call. */
+interface Introduction {
+  name?: string;
+  version?: string;
+  capabilities?: ClientCapabilities;
+  meta?: unknown;
 }
 
 /** Most clients give up on a call after 60 s, as did Codex before 0.177. */
@@ -22,25 +33,28 @@ const CODEX_PATIENCE_MS = 240_000;
 /** Claude Code has no limit, unless its user sets `MCP_TOOL_TIMEOUT`. */
 const CLAUDE_PATIENCE_MS = 600_000;
 
-/** The variables without which these errors come, since Codex passes few on. */
+/** Codex passes few variables on. For each error, this names the one that may be missing. */
 const DROPPED_BY_CODEX = new Map([
   ["signed_out", "CURSOR_API_KEY"],
   ["cli_missing", "CURSOR_AGENT_PATH"],
 ]);
 
-/** `meta` is the `_meta` of the call. */
-export function identifyCaller(client: { name: string; version: string } | undefined, meta: unknown, env: Env): Caller {
+export function identifyCaller({ name = "", version = "", capabilities, meta }: Introduction, env: Env): Caller {
+  const { elicitation } = capabilities ?? {};
+  // A client that names no mode has forms.
+  const canAsk = elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
   const turn = objectOrEmpty(meta)["x-codex-turn-metadata"];
-  if (turn !== undefined || client?.name.startsWith("codex")) return codex(client?.version ?? "", turn, env);
-  if (client?.name !== "claude-code" && !env.CLAUDE_PROJECT_DIR) return { patienceMs: USUAL_PATIENCE_MS };
-  const limit = Number(env.MCP_TOOL_TIMEOUT) > 0 ? Number(env.MCP_TOOL_TIMEOUT) : Infinity;
-  return {
-    patienceMs: client?.name === "claude-code" ? Math.min(CLAUDE_PATIENCE_MS, limit * 0.75) : USUAL_PATIENCE_MS,
-    denyRules: (cwd) => readClaudeDenyRules(env, cwd),
-  };
+  if (turn !== undefined || name.startsWith("codex")) return { canAsk, ...describeCodex(version, turn, env) };
+  if (name === "claude-code") return { canAsk, ...describeClaude(env) };
+  return { canAsk, patienceMs: USUAL_PATIENCE_MS };
 }
 
-function codex(version: string, turn: unknown, env: Env): Caller {
+function describeClaude(env: Env): Omit<Caller, "canAsk"> {
+  const limit = Number(env.MCP_TOOL_TIMEOUT) > 0 ? Number(env.MCP_TOOL_TIMEOUT) : Infinity;
+  return { patienceMs: Math.min(CLAUDE_PATIENCE_MS, limit * 0.75), denyRules: (cwd) => readClaudeDenyRules(env, cwd) };
+}
+
+function describeCodex(version: string, turn: unknown, env: Env): Omit<Caller, "canAsk"> {
   const isRecent = version.localeCompare("0.177", "en", { numeric: true }) >= 0;
   return {
     patienceMs: isRecent ? CODEX_PATIENCE_MS : USUAL_PATIENCE_MS,

@@ -2,6 +2,7 @@
  * Runs a tool's work, which may take long and ask the user, as MCP wants it. A client that offers MCP tasks gets one.
  * For any other, a question ends the request, and the work goes on in the next, which brings the answer.
  */
+import { addAbortListener } from "node:events";
 import {
   acceptedContent,
   type CallToolResult,
@@ -13,9 +14,12 @@ import {
   type ServerContext,
 } from "@modelcontextprotocol/server";
 import { declaresTasksExtension, InMemoryTaskStore, TasksExtension } from "@modelcontextprotocol/server/ext/tasks";
+import { withTimeLimit } from "../core/time-limit.ts";
+import type { Caller } from "./callers.ts";
 
 /** What a tool's work may do while it runs. */
 export interface Call {
+  caller: Caller;
   /** Aborted when the client cancels the call, and not when it exits. */
   cancelled: AbortSignal;
   /** Aborted when it is time to return, whatever is still running. */
@@ -26,13 +30,8 @@ export interface Call {
   progress(text: string): void;
 }
 
-/** It never rejects. */
-export type Work = (call: Call) => Promise<CallToolResult>;
-
-export interface CallTerms {
-  patienceMs: number;
-  canAsk: boolean;
-}
+/** The work never rejects. */
+type Work = (call: Call) => Promise<CallToolResult>;
 
 /** A question that the user leaves open for this long is answered with no. */
 export const ANSWER_MS = 600_000;
@@ -43,19 +42,22 @@ const MAX_QUESTIONS = 6;
 export class Calls {
   readonly #store = new InMemoryTaskStore();
   readonly extension = new TasksExtension(this.#store, { defaultTtlMs: null, defaultPollIntervalMs: POLL_MS });
-  /** The calls whose question is with the user, by a random id that the client gives back. */
-  readonly #asking = new Map<string, PlainCall>();
+  /** The calls whose result the client has yet to get, by a random id that it gives back with an answer. */
+  readonly #open = new Map<string, PlainCall>();
 
-  run(context: ServerContext, terms: CallTerms, work: Work): Promise<CallToolResult | InputRequiredResult> {
-    if (declaresTasksExtension(context)) return this.#runAsTask(context, terms, work);
+  async run(context: ServerContext, caller: Caller, work: Work): Promise<CallToolResult | InputRequiredResult> {
+    if (declaresTasksExtension(context)) return this.#runAsTask(context, caller, work);
     const id = context.mcpReq.requestState<string>();
-    if (id === undefined) return new PlainCall(context, terms, work, this.#asking).serve(context);
-    const call = this.#asking.get(id);
-    if (!call) throw new Error("That question is no longer open. `wait` gives the state of a task.");
-    return call.serve(context);
+    const call = id === undefined ? new PlainCall(caller, work) : this.#open.get(id);
+    if (!call) throw new Error("That question is from an earlier start of the server. Call the tool again.");
+    this.#open.set(call.id, call);
+    const next = await call.serve(context);
+    if (typeof next === "string") return inputRequired({ inputRequests: form(call.id, next), requestState: call.id });
+    this.#open.delete(call.id);
+    return next;
   }
 
-  async #runAsTask(context: ServerContext, { canAsk }: CallTerms, work: Work): Promise<CallToolResult> {
+  async #runAsTask(context: ServerContext, caller: Caller, work: Work): Promise<CallToolResult> {
     const created = await this.extension.create(context);
     const task = this.#store.handle(created.taskId);
     // A task that was cancelled takes no more news, which is no fault of the work.
@@ -65,17 +67,19 @@ export class Calls {
       return isYes(await task.requireInput(form(key, question)).catch(ignore), key);
     };
     void work({
+      caller,
       cancelled: task.signal,
       due: task.signal,
-      confirm: canAsk ? confirm : undefined,
+      confirm: caller.canAsk ? confirm : undefined,
       progress: (text) => void task.status(text).catch(ignore),
     }).then((result) => task.complete(result).catch(ignore));
     return created;
   }
 }
 
+/** A call that is no MCP task. It lasts one request, and one more for each question. */
 class PlainCall {
-  readonly #id = crypto.randomUUID();
+  readonly id = crypto.randomUUID();
   readonly #cancel = new AbortController();
   readonly #due = new AbortController();
   readonly #result: Promise<CallToolResult>;
@@ -87,58 +91,45 @@ class PlainCall {
   #questions = 0;
   #steps = 0;
 
-  constructor(
-    { mcpReq }: ServerContext,
-    { patienceMs, canAsk }: CallTerms,
-    work: Work,
-    private readonly asking: Map<string, PlainCall>,
-  ) {
-    this.#request = mcpReq;
+  constructor(caller: Caller, work: Work) {
     // A result from before the answer to an open question would be stale.
     const expire = (): void => (this.#answer ? void setTimeout(expire, POLL_MS).unref() : this.#due.abort());
-    setTimeout(expire, patienceMs).unref();
+    setTimeout(expire, caller.patienceMs).unref();
     this.#result = work({
+      caller,
       cancelled: this.#cancel.signal,
       due: AbortSignal.any([this.#cancel.signal, this.#due.signal]),
-      confirm: canAsk ? (question) => this.#confirm(question) : undefined,
+      confirm: caller.canAsk ? (question) => this.#confirm(question) : undefined,
       progress: (text) => this.#progress(text),
     });
   }
 
-  /** Answers one request, with the result or with the next question. */
-  async serve({ mcpReq }: ServerContext): Promise<CallToolResult | InputRequiredResult> {
+  /** Serves one request. Resolves to the result, or to the next question. */
+  async serve({ mcpReq }: ServerContext): Promise<CallToolResult | string> {
     const { signal } = mcpReq;
-    const onAbort = (): void => {
-      if (!(signal.reason instanceof SdkError && signal.reason.code === SdkErrorCode.ConnectionClosed))
-        this.#cancel.abort();
+    addAbortListener(signal, () => {
+      const hostLeft = signal.reason instanceof SdkError && signal.reason.code === SdkErrorCode.ConnectionClosed;
+      if (!hostLeft) this.#cancel.abort();
       this.#answer?.(false);
-    };
-    if (signal.aborted) onAbort();
-    else signal.addEventListener("abort", onAbort);
+    });
     this.#request = mcpReq;
-    this.#answer?.(isYes(mcpReq.inputResponses, this.#id));
+    this.#answer?.(isYes(mcpReq.inputResponses, this.id));
 
     const next = await Promise.race([this.#result, this.#asked.promise]);
     this.#request = undefined;
-    if (typeof next !== "string") return next;
     this.#asked = Promise.withResolvers();
-    return inputRequired({ inputRequests: form(this.#id, next), requestState: this.#id });
+    return next;
   }
 
   async #confirm(question: string): Promise<boolean> {
-    // The client never came back from an earlier question.
-    if (!this.#request || this.#request.signal.aborted) return false;
     const { promise, resolve } = Promise.withResolvers<boolean>();
-    const timer = setTimeout(resolve, ANSWER_MS, false);
     this.#answer = resolve;
-    this.asking.set(this.#id, this);
     this.#asked.resolve(question);
-    return promise.finally(() => {
-      clearTimeout(timer);
-      this.#answer = undefined;
-      this.asking.delete(this.#id);
-      if (++this.#questions === MAX_QUESTIONS) this.#due.abort();
-    });
+    const answer = await withTimeLimit(promise, ANSWER_MS, () => undefined);
+    this.#answer = undefined;
+    // A client that has not come back with an answer can be asked nothing more.
+    if (answer === undefined || ++this.#questions === MAX_QUESTIONS) this.#due.abort();
+    return answer === true;
   }
 
   #progress(message: string): void {

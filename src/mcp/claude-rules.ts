@@ -29,7 +29,7 @@ interface SettingsFile {
   anchors: string[];
 }
 
-/** Where a rule could be read in two ways, it is given in the wider. Throws if a file cannot be read. */
+/** A rule that could be read in two ways is given the wider reading. Throws if a file cannot be read. */
 export async function readClaudeDenyRules(env: Env, cwd: string): Promise<string[]> {
   const rules = await Promise.all(
     listSettingsFiles(env, cwd).map(async ({ path, anchors }) =>
@@ -55,9 +55,9 @@ function listSettingsFiles(env: Env, cwd: string): SettingsFile[] {
   ];
   return [
     ...everywhere.map((path) => ({ path, anchors: [dirname(path), cwd] })),
-    ...projectFolders(cwd).flatMap((folder) =>
-      CLAUDE_SETTINGS.map((name) => ({ path: join(folder, name), anchors: [folder] })),
-    ),
+    ...[cwd, env.CLAUDE_PROJECT_DIR || cwd]
+      .flatMap(projectFolders)
+      .flatMap((folder) => CLAUDE_SETTINGS.map((name) => ({ path: join(folder, name), anchors: [folder] }))),
   ];
 }
 

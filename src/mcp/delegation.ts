@@ -1,6 +1,5 @@
 /** What the tools do. Each call starts or follows tasks, under a policy that only the user sets. */
-import { join, resolve } from "node:path";
-import { assertBelongs } from "../agent/conversation.ts";
+import { join, relative, resolve, sep } from "node:path";
 import type { ConversationSpec } from "../agent/open-conversation.ts";
 import type { SavedSession } from "../agent/saved-session.ts";
 import { applySession, diffSession, listChanges } from "../agent/session-changes.ts";
@@ -8,18 +7,18 @@ import { SessionStore } from "../agent/session-store.ts";
 import { textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
-import type { Env } from "../core/folders.ts";
+import { type Env, realDirectory } from "../core/folders.ts";
 import { spelledOut } from "../core/printable.ts";
 import type { Settings } from "../core/settings.ts";
-import { coversPath, parseRule } from "../cursor/permission-rules.ts";
-import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
-import { readDenier } from "../cursor/user-config.ts";
+import { coversPath, parseRule, spellOut } from "../cursor/permission-rules.ts";
+import { HOOK_FILES, rememberTrust, untrustedHooks } from "../cursor/trust.ts";
+import { projectFolders, readDenier } from "../cursor/user-config.ts";
 import { cancelTask, waitForTask } from "../tasks/follow.ts";
 import { startTask, type TaskHooks, type TaskSpec } from "../tasks/start.ts";
 import { isLive, readTask, type TaskStatus } from "../tasks/status.ts";
+import { describeApply } from "../workspace/report.ts";
 import { diffProject } from "../workspace/review.ts";
 import { Approvals } from "./approvals.ts";
-import type { Caller } from "./callers.ts";
 import type { Call } from "./calls.ts";
 import { type Keep, type Report, type ReportedError, reportError, type TaskReport } from "./results.ts";
 import { readReview, REVIEW_SCHEMA, reviewPrompt } from "./review.ts";
@@ -34,18 +33,24 @@ export interface DelegationOptions {
   readSettings: () => Promise<Settings>;
 }
 
-/** A call of a tool, with who made it. */
-export type Visit = Call & { caller: Caller };
-
 type Order = Pick<TaskSpec, "prompt" | "schema" | "session"> & { writes?: true; worktree?: boolean };
 
 /** Some clients give up on a call that sends no progress. */
 const HEARTBEAT_MS = 15_000;
+/**
+ * The project's files that set rules or start programs, for Cursor, the hosts or git. Cursor edits without asking, so a
+ * calling model could otherwise have one task loosen the next, or run a command unasked.
+ */
+const GUARD_FILES = [
+  ...HOOK_FILES,
+  ...[".cursor/cli.json", ".cursor/mcp.json", ".cursor/worktrees.json"],
+  ...[".mcp.json", ".codex", ".git/config", ".git/hooks"],
+];
 const STILL_RUNNING = "Call `wait` with the session of each running task.";
 
 export class Delegation {
   readonly #store: SessionStore;
-  /** Of the running tasks that this server has started or waited for. */
+  /** The open requests of each running task that this server has started or waited for. */
   readonly #approvals = new Map<string, Approvals>();
 
   constructor(private readonly options: DelegationOptions) {
@@ -54,69 +59,62 @@ export class Delegation {
 
   async ask(
     { prompt, models, session }: { prompt: string; models?: string[]; session?: string },
-    visit: Visit,
+    call: Call,
   ): Promise<Report> {
     if (session !== undefined && new Set(models).size > 1)
       throw new CursorxError("usage", "A session goes on with one model.", {
         hint: "Leave out `session`, or name one model.",
       });
-    return this.#run({ prompt: [textPart(prompt)], session }, models, visit);
+    return this.#run({ prompt: [textPart(prompt)], session }, models, call);
   }
 
   async review(
     { base, focus, models }: { base?: string; focus?: string; models?: string[] },
-    visit: Visit,
+    call: Call,
   ): Promise<Report> {
     const { env, cwd } = this.options;
-    const denies = await readDenier(env, cwd, await this.#denyRules(visit));
-    const { patch, denied } = await diffProject(env, cwd, { base, isDenied: (path) => denies(path) !== undefined });
+    const { patch, denied } = await diffProject(env, cwd, { base, isDenied: await this.#readDenier(call) });
     const leftOut = denied.length > 0 && `Left out, since a rule denies reading them: ${listSome(denied)}.`;
     const report = patch
-      ? await this.#run({ prompt: reviewPrompt(patch, focus), schema: REVIEW_SCHEMA }, models, visit)
+      ? await this.#run({ prompt: reviewPrompt(patch, focus), schema: REVIEW_SCHEMA }, models, call)
       : { tasks: [], note: "There are no changes to review." };
     return { ...report, note: [report.note, leftOut].filter(Boolean).join(" ") || undefined };
   }
 
   async delegate(
     { prompt, model, session, worktree }: { prompt: string; model?: string; session?: string; worktree?: boolean },
-    visit: Visit,
+    call: Call,
   ): Promise<Report> {
-    this.#requireWritable("delegate", visit);
+    this.#requireWritable("delegate", call);
     const order: Order = { prompt: [textPart(prompt)], session, worktree, writes: true };
-    return this.#run(order, model === undefined ? [] : [model], visit);
+    return this.#run(order, model === undefined ? [] : [model], call);
   }
 
-  async wait({ session }: { session: string }, visit: Visit): Promise<Report> {
+  async wait({ session }: { session: string }, call: Call): Promise<Report> {
     await this.#requireOwn(session);
-    return summarise([await this.#follow(session, visit)]);
+    return summarise([await this.#follow(session, call)]);
   }
 
-  async cancel({ session }: { session: string }, visit: Visit): Promise<Report> {
+  async cancel({ session }: { session: string }, call: Call): Promise<Report> {
     await this.#requireOwn(session);
     await cancelTask(this.options.env, session);
-    return summarise([await this.#report(await readTask(this.#store, session), visit)]);
+    return summarise([await this.#report(await readTask(this.#store, session), call)]);
   }
 
-  async apply({ session }: { session: string }, visit: Visit): Promise<Report> {
-    this.#requireWritable("apply", visit);
+  async apply({ session }: { session: string }, call: Call): Promise<Report> {
+    this.#requireWritable("apply", call);
     await this.#requireOwn(session);
-    await this.#requireAllowedFiles(session, visit);
-    const { applied, conflicts } = await applySession(this.#store, session);
+    await this.#requireAllowedFiles(session, call);
+    const outcome = await applySession(this.#store, session);
+    const { applied, conflicts } = outcome;
     if (conflicts.length > 0) {
-      const files = listSome(conflicts.map(({ path }) => path));
-      throw new CursorxError(
-        "failed",
-        `Nothing was applied, since the project has changed in the same places: ${files}.`,
-        {
-          hint: "`wait` gives the task's diff and its worktree, from which to merge by hand.",
-        },
-      );
+      throw new CursorxError("failed", `Nothing was applied. ${describeApply(outcome).slice(0, -1).join(" ")}`, {
+        hint: "`wait` gives the task's diff and its worktree, from which to merge by hand.",
+      });
     }
-    const { diff: _diff, answer: _answer, ...task } = await this.#report(await readTask(this.#store, session), visit);
-    return {
-      tasks: [task],
-      note: applied.length > 0 ? `Applied: ${listSome(applied)}.` : "There was nothing new to apply.",
-    };
+    const { diff: _diff, answer: _answer, ...task } = await this.#report(await readTask(this.#store, session), call);
+    const notices = describeApply(outcome).slice(applied.length);
+    return { tasks: [{ ...task, notices }], note: applied.length > 0 ? `Applied ${listSome(applied)}.` : undefined };
   }
 
   readonly keep: Keep = async (session, fileName, content) => {
@@ -126,29 +124,29 @@ export class Delegation {
   };
 
   /** Starts a task for each model, and follows them all. */
-  async #run(order: Order, models: string[] = [], visit: Visit): Promise<Report> {
+  async #run(order: Order, models: string[] = [], call: Call): Promise<Report> {
     const { env } = this.options;
     const saved = order.session === undefined ? undefined : await this.#requireOwn(order.session);
     const settings = await this.options.readSettings();
-    const spec = await this.#specify(order, settings, visit);
-    if (!spec.policy.trust && !order.worktree && !saved?.worktree) await this.#askForTrust(visit);
+    const spec = await this.#specify(order, settings, call);
+    if (!spec.policy.trust && !order.worktree && !saved?.worktree) await this.#askForTrust(call);
 
     const run = async (model: string | undefined): Promise<TaskReport> => {
-      const name = await this.#start(order, { ...spec, asked: { ...spec.asked, model } }, settings, visit);
-      const report = await this.#follow(name, visit);
-      if (visit.cancelled.aborted) await cancelTask(env, name);
+      const name = await this.#start(order, { ...spec, asked: { ...spec.asked, model } }, settings, call);
+      const report = await this.#follow(name, call);
+      if (call.cancelled.aborted) await cancelTask(env, name);
       return report;
     };
-    if (visit.cancelled.aborted) throw new CursorxError("cancelled", "The call was cancelled.");
+    if (call.cancelled.aborted) throw new CursorxError("cancelled", "The call was cancelled.");
     const outcomes = await Promise.allSettled(models.length > 0 ? [...new Set(models)].map(run) : [run(undefined)]);
     const failure = outcomes.find((outcome) => outcome.status === "rejected");
     const report = summarise(outcomes.flatMap((outcome) => (outcome.status === "fulfilled" ? outcome.value : [])));
-    return { ...report, error: failure && describeFailure(failure.reason, visit.caller) };
+    return { ...report, error: failure && describeFailure(failure.reason, call) };
   }
 
-  async #specify({ writes, worktree }: Order, { model, approve }: Settings, visit: Visit): Promise<ConversationSpec> {
+  async #specify({ writes, worktree }: Order, { model, approve }: Settings, call: Call): Promise<ConversationSpec> {
     const { cwd, policy } = this.options;
-    const deny = await this.#denyRules(visit);
+    const deny = await this.#denyRules(call);
     const trust = policy.trust || approve === "all";
     const mode = writes ? "agent" : "ask";
     return {
@@ -167,12 +165,12 @@ export class Delegation {
     { prompt, schema, session, writes }: Order,
     spec: ConversationSpec,
     settings: Settings,
-    visit: Visit,
+    call: Call,
   ): Promise<string> {
     const { env, timeoutSeconds } = this.options;
     const approvals = new Approvals();
     const task = { spec, settings, session, prompt, schema, timeoutSeconds, host: "mcp", alone: writes };
-    const hooks = writes && visit.confirm ? approvals.hooks : undefined;
+    const hooks = writes && call.confirm ? approvals.hooks : undefined;
     const started = await startTask(env, task, { hooks, endsWithStarter: !writes });
     void this.#attendUntilOver(started.name, approvals).finally(() => started[Symbol.dispose]());
     return started.name;
@@ -187,52 +185,68 @@ export class Delegation {
   }
 
   /** Resolves when the task has ended, or the call is due. */
-  async #follow(name: string, visit: Visit): Promise<TaskReport> {
+  async #follow(name: string, call: Call): Promise<TaskReport> {
     const known = this.#approvals.get(name);
     const approvals = known ?? new Approvals();
-    if (!known && visit.confirm) void this.#attendUntilOver(name, approvals, approvals.hooks);
+    if (!known && call.confirm) void this.#attendUntilOver(name, approvals, approvals.hooks);
     let news = "Starting";
-    const tell = (): void => visit.progress(news);
-    using _attending = approvals.attend(visit);
+    const tell = (): void => call.progress(news);
+    using _attending = approvals.attend(call);
     using _heartbeat = setInterval(tell, HEARTBEAT_MS);
     const status = await waitForTask(this.options.env, name, {
-      signal: visit.due,
+      signal: call.due,
       onStatus: ({ model, state, activity }) => ((news = `${model}: ${activity ?? state}`), tell()),
     });
-    return this.#report(status, visit);
+    return this.#report(status, call);
   }
 
-  async #report(status: TaskStatus, { caller }: Visit): Promise<TaskReport> {
+  async #report(status: TaskStatus, call: Call): Promise<TaskReport> {
     const { name: session, state, model, refused, notices, error } = status;
     const worktree = (await this.#store.load(session))?.worktree?.path;
-    const known = { session, model, refused, notices: notices.length > 0 ? notices : undefined, worktree };
+    const known = { session, model, refused, worktree };
     if (state === "waiting" || isLive(status)) {
       const activity = this.#approvals.get(session)?.pending
         ? "Waiting for the user, whom `wait` asks"
         : status.activity;
-      return { ...known, state: "running", activity, files: status.files.map((path) => ({ path })) };
+      return { ...known, state: "running", activity, notices, files: status.files.map((path) => ({ path })) };
     }
     // A worktree's changes count together, since `apply` brings them all.
     const { files, applied } = await listChanges(this.#store, session, { lines: true, lastTurn: !worktree });
-    const patch = files.length > 0 ? await diffSession(this.#store, session, { all: Boolean(worktree) }) : undefined;
+    const { diff, remarks } = await this.#readDiff(session, files, Boolean(worktree), call);
     const answer = readReview(status.value) ?? { answer: status.answer || undefined };
-    return {
-      ...known,
-      state,
-      ...answer,
-      files,
-      applied,
-      diff: patch?.bytes.toString(),
-      error: error && describeFailure(error, caller),
-    };
+    const ending = { state, ...answer, error: error && describeFailure(error, call) };
+    return { ...known, ...ending, notices: [...notices, ...remarks], files, applied, diff };
   }
 
-  async #denyRules({ caller }: Visit): Promise<string[]> {
+  /** A command can change a file that the caller may not read, and the diff would show its lines. */
+  async #readDiff(
+    session: string,
+    files: TaskReport["files"],
+    all: boolean,
+    call: Call,
+  ): Promise<{ diff?: string; remarks: string[] }> {
+    if (files.length === 0) return { remarks: [] };
+    const isDenied = await this.#readDenier(call);
+    const denied = files.map(({ path }) => path).filter((path) => isDenied(resolve(this.options.cwd, path)));
+    if (denied.length > 0) return { remarks: [`There is no diff, since a rule denies reading ${listSome(denied)}.`] };
+    const { bytes, remarks } = await diffSession(this.#store, session, { all });
+    return { diff: bytes.toString(), remarks };
+  }
+
+  /** The rules of the flags and of the caller, beside those in Cursor's own configuration. */
+  async #denyRules({ caller }: Call): Promise<string[]> {
     const { cwd, policy } = this.options;
-    return [...(policy.deny ?? []), ...((await caller.denyRules?.(cwd)) ?? [])];
+    const guards = projectFolders(cwd).flatMap((folder) => GUARD_FILES.map((name) => join(folder, name)));
+    const writes = guards.map((path) => `Write(${relative(cwd, path).replaceAll(sep, "/")})`);
+    return [...(policy.deny ?? []), ...((await caller.denyRules?.(cwd)) ?? []), ...writes];
   }
 
-  async #askForTrust({ confirm }: Visit): Promise<void> {
+  async #readDenier(call: Call): Promise<(path: string) => boolean> {
+    const findRule = await readDenier(this.options.env, this.options.cwd, await this.#denyRules(call));
+    return (path) => findRule(path) !== undefined;
+  }
+
+  async #askForTrust({ confirm }: Call): Promise<void> {
     const { env, cwd } = this.options;
     const found = await untrustedHooks(env, cwd);
     if (!found) return;
@@ -245,16 +259,13 @@ export class Delegation {
 
   async #requireOwn(session: string): Promise<SavedSession> {
     const saved = await this.#store.load(session);
-    if (!saved) {
-      throw new CursorxError("usage", `There is no session ${JSON.stringify(session)}.`, {
-        hint: "Give the `session` of an earlier result. `cursorx sessions` lists this project's.",
-      });
-    }
-    assertBelongs(session, saved, this.options.cwd);
-    return saved;
+    if (saved && realDirectory(saved.cwd) === this.options.cwd) return saved;
+    throw new CursorxError("usage", `This project has no session ${JSON.stringify(session)}.`, {
+      hint: "Give the `session` of an earlier result. `cursorx sessions` lists this project's.",
+    });
   }
 
-  #requireWritable(tool: string, { caller }: Visit): void {
+  #requireWritable(tool: string, { caller }: Call): void {
     const reason = this.options.policy.readOnly ? "the server was started with --read-only" : caller.readOnly;
     if (!reason) return;
     throw new CursorxError("refused", `\`${tool}\` would change files, and ${reason}.`, {
@@ -262,10 +273,12 @@ export class Delegation {
     });
   }
 
-  /** A command may have changed a file that no edit could, and the session may be from before the rule. */
-  async #requireAllowedFiles(session: string, visit: Visit): Promise<void> {
+  /** A command can change a file that Cursor may not edit, and `apply` must not bring that change in. */
+  async #requireAllowedFiles(session: string, call: Call): Promise<void> {
     const { env, cwd } = this.options;
-    const rules = (await this.#denyRules(visit)).map(parseRule).filter(({ tool }) => tool === "write");
+    const rules = (await this.#denyRules(call))
+      .flatMap((rule) => spellOut(rule, { env, cwd }).map(parseRule))
+      .filter(({ tool }) => tool === "write");
     const { files } = await listChanges(this.#store, session);
     const denied = files.filter(({ path }) =>
       rules.some(({ pattern }) => coversPath(pattern, resolve(cwd, path), cwd, env)),
@@ -281,7 +294,7 @@ export class Delegation {
   }
 }
 
-export function describeFailure(thrown: unknown, caller: Caller): ReportedError {
+export function describeFailure(thrown: unknown, { caller }: Call): ReportedError {
   const error = CursorxError.from(thrown);
   return reportError(caller.explain?.(error) ?? error);
 }

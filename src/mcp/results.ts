@@ -27,7 +27,7 @@ export interface TaskReport {
   files: { path: string; added?: number; removed?: number }[];
   diff?: string;
   refused: string[];
-  notices?: string[];
+  notices: string[];
   worktree?: string;
   applied?: boolean;
   error?: ReportedError;

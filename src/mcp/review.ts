@@ -41,7 +41,7 @@ export function reviewPrompt(patch: string, focus: string | undefined): Part[] {
   return [textPart(focus ? `${TASK}\n\nAbove all, look at this: ${focus}` : TASK), attachedFile("changes.diff", patch)];
 }
 
-/** The review in a task's JSON answer, if it is one. The gravest finding comes first, so a cut spares it. */
+/** The review in a task's JSON answer, if it is one. The gravest finding comes first, so that a cut keeps it. */
 export function readReview(value: unknown): { answer: string; findings: Finding[] } | undefined {
   if (!isObject(value) || typeof value.summary !== "string" || !Array.isArray(value.findings)) return undefined;
   const rank = (finding: unknown): number => (isObject(finding) ? SEVERITIES.indexOf(String(finding.severity)) : -1);

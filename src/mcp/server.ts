@@ -14,18 +14,19 @@ import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import * as z from "zod";
 import type { ModelList } from "../cursor/session.ts";
 import { VERSION } from "../core/version.ts";
-import { identifyCaller } from "./callers.ts";
-import { Calls } from "./calls.ts";
-import type { Delegation, DelegationOptions, Visit } from "./delegation.ts";
+import { type Caller, identifyCaller } from "./callers.ts";
+import { type Call, Calls } from "./calls.ts";
+import type { Delegation, DelegationOptions } from "./delegation.ts";
 import { type Report, toResult } from "./results.ts";
 
 export interface ServerOptions extends DelegationOptions {
   /** From the cache, since listing the tools must start no Cursor. */
   models: ModelList;
-  /** Outranks what is known of the host. */
+  /** From `--wait`, which outranks what is known of the host. */
   patienceMs?: number;
 }
 
+const DAY_MS = 24 * 3_600_000;
 const IDENTITY = { name: "cursorx", title: "Cursor", version: VERSION };
 const MAX_MODELS = 6;
 /** Claude Code cuts a description at 2,048 characters. */
@@ -60,25 +61,25 @@ export async function serve(options: ServerOptions | undefined, stop: AbortSigna
 
 function createServer(options: ServerOptions): McpServer {
   const calls = new Calls();
-  const server = new McpServer(IDENTITY, { instructions: INSTRUCTIONS, extensions: [calls.extension] });
+  const server = new McpServer(IDENTITY, {
+    instructions: INSTRUCTIONS,
+    extensions: [calls.extension],
+    // A user who comes back to an open question must still get the call's result, which names the session.
+    inputRequired: { roundTimeoutMs: DAY_MS },
+  });
   let loaded: Delegation | undefined;
 
   /** The tasks' code is loaded by the first call, since the host's start waits for this server's. */
-  function handler<Input>(act: (delegation: Delegation, input: Input, visit: Visit) => Promise<Report>) {
-    return (input: Input, context: ServerContext) => {
-      const { client, capabilities } = describeClient(server, context);
-      const caller = identifyCaller(client, context.mcpReq._meta, options.env);
-      const { elicitation } = capabilities ?? {};
-      const canAsk = elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
-      return calls.run(context, { patienceMs: options.patienceMs ?? caller.patienceMs, canAsk }, async (call) => {
+  function handler<Input>(act: (delegation: Delegation, input: Input, call: Call) => Promise<Report>) {
+    return (input: Input, context: ServerContext) =>
+      calls.run(context, readCaller(server, context, options), async (call) => {
         const { Delegation, describeFailure } = await import("./delegation.ts");
         const delegation = (loaded ??= new Delegation(options));
         const { keep } = delegation;
-        return act(delegation, input, { ...call, caller })
+        return act(delegation, input, call)
           .then((report) => toResult(report, keep))
-          .catch((thrown: unknown) => toResult({ tasks: [], error: describeFailure(thrown, caller) }, keep));
+          .catch((thrown: unknown) => toResult({ tasks: [], error: describeFailure(thrown, call) }, keep));
       });
-    };
   }
 
   const models = describeModels(options.models);
@@ -90,7 +91,7 @@ function createServer(options: ServerOptions): McpServer {
       inputSchema: z.strictObject({ prompt: Prompt, models: Models, session: Session.optional() }),
       annotations: READS,
     },
-    handler((delegation, input, visit) => delegation.ask(input, visit)),
+    handler((delegation, input, call) => delegation.ask(input, call)),
   );
   server.registerTool(
     "review",
@@ -104,7 +105,7 @@ function createServer(options: ServerOptions): McpServer {
       }),
       annotations: READS,
     },
-    handler((delegation, input, visit) => delegation.review(input, visit)),
+    handler((delegation, input, call) => delegation.review(input, call)),
   );
   server.registerTool(
     "delegate",
@@ -124,7 +125,7 @@ function createServer(options: ServerOptions): McpServer {
       }),
       annotations: { readOnlyHint: false, destructiveHint: true },
     },
-    handler((delegation, input, visit) => delegation.delegate(input, visit)),
+    handler((delegation, input, call) => delegation.delegate(input, call)),
   );
 
   const bySession = {
@@ -141,7 +142,7 @@ function createServer(options: ServerOptions): McpServer {
     server.registerTool(
       name,
       { description, annotations, inputSchema },
-      handler((delegation, input, visit) => delegation[name](input, visit)),
+      handler((delegation, input, call) => delegation[name](input, call)),
     );
   }
 
@@ -149,17 +150,14 @@ function createServer(options: ServerOptions): McpServer {
   return server;
 }
 
-/** Since 2026 each request describes its client, and before that the opening did. */
-function describeClient(
-  { server }: McpServer,
-  { mcpReq }: ServerContext,
-): { client?: Implementation; capabilities?: ClientCapabilities } {
+/** Since the revision of 2026 each request describes its client. Before that, `initialize` did. */
+function readCaller({ server }: McpServer, { mcpReq }: ServerContext, { env, patienceMs }: ServerOptions): Caller {
   const envelope: Record<string, unknown> = mcpReq.envelope ?? {};
-  return {
-    client: (envelope[CLIENT_INFO_META_KEY] as Implementation | undefined) ?? server.getClientVersion(),
-    capabilities:
-      (envelope[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined) ?? server.getClientCapabilities(),
-  };
+  const client = (envelope[CLIENT_INFO_META_KEY] as Implementation | undefined) ?? server.getClientVersion();
+  const capabilities =
+    (envelope[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined) ?? server.getClientCapabilities();
+  const caller = identifyCaller({ ...client, capabilities, meta: mcpReq._meta }, env);
+  return { ...caller, patienceMs: patienceMs ?? caller.patienceMs };
 }
 
 function registerPrompts(server: McpServer): void {

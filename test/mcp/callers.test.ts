@@ -43,5 +43,5 @@ test.each([
   ["codex-mcp-client", "0.177.3", {}, 300_000],
   ["claude-code", "2.1.358", { MCP_TOOL_TIMEOUT: "20000" }, 20_000],
 ])("a call of %s %s with %j returns well before %d ms", (name, version, env, limit) => {
-  expect(identifyCaller({ name, version }, undefined, env).patienceMs).toBeWithin(limit / 2, limit * 0.81);
+  expect(identifyCaller({ name, version }, env).patienceMs).toBeWithin(limit / 2, limit * 0.81);
 });
