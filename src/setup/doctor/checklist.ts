@@ -16,6 +16,8 @@ export const TITLES = {
   opencode: "OpenCode's plugin",
   codex: "Codex",
   claude: "Claude Code",
+  "codex-mcp": "Codex delegates",
+  "claude-mcp": "Claude Code delegates",
   failures: "Recent failures",
   cli: "Cursor CLI",
   version: "CLI version",

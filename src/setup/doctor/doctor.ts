@@ -10,6 +10,7 @@ import { type JournalRow, latestRows } from "../../engine/journal-queries.ts";
 import { redact, REDACTED } from "../../wire/secrets.ts";
 import type { Host } from "../host-files.ts";
 import { type Check, type CheckId, Checklist, type Finding, findingOf, passed, skipped, warning } from "./checklist.ts";
+import { checkDelegation } from "./delegation-checks.ts";
 import { runLiveChecks, skipLiveChecks } from "./live-checks.ts";
 import { type BackendResult, fellShort, recommend, type Recommendation } from "./recommendation.ts";
 import { type CheckContext, DOCTOR_LIMITS } from "./scratch-project.ts";
@@ -112,6 +113,7 @@ class Examination {
     }
     for (const host of ["codex", "claude"] as const) {
       await this.#list.run(host, [], () => setup.checkLaunchedHost(host, this.#context));
+      await this.#list.run(`${host}-mcp`, [], () => checkDelegation(host, env, cwd));
     }
     await this.#list.run("failures", [], () => Promise.try(() => this.#checkFailures()).catch(asWarning));
   }

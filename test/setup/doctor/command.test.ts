@@ -17,7 +17,9 @@ test("what install wrote is current, and the JSON report does not name the user"
   expect([exitCode, stderr]).toEqual([0, ""]);
   expect(JSON.parse(stdout).checks.filter(({ status }) => status !== "passed")).toMatchObject([
     { id: "codex" },
+    { id: "codex-mcp" },
     { id: "claude" },
+    { id: "claude-mcp" },
   ]);
   expect(stdout).not.toMatch(/@|example/);
   expect(stdout).not.toContain(cli.home);

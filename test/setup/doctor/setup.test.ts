@@ -8,6 +8,7 @@ import { checkIn, doctor, HOST_FILE, idsWith, INSTALLATION, leftBehind } from ".
 
 const NO_HOSTS = ["pi", "opencode"];
 const NONE_RUN = ["codex", "claude"];
+const NONE_DELEGATE = ["codex-mcp", "claude-mcp"];
 const NO_CLI = { CURSOR_AGENT_PATH: "/nowhere/cursor-agent" };
 const SETTINGS = ".config/cursorx/config.json";
 const save = (cli, path, text) => Bun.write(join(cli.home, path), text);
@@ -21,7 +22,7 @@ test("a sound set-up passes every check, for no prompt, and nothing is left behi
   expect(idsWith("passed", report).join(" ")).toBe(
     "settings cursor-config tools hooks state temp git pi opencode failures cli version login acp models mcp",
   );
-  expect(report).toMatchObject({ ok: true, checks: { length: 18 } });
+  expect(report).toMatchObject({ ok: true, checks: { length: 20 } });
   expect(cli.turns).toEqual([]);
   expect(leftBehind(cli)).toEqual([]);
 });
@@ -148,7 +149,7 @@ test.each(FAULTS)("$fault fails $fails and no other check", async ({ fails, sayi
   expect([report.ok, idsWith("failed", report)]).toEqual([false, [fails]]);
   expect(`${detail} ${hint}`).toMatch(saying);
   expect(hint).toMatch(/\S/);
-  expect(idsWith("skipped", report).sort()).toEqual([...NO_HOSTS, ...NONE_RUN, ...skips].sort());
+  expect(idsWith("skipped", report).sort()).toEqual([...NO_HOSTS, ...NONE_RUN, ...NONE_DELEGATE, ...skips].sort());
   for (const id of skips) expect(checkIn(report, id).detail).toContain(title);
   expect(cli.living()).toEqual([]);
 });
@@ -164,7 +165,7 @@ test("a version that is not Cursor's and an open state folder are warnings, and 
   expect([report.ok, idsWith("warning", report), idsWith("skipped", report)]).toEqual([
     true,
     ["state", "version"],
-    [...NO_HOSTS, ...NONE_RUN],
+    [...NO_HOSTS, "codex", "codex-mcp", "claude", "claude-mcp"],
   ]);
 });
 
