@@ -54,5 +54,5 @@ function describeRequest({ kind, title, detail, call }: PermissionRequest): stri
   const lines = isCommand
     ? ["Allow Cursor to run this command?", command]
     : ["Allow Cursor to do this?", title, detail];
-  return spelledOut(lines.filter(Boolean).join("\n\n"));
+  return spelledOut(lines.filter(Boolean).join("\n"));
 }

@@ -14,6 +14,8 @@ export interface Caller {
   readOnly?: string;
   /** Its own deny rules, in Cursor's notation. */
   denyRules?(cwd: string): Promise<string[]>;
+  /** Splits a question that its form would cut. The first line is the heading of each part. */
+  splitQuestion?(question: string): string[];
   /** Adds the next step that only this host needs. */
   explain?(error: CursorxError): CursorxError;
 }
@@ -32,6 +34,8 @@ const USUAL_PATIENCE_MS = 45_000;
 const CODEX_PATIENCE_MS = 240_000;
 /** Claude Code has no limit, unless its user sets `MCP_TOOL_TIMEOUT`. */
 const CLAUDE_PATIENCE_MS = 600_000;
+/** Claude Code's form shows four lines, each cut at the terminal's edge. This width fits a terminal of 80 columns. */
+const CLAUDE_FORM = { lines: 4, columns: 72 };
 
 /** Codex passes few variables on. For each error, this names the one that may be missing. */
 const DROPPED_BY_CODEX = new Map([
@@ -51,7 +55,26 @@ export function identifyCaller({ name = "", version = "", capabilities, meta }: 
 
 function describeClaude(env: Env): Omit<Caller, "canAsk"> {
   const limit = Number(env.MCP_TOOL_TIMEOUT) > 0 ? Number(env.MCP_TOOL_TIMEOUT) : Infinity;
-  return { patienceMs: Math.min(CLAUDE_PATIENCE_MS, limit * 0.75), denyRules: (cwd) => readClaudeDenyRules(env, cwd) };
+  return {
+    patienceMs: Math.min(CLAUDE_PATIENCE_MS, limit * 0.75),
+    denyRules: (cwd) => readClaudeDenyRules(env, cwd),
+    splitQuestion: splitForClaude,
+  };
+}
+
+/** A mark tells a folded line from a new one, which would begin another command. */
+function splitForClaude(question: string): string[] {
+  const [heading, ...text] = question.replaceAll("\t", "⇥").split("\n");
+  const fold = { hard: true, wordWrap: false, trim: false };
+  const lines = text.flatMap((line) =>
+    Bun.wrapAnsi(line, CLAUDE_FORM.columns, fold).replaceAll("\n", "\n↪").split("\n"),
+  );
+  const room = CLAUDE_FORM.lines - 1;
+  const count = Math.max(1, Math.ceil(lines.length / room));
+  return Array.from({ length: count }, (_, index) => {
+    const title = count > 1 ? `${heading} (part ${index + 1} of ${count})` : heading;
+    return [title, ...lines.slice(index * room, (index + 1) * room)].join("\n");
+  });
 }
 
 function describeCodex(version: string, turn: unknown, env: Env): Omit<Caller, "canAsk"> {

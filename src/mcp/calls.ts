@@ -62,7 +62,7 @@ export class Calls {
     const task = this.#store.handle(created.taskId);
     // A task that was cancelled takes no more news, which is no fault of the work.
     const ignore = (): undefined => undefined;
-    const confirm = async (question: string): Promise<boolean> => {
+    const ask = async (question: string): Promise<boolean> => {
       const key = crypto.randomUUID();
       return isYes(await task.requireInput(form(key, question)).catch(ignore), key);
     };
@@ -70,7 +70,7 @@ export class Calls {
       caller,
       cancelled: task.signal,
       due: task.signal,
-      confirm: caller.canAsk ? confirm : undefined,
+      confirm: caller.canAsk ? (question) => askInParts(caller, question, ask) : undefined,
       progress: (text) => void task.status(text).catch(ignore),
     }).then((result) => task.complete(result).catch(ignore));
     return created;
@@ -99,7 +99,7 @@ class PlainCall {
       caller,
       cancelled: this.#cancel.signal,
       due: AbortSignal.any([this.#cancel.signal, this.#due.signal]),
-      confirm: caller.canAsk ? (question) => this.#confirm(question) : undefined,
+      confirm: caller.canAsk ? (question) => this.#confirm(caller, question) : undefined,
       progress: (text) => this.#progress(text),
     });
   }
@@ -121,14 +121,20 @@ class PlainCall {
     return next;
   }
 
-  async #confirm(question: string): Promise<boolean> {
+  async #confirm(caller: Caller, question: string): Promise<boolean> {
+    const answer = await askInParts(caller, question, (part) => this.#ask(part));
+    if (++this.#questions === MAX_QUESTIONS) this.#due.abort();
+    return answer;
+  }
+
+  async #ask(question: string): Promise<boolean> {
     const { promise, resolve } = Promise.withResolvers<boolean>();
     this.#answer = resolve;
     this.#asked.resolve(question);
     const answer = await withTimeLimit(promise, ANSWER_MS, () => undefined);
     this.#answer = undefined;
     // A client that has not come back with an answer can be asked nothing more.
-    if (answer === undefined || ++this.#questions === MAX_QUESTIONS) this.#due.abort();
+    if (answer === undefined) this.#due.abort();
     return answer === true;
   }
 
@@ -139,6 +145,12 @@ class PlainCall {
     // A client that has gone needs no news.
     this.#request?.notify({ method: "notifications/progress", params }).catch(() => {});
   }
+}
+
+/** The user must see all that they agree to, so each part needs a yes. */
+async function askInParts(caller: Caller, question: string, ask: (part: string) => Promise<boolean>): Promise<boolean> {
+  for (const part of caller.splitQuestion?.(question) ?? [question]) if (!(await ask(part))) return false;
+  return true;
 }
 
 /** A form without a field would do, but some clients accept those unasked. */

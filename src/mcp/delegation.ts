@@ -250,7 +250,7 @@ export class Delegation {
     const { env, cwd } = this.options;
     const found = await untrustedHooks(env, cwd);
     if (!found) return;
-    const question = `Trust ${found.project} from now on? Cursor would run its hooks without asking. They are in:\n\n${found.files.join("\n")}`;
+    const question = ["Trust this project from now on, and let Cursor run its hooks?", ...found.files].join("\n");
     if (await confirm?.(spelledOut(question))) return rememberTrust(env, found.project);
     throw new CursorxError("untrusted", `Cursor would run this project's hooks, from ${found.files.join(" and ")}.`, {
       hint: "Only the user can trust the project: by answering yes here or in `cursorx repl`, or with `cursorx mcp --trust`.",

@@ -27,6 +27,8 @@ export interface ServerOptions extends DelegationOptions {
 }
 
 const DAY_MS = 24 * 3_600_000;
+/** A long command may take many forms, each of which is a round of one call. */
+const MAX_FORMS = 1000;
 const IDENTITY = { name: "cursorx", title: "Cursor", version: VERSION };
 const MAX_MODELS = 6;
 /** Claude Code cuts a description at 2,048 characters. */
@@ -65,7 +67,7 @@ function createServer(options: ServerOptions): McpServer {
     instructions: INSTRUCTIONS,
     extensions: [calls.extension],
     // A user who comes back to an open question must still get the call's result, which names the session.
-    inputRequired: { roundTimeoutMs: DAY_MS },
+    inputRequired: { roundTimeoutMs: DAY_MS, maxRounds: MAX_FORMS },
   });
   let loaded: Delegation | undefined;
 
@@ -177,15 +179,11 @@ function registerPrompts(server: McpServer): void {
   );
   server.registerPrompt(
     "delegate",
-    {
-      description: "Hand a task to Cursor",
-      argsSchema: z.object({
-        task: z.string().optional().describe("What to do; without it, the task under discussion"),
-      }),
-    },
-    ({ task }) =>
+    // It takes no argument, since Claude Code would pass on only the first word. The model sees all that was typed.
+    { description: "Hand a task to Cursor" },
+    () =>
       say(
-        `Hand ${task ? "this task" : "the task that we have discussed"} to Cursor, with its \`delegate\` tool. Give it all that it needs from our conversation, wait until it is done, and check its changes.${task ? `\n\n${task}` : ""}`,
+        "Hand a task to Cursor, with its `delegate` tool: the one that I give with this command, or else the one that we have discussed. Give Cursor all that it needs from our conversation, wait until it is done, and check its changes.",
       ),
   );
 }

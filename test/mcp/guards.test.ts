@@ -22,9 +22,28 @@ test.each(REVISIONS)("under MCP of %s, each command is put to the user, and only
 
   const first = await host.call("delegate", { prompt: commands.map((command) => `!shell ${command}`).join("\n") });
   const { refused } = await host.finish(first.task.session);
-  expect(questions).toEqual(commands.map((command) => `Allow Cursor to run this command?\n\n${command}`));
+  expect(questions).toEqual(commands.map((command) => `Allow Cursor to run this command?\n${command}`));
   expect(made(cli, ...files)).toEqual(files.filter((_, index) => answers[index] === YES));
   expect(refused).toEqual(commands.filter((_, index) => answers[index] !== YES).map((command) => `Shell ${command}`));
+});
+
+test("a command that Claude Code's form would cut is shown in parts, each of which needs a yes", async () => {
+  const command = (file) => `echo # a note\n${"true && ".repeat(250)}touch ${file}`;
+  await using cli = standIn({
+    async model(turn) {
+      for (const file of ["allowed", "refused"]) await turn.shell(command(file));
+      await turn.say("Done.");
+    },
+  });
+  const parts = [];
+  const user = (part) => (parts.push(part.split("\n")), part.endsWith("refused") ? { action: "decline" } : YES);
+  await using host = await connect(cli, { name: "claude-code", revision: "2025", user });
+  await host.call("delegate", { prompt: "Go" });
+
+  expect(made(cli, "allowed", "refused")).toEqual(["allowed"]);
+  expect(parts.filter((lines) => lines.length > 4 || lines.some((line) => line.length > 74))).toEqual([]);
+  const shown = parts.flatMap((lines) => lines.slice(1)).join("\n");
+  expect(shown.replaceAll("\n↪", "")).toBe(`${command("allowed")}\n${command("refused")}`);
 });
 
 test("a client with MCP tasks gets one, with the user's questions, and can cancel it", async () => {

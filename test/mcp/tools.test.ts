@@ -28,8 +28,8 @@ test.each(REVISIONS)("under MCP of %s, listing the tools and prompts starts no C
   expect(await host.call("delegate", { prompt: "Go", approve: "all" })).toMatchObject({ isError: true });
 
   expect((await host.client.listPrompts()).prompts.map(({ name }) => name)).toEqual(["review", "delegate"]);
-  const { messages } = await host.client.getPrompt({ name: "delegate", arguments: { task: "Fix #heron" } });
-  expect(messages[0].content.text).toMatch(/`delegate`[^]*Fix #heron/);
+  const { messages } = await host.client.getPrompt({ name: "review", arguments: { base: "main" } });
+  expect(messages[0].content.text).toMatch(/since "main".*`review`/);
   expect(cli.processes).toEqual([]);
 });
 
