@@ -1,20 +1,18 @@
 /** How Claude Code spells a Cursor model, and how it saves the choice of one. */
-import { dirname, join } from "node:path";
-import { readText } from "../core/files.ts";
+import { existsSync, mkdirSync, realpathSync, watch } from "node:fs";
+import { basename, dirname } from "node:path";
 import { effortOf } from "../cursor/models/ids.ts";
-import { objectOrEmpty, parseObject, stringOr } from "../wire/json.ts";
+import { objectOrEmpty, stringOr } from "../wire/json.ts";
 import { JSON_FORMAT } from "./config-formats.ts";
 import type { Choices } from "./memory.ts";
 import type { LaunchModel } from "./model-menu.ts";
-import type { DefaultsChange, SavedDefaults, Separated } from "./saved-defaults.ts";
+import type { DefaultsChange, SavedDefaults, SaveWatcher, Separated } from "./saved-defaults.ts";
 
 export const MILLION = 1_000_000;
-
-const ANTHROPIC_ID = /^claude-(opus|sonnet|haiku|fable)-(\d+(?:-\d+)?)/;
-/** It logs a command at about the time that it saves the command's effect. */
-const HISTORY_DELAY_MS = 200;
+export const ANTHROPIC_ID = /^claude-(opus|sonnet|haiku|fable)-(\d+(?:-\d+)?)/;
 const START_MS = 30_000;
-const HISTORY_TAIL_BYTES = 64 * 1024;
+/** The longest time between two steps of one save. */
+const SAVE_MS = 500;
 
 /**
  * Claude Code assumes Anthropic's context size for any id that it knows, so Claude models get Cursor's older spelling.
@@ -33,46 +31,64 @@ export const CLAUDE_DEFAULTS: SavedDefaults = {
   format: JSON_FORMAT,
   keys: ["model", "modelSettings", "effortLevel"],
   separate,
+  watchSaves,
 };
 
-/** An id that only Cursor has gives a choice away. "Default" or `sonnet` could as well be saved by a plain `claude`. */
-async function separate(change: DefaultsChange): Promise<Separated> {
-  const { before, now, menu } = change;
+/** A change is a choice if this run saved it, or if it has an id that only Cursor knows. */
+function separate({ before, now, menu, savedByProgram, since }: DefaultsChange): Separated {
   const find = (id: unknown): LaunchModel | undefined => menu.find(fromClaudeId(stringOr(id, "")));
-  const isCursorOnly = (id: unknown): boolean => !ANTHROPIC_ID.test(stringOr(id, "")) && find(id) !== undefined;
-  const commanded = await hasJustChosen(change);
+  const isChoice = (id: unknown): boolean =>
+    savedByProgram || (!ANTHROPIC_ID.test(stringOr(id, "")) && find(id) !== undefined);
 
-  const choices: Choices & Required<Pick<Choices, "efforts">> = { efforts: {} };
-  const kept = { ...now, effortLevel: commanded ? before.effortLevel : now.effortLevel };
-  const chosen = now.model !== before.model && (commanded || isCursorOnly(now.model));
-  if (chosen) choices.model = find(now.model)?.fullId;
-  // Taking the proxy for an account that pays by the token, it may enlarge a saved `opus` as it starts.
-  const enlarged = before.model === "opus" && now.model === "opus[1m]" && Date.now() - change.since < START_MS;
+  const chosen = now.model !== before.model && isChoice(now.model);
+  // Claude Code takes the proxy for an account that pays by the token, and so may enlarge a saved `opus` as it starts.
+  const enlarged = before.model === "opus" && now.model === "opus[1m]" && Date.now() - since < START_MS;
 
+  const efforts: Choices["efforts"] = {};
   const [old, saved] = [objectOrEmpty(before.modelSettings), objectOrEmpty(now.modelSettings)];
   const entries = { ...saved };
   for (const id of Object.keys({ ...old, ...saved })) {
-    if (Bun.deepEquals(old[id], saved[id]) || !(commanded || isCursorOnly(id))) continue;
-    entries[id] = old[id];
+    const { effortLevel: ownLevel } = objectOrEmpty(old[id]);
+    const { effortLevel, ...others } = objectOrEmpty(saved[id]);
+    if (effortLevel === ownLevel || !isChoice(id)) continue;
+    entries[id] = Object.keys(others).length > 0 ? { ...others, effortLevel: ownLevel } : old[id];
     const model = find(id);
-    if (model) choices.efforts[model.id] = effortOf(stringOr(objectOrEmpty(saved[id]).effortLevel, undefined));
+    if (model) efforts[model.id] = effortOf(stringOr(effortLevel, undefined));
   }
-  const modelSettings = Bun.deepEquals(entries, old) ? before.modelSettings : entries;
-  return { kept: { ...kept, model: chosen || enlarged ? before.model : now.model, modelSettings }, choices };
+  return {
+    kept: {
+      model: chosen || enlarged ? before.model : now.model,
+      modelSettings: Bun.deepEquals(entries, old) ? before.modelSettings : entries,
+      effortLevel: savedByProgram ? before.effortLevel : now.effortLevel,
+    },
+    choices: { model: chosen ? find(now.model)?.fullId : undefined, efforts },
+  };
 }
 
-/** Whether the last thing typed into this run was a command that saves a model, and no other Claude Code got one since. */
-async function hasJustChosen({ file, pid, since }: DefaultsChange): Promise<boolean> {
-  const folder = dirname(file);
-  const running = parseObject((await readText(join(folder, "sessions", `${pid}.json`))) ?? "");
-  if (!running) return false;
-  await Bun.sleep(HISTORY_DELAY_MS);
-  const history = Bun.file(join(folder, "history.jsonl")).slice(-HISTORY_TAIL_BYTES);
-  const typed = (await history.text().catch(() => "")).split("\n").map((line) => {
-    const { sessionId, display, timestamp } = parseObject(line) ?? {};
-    const chooses = /^\/(?:model|effort)\b/.test(stringOr(display, "")) && Number(timestamp) > since;
-    return { here: sessionId === running.sessionId, chooses };
-  });
-  const last = typed.findLast(({ here, chooses }) => here || chooses);
-  return last !== undefined && last.here && last.chooses;
+/**
+ * A plain `claude` could as well save "Default" or `sonnet`, so only the writer tells whose choice that is. Claude Code
+ * saves its settings by making `FILE.lock` and then `FILE.tmp.PID.RANDOM`. An edit by the model takes no lock.
+ */
+function watchSaves(file: string): SaveWatcher {
+  mkdirSync(dirname(file), { recursive: true });
+  const watchers = new DisposableStack();
+  let lockedAt = 0;
+  let last: { pid: number; at: number } | undefined;
+  for (const path of new Set([file, existsSync(file) ? realpathSync(file) : file])) {
+    const watcher = watch(dirname(path), (_event, name) => {
+      const suffix = name?.startsWith(basename(path)) ? name.slice(basename(path).length) : "";
+      const [, pid] = /^\.tmp\.(\d+)\./.exec(suffix) ?? [];
+      if (suffix === ".lock") lockedAt = Date.now();
+      else if (pid && Date.now() - lockedAt < SAVE_MS) last = { pid: Number(pid), at: Date.now() };
+    });
+    // A choice is still told by its id if the watcher fails.
+    watchers.adopt(
+      watcher.on("error", () => {}),
+      () => watcher.close(),
+    );
+  }
+  return {
+    findWriter: (writtenAt) => (last && writtenAt - last.at < SAVE_MS ? last.pid : undefined),
+    [Symbol.dispose]: () => watchers.dispose(),
+  };
 }

@@ -7,8 +7,7 @@ import { DEFAULT_CONTEXT_WINDOW } from "../core/model.ts";
 import { type JsonObject, objectOrEmpty, parseObject } from "../wire/json.ts";
 import { asksForHelp, hasOption, refuseHandOff, takeOption } from "./arguments.ts";
 import { restoreForCommands } from "./claude-code-commands.ts";
-import { CLAUDE_DEFAULTS, fromClaudeId, MILLION, toClaudeId } from "./claude-code-models.ts";
-import type { LaunchModel } from "./model-menu.ts";
+import { ANTHROPIC_ID, CLAUDE_DEFAULTS, fromClaudeId, MILLION, toClaudeId } from "./claude-code-models.ts";
 import { type Launch, type Program, unsetMatching, withoutHttpProxy } from "./program.ts";
 
 const LOCAL_COMMAND =
@@ -34,11 +33,13 @@ const SWITCHES = {
   CLAUDE_CODE_GATEWAY_HINT_HEADERS: "1",
   // A tool list that grows costs a Cursor process and a prompt.
   ENABLE_TOOL_SEARCH: "false",
-  // It would run a failed turn again.
+  // Claude Code would run a failed turn again.
   CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK: "1",
   CLAUDE_CODE_ATTRIBUTION_HEADER: "0",
   // `/background` hands the chat to a daemon and exits, which ends the proxy.
   CLAUDE_CODE_DISABLE_AGENT_VIEW: "1",
+  // The advisor runs on Anthropic's servers, and `/advisor` would save a Cursor model for the plain program.
+  CLAUDE_CODE_DISABLE_ADVISOR_TOOL: "1",
   // Each of the rest sends the whole history in a request that nobody asked for.
   CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION: "0",
   CLAUDE_CODE_ENABLE_AWAY_SUMMARY: "0",
@@ -63,7 +64,7 @@ export const CLAUDE_PROGRAM: Program = {
     return { mode, model: model && fromClaudeId(model), args };
   },
 
-  // It restores a chat's model by itself, but takes the context size and the effort from us.
+  // Claude Code restores a chat's model by itself, but takes the context size and the effort from us.
   findResumed({ args, cwd, chats }) {
     const { value: name } = takeOption(args, "-r", "--resume");
     return chats.find((chat) => (hasOption(args, "-c", "--continue") ? chat.cwd === cwd : chat.id === name));
@@ -85,10 +86,11 @@ export const CLAUDE_PROGRAM: Program = {
     const modelVariables = mapModelVariables(launch, userEnv);
     const tierModel = modelVariables[tierVariable(takeOption(args, "--model").value ?? "")];
     const { contextWindow } = tierModel ? launch.menu.require(fromClaudeId(tierModel)) : model;
+    const sharedWindow = contextWindow < MILLION ? contextWindow : DEFAULT_CONTEXT_WINDOW;
     const switches = {
       ...SWITCHES,
       ...withoutHttpProxy(shellEnv),
-      CLAUDE_CODE_MAX_CONTEXT_TOKENS: String(contextWindow < MILLION ? contextWindow : DEFAULT_CONTEXT_WINDOW),
+      CLAUDE_CODE_MAX_CONTEXT_TOKENS: String(sharedWindow),
     };
     const routing = {
       ...unsetMatching(userEnv, OVERRIDES),
@@ -103,12 +105,9 @@ export const CLAUDE_PROGRAM: Program = {
     const permissions = objectOrEmpty(given.permissions);
     const settings = {
       modelPicker: { replaceBuiltInOptions: true, options: listPickerRows(launch) },
-      modelSettings: listEfforts(
-        launch,
-        allSettings.every(({ effortLevel }) => effortLevel === undefined),
-      ),
       ...UNASKED_REQUESTS,
       ...given,
+      modelSettings: { ...listModelSettings(launch, allSettings, sharedWindow), ...objectOrEmpty(given.modelSettings) },
       // Unlike `ANTHROPIC_MODEL` and `--model`, this gives way to the model of a resumed chat.
       model: toClaudeId(model),
       env: { ...objectOrEmpty(given.env), ...switches, CLAUDE_ENV_FILE: commandEnv.CLAUDE_ENV_FILE },
@@ -184,11 +183,26 @@ function listPickerRows({ menu }: Launch): object[] {
   return [...Map.groupBy(rows, ({ model }) => model).values()].map(([first]) => first!);
 }
 
-/** It would run every model that it does not know at `high`, whatever Cursor's default is. */
-function listEfforts({ menu, model: starting }: Launch, withDefaults: boolean): JsonObject {
-  const entry = (model: LaunchModel): [string, object][] => {
-    const effortLevel = model.effort ?? (withDefaults ? model.defaultEffort : undefined);
-    return EFFORT_LEVELS.includes(effortLevel) ? [[toClaudeId(model).replace("[1m]", ""), { effortLevel }]] : [];
+/** Gives each model Cursor's effort and size, where Claude Code would assume `high` or too large a size. */
+function listModelSettings(
+  { menu, model: starting }: Launch,
+  allSettings: JsonObject[],
+  sharedWindow: number,
+): JsonObject {
+  const hasOwnEffort = allSettings.some(({ effortLevel }) => effortLevel !== undefined);
+  const entries: Record<string, JsonObject> = {};
+  const compactWithin = (id: string, size: number): void => {
+    const own = allSettings.flatMap((settings) => [objectOrEmpty(objectOrEmpty(settings.modelSettings)[id]), settings]);
+    const isSmallEnough = own.some(({ autoCompactWindow: window }) => typeof window === "number" && window <= size);
+    if (!isSmallEnough) entries[id] = { ...entries[id], autoCompactWindow: size };
   };
-  return Object.fromEntries([...menu.listed.map(({ model }) => model), starting].flatMap(entry));
+  for (const model of [...menu.listed.map(({ model }) => model), starting]) {
+    const id = toClaudeId(model).replace("[1m]", "");
+    const effortLevel = model.effort ?? (hasOwnEffort ? undefined : model.defaultEffort);
+    if (EFFORT_LEVELS.includes(effortLevel)) entries[id] = { effortLevel };
+    if (model.contextWindow < sharedWindow) compactWithin(id, model.contextWindow);
+  }
+  // A user may type Anthropic's own spelling, for which Claude Code assumes Anthropic's size.
+  for (const { id, contextWindow } of menu.families) if (ANTHROPIC_ID.test(id)) compactWithin(id, contextWindow);
+  return entries;
 }

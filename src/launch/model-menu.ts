@@ -38,15 +38,15 @@ export class ModelMenu {
   require(name: string): LaunchModel {
     const { family, choice, contextWindow } = findModel(expandAlias({ id: name }, this.aliases), this.families);
     const size = choice.context && tokensOf(choice.context) !== family.contextWindow ? choice.context : undefined;
-    const spell = (stem: string): string => spellModel(stem, { ...choice, size });
-    const id = spell(family.id);
+    const tier = { fast: choice.fast, options: choice.options, size };
+    const id = spellModel(family.id, tier);
     // In an id that has an effort, the lack of `-thinking` switches it off.
-    const thinks = family.thinking && (choice.thinking ?? choice.effort !== undefined);
+    const thinking = family.thinking && (choice.thinking ?? choice.effort !== undefined);
     const switchedOff = family.thinking && choice.thinking === false;
     return {
       name,
       id,
-      fullId: spell([family.id, choice.effort, thinks && "thinking"].filter(Boolean).join("-")),
+      fullId: spellModel(family.id, { ...tier, effort: choice.effort, thinking }),
       effort: switchedOff ? "none" : (choice.effort ?? this.efforts[id]),
       defaultEffort: family.defaultEffort,
       contextWindow,

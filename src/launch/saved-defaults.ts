@@ -2,6 +2,7 @@
  * A program saves a choice in `/model` as the user's default, and would then send a Cursor id to its own vendor. So a
  * guard watches that file, puts back what the choice replaced, and has cursorx remember the choice instead.
  */
+import type { Stats } from "node:fs";
 import { readdir, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -18,6 +19,8 @@ import { ModelMenu } from "./model-menu.ts";
 
 /** Polling also follows a file that is a link, is replaced, or has yet to be made. */
 const POLL_MS = 100;
+/** A watcher may hear of a save this long after the file shows it. */
+const WATCH_DELAY_MS = 200;
 const RECORD_NAME = /^(\w+)\.(\d+)\.guard$/;
 /** Waits for descriptor 3 to end with cursorx. A record that is still there means that cursorx was killed. */
 const TAKE_OVER = `read -r _ <&3; [ -e "$0" ] && exec "$@" "$0" >/dev/null 2>&1`;
@@ -27,16 +30,22 @@ export interface SavedDefaults {
   /** The top-level keys that a choice writes. */
   keys: readonly string[];
   /** Takes this run's choices out of a change. What the user did by hand or in the plain program is `kept`. */
-  separate(change: DefaultsChange): Separated | Promise<Separated>;
+  separate(change: DefaultsChange): Separated;
+  /** For a program whose saves do not show by themselves whether this run made them. */
+  watchSaves?(file: string): SaveWatcher;
+}
+
+export interface SaveWatcher extends Disposable {
+  /** The process that saved the file at about that time, if it was one of the program's. */
+  findWriter(writtenAt: number): number | undefined;
 }
 
 export interface DefaultsChange {
   before: JsonObject;
   now: JsonObject;
-  file: string;
   menu: ModelMenu;
-  /** The program's process, once it runs. */
-  pid: number | undefined;
+  /** This run's program is known to have written the change. */
+  savedByProgram: boolean;
   /** When the last change was dealt with, or else when the run began. */
   since: number;
 }
@@ -47,7 +56,10 @@ export interface Separated {
 }
 
 /** All that another process needs in order to take a guard over. */
-interface GuardRecord extends Pick<DefaultsChange, "file" | "pid" | "since"> {
+interface GuardRecord extends Pick<DefaultsChange, "since"> {
+  file: string;
+  /** The program's process, once it runs. */
+  pid: number | undefined;
   /** The user's own values, once the file could be read. */
   own?: JsonObject;
   families: readonly ModelInfo[];
@@ -58,6 +70,7 @@ export class DefaultsGuard implements AsyncDisposable {
   readonly #memory: ProgramMemory;
   /** The file as the user last had it. `text` is `undefined` if there was none. It may hold keys, so it is not recorded. */
   #clean: { text: string | undefined; config: JsonObject } | undefined;
+  #saves: SaveWatcher | undefined;
   #stamp: string | undefined;
   #watching: Promise<void> | undefined;
   readonly #stop = new AbortController();
@@ -69,6 +82,11 @@ export class DefaultsGuard implements AsyncDisposable {
     memory?: ProgramMemory,
   ) {
     this.#memory = memory ?? new ProgramMemory(record.memory.path, record.memory.setting);
+    try {
+      this.#saves = defaults.watchSaves?.(record.file);
+    } catch {
+      // The system may have no watcher left, and most choices are told by their ids alone.
+    }
   }
 
   /** Guards `file` until it is disposed of. On POSIX, `cursorx put-back` takes over if this process is killed. */
@@ -113,6 +131,7 @@ export class DefaultsGuard implements AsyncDisposable {
     this.#stop.abort();
     await this.#watching;
     await this.#check();
+    this.#saves?.[Symbol.dispose]();
     await rm(this.recordPath, { force: true }).catch(() => {});
   }
 
@@ -129,12 +148,12 @@ export class DefaultsGuard implements AsyncDisposable {
     if (stamp === this.#stamp) return;
     this.#stamp = stamp;
     // A file that is half written or not valid is dealt with at its next change.
-    await this.#putBack(stats?.mode ?? 0o600).catch(() => {});
+    await this.#putBack(stats).catch(() => {});
   }
 
-  async #putBack(mode: number): Promise<void> {
+  async #putBack(stats: Stats | undefined): Promise<void> {
     const { format, keys } = this.defaults;
-    const { file, own: before, families, pid, since } = this.record;
+    const { file, own: before, families, since } = this.record;
     const text = await readIfThere(file);
     // A byte-order mark is no part of either format.
     const [, mark = "", body = ""] = /^(\uFEFF?)(.*)$/s.exec(text ?? "")!;
@@ -142,8 +161,15 @@ export class DefaultsGuard implements AsyncDisposable {
     const now = Object.fromEntries(keys.map((key) => [key, config[key]]));
     if (before && Bun.deepEquals(before, now)) return void (this.#clean = { text, config });
 
-    const change = before && { before, now, file, menu: new ModelMenu(families), pid, since };
-    const { kept, choices } = change ? await this.defaults.separate(change) : { kept: now, choices: {} };
+    const { kept, choices } = before
+      ? this.defaults.separate({
+          before,
+          now,
+          since,
+          menu: new ModelMenu(families),
+          savedByProgram: await this.#wasSavedByProgram(stats),
+        })
+      : { kept: now, choices: {} };
     const chosen = keys.filter((key) => !Bun.deepEquals(kept[key], now[key]));
     if (chosen.length > 0) {
       // A write that came meanwhile must not be lost. The next check sees both.
@@ -152,11 +178,18 @@ export class DefaultsGuard implements AsyncDisposable {
       const restored = Bun.deepEquals({ ...config, ...kept }, this.#clean?.config)
         ? this.#clean?.text
         : mark + chosen.reduce((edited, key) => format.set(edited, key, kept[key]), body);
-      await (restored === undefined ? rm(file) : replaceFile(file, restored, mode & 0o777));
+      await (restored === undefined ? rm(file) : replaceFile(file, restored, (stats?.mode ?? 0o600) & 0o777));
       await this.#memory.rememberChoices(choices);
     } else this.#clean = { text, config };
     Object.assign(this.record, { own: kept, since: Date.now() });
     await this.#saveRecord();
+  }
+
+  async #wasSavedByProgram(stats: Stats | undefined): Promise<boolean> {
+    const { pid } = this.record;
+    if (!this.#saves || !stats || pid === undefined) return false;
+    await sleep(WATCH_DELAY_MS);
+    return this.#saves.findWriter(stats.mtimeMs) === pid;
   }
 
   /** Without a record the guard still works, only not after a kill. */

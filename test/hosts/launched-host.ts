@@ -186,16 +186,16 @@ export function sharedScenarios(host: HostSteps): void {
     expect(box.cli.turns.filter(({ prompt }) => prompt.includes("#parent"))).toHaveLength(1);
   });
 
-  test("a compaction is summed up aside, and the conversation goes on from the summary", async () => {
-    await using box = launched(host, {
-      model: (turn) => turn.say(turn.tools.length === 0 ? "<summary>They spoke of #birds.</summary>" : "Noted."),
-    });
+  test("a compaction takes one prompt, and the conversation goes on from the summary", async () => {
+    await using box = launched(host, {});
+    box.cli.model = (turn) =>
+      turn.say(turn === box.cli.turns[1] ? "<summary>They spoke of #birds.</summary>" : "Noted.");
     await box.run(host.ask("Remember #heron"));
     await host.compactAndAsk(box, "Go on #after");
 
     const [, summary, after] = box.cli.turns;
     expect(box.cli.turns).toHaveLength(3);
-    expect([summary!.tools, summary!.prompt]).toEqual([[], containing("#heron")]);
+    expect(JSON.stringify(summary!.context)).toContain("#heron");
     expect(after!.prompt).toMatch(/#birds[^]*#after/);
   });
 
@@ -299,7 +299,7 @@ function midTurnCompaction(host: HostSteps): void {
     let round = 0;
     await using box = launched(host, {
       async model(turn) {
-        if (turn.tools.length === 0) return turn.say("<summary>The #summary.</summary>");
+        if (turn === box.cli.turns[1]) return turn.say("<summary>The #summary.</summary>");
         if (turn.prompt.includes("#summary")) return turn.say("Roomy again.");
         while (round < 20) {
           const { text } = await host.shell(turn, `echo ${++round} >> rounds; seq -f line-%g 2500`);

@@ -1,6 +1,6 @@
 /** What surrounds a turn in the real Claude Code. */
 import { expect, test } from "bun:test";
-import { readdirSync, writeFileSync } from "node:fs";
+import { readdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { latestRows } from "../../src/engine/journal-queries.ts";
 import { cursorx } from "../support/binary.ts";
@@ -57,6 +57,42 @@ test("a choice in /model is cursorx's to remember, and every other change of the
 
   await box.run("claude", "-p", "Hello");
   expect(box.cli.turns.at(-1).model).toMatchObject({ id: "gpt-5.6-sol", options: { fast: "true", reasoning: "low" } });
+});
+
+test.each(["a file", "a link"])("a choice by Alt+P is put back in %s, and the model's own edit stays", async (kind) => {
+  await using box = claude({
+    async model(turn) {
+      await turn.mcp("Read", { file_path: target });
+      await turn.mcp("Edit", { file_path: target, old_string: "opus", new_string: "sonnet" });
+      await turn.say("Edited.");
+    },
+  });
+  const file = join(box.cli.home, SETTINGS);
+  const target = kind === "a link" ? join(box.cli.workspace, "dotfile.json") : file;
+  renameSync(file, target);
+  if (target !== file) symlinkSync(target, file);
+  await using tui = await box.open("--allowedTools", "Read");
+
+  await tui.press("\x1bp", "Select model");
+  await tui.press("1", "saved as your default");
+  await until(() => box.remembered().catch(() => undefined));
+  expect(box.settings()).toBe(OWN_SETTINGS);
+
+  await tui.enter("Make Sonnet my default", "Do you want to");
+  await tui.press("\r", "Edited.");
+  await tui.quit();
+  expect(JSON.parse(box.settings()).model).toBe("sonnet");
+});
+
+test("a model that is typed in /model is compacted within its own size", async () => {
+  await using box = claude();
+  await using tui = await box.open("-m", "gpt-5.5");
+
+  for (const [id, size] of Object.entries({ "claude-opus-5-5": "300k", "composer-2.5": "200k" })) {
+    await tui.enter(`/model ${id}`, "saved as your default");
+    await tui.enter("/context", `/${size} tokens`);
+  }
+  expect(box.cli.turns).toEqual([]);
 });
 
 test("a choice is put back and remembered although cursorx and Claude Code are killed", async () => {

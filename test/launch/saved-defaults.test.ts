@@ -61,6 +61,13 @@ test("takes out only the efforts of Cursor's models", async () => {
   expect([JSON.parse(text), efforts]).toEqual([{ modelSettings: theirs }, { "claude-opus-5-5": "low" }]);
 });
 
+test("a window that /autocompact saves for a Cursor model stays, and is no choice of effort", async () => {
+  using box = sandbox();
+  const saved = JSON.stringify({ modelSettings: { "gpt-5.5": { autoCompactWindow: 150_000 } } });
+
+  expect(await afterSaving(box, "{}", saved)).toMatchObject({ text: saved });
+});
+
 test("a file that is a link stays one, with its mode", async () => {
   using box = sandbox();
   const [target, link] = [join(box.root, "dotfile"), join(box.home, "settings.json")];
