@@ -75,8 +75,7 @@ test.each(["a file", "a link"])("a choice by Alt+P is put back in %s, and the mo
 
   await tui.press("\x1bp", "Select model");
   await tui.press("1", "saved as your default");
-  await until(() => box.remembered().catch(() => undefined));
-  expect(box.settings()).toBe(OWN_SETTINGS);
+  await until(() => box.settings() === OWN_SETTINGS, 10_000);
 
   await tui.enter("Make Sonnet my default", "Do you want to");
   await tui.press("\r", "Edited.");
