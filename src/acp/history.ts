@@ -1,8 +1,11 @@
 /** Shows an editor the turns that it did not send itself: saved ones, and one that runs in a task or a terminal. */
+import { addAbortListener } from "node:events";
+import type { Hooks } from "../agent/hooks.ts";
 import type { ConversationContext } from "../agent/open-conversation.ts";
 import type { SavedTurn } from "../agent/saved-session.ts";
-import type { Hooks } from "../agent/hooks.ts";
-import { followTask, waitForTask } from "../tasks/follow.ts";
+import { messageOf } from "../core/errors.ts";
+import { EventLogReader } from "../tasks/event-log.ts";
+import { cancelTask, followTask, waitForTask } from "../tasks/follow.ts";
 import { findTask, isLive } from "../tasks/status.ts";
 import { counted } from "../terminal/format.ts";
 import type { ThreadView } from "./view.ts";
@@ -23,19 +26,23 @@ export class ThreadHistory {
     const { spec, store } = this.context;
     if (!spec.save || !store.has(this.view.sessionId)) return;
     const { status, run } = await findTask(store, this.view.sessionId);
-    const task = await run?.files.read();
+    if (isLive(status)) this.runner = run ? "task" : "terminal";
+    // A task's turn enters the transcript only once Cursor is ready, and is finished there before the task ends.
+    const hasAnswered = this.runner === "task" && (await hasOutput(run!.files.prefix));
     const turns = await this.#load();
-    if (task ? task.live : isLive(status)) this.runner = task ? "task" : "terminal";
-    // A task that waits has no turn in the transcript yet, so only its record says which turn is its own.
-    this.known = this.runner ? (task?.record?.turns ?? turns.length - 1) : turns.length;
+    const lastRuns = hasAnswered || (status.state === "running" && (!run || turns.at(-1)?.outcome === "unfinished"));
+    this.known = turns.length - Number(lastRuns);
     for (const turn of turns.slice(0, this.known)) {
       await this.view.replayPrompt(turn);
       await this.view.replayReply(turn);
     }
   }
 
-  /** Shows the running turn until it ends or `signal` aborts. `hooks` answer a task's requests. Throws if a task fails. */
-  async follow(hooks: Hooks, signal: AbortSignal): Promise<void> {
+  /**
+   * Shows the running turn to its end, and throws if a task fails. `hooks` answer a task's requests. `cancel` ends a
+   * task, and `closing` leaves it running. Either ends the wait for a terminal's turn.
+   */
+  async follow(hooks: Hooks, { cancel, closing }: { cancel: AbortSignal; closing: AbortSignal }): Promise<void> {
     const { view, known: index } = this;
     const { env } = this.context.engine;
     const showPrompt = async (): Promise<void> => {
@@ -46,13 +53,17 @@ export class ThreadHistory {
     };
     await showPrompt();
     if (this.runner === "task") {
-      for await (const event of followTask(env, view.sessionId, { signal, hooks })) {
+      using _ = addAbortListener(cancel, () => {
+        cancelTask(env, view.sessionId).catch((thrown: unknown) => view.notice(messageOf(thrown)));
+      });
+      for await (const event of followTask(env, view.sessionId, { signal: closing, hooks })) {
         if (event.type === "start" || event.type === "error") await showPrompt();
         if (event.type === "error") throw event.error;
         await view.show(event);
       }
     } else {
       await view.notice("This turn runs in another cursorx. Its answer is shown here once it has ended.");
+      const signal = AbortSignal.any([cancel, closing]);
       await waitForTask(env, view.sessionId, { signal });
       const turn = (await this.#load())[index];
       if (turn && !signal.aborted) await view.replayReply(turn);
@@ -72,4 +83,9 @@ export class ThreadHistory {
   async #load(): Promise<SavedTurn[]> {
     return (await this.context.store.load(this.view.sessionId))?.turns ?? [];
   }
+}
+
+async function hasOutput(logPrefix: string): Promise<boolean> {
+  for await (const { type } of new EventLogReader(logPrefix).read()) if (type === "start") return true;
+  return false;
 }

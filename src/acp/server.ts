@@ -59,7 +59,7 @@ export async function serveEditor(
       answer(() => server.thread(params).configure(params.configId, String(params.value))),
     )
     .onNotification("session/cancel", ({ params }) => server.cancel(params))
-    .connect(openStream(input, output));
+    .connect(openStream(input, output, options.signal));
   using _ = addAbortListener(options.signal, () => connection.close());
   await connection.closed;
   await server.closeAll();

@@ -6,7 +6,6 @@ import { CursorxError } from "../core/errors.ts";
 import { Queue } from "../cursor/queue.ts";
 import type { McpServer, ModelList } from "../cursor/session.ts";
 import { rememberTrust, untrustedHooks, type UntrustedHooks } from "../cursor/trust.ts";
-import { cancelTask } from "../tasks/follow.ts";
 import { Asker } from "./asking.ts";
 import { changeMode, changeModel, describeModes, describeOptions, type Offer } from "./config-options.ts";
 import { ThreadHistory } from "./history.ts";
@@ -91,10 +90,10 @@ export class Thread {
     setImmediate(() => void start());
   }
 
-  /** Gives up a start that nobody has asked for, if it still waits for a free process or for the session. */
+  /** Gives up a start that nobody has asked for, unless it has its process already. */
   giveWay(): void {
     const row = this.context.engine.running().find(({ id }) => id === this.conversation.id);
-    if (row?.state !== "waiting") return;
+    if (row && row.state !== "waiting") return;
     this.#warmUp.abort();
     this.#warmUp = new AbortController();
   }
@@ -204,15 +203,10 @@ export class Thread {
     }
   }
 
-  /** Shows the turn that runs elsewhere. A cancel ends a task, and closing the thread leaves it running. */
+  /** Shows the turn that runs elsewhere. The editor's own prompts wait behind it. */
   async #follow(): Promise<void> {
-    const { history, context, conversation } = this;
-    const follow = async (signal: AbortSignal): Promise<acp.StopReason> => {
-      await history.follow(this.asker.hooks, signal);
-      const wasCancelled = signal.aborted && !this.#closing.signal.aborted;
-      if (wasCancelled && history.runner === "task") await cancelTask(context.engine.env, conversation.id);
-      return "end_turn";
-    };
+    const signals = { cancel: this.#cancel.signal, closing: this.#closing.signal };
+    const follow = (): Promise<acp.StopReason> => this.history.follow(this.asker.hooks, signals).then(() => "end_turn");
     await this.#enqueue(follow).catch((thrown: unknown) => this.view.notice(CursorxError.from(thrown).describe()));
   }
 

@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import type { Writable } from "node:stream";
 import { ndJsonStream, type Stream } from "@agentclientprotocol/sdk";
 
@@ -5,11 +6,17 @@ import { ndJsonStream, type Stream } from "@agentclientprotocol/sdk";
 export const MAX_MESSAGE_BYTES = 64 * 1024 * 1024;
 const NEWLINE = 10;
 
-/** The protocol's messages on a pair of byte streams. An editor that reads slowly slows the turn down. */
-export function openStream(input: ReadableStream<Uint8Array>, output: Writable): Stream {
+/** The protocol's messages on a pair of byte streams. An editor that reads slowly slows the turn down, until `signal` aborts. */
+export function openStream(input: ReadableStream<Uint8Array>, output: Writable, signal: AbortSignal): Stream {
+  let giveUp: ((reason: unknown) => void) | undefined;
+  addAbortListener(signal, () => giveUp?.(signal.reason));
   const writable = new WritableStream<Uint8Array>({
     write: (bytes) =>
-      new Promise((resolve, reject) => output.write(bytes, (error) => (error ? reject(error) : resolve()))),
+      new Promise((resolve, reject) => {
+        signal.throwIfAborted();
+        giveUp = reject;
+        output.write(bytes, (error) => (error ? reject(error) : resolve()));
+      }),
   });
   return ndJsonStream(writable, input.pipeThrough(cutLongLines()), { maxMessageBytes: MAX_MESSAGE_BYTES });
 }

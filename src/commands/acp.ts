@@ -44,6 +44,8 @@ export default defineCommand({
         if (!env.NO_OPEN_BROWSER) openBrowser(url, env);
       },
     });
+    // Output that the editor no longer reads would keep the process alive.
+    if (stopped.signal.aborted) process.exit(0);
     return 0;
   },
 });

@@ -1,4 +1,6 @@
 import { describe, expect, test } from "bun:test";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { MAX_MESSAGE_BYTES } from "../../src/acp/transport.ts";
@@ -31,10 +33,10 @@ test("many open threads keep to the cap, start few processes, and each can still
   await using cli = standIn({ quirks: { delaysMs: { session: 300 } } });
   await using editor = await editorOn(cli, { settings: { maxAgents: 2 } });
   await editor.engine.cursor.models();
-  const threads = [];
-  for (let count = 0; count < 20; count++) threads.push(await editor.open());
+  // They are more than the pool lets wait.
+  const threads = await Promise.all(Array.from({ length: 150 }, () => editor.open()));
 
-  for (const thread of [threads[19], threads[5]]) {
+  for (const thread of [threads[149], threads[5]]) {
     expect((await editor.say(thread, "Hi")).text).toBe("You said: Hi");
     expect(cli.living().length).toBeLessThanOrEqual(2);
   }
@@ -98,6 +100,20 @@ test("a task that still runs is shown from its start, and its request is answere
 
   expect(digest(editor.updates)).toMatchObject({ asked: "Go", text: "Early. \n\nLate.\n", cards: { length: 2 } });
   expect(editor.requests).toHaveLength(1);
+});
+
+test("a cancel ends a task that is followed, and its open call is shown to have failed", async () => {
+  await using cli = standIn();
+  const task = ["-p", "--detach", "--approve", "all", "-s", "job", "!shell sleep 20"];
+  await cursorx(task, { env: cli.env, cwd: cli.workspace });
+  await using editor = await editorOn(cli);
+  await editor.agent.request("session/load", { sessionId: "job", cwd: cli.workspace, mcpServers: [] });
+  await until(() => digest(editor.updates).cards[0]?.kind === "execute");
+
+  await editor.agent.notify("session/cancel", { sessionId: "job" });
+
+  await until(() => digest(editor.updates).cards[0].status === "failed", 10_000);
+  expect(cli.turns[0].signal.aborted).toBe(true);
 });
 
 test("a task that waits for a place outlasts a delete and a change of mode, and its prompt is shown once it starts", async () => {
@@ -189,6 +205,27 @@ test.each(["stdin ends", "SIGTERM"])(
     expect([messages[0].result.protocolVersion, cli.living()]).toEqual([1, []]);
   },
 );
+
+test("SIGTERM ends the binary although the editor has stopped reading", async () => {
+  const isBlocked = Promise.withResolvers();
+  await using cli = standIn({ model: (turn) => turn.say("x".repeat(2 ** 20)).then(isBlocked.resolve) });
+  const child = spawn(await binary(), ["acp"], { env: cli.env, stdio: ["pipe", "pipe", "inherit"] });
+  using _ = { [Symbol.dispose]: () => child.kill("SIGKILL") };
+  const ask = (method, params) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id: 1, method, params })}\n`);
+  ask("initialize", { protocolVersion: 1 });
+  await once(child.stdout, "data");
+  ask("session/new", { cwd: cli.workspace, mcpServers: [] });
+  const [reply] = await once(child.stdout, "data");
+  child.stdout.pause();
+  const { sessionId } = JSON.parse(String(reply).split("\n")[0]).result;
+  ask("session/prompt", { sessionId, prompt: [{ type: "text", text: "Go" }] });
+  await isBlocked.promise;
+  await until(() => child.stdout.readableLength >= child.stdout.readableHighWaterMark);
+
+  child.kill();
+
+  expect([await once(child, "exit"), cli.living()]).toEqual([[0, null], []]);
+});
 
 describe.skipIf(!RECORDINGS)("with a recording of the real CLI behind it, every message fits the schema", () => {
   const text = (pattern) =>
