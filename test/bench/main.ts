@@ -22,7 +22,6 @@ import { version } from "./measures/version.ts";
 import { formatLine, formatTable, holds, type Measure, type Row } from "./report.ts";
 import { QUICK } from "./sampling.ts";
 
-/** The first ones mostly wait for the stand-in, so those in `COUNTS` do not disturb them. */
 const MEASURES: Record<string, Measure> = {
   "one-shots": oneShots,
   tasks,
@@ -42,8 +41,8 @@ const MEASURES: Record<string, Measure> = {
   version,
   ndjson,
 };
-/** These count bytes and processes, and take minutes of doing nothing. They all start at once. */
-const COUNTS = ["costs", "rest"];
+/** All of these spend nearly all their time waiting, so the measures in each list start beside the one that it names. */
+const COMPANIONS: Record<string, string[]> = { "one-shots": ["costs", "rest"], tasks: ["rounds"] };
 const PAGE = join(ROOT, "docs/performance.md");
 const USAGE = `Usage: npm run bench -- [--quick | --write] [MEASURE…]
 --quick only checks that the measures work. --write puts the figures into docs/performance.md.
@@ -61,12 +60,13 @@ const names = named.length > 0 ? named : Object.keys(MEASURES);
 const machine = `${cpus().length} × ${cpus()[0]?.model}, ${type()} ${process.arch}, Bun ${Bun.version}`;
 console.log(`${machine}\nLoad average ${loadavg()[0]?.toFixed(1)}. A stand-in plays Cursor.`);
 await binary();
-const started = new Map(COUNTS.filter((name) => names.includes(name)).map((name) => [name, take(name)]));
+const started = new Map<string, Promise<Row[] | Error>>();
 const figures = new Map<string, Row[]>();
 let faults = 0;
 for (const name of names) {
   console.log(`\n${name}, from ${Math.round(process.uptime())} s`);
-  const rows = await (started.get(name) ?? take(name));
+  for (const other of COMPANIONS[name] ?? []) if (names.includes(other)) void take(other);
+  const rows = await take(name);
   if (rows instanceof Error) {
     console.error(rows);
     faults++;
@@ -81,9 +81,9 @@ const verdict = QUICK ? "The measures work. So few samples prove nothing about t
 console.log(`\n${faults > 0 ? `Missed or failed: ${faults}.` : verdict} It took ${Math.round(process.uptime())} s.`);
 process.exitCode = faults > 0 ? 1 : 0;
 
-/** A measure that fails does not cost the run its other figures. */
+/** Starts a measure, unless it has started. One that fails does not cost the run its other figures. */
 function take(name: string): Promise<Row[] | Error> {
-  return Array.fromAsync(MEASURES[name]!()).catch((error: Error) => error);
+  return started.getOrInsertComputed(name, () => Array.fromAsync(MEASURES[name]!()).catch((error: Error) => error));
 }
 
 /** Each table's opening comment names its measures. A table is written only if all of them gave figures. */

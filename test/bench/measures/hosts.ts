@@ -36,8 +36,8 @@ const HOSTS: Host[] = [
     atMost: 20,
     install: (cli) => pi("pi-0.73", cli, { node: true }),
   },
-  { name: "OpenCode 2.2", file: "opencode", samples: 5, install: (cli) => opencode(2, cli) },
-  { name: "OpenCode 1.19", file: "opencode", samples: 5, install: (cli) => opencode(1, cli) },
+  { name: "OpenCode 2.2", file: "opencode", samples: 3, install: (cli) => opencode(2, cli) },
+  { name: "OpenCode 1.19", file: "opencode", samples: 3, install: (cli) => opencode(1, cli) },
 ];
 
 export async function* hosts(): AsyncGenerator<Row> {

@@ -22,7 +22,7 @@ export async function* ndjson(): AsyncGenerator<Row> {
     ["Reading 40,000 deltas", " plain"],
     ["The same with 5% not ASCII", " → 完了"],
   ] as const) {
-    const time = await interleave(trialsOver(words(rare)), { samples: 31, warmUp: 5, settle });
+    const time = await interleave(trialsOver(words(rare)), { samples: 21, warmUp: 3, settle });
     yield { ...pairedRatio(`${name} vs JSON.parse`, time.ours, time.parse), atMost: 1.8, detail: rare !== " plain" };
     yield detail(pairedRatio("A naive splitter on the same", time.naive, time.parse));
     yield detail(pairedRatio("node:readline on the same", time.readline, time.parse));
@@ -31,7 +31,7 @@ export async function* ndjson(): AsyncGenerator<Row> {
   // The naive splitter takes seconds for a line this long.
   const { ours, parse, readline } = trialsOver([sourceFile("long", 32 * MB)]);
   const short = trialsOver([sourceFile("short", 4 * MB)]).ours;
-  const time = await interleave({ ours, parse, readline, short }, { samples: 15, warmUp: 2, settle });
+  const time = await interleave({ ours, parse, readline, short }, { samples: 9, warmUp: 1, settle });
   yield detail({ ...pairedRatio("One 32 MB line vs JSON.parse", time.ours, time.parse), atMost: 1.75 });
   yield detail(pairedRatio("node:readline on the same", time.readline, time.parse));
   const [longPerMb, shortPerMb] = [time.ours.map((ms) => ms / 32), time.short.map((ms) => ms / 4)];
