@@ -46,6 +46,8 @@ export interface TurnOptions {
   schema?: Schema;
   /** The caller takes all the text for the answer. A drop after words alone then fails the turn, and does not begin anew. */
   keepsAllText?: boolean;
+  /** Is given the turn's index in the transcript, and awaited before the turn is first saved there. */
+  onBegin?: (turnIndex: number) => Promise<void>;
   /** Is given the paths of the files that the turn changed, just before its last event. */
   onChangedFiles?: (paths: string[]) => void;
 }
@@ -214,6 +216,7 @@ export class Conversation implements AsyncDisposable {
     const record: SavedTurn = { prompt: await undoable.withNote(prompt), reply: [], outcome: "unfinished" };
     const begin = async (): Promise<void> => {
       await undoable.ready();
+      await options.onBegin?.(earlier.length);
       this.#turns = [...earlier, record];
     };
     const checkpoints = new Checkpoints(() => this.#save());

@@ -202,8 +202,7 @@ class Repl implements Controls {
     if (saved) {
       const { status, run } = await findTask(store, id);
       const hasTask = run !== undefined && isLive(status);
-      const taskIsSaved = hasTask && status.state === "running" && saved.turns.at(-1)?.outcome === "unfinished";
-      const earlier = taskIsSaved ? saved.turns.slice(0, -1) : saved.turns;
+      const earlier = saved.turns.slice(0, hasTask ? status.turnIndex : undefined);
       screen.gap();
       screen.print(lastTurnsLines(earlier, workspace, style, Math.max(MIN_CATCH_UP_ROWS, screen.rows - 6)));
       if (hasTask) await this.#followTask(status);

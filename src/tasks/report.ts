@@ -6,6 +6,8 @@ import { EventLogWriter } from "./event-log.ts";
 import { isInDoubt, REFUSED_UNDER_STRICT, Refusals } from "./outcome.ts";
 import type { TaskFiles, TaskRecord } from "./task-files.ts";
 
+export const WAITING_FOR_CURSOR = "Waiting for Cursor";
+
 const MAX_LISTED = 100;
 const ACTIVITY_LENGTH = 200;
 
@@ -53,6 +55,12 @@ export class TaskReport implements Disposable {
     else if (event.type === "tool" && event.call.status === "rejected") this.update({ refused: this.#refused });
     const activity = this.#describe(event);
     if (activity) this.update({ waiting: false, activity: oneLine(activity.slice(0, ACTIVITY_LENGTH)) });
+  }
+
+  /** Notes that the task's turn enters the session at this index. */
+  async noteTurn(turnIndex: number): Promise<void> {
+    this.update({ turnIndex, turns: turnIndex + 1, waiting: false, activity: WAITING_FOR_CURSOR });
+    await this.#writing;
   }
 
   /** Followers take the task for over as soon as this is written. */

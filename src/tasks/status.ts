@@ -12,7 +12,7 @@ export type TaskState = "waiting" | "running" | "completed" | "failed" | "cancel
 
 export interface TaskStatus extends Pick<
   TaskRecord,
-  "prompt" | "model" | "activity" | "refused" | "notices" | "files" | "answer" | "value" | "inDoubt"
+  "turnIndex" | "prompt" | "model" | "activity" | "refused" | "notices" | "files" | "answer" | "value" | "inDoubt"
 > {
   name: string;
   state: TaskState;
@@ -64,7 +64,7 @@ export function taskStillRuns(name: string): CursorxError {
 export function describeRecord(name: string, record: TaskRecord, live: boolean): TaskStatus {
   const { key: _key, turns: _turns, waiting, activity, end, ...facts } = record;
   if (live) return { name, state: waiting ? "waiting" : "running", activity, ...facts };
-  if (!end) return { name, ...describeUnfinished({ begun: !waiting }), ...facts };
+  if (!end) return { name, ...describeUnfinished({ begun: record.turnIndex !== undefined }), ...facts };
   const revived = end.type === "error" ? { ...end, error: reviveError(end.error) } : end;
   return { name, ...describeEnd(revived), ...facts };
 }

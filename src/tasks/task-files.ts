@@ -14,7 +14,9 @@ export interface TaskRecord {
   key: string;
   /** How many turns the session had when the task last looked. A later turn makes the record stale. */
   turns: number;
-  /** The task waits for a place or for its session, and has sent nothing yet. */
+  /** The index of its own turn in the session. It is set before that turn is first saved. */
+  turnIndex?: number;
+  /** The task waits for a place, or for another turn in its session. */
   waiting: boolean;
   /** The start of its prompt, which the session saves only once Cursor has started. */
   prompt?: string;

@@ -23,7 +23,7 @@ import { isBeingWritten } from "../workspace/history.ts";
 import { Attendants } from "./attendance.ts";
 import { claimFolder, Place } from "./places.ts";
 import type { AttendParams, StartParams, StartReply, TaskSpec } from "./protocol.ts";
-import { TaskReport } from "./report.ts";
+import { TaskReport, WAITING_FOR_CURSOR } from "./report.ts";
 import { requireNoTask, taskStillRuns } from "./status.ts";
 import { TaskFiles } from "./task-files.ts";
 
@@ -37,7 +37,6 @@ interface Accepted {
 }
 
 const PROMPT_LENGTH = 1000;
-const WAITING_FOR_CURSOR = "Waiting for Cursor";
 const WAITING_FOR_SESSION = "Waiting for another turn in this session";
 
 /** The process of one task: it accepts the task from its starter, waits for a place, runs the turn and ends. */
@@ -193,12 +192,15 @@ export class TaskProcess implements Controllable {
     report.update({ waiting: false, activity: WAITING_FOR_CURSOR });
     using limit = new Stop(task.timeoutSeconds);
     const signal = AbortSignal.any([this.#cancel.signal, limit.signal]);
-    const onChangedFiles = (files: string[]): void => report.update({ files });
-    for await (const event of conversation.turn(task.prompt, { signal, schema: task.schema, onChangedFiles })) {
+    const events = conversation.turn(task.prompt, {
+      signal,
+      schema: task.schema,
+      onBegin: (turnIndex) => report.noteTurn(turnIndex),
+      onChangedFiles: (files) => report.update({ files }),
+    });
+    for await (const event of events) {
       if (isEnd(event)) return limit.withTimeoutError(event) as TurnEnd;
       report.add(event);
-      // After a kill, this tells the task's own turn in the session from a later one.
-      report.update({ turns: conversation.turns.length });
       // The state folder may have been deleted, and a task that `stop` cannot find would work on unseen.
       if (event.type === "tool") await this.#channel.announce().catch(() => {});
     }

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { listTasks } from "../../src/tasks/protocol.ts";
 import { PNG } from "../agent/fixtures.ts";
 import { binary, cursorx } from "../support/binary.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
@@ -324,6 +325,22 @@ describe.concurrent("a task", () => {
     cli.model = model;
     await enter(pty, "three", "Earlier you said: one | two");
     expect([existsSync(join(cli.workspace, "made")), pty.screen.text.match(/› two/g).length]).toEqual([true, 1]);
+  });
+
+  test("that has yet to reach Cursor hides no earlier turn, even one that was killed", async () => {
+    await using cli = standIn();
+    await command(cli, "-p", "--detach", "-s", "s", "!stall");
+    await until(() => cli.turns[0]);
+    process.kill((await listTasks(cli.env))[0].pid, "SIGKILL");
+    await command(cli, "sessions", "wait", "s");
+    cli.quirks.delaysMs = { initialize: 60_000 };
+    await command(cli, "-p", "--detach", "-s", "s", "two");
+
+    await using pty = await repl(cli, ["-s", "s"]);
+    await pty.sees(/› !stall[^]*saved as unfinished[^]*A task is at work[^]*› two/);
+    await command(cli, "stop", "s");
+    await pty.sees("cursorx stop");
+    expect(cli.turns).toHaveLength(1);
   });
 
   test("runs on after Ctrl-D, even at a request, and Esc cancels it", async () => {

@@ -292,6 +292,7 @@ describe("from code", () => {
 
     expect(await waitForTask(cli.env, "a")).toMatchObject({
       state: "unfinished",
+      turnIndex: 0,
       notices: [expect.stringContaining("First this"), expect.stringContaining("not accepted")],
     });
     expect((await Array.fromAsync(followTask(cli.env, "a"))).slice(-2)).toMatchObject([

@@ -7,7 +7,7 @@ import type { FlagValues } from "./command.ts";
 
 export const CONVERSATION_FLAGS = {
   model: { type: "string", short: "m", valueHint: "id", description: "Use this model from `cursorx models`" },
-  mode: { type: "string", options: MODES, description: "Let Cursor work, only plan, or only answer" },
+  mode: { type: "string", options: MODES, description: "Tell the model to work, to plan or to answer" },
   approve: {
     type: "string",
     options: APPROVALS,
