@@ -43,7 +43,7 @@ export const CODEX_PROGRAM: Program = {
       interactiveOnly: mode === "tui" && !hasOption(args, "--include-non-interactive"),
     };
     const thread = findThread(codexHome(env), last ? latest : { name });
-    // Codex does not know of it when a chat was kept on its own model.
+    // Our own record comes first, since Codex does not learn that `ChatModels` kept a chat on its model.
     return chats.find(({ id }) => id === (thread?.id ?? name)) ?? thread;
   },
 
@@ -96,7 +96,7 @@ function codexHome(env: Env): string {
   return resolve(env.CODEX_HOME || join(foldersOf(env).home, ".codex"));
 }
 
-/** The TUI saves to the file of its profile, which plain Codex does not read. It takes only one, so the user's wins. */
+/** The TUI saves to the file of its profile, which plain Codex does not read. Codex takes one profile, so a user's own wins. */
 function saveInProfile({ args, env }: Launch): Partial<Invocation> {
   const own = takeOption(args, "-p", "--profile").value;
   return {

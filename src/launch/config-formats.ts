@@ -16,7 +16,7 @@ export const JSON_FORMAT: ConfigFormat = {
     applyEdits(text, modify(text, [key], value, { formattingOptions: { insertSpaces: true, tabSize: 2 } })),
 };
 
-/** It sets only strings, which are the same in JSON and in TOML. */
+/** `set` takes only strings, which are the same in JSON and in TOML. */
 export const TOML_FORMAT: ConfigFormat = {
   parse: (text) => objectOrEmpty(Bun.TOML.parse(text)),
 

@@ -24,7 +24,7 @@ export const COPILOT_PROGRAM: Program = {
       ...withoutHttpProxy(env),
       COPILOT_PROVIDER_BASE_URL: `${url}/v1`,
       COPILOT_PROVIDER_API_KEY: token,
-      // Its user agent is the `openai` package's.
+      // Copilot's user agent is the `openai` package's, so this header names the host.
       COPILOT_PROVIDER_HEADERS: "x-cursorx-host: copilot",
       COPILOT_PROVIDER_MAX_PROMPT_TOKENS: String(model.contextWindow - OUTPUT_LIMIT),
       COPILOT_PROVIDER_MAX_OUTPUT_TOKENS: String(OUTPUT_LIMIT),
@@ -32,6 +32,6 @@ export const COPILOT_PROGRAM: Program = {
     },
   }),
 
-  // Its requests do not name their chat.
+  // Copilot's requests do not name their chat.
   resumeArguments: () => ["--continue"],
 };

@@ -5,8 +5,8 @@ import { counted, grouped, sizeOf } from "../terminal/format.ts";
 import type { Program } from "./program.ts";
 
 /**
- * Words what the run spent, and the command that resumes it, since the one that the program prints leaves cursorx out.
- * `typed` is the program as the user named it. A run that sent nothing gets no words.
+ * Says what the run spent and how to resume it, since the command that the program prints leaves cursorx out.
+ * `typed` is the program as the user named it. The text is empty for a run that sent nothing.
  */
 export function describeRun(typed: string, program: Program, chatIds: readonly string[], env: Env): string {
   const totals = ownTotals(env);

@@ -79,7 +79,7 @@ export async function behindLauncher(file: string, env: Env): Promise<string[]> 
 
 /**
  * Outlasts every signal, and reports those that were sent to cursorx alone. One for the whole process group, such as
- * Ctrl-C, reaches the host by itself, which would take a copy for a second key. A handler is not told which kind it
+ * Ctrl-C, reaches the program by itself, which would take a copy for a second key. A handler is not told which kind it
  * has, so an idle shell in the same group is the witness. On Windows the console sends every signal to both.
  */
 function onOwnSignal(handler: (signal: NodeJS.Signals) => void): Disposable {
@@ -99,7 +99,7 @@ function onOwnSignal(handler: (signal: NodeJS.Signals) => void): Disposable {
   };
 }
 
-/** It exits with 0 when its stdin ends, unless a signal came first. The trap spares it a core dump. */
+/** The witness exits with 0 when its stdin ends, unless a signal came first. The trap spares it a core dump. */
 function startWitness(): Bun.Subprocess<"pipe"> {
   return Bun.spawn(["/bin/sh", "-c", "trap 'exit 1' QUIT; read line; exit 0"], {
     env: {},

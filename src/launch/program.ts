@@ -6,7 +6,7 @@ import type { LaunchModel, ModelMenu } from "./model-menu.ts";
 import type { SavedDefaults } from "./saved-defaults.ts";
 
 export interface Program {
-  /** Its name on the PATH, and in the journal. */
+  /** The program's name on the PATH, and in the journal. */
   name: string;
   npmPackage?: string;
   /** Matches the path of its file, written with forward slashes. */
@@ -15,11 +15,11 @@ export interface Program {
   readArguments(args: readonly string[]): Intent;
   /** Finds the chat that the arguments resume, as far as that can be told before the program runs. */
   findResumed?(launch: Pick<Launch, "mode" | "args" | "env" | "cwd" | "chats">): Chat | undefined;
-  /** It resumes every chat on the model that it was started with. */
+  /** The program resumes every chat on the model that it was started with. */
   forgetsChatModels?: true;
-  /** Points it at the proxy, by flags and variables alone. */
+  /** Points the program at the proxy, by flags and variables alone. */
   configure(launch: Launch): Invocation | Promise<Invocation>;
-  /** How it saves a choice of model, if it does. */
+  /** How the program saves a choice of model, if it does. */
   savedDefaults?: SavedDefaults;
   /** The arguments that resume the latest of this run's chats, which come latest first. */
   resumeArguments?(chatIds: readonly string[], env: Env): string[] | undefined;
@@ -44,7 +44,7 @@ export interface Launch extends Omit<Intent, "model"> {
   folder: string;
   menu: ModelMenu;
   model: LaunchModel;
-  /** The user named the model, so it also holds for a resumed chat. */
+  /** The user named the model, so that model also holds for a resumed chat. */
   named: boolean;
   /** The earlier chats of this program, latest first. */
   chats: readonly Chat[];
@@ -57,7 +57,7 @@ export interface Invocation {
   env: Env;
   /** The file in which the program will save a choice of model. */
   defaultsFile?: string;
-  /** Its turns offer web search, which Cursor must know as it starts. */
+  /** The program's turns offer web search, which Cursor must know as it starts. */
   webSearch?: boolean;
   /** Rewrites each line of stdin on its way to the program. */
   filterInput?: (line: string) => string;
