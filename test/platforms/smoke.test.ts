@@ -119,10 +119,9 @@ test.if(GIT !== null)("a turn is undone by a merge, and redone", async () => {
   expect(readFileSync(file, "utf8")).toBe("1\r\ntwo\r\nmine\r\n");
 });
 
-test.if(GIT !== null)("in a repository a command is undone, and a worktree is applied", async () => {
-  const project = join(home, "repository");
-  const read = (name) => readFileSync(join(project, name), "utf8");
-  const turn = (...args) => run("-p", "--approve", "all", "--cwd", project, "--session", ...args);
+/** A repository with one file, and a session of the same name in it. */
+function createRepository(name) {
+  const project = join(home, name);
   write(join(project, "kept.txt"), "kept\n");
   // Git's index vouches only for a file that is older than itself.
   utimesSync(join(project, "kept.txt"), 1e9, 1e9);
@@ -130,13 +129,23 @@ test.if(GIT !== null)("in a repository a command is undone, and a worktree is ap
   for (const args of [["init"], ["add", "."], ["commit", "-m", "Start"]]) {
     expect(Bun.spawnSync([GIT, ...author, ...args], { cwd: project, env }).exitCode).toBe(0);
   }
+  return {
+    read: (file) => readFileSync(join(project, file), "utf8"),
+    turn: (...args) => run("-p", "--approve", "all", "--cwd", project, "--session", name, ...args),
+  };
+}
 
-  await turn("command", `!shell ${WINDOWS ? "del" : "rm"} kept.txt`);
+test.if(GIT !== null)("a command is undone from the repository's own objects", async () => {
+  const { read, turn } = createRepository("command");
+  await turn(`!shell ${WINDOWS ? "del" : "rm"} kept.txt`);
   expect(await run("sessions", "diff", "command")).toContain("\n-kept\n");
   await run("sessions", "undo", "command", "--commands");
   expect(read("kept.txt")).toBe("kept\n");
+});
 
-  await turn("apart", "--worktree", "!edit kept.txt kept changed\n!write sub/new.txt new");
+test.if(GIT !== null)("a worktree is made, applied and removed", async () => {
+  const { read, turn } = createRepository("apart");
+  await turn("--worktree", "!edit kept.txt kept changed\n!write sub/new.txt new");
   expect(read("kept.txt")).toBe("kept\n");
   await run("sessions", "apply", "apart");
   expect(["kept.txt", "sub/new.txt"].map(read)).toEqual(["changed\n", "new\n"]);

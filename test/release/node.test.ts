@@ -8,6 +8,7 @@ import { latestRows } from "../../src/engine/journal-queries.ts";
 import { execute } from "../support/binary.ts";
 import { program } from "../support/programs.ts";
 import { sandbox } from "../support/sandbox.ts";
+import { compileStandIn } from "../support/stand-in/bundle.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { succeed } from "./checkout.ts";
 
@@ -23,11 +24,15 @@ beforeAll(async () => {
 });
 afterAll(() => box[Symbol.dispose]());
 
-/** Turns the tests to the installed package and to Node's runner. The stand-in still runs on Bun, from here. */
+/** Turns the tests to the installed package and to Node's runner. Only Bun can build the stand-in, so that is done here. */
 const forNode = {
   name: "for Node",
   setup(build) {
     build.onResolve({ filter: /^bun:test$/ }, () => ({ path: join(import.meta.dir, "node-test.ts") }));
+    build.onLoad({ filter: /\/stand-in\/bundle\.ts$/ }, () => ({
+      loader: "ts",
+      contents: `export const compileStandIn = () => ${JSON.stringify(compileStandIn())};`,
+    }));
     build.onLoad({ filter: /\/test\/.*\.ts$/ }, async ({ path }) => ({
       loader: "ts",
       contents: (await Bun.file(path).text())

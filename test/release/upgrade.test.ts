@@ -155,46 +155,48 @@ describe.each(RELEASES)("from $version", (released) => {
 
   afterAll(() => cli[Symbol.asyncDispose]());
 
-  test.if(!released.isFirst)("the journal is read as it was, counts against a budget, and is added to", async () => {
-    expect(before.journal.length).toBeGreaterThan(15);
-    expect(await journal()).toMatchObject(before.journal);
-    expect(JSON.parse(await output("usage", "--json"))).toMatchObject(before.usage);
-    const env = { ...cli.env, XDG_CONFIG_HOME: join(cli.root, "frugal") };
-    await Bun.write(join(env.XDG_CONFIG_HOME, "cursorx/config.json"), '{ "maxPromptsPerHour": 15 }');
-    const refused = await execute([installed, "-p", "--no-save", "--json", "One more"], { ...place, env });
-    expect(refused.stdout).toContain('"code":"budget"');
+  if (released.isFirst) {
+    test("undo says that an old turn's edits were not recorded", async () => {
+      expect(await cursorx("sessions", "undo", "last")).toMatchObject({
+        stdout: expect.stringContaining("not recorded"),
+        exitCode: 1,
+      });
+    });
+  } else {
+    test("the journal is read as it was, counts against a budget, and is added to", async () => {
+      expect(before.journal.length).toBeGreaterThan(15);
+      expect(await journal()).toMatchObject(before.journal);
+      expect(JSON.parse(await output("usage", "--json"))).toMatchObject(before.usage);
+      const env = { ...cli.env, XDG_CONFIG_HOME: join(cli.root, "frugal") };
+      await Bun.write(join(env.XDG_CONFIG_HOME, "cursorx/config.json"), '{ "maxPromptsPerHour": 15 }');
+      const refused = await execute([installed, "-p", "--no-save", "--json", "One more"], { ...place, env });
+      expect(refused.stdout).toContain('"code":"budget"');
 
-    await output("-p", "--no-save", "One more");
-    expect(await journal()).toMatchObject([...before.journal, { outcome: "failed" }, { outcome: "completed" }]);
-  });
+      await output("-p", "--no-save", "One more");
+      expect(await journal()).toMatchObject([...before.journal, { outcome: "failed" }, { outcome: "completed" }]);
+    });
 
-  test.if(!released.isFirst)("a trusted project still is, and the login's team still pays", async () => {
-    expect((await cursorx("-p", "--no-save", "--cwd", untrusted, "Hello")).stderr).toContain("hooks");
-    expect(await output("-p", "--no-save", "--cwd", trusted, "Hello")).toBe("You said: Hello\n");
-    expect(cli.turns.at(-1).teamId).toBe(7);
-  });
+    test("a trusted project still is, and the login's team still pays", async () => {
+      expect((await cursorx("-p", "--no-save", "--cwd", untrusted, "Hello")).stderr).toContain("hooks");
+      expect(await output("-p", "--no-save", "--cwd", trusted, "Hello")).toBe("You said: Hello\n");
+      expect(cli.turns.at(-1).teamId).toBe(7);
+    });
+
+    test("the turns that could be undone still can, and can then be redone", async () => {
+      const last = treeOf(edited);
+      expect(await output("sessions", "diff", "last")).toContain("+++ b/made/deep/c");
+      await output("sessions", "undo", "last");
+      await output("sessions", "undo", "earlier", "--earlier");
+      expect(treeOf(edited)).toEqual(before.tree);
+      for (const session of ["last", "earlier"]) await output("sessions", "redo", session);
+      expect(treeOf(edited)).toEqual(last);
+    });
+  }
 
   test("every saved session is listed as it was, and --continue takes the latest", async () => {
     expect(before.sessions).toHaveLength(7);
     expect(JSON.parse(await output("sessions", "--json"))).toMatchObject(before.sessions);
     expect(await output("repl", "-p", "--continue", "Again")).toContain("Typed → at the terminal | The latest");
-  });
-
-  test.if(!released.isFirst)("the turns that could be undone still can, and can then be redone", async () => {
-    const last = treeOf(edited);
-    expect(await output("sessions", "diff", "last")).toContain("+++ b/made/deep/c");
-    await output("sessions", "undo", "last");
-    await output("sessions", "undo", "earlier", "--earlier");
-    expect(treeOf(edited)).toEqual(before.tree);
-    for (const session of ["last", "earlier"]) await output("sessions", "redo", session);
-    expect(treeOf(edited)).toEqual(last);
-  });
-
-  test.if(released.isFirst)("undo says that an old turn's edits were not recorded", async () => {
-    expect(await cursorx("sessions", "undo", "last")).toMatchObject({
-      stdout: expect.stringContaining("not recorded"),
-      exitCode: 1,
-    });
   });
 
   test("the settings hold", async () => {
