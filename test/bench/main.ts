@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { ROOT } from "../../scripts/compile.ts";
 import { binary } from "../support/binary.ts";
 import { costs } from "./measures/costs.ts";
+import { delegation } from "./measures/delegation.ts";
 import { deltas } from "./measures/deltas.ts";
 import { editors } from "./measures/editors.ts";
 import { firstMessage } from "./measures/first-message.ts";
@@ -38,6 +39,7 @@ const MEASURES: Record<string, Measure> = {
   snapshots,
   memory,
   hosts,
+  delegation,
   version,
   ndjson,
 };
