@@ -53,21 +53,24 @@ export async function openConversation(
     mode: asked.mode ?? saved?.mode ?? defaults.mode,
     approve: defaults.approve,
   };
-  const worktree = await checkWorktree(spec, saved, engine.env, id);
+  const worktree = await chooseWorktree(spec, saved, engine.env, id);
   const given = { cwd, policy, instructions, mcpServers, replaying, worktree, store: save ? store : undefined };
   return new Conversation({ engine, host: "repl", id, choices, ...given, ...interaction });
 }
 
 /** The worktree that the session has or is to get. Throws `usage` if it asks for one and cannot have it. */
-export async function checkWorktree(
+async function chooseWorktree(
   { cwd, worktree, save, policy }: ConversationSpec,
   saved: SavedSession | undefined,
   env: Env,
-  name = "",
+  name: string,
 ): Promise<WorktreeRef | undefined> {
   if (saved?.worktree || !worktree) return saved?.worktree;
-  if (saved)
-    throw new CursorxError("usage", "Only a new session can get a worktree.", { hint: "Choose another name." });
+  if (saved) {
+    throw new CursorxError("usage", `Only a new session can get a worktree, and ${name} exists already.`, {
+      hint: "Choose another name, or leave out --worktree.",
+    });
+  }
   if (!save && !policy.readOnly) {
     throw new CursorxError("usage", "The work in a worktree would be lost with a session that is not saved.", {
       hint: "Save the session, or add --read-only.",

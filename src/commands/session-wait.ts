@@ -1,4 +1,5 @@
 /** `cursorx sessions wait`. */
+import { isEnd } from "../agent/events.ts";
 import type { SessionStore } from "../agent/session-store.ts";
 import { Stop } from "../control/stop.ts";
 import { CursorxError } from "../core/errors.ts";
@@ -32,20 +33,17 @@ export async function waitForSessions({ names: given, flags, store, env }: WaitI
   const waits = names.map(async (name) => {
     const status = flags.json
       ? await streamEvents(name, { store, env, stop, labelled })
-      : await waitForTask(env, name, stop);
+      : await waitForTask(env, name, { signal: stop.signal });
     return isLive(status) ? { ...status, error: gaveUp(name, stop) } : status;
   });
-  // A failure is met below, in its turn.
+  // The loop below throws a failure when it comes to that session.
   void Promise.allSettled(waits);
   let exitCode = 0;
   try {
     for (const [index, wait] of waits.entries()) {
       const status = await wait;
-      if (!flags.json)
-        await printResult(
-          status,
-          labelled ? `${index > 0 ? "\n" : ""}== ${oneLine(status.name)}: ${status.state}\n` : "",
-        );
+      const label = `${index > 0 ? "\n" : ""}== ${oneLine(status.name)}: ${status.state}\n`;
+      if (!flags.json) await printResult(status, labelled ? label : "");
       exitCode ||= status.error ? exitCodeOf(status.error) : status.inDoubt ? EXIT_IN_DOUBT : 0;
     }
   } finally {
@@ -73,7 +71,7 @@ async function streamEvents(
   let ended = false;
   await show({ type: "session", name, cwd: (await store.load(name))!.cwd });
   for await (const event of followTask(env, name, { signal: stop.signal, onStatus: (latest) => (status = latest) })) {
-    ended = event.type === "done" || event.type === "error";
+    ended = isEnd(event);
     await show(ended && status!.error ? { type: "error", error: status!.error } : event);
   }
   if (ended) return status!;

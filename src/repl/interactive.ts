@@ -119,7 +119,7 @@ class Repl implements Controls {
   }
 
   async models(): Promise<ModelInfo[]> {
-    using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Listing the models" }));
+    using wait = this.#beginWait("Listing the models");
     const { models, error } = await this.context.engine.cursor.models({ signal: wait.signal });
     if (error) this.#report(error);
     return models;
@@ -128,7 +128,7 @@ class Repl implements Controls {
   async announced(name: string): Promise<boolean> {
     const has = (): boolean => this.conversation.applied?.commands.some((command) => command.name === name) ?? false;
     if (has()) return true;
-    using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Waiting for Cursor's commands" }));
+    using wait = this.#beginWait("Waiting for Cursor's commands");
     if (!this.conversation.applied) {
       await this.conversation.prepare({}, wait.signal);
       this.#startedAt = performance.now();
@@ -139,20 +139,20 @@ class Repl implements Controls {
   }
 
   async change(changes: Partial<Choices>): Promise<void> {
-    using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Switching" }));
+    using wait = this.#beginWait("Switching");
     await this.conversation.prepare(changes, wait.signal);
     if (changes.approve) this.#asker.forgetAlways();
   }
 
   async undo({ earlier, commands }: { earlier: boolean; commands: boolean }): Promise<UndoReport> {
-    using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Undoing" }));
+    using wait = this.#beginWait("Undoing");
     const { signal } = wait;
     const ask = (files: UndoneFile[]): Promise<boolean> => this.#asker.undoesCommands(files, signal);
     return await this.conversation.undo({ earlier, commands: commands || ask, signal });
   }
 
   async redo(): Promise<UndoReport> {
-    using wait = (this.#wait = new TerminalWait(this.terminal, { label: "Redoing" }));
+    using wait = this.#beginWait("Redoing");
     return await this.conversation.redo(wait.signal);
   }
 
@@ -168,6 +168,11 @@ class Repl implements Controls {
 
   pick(lines: string[]): Promise<number | undefined> {
     return pick(this.terminal, lines, this.#leaving.signal);
+  }
+
+  /** Shows a spinner until the result is disposed of. Ctrl-C and Esc abort its signal. */
+  #beginWait(label: string): TerminalWait {
+    return (this.#wait = new TerminalWait(this.terminal, { label }));
   }
 
   /** Throws unless Cursor may start here. */

@@ -6,7 +6,7 @@ import type { AgentEvent } from "../agent/events.ts";
 import { errorCodeOf } from "../core/files.ts";
 import { LineSplitter } from "../wire/lines.ts";
 
-export const LOG_BOUNDS = { fileBytes: 4 * 2 ** 20, files: 4 };
+const LOG_BOUNDS = { fileBytes: 4 * 2 ** 20, files: 4 };
 const READ_BYTES = 256 * 1024;
 const GAP: AgentEvent = { type: "notice", text: "Earlier events are left out, since the task's log is full." };
 const CUT: AgentEvent = { type: "notice", text: "An event was too large for the task's log, and is cut short." };
