@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { parseMessage } from "../../../src/wire/json.ts";
 import { LineSplitter } from "../../../src/wire/lines.ts";
-import { detail, pairedRatio, type Row } from "../report.ts";
+import { pairedRatio, type Row } from "../report.ts";
 import { interleave, timed, type Trial } from "../sampling.ts";
 import { sourceFile } from "../workload.ts";
 
@@ -23,19 +23,19 @@ export async function* ndjson(): AsyncGenerator<Row> {
     ["The same with 5% not ASCII", " → 完了"],
   ] as const) {
     const time = await interleave(trialsOver(words(rare)), { samples: 21, warmUp: 3, settle });
-    yield { ...pairedRatio(`${name} vs JSON.parse`, time.ours, time.parse), atMost: 1.8, detail: rare !== " plain" };
-    yield detail(pairedRatio("A naive splitter on the same", time.naive, time.parse));
-    yield detail(pairedRatio("node:readline on the same", time.readline, time.parse));
+    yield { ...pairedRatio(`${name} vs JSON.parse`, time.ours, time.parse), atMost: 1.8 };
+    yield pairedRatio("A naive splitter on the same", time.naive, time.parse);
+    yield pairedRatio("node:readline on the same", time.readline, time.parse);
   }
 
   // The naive splitter takes seconds for a line this long.
   const { ours, parse, readline } = trialsOver([sourceFile("long", 32 * MB)]);
   const short = trialsOver([sourceFile("short", 4 * MB)]).ours;
   const time = await interleave({ ours, parse, readline, short }, { samples: 9, warmUp: 1, settle });
-  yield detail({ ...pairedRatio("One 32 MB line vs JSON.parse", time.ours, time.parse), atMost: 1.75 });
-  yield detail(pairedRatio("node:readline on the same", time.readline, time.parse));
+  yield { ...pairedRatio("One 32 MB line vs JSON.parse", time.ours, time.parse), atMost: 1.75 };
+  yield pairedRatio("node:readline on the same", time.readline, time.parse);
   const [longPerMb, shortPerMb] = [time.ours.map((ms) => ms / 32), time.short.map((ms) => ms / 4)];
-  yield detail({ ...pairedRatio("Time for each MB, in a 32 MB vs a 4 MB line", longPerMb, shortPerMb), atMost: 1.5 });
+  yield { ...pairedRatio("Time for each MB, in a 32 MB vs a 4 MB line", longPerMb, shortPerMb), atMost: 1.5 };
 }
 
 /** Each side parses the same deltas, and must come to the same amount of text. */
