@@ -50,7 +50,9 @@ export function identifyCaller({ name = "", version = "", capabilities, meta }: 
   const turn = objectOrEmpty(meta)["x-codex-turn-metadata"];
   if (turn !== undefined || name.startsWith("codex")) return { canAsk, ...describeCodex(version, turn, env) };
   if (name === "claude-code") return { canAsk, ...describeClaude(env) };
-  return { canAsk, patienceMs: USUAL_PATIENCE_MS };
+  // A gateway between Claude Code and this server has another name, and passes the variable on.
+  const behindGateway = env.CLAUDE_PROJECT_DIR ? describeClaude(env) : {};
+  return { canAsk, ...behindGateway, patienceMs: USUAL_PATIENCE_MS };
 }
 
 function describeClaude(env: Env): Omit<Caller, "canAsk"> {

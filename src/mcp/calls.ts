@@ -36,7 +36,7 @@ type Work = (call: Call) => Promise<CallToolResult>;
 /** A question that the user leaves open for this long is answered with no. */
 export const ANSWER_MS = 600_000;
 const POLL_MS = 1000;
-/** Clients fail a call that asks much more often. The next questions go with the next `wait`. */
+/** The official client fails a call after ten rounds, so further questions go with the next `wait`. */
 const MAX_QUESTIONS = 6;
 
 export class Calls {
@@ -44,8 +44,15 @@ export class Calls {
   readonly extension = new TasksExtension(this.#store, { defaultTtlMs: null, defaultPollIntervalMs: POLL_MS });
   /** The calls whose result the client has yet to get, by a random id that it gives back with an answer. */
   readonly #open = new Map<string, PlainCall>();
+  /** The work of the cancelled calls. It must end before the server does, and a host may cancel and exit at once. */
+  readonly cancelled: Promise<unknown>[] = [];
 
-  async run(context: ServerContext, caller: Caller, work: Work): Promise<CallToolResult | InputRequiredResult> {
+  async run(context: ServerContext, caller: Caller, given: Work): Promise<CallToolResult | InputRequiredResult> {
+    const work: Work = (call) => {
+      const result = given(call);
+      addAbortListener(call.cancelled, () => void this.cancelled.push(result));
+      return result;
+    };
     if (declaresTasksExtension(context)) return this.#runAsTask(context, caller, work);
     const id = context.mcpReq.requestState<string>();
     const call = id === undefined ? new PlainCall(caller, work) : this.#open.get(id);

@@ -43,8 +43,8 @@ const HEARTBEAT_MS = 15_000;
  */
 const GUARD_FILES = [
   ...HOOK_FILES,
-  ...[".cursor/cli.json", ".cursor/mcp.json", ".cursor/worktrees.json"],
-  ...[".mcp.json", ".codex", ".git/config", ".git/hooks"],
+  ...[".cursor/cli.json", ".cursor/mcp.json", ".cursor/sandbox.json", ".cursor/worktrees.json"],
+  ...[".mcp.json", ".codex", ".git"],
 ];
 const STILL_RUNNING = "Call `wait` with the session of each running task.";
 
@@ -108,11 +108,13 @@ export class Delegation {
     const outcome = await applySession(this.#store, session);
     const { applied, conflicts } = outcome;
     if (conflicts.length > 0) {
-      throw new CursorxError("failed", `Nothing was applied. ${describeApply(outcome).slice(0, -1).join(" ")}`, {
+      const reasons = conflicts.map(({ path, reason }) => `${path}: ${reason}.`);
+      throw new CursorxError("failed", `Nothing was applied. ${reasons.join(" ")}`, {
         hint: "`wait` gives the task's diff and its worktree, from which to merge by hand.",
       });
     }
     const { diff: _diff, answer: _answer, ...task } = await this.#report(await readTask(this.#store, session), call);
+    // The first lines name each applied file, which could be thousands.
     const notices = describeApply(outcome).slice(applied.length);
     return { tasks: [{ ...task, notices }], note: applied.length > 0 ? `Applied ${listSome(applied)}.` : undefined };
   }

@@ -55,14 +55,15 @@ const Models = z
  */
 export async function serve(options: ServerOptions | undefined, stop: AbortSignal): Promise<void> {
   const empty = { capabilities: { tools: {}, prompts: {} } };
-  const connection = serveStdio(() => (options ? createServer(options) : new McpServer(IDENTITY, empty)));
+  const calls = new Calls();
+  const connection = serveStdio(() => (options ? createServer(options, calls) : new McpServer(IDENTITY, empty)));
   // An abort rejects, and is one way to end.
   await finished(process.stdin, { signal: stop }).catch(() => {});
   await connection.close();
+  await Promise.all(calls.cancelled);
 }
 
-function createServer(options: ServerOptions): McpServer {
-  const calls = new Calls();
+function createServer(options: ServerOptions, calls: Calls): McpServer {
   const server = new McpServer(IDENTITY, {
     instructions: INSTRUCTIONS,
     extensions: [calls.extension],

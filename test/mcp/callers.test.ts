@@ -30,6 +30,13 @@ test.each([
   expect(rules.map((each) => each.replace(box.workspace, "PROJECT").replace(box.home, "HOME"))).toEqual(wanted);
 });
 
+test("the rules of Claude Code's own project hold with another --cwd, and behind a gateway", async () => {
+  using box = sandbox();
+  writeFiles(box.root, { "theirs/.claude/settings.json": '{"permissions": {"deny": ["Bash(rm:*)"]}}' });
+  const caller = identifyCaller({ name: "gateway" }, { ...box.env, CLAUDE_PROJECT_DIR: `${box.root}/theirs` });
+  expect(await caller.denyRules(box.workspace)).toEqual(["Shell(rm)"]);
+});
+
 test("settings of Claude Code that cannot be read are an error, and never no rules", async () => {
   using box = sandbox();
   writeFiles(box.root, { "elsewhere/settings.json": '{"permissions": ' });

@@ -6,7 +6,7 @@ import { TasksClientExtension } from "@modelcontextprotocol/client/ext/tasks";
 import { binary } from "../support/binary.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
-import { commitFiles, connect, REVISIONS, writeFiles, YES } from "./mcp-client.ts";
+import { commitFiles, connect, listSessions, REVISIONS, writeFiles, YES } from "./mcp-client.ts";
 
 const NOT_YES = [{ action: "accept", content: { allow: false } }, { action: "decline" }, { action: "cancel" }];
 const made = (cli, ...names) => names.filter((name) => existsSync(join(cli.workspace, name)));
@@ -46,10 +46,10 @@ test("a command that Claude Code's form would cut is shown in parts, each of whi
   expect(shown.replaceAll("\n↪", "")).toBe(`${command("allowed")}\n${command("refused")}`);
 });
 
-test("a client with MCP tasks gets one, with the user's questions, and can cancel it", async () => {
+test("a client with MCP tasks gets one, with the user's questions, which a cancel ends and an exit does not", async () => {
   await using cli = standIn();
   const tasks = new TasksClientExtension();
-  await using _host = await connect(cli, { extensions: [tasks], user: () => YES });
+  await using host = await connect(cli, { extensions: [tasks], user: () => YES });
   const start = async (prompt) => (await tasks.callTool({ name: "delegate", arguments: { prompt } })).task.taskId;
 
   const id = await start("!shell touch made");
@@ -63,7 +63,15 @@ test("a client with MCP tasks gets one, with the user's questions, and can cance
   const stalled = await start("!think\n!stall");
   await until(async () => (await tasks.get(stalled)).statusMessage === "auto: Thinking" && cli.turns[1]);
   await tasks.cancel(stalled);
-  await until(() => cli.turns[1].signal.aborted);
+  await until(async () => (await listSessions(cli)).some(({ state }) => state === "cancelled"));
+
+  const exited = Promise.withResolvers();
+  cli.model = (turn) => exited.promise.then(() => turn.say("Done."));
+  await start("Go");
+  await until(() => cli.turns[2]);
+  await host.client.close();
+  exited.resolve();
+  await until(async () => (await listSessions(cli))[0].state === "completed");
 });
 
 test("a question that one call has left open is asked again by the next", async () => {
@@ -124,7 +132,14 @@ test.each([false, true])("Claude Code's deny rules outrank --approve all (worktr
 });
 
 test("Cursor cannot edit the files that set what the next task may do", async () => {
-  const names = [".claude/settings.json", ".cursor/cli.json", ".cursor/hooks.json", ".mcp.json", ".codex/config.toml"];
+  const names = [
+    ".claude/settings.json",
+    ".cursor/cli.json",
+    ".cursor/hooks.json",
+    ".mcp.json",
+    ".codex/config.toml",
+    ".git/hooks/pre-commit",
+  ];
   await using cli = standIn();
   await using host = await connect(cli);
 

@@ -143,17 +143,17 @@ test("a slow delegation is `running` and keeps its folder, while a worktree's wo
   expect(readFileSync(join(cli.workspace, "b.txt"), "utf8")).toBe("new\n");
 });
 
-test.each(REVISIONS)("under MCP of %s, a cancelled call cancels the task that it started", async (revision) => {
+test.each(REVISIONS)("under MCP of %s, a cancelled call ends its task, though the host exits", async (revision) => {
   await using cli = standIn({ model: (turn) => turn.stall() });
-  await using host = await connect(cli, { revision });
-  const cancel = new AbortController();
-  const calling = host.call("delegate", { prompt: "Go" }, { signal: cancel.signal }).catch(() => {});
-  await until(() => cli.turns.length === 1);
-  cancel.abort();
-  await calling;
-
-  const [{ name }] = await listSessions(cli);
-  expect(await host.finish(name)).toMatchObject({ state: "cancelled" });
+  {
+    await using host = await connect(cli, { revision });
+    const cancel = new AbortController();
+    const calling = host.call("delegate", { prompt: "Go" }, { signal: cancel.signal }).catch(() => {});
+    await until(() => cli.turns.length === 1);
+    cancel.abort();
+    await calling;
+  }
+  await until(async () => (await listSessions(cli))[0].state === "cancelled");
 });
 
 test("the host's exit ends `ask` and not `delegate`, which a cancelled `wait` leaves and `cancel` ends", async () => {
