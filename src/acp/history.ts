@@ -4,7 +4,6 @@ import type { Hooks } from "../agent/hooks.ts";
 import type { ConversationContext } from "../agent/open-conversation.ts";
 import type { SavedTurn } from "../agent/saved-session.ts";
 import { messageOf } from "../core/errors.ts";
-import { EventLogReader } from "../tasks/event-log.ts";
 import { cancelTask, followTask, waitForTask } from "../tasks/follow.ts";
 import { findTask, isLive } from "../tasks/status.ts";
 import { counted } from "../terminal/format.ts";
@@ -25,13 +24,13 @@ export class ThreadHistory {
   async replay(): Promise<void> {
     const { spec, store } = this.context;
     if (!spec.save || !store.has(this.view.sessionId)) return;
+    const earlier = await this.#load();
     const { status, run } = await findTask(store, this.view.sessionId);
     if (isLive(status)) this.runner = run ? "task" : "terminal";
-    // A task's turn enters the transcript only once Cursor is ready, and is finished there before the task ends.
-    const hasAnswered = this.runner === "task" && (await hasOutput(run!.files.prefix));
-    const turns = await this.#load();
-    const lastRuns = hasAnswered || (status.state === "running" && (!run || turns.at(-1)?.outcome === "unfinished"));
-    this.known = turns.length - Number(lastRuns);
+    // A turn may have begun or ended meanwhile. A task notes its index before it saves its turn, so `earlier` fits that.
+    const turns = this.runner === "task" ? earlier : await this.#load();
+    if (this.runner === "task") this.known = status.turnIndex ?? turns.length;
+    else this.known = turns.length - (this.runner ? 1 : 0);
     for (const turn of turns.slice(0, this.known)) {
       await this.view.replayPrompt(turn);
       await this.view.replayReply(turn);
@@ -83,9 +82,4 @@ export class ThreadHistory {
   async #load(): Promise<SavedTurn[]> {
     return (await this.context.store.load(this.view.sessionId))?.turns ?? [];
   }
-}
-
-async function hasOutput(logPrefix: string): Promise<boolean> {
-  for await (const { type } of new EventLogReader(logPrefix).read()) if (type === "start") return true;
-  return false;
 }
