@@ -11,7 +11,7 @@ const SESSION_NOTICES = {
     "Print mode cannot ask for permission, so Cursor rejected a call. Set `approve` to `all`, add an allow rule in Cursor, or use the acp backend.",
   hostCallRejected:
     "Cursor rejected a call of the host's tools, although they are allowed. Run `cursorx doctor --live`.",
-  builtInsKept: "This Cursor CLI cannot remove its built-in tools, so only deny rules fence them.",
+  builtInsKept: "This Cursor CLI cannot remove its built-in tools, so only deny rules hold them back.",
 };
 
 /** What a session has to tell its user. It waits for Cursor's output, so that a failure at the start can be retried. */
