@@ -168,7 +168,7 @@ export async function checkLaunchedHost(name: "codex" | "claude", context: Check
   if (!program) return skipped(`Not on the PATH, where \`cursorx run ${name}\` looks for it.`);
   const version = await new Cli({ env, limits }).versionOf([program], signal);
   if (!version) return warning(`${program} does not answer --version.`, "Install it again.");
-  return passed(`${quote(version)}, at ${program}. \`cursorx run ${name}\` starts it on Cursor's models`);
+  return passed(`${quote(version)} \`cursorx run ${name}\` starts ${program} on Cursor's models`);
 }
 
 export async function checkCli({ env }: CheckContext): Promise<Finding> {

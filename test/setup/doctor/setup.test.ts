@@ -207,7 +207,7 @@ test("Codex, Claude Code and git are looked for on the PATH, and asked for their
   const report = await doctor(cli, { env: { ...NO_CLI, PATH: join(cli.root, "bin") } });
 
   expect(NONE_RUN.map((id) => checkIn(report, id))).toMatchObject([
-    { status: "passed", detail: expect.stringMatching(/0\.177\.3.*`cursorx run codex`/) },
+    { status: "passed", detail: expect.stringMatching(/0\.177\.3\. `cursorx run codex` starts/) },
     { status: "warning" },
   ]);
   expect(checkIn(report, "git")).toMatchObject({ status: "warning", detail: expect.stringContaining("undone") });
