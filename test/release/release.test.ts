@@ -52,7 +52,9 @@ describe("the release", () => {
     expect(await file("LICENSE").text()).toContain("MIT License");
     expect(await file("licenses/LGPL-2.1.txt").text()).toContain("GNU LESSER GENERAL PUBLIC LICENSE");
     expect(notices).toContain("## JavaScriptCore");
-    for (const name of Object.keys(dependencies)) expect(notices).toMatch(RegExp(`^# ${name} .*\n\n.*MIT`, "m"));
+    for (const name of Object.keys(dependencies)) {
+      expect(notices).toMatch(RegExp(`^# ${name} .*\n\n.*(MIT|Apache License)`, "m"));
+    }
     expect(notices).toMatch(/^# fast-uri /m);
   });
 
