@@ -12,6 +12,7 @@ import type { ModelInfo } from "../core/model.ts";
 import { isRunning } from "../core/pid.ts";
 import { type JsonObject, parseObject } from "../wire/json.ts";
 import { ownCommand } from "../wire/own-command.ts";
+import { descendsFrom } from "../wire/process-tree.ts";
 import { spawn } from "../wire/runtime.ts";
 import type { ConfigFormat } from "./config-formats.ts";
 import { type Choices, ProgramMemory } from "./memory.ts";
@@ -189,7 +190,9 @@ export class DefaultsGuard implements AsyncDisposable {
     const { pid } = this.record;
     if (!this.#saves || !stats || pid === undefined) return false;
     await sleep(WATCH_DELAY_MS);
-    return this.#saves.findWriter(stats.mtimeMs) === pid;
+    const writer = this.#saves.findWriter(stats.mtimeMs);
+    // A version manager's shim runs the program as its child.
+    return writer !== undefined && (await descendsFrom(writer, pid));
   }
 
   /** Without a record the guard still works, only not after a kill. */

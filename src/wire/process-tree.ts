@@ -80,14 +80,27 @@ export function findStrays(table: ProcessRow[], rootGroup: number, earlier: Proc
 /** Whether a Cursor that cursorx started is among this process's ancestors, even if the mark was not passed down. */
 export async function runsUnderCursor(env: Env): Promise<boolean> {
   if (env[MARK] || process.platform === "win32") return Boolean(env[MARK]);
+  return (await listLineage(process.ppid)).some(({ marked }) => marked);
+}
+
+/** Whether a process is `ancestor`, or descends from it. On Windows only the first can be told. */
+export async function descendsFrom(pid: number, ancestor: number): Promise<boolean> {
+  if (pid === ancestor || process.platform === "win32") return pid === ancestor;
+  return (await listLineage(pid)).some((row) => row.pid === ancestor);
+}
+
+/** A process and its ancestors, each with whether any cursorx has marked it. */
+async function listLineage(first: number): Promise<Pick<ProcessRow, "pid" | "marked">[]> {
   const mark = `${MARK}=`;
   const table = process.platform === "linux" ? undefined : await bsdTable(mark);
-  for (let pid = process.ppid; pid > 1;) {
+  const lineage = [];
+  for (let pid = first; pid > 1;) {
     const row = table?.find((each) => each.pid === pid);
-    if (table ? row?.marked : `\0${readProcessFile(pid, "environ")}`.includes(`\0${mark}`)) return true;
+    const marked = table ? row?.marked === true : `\0${readProcessFile(pid, "environ")}`.includes(`\0${mark}`);
+    lineage.push({ pid, marked });
     pid = table ? (row?.parent ?? 0) : Number(readProcessStat(pid)[1]);
   }
-  return false;
+  return lineage;
 }
 
 /** The living processes, from `/proc`. Those in `rootGroup` need no mark, which spares reading their environment. */

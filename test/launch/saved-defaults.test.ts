@@ -53,6 +53,29 @@ test.each(['{"model":"claude-opus-5-5"}', '{"model":"glm-5"}', "{}", '{"model":"
   },
 );
 
+test.each([
+  ["the program", "writer", "sonnet"],
+  ["the program behind a version manager's shim", "shim", "sonnet"],
+  ["a plain claude", "stranger", "haiku"],
+])("a choice is put back only if this run saved it: %s", async (_, started, model) => {
+  using box = sandbox();
+  const file = join(box.home, "settings.json");
+  writeFileSync(file, '{"model":"sonnet"}');
+  await using shim = Bun.spawn(["sh", "-c", "exec 3<&0; cat <&3 & echo $!; wait"], { stdin: "pipe" });
+  await using stranger = Bun.spawn(["cat"], { stdin: "pipe" });
+  const writer = Number(Buffer.from((await shim.stdout.getReader().read()).value));
+  const defaults = { ...CLAUDE_DEFAULTS, watchSaves: () => ({ findWriter: () => writer, [Symbol.dispose]() {} }) };
+  {
+    const memory = new ProgramMemory(join(box.root, "run/claude.json"), "auto");
+    await using guard = await DefaultsGuard.start("claude", defaults, file, MENU, memory);
+    guard.follow({ writer, shim: shim.pid, stranger: stranger.pid }[started]);
+    writeFileSync(file, '{"model":"haiku"}');
+  }
+  await shim.stdin.end();
+
+  expect(JSON.parse(readFileSync(file, "utf8"))).toEqual({ model });
+});
+
 test("takes out only the efforts of Cursor's models", async () => {
   using box = sandbox();
   const [theirs, ours] = ["claude-opus-5-5", "claude-5.5-opus"].map((id) => ({ [id]: { effortLevel: "low" } }));
