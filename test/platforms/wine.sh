@@ -2,6 +2,7 @@
 # Runs a Windows program under Debian 13's Wine 10, in this checkout: wine.sh PROGRAM [ARGS…]. It needs root.
 # The program has a network with only loopback, and nothing that it starts outlives it.
 # Debian has no git for Windows. To test undo, put one in the checkout, and name its folder in WINEPATH as Z:\….
+# The worktree's test then fails at `sessions rm`: under Wine, Bun cannot remove a tree that holds a `.git` folder.
 set -eu
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
 root=$checkout/.hosts/wine
