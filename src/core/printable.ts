@@ -8,9 +8,12 @@ export function printable(text: string): string {
   return text.replace(ESCAPE, "").replace(/[^\P{Cc}\t\n]/gu, "");
 }
 
-/** Printable text on one line, with single spaces. */
+/** Printable text on one line, with single spaces. It cannot reorder what follows it, such as a table's next column. */
 export function oneLine(text: string): string {
-  return printable(text).replace(/\s+/g, " ").trim();
+  return printable(text)
+    .replace(/\p{Bidi_Control}/gu, "")
+    .replace(/\s+/g, " ")
+    .trim();
 }
 
 /** Spells out what `printable` would drop, and what would reorder a line, for text that a user must approve. */

@@ -1,7 +1,7 @@
 /** The lines for all that a turn holds besides prose. */
 import type { CursorxError } from "../../core/errors.ts";
 import type { FileDiff, Subagent, Todo, ToolCall, ToolStatus, Usage } from "../../core/events.ts";
-import { oneLine, printable } from "../../core/printable.ts";
+import { oneLine, printable, spelledOut } from "../../core/printable.ts";
 import { callHeading, callOutcome, diffsOf, TODO_MARKS } from "../../core/wording.ts";
 import { counted, grouped } from "../../terminal/format.ts";
 import { clipped, dimmed, type Style, type Tone, withoutTabs, wrapped } from "../../terminal/style.ts";
@@ -42,9 +42,9 @@ export function toolDetails(call: ToolCall, style: Style): string[] {
   return lines.map((line) => clipped(`  ${withoutTabs(line)}`, style.columns));
 }
 
-/** A unified diff, coloured. */
+/** A unified diff, coloured. People review it, so what a terminal would obey is spelled out and not dropped. */
 export function patchLines(patch: string, style: Style): string[] {
-  const lines = printable(patch).split("\n").slice(0, -1);
+  const lines = spelledOut(patch.replaceAll("\r\n", "\n")).split("\n").slice(0, -1);
   return lines.map((line) => style.paint(PATCH_TONES[line[0]!] ?? "dim", line));
 }
 
