@@ -1,6 +1,7 @@
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import { type CommandEntry, parseArguments, unknownWord } from "./shared/command.ts";
+import { suggest } from "../core/suggest.ts";
+import { type CommandEntry, parseArguments } from "./shared/command.ts";
 import { exitCodeOf } from "./shared/exit-codes.ts";
 
 const COMMANDS: Record<string, CommandEntry> = {
@@ -72,10 +73,9 @@ async function dispatch([name, ...args]: string[], env: Env): Promise<number> {
   }
   if (name.startsWith("-")) {
     if (await meansRepl([name, ...args])) return dispatch(["repl", name, ...args], env);
-    throw new CursorxError("usage", `${JSON.stringify(name)} is no command.`, { hint: `${FLAGS_FOLLOW} ${TO_ASK}` });
+    throw new CursorxError("usage", `${JSON.stringify(name)} is not a command.`, { hint: `${FLAGS_FOLLOW} ${TO_ASK}` });
   }
-  if (/\s/.test(name)) throw new CursorxError("usage", `${JSON.stringify(name)} is no command.`, { hint: TO_ASK });
-  if (!Object.hasOwn(COMMANDS, name)) throw unknownWord("command", name, Object.keys(LISTED));
+  if (!Object.hasOwn(COMMANDS, name)) throw await unknownCommand(name);
 
   const { description, ...entry } = COMMANDS[name]!;
   const { default: command } = await entry.load();
@@ -91,6 +91,15 @@ async function dispatch([name, ...args]: string[], env: Env): Promise<number> {
   const { usage } = await import("./shared/help.ts");
   console.log(await usage(name, description, command));
   return 0;
+}
+
+/** The word may be an action of `sessions`, a slip of the keys, or the start of a prompt. */
+async function unknownCommand(name: string): Promise<CursorxError> {
+  const { default: sessions } = await import("./sessions.ts");
+  const isAction = (await sessions.operands!.complete!([], {})).includes(name);
+  const [meant] = isAction ? [`\`cursorx sessions ${name}\``] : suggest(name, Object.keys(LISTED));
+  const hint = meant ? `Did you mean ${meant}?` : `\`cursorx --help\` lists the commands. ${TO_ASK}`;
+  return new CursorxError("usage", `${JSON.stringify(name)} is not a command.`, { hint });
 }
 
 /**

@@ -34,6 +34,7 @@ test("the help lists every command, without colour on a pipe", async () => {
 
   expect(COMMANDS.filter((name) => !new RegExp(`^\\s*${name} `, "m").test(stdout))).toEqual([]);
   expect([stdout.includes("\x1b"), exitCode]).toEqual([false, 0]);
+  expect(stdout).toContain("cursorx -p");
 });
 
 test.concurrent.each(COMMANDS)("%s has help, and refuses an unknown flag", async (name) => {
@@ -49,6 +50,8 @@ test.each([
   [["prxy"], "Did you mean proxy?"],
   [["--json", "hi"], "Flags follow their command"],
   [["fix the bug"], "cursorx -p"],
+  [["explain", "this"], "cursorx -p"],
+  [["undo"], "Did you mean `cursorx sessions undo`?"],
   [["--detach", "--no-save", "hi"], "not both"],
   [["-c"], "There is no session to continue"],
   [["help", "prxy"], "Did you mean proxy?"],

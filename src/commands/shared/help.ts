@@ -8,10 +8,20 @@ const PROGRAM = {
   description: "Your Cursor subscription's models in Pi, OpenCode, Codex, Claude Code, a terminal and code",
 };
 
-export function overview(commands: Record<string, { description: string }>): Promise<string> {
+const EXAMPLES = [
+  "EXAMPLES",
+  "",
+  "  cursorx doctor                           Check your set-up",
+  "  cursorx                                  Talk at the terminal",
+  '  cursorx -p "Explain this project"        Run one turn. `cursorx repl --help` lists the flags',
+  "  cursorx sessions undo                    Take that turn's changes back",
+  "  cursorx --version                        Print the version",
+];
+
+export async function overview(commands: Record<string, { description: string }>): Promise<string> {
   const subCommands: Record<string, CommandDef> = {};
   for (const [name, { description }] of Object.entries(commands)) subCommands[name] = { meta: { name, description } };
-  return render({ meta: PROGRAM, subCommands });
+  return [await render({ meta: PROGRAM, subCommands }), "", ...EXAMPLES].join("\n");
 }
 
 export async function usage(name: string, description: string, { flags, operands, details }: Command): Promise<string> {
