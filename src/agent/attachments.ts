@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { ImagePart, Part } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { readBytes, strictText } from "../core/files.ts";
+import { describeFileError, readBytes, strictText } from "../core/files.ts";
 import type { Env } from "../core/folders.ts";
 import { attachedFile } from "../cursor/prompts.ts";
 import { readDenier } from "../cursor/user-config.ts";
@@ -69,7 +69,7 @@ export async function readImage(source: string | Uint8Array): Promise<Part> {
 async function readPart({ name, path, content, onlyImage }: Attachment): Promise<{ part: Part; size: number }> {
   const maxBytes = MAX_IMAGE_MB * 2 ** 20;
   const unreadable = (cause: unknown): never => {
-    throw new CursorxError("usage", `Cannot read ${name}: ${messageOf(cause)}.`, { cause });
+    throw new CursorxError("usage", `Cannot read ${name}: ${describeFileError(cause)}.`, { cause });
   };
   const bytes = content ?? (await readBytes(path, maxBytes).catch(unreadable));
   if (bytes.length > maxBytes) throw new CursorxError("usage", `${name} is larger than ${MAX_IMAGE_MB} MB.`);

@@ -2,13 +2,12 @@
 import * as v from "valibot";
 import { MCP_SERVER } from "../agent/options.ts";
 import { MAX_CONFIG_BYTES, parseConfig } from "../core/config-file.ts";
-import { CursorxError, messageOf } from "../core/errors.ts";
-import { readStrictText } from "../core/files.ts";
+import { CursorxError } from "../core/errors.ts";
+import { describeFileError, readStrictText } from "../core/files.ts";
 import { type Env, expandHome, foldersOf } from "../core/folders.ts";
-import { SERVER_NAME } from "../cursor/prompts.ts";
 import type { McpServer } from "../cursor/session.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
-import { isObject, objectOrEmpty } from "../wire/json.ts";
+import { isObject, type JsonObject, objectOrEmpty } from "../wire/json.ts";
 
 const MAX_SCHEMA_BYTES = 2 ** 20;
 
@@ -62,12 +61,8 @@ export async function readMcpConfig(file: string, env: Env, cwd: string): Promis
     const { mcpServers } = objectOrEmpty(parseConfig(await readStrictText(expandHome(file, env), MAX_CONFIG_BYTES)));
     if (!isObject(mcpServers)) throw new Error('it has no object "mcpServers"');
     return Object.entries(mcpServers).flatMap(([name, entry]) => {
-      const { type: _type, disabled, ...fields } = objectOrEmpty(entry);
-      if (disabled === true) return [];
-      const server = { ...(expandVariables(fields, variables) as object), name };
-      if (v.is(MCP_SERVER, server)) return server;
-      const forms = "only `url` and `headers`, or only `command`, `args` and `env`";
-      throw new Error(`the server ${JSON.stringify(name)} must have ${forms}, and not be named ${SERVER_NAME}`);
+      const { type: _type, description: _description, disabled, ...fields } = objectOrEmpty(entry);
+      return disabled === true ? [] : parseServer(name, expandValues(fields, variables));
     });
   } catch (cause) {
     throw unreadable(`the MCP servers in ${file}`, cause);
@@ -91,16 +86,29 @@ function checksAnything(schema: unknown): boolean {
 }
 
 function unreadable(subject: string, cause: unknown): CursorxError {
-  return new CursorxError("usage", `Cannot read ${subject}: ${messageOf(cause)}.`, { cause });
+  return new CursorxError("usage", `Cannot read ${subject}: ${describeFileError(cause)}.`, { cause });
 }
 
-function expandVariables(value: unknown, variables: Env): unknown {
+function parseServer(name: string, fields: JsonObject): McpServer {
+  const [remote, local] = MCP_SERVER.options;
+  const result = v.safeParse("url" in fields ? remote : local, { ...fields, name });
+  if (result.success) return result.output;
+  const [{ expected, path }] = result.issues;
+  const field = JSON.stringify(path?.[0].key);
+  const server = `the server ${JSON.stringify(name)}`;
+  if (field === '"name"') throw new Error(`${server} needs another name`);
+  if (expected !== "never") throw new Error(`${server} has no valid ${field}`);
+  throw new Error(`${server} has the field ${field}, but may have only url and headers, or command, args and env`);
+}
+
+/** Fills the variables in. A number or a boolean, such as a port among the arguments, becomes text. */
+function expandValues(fields: JsonObject, variables: Env): JsonObject {
   const expand = (_whole: string, name: string, fallback: string | undefined): string => {
     const found = variables[name] ?? fallback;
     if (typeof found !== "string") throw new Error(`the variable ${name} is not set`);
     return found;
   };
-  return JSON.parse(JSON.stringify(value), (_key, each: unknown) =>
-    typeof each === "string" ? each.replace(VARIABLE, expand) : each,
-  );
+  return JSON.parse(JSON.stringify(fields), (_key, value: string | number | boolean | object | null) =>
+    typeof value === "object" ? value : String(value).replace(VARIABLE, expand),
+  ) as JsonObject;
 }

@@ -1,10 +1,12 @@
-import { readFileSync, statSync } from "node:fs";
-import { mkdir, open, readFile, readlink, realpath, rename, rm, writeFile } from "node:fs/promises";
+import { constants, readFileSync, statSync } from "node:fs";
+import { type FileHandle, mkdir, open, readFile, readlink, realpath, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "./errors.ts";
 
 const MB = 1024 * 1024;
 const CHUNK_BYTES = 64 * 1024;
+const PIPE_WAIT_MS = 2000;
 /** On Windows, a scanner or an editor that has a file open makes a rename over it fail for a moment. */
 const RENAME_PAUSES_MS = [10, 20, 50, 100, 200, 400, 800];
 const BUSY_CODES: unknown[] = ["EPERM", "EACCES", "EBUSY"];
@@ -12,6 +14,12 @@ const BUSY_CODES: unknown[] = ["EPERM", "EACCES", "EBUSY"];
 /** The code of a system error, such as `ENOENT`. */
 export function errorCodeOf(thrown: unknown): unknown {
   return thrown instanceof Error && "code" in thrown ? thrown.code : undefined;
+}
+
+/** Why a file could not be used, for a message that names the file itself. A system error loses its code and its call. */
+export function describeFileError(thrown: unknown): string {
+  if (errorCodeOf(thrown) === "EISDIR") return "it is a folder";
+  return /^E[A-Z]+: ([^,]+),/.exec(messageOf(thrown))?.[1] ?? messageOf(thrown);
 }
 
 /** The text of one of our own files, without a byte-order mark, or `undefined` when there is no such file. */
@@ -49,7 +57,7 @@ export async function readRegularFile(path: string, maxBytes: number): Promise<B
 
 /** A device or a pipe has no size to go by, so the limit holds while reading too. */
 export async function readBytes(path: string, maxBytes: number): Promise<Buffer> {
-  await using file = await open(path);
+  await using file = statSync(path).isFIFO() ? await openPipe(path) : await open(path);
   const { size } = await file.stat();
   if (size > maxBytes) throw tooLarge(maxBytes);
   async function* chunks(): AsyncGenerator<Uint8Array> {
@@ -60,6 +68,16 @@ export async function readBytes(path: string, maxBytes: number): Promise<Buffer>
     }
   }
   return await readBounded(chunks(), maxBytes);
+}
+
+/** Opening a named pipe waits for a writer. If none comes, opening the other end here is what ends that wait. */
+async function openPipe(path: string): Promise<FileHandle> {
+  const opening = open(path);
+  const file = await Promise.race([opening, sleep(PIPE_WAIT_MS, undefined, { ref: false })]);
+  if (file) return file;
+  await using _writer = await open(path, constants.O_WRONLY | constants.O_NONBLOCK);
+  await (await opening).close();
+  throw new Error("it is a pipe that nothing writes to");
 }
 
 export async function readBounded(stream: AsyncIterable<Uint8Array>, maxBytes: number): Promise<Buffer> {

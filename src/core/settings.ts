@@ -2,8 +2,8 @@ import { totalmem } from "node:os";
 import { join } from "node:path";
 import * as v from "valibot";
 import { MAX_CONFIG_BYTES, parseConfig } from "./config-file.ts";
-import { CursorxError, messageOf } from "./errors.ts";
-import { errorCodeOf, readRegularFile } from "./files.ts";
+import { CursorxError } from "./errors.ts";
+import { describeFileError, errorCodeOf, readRegularFile } from "./files.ts";
 import { type Env, foldersOf } from "./folders.ts";
 import { ON_OR_OFF, oneOf, type OptionRule, TEXT, validateOptions } from "./option-rules.ts";
 
@@ -129,7 +129,7 @@ async function readSettingsFile(path: string): Promise<object> {
     stored = parseConfig(new TextDecoder().decode(await readRegularFile(path, MAX_CONFIG_BYTES)));
   } catch (cause) {
     if (errorCodeOf(cause) === "ENOENT") return {};
-    throw new CursorxError("settings", `Cannot read ${path}: ${messageOf(cause)}.`, {
+    throw new CursorxError("settings", `Cannot read ${path}: ${describeFileError(cause)}.`, {
       hint: "It must be a JSON object, saved as UTF-8.",
     });
   }

@@ -1,7 +1,7 @@
 import { join, resolve } from "node:path";
 import { readConfigFile } from "../core/config-file.ts";
-import { CursorxError, messageOf } from "../core/errors.ts";
-import { readStrictText, writePrivate } from "../core/files.ts";
+import { CursorxError } from "../core/errors.ts";
+import { describeFileError, readStrictText, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
 import { DEFAULT_CONTEXT_WINDOW } from "../core/model.ts";
 import { type JsonObject, objectOrEmpty, parseObject } from "../wire/json.ts";
@@ -132,7 +132,9 @@ async function readGivenSettings(given: string): Promise<JsonObject> {
   const text = given.trimStart().startsWith("{")
     ? given
     : await readStrictText(given, MAX_SETTINGS_BYTES).catch((cause: unknown) => {
-        throw new CursorxError("usage", `Cannot read the file of --settings: ${messageOf(cause)}.`, { cause });
+        throw new CursorxError("usage", `Cannot read the settings in ${given}: ${describeFileError(cause)}.`, {
+          cause,
+        });
       });
   const settings = parseObject(text);
   if (!settings) throw new CursorxError("usage", "--settings must be a JSON object, or a file that holds one.");

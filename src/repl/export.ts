@@ -2,8 +2,8 @@ import { writeFile } from "node:fs/promises";
 import { sep } from "node:path";
 import { restoreCall, type SavedTurn, type Step } from "../agent/saved-session.ts";
 import type { Part } from "../core/content.ts";
-import { CursorxError, messageOf } from "../core/errors.ts";
-import { errorCodeOf } from "../core/files.ts";
+import { CursorxError } from "../core/errors.ts";
+import { describeFileError, errorCodeOf } from "../core/files.ts";
 import { oneLine, printable } from "../core/printable.ts";
 import { callHeading, callOutcome, shortPath } from "../core/wording.ts";
 import { attachedPath } from "../cursor/prompts.ts";
@@ -32,7 +32,7 @@ export async function exportSession(path: string, name: string, content: Session
     await writeFile(path, sessionMarkdown(name, content), { flag: "wx", mode: 0o600 });
   } catch (cause) {
     const exists = errorCodeOf(cause) === "EEXIST";
-    const message = exists ? `${path} already exists.` : `Cannot write ${path}: ${messageOf(cause)}.`;
+    const message = exists ? `${path} already exists.` : `Cannot write ${path}: ${describeFileError(cause)}.`;
     throw new CursorxError("failed", message, { hint: "Name another file: /export FILE.", cause });
   }
 }

@@ -1,7 +1,18 @@
 /** Writes down the traffic with Cursor. The writes are synchronous, so a crash loses none of it. */
-import { appendFileSync, chmodSync, closeSync, mkdirSync, openSync, readSync, statSync, truncateSync } from "node:fs";
+import {
+  appendFileSync,
+  chmodSync,
+  closeSync,
+  constants,
+  mkdirSync,
+  openSync,
+  readSync,
+  statSync,
+  truncateSync,
+} from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { CursorxError, messageOf } from "../core/errors.ts";
+import { CursorxError } from "../core/errors.ts";
+import { describeFileError, errorCodeOf } from "../core/files.ts";
 import { VERSION } from "../core/version.ts";
 import type { Child, ChildOptions, Spawner } from "./child.ts";
 import { isObject, parseObject } from "./json.ts";
@@ -78,7 +89,9 @@ class RecordingFile {
       this.#begun = true;
       appendFileSync(this.path, text, { mode: 0o600 });
     } catch (cause) {
-      throw new CursorxError("usage", `Cannot write the recording ${this.path}: ${messageOf(cause)}.`, { cause });
+      throw new CursorxError("usage", `Cannot write the recording ${this.path}: ${describeFileError(cause)}.`, {
+        cause,
+      });
     }
   }
 
@@ -86,6 +99,7 @@ class RecordingFile {
     const { path } = this;
     if (this.options.makeFolder) mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
     const stats = statSync(path, { throwIfNoEntry: false });
+    if (stats?.isFIFO()) holdPipeOpen(path);
     if (stats?.isFile()) {
       if (stats.size > 0 && !headOf(path).includes(`{"note":"${OUR_NOTE}`)) {
         throw new Error("it exists, and is not an earlier recording");
@@ -94,6 +108,15 @@ class RecordingFile {
       truncateSync(path);
     }
     appendFileSync(path, `${JSON.stringify({ note: `${OUR_NOTE} ${VERSION}` })}\n`, { mode: 0o600 });
+  }
+}
+
+/** Keeps the reader from taking the end of one write for the end of the recording. Without a reader, a write would hang. */
+function holdPipeOpen(path: string): void {
+  try {
+    openSync(path, constants.O_WRONLY | constants.O_NONBLOCK);
+  } catch (cause) {
+    throw errorCodeOf(cause) === "ENXIO" ? new Error("it is a pipe that nothing reads", { cause }) : cause;
   }
 }
 

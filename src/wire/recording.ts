@@ -1,8 +1,8 @@
 /** The file that `--record` writes and `--replay` reads: one JSON object to a line. */
 import { readFileSync, statSync } from "node:fs";
 import * as v from "valibot";
-import { CursorxError, messageOf } from "../core/errors.ts";
-import { errorCodeOf, strictText } from "../core/files.ts";
+import { CursorxError } from "../core/errors.ts";
+import { describeFileError, errorCodeOf, strictText } from "../core/files.ts";
 import { isObject, type JsonObject, parseObject } from "./json.ts";
 
 /** A line of traffic: the object that it held, or else its text. */
@@ -65,6 +65,6 @@ function textOf(path: string): string {
     throw new Error(`it is not a regular file of at most ${MAX_RECORDING_MB} MB`);
   } catch (cause) {
     if (errorCodeOf(cause) === "ENOENT") throw new CursorxError("usage", `There is no recording at ${path}.`);
-    throw new CursorxError("usage", `Cannot read the recording ${path}: ${messageOf(cause)}.`, { cause });
+    throw new CursorxError("usage", `Cannot read the recording ${path}: ${describeFileError(cause)}.`, { cause });
   }
 }

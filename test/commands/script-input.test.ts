@@ -1,8 +1,10 @@
 import { describe, expect, test } from "bun:test";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { readSchema } from "../../src/commands/repl-values.ts";
+import { attach } from "../../src/agent/attachments.ts";
+import { readInstructions, readMcpConfig, readSchema } from "../../src/commands/repl-values.ts";
 import { binary, cursorx } from "../support/binary.ts";
+import { sandbox } from "../support/sandbox.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
 import { until } from "../support/waiting.ts";
 
@@ -80,4 +82,38 @@ test("with --detach, --timeout covers a stdin that never ends", async () => {
   const argv = [await binary(), "--detach", "--timeout", "0.05", "Go"];
   await using child = Bun.spawn(argv, { env: cli.env, cwd: cli.workspace, stdin: "pipe", stderr: "ignore" });
   expect(await child.exited).toBe(124);
+});
+
+test.each([
+  ["--schema", (path, { env }) => readSchema(path, env)],
+  ["--instructions", (path, { env }) => readInstructions(`@${path}`, env)],
+  ["--mcp-config", (path, { env }) => readMcpConfig(path, env, "/")],
+  ["--file", (path, { env, workspace }) => attach([{ name: path, path }], { cwd: workspace }, env)],
+])("%s says in plain words that a file is missing, or is a folder", async (_, read) => {
+  using box = sandbox();
+  await expect(read(join(box.root, "gone"), box)).rejects.toThrow(/gone: no such file or directory\.$/);
+  await expect(read(box.home, box)).rejects.toThrow(/home: it is a folder\.$/);
+});
+
+describe("--mcp-config", () => {
+  async function read(server, name = "a") {
+    using box = sandbox();
+    writeFileSync(join(box.root, "mcp.json"), JSON.stringify({ mcpServers: { [name]: server } }));
+    return await readMcpConfig(join(box.root, "mcp.json"), box.env, box.workspace);
+  }
+
+  test("takes numbers and booleans as text, and passes over a description", async () => {
+    const server = { description: "Notes", command: "x", args: ["--port", 80], env: { DEBUG: true } };
+    expect(await read(server)).toEqual([{ name: "a", command: "x", args: ["--port", "80"], env: { DEBUG: "true" } }]);
+  });
+
+  test.each([
+    [{ command: "x", envFile: ".env" }, "a", 'has the field "envFile"'],
+    [{ command: "x", args: "--stdio" }, "a", 'has no valid "args"'],
+    [{ url: "localhost" }, "a", 'has no valid "url"'],
+    [{}, "a", 'has no valid "command"'],
+    [{ command: "x" }, "cursorx", "needs another name"],
+  ])("names the fault of %j as %s", async (server, name, fault) => {
+    await expect(read(server, name)).rejects.toThrow(`the server "${name}" ${fault}`);
+  });
 });

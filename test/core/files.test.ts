@@ -56,3 +56,12 @@ test.each([
 test.if(process.platform === "linux")("a regular file that states no size is held to the limit too", async () => {
   await expect(readRegularFile("/proc/self/status", 10)).rejects.toThrow("it is larger than 10 bytes");
 });
+
+test("a named pipe is read to its end, and refused if nothing opens it to write", async () => {
+  using box = sandbox();
+  const [fed, idle] = [join(box.root, "fed"), join(box.root, "idle")];
+  Bun.spawnSync(["mkfifo", fed, idle]);
+  const [text] = await Promise.all([readStrictText(fed, 10), fs.writeFile(fed, "text")]);
+  expect(text).toBe("text");
+  await expect(readStrictText(idle, 10)).rejects.toThrow("it is a pipe that nothing writes to");
+});

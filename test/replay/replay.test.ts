@@ -203,3 +203,11 @@ test("a session that worked in its project replays in a sealed one, whose MCP se
   expect(await say(session)).toMatchObject({ text: "Found", end: { type: "done" } });
   expect(methods).toEqual(["initialize", "tools/list"]);
 });
+
+test("a recording into a pipe that nothing reads is refused", async () => {
+  await using run = driven();
+  const record = join(run.cli.workspace, "pipe");
+  Bun.spawnSync(["mkfifo", record]);
+  const opening = createCursor({ ...run.options, record }).open({ ...WANTED, cwd: run.cli.workspace });
+  await expect(opening).rejects.toThrow("it is a pipe that nothing reads");
+});

@@ -1,7 +1,8 @@
 /** Whether Claude Code and Codex know `cursorx mcp`. Their own `mcp list` may start every server, so this reads their files. */
+import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { readConfigFile } from "../../core/config-file.ts";
-import { readText } from "../../core/files.ts";
+import { parseConfig } from "../../core/config-file.ts";
+import { readRegularFile, strictText } from "../../core/files.ts";
 import { type Env, foldersOf, lineageOf } from "../../core/folders.ts";
 import { projectFolders } from "../../cursor/user-config.ts";
 import { type JsonObject, objectOrEmpty } from "../../wire/json.ts";
@@ -19,6 +20,9 @@ const NEEDED_VARIABLES = [
   ...["CURSOR_API_KEY", "CURSOR_AUTH_TOKEN", "CURSOR_AGENT_PATH", "CURSOR_CONFIG_DIR"],
   ...["XDG_CONFIG_HOME", "XDG_STATE_HOME"],
 ];
+
+/** Claude Code keeps much besides settings in `.claude.json`, so that outgrows the limit on other such files. */
+const MAX_FILE_BYTES = 64 * 2 ** 20;
 
 export async function checkDelegation(host: "codex" | "claude", env: Env, cwd: string): Promise<Finding> {
   let entries: Entry[];
@@ -55,13 +59,13 @@ function startsCursorx({ command, args }: JsonObject): boolean {
 
 async function readClaudeServers(env: Env, cwd: string): Promise<Entry[]> {
   const file = join(env.CLAUDE_CONFIG_DIR || foldersOf(env).home, ".claude.json");
-  const { mcpServers, projects } = objectOrEmpty(await readConfigFile(file));
+  const { mcpServers, projects } = await readSettings(file, parseConfig);
   const entries = projectFolders(cwd).flatMap((folder) => {
     const project = objectOrEmpty(projects)[folder.replaceAll("\\", "/")];
     return listEntries(file, objectOrEmpty(project).mcpServers);
   });
   for (const shared of lineageOf(cwd).map((folder) => join(folder, ".mcp.json")))
-    entries.push(...listEntries(shared, objectOrEmpty(await readConfigFile(shared)).mcpServers));
+    entries.push(...listEntries(shared, (await readSettings(shared, parseConfig)).mcpServers));
   return [...entries, ...listEntries(file, mcpServers)];
 }
 
@@ -70,9 +74,13 @@ async function readCodexServers(env: Env, cwd: string): Promise<Entry[]> {
   const entries: Entry[] = [];
   for (const folder of [...projectFolders(cwd).map((each) => join(each, ".codex")), own]) {
     const file = join(folder, "config.toml");
-    entries.push(...listEntries(file, objectOrEmpty(Bun.TOML.parse((await readText(file)) ?? "")).mcp_servers));
+    entries.push(...listEntries(file, (await readSettings(file, Bun.TOML.parse)).mcp_servers));
   }
   return entries;
+}
+
+async function readSettings(file: string, parse: (text: string) => unknown): Promise<JsonObject> {
+  return existsSync(file) ? objectOrEmpty(parse(strictText(await readRegularFile(file, MAX_FILE_BYTES)))) : {};
 }
 
 function listEntries(file: string, servers: unknown): Entry[] {

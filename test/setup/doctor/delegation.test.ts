@@ -1,4 +1,6 @@
 import { expect, test } from "bun:test";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
 import { checkDelegation } from "../../../src/setup/doctor/delegation-checks.ts";
 import { writeFiles } from "../../mcp/mcp-client.ts";
 import { sandbox } from "../../support/sandbox.ts";
@@ -15,6 +17,7 @@ test.each([
   ["claude", "skipped", "claude mcp add cursor", claude({ mcpServers: { other: { command: "env", args: ["mcp"] } } })],
   ["claude", "skipped", "cannot be read", { "home/.claude.json": "{" }],
   ["claude", "passed", '"worker"', claude(servers())],
+  ["claude", "passed", ".claude.json", claude({ history: "x".repeat(5e6), ...servers() })],
   ["claude", "passed", ".mcp.json", { "workspace/.mcp.json": JSON.stringify(servers()) }],
   ["claude", "warning", "/gone/bin is not found", claude(servers("/gone/bin"))],
   ["codex", "skipped", "codex mcp add cursor", {}],
@@ -29,4 +32,11 @@ test.each([
 
   expect(finding).toMatchObject({ status, detail: expect.stringContaining(words) });
   expect(JSON.stringify(finding)).not.toContain("hunter2");
+});
+
+test("a pipe in the place of Codex's settings does not hold the doctor up", async () => {
+  using box = sandbox();
+  mkdirSync(join(box.workspace, ".codex"));
+  Bun.spawnSync(["mkfifo", join(box.workspace, ".codex", "config.toml")]);
+  expect((await checkDelegation("codex", box.env, box.workspace)).detail).toContain("cannot be read");
 });
