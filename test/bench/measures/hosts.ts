@@ -5,6 +5,7 @@ import { type Major, OpenCode, openCode } from "../../support/opencode-host.ts";
 import { installInPi, piLaunch, type PiOptions, type PiVersion } from "../../support/pi-host.ts";
 import { fetchHosts } from "../../support/pinned-hosts.ts";
 import { type StandIn, standIn } from "../../support/stand-in/stand-in.ts";
+import { until } from "../../support/waiting.ts";
 import { hostFilePath } from "../../../src/setup/host-files.ts";
 import { added, count, detail, type Row } from "../report.ts";
 import { interleave } from "../sampling.ts";
@@ -98,7 +99,13 @@ async function opencode(major: Major, cli: StandIn): Promise<Start> {
     await using host = new OpenCode(major, prepared.workspace, prepared.env, prepared.configFolder);
     await host.serve();
     if (major === 1) return { models: await host.models(), listedAt: Date.now() };
-    const { data } = await host.api<{ data: { providerID: string; id: string }[] }>("GET", "/api/model");
+    // OpenCode 2 waits only so long, and then answers 503 until the plugins have loaded.
+    const { data } = await until(() =>
+      host.api<{ data: { providerID: string; id: string }[] }>("GET", "/api/model").catch((error: Error) => {
+        if (!error.message.includes("did not finish activating")) throw error;
+        return undefined;
+      }),
+    );
     const listed = data.filter(({ providerID }) => providerID === "cursor");
     return { models: listed.map(({ id }) => id), listedAt: Date.now() };
   };
