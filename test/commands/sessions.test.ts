@@ -34,7 +34,7 @@ test("a session resumes on the print backend, and is rebuilt for the other", asy
 
   expect(await ask(cli, "--backend", "acp", "--session", "a", "three")).toMatchObject({
     stdout: expect.stringContaining("Earlier you said: one | two"),
-    stderr: expect.stringContaining("sent to a new one"),
+    stderr: expect.stringContaining("rebuilt from the history"),
   });
 });
 
@@ -65,7 +65,7 @@ test("a session that Cursor has lost is rebuilt from the transcript, with a noti
   cli.quirks.losesSessions = true;
   expect(await ask(cli, "--session", "a", "two")).toEqual({
     stdout: "You said: two\nEarlier you said: one\n",
-    stderr: expect.stringContaining("sent to a new one"),
+    stderr: expect.stringContaining("rebuilt from the history"),
     exitCode: 0,
   });
   cli.quirks.losesSessions = false;
@@ -80,7 +80,7 @@ test("a session that Cursor crashes on loading is rebuilt too", async () => {
 
   expect(await ask(cli, "--session", "a", "two")).toMatchObject({
     stdout: "You said: two\nEarlier you said: one\n",
-    stderr: expect.stringContaining("sent to a new one"),
+    stderr: expect.stringContaining("rebuilt from the history"),
   });
 });
 

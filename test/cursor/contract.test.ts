@@ -301,7 +301,7 @@ describe.each(BACKENDS)("%s: through the proxy", (backend) => {
 
   test("a CLI that ignores the host's tools is an error", async () => {
     await using proxy = await rig({ settings, quirks: { ignoresMcp: "tools" } });
-    await expect(proxy.chat().ask("Go")).rejects.toThrow("cannot use the host's tools");
+    await expect(proxy.chat().ask("Go")).rejects.toThrow("cannot use your program's tools");
   });
 
   test("a deny rule that covers the host's tools is named", async () => {
