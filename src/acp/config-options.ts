@@ -1,6 +1,6 @@
 /** A conversation's choices as the editor's modes and config options. The model's options all travel in its id. */
 import type * as acp from "@agentclientprotocol/sdk";
-import type { Choices } from "../agent/conversation.ts";
+import type { Choices } from "../agent/setup.ts";
 import { MODES } from "../agent/options.ts";
 import { CursorxError } from "../core/errors.ts";
 import { EFFORTS, type ModelInfo } from "../core/model.ts";

@@ -3,12 +3,12 @@ import type * as acp from "@agentclientprotocol/sdk";
 import type { Conversation } from "../agent/conversation.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
+import { codeBlock } from "../core/wording.ts";
 import type { CursorCommand } from "../cursor/session.ts";
 import { journalFigures } from "../engine/journal-queries.ts";
 import { totalsText } from "../terminal/format.ts";
 import { describeUndo, type UndoneFile } from "../workspace/report.ts";
 import type { Asker } from "./asking.ts";
-import { codeBlock } from "./view.ts";
 
 interface CommandContext {
   conversation: Conversation;

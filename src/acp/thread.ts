@@ -3,6 +3,7 @@ import type { Conversation } from "../agent/conversation.ts";
 import { type AgentEvent, failure } from "../agent/events.ts";
 import { type ConversationContext, openConversation } from "../agent/open-conversation.ts";
 import { CursorxError } from "../core/errors.ts";
+import { isEnd } from "../core/events.ts";
 import { Queue } from "../cursor/queue.ts";
 import type { McpServer, ModelList } from "../cursor/session.ts";
 import { rememberTrust, untrustedHooks, type UntrustedHooks } from "../cursor/trust.ts";
@@ -237,7 +238,7 @@ export class Thread {
         // The user may have signed in since the last try.
         void this.#discoverModels();
       } else if (event.type === "usage") size = event.usage.window?.sizeTokens ?? size;
-      else if (event.type !== "done" && event.type !== "error") await view.show(event);
+      else if (!isEnd(event)) await view.show(event);
       else {
         await this.history.addOwnTurn(conversation.turns);
         if (size) await view.send({ sessionUpdate: "usage_update", used: conversation.contextTokens, size });

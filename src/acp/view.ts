@@ -2,11 +2,11 @@
 import { resolve } from "node:path";
 import type * as acp from "@agentclientprotocol/sdk";
 import type { AgentEvent } from "../agent/events.ts";
-import type { SavedTurn, Step } from "../agent/saved-session.ts";
+import { restoreCall, type SavedTurn } from "../agent/saved-session.ts";
 import { isNote, type Part } from "../core/content.ts";
 import type { Plan, Todo, ToolCall, ToolKind } from "../core/events.ts";
 import { oneLine } from "../core/printable.ts";
-import { callHeading, callOutcome, diffsOf, planText } from "../core/wording.ts";
+import { callHeading, callOutcome, codeBlock, diffsOf, planText } from "../core/wording.ts";
 import { attachedPath } from "../cursor/prompts.ts";
 
 export const KINDS: Record<ToolKind, acp.ToolKind> = {
@@ -155,13 +155,6 @@ export function newCardId(): string {
   return `card_${crypto.randomUUID().slice(-12)}`;
 }
 
-/** Text that an editor must show as it is, although it renders Markdown. */
-export function codeBlock(words: string, language = ""): string {
-  const longest = words.matchAll(/`{3,}/g).reduce((length, [run]) => Math.max(length, run.length), 2);
-  const fence = "`".repeat(longest + 1);
-  return `${fence}${language}\n${words.replace(/\n$/, "")}\n${fence}`;
-}
-
 export function verbatim(words: string): acp.ToolCallContent {
   return { type: "content", content: text(codeBlock(words)) };
 }
@@ -174,12 +167,4 @@ function text(words: string): acp.ContentBlock {
 function describePart(part: Part): acp.ContentBlock {
   const path = attachedPath(part);
   return path === undefined ? part : text(`\n[Attached: ${path}]`);
-}
-
-/** A saved call's `name` is its kind, or else that of an MCP tool. One that a kill left running has failed. */
-function restoreCall(step: Extract<Step, { type: "tool" }>): ToolCall {
-  const { name, result, status, diffs: [diff, ...moreDiffs] = [] } = step;
-  const kind = Object.hasOwn(KINDS, name) ? (name as ToolKind) : "mcp";
-  const end = status === "running" && { status: "failed" as const, interrupted: true as const };
-  return { ...step, kind, output: result, diff, moreDiffs, ...end };
 }

@@ -24,8 +24,6 @@ import { restoreCopy, saveCopy } from "./transcript.ts";
 import { AgentTurn } from "./turn.ts";
 import { countTurns, UndoableTurn } from "./undoable-turn.ts";
 
-export type { Choices };
-
 export interface ConversationOptions extends ConversationSetup {
   choices: Choices;
   /** Keeps it under its id, where other commands may continue it. Without one, nothing of it outlasts `close`. */

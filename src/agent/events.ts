@@ -17,12 +17,6 @@ export type AgentEvent =
 /** The one event that ends a turn. */
 export type TurnEnd = Extract<AgentEvent, { type: "done" | "error" }>;
 
-export function isEnd<Event extends { type: string }>(
-  event: Event,
-): event is Extract<Event, { type: "done" | "error" }> {
-  return event.type === "done" || event.type === "error";
-}
-
 /** The end of a turn that threw. After an abort that is a cancel, unless the fence was breached. */
 export function failure(thrown: unknown, signal?: AbortSignal): TurnEnd {
   const error = CursorxError.from(thrown);

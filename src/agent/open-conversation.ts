@@ -5,10 +5,11 @@ import type { Env } from "../core/folders.ts";
 import type { McpServer } from "../cursor/session.ts";
 import type { Engine } from "../engine/engine.ts";
 import { planWorktree, worktreeHome, type WorktreeRef, worktreesFolder } from "../workspace/worktree.ts";
-import { assertBelongs, type Choices, Conversation, type ConversationOptions } from "./conversation.ts";
+import { assertBelongs, Conversation, type ConversationOptions } from "./conversation.ts";
 import type { SavedSession } from "./saved-session.ts";
 import { newSessionName, type SessionStore } from "./session-store.ts";
 import { UNSAVED } from "./session-worktree.ts";
+import type { Choices } from "./setup.ts";
 
 /** All that a command's flags say about its conversations. It is plain data, so that a keeper can be sent it. */
 export interface ConversationSpec {

@@ -11,7 +11,6 @@ import type { Hooks } from "./hooks.ts";
 import type { Schema } from "./schemas.ts";
 
 export const MODES = ["agent", "plan", "ask"] as const satisfies Mode[];
-export const APPROVALS = ["ask", "all", "none"] as const satisfies Approve[];
 
 /** Each option beats the environment, which beats cursorx's `config.json`. */
 export interface CursorAgentOptions<Schemas extends readonly Schema[] = readonly Schema[]> {

@@ -1,6 +1,7 @@
 /** The format of a session's file. It is a promise to users, made in `docs/formats.md`. */
 import * as v from "valibot";
-import type { ToolCall, ToolKind } from "../core/events.ts";
+import { TOOL_KINDS, type ToolCall } from "../core/events.ts";
+import { BACKENDS } from "../core/settings.ts";
 import { WorktreeRef } from "../workspace/worktree.ts";
 import { MODES } from "./options.ts";
 
@@ -60,7 +61,7 @@ export const SavedSession = v.object({
   /** Cursor's own copy, and how many of the turns it is known to hold. */
   cursor: v.optional(
     v.object({
-      backend: v.picklist(["acp", "print"]),
+      backend: v.picklist(BACKENDS),
       profile: v.string(),
       id: v.string(),
       seen: v.pipe(v.number(), v.integer(), v.minValue(0)),
@@ -73,7 +74,9 @@ export type SavedSession = v.InferOutput<typeof SavedSession>;
 export type SavedTurn = v.InferOutput<typeof turn>;
 export type Step = v.InferOutput<typeof step>;
 
-/** The call that a saved step records. */
-export function restoreCall({ name, result, diffs = [], ...call }: Extract<Step, { type: "tool" }>): ToolCall {
-  return { ...call, kind: name as ToolKind, output: result, diff: diffs[0], moreDiffs: diffs.slice(1) };
+/** The call that a saved step records. Its `name` is a kind, or an MCP tool's. A call left running was interrupted. */
+export function restoreCall({ name, result, diffs = [], ...saved }: Extract<Step, { type: "tool" }>): ToolCall {
+  const kind = TOOL_KINDS.find((known) => known === name) ?? "mcp";
+  const call = { ...saved, kind, output: result, diff: diffs[0], moreDiffs: diffs.slice(1) };
+  return call.status === "running" ? { ...call, status: "failed", interrupted: true } : call;
 }

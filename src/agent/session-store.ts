@@ -8,6 +8,7 @@ import { textOf } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { errorCodeOf, readText, writePrivate } from "../core/files.ts";
 import { type Env, foldersOf, realDirectory } from "../core/folders.ts";
+import { quoteForShell } from "../core/printable.ts";
 import { suggest } from "../core/suggest.ts";
 import { tryLock } from "../wire/file-lock.ts";
 import { UndoHistory } from "../workspace/history.ts";
@@ -66,7 +67,7 @@ export class SessionStore {
     } catch (cause) {
       throw new CursorxError("failed", `Cannot read the session in ${path}: ${messageOf(cause)}.`, {
         hint: existsSync(path)
-          ? `To remove it, run \`cursorx sessions rm ${asArgument(name)}\`.`
+          ? `To remove it, run \`cursorx sessions rm ${quoteForShell(name)}\`.`
           : `Check that ${this.#folder} is a folder of your own.`,
         cause,
       });
@@ -301,11 +302,6 @@ export class SessionStore {
 /** A name for a session that was given none. */
 export function newSessionName(): string {
   return crypto.randomUUID().slice(0, 8);
-}
-
-/** The name as it is typed in a shell. */
-export function asArgument(name: string): string {
-  return /^[\w./-]+$/.test(name) ? name : `'${name.replaceAll("'", String.raw`'\''`)}'`;
 }
 
 /** The start of a prompt, on one line. */

@@ -1,6 +1,6 @@
 import { TurnChannel } from "../core/channel.ts";
 import { isNote, textOf } from "../core/content.ts";
-import type { Ask, HostCall, TurnEnd, TurnEvent } from "../core/events.ts";
+import { type Ask, type HostCall, isEnd, type TurnEnd, type TurnEvent } from "../core/events.ts";
 import type { AssistantMessage, ToolMessage } from "../core/message.ts";
 import { newParagraph } from "../core/paragraph.ts";
 import { abortable } from "../cursor/waiting.ts";
@@ -11,7 +11,7 @@ import { createBriefing, NO_BRIEFING } from "../engine/memory.ts";
 import { CANCELLED, failedWith, failure, haltOf, isAnswered } from "../engine/prompt.ts";
 import type { Leg, Recipient, Request } from "../engine/request.ts";
 import type { Checkpoints } from "./checkpoints.ts";
-import { type AgentEvent, isEnd, type TurnEnd as LastEvent } from "./events.ts";
+import type { AgentEvent, TurnEnd as LastEvent } from "./events.ts";
 import { toResult, runningCall } from "./function-tools.ts";
 import { type HookContext, TurnHooks } from "./hooks.ts";
 import { FinalText } from "./result.ts";

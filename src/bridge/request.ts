@@ -5,9 +5,6 @@ import type { Credentials, Policy } from "../cursor/session.ts";
 import type { JsonFormat } from "../engine/constraints.ts";
 import type { ToolChoice } from "../engine/request.ts";
 
-export type { AssistantMessage, HostTool, Message, ToolMessage, UserMessage } from "../core/message.ts";
-export type { ToolChoice };
-
 /** All that a host knows before the first message, which is enough to start Cursor. */
 export interface HostSetup {
   /** Names the host in the journal and in `ps`. */

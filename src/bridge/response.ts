@@ -1,6 +1,6 @@
 import { TurnChannel } from "../core/channel.ts";
 import type { Part } from "../core/content.ts";
-import type { ToolCall, TurnEnd, TurnEvent, Usage } from "../core/events.ts";
+import { isEnd, type ToolCall, type TurnEnd, type TurnEvent, type Usage } from "../core/events.ts";
 import type { AssistantMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { newParagraph } from "../core/paragraph.ts";
@@ -87,7 +87,7 @@ export class HostResponse implements Recipient {
     this.#draft = json || toolChoice?.required ? "" : undefined;
     for await (const event of leg.events) {
       if (event.type !== "error") this.#start(leg.model);
-      if (event.type === "error" || event.type === "done") {
+      if (isEnd(event)) {
         this.#say(filter.flush());
         return event;
       }

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import * as v from "valibot";
 import type { ErrorCode } from "../core/errors.ts";
 import { readText, writePrivate } from "../core/files.ts";
+import { BACKENDS } from "../core/settings.ts";
 import type { Cursor } from "../cursor/session.ts";
 import { MemoryRecord } from "../engine/memory.ts";
 import { digest } from "./history.ts";
@@ -21,7 +22,7 @@ const IndexEntry = v.object({
   id: v.string(),
   hostSession: v.optional(v.string()),
   failures: v.array(v.custom<ErrorCode>((code) => typeof code === "string")),
-  ref: v.optional(v.object({ backend: v.picklist(["acp", "print"]), profile: v.string(), id: v.string() })),
+  ref: v.optional(v.object({ backend: v.picklist(BACKENDS), profile: v.string(), id: v.string() })),
   seen: Seen,
   memory: MemoryRecord,
 });

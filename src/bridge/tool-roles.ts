@@ -4,6 +4,7 @@ import type { ToolCall, ToolKind } from "../core/events.ts";
 import type { HostTool, ToolRole } from "../core/message.ts";
 import { CAPABILITY_OF } from "../cursor/policy.ts";
 import { describeCall, steeringPrompt } from "../cursor/prompts.ts";
+import { SEARCH_KINDS } from "../cursor/reports.ts";
 import { type Capability, isSealed, type Policy } from "../cursor/session.ts";
 
 /** The roles that do the job of each built-in, the closest first. */
@@ -23,7 +24,6 @@ const ROLES_FOR: Partial<Record<ToolKind, ToolRole[]>> = {
 /** The roles that nearly every task needs. */
 const EVERYDAY: unknown[] = ["shell", "read", "edit", "write", "patch", "grep", "glob", "ls"] satisfies ToolRole[];
 const WEB: unknown[] = ["fetch", "search"] satisfies ToolRole[];
-const SEARCHES: ToolKind[] = ["grep", "glob", "ls"];
 
 /**
  * Divides the work when Cursor runs its own tools: the host keeps those that no built-in duplicates,
@@ -52,7 +52,7 @@ export function counterpart(kind: ToolKind, tools: readonly HostTool[]): HostToo
 
 /** In a sealed session a built-in search sees nothing of the project, and its result misleads. */
 export function isEmptySearch({ kind }: ToolCall, policy: Policy): boolean {
-  return SEARCHES.includes(kind) && isSealed(policy);
+  return SEARCH_KINDS.includes(kind) && isSealed(policy);
 }
 
 /** The prompt for a model that ended its turn after a built-in call came to nothing, if there is a better way. */

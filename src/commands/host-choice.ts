@@ -1,6 +1,5 @@
-import { CursorxError } from "../core/errors.ts";
-import { didYouMean } from "../core/suggest.ts";
 import { type Host, HOST_NAMES } from "../setup/host-files.ts";
+import { unknownWord } from "./shared/command.ts";
 
 export const ALL_HOSTS = Object.keys(HOST_NAMES) as Host[];
 
@@ -12,6 +11,6 @@ export function namedHosts(operands: string[]): Host[] {
   return [...new Set(operands)].map((name) => {
     const host = ALL_HOSTS.find((known) => known === name.toLowerCase());
     if (host) return host;
-    throw new CursorxError("usage", `Unknown host ${JSON.stringify(name)}.`, { hint: didYouMean(name, ALL_HOSTS) });
+    throw unknownWord("host", name, ALL_HOSTS);
   });
 }

@@ -3,7 +3,7 @@ import { Bridge } from "../bridge/bridge.ts";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, realDirectory } from "../core/folders.ts";
 import { printable } from "../core/printable.ts";
-import type { Settings } from "../core/settings.ts";
+import { APPROVALS, type Settings } from "../core/settings.ts";
 import { onTermination } from "../core/signals.ts";
 import { Cli } from "../cursor/cli.ts";
 import type { Cursor } from "../cursor/session.ts";
@@ -32,7 +32,7 @@ export default defineCommand({
     },
     approve: {
       type: "string",
-      options: ["ask", "all", "none"],
+      options: APPROVALS,
       description: "Allow all or none of Cursor's permission requests",
     },
     managed: { type: "boolean", description: "Print the address as JSON, and exit when stdin closes" },

@@ -1,8 +1,8 @@
 /** `cursorx sessions wait`. */
-import { isEnd } from "../agent/events.ts";
 import type { SessionStore } from "../agent/session-store.ts";
 import { Stop } from "../control/stop.ts";
 import { CursorxError } from "../core/errors.ts";
+import { isEnd } from "../core/events.ts";
 import type { Env } from "../core/folders.ts";
 import { oneLine, printable } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
@@ -11,7 +11,7 @@ import { followTask, waitForTask } from "../tasks/follow.ts";
 import { EXIT_IN_DOUBT } from "../tasks/outcome.ts";
 import { isLive, type TaskStatus } from "../tasks/status.ts";
 import { write } from "../terminal/output.ts";
-import { parseTimeout } from "./session-timeout.ts";
+import { parseTimeout } from "./shared/command.ts";
 import { exitCodeOf } from "./shared/exit-codes.ts";
 import { log, reportError } from "./shared/messages.ts";
 

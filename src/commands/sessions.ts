@@ -1,13 +1,13 @@
 import { isatty } from "node:tty";
 import { applySession, diffSession, listChanges, redoSession, undoSession } from "../agent/session-changes.ts";
-import { asArgument, formatTitle, SessionStore, type SessionSummary } from "../agent/session-store.ts";
+import { formatTitle, SessionStore, type SessionSummary } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, foldersOf, requireDirectory } from "../core/folders.ts";
-import { oneLine } from "../core/printable.ts";
+import { oneLine, quoteForShell } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
 import { cancelled } from "../cursor/failures.ts";
 import { patchLines } from "../repl/display/activity.ts";
-import { type SessionRow, sessionLines } from "../repl/display/session-list.ts";
+import { sessionLines, type SessionRow } from "../repl/display/session-list.ts";
 import { sessionMarkdown } from "../repl/export.ts";
 import { readTask, requireNoTask } from "../tasks/status.ts";
 import { jsonText } from "../terminal/format.ts";
@@ -169,7 +169,7 @@ async function remove({ names, flags, store, env }: ActionInput): Promise<number
 }
 
 function keptUnapplied(name: string): string {
-  const apply = `cursorx sessions apply ${asArgument(name)}`;
+  const apply = `cursorx sessions apply ${quoteForShell(name)}`;
   return oneLine(`Kept ${name}, whose worktree has changes that were never applied. Run \`${apply}\`, or add --force.`);
 }
 

@@ -1,4 +1,4 @@
-import type { Turn, TurnEvent } from "./events.ts";
+import { isEnd, type Turn, type TurnEvent } from "./events.ts";
 
 /** How many characters may wait for a consumer before `room` holds the producer back. */
 const HIGH_WATER = 256 * 1024;
@@ -41,7 +41,7 @@ export class TurnChannel implements Turn {
     } else {
       this.#waiting.push(event);
       this.#weight += EVENT_WEIGHT;
-      if (event.type === "done" || event.type === "error") this.#close();
+      if (isEnd(event)) this.#close();
     }
     this.#arrival?.resolve();
     this.#arrival = undefined;

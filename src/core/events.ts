@@ -30,6 +30,12 @@ export type TurnEvent =
 /** The one event that ends a turn. */
 export type TurnEnd = Extract<TurnEvent, { type: "done" | "error" }>;
 
+export function isEnd<Event extends { type: string }>(
+  event: Event,
+): event is Extract<Event, { type: "done" | "error" }> {
+  return event.type === "done" || event.type === "error";
+}
+
 /** Cursor waits until `answer` is called. Only the first answer counts, and a cancel makes it moot. */
 export type Ask =
   | { type: "permission"; request: PermissionRequest; answer: (allowed: boolean) => void }
@@ -44,26 +50,28 @@ export type Ask =
  */
 export type StopReason = "end_turn" | "tool_calls" | "unconfirmed" | "max_tokens" | "cancelled";
 
-export type ToolKind =
-  | "shell"
-  | "read"
-  | "edit"
-  | "write"
-  | "delete"
-  | "grep"
-  | "glob"
-  | "ls"
-  | "todo"
-  | "fetch"
-  | "search"
-  | "mcp"
-  | "task"
-  /** Cursor waits for the output of a background command. */
-  | "watch"
-  /** Cursor's own plan and question tools. */
-  | "plan"
-  | "question"
-  | "other";
+export const TOOL_KINDS = [
+  "shell",
+  "read",
+  "edit",
+  "write",
+  "delete",
+  "grep",
+  "glob",
+  "ls",
+  "todo",
+  "fetch",
+  "search",
+  "mcp",
+  "task",
+  // Cursor waits for the output of a background command.
+  "watch",
+  // Cursor's own plan and question tools.
+  "plan",
+  "question",
+  "other",
+] as const;
+export type ToolKind = (typeof TOOL_KINDS)[number];
 
 /**
  * `failed` ran and went wrong, as with a non-zero exit. `rejected` never ran: it was refused or

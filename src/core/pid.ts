@@ -3,6 +3,8 @@ import { readFileSync } from "node:fs";
 /** The position of the start time in what `readProcessStat` gives. */
 export const START_TIME = 19;
 
+let ownStart: string | undefined;
+
 /**
  * Whether the system has a process of this user with that id. Ids are reused, so pass the `start` that
  * `readProcessStart` gave for the process that is meant.
@@ -14,6 +16,11 @@ export function isRunning(pid: number, start?: string): boolean {
     return false;
   }
   return start === undefined || start === readProcessStart(pid);
+}
+
+/** When this process started, in the form of `readProcessStart`. */
+export function readOwnStart(): string | undefined {
+  return (ownStart ??= readProcessStart(process.pid));
 }
 
 /** When a process started, as text that is only fit to compare. It is unknown on Windows, and once the process has gone. */

@@ -20,3 +20,14 @@ export function oneLine(text: string): string {
 export function spelledOut(text: string): string {
   return text.replace(/[^\P{Cc}\t\n]|\p{Bidi_Control}/gu, (hidden) => `\\u{${hidden.codePointAt(0)!.toString(16)}}`);
 }
+
+/** The first `length` characters, and an ellipsis if there were more. */
+export function truncate(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text;
+}
+
+/** The word as a user would type it in their shell. */
+export function quoteForShell(word: string): string {
+  if (/^[\w./:=@-]+$/.test(word)) return word;
+  return process.platform === "win32" ? `"${word}"` : `'${word.replaceAll("'", String.raw`'\''`)}'`;
+}

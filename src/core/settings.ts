@@ -7,8 +7,11 @@ import { describeFileError, errorCodeOf, readRegularFile } from "./files.ts";
 import { type Env, foldersOf } from "./folders.ts";
 import { ON_OR_OFF, oneOf, type OptionRule, TEXT, validateOptions } from "./option-rules.ts";
 
-export type Backend = "acp" | "print";
-export type Approve = "ask" | "all" | "none";
+export const BACKENDS = ["acp", "print"] as const;
+export type Backend = (typeof BACKENDS)[number];
+
+export const APPROVALS = ["ask", "all", "none"] as const;
+export type Approve = (typeof APPROVALS)[number];
 
 export interface Settings {
   model: string;
@@ -67,9 +70,9 @@ export const SETTING_RULES: { [N in Name]-?: OptionRule<Settings[N]> } = {
     fromText: readAliases,
   },
   fallbackModels: { schema: v.array(TEXT), expected: "a list of model ids", fromText: splitModelList },
-  backend: oneOf(["acp", "print"]),
+  backend: oneOf(BACKENDS),
   tools: oneOf(["host", "cursor"]),
-  approve: oneOf(["ask", "all", "none"]),
+  approve: oneOf(APPROVALS),
   maxMode: ON_OR_OFF,
   titles: oneOf(["local", "model"]),
   token: { schema: v.pipe(TEXT, v.regex(/^[!-~]+$/)), expected: "ASCII text without spaces" },

@@ -59,6 +59,13 @@ export function planText({ name, overview, text, todos }: Plan): string {
   return [name && `**Plan: ${name}**`, overview, text.trim(), todosText(todos)].filter(Boolean).join("\n\n");
 }
 
+/** Markdown that shows the text as it is, whatever backticks it holds. */
+export function codeBlock(text: string, language = ""): string {
+  const longest = text.matchAll(/`{3,}/g).reduce((length, [run]) => Math.max(length, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}${language}\n${text.replace(/\n$/, "")}\n${fence}`;
+}
+
 /** Every file that a call changed. */
 export function diffsOf({ diff, moreDiffs = [] }: ToolCall): FileDiff[] {
   return diff ? [diff, ...moreDiffs] : [];

@@ -1,6 +1,6 @@
 /** Turns the CLI's wording, from a turn, a JSON-RPC error or stderr, into typed errors. */
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
-import { printable } from "../core/printable.ts";
+import { printable, truncate } from "../core/printable.ts";
 import type { Exit } from "../wire/child.ts";
 
 const SIGN_IN_HINT = "Run `cursorx login`, or set CURSOR_API_KEY.";
@@ -209,6 +209,6 @@ export function quote(text: string): string {
     .replace(/\s+/g, " ")
     .replace(/^[ ⚠✗]*(Error: |Warning: )?/, "")
     .trim();
-  if (line.length > LONGEST_QUOTE) return `${line.slice(0, LONGEST_QUOTE).toWellFormed()}…`;
+  if (line.length > LONGEST_QUOTE) return truncate(line, LONGEST_QUOTE);
   return /[.!?…]$/.test(line) ? line : `${line}.`;
 }

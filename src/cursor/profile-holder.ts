@@ -6,7 +6,7 @@ import { join } from "node:path";
 import * as v from "valibot";
 import { hexDigest } from "../core/digest.ts";
 import { readText, writePrivate } from "../core/files.ts";
-import { isRunning, readProcessStart } from "../core/pid.ts";
+import { isRunning, readOwnStart } from "../core/pid.ts";
 
 export const HOLDER_FILE = "holder";
 
@@ -24,11 +24,10 @@ const Holder = v.object({
 export type Holder = v.InferOutput<typeof Holder>;
 
 let machine: Promise<string> | undefined;
-let ownStart: string | undefined;
 
 export async function holdProfile(folder: string, keys: readonly string[]): Promise<void> {
-  ownStart ??= readProcessStart(process.pid);
-  const holder: Holder = { pid: process.pid, start: ownStart, machine: await thisMachine(), keys: keys.map(digestKey) };
+  const start = readOwnStart();
+  const holder: Holder = { pid: process.pid, start, machine: await thisMachine(), keys: keys.map(digestKey) };
   await writePrivate(join(folder, HOLDER_FILE), JSON.stringify(holder));
 }
 
@@ -45,7 +44,7 @@ export async function readHolder(folder: string): Promise<Holder | undefined> {
 /** Whether the holder is certain to have ended. */
 export async function hasEnded(holder: Holder): Promise<boolean> {
   // The start can take a program to read, and this process's own profiles are the most common.
-  if (holder.pid === process.pid && holder.start === ownStart) return false;
+  if (holder.pid === process.pid && holder.start === readOwnStart()) return false;
   return (holder.machine ?? (await thisMachine())) === (await thisMachine()) && !isRunning(holder.pid, holder.start);
 }
 

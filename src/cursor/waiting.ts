@@ -1,7 +1,6 @@
 import { addAbortListener } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { CursorxError } from "../core/errors.ts";
-import { withTimeLimit } from "../core/time-limit.ts";
+import { pause, withTimeLimit } from "../core/time-limit.ts";
 import { cancelled } from "./failures.ts";
 import { durationOf, type Limits } from "./limits.ts";
 
@@ -44,6 +43,6 @@ export async function retrying<T>(
       if (failures >= retries || !CursorxError.from(thrown).retryable) throw thrown;
     }
     // An abort cuts the pause short, and the loop reports it.
-    await sleep(retryMs * 2 ** failures, undefined, { signal }).catch(() => {});
+    await pause(retryMs * 2 ** failures, signal);
   }
 }

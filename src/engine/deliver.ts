@@ -1,11 +1,11 @@
 /** Gets the model's next reply out of Cursor, for the bridge and the agent alike. */
 import { addAbortListener } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { type Part, textPart } from "../core/content.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import type { ToolCall, TurnEnd } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
+import { pause } from "../core/time-limit.ts";
 import { tokensOfMessage } from "../core/tokens.ts";
 import { catchUpPrompt, correctionPrompt, describeCall } from "../cursor/prompts.ts";
 import { isSealed, type Session } from "../cursor/session.ts";
@@ -207,7 +207,7 @@ async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
       await recipient.announce({ type: "notice", text: `${error.message} Going on from there.`, restarts: true });
       const pauseMs = error.code === "rate_limited" ? limits.rateLimitMs : limits.retryMs;
       // An abort cuts the pause short, and the prompt reports it.
-      await sleep(pauseMs * 3 ** fruitless++, undefined, { signal }).catch(() => {});
+      await pause(pauseMs * 3 ** fruitless++, signal);
       next = { purpose: "goOn", why: error.code, brokeOff: true };
     }
     end = await prompt(delivery, next).catch(failure);

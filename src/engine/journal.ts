@@ -1,7 +1,7 @@
 import type { DatabaseSync } from "node:sqlite";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import { readProcessStart } from "../core/pid.ts";
+import { readOwnStart } from "../core/pid.ts";
 import { sqliteFaultOf } from "../wire/sqlite.ts";
 import { journalPath, LOCK_WAIT_MS, writeJournal } from "./journal-file.ts";
 import type { PromptEnd, PromptObserver, PromptOrigin, PromptStart, PromptWatch } from "./observer.ts";
@@ -31,7 +31,6 @@ interface LocalState {
 
 /** By the journal's path, and shared by all engines, since a program may make one for each agent. */
 const localStates = new Map<string, LocalState>();
-let ownStart: string | undefined;
 
 /**
  * Writes a row for each prompt, and holds all of the user's processes to `maxPromptsPerHour`. It is told no word
@@ -167,7 +166,7 @@ function insert(
       time,
       sent: error ? 0 : 1,
       pid: process.pid,
-      pidStart: (ownStart ??= readProcessStart(process.pid)) ?? null,
+      pidStart: readOwnStart() ?? null,
       // A client chooses these, and the journal's size must not depend on it.
       host: host.slice(0, MAX_NAME_CHARS),
       cwd: cwd.slice(0, MAX_PATH_CHARS),

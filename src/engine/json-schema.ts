@@ -5,6 +5,7 @@ import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import addFormats from "ajv-formats";
 import { CursorxError, messageOf } from "../core/errors.ts";
+import { truncate } from "../core/printable.ts";
 import { compilePattern } from "./schema-patterns.ts";
 import { rewriteSchema } from "./schema-rewrite.ts";
 
@@ -87,7 +88,7 @@ function chooseDialect(uri: unknown, schema: JsonSchema): typeof Ajv {
 function describeFault({ instancePath, message, params }: ErrorObject): string {
   const detail: unknown = params.additionalProperty ?? params.allowedValues ?? params.allowedValue;
   const fault = `value${instancePath} ${message}${detail === undefined ? "" : `: ${JSON.stringify(detail)}`}`;
-  return fault.length > FAULT_LENGTH ? `${fault.slice(0, FAULT_LENGTH).toWellFormed()}…` : fault;
+  return truncate(fault, FAULT_LENGTH);
 }
 
 /** Runs `work` under a time limit, which is all that the context is for. Whatever fails is the schema's fault. */

@@ -1,8 +1,8 @@
 /** The one place where a prompt goes to Cursor. */
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Part } from "../core/content.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
-import type { TurnEnd, TurnEvent } from "../core/events.ts";
+import { isEnd, type TurnEnd, type TurnEvent } from "../core/events.ts";
+import { pause } from "../core/time-limit.ts";
 import type { SendOptions } from "../cursor/session.ts";
 import type { CursorProcess } from "./cursor-process.ts";
 import type { Engine } from "./engine.ts";
@@ -33,7 +33,7 @@ export async function* sendPrompt(
     const transient = end.type === "error" && end.error.retryable && !shown && process.session.alive;
     if (!transient || !prompt.retry || failures >= retries) return yield end;
     // An abort cuts the pause short, and the next attempt reports it.
-    await sleep(retryMs * 2 ** failures, undefined, { signal }).catch(() => {});
+    await pause(retryMs * 2 ** failures, signal);
   }
 }
 
@@ -75,7 +75,7 @@ async function* attempt(
     for (const observer of observers) watches.push(...[observer.prompt(start, parts) ?? []].flat());
     const options = { followsResult, keepWatching, mayRun };
     for await (const event of process.session.prompt(parts, signal, options)) {
-      if (event.type === "done" || event.type === "error") end = event;
+      if (isEnd(event)) end = event;
       else {
         seen.firstTokenMs ??= Math.round(performance.now() - sentAt);
         if (event.type === "tool") calls.add(event.call.id);

@@ -2,6 +2,7 @@
 import { textPart } from "../core/content.ts";
 import type { ToolCall } from "../core/events.ts";
 import type { Message } from "../core/message.ts";
+import { truncate } from "../core/printable.ts";
 import { NO_OUTPUT } from "../cursor/prompts.ts";
 
 /** Enough to tell what a tool did. The model can read a file again. */
@@ -17,7 +18,7 @@ export interface CallSummary extends Pick<
 
 export function summariseCall(call: ToolCall): CallSummary {
   const { id, arguments: input, status, output = "", exitCode, reason, interrupted } = call;
-  const result = output.length > RESULT_LENGTH ? `${output.slice(0, RESULT_LENGTH).toWellFormed()}…` : output;
+  const result = truncate(output, RESULT_LENGTH);
   return { id, name: toolName(call), arguments: input, status, result, exitCode, reason, interrupted };
 }
 

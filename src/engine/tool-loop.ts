@@ -1,7 +1,16 @@
 import { addAbortListener } from "node:events";
 import { TurnChannel } from "../core/channel.ts";
 import { CursorxError } from "../core/errors.ts";
-import type { HostCall, ToolCall, ToolKind, Turn, TurnEnd, TurnEvent, Usage } from "../core/events.ts";
+import {
+  type HostCall,
+  isEnd,
+  type ToolCall,
+  type ToolKind,
+  type Turn,
+  type TurnEnd,
+  type TurnEvent,
+  type Usage,
+} from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { misfitCall, notAllowedNow, outsideProject, SERVER_NAME } from "../cursor/prompts.ts";
@@ -138,7 +147,7 @@ export class ToolLoop {
     const mayRun = (call: ToolCall): boolean => this.#mayBeOurs(call) || this.#countBuiltIn(call.id);
     let end: TurnEnd = CANCELLED;
     for await (const event of sendPrompt(this.engine, this.process, { ...this.options, mayRun }, signal)) {
-      if (event.type === "done" || event.type === "error") end = event;
+      if (isEnd(event)) end = event;
       else if (event.type === "tool") this.#followCall(event.call);
       else if (event.type === "permission") this.#followPermission(event, signal);
       else this.#channel.push(event.type === "usage" ? { type: "usage", usage: this.#measured(event.usage) } : event);

@@ -1,10 +1,11 @@
 import type { Conversation } from "../agent/conversation.ts";
-import { failure, isEnd, type TurnEnd } from "../agent/events.ts";
+import { failure, type TurnEnd } from "../agent/events.ts";
 import { openConversation } from "../agent/open-conversation.ts";
 import { SessionStore } from "../agent/session-store.ts";
 import { Channel, type Listing, listings } from "../control/channel.ts";
 import type { Link, Methods } from "../control/link.ts";
 import { type Controllable, controlMethods, type RunningEntry, survey } from "../control/requests.ts";
+import { isEnd } from "../core/events.ts";
 import { withTimeLimit } from "../core/time-limit.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { Engine } from "../engine/engine.ts";

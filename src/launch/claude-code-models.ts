@@ -4,7 +4,7 @@ import { basename, dirname } from "node:path";
 import { effortOf } from "../cursor/models/ids.ts";
 import { objectOrEmpty, stringOr } from "../wire/json.ts";
 import { JSON_FORMAT } from "./config-formats.ts";
-import type { Choices } from "./memory.ts";
+import type { ModelChoices } from "./memory.ts";
 import type { LaunchModel } from "./model-menu.ts";
 import type { DefaultsChange, SavedDefaults, SaveWatcher, Separated } from "./saved-defaults.ts";
 
@@ -44,7 +44,7 @@ function separate({ before, now, menu, savedByProgram, since }: DefaultsChange):
   // Claude Code takes the proxy for an account that pays by the token, and so may enlarge a saved `opus` as it starts.
   const enlarged = before.model === "opus" && now.model === "opus[1m]" && Date.now() - since < START_MS;
 
-  const efforts: Choices["efforts"] = {};
+  const efforts: ModelChoices["efforts"] = {};
   const [old, saved] = [objectOrEmpty(before.modelSettings), objectOrEmpty(now.modelSettings)];
   const entries = { ...saved };
   for (const id of Object.keys({ ...old, ...saved })) {

@@ -5,7 +5,7 @@ import { type JsonObject, objectOrEmpty, objectsIn, parseObject, stringOr } from
 import { asksForHelp, findOperands, hasOption, refuseHandOff, takeOption } from "./arguments.ts";
 import { findThread, PROVIDER } from "./codex-threads.ts";
 import { TOML_FORMAT } from "./config-formats.ts";
-import type { Choices } from "./memory.ts";
+import type { ModelChoices } from "./memory.ts";
 import type { ModelMenu } from "./model-menu.ts";
 import { type Invocation, type Launch, type Program, withoutHttpProxy } from "./program.ts";
 
@@ -131,7 +131,7 @@ function withoutChoices(line: string, { menu, memory }: Launch): string {
   return JSON.stringify({ ...message, method: "config/batchWrite", params: { ...params, edits: others } });
 }
 
-function readChoices(saved: JsonObject, menu: ModelMenu): Choices {
+function readChoices(saved: JsonObject, menu: ModelMenu): ModelChoices {
   const model = menu.find(saved.model)?.id;
   return model ? { model, efforts: { [model]: effortOf(stringOr(saved.model_reasoning_effort, undefined)) } } : {};
 }

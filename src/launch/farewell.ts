@@ -1,5 +1,5 @@
 import type { Env } from "../core/folders.ts";
-import { oneLine } from "../core/printable.ts";
+import { oneLine, quoteForShell } from "../core/printable.ts";
 import { ownTotals } from "../engine/journal-queries.ts";
 import { counted, grouped, sizeOf } from "../terminal/format.ts";
 import type { Program } from "./program.ts";
@@ -19,9 +19,4 @@ export function describeRun(typed: string, program: Program, chatIds: readonly s
   const lines = [`This run spent on Cursor: ${spent.join(", ")}.`];
   if (resume) lines.push(`Resume it with: cursorx run ${[typed, ...resume].map(quoteForShell).join(" ")}`);
   return `\n${lines.map((line) => `${oneLine(line)}\n`).join("")}`;
-}
-
-function quoteForShell(word: string): string {
-  if (/^[\w./:=@-]+$/.test(word)) return word;
-  return process.platform === "win32" ? `"${word}"` : `'${word.replaceAll("'", String.raw`'\''`)}'`;
 }

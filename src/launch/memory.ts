@@ -20,7 +20,7 @@ export type Chat = v.InferOutput<typeof ChatEntry>;
 type Memories = v.InferOutput<typeof Stored>;
 
 /** What the user has saved as their default, by `LaunchModel.id`. An effort of `undefined` is forgotten. */
-export interface Choices {
+export interface ModelChoices {
   model?: string;
   efforts?: Record<string, Effort | undefined>;
 }
@@ -42,7 +42,7 @@ export class ProgramMemory {
     return { ...memories, model: memories.chosen?.setting === this.setting ? memories.chosen.model : undefined };
   }
 
-  rememberChoices({ model, efforts }: Choices): Promise<void> {
+  rememberChoices({ model, efforts }: ModelChoices): Promise<void> {
     this.onChoice?.();
     return this.#update((old) => ({
       ...old,

@@ -10,12 +10,13 @@ import { MAX_CONFIG_BYTES } from "../core/config-file.ts";
 import { errorCodeOf, readRegularFile, readText, replaceFile, writePrivate } from "../core/files.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { isRunning } from "../core/pid.ts";
+import { pause } from "../core/time-limit.ts";
 import { type JsonObject, parseObject } from "../wire/json.ts";
 import { ownCommand } from "../wire/own-command.ts";
 import { descendsFrom } from "../wire/process-tree.ts";
 import { spawn } from "../wire/runtime.ts";
 import type { ConfigFormat } from "./config-formats.ts";
-import { type Choices, ProgramMemory } from "./memory.ts";
+import { type ModelChoices, ProgramMemory } from "./memory.ts";
 import { ModelMenu } from "./model-menu.ts";
 
 /** Polling also follows a file that is a link, is replaced, or has yet to be made. */
@@ -53,7 +54,7 @@ export interface DefaultsChange {
 
 export interface Separated {
   kept: JsonObject;
-  choices: Choices;
+  choices: ModelChoices;
 }
 
 /** All that another process needs in order to take a guard over. */
@@ -139,7 +140,7 @@ export class DefaultsGuard implements AsyncDisposable {
   async #watch(goesOn: () => boolean): Promise<void> {
     while (goesOn()) {
       await this.#check();
-      await sleep(POLL_MS, undefined, { signal: this.#stop.signal }).catch(() => {});
+      await pause(POLL_MS, this.#stop.signal);
     }
   }
 

@@ -1,6 +1,7 @@
 /** What a tool returns. Hosts give their model either the structured part or the text, so each holds everything. */
 import type { CallToolResult } from "@modelcontextprotocol/server";
 import type { CursorxError, ErrorCode } from "../core/errors.ts";
+import { truncate } from "../core/printable.ts";
 import type { TaskStatus } from "../tasks/status.ts";
 
 export interface Finding {
@@ -55,7 +56,7 @@ type LongField = keyof typeof SHARES;
 const LONG_FIELDS = Object.keys(SHARES) as LongField[];
 
 export function reportError({ code, message, hint }: CursorxError): ReportedError {
-  return { code, message: cutText(message, MESSAGE_CHARACTERS), hint: hint && cutText(hint, MESSAGE_CHARACTERS) };
+  return { code, message: truncate(message, MESSAGE_CHARACTERS), hint: hint && truncate(hint, MESSAGE_CHARACTERS) };
 }
 
 export async function toResult(report: Report, keep: Keep): Promise<CallToolResult> {
@@ -74,7 +75,7 @@ async function fit(report: Report, keep: Keep): Promise<Report> {
     for (const field of LONG_FIELDS) {
       const whole = task[field] ?? "";
       const limit = Math.floor(room * SHARES[field]);
-      const shorter = typeof whole === "string" ? cutText(whole, limit) : cutList(whole, limit);
+      const shorter = typeof whole === "string" ? truncate(whole, limit) : cutList(whole, limit);
       if (shorter === whole) continue;
       const key = JSON.stringify([task.session, field]);
       if (!kept.has(key)) kept.set(key, keepWhole(task.session, field, whole, keep));
@@ -94,10 +95,6 @@ async function fit(report: Report, keep: Keep): Promise<Report> {
 function keepWhole(session: string, field: LongField, whole: string | unknown[], keep: Keep): Promise<string> {
   if (typeof whole !== "string") return keep(session, `${field}.json`, JSON.stringify(whole, null, 1));
   return keep(session, field === "diff" ? "changes.diff" : `${field}.md`, whole);
-}
-
-function cutText(text: string, length: number): string {
-  return text.length <= length ? text : `${text.slice(0, length).toWellFormed()}…`;
 }
 
 /** Keeps whole entries only, since half a command must not be run. */

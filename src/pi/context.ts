@@ -1,8 +1,8 @@
 /** Reads the context that Pi hands to a provider. Up to 0.85 the prompt and tools are fields; since then, messages. */
 import * as v from "valibot";
-import type { AssistantMessage, HostTool, Message } from "../bridge/request.ts";
 import { type Part, textOf, textPart } from "../core/content.ts";
 import type { HostCall } from "../core/events.ts";
+import type { AssistantMessage, HostTool, Message } from "../core/message.ts";
 import { activityLine } from "./cards.ts";
 import { CARD_TOOL, MEANWHILE } from "./protocol.ts";
 import { checked } from "./requests.ts";

@@ -1,12 +1,12 @@
 import { CursorxError } from "../core/errors.ts";
-import type { ToolCall, ToolKind, Turn, TurnEvent } from "../core/events.ts";
+import { isEnd, type ToolCall, type ToolKind, type Turn, type TurnEvent } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
 import { planText } from "../core/wording.ts";
 import { activityLine, asThinking, cardOf, hasFailed, headingOf, outcomeOf, todoCall } from "./cards.ts";
 import { putToUser } from "./dialogs.ts";
 import { wordForPi } from "./error-wording.ts";
 import type { ReplyChannel } from "./server.ts";
-import { CARD_TOOL, type ShimReply, type PiUsage } from "./protocol.ts";
+import { CARD_TOOL, type PiUsage, type ShimReply } from "./protocol.ts";
 
 /** These can take long, so their cards appear as they start. The others appear with their outcome. */
 const SLOW: readonly ToolKind[] = ["shell", "mcp", "fetch", "search"];
@@ -58,7 +58,7 @@ export class ShownTurn {
     this.#held = undefined;
     for (;;) {
       const event = this.#backlog.shift() ?? (await this.#pull());
-      if (event.type === "done" || event.type === "error") return this.#end(event, channel);
+      if (isEnd(event)) return this.#end(event, channel);
       const call = await this.#show(event, channel);
       if (!call) continue;
       if (this.options.cards) return this.#hold(call, channel);

@@ -1,8 +1,8 @@
 /** Cursor's web search, for a request that offers its API's own search tool. */
-import type { ToolChoice } from "../bridge/request.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Turn, TurnEvent } from "../core/events.ts";
 import type { HostTool } from "../core/message.ts";
+import type { ToolChoice } from "../engine/request.ts";
 
 /** What a `ToolChoice` calls the search tool, until `chooseSearch` has taken it out. */
 export const SEARCH_TOOL = "web_search";

@@ -5,7 +5,7 @@ import type { Part } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
 import { describeFileError, errorCodeOf } from "../core/files.ts";
 import { oneLine, printable } from "../core/printable.ts";
-import { callHeading, callOutcome, shortPath } from "../core/wording.ts";
+import { callHeading, callOutcome, codeBlock, shortPath } from "../core/wording.ts";
 import { attachedPath } from "../cursor/prompts.ts";
 
 interface SessionContent {
@@ -46,16 +46,16 @@ function partBlock(part: Part): string {
 
 function stepBlock(step: Step, cwd: string): string {
   if (step.type === "text") return step.text.trim();
-  const { name, status, result, diffs = [] } = step;
+  const { name, result, diffs = [] } = step;
   const call = restoreCall(step);
-  const outcome = status === "running" ? "interrupted" : callOutcome(call);
+  const outcome = callOutcome(call);
   const patches = diffs.map(({ path, oldText, newText, deleted }) =>
     formatDiff(shortPath(path, cwd), oldText, deleted ? undefined : newText),
   );
   return [
     `> ${oneLine(callHeading(call, cwd) + (outcome && ` (${outcome})`))}`,
-    ...(name === "shell" && result.trim() ? [fenced(result, "text")] : []),
-    ...(patches.some(Boolean) ? [fenced(patches.join(""), "diff")] : []),
+    ...(name === "shell" && result.trim() ? [codeBlock(printable(result), "text")] : []),
+    ...(patches.some(Boolean) ? [codeBlock(printable(patches.join("")), "diff")] : []),
   ].join("\n\n");
 }
 
@@ -69,10 +69,4 @@ function formatDiff(path: string, oldText: string | undefined, newText: string |
   if (oldText?.includes("\0") || newText?.includes("\0"))
     return `Binary files ${oldFileName} and ${newFileName} differ\n`;
   return Bun.diff.createPatch(oldText ?? "", newText ?? "", { oldFileName, newFileName });
-}
-
-function fenced(text: string, language: string): string {
-  const longestRun = (printable(text).match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length), 2);
-  const fence = "`".repeat(longestRun + 1);
-  return `${fence}${language}\n${text.replace(/\n$/, "")}\n${fence}`;
 }

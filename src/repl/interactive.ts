@@ -1,12 +1,12 @@
 import { attach } from "../agent/attachments.ts";
-import type { Choices, Conversation } from "../agent/conversation.ts";
-import { isEnd } from "../agent/events.ts";
+import type { Conversation } from "../agent/conversation.ts";
 import { type ConversationContext, openConversation } from "../agent/open-conversation.ts";
-import { asArgument } from "../agent/session-store.ts";
+import type { Choices } from "../agent/setup.ts";
 import { type Part, textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
+import { isEnd } from "../core/events.ts";
 import type { ModelInfo } from "../core/model.ts";
-import { oneLine } from "../core/printable.ts";
+import { oneLine, quoteForShell } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
 import { VERSION } from "../core/version.ts";
 import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
@@ -105,7 +105,7 @@ class Repl implements Controls {
     if (this.#failure) throw this.#failure;
     const { id, turns } = this.conversation;
     if (!this.context.spec.save || turns.length === 0) return;
-    this.#printDim(`To continue: cursorx repl --session ${asArgument(id)}`);
+    this.#printDim(`To continue: cursorx repl --session ${quoteForShell(id)}`);
   }
 
   leave(failure?: CursorxError): void {
@@ -230,7 +230,7 @@ class Repl implements Controls {
       view.show(event);
       if (isEnd(event)) return;
     }
-    this.#printDim(`The task runs on. To look again: cursorx repl --session ${asArgument(id)}`);
+    this.#printDim(`The task runs on. To look again: cursorx repl --session ${quoteForShell(id)}`);
   }
 
   async #warmUp(conversation: Conversation): Promise<void> {

@@ -3,6 +3,7 @@ import { fstatSync } from "node:fs";
 import { isatty } from "node:tty";
 import type { AgentEvent } from "../agent/events.ts";
 import { FinalText } from "../agent/result.ts";
+import { isEnd } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
 import { planText } from "../core/wording.ts";
 import { jsonText } from "../terminal/format.ts";
@@ -37,7 +38,7 @@ export function textFormat(style: Style, workspace: () => string): Format {
   return (event) => {
     if (event.type === "text") return { stdout: answer(event.text) };
     if (event.type === "plan") return { stdout: endLine() + answer(`${started ? "\n" : ""}${planText(event.plan)}\n`) };
-    if (event.type === "done" || event.type === "error") return { stdout: endLine() };
+    if (isEnd(event)) return { stdout: endLine() };
     const lines = progressLines(event, style, workspace());
     if (lines.length === 0) return {};
     return { stdout: interleaved ? endLine() : undefined, stderr: `${lines.join("\n")}\n` };

@@ -1,10 +1,12 @@
-import type { Choices, Conversation } from "../agent/conversation.ts";
+import type { Conversation } from "../agent/conversation.ts";
 import type { ConversationContext } from "../agent/open-conversation.ts";
-import { APPROVALS, MODES } from "../agent/options.ts";
+import { MODES } from "../agent/options.ts";
 import type { SessionSummary } from "../agent/session-store.ts";
+import type { Choices } from "../agent/setup.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { oneLine } from "../core/printable.ts";
+import { APPROVALS } from "../core/settings.ts";
 import { didYouMean } from "../core/suggest.ts";
 import { journalFigures } from "../engine/journal-queries.ts";
 import { totalsText } from "../terminal/format.ts";

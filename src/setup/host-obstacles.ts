@@ -8,7 +8,7 @@ import { readRegularFile } from "../core/files.ts";
 import { type Env, expandHome } from "../core/folders.ts";
 import { piFolder } from "../core/installation.ts";
 import { printable } from "../core/printable.ts";
-import { isObject } from "../wire/json.ts";
+import { objectOrEmpty } from "../wire/json.ts";
 import { type Host, openCodeConfigFolder } from "./host-files.ts";
 
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
@@ -44,7 +44,7 @@ async function inPiSettings(path: string, remove: string, env: Env): Promise<str
   const found: string[] = [];
   for (const key of ["packages", "extensions"]) {
     // An empty list of a package's extensions switches them off, and so does a minus or an exclamation mark.
-    const loaded = [settings[key]].flat().filter((entry) => !isDeepStrictEqual(recordOf(entry).extensions, []));
+    const loaded = [settings[key]].flat().filter((entry) => !isDeepStrictEqual(objectOrEmpty(entry).extensions, []));
     for (const name of namesIn(loaded).filter((entry) => !/^[-!]/.test(entry))) {
       if (!PI_RIVAL.test(name) && !(await isRival(resolve(dirname(path), expandHome(name, env))))) continue;
       const cure = key === "packages" ? `run \`${remove} ${name}\`, or remove it` : "remove it";
@@ -69,7 +69,7 @@ async function isRival(path: string): Promise<boolean> {
 
 /** A stored credential owns its provider, and Pi can use one of this type only through the extension that made it. */
 async function inPiCredentials(path: string): Promise<string[]> {
-  if (recordOf(configOf(await textOf(path)).cursor).type !== "oauth") return [];
+  if (objectOrEmpty(configOf(await textOf(path)).cursor).type !== "oauth") return [];
   return [
     `Another extension's login makes Pi say "No API key found for cursor": remove the "cursor" entry from ${path}.`,
   ];
@@ -104,7 +104,7 @@ function inOpenCodeConfig(text: string, place: string): string[] {
     }
     if (key === "provider" || key === "providers") {
       const sentence = `open-cursor's models are still listed: remove "${OLD_PROVIDER}" from "${key}" in ${place}.`;
-      return OLD_PROVIDER in recordOf(value) ? [sentence] : [];
+      return OLD_PROVIDER in objectOrEmpty(value) ? [sentence] : [];
     }
     if (key === "disabled_providers") return [];
     const cure = key === "enabled_providers" ? 'put "cursor" in its place' : NEW_MODEL;
@@ -118,7 +118,7 @@ function inOpenCodeConfig(text: string, place: string): string[] {
 function keysNamingOldProvider(value: unknown, path: string): string[] {
   if (typeof value === "string") return value.split("/", 1)[0] === OLD_PROVIDER ? [path] : [];
   if (Array.isArray(value)) return value.flatMap((item) => keysNamingOldProvider(item, path));
-  return Object.entries(recordOf(value)).flatMap(([key, inner]) => keysNamingOldProvider(inner, `${path}.${key}`));
+  return Object.entries(objectOrEmpty(value)).flatMap(([key, inner]) => keysNamingOldProvider(inner, `${path}.${key}`));
 }
 
 /** Its installer makes a link, which may dangle by now. */
@@ -154,7 +154,7 @@ function textOf(path: string): Promise<string> {
 
 function configOf(text: string): Record<string, unknown> {
   try {
-    return recordOf(parseConfig(text));
+    return objectOrEmpty(parseConfig(text));
   } catch {
     // The host reports it.
     return {};
@@ -166,11 +166,7 @@ function namesIn(list: unknown): string[] {
   return [list].flat().flatMap((entry: unknown) => {
     const name: unknown = Array.isArray(entry)
       ? entry[0]
-      : (recordOf(entry).package ?? recordOf(entry).source ?? entry);
+      : (objectOrEmpty(entry).package ?? objectOrEmpty(entry).source ?? entry);
     return typeof name === "string" ? [name] : [];
   });
-}
-
-function recordOf(value: unknown): Record<string, unknown> {
-  return isObject(value) ? value : {};
 }

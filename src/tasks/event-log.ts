@@ -4,6 +4,7 @@ import { open } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import type { AgentEvent } from "../agent/events.ts";
 import { errorCodeOf } from "../core/files.ts";
+import { truncate } from "../core/printable.ts";
 import { LineSplitter } from "../wire/lines.ts";
 
 const LOG_BOUNDS = { fileBytes: 4 * 2 ** 20, files: 4 };
@@ -30,7 +31,7 @@ export class EventLogWriter implements Disposable {
     if (whole.length <= fileBytes) return this.#append(whole);
     const kept = fileBytes * KEPT_SHARE;
     const shorten = (_key: string, value: unknown): unknown =>
-      typeof value === "string" && value.length > kept ? `${value.slice(0, kept).toWellFormed()}…` : value;
+      typeof value === "string" ? truncate(value, kept) : value;
     const short = Buffer.from(`${JSON.stringify(event, shorten)}\n`);
     if (short.length <= fileBytes) this.#append(short);
     this.add(CUT);

@@ -1,10 +1,10 @@
 /** Following a task from another process. A follower reads files, so it never slows the task, and may leave at will. */
-import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentEvent } from "../agent/events.ts";
 import { SessionStore } from "../agent/session-store.ts";
 import { HungUp } from "../control/link.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
+import { pause } from "../core/time-limit.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { attend } from "./attendance.ts";
 import { EventLogReader } from "./event-log.ts";
@@ -100,7 +100,7 @@ async function* watch(
     yield status;
     if (!isLive(status)) return;
     const pauseMs = run && status.state === "running" ? pollMs : STATE_POLL_MS;
-    await sleep(pauseMs, undefined, { signal: AbortSignal.any([signal, wake.signal]) }).catch(() => {});
+    await pause(pauseMs, AbortSignal.any([signal, wake.signal]));
     if (signal.aborted) return;
     wake = new AbortController();
     status = run ? await readAgain(status, run.files) : await readTask(new SessionStore(env), status.name);

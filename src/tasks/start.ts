@@ -17,8 +17,6 @@ import {
   type TaskSpec,
 } from "./protocol.ts";
 
-export type { TaskHooks, TaskSpec };
-
 export interface StartOptions {
   /** They answer Cursor's requests from the start, until the result is disposed of. */
   hooks?: TaskHooks;

@@ -2,9 +2,10 @@
 import type { TurnEnd } from "../agent/events.ts";
 import { FinalText } from "../agent/result.ts";
 import { restoreCall, type SavedSession, type SavedTurn } from "../agent/saved-session.ts";
-import { asArgument, type SessionStore } from "../agent/session-store.ts";
+import type { SessionStore } from "../agent/session-store.ts";
 import { reviveError } from "../control/link.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
+import { quoteForShell } from "../core/printable.ts";
 import { cancelled } from "../cursor/failures.ts";
 import { TaskFiles, type TaskRecord } from "./task-files.ts";
 
@@ -54,7 +55,7 @@ export async function requireNoTask(store: SessionStore, name: string): Promise<
 }
 
 export function taskStillRuns(name: string): CursorxError {
-  const word = asArgument(name);
+  const word = quoteForShell(name);
   return new CursorxError("busy", `The session ${name} has a task that has not ended.`, {
     hint: `Run \`cursorx sessions wait ${word}\` or \`cursorx stop ${word}\` first.`,
   });

@@ -1,5 +1,5 @@
 import type { Conversation } from "../agent/conversation.ts";
-import { failure, isEnd, type TurnEnd } from "../agent/events.ts";
+import { failure, type TurnEnd } from "../agent/events.ts";
 import { openConversation } from "../agent/open-conversation.ts";
 import { compileSchema } from "../agent/schemas.ts";
 import { SessionStore } from "../agent/session-store.ts";
@@ -10,6 +10,7 @@ import { type Controllable, controlMethods, type RunningEntry } from "../control
 import { Stop } from "../control/stop.ts";
 import { textOf } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
+import { isEnd } from "../core/events.ts";
 import type { Env } from "../core/folders.ts";
 import { withTimeLimit } from "../core/time-limit.ts";
 import { Cli } from "../cursor/cli.ts";

@@ -55,6 +55,8 @@ export const HELP_FLAG = { help: { type: "boolean", short: "h", description: "Sh
 
 /** More rows or days than the journal holds. */
 const MAX_COUNT = 1_000_000;
+/** A timer cannot wait much longer. */
+const MAX_TIMEOUT_SECONDS = 2_000_000;
 
 export function defineCommand<const F extends Flags>(command: Command<F>): Command<F> {
   return command;
@@ -109,6 +111,17 @@ export function countOf(flag: string, text: string | undefined, least: number): 
   if (text === undefined) return undefined;
   if (/^\d+$/.test(text) && Number(text) >= least) return Math.min(Number(text), MAX_COUNT);
   throw new CursorxError("usage", `${flag} must be a whole number from ${least} up, not ${JSON.stringify(text)}.`);
+}
+
+/** Reads the value of `--timeout`, in seconds. */
+export function parseTimeout(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  const seconds = Number(text);
+  if (seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS) return seconds;
+  throw new CursorxError(
+    "usage",
+    `--timeout must be a number of seconds above 0 and at most ${MAX_TIMEOUT_SECONDS}, not ${JSON.stringify(text)}.`,
+  );
 }
 
 /** The error for a word that is none of the `known` ones, such as an unknown `action`. */

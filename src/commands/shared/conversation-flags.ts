@@ -1,7 +1,7 @@
 import type { ConversationSpec } from "../../agent/open-conversation.ts";
-import { APPROVALS, MODES } from "../../agent/options.ts";
+import { MODES } from "../../agent/options.ts";
 import { type Env, expandHome, requireDirectory } from "../../core/folders.ts";
-import type { Settings } from "../../core/settings.ts";
+import { APPROVALS, type Settings } from "../../core/settings.ts";
 import { checkRules } from "../../cursor/permission-rules.ts";
 import type { FlagValues } from "./command.ts";
 

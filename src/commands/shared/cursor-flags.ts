@@ -1,12 +1,12 @@
 import type { Env } from "../../core/folders.ts";
-import { loadSettings, type Settings } from "../../core/settings.ts";
+import { BACKENDS, loadSettings, type Settings } from "../../core/settings.ts";
 import type { FlagValues } from "./command.ts";
 
 /** The flags of every command that holds conversations. */
 export const CURSOR_FLAGS = {
   backend: {
     type: "string",
-    options: ["acp", "print"],
+    options: BACKENDS,
     description: "Drive the Cursor CLI over ACP, or through its print mode",
   },
   record: { type: "string", valueHint: "file", description: "Record the traffic with Cursor, without credentials" },

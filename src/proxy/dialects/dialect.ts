@@ -1,9 +1,10 @@
 /** A dialect is one HTTP API for chat models. It parses requests, encodes responses and words errors, and no more. */
-import type { ChatRequest, ToolChoice } from "../../bridge/request.ts";
+import type { ChatRequest } from "../../bridge/request.ts";
 import type { HostCall, StopReason, ToolCall, Usage } from "../../core/events.ts";
 import type { HostTool, Message } from "../../core/message.ts";
 import type { Effort } from "../../core/model.ts";
 import { callHeading, callOutcome } from "../../core/wording.ts";
+import type { ToolChoice } from "../../engine/request.ts";
 import { type JsonObject, stringOr } from "../../wire/json.ts";
 import type { HttpFailure } from "../failure.ts";
 import type { WebSearch } from "../web-search.ts";

@@ -1,9 +1,9 @@
 /** What OpenAI's two dialects have in common. */
 import * as v from "valibot";
-import type { ToolChoice } from "../../bridge/request.ts";
 import type { ErrorCode } from "../../core/errors.ts";
 import type { HostCall } from "../../core/events.ts";
 import type { HostTool } from "../../core/message.ts";
+import type { ToolChoice } from "../../engine/request.ts";
 import { type JsonObject, parseObject, stringOr } from "../../wire/json.ts";
 import type { HttpFailure } from "../failure.ts";
 import { checked, optional, string } from "./fields.ts";

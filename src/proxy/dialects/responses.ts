@@ -1,6 +1,6 @@
 /** OpenAI's Responses API, and Open Responses. */
 import * as v from "valibot";
-import type { ToolChoice } from "../../bridge/request.ts";
+import type { ToolChoice } from "../../engine/request.ts";
 import { isObject, type JsonObject, objectOrEmpty, objectsIn } from "../../wire/json.ts";
 import { badField, type Refusal } from "../failure.ts";
 import { chooseSearch, SEARCH_TOOL } from "../web-search.ts";

@@ -1,6 +1,6 @@
 import { emitKeypressEvents, type Interface, type Key as NodeKey } from "node:readline";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStream } from "node:tty";
+import { pause } from "../../core/time-limit.ts";
 import type { TerminalOutput } from "../display/screen.ts";
 import { inert } from "./paste.ts";
 
@@ -44,7 +44,7 @@ export class Keyboard implements Disposable {
     while (this.backlog.at(-1)?.text && !signal.aborted) {
       const left = this.#lastKeyAt + TYPING_PAUSE_MS - performance.now();
       if (left <= 0) return;
-      await sleep(left, undefined, { signal }).catch(() => {});
+      await pause(left, signal);
     }
   }
 
