@@ -79,7 +79,8 @@ export function shortPath(path: string, cwd?: string): string {
 function subjectOf(call: ToolCall, cwd: string | undefined): string | undefined {
   const { kind, mcp, arguments: given } = call;
   if (mcp) return `${mcp.server}: ${mcp.tool} ${JSON.stringify(given)}`;
-  if (!TOOL_NAMES[kind]) return undefined;
+  // A saved MCP call has lost its server, and only its title still names the tool.
+  if (kind === "mcp" || !TOOL_NAMES[kind]) return undefined;
   const [main] = texts(given.command, given.pattern, given.url, given.searchTerm);
   const paths = texts(given.path, ...diffsOf(call).map(({ path }) => path)).map((path) => shortPath(path, cwd));
   const place = [...new Set(paths)].join(", ") || undefined;

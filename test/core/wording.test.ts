@@ -15,6 +15,7 @@ test.each([
   ["Grep x", call("grep", { arguments: { pattern: "x", path: "/project" } })],
   ['MCP notes: find {"q":1}', call("mcp", { mcp: { server: "notes", tool: "find" }, arguments: { q: 1 } })],
   ["Its title", call("edit")],
+  ["Its title", call("mcp", { arguments: { path: "/project/a" } })],
   ["Its title", call("other", { arguments: { path: "/project/a" } })],
 ])("a call is headed %j", (heading, given) => {
   expect(callHeading(given, "/project")).toBe(heading);
