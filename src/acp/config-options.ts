@@ -4,7 +4,7 @@ import type { Choices } from "../agent/setup.ts";
 import { MODES } from "../agent/options.ts";
 import { CursorxError } from "../core/errors.ts";
 import { EFFORTS, type ModelInfo } from "../core/model.ts";
-import { effortsOf, type ModelSpelling, spellModel, tokensOf } from "../core/model-choices.ts";
+import { listEfforts, type ModelSpelling, parseContextSize, spellModel } from "../core/model-choices.ts";
 import { didYouMean } from "../core/suggest.ts";
 import { findModel, type FoundModel, nearestEffort } from "../cursor/models/ids.ts";
 
@@ -103,9 +103,9 @@ function lookUp(id: string, models: ModelInfo[]): FoundModel | undefined {
 
 /** The options that leave a choice. */
 function listSelectors({ family, choice, contextWindow }: FoundModel): Selector[] {
-  const efforts = effortsOf(family);
+  const efforts = listEfforts(family);
   const wantedEffort = family.thinking && choice.thinking === false ? "none" : choice.effort;
-  const defaultSize = family.contextSizes.find((size) => tokensOf(size) === family.contextWindow);
+  const defaultSize = family.contextSizes.find((size) => parseContextSize(size) === family.contextWindow);
   const selectors: Selector[] = [
     {
       id: "effort",
@@ -122,7 +122,7 @@ function listSelectors({ family, choice, contextWindow }: FoundModel): Selector[
       id: "context",
       name: "Context",
       category: "model_config",
-      current: family.contextSizes.find((size) => tokensOf(size) === contextWindow) ?? defaultSize ?? "",
+      current: family.contextSizes.find((size) => parseContextSize(size) === contextWindow) ?? defaultSize ?? "",
       values: family.contextSizes,
       spell: (size) => (size === defaultSize ? {} : { size }),
     },

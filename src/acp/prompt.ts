@@ -10,7 +10,11 @@ import type { Env } from "../core/folders.ts";
 import { shortPath } from "../core/wording.ts";
 
 /** The words come first, with each file named where the user put it, and then the files' contents. */
-export async function readPrompt(blocks: acp.ContentBlock[], { cwd, policy }: Conversation, env: Env): Promise<Part[]> {
+export async function readEditorPrompt(
+  blocks: acp.ContentBlock[],
+  { cwd, policy }: Conversation,
+  env: Env,
+): Promise<Part[]> {
   const files: Attachment[] = [];
   let words = "";
   for (const [index, block] of blocks.entries()) {
@@ -18,10 +22,10 @@ export async function readPrompt(blocks: acp.ContentBlock[], { cwd, policy }: Co
     if (block.type === "text") {
       words += blocks[index - 1]?.type === "text" ? `\n${block.text}` : block.text;
     } else if (block.type === "image") {
-      const { name, path } = locate(block.uri ?? "", cwd);
+      const { name, path } = locateUri(block.uri ?? "", cwd);
       files.push({ name: name || "the image", path, content: Buffer.from(block.data, "base64"), onlyImage: true });
     } else {
-      const file = locate(block.type === "resource" ? block.resource.uri : block.uri, cwd);
+      const file = locateUri(block.type === "resource" ? block.resource.uri : block.uri, cwd);
       words += `${/\S$/.test(words) ? " " : ""}@${file.name}${needsSpace(blocks[index + 1]) ? " " : ""}`;
       if (block.type === "resource") files.push({ ...file, content: readResource(block.resource) });
       else if (file.path) files.push({ ...file, isLink: true });
@@ -33,7 +37,7 @@ export async function readPrompt(blocks: acp.ContentBlock[], { cwd, policy }: Co
 }
 
 /** What a URI is called in the prompt, with any range of lines, and its path if it is a file of this machine. */
-function locate(uri: string, cwd: string): Pick<Attachment, "name" | "path"> {
+function locateUri(uri: string, cwd: string): Pick<Attachment, "name" | "path"> {
   const url = isAbsolute(uri) ? null : URL.parse(uri);
   // Some editors send a bare path.
   if (!url) return { name: shortPath(uri, cwd), path: uri && resolve(cwd, uri) };

@@ -44,19 +44,23 @@ export async function serveEditor(
   const connection = acp
     .agent({ name: "cursorx" })
     .onRequest("initialize", ({ params }) => server.initialize(params))
-    .onRequest("authenticate", (request) => answer(() => server.authenticate(request)))
-    .onRequest("session/new", ({ params, client }) => answer(() => server.create(params, client)))
-    .onRequest("session/load", ({ params, client }) => answer(() => server.reopen(params, client, { replay: true })))
-    .onRequest("session/resume", ({ params, client }) => answer(() => server.reopen(params, client, { replay: false })))
-    .onRequest("session/list", ({ params }) => answer(() => server.list(params)))
-    .onRequest("session/close", ({ params }) => answer(() => server.close(params)))
-    .onRequest("session/delete", ({ params }) => answer(() => server.delete(params)))
-    .onRequest("session/prompt", ({ params, signal }) =>
-      answer(() => server.thread(params).prompt(params.prompt, signal)),
+    .onRequest("authenticate", (request) => withRpcErrors(() => server.authenticate(request)))
+    .onRequest("session/new", ({ params, client }) => withRpcErrors(() => server.create(params, client)))
+    .onRequest("session/load", ({ params, client }) =>
+      withRpcErrors(() => server.reopen(params, client, { replay: true })),
     )
-    .onRequest("session/set_mode", ({ params }) => answer(() => server.setMode(params)))
+    .onRequest("session/resume", ({ params, client }) =>
+      withRpcErrors(() => server.reopen(params, client, { replay: false })),
+    )
+    .onRequest("session/list", ({ params }) => withRpcErrors(() => server.list(params)))
+    .onRequest("session/close", ({ params }) => withRpcErrors(() => server.close(params)))
+    .onRequest("session/delete", ({ params }) => withRpcErrors(() => server.delete(params)))
+    .onRequest("session/prompt", ({ params, signal }) =>
+      withRpcErrors(() => server.thread(params).prompt(params.prompt, signal)),
+    )
+    .onRequest("session/set_mode", ({ params }) => withRpcErrors(() => server.setMode(params)))
     .onRequest("session/set_config_option", ({ params }) =>
-      answer(() => server.thread(params).configure(params.configId, String(params.value))),
+      withRpcErrors(() => server.thread(params).configure(params.configId, String(params.value))),
     )
     .onNotification("session/cancel", ({ params }) => server.cancel(params))
     .connect(openStream(input, output, options.signal));
@@ -66,7 +70,7 @@ export async function serveEditor(
 }
 
 /** Gives a failure to the editor as the protocol's error, with our message and the next step. */
-async function answer<T>(work: () => Promise<T>): Promise<T> {
+async function withRpcErrors<T>(work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (thrown) {

@@ -6,7 +6,7 @@ import type { Env } from "../core/folders.ts";
 import { codeBlock } from "../core/wording.ts";
 import type { CursorCommand } from "../cursor/session.ts";
 import { journalFigures } from "../engine/journal-queries.ts";
-import { totalsText } from "../terminal/format.ts";
+import { describeTotals } from "../terminal/format.ts";
 import { describeUndo, type UndoneFile } from "../workspace/report.ts";
 import type { Asker } from "./asking.ts";
 
@@ -66,7 +66,7 @@ const COMMANDS: Record<string, SlashCommand> = {
         "Today, in all": figures.today,
       };
       return Object.entries(rows)
-        .map(([span, totals]) => `- ${span}: ${totalsText(totals)}`)
+        .map(([span, totals]) => `- ${span}: ${describeTotals(totals)}`)
         .join("\n");
     },
   },

@@ -1,6 +1,6 @@
 import type * as acp from "@agentclientprotocol/sdk";
 import type { Conversation } from "../agent/conversation.ts";
-import { type AgentEvent, failure } from "../agent/events.ts";
+import { type AgentEvent, toAgentEnd } from "../agent/events.ts";
 import { type ConversationContext, openConversation } from "../agent/open-conversation.ts";
 import { CursorxError } from "../core/errors.ts";
 import { isEnd } from "../core/events.ts";
@@ -10,7 +10,7 @@ import { rememberTrust, untrustedHooks, type UntrustedHooks } from "../cursor/tr
 import { Asker } from "./asking.ts";
 import { changeMode, changeModel, describeModes, describeOptions, type Offer } from "./config-options.ts";
 import { ThreadHistory } from "./history.ts";
-import { readPrompt } from "./prompt.ts";
+import { readEditorPrompt } from "./prompt.ts";
 import { findCommand, listCommands } from "./slash-commands.ts";
 import { ThreadView } from "./view.ts";
 
@@ -197,7 +197,7 @@ export class Thread {
       using _alone = await this.#queue.enter(signal);
       return await work(signal);
     } catch (thrown) {
-      if (failure(thrown, signal).type === "error") throw thrown;
+      if (toAgentEnd(thrown, signal).type === "error") throw thrown;
       return "cancelled";
     } finally {
       this.#pending--;
@@ -220,7 +220,7 @@ export class Thread {
       await this.view.say(await command({ conversation, asker, env, signal }));
       return "end_turn";
     }
-    const prompt = await readPrompt(blocks, conversation, env);
+    const prompt = await readEditorPrompt(blocks, conversation, env);
     await this.#requireTrust(signal);
     this.editor.makeWay();
     this.#answering = true;

@@ -6,7 +6,7 @@ import { restoreCall, type SavedTurn } from "../agent/saved-session.ts";
 import { isNote, type Part } from "../core/content.ts";
 import type { Plan, Todo, ToolCall, ToolKind } from "../core/events.ts";
 import { oneLine } from "../core/printable.ts";
-import { callHeading, callOutcome, codeBlock, diffsOf, planText } from "../core/wording.ts";
+import { callHeading, callOutcome, codeBlock, listDiffs, planText } from "../core/wording.ts";
 import { attachedPath } from "../cursor/prompts.ts";
 
 export const KINDS: Record<ToolKind, acp.ToolKind> = {
@@ -85,7 +85,7 @@ export class ThreadView {
 
   describeCall(call: ToolCall): acp.ToolCall {
     const { path } = call.arguments;
-    const diffs = diffsOf(call).map(({ path, oldText = null, newText }) => ({
+    const diffs = listDiffs(call).map(({ path, oldText = null, newText }) => ({
       path: resolve(this.workspace(), path),
       oldText,
       newText,

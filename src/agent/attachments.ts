@@ -46,7 +46,7 @@ export async function attach(
     const { name, path, isLink } = file;
     const rule = path && denies(path);
     if (rule) throw new CursorxError("usage", `Cannot attach ${name}: the rule ${rule} denies reading it.`);
-    const read = await readPart(file).catch((error: unknown) => {
+    const read = await readAttachment(file).catch((error: unknown) => {
       if (!isLink || !existsSync(path)) throw error;
     });
     if (!read) continue;
@@ -60,13 +60,13 @@ export async function attach(
 }
 
 /** Reads an image from its path or its bytes, for a program, to which no Read rule applies. */
-export async function readImage(source: string | Uint8Array): Promise<Part> {
+export async function loadImage(source: string | Uint8Array): Promise<Part> {
   const file =
     typeof source === "string" ? { name: source, path: source } : { name: "The data", path: "", content: source };
-  return (await readPart({ ...file, onlyImage: true })).part;
+  return (await readAttachment({ ...file, onlyImage: true })).part;
 }
 
-async function readPart({ name, path, content, onlyImage }: Attachment): Promise<{ part: Part; size: number }> {
+async function readAttachment({ name, path, content, onlyImage }: Attachment): Promise<{ part: Part; size: number }> {
   const maxBytes = MAX_IMAGE_MB * 2 ** 20;
   const unreadable = (cause: unknown): never => {
     throw new CursorxError("usage", `Cannot read ${name}: ${describeFileError(cause)}.`, { cause });

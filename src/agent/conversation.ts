@@ -14,7 +14,7 @@ import type { UndoReport } from "../workspace/report.ts";
 import type { UndoOptions } from "../workspace/rewinder.ts";
 import { inWorktree, type WorktreeRef } from "../workspace/worktree.ts";
 import { Checkpoints } from "./checkpoints.ts";
-import { type AgentEvent, failure, type TurnEnd } from "./events.ts";
+import { type AgentEnd, type AgentEvent, toAgentEnd } from "./events.ts";
 import { type SavedSession, type SavedTurn, STORAGE_VERSION } from "./saved-session.ts";
 import { compileSchema, type Schema } from "./schemas.ts";
 import type { SessionStore } from "./session-store.ts";
@@ -142,7 +142,7 @@ export class Conversation implements AsyncDisposable {
   /** Runs a turn once those before it have ended. It never throws, and stopping early cancels it. */
   async *turn(prompt: Part[], options: TurnOptions = {}): AsyncGenerator<AgentEvent> {
     const signal = this.#signal(options.signal);
-    let end: TurnEnd;
+    let end: AgentEnd;
     try {
       using _alone = await this.#queue.enter(signal);
       using _resting = this.#restAfterwards();
@@ -150,7 +150,7 @@ export class Conversation implements AsyncDisposable {
       await this.#takeInChanges();
       end = yield* this.#runTurn(prompt, signal, options);
     } catch (thrown) {
-      end = failure(thrown, signal);
+      end = toAgentEnd(thrown, signal);
     }
     yield end;
   }
@@ -199,7 +199,7 @@ export class Conversation implements AsyncDisposable {
     return this.close();
   }
 
-  async *#runTurn(prompt: Part[], signal: AbortSignal, options: TurnOptions): AsyncGenerator<AgentEvent, TurnEnd> {
+  async *#runTurn(prompt: Part[], signal: AbortSignal, options: TurnOptions): AsyncGenerator<AgentEvent, AgentEnd> {
     const { schema, keepsAllText, onChangedFiles, model = this.#choices.model } = options;
     const json = schema && (await compileSchema(schema));
     for (const text of this.#untold.splice(0)) yield { type: "notice", text };

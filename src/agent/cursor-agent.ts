@@ -9,9 +9,9 @@ import { Queue } from "../cursor/queue.ts";
 import { createEngine } from "../engine/create-engine.ts";
 import type { UndoReport } from "../workspace/report.ts";
 import type { UndoOptions } from "../workspace/rewinder.ts";
-import { readImage } from "./attachments.ts";
+import { loadImage } from "./attachments.ts";
 import { Conversation, type ConversationOptions, type TurnOptions } from "./conversation.ts";
-import { type AgentEvent, failure } from "./events.ts";
+import { type AgentEvent, toAgentEnd } from "./events.ts";
 import { FunctionTools } from "./function-tools.ts";
 import { checkOptions, checkPromptOptions, type CursorAgentOptions, type PromptOptions } from "./options.ts";
 import { collect, type PromptResult } from "./result.ts";
@@ -122,7 +122,7 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
         onChangedFiles,
       });
     } catch (thrown) {
-      events = [failure(thrown)];
+      events = [toAgentEnd(thrown)];
     }
     yield* events;
   }
@@ -172,7 +172,7 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
       throw new CursorxError("usage", "A prompt must be text, and can be empty only if it has an image.");
     }
     const sources = images.map((image) => (typeof image === "string" ? resolve(this.#cwd, image) : image));
-    const loaded = await Promise.all(sources.map(readImage));
+    const loaded = await Promise.all(sources.map(loadImage));
     return text.trim() ? [textPart(text), ...loaded] : loaded;
   }
 

@@ -15,10 +15,10 @@ export type AgentEvent =
   | { type: "done"; stopReason: Exclude<StopReason, "tool_calls"> };
 
 /** The one event that ends a turn. */
-export type TurnEnd = Extract<AgentEvent, { type: "done" | "error" }>;
+export type AgentEnd = Extract<AgentEvent, { type: "done" | "error" }>;
 
 /** The end of a turn that threw. After an abort that is a cancel, unless the fence was breached. */
-export function failure(thrown: unknown, signal?: AbortSignal): TurnEnd {
+export function toAgentEnd(thrown: unknown, signal?: AbortSignal): AgentEnd {
   const error = CursorxError.from(thrown);
   if (signal?.aborted && error.code !== "fence_breached") return { type: "done", stopReason: "cancelled" };
   return { type: "error", error };

@@ -118,6 +118,6 @@ export function runningCall({ id, name, arguments: input }: HostCall): ToolCall 
   };
 }
 
-export function toResult({ id, output = "", status }: ToolCall): ToolMessage {
+export function toToolMessage({ id, output = "", status }: ToolCall): ToolMessage {
   return { role: "tool", callId: id, content: [textPart(output)], isError: status !== "completed" };
 }

@@ -53,7 +53,7 @@ export class TurnHooks {
     // A function tool is the program's own, and no secret to it.
     if (!call.mcp || call.mcp.server === SERVER_NAME || this.#opaqueCalls.has(call.id) || context.signal.aborted)
       return;
-    const run = called("onOpaqueToolCall", () => hooks.onOpaqueToolCall?.(context.conversationId, turn.emit, call));
+    const run = runHook("onOpaqueToolCall", () => hooks.onOpaqueToolCall?.(context.conversationId, turn.emit, call));
     this.#opaqueCalls.set(call.id, run.catch(turn.fail));
   }
 
@@ -63,7 +63,7 @@ export class TurnHooks {
     const context = { ...this.context, signal: AbortSignal.any([this.context.signal, moot]) };
     if (context.signal.aborted) return undefined;
     try {
-      return await abortable(reply(ask, hooks, context), context.signal);
+      return await abortable(answerWithHook(ask, hooks, context), context.signal);
     } catch (thrown) {
       if (!context.signal.aborted) turn.fail(thrown);
       return undefined;
@@ -71,24 +71,26 @@ export class TurnHooks {
   }
 }
 
-async function reply(ask: Ask, hooks: Hooks, context: HookContext): Promise<string | undefined> {
+async function answerWithHook(ask: Ask, hooks: Hooks, context: HookContext): Promise<string | undefined> {
   switch (ask.type) {
     case "permission":
-      await called("onPermission", async () => ask.answer((await hooks.onPermission?.(ask.request, context)) === true));
+      await runHook("onPermission", async () =>
+        ask.answer((await hooks.onPermission?.(ask.request, context)) === true),
+      );
       if (hooks.onPermission) return undefined;
       return `Refused ${ask.request.title}, since there is nobody to ask. An allow rule for it, or setting approve to "all", would let it run.`;
     case "plan":
-      await called("onPlan", async () =>
+      await runHook("onPlan", async () =>
         ask.answer?.((await hooks.onPlan?.(ask.plan, context)) ?? { accepted: false }),
       );
       return hooks.onPlan ? undefined : "The plan was not accepted, since there is nobody to ask.";
     case "question":
-      await called("onQuestion", async () => ask.answer(await hooks.onQuestion?.(ask.questions, context)));
+      await runHook("onQuestion", async () => ask.answer(await hooks.onQuestion?.(ask.questions, context)));
       return hooks.onQuestion ? undefined : "The questions were skipped, since there is nobody to ask.";
   }
 }
 
-async function called(name: keyof Hooks, hook: () => Awaitable<void>): Promise<void> {
+async function runHook(name: keyof Hooks, hook: () => Awaitable<void>): Promise<void> {
   try {
     await hook();
   } catch (cause) {

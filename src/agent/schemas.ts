@@ -45,7 +45,7 @@ export async function compileSchema(schema: Schema): Promise<ValueFormat> {
       const verdict = format.read(text);
       if (verdict.fault !== undefined) return verdict;
       const { value, issues } = await standard.validate(verdict.value);
-      return issues ? misfit(issues.map(describeIssue).join(", ")) : { json: verdict.json, value };
+      return issues ? misfit(issues.map(describeStandardIssue).join(", ")) : { json: verdict.json, value };
     },
   };
 }
@@ -62,7 +62,7 @@ function toJsonSchema(standard: StandardSchema["~standard"]): JsonSchema {
   }
 }
 
-function describeIssue({ message, path = [] }: StandardIssue): string {
+function describeStandardIssue({ message, path = [] }: StandardIssue): string {
   const keys = Array.from(path, (step) => String(typeof step === "object" ? step.key : step));
   return `${["value", ...keys].join("/")}: ${message}`;
 }

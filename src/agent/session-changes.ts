@@ -14,32 +14,32 @@ export async function listChanges(
   name: string,
   options: { lines?: boolean; lastTurn?: boolean } = {},
 ): Promise<ChangeList> {
-  const { history, count } = await load(store, name);
+  const { history, count } = await loadWithHistory(store, name);
   return history.listChanges(count, options);
 }
 
 export async function diffSession(store: SessionStore, name: string, options: DiffOptions = {}): Promise<Patch> {
   using lock = await store.lockAtOnce(name).catch(() => undefined);
-  const { history, count } = await load(store, name);
+  const { history, count } = await loadWithHistory(store, name);
   return await history.diff(count, { ...options, meanwhile: !lock });
 }
 
 export async function undoSession(store: SessionStore, name: string, options?: UndoOptions): Promise<UndoReport> {
   using _lock = await store.lockAtOnce(name);
-  const { history, count } = await load(store, name);
+  const { history, count } = await loadWithHistory(store, name);
   return await history.undo(count, options);
 }
 
 export async function redoSession(store: SessionStore, name: string, signal?: AbortSignal): Promise<UndoReport> {
   using _lock = await store.lockAtOnce(name);
-  const { history, count } = await load(store, name);
+  const { history, count } = await loadWithHistory(store, name);
   return await history.redo(count, signal);
 }
 
 /** Merges what is new in the session's worktree into the project. With any conflict, nothing is changed. */
 export async function applySession(store: SessionStore, name: string): Promise<ApplyReport> {
   using _lock = await store.lockAtOnce(name);
-  const { session, history, count } = await load(store, name);
+  const { session, history, count } = await loadWithHistory(store, name);
   if (!session.worktree) {
     throw new CursorxError("usage", `The session ${name} has no worktree, so its changes are in the project already.`);
   }
@@ -49,7 +49,7 @@ export async function applySession(store: SessionStore, name: string): Promise<A
   return report;
 }
 
-async function load(
+async function loadWithHistory(
   store: SessionStore,
   name: string,
 ): Promise<{ session: SavedSession; history: UndoHistory; count: TurnCount }> {

@@ -7,7 +7,7 @@ import * as v from "valibot";
 import { readConfigFile } from "../core/config-file.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import { keysOf } from "../cursor/credentials.ts";
+import { listKeys } from "../cursor/credentials.ts";
 import { matchesName, spellOut } from "../cursor/permission-rules.ts";
 import { isTrusted, untrustedHooks } from "../cursor/trust.ts";
 import { projectFolders, readUserConfig } from "../cursor/user-config.ts";
@@ -122,7 +122,7 @@ async function runSetup(
   root: string,
   { env, worktree, signal }: WorktreeUse,
 ): Promise<void> {
-  const keys = keysOf(env, {});
+  const keys = listKeys(env, {});
   const place = { cwd: inWorktree(worktree, root), env: { ...env, ROOT_WORKTREE_PATH: root } };
   const child = await spawnChild({ kind: "setup", command, ...place, input: "", keys, secrets: keys, stopMs: STOP_MS });
   using _cancel = addAbortListener(signal, () => void child.stop());

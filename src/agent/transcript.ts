@@ -3,7 +3,7 @@ import type { ErrorCode } from "../core/errors.ts";
 import type { HostCall, ToolCall, TurnEvent } from "../core/events.ts";
 import type { Message, ToolMessage } from "../core/message.ts";
 import { CURSOR_PROMPT_TOKENS, tokensOfMessage } from "../core/tokens.ts";
-import { diffsOf, planText } from "../core/wording.ts";
+import { listDiffs, planText } from "../core/wording.ts";
 import type { ManagedSession, StoredSession } from "../engine/managed-session.ts";
 import { Memory } from "../engine/memory.ts";
 import type { History } from "../engine/request.ts";
@@ -36,7 +36,7 @@ export class StepLog {
   }
 
   #note(call: ToolCall): void {
-    const diffs = diffsOf(call).filter(({ oldText = "", newText }) => oldText.length + newText.length <= DIFF_LENGTH);
+    const diffs = listDiffs(call).filter(({ oldText = "", newText }) => oldText.length + newText.length <= DIFF_LENGTH);
     const place = this.#places.get(call.id) ?? this.steps.length;
     this.#places.set(call.id, place);
     this.steps[place] = {

@@ -8,11 +8,11 @@ import { deliver } from "../engine/deliver.ts";
 import type { Launch } from "../engine/launch.ts";
 import type { ManagedSession } from "../engine/managed-session.ts";
 import { createBriefing, NO_BRIEFING } from "../engine/memory.ts";
-import { CANCELLED, failedWith, failure, haltOf, isAnswered } from "../engine/prompt.ts";
+import { CANCELLED, failedWith, toTurnEnd, findHalt, isAnswered } from "../engine/prompt.ts";
 import type { Leg, Recipient, Request } from "../engine/request.ts";
 import type { Checkpoints } from "./checkpoints.ts";
-import type { AgentEvent, TurnEnd as LastEvent } from "./events.ts";
-import { toResult, runningCall } from "./function-tools.ts";
+import type { AgentEnd, AgentEvent } from "./events.ts";
+import { toToolMessage, runningCall } from "./function-tools.ts";
 import { type HookContext, TurnHooks } from "./hooks.ts";
 import { FinalText } from "./result.ts";
 import type { SavedTurn } from "./saved-session.ts";
@@ -75,9 +75,9 @@ export class AgentTurn implements Recipient {
   }
 
   /** Yields the turn's events and returns its end. However it is left, Cursor has stopped by then. */
-  async *run(): AsyncGenerator<AgentEvent, LastEvent> {
+  async *run(): AsyncGenerator<AgentEvent, AgentEnd> {
     const ended = this.#answer()
-      .catch(failure)
+      .catch(toTurnEnd)
       .then((end) => this.#conclude(end));
     try {
       for await (const event of this.#events) {
@@ -143,7 +143,7 @@ export class AgentTurn implements Recipient {
       }
       session.rest();
       this.#history.addResults(await this.#runTools(this.message.calls));
-      if (signal.aborted) return haltOf(signal) ?? CANCELLED;
+      if (signal.aborted) return findHalt(signal) ?? CANCELLED;
       [this.message, this.hasOutput] = [emptyReply(), false];
     }
   }
@@ -182,7 +182,7 @@ export class AgentTurn implements Recipient {
     const results = calls.map(async (asked) => {
       const call = await this.input.setup.tools!.run(asked, this.#context);
       await this.#emit({ type: "tool", call });
-      return toResult(call);
+      return toToolMessage(call);
     });
     return Promise.all(results);
   }
@@ -195,7 +195,7 @@ export class AgentTurn implements Recipient {
   }
 
   /** Settles how the turn has ended, and notes that in the transcript. */
-  async #conclude(reached: TurnEnd): Promise<LastEvent> {
+  async #conclude(reached: TurnEnd): Promise<AgentEnd> {
     const { session } = this;
     session.cancelTurn();
     // Only clearing up can fail here, and the turn's own end says more.
@@ -209,9 +209,9 @@ export class AgentTurn implements Recipient {
   }
 
   /** A breach of the fence counts above all, then a cancel above any other error, and then a hook's failure. */
-  #prevailing(reached: TurnEnd): LastEvent {
+  #prevailing(reached: TurnEnd): AgentEnd {
     if (this.session.breach) return { type: "error", error: this.session.breach };
-    const end = (haltOf(this.#over.signal) ?? reached) as LastEvent;
+    const end = (findHalt(this.#over.signal) ?? reached) as AgentEnd;
     const left = this.input.signal.aborted || this.#events.closed;
     return left && end.type === "error" ? CANCELLED : end;
   }

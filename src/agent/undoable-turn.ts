@@ -6,7 +6,7 @@ import { abortable } from "../cursor/waiting.ts";
 import { NO_GIT } from "../workspace/git.ts";
 import type { Recording, TurnCount, UndoHistory } from "../workspace/history.ts";
 import { TooLarge } from "../workspace/snapshot.ts";
-import type { AgentEvent, TurnEnd } from "./events.ts";
+import type { AgentEnd, AgentEvent } from "./events.ts";
 import type { SavedTurn } from "./saved-session.ts";
 
 export interface UndoableTurnInput {
@@ -62,12 +62,12 @@ export class UndoableTurn {
   }
 
   /** Runs the turn and passes its events on. The first snapshot is taken while Cursor starts. */
-  async *follow(events: AsyncGenerator<AgentEvent, TurnEnd>): AsyncGenerator<AgentEvent, TurnEnd> {
+  async *follow(events: AsyncGenerator<AgentEvent, AgentEnd>): AsyncGenerator<AgentEvent, AgentEnd> {
     const { history, earlier, canWrite } = this.input;
     const recording = canWrite ? this.#tolerate(history.record(countTurns(earlier), this.signal)) : undefined;
     this.#starting = recording?.then((started) => void (this.#recording = started));
-    let next: IteratorResult<AgentEvent, TurnEnd> | undefined;
-    let end: TurnEnd;
+    let next: IteratorResult<AgentEvent, AgentEnd> | undefined;
+    let end: AgentEnd;
     let hasStarted = false;
     try {
       while (!(next = await this.#pull(events)).done) {
@@ -94,7 +94,7 @@ export class UndoableTurn {
     return end;
   }
 
-  async #pull(events: AsyncGenerator<AgentEvent, TurnEnd>): Promise<IteratorResult<AgentEvent, TurnEnd>> {
+  async #pull(events: AsyncGenerator<AgentEvent, AgentEnd>): Promise<IteratorResult<AgentEvent, AgentEnd>> {
     if (this.#recording) this.#recording.recorder.listening = true;
     const next = await events.next();
     const recorder = this.#recording?.recorder;

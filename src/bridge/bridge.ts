@@ -7,7 +7,7 @@ import { effectiveCredentials } from "../cursor/credentials.ts";
 import type { Engine } from "../engine/engine.ts";
 import { HostConversation } from "./conversation.ts";
 import { bestMatch, differences, type KnownConversation, supersedes } from "./match.ts";
-import { createLaunch, PreparedRequest } from "./prepared-request.ts";
+import { createHostLaunch, PreparedRequest } from "./prepared-request.ts";
 import type { ChatRequest, HostSetup } from "./request.ts";
 import { HostResponse } from "./response.ts";
 import { SessionIndex } from "./session-index.ts";
@@ -53,7 +53,7 @@ export class Bridge {
 
   /** Starts Cursor ahead of a host's first message. It sends no prompt, and leaves any failure for a request to meet. */
   warm(setup: HostSetup, { offersTools = !setup.builtIns } = {}): void {
-    const launch = createLaunch(this.#withCredentials(setup), offersTools ? [] : undefined);
+    const launch = createHostLaunch(this.#withCredentials(setup), offersTools ? [] : undefined);
     if (!this.#closed) void this.#engine.spares.keep(launch, setup.host ?? "proxy");
   }
 
@@ -94,7 +94,7 @@ export class Bridge {
   async #belongsInIndex(request: PreparedRequest): Promise<boolean> {
     const same = request.chat.hostSession === undefined && bestMatch(this.#conversations, request).same;
     if (!same || differences(same.known, request) === 0) return false;
-    const stored = await this.#index.candidatesFor(request);
+    const stored = await this.#index.findCandidates(request);
     return bestMatch<{ known: KnownConversation }>([same, ...stored], request).same !== same;
   }
 

@@ -7,7 +7,7 @@ import type { Launch } from "../engine/launch.ts";
 import { ManagedSession } from "../engine/managed-session.ts";
 import { Memory } from "../engine/memory.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
-import { failedWith, failure, isAnswered } from "../engine/prompt.ts";
+import { failedWith, isAnswered, toTurnEnd } from "../engine/prompt.ts";
 import type { Briefing, Request } from "../engine/request.ts";
 import { align, type KnownConversation, NOTHING_SEEN, type Seen, seenAfterReply, seenAfterRequest } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
@@ -89,7 +89,7 @@ export class HostConversation {
   /** Answers a request, which it may be given only while it is not `busy`. The ending passes through `review`. */
   answer(request: PreparedRequest, response: HostResponse, review: (end: TurnEnd) => TurnEnd): void {
     const over = this.#occupy(async () => {
-      const end = await this.#respond(request, response).catch(failure);
+      const end = await this.#respond(request, response).catch(toTurnEnd);
       // Hosts do not show the failure of a side request.
       const reachesUser = request.chat.kind === "turn" && !response.signal.aborted;
       if (reachesUser && failedWith(end, "fence_breached")) this.#session.breach = undefined;
@@ -159,7 +159,7 @@ export class HostConversation {
       purpose: why === "resent" && chat.kind === "turn" ? "retry" : choosePurpose(chat),
       startsOver: via === "new",
       retriedBy: "host",
-      changesSince: (earlier) => diffLines(earlier, instructions),
+      changesSince: (earlier) => diffInstructions(earlier, instructions),
       onSending: () => {
         this.#seen = seenAfterRequest(this.#seen, request);
         this.#origin = undefined;
@@ -266,7 +266,7 @@ function withoutTools(running: Launch, { model }: Launch): Pick<Request, "launch
 }
 
 /** A diff without context, but for the start of the line that an insertion follows. */
-function diffLines(before: string, after: string): string {
+function diffInstructions(before: string, after: string): string {
   const lines = Bun.diff.createPatch(`${before}\n`, `${after}\n`).split("\n");
   return lines
     .flatMap((line, index) =>

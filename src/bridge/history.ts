@@ -45,7 +45,7 @@ export class HostHistory implements History {
       if (lasting?.role === "assistant" && last?.[0]?.role === "assistant") last.push(lasting);
       else if (lasting && !isEmptyReply(lasting)) groups.push([lasting]);
       const at = Math.max(0, groups.length - 1);
-      for (const part of notes) this.notes.push({ at, key: `${at} ${digest(part.text)}`, part });
+      for (const part of notes) this.notes.push({ at, key: `${at} ${fastDigest(part.text)}`, part });
     }
     this.messages = groups.map(merged);
     this.digests = this.messages.map(digestOfMessage);
@@ -67,7 +67,7 @@ export class HostHistory implements History {
     const [before, last] = this.messages.slice(-2);
     if (last?.role !== "user" || before?.role === "assistant" || last.content.some(({ type }) => type !== "text"))
       return undefined;
-    return digest(/\S{0,16}/.exec(textOf(last.content).slice(0, 200).replace(/\d/g, "").trim())![0]);
+    return fastDigest(/\S{0,16}/.exec(textOf(last.content).slice(0, 200).replace(/\d/g, "").trim())![0]);
   }
 
   get hasReplies(): boolean {
@@ -151,7 +151,7 @@ export class HostHistory implements History {
   }
 }
 
-export function digest(text: string): string {
+export function fastDigest(text: string): string {
   return Bun.hash(text).toString(36);
 }
 

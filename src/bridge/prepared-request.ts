@@ -5,7 +5,7 @@ import { CAPABILITIES, isSealed, type Policy } from "../cursor/session.ts";
 import { digestOfLaunch, type Launch } from "../engine/launch.ts";
 import { createBriefing, NO_BRIEFING } from "../engine/memory.ts";
 import type { Briefing } from "../engine/request.ts";
-import { digest, HostHistory } from "./history.ts";
+import { fastDigest, HostHistory } from "./history.ts";
 import type { ChatRequest, HostSetup } from "./request.ts";
 import { everydayTools } from "./tool-roles.ts";
 
@@ -34,7 +34,7 @@ export class PreparedRequest {
     const { kind, cwd, credentials, model, instructions, toolChoice, singleCall, stop, json, maxOutputTokens } = chat;
     const tools = (this.tools = kind === "turn" ? chat.tools : []);
     this.history = new HostHistory(chat.messages);
-    this.launch = createLaunch(
+    this.launch = createHostLaunch(
       kind === "turn" ? chat : { ...chat, builtIns: undefined },
       tools.length > 0 ? tools : undefined,
     );
@@ -48,10 +48,10 @@ export class PreparedRequest {
 
     // The scope is stored, so it takes a hash that gives nothing of a key away.
     const scope = hexDigest(JSON.stringify([cwd, credentials, Boolean(chat.ephemeral)]));
-    const setup = [scope, digestOfLaunch(this.launch), model, digest(instructions), tools];
+    const setup = [scope, digestOfLaunch(this.launch), model, fastDigest(instructions), tools];
     const demands = [toolChoice, singleCall, stop, json && [json.schema], maxOutputTokens];
-    const whole = digest(JSON.stringify([setup, demands, this.history.digests, this.history.noteKeys]));
-    this.digests = { scope, toolNames: digest(tools.map(({ name }) => name).join("\n")), whole };
+    const whole = fastDigest(JSON.stringify([setup, demands, this.history.digests, this.history.noteKeys]));
+    this.digests = { scope, toolNames: fastDigest(tools.map(({ name }) => name).join("\n")), whole };
   }
 
   /** Whether the host may be asking in order to run a call, as it does to search the web or to review a command. */
@@ -70,7 +70,7 @@ export class PreparedRequest {
   }
 }
 
-export function createLaunch(
+export function createHostLaunch(
   { cwd, credentials, model, builtIns, ephemeral, webSearch }: HostSetup,
   tools: Launch["tools"],
 ): Launch {

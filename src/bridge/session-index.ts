@@ -7,7 +7,7 @@ import { readText, writePrivate } from "../core/files.ts";
 import { BACKENDS } from "../core/settings.ts";
 import type { Cursor } from "../cursor/session.ts";
 import { MemoryRecord } from "../engine/memory.ts";
-import { digest } from "./history.ts";
+import { fastDigest } from "./history.ts";
 import { bestMatch, Seen } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
 
@@ -57,13 +57,13 @@ export class SessionIndex {
     } catch {
       return undefined;
     }
-    await this.#date(name, Date.now() + runsForMs);
+    await this.#setDate(name, Date.now() + runsForMs);
     return name;
   }
 
   /** Notes that the process of this entry has ended, and forgets the oldest sessions beyond the index's size. */
   async retire(name: string | undefined): Promise<void> {
-    if (name) await this.#date(name, Date.now());
+    if (name) await this.#setDate(name, Date.now());
     await this.prune();
   }
 
@@ -79,13 +79,13 @@ export class SessionIndex {
 
   /** Claims the session that knows the most of this request's history, and says how it came to be here, or why none did. */
   async take(request: PreparedRequest): Promise<IndexLookUp> {
-    const { same, edited } = bestMatch(await this.candidatesFor(request), request);
+    const { same, edited } = bestMatch(await this.findCandidates(request), request);
     if (!same || !this.claim(same.name)) return { why: edited ? "edited" : "first" };
     return { entry: same.known, why: same.known.writer === this.#writer ? "evicted" : "restart" };
   }
 
   /** The entries that open as this request does. */
-  async candidatesFor({ chat, digests, history }: PreparedRequest): Promise<{ name: string; known: IndexEntry }[]> {
+  async findCandidates({ chat, digests, history }: PreparedRequest): Promise<{ name: string; known: IndexEntry }[]> {
     // A first message has a past only if Cursor's own tools ran for it before.
     if (!history.hasReplies && !chat.builtIns) return [];
     const prefix = namePrefix(digests.scope, history.digests[0]);
@@ -101,7 +101,7 @@ export class SessionIndex {
   async prune(): Promise<void> {
     const names = await this.#names();
     if (names.length <= this.size) return;
-    const dated = await Promise.all(names.map(async (name) => ({ name, at: await this.#dateOf(name) })));
+    const dated = await Promise.all(names.map(async (name) => ({ name, at: await this.#readDate(name) })));
     const resting = dated
       .filter(({ at }) => at <= Date.now() + 1)
       .sort((a, b) => a.at - b.at)
@@ -125,12 +125,12 @@ export class SessionIndex {
       .catch(() => undefined);
   }
 
-  async #date(name: string, time: number): Promise<void> {
+  async #setDate(name: string, time: number): Promise<void> {
     // Another cursorx may have taken it.
     await utimes(join(this.folder, name), time / 1000, time / 1000).catch(() => {});
   }
 
-  #dateOf(name: string): Promise<number> {
+  #readDate(name: string): Promise<number> {
     return stat(join(this.folder, name)).then(
       ({ mtimeMs }) => mtimeMs,
       () => 0,
@@ -139,5 +139,5 @@ export class SessionIndex {
 }
 
 function namePrefix(scope: string, opening: string | undefined): string {
-  return `${digest(`${scope} ${opening}`)}-`;
+  return `${fastDigest(`${scope} ${opening}`)}-`;
 }

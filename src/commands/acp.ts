@@ -1,7 +1,7 @@
 import { SessionStore } from "../agent/session-store.ts";
 import { onTermination } from "../core/signals.ts";
 import { defineCommand } from "./shared/command.ts";
-import { CONVERSATION_FLAGS, specOf } from "./shared/conversation-flags.ts";
+import { CONVERSATION_FLAGS, createSpec } from "./shared/conversation-flags.ts";
 import { BUDGET_FLAGS, CURSOR_FLAGS } from "./shared/cursor-flags.ts";
 import { preparer } from "./shared/engine.ts";
 import { log } from "./shared/messages.ts";
@@ -21,7 +21,7 @@ export default defineCommand({
     const prepare = preparer(flags, env);
     const { settings, cursor } = await prepare();
     // A bad flag ends the command now, where its user can read why.
-    specOf(flags, settings, env);
+    createSpec(flags, settings, env);
     if (process.stdin.isTTY)
       log.info("This serves an editor over stdio, so put it in your editor's settings. Ctrl-C ends it.");
 
@@ -37,7 +37,7 @@ export default defineCommand({
       signal: stopped.signal,
       async context(cwd) {
         const { settings, engine } = await prepare();
-        return { spec: specOf({ ...flags, cwd }, settings, env), engine, store };
+        return { spec: createSpec({ ...flags, cwd }, settings, env), engine, store };
       },
       showLoginLink(url) {
         log.info(`Open this link to sign in: ${url}`);

@@ -2,7 +2,7 @@ import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { suggest } from "../core/suggest.ts";
 import { type CommandEntry, parseArguments } from "./shared/command.ts";
-import { exitCodeOf } from "./shared/exit-codes.ts";
+import { toExitCode } from "./shared/exit-codes.ts";
 
 const COMMANDS: Record<string, CommandEntry> = {
   repl: { description: "Talk to Cursor in the terminal, or run one turn with -p", load: () => import("./repl.ts") },
@@ -59,7 +59,7 @@ export async function runCommandLine(args: string[], env: Env): Promise<number> 
     const error = CursorxError.from(thrown);
     const { reportError } = await import("./shared/messages.ts");
     reportError(error);
-    return exitCodeOf(error);
+    return toExitCode(error);
   }
 }
 
@@ -84,7 +84,7 @@ async function dispatch([name, ...args]: string[], env: Env): Promise<number> {
     if (!flags.help) return await command.run({ flags, operands, env });
   } catch (thrown) {
     const error = CursorxError.from(thrown);
-    if (command.reportError?.(error, args)) return exitCodeOf(error);
+    if (command.reportError?.(error, args)) return toExitCode(error);
     throw error;
   }
 

@@ -36,7 +36,7 @@ export function completer(commands: Record<string, CommandEntry>): Command {
     operands: { name: "words", description: "The command line, up to the word to complete" },
     async run({ operands, env }) {
       const word = operands.at(-1) ?? "";
-      const candidates = await candidatesFor(operands.slice(0, -1), word, commands, env);
+      const candidates = await listCandidates(operands.slice(0, -1), word, commands, env);
       const lines = candidates.filter((line) => isPaths(line) || (line.startsWith(word) && !/[^\P{Cc}\t]/u.test(line)));
       if (lines.length > 0) console.log(lines.join("\n"));
       return 0;
@@ -44,7 +44,7 @@ export function completer(commands: Record<string, CommandEntry>): Command {
   };
 }
 
-async function candidatesFor(
+async function listCandidates(
   before: string[],
   word: string,
   commands: Record<string, CommandEntry>,
@@ -61,13 +61,13 @@ async function candidatesFor(
 
   const [, inline] = /^(--[^=]+)=/.exec(word) ?? [];
   const flag = flagTakingValue(inline ?? args.at(-1));
-  if (flag) return (await valuesOf(flag, env)).map((it) => (inline && !isPaths(it) ? `${inline}=${it}` : it));
+  if (flag) return (await listFlagValues(flag, env)).map((it) => (inline && !isPaths(it) ? `${inline}=${it}` : it));
   if (word.startsWith("-")) return described({ ...flags, ...HELP_FLAG }, "--");
   const earlier = args.filter((arg, index) => !arg.startsWith("-") && !flagTakingValue(args[index - 1]));
   return (await operands?.complete?.(earlier, env)) ?? [];
 }
 
-async function valuesOf({ options = [], valueHint }: Flag, env: Env): Promise<readonly string[]> {
+async function listFlagValues({ options = [], valueHint }: Flag, env: Env): Promise<readonly string[]> {
   if (valueHint === "file" || valueHint === "dir") return [`:${valueHint}`];
   if (valueHint === "name") {
     const { SessionStore } = await import("../agent/session-store.ts");

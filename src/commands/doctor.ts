@@ -1,11 +1,11 @@
 import type { Env } from "../core/folders.ts";
 import type { Backend } from "../core/settings.ts";
 import { onTermination } from "../core/signals.ts";
-import { type Check, type CheckStatus, tally, TITLES } from "../setup/doctor/checklist.ts";
+import { type Check, type CheckStatus, summariseChecks, TITLES } from "../setup/doctor/checklist.ts";
 import { type DoctorReport, examine } from "../setup/doctor/doctor.ts";
 import type { FirstTokenTimes } from "../setup/doctor/stopwatch.ts";
 import { jsonText } from "../terminal/format.ts";
-import { type Style, styleOf, type Tone, wrapped } from "../terminal/style.ts";
+import { createStyle, type Style, type Tone, wrapped } from "../terminal/style.ts";
 import { hostFileText } from "./host-code.ts";
 import { defineCommand } from "./shared/command.ts";
 import { CURSOR_FLAGS } from "./shared/cursor-flags.ts";
@@ -60,7 +60,7 @@ class DoctorView {
     private readonly stream: NodeJS.WriteStream,
     env: Env,
   ) {
-    this.#style = styleOf(stream, env);
+    this.#style = createStyle(stream, env);
     // A reader that leaves, as `head` does, must not stop the clearing up.
     stream.on("error", () => {});
   }
@@ -87,12 +87,13 @@ class DoctorView {
 
   conclude({ checks, timings = {}, recommendation, interrupted }: DoctorReport, live: boolean): void {
     this.#print("");
-    for (const [backend, times] of Object.entries(timings)) this.#print(describe(times), `Time on ${backend}: `);
+    for (const [backend, times] of Object.entries(timings)) this.#print(describeTimes(times), `Time on ${backend}: `);
     if (recommendation) {
       const advice = this.#style.paint("bold", `Recommended backend: ${recommendation.backend ?? "none"}.`);
       this.#print(`${advice} ${recommendation.reason}`);
       if (recommendation.hint) this.#print(recommendation.hint);
-    } else this.#print(`${interrupted ? "Interrupted" : "In all"}: ${tally(checks) || "nothing was checked"}.`);
+    } else
+      this.#print(`${interrupted ? "Interrupted" : "In all"}: ${summariseChecks(checks) || "nothing was checked"}.`);
     if (!live && !interrupted)
       this.#print("Nothing was spent. `cursorx doctor --live` also tests real turns, tools and deny rules.");
   }
@@ -108,7 +109,7 @@ class DoctorView {
   }
 }
 
-function describe({ startUpMs, sessionMs, firstTokenMs, cursorxMs }: FirstTokenTimes): string {
+function describeTimes({ startUpMs, sessionMs, firstTokenMs, cursorxMs }: FirstTokenTimes): string {
   const parts = { "start-up": startUpMs, session: sessionMs, "first token": firstTokenMs, cursorx: cursorxMs };
   return Object.entries(parts)
     .map(([name, ms]) => `${name} ${ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`}`)

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type JournalRow, latestRows, localTime, rowFollower } from "../engine/journal-queries.ts";
-import { jsonText, sizeOf, timeOf } from "../terminal/format.ts";
+import { formatDuration, formatSize, jsonText } from "../terminal/format.ts";
 import { print } from "../terminal/output.ts";
-import { type Style, styleOf, type Tone } from "../terminal/style.ts";
+import { createStyle, type Style, type Tone } from "../terminal/style.ts";
 import { ID_CUT, MODEL_CUT, Table } from "../terminal/table.ts";
-import { countOf, defineCommand } from "./shared/command.ts";
+import { defineCommand, parseCount } from "./shared/command.ts";
 import { log } from "./shared/messages.ts";
 
 const DEFAULT_ROWS = 20;
@@ -37,10 +37,10 @@ export default defineCommand({
   },
 
   async run({ flags, env }) {
-    const count = countOf("--lines", flags.lines, 0) ?? DEFAULT_ROWS;
+    const count = parseCount("--lines", flags.lines, 0) ?? DEFAULT_ROWS;
     // An id may be pasted as the table cuts it.
     const filter = { ...flags, conversation: flags.conversation?.replace(/…$/, "") };
-    const table = logTable(styleOf(process.stdout, env));
+    const table = logTable(createStyle(process.stdout, env));
     const show = (rows: JournalRow[]): Promise<boolean> =>
       print(flags.json ? rows.map((row) => jsonText(row)) : table.lines(rows));
 
@@ -76,15 +76,20 @@ export function logTable(style: Style): Table<JournalRow> {
         text: ({ session, why }) => (session && why ? `${session} (${why})` : session),
         tone: ({ session }) => (session === "rebuilt" ? "yellow" : undefined),
       },
-      { heading: "SENT", numeric: true, folds: true, text: ({ session, sentBytes }) => session && sizeOf(sentBytes) },
+      {
+        heading: "SENT",
+        numeric: true,
+        folds: true,
+        text: ({ session, sentBytes }) => session && formatSize(sentBytes),
+      },
       {
         heading: "CALLS",
         numeric: true,
         folds: true,
         text: ({ ms, toolCalls }) => (ms === undefined ? ms : String(toolCalls)),
       },
-      { heading: "FIRST", numeric: true, text: ({ firstTokenMs }) => timeOf(firstTokenMs) },
-      { heading: "TOTAL", numeric: true, text: ({ ms }) => timeOf(ms) },
+      { heading: "FIRST", numeric: true, text: ({ firstTokenMs }) => formatDuration(firstTokenMs) },
+      { heading: "TOTAL", numeric: true, text: ({ ms }) => formatDuration(ms) },
       {
         heading: "OUTCOME",
         minWidth: 22,

@@ -3,9 +3,9 @@ import { CursorxError } from "../core/errors.ts";
 import type { Settings } from "../core/settings.ts";
 import { onTermination } from "../core/signals.ts";
 import { runsUnderCursor } from "../wire/process-tree.ts";
-import { countOf, defineCommand, parseTimeout } from "./shared/command.ts";
-import { CONVERSATION_FLAGS, specOf } from "./shared/conversation-flags.ts";
-import { BUDGET_FLAGS, settingsOf } from "./shared/cursor-flags.ts";
+import { defineCommand, parseCount, parseTimeout } from "./shared/command.ts";
+import { CONVERSATION_FLAGS, createSpec } from "./shared/conversation-flags.ts";
+import { BUDGET_FLAGS, loadFlagSettings } from "./shared/cursor-flags.ts";
 import { loadEngine } from "./shared/engine.ts";
 import { log } from "./shared/messages.ts";
 
@@ -23,26 +23,26 @@ export default defineCommand({
   },
 
   async run({ flags, env }) {
-    const readSettings = (): Promise<Settings> => settingsOf(flags, env);
+    const readSettings = (): Promise<Settings> => loadFlagSettings(flags, env);
     const settings = await readSettings();
-    const { cwd, policy } = specOf({ ...flags, cwd: flags.cwd ?? (env.CLAUDE_PROJECT_DIR || ".") }, settings, env);
+    const { cwd, policy } = createSpec({ ...flags, cwd: flags.cwd ?? (env.CLAUDE_PROJECT_DIR || ".") }, settings, env);
     if (flags.cwd === undefined && cwd === parse(cwd).root) {
       throw new CursorxError("usage", "The host started cursorx mcp in the root directory, which is no project.", {
         hint: "Give it --cwd.",
       });
     }
-    const [timeoutSeconds, waitSeconds] = [parseTimeout(flags.timeout), countOf("--wait", flags.wait, 1)];
+    const [timeoutSeconds, waitSeconds] = [parseTimeout(flags.timeout), parseCount("--wait", flags.wait, 1)];
     if (process.stdin.isTTY)
       log.info("This serves an agent over stdio, as after `claude mcp add cursor -- cursorx mcp`. Ctrl-C ends it.");
 
-    const { serve } = await import("../mcp/server.ts");
+    const { serveAgent } = await import("../mcp/server.ts");
     const stopped = new AbortController();
     using _ = onTermination(() => stopped.abort());
-    if (await runsUnderCursor(env)) await serve(undefined, stopped.signal);
+    if (await runsUnderCursor(env)) await serveAgent(undefined, stopped.signal);
     else {
       const models = await (await loadEngine(settings, env)).cursor.models({ discover: "never" });
       const patienceMs = waitSeconds && waitSeconds * 1000;
-      await serve({ env, cwd, policy, timeoutSeconds, readSettings, models, patienceMs }, stopped.signal);
+      await serveAgent({ env, cwd, policy, timeoutSeconds, readSettings, models, patienceMs }, stopped.signal);
     }
     // The host has gone, and following the tasks that run on would keep this process alive.
     process.exit(0);

@@ -4,7 +4,7 @@ import { jsonText } from "../terminal/format.ts";
 import { aligned } from "../terminal/table.ts";
 import { defineCommand } from "./shared/command.ts";
 import { prepare } from "./shared/engine.ts";
-import { exitCodeOf } from "./shared/exit-codes.ts";
+import { toExitCode } from "./shared/exit-codes.ts";
 
 export default defineCommand({
   flags: {
@@ -14,7 +14,7 @@ export default defineCommand({
   async run({ flags, env }) {
     const { cursor } = await prepare({}, env);
     const list = await cursor.models(flags.refresh ? { discover: "always" } : {});
-    console.log(flags.json ? jsonText(list, 2) : table(list.models));
+    console.log(flags.json ? jsonText(list, 2) : modelTable(list.models));
     if (!list.error) return 0;
 
     const { log, reportError } = await import("./shared/messages.ts");
@@ -22,12 +22,12 @@ export default defineCommand({
       list.source === "cache" ? "This list is from an earlier run." : "This is a built-in list, not your account's.",
     );
     reportError(list.error);
-    return exitCodeOf(list.error);
+    return toExitCode(list.error);
   },
 });
 
-function table(models: ModelInfo[]): string {
-  const lines = aligned([["MODEL", "NAME", "CONTEXT", "EFFORT", "OPTIONS"], ...models.map(cellsOf)]);
+function modelTable(models: ModelInfo[]): string {
+  const lines = aligned([["MODEL", "NAME", "CONTEXT", "EFFORT", "OPTIONS"], ...models.map(listCells)]);
   const example = models.flatMap(({ id, options = [] }) => options.map((option) => ({ id, option })))[0];
   if (example) {
     const { id: option, values, default: usual } = example.option;
@@ -39,7 +39,7 @@ function table(models: ModelInfo[]): string {
   return lines.join("\n");
 }
 
-function cellsOf({
+function listCells({
   id,
   name,
   contextWindow,

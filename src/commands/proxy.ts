@@ -41,8 +41,8 @@ export default defineCommand({
   },
   async run({ flags, env }) {
     const { managed = false } = flags;
-    const port = portOf(flags.port ?? String(managed ? 0 : DEFAULT_PORT));
-    const cwd = workspace(flags.cwd);
+    const port = parsePort(flags.port ?? String(managed ? 0 : DEFAULT_PORT));
+    const cwd = findWorkspace(flags.cwd);
     const { settings, ...serving } = await prepareBridge(flags, env);
     // A managed proxy has one client, which reads the token from a pipe, so none need be stored.
     const token = settings.token ?? (managed ? newToken() : await storedToken(tokenFile(env)));
@@ -81,13 +81,13 @@ async function warnIfCliIsMissing(env: Env): Promise<void> {
   });
 }
 
-function portOf(text: string): number {
+function parsePort(text: string): number {
   if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
   throw new CursorxError("usage", `--port must be a number from 0 to 65535, not ${JSON.stringify(text)}.`);
 }
 
 /** A service manager starts programs in the root directory, which nobody means as a workspace. */
-function workspace(flag: string | undefined): string | undefined {
+function findWorkspace(flag: string | undefined): string | undefined {
   const path = realDirectory(flag ?? ".");
   if (!path) throw new CursorxError("usage", `--cwd must be a directory, and ${resolve(flag ?? ".")} is none.`);
   return flag === undefined && path === parse(path).root ? undefined : path;

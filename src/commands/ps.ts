@@ -1,8 +1,8 @@
 import { type RunningEntry, surveyRunning } from "../control/requests.ts";
 import { foldersOf } from "../core/folders.ts";
-import { jsonText, shortenHome, timeOf } from "../terminal/format.ts";
+import { formatDuration, jsonText, shortenHome } from "../terminal/format.ts";
 import { print } from "../terminal/output.ts";
-import { type Style, styleOf } from "../terminal/style.ts";
+import { createStyle, type Style } from "../terminal/style.ts";
 import { ID_CUT, MODEL_CUT, Table } from "../terminal/table.ts";
 import { defineCommand } from "./shared/command.ts";
 import { log } from "./shared/messages.ts";
@@ -21,7 +21,7 @@ export default defineCommand({
       const rows = entries.map(({ since, ...entry }) => ({ ...entry, since: new Date(since), ageMs: now - since }));
       await print([jsonText(rows, 2)]);
     } else if (entries.length > 0) {
-      await print(runningTable(entries, foldersOf(env).home, styleOf(process.stdout, env)));
+      await print(runningTable(entries, foldersOf(env).home, createStyle(process.stdout, env)));
     } else if (faults.length === 0) {
       log.info("Nothing is running.");
     }
@@ -39,7 +39,7 @@ export function runningTable(entries: RunningEntry[], home: string, style: Style
       { heading: "DIRECTORY", minWidth: 24, folds: true, text: ({ cwd }) => shortenHome(cwd, home) },
       { heading: "MODEL", ...MODEL_CUT, text: ({ model }) => model },
       { heading: "STATE", text: ({ state }) => state },
-      { heading: "AGE", numeric: true, text: ({ since }) => timeOf(Math.max(1000, now - since), 0) },
+      { heading: "AGE", numeric: true, text: ({ since }) => formatDuration(Math.max(1000, now - since), 0) },
       { heading: "CURSOR PID", numeric: true, text: ({ pid }) => pid?.toString() },
     ],
     style,

@@ -16,10 +16,10 @@ import { ownCommand } from "../wire/own-command.ts";
 import type { KeeperSetup } from "./keeper.ts";
 import { readInstructions, readMcpConfig, readSchema } from "./repl-values.ts";
 import { defineCommand, type FlagValues, parseTimeout } from "./shared/command.ts";
-import { CONVERSATION_FLAGS, specOf } from "./shared/conversation-flags.ts";
-import { BUDGET_FLAGS, CURSOR_FLAGS, settingsOf } from "./shared/cursor-flags.ts";
+import { CONVERSATION_FLAGS, createSpec } from "./shared/conversation-flags.ts";
+import { BUDGET_FLAGS, CURSOR_FLAGS, loadFlagSettings } from "./shared/cursor-flags.ts";
 import { controlledEngine } from "./shared/engine.ts";
-import { warnOf } from "./shared/messages.ts";
+import { reportWarning } from "./shared/messages.ts";
 
 const FLAGS = {
   print: { type: "boolean", short: "p", description: "Run one turn, print its answer and exit" },
@@ -70,7 +70,7 @@ export default defineCommand({
       const [one, other] = group.filter((name) => flags[name]);
       if (other) throw new CursorxError("usage", `Give --${one} or --${other}, not both.`);
     }
-    const settings = await settingsOf(flags, env);
+    const settings = await loadFlagSettings(flags, env);
     const spec = await readSpec(flags, settings, env);
     const store = new SessionStore(env);
     const request: ReplRequest = {
@@ -123,7 +123,7 @@ export default defineCommand({
 
 async function readSpec(flags: ReplFlags, settings: Settings, env: Env): Promise<ConversationSpec> {
   const { instructions, "mcp-config": mcpConfig, worktree } = flags;
-  const spec = specOf(flags, settings, env);
+  const spec = createSpec(flags, settings, env);
   return {
     ...spec,
     worktree,
@@ -170,7 +170,7 @@ function findUnattached({ file = [], image = [] }: ReplFlags, operands: string[]
 }
 
 async function findLastSession(store: SessionStore, cwd: string): Promise<string> {
-  const name = await store.last(cwd, warnOf);
+  const name = await store.last(cwd, reportWarning);
   if (name !== undefined) return name;
   throw new CursorxError("usage", `There is no session to continue in ${cwd}.`, {
     hint: "Leave out --continue to start one.",

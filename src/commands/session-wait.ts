@@ -12,7 +12,7 @@ import { EXIT_IN_DOUBT } from "../tasks/outcome.ts";
 import { isLive, type TaskStatus } from "../tasks/status.ts";
 import { write } from "../terminal/output.ts";
 import { parseTimeout } from "./shared/command.ts";
-import { exitCodeOf } from "./shared/exit-codes.ts";
+import { toExitCode } from "./shared/exit-codes.ts";
 import { log, reportError } from "./shared/messages.ts";
 
 interface WaitInput {
@@ -44,7 +44,7 @@ export async function waitForSessions({ names: given, flags, store, env }: WaitI
       const status = await wait;
       const label = `${index > 0 ? "\n" : ""}== ${oneLine(status.name)}: ${status.state}\n`;
       if (!flags.json) await printResult(status, labelled ? label : "");
-      exitCode ||= status.error ? exitCodeOf(status.error) : status.inDoubt ? EXIT_IN_DOUBT : 0;
+      exitCode ||= status.error ? toExitCode(status.error) : status.inDoubt ? EXIT_IN_DOUBT : 0;
     }
   } finally {
     stop.interrupt();

@@ -12,12 +12,12 @@ import { sessionMarkdown } from "../repl/export.ts";
 import { readTask, requireNoTask } from "../tasks/status.ts";
 import { jsonText } from "../terminal/format.ts";
 import { print, write } from "../terminal/output.ts";
-import { styleOf } from "../terminal/style.ts";
+import { createStyle } from "../terminal/style.ts";
 import { describeApply, describeUndo, type UndoReport } from "../workspace/report.ts";
 import { waitForSessions } from "./session-wait.ts";
 import { defineCommand, type FlagValues, unknownWord } from "./shared/command.ts";
 import { prepare } from "./shared/engine.ts";
-import { log, warnOf } from "./shared/messages.ts";
+import { log, reportWarning } from "./shared/messages.ts";
 
 const FLAGS = {
   json: { type: "boolean", description: "With list or show, print JSON. With wait, print the events" },
@@ -93,10 +93,10 @@ export default defineCommand({
 
 async function list({ flags, store, env }: ActionInput): Promise<void> {
   const rows: SessionRow[] = [];
-  for await (const summary of store.summaries(warnOf)) rows.push(await describeSession(store, summary));
+  for await (const summary of store.summaries(reportWarning)) rows.push(await describeSession(store, summary));
   if (flags.json) await print([jsonText(rows, 2)]);
   else if (rows.length === 0) log.info("There are no saved sessions.");
-  else await print(sessionLines(rows, styleOf(process.stdout, env), foldersOf(env).home));
+  else await print(sessionLines(rows, createStyle(process.stdout, env), foldersOf(env).home));
 }
 
 /** A session that is removed meanwhile, or whose worktree is gone, is listed with what is known of it. */
@@ -122,7 +122,7 @@ async function diff(input: ActionInput): Promise<void> {
   const { flags, store, env } = input;
   if (flags.earlier && flags.all) throw new CursorxError("usage", "Give --earlier or --all, not both.");
   const { bytes, remarks } = await diffSession(store, await chosenName(input), { ...flags, binary: !isatty(1) });
-  await (isatty(1) ? print(patchLines(bytes.toString(), styleOf(process.stdout, env))) : write(bytes));
+  await (isatty(1) ? print(patchLines(bytes.toString(), createStyle(process.stdout, env))) : write(bytes));
   for (const remark of remarks) log.info(oneLine(remark));
 }
 
@@ -178,7 +178,7 @@ async function prune({ flags, store, env }: ActionInput): Promise<void> {
   if (!/^\d+(\.\d+)?$/.test(days)) throw new CursorxError("usage", "prune needs --older-than and a number of days.");
   const { cursor } = await prepare({}, env);
   let found = false;
-  for await (const old of store.prune(Date.now() - Number(days) * DAY_MS, { dryRun, force, onDamage: warnOf })) {
+  for await (const old of store.prune(Date.now() - Number(days) * DAY_MS, { dryRun, force, onDamage: reportWarning })) {
     found = true;
     const name = oneLine(old.name);
     if (old.inUse) console.log(`Kept ${name}, which is in use.`);
@@ -192,7 +192,7 @@ async function prune({ flags, store, env }: ActionInput): Promise<void> {
 }
 
 async function chosenName({ names, store }: ActionInput): Promise<string> {
-  const name = names[0] ?? (await store.last(requireDirectory("."), warnOf));
+  const name = names[0] ?? (await store.last(requireDirectory("."), reportWarning));
   if (name === undefined) {
     throw new CursorxError("usage", "This directory has no saved session.", { hint: "`cursorx sessions` lists all." });
   }

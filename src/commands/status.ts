@@ -4,7 +4,7 @@ import { accountStatus } from "../cursor/account.ts";
 import { overridingVariable } from "../cursor/credentials.ts";
 import { jsonText } from "../terminal/format.ts";
 import { defineCommand } from "./shared/command.ts";
-import { exitCodeOf } from "./shared/exit-codes.ts";
+import { toExitCode } from "./shared/exit-codes.ts";
 
 export default defineCommand({
   flags: { json: { type: "boolean", description: "Print the status as JSON" } },
@@ -12,7 +12,7 @@ export default defineCommand({
     if (flags.json) {
       const report = await accountStatus({ env }).catch((thrown: unknown) => ({ error: CursorxError.from(thrown) }));
       console.log(jsonText(report, 2));
-      return report.error ? exitCodeOf(report.error) : 0;
+      return report.error ? toExitCode(report.error) : 0;
     }
     const status = await accountStatus({ env });
     const { command, version = "of unknown version" } = status.cli;

@@ -6,11 +6,11 @@ import {
   usageRows,
 } from "../engine/journal-queries.ts";
 import { JOURNAL_BOUNDS } from "../engine/journal.ts";
-import { counted, grouped, jsonText, sizeOf } from "../terminal/format.ts";
+import { counted, formatSize, grouped, jsonText } from "../terminal/format.ts";
 import { print } from "../terminal/output.ts";
-import { type Style, styleOf } from "../terminal/style.ts";
+import { createStyle, type Style } from "../terminal/style.ts";
 import { type Column, Table } from "../terminal/table.ts";
-import { countOf, defineCommand } from "./shared/command.ts";
+import { defineCommand, parseCount } from "./shared/command.ts";
 import { log } from "./shared/messages.ts";
 
 const DEFAULT_DAYS = 7;
@@ -24,11 +24,11 @@ const SUBJECT: Column<UsageRow>[] = [
 ];
 const PROMPTS: Column<PromptTotals>[] = [
   { heading: "PROMPTS", numeric: true, text: ({ prompts }) => grouped(prompts) },
-  { heading: "WARM", numeric: true, text: (totals) => share(totals.warm, totals) },
-  { heading: "SPARE", numeric: true, text: (totals) => share(totals.spare, totals) },
+  { heading: "WARM", numeric: true, text: (totals) => formatShare(totals.warm, totals) },
+  { heading: "SPARE", numeric: true, text: (totals) => formatShare(totals.spare, totals) },
 ];
 const WORK: Column<PromptTotals>[] = [
-  { heading: "SENT", numeric: true, text: ({ sentBytes }) => sizeOf(sentBytes) },
+  { heading: "SENT", numeric: true, text: ({ sentBytes }) => formatSize(sentBytes) },
   { heading: "CALLS", numeric: true, text: ({ toolCalls }) => grouped(toolCalls) },
   { heading: "FAILED", numeric: true, text: ({ failures }) => grouped(failures) },
 ];
@@ -50,14 +50,14 @@ export default defineCommand({
   },
 
   async run({ flags, env }) {
-    const days = countOf("--days", flags.days, 1) ?? DEFAULT_DAYS;
+    const days = parseCount("--days", flags.days, 1) ?? DEFAULT_DAYS;
     const period = days === 1 ? "today" : `in the last ${Math.min(days, JOURNAL_BOUNDS.days)} days`;
     const rows = usageRows(env, days);
     const damage = describeDamage(env);
     if (damage) log.warn(damage);
     if (flags.json) await print([jsonText(rows, 2)]);
     else if (rows.length === 0) log.info(`No prompt was sent ${period}.`);
-    else await print(usageReport(rows, styleOf(process.stdout, env)));
+    else await print(usageReport(rows, createStyle(process.stdout, env)));
     return 0;
   },
 });
@@ -73,7 +73,7 @@ export function usageReport(rows: UsageRow[], style: Style): string[] {
 }
 
 function dailyChart(rows: UsageRow[], style: Style): string[] {
-  const days = [...Map.groupBy(rows, ({ day }) => day)].map(([day, ofDay]) => ({ day, ...sumOf(ofDay) }));
+  const days = [...Map.groupBy(rows, ({ day }) => day)].map(([day, ofDay]) => ({ day, ...sumTotals(ofDay) }));
   const busiest = Math.max(1, ...days.map(({ prompts }) => prompts));
   const bar: Column<PromptTotals> = {
     heading: "",
@@ -84,9 +84,9 @@ function dailyChart(rows: UsageRow[], style: Style): string[] {
 }
 
 function summary(rows: UsageRow[], style: Style): string[] {
-  const total = sumOf(rows);
-  const warm = total.prompts > 0 ? `, of which ${share(total.warm, total)} found a warm session` : "";
-  const spare = total.spare > 0 ? `, and ${share(total.spare, total)} a spare` : "";
+  const total = sumTotals(rows);
+  const warm = total.prompts > 0 ? `, of which ${formatShare(total.warm, total)} found a warm session` : "";
+  const spare = total.spare > 0 ? `, and ${formatShare(total.spare, total)} a spare` : "";
   const source = rows.some(({ usage }) => usage)
     ? "Tokens are Cursor's own counts, of the prompts for which it gave any."
     : "Cursor gave no token counts for these prompts.";
@@ -101,7 +101,7 @@ function tokenColumn(heading: string, kind: keyof TokenCounts): Column<PromptTot
   return { heading, numeric: true, text: ({ usage }) => usage && grouped(usage[kind]) };
 }
 
-function sumOf(rows: PromptTotals[]): PromptTotals {
+function sumTotals(rows: PromptTotals[]): PromptTotals {
   const sum = (name: Exclude<keyof PromptTotals, "usage">): number => rows.reduce((all, row) => all + row[name], 0);
   return {
     prompts: sum("prompts"),
@@ -114,6 +114,6 @@ function sumOf(rows: PromptTotals[]): PromptTotals {
   };
 }
 
-function share(count: number, { prompts }: PromptTotals): string | undefined {
+function formatShare(count: number, { prompts }: PromptTotals): string | undefined {
   return prompts > 0 ? `${Math.round((100 * count) / prompts)}%` : undefined;
 }

@@ -66,6 +66,6 @@ export function isWithin(folder: string, path: string): boolean {
 }
 
 /** The folder and all above it, up to the root. */
-export function lineageOf(folder: string): string[] {
-  return folder === dirname(folder) ? [folder] : [folder, ...lineageOf(dirname(folder))];
+export function listAncestry(folder: string): string[] {
+  return folder === dirname(folder) ? [folder] : [folder, ...listAncestry(dirname(folder))];
 }

@@ -36,11 +36,13 @@ export function spellModel(family: string, { effort, thinking, fast, size, optio
  * Lists the family's default first, then each other context size, each other value of an option, and each alias.
  * `fast` is the same on the Fast tier, if there is one.
  */
-export function choicesOf(family: ModelInfo): { standard: ModelChoice; fast?: ModelChoice }[] {
+export function pairTiers(family: ModelInfo): { standard: ModelChoice; fast?: ModelChoice }[] {
   const { contextSizes, contextWindow, options = [], aliases = [] } = family;
   const variants: { label: string; size?: string; options?: Record<string, string> }[] = [
     { label: "" },
-    ...contextSizes.flatMap((size) => (tokensOf(size) === contextWindow ? [] : { label: size.toUpperCase(), size })),
+    ...contextSizes.flatMap((size) =>
+      parseContextSize(size) === contextWindow ? [] : { label: size.toUpperCase(), size },
+    ),
     ...options.flatMap(({ id, name, values, default: usual }) =>
       values.flatMap((value) => (value === usual ? [] : { label: `(${name}: ${value})`, options: { [id]: value } })),
     ),
@@ -49,7 +51,7 @@ export function choicesOf(family: ModelInfo): { standard: ModelChoice; fast?: Mo
     const choice = (fast: boolean): ModelChoice => ({
       id: spellModel(family.id, { ...variant, fast }),
       name: [family.name, fast && "Fast", variant.label].filter(Boolean).join(" "),
-      contextWindow: variant.size ? tokensOf(variant.size) : contextWindow,
+      contextWindow: variant.size ? parseContextSize(variant.size) : contextWindow,
     });
     return { standard: choice(false), fast: family.fast ? choice(true) : undefined };
   });
@@ -60,19 +62,19 @@ export function choicesOf(family: ModelInfo): { standard: ModelChoice; fast?: Mo
 }
 
 /** Each tier and context size is a model of its own, because the id is all that most clients let a user choose. */
-export function choicesIn(family: ModelInfo): ModelChoice[] {
-  return choicesOf(family).flatMap(({ standard, fast }) => (fast ? [standard, fast] : [standard]));
+export function listChoices(family: ModelInfo): ModelChoice[] {
+  return pairTiers(family).flatMap(({ standard, fast }) => (fast ? [standard, fast] : [standard]));
 }
 
 /** The efforts that make a difference. Where thinking is only a switch, `none` is off and `medium` on. */
-export function effortsOf({ efforts, thinking }: ModelInfo): Effort[] {
+export function listEfforts({ efforts, thinking }: ModelInfo): Effort[] {
   if (!thinking) return efforts;
   const on: Effort[] = efforts.length > 0 ? efforts : ["medium"];
   return EFFORTS.filter((effort) => effort === "none" || on.includes(effort));
 }
 
 /** The tokens in a size as Cursor names it, such as `300k` or `1m`. */
-export function tokensOf(size: string): number {
+export function parseContextSize(size: string): number {
   return Math.round(Number.parseFloat(size) * (/m$/i.test(size) ? 1_000_000 : 1000));
 }
 

@@ -26,12 +26,12 @@ export function fitRecap(all: readonly Message[], contextWindow: number, bytesBe
     0,
     messages.findLastIndex(({ role }) => role === "assistant"),
   );
-  let tokens = messages.reduce((sum, message) => sum + sizeOf(message), bytesBefore / BYTES_PER_TOKEN);
+  let tokens = messages.reduce((sum, message) => sum + quotedTokens(message), bytesBefore / BYTES_PER_TOKEN);
 
   const shorten = (what: "results" | "arguments", shorter: (message: Message) => Message): void => {
     for (let index = 0; index < older && tokens > contextWindow * SHARE.results; index++) {
       const short = shorter(messages[index]!);
-      const saved = sizeOf(messages[index]!) - sizeOf(short);
+      const saved = quotedTokens(messages[index]!) - quotedTokens(short);
       if (saved < TAG_TOKENS) continue;
       messages[index] = short;
       tokens -= saved;
@@ -51,16 +51,17 @@ export function fitRecap(all: readonly Message[], contextWindow: number, bytesBe
   const room = contextWindow * SHARE.words;
   for (let index = 0; index < older && tokens > room; index++) {
     const message = messages[index]!;
-    if (message.role !== "assistant" || sizeOf(message) < room / 10) continue;
+    if (message.role !== "assistant" || quotedTokens(message) < room / 10) continue;
     messages[index] = { ...message, text: withoutMiddle(message.text) };
-    tokens -= sizeOf(message) - sizeOf(messages[index]!);
+    tokens -= quotedTokens(message) - quotedTokens(messages[index]!);
   }
 
   // The user's last message is the task in hand. The first often sets the scene, and stays unless it is long.
   const task = messages.findLastIndex((message) => message.role === "user" && !message.content.every(isNote));
   const kept = messages.filter((message, index) => {
-    if (tokens <= room || index >= older || index === task || (index === 0 && sizeOf(message) < room / 10)) return true;
-    tokens -= sizeOf(message);
+    if (tokens <= room || index >= older || index === task || (index === 0 && quotedTokens(message) < room / 10))
+      return true;
+    tokens -= quotedTokens(message);
     leftOut.messages++;
     return false;
   });
@@ -74,6 +75,6 @@ function withoutMiddle(text: string): string {
 }
 
 /** A message's size as it is quoted. */
-function sizeOf(message: Message): number {
+function quotedTokens(message: Message): number {
   return tokensOfMessage(message) + TAG_TOKENS * (1 + (message.role === "assistant" ? message.calls.length : 0));
 }

@@ -6,7 +6,7 @@ export function suggest(typed: string, candidates: readonly string[], limit = 3)
   return candidates
     .filter((candidate) => wanted.length - candidate.length <= tolerance)
     .map((candidate) => ({ candidate, cost: editDistance(wanted, candidate.toLowerCase()) }))
-    .filter(({ candidate, cost }) => cost <= tolerance || resemblesPartOf(candidate.toLowerCase(), wanted))
+    .filter(({ candidate, cost }) => cost <= tolerance || resemblesPart(candidate.toLowerCase(), wanted))
     .sort((a, b) => a.cost - b.cost || lengthGap(a.candidate) - lengthGap(b.candidate))
     .slice(0, limit)
     .map(({ candidate }) => candidate);
@@ -19,7 +19,7 @@ export function didYouMean(typed: string, candidates: readonly string[]): string
 }
 
 /** As `sonnet` and `sonet` do in `claude-sonnet-4-6`. */
-function resemblesPartOf(candidate: string, wanted: string): boolean {
+function resemblesPart(candidate: string, wanted: string): boolean {
   if (candidate.includes(wanted)) return true;
   return wanted.length > 3 && candidate.split("-").some((word) => editDistance(wanted, word) <= 1);
 }

@@ -29,13 +29,13 @@ export const TODO_MARKS: Record<Todo["status"], string> = {
 export function callLabel(call: ToolCall, cwd?: string): { tool: string; subject: string } {
   // Under ACP, a new file is reported as an edit of nothing.
   const isNew = call.kind === "edit" && call.diff && call.diff.oldText === undefined;
-  const subject = subjectOf(call, cwd) ?? call.title.replace(/^Task: /, "");
+  const subject = findSubject(call, cwd) ?? call.title.replace(/^Task: /, "");
   return { tool: TOOL_NAMES[isNew ? "write" : call.kind] ?? "Tool", subject };
 }
 
 /** The label as one phrase, or Cursor's own title for a call whose arguments say nothing. */
 export function callHeading(call: ToolCall, cwd?: string): string {
-  if (subjectOf(call, cwd) === undefined) return call.title;
+  if (findSubject(call, cwd) === undefined) return call.title;
   const { tool, subject } = callLabel(call, cwd);
   return `${tool} ${subject}`;
 }
@@ -67,7 +67,7 @@ export function codeBlock(text: string, language = ""): string {
 }
 
 /** Every file that a call changed. */
-export function diffsOf({ diff, moreDiffs = [] }: ToolCall): FileDiff[] {
+export function listDiffs({ diff, moreDiffs = [] }: ToolCall): FileDiff[] {
   return diff ? [diff, ...moreDiffs] : [];
 }
 
@@ -76,13 +76,13 @@ export function shortPath(path: string, cwd?: string): string {
   return cwd && path.startsWith(cwd + sep) ? path.slice(cwd.length + 1) : path;
 }
 
-function subjectOf(call: ToolCall, cwd: string | undefined): string | undefined {
+function findSubject(call: ToolCall, cwd: string | undefined): string | undefined {
   const { kind, mcp, arguments: given } = call;
   if (mcp) return `${mcp.server}: ${mcp.tool} ${JSON.stringify(given)}`;
   // A saved MCP call has lost its server, and only its title still names the tool.
   if (kind === "mcp" || !TOOL_NAMES[kind]) return undefined;
   const [main] = texts(given.command, given.pattern, given.url, given.searchTerm);
-  const paths = texts(given.path, ...diffsOf(call).map(({ path }) => path)).map((path) => shortPath(path, cwd));
+  const paths = texts(given.path, ...listDiffs(call).map(({ path }) => path)).map((path) => shortPath(path, cwd));
   const place = [...new Set(paths)].join(", ") || undefined;
   return main && place && place !== "." && kind !== "shell" ? `${main} in ${place}` : (main ?? place);
 }

@@ -6,7 +6,7 @@ import { readText } from "../core/files.ts";
 import { parseObject } from "../wire/json.ts";
 import { Cli, type CliOptions, type ShortRunResult } from "./cli.ts";
 import { effectiveCredentials } from "./credentials.ts";
-import { exitFailure, failureOf, notSignedIn, outdated } from "./failures.ts";
+import { exitFailure, notSignedIn, outdated, parseFailure } from "./failures.ts";
 import { recordLogin } from "./login-record.ts";
 import { ModelCache } from "./models/cache.ts";
 import { runListing } from "./models/listing.ts";
@@ -46,7 +46,7 @@ export async function accountStatus(options: AccountOptions & { credentials?: Cr
   const credentials = effectiveCredentials(cli.env, options.credentials);
   const source = credentials.apiKey ? "api_key" : credentials.authToken ? "auth_token" : "login";
   const [version, signIn] = await Promise.all([
-    cli.versionOf(command),
+    cli.readVersion(command),
     source === "login" ? storedLogin(cli, options.signal) : tryCredentials(cli, credentials, options.signal),
   ]);
   return { cli: { command, version: version || undefined }, credentials: source, ...signIn };
@@ -80,7 +80,7 @@ function withoutCredentials({ env, limits }: AccountOptions): Cli {
 }
 
 async function changeAccount(cli: Cli, output: ShortRunResult, authInfo: unknown): Promise<void> {
-  if (output.code !== 0) throw output.stderr ? failureOf(output.stderr) : exitFailure(output);
+  if (output.code !== 0) throw output.stderr ? parseFailure(output.stderr) : exitFailure(output);
   await recordLogin(cli.env, authInfo);
   await new ModelCache(cli.env, {}).clear();
 }

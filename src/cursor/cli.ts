@@ -7,7 +7,7 @@ import { type Child, type Exit, spawnChild, type Spawner } from "../wire/child.t
 import { withLoopback } from "../wire/no-proxy.ts";
 import { recorded, recordedBySession } from "../wire/recorder.ts";
 import { redact } from "../wire/secrets.ts";
-import { credentialVariables, effectiveCredentials, keysOf, secretsOf } from "./credentials.ts";
+import { credentialVariables, effectiveCredentials, listKeys, listSecrets } from "./credentials.ts";
 import { CURSOR_VERSION, FILE_SYSTEM, findCli } from "./finder.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
 import type { Aliases } from "./models/ids.ts";
@@ -84,14 +84,14 @@ export class Cli {
 
   /** The argv that starts the CLI. It is looked up each time, since the CLI updates itself. */
   command(): Promise<string[]> {
-    return findCli(this.env, { ...FILE_SYSTEM, versionOf: (command) => this.versionOf(command) });
+    return findCli(this.env, { ...FILE_SYSTEM, readVersion: (command) => this.readVersion(command) });
   }
 
   /**
    * What `command` prints for `--version`, without a wrapper's lines around Cursor's, or nothing if it fails.
    * It may be a stranger, so it gets no credentials.
    */
-  async versionOf(command: string[], signal?: AbortSignal): Promise<string> {
+  async readVersion(command: string[], signal?: AbortSignal): Promise<string> {
     const env = { ...this.env, ...credentialVariables({}) };
     const launch = { kind: "version", cwd: tmpdir(), env, input: "", secrets: [], stopMs: this.limits.stopMs };
     const wait = { ms: this.limits.requestMs, task: "print its version", signal };
@@ -108,7 +108,7 @@ export class Cli {
 
   async start({ kind, args, cwd, profile, credentials, mcpServers, hooks, input, signal }: Start): Promise<CliProcess> {
     const inForce = effectiveCredentials(this.env, credentials);
-    const secrets = secretsOf(this.env, inForce, mcpServers);
+    const secrets = listSecrets(this.env, inForce, mcpServers);
     const env = childEnvironment({ ...this.env, ...credentialVariables(inForce) }, profile, cwd);
     const program = await this.command().catch((error: unknown) => {
       // A wrapper may run the CLI somewhere else, such as in a container.
@@ -116,7 +116,7 @@ export class Cli {
       throw error;
     });
     const command = await abortable(applyHooks([...program, ...args], cwd, hooks, secrets), signal);
-    const keys = keysOf(this.env, inForce);
+    const keys = listKeys(this.env, inForce);
     const session = profile.scratch ? undefined : profile;
     const { stopMs } = this.limits;
     const child = await this.#spawn({ kind, session, command, cwd, env, input, keys, secrets, stopMs });

@@ -25,7 +25,7 @@ export function credentialVariables({ apiKey, authToken, env }: Credentials): En
 }
 
 /** The keys and tokens, which must stay out of all that is shown or stored, answers and tools' output included. */
-export function keysOf(env: Env, { apiKey, authToken }: Credentials): string[] {
+export function listKeys(env: Env, { apiKey, authToken }: Credentials): string[] {
   // The proxy's token is the user's choice, and a short one may be an ordinary word.
   const proxyToken = (env.CURSORX_TOKEN?.length ?? 0) >= 16 ? env.CURSORX_TOKEN : undefined;
   return [apiKey, authToken, env.CURSOR_API_KEY, env.CURSOR_AUTH_TOKEN, proxyToken].flatMap((key) => key?.trim() || []);
@@ -33,16 +33,16 @@ export function keysOf(env: Env, { apiKey, authToken }: Credentials): string[] {
 
 /** The keys that are long enough to be told from ordinary text in what Cursor stores. */
 export function storableKeys(env: Env, given?: Credentials): string[] {
-  return keysOf(env, effectiveCredentials(env, given)).filter(isLongEnough);
+  return listKeys(env, effectiveCredentials(env, given)).filter(isLongEnough);
 }
 
 /** Everything that must stay out of errors and recordings. */
-export function secretsOf(env: Env, credentials: Credentials, servers: readonly McpServer[] = []): string[] {
+export function listSecrets(env: Env, credentials: Credentials, servers: readonly McpServer[] = []): string[] {
   const ofServers = servers.flatMap((server) =>
     "url" in server ? [server.url, ...Object.values(server.headers ?? {})] : Object.values(server.env ?? {}),
   );
   const others = [env.CURSORX_TOKEN, ...Object.values(credentials.env ?? {}), ...ofServers];
-  return [...keysOf(env, credentials), ...others.flatMap((secret) => secret?.trim().replace(/^Bearer /i, "") || [])];
+  return [...listKeys(env, credentials), ...others.flatMap((secret) => secret?.trim().replace(/^Bearer /i, "") || [])];
 }
 
 /** The variable, if any, that is used instead of the stored login. */

@@ -161,7 +161,7 @@ export function isTeardown(text: string): boolean {
 }
 
 /** The error for text that is certain to be a failure. */
-export function failureOf(text: string): CursorxError {
+export function parseFailure(text: string): CursorxError {
   return knownFailure(text) ?? new CursorxError("failed", `Cursor: ${quote(text)}`, { hint: DOCTOR_HINT });
 }
 

@@ -11,7 +11,7 @@ export interface Machine {
   /** The names in a folder; none if there is no such folder. */
   list(folder: string): string[];
   /** What the command prints for `--version`. */
-  versionOf(command: string[]): Promise<string>;
+  readVersion(command: string[]): Promise<string>;
 }
 
 export const CURSOR_VERSION = /^\d{4}\.\d\d\.\d\d-[\w-]+$/;
@@ -41,7 +41,7 @@ export async function findCli(env: Env, machine: Machine): Promise<string[]> {
   if (certain) return certain;
   // Other vendors install an `agent` too.
   for (const command of commandsNamed("agent")) {
-    if (CURSOR_VERSION.test(await machine.versionOf(command))) return command;
+    if (CURSOR_VERSION.test(await machine.readVersion(command))) return command;
   }
   throw new CursorxError("cli_missing", "The Cursor CLI is not installed.", { hint: INSTALL_HINT });
 }
@@ -73,7 +73,7 @@ function bundledNode(folder: string, machine: Machine): string[] | undefined {
     .findLast((files) => files.every((file) => machine.canRun(file)));
 }
 
-export const FILE_SYSTEM: Omit<Machine, "versionOf"> = {
+export const FILE_SYSTEM: Omit<Machine, "readVersion"> = {
   platform: process.platform,
   canRun,
   list: (folder) => (realDirectory(folder) ? readdirSync(folder) : []),

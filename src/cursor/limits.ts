@@ -27,7 +27,7 @@ export const DEFAULT_LIMITS = {
 
 export type Limits = typeof DEFAULT_LIMITS;
 
-export function durationOf(ms: number): string {
+export function describeWait(ms: number): string {
   if (ms >= 120_000) return `${Math.round(ms / 60_000)} minutes`;
   return ms >= 1000 ? `${Math.round(ms / 1000)} s` : `${ms} ms`;
 }

@@ -55,7 +55,7 @@ export function checkRules(rules: readonly string[]): void {
 }
 
 /** What is wrong with a rule in a file. Cursor may know more tools than we do, so a name unlike any of ours passes. */
-export function mistakeIn(rule: string): string | undefined {
+export function findMistake(rule: string): string | undefined {
   const [, tool = rule.trim(), pattern] = RULE.exec(rule.trim()) ?? [];
   const meant = toolMeantBy(tool);
   if (meant && meant !== tool) return `Cursor calls that tool ${meant}`;

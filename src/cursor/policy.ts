@@ -71,7 +71,7 @@ export class Rules {
     this.fenced = new Set(this.approve === "none" ? [...fenced, ...unasked] : fenced);
     const boundary = this.sealed && { readBoundary: "workspace" };
     this.sandbox = this.approve === "none" ? { ...sandbox, mode: "disabled", ...boundary } : user.settings.sandbox;
-    this.permissions = this.#permissionsFor(allow, deny);
+    this.permissions = this.#buildPermissions(allow, deny);
   }
 
   fences(kind: ToolKind): boolean {
@@ -89,7 +89,7 @@ export class Rules {
 
   /** The tripwire: the error to fail with if `call` proves that a fenced tool ran. */
   breachBy(call: ToolCall): CursorxError | undefined {
-    const offence = this.#offenceIn(call);
+    const offence = this.#findOffence(call);
     if (!offence) return undefined;
     return new CursorxError("fence_breached", `Cursor ${offence} although it was denied: ${call.title}.`, {
       hint: "The turn was stopped. Check the workspace for changes, and run `cursorx doctor --live` to test this CLI build.",
@@ -100,7 +100,7 @@ export class Rules {
     return kind === "search" && this.webSearch;
   }
 
-  #permissionsFor(allow: readonly string[], deny: readonly string[]): Rules["permissions"] {
+  #buildPermissions(allow: readonly string[], deny: readonly string[]): Rules["permissions"] {
     const { user, place, barredServers } = this.#surroundings;
     const fence = [...this.fenced].flatMap((capability) => RULES_FOR[capability]);
     const fencedTools = fence.map((rule) => parseRule(rule).tool);
@@ -117,7 +117,7 @@ export class Rules {
     };
   }
 
-  #offenceIn(call: ToolCall): string | undefined {
+  #findOffence(call: ToolCall): string | undefined {
     const proven = provenUse(call);
     if (proven === "fetch" && this.#grants(call.kind)) return undefined;
     if (proven) return this.fenced.has(proven) ? `ran its own ${proven} tool` : undefined;

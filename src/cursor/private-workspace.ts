@@ -2,7 +2,7 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { makePrivateFolder, writePrivate } from "../core/files.ts";
-import { type Env, lineageOf, realDirectory } from "../core/folders.ts";
+import { type Env, listAncestry, realDirectory } from "../core/folders.ts";
 import { WORKSPACE_RULES } from "./prompts.ts";
 import { projectFolders, RULE_FILES } from "./user-config.ts";
 
@@ -14,7 +14,7 @@ export function isPrivateWorkspace(path: string): boolean {
 }
 
 /** `site` is the real name of a profile, or what `siteAwayFromRules` gave. */
-export function privateWorkspaceIn(site: string): string {
+export function privateWorkspacePath(site: string): string {
   return join(site, NAME);
 }
 
@@ -40,7 +40,7 @@ export async function makePrivateWorkspace(workspace: string): Promise<void> {
 }
 
 function hasRulesAbove(folder: string): boolean {
-  return lineageOf(folder).some((above) => RULE_FILES.some((name) => existsSync(join(above, name))));
+  return listAncestry(folder).some((above) => RULE_FILES.some((name) => existsSync(join(above, name))));
 }
 
 function isUsersAlone(folder: string): boolean {

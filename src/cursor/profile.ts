@@ -8,7 +8,7 @@ import { storableKeys } from "./credentials.ts";
 import { currentAuthInfo } from "./login-record.ts";
 import { matchesName } from "./permission-rules.ts";
 import { Rules } from "./policy.ts";
-import { makePrivateWorkspace, privateWorkspaceIn, siteAwayFromRules } from "./private-workspace.ts";
+import { makePrivateWorkspace, privateWorkspacePath, siteAwayFromRules } from "./private-workspace.ts";
 import { CONFIG_FILE, createProfileFolder, removeProfileFolder } from "./profile-folders.ts";
 import { HOLDER_FILE, holdProfile, readHolder, storesKey } from "./profile-holder.ts";
 import { CAPABILITIES, isSealed, type Policy, type SessionOptions } from "./session.ts";
@@ -125,7 +125,7 @@ export class Profile {
   #placePrivateWorkspace(profile: string): string {
     const elsewhere = this.scratch ? undefined : siteAwayFromRules(profile, this.#env);
     if (elsewhere) this.#whileOpen.add(elsewhere);
-    return privateWorkspaceIn(elsewhere ?? profile);
+    return privateWorkspacePath(elsewhere ?? profile);
   }
 
   async #writeConfig(user: UserConfig, { permissions, sandbox, fenced }: Rules): Promise<void> {

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { hexDigest } from "../core/digest.ts";
 import { messageOf } from "../core/errors.ts";
-import { type Env, foldersOf, lineageOf, realDirectory } from "../core/folders.ts";
+import { type Env, foldersOf, listAncestry, realDirectory } from "../core/folders.ts";
 import { loginRecordFile } from "./login-record.ts";
 import { isSealed, type SessionOptions } from "./session.ts";
 import { CLAUDE_SETTINGS, HOOK_FILES, readHooks } from "./trust.ts";
@@ -27,10 +27,10 @@ async function gatherFacts(env: Env, project: string | undefined): Promise<unkno
   // Cursor's own CLI rewrites the user's file with every choice of a model, so that one counts by its content.
   const { allow, deny, settings } = await readUserConfig(env, project);
   const { home } = foldersOf(env);
-  const folders = [home, ...(project ? lineageOf(resolve(project)) : [])];
+  const folders = [home, ...(project ? listAncestry(resolve(project)) : [])];
   const files = folders.flatMap((folder) => [
     ...READ_AT_START.map((name) => join(folder, name)),
-    ...listFiles(join(folder, ".cursor", "rules")),
+    ...listRuleFiles(join(folder, ".cursor", "rules")),
   ]);
   const stamps = [loginRecordFile(env), ...files].map(stampFile);
   const claudeFiles = folders.flatMap((folder) => CLAUDE_SETTINGS.map((name) => join(folder, name)));
@@ -40,7 +40,7 @@ async function gatherFacts(env: Env, project: string | undefined): Promise<unkno
   return [allow, deny, settings.approvalMode, settings.sandbox, settings.authInfo, login, stamps, hooks];
 }
 
-function listFiles(folder: string): string[] {
+function listRuleFiles(folder: string): string[] {
   return realDirectory(folder) ? readdirSync(folder).map((name) => join(folder, name)) : [];
 }
 

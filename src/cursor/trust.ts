@@ -5,7 +5,7 @@ import { readConfigFile } from "../core/config-file.ts";
 import { hexDigest } from "../core/digest.ts";
 import { CursorxError } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
-import { type Env, foldersOf, isWithin, lineageOf, realDirectory, requireDirectory } from "../core/folders.ts";
+import { type Env, foldersOf, isWithin, listAncestry, realDirectory, requireDirectory } from "../core/folders.ts";
 import { isObject, objectOrEmpty } from "../wire/json.ts";
 import { isSealed, type SessionOptions } from "./session.ts";
 import { projectData, projectFolders, userDataFolder } from "./user-config.ts";
@@ -69,7 +69,7 @@ export async function hasTrustMarker(env: Env, folder: string): Promise<boolean>
 async function trustedInCursor(env: Env, project: string[]): Promise<boolean> {
   const home = realDirectory(foldersOf(env).home) ?? sep;
   const passesDown = (folder: string): boolean => !isWithin(folder, home) && folder.split(sep).length > 3;
-  const [cwd, ...above] = lineageOf(project[0]!);
+  const [cwd, ...above] = listAncestry(project[0]!);
   const candidates = [cwd!, ...above.filter(passesDown), ...project.filter((folder) => folder !== home)];
   return (await Promise.all(candidates.map((folder) => hasTrustMarker(env, folder)))).includes(true);
 }

@@ -4,7 +4,7 @@ import type { StopReason, Subagent, ToolCall, Turn, TurnEvent } from "../core/ev
 import type { AppliedModel } from "../core/model.ts";
 import { oneLine } from "../core/printable.ts";
 import { DOCTOR_HINT, TeardownError } from "./failures.ts";
-import { durationOf, type Limits } from "./limits.ts";
+import { describeWait, type Limits } from "./limits.ts";
 import type { Rules } from "./policy.ts";
 import type { SendOptions } from "./session.ts";
 import { abortable } from "./waiting.ts";
@@ -128,7 +128,7 @@ export class TurnFeed {
 
   /** Stops the silence clock while Cursor is the one that waits. */
   untimed<T>(wait: Promise<T>): Promise<T> {
-    return this.#silence.pausedFor(wait);
+    return this.#silence.pauseDuring(wait);
   }
 
   /** Starts the silence clock. A watch may be silent for good. */
@@ -137,7 +137,7 @@ export class TurnFeed {
       const limit = this.#working ? toolMs : silenceMs;
       if (this.onlyWatching || silentMs < limit) return;
       this.#silence.stop();
-      onSilence(new CursorxError("timeout", `Cursor said nothing for ${durationOf(limit)}.`, { hint: DOCTOR_HINT }));
+      onSilence(new CursorxError("timeout", `Cursor said nothing for ${describeWait(limit)}.`, { hint: DOCTOR_HINT }));
     });
   }
 
@@ -280,7 +280,7 @@ class SilenceClock {
     this.#silentPolls = 0;
   }
 
-  async pausedFor<T>(wait: Promise<T>): Promise<T> {
+  async pauseDuring<T>(wait: Promise<T>): Promise<T> {
     this.#pauses++;
     try {
       return await wait;

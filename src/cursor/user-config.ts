@@ -5,10 +5,10 @@ import * as v from "valibot";
 import { MAX_CONFIG_BYTES, parseConfig, readConfigFile } from "../core/config-file.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { readRegularFile } from "../core/files.ts";
-import { type Env, foldersOf, lineageOf, realDirectory } from "../core/folders.ts";
+import { type Env, foldersOf, listAncestry, realDirectory } from "../core/folders.ts";
 import { suggest } from "../core/suggest.ts";
 import { isObject, type JsonObject } from "../wire/json.ts";
-import { coversPath, mistakeIn, parseRule, spellOut } from "./permission-rules.ts";
+import { coversPath, findMistake, parseRule, spellOut } from "./permission-rules.ts";
 
 export interface UserConfig {
   /** The whole of the user's `cli-config.json`. */
@@ -96,21 +96,21 @@ export async function readDenier(
 
 /** The ids of the MCP servers that Cursor would start by itself. */
 export async function ownMcpServers(env: Env, cwd?: string): Promise<string[]> {
-  const idsIn = async (folder: string): Promise<string[]> => {
+  const readIds = async (folder: string): Promise<string[]> => {
     // Cursor starts nothing from a file that cannot be parsed, but a wrong encoding does not stop it.
     const config = await readRegularFile(join(folder, ".cursor", "mcp.json"), MAX_CONFIG_BYTES)
       .then((bytes) => parseConfig(new TextDecoder().decode(bytes)))
       .catch(() => undefined);
     return isObject(config) && isObject(config.mcpServers) ? Object.keys(config.mcpServers) : [];
   };
-  const ids = await Promise.all([foldersOf(env).home, ...projectFolders(cwd)].map(idsIn));
+  const ids = await Promise.all([foldersOf(env).home, ...projectFolders(cwd)].map(readIds));
   return [...new Set(ids.flat())];
 }
 
 /** From `cwd` up to the root of its repository, or `cwd` alone outside one. */
 export function projectFolders(cwd: string | undefined): string[] {
   if (cwd === undefined) return [];
-  const folders = lineageOf(cwd);
+  const folders = listAncestry(cwd);
   const root = folders.findIndex((folder) => existsSync(join(folder, ".git")));
   return folders.slice(0, Math.max(root, 0) + 1);
 }
@@ -131,7 +131,7 @@ async function readPermissionFile(file: string): Promise<Config> {
 /** Throws for a deny rule that would have no effect, and for rules under a wrong key. */
 function checkSpelling({ permissions: { allow: _, deny, ...otherLists }, ...settings }: Config): void {
   for (const rule of deny) {
-    const mistake = mistakeIn(rule);
+    const mistake = findMistake(rule);
     if (mistake) throw new Error(`the deny rule ${JSON.stringify(rule)} would have no effect, since ${mistake}`);
   }
   // Cursor adds keys of its own, so only one that looks meant for rules is an error.

@@ -2,7 +2,7 @@ import { addAbortListener } from "node:events";
 import { CursorxError } from "../core/errors.ts";
 import { pause, withTimeLimit } from "../core/time-limit.ts";
 import { cancelled } from "./failures.ts";
-import { durationOf, type Limits } from "./limits.ts";
+import { describeWait, type Limits } from "./limits.ts";
 
 export interface Wait {
   ms: number;
@@ -25,7 +25,7 @@ export async function abortable<T>(work: Promise<T>, signal: AbortSignal | undef
 /** Gives up on `work` with `timeout` too. */
 export async function within<T>(work: Promise<T>, { ms, task, hint = TIMEOUT_HINT, signal }: Wait): Promise<T> {
   return withTimeLimit(abortable(work, signal), ms, () => {
-    throw new CursorxError("timeout", `Cursor did not ${task} in ${durationOf(ms)}.`, { hint });
+    throw new CursorxError("timeout", `Cursor did not ${task} in ${describeWait(ms)}.`, { hint });
   });
 }
 

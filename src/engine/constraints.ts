@@ -23,8 +23,8 @@ export class JsonFormat {
 
   /** Rejects with `usage` for a schema that cannot be used, so call it before anything is spent. */
   static async of(schema?: JsonSchema): Promise<JsonFormat> {
-    const { compileSchema } = await import("./json-schema.ts");
-    return new JsonFormat(schema, compileSchema(schema ?? { type: "object" }));
+    const { compileCheck } = await import("./json-schema.ts");
+    return new JsonFormat(schema, compileCheck(schema ?? { type: "object" }));
   }
 
   /** Finds the JSON in the text after a turn's last tool call. Throws `usage` if the schema is too costly to check. */
@@ -65,11 +65,11 @@ export async function strictCheck(
   tools: readonly HostTool[],
 ): Promise<((call: HostCall) => string | undefined) | undefined> {
   if (!tools.some(({ strict }) => strict)) return undefined;
-  const { compileSchema } = await import("./json-schema.ts");
+  const { compileCheck } = await import("./json-schema.ts");
   return (call) => {
     const tool = tools.find(({ name }) => name === call.name);
     try {
-      return tool?.strict ? compileSchema(tool.parameters)(call.arguments) : undefined;
+      return tool?.strict ? compileCheck(tool.parameters)(call.arguments) : undefined;
     } catch {
       // The model cannot mend the client's schema, and the client may still take the call.
       return undefined;

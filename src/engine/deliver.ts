@@ -13,7 +13,7 @@ import { strictCheck } from "./constraints.ts";
 import type { ManagedSession } from "./managed-session.ts";
 import type { Readiness } from "./memory.ts";
 import type { PromptPurpose } from "./observer.ts";
-import { CANCELLED, failedWith, failure, haltOf, isAnswered } from "./prompt.ts";
+import { CANCELLED, failedWith, findHalt, isAnswered, toTurnEnd } from "./prompt.ts";
 import type { Recipient, Request } from "./request.ts";
 import { retellCall, summariseCall } from "./retell.ts";
 import type { CallRules, ToolLoop, TurnOutcome } from "./tool-loop.ts";
@@ -75,9 +75,9 @@ export async function deliver(session: ManagedSession, request: Request, recipie
     end = await correct(delivery, end);
     end = requireAnswer(delivery, end);
   } catch (thrown) {
-    end = failure(thrown);
+    end = toTurnEnd(thrown);
   }
-  return noteWhatWasKept(delivery, end).then(() => end, failure);
+  return noteWhatWasKept(delivery, end).then(() => end, toTurnEnd);
 }
 
 /** Hands results to the turn that awaits them, or else sends a prompt with all that the session lacks. */
@@ -126,7 +126,7 @@ async function prompt(delivery: Delivery, { purpose, why, parts = [], brokeOff }
   const ready = await session.connect(launch, { ...claim, purpose, fallback });
   if (ready.blank && session.copy) await recipient.announce({ type: "notice", text: REBUILT });
   if (!signal.aborted) await noteSending(delivery);
-  if (signal.aborted) return haltOf(signal) ?? CANCELLED;
+  if (signal.aborted) return findHalt(signal) ?? CANCELLED;
 
   const upToDate = parts.length > 0 && ready.resumed && session.memory.holds(request);
   session.tally.calls = Math.max(session.tally.calls, history.callsSinceUser);
@@ -168,7 +168,7 @@ function catchUp(
 /** Cursor's turn outlasts a request that ends in calls, so the request's signal counts only while a leg is read. */
 async function follow(delivery: Delivery, loop: ToolLoop, { resumed }: { resumed: boolean }): Promise<TurnEnd> {
   const { session, request, recipient, signal } = delivery;
-  using _ = addAbortListener(signal, () => loop.cancel(haltOf(signal)?.error));
+  using _ = addAbortListener(signal, () => loop.cancel(findHalt(signal)?.error));
   const { told, held } = session.memory.record;
   // Only a sealed turn can do no harm when nobody watches it.
   const runsOn = told.entries - held.entries >= LONG_RECAP && isSealed(request.launch.policy);
@@ -201,16 +201,16 @@ async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
       next = { purpose: "fallback", why: "quota", brokeOff: recipient.message.text !== "" || ran.length > 0 };
     } else {
       // In a sealed session only the host's calls do anything, and its history has those. So it can try again itself.
-      if (isSealed(request.launch.policy)) return failure(withRetryable(error, true));
+      if (isSealed(request.launch.policy)) return toTurnEnd(withRetryable(error, true));
       if (!mayGoOn(delivery)) return end;
-      if (fruitless >= limits.goOns) return failure(withRetryable(error, false));
+      if (fruitless >= limits.goOns) return toTurnEnd(withRetryable(error, false));
       await recipient.announce({ type: "notice", text: `${error.message} Going on from there.`, restarts: true });
       const pauseMs = error.code === "rate_limited" ? limits.rateLimitMs : limits.retryMs;
       // An abort cuts the pause short, and the prompt reports it.
       await pause(pauseMs * 3 ** fruitless++, signal);
       next = { purpose: "goOn", why: error.code, brokeOff: true };
     }
-    end = await prompt(delivery, next).catch(failure);
+    end = await prompt(delivery, next).catch(toTurnEnd);
   }
   return end;
 }

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, renameSync, statSync, writeFileSync } from "node
 import { dirname, join } from "node:path";
 import type { DatabaseSync } from "node:sqlite";
 import { type Env, foldersOf } from "../core/folders.ts";
-import { openDatabase, sqliteFaultOf } from "../wire/sqlite.ts";
+import { classifySqliteFault, openDatabase } from "../wire/sqlite.ts";
 
 /** Rises when a column changes its meaning or goes. */
 export const JOURNAL_VERSION = 1;
@@ -80,7 +80,7 @@ function repairing<T>(path: string, attempt: () => T): T {
       createPrivately(path);
       return attempt();
     }
-    if (sqliteFaultOf(thrown) !== "damaged") throw thrown;
+    if (classifySqliteFault(thrown) !== "damaged") throw thrown;
   }
   renameSync(path, damagedPath(path));
   createPrivately(path);

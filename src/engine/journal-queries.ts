@@ -6,7 +6,7 @@ import type { Usage } from "../core/events.ts";
 import type { Env } from "../core/folders.ts";
 import { isRunning } from "../core/pid.ts";
 import { stringOr } from "../wire/json.ts";
-import { sqliteFaultOf } from "../wire/sqlite.ts";
+import { classifySqliteFault } from "../wire/sqlite.ts";
 import { damagedPath, JOURNAL_VERSION, journalPath, readJournal } from "./journal-file.ts";
 import { CLOCK_SLACK_MS, HOUR_MS, JOURNAL_BOUNDS } from "./journal.ts";
 import type { PromptEnd, PromptOrigin, PromptStart } from "./observer.ts";
@@ -157,7 +157,7 @@ function query<T>(env: Env, work: (database: DatabaseSync) => T): T | undefined 
   } catch (cause) {
     throw new CursorxError("failed", `Cannot read ${path}: ${messageOf(cause)}.`, {
       hint:
-        sqliteFaultOf(cause) === "busy"
+        classifySqliteFault(cause) === "busy"
           ? "Another program has it open, or a cursorx was suspended while it wrote."
           : "Deleting it loses only these figures.",
       cause,

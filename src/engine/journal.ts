@@ -2,7 +2,7 @@ import type { DatabaseSync } from "node:sqlite";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { readOwnStart } from "../core/pid.ts";
-import { sqliteFaultOf } from "../wire/sqlite.ts";
+import { classifySqliteFault } from "../wire/sqlite.ts";
 import { journalPath, LOCK_WAIT_MS, writeJournal } from "./journal-file.ts";
 import type { PromptEnd, PromptObserver, PromptOrigin, PromptStart, PromptWatch } from "./observer.ts";
 
@@ -55,7 +55,7 @@ export class Journal implements PromptObserver {
 
   prompt(start: PromptStart): PromptWatch {
     const { result: row, fault } = this.#withinBudget(start, (database, time) => ({
-      id: insert(database, time, start),
+      id: insertRow(database, time, start),
       time,
     }));
     this.#local.sentAt = [...this.#ownOfLastHour(), Date.now()];
@@ -63,8 +63,8 @@ export class Journal implements PromptObserver {
     return {
       end: (end) =>
         void this.#write((database) => {
-          complete(database, row, end);
-          prune(database, row.id);
+          completeRow(database, row, end);
+          pruneRows(database, row.id);
         }),
     };
   }
@@ -72,7 +72,7 @@ export class Journal implements PromptObserver {
   failed(origin: PromptOrigin, error: CursorxError): void {
     this.#write((database) => {
       const model = isKnownModel(database, origin.model) ? origin.model : "unknown";
-      prune(database, insert(database, Date.now(), { ...origin, model }, error));
+      pruneRows(database, insertRow(database, Date.now(), { ...origin, model }, error));
     });
   }
 
@@ -106,7 +106,7 @@ export class Journal implements PromptObserver {
       return { result };
     } catch (fault) {
       if (fault instanceof CursorxError) throw fault;
-      this.#local.stuck = sqliteFaultOf(fault) === "busy";
+      this.#local.stuck = classifySqliteFault(fault) === "busy";
       return { fault };
     }
   }
@@ -149,7 +149,7 @@ function isKnownModel(database: DatabaseSync, model: string): boolean {
 }
 
 /** A prompt that is about to be sent, or with `error` a failure before one. Returns the row's id. */
-function insert(
+function insertRow(
   database: DatabaseSync,
   time: number,
   { host, cwd, conversation, model, effort, purpose, session, why, sentBytes }: PromptOrigin & Partial<PromptStart>,
@@ -184,7 +184,7 @@ function insert(
 }
 
 /** The time tells the row from one with its id in a file that has replaced ours meanwhile. */
-function complete(database: DatabaseSync, row: { id: number; time: number }, end: PromptEnd): void {
+function completeRow(database: DatabaseSync, row: { id: number; time: number }, end: PromptEnd): void {
   const { outcome, error, toolCalls, firstTokenMs, ms, usage } = end;
   database
     .prepare(
@@ -208,7 +208,7 @@ function complete(database: DatabaseSync, row: { id: number; time: number }, end
 }
 
 /** The last hour's prompts always stay, since the budget counts them. */
-function prune(database: DatabaseSync, latestId: number): void {
+function pruneRows(database: DatabaseSync, latestId: number): void {
   const now = Date.now();
   database
     .prepare("DELETE FROM journal WHERE sent IN (0, 1) AND time < ?")

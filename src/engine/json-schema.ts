@@ -57,10 +57,10 @@ const MULTIPLE_OF: KeywordDefinition = {
 };
 
 /** Throws `usage` for a schema that is invalid, too large, or refers to another document. Nothing is fetched. */
-export function compileSchema({ $schema, $async: _notJsonSchema, ...schema }: JsonSchema): SchemaCheck {
+export function compileCheck({ $schema, $async: _notJsonSchema, ...schema }: JsonSchema): SchemaCheck {
   const fits = briefly("used", () => {
     if (JSON.stringify(schema).length > MOST_SCHEMA_BYTES) throw new Error("it is larger than 256 KB");
-    const ajv = new (chooseDialect($schema, schema))(AJV_OPTIONS);
+    const ajv = new (chooseDraft($schema, schema))(AJV_OPTIONS);
     addFormats(ajv, { keywords: false });
     for (const [name, format] of Object.entries(FORMATS)) ajv.addFormat(name, format);
     // Ajv refuses draft 4's `id`, which says nothing about a value.
@@ -72,20 +72,20 @@ export function compileSchema({ $schema, $async: _notJsonSchema, ...schema }: Js
     return fits
       .errors!.filter(({ keyword }) => keyword !== "if")
       .slice(0, MOST_FAULTS)
-      .map(describeFault)
+      .map(describeAjvError)
       .join(", ");
   };
 }
 
 /** A schema that names no draft is of the latest, unless it has the older form of a tuple. */
-function chooseDialect(uri: unknown, schema: JsonSchema): typeof Ajv {
+function chooseDraft(uri: unknown, schema: JsonSchema): typeof Ajv {
   if (typeof uri !== "string") return JSON.stringify(schema).includes('"items":[{') ? Ajv2019 : Ajv2020;
   if (/draft-0[4-7]/.test(uri)) return Ajv;
   return uri.includes("2019-09") ? Ajv2019 : Ajv2020;
 }
 
 /** Ajv's own words leave out which property is too many, and which values would do. */
-function describeFault({ instancePath, message, params }: ErrorObject): string {
+function describeAjvError({ instancePath, message, params }: ErrorObject): string {
   const detail: unknown = params.additionalProperty ?? params.allowedValues ?? params.allowedValue;
   const fault = `value${instancePath} ${message}${detail === undefined ? "" : `: ${JSON.stringify(detail)}`}`;
   return truncate(fault, FAULT_LENGTH);

@@ -29,7 +29,7 @@ export async function* sendPrompt(
   const { retries, retryMs } = engine.limits;
   for (let failures = 0; ; failures++) {
     const start: PromptStart = failures > 0 ? { ...prompt.start, purpose: "retry", session: "warm" } : prompt.start;
-    const { end, shown } = yield* attempt(engine, process, prompt, start, signal);
+    const { end, shown } = yield* sendOnce(engine, process, prompt, start, signal);
     const transient = end.type === "error" && end.error.retryable && !shown && process.session.alive;
     if (!transient || !prompt.retry || failures >= retries) return yield end;
     // An abort cuts the pause short, and the next attempt reports it.
@@ -38,7 +38,7 @@ export async function* sendPrompt(
 }
 
 /** The ending for whatever was thrown on the way to a turn. */
-export function failure(thrown: unknown): TurnEnd {
+export function toTurnEnd(thrown: unknown): TurnEnd {
   const error = CursorxError.from(thrown);
   return error.code === "cancelled" ? CANCELLED : { type: "error", error };
 }
@@ -53,12 +53,12 @@ export function failedWith(end: TurnEnd, ...codes: ErrorCode[]): boolean {
 }
 
 /** The error with which cursorx itself has ended a turn. */
-export function haltOf({ reason }: AbortSignal): { type: "error"; error: CursorxError } | undefined {
+export function findHalt({ reason }: AbortSignal): { type: "error"; error: CursorxError } | undefined {
   return reason instanceof CursorxError ? { type: "error", error: reason } : undefined;
 }
 
 /** Yields the turn but for its ending. */
-async function* attempt(
+async function* sendOnce(
   { observers }: Engine,
   process: CursorProcess,
   { parts, keepWatching, followsResult, mayRun, onReported }: OutgoingPrompt,
@@ -86,10 +86,10 @@ async function* attempt(
       }
     }
   } catch (refusal) {
-    if (!signal.aborted) end = failure(refusal);
+    if (!signal.aborted) end = toTurnEnd(refusal);
   }
   const unlisted = isAnswered(end) && process.unlistedTools();
-  if (end.type === "done") end = haltOf(signal) ?? (unlisted ? { type: "error", error: unlisted } : end);
+  if (end.type === "done") end = findHalt(signal) ?? (unlisted ? { type: "error", error: unlisted } : end);
   const ms = Math.round(performance.now() - sentAt);
   const report = (ending: TurnEnd): void => {
     for (const watch of watches) watch.end({ ...toOutcome(ending), ...seen, toolCalls: calls.size, ms });

@@ -17,7 +17,7 @@ import { misfitCall, notAllowedNow, outsideProject, SERVER_NAME } from "../curso
 import type { CursorProcess } from "./cursor-process.ts";
 import type { Engine } from "./engine.ts";
 import { ParkedCalls } from "./parked-calls.ts";
-import { CANCELLED, haltOf, type OutgoingPrompt, sendPrompt } from "./prompt.ts";
+import { CANCELLED, findHalt, type OutgoingPrompt, sendPrompt } from "./prompt.ts";
 
 /** A released turn winds down, or has ended, with its calls unanswered: their results must go by prompt. */
 export type TurnState =
@@ -136,7 +136,7 @@ export class ToolLoop {
       ({ id, status }) => status !== "rejected" && !this.#unpermitted.has(id),
     );
     // A turn that is stopped while its calls are out may have ended long before.
-    const halt = haltOf(this.options.signal) ?? haltOf(this.#abort.signal);
+    const halt = findHalt(this.options.signal) ?? findHalt(this.#abort.signal);
     return { end: halt ?? end, kept, ran, notRun: this.#calls.notRun, unshown: (await this.#unshown) ?? [] };
   }
 

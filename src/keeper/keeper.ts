@@ -1,5 +1,5 @@
 import type { Conversation } from "../agent/conversation.ts";
-import { failure, type TurnEnd } from "../agent/events.ts";
+import { type AgentEnd, toAgentEnd } from "../agent/events.ts";
 import { openConversation } from "../agent/open-conversation.ts";
 import { SessionStore } from "../agent/session-store.ts";
 import { Channel, type Listing, listings } from "../control/channel.ts";
@@ -134,19 +134,19 @@ export class Keeper implements Controllable {
   }
 
   /** Gives the last event only once the session is free, so that the next command need not wait for it. */
-  async #answer(job: Job, params: TurnParams): Promise<TurnEnd> {
+  async #answer(job: Job, params: TurnParams): Promise<AgentEnd> {
     if (this.#departure) throw stopped();
     const name = job.cold.id;
     const signal = AbortSignal.any([job.call.signal, job.stopper.signal]);
     this.#jobs.add(job);
-    let end: TurnEnd;
+    let end: AgentEnd;
     try {
       if (this.#working.has(name)) void job.call.progress(WAITING);
       for (let ahead; (ahead = this.#working.get(name));) await abortable(ahead.over.promise, signal);
       this.#working.set(name, job);
       end = await this.#runTurn(job, params, signal).finally(() => this.#working.delete(name));
     } catch (thrown) {
-      end = failure(thrown, signal);
+      end = toAgentEnd(thrown, signal);
     }
     this.#jobs.delete(job);
     job.over.resolve();
@@ -155,10 +155,10 @@ export class Keeper implements Controllable {
     return end;
   }
 
-  async #runTurn({ call, cold }: Job, { prompt, ...options }: TurnParams, signal: AbortSignal): Promise<TurnEnd> {
+  async #runTurn({ call, cold }: Job, { prompt, ...options }: TurnParams, signal: AbortSignal): Promise<AgentEnd> {
     const conversation = await this.#wake(cold);
     try {
-      let end: TurnEnd = { type: "done", stopReason: "cancelled" };
+      let end: AgentEnd = { type: "done", stopReason: "cancelled" };
       for await (const event of conversation.turn(prompt, { ...options, signal })) {
         if (isEnd(event)) end = event;
         // A command that has stopped reading must not hold up `cursorx stop`.

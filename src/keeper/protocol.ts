@@ -6,7 +6,7 @@
  *
  * A cancel, or the command's hanging up, cancels the turn.
  */
-import type { AgentEvent, TurnEnd } from "../agent/events.ts";
+import type { AgentEnd, AgentEvent } from "../agent/events.ts";
 import type { ConversationSpec } from "../agent/open-conversation.ts";
 import type { Part } from "../core/content.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
@@ -27,4 +27,4 @@ export interface TurnParams {
 }
 
 /** `waiting` means that another command is in a turn of this session. */
-export type TurnProgress = Exclude<AgentEvent, TurnEnd> | { type: "waiting" };
+export type TurnProgress = Exclude<AgentEvent, AgentEnd> | { type: "waiting" };

@@ -1,6 +1,6 @@
 /** The command's side of `--warm`: one turn, run in a keeper. */
 import { addAbortListener } from "node:events";
-import type { AgentEvent, TurnEnd } from "../agent/events.ts";
+import type { AgentEnd, AgentEvent } from "../agent/events.ts";
 import { HungUp, type Link } from "../control/link.ts";
 import type { Part } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
@@ -50,7 +50,7 @@ class WarmOneShot implements AsyncDisposable {
     const keeper = this.#keeper;
     if (signal.aborted) return void (yield { type: "done", stopReason: "cancelled" });
     using _patience = addAbortListener(signal, () => setTimeout(() => keeper[Symbol.dispose](), CANCEL_MS).unref());
-    const events = keeper.follow<TurnProgress, TurnEnd>("turn", { prompt, ...options } satisfies TurnParams, {
+    const events = keeper.follow<TurnProgress, AgentEnd>("turn", { prompt, ...options } satisfies TurnParams, {
       signal,
     });
     try {

@@ -1,7 +1,7 @@
 /** How Claude Code spells a Cursor model, and how it saves the choice of one. */
 import { existsSync, mkdirSync, realpathSync, watch } from "node:fs";
 import { basename, dirname } from "node:path";
-import { effortOf } from "../cursor/models/ids.ts";
+import { parseEffort } from "../cursor/models/ids.ts";
 import { objectOrEmpty, stringOr } from "../wire/json.ts";
 import { JSON_FORMAT } from "./config-formats.ts";
 import type { ModelChoices } from "./memory.ts";
@@ -53,7 +53,7 @@ function separate({ before, now, menu, savedByProgram, since }: DefaultsChange):
     if (effortLevel === ownLevel || !isChoice(id)) continue;
     entries[id] = Object.keys(others).length > 0 ? { ...others, effortLevel: ownLevel } : old[id];
     const model = find(id);
-    if (model) efforts[model.id] = effortOf(stringOr(effortLevel, undefined));
+    if (model) efforts[model.id] = parseEffort(stringOr(effortLevel, undefined));
   }
   return {
     kept: {

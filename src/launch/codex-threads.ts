@@ -2,7 +2,7 @@
 import { Database } from "bun:sqlite";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { effortOf } from "../cursor/models/ids.ts";
+import { parseEffort } from "../cursor/models/ids.ts";
 import type { Chat } from "./memory.ts";
 
 /** The provider that Codex files our chats under. */
@@ -30,7 +30,7 @@ export function findThread(
       source: interactiveOnly ? "cli" : "exec",
     };
     const row = index.query<Omit<Chat, "effort"> & { effort: string }, typeof values>(LATEST_THREAD).get(values);
-    return row ? { ...row, effort: effortOf(row.effort) } : undefined;
+    return row ? { ...row, effort: parseEffort(row.effort) } : undefined;
   } catch {
     // The index is Codex's to change. Without it, a chat still keeps its model, through `ChatModels`.
     return undefined;

@@ -1,7 +1,7 @@
 import { join, resolve } from "node:path";
 import { type Env, foldersOf } from "../core/folders.ts";
-import { effortOf } from "../cursor/models/ids.ts";
-import { type JsonObject, objectOrEmpty, objectsIn, parseObject, stringOr } from "../wire/json.ts";
+import { parseEffort } from "../cursor/models/ids.ts";
+import { type JsonObject, objectOrEmpty, onlyObjects, parseObject, stringOr } from "../wire/json.ts";
 import { asksForHelp, findOperands, hasOption, refuseHandOff, takeOption } from "./arguments.ts";
 import { findThread, PROVIDER } from "./codex-threads.ts";
 import { TOML_FORMAT } from "./config-formats.ts";
@@ -120,7 +120,7 @@ function withoutChoices(line: string, { menu, memory }: Launch): string {
   const message = line.includes("config/") ? parseObject(line) : undefined;
   const params = objectOrEmpty(message?.params);
   const single = message?.method === "config/value/write";
-  const edits = single ? [params] : message?.method === "config/batchWrite" ? objectsIn(params.edits) : [];
+  const edits = single ? [params] : message?.method === "config/batchWrite" ? onlyObjects(params.edits) : [];
   const { chosen, others = [] } = Object.groupBy(edits, ({ keyPath }) =>
     MODEL_KEYS.includes(stringOr(keyPath, "")) ? "chosen" : "others",
   );
@@ -133,5 +133,5 @@ function withoutChoices(line: string, { menu, memory }: Launch): string {
 
 function readChoices(saved: JsonObject, menu: ModelMenu): ModelChoices {
   const model = menu.find(saved.model)?.id;
-  return model ? { model, efforts: { [model]: effortOf(stringOr(saved.model_reasoning_effort, undefined)) } } : {};
+  return model ? { model, efforts: { [model]: parseEffort(stringOr(saved.model_reasoning_effort, undefined)) } } : {};
 }

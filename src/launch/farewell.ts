@@ -1,7 +1,7 @@
 import type { Env } from "../core/folders.ts";
 import { oneLine, quoteForShell } from "../core/printable.ts";
 import { ownTotals } from "../engine/journal-queries.ts";
-import { counted, grouped, sizeOf } from "../terminal/format.ts";
+import { counted, formatSize, grouped } from "../terminal/format.ts";
 import type { Program } from "./program.ts";
 
 /**
@@ -12,7 +12,7 @@ export function describeRun(typed: string, program: Program, chatIds: readonly s
   const totals = ownTotals(env);
   if (!totals?.prompts && chatIds.length === 0) return "";
   const { prompts = 0, toolCalls = 0, sentBytes = 0, usage } = totals ?? {};
-  const spent = [counted(prompts, "prompt"), counted(toolCalls, "tool call"), `${sizeOf(sentBytes)} sent`];
+  const spent = [counted(prompts, "prompt"), counted(toolCalls, "tool call"), `${formatSize(sentBytes)} sent`];
   if (usage) spent.push(`${grouped(usage.inputTokens)} tokens in and ${grouped(usage.outputTokens)} out`);
 
   const resume = program.resumeArguments?.(chatIds, env);

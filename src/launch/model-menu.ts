@@ -1,4 +1,4 @@
-import { choicesIn, spellModel, tokensOf } from "../core/model-choices.ts";
+import { listChoices, parseContextSize, spellModel } from "../core/model-choices.ts";
 import type { Effort, ModelInfo } from "../core/model.ts";
 import { type Aliases, expandAlias, findModel } from "../cursor/models/ids.ts";
 
@@ -28,7 +28,7 @@ export class ModelMenu {
 
   /** What a picker offers. It leaves out an id that a broken alias hides. */
   get listed(): { label: string; model: LaunchModel }[] {
-    return this.families.flatMap(choicesIn).flatMap(({ id, name: label }) => {
+    return this.families.flatMap(listChoices).flatMap(({ id, name: label }) => {
       const model = this.find(id);
       return model ? { label, model } : [];
     });
@@ -37,7 +37,8 @@ export class ModelMenu {
   /** Throws `model_unavailable`. */
   require(name: string): LaunchModel {
     const { family, choice, contextWindow } = findModel(expandAlias({ id: name }, this.aliases), this.families);
-    const size = choice.context && tokensOf(choice.context) !== family.contextWindow ? choice.context : undefined;
+    const size =
+      choice.context && parseContextSize(choice.context) !== family.contextWindow ? choice.context : undefined;
     const tier = { fast: choice.fast, options: choice.options, size };
     const id = spellModel(family.id, tier);
     // In an id that has an effort, the lack of `-thinking` switches it off.

@@ -21,7 +21,7 @@ import { describeApply } from "../workspace/report.ts";
 import { diffProject } from "../workspace/review.ts";
 import { Approvals } from "./approvals.ts";
 import type { Call } from "./calls.ts";
-import { type Keep, type Report, type ReportedError, reportError, type TaskReport } from "./results.ts";
+import { type Keep, type Report, type ReportedError, type TaskReport, toReportedError } from "./results.ts";
 import { readReview, REVIEW_SCHEMA, reviewPrompt } from "./review.ts";
 
 /** All that the user's flags say. No tool can change it. */
@@ -299,7 +299,7 @@ export class Delegation {
 
 export function describeFailure(thrown: unknown, { caller }: Call): ReportedError {
   const error = CursorxError.from(thrown);
-  return reportError(caller.explain?.(error) ?? error);
+  return toReportedError(caller.explain?.(error) ?? error);
 }
 
 function summarise(tasks: TaskReport[]): Report {

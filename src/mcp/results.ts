@@ -55,7 +55,7 @@ const SHARES = { answer: 1, findings: 1, refused: 0.5, files: 0.5, diff: 0.5, no
 type LongField = keyof typeof SHARES;
 const LONG_FIELDS = Object.keys(SHARES) as LongField[];
 
-export function reportError({ code, message, hint }: CursorxError): ReportedError {
+export function toReportedError({ code, message, hint }: CursorxError): ReportedError {
   return { code, message: truncate(message, MESSAGE_CHARACTERS), hint: hint && truncate(hint, MESSAGE_CHARACTERS) };
 }
 

@@ -53,7 +53,7 @@ const Models = z
  * Serves on stdio until the host leaves, or `stop` aborts. Without `options` it offers nothing: that is for a Cursor that
  * cursorx started, so that delegation cannot recurse.
  */
-export async function serve(options: ServerOptions | undefined, stop: AbortSignal): Promise<void> {
+export async function serveAgent(options: ServerOptions | undefined, stop: AbortSignal): Promise<void> {
   const empty = { capabilities: { tools: {}, prompts: {} } };
   const calls = new Calls();
   const connection = serveStdio(() => (options ? createServer(options, calls) : new McpServer(IDENTITY, empty)));

@@ -13,7 +13,7 @@ export async function exposeMcpTools(context: ContextV2): Promise<void> {
   // Only read: a tool looks the same whether its server asked for Code Mode or got it by default.
   await context.mcp.transform((editor) => {
     const servers = editor.list().filter(([name, { codemode }]) => codemode !== true && name !== "opencode");
-    exposed = new Set(servers.map(([name]) => namespaceOf(name)));
+    exposed = new Set(servers.map(([name]) => toNamespace(name)));
   });
   await context.tool.transform((editor) => {
     for (const { id, options } of editor.list()) {
@@ -35,7 +35,7 @@ export async function exposeMcpTools(context: ContextV2): Promise<void> {
 
 async function toolsArrived({ mcp, tool }: ContextV2): Promise<void> {
   const serversThatAre = async (wanted: string): Promise<string[]> =>
-    (await mcp.list()).data.filter(({ status }) => status.status === wanted).map(({ name }) => namespaceOf(name));
+    (await mcp.list()).data.filter(({ status }) => status.status === wanted).map(({ name }) => toNamespace(name));
 
   await waitFor(async () => (await serversThatAre("pending")).length === 0, CONNECT_LIMIT_MS);
   const connected = await serversThatAre("connected");
@@ -50,6 +50,6 @@ async function waitFor(ready: () => Promise<boolean>, limitMs: number): Promise<
   while (!(await ready()) && Date.now() < deadline) await new Promise((resolve) => setTimeout(resolve, 25));
 }
 
-function namespaceOf(server: string): string {
+function toNamespace(server: string): string {
   return server.replace(/[^\w-]/g, "_");
 }

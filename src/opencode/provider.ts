@@ -1,5 +1,5 @@
 /** The provider as both majors are told of it. */
-import { choicesOf, effortsOf } from "../core/model-choices.ts";
+import { listEfforts, pairTiers } from "../core/model-choices.ts";
 import { type Effort, type ModelInfo, OUTPUT_LIMIT } from "../core/model.ts";
 
 export const PROVIDER_ID = "cursor";
@@ -27,10 +27,10 @@ export interface ListedVariant {
 }
 
 /** A context size is a model, since only a model has limits. Effort and Fast are its variants. */
-export function listingsOf(families: readonly ModelInfo[]): ListedModel[] {
+export function listModels(families: readonly ModelInfo[]): ListedModel[] {
   return families.flatMap((family) => {
-    const efforts = effortsOf(family).map((effort): ListedVariant => ({ id: effort, effort }));
-    return choicesOf(family).map(({ standard: { id, name, contextWindow }, fast }) => {
+    const efforts = listEfforts(family).map((effort): ListedVariant => ({ id: effort, effort }));
+    return pairTiers(family).map(({ standard: { id, name, contextWindow }, fast }) => {
       const onFast = (model: string): ListedVariant[] => [
         { id: "fast", model },
         ...efforts.map(({ effort }) => ({ id: `${effort}-fast`, effort, model })),

@@ -7,7 +7,7 @@ import {
   KEY_LABEL,
   KEY_VARIABLE,
   type ListedModel,
-  listingsOf,
+  listModels,
   MODALITIES,
   PROVIDER_ID,
   PROVIDER_NAME,
@@ -90,7 +90,8 @@ async function addProvider(config: ConfigV1, service: PluginService): Promise<vo
   const own = config.provider?.[PROVIDER_ID];
   await followKey(service);
   const models = { ...own?.models };
-  for (const listing of listingsOf(service.models)) models[listing.id] = { ...modelOf(listing), ...models[listing.id] };
+  for (const listing of listModels(service.models))
+    models[listing.id] = { ...toV1Model(listing), ...models[listing.id] };
   const provider = { name: PROVIDER_NAME, npm: "@ai-sdk/openai-compatible", env: [KEY_VARIABLE], ...own };
   const fetch = (url: string | URL, init: RequestInit = {}): Promise<Response> =>
     service.forward(String(url).replace(PLACEHOLDER_URL, ""), init);
@@ -99,7 +100,7 @@ async function addProvider(config: ConfigV1, service: PluginService): Promise<vo
   config.provider = { ...config.provider, [PROVIDER_ID]: { ...provider, options, models } };
 }
 
-function modelOf({ name, limit, variants }: ListedModel): object {
+function toV1Model({ name, limit, variants }: ListedModel): object {
   return {
     name,
     limit,

@@ -3,12 +3,12 @@ import {
   HEADER_TIMEOUT_MS,
   KEY_LABEL,
   KEY_VARIABLE,
+  type KindHeader,
   type ListedModel,
-  listingsOf,
+  listModels,
   MODALITIES,
   PROVIDER_ID,
   PROVIDER_NAME,
-  type KindHeader,
   requestHeaders,
 } from "./provider.ts";
 import type { PluginService } from "./service.ts";
@@ -48,7 +48,7 @@ export async function setup(context: ContextV2, service: PluginService): Promise
     }),
     context.provider.transform((editor) => {
       const settings = { baseURL: relay.baseURL, headerTimeout: HEADER_TIMEOUT_MS };
-      editor.add({ info: { ...INFO, settings }, models: listingsOf(service.models).map(modelOf) });
+      editor.add({ info: { ...INFO, settings }, models: listModels(service.models).map(toV2Model) });
     }),
     context.session.hook("model.request", (request) => route(request, relay.baseURL, context, service), {
       providerID: PROVIDER_ID,
@@ -67,7 +67,7 @@ export async function setup(context: ContextV2, service: PluginService): Promise
   };
 }
 
-function modelOf({ id, name, limit, variants }: ListedModel): object {
+function toV2Model({ id, name, limit, variants }: ListedModel): object {
   return {
     id,
     modelID: id,

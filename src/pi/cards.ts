@@ -1,19 +1,19 @@
 /** How the calls of Cursor's own tools read in Pi. */
 import type { Todo, ToolCall } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
-import { callHeading, callLabel, callOutcome, diffsOf, shortPath, todosText } from "../core/wording.ts";
+import { callHeading, callLabel, callOutcome, listDiffs, shortPath, todosText } from "../core/wording.ts";
 import type { Card, CardOutcome } from "./protocol.ts";
 
 /** Pi saves every card in the session file. Its own tools keep about as much. */
 const KEPT_CHARACTERS = 50_000;
 const LINES_IN_THINKING = 12;
 
-export function cardOf(call: ToolCall, cwd: string): Card {
+export function toCard(call: ToolCall, cwd: string): Card {
   const { tool, subject } = callLabel(call, cwd);
   return { tool, subject: printable(subject), arguments: call.arguments };
 }
 
-export function headingOf(call: ToolCall, cwd: string): string {
+export function cardHeading(call: ToolCall, cwd: string): string {
   return printable(callHeading(call, cwd));
 }
 
@@ -26,9 +26,10 @@ export function hasFailed({ status }: ToolCall): boolean {
   return status === "failed" || status === "rejected";
 }
 
-export function outcomeOf(call: ToolCall, cwd: string): CardOutcome {
+export function toCardOutcome(call: ToolCall, cwd: string): CardOutcome {
   const failed = hasFailed(call);
-  if (call.diff && !failed) return { text: shorten(patchOf(call, cwd) || "No change", "head"), failed, view: "diff" };
+  if (call.diff && !failed)
+    return { text: shorten(formatPatch(call, cwd) || "No change", "head"), failed, view: "diff" };
   const view = call.kind === "shell" ? "tail" : "head";
   const output = shorten(call.output?.trimEnd() ?? "", view);
   const verdict = call.status === "running" ? "no result yet" : printable(callOutcome(call));
@@ -38,11 +39,11 @@ export function outcomeOf(call: ToolCall, cwd: string): CardOutcome {
 
 /** What stands in for a card where Pi would not show one. Pi renders thinking as Markdown. */
 export function asThinking(call: ToolCall, cwd: string): string {
-  const { text, view } = outcomeOf(call, cwd);
+  const { text, view } = toCardOutcome(call, cwd);
   const lines = text.split("\n");
   const kept = view === "tail" ? lines.slice(-LINES_IN_THINKING) : lines.slice(0, LINES_IN_THINKING);
   if (kept.length < lines.length) kept.splice(view === "tail" ? 0 : kept.length, 0, "…");
-  const body = [headingOf(call, cwd), ...kept].join("\n");
+  const body = [cardHeading(call, cwd), ...kept].join("\n");
   const longestRun = (body.match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length), 2);
   const fence = "`".repeat(longestRun + 1);
   return `\n\n${fence}${view === "diff" ? "diff" : ""}\n${body}\n${fence}\n\n`;
@@ -62,8 +63,8 @@ export function todoCall(todos: Todo[]): ToolCall {
 }
 
 /** The heading names a single file, so only several are named here. */
-function patchOf(call: ToolCall, cwd: string): string {
-  const diffs = diffsOf(call);
+function formatPatch(call: ToolCall, cwd: string): string {
+  const diffs = listDiffs(call);
   const patches = diffs.map(({ path, oldText = "", newText }) => {
     const hunks = Bun.diff.createPatch(oldText, newText).replaceAll("\n\\ No newline at end of file", "").trimEnd();
     return diffs.length > 1 ? `${shortPath(path, cwd)}\n${hunks}` : hunks;

@@ -24,11 +24,11 @@ const ROLES = new Map<string, ToolRole>([
 /** Pi's own tools that `approve: none` withholds. A script in `codemode` can call any of the others. */
 const COMMANDS_AND_EDITS = ["bash", "powershell", "edit", "write", "codemode"];
 
-export function chatRequestOf(request: PiTurnRequest, conversation: PiConversation, settings: Settings): ChatRequest {
+export function toChatRequest(request: PiTurnRequest, conversation: PiConversation, settings: Settings): ChatRequest {
   const { session, toolChoice } = request;
   const { instructions, messages, tools } = conversation;
   return {
-    ...hostSetupOf(request, tools, settings),
+    ...toHostSetup(request, tools, settings),
     kind: session || tools.length > 0 ? "turn" : request.summary ? "summary" : "aside",
     hostSession: session,
     instructions,
@@ -38,7 +38,7 @@ export function chatRequestOf(request: PiTurnRequest, conversation: PiConversati
 }
 
 /** Decides who runs which of Pi's `active` tools. */
-export function hostSetupOf(
+export function toHostSetup(
   {
     cwd,
     model,

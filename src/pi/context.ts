@@ -79,7 +79,7 @@ export function readContext(value: unknown): PiConversation {
   const context = checked(Context, value, "context");
   const { instructions, tools } = foldSystemMessages(context);
   const cards = tools.delete(CARD_TOOL);
-  return { instructions, messages: historyOf(context.messages), tools: [...tools.values()], cards };
+  return { instructions, messages: readHistory(context.messages), tools: [...tools.values()], cards };
 }
 
 /** Each system message is a change to the prompt and the tools before it. */
@@ -97,7 +97,7 @@ function foldSystemMessages(context: ProviderContext): { instructions: string; t
   return { instructions: [...paragraphs, ...Object.values(sections)].filter(Boolean).join("\n\n"), tools };
 }
 
-function historyOf(messages: ProviderContext["messages"]): Message[] {
+function readHistory(messages: ProviderContext["messages"]): Message[] {
   const failures = new Map<string, Part[]>();
   for (const message of messages) {
     if (message.role === "toolResult" && message.isError) failures.set(message.toolCallId, message.content);
@@ -105,7 +105,7 @@ function historyOf(messages: ProviderContext["messages"]): Message[] {
   return messages.flatMap((message): Message[] => {
     if (message.role === "user")
       return [{ role: "user", content: message.note ? asNote(message.content) : message.content }];
-    if (message.role === "assistant") return [replyOf(message, failures)];
+    if (message.role === "assistant") return [readReply(message, failures)];
     if (message.role === "system" || message.toolName === CARD_TOOL) return [];
     return [{ role: "tool", callId: message.toolCallId, content: message.content, isError: message.isError }];
   });
@@ -115,7 +115,7 @@ function asNote(content: Part[]): Part[] {
   return content.map((part) => (part.type === "text" ? { ...part, note: true } : part));
 }
 
-function replyOf(message: v.InferOutput<typeof Assistant>, failures: Map<string, Part[]>): AssistantMessage {
+function readReply(message: v.InferOutput<typeof Assistant>, failures: Map<string, Part[]>): AssistantMessage {
   const cutShort = message.stopReason === "error" || message.stopReason === "aborted";
   const [texts, calls, activity]: [string[], HostCall[], string[]] = [[], [], [...message.cursorActivity]];
   for (const block of message.content) {

@@ -1,7 +1,7 @@
 /** Puts Cursor's permission requests, plans and questions to the user. With nobody to ask, the answer is no. */
 import type { Answer, Ask, PermissionRequest, Plan, PlanVerdict, Question } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
-import { headingOf } from "./cards.ts";
+import { cardHeading } from "./cards.ts";
 import type { ReplyChannel } from "./server.ts";
 
 const [ALLOW, REJECT] = ["Allow", "Reject"];
@@ -19,7 +19,7 @@ export async function putToUser(ask: Ask, cwd: string, channel: ReplyChannel): P
 
 /** Cursor runs a project's hooks as it starts there. Resolves to whether the user allows that. */
 export async function askForTrust(project: string, files: string[], channel: ReplyChannel): Promise<boolean> {
-  const title = await titleOf(channel, `Trust ${project}? Cursor would run the commands in:`, ...files);
+  const title = await fitTitle(channel, `Trust ${project}? Cursor would run the commands in:`, ...files);
   return (await channel.ask({ title, options: [REJECT, TRUST] })) === TRUST;
 }
 
@@ -28,13 +28,13 @@ async function askPermission(
   cwd: string,
   channel: ReplyChannel,
 ): Promise<boolean> {
-  const action = call && Object.keys(call.arguments).length > 0 ? headingOf(call, cwd) : title;
-  const question = await titleOf(channel, "Allow Cursor to do this?", action, detail);
+  const action = call && Object.keys(call.arguments).length > 0 ? cardHeading(call, cwd) : title;
+  const question = await fitTitle(channel, "Allow Cursor to do this?", action, detail);
   return (await channel.ask({ title: question, options: [ALLOW, REJECT] })) === ALLOW;
 }
 
 async function askAboutPlan({ name, overview }: Plan, channel: ReplyChannel): Promise<PlanVerdict> {
-  const title = await titleOf(channel, "Accept Cursor's plan?", name, overview);
+  const title = await fitTitle(channel, "Accept Cursor's plan?", name, overview);
   const choice = await channel.ask({ title, options: [ACCEPT, REVISE, REJECT] });
   if (choice === ACCEPT) return { accepted: true };
   const reason = choice === REVISE ? await channel.ask({ title: "What should change?" }) : undefined;
@@ -48,7 +48,7 @@ async function askQuestions(
 ): Promise<Answer[] | undefined> {
   const answers: Answer[] = [];
   for (const question of questions) {
-    const optionIds = await askQuestion(await titleOf(channel, title, question.prompt), question, channel);
+    const optionIds = await askQuestion(await fitTitle(channel, title, question.prompt), question, channel);
     if (!optionIds) return undefined;
     answers.push({ questionId: question.id, optionIds });
   }
@@ -73,7 +73,7 @@ async function askQuestion(title: string, question: Question, channel: ReplyChan
 }
 
 /** One that is too long is cut, and goes whole into the conversation, where it can be scrolled. */
-async function titleOf(channel: ReplyChannel, ...parts: (string | undefined)[]): Promise<string> {
+async function fitTitle(channel: ReplyChannel, ...parts: (string | undefined)[]): Promise<string> {
   const text = printable(parts.filter(Boolean).join("\n"));
   const start = text.slice(0, ROOM.characters).split("\n", ROOM.lines).join("\n");
   if (start === text) return text;

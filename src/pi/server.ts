@@ -1,7 +1,7 @@
 /** The shim's end of the protocol: requests in, replies out, and nothing of what they mean. */
 import { once } from "node:events";
 import { CursorxError } from "../core/errors.ts";
-import { excessOf } from "../wire/json-limits.ts";
+import { findExcess } from "../wire/json-limits.ts";
 import { INVALID_REQUEST, type RpcCall, RpcPeer } from "../wire/json-rpc.ts";
 import { type JsonObject, parseObject } from "../wire/json.ts";
 import { type LineWriter, MAX_LINE_BYTES, readLines } from "../wire/lines.ts";
@@ -74,7 +74,7 @@ function replyChannel(call: RpcCall): ReplyChannel {
 function parseOrRefuse(line: string, output: LineWriter): JsonObject | undefined {
   const parsed = parseObject(line);
   if (parsed?.jsonrpc === "2.0") return parsed;
-  const excess = parsed ? undefined : excessOf(line);
+  const excess = parsed ? undefined : findExcess(line);
   const unreadable = excess ? `Pi's request ${excess}.` : "Pi sent a line that is not a JSON object.";
   const message = wordForPi(parsed ? otherVersion() : new CursorxError("usage", unreadable));
   const id = parsed?.id ?? Number(/^\{[^{]{0,20}"id":(\d{1,15}),/.exec(line)?.[1]);

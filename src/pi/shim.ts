@@ -5,7 +5,7 @@ import type { Settings } from "../core/settings.ts";
 import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
 import type { Engine } from "../engine/engine.ts";
 import { runAccountCommand } from "./account.ts";
-import { chatRequestOf, hostSetupOf } from "./chat-request.ts";
+import { toChatRequest, toHostSetup } from "./chat-request.ts";
 import { readContext } from "./context.ts";
 import { askForTrust } from "./dialogs.ts";
 import type { ShimReply, ShimRequest } from "./protocol.ts";
@@ -34,13 +34,13 @@ export class Shim implements ShimService {
     const bridge = (this.#bridge ??= new Bridge(engine));
     if (request.type === "turn") {
       const conversation = readContext(request.context);
-      const chat = chatRequestOf(request, conversation, settings);
+      const chat = toChatRequest(request, conversation, settings);
       await this.#offerTrust(chat, channel);
       return this.#turns.start(chat, conversation.cards, bridge, channel);
     }
     if (request.type === "warm") {
       const tools = request.tools.map((name) => ({ name, description: "", parameters: {} }));
-      const setup = hostSetupOf(request, tools, settings);
+      const setup = toHostSetup(request, tools, settings);
       bridge.warm(setup, { offersTools: setup.tools.length > 0 });
       return { type: "done" };
     }

@@ -2,7 +2,7 @@ import { CursorxError } from "../core/errors.ts";
 import { isEnd, type ToolCall, type ToolKind, type Turn, type TurnEvent } from "../core/events.ts";
 import { printable } from "../core/printable.ts";
 import { planText } from "../core/wording.ts";
-import { activityLine, asThinking, cardOf, hasFailed, headingOf, outcomeOf, todoCall } from "./cards.ts";
+import { activityLine, asThinking, cardHeading, hasFailed, toCard, toCardOutcome, todoCall } from "./cards.ts";
 import { putToUser } from "./dialogs.ts";
 import { wordForPi } from "./error-wording.ts";
 import type { ReplyChannel } from "./server.ts";
@@ -79,11 +79,11 @@ export class ShownTurn {
         this.#backlog.splice(--index, 1);
         call = event.call;
       } else if (event.type === "tool") {
-        others.set(event.call.id, headingOf(event.call, this.options.cwd));
+        others.set(event.call.id, cardHeading(event.call, this.options.cwd));
         await channel.send({ type: "meanwhile", calls: [...others.values()] });
       } else if (event.type !== "todos" && event.type !== "subagent") break;
     }
-    await channel.send({ type: "outcome", outcome: outcomeOf(call, this.options.cwd) });
+    await channel.send({ type: "outcome", outcome: toCardOutcome(call, this.options.cwd) });
     return { type: "done" };
   }
 
@@ -173,7 +173,7 @@ export class ShownTurn {
   }
 
   async #showWithoutCard(call: ToolCall, channel: ReplyChannel): Promise<string> {
-    const line = activityLine(headingOf(call, this.options.cwd), hasFailed(call));
+    const line = activityLine(cardHeading(call, this.options.cwd), hasFailed(call));
     await channel.send({ type: "thinking", text: asThinking(call, this.options.cwd) });
     if (!this.options.sealed) await channel.send({ type: "activity", line });
     return line;
@@ -186,7 +186,7 @@ export class ShownTurn {
     this.#afterCard = true;
     await channel.send({
       type: "call",
-      call: { id: card, name: CARD_TOOL, arguments: cardOf(call, this.options.cwd) },
+      call: { id: card, name: CARD_TOOL, arguments: toCard(call, this.options.cwd) },
     });
     return { type: "done", usage: this.#usage };
   }

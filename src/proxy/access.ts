@@ -24,7 +24,7 @@ export function authenticate(headers: Headers, token: string): Credentials | und
   const keys = [bearer, headers.get("x-api-key")].flatMap((key) => key || []);
   const own = headers.get("x-cursorx-token");
   const offered = own === null ? keys : [own];
-  if (!offered.some((key) => crypto.timingSafeEqual(digest(key), digest(token)))) {
+  if (!offered.some((key) => crypto.timingSafeEqual(sha256(key), sha256(token)))) {
     const fault =
       offered.length > 0 ? "That is not the cursorx proxy's token." : "The request lacks the cursorx proxy's token.";
     throw new Refusal(401, `${fault} Use the token as the API key. \`cursorx proxy\` says where it is when it starts.`);
@@ -60,6 +60,6 @@ export function percentDecoded(value: string, field: string): string {
 }
 
 /** Gives both sides of a comparison the same length. */
-function digest(text: string): Buffer {
+function sha256(text: string): Buffer {
   return Bun.CryptoHasher.hash("sha256", text);
 }

@@ -1,5 +1,5 @@
 import { errorCodeOf, readBounded } from "../core/files.ts";
-import { excessOf } from "../wire/json-limits.ts";
+import { findExcess } from "../wire/json-limits.ts";
 import { isObject, type JsonObject } from "../wire/json.ts";
 import { Refusal } from "./failure.ts";
 
@@ -15,8 +15,8 @@ const DECOMPRESSORS = new Map<string, "gunzipSync" | "inflateSync" | "brotliDeco
 
 /** The request's body as a JSON object, within the limits on its size and shape. */
 export async function readJson(request: Request): Promise<JsonObject> {
-  const text = new TextDecoder().decode(await decompress(await readBytes(request), request.headers));
-  const excess = excessOf(text);
+  const text = new TextDecoder().decode(await decompress(await readBody(request), request.headers));
+  const excess = findExcess(text);
   if (excess) throw new Refusal(400, `The request body ${excess}.`);
   let json: unknown;
   try {
@@ -29,11 +29,11 @@ export async function readJson(request: Request): Promise<JsonObject> {
   return json;
 }
 
-async function readBytes({ body, signal }: Request): Promise<Buffer> {
+async function readBody({ body, signal }: Request): Promise<Buffer> {
   try {
     return await readBounded((body ?? []) as AsyncIterable<Uint8Array>, MAX_BODY_BYTES);
   } catch {
-    throw signal.aborted ? new Refusal(400, "The client left before it had sent its request.") : tooLarge();
+    throw signal.aborted ? new Refusal(400, "The client left before it had sent its request.") : bodyTooLarge();
   }
 }
 
@@ -46,11 +46,11 @@ async function decompress(bytes: Buffer, headers: Headers): Promise<Buffer> {
   try {
     return zlib[decompressor](bytes, { maxOutputLength: MAX_BODY_BYTES });
   } catch (error) {
-    if (errorCodeOf(error) === "ERR_BUFFER_TOO_LARGE") throw tooLarge();
+    if (errorCodeOf(error) === "ERR_BUFFER_TOO_LARGE") throw bodyTooLarge();
     throw new Refusal(400, `The request body is not valid ${encoding}, which its Content-Encoding names.`);
   }
 }
 
-function tooLarge(): Refusal {
+function bodyTooLarge(): Refusal {
   return new Refusal(413, `The request body is over ${MAX_BODY_BYTES / 2 ** 20} MB.`);
 }

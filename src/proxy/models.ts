@@ -1,5 +1,5 @@
 /** The account's models, each in one shape that OpenAI's and Anthropic's clients both read. */
-import { choicesIn, type ModelChoice } from "../core/model-choices.ts";
+import { listChoices, type ModelChoice } from "../core/model-choices.ts";
 import { type ModelInfo, OUTPUT_LIMIT } from "../core/model.ts";
 import { findModel } from "../cursor/models/ids.ts";
 
@@ -11,11 +11,11 @@ export function withoutProvider(id: string): string {
 /** What an alias, or an id in any of Cursor's spellings, selects. Throws `model_unavailable`. */
 export function choiceNamed(id: string, families: readonly ModelInfo[]): ModelChoice {
   const { family, contextWindow } = findModel({ id }, families);
-  return choicesIn(family).find((choice) => choice.id === id) ?? { id, name: family.name, contextWindow };
+  return listChoices(family).find((choice) => choice.id === id) ?? { id, name: family.name, contextWindow };
 }
 
 export function modelList(families: readonly ModelInfo[]): object {
-  const choices = families.flatMap(choicesIn);
+  const choices = families.flatMap(listChoices);
   return {
     object: "list",
     data: choices.map(modelEntry),

@@ -1,7 +1,7 @@
 import { CursorxError } from "../core/errors.ts";
 import type { ToolCall, Turn, TurnEvent, Usage } from "../core/events.ts";
 import { planText, todosText } from "../core/wording.ts";
-import { describeCall, type ResponseEvent } from "./dialects/dialect.ts";
+import { narrateCall, type ResponseEvent } from "./dialects/dialect.ts";
 
 type TurnFailure = Extract<TurnEvent, { type: "error" }>;
 
@@ -111,11 +111,11 @@ export class TurnReader {
   #wordsForCall(call: ToolCall): string | undefined {
     const { id, kind, status } = call;
     if (kind === "todo") return undefined;
-    if (status === "rejected" || status === "failed") return describeCall(call);
+    if (status === "rejected" || status === "failed") return narrateCall(call);
     const awaitsArguments = status === "running" && kind !== "watch" && Object.keys(call.arguments).length === 0;
     if (awaitsArguments || this.#toldCalls.has(id)) return undefined;
     this.#toldCalls.add(id);
-    return describeCall(call);
+    return narrateCall(call);
   }
 
   #paragraph(words: string): ResponseEvent {

@@ -4,12 +4,12 @@ import type { Conversation } from "../agent/conversation.ts";
 import type { ConversationContext } from "../agent/open-conversation.ts";
 import { MODES } from "../agent/options.ts";
 import type { Env } from "../core/folders.ts";
-import { choicesIn } from "../core/model-choices.ts";
+import { listChoices } from "../core/model-choices.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { oneLine } from "../core/printable.ts";
 import { APPROVALS } from "../core/settings.ts";
 import type { ModelsOptions } from "../cursor/session.ts";
-import { locate } from "./input/mentions.ts";
+import { resolveTyped } from "./input/mentions.ts";
 import type { Completions } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
 import { SLASH_COMMANDS, TURN_FLAGS } from "./slash-commands.ts";
@@ -59,7 +59,7 @@ export class WorkspaceVocabulary {
 
 /** Every family, at each size and tier. */
 export function modelIds(models: ModelInfo[]): string[] {
-  return models.flatMap(choicesIn).map(({ id }) => id);
+  return models.flatMap(listChoices).map(({ id }) => id);
 }
 
 /** Completes a command, its value, or a path with or without an `@`. */
@@ -82,7 +82,7 @@ export function complete(before: string, { commands, cwd, env }: Vocabulary): Co
   const path = lastWord.replace(/^(?:[^/\\]*?@)/, "");
   const cut = FOLDER.exec(path)?.[0].length ?? 0;
   const [folder, word] = [path.slice(0, cut).replaceAll("\\ ", " "), path.slice(cut)];
-  const entries = listTypedNames(locate(folder, cwd, env)).filter((entry) => word || !entry.startsWith("."));
+  const entries = listTypedNames(resolveTyped(folder, cwd, env)).filter((entry) => word || !entry.startsWith("."));
   return among(word, entries);
 }
 

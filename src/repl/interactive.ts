@@ -12,7 +12,7 @@ import { VERSION } from "../core/version.ts";
 import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
 import { cancelTask, followTask } from "../tasks/follow.ts";
 import { findTask, isLive, type TaskStatus } from "../tasks/status.ts";
-import { dimmed, styleOf, wrapped } from "../terminal/style.ts";
+import { createStyle, dimmed, wrapped } from "../terminal/style.ts";
 import type { UndoneFile, UndoReport } from "../workspace/report.ts";
 import { Asker } from "./asking.ts";
 import { complete, WorkspaceVocabulary } from "./completion.ts";
@@ -41,7 +41,7 @@ const MIN_CATCH_UP_ROWS = 12;
 export async function runInteractive(context: ConversationContext, request: ReplRequest): Promise<void> {
   const { stdin, stdout } = process;
   using keyboard = new Keyboard(stdin, stdout);
-  const terminal = { keyboard, screen: new Screen(stdout), style: styleOf(stdout, request.env), env: request.env };
+  const terminal = { keyboard, screen: new Screen(stdout), style: createStyle(stdout, request.env), env: request.env };
   const repl = new Repl(terminal, context, request);
 
   const interrupt = (): void => repl.leave(new CursorxError("cancelled", "Interrupted."));

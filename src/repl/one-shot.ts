@@ -9,10 +9,10 @@ import type { Env } from "../core/folders.ts";
 import { onTermination } from "../core/signals.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
-import { isInDoubt, REFUSED_UNDER_STRICT, Refusals } from "../tasks/outcome.ts";
+import { isInDoubt, Refusals, REFUSED_UNDER_STRICT } from "../tasks/outcome.ts";
 import type { StartedTask } from "../tasks/start.ts";
 import { OutputError, write } from "../terminal/output.ts";
-import { styleOf } from "../terminal/style.ts";
+import { createStyle } from "../terminal/style.ts";
 import { finalOnly, type Format, jsonFormat, jsonLine, type ScriptEvent, textFormat } from "./script-output.ts";
 
 export interface ReplRequest {
@@ -72,7 +72,7 @@ export async function runOnce(
 ): Promise<{ inDoubt: boolean }> {
   using stop = new Stop(request.timeoutSeconds);
   using _signals = onTermination(() => stop.interrupt());
-  const style = styleOf(process.stderr, request.env);
+  const style = createStyle(process.stderr, request.env);
   let workspace = (): string => spec.cwd;
   const format = json ? jsonFormat : textFormat(style, () => workspace());
   const show = output(final || (schema && !json) ? finalOnly(format, { json }) : format, stop);
@@ -118,7 +118,7 @@ export async function detachOnce(
   // The task has the same time again. Here it covers a stdin that never ends.
   using stop = new Stop(request.timeoutSeconds);
   const show = output(
-    textFormat(styleOf(process.stderr, request.env), () => spec.cwd),
+    textFormat(createStyle(process.stderr, request.env), () => spec.cwd),
     stop,
   );
   using task = await start(await readPrompt(spec, request, stop, show));

@@ -9,14 +9,14 @@ import { oneLine } from "../core/printable.ts";
 import { APPROVALS } from "../core/settings.ts";
 import { didYouMean } from "../core/suggest.ts";
 import { journalFigures } from "../engine/journal-queries.ts";
-import { totalsText } from "../terminal/format.ts";
+import { describeTotals } from "../terminal/format.ts";
 import { clipped, type Style, wrapped } from "../terminal/style.ts";
 import { describeUndo, type UndoReport } from "../workspace/report.ts";
 import { errorLines, noticeLines, patchLines } from "./display/activity.ts";
 import { sessionLines } from "./display/session-list.ts";
 import { modelLabel } from "./display/status-line.ts";
 import { exportSession } from "./export.ts";
-import { locate } from "./input/mentions.ts";
+import { resolveTyped } from "./input/mentions.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
 
@@ -73,7 +73,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     operand: MODES.join("|"),
     summary: "Switch Cursor's mode",
     async run(controls, mode) {
-      await controls.change({ mode: oneOf(mode, MODES) });
+      await controls.change({ mode: requireChoice(mode, MODES) });
       return say(controls, `The mode is now ${mode}.`);
     },
   },
@@ -81,7 +81,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     operand: APPROVALS.join("|"),
     summary: "Change how requests are answered",
     async run(controls, approve) {
-      await controls.change({ approve: oneOf(approve, APPROVALS) });
+      await controls.change({ approve: requireChoice(approve, APPROVALS) });
       return say(controls, `Approval is now ${approve}.`);
     },
   },
@@ -158,9 +158,9 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
       const figures = journalFigures(controls.terminal.env, controls.conversation.id);
       if (!figures) return say(controls, "No prompt has been counted yet.");
       const entries: [string, string][] = [
-        ["This session", totalsText(figures.conversation)],
-        ["Last hour", totalsText(figures.lastHour)],
-        ["Today", totalsText(figures.today)],
+        ["This session", describeTotals(figures.conversation)],
+        ["Last hour", describeTotals(figures.lastHour)],
+        ["Today", describeTotals(figures.today)],
       ];
       const more = "The last two cover every host. `cursorx usage` and `cursorx logs` tell more.";
       return [...definitions(entries, controls.terminal.style), ...say(controls, more)];
@@ -173,7 +173,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
       const { id, cwd, turns } = controls.conversation;
       const typed = file.replace(/^"(.+)"$/, "$1").replaceAll("\\ ", " ");
       const name = typed || `cursorx-${id.replace(/[^\p{L}\p{N}_-]+/gu, "-")}.md`;
-      await exportSession(locate(name, cwd, controls.terminal.env), id, { cwd, turns });
+      await exportSession(resolveTyped(name, cwd, controls.terminal.env), id, { cwd, turns });
       return say(controls, `Wrote ${name}.`);
     },
   },
@@ -273,7 +273,7 @@ async function pickSession(controls: Controls): Promise<string | undefined> {
   return index === undefined ? undefined : others[index]!.name;
 }
 
-function oneOf<T extends string>(typed: string, values: readonly T[]): T {
+function requireChoice<T extends string>(typed: string, values: readonly T[]): T {
   const value = values.find((candidate) => candidate === typed);
   if (value) return value;
   throw new CursorxError("usage", `Choose from ${values.join(", ")}.`);

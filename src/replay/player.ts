@@ -4,7 +4,7 @@ import { readText, writePrivate } from "../core/files.ts";
 import { CHAT_ID, chatFolder } from "../cursor/print/chat.ts";
 import { isPrivateWorkspace } from "../cursor/private-workspace.ts";
 import type { Exit } from "../wire/child.ts";
-import { isObject, type JsonObject, objectOrEmpty, objectsIn, parseObject } from "../wire/json.ts";
+import { isObject, type JsonObject, objectOrEmpty, onlyObjects, parseObject } from "../wire/json.ts";
 import { METHOD_NOT_FOUND } from "../wire/json-rpc.ts";
 import { readLines } from "../wire/lines.ts";
 import { readRecording, type RecordedStep } from "../wire/recording.ts";
@@ -80,13 +80,13 @@ class Player {
     const scene = fitting.find((each) => !this.#played.has(each)) ?? (this.repeat ? fitting.at(-1) : undefined);
     if (scene) {
       this.#played.add(scene);
-      if (OPENINGS.includes(method)) await this.#open(scene, paramsOf(request));
+      if (OPENINGS.includes(method)) await this.#open(scene, readParams(request));
       return this.#perform(scene, id);
     }
     const message = `The recording has no answer left to ${String(method)}.`;
     if (method === "session/prompt" || OPENINGS.includes(method)) return { code: EXHAUSTED, stderr: message };
     const error = { code: METHOD_NOT_FOUND, message };
-    const answer = CHOICES.includes(method) ? { result: this.#agreeTo(paramsOf(request)) } : { error };
+    const answer = CHOICES.includes(method) ? { result: this.#agreeTo(readParams(request)) } : { error };
     await this.#write(JSON.stringify({ jsonrpc: "2.0", id, ...answer }));
     return undefined;
   }
@@ -100,7 +100,7 @@ class Player {
 
   /** A recorded `session/load` can answer a `session/new`, and the other way round, so the session's id is adapted. */
   async #open({ request, steps }: Scene, { sessionId, mcpServers }: JsonObject): Promise<void> {
-    const recorded = paramsOf(request!);
+    const recorded = readParams(request!);
     this.#relocate(recorded.cwd);
     for (const step of steps) {
       if (!("received" in step) || !isReplyTo(step.received, request!.id) || !isObject(step.received.result)) continue;
@@ -166,10 +166,10 @@ class Player {
 
 /** Greets the MCP servers on loopback and asks for their tools, which the engine waits for. */
 async function greet(servers: unknown): Promise<void> {
-  for (const server of objectsIn(Object.values(servers ?? {}))) {
+  for (const server of onlyObjects(Object.values(servers ?? {}))) {
     const { url } = server;
     if (typeof url !== "string" || URL.parse(url)?.hostname !== "127.0.0.1") continue;
-    const headers = { ...headersOf(server), ...MCP_HEADERS };
+    const headers = { ...readHeaders(server), ...MCP_HEADERS };
     for (const request of MCP_GREETING) {
       // As with Cursor, a server that cannot be reached is only absent.
       await fetch(url, { method: "POST", headers, body: JSON.stringify(request) }).catch(() => {});
@@ -178,20 +178,20 @@ async function greet(servers: unknown): Promise<void> {
 }
 
 /** ACP lists them as pairs, and a plugin as an object. */
-function headersOf({ headers }: JsonObject): JsonObject {
+function readHeaders({ headers }: JsonObject): JsonObject {
   return isObject(headers)
     ? headers
-    : Object.fromEntries(objectsIn(headers).map(({ name, value }) => [String(name), value]));
+    : Object.fromEntries(onlyObjects(headers).map(({ name, value }) => [String(name), value]));
 }
 
 function fits(recorded: JsonObject, request: JsonObject): boolean {
   if (OPENINGS.includes(request.method)) return OPENINGS.includes(recorded.method);
-  const [was, is] = [paramsOf(recorded), paramsOf(request)];
+  const [was, is] = [readParams(recorded), readParams(request)];
   const agrees = (name: string): boolean => was[name] === undefined || was[name] === is[name];
   return recorded.method === request.method && ["configId", "value", "modelId", "modeId"].every(agrees);
 }
 
-function paramsOf({ params }: JsonObject): JsonObject {
+function readParams({ params }: JsonObject): JsonObject {
   return objectOrEmpty(params);
 }
 

@@ -6,7 +6,7 @@ import type { Backend } from "../core/settings.ts";
 import type { CursorOptions } from "../cursor/cursor.ts";
 import type { Child, Spawner } from "../wire/child.ts";
 import { ownCommand } from "../wire/own-command.ts";
-import { type RecordedRun, type Recording, readRecording } from "../wire/recording.ts";
+import { readRecording, type RecordedRun, type Recording } from "../wire/recording.ts";
 
 /** The player's exit code when it is asked for more than was recorded. */
 export const EXHAUSTED = 66;
@@ -22,11 +22,11 @@ export function withReplay<Options extends CursorOptions>(file: string | undefin
   // No CLI need be installed, and a cache under a file can be neither read nor written.
   const env = { ...options.env, CURSOR_AGENT_PATH: process.execPath, XDG_CACHE_HOME: path };
   const tap = (spawn: Spawner): Spawner => playing(path, recording, spawn);
-  return { ...options, env, backend: backendOf(recording), recordDir: undefined, tap };
+  return { ...options, env, backend: detectBackend(recording), recordDir: undefined, tap };
 }
 
 /** A recording of print mode may begin with a try at ACP, from when cursorx fell back by itself. */
-function backendOf({ runs }: Recording): Backend {
+function detectBackend({ runs }: Recording): Backend {
   return !runs.some(isPrompted) && runs.some(({ kind }) => kind === "print" || kind === "models") ? "print" : "acp";
 }
 

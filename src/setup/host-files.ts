@@ -66,20 +66,20 @@ export async function installHost(
   text: string,
 ): Promise<"installed" | "updated" | "current"> {
   const outcome = await writeHostFile(path, text);
-  for (const [companion, code] of companionsOf(host, path)) await writeHostFile(companion, `${MARK}\n${code}\n`);
+  for (const [companion, code] of listCompanions(host, path)) await writeHostFile(companion, `${MARK}\n${code}\n`);
   return outcome;
 }
 
 /** Resolves to whether `host`'s file was there. */
 export async function uninstallHost(host: Host, path: string): Promise<boolean> {
-  for (const [companion] of companionsOf(host, path).toReversed()) {
+  for (const [companion] of listCompanions(host, path).toReversed()) {
     // The folder goes with the last of them, unless the user keeps more in it.
     if (await removeHostFile(companion)) await rmdir(dirname(companion)).catch(() => {});
   }
   return removeHostFile(path);
 }
 
-function companionsOf(host: Host, path: string): [path: string, code: string][] {
+function listCompanions(host: Host, path: string): [path: string, code: string][] {
   const files = host === "opencode" ? Object.entries(TERMINAL_FILES) : [];
   return files.map(([name, code]) => [join(dirname(path), "cursorx-terminal", name), code]);
 }

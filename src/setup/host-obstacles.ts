@@ -34,18 +34,18 @@ function inPi(env: Env, project: string): Promise<string[]>[] {
   return [
     inPiSettings(join(own, "settings.json"), "pi remove", env),
     inPiSettings(join(local, "settings.json"), "pi remove -l", env),
-    ...pathsIn([own, local], ["extensions"]).map((folder) => inEntries(folder, asPiExtension)),
+    ...joinPaths([own, local], ["extensions"]).map((folder) => inEntries(folder, asPiExtension)),
     inPiCredentials(join(own, "auth.json")),
   ];
 }
 
 async function inPiSettings(path: string, remove: string, env: Env): Promise<string[]> {
-  const settings = configOf(await textOf(path));
+  const settings = parseHostConfig(await readHostFile(path));
   const found: string[] = [];
   for (const key of ["packages", "extensions"]) {
     // An empty list of a package's extensions switches them off, and so does a minus or an exclamation mark.
     const loaded = [settings[key]].flat().filter((entry) => !isDeepStrictEqual(objectOrEmpty(entry).extensions, []));
-    for (const name of namesIn(loaded).filter((entry) => !/^[-!]/.test(entry))) {
+    for (const name of readNames(loaded).filter((entry) => !/^[-!]/.test(entry))) {
       if (!PI_RIVAL.test(name) && !(await isRival(resolve(dirname(path), expandHome(name, env))))) continue;
       const cure = key === "packages" ? `run \`${remove} ${name}\`, or remove it` : "remove it";
       found.push(`${name} also provides \`cursor\`, and can serve its turns: ${cure} from "${key}" in ${path}.`);
@@ -61,15 +61,15 @@ async function asPiExtension(path: string, name: string): Promise<string | undef
 
 /** Tells by its code or its manifest, whatever the user has called the file or folder. */
 async function isRival(path: string): Promise<boolean> {
-  const scripts = /\.[jt]s$/.test(path) ? [path] : pathsIn([path], ["index.ts", "index.js"]);
-  const code = await Promise.all(scripts.map(textOf));
-  const { name } = configOf(await textOf(join(path, "package.json")));
+  const scripts = /\.[jt]s$/.test(path) ? [path] : joinPaths([path], ["index.ts", "index.js"]);
+  const code = await Promise.all(scripts.map(readHostFile));
+  const { name } = parseHostConfig(await readHostFile(join(path, "package.json")));
   return code.some((text) => REGISTERS_CURSOR.test(text)) || PI_RIVAL.test(String(name));
 }
 
 /** A stored credential owns its provider, and Pi can use one of this type only through the extension that made it. */
 async function inPiCredentials(path: string): Promise<string[]> {
-  if (objectOrEmpty(configOf(await textOf(path)).cursor).type !== "oauth") return [];
+  if (objectOrEmpty(parseHostConfig(await readHostFile(path)).cursor).type !== "oauth") return [];
   return [
     `Another extension's login makes Pi say "No API key found for cursor": remove the "cursor" entry from ${path}.`,
   ];
@@ -77,14 +77,14 @@ async function inPiCredentials(path: string): Promise<string[]> {
 
 function inOpenCode(env: Env, project: string): Promise<string[]>[] {
   const projects = upToRepository(project);
-  const folders = [openCodeConfigFolder(env), ...pathsIn(projects, [".opencode"])];
-  const configs = pathsIn([...folders, ...projects], ["opencode.json", "opencode.jsonc", "config.json"]);
+  const folders = [openCodeConfigFolder(env), ...joinPaths(projects, [".opencode"])];
+  const configs = joinPaths([...folders, ...projects], ["opencode.json", "opencode.jsonc", "config.json"]);
   if (env.OPENCODE_CONFIG) configs.push(resolve(env.OPENCODE_CONFIG));
-  const definitions = pathsIn(folders, ["agent", "agents", "command", "commands", "mode", "modes"]);
+  const definitions = joinPaths(folders, ["agent", "agents", "command", "commands", "mode", "modes"]);
   return [
-    ...configs.map(async (path) => inOpenCodeConfig(await textOf(path), path)),
+    ...configs.map(async (path) => inOpenCodeConfig(await readHostFile(path), path)),
     Promise.resolve(inOpenCodeConfig(env.OPENCODE_CONFIG_CONTENT ?? "", "OPENCODE_CONFIG_CONTENT")),
-    ...pathsIn(folders, ["plugin", "plugins"]).map((folder) => inEntries(folder, asOpenCodePlugin)),
+    ...joinPaths(folders, ["plugin", "plugins"]).map((folder) => inEntries(folder, asOpenCodePlugin)),
     ...definitions.map((folder) => inEntries(folder, asOpenCodeDefinition)),
   ];
 }
@@ -96,9 +96,9 @@ function upToRepository(folder: string): string[] {
 }
 
 function inOpenCodeConfig(text: string, place: string): string[] {
-  return Object.entries(configOf(text)).flatMap(([key, value]) => {
+  return Object.entries(parseHostConfig(text)).flatMap(([key, value]) => {
     if (key === "plugin" || key === "plugins") {
-      return namesIn(value)
+      return readNames(value)
         .filter((name) => OLD_PLUGIN.test(name))
         .map((name) => `open-cursor is still loaded: remove ${JSON.stringify(name)} from "${key}" in ${place}.`);
     }
@@ -127,11 +127,11 @@ async function asOpenCodePlugin(path: string, name: string): Promise<string | un
 }
 
 async function asOpenCodeDefinition(path: string, name: string): Promise<string | undefined> {
-  if (!name.endsWith(".md") || !OLD_FRONT_MATTER.test(await textOf(path))) return undefined;
+  if (!name.endsWith(".md") || !OLD_FRONT_MATTER.test(await readHostFile(path))) return undefined;
   return `"model" in ${path} still names open-cursor's provider, ${OLD_PROVIDER}: ${NEW_MODEL}.`;
 }
 
-function pathsIn(folders: string[], names: string[]): string[] {
+function joinPaths(folders: string[], names: string[]): string[] {
   return folders.flatMap((folder) => names.map((name) => join(folder, name)));
 }
 
@@ -145,14 +145,14 @@ async function inEntries(
 }
 
 /** These files are the host's, and so is any complaint about them: one that cannot be read counts as empty. */
-function textOf(path: string): Promise<string> {
+function readHostFile(path: string): Promise<string> {
   return readRegularFile(path, MAX_FILE_BYTES).then(
     (bytes) => new TextDecoder().decode(bytes),
     () => "",
   );
 }
 
-function configOf(text: string): Record<string, unknown> {
+function parseHostConfig(text: string): Record<string, unknown> {
   try {
     return objectOrEmpty(parseConfig(text));
   } catch {
@@ -162,7 +162,7 @@ function configOf(text: string): Record<string, unknown> {
 }
 
 /** An entry is a name, `[name, options]`, `{ package }` or `{ source }`. */
-function namesIn(list: unknown): string[] {
+function readNames(list: unknown): string[] {
   return [list].flat().flatMap((entry: unknown) => {
     const name: unknown = Array.isArray(entry)
       ? entry[0]

@@ -1,4 +1,4 @@
-import type { AgentEvent, TurnEnd } from "../agent/events.ts";
+import type { AgentEnd, AgentEvent } from "../agent/events.ts";
 import type { PermissionRequest } from "../core/events.ts";
 import { callHeading } from "../core/wording.ts";
 
@@ -29,6 +29,6 @@ export class Refusals {
 }
 
 /** Whether an answer is given with `EXIT_IN_DOUBT`. */
-export function isInDoubt(end: TurnEnd, refusedUnderStrict: boolean): boolean {
+export function isInDoubt(end: AgentEnd, refusedUnderStrict: boolean): boolean {
   return end.type === "done" && (refusedUnderStrict || end.stopReason !== "end_turn");
 }

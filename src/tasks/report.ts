@@ -1,9 +1,9 @@
-import type { AgentEvent, TurnEnd } from "../agent/events.ts";
+import type { AgentEnd, AgentEvent } from "../agent/events.ts";
 import { FinalText } from "../agent/result.ts";
 import { oneLine } from "../core/printable.ts";
 import { callHeading, planText } from "../core/wording.ts";
 import { EventLogWriter } from "./event-log.ts";
-import { isInDoubt, REFUSED_UNDER_STRICT, Refusals } from "./outcome.ts";
+import { isInDoubt, Refusals, REFUSED_UNDER_STRICT } from "./outcome.ts";
 import type { TaskFiles, TaskRecord } from "./task-files.ts";
 
 export const WAITING_FOR_CURSOR = "Waiting for Cursor";
@@ -64,7 +64,7 @@ export class TaskReport implements Disposable {
   }
 
   /** Followers take the task for over as soon as this is written. */
-  async end(end: TurnEnd, turns: number, strict = false): Promise<void> {
+  async end(end: AgentEnd, turns: number, strict = false): Promise<void> {
     const refusedUnderStrict = strict && end.type === "done" && this.#refused.length > 0;
     if (refusedUnderStrict) this.add({ type: "notice", text: REFUSED_UNDER_STRICT });
     const answered = end.type === "done" && end.stopReason !== "cancelled";

@@ -1,5 +1,5 @@
 /** The state of a session's latest turn, whether that is a task or runs in somebody's terminal. */
-import type { TurnEnd } from "../agent/events.ts";
+import type { AgentEnd } from "../agent/events.ts";
 import { FinalText } from "../agent/result.ts";
 import { restoreCall, type SavedSession, type SavedTurn } from "../agent/saved-session.ts";
 import type { SessionStore } from "../agent/session-store.ts";
@@ -18,7 +18,7 @@ export interface TaskStatus extends Pick<
   name: string;
   state: TaskState;
   /** The turn's last event, once it is over. */
-  end?: TurnEnd;
+  end?: AgentEnd;
   /** Why it is `failed`, `cancelled` or `unfinished`. */
   error?: CursorxError;
 }
@@ -44,7 +44,7 @@ export async function findTask(
   const { record, live } = (await files?.read()) ?? { live: false };
   const found = files && record && { status: describeRecord(name, record, live), run: { files, key: record.key } };
   if (found && live) return found;
-  const session = await load(store, name);
+  const session = await requireSession(store, name);
   if (found && session.turns.length <= record.turns) return found;
   return { status: await describeTranscript(store, name, session) };
 }
@@ -82,7 +82,7 @@ export function describeUnfinished({ begun }: { begun: boolean }): Ending {
   return { state: "unfinished", end: { type: "error", error }, error };
 }
 
-function describeEnd(end: TurnEnd): Ending {
+function describeEnd(end: AgentEnd): Ending {
   if (end.type === "error") {
     const { error } = end;
     return { state: error.code === "stopped" || error.code === "cancelled" ? "cancelled" : "failed", end, error };
@@ -99,7 +99,7 @@ async function describeTranscript(store: SessionStore, name: string, loaded: Sav
     using free = await store.lockAtOnce(name).catch(() => undefined);
     if (!free) return { ...facts, state: "running" };
     // The turn may have ended since the session was loaded.
-    turn = (await load(store, name)).turns.at(-1);
+    turn = (await requireSession(store, name)).turns.at(-1);
   }
   if (!turn) return { ...facts, ...describeUnfinished({ begun: false }) };
   return { ...facts, ...recallEnding(turn), ...(turn.outcome === "completed" && { answer: recallAnswer(turn) }) };
@@ -119,7 +119,7 @@ function recallAnswer({ reply }: SavedTurn): string {
   return final.text;
 }
 
-async function load(store: SessionStore, name: string): Promise<SavedSession> {
+async function requireSession(store: SessionStore, name: string): Promise<SavedSession> {
   const session = await store.load(name);
   if (session) return session;
   throw new CursorxError("usage", `The session ${name} has been removed.`);

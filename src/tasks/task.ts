@@ -1,5 +1,5 @@
 import type { Conversation } from "../agent/conversation.ts";
-import { failure, type TurnEnd } from "../agent/events.ts";
+import { type AgentEnd, toAgentEnd } from "../agent/events.ts";
 import { openConversation } from "../agent/open-conversation.ts";
 import { compileSchema } from "../agent/schemas.ts";
 import { SessionStore } from "../agent/session-store.ts";
@@ -14,7 +14,7 @@ import { isEnd } from "../core/events.ts";
 import type { Env } from "../core/folders.ts";
 import { withTimeLimit } from "../core/time-limit.ts";
 import { Cli } from "../cursor/cli.ts";
-import { keysOf } from "../cursor/credentials.ts";
+import { listKeys } from "../cursor/credentials.ts";
 import { requireTrust } from "../cursor/trust.ts";
 import type { Engine } from "../engine/engine.ts";
 import { stopped } from "../engine/managed-session.ts";
@@ -151,7 +151,7 @@ export class TaskProcess implements Controllable {
     this.#files.use(claimed.lock);
     const waiting = !(await place.tryTake());
     const queued = `Waiting for a place, since maxAgents allows ${task.settings.maxAgents} at once`;
-    const prompt = redact(textOf(task.prompt.slice(0, 1)), keysOf(this.env, {}));
+    const prompt = redact(textOf(task.prompt.slice(0, 1)), listKeys(this.env, {}));
     const report = new TaskReport(claimed.files, workspace, {
       key: this.key,
       turns: await this.#countTurns(id),
@@ -179,7 +179,7 @@ export class TaskProcess implements Controllable {
   async #work(accepted: Accepted): Promise<void> {
     const { task, conversation, report } = accepted;
     const { signal } = this.#cancel;
-    const end = await this.#runTurn(accepted).catch((thrown: unknown) => failure(thrown, signal));
+    const end = await this.#runTurn(accepted).catch((thrown: unknown) => toAgentEnd(thrown, signal));
     // Only clearing up can fail here, and the turn's own end says more.
     await this.#held.disposeAsync().catch(() => {});
     const error: unknown = signal.reason;
@@ -188,7 +188,7 @@ export class TaskProcess implements Controllable {
     await report.end(wasStopped ? { type: "error", error } : end, turns, task.strict);
   }
 
-  async #runTurn({ task, conversation, report, place }: Accepted): Promise<TurnEnd> {
+  async #runTurn({ task, conversation, report, place }: Accepted): Promise<AgentEnd> {
     await place.take(this.#cancel.signal);
     report.update({ waiting: false, activity: WAITING_FOR_CURSOR });
     using limit = new Stop(task.timeoutSeconds);
@@ -200,7 +200,7 @@ export class TaskProcess implements Controllable {
       onChangedFiles: (files) => report.update({ files }),
     });
     for await (const event of events) {
-      if (isEnd(event)) return limit.withTimeoutError(event) as TurnEnd;
+      if (isEnd(event)) return limit.withTimeoutError(event) as AgentEnd;
       report.add(event);
       // The state folder may have been deleted, and a task that `stop` cannot find would work on unseen.
       if (event.type === "tool") await this.#channel.announce().catch(() => {});

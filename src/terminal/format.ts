@@ -16,19 +16,19 @@ export function grouped(count: number): string {
   return count.toLocaleString("en-US");
 }
 
-export function sizeOf(bytes: number): string {
+export function formatSize(bytes: number): string {
   if (bytes < 1000) return `${bytes} B`;
   return bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
-export function timeOf(ms: number | undefined, decimals = 1): string | undefined {
+export function formatDuration(ms: number | undefined, decimals = 1): string | undefined {
   if (ms === undefined) return undefined;
   if (ms < 1000) return `${ms} ms`;
   if (ms < 120_000) return `${(ms / 1000).toFixed(decimals)} s`;
   return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
 }
 
-export function totalsText({ prompts, warm, rebuilt, toolCalls, failures, usage }: PromptTotals): string {
+export function describeTotals({ prompts, warm, rebuilt, toolCalls, failures, usage }: PromptTotals): string {
   const counts = [
     `${counted(prompts, "prompt")} (${warm} warm, ${rebuilt} rebuilt)`,
     counted(toolCalls, "tool call"),

@@ -11,7 +11,7 @@ export interface Style {
   paint(tone: Tone, text: string): string;
 }
 
-export function styleOf(stream: { isTTY?: boolean; columns?: number }, env: Env): Style {
+export function createStyle(stream: { isTTY?: boolean; columns?: number }, env: Env): Style {
   const colors = Boolean(stream.isTTY) && !env.NO_COLOR && env.TERM !== "dumb";
   return {
     colors,

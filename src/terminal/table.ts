@@ -41,12 +41,15 @@ export class Table<Row> {
   lines(rows: Row[]): string[] {
     if (rows.length === 0) return [];
     for (const place of this.#natural)
-      for (const row of rows) place.width = Math.max(place.width, Bun.stringWidth(textOf(place.column, row)));
+      for (const row of rows) place.width = Math.max(place.width, Bun.stringWidth(cellText(place.column, row)));
 
     const tiers = this.#tiers();
     const headings = this.#draw(tiers, ({ heading }) => [heading, "dim"]);
     const body = rows.flatMap((row) =>
-      this.#draw(tiers, (column, folded) => [textOf(column, row), column.tone?.(row) ?? (folded ? "dim" : undefined)]),
+      this.#draw(tiers, (column, folded) => [
+        cellText(column, row),
+        column.tone?.(row) ?? (folded ? "dim" : undefined),
+      ]),
     );
     const moved = headings.join() !== this.#headings;
     this.#headings = headings.join();
@@ -57,15 +60,15 @@ export class Table<Row> {
     const room = this.#style.columns;
     const whole = narrowed(this.#natural, room);
     const { first = [], second } = Object.groupBy(this.#natural, ({ column }) => (column.folds ? "second" : "first"));
-    if (widthOf(whole) <= room || !second) return [whole];
+    if (measureTier(whole) <= room || !second) return [whole];
     return [narrowed(first, room), narrowed(second, room - FOLD_INDENT.length)];
   }
 
-  #draw(tiers: Tier<Row>[], cellOf: (column: Column<Row>, folded: boolean) => [string, Tone | undefined]): string[] {
+  #draw(tiers: Tier<Row>[], readCell: (column: Column<Row>, folded: boolean) => [string, Tone | undefined]): string[] {
     return tiers.map((tier, at) => {
       const cells = tier.map(({ column, width }) => {
-        const [whole, tone] = cellOf(column, at > 0);
-        const text = (column.keepsStart ? clipped : withoutMiddle)(whole, width);
+        const [whole, tone] = readCell(column, at > 0);
+        const text = (column.keepsStart ? clipped : clipMiddle)(whole, width);
         return padded(tone ? this.#style.paint(tone, text) : text, width, column.numeric ? "right" : "left");
       });
       return (FOLD_INDENT.repeat(at) + cells.join(GAP)).trimEnd();
@@ -76,22 +79,22 @@ export class Table<Row> {
 /** Plain cells in columns that are as wide as they need. */
 export function aligned(rows: string[][]): string[] {
   const widths = rows[0]?.map((_, column) => widest(rows.map((row) => row[column]!))) ?? [];
-  const lineOf = (row: string[]): string => row.map((cell, column) => padded(cell, widths[column]!)).join(GAP);
-  return rows.map((row) => lineOf(row).trimEnd());
+  const joinCells = (row: string[]): string => row.map((cell, column) => padded(cell, widths[column]!)).join(GAP);
+  return rows.map((row) => joinCells(row).trimEnd());
 }
 
-function textOf<Row>(column: Column<Row>, row: Row): string {
+function cellText<Row>(column: Column<Row>, row: Row): string {
   return oneLine(column.text(row) ?? "-");
 }
 
-function widthOf<Row>(tier: Tier<Row>): number {
+function measureTier<Row>(tier: Tier<Row>): number {
   return tier.reduce((sum, { width }) => sum + GAP.length + width, -GAP.length);
 }
 
 /** Takes from the widest column that can give, until the line fits or none can. */
 function narrowed<Row>(natural: Tier<Row>, room: number): Tier<Row> {
   const tier = natural.map((place) => ({ ...place }));
-  while (widthOf(tier) > room) {
+  while (measureTier(tier) > room) {
     const [giver] = tier
       .filter(({ column, width }) => width > (column.minWidth ?? Infinity))
       .sort((one, other) => other.width - one.width);
@@ -102,7 +105,7 @@ function narrowed<Row>(natural: Tier<Row>, room: number): Tier<Row> {
 }
 
 /** The end of a path names the project, and the end of a model its tier. */
-function withoutMiddle(text: string, width: number): string {
+function clipMiddle(text: string, width: number): string {
   const full = Bun.stringWidth(text);
   if (full <= width) return text;
   const start = Bun.sliceAnsi(text, 0, Math.floor(width / 3));

@@ -2,7 +2,7 @@ import { writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { errorCodeOf, makePrivateFolder } from "../core/files.ts";
-import { openDatabase, sqliteFaultOf } from "./sqlite.ts";
+import { classifySqliteFault, openDatabase } from "./sqlite.ts";
 
 /** One `writer` at a time, beside any number of `reader`s. `exclusive` suffers no other holder. */
 const STATEMENTS = {
@@ -27,7 +27,7 @@ export async function tryLock(path: string, kind: keyof typeof STATEMENTS = "wri
     database.exec(`PRAGMA journal_mode = MEMORY; ${STATEMENTS[kind]}`);
   } catch (cause) {
     database?.close();
-    if (sqliteFaultOf(cause) === "busy") return undefined;
+    if (classifySqliteFault(cause) === "busy") return undefined;
     throw new CursorxError("failed", `Cannot lock ${path}: ${messageOf(cause)}.`, {
       hint: "Check that its folder is yours to write. The file holds no data, and may be deleted.",
       cause,

@@ -7,7 +7,7 @@ const [QUOTE, COMMA, BACKSLASH, OPEN_BRACE, CLOSE_BRACE] = [0x22, 0x2c, 0x5c, 0x
 const BRACE_BIT = 0x20;
 
 /** The limit that `json` is beyond, worded to follow its subject. Strings are skipped at native speed. */
-export function excessOf(json: string): string | undefined {
+export function findExcess(json: string): string | undefined {
   // No valid text is too deep at this length, which spares most deltas the scan.
   if (json.length <= 2 * MAX_DEPTH) return undefined;
   let [depth, values] = [0, 0];

@@ -1,6 +1,6 @@
 import { CursorxError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
-import { excessOf } from "./json-limits.ts";
+import { findExcess } from "./json-limits.ts";
 
 export type JsonObject = Record<string, unknown>;
 
@@ -10,7 +10,7 @@ export function isObject(value: unknown): value is JsonObject {
 
 /** The object that `text` holds, or `undefined` for anything else, JSON beyond the limits included. */
 export function parseObject(text: string): JsonObject | undefined {
-  if (excessOf(text)) return undefined;
+  if (findExcess(text)) return undefined;
   try {
     const value: unknown = JSON.parse(text);
     return isObject(value) ? value : undefined;
@@ -25,7 +25,7 @@ export function parseObject(text: string): JsonObject | undefined {
 export function parseMessage(line: string): JsonObject | undefined {
   // A wrapper may set the window's title, with no newline between that and the first message.
   const message = parseObject(line) ?? (line.includes("\x1b") ? parseObject(printable(line)) : undefined);
-  const excess = !message && line.startsWith("{") && excessOf(line);
+  const excess = !message && line.startsWith("{") && findExcess(line);
   if (excess) throw new CursorxError("protocol", `A message from Cursor ${excess}.`);
   return message;
 }
@@ -39,6 +39,6 @@ export function objectOrEmpty(value: unknown): JsonObject {
 }
 
 /** The objects in a list, and none if it is no list. */
-export function objectsIn(list: unknown): JsonObject[] {
+export function onlyObjects(list: unknown): JsonObject[] {
   return Array.isArray(list) ? list.filter(isObject) : [];
 }

@@ -37,7 +37,7 @@ export class ProcessTree {
       for (const target of [-pid, ...this.#strays.map((stray) => stray.pid)]) sendSignal(target, signal);
     } else if (this.#running) {
       // Windows has no signals, and there the id of a process that has ended may already be another's.
-      await outputOf([systemProgram("taskkill.exe"), "/pid", String(pid), "/t", "/f"]);
+      await captureOutput([systemProgram("taskkill.exe"), "/pid", String(pid), "/t", "/f"]);
     }
   }
 
@@ -48,7 +48,7 @@ export class ProcessTree {
     const lines =
       process.platform === "linux"
         ? pids.map((pid) => readProcessFile(pid, "cmdline").replaceAll("\0", " "))
-        : (await outputOf(["/bin/ps", "-ww", "-o", "command=", "-p", pids.join(",")])).split("\n");
+        : (await captureOutput(["/bin/ps", "-ww", "-o", "command=", "-p", pids.join(",")])).split("\n");
     return lines.flatMap((line) => line.trim() || []);
   }
 
@@ -121,7 +121,7 @@ function linuxTable(mark: string, rootGroup: number): ProcessRow[] {
 /** The living processes, from `ps`, which appends each one's environment to its command. */
 async function bsdTable(mark: string): Promise<ProcessRow[]> {
   const columns = "pid=,state=,ppid=,pgid=,lstart=,command=";
-  const lines = (await outputOf(["/usr/bin/env", "LC_ALL=C", "/bin/ps", "-axEww", "-o", columns])).split("\n");
+  const lines = (await captureOutput(["/usr/bin/env", "LC_ALL=C", "/bin/ps", "-axEww", "-o", columns])).split("\n");
   return lines.flatMap((line) => {
     // The start is five words, such as `Thu Dec 31 08:00:00 2026`.
     const [pid, state, parent, group, ...start] = line.trim().split(/\s+/, 9);
@@ -137,7 +137,7 @@ async function bsdTable(mark: string): Promise<ProcessRow[]> {
 }
 
 /** Nothing, if the program cannot be run. */
-async function outputOf(argv: string[]): Promise<string> {
+async function captureOutput(argv: string[]): Promise<string> {
   const helper = await spawn({ argv, cwd: dirname(argv[0]!), env: process.env, lifeline: false }).catch(() => {});
   if (!helper) return "";
   helper.endInput();

@@ -101,7 +101,7 @@ class RecordingFile {
     const stats = statSync(path, { throwIfNoEntry: false });
     if (stats?.isFIFO()) holdPipeOpen(path);
     if (stats?.isFile()) {
-      if (stats.size > 0 && !headOf(path).includes(`{"note":"${OUR_NOTE}`)) {
+      if (stats.size > 0 && !readHead(path).includes(`{"note":"${OUR_NOTE}`)) {
         throw new Error("it exists, and is not an earlier recording");
       }
       chmodSync(path, 0o600);
@@ -121,7 +121,7 @@ function holdPipeOpen(path: string): void {
 }
 
 /** Room for our note, after a byte-order mark. */
-function headOf(path: string): string {
+function readHead(path: string): string {
   const head = Buffer.alloc(32);
   const descriptor = openSync(path, "r");
   readSync(descriptor, head);

@@ -42,7 +42,7 @@ export interface Recording {
 export function readRecording(path: string): Recording {
   const runs = new Map<number, RecordedRun>();
   const notes: Extract<Row, { note: string }>[] = [];
-  for (const [index, line] of textOf(path).split("\n").entries()) {
+  for (const [index, line] of readRecordingText(path).split("\n").entries()) {
     if (!line.trim()) continue;
     const row = parseObject(line);
     if (!v.is(Row, row)) {
@@ -58,7 +58,7 @@ export function readRecording(path: string): Recording {
   return { runs: [...runs.values()], repeat: notes.some(({ repeat }) => repeat), ours };
 }
 
-function textOf(path: string): string {
+function readRecordingText(path: string): string {
   try {
     const stats = statSync(path);
     if (stats.isFile() && stats.size <= MAX_RECORDING_MB * 2 ** 20) return strictText(readFileSync(path));

@@ -24,8 +24,8 @@ export const spawn: Runtime["spawn"] = async ({ argv, cwd, env, lifeline, verbat
   return {
     pid: child.pid,
     exited: child.exited,
-    stdout: pipeOf(child.stdout),
-    stderr: pipeOf(child.stderr),
+    stdout: toPipe(child.stdout),
+    stderr: toPipe(child.stderr),
     write: (text) => quietly(() => Promise.all([stdin.write(text), stdin.flush()])),
     endInput: () => quietly(() => stdin.end()),
     closeLifeline: () => (typeof socket === "number" ? closeSync(socket) : closeJob?.()),
@@ -45,7 +45,7 @@ export const serve: Runtime["serve"] = async (handler, { maxBodyBytes }) => {
 };
 
 /** The reader attaches at once, because Bun drains a pipe that has none into memory. */
-function pipeOf(stream: ReadableStream<Uint8Array>): Pipe {
+function toPipe(stream: ReadableStream<Uint8Array>): Pipe {
   const reader = stream.getReader();
   return { read: async () => (await reader.read()).value, cancel: () => void reader.cancel() };
 }

@@ -27,8 +27,8 @@ export const spawn: Runtime["spawn"] = async ({ argv: [program, ...args], cwd, e
   return {
     pid: child.pid!,
     exited,
-    stdout: pipeOf(stdout),
-    stderr: pipeOf(stderr),
+    stdout: toPipe(stdout),
+    stderr: toPipe(stderr),
     write: (text) => void stdin.write(text),
     endInput: () => void stdin.end(),
     closeLifeline: () => void socket?.destroy(),
@@ -48,7 +48,7 @@ export const serve: Runtime["serve"] = async (handler, { maxBodyBytes }) => {
 };
 
 /** At a process's exit Node discards the output that nobody is reading yet, unless it is piped somewhere. */
-function pipeOf(source: Readable): Pipe {
+function toPipe(source: Readable): Pipe {
   const buffered = source.pipe(new PassThrough());
   const chunks: AsyncIterator<Uint8Array, undefined> = buffered[Symbol.asyncIterator]();
   source.on("close", () => buffered.end());

@@ -87,13 +87,13 @@ class KeyFilter {
     this.#keyStart = this.#keyStartIn(joined);
     // The held lines must stay only if what may be a key reaches back into them.
     const free = this.#keyStart.length > delta.text.length ? [] : this.release();
-    if (!this.#keyStart) return [...free, key ? lineOf(delta) : line];
+    if (!this.#keyStart) return [...free, key ? joinDelta(delta) : line];
     this.#held.push(delta);
     return free;
   }
 
   release(): string[] {
-    return this.#held.splice(0).map(lineOf);
+    return this.#held.splice(0).map(joinDelta);
   }
 
   /** Takes `count` characters off the end of the held text. */
@@ -117,6 +117,6 @@ class KeyFilter {
   }
 }
 
-function lineOf({ before, text, after }: Delta): string {
+function joinDelta({ before, text, after }: Delta): string {
   return before + text + after;
 }

@@ -16,7 +16,7 @@ export function openDatabase(path: string): DatabaseSync {
   return database;
 }
 
-export function sqliteFaultOf(thrown: unknown): SqliteFault | undefined {
+export function classifySqliteFault(thrown: unknown): SqliteFault | undefined {
   return thrown instanceof Error && "errcode" in thrown ? RESULTS[Number(thrown.errcode) & 0xff] : undefined;
 }
 

@@ -5,7 +5,7 @@ import { dirname, join, resolve } from "node:path";
 import { hexDigest } from "../core/digest.ts";
 import { messageOf } from "../core/errors.ts";
 import { renamePatiently } from "../core/files.ts";
-import { lineageOf, realDirectory } from "../core/folders.ts";
+import { listAncestry, realDirectory } from "../core/folders.ts";
 import {
   type FileState,
   isFolder,
@@ -91,7 +91,7 @@ export class FileMover {
 
   async #write(move: Transition, absolute: string): Promise<void> {
     const { path, before, after } = move;
-    const existing = lineageOf(dirname(absolute)).find((folder) => existsSync(folder))!;
+    const existing = listAncestry(dirname(absolute)).find((folder) => existsSync(folder))!;
     if (realDirectory(existing) !== existing) throw new Error("its folder is now a link or a file");
     await mkdir(isFolder(after) ? absolute : dirname(absolute), { recursive: true });
     if (isFolder(after)) return;

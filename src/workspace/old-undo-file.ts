@@ -3,7 +3,7 @@ import { constants, existsSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import * as v from "valibot";
 import { hexDigest } from "../core/digest.ts";
-import { isWithin, lineageOf } from "../core/folders.ts";
+import { isWithin, listAncestry } from "../core/folders.ts";
 import { type FileState, folderState, UNKNOWN, workspacePath } from "./file-state.ts";
 import type { Ledger } from "./ledger.ts";
 import { readLines, type RecordingPlace } from "./recorder.ts";
@@ -61,7 +61,7 @@ function toSteps({ path, before, after, madeFolder, shared }: OldEdit, place: Re
   };
   if (before === null && after === null) return [];
 
-  const folders = lineageOf(dirname(path)).filter((folder) => madeFolder && isWithin(madeFolder, folder));
+  const folders = listAncestry(dirname(path)).filter((folder) => madeFolder && isWithin(madeFolder, folder));
   const made = folderState(constants.S_IFDIR | 0o755);
   const during = shared ? "between two of Cursor's edits, by someone else" : undefined;
   return [

@@ -2,7 +2,7 @@
 import { rm } from "node:fs/promises";
 import { parse, resolve, sep } from "node:path";
 import { isWithin } from "../core/folders.ts";
-import { keysOf } from "../cursor/credentials.ts";
+import { listKeys } from "../cursor/credentials.ts";
 import { redact } from "../wire/secrets.ts";
 import {
   type FileState,
@@ -70,7 +70,7 @@ export async function formatPatch(
     pieces.push(await diffTrees(store, changes, binary ? "--binary" : "--patch"));
   }
   // Latin-1 gives each byte a character, so any encoding comes through as it was.
-  const text = redact(Buffer.concat(pieces).toString("latin1"), keysOf(store.env, {}));
+  const text = redact(Buffer.concat(pieces).toString("latin1"), listKeys(store.env, {}));
   return { bytes: Buffer.from(text, "latin1"), remarks: [...remarks] };
 }
 

@@ -4,8 +4,8 @@ import { basename, dirname, join, resolve } from "node:path";
 import * as v from "valibot";
 import type { FileDiff, ToolCall, ToolKind } from "../core/events.ts";
 import { readText, replaceFile } from "../core/files.ts";
-import { isWithin, lineageOf, realDirectory } from "../core/folders.ts";
-import { callHeading, diffsOf } from "../core/wording.ts";
+import { isWithin, listAncestry, realDirectory } from "../core/folders.ts";
+import { callHeading, listDiffs } from "../core/wording.ts";
 import { folderState, isLink, isUnknown, statExactly, Transition, workspacePath } from "./file-state.ts";
 import { type Claim, now, type ReportedEdit, type Sighting, type WritingCall } from "./sightings.ts";
 import { type SavedSnapshot, Snapshot, type SnapshotLimits } from "./snapshot.ts";
@@ -143,7 +143,7 @@ export class TurnRecorder {
     const known = this.#calls.get(id);
     const from = known?.from ?? Math.max(this.#caughtUpAt - TRANSIT_MS, this.#beganAt);
     const named = EDITING.includes(kind) ? this.#locateNamed(call) : undefined;
-    const diffs = diffsOf(call);
+    const diffs = listDiffs(call);
     const isEdit = named !== undefined || diffs.length > 0;
     const heading = callHeading(call, this.#place.workspace).replace(/\s+/g, " ");
     const short = heading.length > HEADING_LENGTH ? `${heading.slice(0, HEADING_LENGTH).toWellFormed()}…` : heading;
@@ -213,7 +213,7 @@ export class TurnRecorder {
   /** A scan would pass over a new folder that is ignored. Where no snapshot reaches, only its age shows that it is new. */
   #noteNewFolders(file: string): void {
     const { workspace } = this.#place;
-    for (const folder of lineageOf(dirname(resolve(workspace, file)))) {
+    for (const folder of listAncestry(dirname(resolve(workspace, file)))) {
       const path = workspacePath(workspace, folder);
       const [known, stats] = [this.#snapshot.stateAt(path), statExactly(folder)];
       if (!path || !stats?.isDirectory()) return;

@@ -1,7 +1,7 @@
 /** What a snapshot asks of the project's own git repositories. They are only read, and run no hook or filter. */
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { isWithin, lineageOf } from "../core/folders.ts";
+import { isWithin, listAncestry } from "../core/folders.ts";
 import { type KnownFile, readIndex } from "./git-index.ts";
 import { projectGit, splitFields } from "./git.ts";
 import type { SnapshotStore } from "./store.ts";
@@ -25,7 +25,7 @@ const CONVERSIONS = ["filter", "working-tree-encoding"];
 
 /** The top of the repository that a folder lies in, if there is one. */
 export function findRepositoryTop(folder: string): string | undefined {
-  return lineageOf(folder).find((each) => existsSync(join(each, ".git")));
+  return listAncestry(folder).find((each) => existsSync(join(each, ".git")));
 }
 
 /** A folder and all below it, as git sees them. The folder need not lie in a repository. */

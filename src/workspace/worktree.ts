@@ -9,7 +9,7 @@ import * as v from "valibot";
 import { hexDigest } from "../core/digest.ts";
 import { CursorxError } from "../core/errors.ts";
 import { makePrivateFolder } from "../core/files.ts";
-import { type Env, foldersOf, isWithin, lineageOf, realDirectory } from "../core/folders.ts";
+import { type Env, foldersOf, isWithin, listAncestry, realDirectory } from "../core/folders.ts";
 import { statExactly } from "./file-state.ts";
 import { findGit, projectGit, splitFields } from "./git.ts";
 import { findRepositoryTop } from "./repository.ts";
@@ -37,7 +37,7 @@ export async function planWorktree(env: Env, home: string, folder: string): Prom
 /** By its real name, as every workspace is known, even before it exists. */
 export function worktreesFolder(env: Env): string {
   const folder = join(foldersOf(env).state, "worktrees");
-  const existing = lineageOf(folder).find((each) => realDirectory(each))!;
+  const existing = listAncestry(folder).find((each) => realDirectory(each))!;
   return join(realDirectory(existing)!, relative(existing, folder));
 }
 

@@ -2,9 +2,9 @@ import { expect, test } from "bun:test";
 import { logTable } from "../../src/commands/logs.ts";
 import { runningTable } from "../../src/commands/ps.ts";
 import { usageReport } from "../../src/commands/usage.ts";
-import { styleOf } from "../../src/terminal/style.ts";
+import { createStyle } from "../../src/terminal/style.ts";
 
-const terminal = (columns) => styleOf({ isTTY: true, columns }, { NO_COLOR: "1" });
+const terminal = (columns) => createStyle({ isTTY: true, columns }, { NO_COLOR: "1" });
 const WHO = { host: "opencode", model: "claude-4.6-opus-high-thinking-fast", cwd: `/home/me/${"项目".repeat(30)}/app` };
 const ID = "ses_0123456789abcdefghijklmnop";
 const FIGURES = { sentBytes: 123_400, toolCalls: 12, firstTokenMs: 999, ms: 100_000 };
@@ -24,7 +24,7 @@ test.each([80, 81, 100, 140])("in %d columns every view fits, and keeps a model'
 });
 
 test("in a pipe a row is one line, and nothing is cut", () => {
-  const [, line, more] = runningTable([ENTRY], "/", styleOf({}, {}));
+  const [, line, more] = runningTable([ENTRY], "/", createStyle({}, {}));
   expect([line.split(/ +/).slice(0, 4), more]).toEqual([[ID, WHO.host, WHO.cwd, WHO.model], undefined]);
 });
 

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { choicesOf, effortsOf, savedModels } from "../../src/core/model-choices.ts";
+import { listEfforts, pairTiers, savedModels } from "../../src/core/model-choices.ts";
 import type { ModelInfo } from "../../src/core/model.ts";
 import { sandbox } from "../support/sandbox.ts";
 
@@ -16,7 +16,7 @@ const FAMILY: ModelInfo = {
 };
 
 test("offers each context size once, on each tier", () => {
-  expect(choicesOf(FAMILY)).toEqual([
+  expect(pairTiers(FAMILY)).toEqual([
     {
       standard: { id: "opus", name: "Opus", contextWindow: 300_000 },
       fast: { id: "opus-fast", name: "Opus Fast", contextWindow: 300_000 },
@@ -29,10 +29,10 @@ test("offers each context size once, on each tier", () => {
 });
 
 test("offers a way to switch thinking off only where there is one", () => {
-  expect(effortsOf(FAMILY)).toEqual(["low", "high"]);
-  expect(effortsOf({ ...FAMILY, thinking: true })).toEqual(["none", "low", "high"]);
-  expect(effortsOf({ ...FAMILY, thinking: true, efforts: [] })).toEqual(["none", "medium"]);
-  expect(effortsOf({ ...FAMILY, efforts: [] })).toEqual([]);
+  expect(listEfforts(FAMILY)).toEqual(["low", "high"]);
+  expect(listEfforts({ ...FAMILY, thinking: true })).toEqual(["none", "low", "high"]);
+  expect(listEfforts({ ...FAMILY, thinking: true, efforts: [] })).toEqual(["none", "medium"]);
+  expect(listEfforts({ ...FAMILY, efforts: [] })).toEqual([]);
 });
 
 test("reads saved models, and takes a damaged file for none", () => {

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { choicesOf } from "../../src/core/model-choices.ts";
+import { pairTiers } from "../../src/core/model-choices.ts";
 import { childEnvironment } from "../../src/cursor/cli.ts";
 import { createCursor } from "../../src/cursor/cursor.ts";
 import { driven, say } from "../support/driven.ts";
@@ -63,7 +63,7 @@ test.each([
 
 test("print mode does not list the context sizes that ACP cached", async () => {
   await using run = driven();
-  const sizes = ({ models }) => models.flatMap(choicesOf).filter(({ standard }) => standard.id.includes("@"));
+  const sizes = ({ models }) => models.flatMap(pairTiers).filter(({ standard }) => standard.id.includes("@"));
   expect(sizes(await run.cursor.models())).not.toEqual([]);
   expect(sizes(await createCursor({ ...run.options, backend: "print" }).models())).toEqual([]);
 });

@@ -14,7 +14,7 @@ function find(env, programs, platform = "linux") {
       platform,
       canRun: (path) => paths.includes(path),
       list: (folder) => paths.filter((it) => it.startsWith(folder)).map((it) => it.slice(folder.length).split("\\")[1]),
-      versionOf: async (command) => programs[command[0]],
+      readVersion: async (command) => programs[command[0]],
     },
   );
 }

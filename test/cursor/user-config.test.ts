@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { checkRules, mistakeIn } from "../../src/cursor/permission-rules.ts";
+import { checkRules, findMistake } from "../../src/cursor/permission-rules.ts";
 import { CAPABILITIES } from "../../src/cursor/session.ts";
 import { readDenier, readUserConfig } from "../../src/cursor/user-config.ts";
 import { driven, say } from "../support/driven.ts";
@@ -54,7 +54,7 @@ test("comments, trailing commas, and keys and rules that Cursor may add are no e
 
 test.each(["WebSearch", "WebSearch(*)", "Task(*)", "Grep(**)", "Ls(*)", "Delete(**)", "Mcp(notes)", " Read(a (1)) "])(
   "%j is not taken for a slip",
-  (rule) => expect(mistakeIn(rule)).toBeUndefined(),
+  (rule) => expect(findMistake(rule)).toBeUndefined(),
 );
 
 test.each(["acp", "print"])("on %s the repository's deny rules hold in a subfolder", async (backend) => {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { join } from "node:path";
-import { hostSetupOf } from "../../src/pi/chat-request.ts";
+import { toHostSetup } from "../../src/pi/chat-request.ts";
 import { readContext } from "../../src/pi/context.ts";
 import { CARD_TOOL } from "../../src/pi/protocol.ts";
 import { piTool } from "../support/pi-shim-client.ts";
@@ -99,6 +99,6 @@ describe.skipIf(!CAPTURES)("what real Pi sent", () => {
 });
 
 test("an extension's subagent tool has the role that lets its caller make way", () => {
-  const { tools } = hostSetupOf({ cwd: "/w", model: "auto" }, ["subagent", "Agent", "notes"].map(piTool), {});
+  const { tools } = toHostSetup({ cwd: "/w", model: "auto" }, ["subagent", "Agent", "notes"].map(piTool), {});
   expect(tools.map(({ role }) => role)).toEqual(["task", "task", undefined]);
 });

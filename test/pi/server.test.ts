@@ -4,7 +4,7 @@ import * as fc from "fast-check";
 import { TurnChannel } from "../../src/core/channel.ts";
 import type { Turn } from "../../src/core/events.ts";
 import type { Settings } from "../../src/core/settings.ts";
-import { chatRequestOf } from "../../src/pi/chat-request.ts";
+import { toChatRequest } from "../../src/pi/chat-request.ts";
 import { readContext } from "../../src/pi/context.ts";
 import { PROTOCOL } from "../../src/pi/protocol.ts";
 import { serveShim } from "../../src/pi/server.ts";
@@ -47,7 +47,7 @@ function serve(respond: (chat: unknown, signal?: AbortSignal) => Turn = hello) {
       async answer(request, replyChannel) {
         if ("card" in request) return turns[request.type](request.card, replyChannel);
         if (request.type !== "turn") return { type: "done" };
-        const chat = chatRequestOf(request, readContext(request.context), {} as Settings);
+        const chat = toChatRequest(request, readContext(request.context), {} as Settings);
         return turns.start(chat, true, { respond }, replyChannel);
       },
     },

@@ -5,7 +5,7 @@ import { TurnChannel } from "../../src/core/channel.ts";
 import { CursorxError } from "../../src/core/errors.ts";
 import type { ToolCall, TurnEvent } from "../../src/core/events.ts";
 import type { Settings } from "../../src/core/settings.ts";
-import { chatRequestOf } from "../../src/pi/chat-request.ts";
+import { toChatRequest } from "../../src/pi/chat-request.ts";
 import { readContext } from "../../src/pi/context.ts";
 import type { Dialog, ShimReply } from "../../src/pi/protocol.ts";
 import { Turns } from "../../src/pi/turns.ts";
@@ -47,7 +47,7 @@ function play(events: TurnEvent[], choices: (string | undefined)[] = []) {
     const turn = { type: "turn", cwd: "/w", session: "s", model: "auto", context, ...request } as const;
     const conversation = readContext(turn.context);
     return turns.start(
-      chatRequestOf(turn, conversation, settings as Settings),
+      toChatRequest(turn, conversation, settings as Settings),
       conversation.cards,
       bridge,
       replyChannel(),

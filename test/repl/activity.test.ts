@@ -1,9 +1,9 @@
 import { expect, test } from "bun:test";
 import { spelledOut } from "../../src/core/printable.ts";
 import { toolDetails, toolLine, usageLines } from "../../src/repl/display/activity.ts";
-import { styleOf } from "../../src/terminal/style.ts";
+import { createStyle } from "../../src/terminal/style.ts";
 
-const plain = styleOf({ isTTY: true, columns: 24 }, { NO_COLOR: "1" });
+const plain = createStyle({ isTTY: true, columns: 24 }, { NO_COLOR: "1" });
 const call = {
   id: "1",
   kind: "shell",
@@ -29,7 +29,7 @@ test("a command shows the end of its output, and a read shows none", () => {
 
 test("a diff is coloured, and a long one is cut with a count", () => {
   const edit = (oldText, newText) => ({ ...call, kind: "edit", diff: { path: "a", oldText, newText } });
-  expect(toolDetails(edit("a\n", "b\n"), styleOf({ isTTY: true }, {})).slice(1)).toEqual([
+  expect(toolDetails(edit("a\n", "b\n"), createStyle({ isTTY: true }, {})).slice(1)).toEqual([
     "  \x1b[31m-a\x1b[39m",
     "  \x1b[32m+b\x1b[39m",
   ]);
@@ -38,7 +38,7 @@ test("a diff is coloured, and a long one is cut with a count", () => {
 
 test("token counts show only when Cursor reported them", () => {
   const spend = { inputTokens: 1200, outputTokens: 34, cacheReadTokens: 5, cacheWriteTokens: 0 };
-  const piped = styleOf({}, {});
+  const piped = createStyle({}, {});
   expect(usageLines({ spend }, piped)).toEqual(["Tokens: 1,200 in, 34 out, 5 cache read, 0 cache write"]);
   expect(usageLines({ context: spend }, piped)).toEqual([]);
 });

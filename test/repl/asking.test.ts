@@ -3,7 +3,7 @@ import { PassThrough } from "node:stream";
 import { Asker } from "../../src/repl/asking.ts";
 import { Screen } from "../../src/repl/display/screen.ts";
 import { Keyboard } from "../../src/repl/input/keyboard.ts";
-import { styleOf } from "../../src/terminal/style.ts";
+import { createStyle } from "../../src/terminal/style.ts";
 import { VirtualTerminal } from "../support/terminal.ts";
 import { until } from "../support/waiting.ts";
 
@@ -11,7 +11,7 @@ function asking() {
   const window = new VirtualTerminal();
   const input = Object.assign(new PassThrough(), { setRawMode() {} });
   const keyboard = new Keyboard(input, window);
-  const asker = new Asker({ screen: new Screen(window), keyboard, style: styleOf(window, {}), env: {} }, () => {});
+  const asker = new Asker({ screen: new Screen(window), keyboard, style: createStyle(window, {}), env: {} }, () => {});
   const ask = (request) =>
     asker.hooks.onPermission({ kind: "shell", title: "rm a", ...request }, { signal: new AbortController().signal });
   return { window, input, keyboard, ask };

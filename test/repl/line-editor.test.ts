@@ -9,7 +9,7 @@ import { Keyboard } from "../../src/repl/input/keyboard.ts";
 import { readLine } from "../../src/repl/input/line-editor.ts";
 import { afterEditing, inert, literal } from "../../src/repl/input/paste.ts";
 import { slashCommand } from "../../src/repl/slash-commands.ts";
-import { styleOf } from "../../src/terminal/style.ts";
+import { createStyle } from "../../src/terminal/style.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { KEY, pasted, VirtualTerminal } from "../support/terminal.ts";
 import { until } from "../support/waiting.ts";
@@ -17,7 +17,7 @@ import { until } from "../support/waiting.ts";
 function editor(request = {}, window = new VirtualTerminal()) {
   const input = Object.assign(new PassThrough(), { setRawMode() {} });
   const screen = new Screen(window);
-  const terminal = { screen, keyboard: new Keyboard(input, window), style: styleOf(window, {}), env: {} };
+  const terminal = { screen, keyboard: new Keyboard(input, window), style: createStyle(window, {}), env: {} };
   const line = readLine(terminal, { marker: "> ", signal: new AbortController().signal, ...request });
   return { line, window, screen, type: (keys) => input.write(keys) };
 }

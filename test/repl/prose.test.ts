@@ -2,10 +2,10 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { Markdown } from "../../src/repl/display/markdown.ts";
 import { Prose, thinking } from "../../src/repl/display/prose.ts";
-import { styleOf } from "../../src/terminal/style.ts";
+import { createStyle } from "../../src/terminal/style.ts";
 
-const plain = styleOf({ isTTY: true, columns: 60 }, { NO_COLOR: "1" });
-const coloured = styleOf({ isTTY: true, columns: 60 }, {});
+const plain = createStyle({ isTTY: true, columns: 60 }, { NO_COLOR: "1" });
+const coloured = createStyle({ isTTY: true, columns: 60 }, {});
 
 const DOCUMENT = `# Title
 

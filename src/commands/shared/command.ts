@@ -107,7 +107,7 @@ function gatherOwnFlags(flags: Flags, args: string[]): string[] {
 }
 
 /** The value of a flag that counts rows or days. */
-export function countOf(flag: string, text: string | undefined, least: number): number | undefined {
+export function parseCount(flag: string, text: string | undefined, least: number): number | undefined {
   if (text === undefined) return undefined;
   if (/^\d+$/.test(text) && Number(text) >= least) return Math.min(Number(text), MAX_COUNT);
   throw new CursorxError("usage", `${flag} must be a whole number from ${least} up, not ${JSON.stringify(text)}.`);

@@ -31,7 +31,7 @@ export const CONVERSATION_FLAGS = {
 
 type SpecFlags = FlagValues<typeof CONVERSATION_FLAGS> & { cwd?: string; "no-save"?: boolean; replay?: string };
 
-export function specOf(flags: SpecFlags, settings: Settings, env: Env): ConversationSpec {
+export function createSpec(flags: SpecFlags, settings: Settings, env: Env): ConversationSpec {
   const { allow = [], deny = [] } = flags;
   checkRules([...allow, ...deny]);
   const replaying = flags.replay !== undefined;

@@ -30,7 +30,7 @@ export type CursorFlags = FlagValues<typeof CURSOR_FLAGS & typeof BUDGET_FLAGS> 
   Partial<Record<keyof Settings, unknown>>;
 
 /** The settings, with any flags of the same name on top. */
-export function settingsOf(flags: CursorFlags, env: Env): Promise<Settings> {
+export function loadFlagSettings(flags: CursorFlags, env: Env): Promise<Settings> {
   return loadSettings(env, {
     ...flags,
     maxPromptsPerHour: flags["max-prompts-per-hour"],

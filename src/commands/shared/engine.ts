@@ -5,7 +5,7 @@ import type { Settings } from "../../core/settings.ts";
 import type { Cursor } from "../../cursor/session.ts";
 import type { Engine } from "../../engine/engine.ts";
 import { withReplay } from "../../replay/replay.ts";
-import { type CursorFlags, settingsOf } from "./cursor-flags.ts";
+import { type CursorFlags, loadFlagSettings } from "./cursor-flags.ts";
 
 export interface Prepared {
   settings: Settings;
@@ -22,7 +22,7 @@ export function prepare(flags: CursorFlags, env: Env): Promise<Prepared> {
 export function preparer(flags: CursorFlags, env: Env): () => Promise<Prepared> {
   let made: Promise<Engine> | undefined;
   return async () => {
-    const settings = await settingsOf(flags, env);
+    const settings = await loadFlagSettings(flags, env);
     const engine = await (made ??= controlledEngine(settings, env, flags));
     engine.setBudgets(settings);
     return { settings, cursor: engine.cursor, engine };

@@ -14,6 +14,6 @@ const EXIT_CODES: Partial<Record<ErrorCode, number>> = {
 };
 
 /** Any other failure is 1. */
-export function exitCodeOf(error: CursorxError): number {
+export function toExitCode(error: CursorxError): number {
   return EXIT_CODES[error.code] ?? 1;
 }

@@ -15,6 +15,6 @@ export function reportError({ message, hint }: CursorxError): void {
 }
 
 /** For a failure that the command goes on after. */
-export function warnOf(error: CursorxError): void {
+export function reportWarning(error: CursorxError): void {
   log.warn(printable(error.describe()));
 }

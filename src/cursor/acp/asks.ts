@@ -5,7 +5,7 @@ import type { Rules } from "../policy.ts";
 import { callTitle } from "../reports.ts";
 import type { TurnFeed } from "../turn-feed.ts";
 import { CANCELLED, PermissionParams, PlanRequest, QuestionRequest, read } from "./messages.ts";
-import { type AcpToolCalls, type Asked, readDiffs, kindOf, textOf } from "./tool-calls.ts";
+import { type AcpToolCalls, type Asked, classifyCall, readContentText, readDiffs } from "./tool-calls.ts";
 
 const UNATTENDED: PlanVerdict = { accepted: false, reason: "Nobody is here to approve a plan. Do not carry it out." };
 const NO_PLANS: PlanVerdict = { accepted: false, reason: "The user cannot see this tool's plans, only a reply." };
@@ -47,7 +47,7 @@ export class Asks {
 
     const [diff] = readDiffs(toolCall);
     const title = toolCall.title || !call ? callTitle(toolCall.title) : call.title;
-    const request = { kind, title, detail: textOf(toolCall) ?? (diff && changedLines(diff)), call };
+    const request = { kind, title, detail: readContentText(toolCall) ?? (diff && changedLines(diff)), call };
     // Without an answer it never ran, so it must not pass for a call that was cut off halfway.
     return this.#ask<boolean>((answer) => ({ type: "permission", request, answer }), reply, refuse);
   }
@@ -84,7 +84,7 @@ export class Asks {
 
   /** Grep is not known to ask, so a search that does is on the web. That is enough to refuse it, but not to allow it. */
   #unannouncedKind(asked: JsonObject): ToolKind {
-    return asked.kind === "search" && !this.#rules.webSearch ? "search" : kindOf(asked);
+    return asked.kind === "search" && !this.#rules.webSearch ? "search" : classifyCall(asked);
   }
 
   #note(asked: Asked): void {
@@ -99,7 +99,7 @@ export class Asks {
 
   /** Shows an event to the user, and resolves to the reply for the first answer, unless it is withdrawn before. */
   #ask<T>(
-    eventOf: (answer: (value: T) => void) => Ask,
+    toEvent: (answer: (value: T) => void) => Ask,
     reply: (value: T) => JsonObject,
     unanswered?: () => void,
   ): Promise<JsonObject> {
@@ -113,15 +113,15 @@ export class Asks {
       if (this.#withdrawals.delete(withdraw)) resolve(reply(value));
     };
     this.#withdrawals.add(withdraw);
-    this.#feed.push(eventOf(answer));
+    this.#feed.push(toEvent(answer));
     return this.#feed.untimed(promise);
   }
 }
 
 /** The lines from the first change to the last, before and after. */
 function changedLines({ oldText = "", newText }: FileDiff): string {
-  const linesOf = (text: string): string[] => (text ? text.replace(/\r?\n$/, "").split(/\r?\n/) : []);
-  const [before, after] = [linesOf(oldText), linesOf(newText)];
+  const splitLines = (text: string): string[] => (text ? text.replace(/\r?\n$/, "").split(/\r?\n/) : []);
+  const [before, after] = [splitLines(oldText), splitLines(newText)];
   while (before.length > 0 && before.at(-1) === after.at(-1)) {
     before.pop();
     after.pop();

@@ -6,11 +6,11 @@ import { INTERNAL_ERROR, METHOD_NOT_FOUND, type RpcError } from "../../wire/json
 import {
   DOCTOR_HINT,
   exitFailure,
-  failureOf,
   knownFailure,
   MODELS_HINT,
   notSignedIn,
   outdated,
+  parseFailure,
   quote,
   sessionLost,
   UPDATE_HINT,
@@ -56,7 +56,7 @@ export function rpcFailure(method: string, error: RpcError, redact: (text: strin
       hint: MODELS_HINT,
     });
   }
-  if (method === "session/prompt" && error.code === INTERNAL_ERROR) return failureOf(text);
+  if (method === "session/prompt" && error.code === INTERNAL_ERROR) return parseFailure(text);
   return new CursorxError("protocol", `Cursor refused ${method}: ${quote(text)}`, {
     hint: DOCTOR_HINT,
     cause: { rpcCode: error.code },

@@ -19,7 +19,7 @@ import {
   UsageUpdate,
 } from "./messages.ts";
 import { type AcpModelPicker, isModeOption } from "./model-picker.ts";
-import { AcpToolCalls, outputOf } from "./tool-calls.ts";
+import { AcpToolCalls, readRawOutput } from "./tool-calls.ts";
 import type { AcpTurn } from "./turn.ts";
 
 /** The requests that Cursor waits on, and the method of `Asks` that answers each. */
@@ -147,7 +147,8 @@ export class AcpListener implements RpcHandler {
     this.turn?.tool(call);
     // A build that shows its subagents says itself when one ends.
     const endIsReported = call.kind === "task" && this.#showsSubagents;
-    if (outputOf(update).isBackground === true && !endIsReported) this.turn?.feed.background.set(call.id, call.title);
+    if (readRawOutput(update).isBackground === true && !endIsReported)
+      this.turn?.feed.background.set(call.id, call.title);
 
     const breach = this.#rules.breachBy(call);
     if (!breach || this.breach) return;

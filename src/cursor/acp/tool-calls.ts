@@ -1,10 +1,10 @@
 import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
-import { isObject, type JsonObject, objectOrEmpty, objectsIn, parseObject, stringOr } from "../../wire/json.ts";
+import { isObject, type JsonObject, objectOrEmpty, onlyObjects, parseObject, stringOr } from "../../wire/json.ts";
 import { coversPath, parseRule } from "../permission-rules.ts";
 import { CAPABILITY_OF } from "../policy.ts";
-import { blockText, callTitle, CONTENT_KEPT, newCallId, findReason, SEARCH_KINDS, tally } from "../reports.ts";
+import { blockText, callTitle, CONTENT_KEPT, findReason, newCallId, SEARCH_KINDS, tally } from "../reports.ts";
 import type { SessionSetup } from "../session-setup.ts";
 
 const KINDS = new Map<unknown, ToolKind>([
@@ -111,14 +111,14 @@ export class AcpToolCalls {
     const asked = before?.asked ?? this.#takeEarlyRequest(wire);
     const call: ToolCall = {
       id: before?.call.id ?? newCallId(),
-      ...describe(wire, asked?.toolCall ?? {}),
+      ...readIdentity(wire, asked?.toolCall ?? {}),
       // Cursor may exit before it reports the end of a call that we refused.
       status: asked?.refused ? "rejected" : "running",
       ...(subagent && { subagent }),
     };
     if (isFinal(wire)) {
       Object.assign(call, readResult(wire, call.kind));
-      Object.assign(call, this.#outcomeOf(call, wire, asked?.refused));
+      Object.assign(call, this.#judgeOutcome(call, wire, asked?.refused));
     }
     this.#tracked.set(update.toolCallId, { wire, call, asked });
     return isDeepStrictEqual(call, before?.call) ? undefined : call;
@@ -132,13 +132,16 @@ export class AcpToolCalls {
   }
 
   /** Cursor never sends `failed`, and a call that was blocked ends as a bare `completed`, so the result has to tell. */
-  #outcomeOf(call: ToolCall, wire: JsonObject, refused = false): Pick<ToolCall, "status" | "reason" | "output"> {
+  #judgeOutcome(call: ToolCall, wire: JsonObject, refused = false): Pick<ToolCall, "status" | "reason" | "output"> {
     const { rules } = this.setup;
     const { kind, exitCode, diff, output, mcp } = call;
-    const raw = outputOf(wire);
+    const raw = readRawOutput(wire);
     if (exitCode !== undefined) return { status: exitCode === 0 ? "completed" : "failed" };
     if (raw.rejected || raw.permissionDenied) {
-      return { status: "rejected", ...(!refused && findReason(raw, raw.rejected, raw.permissionDenied, textOf(wire))) };
+      return {
+        status: "rejected",
+        ...(!refused && findReason(raw, raw.rejected, raw.permissionDenied, readContentText(wire))),
+      };
     }
     if (rules.sealed && (kind === "plan" || kind === "question")) return { status: "rejected" };
 
@@ -168,8 +171,8 @@ export class AcpToolCalls {
   }
 }
 
-export function kindOf(wire: JsonObject): ToolKind {
-  const { _toolName, providerIdentifier, searchTerm } = inputOf(wire);
+export function classifyCall(wire: JsonObject): ToolKind {
+  const { _toolName, providerIdentifier, searchTerm } = readRawInput(wire);
   const title = stringOr(wire.title, "");
   if (title.startsWith("Watching:") && providerIdentifier === undefined) return "watch";
   if (wire.kind === "read" && onlyCounts(wire)) return "other";
@@ -184,13 +187,13 @@ export function kindOf(wire: JsonObject): ToolKind {
 }
 
 /** The content blocks of a call or a permission request, as text. */
-export function textOf(wire: JsonObject): string | undefined {
-  const texts = objectsIn(wire.content).flatMap(({ content }) => (isObject(content) ? blockText(content) : []));
+export function readContentText(wire: JsonObject): string | undefined {
+  const texts = onlyObjects(wire.content).flatMap(({ content }) => (isObject(content) ? blockText(content) : []));
   return texts.length > 0 ? texts.join("\n") : undefined;
 }
 
 export function readDiffs(wire: JsonObject): FileDiff[] {
-  const diffs = objectsIn(wire.content).flatMap((block) =>
+  const diffs = onlyObjects(wire.content).flatMap((block) =>
     block.type === "diff" ? readDiff(block, wire.kind === "delete") : [],
   );
   // Several diffs of one file are its changed parts.
@@ -215,9 +218,9 @@ function readDiff(block: JsonObject, deleted: boolean): FileDiff {
 
 /** Read Lints and its like have the kind `read`, but give no file's content. */
 function onlyCounts(wire: JsonObject): boolean {
-  const raw = outputOf(wire);
+  const raw = readRawOutput(wire);
   if (raw.content !== undefined) return false;
-  const isLints = /^read lints\b(?![./])/i.test(stringOr(wire.title, "")) && inputOf(wire).path === undefined;
+  const isLints = /^read lints\b(?![./])/i.test(stringOr(wire.title, "")) && readRawInput(wire).path === undefined;
   return isLints || raw.totalDiagnostics !== undefined || countHits(raw) !== undefined;
 }
 
@@ -227,24 +230,24 @@ function isFinal({ status }: JsonObject): boolean {
 
 /** Whether a request is about this web call. Cursor gives such a request an id of its own, like `web_fetch_0`. */
 function isWebRequest({ toolCall }: Asked, wire: JsonObject): boolean {
-  const kind = kindOf(wire);
-  if ((kind !== "fetch" && kind !== "search") || kindOf(toolCall) !== kind) return false;
+  const kind = classifyCall(wire);
+  if ((kind !== "fetch" && kind !== "search") || classifyCall(toolCall) !== kind) return false;
   const argument = TARGETS[kind]![1];
-  const target = inputOf(wire)[argument];
+  const target = readRawInput(wire)[argument];
   return target === undefined || target === requestedInput(toolCall, kind)[argument];
 }
 
 /** The arguments that a permission request gives away. They are for people to read, and decide nothing. */
 function requestedInput(asked: JsonObject, kind: ToolKind): JsonObject {
-  if (kind === "mcp") return parseObject(/^```json\n(.*)\n```$/s.exec(textOf(asked) ?? "")?.[1] ?? "") ?? {};
+  if (kind === "mcp") return parseObject(/^```json\n(.*)\n```$/s.exec(readContentText(asked) ?? "")?.[1] ?? "") ?? {};
   const [title, argument = ""] = TARGETS[kind] ?? [];
   const target = title?.exec(stringOr(asked.title, ""))?.[1];
-  return { ...(target && target !== "File" && { [argument]: target }), ...inputOf(asked) };
+  return { ...(target && target !== "File" && { [argument]: target }), ...readRawInput(asked) };
 }
 
-function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | "title" | "arguments" | "mcp"> {
-  const kind = kindOf(wire);
-  const { _toolName, ...announced } = inputOf(wire);
+function readIdentity(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | "title" | "arguments" | "mcp"> {
+  const kind = classifyCall(wire);
+  const { _toolName, ...announced } = readRawInput(wire);
   const unnamed = Object.keys(announced).length === 0;
   const title = callTitle((unnamed && stringOr(asked.title, "")) || stringOr(wire.title, ""));
   const requested = requestedInput(asked, kind);
@@ -270,12 +273,12 @@ function describe(wire: JsonObject, asked: JsonObject): Pick<ToolCall, "kind" | 
 }
 
 function findPaths(wire: JsonObject): string[] {
-  const places = [inputOf(wire), ...objectsIn(wire.content), ...objectsIn(wire.locations)];
+  const places = [readRawInput(wire), ...onlyObjects(wire.content), ...onlyObjects(wire.locations)];
   return places.flatMap(({ path }) => stringOr(path, "") || []);
 }
 
 function readResult(wire: JsonObject, kind: ToolKind): Partial<ToolCall> {
-  const raw = outputOf(wire);
+  const raw = readRawOutput(wire);
   const [diff, ...moreDiffs] = readDiffs(wire);
   if (diff) return { diff, ...(moreDiffs.length > 0 && { moreDiffs }) };
   // What an MCP server or a subagent returns may look like a command's result, and proves nothing.
@@ -292,7 +295,7 @@ function readResult(wire: JsonObject, kind: ToolKind): Partial<ToolCall> {
     return SEARCH_KINDS.includes(kind) ? { output, hits } : { output };
   }
   if (raw.contentBlobId && !raw.content) return { output: CONTENT_KEPT };
-  const output = stringOr(raw.content, undefined) ?? stringOr(raw.error, undefined) ?? textOf(wire);
+  const output = stringOr(raw.content, undefined) ?? stringOr(raw.error, undefined) ?? readContentText(wire);
   return output === undefined ? {} : { output };
 }
 
@@ -300,10 +303,10 @@ function countHits({ totalMatches, totalFiles }: JsonObject): number | undefined
   return [totalMatches, totalFiles].find((count) => typeof count === "number");
 }
 
-function inputOf({ rawInput }: JsonObject): JsonObject {
+function readRawInput({ rawInput }: JsonObject): JsonObject {
   return objectOrEmpty(rawInput);
 }
 
-export function outputOf({ rawOutput }: JsonObject): JsonObject {
+export function readRawOutput({ rawOutput }: JsonObject): JsonObject {
   return objectOrEmpty(rawOutput);
 }

@@ -3,7 +3,7 @@ import type { Part } from "../../core/content.ts";
 import { CursorxError } from "../../core/errors.ts";
 import type { StopReason, ToolCall } from "../../core/events.ts";
 import { oneLine } from "../../core/printable.ts";
-import { failureOf, knownFailure, TeardownError } from "../failures.ts";
+import { knownFailure, parseFailure, TeardownError } from "../failures.ts";
 import type { ReportedEnding, TurnFeed } from "../turn-feed.ts";
 import type { Asks } from "./asks.ts";
 import type { Connection } from "./connection.ts";
@@ -48,7 +48,7 @@ export class AcpTurn {
     if (feed.onlyWatching && (reply === "cancelled" || this.#watchOver.signal.aborted)) return "end_turn";
     const ending = failure ?? reply;
     if (ending === "end_turn" && inDoubt) return "unconfirmed";
-    if (typeof ending === "string") return this.#stopReasonOf(ending);
+    if (typeof ending === "string") return this.#readStopReason(ending);
     return ending.code === "cancelled" ? "cancelled" : ending;
   }
 
@@ -122,23 +122,23 @@ export class AcpTurn {
     if (reply === "max_tokens") return undefined;
     const wording = this.#trailer.takeFailure();
     if (wording === undefined) {
-      return this.#heldThought ? failureOf(this.connection.redact(this.#heldThought)) : undefined;
+      return this.#heldThought ? parseFailure(this.connection.redact(this.#heldThought)) : undefined;
     }
     const words = this.connection.redact(wording);
-    if (reply === "end_turn" || reply instanceof TeardownError) return failureOf(words);
+    if (reply === "end_turn" || reply instanceof TeardownError) return parseFailure(words);
     // The turn was cut off, so its last chunk may have been the start of a paragraph.
     const known = knownFailure(words);
     if (!known) this.feed.text(wording);
     return known;
   }
 
-  #stopReasonOf(reported: string): StopReason | CursorxError {
+  #readStopReason(reported: string): StopReason | CursorxError {
     switch (reported) {
       case "end_turn":
       case "cancelled":
         return reported;
       case "refusal":
-        return failureOf("Request blocked: the model refused to answer");
+        return parseFailure("Request blocked: the model refused to answer");
       case "max_tokens":
         this.feed.notice("The answer was cut short at the model's output limit.");
         return "max_tokens";

@@ -1,7 +1,7 @@
 /** Reads a model id in any of Cursor's spellings. */
 import { CursorxError } from "../../core/errors.ts";
 import { type Effort, EFFORTS, type ModelAlias, type ModelInfo, type ModelRequest } from "../../core/model.ts";
-import { AUTO_GOALS, choicesIn, tokensOf } from "../../core/model-choices.ts";
+import { AUTO_GOALS, listChoices, parseContextSize } from "../../core/model-choices.ts";
 import { suggest } from "../../core/suggest.ts";
 
 /** A family and the options wanted of it. What is unset stays at the model's default, but Fast is then off. */
@@ -40,7 +40,7 @@ const AUTO_SMART = "auto-smart";
 const AUTO_SPELLING = new RegExp(`^(?:auto|default)(?<smart>-smart)?(?:-(?<goal>${AUTO_GOALS.values.join("|")}))?$`);
 
 /** A family's one name: `default` is `auto`; `claude-4.6-sonnet` and `sonnet-4.6` are `claude-sonnet-4-6`. */
-export function familyOf(name: string): string {
+export function normaliseFamily(name: string): string {
   const lower = name.toLowerCase();
   const { model, version } = CLAUDE_SPELLINGS.map((spelling) => spelling.exec(lower)?.groups).find(Boolean) ?? {};
   if (model && version) return `claude-${model}-${version.replace(".", "-")}`;
@@ -49,12 +49,12 @@ export function familyOf(name: string): string {
 
 /** The family of each of an account's models, in their order. If none is `default`, Cursor's "Auto" is `auto`. */
 export function nameFamilies(models: readonly { value: string; name: string }[]): string[] {
-  const families = models.map(({ value }) => familyOf(splitPreset(value).name));
+  const families = models.map(({ value }) => normaliseFamily(splitPreset(value).name));
   const auto = models.findIndex(({ name }, index) => families[index] === AUTO_SMART || /^auto$/i.test(name));
   return auto < 0 || families.includes("auto") ? families : families.with(auto, "auto");
 }
 
-export function effortOf(word: string | undefined): Effort | undefined {
+export function parseEffort(word: string | undefined): Effort | undefined {
   return word === "extra-high" ? "xhigh" : EFFORTS.find((effort) => effort === word);
 }
 
@@ -77,15 +77,15 @@ export function parseModelId(id: string, families: readonly string[] = []): Choi
   const auto = families.includes(stem) && stem !== "auto" ? undefined : AUTO_SPELLING.exec(stem)?.groups;
   if (auto?.goal) values[AUTO_GOALS.option] ??= auto.goal;
   const isSmart = (auto?.smart || AUTO_GOALS.option in values) && families.includes(AUTO_SMART);
-  const family = auto ? (isSmart ? AUTO_SMART : "auto") : familyOf(stem);
-  const suffixEffort = suffixes.map(effortOf).find(Boolean);
+  const family = auto ? (isSmart ? AUTO_SMART : "auto") : normaliseFamily(stem);
+  const suffixEffort = suffixes.map(parseEffort).find(Boolean);
   const flag = (option: string): boolean | undefined =>
     suffixes.includes(option) || (values[option] === undefined ? undefined : ["true", "fast"].includes(values[option]));
   // `agent models` and the older ids spell out `-thinking`, so in them its absence means off.
   const spellsThinking = suffixEffort !== undefined || (stem !== family && family.startsWith("claude-"));
   return {
     family,
-    effort: suffixEffort ?? EFFORT_OPTIONS.map((option) => effortOf(values[option])).find(Boolean),
+    effort: suffixEffort ?? EFFORT_OPTIONS.map((option) => parseEffort(values[option])).find(Boolean),
     thinking: flag("thinking") ?? (spellsThinking ? false : undefined),
     fast: flag("fast") ?? flag("speed"),
     context: size ?? values.context,
@@ -97,7 +97,7 @@ export function parseModelId(id: string, families: readonly string[] = []): Choi
 function splitSuffixes(name: string, families: readonly string[]): { stem: string; suffixes: string[] } {
   const suffixes: string[] = [];
   let stem = name;
-  while (!families.includes(familyOf(stem))) {
+  while (!families.includes(normaliseFamily(stem))) {
     const suffix = SUFFIX.exec(stem);
     if (!suffix) break;
     suffixes.push(suffix[1]!);
@@ -169,17 +169,21 @@ export function findModel(request: ModelRequest, models: readonly ModelInfo[]): 
   const families = models.map(({ id }) => id);
   const choice = resolveModel(expandAlias(request, Object.fromEntries(aliases)), families);
   const family = models[families.indexOf(choice.family)]!;
-  return { family, choice, contextWindow: (choice.context && tokensOf(choice.context)) || family.contextWindow };
+  return {
+    family,
+    choice,
+    contextWindow: (choice.context && parseContextSize(choice.context)) || family.contextWindow,
+  };
 }
 
 /** Gives each family its aliases. One that names no model of the list is left out, and fails when it is used. */
 export function withAliases(models: ModelInfo[], aliases: Aliases): ModelInfo[] {
   const families = models.map(({ id }) => id);
-  const listed = new Set(models.flatMap(choicesIn).map(({ id }) => id));
+  const listed = new Set(models.flatMap(listChoices).map(({ id }) => id));
   const targets = Object.entries(aliases).map(([name, id]) => ({ name, id, ...parseModelId(id, families) }));
   return models.map((model) => {
     const own = targets.flatMap(({ name, id, family, context }): ModelAlias | [] => {
-      const contextWindow = (context && tokensOf(context)) || model.contextWindow;
+      const contextWindow = (context && parseContextSize(context)) || model.contextWindow;
       return family === model.id ? { name, id, contextWindow, ...(listed.has(name) && { shadows: true }) } : [];
     });
     return own.length > 0 ? { ...model, aliases: own } : model;

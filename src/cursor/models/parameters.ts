@@ -1,8 +1,8 @@
 /** A family's parameters as Cursor offers them, and the values that a choice wants them to have. */
 import { CursorxError } from "../../core/errors.ts";
 import { type AppliedModel, DEFAULT_CONTEXT_WINDOW, type Effort, EFFORTS, type ModelInfo } from "../../core/model.ts";
-import { spellModel, tokensOf } from "../../core/model-choices.ts";
-import { type Choice, EFFORT_OPTIONS, effortOf, nearestEffort, splitPreset } from "./ids.ts";
+import { parseContextSize, spellModel } from "../../core/model-choices.ts";
+import { type Choice, EFFORT_OPTIONS, nearestEffort, parseEffort, splitPreset } from "./ids.ts";
 
 export interface Parameter {
   id: string;
@@ -29,13 +29,13 @@ export function fixedParameters(id: string): Parameter[] {
 export function describeModel(id: string, name: string, parameters: Parameter[]): ModelInfo {
   const { context, effort, thinking, fast, others } = byRole(parameters);
   const options = others.map(({ id, name, values, current }) => ({ id, name: name || id, values, default: current }));
-  const defaultEffort = effortOf(effort?.current);
+  const defaultEffort = parseEffort(effort?.current);
   return {
     id,
     name,
-    contextWindow: windowOf(context),
+    contextWindow: readWindow(context),
     contextSizes: context && context.values.length > 1 ? context.values : [],
-    efforts: effortsOf(effort),
+    efforts: offeredEfforts(effort),
     ...(defaultEffort && { defaultEffort }),
     thinking: thinking !== undefined && thinking.values.length > 1,
     fast: fast !== undefined && fast.values.some((value) => isFast(fast, value)),
@@ -51,10 +51,10 @@ export function appliedModel(family: string, parameters: Parameter[], defaults =
   return {
     id: spellModel(family, { fast: runsFast, options: currentValues(changed) }),
     family,
-    effort: effortOf(effort?.current),
+    effort: parseEffort(effort?.current),
     thinking: thinking && thinking.current === "true",
     fast: runsFast,
-    contextWindow: windowOf(context),
+    contextWindow: readWindow(context),
     ...(others.length > 0 && { options: currentValues(others) }),
   };
 }
@@ -74,11 +74,11 @@ export function wantedValues(choice: Choice, parameters: Parameter[]): Map<strin
   };
 
   want(thinking, (value) => value === String(choice.thinking));
-  const level = choice.effort && nearestEffort(choice.effort, effortsOf(effort));
-  if (level) want(effort, (value) => effortOf(value) === level);
+  const level = choice.effort && nearestEffort(choice.effort, offeredEfforts(effort));
+  if (level) want(effort, (value) => parseEffort(value) === level);
 
   const size = choice.context;
-  if (size && !want(context, (value) => tokensOf(value) === tokensOf(size))) {
+  if (size && !want(context, (value) => parseContextSize(value) === parseContextSize(size))) {
     throw new CursorxError("model_unavailable", `${choice.family} has no context size ${size}.`, {
       hint: context ? `It has ${context.values.join(" and ")}.` : "Leave the size out.",
     });
@@ -115,7 +115,7 @@ function exactValue(family: string, option: string, value: string, all: Paramete
     });
   }
   const meaning = (word: string): unknown =>
-    parameter === effort ? (effortOf(word) ?? word) : parameter.id === "context" ? tokensOf(word) : word;
+    parameter === effort ? (parseEffort(word) ?? word) : parameter.id === "context" ? parseContextSize(word) : word;
   const found = parameter.values.find((offered) => meaning(offered.toLowerCase()) === meaning(value));
   if (found !== undefined) return [parameter.id, found];
   // The tier has been settled by the choice's `fast`.
@@ -140,7 +140,7 @@ function byRole(parameters: Parameter[]): Roles & { others: Parameter[] } {
     context: named("context"),
     effort:
       named(...EFFORT_OPTIONS) ??
-      parameters.find((each) => each.category === "thought_level" && effortsOf(each).length > 1),
+      parameters.find((each) => each.category === "thought_level" && offeredEfforts(each).length > 1),
     thinking: named("thinking"),
     fast: named("fast") ?? parameters.find(isSpeed),
   };
@@ -159,10 +159,10 @@ function isFast({ values, valueNames }: Parameter, value: string): boolean {
   return value !== "false" && [value, valueNames?.[values.indexOf(value)] ?? ""].some((word) => FAST_VALUE.test(word));
 }
 
-function windowOf(context: Parameter | undefined): number {
-  return (context && tokensOf(context.current)) || DEFAULT_CONTEXT_WINDOW;
+function readWindow(context: Parameter | undefined): number {
+  return (context && parseContextSize(context.current)) || DEFAULT_CONTEXT_WINDOW;
 }
 
-function effortsOf(parameter: Parameter | undefined): Effort[] {
-  return EFFORTS.filter((effort) => parameter?.values.some((value) => effortOf(value) === effort));
+function offeredEfforts(parameter: Parameter | undefined): Effort[] {
+  return EFFORTS.filter((effort) => parameter?.values.some((value) => parseEffort(value) === effort));
 }

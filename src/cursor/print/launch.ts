@@ -165,7 +165,7 @@ async function composePrompt({ build, rules, profile }: LaunchState, parts: read
   const canAttach = build.takes("--image");
   const canShow = canAttach || !rules.fences("read");
 
-  const placeholderFor = async ({ mimeType, data }: ImagePart): Promise<string> => {
+  const placeImage = async ({ mimeType, data }: ImagePart): Promise<string> => {
     const bytes = Buffer.from(data, "base64");
     const extension = IMAGE_EXTENSIONS.get(mimeType.toLowerCase());
     if (!canShow || !extension) {
@@ -184,6 +184,6 @@ async function composePrompt({ build, rules, profile }: LaunchState, parts: read
   };
 
   const pieces: string[] = [];
-  for (const part of parts) pieces.push(part.type === "text" ? part.text : await placeholderFor(part));
+  for (const part of parts) pieces.push(part.type === "text" ? part.text : await placeImage(part));
   return { text: pieces.join("\n"), images, imageNotices };
 }

@@ -1,6 +1,6 @@
 import type { CursorxError } from "../../core/errors.ts";
 import type { Todo, ToolCall, Usage } from "../../core/events.ts";
-import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from "../../wire/json.ts";
+import { isObject, type JsonObject, objectOrEmpty, onlyObjects, stringOr } from "../../wire/json.ts";
 import type { Rules } from "../policy.ts";
 import { blockText, callTitle, newCallId, TODO_STATUSES, type TodoList } from "../reports.ts";
 import type { TurnFeed } from "../turn-feed.ts";
@@ -148,7 +148,7 @@ export class PrintListener {
   }
 
   #questions(args: JsonObject): void {
-    const prompts = objectsIn(args.questions).map(({ prompt }) => stringOr(prompt, ""));
+    const prompts = onlyObjects(args.questions).map(({ prompt }) => stringOr(prompt, ""));
     this.#showRejected("question", `Ask: ${prompts.join(" ")}`, args);
   }
 
@@ -159,7 +159,7 @@ export class PrintListener {
 }
 
 function readTodos({ todos }: JsonObject): Todo[] {
-  return objectsIn(todos).map(({ id, content, status }) => ({
+  return onlyObjects(todos).map(({ id, content, status }) => ({
     id: stringOr(id, ""),
     content: stringOr(content, ""),
     status: TODO_STATUSES.find((known) => status === `TODO_STATUS_${known.toUpperCase()}`) ?? "pending",
@@ -199,7 +199,7 @@ export class AnswerFilter {
     // This only announces a retry, so it decides nothing yet.
     if (event.type === "connection") return "";
     const released = this.release();
-    return event.type === "assistant" ? released + this.#newIn(event) : released;
+    return event.type === "assistant" ? released + this.#takeNewText(event) : released;
   }
 
   release(): string {
@@ -209,7 +209,7 @@ export class AnswerFilter {
     return held;
   }
 
-  #newIn(event: JsonObject): string {
+  #takeNewText(event: JsonObject): string {
     const [text, segment] = [messageText(event), this.#segment];
     if (event.model_call_id != null || event.timestamp_ms == null) {
       this.#segment = "";

@@ -40,7 +40,7 @@ export class PrintModelPicker {
   async pick(named: ModelRequest, { credentials, hooks }: SessionOptions, signal?: AbortSignal): Promise<PickedModel> {
     const request = expandAlias(named, this.cli.aliases);
     const spelled = parseModelId(request.id);
-    const verbatim = (id: string): PickedModel => ({ id, applied: appliedOf(spelled, id), rows: [] });
+    const verbatim = (id: string): PickedModel => ({ id, applied: toApplied(spelled, id), rows: [] });
     // Cursor takes a preset only byte for byte. Every account has auto, which saves the listing.
     if (PRESET.test(request.id) && !request.options) return verbatim(request.id);
     const [option] = Object.keys({ ...spelled.options, ...request.options });
@@ -63,8 +63,8 @@ export class PrintModelPicker {
       if (hooks?.wrapCommand && CursorxError.from(thrown).code === "cli_missing") return verbatim(request.id);
       throw thrown;
     }
-    const row = rowFor(request, rows);
-    return { id: row.id, applied: appliedOf(row), rows };
+    const row = chooseRow(request, rows);
+    return { id: row.id, applied: toApplied(row), rows };
   }
 
   async #listingWith(family: string, options: ModelsOptions): Promise<ListingRow[]> {
@@ -79,13 +79,13 @@ export class PrintModelPicker {
 }
 
 /** The listed model that is nearest to `request`. It throws rather than run another family, price or size. */
-export function rowFor(request: ExpandedRequest, listing: ListingRow[]): ListingRow {
+export function chooseRow(request: ExpandedRequest, listing: ListingRow[]): ListingRow {
   const choice = resolveModel(request, [...new Set(listing.map(({ family }) => family))]);
   let rows = listing.filter(({ family }) => family === choice.family);
   const prefer = (fits: (row: ListingRow) => boolean): void => {
     if (rows.some(fits)) rows = rows.filter(fits);
   };
-  const levelOf = (row: ListingRow): Effort => row.effort ?? "medium";
+  const readLevel = (row: ListingRow): Effort => row.effort ?? "medium";
 
   const tiers = rows.map(({ fast }) => String(fast ?? false));
   const tier = wantedValues(choice, [{ id: "fast", current: "false", values: tiers }]).get("fast");
@@ -94,8 +94,8 @@ export function rowFor(request: ExpandedRequest, listing: ListingRow[]): Listing
   prefer(({ thinking }) => (thinking ?? false) === (choice.thinking ?? true));
   // The label of a family's default names no effort.
   if (!choice.effort) prefer(({ label }) => !EFFORT_WORD.test(label));
-  const level = nearestEffort(choice.effort ?? "medium", rows.map(levelOf));
-  return rows.find((row) => levelOf(row) === level)!;
+  const level = nearestEffort(choice.effort ?? "medium", rows.map(readLevel));
+  return rows.find((row) => readLevel(row) === level)!;
 }
 
 /** The error if `name`, by which a run introduces its model, is that of another family or of a dearer tier. */
@@ -110,30 +110,32 @@ export function modelMismatch({ id, applied, rows }: PickedModel, name: string):
 
 /** A run spells its model in another way than the list does, so only the words of the family are compared. */
 function namesAnotherFamily(name: string, family: string, rows: ListingRow[]): boolean {
-  const spellingOf = (text: string): string => wordsOf(text).sort().join();
-  const spelling = spellingOf(name);
-  const listed = rows.filter((row) => spellingOf(row.label) === spelling || spellingOf(row.family) === spelling);
+  const spell = (text: string): string => splitWords(text).sort().join();
+  const spelling = spell(name);
+  const listed = rows.filter((row) => spell(row.label) === spelling || spell(row.family) === spelling);
   if (listed.length > 0) return listed.every((row) => row.family !== family);
 
   // The list lacks the name. It is another family's only if it has a version, and its words contradict this family's.
   const labels = rows.filter((row) => row.family === family).map(({ label }) => label);
-  const ownWords = new Set([family, ...labels].flatMap(wordsOf));
-  const listedWords = new Set(rows.flatMap((row) => wordsOf(row.family)));
+  const ownWords = new Set([family, ...labels].flatMap(splitWords));
+  const listedWords = new Set(rows.flatMap((row) => splitWords(row.family)));
   const isForeign = (word: string): boolean => !ownWords.has(word);
   const isAnothers = (word: string): boolean => isForeign(word) && listedWords.has(word);
-  const { version = [], rest = [] } = Object.groupBy(wordsOf(name), (word) => (/\d/.test(word) ? "version" : "rest"));
+  const { version = [], rest = [] } = Object.groupBy(splitWords(name), (word) =>
+    /\d/.test(word) ? "version" : "rest",
+  );
   return version.length > 0 && (version.every(isForeign) || rest.every(isForeign) || rest.some(isAnothers));
 }
 
 /** `Claude 4.6 Sonnet Thinking` and `claude-sonnet-4-6` both have the words `claude`, `sonnet` and `4.6`. */
-function wordsOf(name: string): string[] {
+function splitWords(name: string): string[] {
   const dotted = familyName(name)
     .toLowerCase()
     .replace(/(\d)-(?=\d)/g, "$1.");
   return dotted.match(/(?!cursor\b)\b[a-z\d][a-z\d.]*/g) ?? [];
 }
 
-function appliedOf({ family, effort, thinking, fast = false }: Choice, id = ""): AppliedModel {
+function toApplied({ family, effort, thinking, fast = false }: Choice, id = ""): AppliedModel {
   const { options } = appliedModel(family, fixedParameters(id));
   return {
     id: spellModel(family, { fast, options }),

@@ -1,7 +1,7 @@
 import type { FileDiff, ToolCall, ToolKind } from "../../core/events.ts";
-import { isObject, type JsonObject, objectOrEmpty, objectsIn, stringOr } from "../../wire/json.ts";
+import { isObject, type JsonObject, objectOrEmpty, onlyObjects, stringOr } from "../../wire/json.ts";
 import type { Rules } from "../policy.ts";
-import { callTitle, CONTENT_KEPT, newCallId, findReason, SEARCH_KINDS, tally } from "../reports.ts";
+import { callTitle, CONTENT_KEPT, findReason, newCallId, SEARCH_KINDS, tally } from "../reports.ts";
 
 interface CallShape {
   kind: ToolKind;
@@ -109,19 +109,19 @@ const REFUSALS = ["rejected", "permissionDenied", "readPermissionDenied", "write
 
 /** `result` has one key that names the outcome. A `fenced` tool's error is how Cursor blocked it. */
 function readResult(call: ToolCall, result: JsonObject, fenced: boolean): ReportedResult {
-  if (isObject(result.success)) return successOf(call, result.success);
+  if (isObject(result.success)) return readSuccess(call, result.success);
   const refusal = REFUSALS.find((key) => key in result);
   if (refusal) return { status: "rejected", ...findReason(result[refusal]) };
 
   const failure = Object.values(result).find(isObject) ?? {};
-  if (call.kind === "shell" && typeof failure.exitCode === "number") return { ...exitOf(failure), status: "failed" };
+  if (call.kind === "shell" && typeof failure.exitCode === "number") return { ...readExit(failure), status: "failed" };
   const reason = [failure.errorMessage, failure.error, failure.message].find((text) => typeof text === "string");
   return { status: fenced ? "rejected" : "failed", ...(reason && { output: reason }) };
 }
 
 /** A command always gets an exit code, a read an output and an edit a diff, which `Rules.breachBy` takes for proof. */
-function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): ReportedResult {
-  if (kind === "shell") return exitOf(success);
+function readSuccess({ kind, arguments: given }: ToolCall, success: JsonObject): ReportedResult {
+  if (kind === "shell") return readExit(success);
   if (kind === "edit" || kind === "write") return { status: "completed", diff: readDiff(success, given) };
   if (kind === "read") {
     const output = stringOr(success.content, "") || (success.contentBlobId ? CONTENT_KEPT : "");
@@ -133,8 +133,8 @@ function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): R
   }
   const hits = SEARCH_KINDS.includes(kind) ? countHits(success) : undefined;
   if (hits !== undefined) return { status: "completed", hits, output: tally(hits, kind === "grep" ? "match" : "file") };
-  const output = summaryOf(success);
-  const sources = objectsIn(success.references).flatMap(({ url, title }) =>
+  const output = summariseResult(success);
+  const sources = onlyObjects(success.references).flatMap(({ url, title }) =>
     typeof url === "string" ? { url, title: stringOr(title, "") } : [],
   );
   return {
@@ -144,7 +144,7 @@ function successOf({ kind, arguments: given }: ToolCall, success: JsonObject): R
   };
 }
 
-function exitOf({ exitCode, interleavedOutput, stdout, stderr }: JsonObject): ReportedResult {
+function readExit({ exitCode, interleavedOutput, stdout, stderr }: JsonObject): ReportedResult {
   const code = typeof exitCode === "number" ? exitCode : 0;
   const output = stringOr(interleavedOutput, "") || stringOr(stdout, "") + stringOr(stderr, "");
   return { status: code === 0 ? "completed" : "failed", exitCode: code, output };
@@ -168,19 +168,19 @@ function readDiff(success: JsonObject, given: JsonObject): FileDiff {
 function countHits({ totalFiles, workspaceResults }: JsonObject): number | undefined {
   if (typeof totalFiles === "number") return totalFiles;
   if (!isObject(workspaceResults)) return undefined;
-  const hits = objectsIn(Object.values(workspaceResults)).flatMap(({ content, files, count }): unknown[] => {
-    if (isObject(content)) return objectsIn(content.matches).flatMap((file) => objectsIn(file.matches));
+  const hits = onlyObjects(Object.values(workspaceResults)).flatMap(({ content, files, count }): unknown[] => {
+    if (isObject(content)) return onlyObjects(content.matches).flatMap((file) => onlyObjects(file.matches));
     if (isObject(files) && Array.isArray(files.files)) return files.files;
-    return isObject(count) ? objectsIn(count.counts) : [];
+    return isObject(count) ? onlyObjects(count.counts) : [];
   });
   return hits.length;
 }
 
-function summaryOf({ content, references, totalDiagnostics, filePath }: JsonObject): string | undefined {
+function summariseResult({ content, references, totalDiagnostics, filePath }: JsonObject): string | undefined {
   if (typeof totalDiagnostics === "number") return tally(totalDiagnostics, "problem");
   if (typeof filePath === "string") return filePath;
-  const urls = objectsIn(references).flatMap(({ url }) => stringOr(url, []));
-  const lines = [...urls, ...objectsIn(content).flatMap(mcpBlockText)];
+  const urls = onlyObjects(references).flatMap(({ url }) => stringOr(url, []));
+  const lines = [...urls, ...onlyObjects(content).flatMap(mcpBlockText)];
   return lines.length > 0 ? lines.join("\n") : stringOr(content, undefined);
 }
 

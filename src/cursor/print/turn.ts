@@ -3,7 +3,7 @@ import { CursorxError } from "../../core/errors.ts";
 import type { Exit } from "../../wire/child.ts";
 import { type JsonObject, parseMessage, stringOr } from "../../wire/json.ts";
 import type { CliProcess } from "../cli.ts";
-import { cancelled, exitFailure, failureOf, quote, TeardownError } from "../failures.ts";
+import { cancelled, exitFailure, parseFailure, quote, TeardownError } from "../failures.ts";
 import type { ReportedEnding, TurnFeed } from "../turn-feed.ts";
 import { abortable, within } from "../waiting.ts";
 import { launch, type LaunchState, removePlugin } from "./launch.ts";
@@ -149,7 +149,7 @@ class PrintRun {
     if (this.feed.stopping.aborted) return this.fail(cancelled());
     if (result.is_error === true || (result.subtype ?? "success") !== "success") {
       const words = stringOr(result.error, "") || stringOr(result.result, "") || "The turn failed";
-      return this.fail(failureOf(this.child.redact(words)));
+      return this.fail(parseFailure(this.child.redact(words)));
     }
     this.#over = true;
     this.#ending.resolve({ result });

@@ -6,7 +6,7 @@ import { ShimConnection } from "./connection.ts";
 import { ModelRegistration } from "./model-registration.ts";
 import { PROVIDER } from "./named-models.ts";
 import type { Pi, PiContext } from "./pi-api.ts";
-import { CursorProvider, setupOf } from "./provider.ts";
+import { CursorProvider, gatherSetup } from "./provider.ts";
 import { ShimProcess } from "./shim-process.ts";
 
 declare const INSTALLATION: Installation;
@@ -90,7 +90,7 @@ async function startCursor(pi: Pi, context: PiContext, connection: ShimConnectio
     apiKey: await modelRegistry.getApiKeyForProvider(PROVIDER),
   };
   const level = pi.getThinkingLevel();
-  const setup = setupOf(pi, context, model, { apiKey, env, reasoning: level === "off" ? undefined : level });
+  const setup = gatherSetup(pi, context, model, { apiKey, env, reasoning: level === "off" ? undefined : level });
   const tools = pi.getActiveTools().filter((name) => name !== CARD_TOOL);
   if (connection.context) await connection.request({ type: "warm", ...setup, tools });
 }

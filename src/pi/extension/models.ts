@@ -1,4 +1,4 @@
-import { choicesOf, effortsOf, type ModelChoice, tokensOf } from "../../core/model-choices.ts";
+import { listEfforts, type ModelChoice, pairTiers, parseContextSize } from "../../core/model-choices.ts";
 import { DEFAULT_CONTEXT_WINDOW, type Effort, EFFORTS, type ModelInfo } from "../../core/model.ts";
 import { parseModelId } from "../../cursor/models/ids.ts";
 import type { ModelName } from "./named-models.ts";
@@ -34,9 +34,9 @@ export function piModels(families: ModelInfo[], named: ModelName[] = [], whole =
   // Pi copies the first model for an id that it does not know. Auto has no level that could override the id's own.
   const ordered = families.toSorted((a, b) => Number(b.id === "auto") - Number(a.id === "auto"));
   const models = ordered.flatMap((family) =>
-    choicesOf(family)
+    pairTiers(family)
       .flatMap(({ standard, fast }) => (fast ? [standard, fast] : [standard]))
-      .map((choice) => modelOf(choice, effortsOf(family))),
+      .map((choice) => toPiModel(choice, listEfforts(family))),
   );
   const listed = new Map(models.map((model) => [model.id, model]));
   const ids = families.map(({ id }) => id);
@@ -86,16 +86,16 @@ function spelledAs(
   family: ModelInfo,
 ): PiModel {
   const settled = effort !== undefined || (family.thinking && thinking === false);
-  const efforts = settled ? [] : effortsOf(family).filter((level) => !thinking || level !== "none");
-  const contextWindow = (context && tokensOf(context)) || family.contextWindow;
-  return modelOf({ id, name: family === UNLISTED ? id : family.name + OTHER_SPELLING, contextWindow }, efforts);
+  const efforts = settled ? [] : listEfforts(family).filter((level) => !thinking || level !== "none");
+  const contextWindow = (context && parseContextSize(context)) || family.contextWindow;
+  return toPiModel({ id, name: family === UNLISTED ? id : family.name + OTHER_SPELLING, contextWindow }, efforts);
 }
 
-function modelOf(choice: ModelChoice, efforts: Effort[]): PiModel {
+function toPiModel(choice: ModelChoice, efforts: Effort[]): PiModel {
   return {
     ...choice,
     reasoning: efforts.length > 0,
-    thinkingLevelMap: levelsOf(efforts),
+    thinkingLevelMap: mapLevels(efforts),
     input: ["text", "image"],
     cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
     // Cursor states no limit. Given one, Pi 1 would blame the context for an answer cut off below it, and pay for it again.
@@ -104,7 +104,7 @@ function modelOf(choice: ModelChoice, efforts: Effort[]): PiModel {
 }
 
 /** `null` takes a level out of Pi's cycle. */
-function levelsOf(offered: Effort[]): Record<string, Effort | null> {
+function mapLevels(offered: Effort[]): Record<string, Effort | null> {
   return Object.fromEntries(
     EFFORTS.map((effort) => [effort === "none" ? "off" : effort, offered.includes(effort) ? effort : null]),
   );

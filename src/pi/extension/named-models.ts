@@ -19,32 +19,32 @@ export interface ModelName {
 /** Those on Pi's command line, and in its own settings and the `project`'s, in the order in which Pi tries them. */
 export function namedModels(argv: string[], env: NodeJS.ProcessEnv, project?: string): ModelName[] {
   const flag = (name: string): string | undefined => argv.findLast((_, index) => argv[index - 1] === name);
-  const own = settingsIn(piFolder(env));
+  const own = readPiSettings(piFolder(env));
   // Pi reads a project's settings only if it trusts the project, so the user's own may still be the ones that count.
-  const candidates = project ? [{ ...own, ...settingsIn(join(project, ".pi")) }, own] : [own];
+  const candidates = project ? [{ ...own, ...readPiSettings(join(project, ".pi")) }, own] : [own];
   const inSettings = candidates.flatMap(({ defaultProvider, defaultModel, enabledModels }) => {
     const scope: unknown[] = flag("--models")?.split(",") ?? [enabledModels].flat();
-    const preferred = nameOf(defaultModel, defaultProvider).map(({ ours }) => ({
+    const preferred = parseModelName(defaultModel, defaultProvider).map(({ ours }) => ({
       ...exactly(String(defaultModel)),
       ours,
     }));
-    return [...scope.flatMap((pattern) => nameOf(pattern)), ...preferred];
+    return [...scope.flatMap((pattern) => parseModelName(pattern)), ...preferred];
   });
-  return [...nameOf(flag("--model"), flag("--provider")), ...inSettings];
+  return [...parseModelName(flag("--model"), flag("--provider")), ...inSettings];
 }
 
 export function exactly(id: string): ModelName {
   return { text: id, ours: true, exact: true };
 }
 
-function nameOf(pattern: unknown, defaultProvider?: unknown): ModelName[] {
+function parseModelName(pattern: unknown, defaultProvider?: unknown): ModelName[] {
   if (typeof pattern !== "string") return [];
   const [, prefix, text, level] = /^(?:([^/]*)\/)?([^:]+):?(.+)?/.exec(pattern.trim().toLowerCase()) ?? [];
   const provider = prefix ?? (typeof defaultProvider === "string" ? defaultProvider.toLowerCase() : undefined);
   return text && (provider ?? PROVIDER) === PROVIDER ? [{ text, ours: provider === PROVIDER, level }] : [];
 }
 
-function settingsIn(folder: string): Record<string, unknown> {
+function readPiSettings(folder: string): Record<string, unknown> {
   try {
     return JSON.parse(new TextDecoder().decode(readFileSync(join(folder, "settings.json")))) as Record<string, unknown>;
   } catch {

@@ -79,7 +79,7 @@ export class CursorProvider {
   }
 
   async #turnRequest(model: StreamModel, context: StreamContext, options: StreamOptions): Promise<ShimRequest> {
-    const setup = setupOf(this.pi, this.connection.context, model, options);
+    const setup = gatherSetup(this.pi, this.connection.context, model, options);
     // Pi 1 makes up a session for each one-off request, and marks it in this way.
     const session = options.cacheRetention === "none" ? undefined : options.sessionId;
     const summary = !session && JSON.stringify(context.systemPrompt ?? context.messages[0] ?? "").includes(SUMMARISER);
@@ -107,7 +107,12 @@ export class CursorProvider {
   }
 }
 
-export function setupOf(pi: Pi, context: PiContext | undefined, model: StreamModel, options: StreamOptions): PiSetup {
+export function gatherSetup(
+  pi: Pi,
+  context: PiContext | undefined,
+  model: StreamModel,
+  options: StreamOptions,
+): PiSetup {
   return {
     cwd: context?.cwd ?? process.cwd(),
     model: model.id,

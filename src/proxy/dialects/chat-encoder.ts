@@ -1,12 +1,12 @@
 import type { HostCall, ToolCall } from "../../core/events.ts";
 import type { HttpFailure } from "../failure.ts";
 import {
-  describeCall,
   type Encoder,
+  encodeSpend,
+  narrateCall,
   newId,
   type ResponseEnd,
   type ResponseEvent,
-  encodeSpend,
   unixTime,
 } from "./dialect.ts";
 import { customInput, openAiError } from "./openai.ts";
@@ -57,7 +57,7 @@ export class ChatEncoder implements Encoder {
         return this.#call(event.call);
       case "search":
         this.#sources.push(...(event.call.sources ?? []));
-        return this.write({ type: "thinking", text: `\n\n${describeCall(event.call)}\n\n` });
+        return this.write({ type: "thinking", text: `\n\n${narrateCall(event.call)}\n\n` });
       case "done":
         return this.#end(event);
     }

@@ -12,12 +12,12 @@ import {
   EffortName,
   Flag,
   functionTool,
-  readImageUrl,
   List,
   Name,
   object,
   objects,
   optional,
+  readImageUrl,
   SchemaObject,
   StopSequences,
   string,
@@ -124,7 +124,7 @@ class ChatHistory extends ParsedHistory {
   protected add(message: JsonObject, field: string): void {
     const { role, content } = message;
     const name = string(message.name ?? "", `${field}.name`) || undefined;
-    const texts = (): string[] => this.leniency.texts(content, `${field}.content`, readText);
+    const texts = (): string[] => this.leniency.texts(content, `${field}.content`, readTextPart);
     if (role === "system" || role === "developer") {
       // Examples in a system prompt tell their speakers apart by name.
       this.addSystem(name ? [`${name}:`, ...texts()] : texts());
@@ -166,11 +166,11 @@ class ChatHistory extends ParsedHistory {
 }
 
 function readPart(part: JsonObject, field: string): Part {
-  if (part.type !== "image_url") return textPart(readText(part, field, '"text" or "image_url"'));
+  if (part.type !== "image_url") return textPart(readTextPart(part, field, '"text" or "image_url"'));
   return readImageUrl(object(part.image_url, `${field}.image_url`).url, `${field}.image_url.url`);
 }
 
-function readText(part: JsonObject, field: string, types = '"text"'): string {
+function readTextPart(part: JsonObject, field: string, types = '"text"'): string {
   if (part.type === "text" || part.type === "refusal") return string(part[part.type], `${field}.${part.type}`);
   throw badField(`${field}.type`, `must be ${types}`);
 }

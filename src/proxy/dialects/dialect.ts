@@ -74,7 +74,7 @@ export interface Encoder {
 }
 
 /** How the thinking tells of a call of one of Cursor's own tools. */
-export function describeCall(call: ToolCall): string {
+export function narrateCall(call: ToolCall): string {
   const wentWrong = call.status === "rejected" || call.status === "failed";
   return `Cursor: ${callHeading(call)}${wentWrong ? ` (${callOutcome(call)})` : ""}`;
 }

@@ -13,11 +13,11 @@ import {
   EffortName,
   Flag,
   functionTool,
-  readImageUrl,
   List,
   Name,
   object,
   optional,
+  readImageUrl,
   SchemaObject,
   StopSequences,
   string,
@@ -72,7 +72,7 @@ function parseMessages(json: JsonObject, { lenient }: ParseContext): ParsedReque
   const leniency = new Leniency(lenient);
   const { tool_choice: choice, thinking, ...body } = leniency.options(Body, json);
   const history = new BlockHistory(leniency);
-  for (const text of leniency.texts(json.system, "system", readText)) history.addSystem([text]);
+  for (const text of leniency.texts(json.system, "system", readTextBlock)) history.addSystem([text]);
   history.addAll(body.messages, "messages");
   const { tools, webSearch } = readTools(body.tools, leniency);
 
@@ -129,7 +129,7 @@ class BlockHistory extends ParsedHistory {
     const contentField = `${field}.content`;
     if (role === "user") this.#addUserTurn(content, contentField);
     else if (role === "assistant") this.#addReply(content, contentField);
-    else if (role === "system") this.addSystem(this.leniency.texts(content, contentField, readText));
+    else if (role === "system") this.addSystem(this.leniency.texts(content, contentField, readTextBlock));
     else throw badField(`${field}.role`, "must be user, assistant or system");
   }
 
@@ -137,7 +137,7 @@ class BlockHistory extends ParsedHistory {
     const calls: AssistantMessage["calls"] = [];
     const texts = this.leniency.texts(content, contentField, (block, field) => {
       if (PASSED_OVER.test(string(block.type, `${field}.type`))) return "";
-      if (block.type !== "tool_use") return readText(block, field, '"text", "thinking" or "tool_use"');
+      if (block.type !== "tool_use") return readTextBlock(block, field, '"text", "thinking" or "tool_use"');
       const [id, name] = [string(block.id, `${field}.id`), string(block.name, `${field}.name`)];
       calls.push({ id, name, arguments: object(block.input, `${field}.input`) });
       return "";
@@ -164,7 +164,7 @@ class BlockHistory extends ParsedHistory {
   #readBlock(block: JsonObject, field: string): Part[] {
     switch (block.type) {
       case "image":
-        return [readImage(object(block.source, `${field}.source`), `${field}.source`)];
+        return [readImageSource(object(block.source, `${field}.source`), `${field}.source`)];
       case "document": {
         const source = object(block.source, `${field}.source`);
         return [...readLabels(block, ["title", "context"]), ...this.#readDocument(source, `${field}.source`)];
@@ -174,7 +174,7 @@ class BlockHistory extends ParsedHistory {
       case "tool_reference":
         return [textPart(`Tool found: ${string(block.tool_name, `${field}.tool_name`)}`)];
       default:
-        return [textPart(readText(block, field, '"text", "image", "document", "search_result" or "tool_result"'))];
+        return [textPart(readTextBlock(block, field, '"text", "image", "document", "search_result" or "tool_result"'))];
     }
   }
 
@@ -185,7 +185,7 @@ class BlockHistory extends ParsedHistory {
   }
 }
 
-function readImage({ type, media_type: mediaType, data }: JsonObject, field: string): Part {
+function readImageSource({ type, media_type: mediaType, data }: JsonObject, field: string): Part {
   if (type !== "base64") throw badField(`${field}.type`, 'must be "base64", since cursorx fetches no remote images');
   return readImageUrl(
     `data:${string(mediaType, `${field}.media_type`)};base64,${string(data, `${field}.data`)}`,
@@ -198,7 +198,7 @@ function readLabels(block: JsonObject, names: string[]): Part[] {
   return names.flatMap((name) => (typeof block[name] === "string" ? textPart(`${name}: ${block[name]}`) : []));
 }
 
-function readText(block: JsonObject, field: string, types = '"text"'): string {
+function readTextBlock(block: JsonObject, field: string, types = '"text"'): string {
   if (block.type === "text") return string(block.text, `${field}.text`);
   throw badField(`${field}.type`, `must be ${types}`);
 }

@@ -4,12 +4,12 @@ import type { JsonObject } from "../../wire/json.ts";
 import type { HttpFailure } from "../failure.ts";
 import {
   type Encoder,
+  encodeSpend,
   namedEvent,
   newId,
   type ResponseEnd,
   type ResponseEvent,
   searchQuery,
-  encodeSpend,
   unixTime,
 } from "./dialect.ts";
 import { customInput, openAiError } from "./openai.ts";
@@ -135,7 +135,7 @@ export class ResponsesEncoder implements Encoder {
 
   #call(hostCall: HostCall): string {
     const { id: callId, name: flatName, arguments: input } = hostCall;
-    const { type, name, namespace } = this.setup.tools.originOf(flatName);
+    const { type, name, namespace } = this.setup.tools.findOrigin(flatName);
     const call = { call_id: callId, status: "completed" };
     if (type === "tool_search") {
       const item = { id: newId("tsc_"), type: "tool_search_call", ...call, execution: "client", arguments: input };

@@ -4,7 +4,7 @@ import type { AssistantMessage } from "../../core/message.ts";
 import type { Effort } from "../../core/model.ts";
 import { type JsonObject, objectOrEmpty } from "../../wire/json.ts";
 import { badField } from "../failure.ts";
-import { checked, EffortName, readImageUrl, optional, string } from "./fields.ts";
+import { checked, EffortName, optional, readImageUrl, string } from "./fields.ts";
 import { ParsedHistory } from "./history.ts";
 import { type Leniency, readableText } from "./leniency.ts";
 import { type FlatTools, readCall } from "./responses-tools.ts";
@@ -68,7 +68,7 @@ export class ItemHistory extends ParsedHistory {
   }
 
   #addMessage({ role, content }: JsonObject, field: string): void {
-    const texts = (): string[] => this.leniency.texts(content, `${field}.content`, readText);
+    const texts = (): string[] => this.leniency.texts(content, `${field}.content`, readTextContent);
     if (role === "user") this.messages.push({ role, content: this.#readParts(content, `${field}.content`) });
     else if (role === "assistant") this.#reply().text += texts().join("");
     else if (role === "system" || role === "developer") this.addSystem(texts());
@@ -106,7 +106,7 @@ export class ItemHistory extends ParsedHistory {
     return this.leniency.parts(content, contentField, (part, field) => {
       if (part.type === "input_image") return readImageUrl(part.image_url, `${field}.image_url`);
       if (part.type === "encrypted_content") return textPart(decrypted(part, field));
-      return textPart(readText(part, field, '"input_text" or "input_image"'));
+      return textPart(readTextContent(part, field, '"input_text" or "input_image"'));
     });
   }
 }
@@ -118,7 +118,7 @@ function decrypted({ encrypted_content: content }: JsonObject, field: string): s
   return text;
 }
 
-function readText(part: JsonObject, field: string, types = '"input_text" or "output_text"'): string {
+function readTextContent(part: JsonObject, field: string, types = '"input_text" or "output_text"'): string {
   if (part.type === "refusal") return string(part.refusal, `${field}.refusal`);
   if (part.type === "text" || part.type === "input_text" || part.type === "output_text")
     return string(part.text, `${field}.text`);

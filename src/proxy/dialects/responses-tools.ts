@@ -45,7 +45,7 @@ export class FlatTools {
     return Array.from(this.#tools.values(), ({ tool }) => tool);
   }
 
-  originOf(flatName: string): ToolOrigin {
+  findOrigin(flatName: string): ToolOrigin {
     return this.#tools.get(flatName)?.origin ?? { type: "function", name: flatName };
   }
 

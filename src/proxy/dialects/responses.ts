@@ -1,7 +1,7 @@
 /** OpenAI's Responses API, and Open Responses. */
 import * as v from "valibot";
 import type { ToolChoice } from "../../engine/request.ts";
-import { isObject, type JsonObject, objectOrEmpty, objectsIn } from "../../wire/json.ts";
+import { isObject, type JsonObject, objectOrEmpty, onlyObjects } from "../../wire/json.ts";
 import { badField, type Refusal } from "../failure.ts";
 import { chooseSearch, SEARCH_TOOL } from "../web-search.ts";
 import type { Dialect, ParseContext, ParsedRequest } from "./dialect.ts";
@@ -134,7 +134,7 @@ function echoOptions(json: JsonObject): JsonObject {
     access_programs: null,
     reasoning: { effort: null, summary: null, ...objectOrEmpty(json.reasoning) },
     text: { ...text, format: { ...named, ...format } },
-    tools: objectsIn(json.tools).map((tool) =>
+    tools: onlyObjects(json.tools).map((tool) =>
       tool.type === "function" ? { description: null, parameters: null, strict: false, ...tool } : tool,
     ),
   };

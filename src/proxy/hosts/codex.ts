@@ -1,9 +1,9 @@
-import { choicesIn, effortsOf } from "../../core/model-choices.ts";
+import { listChoices, listEfforts } from "../../core/model-choices.ts";
 import type { ModelInfo } from "../../core/model.ts";
 import { parseObject } from "../../wire/json.ts";
 import type { ParsedRequest } from "../dialects/dialect.ts";
 import { RETRY_AFTER_SECONDS } from "../failure.ts";
-import { effortUnlessInId, type HostProfile, isElement, type RequestKind, readUserAgent } from "./host.ts";
+import { effortUnlessInId, type HostProfile, isElement, readUserAgent, type RequestKind } from "./host.ts";
 
 const NOTE_TAGS = ["environment_context", "turn_aborted", "subagent_notification"];
 /** What its header `x-openai-subagent` calls the review of a command, and of a change. */
@@ -80,15 +80,15 @@ function classify(headers: Headers): RequestKind {
 /** Without an entry, Codex picks a model's tools, prompt and context size by guessing from its id. */
 function catalogue(families: readonly ModelInfo[]): object {
   const entries = families.flatMap((family) =>
-    choicesIn(family).map(({ id, name, contextWindow }) => ({
+    listChoices(family).map(({ id, name, contextWindow }) => ({
       slug: id,
       display_name: id,
       description: name,
       context_window: contextWindow,
       // Only this holds down a `model_context_window` of the user's.
       max_context_window: contextWindow,
-      default_reasoning_level: effortsOf(family).find((effort) => effort === family.defaultEffort),
-      supported_reasoning_levels: effortsOf(family).map((effort) => ({ effort, description: "" })),
+      default_reasoning_level: listEfforts(family).find((effort) => effort === family.defaultEffort),
+      supported_reasoning_levels: listEfforts(family).map((effort) => ({ effort, description: "" })),
       base_instructions: BASE_INSTRUCTIONS,
       shell_type: "unified_exec",
       apply_patch_tool_type: "freeform",

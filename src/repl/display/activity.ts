@@ -2,7 +2,7 @@
 import type { CursorxError } from "../../core/errors.ts";
 import type { FileDiff, Subagent, Todo, ToolCall, ToolStatus, Usage } from "../../core/events.ts";
 import { oneLine, printable, spelledOut } from "../../core/printable.ts";
-import { callHeading, callOutcome, diffsOf, TODO_MARKS } from "../../core/wording.ts";
+import { callHeading, callOutcome, listDiffs, TODO_MARKS } from "../../core/wording.ts";
 import { counted, grouped } from "../../terminal/format.ts";
 import { clipped, dimmed, type Style, type Tone, withoutTabs, wrapped } from "../../terminal/style.ts";
 
@@ -37,7 +37,7 @@ export function toolLine(call: ToolCall, cwd: string, style: Style): string {
 export function toolDetails(call: ToolCall, style: Style): string[] {
   const shown = call.kind === "shell" || call.status === "failed";
   const lines = call.diff
-    ? diffsOf(call).flatMap((diff) => diffLines(diff, style))
+    ? listDiffs(call).flatMap((diff) => diffLines(diff, style))
     : outputLines(shown ? call.output : undefined, style);
   return lines.map((line) => clipped(`  ${withoutTabs(line)}`, style.columns));
 }

@@ -38,7 +38,7 @@ export class Markdown implements LineRenderer {
   }
 
   add(line: string, whole: boolean): string[] {
-    const Block = this.#blockKindOf(line, whole);
+    const Block = this.#findBlockKind(line, whole);
     if (Block) {
       const ended = this.#block instanceof Block ? [] : this.end();
       return [...ended, ...(this.#block ??= new Block(this.#style)).add(line, whole)];
@@ -65,7 +65,7 @@ export class Markdown implements LineRenderer {
     return lines;
   }
 
-  #blockKindOf(line: string, whole: boolean): typeof Quotation | typeof MarkdownTable | undefined {
+  #findBlockKind(line: string, whole: boolean): typeof Quotation | typeof MarkdownTable | undefined {
     if (this.#fence) return undefined;
     if (QUOTE.test(line)) return Quotation;
     return whole && TABLE_ROW.test(line) ? MarkdownTable : undefined;

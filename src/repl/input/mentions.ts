@@ -14,13 +14,13 @@ export function findMentions(text: string, cwd: string, env: Env): Attachment[] 
   return [...text.matchAll(MENTION)].flatMap(([, quoted, bare = ""]) => {
     const word = literal(bare).replaceAll("\\ ", " ");
     const shorter = [...word.matchAll(PATH_END)].map(({ index }) => word.slice(0, index)).reverse();
-    const name = (quoted ? [literal(quoted)] : [word, ...shorter]).find((it) => isFile(locate(it, cwd, env)));
-    return name ? [{ name, path: locate(name, cwd, env) }] : [];
+    const name = (quoted ? [literal(quoted)] : [word, ...shorter]).find((it) => isFile(resolveTyped(it, cwd, env)));
+    return name ? [{ name, path: resolveTyped(name, cwd, env) }] : [];
   });
 }
 
 /** A path as a user types it, where `~` is their home. */
-export function locate(path: string, cwd: string, env: Env): string {
+export function resolveTyped(path: string, cwd: string, env: Env): string {
   return resolve(cwd, expandHome(path, env));
 }
 

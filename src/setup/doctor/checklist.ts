@@ -96,7 +96,7 @@ export function count(checks: Check[], status: CheckStatus): number {
 }
 
 /** Such as "9 passed, 2 skipped". */
-export function tally(checks: Check[]): string {
+export function summariseChecks(checks: Check[]): string {
   return STATUSES.filter((status) => count(checks, status) > 0)
     .map((status) => `${count(checks, status)} ${status === "warning" ? "with a warning" : status}`)
     .join(", ");
@@ -120,7 +120,7 @@ export class Checklist {
   async run(id: CheckId, needs: CheckId[], examine: () => Finding | Promise<Finding>): Promise<void> {
     this.options.signal?.throwIfAborted();
     const obstacle = this.obstacleTo(needs);
-    this.note(id, obstacle ? skipped(obstacle) : await Promise.try(examine).catch(findingOf));
+    this.note(id, obstacle ? skipped(obstacle) : await Promise.try(examine).catch(toFinding));
   }
 
   /** What an interrupted check found is void, so this throws then. */
@@ -148,14 +148,14 @@ export class Checklist {
   }
 }
 
-export function findingOf(thrown: unknown): Finding {
+export function toFinding(thrown: unknown): Finding {
   const { code, message, hint } = CursorxError.from(thrown);
   // Many errors send the user to the doctor, who is already here.
   const goesInCircles = !hint || hint.includes("cursorx doctor");
-  return { status: "failed", detail: message, hint: goesInCircles ? nextStepFor(code) : hint, code };
+  return { status: "failed", detail: message, hint: goesInCircles ? suggestNextStep(code) : hint, code };
 }
 
-function nextStepFor(code: CursorxError["code"]): string {
+function suggestNextStep(code: CursorxError["code"]): string {
   if (code === "timeout") return "Check your network, and HTTPS_PROXY if you are behind a proxy.";
   if (code === "tools_unavailable") return "Run `cursor-agent update`, or try the other `backend`.";
   const ofTheBuild = ["crashed", "protocol", "fence_breached", "failed"].includes(code);

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { parseConfig } from "../../core/config-file.ts";
 import { readRegularFile, strictText } from "../../core/files.ts";
-import { type Env, foldersOf, lineageOf } from "../../core/folders.ts";
+import { type Env, foldersOf, listAncestry } from "../../core/folders.ts";
 import { projectFolders } from "../../cursor/user-config.ts";
 import { type JsonObject, objectOrEmpty } from "../../wire/json.ts";
 import { type Finding, passed, skipped, warning } from "./checklist.ts";
@@ -64,7 +64,7 @@ async function readClaudeServers(env: Env, cwd: string): Promise<Entry[]> {
     const project = objectOrEmpty(projects)[folder.replaceAll("\\", "/")];
     return listEntries(file, objectOrEmpty(project).mcpServers);
   });
-  for (const shared of lineageOf(cwd).map((folder) => join(folder, ".mcp.json")))
+  for (const shared of listAncestry(cwd).map((folder) => join(folder, ".mcp.json")))
     entries.push(...listEntries(shared, (await readSettings(shared, parseConfig)).mcpServers));
   return [...entries, ...listEntries(file, mcpServers)];
 }

@@ -3,13 +3,13 @@ import type { ModelInfo } from "../../core/model.ts";
 import { printable } from "../../core/printable.ts";
 import { type Backend, loadSettings, type Settings } from "../../core/settings.ts";
 import { VERSION } from "../../core/version.ts";
-import { secretsOf } from "../../cursor/credentials.ts";
+import { listSecrets } from "../../cursor/credentials.ts";
 import { findModel } from "../../cursor/models/ids.ts";
 import { createEngine } from "../../engine/create-engine.ts";
 import { type JournalRow, latestRows } from "../../engine/journal-queries.ts";
 import { redact, REDACTED } from "../../wire/secrets.ts";
 import type { Host } from "../host-files.ts";
-import { type Check, type CheckId, Checklist, type Finding, findingOf, passed, skipped, warning } from "./checklist.ts";
+import { type Check, type CheckId, Checklist, type Finding, passed, skipped, toFinding, warning } from "./checklist.ts";
 import { checkDelegation } from "./delegation-checks.ts";
 import { runLiveChecks, skipLiveChecks } from "./live-checks.ts";
 import { type BackendResult, fellShort, recommend, type Recommendation } from "./recommendation.ts";
@@ -134,7 +134,7 @@ class Examination {
     await list.run("cli", [], () => setup.checkCli(context));
     await list.run("version", ["cli", "temp"], () => setup.checkVersion(context));
     await list.run("login", toStart, () => setup.checkLogin(context));
-    await list.run("acp", toStart, () => setup.checkHandshake(context).catch(onPrint ? unneeded : findingOf));
+    await list.run("acp", toStart, () => setup.checkHandshake(context).catch(onPrint ? unneeded : toFinding));
     await list.run("models", ["settings", "login"], () => this.#checkModels());
     await list.run("mcp", onPrint ? [] : ["models", "acp"], async () =>
       onPrint
@@ -199,17 +199,17 @@ class Examination {
   #censor(text: string): string {
     const { env } = this.options;
     const home = new RegExp(String.raw`(?<![\w/\\])${RegExp.escape(foldersOf(env).home)}(?![\w-])`, "g");
-    const known = redact(printable(text), [...secretsOf(env, {}), this.#settings?.token ?? ""]).replace(home, "~");
+    const known = redact(printable(text), [...listSecrets(env, {}), this.#settings?.token ?? ""]).replace(home, "~");
     return PRIVATE.reduce((rest, pattern) => rest.replace(pattern, REDACTED), known);
   }
 }
 
 /** Reports the failure of something that turns can do without, such as the journal or git. */
 function asWarning(thrown: unknown): Finding {
-  return { ...findingOf(thrown), status: "warning" };
+  return { ...toFinding(thrown), status: "warning" };
 }
 
 /** The print backend does without ACP. */
 function unneeded(thrown: unknown): Finding {
-  return { ...findingOf(thrown), status: "warning", hint: "The print backend does not need it." };
+  return { ...toFinding(thrown), status: "warning", hint: "The print backend does not need it." };
 }

@@ -16,10 +16,10 @@ import {
   type Checklist,
   failed,
   type Finding,
-  findingOf,
   inconclusive,
   passed,
   skipped,
+  toFinding,
   UPDATE_HINT,
   warning,
 } from "./checklist.ts";
@@ -66,7 +66,7 @@ export async function runLiveChecks(
   /** An error fails the first of the checks that `work` has not settled, and the rest are skipped. */
   const settle = async (ids: CheckId[], work: () => Promise<void>): Promise<void> => {
     const final = list.checks.filter(({ code }) => FINAL.includes(code)).map(({ id }) => id);
-    if (final.length === 0) await work().catch((thrown: unknown) => list.note(list.open(ids)[0]!, findingOf(thrown)));
+    if (final.length === 0) await work().catch((thrown: unknown) => list.note(list.open(ids)[0]!, toFinding(thrown)));
     for (const id of list.open(ids)) list.note(id, skipped(list.obstacleTo([...final, ...ids])!));
   };
   /** One task, which gives a finding for each of `ids`. */
@@ -113,7 +113,7 @@ async function checkModelChoice(context: CheckContext, target: Target, models: M
     ];
     if (applied === wanted) return passed(`Cursor accepted ${applied}`);
     return failed(`Cursor was asked for ${wanted}, and answered with ${applied}.`, UPDATE_HINT);
-  }).catch(findingOf);
+  }).catch(toFinding);
   if (!isAuto) return finding;
   if (finding.code === "quota") return inconclusive(`The plan does not cover ${id}. Name a model with --model.`);
   // The other checks use auto, so this failure is not in their way.

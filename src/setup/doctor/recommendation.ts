@@ -1,5 +1,5 @@
 import type { Backend } from "../../core/settings.ts";
-import { type Check, count, tally } from "./checklist.ts";
+import { type Check, count, summariseChecks } from "./checklist.ts";
 import { NOT_THE_BACKEND } from "./live-checks.ts";
 
 export interface Recommendation {
@@ -36,7 +36,7 @@ export function recommend(results: BackendResult[]): Recommendation {
 
 function summary({ backend, checks }: BackendResult): string {
   if (count(checks, "skipped") === checks.length) return `On ${backend}, no check could run.`;
-  return `On ${backend}, ${tally(checks)}${isBreached(checks) ? ", and a denied tool ran" : ""}.`;
+  return `On ${backend}, ${summariseChecks(checks)}${isBreached(checks) ? ", and a denied tool ran" : ""}.`;
 }
 
 function faults({ checks }: BackendResult): number {

@@ -11,7 +11,7 @@ import type { HostTool, Message } from "../../core/message.ts";
 import type { AppliedModel } from "../../core/model.ts";
 import type { Settings } from "../../core/settings.ts";
 import type { CursorOptions } from "../../cursor/cursor.ts";
-import { DEFAULT_LIMITS as CURSOR_LIMITS, durationOf } from "../../cursor/limits.ts";
+import { DEFAULT_LIMITS as CURSOR_LIMITS, describeWait } from "../../cursor/limits.ts";
 import { CAPABILITIES, type Session } from "../../cursor/session.ts";
 import { createEngine } from "../../engine/create-engine.ts";
 import type { Engine } from "../../engine/engine.ts";
@@ -63,7 +63,7 @@ export async function inScratchProject<T>(
   return await work(scratch).catch((thrown: unknown) => {
     // After an interruption nobody sees this error.
     if (!scratch.signal.aborted) throw thrown;
-    throw new CursorxError("timeout", `Cursor did not finish in ${durationOf(context.limits.checkMs)}.`);
+    throw new CursorxError("timeout", `Cursor did not finish in ${describeWait(context.limits.checkMs)}.`);
   });
 }
 

@@ -14,13 +14,13 @@ import { Cli } from "../../cursor/cli.ts";
 import { overridingVariable } from "../../cursor/credentials.ts";
 import { quote } from "../../cursor/failures.ts";
 import { CURSOR_VERSION } from "../../cursor/finder.ts";
-import { durationOf } from "../../cursor/limits.ts";
+import { describeWait } from "../../cursor/limits.ts";
 import { withScratchProfile } from "../../cursor/profile.ts";
 import { profilesFolder, sessionStorePath, WINDOWS_STORE_LIMIT } from "../../cursor/profile-folders.ts";
 import { type HookEntry, readHooks } from "../../cursor/trust.ts";
 import { ownMcpServers, readUserConfig } from "../../cursor/user-config.ts";
 import type { JournalRow } from "../../engine/journal-queries.ts";
-import { objectsIn, stringOr } from "../../wire/json.ts";
+import { onlyObjects, stringOr } from "../../wire/json.ts";
 import { findProgram } from "../../wire/programs.ts";
 import { describeGit, NO_GIT } from "../../workspace/git.ts";
 import { type Host, hostFilePath, readInstallation } from "../host-files.ts";
@@ -73,8 +73,8 @@ export async function checkClaudeHooks(env: Env): Promise<Finding> {
 
 /** Names an event and the programs that it starts. Their arguments may hold secrets, and are left out. */
 function describeHooks({ name, value }: HookEntry): string {
-  const commands = objectsIn(value).flatMap(({ hooks }) =>
-    objectsIn(hooks).flatMap(({ command }) => stringOr(command, [])),
+  const commands = onlyObjects(value).flatMap(({ hooks }) =>
+    onlyObjects(hooks).flatMap(({ command }) => stringOr(command, [])),
   );
   const programs = new Set(
     commands.flatMap((command) => /^\s*(?:[^\s=]*\/)?([\w.-]+)"?(?:\s|$)/.exec(command)?.[1] ?? []),
@@ -136,7 +136,7 @@ export async function checkHost(host: Host, env: Env, cwd: string, current: () =
     if (!Array.isArray(found?.command)) {
       return failed(`${path} is damaged, or was not written by cursorx.`, `Move it away, and run \`${install}\`.`);
     }
-    if (text !== wanted) return failed(`${path} ${differenceOf(found, wanted)}.`, `Run \`${install}\`.`);
+    if (text !== wanted) return failed(`${path} ${describeDifference(found, wanted)}.`, `Run \`${install}\`.`);
     installed.push(path);
   }
   if (installed.length === 0) return skipped(`Not installed. \`${places[0]!.install}\` adds it.`);
@@ -147,7 +147,7 @@ export async function checkHost(host: Host, env: Env, cwd: string, current: () =
   return passed(installed.join(", "));
 }
 
-function differenceOf({ command, version }: Installation, wanted: string): string {
+function describeDifference({ command, version }: Installation, wanted: string): string {
   if (!wanted.includes(JSON.stringify(command))) return `starts ${command.at(-1)}, not this cursorx`;
   if (version !== VERSION) return `is from cursorx ${version}, not ${VERSION}`;
   return "differs from what this cursorx installs";
@@ -166,7 +166,7 @@ export async function checkLaunchedHost(name: "codex" | "claude", context: Check
   const { env, limits, signal } = context;
   const program = findProgram(name, env);
   if (!program) return skipped(`Not on the PATH, where \`cursorx run ${name}\` looks for it.`);
-  const version = await new Cli({ env, limits }).versionOf([program], signal);
+  const version = await new Cli({ env, limits }).readVersion([program], signal);
   if (!version) return warning(`${program} does not answer --version.`, "Install it again.");
   return passed(`${quote(version)} \`cursorx run ${name}\` starts ${program} on Cursor's models`);
 }
@@ -177,7 +177,7 @@ export async function checkCli({ env }: CheckContext): Promise<Finding> {
 
 export async function checkVersion({ env, limits, signal }: CheckContext): Promise<Finding> {
   const cli = new Cli({ env, limits });
-  const version = await cli.versionOf(await cli.command(), signal);
+  const version = await cli.readVersion(await cli.command(), signal);
   if (CURSOR_VERSION.test(version)) {
     if (version >= OLDEST_BUILD) return passed(version);
     return warning(
@@ -203,7 +203,7 @@ export function checkHandshake({ env, limits, signal }: CheckContext): Promise<F
     const connection = await Connection.open(new Cli({ env, limits }), start);
     const elapsed = Math.round(performance.now() - startedAt);
     await connection.close();
-    return passed(`Answered in ${durationOf(elapsed)}`);
+    return passed(`Answered in ${describeWait(elapsed)}`);
   });
 }
 

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { choicesOf, effortsOf } from "../../../src/core/model-choices.ts";
+import { listEfforts, pairTiers } from "../../../src/core/model-choices.ts";
 import { driven, say } from "../../support/driven.ts";
 
 test("each request is in force before its prompt, and leaves nothing behind for the next", async () => {
@@ -29,11 +29,11 @@ test.each([undefined, true, "beside default"])(
     const [{ models, source }, session] = await Promise.all([run.cursor.models(), run.open()]);
     expect([source, models.length > 5]).toEqual(["account", true]);
     for (const family of models) {
-      for (const { id, contextWindow } of choicesOf(family).flatMap(({ standard, fast }) => [
+      for (const { id, contextWindow } of pairTiers(family).flatMap(({ standard, fast }) => [
         standard,
         fast ?? standard,
       ])) {
-        await session.setModel({ id, effort: effortsOf(family).at(-1) });
+        await session.setModel({ id, effort: listEfforts(family).at(-1) });
         expect(session.model).toMatchObject({ id: id.split("@")[0], contextWindow, effort: family.efforts.at(-1) });
       }
     }

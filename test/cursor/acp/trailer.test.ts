@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { TrailerFilter } from "../../../src/cursor/acp/trailer.ts";
-import { failureOf } from "../../../src/cursor/failures.ts";
+import { parseFailure } from "../../../src/cursor/failures.ts";
 
 function filter(chunks) {
   const trailer = new TrailerFilter();
@@ -30,7 +30,7 @@ test.each([
     expect(filter(["So far", "\n\n", ...chunks])).toMatchObject({ answer: "So far\n\n", failure: wording });
   }
   expect(filter([...wording])).toMatchObject({ answer: "", failure: wording });
-  expect(failureOf(wording)).toMatchObject({ code, hint: expect.stringMatching(/\w/) });
+  expect(parseFailure(wording)).toMatchObject({ code, hint: expect.stringMatching(/\w/) });
 });
 
 test.each([
@@ -82,7 +82,7 @@ test.each([
 ])("%j as one last chunk is a final failure (%s)", (sentence, code) => {
   const wording = `\n\n${sentence}`;
   expect(filter(["So far", wording])).toMatchObject({ answer: "So far", failure: wording });
-  expect(failureOf(wording)).toMatchObject({ code, retryable: false });
+  expect(parseFailure(wording)).toMatchObject({ code, retryable: false });
 });
 
 test.each([

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { choicesIn, savedModels } from "../../../src/core/model-choices.ts";
+import { listChoices, savedModels } from "../../../src/core/model-choices.ts";
 import { createCursor } from "../../../src/cursor/cursor.ts";
 import { latestModelsFile } from "../../../src/cursor/models/cache.ts";
 import { findModel } from "../../../src/cursor/models/ids.ts";
@@ -30,7 +30,7 @@ test("lists hold each alias once, and the hosts' file follows a change of the se
   const { models } = await run.cursor.models();
   const listed = (families) =>
     families
-      .flatMap(choicesIn)
+      .flatMap(listChoices)
       .map(({ id }) => id)
       .filter((id) => id in aliases);
 

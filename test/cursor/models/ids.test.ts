@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { EFFORTS } from "../../../src/core/model.ts";
-import { familyOf, nearestEffort, resolveModel } from "../../../src/cursor/models/ids.ts";
+import { nearestEffort, normaliseFamily, resolveModel } from "../../../src/cursor/models/ids.ts";
 import { foldListing, parseListing } from "../../../src/cursor/models/listing.ts";
 import { rowsOf } from "../../support/published-recordings.ts";
 import { RECORDINGS } from "../../support/shared-material.ts";
@@ -111,7 +111,7 @@ describe.skipIf(!RECORDINGS)("the recorded `agent models`", () => {
 
   test("each of its 217 ids names a family of the recorded ACP list, and no two mean the same", () => {
     const { models } = rowsOf(recorded("acp/*/parameterized*/**/*.jsonl"))[1].result;
-    const families = models.availableModels.map(({ modelId }) => familyOf(modelId));
+    const families = models.availableModels.map(({ modelId }) => normaliseFamily(modelId));
     const choices = rows().map(({ id }) => resolveModel({ id }, families));
     expect(new Set(choices.map((choice) => JSON.stringify(choice))).size).toBe(217);
     for (const [index, { label }] of rows().entries()) {

@@ -1,11 +1,11 @@
 import { describe, expect, test } from "bun:test";
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { choicesOf, effortsOf } from "../../../src/core/model-choices.ts";
+import { listEfforts, pairTiers } from "../../../src/core/model-choices.ts";
 import { accountStatus } from "../../../src/cursor/account.ts";
 import { createCursor } from "../../../src/cursor/cursor.ts";
 import { foldListing, parseListing } from "../../../src/cursor/models/listing.ts";
-import { rowFor } from "../../../src/cursor/print/model-picker.ts";
+import { chooseRow } from "../../../src/cursor/print/model-picker.ts";
 import { CAPABILITIES } from "../../../src/cursor/session.ts";
 import { withReplay } from "../../../src/replay/replay.ts";
 import { driven, finalCalls, say } from "../../support/driven.ts";
@@ -100,16 +100,16 @@ describe.skipIf(!RECORDINGS)("the recorded model list", () => {
 
     const listing = parseListing(text());
     expect(listing).toHaveLength(217);
-    expect(listing.map(({ id }) => rowFor({ id }, listing).id)).toEqual(listing.map(({ id }) => id));
+    expect(listing.map(({ id }) => chooseRow({ id }, listing).id)).toEqual(listing.map(({ id }) => id));
   });
 
   test("each id that we list selects its own family and tier, at each effort that we offer", () => {
     const listing = parseListing(plain());
     for (const family of foldListing(listing)) {
-      const [{ standard, fast }] = choicesOf(family);
+      const [{ standard, fast }] = pairTiers(family);
       for (const choice of fast ? [standard, fast] : [standard]) {
-        for (const effort of [undefined, ...effortsOf(family)]) {
-          const row = rowFor({ id: choice.id, effort }, listing);
+        for (const effort of [undefined, ...listEfforts(family)]) {
+          const row = chooseRow({ id: choice.id, effort }, listing);
           expect([choice.id, row.family, row.fast ?? false]).toEqual([choice.id, family.id, choice === fast]);
         }
       }
@@ -128,5 +128,5 @@ describe.skipIf(!RECORDINGS)("the recorded model list", () => {
     [{ id: "grok-4.6" }, "cursor-grok-4.6-high"],
     [{ id: "kimi-k3" }, "kimi-k3-max"],
     [{ id: "composer-2.5-fast", fast: false }, "composer-2.5"],
-  ])("%j is %s", (request, id) => expect(rowFor(request, parseListing(plain())).id).toBe(id));
+  ])("%j is %s", (request, id) => expect(chooseRow(request, parseListing(plain())).id).toBe(id));
 });
