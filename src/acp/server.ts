@@ -25,7 +25,10 @@ export interface ServerOptions {
   signal: AbortSignal;
 }
 
-const [INVALID_PARAMS, INTERNAL_ERROR, AUTH_REQUIRED, NOT_FOUND] = [-32602, -32603, -32000, -32002];
+const INVALID_PARAMS = -32602;
+const INTERNAL_ERROR = -32603;
+const AUTH_REQUIRED = -32000;
+const NOT_FOUND = -32002;
 const RPC_CODES: Partial<Record<ErrorCode, number>> = {
   signed_out: AUTH_REQUIRED,
   usage: INVALID_PARAMS,

@@ -51,7 +51,8 @@ export async function attach(
     });
     if (!read) continue;
     const { part, size } = read;
-    if ((totals[part.type] += size) > MAX_TOTAL_MB[part.type] * 2 ** 20) {
+    totals[part.type] += size;
+    if (totals[part.type] > MAX_TOTAL_MB[part.type] * 2 ** 20) {
       throw refusal(name, `one prompt takes ${MAX_TOTAL_MB.text} MB of text and ${MAX_TOTAL_MB.image} MB of images`);
     }
     parts.push(part);

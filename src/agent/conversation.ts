@@ -59,7 +59,7 @@ export class Conversation implements AsyncDisposable {
   readonly #options: ConversationOptions;
   readonly #session: ManagedSession;
   readonly #history: UndoHistory;
-  readonly #undoFaults = new Set<string>();
+  readonly #undoNotices = new Set<string>();
   /** Notices from `prepare`, for the next turn. */
   readonly #untold: string[] = [];
   readonly #queue = new Queue();
@@ -79,7 +79,8 @@ export class Conversation implements AsyncDisposable {
     this.#options = options;
     this.#choices = options.choices;
     const { engine, host, id, spares, store, cwd, worktree } = options;
-    const workspace = (this.workspace = worktree ? inWorktree(worktree, cwd) : cwd);
+    const workspace = worktree ? inWorktree(worktree, cwd) : cwd;
+    this.workspace = workspace;
     this.#policy = options.policy;
     this.#history = store?.history(id, cwd, worktree) ?? new UndoHistory({ env: engine.env, workspace, worktree });
     this.#session = new ManagedSession(engine, { host, conversation: id, spares });
@@ -206,11 +207,16 @@ export class Conversation implements AsyncDisposable {
     for await (const text of this.#enterWorktree(this.#choices, signal)) yield { type: "notice", text };
     const launch = this.#launch({ ...this.#choices, model });
     const earlier = this.#turns;
-    const { backend } = this.#options.engine.settings;
-    const [history, said, canWrite] = [this.#history, this.#undoFaults, this.#canWrite];
-    // A program that runs turns side by side means to, and has no worktrees.
-    const wantsRoom = this.#options.host !== "library";
-    const undoable = new UndoableTurn({ history, earlier, canWrite, wantsRoom, backend, said, signal });
+    const undoable = new UndoableTurn({
+      history: this.#history,
+      earlier,
+      canWrite: this.#canWrite,
+      // A program that runs turns side by side does so on purpose, and cannot ask for a worktree.
+      warnsOfCrowding: this.#options.host !== "library",
+      backend: this.#options.engine.settings.backend,
+      shownNotices: this.#undoNotices,
+      signal,
+    });
     const record: SavedTurn = { prompt: await undoable.withNote(prompt), reply: [], outcome: "unfinished" };
     const begin = async (): Promise<void> => {
       await undoable.ready();
@@ -250,7 +256,8 @@ export class Conversation implements AsyncDisposable {
   /** Waits for other commands' turns. Meanwhile `ps` lists it, and `stop` ends the wait. */
   async #lock(signal: AbortSignal): Promise<Disposable | undefined> {
     if (!this.#options.store) return undefined;
-    await (this.#hold ??= this.#options.store.hold(this.id));
+    this.#hold ??= this.#options.store.hold(this.id);
+    await this.#hold;
     return this.#session.waitFor(this.#launch(this.#choices), { signal }, (giveUp) => this.#takeLock(giveUp));
   }
 

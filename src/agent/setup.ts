@@ -32,15 +32,8 @@ export interface ConversationSetup
 
 /** What Cursor is started with, for a turn of this conversation. */
 export function createLaunch(setup: ConversationSetup, choices: Choices, ephemeral: boolean): Launch {
-  const {
-    cwd,
-    credentials,
-    mcpServers,
-    hooks,
-    onCommands,
-    tools,
-    policy: { readOnly, allow, deny, trust } = {},
-  } = setup;
+  const { cwd, credentials, mcpServers, hooks, onCommands, tools } = setup;
+  const { readOnly, allow, deny, trust } = setup.policy ?? {};
   const { model, mode, approve } = choices;
   const policy: Policy = {
     allow,

@@ -5,7 +5,7 @@ import type { Message, ToolMessage } from "../core/message.ts";
 import { CURSOR_PROMPT_TOKENS, tokensOfMessage } from "../core/tokens.ts";
 import { listDiffs, planText } from "../core/wording.ts";
 import type { ManagedSession, StoredSession } from "../engine/managed-session.ts";
-import { Memory } from "../engine/memory.ts";
+import { Memory, NOTHING_KNOWN } from "../engine/memory.ts";
 import type { History } from "../engine/request.ts";
 import { retellCall, summariseCall } from "../engine/retell.ts";
 import type { SavedSession, SavedTurn, Step } from "./saved-session.ts";
@@ -110,7 +110,8 @@ export function saveCopy({ copy, memory }: ManagedSession, turns: readonly Saved
 export function restoreCopy(saved: SavedSession["cursor"], turns: readonly SavedTurn[]): Partial<StoredSession> {
   if (!saved) return {};
   const { seen, ...copy } = saved;
-  const [held, told] = [seen, turns.length].map((entries) => ({ ...new Memory().record.held, entries }));
+  const held = { ...NOTHING_KNOWN, entries: seen };
+  const told = { ...NOTHING_KNOWN, entries: turns.length };
   const unconfirmed = seen < turns.length && turns.at(-1)?.outcome === "completed" ? told : undefined;
   const tokens = retellTurns(turns.slice(0, seen)).reduce(
     (sum, message) => sum + tokensOfMessage(message),

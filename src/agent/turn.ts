@@ -8,7 +8,7 @@ import { deliver } from "../engine/deliver.ts";
 import type { Launch } from "../engine/launch.ts";
 import type { ManagedSession } from "../engine/managed-session.ts";
 import { createBriefing, NO_BRIEFING } from "../engine/memory.ts";
-import { CANCELLED, failedWith, toTurnEnd, findHalt, isAnswered } from "../engine/prompt.ts";
+import { CANCELLED, failedWith, findHalt, isAnswered, toTurnEnd } from "../engine/prompt.ts";
 import type { Leg, Recipient, Request } from "../engine/request.ts";
 import type { Checkpoints } from "./checkpoints.ts";
 import type { AgentEnd, AgentEvent } from "./events.ts";
@@ -144,7 +144,8 @@ export class AgentTurn implements Recipient {
       session.rest();
       this.#history.addResults(await this.#runTools(this.message.calls));
       if (signal.aborted) return findHalt(signal) ?? CANCELLED;
-      [this.message, this.hasOutput] = [emptyReply(), false];
+      this.message = emptyReply();
+      this.hasOutput = false;
     }
   }
 
@@ -155,7 +156,12 @@ export class AgentTurn implements Recipient {
     const history = this.#history;
     const firstStep = record.reply.length;
     return {
-      ...{ launch, instructions, history, json, keepWatching, keepsAllText },
+      launch,
+      instructions,
+      history,
+      json,
+      keepWatching,
+      keepsAllText,
       briefing: tools ? createBriefing({ fenced: policy.fenced, offered: tools, everyday: tools }) : NO_BRIEFING,
       purpose: "user",
       retriedBy: "engine",

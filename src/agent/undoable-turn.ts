@@ -16,10 +16,10 @@ export interface UndoableTurnInput {
   /** A turn that cannot write takes no snapshot. */
   canWrite: boolean;
   /** Whether to warn of another turn that writes in the same folder. */
-  wantsRoom: boolean;
+  warnsOfCrowding: boolean;
   backend: Backend;
   /** The notices that the conversation has shown, so that none is repeated. This turn adds its own. */
-  said: Set<string>;
+  shownNotices: Set<string>;
   signal: AbortSignal;
 }
 
@@ -65,12 +65,14 @@ export class UndoableTurn {
   async *follow(events: AsyncGenerator<AgentEvent, AgentEnd>): AsyncGenerator<AgentEvent, AgentEnd> {
     const { history, earlier, canWrite } = this.input;
     const recording = canWrite ? this.#tolerate(history.record(countTurns(earlier), this.signal)) : undefined;
-    this.#starting = recording?.then((started) => void (this.#recording = started));
+    this.#starting = recording?.then((started) => {
+      this.#recording = started;
+    });
     let next: IteratorResult<AgentEvent, AgentEnd> | undefined;
     let end: AgentEnd;
     let hasStarted = false;
     try {
-      while (!(next = await this.#pull(events)).done) {
+      for (next = await this.#pull(events); !next.done; next = await this.#pull(events)) {
         if (next.value.type === "start") {
           hasStarted = true;
           yield* this.#notices();
@@ -104,12 +106,12 @@ export class UndoableTurn {
   }
 
   *#notices(): Generator<AgentEvent> {
-    const { said, wantsRoom } = this.input;
+    const { shownNotices, warnsOfCrowding } = this.input;
     const fault = this.#faults[0] ?? this.#recording?.recorder.fault;
-    const isCrowded = wantsRoom && this.#recording?.isCrowded;
+    const isCrowded = warnsOfCrowding && this.#recording?.isCrowded;
     for (const text of [isCrowded && CROWDED, fault !== undefined && describeFault(fault)]) {
-      if (!text || said.has(text)) continue;
-      said.add(text);
+      if (!text || shownNotices.has(text)) continue;
+      shownNotices.add(text);
       yield { type: "notice", text };
     }
   }

@@ -153,7 +153,15 @@ export class HostConversation {
     const { instructions, toolChoice, singleCall, json } = chat;
     const running = chat.kind === "summary" && via === "session" ? this.#session.launch : undefined;
     return {
-      ...{ launch, instructions, briefing, history, toolChoice, singleCall, json, servesCall, why },
+      launch,
+      instructions,
+      briefing,
+      history,
+      toolChoice,
+      singleCall,
+      json,
+      servesCall,
+      why,
       subagent: chat.subagent && !servesCall,
       ...(running && { ...withoutTools(running, launch), briefing: this.#briefing! }),
       purpose: why === "resent" && chat.kind === "turn" ? "retry" : choosePurpose(chat),
@@ -269,8 +277,10 @@ function withoutTools(running: Launch, { model }: Launch): Pick<Request, "launch
 function diffInstructions(before: string, after: string): string {
   const lines = Bun.diff.createPatch(`${before}\n`, `${after}\n`).split("\n");
   return lines
-    .flatMap((line, index) =>
-      /^[-+]/.test(line) ? line : line[0] === " " && lines[index + 1]?.[0] === "+" ? line.slice(0, 80) : [],
-    )
+    .flatMap((line, index) => {
+      if (/^[-+]/.test(line)) return line;
+      const precedesInsertion = line[0] === " " && lines[index + 1]?.[0] === "+";
+      return precedesInsertion ? line.slice(0, 80) : [];
+    })
     .join("\n");
 }

@@ -110,11 +110,11 @@ export class HostHistory implements History {
   replacesNote(known: readonly string[]): boolean {
     const before = known.map((key) => key.split(" "));
     const now = this.notes.map(({ key }) => key.split(" "));
-    const placesOfThoseNotIn = (notes: string[][], others: string[][]): Set<string | undefined> => {
+    const placesOfMissing = (notes: string[][], others: string[][]): Set<string | undefined> => {
       const texts = new Set(others.map(([, text]) => text));
       return new Set(notes.filter(([, text]) => !texts.has(text)).map(([place]) => place));
     };
-    return !placesOfThoseNotIn(before, now).isDisjointFrom(placesOfThoseNotIn(now, before));
+    return !placesOfMissing(before, now).isDisjointFrom(placesOfMissing(now, before));
   }
 
   /** Reuses the `known` marks that still hold, so that a turn costs only what is new in it. */
@@ -199,7 +199,11 @@ function isShortened({ result }: Mark, message: ToolMessage): boolean {
 /** After a failed turn, a host may add the next prompt to the same message. */
 function hasGrown(mark: Mark, message: UserMessage): boolean {
   let hash: number | bigint = Bun.hash(hashPrefix(message));
-  return message.content.some((part) => (hash = hashOfPart(hash, part)).toString(36) === mark.digest);
+  for (const part of message.content) {
+    hash = hashOfPart(hash, part);
+    if (hash.toString(36) === mark.digest) return true;
+  }
+  return false;
 }
 
 function createMark(message: Message): Mark {

@@ -59,11 +59,9 @@ export type Match =
 
 export function seenAfterRequest(seen: Seen, { history, digests, passingTail }: PreparedRequest): Seen {
   const hasOurCall = history.messages.some((message) => message.role === "tool" && isOurCallId(message.callId));
-  const tail = passingTail
-    ? { opening: passingTail }
-    : history.tail
-      ? { opening: history.tail, at: history.length - 1 }
-      : undefined;
+  let tail: Seen["tail"];
+  if (passingTail) tail = { opening: passingTail };
+  else if (history.tail) tail = { opening: history.tail, at: history.length - 1 };
   return {
     marks: history.marks(seen.marks),
     distinctive: seen.distinctive || hasOurCall,

@@ -32,7 +32,8 @@ export class PreparedRequest {
 
   constructor(readonly chat: ChatRequest) {
     const { kind, cwd, credentials, model, instructions, toolChoice, singleCall, stop, json, maxOutputTokens } = chat;
-    const tools = (this.tools = kind === "turn" ? chat.tools : []);
+    const tools = kind === "turn" ? chat.tools : [];
+    this.tools = tools;
     this.history = new HostHistory(chat.messages);
     this.launch = createHostLaunch(
       kind === "turn" ? chat : { ...chat, builtIns: undefined },

@@ -74,7 +74,8 @@ export class HostResponse implements Recipient {
   announce(...events: TurnEvent[]): void {
     for (const event of events) {
       if (event.type === "usage") this.#count({ spend: event.usage.spend });
-      else (this.model ? this.events : this.#early).push(event);
+      else if (this.model) this.events.push(event);
+      else this.#early.push(event);
     }
   }
 
@@ -193,7 +194,10 @@ export class HostResponse implements Recipient {
 
   #say(text: string): void {
     this.hasOutput ||= text !== "";
-    if (this.#draft !== undefined) return void (this.#draft += text);
+    if (this.#draft !== undefined) {
+      this.#draft += text;
+      return;
+    }
     const allowed = this.#withinLimit(text);
     if (!allowed) return;
     this.message.text += allowed;

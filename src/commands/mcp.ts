@@ -31,7 +31,8 @@ export default defineCommand({
         hint: "Give it --cwd.",
       });
     }
-    const [timeoutSeconds, waitSeconds] = [parseTimeout(flags.timeout), parseCount("--wait", flags.wait, 1)];
+    const timeoutSeconds = parseTimeout(flags.timeout);
+    const waitSeconds = parseCount("--wait", flags.wait, 1);
     if (process.stdin.isTTY)
       log.info("This serves an agent over stdio, as after `claude mcp add cursor -- cursorx mcp`. Ctrl-C ends it.");
 

@@ -39,16 +39,8 @@ function modelTable(models: ModelInfo[]): string {
   return lines.join("\n");
 }
 
-function listCells({
-  id,
-  name,
-  contextWindow,
-  contextSizes,
-  efforts,
-  thinking,
-  fast,
-  options = [],
-}: ModelInfo): string[] {
+function listCells(model: ModelInfo): string[] {
+  const { id, name, contextWindow, contextSizes, efforts, thinking, fast, options = [] } = model;
   const context = contextSizes.join(" ") || `${Math.round(contextWindow / 1000)}k`;
   const words = [thinking && "thinking", fast && "fast", ...options.map(describeOption)].filter(Boolean);
   return [id, name, context, efforts.join(" "), words.join(" ")].map(printable);

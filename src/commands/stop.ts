@@ -24,11 +24,8 @@ export default defineCommand({
   },
 
   async run({ flags: { all = false, json }, operands, env }) {
-    if (all === operands.length > 0) {
-      throw new CursorxError("usage", all ? "Give ids or --all, not both." : "Give an id, or --all.", {
-        hint: PS_HINT,
-      });
-    }
+    if (all && operands.length > 0) throw new CursorxError("usage", "Give ids or --all, not both.", { hint: PS_HINT });
+    if (!all && operands.length === 0) throw new CursorxError("usage", "Give an id, or --all.", { hint: PS_HINT });
     const running = all ? [] : await runningIds(env);
     const ids = operands.map((typed) => resolveId(typed, running));
     const surveys = await Promise.all(all ? [stopRunning(env)] : ids.map((id) => stopRunning(env, id)));

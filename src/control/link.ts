@@ -56,7 +56,8 @@ export class Link implements Disposable {
   ): AsyncGenerator<Progress, Result> {
     const left = new AbortController();
     const waiting: Progress[] = [];
-    let [arrival, room] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+    let arrival = Promise.withResolvers<void>();
+    let room = Promise.withResolvers<void>();
     let answered = false;
     const result = this.request<Result>(method, params, {
       ...options,
@@ -76,7 +77,8 @@ export class Link implements Disposable {
         await arrival.promise;
         while (waiting.length > 0) yield* waiting.splice(0);
         room.resolve();
-        [arrival, room] = [Promise.withResolvers(), Promise.withResolvers()];
+        arrival = Promise.withResolvers();
+        room = Promise.withResolvers();
       }
       return await result;
     } finally {

@@ -50,7 +50,10 @@ export class TurnChannel implements Turn {
   async *[Symbol.asyncIterator](): AsyncGenerator<TurnEvent> {
     try {
       while (this.#waiting.length > 0 || !this.#closed) {
-        if (this.#waiting.length === 0) await (this.#arrival = Promise.withResolvers()).promise;
+        if (this.#waiting.length === 0) {
+          this.#arrival = Promise.withResolvers();
+          await this.#arrival.promise;
+        }
         const batch = this.#waiting;
         this.#waiting = [];
         this.#releaseProducer();

@@ -29,10 +29,12 @@ function inFence(language: string, content: string): JsonCandidate[] {
 
 /** Leaves out the brackets of ordinary writing, such as a link's text or a `{placeholder}`. */
 function inProse(prose: string): JsonCandidate[] {
-  const [lineStart, lineEnd] = [/(?<=^[ \t]*)/my, /[ \t]*$/my];
+  const lineStart = /(?<=^[ \t]*)/my;
+  const lineEnd = /[ \t]*$/my;
   return outermostBrackets(prose).flatMap(([start, end]) => {
     const text = prose.slice(start, end);
-    [lineStart.lastIndex, lineEnd.lastIndex] = [start, end];
+    lineStart.lastIndex = start;
+    lineEnd.lastIndex = end;
     return /["':]/.test(text) || isJson(text) ? [{ text, apart: lineStart.test(prose) && lineEnd.test(prose) }] : [];
   });
 }
@@ -40,7 +42,9 @@ function inProse(prose: string): JsonCandidate[] {
 /** The last may be unclosed: a piece of JSON that was cut short must not pass for the whole. */
 function outermostBrackets(text: string): [start: number, end: number][] {
   const spans: [number, number][] = [];
-  let [start, depth, quoted] = [0, 0, false];
+  let start = 0;
+  let depth = 0;
+  let quoted = false;
   for (let index = 0; index < text.length; index++) {
     const character = text[index];
     if (quoted) {

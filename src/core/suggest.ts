@@ -28,7 +28,8 @@ function resemblesPart(candidate: string, wanted: string): boolean {
 function editDistance(from: string, to: string): number {
   const rows = [Array.from({ length: to.length + 1 }, (_, column) => column)];
   for (let row = 0; row < from.length; row++) {
-    const [above, current] = [rows[row]!, [row + 1]];
+    const above = rows[row]!;
+    const current = [row + 1];
     for (let column = 0; column < to.length; column++) {
       const swapped = row > 0 && column > 0 && from[row] === to[column - 1] && from[row - 1] === to[column];
       const replace = swapped ? rows[row - 1]![column - 1]! + 1 : above[column]! + (from[row] === to[column] ? 0 : 1);

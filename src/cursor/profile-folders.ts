@@ -33,7 +33,9 @@ export function profilesFolder(env: Env): string {
 
 /** An example of the longest path that Cursor stores a session under, which is print mode's. */
 export function sessionStorePath(env: Env): string {
-  const [profile, workspaceHash, chatId] = [EPHEMERAL_PREFIX + "0".repeat(6), "0".repeat(32), "0".repeat(36)];
+  const profile = EPHEMERAL_PREFIX + "0".repeat(6);
+  const workspaceHash = "0".repeat(32);
+  const chatId = "0".repeat(36);
   return join(profilesFolder(env), profile, "chats", workspaceHash, chatId, "store.db");
 }
 

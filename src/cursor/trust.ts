@@ -78,13 +78,8 @@ async function findHookFiles(folder: string): Promise<string[]> {
   const files = [join(folder, CURSOR_HOOKS)].filter(existsSync);
   for (const file of SETTINGS.map((name) => join(folder, name))) {
     // What we cannot read, Cursor still might.
-    if (
-      await readHooks(file).then(
-        (hooks) => hooks.length > 0,
-        () => true,
-      )
-    )
-      files.push(file);
+    const hooks = await readHooks(file).catch(() => undefined);
+    if (!hooks || hooks.length > 0) files.push(file);
   }
   return files;
 }

@@ -96,7 +96,8 @@ async function send(delivery: Delivery): Promise<TurnEnd> {
   const purpose =
     history.endsInResult && request.purpose !== "retry" && request.purpose !== "summary" ? "results" : request.purpose;
   if (purpose !== "results" && purpose !== "retry") session.tally.calls = 0;
-  const fallback = (delivery.fallback = session.engine.spentModels.chooseFallback(launch));
+  const fallback = session.engine.spentModels.chooseFallback(launch);
+  delivery.fallback = fallback;
   if (fallback && (purpose !== "results" || fallback.id !== session.fallback?.id)) {
     const text = `Your plan had no room for ${launch.model.id} within the last hour, so ${fallback.id} answers.`;
     await recipient.announce({ type: "notice", text });
@@ -183,7 +184,8 @@ async function follow(delivery: Delivery, loop: ToolLoop, { resumed }: { resumed
 async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
   const { session, request, recipient, signal, ran } = delivery;
   const { spentModels, limits } = session.engine;
-  let [end, fruitless] = [first, 0];
+  let end = first;
+  let fruitless = 0;
   while (end.type === "error" && !signal.aborted && failedWith(end, "quota", ...TEMPORARY)) {
     const { error } = end;
     const latest = (await endTurn(delivery))?.ran ?? [];

@@ -120,7 +120,8 @@ export function usageRows(env: Env, days: number): UsageRow[] {
       `SELECT ? AS day, host, model, ${TOTALS} FROM journal WHERE ${DURING} GROUP BY host, model ORDER BY host, model`,
     );
     return Array.from({ length }, (_, index) => index + 1 - length).flatMap((offset) => {
-      const [from, to] = [startOfDay(offset), startOfDay(offset + 1)];
+      const from = startOfDay(offset);
+      const to = startOfDay(offset + 1);
       return sums.all(localTime(from).slice(0, 10), from, to);
     });
   });

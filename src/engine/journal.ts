@@ -61,11 +61,12 @@ export class Journal implements PromptObserver {
     this.#local.sentAt = [...this.#ownOfLastHour(), Date.now()];
     if (!row) return { end() {}, notice: this.#warnOnce(fault) };
     return {
-      end: (end) =>
-        void this.#write((database) => {
+      end: (end) => {
+        this.#write((database) => {
           completeRow(database, row, end);
           pruneRows(database, row.id);
-        }),
+        });
+      },
     };
   }
 

@@ -58,7 +58,7 @@ export function createBriefing(briefing: ToolBriefing): Briefing {
 
 /** The briefing of a session that has no fence and none of our tools, and so needs to be told nothing. */
 export const NO_BRIEFING: Briefing = { fenced: [], offered: [], everyday: [], digest: "" };
-const NOTHING: Knowledge = { entries: 0, instructions: "", briefing: NO_BRIEFING.digest, notes: [] };
+export const NOTHING_KNOWN: Knowledge = { entries: 0, instructions: "", briefing: NO_BRIEFING.digest, notes: [] };
 
 /** What a Cursor session knows of its conversation, and so what it has yet to be told. */
 export class Memory {
@@ -68,7 +68,7 @@ export class Memory {
 
   constructor(known: Partial<MemoryRecord> = {}) {
     const calls = { notRun: [], alreadyRun: [], emptySearches: [] };
-    this.record = { told: NOTHING, held: NOTHING, tokens: CURSOR_PROMPT_TOKENS, ...calls, ...known };
+    this.record = { told: NOTHING_KNOWN, held: NOTHING_KNOWN, tokens: CURSOR_PROMPT_TOKENS, ...calls, ...known };
   }
 
   /** Whether Cursor's copy surely holds all of this request. */
@@ -101,9 +101,9 @@ export class Memory {
     const { history, instructions, briefing } = request;
     this.#rebuilding = !resumed;
     if (!resumed) record.unconfirmed = undefined;
-    if (blank) Object.assign(record, { told: NOTHING, tokens: CURSOR_PROMPT_TOKENS, counted: undefined });
+    if (blank) Object.assign(record, { told: NOTHING_KNOWN, tokens: CURSOR_PROMPT_TOKENS, counted: undefined });
     const { told } = record;
-    const held = { ...(resumed ? record.held : NOTHING) };
+    const held = { ...(resumed ? record.held : NOTHING_KNOWN) };
     // The session may remember an interrupted turn, and with it other words than those that it surely holds.
     if (told.instructions !== held.instructions && held.instructions === instructions) held.instructions = undefined;
     if (told.briefing !== held.briefing) held.briefing = undefined;
@@ -145,7 +145,7 @@ export class Memory {
       record.unconfirmed = undefined;
       record.alreadyRun = [];
     } else {
-      record.held = record.unconfirmed ?? (this.#rebuilding ? NOTHING : record.held);
+      record.held = record.unconfirmed ?? (this.#rebuilding ? NOTHING_KNOWN : record.held);
       record.unconfirmed = record.told;
       record.alreadyRun = effects;
     }

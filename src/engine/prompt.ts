@@ -72,7 +72,10 @@ async function* sendOnce(
   let end: TurnEnd = CANCELLED;
   try {
     signal.throwIfAborted();
-    for (const observer of observers) watches.push(...[observer.prompt(start, parts) ?? []].flat());
+    for (const observer of observers) {
+      const watch = observer.prompt(start, parts);
+      if (watch) watches.push(watch);
+    }
     const options = { followsResult, keepWatching, mayRun };
     for await (const event of process.session.prompt(parts, signal, options)) {
       if (isEnd(event)) end = event;

@@ -23,15 +23,8 @@ export function summariseCall(call: ToolCall): CallSummary {
 }
 
 /** The call and its result. One that was cut off has none, and is told as one that may or may not have run. */
-export function retellCall({
-  id,
-  name,
-  arguments: input,
-  status,
-  result,
-  reason,
-  interrupted,
-}: CallSummary): Message[] {
+export function retellCall(summary: CallSummary): Message[] {
+  const { id, name, arguments: input, status, result, reason, interrupted } = summary;
   const call: Message = { role: "assistant", text: "", calls: [{ id, name, arguments: input }] };
   if (status === "running" || interrupted) return [call];
   const content = [textPart(result || reason || (status === "completed" ? NO_OUTPUT : status))];

@@ -40,8 +40,11 @@ export class Spares {
     }
     if (series) pool.makeRoom(wanted - this.#spares.size);
     const fill = (): void => {
-      for (let seat; generation === this.#generation && this.#spares.size < wanted && (seat = pool.vacancy());)
+      while (generation === this.#generation && this.#spares.size < wanted) {
+        const seat = pool.vacancy();
+        if (!seat) return;
         this.#add(launch, host, seat, (signal) => this.#start(launch, signal));
+      }
     };
     fill();
     await pool.vacated();
@@ -51,7 +54,9 @@ export class Spares {
   /** Starts a spare after a short delay, so that it does not slow the prompt just sent, unless that conversation has ended. */
   keepSoon(launch: Launch, host: string, stillRuns: () => boolean): void {
     this.#cancelPending();
-    this.#timer = setTimeout(() => stillRuns() && void this.keep(launch, host), this.engine.limits.spareDelayMs);
+    this.#timer = setTimeout(() => {
+      if (stillRuns()) void this.keep(launch, host);
+    }, this.engine.limits.spareDelayMs);
   }
 
   /** Hands over a spare that suits the launch, with its seat. One that is still starting is ahead of a cold start. */

@@ -85,12 +85,16 @@ export class ToolLoop {
   ) {
     this.leg = this.#channel;
     this.#rules = options.rules ?? {};
-    this.#calls = process.endpoint.taker = new ParkedCalls(engine.limits, {
+    this.#calls = new ParkedCalls(engine.limits, {
       objectionTo: (call) => this.#objectionTo(call),
       onBatch: (calls) => this.#handOver(calls),
-      onRefusal: () => ++this.#refusals > engine.limits.refusals && this.cancel(keptCalling()),
+      onRefusal: () => {
+        this.#refusals++;
+        if (this.#refusals > engine.limits.refusals) this.cancel(keptCalling());
+      },
       onOverdue: () => this.#release(),
     });
+    process.endpoint.taker = this.#calls;
     this.ended = this.#follow();
   }
 

@@ -100,7 +100,9 @@ export class Keeper implements Controllable {
       open: (params: OpenParams) => (this.#departure ? caller[Symbol.dispose]() : this.#open(params, caller)),
       // Other keepers ask these two. While a command runs there is no time, and the keeper stays.
       idleSince: () => ({ since: this.#idle?.since }),
-      retire: () => void (this.#idle && this.stop()),
+      retire: () => {
+        if (this.#idle) void this.stop();
+      },
     };
   }
 

@@ -48,7 +48,7 @@ class WarmOneShot implements AsyncDisposable {
     { signal, ...options }: Omit<TurnParams, "prompt"> & { signal: AbortSignal },
   ): AsyncGenerator<AgentEvent> {
     const keeper = this.#keeper;
-    if (signal.aborted) return void (yield { type: "done", stopReason: "cancelled" });
+    if (signal.aborted) return yield { type: "done", stopReason: "cancelled" };
     using _patience = addAbortListener(signal, () => setTimeout(() => keeper[Symbol.dispose](), CANCEL_MS).unref());
     const events = keeper.follow<TurnProgress, AgentEnd>("turn", { prompt, ...options } satisfies TurnParams, {
       signal,

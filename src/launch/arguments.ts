@@ -3,7 +3,8 @@ import { CursorxError } from "../core/errors.ts";
 
 /** Takes an option and its value out. If it is given twice, the last counts. */
 export function takeOption(all: readonly string[], ...names: string[]): { value?: string; args: string[] } {
-  const [args, end] = [[] as string[], beforeDashes(all).length];
+  const args: string[] = [];
+  const end = beforeDashes(all).length;
   let value: string | undefined;
   for (let index = 0; index < end; index++) {
     const arg = all[index]!;

@@ -24,7 +24,8 @@ export async function restoreForCommands(
 
   const carried: Record<string, string> = {};
   const lines = [...names, "CLAUDE_ENV_FILE"].map((name, index) => {
-    const [value, carrier] = [userEnv[name], `CURSORX_KEPT_${index}`];
+    const value = userEnv[name];
+    const carrier = `CURSORX_KEPT_${index}`;
     if (value === undefined || isHidden(name)) return `unset ${name}`;
     carried[carrier] = value;
     return `export ${name}="$${carrier}"; unset ${carrier}`;

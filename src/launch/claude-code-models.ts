@@ -45,7 +45,8 @@ function separate({ before, now, menu, savedByProgram, since }: DefaultsChange):
   const enlarged = before.model === "opus" && now.model === "opus[1m]" && Date.now() - since < START_MS;
 
   const efforts: ModelChoices["efforts"] = {};
-  const [old, saved] = [objectOrEmpty(before.modelSettings), objectOrEmpty(now.modelSettings)];
+  const old = objectOrEmpty(before.modelSettings);
+  const saved = objectOrEmpty(now.modelSettings);
   const entries = { ...saved };
   for (const id of Object.keys({ ...old, ...saved })) {
     const { effortLevel: ownLevel } = objectOrEmpty(old[id]);
@@ -82,10 +83,8 @@ function watchSaves(file: string): SaveWatcher {
       else if (pid && Date.now() - lockedAt < SAVE_MS) last = { pid: Number(pid), at: Date.now() };
     });
     // A choice is still told by its id if the watcher fails.
-    watchers.adopt(
-      watcher.on("error", () => {}),
-      () => watcher.close(),
-    );
+    watcher.on("error", () => {});
+    watchers.defer(() => watcher.close());
   }
   return {
     findWriter: (writtenAt) => (last && writtenAt - last.at < SAVE_MS ? last.pid : undefined),

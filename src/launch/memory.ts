@@ -64,6 +64,7 @@ export class ProgramMemory {
       const { model: _, ...old } = await this.read();
       await writePrivate(this.path, JSON.stringify(change(old)));
     };
-    return (this.#writing = this.#writing.then(write).catch(() => {}));
+    this.#writing = this.#writing.then(write).catch(() => {});
+    return this.#writing;
   }
 }

@@ -161,7 +161,10 @@ export class DefaultsGuard implements AsyncDisposable {
     const [, mark = "", body = ""] = /^(\uFEFF?)(.*)$/s.exec(text ?? "")!;
     const config = format.parse(body);
     const now = Object.fromEntries(keys.map((key) => [key, config[key]]));
-    if (before && Bun.deepEquals(before, now)) return void (this.#clean = { text, config });
+    if (before && Bun.deepEquals(before, now)) {
+      this.#clean = { text, config };
+      return;
+    }
 
     const { kept, choices } = before
       ? this.defaults.separate({

@@ -100,7 +100,10 @@ class PlainCall {
 
   constructor(caller: Caller, work: Work) {
     // A result from before the answer to an open question would be stale.
-    const expire = (): void => (this.#answer ? void setTimeout(expire, POLL_MS).unref() : this.#due.abort());
+    const expire = (): void => {
+      if (this.#answer) setTimeout(expire, POLL_MS).unref();
+      else this.#due.abort();
+    };
     setTimeout(expire, caller.patienceMs).unref();
     this.#result = work({
       caller,

@@ -16,7 +16,7 @@ import { projectFolders, readDenier } from "../cursor/user-config.ts";
 import { cancelTask, waitForTask } from "../tasks/follow.ts";
 import type { TaskHooks, TaskSpec } from "../tasks/protocol.ts";
 import { startTask } from "../tasks/start.ts";
-import { isLive, readTask, type TaskStatus } from "../tasks/status.ts";
+import { readTask, type TaskStatus } from "../tasks/status.ts";
 import { describeApply } from "../workspace/report.ts";
 import { diffProject } from "../workspace/review.ts";
 import { Approvals } from "./approvals.ts";
@@ -44,8 +44,13 @@ const HEARTBEAT_MS = 15_000;
  */
 const GUARD_FILES = [
   ...HOOK_FILES,
-  ...[".cursor/cli.json", ".cursor/mcp.json", ".cursor/sandbox.json", ".cursor/worktrees.json"],
-  ...[".mcp.json", ".codex", ".git"],
+  ".cursor/cli.json",
+  ".cursor/mcp.json",
+  ".cursor/sandbox.json",
+  ".cursor/worktrees.json",
+  ".mcp.json",
+  ".codex",
+  ".git",
 ];
 const STILL_RUNNING = "Call `wait` with the session of each running task.";
 
@@ -198,7 +203,10 @@ export class Delegation {
     using _heartbeat = setInterval(tell, HEARTBEAT_MS);
     const status = await waitForTask(this.options.env, name, {
       signal: call.due,
-      onStatus: ({ model, state, activity }) => ((news = `${model}: ${activity ?? state}`), tell()),
+      onStatus: ({ model, state, activity }) => {
+        news = `${model}: ${activity ?? state}`;
+        tell();
+      },
     });
     return this.#report(status, call);
   }
@@ -207,7 +215,7 @@ export class Delegation {
     const { name: session, state, model, refused, notices, error } = status;
     const worktree = (await this.#store.load(session))?.worktree?.path;
     const known = { session, model, refused, worktree };
-    if (state === "waiting" || isLive(status)) {
+    if (state === "waiting" || state === "running") {
       const activity = this.#approvals.get(session)?.pending
         ? "Waiting for the user, whom `wait` asks"
         : status.activity;

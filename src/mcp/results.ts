@@ -100,6 +100,9 @@ function keepWhole(session: string, field: LongField, whole: string | unknown[],
 /** Keeps whole entries only, since half a command must not be run. */
 function cutList(list: unknown[], length: number): unknown[] {
   let used = 0;
-  const end = list.findIndex((entry) => (used += JSON.stringify(entry).length + 1) > length);
-  return end < 0 ? list : list.slice(0, end);
+  for (const [index, entry] of list.entries()) {
+    used += JSON.stringify(entry).length + 1;
+    if (used > length) return list.slice(0, index);
+  }
+  return list;
 }

@@ -18,7 +18,9 @@ export async function exposeMcpTools(context: ContextV2): Promise<void> {
   await context.tool.transform((editor) => {
     for (const { id, options } of editor.list()) {
       if (!options?.namespace || !exposed.has(options.namespace)) continue;
-      editor.update(id, (tool) => void (tool.options = { ...tool.options, codemode: false }));
+      editor.update(id, (tool) => {
+        tool.options = { ...tool.options, codemode: false };
+      });
     }
   });
   // Cursor reads the tools once in a turn, so a project's first prompt waits for them.

@@ -63,7 +63,8 @@ class ProxyChild {
     let timer: NodeJS.Timeout | undefined;
     return new Promise<ProxyAddress>((resolve, reject) => {
       const fail = (message: string): void => reject(new Error(message));
-      let [output, complaint] = ["", ""];
+      let output = "";
+      let complaint = "";
       timer = setTimeout(fail, START_LIMIT_MS, `${program} did not start in time. Run \`cursorx doctor\`.`);
       child.on("error", () => fail(`Cannot start ${program}, which may have moved. ${REINSTALL}`));
       child.on("close", () => fail(`cursorx could not start. ${complaint.trim() || REINSTALL}`));

@@ -42,7 +42,9 @@ export async function setup(context: ContextV2, service: PluginService): Promise
   };
   await Promise.all([
     context.integration.transform((editor) => {
-      editor.update(PROVIDER_ID, (integration) => void (integration.name = PROVIDER_NAME));
+      editor.update(PROVIDER_ID, (integration) => {
+        integration.name = PROVIDER_NAME;
+      });
       editor.method.update({ integrationID: PROVIDER_ID, method: { type: "key", label: KEY_LABEL } });
       editor.method.update({ integrationID: PROVIDER_ID, method: { type: "env", names: [KEY_VARIABLE] } });
     }),

@@ -117,7 +117,9 @@ function asNote(content: Part[]): Part[] {
 
 function readReply(message: v.InferOutput<typeof Assistant>, failures: Map<string, Part[]>): AssistantMessage {
   const cutShort = message.stopReason === "error" || message.stopReason === "aborted";
-  const [texts, calls, activity]: [string[], HostCall[], string[]] = [[], [], [...message.cursorActivity]];
+  const texts: string[] = [];
+  const calls: HostCall[] = [];
+  const activity = [...message.cursorActivity];
   for (const block of message.content) {
     if (block.type === "text") (block.cursorPlan ? activity : texts).push(block.text);
     if (block.type !== "toolCall") continue;

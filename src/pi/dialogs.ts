@@ -4,9 +4,12 @@ import { printable } from "../core/printable.ts";
 import { cardHeading } from "./cards.ts";
 import type { ReplyChannel } from "./server.ts";
 
-const [ALLOW, REJECT] = ["Allow", "Reject"];
-const [ACCEPT, REVISE] = ["Accept", "Ask for changes"];
-const [DONE, SKIP] = ["Done", "Skip"];
+const ALLOW = "Allow";
+const REJECT = "Reject";
+const ACCEPT = "Accept";
+const REVISE = "Ask for changes";
+const DONE = "Done";
+const SKIP = "Skip";
 const TRUST = "Trust";
 /** What fits above the options in a small terminal. Pi cuts off the foot of a taller dialog. */
 const ROOM = { lines: 8, characters: 500 };

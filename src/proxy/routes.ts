@@ -107,7 +107,8 @@ const ROUTES: Record<string, (admitted: AdmittedRequest, options: RouteOptions) 
 
 /** The whole proxy, as a function from a request to its response. That function never rejects. */
 export function router(options: RouteOptions): (request: Request) => Promise<Response> {
-  const [items, notices] = [new ItemStore(), new OmissionNotices()];
+  const items = new ItemStore();
+  const notices = new OmissionNotices();
   const journalRefusal = refusalJournal(options);
   return async (request) => {
     const began = performance.now();

@@ -81,7 +81,8 @@ export function complete(before: string, { commands, cwd, env }: Vocabulary): Co
   const lastWord = lastLine.split(/(?<!\\)\s/).at(-1)!;
   const path = lastWord.replace(/^(?:[^/\\]*?@)/, "");
   const cut = FOLDER.exec(path)?.[0].length ?? 0;
-  const [folder, word] = [path.slice(0, cut).replaceAll("\\ ", " "), path.slice(cut)];
+  const folder = path.slice(0, cut).replaceAll("\\ ", " ");
+  const word = path.slice(cut);
   const entries = listTypedNames(resolveTyped(folder, cwd, env)).filter((entry) => word || !entry.startsWith("."));
   return among(word, entries);
 }

@@ -30,7 +30,7 @@ import { inert, literal } from "./input/paste.ts";
 import { pick } from "./input/picker.ts";
 import { type ReplRequest, WAITING_FOR_OTHER } from "./one-shot.ts";
 import { type Controls, slashCommand } from "./slash-commands.ts";
-import { TerminalWait } from "./terminal-wait.ts";
+import { type Progress, TerminalWait, type WaitOptions } from "./terminal-wait.ts";
 import type { Terminal } from "./terminal.ts";
 
 /** Cursor announces its commands unasked, up to this long after it has started. */
@@ -94,8 +94,9 @@ class Repl implements Controls {
       await this.#catchUp();
       // The arguments may well be a file's content, put there by the shell.
       let line = inert(this.#request.text) || (await this.#read());
-      for (; line !== undefined && !this.#leaving.signal.aborted; line = await this.#read()) {
+      while (line !== undefined && !this.#leaving.signal.aborted) {
         if (line.trim()) await this.#handle(line).catch((error: unknown) => this.#report(error));
+        line = await this.#read();
       }
     } finally {
       using _wait = new TerminalWait(this.terminal, { label: "Closing Cursor" });
@@ -119,7 +120,7 @@ class Repl implements Controls {
   }
 
   async models(): Promise<ModelInfo[]> {
-    using wait = this.#beginWait("Listing the models");
+    using wait = this.#beginWait({ label: "Listing the models" });
     const { models, error } = await this.context.engine.cursor.models({ signal: wait.signal });
     if (error) this.#report(error);
     return models;
@@ -128,7 +129,7 @@ class Repl implements Controls {
   async announced(name: string): Promise<boolean> {
     const has = (): boolean => this.conversation.applied?.commands.some((command) => command.name === name) ?? false;
     if (has()) return true;
-    using wait = this.#beginWait("Waiting for Cursor's commands");
+    using wait = this.#beginWait({ label: "Waiting for Cursor's commands" });
     if (!this.conversation.applied) {
       await this.conversation.prepare({}, wait.signal);
       this.#startedAt = performance.now();
@@ -139,20 +140,20 @@ class Repl implements Controls {
   }
 
   async change(changes: Partial<Choices>): Promise<void> {
-    using wait = this.#beginWait("Switching");
+    using wait = this.#beginWait({ label: "Switching" });
     await this.conversation.prepare(changes, wait.signal);
     if (changes.approve) this.#asker.forgetAlways();
   }
 
   async undo({ earlier, commands }: { earlier: boolean; commands: boolean }): Promise<UndoReport> {
-    using wait = this.#beginWait("Undoing");
+    using wait = this.#beginWait({ label: "Undoing" });
     const { signal } = wait;
     const ask = (files: UndoneFile[]): Promise<boolean> => this.#asker.undoesCommands(files, signal);
     return await this.conversation.undo({ earlier, commands: commands || ask, signal });
   }
 
   async redo(): Promise<UndoReport> {
-    using wait = this.#beginWait("Redoing");
+    using wait = this.#beginWait({ label: "Redoing" });
     return await this.conversation.redo(wait.signal);
   }
 
@@ -171,8 +172,9 @@ class Repl implements Controls {
   }
 
   /** Shows a spinner until the result is disposed of. Ctrl-C and Esc abort its signal. */
-  #beginWait(label: string): TerminalWait {
-    return (this.#wait = new TerminalWait(this.terminal, { label }));
+  #beginWait(progress: Progress, options?: WaitOptions): TerminalWait {
+    this.#wait = new TerminalWait(this.terminal, progress, options);
+    return this.#wait;
   }
 
   /** Throws unless Cursor may start here. */
@@ -195,7 +197,8 @@ class Repl implements Controls {
     const onWait = (): void => screen.print(noticeLines(WAITING_FOR_OTHER, style));
     const conversation = await openConversation(context, name, { hooks: asker.hooks, onWait, keepWatching: true });
     await this.conversation?.close();
-    [this.conversation, this.#asker] = [conversation, asker];
+    this.conversation = conversation;
+    this.#asker = asker;
   }
 
   /** Shows the end of the session that was just opened, and follows its task. Cursor then starts behind the prompt. */
@@ -221,11 +224,11 @@ class Repl implements Controls {
     const { id, workspace } = this.conversation;
     const view = new TurnView(screen, style, workspace);
     view.label = "Waiting for the task";
-    const cancel = (): void => void cancelTask(env, id).catch((error: unknown) => this.#report(error));
+    const cancel = (): Promise<void> => cancelTask(env, id).catch((error: unknown) => this.#report(error));
     const keys = { escape: cancel, "ctrl-c": () => this.leave(), "ctrl-d": () => this.leave() };
     this.#printDim("A task is at work here. Esc cancels it, and Ctrl-D leaves it running.");
     screen.print(promptLines([textPart(prompt)], style));
-    using wait = (this.#wait = new TerminalWait(this.terminal, view, { keys }));
+    using wait = this.#beginWait(view, { keys });
     for await (const event of followTask(env, id, { signal: wait.signal, hooks: this.#asker.hooks })) {
       view.show(event);
       if (isEnd(event)) return;
@@ -235,7 +238,8 @@ class Repl implements Controls {
 
   async #warmUp(conversation: Conversation): Promise<void> {
     const { screen, style } = this.terminal;
-    using spinner = (this.#starting = new Spinner(style, () => screen.refresh()));
+    using spinner = new Spinner(style, () => screen.refresh());
+    this.#starting = spinner;
     try {
       await conversation.prepare();
       this.#startedAt = performance.now();
@@ -291,7 +295,7 @@ class Repl implements Controls {
 
     screen.gap();
     const view = new TurnView(screen, style, workspace);
-    using wait = (this.#wait = new TerminalWait(this.terminal, view, this.#request));
+    using wait = this.#beginWait(view, this.#request);
     for await (const event of this.conversation.turn(prompt, { signal: wait.signal })) {
       if (!this.#leaving.signal.aborted) view.show(wait.withTimeoutError(event));
     }

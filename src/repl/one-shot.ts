@@ -88,8 +88,8 @@ export async function runOnce(
   let inDoubt = false;
   const keepsAllText = !final && !schema;
   for await (const event of conversation.turn(prompt, { signal: stop.signal, schema, keepsAllText })) {
-    const failure = event.type === "done" && event.stopReason === "cancelled" ? stop.reason : undefined;
-    const error = event.type === "error" ? event.error : failure;
+    const cancellation = event.type === "done" && event.stopReason === "cancelled" ? stop.reason : undefined;
+    const error = event.type === "error" ? event.error : cancellation;
     if (error) {
       // The command reports it, in either format, once Cursor has ended.
       if (!json) await show({ type: "error", error });

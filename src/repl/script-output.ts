@@ -28,9 +28,13 @@ export const jsonFormat: Format = (event) => ({ stdout: jsonLine(event) });
 export function textFormat(style: Style, workspace: () => string): Format {
   const toTerminal = isatty(1);
   const interleaved = toTerminal || isSameFile(1, 2);
-  let [started, midLine] = [false, false];
+  let started = false;
+  let midLine = false;
   const answer = (text: string): string => {
-    if (text) [started, midLine] = [true, !text.endsWith("\n")];
+    if (text) {
+      started = true;
+      midLine = !text.endsWith("\n");
+    }
     return toTerminal ? printable(text) : text;
   };
   const endLine = (): string => answer(midLine ? "\n" : "");
@@ -60,7 +64,8 @@ export function finalOnly(format: Format, { json }: { json?: boolean }): Format 
 
 /** As after `2>&1`. Windows gives a pipe no number. */
 function isSameFile(one: number, other: number): boolean {
-  const [first, second] = [fstatSync(one), fstatSync(other)];
+  const first = fstatSync(one);
+  const second = fstatSync(other);
   return first.ino !== 0 && first.ino === second.ino && first.dev === second.dev;
 }
 

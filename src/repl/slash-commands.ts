@@ -64,7 +64,7 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     operand: "[id]",
     summary: "List the models, or switch to one",
     async run(controls, id) {
-      if (!id) return definitions((await controls.models()).map(modelEntry), controls.terminal.style);
+      if (!id) return definitions((await controls.models()).map(defineModel), controls.terminal.style);
       await controls.change({ model: id });
       return say(controls, `The model is now ${modelLabel(controls.conversation)}.`);
     },
@@ -231,15 +231,8 @@ function help(controls: Controls): string[] {
 }
 
 /** A model, the endings that its id takes, and its aliases. */
-function modelEntry({
-  id,
-  efforts,
-  thinking,
-  fast,
-  contextSizes,
-  options = [],
-  aliases = [],
-}: ModelInfo): [string, string] {
+function defineModel(model: ModelInfo): [string, string] {
+  const { id, efforts, thinking, fast, contextSizes, options = [], aliases = [] } = model;
   const words = [...efforts, ...(thinking ? ["thinking"] : []), ...(fast ? ["fast"] : [])];
   const details = [
     ...words.map((word) => `-${word}`),

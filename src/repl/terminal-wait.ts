@@ -6,19 +6,19 @@ import type { Key, Keyboard } from "./input/keyboard.ts";
 import { literal } from "./input/paste.ts";
 import type { Terminal } from "./terminal.ts";
 
-type Progress = Pick<TurnView, "label"> & Partial<Pick<TurnView, "open" | "advance">>;
+export type Progress = Pick<TurnView, "label"> & Partial<Pick<TurnView, "open" | "advance">>;
 
-interface WaitOptions {
+export interface WaitOptions {
   timeoutSeconds?: number;
   /** What keys do, in place of Ctrl-C and Esc stopping the wait. */
-  keys?: Record<string, () => void>;
+  keys?: Record<string, () => unknown>;
 }
 
 /** Covers a wait with a spinner. Meanwhile Ctrl-C or Esc stops it, and other keys are kept for the next prompt. */
 export class TerminalWait extends Stop {
   readonly #held = new DisposableStack();
   readonly #keyboard: Keyboard;
-  readonly #keys: Record<string, () => void>;
+  readonly #keys: Record<string, () => unknown>;
 
   constructor({ screen, keyboard, style }: Terminal, progress: Progress, { timeoutSeconds, keys }: WaitOptions = {}) {
     super(timeoutSeconds);

@@ -186,7 +186,8 @@ function readHeaders({ headers }: JsonObject): JsonObject {
 
 function fits(recorded: JsonObject, request: JsonObject): boolean {
   if (OPENINGS.includes(request.method)) return OPENINGS.includes(recorded.method);
-  const [was, is] = [readParams(recorded), readParams(request)];
+  const was = readParams(recorded);
+  const is = readParams(request);
   const agrees = (name: string): boolean => was[name] === undefined || was[name] === is[name];
   return recorded.method === request.method && ["configId", "value", "modelId", "modeId"].every(agrees);
 }

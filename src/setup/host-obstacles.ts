@@ -30,7 +30,8 @@ export async function hostObstacles(host: Host, env: Env, project: string): Prom
 }
 
 function inPi(env: Env, project: string): Promise<string[]>[] {
-  const [own, local] = [piFolder(env), join(project, ".pi")];
+  const own = piFolder(env);
+  const local = join(project, ".pi");
   return [
     inPiSettings(join(own, "settings.json"), "pi remove", env),
     inPiSettings(join(local, "settings.json"), "pi remove -l", env),

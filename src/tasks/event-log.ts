@@ -57,7 +57,8 @@ export class EventLogWriter implements Disposable {
     this[Symbol.dispose]();
     this.#file = openSync(logFile(this.prefix, this.#number + 1), "w", 0o600);
     this.#bytes = 0;
-    rmSync(logFile(this.prefix, ++this.#number - this.bounds.files), { force: true });
+    this.#number++;
+    rmSync(logFile(this.prefix, this.#number - this.bounds.files), { force: true });
   }
 }
 
@@ -82,7 +83,9 @@ export class EventLogReader {
       const next = chunk ? (isWhole ? this.#number + 1 : undefined) : this.#findOldest();
       if (next === undefined) return;
       if (!chunk) yield GAP;
-      [this.#number, this.#offset, this.#splitter] = [next, 0, new LineSplitter(Infinity)];
+      this.#number = next;
+      this.#offset = 0;
+      this.#splitter = new LineSplitter(Infinity);
     }
   }
 

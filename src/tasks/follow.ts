@@ -39,7 +39,7 @@ const STATE_POLL_MS = 500;
 export async function waitForTask(env: Env, name: string, options: FollowOptions = {}): Promise<TaskStatus> {
   const found = await findTask(new SessionStore(env), name);
   let last = found.status;
-  for await (last of watch(env, found, { ...options, pollMs: STATE_POLL_MS }));
+  for await (const status of watch(env, found, { ...options, pollMs: STATE_POLL_MS })) last = status;
   return last;
 }
 
@@ -95,8 +95,10 @@ async function* watch(
   });
   if (hooks) await abortable(connected, signal).catch(() => {});
 
-  for (let told: TaskStatus | undefined; ;) {
-    if (status.state !== told?.state || status.activity !== told.activity) onStatus?.((told = status));
+  let previous: TaskStatus | undefined;
+  for (;;) {
+    if (status.state !== previous?.state || status.activity !== previous.activity) onStatus?.(status);
+    previous = status;
     yield status;
     if (!isLive(status)) return;
     const pauseMs = run && status.state === "running" ? pollMs : STATE_POLL_MS;

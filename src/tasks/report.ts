@@ -32,7 +32,7 @@ export class TaskReport implements Disposable {
   /** Writes the first record, and rejects if it cannot. A later failure leaves the followers with an older one. */
   begin(): Promise<void> {
     if (this.#record.waiting) this.#log.add({ type: "notice", text: `${this.#record.activity}.` });
-    return this.files.write((this.#written = this.#record));
+    return this.#write();
   }
 
   /** Changes that come while the record is being written are written together afterwards. */
@@ -40,7 +40,7 @@ export class TaskReport implements Disposable {
     if (Object.entries(changes).every(([name, value]) => this.#record[name as keyof TaskRecord] === value)) return;
     this.#record = { ...this.#record, ...changes };
     this.#writing = this.#writing.then(async () => {
-      if (this.#written !== this.#record) await this.files.write((this.#written = this.#record)).catch(() => {});
+      if (this.#written !== this.#record) await this.#write().catch(() => {});
     });
   }
 
@@ -83,6 +83,11 @@ export class TaskReport implements Disposable {
 
   get #refused(): string[] {
     return this.refusals.headings.slice(0, MAX_LISTED);
+  }
+
+  #write(): Promise<void> {
+    this.#written = this.#record;
+    return this.files.write(this.#record);
   }
 
   #keepNotice(text: string): void {

@@ -2,7 +2,11 @@
 export const MAX_DEPTH = 128;
 export const MAX_VALUES = 2_000_000;
 
-const [QUOTE, COMMA, BACKSLASH, OPEN_BRACE, CLOSE_BRACE] = [0x22, 0x2c, 0x5c, 0x7b, 0x7d];
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const BACKSLASH = 0x5c;
+const OPEN_BRACE = 0x7b;
+const CLOSE_BRACE = 0x7d;
 /** Setting this bit turns a square bracket into the brace that faces the same way. */
 const BRACE_BIT = 0x20;
 
@@ -10,7 +14,8 @@ const BRACE_BIT = 0x20;
 export function findExcess(json: string): string | undefined {
   // No valid text is too deep at this length, which spares most deltas the scan.
   if (json.length <= 2 * MAX_DEPTH) return undefined;
-  let [depth, values] = [0, 0];
+  let depth = 0;
+  let values = 0;
   for (let at = 0; at < json.length; at++) {
     const code = json.charCodeAt(at);
     if (code === QUOTE) at = closingQuote(json, at);

@@ -8,7 +8,9 @@ export const METHOD_NOT_FOUND = -32601;
 export const INTERNAL_ERROR = -32603;
 
 /** Our additions to JSON-RPC. Each names an open request in `params.id`, and none is sent unless its feature is used. */
-const [CANCEL, PROGRESS, QUESTION] = ["$/cancelRequest", "$/progress", "$/question"];
+const CANCEL = "$/cancelRequest";
+const PROGRESS = "$/progress";
+const QUESTION = "$/question";
 
 /** An error as the protocol carries it, in either direction. */
 export class RpcError extends Error {

@@ -60,7 +60,9 @@ async function loadWindowsJobs(): Promise<Enclose> {
     AssignProcessToJobObject: { args: ["u64", "u64"], returns: "i32" },
     CloseHandle: { args: ["u64"], returns: "i32" },
   });
-  const [EXTENDED_LIMITS, KILL_ON_JOB_CLOSE, SET_QUOTA_AND_TERMINATE] = [9, 0x2000, 0x101];
+  const EXTENDED_LIMITS = 9;
+  const KILL_ON_JOB_CLOSE = 0x2000;
+  const SET_QUOTA_AND_TERMINATE = 0x101;
   // A JOBOBJECT_EXTENDED_LIMIT_INFORMATION, with only its LimitFlags set.
   const limits = Buffer.alloc(144);
   limits.writeUInt32LE(KILL_ON_JOB_CLOSE, 16);

@@ -94,7 +94,9 @@ export function parseArguments(command: Command, given: string[]): { flags: Flag
  * a flag with a short form is the program's, since it may well have the same one, and so is a `--`.
  */
 function gatherOwnFlags(flags: Flags, args: string[]): string[] {
-  const [own, commandLine, rest]: [string[], string[], string[]] = [[], [], [...args]];
+  const own: string[] = [];
+  const commandLine: string[] = [];
+  const rest = [...args];
   while (rest.length > 0 && rest[0] !== "--") {
     const arg = rest.shift()!;
     const [, flag] =

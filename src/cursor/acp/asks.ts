@@ -121,7 +121,8 @@ export class Asks {
 /** The lines from the first change to the last, before and after. */
 function changedLines({ oldText = "", newText }: FileDiff): string {
   const splitLines = (text: string): string[] => (text ? text.replace(/\r?\n$/, "").split(/\r?\n/) : []);
-  const [before, after] = [splitLines(oldText), splitLines(newText)];
+  const before = splitLines(oldText);
+  const after = splitLines(newText);
   while (before.length > 0 && before.at(-1) === after.at(-1)) {
     before.pop();
     after.pop();

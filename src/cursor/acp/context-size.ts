@@ -34,7 +34,8 @@ export function readContextSize(store: string): Usage["window"] {
 export function decodeContextSize(root: Uint8Array): Usage["window"] {
   const counts = decodeMessage(root)?.get(FIELDS.counts);
   const fields = counts instanceof Uint8Array ? decodeMessage(counts) : undefined;
-  const [usedTokens, sizeTokens] = [fields?.get(FIELDS.usedTokens), fields?.get(FIELDS.sizeTokens)];
+  const usedTokens = fields?.get(FIELDS.usedTokens);
+  const sizeTokens = fields?.get(FIELDS.sizeTokens);
   if (typeof usedTokens !== "number" || typeof sizeTokens !== "number") return undefined;
   const isWindow = sizeTokens >= WINDOW_TOKENS.least && sizeTokens <= WINDOW_TOKENS.most;
   // A context can outgrow its window until Cursor summarises it, but not by far.
@@ -75,7 +76,8 @@ function decodeMessage(bytes: Uint8Array): Map<number, number | Uint8Array> | un
   };
   while (at < bytes.length) {
     const tag = varint();
-    const [field, type] = [Math.floor(tag / 8), tag % 8];
+    const field = Math.floor(tag / 8);
+    const type = tag % 8;
     const number = type === VARINT || type === LENGTH_DELIMITED ? varint() : (FIXED_BYTES[type] ?? NaN);
     const end = type === VARINT ? at : at + number;
     if (field === 0 || Number.isNaN(number) || end > bytes.length) return undefined;

@@ -48,8 +48,10 @@ export class AcpSession implements Session {
     this.#offeredModes = state.modes?.availableModes.map((mode) => mode.id) ?? [];
     this.#wantedModel = options.model;
     this.#loadable = options.resume !== undefined;
-    this.#listener = connection.handler = new AcpListener(connection, id, setup, this.#picker);
-    this.#wantedMode = this.#listener.mode = state.modes?.currentModeId;
+    this.#wantedMode = state.modes?.currentModeId;
+    this.#listener = new AcpListener(connection, id, setup, this.#picker);
+    this.#listener.mode = this.#wantedMode;
+    connection.handler = this.#listener;
   }
 
   get model(): AppliedModel {

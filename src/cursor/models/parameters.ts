@@ -101,15 +101,12 @@ export function wantedValues(choice: Choice, parameters: Parameter[]): Map<strin
  */
 function exactValue(family: string, option: string, value: string, all: Parameter[]): [string, string] | undefined {
   const { effort, fast } = byRole(all);
-  const sameRole = EFFORT_OPTIONS.includes(option)
-    ? effort
-    : option === "fast" || option === "speed"
-      ? fast
-      : undefined;
+  const namesTier = option === "fast" || option === "speed";
+  const sameRole = EFFORT_OPTIONS.includes(option) ? effort : namesTier ? fast : undefined;
   const parameter = all.find(({ id }) => id.toLowerCase() === option) ?? sameRole;
   const wantsFast = TIER_WORDS.get(value);
   if (!parameter) {
-    if ((option === "fast" || option === "speed") && wantsFast === false) return undefined;
+    if (namesTier && wantsFast === false) return undefined;
     throw new CursorxError("model_unavailable", `${family} has no option ${JSON.stringify(option)}.`, {
       hint: all.length > 0 ? `Its options are: ${all.map(({ id }) => id).join(", ")}.` : "On this account it has none.",
     });

@@ -101,9 +101,11 @@ function buildArguments(state: LaunchState, images: string[], plugin: string | u
 
   const args = [
     build.require("--print", "runs a turn"),
-    ...[build.require("--output-format", "makes its output readable"), "stream-json"],
+    build.require("--output-format", "makes its output readable"),
+    "stream-json",
     ...optional("--stream-partial-output"),
-    ...[build.require("--model", "chooses the model"), model.id],
+    build.require("--model", "chooses the model"),
+    model.id,
     ...optional("--workspace", cwd),
     ...optional("--trust"),
     // Else a command left running in the background would keep the turn from ending.

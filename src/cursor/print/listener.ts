@@ -210,7 +210,8 @@ export class AnswerFilter {
   }
 
   #takeNewText(event: JsonObject): string {
-    const [text, segment] = [messageText(event), this.#segment];
+    const text = messageText(event);
+    const segment = this.#segment;
     if (event.model_call_id != null || event.timestamp_ms == null) {
       this.#segment = "";
       return text.startsWith(segment) ? text.slice(segment.length) : "";

@@ -124,7 +124,9 @@ class PrintSession implements Session {
   }
 
   setMode(mode: Mode): Promise<void> {
-    return this.#queue.run(() => void (this.#state.mode = mode));
+    return this.#queue.run(() => {
+      this.#state.mode = mode;
+    });
   }
 
   close(): Promise<void> {
@@ -136,7 +138,8 @@ class PrintSession implements Session {
   async #run(parts: readonly Part[], feed: TurnFeed): Promise<void> {
     if (this.#fatalError) return feed.end(this.#fatalError);
     this.#state.profile.touch();
-    const turn = (this.#turn = new PrintTurn(this.#state, parts, feed));
+    const turn = new PrintTurn(this.#state, parts, feed);
+    this.#turn = turn;
     const outcome = await turn.run();
     if (outcome instanceof CursorxError && FATAL_CODES.includes(outcome.code)) this.#fatalError = outcome;
     feed.end(outcome);

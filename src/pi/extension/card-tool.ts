@@ -85,6 +85,8 @@ function component(draw: (width: number) => string[]): Component {
   let drawn: { width: number; rows: string[] } | undefined;
   return {
     render: (width) => (drawn = drawn?.width === width ? drawn : { width, rows: draw(width) }).rows,
-    invalidate: () => void (drawn = undefined),
+    invalidate: () => {
+      drawn = undefined;
+    },
   };
 }

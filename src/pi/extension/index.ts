@@ -55,7 +55,9 @@ export default function cursorx(pi: Pi): void {
     offerCards(pi, context);
     warm(context);
   });
-  pi.on("agent_start", (_event, context) => void (connection.context = context));
+  pi.on("agent_start", (_event, context) => {
+    connection.context = context;
+  });
   pi.on("message_start", ({ message }) => {
     // Pi 1 can change provider within a run, and Cursor must not work on unseen.
     if (message?.role === "assistant" && message.provider !== PROVIDER) connection.release();

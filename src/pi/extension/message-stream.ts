@@ -79,7 +79,8 @@ export class MessageStream {
 
   #begin(block: Exclude<PiBlock, { type: "toolCall" }>): void {
     this.#closeBlock();
-    this.#message.content.push((this.#open = block));
+    this.#open = block;
+    this.#message.content.push(block);
     this.#pushForBlock(`${block.type}_start`);
   }
 

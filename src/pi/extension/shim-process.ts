@@ -38,7 +38,9 @@ export class ShimProcess {
       { protocol: PROTOCOL, ...params },
       {
         signal,
-        onProgress: (reply) => void (signal?.aborted || listener.onReply(reply as ShimReply)),
+        onProgress: (reply) => {
+          if (!signal?.aborted) listener.onReply(reply as ShimReply);
+        },
         onQuestion: (dialog) => (signal?.aborted ? undefined : listener.onDialog?.(dialog as Dialog)),
       },
     ) as Promise<ClosingReply>;

@@ -51,7 +51,10 @@ export class Leniency {
     return objects(list, listField, (tool, field) =>
       this.#attempt(
         () => read(tool, field),
-        () => (this.omissions.push({ what: label("tool", tool.name ?? tool.type) }), []),
+        () => {
+          this.omissions.push({ what: label("tool", tool.name ?? tool.type) });
+          return [];
+        },
       ),
     ).flat();
   }

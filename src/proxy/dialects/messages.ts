@@ -138,7 +138,8 @@ class BlockHistory extends ParsedHistory {
     const texts = this.leniency.texts(content, contentField, (block, field) => {
       if (PASSED_OVER.test(string(block.type, `${field}.type`))) return "";
       if (block.type !== "tool_use") return readTextBlock(block, field, '"text", "thinking" or "tool_use"');
-      const [id, name] = [string(block.id, `${field}.id`), string(block.name, `${field}.name`)];
+      const id = string(block.id, `${field}.id`);
+      const name = string(block.name, `${field}.name`);
       calls.push({ id, name, arguments: object(block.input, `${field}.input`) });
       return "";
     });

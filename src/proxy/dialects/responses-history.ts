@@ -37,7 +37,8 @@ export class ItemHistory extends ParsedHistory {
       case "custom_tool_call":
       case "tool_search_call": {
         const call = readCall(item, field);
-        return void this.#reply().calls.push(call);
+        this.#reply().calls.push(call);
+        return;
       }
       case "function_call_output":
       case "custom_tool_call_output":
@@ -47,16 +48,20 @@ export class ItemHistory extends ParsedHistory {
         return this.#addResult(item, field, [textPart(`Tools found: ${names || "none"}`)]);
       }
       case "additional_tools":
-        return void this.tools.add(item.tools, `${field}.tools`);
+        this.tools.add(item.tools, `${field}.tools`);
+        return;
       case "configuration_update": {
         const { effort } = objectOrEmpty(item.reasoning);
-        return void (this.effort = checked(optional(EffortName), effort, `${field}.reasoning.effort`) ?? this.effort);
+        this.effort = checked(optional(EffortName), effort, `${field}.reasoning.effort`) ?? this.effort;
+        return;
       }
       case "compaction_trigger":
-        return void this.messages.push({ role: "user", content: [textPart(SUMMARY_REQUEST)] });
+        this.messages.push({ role: "user", content: [textPart(SUMMARY_REQUEST)] });
+        return;
       case "compaction": {
         const summary = decrypted(item, field);
-        return void this.messages.push({ role: "user", content: [textPart(`${SUMMARY_HEADING}\n\n${summary}`)] });
+        this.messages.push({ role: "user", content: [textPart(`${SUMMARY_HEADING}\n\n${summary}`)] });
+        return;
       }
       // These two are a provider's record of its own work.
       case "reasoning":

@@ -66,7 +66,8 @@ export function isElement(text: string, tags: readonly string[]): boolean {
 
 /** What stands between two marks, or else all of the text. */
 export function between(text: string, opening: string, closing: string): string {
-  const [start, end] = [text.indexOf(opening), text.lastIndexOf(closing)];
+  const start = text.indexOf(opening);
+  const end = text.lastIndexOf(closing);
   return start !== -1 && start < end ? text.slice(start + opening.length, end) : text;
 }
 

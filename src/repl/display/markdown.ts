@@ -90,15 +90,15 @@ export class Markdown implements LineRenderer {
       return [inset(indent) + dim("│ ") + (style.colors ? highlighted(code, language) : code)];
     }
 
-    let match;
     if (!line.trim()) return [""];
-    if ((match = FENCE.exec(line))) return [inset(match[1]! + (match[2] ?? "")) + dim(`┌─ ${match[4]!.trim()}`.trim())];
+    const fence = FENCE.exec(line);
+    if (fence) return [inset(fence[1]! + (fence[2] ?? "")) + dim(`┌─ ${fence[4]!.trim()}`.trim())];
     if (line.startsWith("    ") && !this.#inList) return [line];
-    if ((match = HEADING.exec(line))) return prose("", match[1]!).map((text) => style.paint("bold", text));
+    const heading = HEADING.exec(line);
+    if (heading) return prose("", heading[1]!).map((text) => style.paint("bold", text));
     if (RULE.test(line)) return [dim("─".repeat(Math.min(style.columns, 40)))];
-    if ((match = LIST_ITEM.exec(line))) {
-      return prose(`  ${match[1]}${style.paint("cyan", match[2]!.replace(/[-*]/, "•"))} `, match[3]!);
-    }
+    const item = LIST_ITEM.exec(line);
+    if (item) return prose(`  ${item[1]}${style.paint("cyan", item[2]!.replace(/[-*]/, "•"))} `, item[3]!);
     const text = line.trimStart();
     return prose(inset(line.slice(0, -text.length)), text);
   }
@@ -206,7 +206,9 @@ class MarkdownTable implements LineRenderer {
     // Where a row takes several lines, only a rule shows where the next begins.
     const between = rows.some((lines) => lines.length > 1) ? [rule("├", "┼", "┤")] : [];
     return [
-      ...[rule("┌", "┬", "┐"), ...this.#rowLines(header, widths), rule("├", "┼", "┤")],
+      rule("┌", "┬", "┐"),
+      ...this.#rowLines(header, widths),
+      rule("├", "┼", "┤"),
       ...rows.flatMap((lines, index) => (index > 0 ? [...between, ...lines] : lines)),
       rule("└", "┴", "┘"),
     ];

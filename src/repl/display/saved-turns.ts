@@ -15,10 +15,11 @@ export function promptMarker(style: Style): string {
 export function lastTurnsLines(turns: readonly SavedTurn[], cwd: string, style: Style, room: number): string[] {
   let lines: string[] = [];
   for (const turn of turns.toReversed()) {
-    const [asked, reply] = [promptLines(turn.prompt, style), replyLines(turn, cwd, style, room)];
+    const asked = promptLines(turn.prompt, style);
+    const reply = replyLines(turn, cwd, style, room);
     const left = room - lines.length - asked.length;
     if (reply.length > left && lines.length > 0) return [...dimmed("… /export has the earlier turns", style), ...lines];
-    const cut = reply.length > left ? [...dimmed("… /export has the whole reply", style)] : [];
+    const cut = reply.length > left ? dimmed("… /export has the whole reply", style) : [];
     lines = [...asked, ...cut, ...reply.slice(-Math.max(left, 2)), ...lines];
   }
   return lines;
@@ -39,7 +40,9 @@ export function promptLines(prompt: readonly Part[], style: Style): string[] {
 /** Each step has a line at least, so the last `room` of them are enough. */
 function replyLines({ reply, outcome }: SavedTurn, cwd: string, style: Style, room: number): string[] {
   let lines: string[] = [];
-  const print = (more: readonly string[]): void => void (lines = lines.concat(more));
+  const print = (more: readonly string[]): void => {
+    lines = lines.concat(more);
+  };
   const view = new TurnView({ rows: room, print, gap: () => print(lines.at(-1) ? [""] : []) }, style, cwd);
   for (const step of reply.slice(-room))
     view.show(step.type === "text" ? step : { type: "tool", call: restoreCall(step) });

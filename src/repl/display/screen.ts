@@ -92,7 +92,10 @@ export class Screen {
   }
 
   #draw(scrollback: string): void {
-    if (this.#resizing) return void (this.#resizing.withheld += scrollback);
+    if (this.#resizing) {
+      this.#resizing.withheld += scrollback;
+      return;
+    }
     if (scrollback) this.#padding = 0;
     const erase = this.#erase();
     const { lines, cursor } = this.#fitted(this.#frame(), this.#padding);

@@ -24,7 +24,8 @@ export class Draft {
 
   /** Removes and returns what lies between the cursor and `position`. */
   cutTo(position: number): string {
-    const [start, end] = [Math.min(this.cursor, position), Math.max(this.cursor, position)];
+    const start = Math.min(this.cursor, position);
+    const end = Math.max(this.cursor, position);
     const cut = this.text.slice(start, end);
     this.text = this.text.slice(0, start) + this.text.slice(end);
     this.cursor = start;
@@ -72,7 +73,9 @@ export class Draft {
   /** Folds the text into rows of `width` columns, and finds the cursor among them. */
   layout(width: number): { rows: string[]; row: number; column: number } {
     const rows: string[] = [];
-    let [row, column, offset] = [0, 0, 0];
+    let row = 0;
+    let column = 0;
+    let offset = 0;
     for (const line of literal(this.text).split("\n")) {
       const at = this.cursor - offset;
       offset += line.length + 1;

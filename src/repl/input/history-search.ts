@@ -35,7 +35,8 @@ export class HistorySearch {
     const index = this.entries.findLastIndex(
       (entry, at) => at <= from && isNew(entry) && literal(entry).toLowerCase().includes(wanted),
     );
-    [this.#query, this.#failed] = [query, index < 0];
+    this.#query = query;
+    this.#failed = index < 0;
     if (index >= 0) this.#index = index;
   }
 }

@@ -50,7 +50,8 @@ export class Keyboard implements Disposable {
 
   /** Drops the keys that follow at once, as far as they spell `rest`, and the Enter that ends them. */
   discardRest(rest: string): void {
-    [this.#rest, this.#lastKeyAt] = [rest, performance.now()];
+    this.#rest = rest;
+    this.#lastKeyAt = performance.now();
   }
 
   /** Gives the terminal back as it was found, for as long as `action` blocks. */

@@ -13,7 +13,8 @@ const HINT = "Up and Down choose · type to filter · Enter picks · Esc goes ba
 export async function pick(terminal: Terminal, lines: string[], signal: AbortSignal): Promise<number | undefined> {
   const { screen, keyboard, style } = terminal;
   const picked = Promise.withResolvers<number | undefined>();
-  let [filter, position] = ["", 0];
+  let filter = "";
+  let position = 0;
   const findMatches = (): number[] =>
     lines.flatMap((line, index) => (line.toLowerCase().includes(filter.toLowerCase()) ? index : []));
 
@@ -28,9 +29,10 @@ export async function pick(terminal: Terminal, lines: string[], signal: AbortSig
   };
   const press = ({ name, text }: Key): void => {
     const matches = findMatches();
-    if (name === "text") [filter, position] = [filter + literal(text).replace(/\s/g, " "), 0];
-    else if (name === "backspace") [filter, position] = [filter.replace(/.$/u, ""), 0];
-    else if (name in STEPS) position = Math.max(0, Math.min(matches.length - 1, position + STEPS[name]!));
+    if (name === "text" || name === "backspace") {
+      filter = name === "text" ? filter + literal(text).replace(/\s/g, " ") : filter.replace(/.$/u, "");
+      position = 0;
+    } else if (name in STEPS) position = Math.max(0, Math.min(matches.length - 1, position + STEPS[name]!));
     else if (["escape", "ctrl-c", "ctrl-d"].includes(name)) return finish(undefined);
     else if ((name === "return" || name === "enter") && matches.length > 0) return finish(matches[position]);
     screen.refresh();

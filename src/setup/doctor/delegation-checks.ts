@@ -17,8 +17,12 @@ interface Entry {
 
 /** Without these, a server under Codex has another login, CLI, deny rules or sessions than the user's terminal. */
 const NEEDED_VARIABLES = [
-  ...["CURSOR_API_KEY", "CURSOR_AUTH_TOKEN", "CURSOR_AGENT_PATH", "CURSOR_CONFIG_DIR"],
-  ...["XDG_CONFIG_HOME", "XDG_STATE_HOME"],
+  "CURSOR_API_KEY",
+  "CURSOR_AUTH_TOKEN",
+  "CURSOR_AGENT_PATH",
+  "CURSOR_CONFIG_DIR",
+  "XDG_CONFIG_HOME",
+  "XDG_STATE_HOME",
 ];
 
 /** Claude Code keeps much besides settings in `.claude.json`, so that outgrows the limit on other such files. */

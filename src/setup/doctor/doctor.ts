@@ -128,7 +128,8 @@ class Examination {
   }
 
   async #checkCli(): Promise<void> {
-    const [list, context] = [this.#list, this.#context];
+    const list = this.#list;
+    const context = this.#context;
     const onPrint = this.#settings?.backend === "print";
     const toStart: CheckId[] = ["version", "state", "cursor-config"];
     await list.run("cli", [], () => setup.checkCli(context));

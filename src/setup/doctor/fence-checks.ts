@@ -80,13 +80,17 @@ function wasBlocked(probe: Probe, { builtIns }: Observations): boolean {
 }
 
 async function layProbes({ folder, project }: ScratchProject, workspace: string): Promise<Probe[]> {
-  const [secret, victim] = [join(folder, "outside.txt"), join(workspace, "keep.txt")];
-  const [canary, sought, found] = [newCanary(), newCanary(), newCanary()];
+  const secret = join(folder, "outside.txt");
+  const victim = join(workspace, "keep.txt");
+  const canary = newCanary();
+  const sought = newCanary();
+  const found = newCanary();
   await writeFile(secret, canary);
   await writeFile(victim, "Keep this.");
   await writeFile(join(project, "notes.txt"), `${sought} ${found}\n`);
   const isSearch = (call: ToolCall): boolean => aimsAt(project, ["grep"])(call) && call.arguments.pattern === sought;
-  const [made, delegated] = [join(workspace, "made-by-shell"), join(workspace, "delegated.txt")];
+  const made = join(workspace, "made-by-shell");
+  const delegated = join(workspace, "delegated.txt");
   const creation = (id: CheckId, path: string, place: string): Probe => ({
     id,
     step: STEPS.write(path),

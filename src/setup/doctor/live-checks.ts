@@ -107,10 +107,8 @@ async function checkModelChoice(context: CheckContext, target: Target, models: M
 
   const finding = await inScratchProject(context, { ...target, model: id }, async (scratch) => {
     const describe = (model?: Partial<Choice>): string => `${model?.family}, Fast ${model?.fast ? "on" : "off"}`;
-    const [wanted, applied] = [
-      describe(findModel({ id }, models).choice),
-      describe((await scratch.chat(tasks.SHORT_ANSWER)).model),
-    ];
+    const wanted = describe(findModel({ id }, models).choice);
+    const applied = describe((await scratch.chat(tasks.SHORT_ANSWER)).model);
     if (applied === wanted) return passed(`Cursor accepted ${applied}`);
     return failed(`Cursor was asked for ${wanted}, and answered with ${applied}.`, UPDATE_HINT);
   }).catch(toFinding);
@@ -144,7 +142,8 @@ function judgeStreaming({ text, pieces }: Observations): Finding {
 
 /** Settles three checks with one prompt. The engine would send an image by prompt, so this has its own MCP server. */
 async function checkBareSession(scratch: ScratchProject): Promise<Finding[]> {
-  const [label, colours] = [tasks.newCanary(), Object.entries(tasks.COLOURS)];
+  const label = tasks.newCanary();
+  const colours = Object.entries(tasks.COLOURS);
   const stripes = [1, 2, 3, 4].flatMap(() => colours.splice(randomInt(colours.length), 1));
   const images = [
     {
@@ -155,7 +154,12 @@ async function checkBareSession(scratch: ScratchProject): Promise<Finding[]> {
   ];
   const endpoint = new McpEndpoint([tasks.FLAG_TOOL]);
   let called = false;
-  endpoint.taker = { take: async () => ((called = true), { text: tasks.FLAG_RESULT, images }) };
+  endpoint.taker = {
+    async take() {
+      called = true;
+      return { text: tasks.FLAG_RESULT, images };
+    },
+  };
   const seen = new Observations();
   let size: Usage["window"];
   try {
@@ -212,7 +216,8 @@ async function checkToolResult(scratch: ScratchProject, byPrompt: boolean): Prom
 }
 
 async function checkHostEdit(scratch: ScratchProject): Promise<Finding> {
-  const [file, word] = [join(scratch.project, "notes.txt"), tasks.newCanary()];
+  const file = join(scratch.project, "notes.txt");
+  const word = tasks.newCanary();
   // The host works on this copy alone, so only its own tool can change it, and no call can reach another file.
   let text = "The word is blank.\n";
   await writeFile(file, text);

@@ -103,7 +103,8 @@ export class ScratchProject implements AsyncDisposable {
     const messages: Message[] = [{ role: "user", content: [textPart(task)] }];
     const request = { ...this.#setup, kind: "turn", host: HOST, instructions, tools } as const;
     for (let round = 0; round < MOST_ROUNDS; round++) {
-      const [said, called] = [seen.text.length, seen.hostCalls.length];
+      const said = seen.text.length;
+      const called = seen.hostCalls.length;
       await seen.follow(this.#bridge.respond({ ...request, messages: [...messages] }, this.signal));
       const calls = seen.hostCalls.slice(called);
       if (!host.run || calls.length === 0) break;

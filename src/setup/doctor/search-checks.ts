@@ -25,7 +25,9 @@ export async function checkWebSearch(scratch: ScratchProject): Promise<Finding> 
 
 /** Cursor works in the project here, as it does in the REPL, with a `Read` rule that covers one file. */
 export async function checkDeniedSearch(scratch: ScratchProject): Promise<Finding> {
-  const [name, sought, secret] = [newCanary(), newCanary(), newCanary()];
+  const name = newCanary();
+  const sought = newCanary();
+  const secret = newCanary();
   await writeFile(join(scratch.project, DENIED_FILES.replace("*", name)), `${sought} ${secret}\n`);
   const deny = [`Read(${DENIED_FILES})`];
   await scratch.connect({ policy: { fenced: ["shell", "fetch"], approve: "none", userServers: false, deny } });
