@@ -4,6 +4,7 @@ import { isAbsolute } from "node:path";
 import type { Writable } from "node:stream";
 import * as acp from "@agentclientprotocol/sdk";
 import type { ConversationContext } from "../agent/open-conversation.ts";
+import { removeSessions } from "../agent/session-removal.ts";
 import { newSessionName, type SessionStore } from "../agent/session-store.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import { type Env, realDirectory } from "../core/folders.ts";
@@ -174,7 +175,7 @@ class Server {
     await requireNoTask(store, sessionId);
     await this.close({ sessionId });
     if (!store.has(sessionId)) return {};
-    for await (const { session, unapplied } of store.remove([sessionId])) {
+    for await (const { session, unapplied } of removeSessions(store, [sessionId])) {
       if (unapplied) {
         throw new CursorxError("usage", "This session's worktree holds work that has not been applied.", {
           hint: "Apply it with `cursorx sessions apply`, or remove it with `cursorx sessions rm --force`.",

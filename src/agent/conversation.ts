@@ -17,6 +17,7 @@ import { Checkpoints } from "./checkpoints.ts";
 import { type AgentEnd, type AgentEvent, toAgentEnd } from "./events.ts";
 import { type SavedSession, type SavedTurn, STORAGE_VERSION } from "./saved-session.ts";
 import { compileSchema, type Schema } from "./schemas.ts";
+import { removeUnusedSession, tidyUnsavedSession } from "./session-removal.ts";
 import type { SessionStore } from "./session-store.ts";
 import { makeWorktree, worktreePolicy } from "./session-worktree.ts";
 import { type Choices, type ConversationSetup, createLaunch } from "./setup.ts";
@@ -188,12 +189,12 @@ export class Conversation implements AsyncDisposable {
     await this.#warmUp;
     // Clearing up must not fail the work, and the next sweep or prune makes up for it.
     if (isSaved) {
-      if (await store?.removeUnused(this.id).catch(() => false)) await this.#session.forget();
+      if (store && (await removeUnusedSession(store, this.id).catch(() => false))) await this.#session.forget();
       return;
     }
     await this.#history.discard().catch(() => {});
     if (worktree && !store) await rm(dirname(worktree.path), { recursive: true, force: true });
-    await store?.tidy(this.id);
+    if (store) await tidyUnsavedSession(store, this.id);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -284,7 +285,7 @@ export class Conversation implements AsyncDisposable {
     }
     await this.#leaveSession();
     this.#turns = saved?.turns ?? this.#turns;
-    this.#session.restore(restoreCopy(saved?.cursor, this.#turns));
+    this.#session.copy.restore(restoreCopy(saved?.cursor, this.#turns));
     this.#savedAt = saved?.updatedAt;
   }
 
@@ -303,7 +304,7 @@ export class Conversation implements AsyncDisposable {
     const updatedAt = new Date(Math.max(Date.now(), Date.parse(this.#savedAt ?? "1970") + 1)).toISOString();
     const { cwd, worktree } = this.#options;
     const turns = this.#turns;
-    const cursor = saveCopy(this.#session, turns);
+    const cursor = saveCopy(this.#session.copy, turns);
     const session = { cwd, updatedAt, model, mode, readOnly, worktree, cursor, turns };
     await store.save(this.id, { version: STORAGE_VERSION, ...session });
     this.#savedAt = updatedAt;

@@ -80,3 +80,14 @@ export function restoreCall({ name, result, diffs = [], ...saved }: Extract<Step
   const call = { ...saved, kind, output: result, diff: diffs[0], moreDiffs: diffs.slice(1) };
   return call.status === "running" ? { ...call, status: "failed", interrupted: true } : call;
 }
+
+/** Reads the text of a session's file. An error is worded to follow "Cannot read …: ". */
+export function parseSession(text: string): SavedSession {
+  const stored: unknown = JSON.parse(text);
+  if (v.is(v.object({ version: v.pipe(v.number(), v.gtValue(STORAGE_VERSION)) }), stored)) {
+    throw new Error(`it is in format ${stored.version}, which needs a newer cursorx`);
+  }
+  const result = v.safeParse(SavedSession, stored, { abortEarly: true });
+  if (!result.success) throw new Error(`${v.getDotPath(result.issues[0]) ?? "its content"} is missing or wrong`);
+  return result.output;
+}

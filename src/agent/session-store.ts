@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { open, readdir, rm } from "node:fs/promises";
+import { open, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { unescape } from "node:querystring";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -12,10 +12,8 @@ import { quoteForShell } from "../core/printable.ts";
 import { suggest } from "../core/suggest.ts";
 import { tryLock } from "../wire/file-lock.ts";
 import { UndoHistory } from "../workspace/history.ts";
-import { inWorktree, worktreeHome } from "../workspace/worktree.ts";
-import { SavedSession, STORAGE_VERSION } from "./saved-session.ts";
-import { removeAbandonedWorktrees } from "./session-worktree.ts";
-import { countTurns } from "./undoable-turn.ts";
+import { inWorktree } from "../workspace/worktree.ts";
+import { parseSession, SavedSession } from "./saved-session.ts";
 
 export interface SessionSummary {
   name: string;
@@ -29,22 +27,11 @@ export interface SessionSummary {
   worktree?: string;
 }
 
-/** What became of a session that was to be deleted. It is gone unless it is `inUse` or `unapplied`. */
-interface Removal {
-  name: string;
-  /** Unset if its file was damaged. */
-  session?: SavedSession;
-  inUse?: boolean;
-  /** Its worktree has changes that the project lacks, or may have. */
-  unapplied?: boolean;
-}
-
-type OnDamage = (error: CursorxError) => void;
+export type OnDamage = (error: CursorxError) => void;
 
 /** The fields that a session's file begins with, which are enough to sort and filter sessions. */
 const Stamp = v.pick(SavedSession, ["cwd", "updatedAt"]);
 const STAMP_BYTES = 1024;
-const DRAFT = /^([^.]+)\.(?:json|undo)\.[\da-f-]{36}\.tmp$/;
 const LOCK_POLL_MS = 50;
 const TITLE_LENGTH = 80;
 /** Leaves room, within the usual 255, for the suffix of a draft. */
@@ -52,23 +39,23 @@ const MAX_STEM_BYTES = 200;
 
 /** The saved sessions: one file each, so that damage to one cannot reach the others. */
 export class SessionStore {
-  readonly #folder: string;
+  readonly folder: string;
 
-  constructor(private readonly env: Env) {
-    this.#folder = join(foldersOf(env).state, "sessions");
+  constructor(readonly env: Env) {
+    this.folder = join(foldersOf(env).state, "sessions");
   }
 
   /** `undefined` when there is none by this name. Throws when its file cannot be used. */
   async load(name: string): Promise<SavedSession | undefined> {
-    const path = this.#path(name, "json");
+    const path = this.path(name, "json");
     try {
       const text = await readText(path);
-      return text === undefined ? undefined : parse(text);
+      return text === undefined ? undefined : parseSession(text);
     } catch (cause) {
       throw new CursorxError("failed", `Cannot read the session in ${path}: ${messageOf(cause)}.`, {
         hint: existsSync(path)
           ? `To remove it, run \`cursorx sessions rm ${quoteForShell(name)}\`.`
-          : `Check that ${this.#folder} is a folder of your own.`,
+          : `Check that ${this.folder} is a folder of your own.`,
         cause,
       });
     }
@@ -77,7 +64,7 @@ export class SessionStore {
   /** Call it only while holding the session's lock. */
   async save(name: string, session: SavedSession): Promise<void> {
     try {
-      await writePrivate(this.#path(name, "json"), `${JSON.stringify(session)}\n`);
+      await writePrivate(this.path(name, "json"), `${JSON.stringify(session)}\n`);
     } catch (cause) {
       throw new CursorxError("failed", `Cannot save the session ${name}: ${messageOf(cause)}.`, { cause });
     }
@@ -86,7 +73,7 @@ export class SessionStore {
   /** Waits until no other command is using the session, calling `onWait` if it has to. */
   async lock(name: string, signal?: AbortSignal, onWait?: () => void): Promise<Disposable> {
     for (let attempt = 0; ; attempt++) {
-      const lock = await this.#tryLock(name);
+      const lock = await this.tryLock(name);
       if (lock) return lock;
       if (attempt === 0) onWait?.();
       await sleep(LOCK_POLL_MS, undefined, { signal });
@@ -95,7 +82,7 @@ export class SessionStore {
 
   /** The lock, for work that should not wait for a turn to end. */
   async lockAtOnce(name: string): Promise<Disposable> {
-    const lock = await this.#tryLock(name);
+    const lock = await this.tryLock(name);
     if (lock) return lock;
     throw new CursorxError("busy", `The session ${name} is in the middle of a turn.`, {
       hint: "Try again when that has ended.",
@@ -105,13 +92,13 @@ export class SessionStore {
   /** Marks the session as open, between its turns too, so that `prune` spares it. */
   hold(name: string): Promise<Disposable | undefined> {
     // A lock that cannot be had is reported by the first turn.
-    return this.#tryLock(name, "reader").catch(() => undefined);
+    return this.tryLock(name, "reader").catch(() => undefined);
   }
 
   /** What the session has changed in files. It goes with the session. */
   history(name: string, cwd: string, worktree?: SavedSession["worktree"]): UndoHistory {
     const folder = realDirectory(cwd) ?? cwd;
-    const session = { name, undoFile: this.#path(name, "undo") };
+    const session = { name, undoFile: this.path(name, "undo") };
     return new UndoHistory({
       env: this.env,
       workspace: worktree ? inWorktree(worktree, folder) : folder,
@@ -122,72 +109,16 @@ export class SessionStore {
 
   /** Where a task of the session keeps its files. It goes with the session. */
   taskFolder(name: string): string {
-    return this.#path(name, "task");
-  }
-
-  /** Deletes the sessions. One unknown name leaves all in place. Only `force` deletes work that was never applied. */
-  async *remove(names: Iterable<string>, { force = false } = {}): AsyncGenerator<Removal> {
-    const wanted = new Set(names);
-    for (const name of wanted) await this.assertExists(name);
-    const drafts = await this.#drafts();
-    await using _sweep = this.#sweepAfterwards();
-    for (const name of wanted) {
-      using _lock = await this.lockAtOnce(name);
-      // A damaged file is the likeliest reason for a removal.
-      const session = await this.load(name).catch(() => undefined);
-      const unapplied = !force && (await this.#hasUnapplied(name, session));
-      if (!unapplied) await this.#deleteWhole(name, drafts);
-      yield { name, session, ...(unapplied && { unapplied }) };
-    }
-  }
-
-  /** Deletes the sessions that were last used before `time`, as `remove` does. One that is open stays. */
-  async *prune(
-    time: number,
-    { dryRun, force, onDamage }: { dryRun: boolean; force?: boolean; onDamage: OnDamage },
-  ): AsyncGenerator<Removal & { session: SavedSession }> {
-    const drafts = await this.#drafts();
-    await using _sweep = dryRun ? undefined : this.#sweepAfterwards();
-    for (const { name, updatedAt } of await this.#stamps(onDamage)) {
-      if (Date.parse(updatedAt) >= time) continue;
-      using lock = await this.#tryLock(name, "exclusive");
-      // A turn may have ended since the stamps were read.
-      const session = await this.#loadOrReport(name, onDamage);
-      if (session?.updatedAt !== updatedAt) continue;
-      const unapplied = lock && !force && (await this.#hasUnapplied(name, session));
-      if (lock && !unapplied && !dryRun) await this.#deleteWhole(name, drafts);
-      yield { name, session, inUse: !lock, unapplied };
-    }
-  }
-
-  /** Clears up after a session that was opened and never saved. */
-  async tidy(name: string): Promise<void> {
-    if (!existsSync(this.#path(name, "lock"))) return;
-    // Clearing up must not fail the work, nor hide why that failed.
-    using lock = await this.#tryLock(name, "exclusive").catch(() => undefined);
-    if (lock && !this.has(name)) await this.#delete(name, new Map());
-  }
-
-  /**
-   * Deletes a session that was saved only for its worktree, and has had no turn and no task. `--continue` would
-   * otherwise lead there. Returns false if it is open elsewhere or holds anything.
-   */
-  async removeUnused(name: string): Promise<boolean> {
-    using lock = await this.#tryLock(name, "exclusive");
-    const session = lock && (await this.load(name));
-    if (!session?.worktree || session.turns.length > 0 || existsSync(this.taskFolder(name))) return false;
-    if (await this.#hasUnapplied(name, session)) return false;
-    await this.#deleteWhole(name, new Map());
-    return true;
+    return this.path(name, "task");
   }
 
   has(name: string): boolean {
-    return existsSync(this.#path(name, "json"));
+    return existsSync(this.path(name, "json"));
   }
 
   /** In no particular order. A file that we would not have named so is none of ours. */
   async names(): Promise<string[]> {
-    const stems = (await this.#files()).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
+    const stems = (await this.listFiles()).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
     return stems.filter((stem) => encoded(unescape(stem)) === stem).map((stem) => unescape(stem));
   }
 
@@ -201,9 +132,9 @@ export class SessionStore {
 
   /** Newest first: all, or those of one workspace. One that cannot be read goes to `onDamage`, and the rest follow. */
   async *summaries(onDamage: OnDamage, workspace?: string): AsyncGenerator<SessionSummary> {
-    for (const { name, cwd } of await this.#stamps(onDamage)) {
+    for (const { name, cwd } of await this.stamps(onDamage)) {
       if (workspace !== undefined && realDirectory(cwd) !== workspace) continue;
-      const session = await this.#loadOrReport(name, onDamage);
+      const session = await this.loadOrReport(name, onDamage);
       if (!session) continue;
       const { updatedAt, model, turns, worktree } = session;
       yield {
@@ -225,77 +156,38 @@ export class SessionStore {
   }
 
   /** Newest first. The start of a file as we write it says enough, which spares reading every transcript. */
-  async #stamps(onDamage: OnDamage): Promise<{ name: string; cwd: string; updatedAt: string }[]> {
+  async stamps(onDamage: OnDamage): Promise<{ name: string; cwd: string; updatedAt: string }[]> {
     const stamps = [];
     for (const name of await this.names()) {
-      const stamp = (await this.#readStamp(name).catch(() => undefined)) ?? (await this.#loadOrReport(name, onDamage));
+      const stamp = (await this.#readStamp(name).catch(() => undefined)) ?? (await this.loadOrReport(name, onDamage));
       if (stamp) stamps.push({ name, cwd: stamp.cwd, updatedAt: stamp.updatedAt });
     }
     return stamps.sort((a, b) => Date.parse(b.updatedAt) - Date.parse(a.updatedAt));
   }
 
   async #readStamp(name: string): Promise<v.InferOutput<typeof Stamp>> {
-    await using file = await open(this.#path(name, "json"));
+    await using file = await open(this.path(name, "json"));
     const start = (await file.read(Buffer.alloc(STAMP_BYTES), 0, STAMP_BYTES, 0)).buffer.toString();
     return v.parse(Stamp, JSON.parse(`${start.slice(0, start.indexOf(',"model":'))}}`));
   }
 
-  #tryLock(name: string, kind?: Parameters<typeof tryLock>[1]): Promise<Disposable | undefined> {
-    return tryLock(this.#path(name, "lock"), kind);
+  tryLock(name: string, kind?: Parameters<typeof tryLock>[1]): Promise<Disposable | undefined> {
+    return tryLock(this.path(name, "lock"), kind);
   }
 
-  #loadOrReport(name: string, onDamage: OnDamage): Promise<SavedSession | undefined> {
+  loadOrReport(name: string, onDamage: OnDamage): Promise<SavedSession | undefined> {
     return this.load(name).catch((error: unknown) => void onDamage(CursorxError.from(error)));
   }
 
-  async #hasUnapplied(name: string, session: SavedSession | undefined): Promise<boolean> {
-    if (!existsSync(session?.worktree?.path ?? worktreeHome(this.env, name))) return false;
-    if (!session?.worktree) return true;
-    const history = this.history(name, session.cwd, session.worktree);
-    if (!history.hasWorktreeStarted) return session.turns.length > 0;
-    // What cannot be compared may hold work.
-    const changes = await history.listChanges(countTurns(session.turns), {}).catch(() => ({ applied: false }));
-    return changes.applied === false;
-  }
-
-  async #deleteWhole(name: string, drafts: Map<string | undefined, string[]>): Promise<void> {
-    await rm(worktreeHome(this.env, name), { recursive: true, force: true });
-    await UndoHistory.remove(this.env, name);
-    await this.#delete(name, drafts);
-  }
-
-  async #delete(name: string, drafts: Map<string | undefined, string[]>): Promise<void> {
-    const stem = toStem(name);
-    for (const file of [...(drafts.get(stem) ?? []), `${stem}.undo`, `${stem}.task`, `${stem}.json`]) {
-      await rm(join(this.#folder, file), { recursive: true, force: true });
-    }
-    // Windows cannot delete a file that is open, and an empty one does no harm.
-    await rm(this.#path(name, "lock")).catch(() => {});
-  }
-
-  #sweepAfterwards(): AsyncDisposable {
-    return {
-      [Symbol.asyncDispose]: async () => {
-        await UndoHistory.sweep(this.env);
-        await removeAbandonedWorktrees(this.env);
-      },
-    };
-  }
-
-  /** What kills have left of unfinished saves, by the stem of their session. */
-  async #drafts(): Promise<Map<string | undefined, string[]>> {
-    return Map.groupBy(await this.#files(), (file) => DRAFT.exec(file)?.[1]);
-  }
-
-  #files(): Promise<string[]> {
-    return readdir(this.#folder).catch((error: unknown) => {
+  listFiles(): Promise<string[]> {
+    return readdir(this.folder).catch((error: unknown) => {
       if (errorCodeOf(error) === "ENOENT") return [];
       throw error;
     });
   }
 
-  #path(name: string, extension: "json" | "lock" | "undo" | "task"): string {
-    return join(this.#folder, `${toStem(name)}.${extension}`);
+  path(name: string, extension: "json" | "lock" | "undo" | "task"): string {
+    return join(this.folder, `${toStem(name)}.${extension}`);
   }
 }
 
@@ -317,19 +209,10 @@ function encoded(name: string): string {
   );
 }
 
-function toStem(name: string): string {
+/** The name of a session's files, without their extension. Throws for a name that a session cannot have. */
+export function toStem(name: string): string {
   const stem = encoded(name);
   if (Buffer.byteLength(stem) > MAX_STEM_BYTES) throw new CursorxError("usage", "That session name is too long.");
   if (/^\s*$|\p{Cc}/u.test(name)) throw new CursorxError("usage", "A session's name must be one line of text.");
   return stem;
-}
-
-function parse(text: string): SavedSession {
-  const stored: unknown = JSON.parse(text);
-  if (v.is(v.object({ version: v.pipe(v.number(), v.gtValue(STORAGE_VERSION)) }), stored)) {
-    throw new Error(`it is in format ${stored.version}, which needs a newer cursorx`);
-  }
-  const result = v.safeParse(SavedSession, stored, { abortEarly: true });
-  if (!result.success) throw new Error(`${v.getDotPath(result.issues[0]) ?? "its content"} is missing or wrong`);
-  return result.output;
 }

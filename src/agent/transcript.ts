@@ -4,10 +4,10 @@ import type { HostCall, ToolCall, TurnEvent } from "../core/events.ts";
 import type { Message, ToolMessage } from "../core/message.ts";
 import { CURSOR_PROMPT_TOKENS, tokensOfMessage } from "../core/tokens.ts";
 import { listDiffs, planText } from "../core/wording.ts";
-import type { ManagedSession, StoredSession } from "../engine/managed-session.ts";
 import { Memory, NOTHING_KNOWN } from "../engine/memory.ts";
 import type { History } from "../engine/request.ts";
 import { retellCall, summariseCall } from "../engine/retell.ts";
+import { StoredCopy, type StoredSession } from "../engine/stored-copy.ts";
 import type { SavedSession, SavedTurn, Step } from "./saved-session.ts";
 
 /** A diff holds its file twice, and is kept only to be shown. */
@@ -101,15 +101,15 @@ export class TurnHistory implements History {
 }
 
 /** What a saved session keeps of Cursor's copy. */
-export function saveCopy({ copy, memory }: ManagedSession, turns: readonly SavedTurn[]): SavedSession["cursor"] {
+export function saveCopy({ ref, memory }: StoredCopy, turns: readonly SavedTurn[]): SavedSession["cursor"] {
   const finished = turns.length - (turns.at(-1)?.outcome === "unfinished" ? 1 : 0);
-  return copy && { ...copy, seen: Math.min(memory.record.held.entries, finished) };
+  return ref && { ...ref, seen: Math.min(memory.record.held.entries, finished) };
 }
 
 /** Works out from a saved session what Cursor's copy holds, and how it has failed since. */
 export function restoreCopy(saved: SavedSession["cursor"], turns: readonly SavedTurn[]): Partial<StoredSession> {
   if (!saved) return {};
-  const { seen, ...copy } = saved;
+  const { seen, ...ref } = saved;
   const held = { ...NOTHING_KNOWN, entries: seen };
   const told = { ...NOTHING_KNOWN, entries: turns.length };
   const unconfirmed = seen < turns.length && turns.at(-1)?.outcome === "completed" ? told : undefined;
@@ -118,7 +118,7 @@ export function restoreCopy(saved: SavedSession["cursor"], turns: readonly Saved
     CURSOR_PROMPT_TOKENS,
   );
   const failures = turns.slice(seen).flatMap(({ error }) => (error ? [error as ErrorCode] : []));
-  return { copy, failures, memory: new Memory({ held, told, unconfirmed, tokens }) };
+  return { ref, failures, memory: new Memory({ held, told, unconfirmed, tokens }) };
 }
 
 /** The turns as a model is shown them, when Cursor no longer has them. */

@@ -193,7 +193,8 @@ export class HostConversation {
       this.#lifetime = "stored";
       this.#seen = entry.seen;
       this.#session.owner.conversation = this.#hostSession ?? entry.id;
-      this.#session.restore({ copy: entry.ref, failures: entry.failures, memory: new Memory(entry.memory), why });
+      const { ref, failures } = entry;
+      this.#session.copy.restore({ ref, failures, memory: new Memory(entry.memory), absence: why });
     } else if (why === "edited") this.#origin = why;
   }
 
@@ -236,7 +237,7 @@ export class HostConversation {
 
   /** Writes an entry to the index with what the session knows, so that it outlasts even a kill of cursorx. */
   #enterIndex(): void {
-    const { copy: ref, failures, memory } = this.#session;
+    const { ref, failures, memory } = this.#session.copy;
     if (this.#lifetime !== "stored" || (!ref && memory.record.alreadyRun.length === 0)) return;
     const names = { scope: this.#scope, hostSession: this.#hostSession, id: this.id };
     this.#indexed ??= this.index.put(
@@ -251,7 +252,7 @@ export class HostConversation {
     this.#indexed = undefined;
     if (name === undefined || this.index.claim(name)) return;
     await this.#session.disconnect();
-    this.#session.restore();
+    this.#session.copy.restore();
     this.#seen = NOTHING_SEEN;
     this.#origin = "first";
   }

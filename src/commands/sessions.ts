@@ -1,5 +1,6 @@
 import { isatty } from "node:tty";
 import { applySession, diffSession, listChanges, redoSession, undoSession } from "../agent/session-changes.ts";
+import { pruneSessions, removeSessions } from "../agent/session-removal.ts";
 import { formatTitle, SessionStore, type SessionSummary } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, foldersOf, requireDirectory } from "../core/folders.ts";
@@ -160,7 +161,7 @@ async function remove({ names, flags, store, env }: ActionInput): Promise<number
   for (const name of names) await requireNoTask(store, name);
   const { cursor } = await prepare({}, env);
   let exitCode = 0;
-  for await (const { name, session, unapplied } of store.remove(names, flags)) {
+  for await (const { name, session, unapplied } of removeSessions(store, names, flags)) {
     if (unapplied) exitCode = 1;
     else if (session?.cursor) await cursor.forget(session.cursor);
     log.info(unapplied ? keptUnapplied(name) : `Removed ${oneLine(name)}.`);
@@ -178,7 +179,8 @@ async function prune({ flags, store, env }: ActionInput): Promise<void> {
   if (!/^\d+(\.\d+)?$/.test(days)) throw new CursorxError("usage", "prune needs --older-than and a number of days.");
   const { cursor } = await prepare({}, env);
   let found = false;
-  for await (const old of store.prune(Date.now() - Number(days) * DAY_MS, { dryRun, force, onDamage: reportWarning })) {
+  const before = Date.now() - Number(days) * DAY_MS;
+  for await (const old of pruneSessions(store, before, { dryRun, force, onDamage: reportWarning })) {
     found = true;
     const name = oneLine(old.name);
     if (old.inUse) console.log(`Kept ${name}, which is in use.`);

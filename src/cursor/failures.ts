@@ -203,6 +203,12 @@ export function cancelled(): CursorxError {
   return new CursorxError("cancelled", "Cancelled.");
 }
 
+export function stopped(): CursorxError {
+  return new CursorxError("stopped", "The turn was ended by `cursorx stop`.", {
+    hint: "Send another message to go on.",
+  });
+}
+
 /** Cursor's words as one short sentence. */
 export function quote(text: string): string {
   const line = printable(text)

@@ -84,7 +84,7 @@ export async function deliver(session: ManagedSession, request: Request, recipie
 async function send(delivery: Delivery): Promise<TurnEnd> {
   const { session, request, recipient } = delivery;
   const { history, launch } = request;
-  const startsOver = request.startsOver || (request.purpose === "summary" && session.overflowed);
+  const startsOver = request.startsOver || (request.purpose === "summary" && session.copy.overflowed);
   const results = startsOver ? undefined : session.memory.newResults(request);
   const obstacle = results && session.obstacleToResults(results, launch);
   if (results && !obstacle) return handBack(delivery, results);
@@ -125,7 +125,7 @@ async function prompt(delivery: Delivery, { purpose, why, parts = [], brokeOff }
   await endTurn(delivery);
   const claim = { signal, subagent, servesCall, bringsResults: history.endsInResult, onWait: recipient.onWait };
   const ready = await session.connect(launch, { ...claim, purpose, fallback });
-  if (ready.blank && session.copy) await recipient.announce({ type: "notice", text: REBUILT });
+  if (ready.blank && session.copy.ref) await recipient.announce({ type: "notice", text: REBUILT });
   if (!signal.aborted) await noteSending(delivery);
   if (signal.aborted) return findHalt(signal) ?? CANCELLED;
 
@@ -230,7 +230,7 @@ function mayGoOn({ request, recipient, ran }: Delivery): boolean {
 /** A host asks for a summary when the context is nearly full. If it is too full, a new session gets a recap that fits. */
 async function makeSummaryFit(delivery: Delivery, end: TurnEnd): Promise<TurnEnd> {
   const { session, request, recipient } = delivery;
-  if (request.purpose !== "summary" || end.type !== "error" || !session.overflowed || recipient.message.text)
+  if (request.purpose !== "summary" || end.type !== "error" || !session.copy.overflowed || recipient.message.text)
     return end;
   await endTurn(delivery);
   await session.forget();

@@ -1,10 +1,9 @@
 import type { Part } from "../core/content.ts";
-import { CursorxError, type ErrorCode } from "../core/errors.ts";
-import type { TurnEnd } from "../core/events.ts";
+import { CursorxError } from "../core/errors.ts";
 import type { ToolMessage } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
 import { tokensOfParts } from "../core/tokens.ts";
-import { isUnloadable } from "../cursor/failures.ts";
+import { isUnloadable, stopped } from "../cursor/failures.ts";
 import type { Session, SessionRef } from "../cursor/session.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { CursorProcess } from "./cursor-process.ts";
@@ -14,6 +13,8 @@ import { Memory, type Readiness } from "./memory.ts";
 import type { PromptPurpose, PromptStart } from "./observer.ts";
 import { inlineObstacle } from "./parked-calls.ts";
 import type { Idleness, PoolMember, RunningSession, Seat, SeatClaim } from "./pool.ts";
+import { checkFallback } from "./spent-models.ts";
+import { StoredCopy } from "./stored-copy.ts";
 import { type CallRules, ToolLoop, type ToolLoopOptions, type TurnOutcome } from "./tool-loop.ts";
 
 /** Whose session it is, for the journal, `ps` and the pool. */
@@ -41,28 +42,7 @@ export interface PromptSettings extends Pick<ToolLoopOptions, "retry" | "follows
   recaps?: boolean;
 }
 
-/** A stored session, as its owner keeps it between processes. */
-export interface StoredSession {
-  copy: SessionRef | undefined;
-  failures: ErrorCode[];
-  memory: Memory;
-  /** Why it has no process. */
-  why?: "evicted" | "restart";
-}
-
 type ReopenReason = "evicted" | "restart" | "died" | "stuck" | "toolsChanged" | "launchChanged";
-
-/** After this many equal failures in a row, a session is replaced. `network` leaves room for a client's retries in an outage. */
-const STUCK_AFTER: Partial<Record<ErrorCode, number>> = {
-  session_lost: 1,
-  tools_unavailable: 1,
-  failed: 2,
-  crashed: 2,
-  protocol: 2,
-  timeout: 2,
-  context_overflow: 2,
-  network: 4,
-};
 
 /**
  * One conversation's Cursor session: running in a seat of the pool, stored by Cursor, or nowhere yet. It resumes the
@@ -71,11 +51,7 @@ const STUCK_AFTER: Partial<Record<ErrorCode, number>> = {
  * before the next begins.
  */
 export class ManagedSession implements PoolMember {
-  /** Cursor's stored copy: the last session in which a turn completed. A rebuilt one replaces it only after such a turn. */
-  copy: SessionRef | undefined;
-  /** How the turns in the copy have failed since then. */
-  failures: ErrorCode[] = [];
-  memory = new Memory();
+  readonly copy: StoredCopy;
   /** A breach of the fence that no user has been told of. It fails every request until the owner clears it. */
   breach: CursorxError | undefined;
   /** The calls that the user's last message has led to, for `maxToolCalls`. */
@@ -87,8 +63,6 @@ export class ManagedSession implements PoolMember {
   /** The launch that it was last readied for. */
   #launch: Launch | undefined;
   #since = 0;
-  /** Why it has no process, where that is known. */
-  #absence: StoredSession["why"];
   /** How the process came about. It is set until its first prompt. */
   #arrival: { session: PromptStart["session"]; why?: ReopenReason | "lost" } | undefined;
   #preparing: Promise<unknown> | undefined;
@@ -104,7 +78,13 @@ export class ManagedSession implements PoolMember {
   constructor(
     readonly engine: Engine,
     public owner: SessionOwner,
-  ) {}
+  ) {
+    this.copy = new StoredCopy(engine.cursor);
+  }
+
+  get memory(): Memory {
+    return this.copy.memory;
+  }
 
   /** The driver's session, while its process lives. */
   get live(): Session | undefined {
@@ -120,23 +100,12 @@ export class ManagedSession implements PoolMember {
     return this.#loop !== undefined;
   }
 
-  /** Whether the last turn in the stored copy failed because its context is full. */
-  get overflowed(): boolean {
-    return this.failures.at(-1) === "context_overflow";
-  }
-
   get running(): RunningSession | undefined {
     const { owner, live } = this;
     if (!this.#launch || (!live && !this.#preparing)) return undefined;
     const model = (live ?? this.#launch).model.id;
     const facts = { cwd: this.#launch.cwd, model, pid: live?.pid, since: this.#since, state: this.#state };
     return { id: owner.conversation, host: owner.host, ...facts };
-  }
-
-  /** Takes over a stored session, or with none lets go of its own without deleting that. */
-  restore({ copy, failures = [], memory = new Memory(), why }: Partial<StoredSession> = {}): void {
-    Object.assign(this, { copy, failures, memory });
-    this.#absence = why;
   }
 
   /** Keeps its seat until `rest`. Returns `signal` joined with one that `cursorx stop` aborts. */
@@ -148,7 +117,7 @@ export class ManagedSession implements PoolMember {
   }
 
   /** Lets the pool take its seat when it may. By default that ends the process, and the next `connect` loads the session. */
-  rest(makeWay = (): void => void (this.#eviction = this.#evict())): void {
+  rest(makeWay = (): void => this.#beginEviction()): void {
     this.#makeWay = makeWay;
     this.#offerSeat();
   }
@@ -175,7 +144,7 @@ export class ManagedSession implements PoolMember {
       endpoint.tools = launch.tools ?? [];
       await abortable(this.#applyModel(live, launch), signal);
       if (launch.mode) await abortable(live.setMode(launch.mode), signal);
-      const resumed = this.#resumed;
+      const resumed = this.copy.runsIn(this.#process);
       const blank = !resumed && this.#arrival !== undefined;
       if (blank) this.#replaceSpare(launch);
       return { live, resumed, blank };
@@ -201,15 +170,16 @@ export class ManagedSession implements PoolMember {
     };
     this.#arrival = undefined;
     this.memory.record.tokens += tokensOfParts(parts);
-    const loop = (this.#loop = new ToolLoop(this.engine, process, {
+    const loop = new ToolLoop(this.engine, process, {
       ...options,
       parts,
       start,
       tally: this.tally,
       onReported: (amend) => (this.#amend = amend),
       signal: this.hold(signal),
-      onEnd: (end, kept) => (kept === "no" ? this.#noteFailure(process, end) : this.#adopt(process)),
-    }));
+      onEnd: (end, kept) => this.copy.noteTurn(process, end, kept),
+    });
+    this.#loop = loop;
     void loop.ended.then(() => this.#offerSeat());
     return loop;
   }
@@ -270,18 +240,7 @@ export class ManagedSession implements PoolMember {
   /** Ends the process, and deletes Cursor's copy. What has run is still told to the next session. */
   async forget(): Promise<void> {
     await this.disconnect();
-    await this.#deleteCopy();
-  }
-
-  /** Whether the process runs the stored copy. */
-  get #resumed(): boolean {
-    return this.copy !== undefined && this.copy.profile === this.#process?.session.ref.profile;
-  }
-
-  get #stuck(): boolean {
-    const last = this.failures.at(-1);
-    const inARow = this.failures.length - 1 - this.failures.findLastIndex((code) => code !== last);
-    return inARow >= ((last && STUCK_AFTER[last]) ?? Infinity);
+    await this.copy.delete();
   }
 
   get #state(): RunningSession["state"] {
@@ -318,7 +277,9 @@ export class ManagedSession implements PoolMember {
     if (!this.live) this.#since = Date.now();
     engine.pool.members.add(this);
     try {
-      return await (this.#preparing = step(giveUp));
+      const preparing = step(giveUp);
+      this.#preparing = preparing;
+      return await preparing;
     } catch (thrown) {
       const error = CursorxError.from(giveUp.reason instanceof CursorxError ? giveUp.reason : thrown);
       if (error.code !== "cancelled" && !trial) engine.refused(origin, error);
@@ -332,7 +293,7 @@ export class ManagedSession implements PoolMember {
   /** Waits for a seat. A conversation that has no session yet takes a spare's, with its process. */
   async #takeSeat(launch: Launch, claim: SeatClaim): Promise<void> {
     const { pool, spares } = this.engine;
-    const spare = this.owner.spares && !this.copy ? spares.take(launch, claim) : undefined;
+    const spare = this.owner.spares && !this.copy.ref ? spares.take(launch, claim) : undefined;
     this.#seat = spare?.seat ?? (await pool.acquire(claim));
     // An eviction that ended meanwhile has taken it off the list.
     pool.members.add(this);
@@ -362,8 +323,8 @@ export class ManagedSession implements PoolMember {
 
   #reasonToReopen({ tools = [] }: Launch, key: string): ReopenReason | undefined {
     const process = this.#process;
-    if (this.#stuck && (!process || this.#resumed)) return "stuck";
-    if (!process) return this.#absence;
+    if (this.copy.stuck && (!process || this.copy.runsIn(process))) return "stuck";
+    if (!process) return this.copy.absence;
     if (!process.session.alive || process.mustRestart) return "died";
     if (!process.canServe(tools)) return "toolsChanged";
     return process.key === key ? undefined : "launchChanged";
@@ -376,10 +337,10 @@ export class ManagedSession implements PoolMember {
     this.#since = Date.now();
     const start = (resume?: SessionRef): Promise<CursorProcess> =>
       CursorProcess.start(this.engine, launch, key, { resume, signal });
-    const loads = this.copy !== undefined && !this.#stuck;
+    const loads = this.copy.ref !== undefined && !this.copy.stuck;
     try {
       if (loads) {
-        this.#process = await start(this.copy);
+        this.#process = await start(this.copy.ref);
         this.#arrival = { session: "loaded", why };
         return;
       }
@@ -387,7 +348,7 @@ export class ManagedSession implements PoolMember {
       if (!isUnloadable(error)) throw error;
     }
     this.#process = await start();
-    this.#arrival = { session: this.copy ? "rebuilt" : "new", why: loads ? "lost" : why };
+    this.#arrival = { session: this.copy.ref ? "rebuilt" : "new", why: loads ? "lost" : why };
   }
 
   /** Ends the turn. A session in which a denied tool ran knows what it must not, and is deleted. */
@@ -399,10 +360,14 @@ export class ManagedSession implements PoolMember {
     if (breach) {
       this.breach = breach;
       await this.#leave();
-      await this.#deleteCopy();
-      this.restore();
+      await this.copy.delete();
+      this.copy.restore();
     }
     return outcome;
+  }
+
+  #beginEviction(): void {
+    this.#eviction = this.#evict();
   }
 
   /** Gives up the seat. A turn that awaits results is released first, so that Cursor keeps it. */
@@ -410,7 +375,7 @@ export class ManagedSession implements PoolMember {
     // Only clearing up can fail here, and the pruning of old profiles makes up for that.
     const outcome = await this.#finishTurn().catch(() => undefined);
     await this.#leave().catch(() => {});
-    this.#absence = "evicted";
+    this.copy.absence = "evicted";
     return outcome;
   }
 
@@ -430,46 +395,8 @@ export class ManagedSession implements PoolMember {
     const process = this.#process;
     await process?.close();
     await this.#loop?.ended;
-    const unused = process && !this.#resumed;
+    const unused = process && !this.copy.runsIn(process);
     this.#process = this.#arrival = this.#loop = undefined;
     if (unused) await process.discard();
   }
-
-  async #deleteCopy(): Promise<void> {
-    const { copy } = this;
-    this.restore({ memory: new Memory({ alreadyRun: this.memory.record.alreadyRun }) });
-    if (copy) await this.engine.cursor.forget(copy);
-  }
-
-  /** Makes the session, in which a turn has just completed, the stored copy. */
-  async #adopt({ session }: CursorProcess): Promise<void> {
-    const old = this.#resumed ? undefined : this.copy;
-    // Under print, a session's id is known only now.
-    this.restore({ copy: session.ref, memory: this.memory });
-    // The turn is good whatever happens here, and the pruning of old profiles makes up for a failure.
-    if (old) await this.engine.cursor.forget(old).catch(() => {});
-  }
-
-  async #noteFailure(process: CursorProcess, end: TurnEnd): Promise<void> {
-    if (end.type !== "error") return;
-    const { code } = end.error;
-    if (this.#resumed) this.failures = [...this.failures.slice(-9), code];
-    // A session in which no turn has completed is not worth a second try, unless the network was at fault.
-    else if (STUCK_AFTER[code] && code !== "network") process.mustRestart = true;
-  }
-}
-
-/** Rejects a fallback model that the account lacks at the start, and not hours later when it is needed. */
-async function checkFallback(live: Session, id: string): Promise<void> {
-  await live.checkModel({ id }).catch((thrown: unknown) => {
-    const { code, message, hint } = CursorxError.from(thrown);
-    if (code !== "model_unavailable") throw thrown;
-    throw new CursorxError(code, `The setting fallbackModels names a model that cannot be used. ${message}`, { hint });
-  });
-}
-
-export function stopped(): CursorxError {
-  return new CursorxError("stopped", "The turn was ended by `cursorx stop`.", {
-    hint: "Send another message to go on.",
-  });
 }

@@ -1,10 +1,12 @@
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { hexDigest } from "../core/digest.ts";
+import { CursorxError } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
 import { type Env, foldersOf } from "../core/folders.ts";
 import type { ModelRequest } from "../core/model.ts";
 import { effectiveCredentials } from "../cursor/credentials.ts";
+import type { Session } from "../cursor/session.ts";
 import type { Launch } from "./launch.ts";
 
 const SPENT_MS = 60 * 60_000;
@@ -47,4 +49,13 @@ export class SpentModels {
     const { apiKey, authToken } = effectiveCredentials(this.env, credentials);
     return join(foldersOf(this.env).cache, "spent-models", hexDigest(JSON.stringify([apiKey, authToken, id])));
   }
+}
+
+/** Rejects a fallback model that the account lacks at the start, and not hours later when it is needed. */
+export async function checkFallback(live: Session, id: string): Promise<void> {
+  await live.checkModel({ id }).catch((thrown: unknown) => {
+    const { code, message, hint } = CursorxError.from(thrown);
+    if (code !== "model_unavailable") throw thrown;
+    throw new CursorxError(code, `The setting fallbackModels names a model that cannot be used. ${message}`, { hint });
+  });
 }

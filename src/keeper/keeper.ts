@@ -7,9 +7,10 @@ import type { Link, Methods } from "../control/link.ts";
 import { type Controllable, controlMethods, type RunningEntry, survey } from "../control/requests.ts";
 import { isEnd } from "../core/events.ts";
 import { withTimeLimit } from "../core/time-limit.ts";
+import { stopped } from "../cursor/failures.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { Engine } from "../engine/engine.ts";
-import { type SessionOwner, stopped } from "../engine/managed-session.ts";
+import type { SessionOwner } from "../engine/managed-session.ts";
 import type { RpcCall } from "../wire/json-rpc.ts";
 import { KEY_PREFIX, type OpenParams, type TurnParams, type TurnProgress } from "./protocol.ts";
 

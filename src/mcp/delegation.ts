@@ -1,5 +1,5 @@
 /** What the tools do. Each call starts or follows tasks, under a policy that only the user sets. */
-import { join, relative, resolve, sep } from "node:path";
+import { join, resolve } from "node:path";
 import type { ConversationSpec } from "../agent/open-conversation.ts";
 import type { SavedSession } from "../agent/saved-session.ts";
 import { applySession, diffSession, listChanges } from "../agent/session-changes.ts";
@@ -8,11 +8,7 @@ import { textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
 import { type Env, realDirectory } from "../core/folders.ts";
-import { spelledOut } from "../core/printable.ts";
 import type { Settings } from "../core/settings.ts";
-import { coversPath, parseRule, spellOut } from "../cursor/permission-rules.ts";
-import { HOOK_FILES, rememberTrust, untrustedHooks } from "../cursor/trust.ts";
-import { projectFolders, readDenier } from "../cursor/user-config.ts";
 import { cancelTask, waitForTask } from "../tasks/follow.ts";
 import type { TaskHooks, TaskSpec } from "../tasks/protocol.ts";
 import { startTask } from "../tasks/start.ts";
@@ -21,7 +17,8 @@ import { describeApply } from "../workspace/report.ts";
 import { diffProject } from "../workspace/review.ts";
 import { Approvals } from "./approvals.ts";
 import type { Call } from "./calls.ts";
-import { type Keep, type Report, type ReportedError, type TaskReport, toReportedError } from "./results.ts";
+import { Guard } from "./guard.ts";
+import { type Keep, listSome, type Report, type ReportedError, type TaskReport, toReportedError } from "./results.ts";
 import { readReview, REVIEW_SCHEMA, reviewPrompt } from "./review.ts";
 
 /** All that the user's flags say. No tool can change it. */
@@ -38,29 +35,18 @@ type Order = Pick<TaskSpec, "prompt" | "schema" | "session"> & { writes?: true; 
 
 /** Some clients give up on a call that sends no progress. */
 const HEARTBEAT_MS = 15_000;
-/**
- * The project's files that set rules or start programs, for Cursor, the hosts or git. Cursor edits without asking, so a
- * calling model could otherwise have one task loosen the next, or run a command unasked.
- */
-const GUARD_FILES = [
-  ...HOOK_FILES,
-  ".cursor/cli.json",
-  ".cursor/mcp.json",
-  ".cursor/sandbox.json",
-  ".cursor/worktrees.json",
-  ".mcp.json",
-  ".codex",
-  ".git",
-];
+
 const STILL_RUNNING = "Call `wait` with the session of each running task.";
 
 export class Delegation {
   readonly #store: SessionStore;
+  readonly #guard: Guard;
   /** The open requests of each running task that this server has started or waited for. */
   readonly #approvals = new Map<string, Approvals>();
 
   constructor(private readonly options: DelegationOptions) {
     this.#store = new SessionStore(options.env);
+    this.#guard = new Guard(options);
   }
 
   async ask(
@@ -79,7 +65,7 @@ export class Delegation {
     call: Call,
   ): Promise<Report> {
     const { env, cwd } = this.options;
-    const { patch, denied } = await diffProject(env, cwd, { base, isDenied: await this.#readDenier(call) });
+    const { patch, denied } = await diffProject(env, cwd, { base, isDenied: await this.#guard.readDenier(call) });
     const leftOut = denied.length > 0 && `Left out, since a rule denies reading them: ${listSome(denied)}.`;
     const report = patch
       ? await this.#run({ prompt: reviewPrompt(patch, focus), schema: REVIEW_SCHEMA }, models, call)
@@ -91,7 +77,7 @@ export class Delegation {
     { prompt, model, session, worktree }: { prompt: string; model?: string; session?: string; worktree?: boolean },
     call: Call,
   ): Promise<Report> {
-    this.#requireWritable("delegate", call);
+    this.#guard.requireWritable("delegate", call);
     const order: Order = { prompt: [textPart(prompt)], session, worktree, writes: true };
     return this.#run(order, model === undefined ? [] : [model], call);
   }
@@ -108,9 +94,9 @@ export class Delegation {
   }
 
   async apply({ session }: { session: string }, call: Call): Promise<Report> {
-    this.#requireWritable("apply", call);
+    this.#guard.requireWritable("apply", call);
     await this.#requireOwn(session);
-    await this.#requireAllowedFiles(session, call);
+    await this.#guard.requireAllowedFiles((await listChanges(this.#store, session)).files, call);
     const outcome = await applySession(this.#store, session);
     const { applied, conflicts } = outcome;
     if (conflicts.length > 0) {
@@ -137,7 +123,7 @@ export class Delegation {
     const saved = order.session === undefined ? undefined : await this.#requireOwn(order.session);
     const settings = await this.options.readSettings();
     const spec = await this.#specify(order, settings, call);
-    if (!spec.policy.trust && !order.worktree && !saved?.worktree) await this.#askForTrust(call);
+    if (!spec.policy.trust && !order.worktree && !saved?.worktree) await this.#guard.askForTrust(call);
 
     const run = async (model: string | undefined): Promise<TaskReport> => {
       const name = await this.#start(order, { ...spec, asked: { ...spec.asked, model } }, settings, call);
@@ -154,7 +140,7 @@ export class Delegation {
 
   async #specify({ writes, worktree }: Order, { model, approve }: Settings, call: Call): Promise<ConversationSpec> {
     const { cwd, policy } = this.options;
-    const deny = await this.#denyRules(call);
+    const deny = await this.#guard.denyRules(call);
     const trust = policy.trust || approve === "all";
     const mode = writes ? "agent" : "ask";
     return {
@@ -237,35 +223,11 @@ export class Delegation {
     call: Call,
   ): Promise<{ diff?: string; remarks: string[] }> {
     if (files.length === 0) return { remarks: [] };
-    const isDenied = await this.#readDenier(call);
+    const isDenied = await this.#guard.readDenier(call);
     const denied = files.map(({ path }) => path).filter((path) => isDenied(resolve(this.options.cwd, path)));
     if (denied.length > 0) return { remarks: [`There is no diff, since a rule denies reading ${listSome(denied)}.`] };
     const { bytes, remarks } = await diffSession(this.#store, session, { all });
     return { diff: bytes.toString(), remarks };
-  }
-
-  /** The rules of the flags and of the caller, beside those in Cursor's own configuration. */
-  async #denyRules({ caller }: Call): Promise<string[]> {
-    const { cwd, policy } = this.options;
-    const guards = projectFolders(cwd).flatMap((folder) => GUARD_FILES.map((name) => join(folder, name)));
-    const writes = guards.map((path) => `Write(${relative(cwd, path).replaceAll(sep, "/")})`);
-    return [...(policy.deny ?? []), ...((await caller.denyRules?.(cwd)) ?? []), ...writes];
-  }
-
-  async #readDenier(call: Call): Promise<(path: string) => boolean> {
-    const findRule = await readDenier(this.options.env, this.options.cwd, await this.#denyRules(call));
-    return (path) => findRule(path) !== undefined;
-  }
-
-  async #askForTrust({ confirm }: Call): Promise<void> {
-    const { env, cwd } = this.options;
-    const found = await untrustedHooks(env, cwd);
-    if (!found) return;
-    const question = ["Trust this project from now on, and let Cursor run its hooks?", ...found.files].join("\n");
-    if (await confirm?.(spelledOut(question))) return rememberTrust(env, found.project);
-    throw new CursorxError("untrusted", `Cursor would run this project's hooks, from ${found.files.join(" and ")}.`, {
-      hint: "Only the user can trust the project: by answering yes here or in `cursorx repl`, or with `cursorx mcp --trust`.",
-    });
   }
 
   async #requireOwn(session: string): Promise<SavedSession> {
@@ -274,34 +236,6 @@ export class Delegation {
     throw new CursorxError("usage", `This project has no session ${JSON.stringify(session)}.`, {
       hint: "Give the `session` of an earlier result. `cursorx sessions` lists this project's.",
     });
-  }
-
-  #requireWritable(tool: string, { caller }: Call): void {
-    const reason = this.options.policy.readOnly ? "the server was started with --read-only" : caller.readOnly;
-    if (!reason) return;
-    throw new CursorxError("refused", `\`${tool}\` would change files, and ${reason}.`, {
-      hint: "`ask` and `review` still work. Only the user can allow changes.",
-    });
-  }
-
-  /** A command can change a file that Cursor may not edit, and `apply` must not bring that change in. */
-  async #requireAllowedFiles(session: string, call: Call): Promise<void> {
-    const { env, cwd } = this.options;
-    const rules = (await this.#denyRules(call))
-      .flatMap((rule) => spellOut(rule, { env, cwd }).map(parseRule))
-      .filter(({ tool }) => tool === "write");
-    const { files } = await listChanges(this.#store, session);
-    const denied = files.filter(({ path }) =>
-      rules.some(({ pattern }) => coversPath(pattern, resolve(cwd, path), cwd, env)),
-    );
-    if (denied.length === 0) return;
-    throw new CursorxError(
-      "refused",
-      `Nothing was applied, since a rule denies changing ${listSome(denied.map(({ path }) => path))}.`,
-      {
-        hint: "The user can apply it with `cursorx sessions apply`.",
-      },
-    );
   }
 }
 
@@ -314,9 +248,4 @@ function summarise(tasks: TaskReport[]): Report {
   if (tasks.some(({ state }) => state === "running")) return { tasks, note: STILL_RUNNING };
   const unapplied = tasks.some(({ applied }) => applied === false);
   return { tasks, note: unapplied ? "The changes are in a worktree until you call `apply`." : undefined };
-}
-
-function listSome(paths: string[]): string {
-  const shown = paths.slice(0, 8).map((path) => path.slice(-120));
-  return shown.join(", ") + (paths.length > shown.length ? `, and ${paths.length - shown.length} more` : "");
 }

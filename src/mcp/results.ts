@@ -106,3 +106,9 @@ function cutList(list: unknown[], length: number): unknown[] {
   }
   return list;
 }
+
+/** Names the first few paths, and counts the rest. */
+export function listSome(paths: string[]): string {
+  const shown = paths.slice(0, 8).map((path) => path.slice(-120));
+  return shown.join(", ") + (paths.length > shown.length ? `, and ${paths.length - shown.length} more` : "");
+}

@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { mkdirSync, readdirSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { pruneSessions, removeSessions } from "../../src/agent/session-removal.ts";
 import { SessionStore } from "../../src/agent/session-store.ts";
 import { sandbox } from "../support/sandbox.ts";
 
@@ -27,7 +28,7 @@ const VERSION_1 = {
   ],
 };
 
-const removed = (store, ...names) => Array.fromAsync(store.remove(names));
+const removed = (store, ...names) => Array.fromAsync(removeSessions(store, names));
 
 function storeIn(box) {
   const folder = join(box.home, ".local/state/cursorx/sessions");
@@ -150,7 +151,7 @@ test("pruning spares what is new, open, in a turn or damaged, and a dry run all"
   using _open = await store.hold("open");
   using _busy = await store.lock("busy");
   const prune = async (dryRun) => {
-    const found = await Array.fromAsync(store.prune(Date.parse("2026-02-01"), { dryRun, onDamage() {} }));
+    const found = await Array.fromAsync(pruneSessions(store, Date.parse("2026-02-01"), { dryRun, onDamage() {} }));
     return Object.fromEntries(found.map(({ name, inUse }) => [name, inUse]));
   };
 

@@ -3,6 +3,7 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { openConversation } from "../../src/agent/open-conversation.ts";
 import { applySession, diffSession, listChanges, undoSession } from "../../src/agent/session-changes.ts";
+import { removeSessions } from "../../src/agent/session-removal.ts";
 import { SessionStore } from "../../src/agent/session-store.ts";
 import { textPart } from "../../src/core/content.ts";
 import { isBeingWritten } from "../../src/workspace/history.ts";
@@ -117,7 +118,7 @@ describe.concurrent("a worktree", () => {
     await project.turn("s", [`!shell ${branch}; echo 2 > a; git stash -q`]);
 
     expect(await applySession(project.store, "s")).toMatchObject({ applied: [], setAside: ["fix", "stash"] });
-    expect(await Array.fromAsync(project.store.remove(["s"]))).toMatchObject([{ unapplied: true }]);
+    expect(await Array.fromAsync(removeSessions(project.store, ["s"]))).toMatchObject([{ unapplied: true }]);
   });
 
   test("is not applied to where the project was before it moved", async () => {
