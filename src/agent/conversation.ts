@@ -57,7 +57,6 @@ export class Conversation implements AsyncDisposable {
   readonly cwd: string;
   /** Where Cursor works: `cwd`, or its counterpart in the worktree. */
   readonly workspace: string;
-  readonly #options: ConversationOptions;
   readonly #session: ManagedSession;
   readonly #history: UndoHistory;
   readonly #undoNotices = new Set<string>();
@@ -75,9 +74,8 @@ export class Conversation implements AsyncDisposable {
   #hold: Promise<Disposable | undefined> | undefined;
   #warmUp: Promise<void> | undefined;
 
-  constructor(options: ConversationOptions) {
+  constructor(private readonly options: ConversationOptions) {
     this.cwd = options.cwd;
-    this.#options = options;
     this.#choices = options.choices;
     const { engine, host, id, spares, store, cwd, worktree } = options;
     const workspace = worktree ? inWorktree(worktree, cwd) : cwd;
@@ -159,7 +157,7 @@ export class Conversation implements AsyncDisposable {
 
   /** Saves a session that has no file yet, so that it is listed before its first turn. */
   async ensureSaved(): Promise<void> {
-    const { store } = this.#options;
+    const { store } = this.options;
     if (!store || store.has(this.id)) return;
     using _lock = await store.lock(this.id);
     if (!store.has(this.id)) await this.#save();
@@ -183,7 +181,7 @@ export class Conversation implements AsyncDisposable {
     this.#closing.abort();
     await this.#leaveSession();
     (await this.#hold)?.[Symbol.dispose]();
-    const { store, worktree } = this.#options;
+    const { store, worktree } = this.options;
     const isSaved = this.#savedAt !== undefined;
     if (isSaved && (!worktree || this.#turns.length > 0)) return;
     await this.#warmUp;
@@ -213,8 +211,8 @@ export class Conversation implements AsyncDisposable {
       earlier,
       canWrite: this.#canWrite,
       // A program that runs turns side by side does so on purpose, and cannot ask for a worktree.
-      warnsOfCrowding: this.#options.host !== "library",
-      backend: this.#options.engine.settings.backend,
+      warnsOfCrowding: this.options.host !== "library",
+      backend: this.options.engine.settings.backend,
       shownNotices: this.#undoNotices,
       signal,
     });
@@ -225,7 +223,7 @@ export class Conversation implements AsyncDisposable {
       this.#turns = [...earlier, record];
     };
     const checkpoints = new Checkpoints(() => this.#save());
-    const input = { setup: this.#options, launch, earlier, record, begin, checkpoints, json, keepsAllText };
+    const input = { setup: this.options, launch, earlier, record, begin, checkpoints, json, keepsAllText };
     const end = yield* undoable.follow(new AgentTurn(this.#session, { ...input, signal: undoable.signal }).run());
     onChangedFiles?.(undoable.changedFiles);
     if (checkpoints.failure) yield { type: "notice", text: messageOf(checkpoints.failure) };
@@ -234,7 +232,7 @@ export class Conversation implements AsyncDisposable {
 
   /** Makes the worktree if there is to be one, and takes up the project's rules and trust as they are now. */
   async *#enterWorktree({ approve }: Choices, signal: AbortSignal): AsyncGenerator<string> {
-    const { engine, worktree, policy } = this.#options;
+    const { engine, worktree, policy } = this.options;
     if (!worktree) return;
     const use = { env: engine.env, worktree, cwd: this.cwd, policy, approve, signal };
     // It is saved first, so that no worktree is ever without its session.
@@ -244,27 +242,27 @@ export class Conversation implements AsyncDisposable {
   }
 
   get #canWrite(): boolean {
-    return !this.#options.policy?.readOnly && !this.#choices.readOnly && !this.#options.replaying;
+    return !this.options.policy?.readOnly && !this.#choices.readOnly && !this.options.replaying;
   }
 
   async #betweenTurns<T>(work: () => Promise<T>): Promise<T> {
     using _alone = await this.#queue.enter(this.#closing.signal);
-    using _lock = await this.#options.store?.lockAtOnce(this.id);
+    using _lock = await this.options.store?.lockAtOnce(this.id);
     await this.#takeInChanges();
     return await work();
   }
 
   /** Waits for other commands' turns. Meanwhile `ps` lists it, and `stop` ends the wait. */
   async #lock(signal: AbortSignal): Promise<Disposable | undefined> {
-    if (!this.#options.store) return undefined;
-    this.#hold ??= this.#options.store.hold(this.id);
+    if (!this.options.store) return undefined;
+    this.#hold ??= this.options.store.hold(this.id);
     await this.#hold;
     return this.#session.waitFor(this.#launch(this.#choices), { signal }, (giveUp) => this.#takeLock(giveUp));
   }
 
   /** A new session that cannot be locked goes on unsaved, as on a full disk. */
   async #takeLock(signal: AbortSignal): Promise<Disposable | undefined> {
-    const { store, onWait } = this.#options;
+    const { store, onWait } = this.options;
     this.#lockFailure = undefined;
     try {
       return await store?.lock(this.id, signal, onWait);
@@ -277,10 +275,10 @@ export class Conversation implements AsyncDisposable {
 
   /** Takes in what other commands have done to the saved session. */
   async #takeInChanges(): Promise<void> {
-    const saved = await this.#options.store?.load(this.id);
+    const saved = await this.options.store?.load(this.id);
     if (saved?.updatedAt === this.#savedAt) return;
     if (saved) assertBelongs(this.id, saved, this.cwd);
-    if (saved && saved.worktree?.path !== this.#options.worktree?.path) {
+    if (saved && saved.worktree?.path !== this.options.worktree?.path) {
       throw new CursorxError("usage", `Another command has begun the session ${this.id} in another folder.`);
     }
     await this.#leaveSession();
@@ -295,14 +293,14 @@ export class Conversation implements AsyncDisposable {
   }
 
   async #save(): Promise<void> {
-    const { store } = this.#options;
+    const { store } = this.options;
     if (!store) return;
     if (this.#lockFailure) throw this.#lockFailure;
     const { model, mode } = this.#choices;
     const readOnly = this.#choices.readOnly || undefined;
     // It tells other commands of a change, so it must differ even within a millisecond.
     const updatedAt = new Date(Math.max(Date.now(), Date.parse(this.#savedAt ?? "1970") + 1)).toISOString();
-    const { cwd, worktree } = this.#options;
+    const { cwd, worktree } = this.options;
     const turns = this.#turns;
     const cursor = saveCopy(this.#session.copy, turns);
     const session = { cwd, updatedAt, model, mode, readOnly, worktree, cursor, turns };
@@ -311,7 +309,7 @@ export class Conversation implements AsyncDisposable {
   }
 
   #launch(choices: Choices): Launch {
-    return createLaunch({ ...this.#options, cwd: this.workspace, policy: this.#policy }, choices, !this.#options.store);
+    return createLaunch({ ...this.options, cwd: this.workspace, policy: this.#policy }, choices, !this.options.store);
   }
 
   /** Once it is disposed of, the pool may end the process to make room for another conversation's. */

@@ -19,7 +19,6 @@ const FAILURES_KEPT = 256;
  * the truth, and a Cursor session is a cache of it.
  */
 export class Bridge {
-  readonly #engine: Engine;
   readonly #index: SessionIndex;
   readonly #conversations = new Set<HostConversation>();
   /** Breaches of the fence that outlasted their conversations unreported, by scope. */
@@ -28,8 +27,7 @@ export class Bridge {
   readonly #failures = new Map<string, ErrorCode>();
   #closed = false;
 
-  constructor(engine: Engine) {
-    this.#engine = engine;
+  constructor(private readonly engine: Engine) {
     this.#index = new SessionIndex(
       join(foldersOf(engine.env).state, "conversations"),
       engine.cursor,
@@ -54,7 +52,7 @@ export class Bridge {
   /** Starts Cursor ahead of a host's first message. It sends no prompt, and leaves any failure for a request to meet. */
   warm(setup: HostSetup, { offersTools = !setup.builtIns } = {}): void {
     const launch = createHostLaunch(this.#withCredentials(setup), offersTools ? [] : undefined);
-    if (!this.#closed) void this.#engine.spares.keep(launch, setup.host ?? "proxy");
+    if (!this.#closed) void this.engine.spares.keep(launch, setup.host ?? "proxy");
   }
 
   /** Tells the bridge that the host will send no results for the calls that this session has open. */
@@ -67,7 +65,7 @@ export class Bridge {
   async close(): Promise<void> {
     this.#closed = true;
     await Promise.all([
-      this.#engine.spares.clear(),
+      this.engine.spares.clear(),
       ...this.#conversations.values().map((conversation) => conversation.close()),
     ]);
   }
@@ -100,7 +98,7 @@ export class Bridge {
 
   #begin(request: PreparedRequest, edited?: HostConversation): HostConversation {
     if (edited && supersedes(request, edited.known)) void edited.close();
-    const conversation = new HostConversation(request, edited?.id, this.#engine, this.#index, (breach) => {
+    const conversation = new HostConversation(request, edited?.id, this.engine, this.#index, (breach) => {
       this.#conversations.delete(conversation);
       if (breach) this.#breaches.set(request.digests.scope, breach);
     });
@@ -128,6 +126,6 @@ export class Bridge {
 
   /** Names the key that is in force, since the index outlives this process and the next may have another. */
   #withCredentials<T extends HostSetup>(setup: T): T {
-    return { ...setup, credentials: effectiveCredentials(this.#engine.env, setup.credentials) };
+    return { ...setup, credentials: effectiveCredentials(this.engine.env, setup.credentials) };
   }
 }

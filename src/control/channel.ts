@@ -43,20 +43,17 @@ export function controlFolder(env: Env): string {
 
 /** This process's end of the control channel. It keeps no process running, and closes at the exit. */
 export class Channel implements Disposable {
-  readonly #env: Env;
-  readonly #serve: (caller: Link) => Methods;
-  readonly #key: string | undefined;
   readonly #passwords: Listing["passwords"] = [crypto.randomUUID(), crypto.randomUUID()];
   #open: { server: Server; listing: Listing } | undefined;
   #announcing: Promise<void> | undefined;
   #disposed = false;
 
   /** `serve` gives the methods for each caller that knows the password. */
-  constructor(env: Env, serve: (caller: Link) => Methods, key?: string) {
-    this.#env = env;
-    this.#serve = serve;
-    this.#key = key;
-  }
+  constructor(
+    private readonly env: Env,
+    private readonly serve: (caller: Link) => Methods,
+    private readonly key?: string,
+  ) {}
 
   /** Lets others find this process. A later call is cheap, and repairs what was lost if the state folder was deleted. */
   async announce(): Promise<void> {
@@ -71,12 +68,12 @@ export class Channel implements Disposable {
 
   async #listen(): Promise<void> {
     this.#close();
-    const folder = controlFolder(this.#env);
+    const folder = controlFolder(this.env);
     await makePrivateFolder(folder);
     const name = join(folder, Date.now().toString(36) + crypto.randomUUID().slice(0, 8));
     const server = createServer((socket) => this.#welcome(socket)).unref();
     const address = await listen(server, `${name}.sock`);
-    const shown = { pid: process.pid, address, protocol: PROTOCOL, key: this.#key, passwords: this.#passwords };
+    const shown = { pid: process.pid, address, protocol: PROTOCOL, key: this.key, passwords: this.#passwords };
     const listing = { ...shown, file: `${name}.json` };
     process.on("exit", this.#close);
     try {
@@ -86,7 +83,7 @@ export class Channel implements Disposable {
       this.#close();
       throw error;
     }
-    if (!this.#disposed) return clearUpAfterKilled(this.#env);
+    if (!this.#disposed) return clearUpAfterKilled(this.env);
     // The channel was disposed of on the way here, perhaps before its file had been written.
     this.#close();
     unlist(listing);
@@ -98,7 +95,7 @@ export class Channel implements Disposable {
     const hello = ({ password }: { password: unknown }): string | void => {
       if (password !== this.#passwords[0]) return caller[Symbol.dispose]();
       greeted.resolve();
-      caller.methods = this.#serve(caller);
+      caller.methods = this.serve(caller);
       return this.#passwords[1];
     };
     caller.methods = { hello };

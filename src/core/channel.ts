@@ -14,12 +14,9 @@ export class TurnChannel implements Turn {
   #closed = false;
   #arrival: PromiseWithResolvers<void> | undefined;
   #drain: PromiseWithResolvers<void> | undefined;
-  readonly #onAbandon: () => void;
 
   /** `onAbandon` runs when the consumer stops before the turn has ended. */
-  constructor(onAbandon: () => void = () => {}) {
-    this.#onAbandon = onAbandon;
-  }
+  constructor(private readonly onAbandon: () => void = () => {}) {}
 
   get closed(): boolean {
     return this.#closed;
@@ -62,7 +59,7 @@ export class TurnChannel implements Turn {
     } finally {
       if (!this.#closed) {
         this.#close();
-        this.#onAbandon();
+        this.onAbandon();
       }
     }
   }

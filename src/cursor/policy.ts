@@ -51,16 +51,17 @@ export class Rules {
   /** For the profile's `cli-config.json`. */
   readonly permissions: { allow: string[]; deny: string[] };
   readonly sandbox: unknown;
-  readonly #surroundings: Surroundings;
 
   /** Throws if a rule is malformed, or if one of the user's deny rules would block the trusted server. */
-  constructor(policy: Policy, surroundings: Surroundings) {
+  constructor(
+    policy: Policy,
+    private readonly surroundings: Surroundings,
+  ) {
     const { fenced, approve, trustedServer, allow = [], deny = [] } = policy;
     const { user } = surroundings;
     const sandbox = objectOrEmpty(user.settings.sandbox);
     checkRules([...allow, ...deny]);
     if (trustedServer) checkReachable(trustedServer, user);
-    this.#surroundings = surroundings;
     this.trustedServer = trustedServer;
     this.webSearch = policy.webSearch ?? false;
     this.sealed = isSealed(policy);
@@ -101,7 +102,7 @@ export class Rules {
   }
 
   #buildPermissions(allow: readonly string[], deny: readonly string[]): Rules["permissions"] {
-    const { user, place, barredServers } = this.#surroundings;
+    const { user, place, barredServers } = this.surroundings;
     const fence = [...this.fenced].flatMap((capability) => RULES_FOR[capability]);
     const fencedTools = fence.map((rule) => parseRule(rule).tool);
     const wanted = this.sealed ? [] : [...user.allow, ...allow.flatMap((rule) => spellOut(rule, place))];
@@ -128,12 +129,12 @@ export class Rules {
   }
 
   #bars(server: string): boolean {
-    return server !== this.trustedServer && (this.sealed || this.#surroundings.barredServers.includes(server));
+    return server !== this.trustedServer && (this.sealed || this.surroundings.barredServers.includes(server));
   }
 
   #isOutside(path: unknown): boolean {
     if (typeof path !== "string") return false;
-    const folders = this.#surroundings.privateFolders;
+    const folders = this.surroundings.privateFolders;
     const whole = resolve(folders[0]!, path);
     return path.startsWith("~") || !folders.some((folder) => isWithin(folder, realDirectory(whole) ?? whole));
   }

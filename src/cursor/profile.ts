@@ -48,21 +48,17 @@ export class Profile {
   variables: Env = {};
   /** Where Cursor is to work, once it is prepared: the project, or else a private folder. */
   workspace = "";
-  readonly #env: Env;
-  readonly #use: ProfileUse;
   /** The paths that go at `release`, even if the profile is kept, such as a copy of the user's MCP logins. */
   readonly #whileOpen = new Set<string>();
   #released: Promise<void> | undefined;
 
   constructor(
-    env: Env,
+    private readonly env: Env,
     readonly folder: string,
-    use: ProfileUse = {},
+    private readonly use: ProfileUse = {},
   ) {
     this.name = basename(folder);
     this.scratch = use.scratch === true;
-    this.#env = env;
-    this.#use = use;
   }
 
   get exists(): boolean {
@@ -71,13 +67,13 @@ export class Profile {
 
   /** Writes the configuration afresh from the user's, so a resumed session gets today's rules. */
   async prepare(policy: Policy): Promise<Rules> {
-    const { cwd, ephemeral } = this.#use;
-    const [user, barredServers] = await Promise.all([readUserConfig(this.#env, cwd), this.#barredServers(policy)]);
+    const { cwd, ephemeral } = this.use;
+    const [user, barredServers] = await Promise.all([readUserConfig(this.env, cwd), this.#barredServers(policy)]);
     const folder = requireDirectory(this.folder);
     const isPrivate = cwd === undefined;
     this.workspace = cwd ?? this.#placePrivateWorkspace(folder);
     const privateFolders = [this.workspace, join(folder, "data")];
-    const rules = new Rules(policy, { user, place: { env: this.#env, cwd }, barredServers, privateFolders });
+    const rules = new Rules(policy, { user, place: { env: this.env, cwd }, barredServers, privateFolders });
     this.variables = {
       CURSOR_CONFIG_DIR: this.folder,
       // A `.envrc` only serves commands.
@@ -85,13 +81,13 @@ export class Profile {
       ...(isPrivate && WITHOUT_GIT),
     };
 
-    await holdProfile(this.folder, storableKeys(this.#env, this.#use.credentials));
+    await holdProfile(this.folder, storableKeys(this.env, this.use.credentials));
     await this.#writeConfig(user, rules);
     // Cursor would add its allow rules to ours.
     await rm(join(this.folder, "permissions.json"), { force: true });
     const startupCache = join(this.folder, STARTUP_CACHE);
     this.#whileOpen.add(startupCache);
-    await borrowStartupCache(this.#env, startupCache).catch(() => rm(startupCache, { force: true }));
+    await borrowStartupCache(this.env, startupCache).catch(() => rm(startupCache, { force: true }));
     if (isPrivate) await makePrivateWorkspace(this.workspace);
     if (isPrivate || ephemeral || barredServers.length > 0) await this.#usePrivateData(barredServers);
     return rules;
@@ -101,7 +97,7 @@ export class Profile {
    * Print mode runs only with `--trust`, which Cursor saves for good. This has it saved here, and not with the user's.
    */
   async containTrust(): Promise<void> {
-    if (this.variables.CURSOR_DATA_DIR || (await hasTrustMarker(this.#env, this.workspace))) return;
+    if (this.variables.CURSOR_DATA_DIR || (await hasTrustMarker(this.env, this.workspace))) return;
     await this.#usePrivateData([]);
   }
 
@@ -123,7 +119,7 @@ export class Profile {
   }
 
   #placePrivateWorkspace(profile: string): string {
-    const elsewhere = this.scratch ? undefined : siteAwayFromRules(profile, this.#env);
+    const elsewhere = this.scratch ? undefined : siteAwayFromRules(profile, this.env);
     if (elsewhere) this.#whileOpen.add(elsewhere);
     return privateWorkspacePath(elsewhere ?? profile);
   }
@@ -132,9 +128,9 @@ export class Profile {
     const config = {
       version: 1,
       ...user.settings,
-      authInfo: await currentAuthInfo(this.#env, user),
+      authInfo: await currentAuthInfo(this.env, user),
       // These stick from the user's last chat in Cursor, and would raise the cost of ours unseen.
-      maxMode: this.#use.maxMode ?? false,
+      maxMode: this.use.maxMode ?? false,
       modelParameters: undefined,
       permissions,
       sandbox,
@@ -149,17 +145,17 @@ export class Profile {
   async #clearUp(keep: boolean): Promise<void> {
     // Another process has taken it over, as when a command continues the session of a keeper.
     if (keep && (await readHolder(this.folder))?.pid !== process.pid) return;
-    await returnStartupCache(this.#env, join(this.folder, STARTUP_CACHE)).catch(() => {});
+    await returnStartupCache(this.env, join(this.folder, STARTUP_CACHE)).catch(() => {});
     await Promise.allSettled([...this.#whileOpen].map((path) => rm(path, { recursive: true, force: true })));
     // A conversation whose profile held a key is rebuilt from our own copy.
-    if (!keep || (await storesKey(this.folder, storableKeys(this.#env, this.#use.credentials)))) return this.remove();
+    if (!keep || (await storesKey(this.folder, storableKeys(this.env, this.use.credentials)))) return this.remove();
     await rm(join(this.folder, HOLDER_FILE), { force: true });
   }
 
   async #barredServers(policy: Policy): Promise<string[]> {
     if (!isSealed(policy) && policy.userServers !== false) return [];
-    const ours = [...(this.#use.mcpServers ?? []).map(({ name }) => name), policy.trustedServer ?? ""];
-    const theirs = await ownMcpServers(this.#env, this.#use.cwd);
+    const ours = [...(this.use.mcpServers ?? []).map(({ name }) => name), policy.trustedServer ?? ""];
+    const theirs = await ownMcpServers(this.env, this.use.cwd);
     return theirs.filter((id) => !ours.some((name) => matchesName(id, name)));
   }
 
@@ -169,7 +165,7 @@ export class Profile {
     this.variables = { ...this.variables, CURSOR_DATA_DIR: data };
     // Cursor files some of it under the workspace, and some under the root of its repository.
     for (const folder of new Set([this.workspace, projectFolders(this.workspace).at(-1)!])) {
-      const theirs = projectData(userDataFolder(this.#env), folder);
+      const theirs = projectData(userDataFolder(this.env), folder);
       const ours = projectData(data, folder);
       for (const name of PROJECT_SETUP) {
         let content = await readConfigFile(join(theirs, name)).catch(() => undefined);

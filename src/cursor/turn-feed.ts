@@ -34,7 +34,6 @@ export class TurnFeed {
   readonly background = new Map<unknown, string>();
   readonly #stop = new AbortController();
   readonly #channel = new TurnChannel(() => this.stop());
-  readonly #options: FeedOptions;
   readonly #openCalls = new Map<string, ToolCall>();
   readonly #openSubagents = new Map<string, Subagent>();
   readonly #seenCalls = new Set<string>();
@@ -42,8 +41,7 @@ export class TurnFeed {
   readonly #silence = new SilenceClock();
   #planned = false;
 
-  constructor(options: FeedOptions) {
-    this.#options = options;
+  constructor(private readonly options: FeedOptions) {
     this.stopping = options.signal ? AbortSignal.any([options.signal, this.#stop.signal]) : this.#stop.signal;
   }
 
@@ -76,7 +74,7 @@ export class TurnFeed {
   }
 
   mayRun(call: ToolCall): boolean {
-    return this.#options.mayRun?.(call) ?? true;
+    return this.options.mayRun?.(call) ?? true;
   }
 
   push(event: TurnEvent): void {
@@ -160,7 +158,7 @@ export class TurnFeed {
 
   get #filesBeingChanged(): string[] {
     return [...this.#openCalls.values()]
-      .filter(({ kind }) => ["edit", "write", "delete"].includes(kind) && !this.#options.rules.fences(kind))
+      .filter(({ kind }) => ["edit", "write", "delete"].includes(kind) && !this.options.rules.fences(kind))
       .map(({ arguments: { path } }) => (typeof path === "string" ? oneLine(path) : "an unnamed file"));
   }
 
@@ -174,7 +172,7 @@ export class TurnFeed {
       const advice = this.#filesBeingChanged.map((file) => `The change to ${file} was cut off, so check it.`);
       return new CursorxError(code, message, { hint: [...advice, hint].join(" ").trim() || undefined, cause });
     }
-    const mayEnd = this.spoke || called || this.#planned || this.#options.followsResult;
+    const mayEnd = this.spoke || called || this.#planned || this.options.followsResult;
     if (mayEnd || reported === "cancelled" || reported === "max_tokens") return reported;
     return new CursorxError("failed", "Cursor ended the turn without an answer.", {
       hint: "Send the message again, or choose another model.",
@@ -193,7 +191,7 @@ export class TurnFeed {
       if (kind === "watch") {
         this.tool({ ...call, status: "completed", output: "No longer watched." });
         stillRunning.add(title);
-      } else if (this.#options.rules.fences(kind)) {
+      } else if (this.options.rules.fences(kind)) {
         this.tool({ ...call, status: "rejected" });
       } else {
         this.tool({ ...call, status: "failed", interrupted: true });
@@ -216,7 +214,7 @@ export class TurnFeed {
   #start(): void {
     if (this.shown) return;
     this.shown = true;
-    this.#channel.push({ type: "start", model: this.#options.model() });
+    this.#channel.push({ type: "start", model: this.options.model() });
   }
 }
 

@@ -44,7 +44,6 @@ const WAITING: TurnProgress = { type: "waiting" };
  * them. The engine's pool decides how many of those keep a process, and for how long.
  */
 export class Keeper implements Controllable {
-  readonly #options: KeeperOptions;
   readonly #store: SessionStore;
   readonly #channel: Channel;
   readonly #id = `keeper-${process.pid}`;
@@ -62,8 +61,7 @@ export class Keeper implements Controllable {
   /** The commands of this batch run side by side, as under `parallel`. */
   #sideBySide = false;
 
-  constructor(options: KeeperOptions) {
-    this.#options = options;
+  constructor(private readonly options: KeeperOptions) {
     this.#store = new SessionStore(options.engine.env);
     this.#channel = new Channel(options.engine.env, (caller) => this.#serve(caller), options.key);
   }
@@ -78,7 +76,7 @@ export class Keeper implements Controllable {
   }
 
   running(): RunningEntry[] {
-    const { cwd, engine } = this.#options;
+    const { cwd, engine } = this.options;
     const waiting = [...this.#jobs]
       .filter((job) => this.#working.get(job.cold.id) !== job)
       .map(({ cold, since }): RunningEntry => {
@@ -113,7 +111,7 @@ export class Keeper implements Controllable {
     void this.#whileBusy(command.closed.then(() => job?.over.promise));
     // A conversation outlives the command that opened it, so a wait is told to whichever uses it then.
     const onWait = (): void => void this.#working.get(cold.id)?.call.progress(WAITING);
-    const context = { spec, engine: this.#options.engine, store: this.#store };
+    const context = { spec, engine: this.options.engine, store: this.#store };
     const cold: Conversation = await openConversation(context, session, { onWait, spares });
     command.methods.turn = (params: TurnParams, call) => {
       job = { call, cold, since: Date.now(), stopper: new AbortController(), over: Promise.withResolvers() };
@@ -192,7 +190,7 @@ export class Keeper implements Controllable {
   }
 
   #isSaved(session: string): boolean {
-    return this.#options.save && this.#store.has(session);
+    return this.options.save && this.#store.has(session);
   }
 
   async #closeResting(chosen: (conversation: Conversation) => boolean): Promise<void> {
@@ -203,7 +201,7 @@ export class Keeper implements Controllable {
   }
 
   async #stopSessions(id?: string): Promise<string[]> {
-    const stopping = this.#options.engine.stop(id);
+    const stopping = this.options.engine.stop(id);
     const jobs = [...this.#jobs].filter(({ cold }) => id === undefined || cold.id === id);
     for (const { stopper } of jobs) stopper.abort();
     return [...new Set([...(await stopping), ...jobs.map(({ cold }) => cold.id)])];
@@ -216,7 +214,7 @@ export class Keeper implements Controllable {
       const ids = await this.#stopSessions();
       await this.#closeResting(() => true);
       await withTimeLimit(Promise.all(this.#commands), FAREWELL_MS, () => {});
-      await this.#options.engine.spares.clear();
+      await this.options.engine.spares.clear();
       return [this.#id, ...ids];
     } finally {
       // Whoever asked it to stop is answered first.
@@ -238,13 +236,13 @@ export class Keeper implements Controllable {
   }
 
   #becomeIdle(): void {
-    const idleMs = this.#options.engine.settings.idleMinutes * 60_000;
+    const idleMs = this.options.engine.settings.idleMinutes * 60_000;
     this.#idle = { since: Date.now(), timer: setTimeout(() => void this.stop(), idleMs) };
   }
 
   /** If too many keepers are idle, those that have been idle longest leave. */
   async #retireSurplus(): Promise<void> {
-    const allowed = Math.min(MAX_IDLE_KEEPERS, this.#options.engine.settings.maxAgents);
+    const allowed = Math.min(MAX_IDLE_KEEPERS, this.options.engine.settings.maxAgents);
     const keepers = await this.#listKeepers();
     if (keepers.length <= allowed) return;
     const { answers } = await survey<{ since?: number }>(keepers, "idleSince");
@@ -257,6 +255,6 @@ export class Keeper implements Controllable {
   }
 
   async #listKeepers(): Promise<Listing[]> {
-    return (await listings(this.#options.engine.env)).filter(({ key }) => key?.startsWith(KEY_PREFIX));
+    return (await listings(this.options.engine.env)).filter(({ key }) => key?.startsWith(KEY_PREFIX));
   }
 }

@@ -34,20 +34,20 @@ export async function openWarm(
 
 class WarmOneShot implements AsyncDisposable {
   readonly id: string;
-  readonly #keeper: Link;
-  readonly #onWait: () => void;
 
-  constructor(id: string, keeper: Link, onWait: () => void) {
+  constructor(
+    id: string,
+    private readonly keeper: Link,
+    private readonly onWait: () => void,
+  ) {
     this.id = id;
-    this.#keeper = keeper;
-    this.#onWait = onWait;
   }
 
   async *turn(
     prompt: Part[],
     { signal, ...options }: Omit<TurnParams, "prompt"> & { signal: AbortSignal },
   ): AsyncGenerator<AgentEvent> {
-    const keeper = this.#keeper;
+    const keeper = this.keeper;
     if (signal.aborted) return yield { type: "done", stopReason: "cancelled" };
     using _patience = addAbortListener(signal, () => setTimeout(() => keeper[Symbol.dispose](), CANCEL_MS).unref());
     const events = keeper.follow<TurnProgress, AgentEnd>("turn", { prompt, ...options } satisfies TurnParams, {
@@ -56,7 +56,7 @@ class WarmOneShot implements AsyncDisposable {
     try {
       let step = await events.next();
       for (; !step.done; step = await events.next()) {
-        if (step.value.type === "waiting") this.#onWait();
+        if (step.value.type === "waiting") this.onWait();
         else yield step.value;
       }
       yield step.value;
@@ -69,7 +69,7 @@ class WarmOneShot implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    this.#keeper[Symbol.dispose]();
+    this.keeper[Symbol.dispose]();
   }
 }
 

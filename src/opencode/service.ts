@@ -20,20 +20,18 @@ export function sharedService(installation: Installation): PluginService {
 
 /** One proxy and one list of models, for all the projects of an OpenCode process. */
 export class PluginService {
-  readonly #installation: Installation;
   readonly #proxy: ManagedProxy;
   readonly #projects = new Set<{ onModels(): void }>();
   readonly #sessions = new Set<string>();
   #models: ModelInfo[] | undefined;
   #lookUp: { key?: string; change?: string; expires: number; done: Promise<void> } | undefined;
 
-  constructor(installation: Installation) {
-    this.#installation = installation;
+  constructor(private readonly installation: Installation) {
     this.#proxy = new ManagedProxy(installation.command);
   }
 
   get models(): ModelInfo[] {
-    return this.#models ?? this.#installation.fallbackModels;
+    return this.#models ?? this.installation.fallbackModels;
   }
 
   /** False while the models are only the fallback. */
@@ -43,7 +41,7 @@ export class PluginService {
 
   /** Starts nothing. Returns the way to leave, and the proxy ends when the last project has left. */
   join(onModels: () => void = () => {}): () => void {
-    if (this.#projects.size === 0) this.#models = savedModels(this.#installation.modelsFile) ?? this.#models;
+    if (this.#projects.size === 0) this.#models = savedModels(this.installation.modelsFile) ?? this.#models;
     const project = { onModels };
     this.#projects.add(project);
     return () => {

@@ -15,8 +15,6 @@ const LISTED_FILES = 20;
 
 /** Puts Cursor's requests to the user. There is one for each session, and "always" ends with it. */
 export class Asker {
-  readonly #terminal: Terminal;
-  readonly #onInterrupt: (key: Interrupt) => void;
   readonly #alwaysAllowed = new Set<string>();
 
   readonly hooks: Hooks = {
@@ -25,10 +23,10 @@ export class Asker {
     onQuestion: (questions, { signal }) => this.#questions(questions, signal),
   };
 
-  constructor(terminal: Terminal, onInterrupt: (key: Interrupt) => void) {
-    this.#terminal = terminal;
-    this.#onInterrupt = onInterrupt;
-  }
+  constructor(
+    private readonly terminal: Terminal,
+    private readonly onInterrupt: (key: Interrupt) => void,
+  ) {}
 
   /** Called when the user changes who approves. */
   forgetAlways(): void {
@@ -87,7 +85,7 @@ export class Asker {
   }
 
   async #question({ prompt, options, allowMultiple }: Question, signal: AbortSignal): Promise<string[] | undefined> {
-    const { screen, style } = this.#terminal;
+    const { screen, style } = this.terminal;
     this.#heading(oneLine(prompt));
     screen.print(options.flatMap(({ label }, index) => wrapped(oneLine(label), style.columns, `  ${index + 1}. `)));
     const readChoices = (line: string): string[] | undefined => {
@@ -102,12 +100,12 @@ export class Asker {
   }
 
   #heading(text: string): void {
-    const { screen, style } = this.#terminal;
+    const { screen, style } = this.terminal;
     screen.print(wrapped(style.paint("bold", text), style.columns, `${style.paint("yellow", "?")} `));
   }
 
   #note(text: string): void {
-    const { screen, style } = this.#terminal;
+    const { screen, style } = this.terminal;
     screen.print(dimmed(text, style, "  "));
   }
 
@@ -121,15 +119,15 @@ export class Asker {
     signal: AbortSignal,
     isValid?: (line: string) => boolean,
   ): Promise<string> {
-    const { screen, keyboard, style } = this.#terminal;
+    const { screen, keyboard, style } = this.terminal;
     // Or the end of an "okay" that was meant for the next prompt would be taken for a yes.
     await keyboard.pauseInTyping(signal);
     const marker = `  ${style.paint("yellow", "›")} `;
     const header = (): string[] => dimmed(choices, style, "  ");
     const accepts = (line: string): boolean =>
       words.some((word) => [word, word[0]].includes(line.trim().toLowerCase())) || (isValid?.(line.trim()) ?? false);
-    const request = { marker, header, accepts, quickAnswers: words, signal, onInterrupt: this.#onInterrupt };
-    const answer = literal((await readLine(this.#terminal, request)) ?? "");
+    const request = { marker, header, accepts, quickAnswers: words, signal, onInterrupt: this.onInterrupt };
+    const answer = literal((await readLine(this.terminal, request)) ?? "");
     if (answer) screen.print(wrapped(answer, style.columns, marker));
     return answer.trim();
   }

@@ -26,7 +26,6 @@ export interface Vocabulary {
 
 /** What Tab can complete in this workspace. It can be brought up to date while a line is being edited. */
 export class WorkspaceVocabulary {
-  readonly #env: Env;
   readonly #commands: Vocabulary["commands"] = {
     ...Object.fromEntries(Object.keys(SLASH_COMMANDS).map((name) => [name, []])),
     mode: MODES,
@@ -34,25 +33,24 @@ export class WorkspaceVocabulary {
     ...TURN_FLAGS,
     export: undefined,
   };
-  readonly #context: ConversationContext;
 
-  constructor(context: ConversationContext, env: Env) {
-    this.#context = context;
-    this.#env = env;
-  }
+  constructor(
+    private readonly context: ConversationContext,
+    private readonly env: Env,
+  ) {}
 
   /** Adds the commands that Cursor has announced, and takes paths from where it works. */
   within({ applied, workspace }: Conversation): Vocabulary {
     const theirs = Object.fromEntries((applied?.commands ?? []).map(({ name }) => [oneLine(name), undefined]));
-    return { commands: { ...theirs, ...this.#commands }, cwd: workspace, env: this.#env };
+    return { commands: { ...theirs, ...this.#commands }, cwd: workspace, env: this.env };
   }
 
   async learnSessions(): Promise<void> {
-    this.#commands.resume = await this.#context.store.names();
+    this.#commands.resume = await this.context.store.names();
   }
 
   async learnModels(options: ModelsOptions): Promise<void> {
-    const { models } = await this.#context.engine.cursor.models(options);
+    const { models } = await this.context.engine.cursor.models(options);
     this.#commands.model = modelIds(models);
   }
 }

@@ -59,7 +59,6 @@ class Repl implements Controls {
   readonly terminal: Terminal;
   readonly context: ConversationContext;
   conversation!: Conversation;
-  readonly #request: ReplRequest;
   readonly #history: PromptHistory;
   readonly #vocabulary: WorkspaceVocabulary;
   readonly #leaving = new AbortController();
@@ -74,10 +73,13 @@ class Repl implements Controls {
   #wait: TerminalWait | undefined;
   #failure: CursorxError | undefined;
 
-  constructor(terminal: Terminal, context: ConversationContext, request: ReplRequest) {
+  constructor(
+    terminal: Terminal,
+    context: ConversationContext,
+    private readonly request: ReplRequest,
+  ) {
     this.terminal = terminal;
     this.context = context;
-    this.#request = request;
     this.#attached = request.attached;
     this.#history = new PromptHistory(terminal.env, { save: context.spec.save || context.spec.replaying });
     this.#vocabulary = new WorkspaceVocabulary(context, terminal.env);
@@ -87,13 +89,13 @@ class Repl implements Controls {
     await this.#history.load().catch((error: unknown) => this.#report(error));
     await this.#vocabulary.learnModels({ discover: "never" });
     await this.#askForTrust();
-    await this.#open(this.#request.session, this.context);
+    await this.#open(this.request.session, this.context);
     try {
       this.#printDim(`cursorx ${VERSION} · session ${this.conversation.id} · /help`);
-      for (const text of this.#request.notices) this.terminal.screen.print(noticeLines(text, this.terminal.style));
+      for (const text of this.request.notices) this.terminal.screen.print(noticeLines(text, this.terminal.style));
       await this.#catchUp();
       // The arguments may well be a file's content, put there by the shell.
-      let line = inert(this.#request.text) || (await this.#read());
+      let line = inert(this.request.text) || (await this.#read());
       while (line !== undefined && !this.#leaving.signal.aborted) {
         if (line.trim()) await this.#handle(line).catch((error: unknown) => this.#report(error));
         line = await this.#read();
@@ -180,7 +182,7 @@ class Repl implements Controls {
   /** Throws unless Cursor may start here. */
   async #askForTrust(): Promise<void> {
     const { cwd, policy, defaults, worktree, save } = this.context.spec;
-    const { session } = this.#request;
+    const { session } = this.request;
     // A worktree leaves the hooks of an untrusted project out.
     const hasWorktree = worktree || (save && session && (await this.context.store.load(session))?.worktree);
     if (policy.trust || defaults.approve === "all" || hasWorktree) return;
@@ -295,7 +297,7 @@ class Repl implements Controls {
 
     screen.gap();
     const view = new TurnView(screen, style, workspace);
-    using wait = this.#beginWait(view, this.#request);
+    using wait = this.#beginWait(view, this.request);
     for await (const event of this.conversation.turn(prompt, { signal: wait.signal })) {
       if (!this.#leaving.signal.aborted) view.show(wait.withTimeoutError(event));
     }

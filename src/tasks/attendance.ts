@@ -15,11 +15,8 @@ export class Attendants {
   /** A hook is here only while somebody can answer it, so that the turn says when there is nobody to ask. */
   readonly hooks: TaskHooks = {};
   readonly #present = new Map<RpcCall, HookName[]>();
-  readonly #onAllowed: (request: PermissionRequest) => void;
 
-  constructor(onAllowed: (request: PermissionRequest) => void) {
-    this.#onAllowed = onAllowed;
-  }
+  constructor(private readonly onAllowed: (request: PermissionRequest) => void) {}
 
   /** Counts the caller in until it cancels or hangs up. */
   async admit({ hooks }: AttendParams, call: RpcCall): Promise<void> {
@@ -51,7 +48,7 @@ export class Attendants {
     });
     const answer = await Promise.any(replies).catch(() => REFUSALS[hook]);
     answered.abort();
-    if (hook === "onPermission" && answer === true) this.#onAllowed(subject as PermissionRequest);
+    if (hook === "onPermission" && answer === true) this.onAllowed(subject as PermissionRequest);
     return answer;
   }
 }

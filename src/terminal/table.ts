@@ -28,12 +28,13 @@ const FOLD_INDENT = "    ";
 
 /** Its columns keep their widths from one call of `lines` to the next, and only grow. */
 export class Table<Row> {
-  readonly #style: Style;
   readonly #natural: Tier<Row>;
   #headings = "";
 
-  constructor(columns: Column<Row>[], style: Style) {
-    this.#style = style;
+  constructor(
+    columns: Column<Row>[],
+    private readonly style: Style,
+  ) {
     this.#natural = columns.map((column) => ({ column, width: column.heading.length }));
   }
 
@@ -57,7 +58,7 @@ export class Table<Row> {
   }
 
   #tiers(): Tier<Row>[] {
-    const room = this.#style.columns;
+    const room = this.style.columns;
     const whole = narrowed(this.#natural, room);
     const { first = [], second } = Object.groupBy(this.#natural, ({ column }) => (column.folds ? "second" : "first"));
     if (measureTier(whole) <= room || !second) return [whole];
@@ -69,7 +70,7 @@ export class Table<Row> {
       const cells = tier.map(({ column, width }) => {
         const [whole, tone] = readCell(column, at > 0);
         const text = (column.keepsStart ? clipped : clipMiddle)(whole, width);
-        return padded(tone ? this.#style.paint(tone, text) : text, width, column.numeric ? "right" : "left");
+        return padded(tone ? this.style.paint(tone, text) : text, width, column.numeric ? "right" : "left");
       });
       return (FOLD_INDENT.repeat(at) + cells.join(GAP)).trimEnd();
     });

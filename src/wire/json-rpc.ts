@@ -66,14 +66,14 @@ export class RpcPeer {
   readonly #answering = new Map<unknown, AbortController>();
   #failure: Error | undefined;
   #consumerRoom: Promise<void> | undefined;
-  readonly #output: LineWriter;
-  readonly #handler: Partial<RpcHandler>;
   readonly #parse: typeof parseMessage;
 
   /** A line for which `parse` gives `undefined` is skipped, and one for which it throws ends `read`. */
-  constructor(output: LineWriter, handler: Partial<RpcHandler>, parse = parseMessage) {
-    this.#output = output;
-    this.#handler = handler;
+  constructor(
+    private readonly output: LineWriter,
+    private readonly handler: Partial<RpcHandler>,
+    parse = parseMessage,
+  ) {
     this.#parse = parse;
   }
 
@@ -85,7 +85,7 @@ export class RpcPeer {
         heard = this.#receive(line) || heard;
       }
       if (this.#consumerRoom) await this.#consumerRoom;
-      if (heard) await this.#handler.heard?.();
+      if (heard) await this.handler.heard?.();
     }
   }
 
@@ -123,7 +123,7 @@ export class RpcPeer {
     else if (method === PROGRESS)
       this.#consumerRoom = this.#sent.get(params.id)?.onProgress?.(params.value) ?? this.#consumerRoom;
     else if (method === CANCEL) this.#answering.get(params.id)?.abort();
-    else this.#handler.notification?.(method, params);
+    else this.handler.notification?.(method, params);
     return true;
   }
 
@@ -162,8 +162,8 @@ export class RpcPeer {
 
   #dispatch(method: string, params: JsonObject, call: RpcCall): unknown {
     if (method === QUESTION) return this.#sent.get(params.id)?.onQuestion?.(params.value, call.signal);
-    if (!this.#handler.request) throw new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
-    return this.#handler.request(method, params, call);
+    if (!this.handler.request) throw new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
+    return this.handler.request(method, params, call);
   }
 
   #openCall(id: string | number, cancel: AbortSignal): RpcCall {
@@ -185,7 +185,7 @@ export class RpcPeer {
 
   #send(message: JsonObject): Promise<void> | void {
     try {
-      return this.#output.write(JSON.stringify({ jsonrpc: "2.0", ...message }));
+      return this.output.write(JSON.stringify({ jsonrpc: "2.0", ...message }));
     } catch (cause) {
       this.fail(cause instanceof Error ? cause : new Error(messageOf(cause)));
     }

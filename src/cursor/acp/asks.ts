@@ -11,17 +11,14 @@ const UNATTENDED: PlanVerdict = { accepted: false, reason: "Nobody is here to ap
 const NO_PLANS: PlanVerdict = { accepted: false, reason: "The user cannot see this tool's plans, only a reply." };
 
 export class Asks {
-  readonly #feed: TurnFeed;
-  readonly #rules: Rules;
-  readonly #calls: AcpToolCalls;
   /** One for each request that awaits the user. */
   readonly #withdrawals = new Set<() => void>();
 
-  constructor(feed: TurnFeed, rules: Rules, calls: AcpToolCalls) {
-    this.#feed = feed;
-    this.#rules = rules;
-    this.#calls = calls;
-  }
+  constructor(
+    private readonly feed: TurnFeed,
+    private readonly rules: Rules,
+    private readonly calls: AcpToolCalls,
+  ) {}
 
   /** Answers `cancelled` to every request that still waits for the user. */
   withdraw(): void {
@@ -32,7 +29,7 @@ export class Asks {
     const { toolCall, options } = read(PermissionParams, params, "permission");
     const asked: Asked = { toolCall };
     this.#note(asked);
-    const call = this.#calls.find(toolCall.toolCallId);
+    const call = this.calls.find(toolCall.toolCallId);
     const kind = call?.kind ?? this.#unannouncedKind(toolCall);
     const refuse = (): void => this.#note(Object.assign(asked, { refused: true as const }));
     const reply = (allowed: boolean): JsonObject => {
@@ -41,9 +38,9 @@ export class Asks {
       return optionId ? { outcome: { outcome: "selected", optionId } } : CANCELLED;
     };
 
-    const verdict = this.#rules.verdictOn(kind, call);
+    const verdict = this.rules.verdictOn(kind, call);
     if (verdict === "reject") return reply(false);
-    if (verdict === "allow") return reply(!call || this.#feed.mayRun(call));
+    if (verdict === "allow") return reply(!call || this.feed.mayRun(call));
 
     const [diff] = readDiffs(toolCall);
     const title = toolCall.title || !call ? callTitle(toolCall.title) : call.title;
@@ -58,14 +55,14 @@ export class Asks {
     const reply = (verdict: PlanVerdict): JsonObject => ({
       outcome: verdict.accepted ? { outcome: "accepted" } : { outcome: "rejected", reason: verdict.reason },
     });
-    if (this.#rules.sealed) {
+    if (this.rules.sealed) {
       const rawInput = { _toolName: "createPlan", name: plan.name, plan: text };
       this.#showRejected({ toolCallId, title: `Plan: ${plan.name}`, rawInput });
       return reply(NO_PLANS);
     }
-    if (this.#rules.approve === "ask") return this.#ask((answer) => ({ type: "plan", plan, answer }), reply);
-    this.#feed.push({ type: "plan", plan });
-    return reply(this.#rules.approve === "all" ? { accepted: true } : UNATTENDED);
+    if (this.rules.approve === "ask") return this.#ask((answer) => ({ type: "plan", plan, answer }), reply);
+    this.feed.push({ type: "plan", plan });
+    return reply(this.rules.approve === "all" ? { accepted: true } : UNATTENDED);
   }
 
   questions(params: JsonObject): JsonObject | Promise<JsonObject> {
@@ -74,27 +71,27 @@ export class Asks {
       const answers = given?.map(({ questionId, optionIds }) => ({ questionId, selectedOptionIds: optionIds }));
       return { outcome: answers ? { outcome: "answered", answers } : { outcome: "skipped" } };
     };
-    if (this.#rules.sealed) {
+    if (this.rules.sealed) {
       const prompts = questions.map(({ prompt }) => prompt).join(" ");
       this.#showRejected({ toolCallId, title: `Ask: ${prompts}`, rawInput: { _toolName: "askQuestion", questions } });
     }
-    if (this.#rules.approve !== "ask" || questions.length === 0) return reply(undefined);
+    if (this.rules.approve !== "ask" || questions.length === 0) return reply(undefined);
     return this.#ask((answer) => ({ type: "question", title: title || undefined, questions, answer }), reply);
   }
 
   /** Grep is not known to ask, so a search that does is on the web. That is enough to refuse it, but not to allow it. */
   #unannouncedKind(asked: JsonObject): ToolKind {
-    return asked.kind === "search" && !this.#rules.webSearch ? "search" : classifyCall(asked);
+    return asked.kind === "search" && !this.rules.webSearch ? "search" : classifyCall(asked);
   }
 
   #note(asked: Asked): void {
-    const call = this.#calls.noteRequest(asked);
-    if (call) this.#feed.tool(call);
+    const call = this.calls.noteRequest(asked);
+    if (call) this.feed.tool(call);
   }
 
   #showRejected(fields: JsonObject): void {
-    const call = this.#calls.merge({ ...fields, status: "completed", rawOutput: { rejected: true } }, undefined);
-    if (call) this.#feed.tool(call);
+    const call = this.calls.merge({ ...fields, status: "completed", rawOutput: { rejected: true } }, undefined);
+    if (call) this.feed.tool(call);
   }
 
   /** Shows an event to the user, and resolves to the reply for the first answer, unless it is withdrawn before. */
@@ -113,8 +110,8 @@ export class Asks {
       if (this.#withdrawals.delete(withdraw)) resolve(reply(value));
     };
     this.#withdrawals.add(withdraw);
-    this.#feed.push(toEvent(answer));
-    return this.#feed.untimed(promise);
+    this.feed.push(toEvent(answer));
+    return this.feed.untimed(promise);
   }
 }
 

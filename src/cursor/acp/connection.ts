@@ -43,7 +43,6 @@ export class Connection {
   /** How many notifications the handler has been given. */
   notifications = 0;
   readonly redact: CliProcess["redact"];
-  readonly #child: CliProcess;
   readonly #peer: RpcPeer;
   #handshake: Handshake | undefined;
   #reason: CursorxError | undefined;
@@ -65,10 +64,9 @@ export class Connection {
   }
 
   private constructor(
-    child: CliProcess,
+    private readonly child: CliProcess,
     readonly limits: Limits,
   ) {
-    this.#child = child;
     this.redact = child.redact;
     this.#peer = new RpcPeer(child, {
       request: (method, params, call) => this.handler.request(method, params, call),
@@ -80,7 +78,7 @@ export class Connection {
   }
 
   get pid(): number | undefined {
-    return this.#child.pid;
+    return this.child.pid;
   }
 
   get capabilities(): Handshake["agentCapabilities"] {
@@ -110,7 +108,7 @@ export class Connection {
 
   /** The command lines of the processes that Cursor's shell has started, and that still run. */
   async shellProcesses(): Promise<string[]> {
-    return (await this.#child.commands?.()) ?? [];
+    return (await this.child.commands?.()) ?? [];
   }
 
   /**
@@ -131,7 +129,7 @@ export class Connection {
   async close(reason = cancelled()): Promise<void> {
     this.alive = false;
     this.#reason ??= reason;
-    await this.#child.stop();
+    await this.child.stop();
     this.#peer.fail(this.#reason);
   }
 
@@ -147,10 +145,10 @@ export class Connection {
 
   async #listen(): Promise<void> {
     try {
-      await this.#peer.read(this.#child.lines);
+      await this.#peer.read(this.child.lines);
       this.alive = false;
       // Its output has ended, so it is of no more use, but its own exit says why.
-      const exit = await this.#child.reap();
+      const exit = await this.child.reap();
       await this.close(this.#handshake ? exitFailure(exit) : handshakeFailure(exit));
     } catch (thrown) {
       await this.close(CursorxError.from(thrown));

@@ -43,18 +43,17 @@ export class AcpListener implements RpcHandler {
   /** The size of the context, if the agent reports it. No known build of Cursor does. */
   window: Usage["window"];
   readonly calls: AcpToolCalls;
-  readonly #connection: Connection;
-  readonly #sessionId: string;
   readonly #rules: Rules;
-  readonly #picker: AcpModelPicker;
   readonly #todos = new TodoList();
   readonly #subagents = new Map<string, Subagent>();
   #showsSubagents = false;
 
-  constructor(connection: Connection, sessionId: string, setup: SessionSetup, picker: AcpModelPicker) {
-    this.#picker = picker;
-    this.#connection = connection;
-    this.#sessionId = sessionId;
+  constructor(
+    private readonly connection: Connection,
+    private readonly sessionId: string,
+    setup: SessionSetup,
+    private readonly picker: AcpModelPicker,
+  ) {
     this.#rules = setup.rules;
     this.calls = new AcpToolCalls(setup);
   }
@@ -78,8 +77,8 @@ export class AcpListener implements RpcHandler {
   notification(method: string, params: JsonObject): void {
     if (isReplayed(params)) return;
     if (method === "session/update" && isObject(params.update)) {
-      const from = stringOr(params.sessionId, this.#sessionId);
-      this.#update(params.update, from === this.#sessionId ? undefined : from);
+      const from = stringOr(params.sessionId, this.sessionId);
+      this.#update(params.update, from === this.sessionId ? undefined : from);
     } else if (method === "cursor/update_todos") {
       const update = tryRead(TodoUpdate, params);
       if (update) this.#setTodos(update.todos, update.merge);
@@ -108,7 +107,7 @@ export class AcpListener implements RpcHandler {
       case "plan": {
         // For other agents this is the todo list. Cursor only repeats a plan that it is about to submit.
         const plan = tryRead(PlanUpdate, update);
-        if (plan && !this.#connection.isCursor) this.#setTodos(plan.entries, false);
+        if (plan && !this.connection.isCursor) this.#setTodos(plan.entries, false);
         return;
       }
       default:
@@ -129,10 +128,10 @@ export class AcpListener implements RpcHandler {
   }
 
   #optionsChanged(options: ConfigOption[]): void {
-    const before = this.#picker.applied.id;
-    this.#picker.adopt(options);
+    const before = this.picker.applied.id;
+    this.picker.adopt(options);
     this.mode = options.find(isModeOption)?.currentValue ?? this.mode;
-    const { id } = this.#picker.applied;
+    const { id } = this.picker.applied;
     if (id === before) return;
     this.turn?.feed.notice(`Cursor switched to ${oneLine(id)} by itself. It is set back before the next prompt.`);
   }
@@ -154,7 +153,7 @@ export class AcpListener implements RpcHandler {
     if (!breach || this.breach) return;
     this.breach = breach;
     this.turn?.feed.stop();
-    void this.#connection.close(breach);
+    void this.connection.close(breach);
   }
 
   #subagent(update: JsonObject): void {

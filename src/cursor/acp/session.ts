@@ -22,8 +22,6 @@ export class AcpSession implements Session {
   readonly ref: SessionRef;
   readonly workspace: string;
   readonly approve: Approve;
-  readonly #setup: SessionSetup;
-  readonly #connection: Connection;
   readonly #listener: AcpListener;
   readonly #picker: AcpModelPicker;
   readonly #offeredModes: string[];
@@ -37,13 +35,16 @@ export class AcpSession implements Session {
   /** A second prompt would cancel the first, so everything takes its turn. */
   readonly #queue = new Queue();
 
-  constructor(setup: SessionSetup, connection: Connection, id: string, state: OpenedSession) {
+  constructor(
+    private readonly setup: SessionSetup,
+    private readonly connection: Connection,
+    id: string,
+    state: OpenedSession,
+  ) {
     const { cli, profile, rules, options } = setup;
     this.ref = { backend: "acp", profile: profile.name, id };
     this.workspace = options.cwd;
     this.approve = rules.approve;
-    this.#setup = setup;
-    this.#connection = connection;
     this.#picker = new AcpModelPicker(connection, id, cli.aliases, state.configOptions);
     this.#offeredModes = state.modes?.availableModes.map((mode) => mode.id) ?? [];
     this.#wantedModel = options.model;
@@ -59,15 +60,15 @@ export class AcpSession implements Session {
   }
 
   get pid(): number | undefined {
-    return this.#connection.pid;
+    return this.connection.pid;
   }
 
   get commands(): readonly CursorCommand[] {
-    return this.#connection.commands;
+    return this.connection.commands;
   }
 
   get alive(): boolean {
-    return this.#connection.alive;
+    return this.connection.alive;
   }
 
   get breach(): CursorxError | undefined {
@@ -75,24 +76,24 @@ export class AcpSession implements Session {
   }
 
   contextSize(): Usage["window"] {
-    const store = join(this.#setup.profile.folder, "acp-sessions", this.ref.id, "store.db");
+    const store = join(this.setup.profile.folder, "acp-sessions", this.ref.id, "store.db");
     return this.#listener.window ?? readContextSize(store);
   }
 
   async leftWorkRunning(): Promise<boolean> {
     if (this.#lastFeed?.leftWork) return true;
-    return this.#lastFeed?.usedShell === true && (await this.#connection.shellProcesses()).length > 0;
+    return this.#lastFeed?.usedShell === true && (await this.connection.shellProcesses()).length > 0;
   }
 
   /** Applies the model and the mode that the session was opened with. */
   async configure(): Promise<void> {
-    const { model, mode, signal } = this.#setup.options;
+    const { model, mode, signal } = this.setup.options;
     await this.#picker.apply(model, signal);
     if (mode) await this.#switchMode(mode, signal);
   }
 
   prompt(parts: readonly Part[], signal?: AbortSignal, options: SendOptions = {}): Turn {
-    const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.#setup.rules, signal });
+    const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.setup.rules, signal });
     void this.#queue.run(async () => feed.end(await this.#run(parts, feed, options)));
     return feed.turn;
   }
@@ -106,7 +107,7 @@ export class AcpSession implements Session {
         this.#wantedModel = model;
       } catch (error) {
         // Half a switch could leave the next prompt on a tier that nobody chose.
-        await this.#picker.apply(this.#wantedModel).catch(() => this.#connection.close(CursorxError.from(error)));
+        await this.#picker.apply(this.#wantedModel).catch(() => this.connection.close(CursorxError.from(error)));
         throw error;
       }
     });
@@ -122,12 +123,12 @@ export class AcpSession implements Session {
 
   async close(): Promise<void> {
     this.#listener.turn?.feed.stop();
-    await this.#connection.close();
-    await this.#setup.profile.release({ keep: this.#loadable });
+    await this.connection.close();
+    await this.setup.profile.release({ keep: this.#loadable });
   }
 
   async #run(parts: readonly Part[], feed: TurnFeed, { keepWatching }: SendOptions): Promise<ReportedEnding> {
-    const connection = this.#connection;
+    const connection = this.connection;
     const listener = this.#listener;
     if (listener.breach) return listener.breach;
     if (feed.stopping.aborted) return "cancelled";
@@ -146,11 +147,11 @@ export class AcpSession implements Session {
     this.#loadable = true;
     this.#lastFeed = feed;
     listener.calls.forgetFinished();
-    const asks = new Asks(feed, this.#setup.rules, listener.calls);
+    const asks = new Asks(feed, this.setup.rules, listener.calls);
     listener.turn = new AcpTurn(connection, this.ref.id, feed, asks, keepWatching);
     const running = listener.turn.run(parts);
     // After the prompt has gone out, so as not to delay it.
-    this.#setup.profile.touch();
+    this.setup.profile.touch();
     const outcome = await running;
     listener.turn = undefined;
     if (feed.shown) this.#reportContextSize(feed);
@@ -179,8 +180,8 @@ export class AcpSession implements Session {
     }
     // The model can leave plan mode without a word, so only `agent` is taken on trust.
     if (mode !== "agent" || this.#listener.mode !== mode) {
-      const wait = { ms: this.#connection.limits.requestMs, task: "switch the mode", signal };
-      await this.#connection.request("session/set_mode", { sessionId: this.ref.id, modeId: mode }, Acknowledged, wait);
+      const wait = { ms: this.connection.limits.requestMs, task: "switch the mode", signal };
+      await this.connection.request("session/set_mode", { sessionId: this.ref.id, modeId: mode }, Acknowledged, wait);
     }
     this.#wantedMode = this.#listener.mode = mode;
   }

@@ -61,8 +61,6 @@ class PrintSession implements Session {
   /** Print mode announces none. */
   readonly commands = [];
   readonly approve: Approve;
-  readonly #state: PrintSessionState;
-  readonly #picker: PrintModelPicker;
   readonly #closing = new AbortController();
   #turn: PrintTurn | undefined;
   /** Why no further turn can run. */
@@ -70,17 +68,18 @@ class PrintSession implements Session {
   /** Two processes must not write to one chat, so everything takes its turn. */
   readonly #queue = new Queue();
 
-  constructor(state: PrintSessionState, picker: PrintModelPicker) {
+  constructor(
+    private readonly state: PrintSessionState,
+    private readonly picker: PrintModelPicker,
+  ) {
     // Cursor names its chat only during the first turn, so the profile's name stands for it.
     this.ref = { backend: "print", profile: state.profile.name, id: state.profile.name };
     this.workspace = state.options.cwd;
     this.approve = state.rules.approve;
-    this.#state = state;
-    this.#picker = picker;
   }
 
   get model(): AppliedModel {
-    return this.#state.model.applied;
+    return this.state.model.applied;
   }
 
   get pid(): number | undefined {
@@ -108,37 +107,37 @@ class PrintSession implements Session {
     const { signal: closing } = this.#closing;
     if (closing.aborted) this.#fatalError ??= sessionEnded("This session has been closed.");
     const stopping = signal ? AbortSignal.any([signal, closing]) : closing;
-    const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.#state.rules, signal: stopping });
+    const feed = new TurnFeed({ ...options, model: () => this.model, rules: this.state.rules, signal: stopping });
     void this.#queue.run(() => this.#run(parts, feed));
     return feed.turn;
   }
 
   setModel(model: ModelRequest): Promise<void> {
     return this.#queue.run(async () => {
-      this.#state.model = await this.#picker.pick(model, this.#state.options, this.#closing.signal);
+      this.state.model = await this.picker.pick(model, this.state.options, this.#closing.signal);
     });
   }
 
   async checkModel(model: ModelRequest): Promise<void> {
-    await this.#picker.pick(model, this.#state.options, this.#closing.signal);
+    await this.picker.pick(model, this.state.options, this.#closing.signal);
   }
 
   setMode(mode: Mode): Promise<void> {
     return this.#queue.run(() => {
-      this.#state.mode = mode;
+      this.state.mode = mode;
     });
   }
 
   close(): Promise<void> {
-    const { chat, options, profile } = this.#state;
+    const { chat, options, profile } = this.state;
     this.#closing.abort();
     return this.#queue.run(() => profile.release({ keep: chat.id !== undefined || options.resume !== undefined }));
   }
 
   async #run(parts: readonly Part[], feed: TurnFeed): Promise<void> {
     if (this.#fatalError) return feed.end(this.#fatalError);
-    this.#state.profile.touch();
-    const turn = new PrintTurn(this.#state, parts, feed);
+    this.state.profile.touch();
+    const turn = new PrintTurn(this.state, parts, feed);
     this.#turn = turn;
     const outcome = await turn.run();
     if (outcome instanceof CursorxError && FATAL_CODES.includes(outcome.code)) this.#fatalError = outcome;

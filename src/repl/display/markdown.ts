@@ -26,22 +26,19 @@ const MIN_CELL_COLUMNS = 12;
 const MIN_QUOTE_COLUMNS = 10;
 
 export class Markdown implements LineRenderer {
-  readonly #style: Style;
   #fence: { marker: string; indent: string; language: string } | undefined;
   /** The table or the quotation that the last line was part of. */
   #block: MarkdownTable | Quotation | undefined;
   /** Within a list, indented text is prose. Elsewhere it is code. */
   #inList = false;
 
-  constructor(style: Style) {
-    this.#style = style;
-  }
+  constructor(private readonly style: Style) {}
 
   add(line: string, whole: boolean): string[] {
     const Block = this.#findBlockKind(line, whole);
     if (Block) {
       const ended = this.#block instanceof Block ? [] : this.end();
-      return [...ended, ...(this.#block ??= new Block(this.#style)).add(line, whole)];
+      return [...ended, ...(this.#block ??= new Block(this.style)).add(line, whole)];
     }
     const lines = [...this.end(), ...this.#render(line)];
     const [, indent = "", item = "", marker, info = ""] = FENCE.exec(line) ?? [];
@@ -54,7 +51,7 @@ export class Markdown implements LineRenderer {
 
   preview(line: string, room: number): string[] {
     if (!this.#fence && QUOTE.test(line)) {
-      return (this.#block instanceof Quotation ? this.#block : new Quotation(this.#style)).preview(line, room);
+      return (this.#block instanceof Quotation ? this.#block : new Quotation(this.style)).preview(line, room);
     }
     return [...(this.#block?.preview("", room) ?? []), ...(line ? this.#render(line) : [])];
   }
@@ -78,7 +75,7 @@ export class Markdown implements LineRenderer {
   }
 
   #render(line: string): string[] {
-    const style = this.#style;
+    const style = this.style;
     const dim = (text: string): string => style.paint("dim", text);
     const prose = (marker: string, text: string): string[] => wrapped(inline(text, style), style.columns, marker);
     /** A list is set in, and so is all that belongs to its items. */
@@ -160,7 +157,6 @@ class Quotation implements LineRenderer {
 
 /** Lines that begin with a bar. They are held until the last, since any row can widen a column. */
 class MarkdownTable implements LineRenderer {
-  readonly #style: Style;
   readonly #written: string[] = [];
   readonly #rows: string[][] = [];
   /** For each column, the width of its longest line, and of its longest word. */
@@ -168,9 +164,7 @@ class MarkdownTable implements LineRenderer {
   /** The cells of the second line, if that is the one of dashes which makes this a table. */
   #alignments: string[] | undefined;
 
-  constructor(style: Style) {
-    this.#style = style;
-  }
+  constructor(private readonly style: Style) {}
 
   add(line: string): string[] {
     const cells = splitCells(line, this.#alignments?.length ?? 0);
@@ -178,7 +172,7 @@ class MarkdownTable implements LineRenderer {
       this.#alignments = cells;
       return [];
     }
-    const row = cells.map((cell) => inline(cell, this.#style));
+    const row = cells.map((cell) => inline(cell, this.style));
     row.forEach((cell, index) => {
       const column = (this.#columns[index] ??= { line: 0, word: 0 });
       column.line = Math.max(column.line, widest(cell.split("\n")));
@@ -189,7 +183,7 @@ class MarkdownTable implements LineRenderer {
   }
 
   preview(_line: string, room: number): string[] {
-    const style = this.#style;
+    const style = this.style;
     if (!this.#alignments) return this.#written.slice(-room);
     const header = this.#rows[0]!.map((cell) => style.paint("bold", cell));
     const body = this.#rows.slice(Math.max(1, this.#rows.length - room));
@@ -220,7 +214,7 @@ class MarkdownTable implements LineRenderer {
 
   /** Narrows the widest columns until the table fits, unless that would split a word or leave a mere strip. */
   #widths(): number[] | undefined {
-    const room = this.#style.columns - 3 * this.#columns.length - 1;
+    const room = this.style.columns - 3 * this.#columns.length - 1;
     const longest = Math.max(MIN_CELL_COLUMNS, ...this.#columns.map(({ line }) => line));
     for (let limit = Math.min(room, longest); limit >= MIN_CELL_COLUMNS; limit--) {
       const widths = this.#columns.map(({ line, word }) => Math.max(word, Math.min(line, limit)));
@@ -230,7 +224,7 @@ class MarkdownTable implements LineRenderer {
   }
 
   #rowLines(row: string[], widths: number[]): string[] {
-    const bar = this.#style.paint("dim", "│");
+    const bar = this.style.paint("dim", "│");
     const cells = widths.map((width, index) => wrapped(row[index] ?? "", width));
     return Array.from({ length: Math.max(...cells.map((lines) => lines.length)) }, (_, line) => {
       const filled = cells.map((lines, index) => {

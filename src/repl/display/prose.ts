@@ -26,15 +26,12 @@ const PIECE_LENGTH = 4000;
  * Until then it is drawn afresh, so that a half-written `**` corrects itself.
  */
 export class Prose {
-  readonly #renderer: LineRenderer;
   #unsettled = "";
   #midLine = false;
   /** Blank lines become one, which waits for the next text. */
   #last: "nothing" | "text" | "gap" = "nothing";
 
-  constructor(renderer: LineRenderer) {
-    this.#renderer = renderer;
-  }
+  constructor(private readonly renderer: LineRenderer) {}
 
   push(text: string): void {
     this.#unsettled += text;
@@ -48,16 +45,16 @@ export class Prose {
       const ended = index < lines.length - 1;
       const whole = ended && pieces.length === 1 && !this.#midLine;
       this.#midLine = !ended && (this.#midLine || pieces.length > 0);
-      return this.#spaced(pieces.flatMap((piece) => this.#renderer.add(shown(piece), whole)));
+      return this.#spaced(pieces.flatMap((piece) => this.renderer.add(shown(piece), whole)));
     });
-    const open = this.#renderer.preview(shown(this.#unsettled), room);
+    const open = this.renderer.preview(shown(this.#unsettled), room);
     return { settled, open: (this.#last === "gap" && open.length > 0 ? ["", ...open] : open).slice(-room) };
   }
 
   /** All the lines that have not yet settled. */
   end(): string[] {
     if (this.#unsettled && !this.#unsettled.endsWith("\n")) this.push("\n");
-    return [...this.take(1).settled, ...this.#spaced(this.#renderer.end())];
+    return [...this.take(1).settled, ...this.#spaced(this.renderer.end())];
   }
 
   #spaced(lines: string[]): string[] {

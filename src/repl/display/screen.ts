@@ -21,7 +21,6 @@ const SETTLE_MS = 300;
  * paragraph still arriving. The frame always fits the window, since what scrolls off cannot be erased.
  */
 export class Screen {
-  readonly #output: TerminalOutput;
   #frame: () => Frame = () => ({ lines: [] });
   /** The widths of the frame's lines, up to the cursor and with a character under it. */
   #drawn: number[] = [];
@@ -31,16 +30,14 @@ export class Screen {
   #resizing: { withheld: string; timer: Timer } | undefined;
   #afterGap = true;
 
-  constructor(output: TerminalOutput) {
-    this.#output = output;
-  }
+  constructor(private readonly output: TerminalOutput) {}
 
   get rows(): number {
-    return this.#output.rows || 24;
+    return this.output.rows || 24;
   }
 
   get #columns(): number {
-    return this.#output.columns || 80;
+    return this.output.columns || 80;
   }
 
   /** Makes `frame` the live one, until the result is disposed of and the one before it returns. */
@@ -102,7 +99,7 @@ export class Screen {
     const widths = lines.map((line) => Bun.stringWidth(line));
     this.#drawn = [...widths.slice(0, cursor.row), Math.min(cursor.column + 1, widths[cursor.row] ?? 0)];
     const place = `${up(lines.length - 1 - cursor.row)}\x1b[${cursor.column + 1}G`;
-    this.#output.write(erase + scrollback + lines.join("\n") + place);
+    this.output.write(erase + scrollback + lines.join("\n") + place);
   }
 
   /** Counted at the present width, because a window that shrank has folded the lines. */

@@ -5,19 +5,20 @@ const FRAME_MS = 80;
 
 /** Times a wait, and redraws the screen until it is disposed of. */
 export class Spinner implements Disposable {
-  readonly #style: Style;
   readonly #startedAt = performance.now();
   readonly #timer: Timer;
 
-  constructor(style: Style, redraw: () => void) {
-    this.#style = style;
+  constructor(
+    private readonly style: Style,
+    redraw: () => void,
+  ) {
     this.#timer = setInterval(redraw, FRAME_MS);
   }
 
   line(label: string): string {
     const elapsed = performance.now() - this.#startedAt;
     const glyph = GLYPHS[Math.floor(elapsed / FRAME_MS) % GLYPHS.length]!;
-    return `${this.#style.paint("cyan", glyph)} ${this.#style.paint("dim", `${label} ${duration(elapsed)}`)}`;
+    return `${this.style.paint("cyan", glyph)} ${this.style.paint("dim", `${label} ${duration(elapsed)}`)}`;
   }
 
   [Symbol.dispose](): void {

@@ -17,37 +17,34 @@ type Scrollback = Pick<Screen, "rows" | "print" | "gap">;
 export class TurnView {
   /** What the turn is waiting for. */
   label = "Waiting for Cursor";
-  readonly #screen: Scrollback;
-  readonly #style: Style;
-  readonly #cwd: string;
   readonly #running = new Map<string, ToolCall>();
   /** The text or the thinking that is arriving, and its lines that may still change. */
   #streaming: { kind: "text" | "thinking"; prose: Prose; open: string[] } | undefined;
 
-  constructor(screen: Scrollback, style: Style, cwd: string) {
-    this.#cwd = cwd;
-    this.#screen = screen;
-    this.#style = style;
-  }
+  constructor(
+    private readonly screen: Scrollback,
+    private readonly style: Style,
+    private readonly cwd: string,
+  ) {}
 
   get open(): string[] {
     const running = [...this.#running.values()];
-    const hint = running.some(({ kind }) => kind === "watch") ? [this.#style.paint("dim", WATCH_HINT)] : [];
-    const tools = running.map((call) => toolLine(call, this.#cwd, this.#style));
+    const hint = running.some(({ kind }) => kind === "watch") ? [this.style.paint("dim", WATCH_HINT)] : [];
+    const tools = running.map((call) => toolLine(call, this.cwd, this.style));
     return [...(this.#streaming?.open ?? []), ...tools, ...hint];
   }
 
   /** Renders the text that has arrived. It is called once a frame, however fast the text comes. */
   advance(): void {
     if (!this.#streaming) return;
-    const room = Math.max(2, this.#screen.rows - RESERVED_ROWS);
+    const room = Math.max(2, this.screen.rows - RESERVED_ROWS);
     const { settled, open } = this.#streaming.prose.take(room);
     this.#streaming.open = open;
-    this.#screen.print(settled);
+    this.screen.print(settled);
   }
 
   show(event: AgentEvent): void {
-    const style = this.#style;
+    const style = this.style;
     switch (event.type) {
       case "text":
         return this.#stream("text", event.text, "Writing");
@@ -82,8 +79,8 @@ export class TurnView {
     this.label = label;
     if (this.#streaming?.kind !== kind) {
       this.#endProse();
-      this.#screen.gap();
-      const prose = new Prose(kind === "text" ? new Markdown(this.#style) : thinking(this.#style));
+      this.screen.gap();
+      const prose = new Prose(kind === "text" ? new Markdown(this.style) : thinking(this.style));
       this.#streaming = { kind, prose, open: [] };
     }
     this.#streaming.prose.push(text);
@@ -99,25 +96,25 @@ export class TurnView {
     }
     this.#running.delete(call.id);
     if (call.kind === "todo") return;
-    this.#print([toolLine(call, this.#cwd, this.#style), ...toolDetails(call, this.#style)]);
+    this.#print([toolLine(call, this.cwd, this.style), ...toolDetails(call, this.style)]);
   }
 
   #end(lines: string[]): void {
     for (const call of this.#running.values()) this.#tool({ ...call, status: "failed", interrupted: true });
     this.#print(lines);
-    this.#screen.gap();
+    this.screen.gap();
   }
 
   #print(lines: string[]): void {
     this.#endProse();
-    this.#screen.print(lines);
+    this.screen.print(lines);
   }
 
   #endProse(): void {
     if (!this.#streaming) return;
     const lines = this.#streaming.prose.end();
     this.#streaming = undefined;
-    this.#screen.print(lines);
-    this.#screen.gap();
+    this.screen.print(lines);
+    this.screen.gap();
   }
 }

@@ -16,8 +16,6 @@ const ESCAPE_MS = 100;
 
 /** The terminal's keys. Only the latest listener hears them, and they wait while there is none. */
 export class Keyboard implements Disposable {
-  readonly #input: ReadStream;
-  readonly #output: TerminalOutput;
   readonly #listeners: ((key: Key) => void)[] = [];
   /** Typed ahead, for the next prompt. */
   backlog: Key[] = [];
@@ -26,9 +24,10 @@ export class Keyboard implements Disposable {
   /** What may still come of an answer that was taken at its first key. */
   #rest: string | undefined;
 
-  constructor(input: ReadStream, output: TerminalOutput) {
-    this.#input = input;
-    this.#output = output;
+  constructor(
+    private readonly input: ReadStream,
+    private readonly output: TerminalOutput,
+  ) {
     emitKeypressEvents(input, { escapeCodeTimeout: ESCAPE_MS } as unknown as Interface);
     input.on("keypress", (_text: unknown, key: NodeKey) => this.#decode(key));
     this.#capture(true);
@@ -69,11 +68,11 @@ export class Keyboard implements Disposable {
   }
 
   #capture(on: boolean): void {
-    this.#input.setRawMode(on);
+    this.input.setRawMode(on);
     // Bracketed paste: the terminal marks where a paste starts and ends.
-    this.#output.write(on ? "\x1b[?2004h" : "\x1b[?2004l");
-    if (on) this.#input.resume();
-    else this.#input.pause();
+    this.output.write(on ? "\x1b[?2004h" : "\x1b[?2004l");
+    if (on) this.input.resume();
+    else this.input.pause();
   }
 
   #decode({ name = "", sequence = "", ctrl, meta }: NodeKey): void {

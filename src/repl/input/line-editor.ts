@@ -75,9 +75,6 @@ export function readLine(terminal: Terminal, request: LineRequest): Promise<stri
 }
 
 class LineEditor {
-  readonly #terminal: Terminal;
-  readonly #request: LineRequest;
-  readonly #resolve: (line: string | undefined) => void;
   readonly #held = new DisposableStack();
   readonly #draft = new Draft();
   /** The history and then the new entry, with any changes made to them on the way. */
@@ -90,17 +87,18 @@ class LineEditor {
   #searching: { search: HistorySearch; draft: string } | undefined;
   #loneKey: Timer | undefined;
 
-  constructor(terminal: Terminal, request: LineRequest, resolve: (line: string | undefined) => void) {
-    this.#terminal = terminal;
-    this.#request = request;
-    this.#resolve = resolve;
+  constructor(
+    private readonly terminal: Terminal,
+    private readonly request: LineRequest,
+    private readonly resolve: (line: string | undefined) => void,
+  ) {
     this.#entries = [...(request.history ?? []), ""];
     this.#entry = this.#entries.length - 1;
   }
 
   start(): void {
-    const { keyboard, screen } = this.#terminal;
-    const { signal, typeAhead } = this.#request;
+    const { keyboard, screen } = this.terminal;
+    const { signal, typeAhead } = this.request;
     const giveUp = (): void => this.#finish(undefined);
     if (signal.aborted) return giveUp();
     this.#held.use(addAbortListener(signal, giveUp));
@@ -125,24 +123,24 @@ class LineEditor {
     this.#redrawDue = true;
     setImmediate(() => {
       this.#redrawDue = false;
-      if (!this.#held.disposed) this.#terminal.screen.refresh();
+      if (!this.#held.disposed) this.terminal.screen.refresh();
     });
   }
 
   #type(text: string): void {
     const isFirst = this.#draft.text === "" && text.length === 1;
     this.#draft.insert(text);
-    const answer = isFirst && this.#request.quickAnswers?.find((word) => word.startsWith(text.toLowerCase()));
+    const answer = isFirst && this.request.quickAnswers?.find((word) => word.startsWith(text.toLowerCase()));
     if (!answer) return;
     this.#loneKey = setTimeout(() => {
-      this.#terminal.keyboard.discardRest(answer.slice(1));
+      this.terminal.keyboard.discardRest(answer.slice(1));
       this.#finish(text);
     }, LONE_KEY_MS);
   }
 
   /** Esc and its like give a search up. Any other key that is not the search's ends it on what it has found. */
   #searchTakes(key: Key): boolean {
-    const { history } = this.#request;
+    const { history } = this.request;
     if (!this.#searching) {
       if (key.name === "ctrl-r" && history)
         this.#searching = { search: new HistorySearch(history), draft: this.#draft.text };
@@ -157,7 +155,7 @@ class LineEditor {
   }
 
   #command(name: string): void {
-    const { keyboard, screen } = this.#terminal;
+    const { keyboard, screen } = this.terminal;
     switch (name) {
       case "return":
       case "enter":
@@ -181,7 +179,7 @@ class LineEditor {
       case "ctrl-c":
         return this.#interrupt();
       case "escape":
-        return this.#request.onInterrupt?.(name);
+        return this.request.onInterrupt?.(name);
       case "ctrl-z":
         if (process.platform !== "win32") this.#withoutFrame(() => keyboard.lend(() => process.kill(0, "SIGTSTP")));
     }
@@ -192,7 +190,7 @@ class LineEditor {
     if (draft.before.endsWith("\\")) {
       draft.cutTo(draft.left);
       draft.insert("\n");
-    } else if (this.#request.accepts?.(draft.text) === false) {
+    } else if (this.request.accepts?.(draft.text) === false) {
       draft.set("");
       this.#hint("That is not one of the choices.");
     } else this.#finish(draft.text);
@@ -207,7 +205,7 @@ class LineEditor {
   }
 
   #complete(): void {
-    const { word, candidates } = this.#request.complete?.(this.#draft.before) ?? { word: "", candidates: [] };
+    const { word, candidates } = this.request.complete?.(this.#draft.before) ?? { word: "", candidates: [] };
     if (candidates.length === 0) return;
     const common = candidates.reduce(commonPrefix);
     if (common.length >= word.length) {
@@ -220,19 +218,19 @@ class LineEditor {
   }
 
   #endInput(): void {
-    this.#request.onInterrupt?.("ctrl-d");
+    this.request.onInterrupt?.("ctrl-d");
     this.#finish(undefined);
   }
 
   #interrupt(): void {
-    if (this.#request.onInterrupt) return this.#request.onInterrupt("ctrl-c");
+    if (this.request.onInterrupt) return this.request.onInterrupt("ctrl-c");
     if (!this.#draft.text) return this.#hint("Ctrl-D leaves.");
     this.#cut = this.#draft.text;
     this.#draft.set("");
   }
 
   #editExternally(): void {
-    const { keyboard, style, env } = this.#terminal;
+    const { keyboard, style, env } = this.terminal;
     try {
       this.#draft.set(this.#withoutFrame(() => keyboard.lend(() => editExternally(this.#draft.text, env))));
     } catch (thrown) {
@@ -241,25 +239,25 @@ class LineEditor {
   }
 
   #withoutFrame<T>(action: () => T): T {
-    using _blank = this.#terminal.screen.show(() => ({ lines: [] }));
+    using _blank = this.terminal.screen.show(() => ({ lines: [] }));
     return action();
   }
 
   #hint(text: string): void {
-    this.#footer = text ? dimmed(text, this.#terminal.style) : [];
+    this.#footer = text ? dimmed(text, this.terminal.style) : [];
   }
 
   #finish(line: string | undefined): void {
     clearTimeout(this.#loneKey);
     this.#held.dispose();
-    this.#resolve(line);
+    this.resolve(line);
   }
 
   #frame(): Frame {
-    const { marker, header } = this.#request;
+    const { marker, header } = this.request;
     const above = header?.() ?? [];
     const indent = Bun.stringWidth(marker);
-    const { rows, row, column } = this.#draft.layout(Math.max(2, this.#terminal.style.columns - indent));
+    const { rows, row, column } = this.#draft.layout(Math.max(2, this.terminal.style.columns - indent));
     const body = rows.map((text, index) => (index === 0 ? marker : " ".repeat(indent)) + text);
     return {
       lines: [...above, ...body, ...this.#footer],
