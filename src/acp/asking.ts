@@ -14,7 +14,9 @@ type Labels = Partial<Record<Choice, string>>;
 const OPTION_KINDS = { once: "allow_once", always: "allow_always", reject: "reject_once" } as const;
 const CLIPPED = /\n|.{60}/;
 
-/** Puts requests to the editor's user. There is one for each thread, and "always" ends with it. */
+/**
+ * Puts requests to the editor's user. Each thread has its own, and an answer of "always" lasts as long as the thread.
+ */
 export class Asker {
   readonly #alwaysAllowed = new Set<string>();
 

@@ -69,7 +69,10 @@ export class ThreadHistory {
     }
   }
 
-  /** Takes note of the editor's own turn, the last of `turns`. Cursor knows those before it, so the user hears of any new ones. */
+  /**
+   * Notes the editor's own turn, which is the last of `turns`. Tells the user of earlier turns that the editor has not
+   * shown.
+   */
   async addOwnTurn(turns: readonly SavedTurn[]): Promise<void> {
     const unseen = turns.length - 1 - this.known;
     this.known = Math.max(this.known, turns.length);

@@ -20,7 +20,9 @@ export interface ServerOptions {
   env: Env;
   store: SessionStore;
   cursor: Pick<Cursor, "forget">;
-  /** What a thread in this directory is opened with. It is asked each time, since the settings may have changed. */
+  /**
+   * Gives what a thread in this directory is opened with. It is called for each, since the settings may have changed.
+   */
   context(cwd: string): Promise<ConversationContext>;
   showLoginLink(url: string): void;
   signal: AbortSignal;

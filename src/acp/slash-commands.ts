@@ -1,4 +1,4 @@
-/** The commands that cursorx answers itself, for no prompt. Any other goes to Cursor as it is. */
+/** The commands that cursorx answers itself, without spending a prompt. Any other command goes to Cursor as it is. */
 import type * as acp from "@agentclientprotocol/sdk";
 import type { Conversation } from "../agent/conversation.ts";
 import { CursorxError } from "../core/errors.ts";
@@ -72,7 +72,7 @@ const COMMANDS: Record<string, SlashCommand> = {
   },
 };
 
-/** Ours, and then those of Cursor's that ours do not hide. */
+/** Lists our commands, and then those of Cursor's that have other names. */
 export function listCommands(announced: readonly CursorCommand[]): acp.SessionUpdate {
   const ours = Object.entries(COMMANDS).map(([name, { description, flags }]) => ({
     name,

@@ -22,7 +22,7 @@ export interface Editor {
   capabilities: acp.ClientCapabilities;
   /** The directories that the user has trusted for as long as the editor runs. */
   trusted: Set<string>;
-  /** Has every thread `giveWay`. A thread calls it before it asks for a Cursor process. */
+  /** Calls `giveWay` on every thread. A thread calls this before it asks for a Cursor process. */
   makeWay(): void;
 }
 
@@ -91,7 +91,7 @@ export class Thread {
     setImmediate(() => void start());
   }
 
-  /** Gives up a start that nobody has asked for, unless it has its process already. */
+  /** Gives up starting Cursor ahead of a prompt, unless that start already has a seat. */
   giveWay(): void {
     const row = this.context.engine.running().find(({ id }) => id === this.conversation.id);
     if (row && row.state !== "waiting") return;
@@ -135,7 +135,7 @@ export class Thread {
     try {
       if (!(await this.#findUntrusted())) await this.conversation.prepare({}, signal);
     } catch {
-      // The first prompt meets the failure again, and tells of it.
+      // The first prompt meets the same failure, and reports it.
     }
     await this.#discoverModels();
   }
@@ -157,7 +157,7 @@ export class Thread {
     return this.view.send({ sessionUpdate: "config_option_update", configOptions: this.state.configOptions });
   }
 
-  /** Cursor takes a change only between turns, and a user who asks for read-only must not see one more write. */
+  /** Changes the mode. Cursor takes that only between turns, so asking for read-only stops a turn that could write. */
   async #setMode(id: string): Promise<void> {
     const { conversation, view } = this;
     const before = conversation.choices;

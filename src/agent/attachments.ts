@@ -9,19 +9,21 @@ import type { ConversationSetup } from "./setup.ts";
 
 /** A file to attach. */
 export interface Attachment {
-  /** As the user wrote it. */
+  /** The file's name as the user wrote it. */
   name: string;
   path: string;
-  /** Its content, if the caller has that already. `path` is then only for the rules, and may be empty. */
+  /** The file's content, if the caller already has it. `path` then serves only the deny rules, and may be empty. */
   content?: Uint8Array;
   onlyImage?: boolean;
-  /** The prompt names it too. So a folder, a PDF or a huge file is left out, for Cursor to open with its own tools. */
+  /**
+   * The prompt also names the file, so a folder, a PDF or a huge file is left for Cursor to open with its own tools.
+   */
   isLink?: boolean;
 }
 
 const MAX_TEXT_MB = 1;
 const MAX_IMAGE_MB = 20;
-/** For all the files of one prompt. */
+/** The limits for all the files of one prompt together. */
 const MAX_TOTAL_MB = { text: 8, image: 40 };
 
 /** The first bytes of each format that the models take, read as Latin-1. */
@@ -32,7 +34,7 @@ const SIGNATURES: Record<string, RegExp> = {
   "image/webp": /^RIFF.{4}WEBP/s,
 };
 
-/** Reads the files as text or images. Refuses one that a Read rule denies, and all once they pass a limit. */
+/** Reads the files as text or images. Throws if a Read rule denies one of them, or if together they pass a limit. */
 export async function attach(
   files: readonly Attachment[],
   { cwd, policy }: Pick<ConversationSetup, "cwd" | "policy">,
@@ -60,7 +62,7 @@ export async function attach(
   return parts;
 }
 
-/** Reads an image from its path or its bytes, for a program, to which no Read rule applies. */
+/** Loads an image from its path or its bytes. It serves the library, whose caller is not subject to Read rules. */
 export async function loadImage(source: string | Uint8Array): Promise<Part> {
   const file =
     typeof source === "string" ? { name: source, path: source } : { name: "The data", path: "", content: source };

@@ -27,33 +27,33 @@ import { countTurns, UndoableTurn } from "./undoable-turn.ts";
 
 export interface ConversationOptions extends ConversationSetup {
   choices: Choices;
-  /** Keeps it under its id, where other commands may continue it. Without one, nothing of it outlasts `close`. */
+  /** Saves the conversation under its id, for other commands to continue. Without a store, nothing outlasts `close`. */
   store?: SessionStore;
-  /** Called on having to wait for another command's turn. */
+  /** Called when a turn has to wait for another command's turn. */
   onWait?: () => void;
   /** Cursor is played by a recording, so its calls change no file. */
   replaying?: boolean;
-  /** Cursor works there in place of `cwd`. It is made when Cursor is first needed. */
+  /** Cursor works in this worktree in place of `cwd`. The worktree is made when Cursor is first needed. */
   worktree?: WorktreeRef;
 }
 
 export interface TurnOptions {
   signal?: AbortSignal;
-  /** For this turn only. */
+  /** The model for this turn only. */
   model?: string;
-  /** The answer must be JSON that fits it. A bad one fails the turn before anything is spent. */
+  /** The answer must be JSON that fits this schema. An invalid schema fails the turn before anything is spent. */
   schema?: Schema;
-  /** The caller takes all the text for the answer. A drop after words alone then fails the turn, and does not begin anew. */
+  /** The caller takes all the text for the answer, so a turn whose text broke off fails and does not begin anew. */
   keepsAllText?: boolean;
-  /** Is given the turn's index in the transcript, and awaited before the turn is first saved there. */
+  /** Called with the turn's index in the transcript, and awaited before the turn is first saved there. */
   onBegin?: (turnIndex: number) => Promise<void>;
-  /** Is given the paths of the files that the turn changed, just before its last event. */
+  /** Called with the paths of the files that the turn changed, just before its last event. */
   onChangedFiles?: (paths: string[]) => void;
 }
 
 /** One conversation, across any number of Cursor processes: its transcript, its file, its undo, and its turns one at a time. */
 export class Conversation implements AsyncDisposable {
-  /** The project's folder that it belongs to. */
+  /** The project folder that the conversation belongs to. */
   readonly cwd: string;
   /** Where Cursor works: `cwd`, or its counterpart in the worktree. */
   readonly workspace: string;
@@ -70,7 +70,7 @@ export class Conversation implements AsyncDisposable {
   /** The `updatedAt` of the file as we last read or wrote it. */
   #savedAt: string | undefined;
   #lockFailure: CursorxError | undefined;
-  /** The mark that spares an open session from `prune`. */
+  /** The lock that keeps an open session from being pruned. */
   #hold: Promise<Disposable | undefined> | undefined;
   #warmUp: Promise<void> | undefined;
 
@@ -103,7 +103,7 @@ export class Conversation implements AsyncDisposable {
     return this.#session.memory.record.tokens;
   }
 
-  /** Its own rules, and in a worktree those that stand for the project's. */
+  /** The conversation's own rules. In a worktree, the project's deny rules are among them. */
   get policy(): ConversationSetup["policy"] {
     return this.#policy;
   }
@@ -127,12 +127,12 @@ export class Conversation implements AsyncDisposable {
       await this.#takeInChanges();
       const choices = { ...this.#choices, ...changes };
       this.#untold.push(...(await Array.fromAsync(this.#enterWorktree(choices, cancel))));
-      // The first turn meets any failure again, and tells of it.
+      // If this fails, the first turn meets the same failure and reports it.
       if (this.#canWrite) this.#warmUp ??= this.#history.warmUp(this.#closing.signal).catch(() => {});
       await this.#session.connect(this.#launch(choices), { signal: cancel });
       // `choose` may have been called meanwhile.
       this.#choices = { ...this.#choices, ...changes };
-      // Another command that has it open must learn that its profile's rules were rewritten.
+      // Any other command that has the session open must learn that its profile's rules were rewritten.
       if (this.#savedAt !== undefined) await this.#save();
     } catch (thrown) {
       throw cancel.aborted ? cancelled() : thrown;
@@ -235,7 +235,7 @@ export class Conversation implements AsyncDisposable {
     const { engine, worktree, policy } = this.options;
     if (!worktree) return;
     const use = { env: engine.env, worktree, cwd: this.cwd, policy, approve, signal };
-    // It is saved first, so that no worktree is ever without its session.
+    // The session is saved first, so that no worktree is ever without one.
     if (this.#savedAt === undefined) await this.#save();
     if (this.#turns.length === 0 && !this.#history.hasWorktreeStarted) yield* makeWorktree(use, this.#history);
     this.#policy = await worktreePolicy(use);
@@ -252,7 +252,7 @@ export class Conversation implements AsyncDisposable {
     return await work();
   }
 
-  /** Waits for other commands' turns. Meanwhile `ps` lists it, and `stop` ends the wait. */
+  /** Waits for other commands' turns. Meanwhile `ps` lists the conversation, and `stop` ends the wait. */
   async #lock(signal: AbortSignal): Promise<Disposable | undefined> {
     if (!this.options.store) return undefined;
     this.#hold ??= this.options.store.hold(this.id);
@@ -287,7 +287,7 @@ export class Conversation implements AsyncDisposable {
     this.#savedAt = saved?.updatedAt;
   }
 
-  /** Cursor's copy stays only if a saved session needs it. */
+  /** Ends Cursor's process, and deletes Cursor's copy unless a saved session needs it. */
   #leaveSession(): Promise<void> {
     return this.#savedAt === undefined ? this.#session.forget() : this.#session.disconnect();
   }
@@ -298,7 +298,7 @@ export class Conversation implements AsyncDisposable {
     if (this.#lockFailure) throw this.#lockFailure;
     const { model, mode } = this.#choices;
     const readOnly = this.#choices.readOnly || undefined;
-    // It tells other commands of a change, so it must differ even within a millisecond.
+    // Other commands notice a change by this time, so it must differ even within a millisecond.
     const updatedAt = new Date(Math.max(Date.now(), Date.parse(this.#savedAt ?? "1970") + 1)).toISOString();
     const { cwd, worktree } = this.options;
     const turns = this.#turns;
@@ -312,7 +312,7 @@ export class Conversation implements AsyncDisposable {
     return createLaunch({ ...this.options, cwd: this.workspace, policy: this.#policy }, choices, !this.options.store);
   }
 
-  /** Once it is disposed of, the pool may end the process to make room for another conversation's. */
+  /** Once the result is disposed of, the pool may end the process to make room for another conversation's. */
   #restAfterwards(): Disposable {
     return { [Symbol.dispose]: () => this.#session.rest() };
   }
@@ -322,7 +322,7 @@ export class Conversation implements AsyncDisposable {
   }
 }
 
-/** A session never moves to another directory, nor acts on its own from elsewhere. */
+/** Throws unless the session was saved in `cwd`. A session never moves, and is never driven from another directory. */
 export function assertBelongs(name: string, saved: SavedSession, cwd: string): void {
   if (realDirectory(saved.cwd) === cwd) return;
   throw new CursorxError("usage", `The session ${name} belongs to ${saved.cwd}.`, {

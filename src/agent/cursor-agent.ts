@@ -127,7 +127,7 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
     yield* events;
   }
 
-  /** The conversation, once the prompts before this call have reached it. */
+  /** Resolves to the conversation once all earlier prompts have reached it. */
   async #arrive(key: string): Promise<Conversation> {
     this.#assertRunning();
     using _place = await this.#arrivals.enter();
@@ -150,7 +150,7 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
     if (this.#shutDown) throw new CursorxError("usage", "This agent has been shut down.");
   }
 
-  /** A failure is not kept, since `config.json` may only have been half written. */
+  /** Loads the settings once. After a failure it tries again, since `config.json` may only have been half written. */
   #sharedOptions(): Promise<SharedOptions> {
     return (this.#setup ??= this.#prepare().catch((error: unknown) => {
       this.#setup = undefined;

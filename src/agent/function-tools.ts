@@ -14,7 +14,7 @@ export interface FunctionTool<S = Schema> {
   /** Up to 64 letters, digits, `_` and `-`. */
   name: string;
   description: string;
-  /** Of its input, which is an object. A call that does not fit it is sent back to the model unrun. */
+  /** The schema of the tool's input, which is an object. A call that does not fit goes back to the model unrun. */
   schema: S;
   /** Text goes to the model as it is, any other value as JSON, and what it throws as an error. */
   run(input: Checked<S, Record<string, unknown>>, context: HookContext): unknown;
@@ -88,19 +88,19 @@ function requireObject(format: ValueFormat): ValueFormat {
   throw new Error("Its schema must describe an object.");
 }
 
-/** It has a text for every value. A tool that has done its work must not seem to have failed, and be called again. */
+/** Gives a text for any value, since a tool that has done its work must not seem to have failed and be called again. */
 function asText(value: unknown): string {
   if (typeof value === "string") return value;
   if (value instanceof Error) return value.message || value.name;
   try {
     return JSON.stringify(value, (_key, member: unknown) => asJson(member)) ?? "";
   } catch {
-    // It refers to itself.
+    // The value refers to itself.
     return inspect(value, { depth: null, maxArrayLength: null, maxStringLength: null });
   }
 }
 
-/** For the values that JSON would refuse, or give as `{}`. */
+/** Converts the values that JSON would refuse, or would write as `{}`. */
 function asJson(value: unknown): unknown {
   if (typeof value === "bigint" || value instanceof Error) return String(value);
   return value instanceof Map || value instanceof Set ? [...value] : value;

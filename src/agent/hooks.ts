@@ -32,7 +32,7 @@ export function permissionScope({ kind, title, detail, call }: PermissionRequest
   return JSON.stringify(call?.mcp ?? [kind, title, detail, call?.arguments]);
 }
 
-/** Runs the hooks of one turn. One that throws is reported to `fail`. */
+/** Runs the hooks of one turn. A hook that throws is reported to `fail`. */
 export class TurnHooks {
   readonly #opaqueCalls = new Map<string, Promise<void>>();
 
@@ -50,14 +50,14 @@ export class TurnHooks {
   /** Fires `onOpaqueToolCall` for a new MCP call. It runs beside the turn, so it may wait for the call itself. */
   see(call: ToolCall): void {
     const { hooks, context, turn } = this;
-    // A function tool is the program's own, and no secret to it.
+    // The program runs its function tools itself, so their calls are not opaque to it.
     if (!call.mcp || call.mcp.server === SERVER_NAME || this.#opaqueCalls.has(call.id) || context.signal.aborted)
       return;
     const run = runHook("onOpaqueToolCall", () => hooks.onOpaqueToolCall?.(context.conversationId, turn.emit, call));
     this.#opaqueCalls.set(call.id, run.catch(turn.fail));
   }
 
-  /** Has a request answered by its hook, until `moot` aborts. Without one it is refused, and this says so. */
+  /** Has the request's hook answer it, until `moot` aborts. With no hook, it refuses and returns a notice of that. */
   async answer(ask: Ask, moot: AbortSignal): Promise<string | undefined> {
     const { hooks, turn } = this;
     const context = { ...this.context, signal: AbortSignal.any([this.context.signal, moot]) };

@@ -8,7 +8,7 @@ export interface PromptResult<Value = unknown> {
   text: string;
   /** The text after the last tool call. With a `schema`, the bare JSON. */
   finalText: string;
-  /** The answer that fits the prompt's `schema`. Absent without one, and after a cancel. */
+  /** The answer that fits the prompt's `schema`. It is absent without a schema, and after a cancel. */
   value?: Value;
   /** The tool calls that came to an end, in the order in which they began. */
   completedToolRounds: ToolRound[];

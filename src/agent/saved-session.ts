@@ -44,7 +44,7 @@ const turn = v.object({
   reply: v.array(step),
   /** `unfinished` while the turn runs, and for good if cursorx was killed meanwhile. */
   outcome: v.picklist(["completed", "cancelled", "failed", "unfinished"]),
-  /** The code of the error that failed it. */
+  /** The error's code, if the turn failed. */
   error: v.optional(v.string()),
 });
 
@@ -56,7 +56,7 @@ export const SavedSession = v.object({
   mode: v.picklist(MODES),
   /** Where Cursor works, if not in `cwd`. */
   worktree: v.optional(WorktreeRef),
-  /** An editor left it in its read-only mode. */
+  /** An editor left the session in read-only mode. */
   readOnly: flag,
   /** Cursor's own copy, and how many of the turns it is known to hold. */
   cursor: v.optional(

@@ -40,7 +40,7 @@ export async function compileSchema(schema: Schema): Promise<ValueFormat> {
   const format = await JsonFormat.of(toJsonSchema(standard));
   return {
     schema: format.schema,
-    // Its own check comes on top, for the refinements and defaults that JSON Schema cannot state.
+    // The schema's own check runs too, for the refinements and defaults that JSON Schema cannot state.
     async read(text) {
       const verdict = format.read(text);
       if (verdict.fault !== undefined) return verdict;

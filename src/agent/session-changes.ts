@@ -1,4 +1,7 @@
-/** What a saved session has changed in files, for a caller that has not opened it. Each takes the lock that it needs. */
+/**
+ * Shows, undoes and applies a saved session's changes, for a caller that has not opened it. Each function locks the
+ * session as it needs.
+ */
 import { CursorxError } from "../core/errors.ts";
 import type { ChangeList, DiffOptions, TurnCount, UndoHistory } from "../workspace/history.ts";
 import type { Patch } from "../workspace/patch.ts";
@@ -8,7 +11,7 @@ import type { SavedSession } from "./saved-session.ts";
 import type { SessionStore } from "./session-store.ts";
 import { countTurns } from "./undoable-turn.ts";
 
-/** The whole session's changed files, or its last turn's. Counting `lines` takes git. It never holds a turn up. */
+/** Lists the files that the session or its last turn changed. Only counting `lines` runs git. No turn is held up. */
 export async function listChanges(
   store: SessionStore,
   name: string,
@@ -44,7 +47,7 @@ export async function applySession(store: SessionStore, name: string): Promise<A
     throw new CursorxError("usage", `The session ${name} has no worktree, so its changes are in the project already.`);
   }
   const report = await history.apply(count);
-  // It is then the folder's last session, which is the one that a bare undo takes.
+  // This makes the session the folder's latest, which is the one that a bare undo takes.
   if (report.applied.length > 0) await store.save(name, { ...session, updatedAt: new Date().toISOString() });
   return report;
 }

@@ -45,7 +45,7 @@ export class SessionStore {
     this.folder = join(foldersOf(env).state, "sessions");
   }
 
-  /** `undefined` when there is none by this name. Throws when its file cannot be used. */
+  /** Gives `undefined` if no session has this name. Throws if its file cannot be used. */
   async load(name: string): Promise<SavedSession | undefined> {
     const path = this.path(name, "json");
     try {
@@ -61,7 +61,7 @@ export class SessionStore {
     }
   }
 
-  /** Call it only while holding the session's lock. */
+  /** The caller must hold the session's lock. */
   async save(name: string, session: SavedSession): Promise<void> {
     try {
       await writePrivate(this.path(name, "json"), `${JSON.stringify(session)}\n`);
@@ -80,7 +80,7 @@ export class SessionStore {
     }
   }
 
-  /** The lock, for work that should not wait for a turn to end. */
+  /** Takes the session's lock without waiting. Throws `busy` during a turn. */
   async lockAtOnce(name: string): Promise<Disposable> {
     const lock = await this.tryLock(name);
     if (lock) return lock;
@@ -95,7 +95,7 @@ export class SessionStore {
     return this.tryLock(name, "reader").catch(() => undefined);
   }
 
-  /** What the session has changed in files. It goes with the session. */
+  /** The history of the session's changes to files, which is deleted with the session. */
   history(name: string, cwd: string, worktree?: SavedSession["worktree"]): UndoHistory {
     const folder = realDirectory(cwd) ?? cwd;
     const session = { name, undoFile: this.path(name, "undo") };
@@ -107,7 +107,7 @@ export class SessionStore {
     });
   }
 
-  /** Where a task of the session keeps its files. It goes with the session. */
+  /** The folder for the files of the session's tasks, which is deleted with the session. */
   taskFolder(name: string): string {
     return this.path(name, "task");
   }
@@ -116,7 +116,7 @@ export class SessionStore {
     return existsSync(this.path(name, "json"));
   }
 
-  /** In no particular order. A file that we would not have named so is none of ours. */
+  /** Lists the sessions' names in no particular order. A file that cursorx would not have named so is left out. */
   async names(): Promise<string[]> {
     const stems = (await this.listFiles()).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
     return stems.filter((stem) => encoded(unescape(stem)) === stem).map((stem) => unescape(stem));
@@ -130,7 +130,9 @@ export class SessionStore {
     });
   }
 
-  /** Newest first: all, or those of one workspace. One that cannot be read goes to `onDamage`, and the rest follow. */
+  /**
+   * Yields the sessions, or those of one workspace, newest first. A file that cannot be read is reported to `onDamage`.
+   */
   async *summaries(onDamage: OnDamage, workspace?: string): AsyncGenerator<SessionSummary> {
     for (const { name, cwd } of await this.stamps(onDamage)) {
       if (workspace !== undefined && realDirectory(cwd) !== workspace) continue;
@@ -155,7 +157,7 @@ export class SessionStore {
     return undefined;
   }
 
-  /** Newest first. The start of a file as we write it says enough, which spares reading every transcript. */
+  /** Lists the sessions' folders and dates, newest first. It reads only the start of each file, and no transcript. */
   async stamps(onDamage: OnDamage): Promise<{ name: string; cwd: string; updatedAt: string }[]> {
     const stamps = [];
     for (const name of await this.names()) {

@@ -1,4 +1,4 @@
-/** What it takes for Cursor to work in a session's worktree as it would in the project: set-up, deny rules and trust. */
+/** Lets Cursor work in a session's worktree as it would in the project, with the same set-up, deny rules and trust. */
 import { addAbortListener } from "node:events";
 import { existsSync } from "node:fs";
 import { mkdir, readdir, rm, stat } from "node:fs/promises";

@@ -16,7 +16,7 @@ const DIFF_LENGTH = 200_000;
 const PROMPT_FAULTS: ErrorCode[] = ["context_overflow", "refused", "failed"];
 const CUT_SHORT: Message = { role: "assistant", text: "", calls: [], cutShort: true };
 
-/** Keeps what is worth keeping of a turn's events. */
+/** Turns a turn's text, plans and calls into the steps of its transcript. */
 export class StepLog {
   /** Where each call is in `steps`. */
   readonly #places = new Map<string, number>();

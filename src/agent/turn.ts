@@ -12,7 +12,7 @@ import { CANCELLED, failedWith, findHalt, isAnswered, toTurnEnd } from "../engin
 import type { Leg, Recipient, Request } from "../engine/request.ts";
 import type { Checkpoints } from "./checkpoints.ts";
 import type { AgentEnd, AgentEvent } from "./events.ts";
-import { toToolMessage, runningCall } from "./function-tools.ts";
+import { runningCall, toToolMessage } from "./function-tools.ts";
 import { type HookContext, TurnHooks } from "./hooks.ts";
 import { FinalText } from "./result.ts";
 import type { SavedTurn } from "./saved-session.ts";
@@ -35,7 +35,7 @@ export interface AgentTurnInput {
   signal: AbortSignal;
 }
 
-/** All that one message of the user leads to. It stands to the engine as a host does, and runs the function tools. */
+/** Sees one message of the user through. It stands to the engine as a host does, and runs the function tools. */
 export class AgentTurn implements Recipient {
   readonly signal: AbortSignal;
   message = emptyReply();
@@ -74,7 +74,9 @@ export class AgentTurn implements Recipient {
     });
   }
 
-  /** Yields the turn's events and returns its end. However it is left, Cursor has stopped by then. */
+  /**
+   * Yields the turn's events and returns its end. Cursor has stopped once the generator ends, even if it is left early.
+   */
   async *run(): AsyncGenerator<AgentEvent, AgentEnd> {
     const ended = this.#answer()
       .catch(toTurnEnd)
@@ -214,7 +216,7 @@ export class AgentTurn implements Recipient {
     return end;
   }
 
-  /** A breach of the fence counts above all, then a cancel above any other error, and then a hook's failure. */
+  /** Chooses the turn's ending. A breach of the fence wins, then a cancel, and then a hook's failure. */
   #prevailing(reached: TurnEnd): AgentEnd {
     if (this.session.breach) return { type: "error", error: this.session.breach };
     const end = (findHalt(this.#over.signal) ?? reached) as AgentEnd;
@@ -222,7 +224,10 @@ export class AgentTurn implements Recipient {
     return left && end.type === "error" ? CANCELLED : end;
   }
 
-  /** From now on the turn is one entry of the history, which tells of all its calls. Cursor holds all of it or none. */
+  /**
+   * Saves the turn's outcome, and makes the turn one entry of the history, which Cursor holds either whole or not at
+   * all.
+   */
   async #record(end: TurnEnd): Promise<void> {
     const { earlier, record, checkpoints } = this.input;
     const { memory } = this.session;

@@ -49,13 +49,13 @@ export class UndoableTurn {
     this.signal = AbortSignal.any([input.signal, this.#left.signal]);
   }
 
-  /** The prompt, behind a note of any undo that the model has not heard of. */
+  /** Returns the prompt, after a note on any undo that the model has not heard of. */
   async withNote(prompt: Part[]): Promise<Part[]> {
     this.#note = await this.#tolerate(this.input.history.beforeTurn(countTurns(this.input.earlier)));
     return this.#note ? [this.#note, ...prompt] : prompt;
   }
 
-  /** Waits for the first snapshot. Call it when nothing else holds the prompt up. */
+  /** Waits for the first snapshot. This should be the last step before the prompt is sent. */
   async ready(): Promise<void> {
     await abortable(this.#starting ?? Promise.resolve(), this.signal);
     this.#recording?.recorder.begin({ namesAllFiles: this.input.backend === "acp" });

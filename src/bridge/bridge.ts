@@ -88,7 +88,10 @@ export class Bridge {
     await conversation.busy;
   }
 
-  /** Whether the request's own conversation was evicted. Without an id, it can fit a running one that only looks alike. */
+  /**
+   * Whether the request's own conversation rests in the index. A request without an id can also fit a running
+   * conversation that only looks alike.
+   */
   async #belongsInIndex(request: PreparedRequest): Promise<boolean> {
     const same = request.chat.hostSession === undefined && bestMatch(this.#conversations, request).same;
     if (!same || differences(same.known, request) === 0) return false;
@@ -124,7 +127,7 @@ export class Bridge {
     return final ? { type: "error", error: new CursorxError(code, message, { hint }) } : end;
   }
 
-  /** Names the key that is in force, since the index outlives this process and the next may have another. */
+  /** Adds the credentials that are in force, since the index outlives this process and the next may have other ones. */
   #withCredentials<T extends HostSetup>(setup: T): T {
     return { ...setup, credentials: effectiveCredentials(this.engine.env, setup.credentials) };
   }

@@ -33,13 +33,13 @@ export class HostConversation {
   readonly #hostSession: string | undefined;
   #lifetime: "oneRequest" | "oneProcess" | "stored";
   #seen: Seen = NOTHING_SEEN;
-  /** Why it has no session, until it has one. */
+  /** Why the conversation has no session yet. It is unset once there is one. */
   #origin: "first" | "edited" | undefined;
   #request: RequestState = { is: "none" };
   #lastSent: string | undefined;
   #briefing: Briefing | undefined;
   #answered: SentResponse | undefined;
-  /** Its name in the index, while it rests there. */
+  /** The name of the conversation's entry in the index, while it rests there. */
   #indexed: Promise<string | undefined> | undefined;
 
   /** `editedId` names the conversation whose history the first request has changed. */
@@ -48,7 +48,7 @@ export class HostConversation {
     editedId: string | undefined,
     engine: Engine,
     private readonly index: SessionIndex,
-    /** Gets any breach of the fence that no host has been told of. */
+    /** Called at the conversation's end, with any breach of the fence that no host has been told of. */
     private readonly onRetired: (breach: CursorxError | undefined) => void,
   ) {
     this.#scope = digests.scope;
@@ -63,7 +63,7 @@ export class HostConversation {
     });
   }
 
-  /** Its name in the journal and in `ps`. */
+  /** The conversation's name in the journal and in `ps`. */
   get id(): string {
     return this.#session.owner.conversation;
   }
@@ -81,12 +81,12 @@ export class HostConversation {
     };
   }
 
-  /** Set while it cannot take a request. */
+  /** Resolves when the conversation can take a request again. It is `undefined` if it can now. */
   get busy(): Promise<void> | undefined {
     return "over" in this.#request ? this.#request.over : undefined;
   }
 
-  /** Answers a request, which it may be given only while it is not `busy`. The ending passes through `review`. */
+  /** Answers a request, and passes its ending through `review`. The conversation must not be `busy`. */
   answer(request: PreparedRequest, response: HostResponse, review: (end: TurnEnd) => TurnEnd): void {
     const over = this.#occupy(async () => {
       const end = await this.#respond(request, response).catch(toTurnEnd);
@@ -107,7 +107,7 @@ export class HostConversation {
     this.#request = { is: "closing", over: this.#occupy(() => this.#session.endTurn().then(() => this.#rest())) };
   }
 
-  /** Cancels its turn, and ends its process. Its session can still be loaded. */
+  /** Cancels the turn and ends the process. The session can still be loaded later. */
   async close(): Promise<void> {
     if (this.#request.is === "answering") this.#request.response.abandon();
     this.#session.cancelTurn();
@@ -182,7 +182,10 @@ export class HostConversation {
     };
   }
 
-  /** Takes its entry out of the index. If it has no session, it takes the one there that knows most of this history. */
+  /**
+   * Takes the conversation's entry out of the index. A conversation without a session takes the stored one that knows
+   * most of this history.
+   */
   async #claim(request: PreparedRequest): Promise<void> {
     await this.#leaveIndex();
     const summarises = request.chat.kind === "summary" && !request.chat.ephemeral;
@@ -246,7 +249,9 @@ export class HostConversation {
     );
   }
 
-  /** Takes its entry out of the index. If another cursorx has taken it first, the session is that one's, and is given up. */
+  /**
+   * Takes the conversation's entry out of the index. If another cursorx took it first, the session is left to that one.
+   */
   async #leaveIndex(): Promise<void> {
     const name = await this.#indexed;
     this.#indexed = undefined;
@@ -263,8 +268,8 @@ function choosePurpose({ kind, purpose, subagent }: ChatRequest): PromptPurpose 
 }
 
 /**
- * Has a running session write a summary, with every tool refused. It keeps the host's tools, since another list would
- * cost a new process. Cursor's own tools edit without asking, so fencing those is worth one.
+ * Has a running session write a summary, with every tool refused. The host's tools stay listed, since another list
+ * would cost a new process. Cursor's own tools edit without asking, so they are fenced even at that cost.
  */
 function withoutTools(running: Launch, { model }: Launch): Pick<Request, "launch" | "toolChoice"> {
   const fenced = new Set([...running.policy.fenced, "shell", "write"] as const);
@@ -274,7 +279,7 @@ function withoutTools(running: Launch, { model }: Launch): Pick<Request, "launch
   return { launch: { ...running, model, policy }, toolChoice: { allowed: [] } };
 }
 
-/** A diff without context, but for the start of the line that an insertion follows. */
+/** A diff whose only context is the start of the line before each insertion. */
 function diffInstructions(before: string, after: string): string {
   const lines = Bun.diff.createPatch(`${before}\n`, `${after}\n`).split("\n");
   return lines

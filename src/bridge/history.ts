@@ -9,9 +9,9 @@ import type { History } from "../engine/request.ts";
 /** What is kept of a message in order to know it again. */
 export interface Mark {
   digest: string;
-  /** Of a reply: the digests of forms that a host may turn it into. */
+  /** For a reply, the digests of the forms that a host may turn it into. */
   variants?: string[];
-  /** Of a result, which a host may shorten later. */
+  /** For a result, its call and its size, since a host may shorten it later. */
   result?: { callId: string; tokens: number };
 }
 
@@ -25,12 +25,12 @@ export interface HostNote {
 /** Stands for a reply that was cut short, of which the host may have kept any part. */
 export const PARTIAL_REPLY: Mark = { digest: "partial" };
 
-/** Such as `[Old tool result content cleared]`, which can be longer than the result that it replaces. */
+/** Matches a host's placeholder, such as `[Old tool result content cleared]`, which can be longer than the result. */
 const PLACEHOLDER = /^[[(<][a-z].{0,200}[\])>]$/i;
 
 /** The history of one request. Each message is one entry. */
 export class HostHistory implements History {
-  /** Without notes and empty replies, and with adjacent replies merged. */
+  /** The messages, without notes and empty replies, and with adjacent replies merged. */
   readonly messages: Message[];
   readonly notes: HostNote[] = [];
   readonly digests: string[];
@@ -60,8 +60,8 @@ export class HostHistory implements History {
   }
 
   /**
-   * Set if it ends in a user's message that answers nothing, as one does that a client adds to each request. Such
-   * messages come from a template, so this is a digest of its first word, without any digits.
+   * Identifies a last user message that follows no reply, as when a client adds one to each request. Such messages come
+   * from a template, so this is a digest of the first word without its digits.
    */
   get tail(): string | undefined {
     const [before, last] = this.messages.slice(-2);
@@ -93,7 +93,9 @@ export class HostHistory implements History {
     return since.reduce((sum, message) => sum + (message.role === "assistant" ? message.calls.length : 0), 0);
   }
 
-  /** The first of the marked messages that it lacks or has changed, if any. The first `held` have had their answer. */
+  /**
+   * Finds the first marked message that this history lacks or has changed. The first `held` marks have been answered.
+   */
   divergenceFrom(marks: readonly Mark[], held: number): number | undefined {
     const lastReply = this.messages.findLastIndex(({ role }) => role === "assistant");
     const at = marks.findIndex((mark, index) => {
@@ -162,7 +164,7 @@ function withOurIds(message: Message): Message {
   return { ...message, calls: message.calls.map((call) => ({ ...call, id: restoreCallId(call.id) })) };
 }
 
-/** `undefined` for a user message that held nothing else. */
+/** Gives `undefined` for a user message that held only notes. */
 function withoutNotes(message: UserMessage | ToolMessage): Message | undefined {
   const content = message.content.filter((part) => !isNote(part));
   return content.length > 0 || message.role === "tool" ? { ...message, content } : undefined;
@@ -189,14 +191,16 @@ function isReply(mark: Mark, message: AssistantMessage): boolean {
   return mark.digest === PARTIAL_REPLY.digest || Boolean(mark.variants?.includes(looseDigest(message.text, message)));
 }
 
-/** A result that lost only a word or two was edited, perhaps to take a secret out. */
+/**
+ * Whether the host has shortened the result. One that lost only a word or two was edited, perhaps to remove a secret.
+ */
 function isShortened({ result }: Mark, message: ToolMessage): boolean {
   if (result?.callId !== message.callId) return false;
   const saved = result.tokens - tokensOfMessage(message);
   return saved >= Math.max(8, result.tokens / 10) || PLACEHOLDER.test(textOf(message.content));
 }
 
-/** After a failed turn, a host may add the next prompt to the same message. */
+/** Whether the message begins as the marked one did. After a failed turn, a host may add the next prompt to it. */
 function hasGrown(mark: Mark, message: UserMessage): boolean {
   let hash: number | bigint = Bun.hash(hashPrefix(message));
   for (const part of message.content) {
@@ -234,7 +238,7 @@ function digestOfReply(text: string, { calls }: AssistantMessage): string {
   return Bun.hash(text, Bun.hash(`assistant ${calls.map(({ id }) => id).join(" ")}`)).toString(36);
 }
 
-/** Hosts trim a reply, and split and join it around tool calls. */
+/** Digests a reply without its white space, since hosts trim replies, and split and join them around tool calls. */
 function looseDigest(text: string, message: AssistantMessage): string {
   return digestOfReply(text.replace(/\s+/g, ""), message);
 }

@@ -22,7 +22,9 @@ export const Seen = v.object({
   /** Whether that history holds a call or a long reply of ours, which no other chat can have. */
   distinctive: v.boolean(),
   toolNames: v.string(),
-  /** The last request's `tail`, and where it is among the marks. It has no place there once it is known to pass. */
+  /**
+   * The last request's `tail`, and its index among the marks. The index is dropped once the tail is known not to last.
+   */
   tail: v.optional(v.object({ opening: v.string(), at: v.optional(v.number()) })),
 });
 export type Seen = v.InferOutput<typeof Seen>;
@@ -31,12 +33,12 @@ export const NOTHING_SEEN: Seen = { marks: [], distinctive: false, toolNames: ""
 
 /** What there is to know of a conversation, whether it runs or rests in the index. */
 export interface KnownConversation {
-  /** A side request's has none, so that it matches no other. */
+  /** A side request's conversation has no scope, so that no other request matches it. */
   scope?: string;
   hostSession?: string;
   seen: Seen;
   memory: MemoryRecord;
-  /** The request that it is answering, and whether the host still listens. */
+  /** The request that is being answered, and whether the host still listens. */
   answering?: { digest: string; hostListens: boolean };
   answered?: AnsweredRequest;
 }
@@ -48,7 +50,7 @@ export interface AnsweredRequest {
 }
 
 export type Match =
-  /** With `droppedReply` its session knows too much, but the conversation knows which commands have run. */
+  /** With `droppedReply` the session knows too much, but the conversation still knows which commands have run. */
   | { is: "same"; why: "resent" | "continues" | "droppedReply" | "summary" }
   /** The request is the conversation's, with its history changed from the message `at` on. */
   | { is: "edited"; at: number }
@@ -161,7 +163,7 @@ function holdsSubject(known: KnownConversation, { chat, digests, history }: Prep
   return proven && seen.marks.length > 0 && history.divergenceFrom(seen.marks, memory.held.entries) === undefined;
 }
 
-/** Of the conversations that a request may continue, the closest; and the one that it edits last. */
+/** Finds the closest conversation that the request continues, and the one that it edits at the latest message. */
 export function bestMatch<T extends { known: KnownConversation }>(
   candidates: Iterable<T>,
   request: PreparedRequest,
@@ -185,12 +187,12 @@ export function bestMatch<T extends { known: KnownConversation }>(
   return best;
 }
 
-/** The number of messages that the session knows. Between chats that have said the same, all else that it was told decides. */
+/** Scores a match by the messages that the session knows. Instructions, tools and notes break a tie. */
 function measureCloseness(known: KnownConversation, request: PreparedRequest): number {
   return known.seen.marks.length - differences(known, request) / 4;
 }
 
-/** In how many of the instructions, the tools and the notes the request differs from what the session was told. */
+/** Counts which of the instructions, the tools and the notes differ from what the session was told. */
 export function differences(
   { memory: { told } }: KnownConversation,
   { chat, briefing, history }: PreparedRequest,
@@ -203,7 +205,10 @@ export function differences(
   ].filter(Boolean).length;
 }
 
-/** Whether an edit leaves the old conversation no future. Without an id it may be a fork, and with other tools a helper. */
+/**
+ * Whether an edited history replaces the old conversation. Without an id it may be a fork, and with other tools a
+ * helper's.
+ */
 export function supersedes(
   { chat, digests }: PreparedRequest,
   { hostSession, seen, answering }: KnownConversation,

@@ -13,7 +13,7 @@ export interface RequestDigests {
   /** The directory and the credentials. No conversation crosses from one scope to another. */
   scope: string;
   toolNames: string;
-  /** Everything: equal for a request that is sent twice. */
+  /** Covers the whole request, so it is equal for one that is sent twice. */
   whole: string;
 }
 
@@ -26,7 +26,7 @@ export class PreparedRequest {
   readonly briefing: Briefing;
   readonly digests: RequestDigests;
 
-  /** The `tail` of the history as it came, if this reading of the request takes that message for a passing note. */
+  /** The original history's `tail`, if this reading of the request takes that message for a passing note. */
   readonly passingTail?: string;
   #withoutTail: PreparedRequest | undefined;
 

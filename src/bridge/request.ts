@@ -25,7 +25,7 @@ export interface ChatRequest extends HostSetup {
   kind: "turn" | "title" | "summary" | "aside";
   /** The host's id for the conversation, and its name in the journal. It narrows the search; the history decides. */
   hostSession?: string;
-  /** The host marks it as a subagent's, which leaves a place free for the user's own message. */
+  /** The host marks the request as a subagent's, so it must leave a seat free for the user's own message. */
   subagent?: boolean;
   /** Tells the journal that the message is not the user's own. */
   purpose?: "review" | "search";

@@ -17,7 +17,7 @@ import { isEmptySearch, steeringAfter } from "./tool-roles.ts";
 /** The answer to one request of the host. */
 export class HostResponse implements Recipient {
   readonly events = new TurnChannel(() => this.abandon());
-  /** What the host is given. It grows even when nobody listens any more, since the session remembers it all. */
+  /** The reply so far. It grows even after the host has hung up, since the session remembers all of it. */
   readonly message: AssistantMessage & { reasoning: string } = {
     role: "assistant",
     text: "",
@@ -79,7 +79,10 @@ export class HostResponse implements Recipient {
     }
   }
 
-  /** Passes a leg on, all but its host calls, its usage and its end. At a stop sequence or the limit on output it cuts the leg. */
+  /**
+   * Passes a leg on to the host, but holds back its host calls, usage and end. A stop sequence or the limit on output
+   * cuts the leg short.
+   */
   async follow(leg: Leg): Promise<TurnEnd> {
     const { stop = [], json, toolChoice } = this.request.chat;
     const filter = new StopFilter(stop);
@@ -130,7 +133,7 @@ export class HostResponse implements Recipient {
     };
   }
 
-  /** Judges the last leg by the request's constraints. Sends its text if it keeps to them, and else returns its fault. */
+  /** Sends the last leg's text if it keeps to the request's constraints, and otherwise returns its fault. */
   accept(): string | undefined {
     const { json, toolChoice } = this.request.chat;
     const called = this.message.calls.map(({ name }) => name);
@@ -147,7 +150,7 @@ export class HostResponse implements Recipient {
     return undefined;
   }
 
-  /** Corrects the ending of an answer that the limit on output cut only when its draft was accepted. */
+  /** Changes the ending to `max_tokens` if the limit on output cut the draft as it was accepted. */
   settle(end: TurnEnd): TurnEnd {
     const cut = isAnswered(end) && this.#room < 0 && this.message.calls.length === 0;
     return cut ? { type: "done", stopReason: "max_tokens" } : end;
@@ -232,7 +235,7 @@ export class StopFilter {
   /** Returns the text that can go on. */
   push(delta: string): string {
     const text = this.#held + delta;
-    // The first is the one that is complete first, so that it does not matter how the text was split.
+    // The sequence that is complete first wins, so that it does not matter how the text was split.
     const [first] = this.#sequences
       .map((sequence) => ({ sequence, at: text.indexOf(sequence) }))
       .filter(({ at }) => at >= 0)

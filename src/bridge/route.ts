@@ -13,7 +13,7 @@ export interface SentResponse extends AnsweredRequest {
 }
 
 export interface ConversationState extends Pick<KnownConversation, "seen" | "memory"> {
-  /** Why it has no session yet, if it has none. */
+  /** Why the conversation has no session yet, if it has none. */
   origin?: "first" | "edited";
   /** The digest of the last request that its session was sent. */
   lastSent?: string;

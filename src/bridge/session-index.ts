@@ -44,9 +44,9 @@ export class SessionIndex {
   ) {}
 
   /**
-   * Returns the name to `claim` it by, unless it could not be written. No name is used twice, so a
-   * claim fails if anyone has had the session since the claimant last saw it. An entry whose process `runsForMs` at most
-   * is dated that far ahead, which keeps every cursorx from pruning it, and which lapses by itself after a kill.
+   * Writes an entry, and returns the name to `claim` it by, or `undefined` if the write failed. No name is used twice,
+   * so a claim fails if anyone has had the session meanwhile. The file is dated `runsForMs` ahead, which keeps it from
+   * being pruned while its process may run, and lapses by itself after a kill.
    */
   async put(entry: Omit<IndexEntry, "version" | "writer">, runsForMs = 0): Promise<string | undefined> {
     const { marks } = entry.seen;
@@ -77,14 +77,16 @@ export class SessionIndex {
     }
   }
 
-  /** Claims the session that knows the most of this request's history, and says how it came to be here, or why none did. */
+  /**
+   * Claims the session that knows the most of this request's history. `why` says why it was stored, or why none fits.
+   */
   async take(request: PreparedRequest): Promise<IndexLookUp> {
     const { same, edited } = bestMatch(await this.findCandidates(request), request);
     if (!same || !this.claim(same.name)) return { why: edited ? "edited" : "first" };
     return { entry: same.known, why: same.known.writer === this.#writer ? "evicted" : "restart" };
   }
 
-  /** The entries that open as this request does. */
+  /** Lists the entries whose first message is this request's. */
   async findCandidates({ chat, digests, history }: PreparedRequest): Promise<{ name: string; known: IndexEntry }[]> {
     // A first message has a past only if Cursor's own tools ran for it before.
     if (!history.hasReplies && !chat.builtIns) return [];
@@ -97,7 +99,10 @@ export class SessionIndex {
     return found;
   }
 
-  /** Sessions of one exchange go first once they fill half of the index, so that a batch of them pushes out no chat. */
+  /**
+   * Forgets the oldest sessions. Those of one exchange go first once they fill half the index, so that a batch of them
+   * pushes out no chat.
+   */
   async prune(): Promise<void> {
     const names = await this.#names();
     if (names.length <= this.size) return;
@@ -126,7 +131,7 @@ export class SessionIndex {
   }
 
   async #setDate(name: string, time: number): Promise<void> {
-    // Another cursorx may have taken it.
+    // Another cursorx may have taken the entry.
     await utimes(join(this.folder, name), time / 1000, time / 1000).catch(() => {});
   }
 

@@ -7,7 +7,7 @@ import { Keeper } from "../keeper/keeper.ts";
 import { defineCommand } from "./shared/command.ts";
 import { loadEngine } from "./shared/engine.ts";
 
-/** What a keeper is started with, and is found by. It is all but the model and the mode, which Cursor can switch. */
+/** What a keeper is started with and found by. The model and the mode are left out, since Cursor can switch them. */
 export interface KeeperSetup extends Omit<ConversationSpec, "defaults" | "asked"> {
   settings: Settings;
 }

@@ -59,7 +59,7 @@ export default defineCommand({
   },
 });
 
-/** What stands behind a proxy. It starts nothing. */
+/** Makes the engine and the bridge for a proxy. It starts nothing. */
 export async function prepareBridge(...args: Parameters<typeof preparer>): Promise<{
   settings: Settings;
   cursor: Cursor;

@@ -22,7 +22,7 @@ const APPLICATORS = [
   "allOf anyOf oneOf then else items prefixItems unevaluatedItems",
   "additionalProperties unevaluatedProperties propertyNames",
 ].flatMap((group) => group.split(" "));
-/** These hold a schema for each name. */
+/** These keywords hold a schema for each name. */
 const NAMED_APPLICATORS = ["properties", "patternProperties", "dependentSchemas"];
 
 /** As Cursor spells a variable, `${env:NAME}`, or as Claude Code does, `${NAME}` and `${NAME:-default}`. */

@@ -8,7 +8,7 @@ import { defineCommand } from "./shared/command.ts";
 import { log } from "./shared/messages.ts";
 
 const PS_HINT = "`cursorx ps` lists what runs.";
-/** An id that no person chose. Only these go by their start, since the name `job-1` must never stop `job-10`. */
+/** Matches a generated id. Only those can be named by their start, since `job-1` must never stop `job-10`. */
 const GENERATED_ID = /^([\da-f]{8}|ses_\w{8})/;
 const LEAST_START = 4;
 

@@ -38,7 +38,7 @@ export interface Start {
   cwd: string;
   profile: Profile;
   credentials?: Credentials;
-  /** Only so that their secrets are known. */
+  /** The servers are given only so that their secrets can be redacted. */
   mcpServers?: readonly McpServer[];
   hooks?: LaunchHooks;
   /** The whole of stdin. Without it, stdin stays open. */
@@ -207,7 +207,7 @@ async function collectOutput(
   { stopMs }: Limits,
   wait: Wait & ShortRun,
 ): Promise<ShortRunResult> {
-  // These two may still have to save what they did.
+  // Signing in or out may still have to be saved.
   const graceMs = kind === "login" || kind === "logout" ? stopMs : stopMs / 4;
   let graceTimer: NodeJS.Timeout | undefined;
   let lingered = false;

@@ -22,7 +22,7 @@ const CLEAR_AFTER_MS = 500;
 export function createCursor({ backend = "acp", ...options }: CursorOptions): Cursor {
   const cli = new Cli(options);
   let loaded: Promise<BackendDriver> | undefined;
-  // They are most of the driver, and a proxy that waits for its first request needs neither.
+  // The backends are most of the driver, and a proxy that waits for its first request needs neither of them.
   const backends = (): Promise<BackendDriver> =>
     (loaded ??= import("./backends.ts").then(({ createBackend }) => createBackend(cli, backend)));
   const catalog = new ModelCatalog(cli, backend, async (wanted) => (await backends()).discover(wanted));
@@ -40,7 +40,7 @@ export function createCursor({ backend = "acp", ...options }: CursorOptions): Cu
       if (wanted.resume) await clearUp(wanted.resume.profile);
       const opening = withSessionSetup(cli, wanted, async (setup) => (await backends()).open(setup));
       const [session] = await Promise.all([opening, clearUp()]);
-      // Only now, so that an old profile which was just resumed counts as used.
+      // Pruning comes last, so that an old profile which was just resumed counts as used.
       if (Date.now() - prunedAt > PRUNE_EVERY_MS) {
         prunedAt = Date.now();
         void pruneProfiles(cli.env);

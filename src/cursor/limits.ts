@@ -2,7 +2,7 @@
 export const DEFAULT_LIMITS = {
   /** For the CLI to answer the handshake, or in print mode to begin its output. */
   startMs: 60_000,
-  /** For it to open or load a session. */
+  /** For the CLI to open or load a session. */
   sessionMs: 60_000,
   /** For the next piece of a history that is replayed after the session has been loaded. */
   replayMs: 200,
@@ -10,7 +10,7 @@ export const DEFAULT_LIMITS = {
   requestMs: 30_000,
   /** For the next sign of life in a turn. */
   silenceMs: 5 * 60_000,
-  /** The same while a tool runs, since a command reports nothing until it ends. */
+  /** For the next sign of life while a tool runs, since a command reports nothing until it ends. */
   toolMs: 60 * 60_000,
   /** For a watch on a background command to wake the model, before the turn ends with what it has said. */
   watchMs: 2_000,

@@ -5,7 +5,7 @@ import { type Env, expandHome, isWithin } from "../core/folders.ts";
 
 const TOOLS = ["Shell", "Read", "Write", "Grep", "Glob", "WebFetch", "Mcp"];
 const PATH_TOOLS = ["Read", "Write", "Grep", "Glob"];
-/** As other agents call them, whose rules look the same. */
+/** Other agents' names for Cursor's tools. Their rules look the same. */
 const OTHER_NAMES = new Map([
   ["bash", "Shell"],
   ["edit", "Write"],
@@ -15,7 +15,7 @@ const OTHER_NAMES = new Map([
 const FORMS = "Shell(command), Read(glob), Write(glob), WebFetch(domain) or Mcp(server:tool)";
 const RULE = /^(\w+)\((\S(?:.*\S)?)\)$/;
 const SERVER_AND_TOOL = /^[^:]+:.+$/;
-/** Within the pattern of what was meant as a list, such as `Shell(a), Read(b)`. */
+/** Matches the pattern of a rule that was meant as a list of rules, such as `Shell(a), Read(b)`. */
 const SEVERAL_RULES = new RegExp(`\\)[,; ]+(${TOOLS.join("|")})\\(`);
 
 /** As in `Read([".env", "keys"])`. */
@@ -151,7 +151,7 @@ export function coversPath(pattern: string, path: string, workspace: string, env
   return matchesGlob(`${anchored}/**`, slashed(relative(workspace, path)), ignoreCase);
 }
 
-/** Not the one of `node:path`, whose wildcards skip names that begin with a dot. */
+/** `matchesGlob` of `node:path` will not do, since its wildcards skip names that begin with a dot. */
 function matchesGlob(glob: string, text: string, ignoreCase: boolean): boolean {
   return new RegExp(`^${translateGlob(glob.normalize())}$`, ignoreCase ? "is" : "s").test(text.normalize());
 }

@@ -101,16 +101,18 @@ export class Profile {
     await this.#usePrivateData([]);
   }
 
-  /** Marks it as just used, which puts off its pruning. */
+  /** Marks the profile as just used, which puts off its pruning. */
   touch(): void {
     const now = new Date();
     // If the folder has gone, the next resume says so.
     utimes(this.folder, now, now).catch(() => {});
   }
 
-  /** Call it once its processes are gone. It never rejects, since pruning removes whatever a failure leaves. */
+  /**
+   * Closes the profile, once its processes are gone. It never rejects, since pruning removes whatever a failure leaves.
+   */
   release({ keep }: { keep: boolean }): Promise<void> {
-    // Only once, since another session may have resumed it by the next call.
+    // This runs only once, since another session may have resumed the profile by the next call.
     return (this.#released ??= this.#clearUp(keep).catch(() => {}));
   }
 

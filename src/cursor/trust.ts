@@ -16,7 +16,7 @@ export interface UntrustedHooks {
   files: string[];
 }
 
-/** It serves nothing but hooks, so it counts whatever it holds. */
+/** This file serves nothing but hooks, so it counts whatever it holds. */
 const CURSOR_HOOKS = ".cursor/hooks.json";
 /** Cursor also loads the hooks of Claude Code, and a plugin can bring some. These files hold other settings too. */
 export const CLAUDE_SETTINGS = [".claude/settings.json", ".claude/settings.local.json"];

@@ -41,7 +41,7 @@ export function userConfigFolder(env: Env): string {
   return env.CURSORX_USER_CONFIG_DIR || env.CURSOR_CONFIG_DIR || xdg || join(foldersOf(env).home, ".cursor");
 }
 
-/** Where it keeps its trust markers, MCP approvals and transcripts. */
+/** Where the user's own Cursor CLI keeps its trust markers, MCP approvals and transcripts. */
 export function userDataFolder(env: Env): string {
   return env.CURSORX_USER_DATA_DIR || env.CURSOR_DATA_DIR || join(foldersOf(env).home, ".cursor");
 }

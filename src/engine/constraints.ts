@@ -16,7 +16,7 @@ const SEVERAL = { fault: "The answer holds several JSON values, and it is not cl
 /** The demand that an answer be JSON. */
 export class JsonFormat {
   private constructor(
-    /** Without one, any object will do. */
+    /** Without a schema, any object will do. */
     readonly schema: JsonSchema | undefined,
     private readonly check: SchemaCheck,
   ) {}
@@ -35,7 +35,9 @@ export class JsonFormat {
     return last ? this.#judge(last.text) : this.#pick(candidates.map(({ text }) => text));
   }
 
-  /** Among sentences nothing marks the answer, so it must be the one value that fits, with none like it after it. */
+  /**
+   * Picks the answer from JSON within sentences. Exactly one value must fit, and no other of its kind may follow it.
+   */
   #pick(texts: string[]): JsonVerdict {
     if (texts.length === 0) return { fault: "The answer holds no JSON." };
     if (texts.length > MOST_CANDIDATES) return SEVERAL;

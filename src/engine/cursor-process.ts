@@ -54,13 +54,13 @@ export class CursorProcess {
     private readonly cursor: Cursor,
     readonly session: Session,
     readonly endpoint: McpEndpoint,
-    /** Its launch key. */
+    /** The `launchKey` that the process was started with. */
     readonly key: string,
     /** Where a sealed session works, in place of the project. */
     readonly privateFolder: string | undefined,
   ) {}
 
-  /** Whether it can offer these tools. Cursor asks for the list only once. */
+  /** Whether the process can offer these tools. Cursor asks for the list only once. */
   canServe(tools: readonly HostTool[]): boolean {
     return !this.endpoint.listed || isDeepStrictEqual(this.endpoint.tools, tools);
   }

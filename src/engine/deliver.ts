@@ -39,7 +39,7 @@ interface Prompt {
   why?: string;
   /** What cursorx has to say, after whatever the session lacks. */
   parts?: Part[];
-  /** The last turn broke off with part of its work done, and this one is to do the rest. */
+  /** The last turn broke off with part of its work done, and this prompt asks for the rest. */
   brokeOff?: boolean;
 }
 
@@ -143,7 +143,7 @@ async function prompt(delivery: Delivery, { purpose, why, parts = [], brokeOff }
   return follow(delivery, loop, { resumed: false });
 }
 
-/** The words for all that the session lacks. After a turn that broke off, they tell what that did and said. */
+/** Words all that the session lacks. After a turn that broke off, that includes what the turn did and said. */
 function catchUp(
   { session, request, recipient, ran }: Delivery,
   ready: Readiness & { live: Session },
@@ -202,7 +202,7 @@ async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
       await recipient.announce({ type: "notice", text, restarts: true });
       next = { purpose: "fallback", why: "quota", brokeOff: recipient.message.text !== "" || ran.length > 0 };
     } else {
-      // In a sealed session only the host's calls do anything, and its history has those. So it can try again itself.
+      // In a sealed session only the host's calls do anything, and the host's history has those, so the host can retry.
       if (isSealed(request.launch.policy)) return toTurnEnd(withRetryable(error, true));
       if (!mayGoOn(delivery)) return end;
       if (fruitless >= limits.goOns) return toTurnEnd(withRetryable(error, false));
@@ -218,8 +218,8 @@ async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
 }
 
 /**
- * Whether to go on with a turn that dropped. One in which tools have run always does. Any other is sent again by its
- * host, if it has one, and fails if its reader would take half an answer and the whole one for a single text.
+ * Whether to go on with a turn that dropped. A turn in which tools have run always goes on. Any other is left for its
+ * host to send again, and fails if its reader would join the half answer to the whole one.
  */
 function mayGoOn({ request, recipient, ran }: Delivery): boolean {
   if (ran.length > 0 || request.history.endsInResult) return true;
@@ -243,7 +243,7 @@ async function steer(delivery: Delivery, end: TurnEnd): Promise<TurnEnd> {
   return parts ? recover(delivery, await prompt(delivery, { purpose: "steer", why: "builtIn", parts })) : end;
 }
 
-/** Cursor cannot be held to a format. So the answer is judged here, and a fault is corrected once in the same session. */
+/** Judges the answer, and has a fault corrected once in the same session, since Cursor cannot be held to a format. */
 async function correct(delivery: Delivery, end: TurnEnd): Promise<TurnEnd> {
   const { request, recipient } = delivery;
   const { corrected: hadItsChance } = recipient;
@@ -256,7 +256,7 @@ async function correct(delivery: Delivery, end: TurnEnd): Promise<TurnEnd> {
   return fault ? reject(delivery, invalidOutput(fault)) : end;
 }
 
-/** The driver lets a turn with calls end without words. That is no answer where those calls could do nothing. */
+/** Fails a turn that made calls and said nothing, where those calls could have no effect. */
 function requireAnswer(delivery: Delivery, end: TurnEnd): TurnEnd {
   const { request, recipient } = delivery;
   const blank = endsFreely(end) && !recipient.message.text && !request.history.endsInResult;
@@ -304,7 +304,7 @@ function endsFreely(end: TurnEnd): boolean {
   return end.type === "done" && !end.stopSequence && ["end_turn", "unconfirmed"].includes(end.stopReason);
 }
 
-/** The same call again is no progress. An edit's arguments may name only its file. */
+/** Identifies a call, so that a repeat does not count as progress. An edit's arguments may name only its file. */
 function identifyCall({ kind, arguments: input, diff }: ToolCall): string {
   return JSON.stringify([kind, input, diff?.newText]);
 }

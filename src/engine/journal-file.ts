@@ -20,7 +20,9 @@ const SCHEMA = `
   CREATE INDEX by_time ON journal (sent, time);
   PRAGMA user_version = ${JOURNAL_VERSION};`;
 
-/** Added to any file that lacks them. They may be null, so that an earlier release can go on writing to that file. */
+/**
+ * These columns are added to a file that lacks them. They may be null, so that an earlier release can still write it.
+ */
 const LATER_COLUMNS = ["effort", "pidStart"];
 
 /** How many ids that cannot be read a rescue steps over, before it gives up on the older rows. */
@@ -48,7 +50,7 @@ export function writeJournal<T>(path: string, lockWaitMs: number, work: (databas
 export function readJournal<T>(path: string, work: (database: DatabaseSync) => T): T | undefined {
   if (!existsSync(path)) return undefined;
   return repairing(path, () => {
-    // Not read-only, since the first reader after a killed writer has to undo its half of a write.
+    // The file is opened for writing, since the first reader after a killed writer has to roll its write back.
     using database = openDatabase(path);
     database.exec(`PRAGMA busy_timeout = ${LOCK_WAIT_MS}`);
     return listColumns(database).length > 0 ? work(database) : undefined;
@@ -114,7 +116,7 @@ function rescueRows(damaged: string, database: DatabaseSync): void {
   }
 }
 
-/** A file in which nothing has been written has none. */
+/** Lists the table's columns. A file in which nothing has been written has none. */
 function listColumns(database: DatabaseSync): string[] {
   const version = Number(database.prepare("PRAGMA user_version").get()!.user_version);
   if (version > JOURNAL_VERSION) throw new Error("a newer cursorx wrote it");
@@ -124,7 +126,7 @@ function listColumns(database: DatabaseSync): string[] {
     .map(({ name }) => String(name));
 }
 
-/** SQLite would let everybody read a file that it creates. */
+/** Creates the file if it is missing, since SQLite would let everybody read one that it creates. */
 function createPrivately(path: string): void {
   if (!existsSync(path)) {
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });

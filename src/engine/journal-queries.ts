@@ -16,14 +16,14 @@ export type TokenCounts = NonNullable<Usage["spend"]>;
 /** A prompt, or a failure before one, which has no `session`. `logs --json` prints these. */
 export interface JournalRow extends PromptOrigin, Partial<Pick<PromptStart, "effort" | "session" | "why">> {
   version: number;
-  /** When it began, in ISO 8601. */
+  /** When the prompt was sent, in ISO 8601. */
   time: string;
   sentBytes: number;
   toolCalls: number;
   firstTokenMs?: number;
   ms?: number;
   usage?: TokenCounts;
-  /** `interrupted`: its cursorx ended first. */
+  /** `interrupted` means that cursorx ended before the turn did. */
   outcome: PromptEnd["outcome"] | "running" | "interrupted";
   error?: ErrorCode;
 }
@@ -37,13 +37,13 @@ export interface RowFilter {
 
 export interface PromptTotals {
   prompts: number;
-  /** How many of them found their session running, found a spare, and had theirs rebuilt. */
+  /** How many of the prompts found their session running, took a spare, or had their session rebuilt. */
   warm: number;
   spare: number;
   rebuilt: number;
   sentBytes: number;
   toolCalls: number;
-  /** Those before any prompt included. */
+  /** Includes the failures that came before any prompt. */
   failures: number;
   /** Summed over the prompts that Cursor counted. */
   usage?: TokenCounts;
@@ -67,7 +67,7 @@ type Columns = Record<string, unknown>;
 
 const MATCHING = `($host IS NULL OR host = $host) AND ($conversation IS NULL OR instr(conversation, $conversation) = 1)`;
 
-/** Naming both values of `sent` lets it use the index. */
+/** Naming both values of `sent` lets SQLite use the index. */
 const DURING = "sent IN (0, 1) AND time >= ? AND time < ?";
 
 const TOTALS = `total(sent) AS prompts, total(session = 'warm') AS warm, total(session = 'spare') AS spare,
@@ -111,7 +111,7 @@ export function rowFollower(env: Env, count: number, filter: RowFilter): () => J
   };
 }
 
-/** Today and the `days - 1` before it, by day, host and model. */
+/** Sums up the last `days` days, today included, by day, host and model. */
 export function usageRows(env: Env, days: number): UsageRow[] {
   const length = Math.min(days, JOURNAL_BOUNDS.days + 1);
   const rows = query(env, (database) => {
@@ -128,7 +128,7 @@ export function usageRows(env: Env, days: number): UsageRow[] {
   return (rows ?? []).map((row) => withUsage<UsageRow>(row));
 }
 
-/** For a front end's status. It gives `undefined` if the journal is empty or cannot be read. */
+/** Gives the figures for a front end's status, or `undefined` if the journal is empty or cannot be read. */
 export function journalFigures(env: Env, conversation: string): JournalFigures | undefined {
   return queryQuietly(env, (database) => ({
     conversation: sumRows(database, "conversation = ?", conversation),
@@ -212,7 +212,7 @@ function startOfDay(daysFromToday: number): number {
   return new Date(now.getFullYear(), now.getMonth(), now.getDate() + daysFromToday).getTime();
 }
 
-/** As in 2026-12-31 23:59:59. */
+/** Writes a time as in 2026-12-31 23:59:59. */
 export function localTime(time: number | string): string {
   const date = new Date(time);
   return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace("T", " ");

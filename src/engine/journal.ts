@@ -22,14 +22,14 @@ export const CLOCK_SLACK_MS = 60_000;
 
 /** What this process knows of a journal without reading it. */
 interface LocalState {
-  /** The times of its own recent prompts. */
+  /** The times of this process's recent prompts. */
   sentAt: number[];
-  /** Its last write found the file locked. */
+  /** This process's last write found the file locked. */
   stuck: boolean;
   warned: boolean;
 }
 
-/** By the journal's path, and shared by all engines, since a program may make one for each agent. */
+/** The state for each journal's path. All engines share it, since a program may make an engine for each agent. */
 const localStates = new Map<string, LocalState>();
 
 /**
@@ -149,7 +149,7 @@ function isKnownModel(database: DatabaseSync, model: string): boolean {
   return model === "auto" || taken.get(model) !== undefined;
 }
 
-/** A prompt that is about to be sent, or with `error` a failure before one. Returns the row's id. */
+/** Adds a row for a prompt that is about to be sent, or with `error` for a failure before one. Returns the row's id. */
 function insertRow(
   database: DatabaseSync,
   time: number,
@@ -184,7 +184,7 @@ function insertRow(
   return Number(lastInsertRowid);
 }
 
-/** The time tells the row from one with its id in a file that has replaced ours meanwhile. */
+/** Writes how the turn ended. The time must match too, since another file may have replaced ours and reused the id. */
 function completeRow(database: DatabaseSync, row: { id: number; time: number }, end: PromptEnd): void {
   const { outcome, error, toolCalls, firstTokenMs, ms, usage } = end;
   database
@@ -208,7 +208,7 @@ function completeRow(database: DatabaseSync, row: { id: number; time: number }, 
     });
 }
 
-/** The last hour's prompts always stay, since the budget counts them. */
+/** Deletes old and surplus rows. The last hour's prompts always stay, since the budget counts them. */
 function pruneRows(database: DatabaseSync, latestId: number): void {
   const now = Date.now();
   database

@@ -46,7 +46,7 @@ const FORMATS: Record<string, Format> = {
   email: /^[^\s@]+@[^\s@.]+(?:\.[^\s@.]+)+$/,
 };
 
-/** Ajv's own divides in binary, and so finds that 19.99 is no multiple of 0.01. */
+/** Ajv's own `multipleOf` divides in binary, and so finds that 19.99 is no multiple of 0.01. */
 const MULTIPLE_OF: KeywordDefinition = {
   keyword: "multipleOf",
   type: "number",
@@ -91,7 +91,9 @@ function describeAjvError({ instancePath, message, params }: ErrorObject): strin
   return truncate(fault, FAULT_LENGTH);
 }
 
-/** Runs `work` under a time limit, which is all that the context is for. Whatever fails is the schema's fault. */
+/**
+ * Runs `work` under a time limit, which is the only reason for the new context. Any failure is blamed on the schema.
+ */
 function briefly<T>(verb: "used" | "checked", work: () => T, timeout = WORK_MS): T {
   const before = process.cpuUsage();
   try {

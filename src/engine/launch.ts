@@ -5,11 +5,13 @@ import { type Cursor, isSealed, type SessionOptions } from "../cursor/session.ts
 
 /** What a session is wanted for, in terms that know no host. */
 export interface Launch extends Omit<SessionOptions, "resume" | "signal"> {
-  /** If it is set, even to none, the session gets our MCP server, whose calls are always allowed. */
+  /** With a list, even an empty one, the session gets our MCP server, whose calls are always allowed. */
   tools?: readonly HostTool[];
 }
 
-/** The launch's own share of its key. A sealed session works in a private folder, and so serves any project. */
+/**
+ * Digests the launch's own part of `launchKey`. A sealed session works in a private folder, and so serves any project.
+ */
 export function digestOfLaunch({ cwd, credentials, policy, mcpServers, ephemeral, tools }: Launch): string {
   const workspace = isSealed(policy) ? undefined : cwd;
   return hexDigest(JSON.stringify([workspace, credentials, policy, mcpServers, Boolean(ephemeral), Boolean(tools)]));

@@ -21,9 +21,12 @@ import { type CallRules, ToolLoop, type ToolLoopOptions, type TurnOutcome } from
 export interface SessionOwner {
   host: string;
   conversation: string;
-  /** It is only being tried, so no observer hears of it unless it is prompted. */
+  /** The session is only being tried out, so no observer hears of it unless it is prompted. */
   trial?: boolean;
-  /** It takes a spare if one is there. It then has `none` started, `one`, or as many as a `series` of conversations needs. */
+  /**
+   * If set, the session takes a waiting spare. `one` then starts another, and `series` as many as a run of
+   * conversations needs.
+   */
   spares?: "none" | "one" | "series";
 }
 
@@ -36,7 +39,9 @@ export interface ConnectOptions extends Partial<SeatClaim> {
 export interface PromptSettings extends Pick<ToolLoopOptions, "retry" | "followsResult" | "keepWatching" | "rules"> {
   purpose: PromptPurpose;
   signal?: AbortSignal;
-  /** The caller's reason for this prompt. The reason for a new process comes first. */
+  /**
+   * The caller's reason for this prompt. The reason for a new process, if there was one, is journalled in its place.
+   */
   why?: string;
   /** The prompt holds earlier turns, which makes a new session a rebuilt one. */
   recaps?: boolean;
@@ -60,17 +65,17 @@ export class ManagedSession implements PoolMember {
   fallback: ModelRequest | undefined;
   #seat: Seat | undefined;
   #process: CursorProcess | undefined;
-  /** The launch that it was last readied for. */
+  /** The launch that the session was last readied for. */
   #launch: Launch | undefined;
   #since = 0;
-  /** How the process came about. It is set until its first prompt. */
+  /** How the process came about, until its first prompt. */
   #arrival: { session: PromptStart["session"]; why?: ReopenReason | "lost" } | undefined;
   #preparing: Promise<unknown> | undefined;
   /** The turn that is being followed, or awaits results. */
   #loop: ToolLoop | undefined;
-  /** Set while it rests: how it makes way for another conversation. */
+  /** While the session rests, this gives up its seat to another conversation. */
   #makeWay: (() => void) | undefined;
-  /** An eviction, with the outcome of the turn that it ended, until the owner has heard that. */
+  /** The eviction that the owner has yet to hear of. It resolves to the outcome of the turn that it ended. */
   #eviction: Promise<TurnOutcome | undefined> | undefined;
   #amend: ((error: CursorxError) => void) | undefined;
   #stop = new AbortController();
@@ -108,7 +113,7 @@ export class ManagedSession implements PoolMember {
     return { id: owner.conversation, host: owner.host, ...facts };
   }
 
-  /** Keeps its seat until `rest`. Returns `signal` joined with one that `cursorx stop` aborts. */
+  /** Keeps the session's seat until `rest`. Returns `signal` joined with one that `cursorx stop` aborts. */
   hold(signal?: AbortSignal): AbortSignal {
     this.#makeWay = undefined;
     this.#seat?.withdrawOffer();
@@ -116,7 +121,9 @@ export class ManagedSession implements PoolMember {
     return signal ? AbortSignal.any([this.#stop.signal, signal]) : this.#stop.signal;
   }
 
-  /** Lets the pool take its seat when it may. By default that ends the process, and the next `connect` loads the session. */
+  /**
+   * Offers the seat to the pool. By default, giving it up ends the process, and the next `connect` loads the session.
+   */
   rest(makeWay = (): void => this.#beginEviction()): void {
     this.#makeWay = makeWay;
     this.#offerSeat();
@@ -225,7 +232,7 @@ export class ManagedSession implements PoolMember {
     await this.kill();
   }
 
-  /** Ends the process under whatever uses it, one that is still starting included. */
+  /** Ends the process even if it is in use, or is still starting. */
   async kill(): Promise<void> {
     await Promise.allSettled([this.#preparing]);
     await this.#process?.close();
@@ -295,7 +302,7 @@ export class ManagedSession implements PoolMember {
     const { pool, spares } = this.engine;
     const spare = this.owner.spares && !this.copy.ref ? spares.take(launch, claim) : undefined;
     this.#seat = spare?.seat ?? (await pool.acquire(claim));
-    // An eviction that ended meanwhile has taken it off the list.
+    // An eviction that ended meanwhile has taken this session out of the members.
     pool.members.add(this);
     this.#process = await spare?.process;
     if (this.#process) this.#arrival = { session: "spare" };
@@ -331,7 +338,7 @@ export class ManagedSession implements PoolMember {
   }
 
   async #open(launch: Launch, key: string, reason: ReopenReason | undefined, signal: AbortSignal): Promise<void> {
-    // A process that had no prompt, such as a spare, is no part of the conversation's story.
+    // Replacing a process that had no prompt, such as a spare, is not worth a reason in the journal.
     const why = this.#arrival ? this.#arrival.why : reason;
     await this.#dropProcess();
     this.#since = Date.now();

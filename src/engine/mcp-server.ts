@@ -61,7 +61,7 @@ export class McpEndpoint {
     return this.#greeting.promise;
   }
 
-  /** Returns the entry by which Cursor reaches it. */
+  /** Starts the server, and returns the entry by which Cursor reaches it. */
   async listen(): Promise<McpServer & { url: string }> {
     this.#server = await serve((request) => this.#respond(request), { maxBodyBytes: MAX_BODY_BYTES });
     return { name: SERVER_NAME, url: `${this.#server.origin}/mcp`, headers: { Authorization: this.#authorization } };
@@ -74,7 +74,7 @@ export class McpEndpoint {
   async #respond(request: Request): Promise<Response> {
     const { headers } = request;
     const admitted = hexDigest(headers.get("authorization") ?? "") === hexDigest(this.#authorization);
-    // Not 401, which would send an MCP client looking for an OAuth server.
+    // A 401 would send an MCP client looking for an OAuth server.
     if (!admitted || headers.has("origin")) return new Response(null, { status: 403 });
     if (request.method !== "POST") return new Response(null, { status: 405, headers: { allow: "POST" } });
     // A body that was cut off is refused below, like any other that is no message.

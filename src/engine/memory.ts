@@ -13,9 +13,9 @@ const HARMLESS: ToolKind[] = ["read", "grep", "glob", "ls", "todo"];
 
 /** What a session knows at some moment. */
 const Knowledge = v.object({
-  /** How many entries of the history. */
+  /** How many entries of the history the session knows. */
   entries: v.number(),
-  /** These two are absent while they are in doubt. The briefing is a digest. */
+  /** The instructions and the briefing's digest. Each is absent while it is in doubt. */
   instructions: v.optional(v.string()),
   briefing: v.optional(v.string()),
   /** The keys of the host's notes. */
@@ -28,7 +28,7 @@ export const MemoryRecord = v.object({
   told: Knowledge,
   /** What Cursor's copy surely holds of that, since it can forget a turn that did not end normally. */
   held: Knowledge,
-  /** What it holds if it kept the last turn, which ended `unconfirmed`. Once that is recapped, it counts as `held`. */
+  /** What the copy holds if it kept the last turn, which ended `unconfirmed`. After a recap, this counts as `held`. */
   unconfirmed: v.optional(Knowledge),
   /** Calls that the model must hear of: ours that never ran, its own that did, and searches of the empty folder. */
   notRun: v.array(v.object({ id: v.string(), name: v.string(), arguments: v.record(v.string(), v.unknown()) })),
@@ -42,9 +42,9 @@ export type MemoryRecord = v.InferOutput<typeof MemoryRecord>;
 
 /** How the session that is about to be prompted relates to Cursor's stored copy. */
 export interface Readiness {
-  /** It is the stored copy, running. Any other session must be told the whole conversation. */
+  /** The session is the stored copy. Any other session must be told the whole conversation. */
   resumed: boolean;
-  /** It is a new one, and has had no prompt. */
+  /** The session is new, and has had no prompt. */
   blank: boolean;
 }
 
@@ -77,8 +77,8 @@ export class Memory {
   }
 
   /**
-   * The request's new results as a running turn is to get them, the last with whatever else is new. Gives `undefined`
-   * if the request brings no result, or a message besides.
+   * Words the request's new results for a running turn. The last of them carries whatever else is new. Gives
+   * `undefined` if the request brings no result, or also brings a message.
    */
   newResults(request: Request): ToolMessage[] | undefined {
     const { told } = this.record;

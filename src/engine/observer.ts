@@ -26,7 +26,7 @@ export interface PromptOrigin {
   /** The project, also where Cursor works in a private folder. */
   cwd: string;
   conversation: string;
-  /** With its tier. */
+  /** The model's id, with its tier. */
   model: string;
   purpose: PromptPurpose;
 }
@@ -43,11 +43,11 @@ export interface PromptStart extends PromptOrigin {
 export interface PromptEnd {
   outcome: "completed" | "unconfirmed" | "cancelled" | "failed";
   error?: CursorxError;
-  /** Of the host's tools and of Cursor's own. */
+  /** Counts the calls of the host's tools and of Cursor's own. */
   toolCalls: number;
   firstTokenMs?: number;
   ms: number;
-  /** Only where Cursor counted it. */
+  /** The tokens that were spent, if Cursor counted them. */
   usage?: Usage["spend"];
 }
 
@@ -60,10 +60,10 @@ export interface PromptWatch {
 
 /** An observer refuses a prompt by throwing from `admit` or `prompt`. Nothing is sent then. */
 export interface PromptObserver {
-  /** Before a process is started, or a spare is used, for a prompt. */
+  /** Called before a process is started or a spare is taken for a prompt. */
   admit?(origin: PromptOrigin): void;
-  /** Just before the prompt is sent. */
+  /** Called just before the prompt is sent. */
   prompt(start: PromptStart, parts: readonly Part[]): PromptWatch | undefined;
-  /** A failure that came before any prompt, such as a missing CLI. */
+  /** Called for a failure that came before any prompt, such as a missing CLI. */
   failed?(origin: PromptOrigin, error: CursorxError): void;
 }

@@ -29,8 +29,9 @@ export class ParkedCalls implements CallTaker {
   readonly notRun: HostCall[] = [];
   #waiting: Parked[] = [];
   #withHost: Parked[] = [];
-  /** The ids of the calls that Cursor has announced and not finished; and of all that it has named as ours. */
+  /** The ids of the calls that Cursor has announced and not finished. */
   readonly #running = new Set<string>();
+  /** The ids of all the calls that Cursor has named as ours. */
   readonly #named = new Set<string>();
   #arrivals = 0;
   #released = false;
@@ -72,7 +73,7 @@ export class ParkedCalls implements CallTaker {
     this.#scheduleBatch();
   }
 
-  /** The call turned out to be for another server. */
+  /** Stops waiting for a call that turned out to be for another server. */
   disregard({ id }: ToolCall): void {
     if (this.#running.delete(id)) this.#scheduleBatch();
   }
@@ -123,7 +124,9 @@ export class ParkedCalls implements CallTaker {
     });
   }
 
-  /** A deliberate second call is announced by name. Cursor's silent repeat after a time-out is not. */
+  /**
+   * Whether Cursor has silently repeated a call after a time-out. A deliberate second call would be announced by name.
+   */
   #holdsRepeat(): boolean {
     const parked = [...this.#withHost, ...this.#waiting];
     if (this.#withHost.length === 0 || parked.length <= this.#running.intersection(this.#named).size) return false;

@@ -13,7 +13,7 @@ export interface RunningSession {
   host: string;
   cwd: string;
   model: string;
-  /** `waiting` is for a free process. */
+  /** `waiting` means that no process is free yet. */
   state: "waiting" | "starting" | "answering" | "awaitingTools" | "idle" | "spare";
   /** When its process was started, in milliseconds since the epoch. */
   since: number;
@@ -27,9 +27,9 @@ export interface PoolMember {
 }
 
 /**
- * Why a process can make way, in the order in which they do. A `released` turn already takes a prompt to go on. One
- * that awaits a subagent has to make way too, since its child may be the one that waits. One that awaits any other
- * tool is at work, and makes way only to end a deadlock.
+ * The ways in which a process can be idle, in the order in which such processes are evicted. A `released` turn needs a
+ * new prompt in any case. A turn that awaits a subagent must make way, since its child may be the one that waits. A
+ * turn that awaits any other tool is at work, and makes way only to end a deadlock.
  */
 const IDLENESS = ["spare", "finished", "released", "awaiting subagent", "awaiting tool"] as const;
 export type Idleness = (typeof IDLENESS)[number];
@@ -39,7 +39,7 @@ export interface Seat {
   /** Offers the seat to others. `makeWay` is called at most once, and must lead to `leave`. */
   offer(idleness: Idleness, makeWay: () => void): void;
   withdrawOffer(): void;
-  /** Gives the seat to another holder. Returns false if that is a subagent, and subagents have all the seats they may. */
+  /** Gives the seat to another holder. Returns false if that is a subagent, and subagents may have no more seats. */
   handOver(claim: Pick<SeatClaim, "subagent">): boolean;
   /** Tells the pool that the process is ending, so that no other is evicted in its place. */
   startLeaving(): void;
@@ -48,13 +48,13 @@ export interface Seat {
 
 export interface SeatClaim {
   signal: AbortSignal;
-  /** Results go ahead of new conversations, since a prompt that is paid for waits on them. So does `servesCall`. */
+  /** A claim that brings results or `servesCall` goes ahead of new conversations, since a paid prompt waits on it. */
   bringsResults?: boolean;
-  /** A call of another conversation may wait for its reply, as when a host searches the web with a request of its own. */
+  /** Another conversation's call may be waiting for this reply, as when a host makes a request to search the web. */
   servesCall?: boolean;
   /** Subagents never take the last seat of several, which stays for the user's own message. */
   subagent?: boolean;
-  /** Is called with a notice for the user if the claim has to wait. */
+  /** Called with a notice for the user if the claim has to wait. */
   onWait?: (notice: string) => void;
 }
 
@@ -70,7 +70,7 @@ interface Waiter extends SeatClaim {
 interface Offer {
   idleness: Idleness;
   makeWay: () => void;
-  /** It has been idle for `crowdedIdleMs`. */
+  /** The occupant has been idle for `crowdedIdleMs`. */
   stale: boolean;
   timers: NodeJS.Timeout[];
 }
@@ -79,7 +79,7 @@ interface Offer {
 interface Occupant {
   subagent?: boolean;
   offer?: Offer;
-  /** Its process is ending. */
+  /** The occupant's process is ending. */
   leaving?: boolean;
 }
 

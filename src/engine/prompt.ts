@@ -11,15 +11,17 @@ import type { PromptEnd, PromptStart, PromptWatch } from "./observer.ts";
 export interface OutgoingPrompt extends SendOptions {
   parts: readonly Part[];
   start: PromptStart;
-  /** Sends it again after a transient failure, while nothing has been shown. Only for a caller that does not retry. */
+  /**
+   * Sends the prompt again after a transient failure, if nothing was shown. A caller that retries leaves this unset.
+   */
   retry?: boolean;
-  /** Called once the observers know how it ended, with a way to tell them that its answer was of no use. */
+  /** Called once the observers know how the turn ended. `amend` tells them later that its answer was of no use. */
   onReported?: (amend: (error: CursorxError) => void) => void;
 }
 
 export const CANCELLED = { type: "done", stopReason: "cancelled" } as const satisfies TurnEnd;
 
-/** Runs the turn under the observers' eyes. An abort whose reason is one of our errors ends it in that error. */
+/** Runs the turn, and reports it to the observers. An abort whose reason is a `CursorxError` ends it in that error. */
 export async function* sendPrompt(
   engine: Engine,
   process: CursorProcess,
@@ -57,7 +59,7 @@ export function findHalt({ reason }: AbortSignal): { type: "error"; error: Curso
   return reason instanceof CursorxError ? { type: "error", error: reason } : undefined;
 }
 
-/** Yields the turn but for its ending. */
+/** Sends the prompt once, yields the turn's events, and returns its ending. */
 async function* sendOnce(
   { observers }: Engine,
   process: CursorProcess,

@@ -20,9 +20,9 @@ export interface Request {
   why?: string;
   /** The session knows what the history no longer has, and must be given up. */
   startsOver?: boolean;
-  /** It is a subagent's, which leaves a seat free for the user's own message. */
+  /** The request is a subagent's, so it must leave a seat free for the user's own message. */
   subagent?: boolean;
-  /** A call of another conversation waits for its reply. */
+  /** Another conversation's call waits for this reply. */
   servesCall?: boolean;
   /** A host sends a failed request again by itself. For anyone else, the engine does. */
   retriedBy: "host" | "engine";
@@ -86,7 +86,7 @@ export interface Recipient {
   readonly hasOutput: boolean;
   /** Whether the answer to this message has had its one correction, in an earlier reply. */
   readonly corrected?: boolean;
-  /** Is called with a notice if the request has to wait for a process. */
+  /** Called with a notice if the request has to wait for a process. */
   readonly onWait?: (notice: string) => void;
   /** Takes events that come from no leg: notices, and what a released turn did. */
   announce(...events: TurnEvent[]): void | Promise<void>;
@@ -102,8 +102,8 @@ export interface Recipient {
 export interface Leg {
   events: Turn;
   model: AppliedModel;
-  /** It goes on from results, so its text follows what the model said before its calls. */
+  /** The leg goes on from results, so its text follows what the model said before its calls. */
   resumed: boolean;
-  /** Ends it early, for a recipient that has all the text that it wants. */
+  /** Ends the leg early, for a recipient that has all the text that it wants. */
   cut(): void;
 }

@@ -5,7 +5,7 @@ import type { Message } from "../core/message.ts";
 import { truncate } from "../core/printable.ts";
 import { NO_OUTPUT } from "../cursor/prompts.ts";
 
-/** Enough to tell what a tool did. The model can read a file again. */
+/** This much of a result tells what a tool did, and the model can read a file again. */
 const RESULT_LENGTH = 4000;
 
 export interface CallSummary extends Pick<
@@ -22,7 +22,9 @@ export function summariseCall(call: ToolCall): CallSummary {
   return { id, name: toolName(call), arguments: input, status, result, exitCode, reason, interrupted };
 }
 
-/** The call and its result. One that was cut off has none, and is told as one that may or may not have run. */
+/**
+ * Gives the call and its result as messages. A call that was cut off has no result, since it may or may not have run.
+ */
 export function retellCall(summary: CallSummary): Message[] {
   const { id, name, arguments: input, status, result, reason, interrupted } = summary;
   const call: Message = { role: "assistant", text: "", calls: [{ id, name, arguments: input }] };

@@ -34,7 +34,7 @@ export function rewriteSchema(root: JsonObject): JsonObject {
   return rewrite(root) as JsonObject;
 }
 
-/** Returns how many it dropped. */
+/** Drops the patterns that cannot be compiled faithfully, and returns their number. */
 function dropUnfaithfulPatterns(schema: JsonObject): number {
   let dropped = 0;
   if (typeof schema.pattern === "string" && !compilePattern(schema.pattern)) {

@@ -8,7 +8,7 @@ interface Spare extends PoolMember {
   digest: string;
   seat: Seat;
   abort: AbortController;
-  /** Gives `undefined` if it does not open. A conversation that meets the same failure on its cold start reports it. */
+  /** Gives `undefined` if the process does not start. The next conversation meets the same failure, and reports it. */
   opening: Promise<CursorProcess | undefined>;
   process?: CursorProcess;
 }
@@ -26,8 +26,8 @@ export class Spares {
   constructor(private readonly engine: ProcessContext & { pool: Pool; onSession?: () => void }) {}
 
   /**
-   * Starts a spare for launches like this one, unless there is one or the pool is full. Its life counts from the last
-   * call. For a `series` of conversations that nobody goes back to, there may be more, in the seats of finished ones.
+   * Starts a spare for launches like this one, unless there is one or the pool is full. Each call renews its lifetime.
+   * A `series` of conversations that nobody goes back to may get several, in the seats of the finished ones.
    */
   async keep(launch: Launch, host: string, { series = false } = {}): Promise<void> {
     const { pool } = this.engine;
@@ -59,7 +59,7 @@ export class Spares {
     }, this.engine.limits.spareDelayMs);
   }
 
-  /** Hands over a spare that suits the launch, with its seat. One that is still starting is ahead of a cold start. */
+  /** Hands over a spare that suits the launch, with its seat. Even one that is still starting beats a cold start. */
   take(launch: Launch, claim: SeatClaim): { seat: Seat; process: Promise<CursorProcess | undefined> } | undefined {
     const digest = digestOfLaunch(launch);
     const [spare] = this.#spares;

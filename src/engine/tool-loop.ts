@@ -75,7 +75,7 @@ export class ToolLoop {
   readonly #unpermitted = new Set<string | undefined>();
   /** How many batches we have refused whole since the host last got one. */
   #refusals = 0;
-  /** What the turn does and spends after its release. It is set from the release on. */
+  /** What the turn does and spends after its release. It is unset until then. */
   #unshown: Promise<TurnEvent[]> | undefined;
 
   constructor(
@@ -185,7 +185,7 @@ export class ToolLoop {
     return kind === "mcp" && (mcp?.server ?? SERVER_NAME) === SERVER_NAME && this.process.endpoint.tools.length > 0;
   }
 
-  /** Counts the call, once. Returns whether `maxToolCalls` had room for it. */
+  /** Counts the call unless it was counted before. Returns whether `maxToolCalls` had room for it. */
   #countBuiltIn(id: string): boolean {
     if (!this.#counted.has(id) && this.#spend(1) > 0) this.#counted.add(id);
     return this.#counted.has(id);
@@ -247,7 +247,7 @@ export class ToolLoop {
     // A leg that is still open must end in its calls, not in silence.
     this.#calls.sendBatch();
     this.#calls.release();
-    // The leg that was handed out has its reader.
+    // A leg that was handed out already has a reader, and must not be muted.
     this.#unshown = this.leg === this.#channel ? Promise.resolve([]) : mute(this.#channel);
     const patience = setTimeout(() => this.cancel(), patienceMs);
     void this.ended.then(() => clearTimeout(patience));

@@ -22,7 +22,7 @@ export class ChatModels {
     memory.onChoice = () => this.#kept.clear();
   }
 
-  /** Latest first. */
+  /** The ids of the chats that were used in this run, latest first. */
   get usedIds(): string[] {
     return [...this.#used.keys()].reverse();
   }

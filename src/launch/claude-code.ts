@@ -23,7 +23,7 @@ const MAX_SETTINGS_BYTES = 2 ** 20;
 const OVERRIDES = /^(?:ANTHROPIC_(?:API_KEY|CUSTOM_HEADERS|UNIX_SOCKET)|CLAUDE_CODE_OAUTH_TOKEN)$/;
 /** Each cloud has such a switch, and would get our token. New ones keep coming, so only the others are listed. */
 const PROVIDER_SWITCH = /^CLAUDE_CODE_USE_(?!POWERSHELL_TOOL$|NATIVE_FILE_SEARCH$|COWORK_PLUGINS$)/;
-/** Each names the model for one kind of request. */
+/** Each of these variables names the model for one kind of request. */
 const MODEL_VARIABLE =
   /^(?:ANTHROPIC_(?:DEFAULT_\w+|SMALL_FAST)|CLAUDE_CODE_(?:(?:WORKFLOW_)?SUBAGENT|WEB_SEARCH))_MODEL$/;
 
@@ -46,7 +46,9 @@ const SWITCHES = {
   CLAUDE_CODE_DISABLE_AGENT_PROGRESS_SUMMARIES: "1",
   CLAUDE_CODE_DISABLE_RESPONSE_COMPARISON: "1",
 };
-/** More such requests, which have only a setting: a summary made ahead or while idle, and a digest of old chats. */
+/**
+ * These settings switch off more requests that nobody asked for: early or idle summaries, and a digest of old chats.
+ */
 const UNASKED_REQUESTS = { precomputeCompactionEnabled: false, idleCompaction: false, autoDreamEnabled: false };
 
 export const CLAUDE_PROGRAM: Program = {

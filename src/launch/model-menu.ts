@@ -4,15 +4,15 @@ import { type Aliases, expandAlias, findModel } from "../cursor/models/ids.ts";
 
 /** What a name selects. */
 export interface LaunchModel {
-  /** As the user gave it. */
+  /** The name as the user gave it. */
   name: string;
   /** The family, with its tier, options and size, as the programs' pickers spell it. */
   id: string;
-  /** The same with what the name says of effort and thinking, for a program that cannot be given those apart. */
+  /** The id with the name's effort and thinking, for a program that cannot be given those separately. */
   fullId: string;
   /** What the name says, else what the user last chose for this model. */
   effort?: Effort;
-  /** What Cursor runs it at when no effort is given. */
+  /** The effort that Cursor uses when none is given. */
   defaultEffort?: Effort;
   contextWindow: number;
 }

@@ -35,12 +35,12 @@ export interface Intent {
 }
 
 export interface Launch extends Omit<Intent, "model"> {
-  /** The proxy's, without `/v1`. */
+  /** The proxy's URL, without `/v1`. */
   url: string;
   token: string;
   env: Env;
   cwd: string;
-  /** Private, and removed when cursorx ends. */
+  /** A private folder, which is removed when cursorx ends. */
   folder: string;
   menu: ModelMenu;
   model: LaunchModel;

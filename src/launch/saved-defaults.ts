@@ -33,7 +33,7 @@ export interface SavedDefaults {
   keys: readonly string[];
   /** Takes this run's choices out of a change. What the user did by hand or in the plain program is `kept`. */
   separate(change: DefaultsChange): Separated;
-  /** For a program whose saves do not show by themselves whether this run made them. */
+  /** Watches who writes the file, for a program whose saved values do not show whether this run made them. */
   watchSaves?(file: string): SaveWatcher;
 }
 

@@ -8,13 +8,13 @@ import { readClaudeDenyRules } from "./claude-rules.ts";
 export interface Caller {
   /** How long a call may take, well inside the host's own limit. */
   patienceMs: number;
-  /** Whether it can show its user a form. */
+  /** Whether the caller can show its user a form. */
   canAsk: boolean;
-  /** Why it may change nothing, if it may not. */
+  /** Why the caller may change nothing, if that is so. */
   readOnly?: string;
-  /** Its own deny rules, in Cursor's notation. */
+  /** Reads the caller's own deny rules, in Cursor's notation. */
   denyRules?(cwd: string): Promise<string[]>;
-  /** Splits a question that its form would cut. The first line is the heading of each part. */
+  /** Splits a question that the caller's form would cut. The first line becomes the heading of each part. */
   splitQuestion?(question: string): string[];
   /** Adds the next step that only this host needs. */
   explain?(error: CursorxError): CursorxError;
@@ -64,7 +64,9 @@ function describeClaude(env: Env): Omit<Caller, "canAsk"> {
   };
 }
 
-/** A mark tells a folded line from a new one, which would begin another command. */
+/**
+ * Splits a question to fit the form. An arrow marks each folded line, which could otherwise pass for another command.
+ */
 function splitForClaude(question: string): string[] {
   const [heading, ...text] = question.replaceAll("\t", "⇥").split("\n");
   const fold = { hard: true, wordWrap: false, trim: false };

@@ -30,7 +30,7 @@ export interface Call {
   progress(text: string): void;
 }
 
-/** The work never rejects. */
+/** A tool's work, which must never reject. */
 type Work = (call: Call) => Promise<CallToolResult>;
 
 /** A question that the user leaves open for this long is answered with no. */
@@ -163,7 +163,7 @@ async function askInParts(caller: Caller, question: string, ask: (part: string) 
   return true;
 }
 
-/** A form without a field would do, but some clients accept those unasked. */
+/** A form with one checkbox. A form without a field would do, but some clients accept those without asking. */
 function form(key: string, message: string): InputRequests {
   const properties = { allow: { type: "boolean", title: "Allow", default: false } } as const;
   return {

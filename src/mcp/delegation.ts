@@ -27,7 +27,7 @@ export interface DelegationOptions {
   cwd: string;
   policy: ConversationSpec["policy"];
   timeoutSeconds?: number;
-  /** Read for each task, so that a change counts without a restart of the host. */
+  /** Called for each task, so that a change counts without a restart of the host. */
   readSettings: () => Promise<Settings>;
 }
 
@@ -215,7 +215,7 @@ export class Delegation {
     return { ...known, ...ending, notices: [...notices, ...remarks], files, applied, diff };
   }
 
-  /** A command can change a file that the caller may not read, and the diff would show its lines. */
+  /** Reads the diff, unless a command has changed a file that the caller may not read, whose lines it would show. */
   async #readDiff(
     session: string,
     files: TaskReport["files"],

@@ -5,7 +5,7 @@ import { attachedFile } from "../cursor/prompts.ts";
 import { isObject } from "../wire/json.ts";
 import type { Finding } from "./results.ts";
 
-/** More than this would leave most models no room to read the files around it. */
+/** A larger diff would leave most models no room to read the files around it. */
 const MAX_DIFF_KB = 500;
 const SEVERITIES = ["high", "medium", "low"];
 

@@ -20,9 +20,9 @@ import type { Delegation, DelegationOptions } from "./delegation.ts";
 import { type Report, toResult } from "./results.ts";
 
 export interface ServerOptions extends DelegationOptions {
-  /** From the cache, since listing the tools must start no Cursor. */
+  /** The cached models, since listing the tools must not start Cursor. */
   models: ModelList;
-  /** From `--wait`, which outranks what is known of the host. */
+  /** The value of `--wait`, which outranks what is known of the host. */
   patienceMs?: number;
 }
 
@@ -180,7 +180,8 @@ function registerPrompts(server: McpServer): void {
   );
   server.registerPrompt(
     "delegate",
-    // It takes no argument, since Claude Code would pass on only the first word. The model sees all that was typed.
+    // The prompt takes no argument, since Claude Code would pass on only the first word. The model sees all that was
+    // typed.
     { description: "Hand a task to Cursor" },
     () =>
       say(

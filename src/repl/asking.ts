@@ -13,7 +13,9 @@ const NO = /^no?$/i;
 const ALWAYS = /^a(lways)?$/i;
 const LISTED_FILES = 20;
 
-/** Puts Cursor's requests to the user. There is one for each session, and "always" ends with it. */
+/**
+ * Puts Cursor's requests to the user. Each session has its own, and an answer of "always" lasts as long as the session.
+ */
 export class Asker {
   readonly #alwaysAllowed = new Set<string>();
 
@@ -120,7 +122,7 @@ export class Asker {
     isValid?: (line: string) => boolean,
   ): Promise<string> {
     const { screen, keyboard, style } = this.terminal;
-    // Or the end of an "okay" that was meant for the next prompt would be taken for a yes.
+    // Without this pause, the end of an "okay" that was meant for the next prompt would be taken for a yes.
     await keyboard.pauseInTyping(signal);
     const marker = `  ${style.paint("yellow", "›")} `;
     const header = (): string[] => dimmed(choices, style, "  ");

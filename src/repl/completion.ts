@@ -14,7 +14,7 @@ import type { Completions } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
 import { SLASH_COMMANDS, TURN_FLAGS } from "./slash-commands.ts";
 
-/** Up to the last separator. On Windows that can be a backslash, unless it escapes a space. */
+/** Matches a path up to its last separator. On Windows that can be a backslash, unless it escapes a space. */
 const FOLDER = sep === "/" ? /^.*\// : /^.*(?:\/|\\(?! ))/;
 
 export interface Vocabulary {
@@ -55,7 +55,7 @@ export class WorkspaceVocabulary {
   }
 }
 
-/** Every family, at each size and tier. */
+/** The id of every family, at each size and tier. */
 export function modelIds(models: ModelInfo[]): string[] {
   return models.flatMap(listChoices).map(({ id }) => id);
 }
@@ -85,7 +85,7 @@ export function complete(before: string, { commands, cwd, env }: Vocabulary): Co
   return among(word, entries);
 }
 
-/** As they would be typed: spaces escaped, and a slash after a folder. */
+/** Lists a folder's entries as they would be typed: with spaces escaped, and a slash after a folder. */
 function listTypedNames(folder: string): string[] {
   try {
     return readdirSync(folder, { withFileTypes: true })

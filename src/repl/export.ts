@@ -25,7 +25,7 @@ export function sessionMarkdown(name: string, { cwd, turns }: SessionContent): s
   return printable(`${[`# Session ${name}`, ...blocks].filter(Boolean).join("\n\n")}\n`);
 }
 
-/** Writes it to a file that must be new, and that only the user can read. */
+/** Writes the session's Markdown to a new file that only the user can read. */
 export async function exportSession(path: string, name: string, content: SessionContent): Promise<void> {
   if (content.turns.length === 0) throw new CursorxError("usage", "There is nothing to export yet.");
   try {

@@ -63,7 +63,7 @@ class Repl implements Controls {
   readonly #vocabulary: WorkspaceVocabulary;
   readonly #leaving = new AbortController();
   #asker!: Asker;
-  /** From `--file` and `--image`, for the first prompt. */
+  /** The files from `--file` and `--image`, which go with the first prompt. */
   #attached: Part[];
   #starting: Spinner | undefined;
   #startedAt = 0;
@@ -245,7 +245,7 @@ class Repl implements Controls {
     try {
       await conversation.prepare();
       this.#startedAt = performance.now();
-      // Only now, so that it does not slow the start. With a fresh cache it starts no process.
+      // The models are listed only now, so as not to slow the start. With a fresh cache, that starts no process.
       this.#discovery ??= this.#vocabulary.learnModels({ signal: this.#leaving.signal });
     } catch (thrown) {
       const error = CursorxError.from(thrown);

@@ -16,13 +16,13 @@ import { createStyle } from "../terminal/style.ts";
 import { finalOnly, type Format, jsonFormat, jsonLine, type ScriptEvent, textFormat } from "./script-output.ts";
 
 export interface ReplRequest {
-  /** From the arguments. */
+  /** The prompt's words on the command line. */
   text: string;
-  /** From `--file` and `--image`. */
+  /** The files from `--file` and `--image`. */
   attached: Part[];
   /** What the user should know of the command line. */
   notices: string[];
-  /** Unset, a new one. */
+  /** The session's name. Without it, a new session begins. */
   session?: string;
   timeoutSeconds?: number;
   env: Env;
@@ -115,7 +115,7 @@ export async function detachOnce(
   request: ReplRequest,
   { json }: ScriptOptions,
 ): Promise<void> {
-  // The task has the same time again. Here it covers a stdin that never ends.
+  // The task gets the whole time limit. Here the limit only covers a stdin that never ends.
   using stop = new Stop(request.timeoutSeconds);
   const show = output(
     textFormat(createStyle(process.stderr, request.env), () => spec.cwd),
@@ -153,13 +153,13 @@ async function readPrompt(
   if (piped.includes("\0")) {
     throw new CursorxError("usage", "What came on stdin is not UTF-8 text.", { hint: "--image attaches an image." });
   }
-  // Not an error, since one line of a diff may well be in another encoding.
+  // This is no error, since one line of a diff may well be in another encoding.
   if (piped.includes("\ufffd"))
     await show({ type: "notice", text: "Bytes on stdin that are not UTF-8 were replaced." });
   const whole = [text, piped].filter((piece) => piece.trim()).join("\n\n");
   if (whole) return [textPart(whole), ...attached];
   if (attached.length > 0) return attached;
-  // Someone who runs it bare needs to hear of a missing CLI first.
+  // Someone who runs cursorx with no prompt needs to hear of a missing CLI first.
   const { Cli } = await import("../cursor/cli.ts");
   if (!spec.replaying) await new Cli({ env }).command();
   throw new CursorxError("usage", "There is no prompt.", {

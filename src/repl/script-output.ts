@@ -62,7 +62,7 @@ export function finalOnly(format: Format, { json }: { json?: boolean }): Format 
   };
 }
 
-/** As after `2>&1`. Windows gives a pipe no number. */
+/** Whether two descriptors lead to one file, as after `2>&1`. Windows gives a pipe no inode number. */
 function isSameFile(one: number, other: number): boolean {
   const first = fstatSync(one);
   const second = fstatSync(other);

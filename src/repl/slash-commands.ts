@@ -211,7 +211,7 @@ export function slashCommand(line: string): ((controls: Controls) => Promise<str
   };
 }
 
-/** Those that none of ours hides. */
+/** Cursor's commands, less those that have the name of one of ours. */
 function cursorCommands({ conversation }: Controls): { name: string; description: string }[] {
   return (conversation.applied?.commands ?? []).filter(({ name }) => !Object.hasOwn(SLASH_COMMANDS, name));
 }

@@ -18,7 +18,7 @@ export class Attendants {
 
   constructor(private readonly onAllowed: (request: PermissionRequest) => void) {}
 
-  /** Counts the caller in until it cancels or hangs up. */
+  /** Keeps the caller among the attendants until it cancels or hangs up. */
   async admit({ hooks }: AttendParams, call: RpcCall): Promise<void> {
     this.#present.set(call, hooks);
     this.#offerHooks();

@@ -73,7 +73,7 @@ export class EventLogReader {
   /** Yields the events that have been written since the last call. */
   async *read(): AsyncGenerator<AgentEvent> {
     for (;;) {
-      // Once the next file exists, this one is whole.
+      // Once the next file exists, nothing more is written to this one.
       const isWhole = existsSync(logFile(this.prefix, this.#number + 1));
       const chunk = await this.#readChunk();
       if (chunk?.length) {

@@ -15,9 +15,9 @@ import type { TaskFiles } from "./task-files.ts";
 export interface FollowOptions {
   /** Ends the following, and leaves the task running. */
   signal?: AbortSignal;
-  /** They answer Cursor's requests meanwhile. */
+  /** These hooks answer Cursor's requests while the task is followed. */
   hooks?: TaskHooks;
-  /** Is called at first, and whenever the state or the activity changes. */
+  /** Called at the start, and whenever the state or the activity changes. */
   onStatus?: (status: TaskStatus) => void;
 }
 
@@ -26,7 +26,7 @@ type FoundTask = Awaited<ReturnType<typeof findTask>>;
 interface WatchOptions extends FollowOptions {
   /** How often to look while the task runs. */
   pollMs: number;
-  /** Is awaited before a hook is called. */
+  /** Awaited before a hook is called. */
   ready?: () => Promise<void>;
 }
 

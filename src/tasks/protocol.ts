@@ -23,11 +23,11 @@ export const DEPTH = "CURSORX_TASK_DEPTH";
 export interface TaskSpec {
   spec: ConversationSpec;
   settings: Settings;
-  /** Unset, a new one. */
+  /** The session's name. Without it, a new session begins. */
   session?: string;
   prompt: Part[];
   schema?: JsonSchema;
-  /** It counts from when the task has its place. */
+  /** The time limit, which counts from when the task has its place. */
   timeoutSeconds?: number;
   /** A refused call puts the answer in doubt. */
   strict?: boolean;

@@ -35,7 +35,7 @@ export class TaskReport implements Disposable {
     return this.#write();
   }
 
-  /** Changes that come while the record is being written are written together afterwards. */
+  /** Changes the record. Changes that come while it is being written are written together afterwards. */
   update(changes: Partial<TaskRecord>): void {
     if (Object.entries(changes).every(([name, value]) => this.#record[name as keyof TaskRecord] === value)) return;
     this.#record = { ...this.#record, ...changes };
@@ -63,7 +63,7 @@ export class TaskReport implements Disposable {
     await this.#writing;
   }
 
-  /** Followers take the task for over as soon as this is written. */
+  /** Writes the task's ending. Followers consider the task over from then on. */
   async end(end: AgentEnd, turns: number, strict = false): Promise<void> {
     const refusedUnderStrict = strict && end.type === "done" && this.#refused.length > 0;
     if (refusedUnderStrict) this.add({ type: "notice", text: REFUSED_UNDER_STRICT });

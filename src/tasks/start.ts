@@ -18,7 +18,7 @@ import {
 } from "./protocol.ts";
 
 export interface StartOptions {
-  /** They answer Cursor's requests from the start, until the result is disposed of. */
+  /** These hooks answer Cursor's requests from the start, until the result is disposed of. */
   hooks?: TaskHooks;
   /** The task is cancelled when this process ends, even by a kill. */
   endsWithStarter?: boolean;
@@ -28,7 +28,7 @@ export interface StartedTask extends StartReply, Disposable {}
 
 /** A task's model may start tasks, and theirs may not. */
 const MAX_DEPTH = 2;
-/** Each task is a process, also while it waits. */
+/** The limit counts waiting tasks too, since each is a process. */
 const MAX_TASKS = 128;
 
 /** Starts a turn in a process of its own. It resolves once that has accepted the task, and before Cursor starts. */

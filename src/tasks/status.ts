@@ -19,7 +19,7 @@ export interface TaskStatus extends Pick<
   state: TaskState;
   /** The turn's last event, once it is over. */
   end?: AgentEnd;
-  /** Why it is `failed`, `cancelled` or `unfinished`. */
+  /** Why the state is `failed`, `cancelled` or `unfinished`. */
   error?: CursorxError;
 }
 
@@ -34,7 +34,7 @@ export async function readTask(store: SessionStore, name: string): Promise<TaskS
   return (await findTask(store, name)).status;
 }
 
-/** Also gives the task's files and key, unless the latest turn was no task. */
+/** Gives the status of the session's latest turn, and its files and key if that turn was a task. */
 export async function findTask(
   store: SessionStore,
   name: string,
@@ -105,7 +105,7 @@ async function describeTranscript(store: SessionStore, name: string, loaded: Sav
   return { ...facts, ...recallEnding(turn), ...(turn.outcome === "completed" && { answer: recallAnswer(turn) }) };
 }
 
-/** A transcript keeps only the code of an error. */
+/** Rebuilds a turn's ending from the transcript, which keeps only the code of an error. */
 function recallEnding({ outcome, error: code = "failed" }: SavedTurn): Ending {
   if (outcome === "unfinished") return describeUnfinished({ begun: true });
   const error = new CursorxError(code as ErrorCode, `The turn failed with the error code ${code}.`);

@@ -47,7 +47,9 @@ export class TaskProcess implements Controllable {
   readonly #since = Date.now();
   readonly #attendants = new Attendants((request) => this.#accepted?.report.refusals.allow(request));
   readonly #cancel = new AbortController();
-  /** What the task holds besides its own files. It is let go before the end is told, so that the next task finds it free. */
+  /**
+   * All that the task holds besides its files. This is released before the end is written, for the next task to take.
+   */
   readonly #held = new AsyncDisposableStack();
   readonly #files = new DisposableStack();
   readonly #asked = Promise.withResolvers<{ starter: Link; accepting: Promise<StartReply> }>();

@@ -30,7 +30,7 @@ export interface Command<F extends Flags = Flags> {
   operands?: {
     name: string;
     description: string;
-    /** They are a program and its own arguments, which get every flag that the command does not know. */
+    /** The operands are a program and its own arguments, which get every flag that the command does not know. */
     isCommandLine?: true;
     /** What a shell offers after the `earlier` operands. */
     complete?(earlier: string[], env: Env): readonly string[] | Promise<readonly string[]>;

@@ -150,7 +150,7 @@ export class AcpSession implements Session {
     const asks = new Asks(feed, this.setup.rules, listener.calls);
     listener.turn = new AcpTurn(connection, this.ref.id, feed, asks, keepWatching);
     const running = listener.turn.run(parts);
-    // After the prompt has gone out, so as not to delay it.
+    // The profile is touched after the prompt has gone out, so as not to delay that.
     this.setup.profile.touch();
     const outcome = await running;
     listener.turn = undefined;

@@ -108,7 +108,7 @@ function buildArguments(state: LaunchState, images: string[], plugin: string | u
     model.id,
     ...optional("--workspace", cwd),
     ...optional("--trust"),
-    // Else a command left running in the background would keep the turn from ending.
+    // Without this flag, a command left running in the background would keep the turn from ending.
     ...optional("--single-turn"),
     ...optional("--disable-project-configs"),
     ...images.flatMap((file) => ["--image", file]),

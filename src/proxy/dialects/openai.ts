@@ -44,7 +44,9 @@ export function toToolChoice(mode: string, allowed?: string[]): ToolChoice | und
   return mode === "none" ? { allowed: [] } : allowed && { allowed };
 }
 
-/** Its description was written for a model that sends bare text, and may well say "no JSON". */
+/**
+ * Offers a free-text tool as one that takes an object. Its description may well say "no JSON", so a note explains that.
+ */
 export function customTool(name: string, description?: string, grammar?: string): HostTool {
   const wrapping =
     "The text goes in the string argument `input`. What is said here of its form applies to that string.";

@@ -70,7 +70,7 @@ export function todoLines(todos: Todo[], style: Style): string[] {
   );
 }
 
-/** Its success needs no line, since the call that started it has one. */
+/** A subagent's success needs no line, since the call that started it has one. */
 export function subagentLines({ name, task, status }: Subagent, style: Style): string[] {
   if (status === "completed") return [];
   const text = status === "running" ? `Subagent ${name}: ${task}` : `Subagent ${name} failed`;
@@ -88,7 +88,7 @@ export function errorLines({ message, hint }: CursorxError, style: Style): strin
   ];
 }
 
-/** Only what Cursor really counted. */
+/** Shows the tokens that Cursor counted, and never an estimate. */
 export function usageLines({ spend }: Usage, style: Style): string[] {
   if (!spend) return [];
   const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens } = spend;

@@ -37,7 +37,7 @@ export function promptLines(prompt: readonly Part[], style: Style): string[] {
   return [...shown, ...(names.length > 0 ? dimmed(oneLine(`Attached ${names.join(", ")}`), style) : []), ""];
 }
 
-/** Each step has a line at least, so the last `room` of them are enough. */
+/** Draws the end of a reply. Each step takes at least a line, so the last `room` steps are enough. */
 function replyLines({ reply, outcome }: SavedTurn, cwd: string, style: Style, room: number): string[] {
   let lines: string[] = [];
   const print = (more: readonly string[]): void => {

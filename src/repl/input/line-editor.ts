@@ -26,7 +26,7 @@ export interface LineRequest {
   complete?: (before: string) => Completions;
   /** Takes the keys that were typed ahead. A question must not: they were not meant as its answer. */
   typeAhead?: boolean;
-  /** An entry that it refuses is discarded, and the user tries again. */
+  /** An entry for which this returns false is discarded, and the user tries again. */
   accepts?: (line: string) => boolean;
   /** The answers that their first key gives by itself, with no Enter. */
   quickAnswers?: readonly string[];
@@ -54,7 +54,7 @@ const MOVES: Record<string, Position> = {
   "ctrl-e": "lineEnd",
 };
 const DELETIONS: Record<string, Position> = { backspace: "left", delete: "right", "ctrl-d": "right" };
-/** What these remove, Ctrl-Y puts back. */
+/** Ctrl-Y puts back what these keys remove. */
 const CUTS: Record<string, Position> = {
   "ctrl-w": "wordLeft",
   "alt-backspace": "wordLeft",
@@ -118,7 +118,7 @@ class LineEditor {
     else if (key.name in DELETIONS) draft.cutTo(draft[DELETIONS[key.name]!]);
     else if (key.name in CUTS) this.#cut = draft.cutTo(draft[CUTS[key.name]!]);
     else this.#command(key.name);
-    // Once for all the keys that arrived together.
+    // The screen is redrawn once for all the keys that arrived together.
     if (this.#redrawDue) return;
     this.#redrawDue = true;
     setImmediate(() => {
