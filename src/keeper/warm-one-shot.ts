@@ -47,8 +47,11 @@ class WarmOneShot implements AsyncDisposable {
     prompt: Part[],
     { signal, ...options }: Omit<TurnParams, "prompt"> & { signal: AbortSignal },
   ): AsyncGenerator<AgentEvent> {
-    const keeper = this.keeper;
-    if (signal.aborted) return yield { type: "done", stopReason: "cancelled" };
+    const { keeper } = this;
+    if (signal.aborted) {
+      yield { type: "done", stopReason: "cancelled" };
+      return;
+    }
     using _patience = addAbortListener(signal, () => setTimeout(() => keeper[Symbol.dispose](), CANCEL_MS).unref());
     const events = keeper.follow<TurnProgress, AgentEnd>("turn", { prompt, ...options } satisfies TurnParams, {
       signal,
