@@ -140,8 +140,10 @@ export class OpenCode implements AsyncDisposable {
 
     const lines = stdout.split("\n").filter((line) => line.startsWith("{"));
     const events = lines.map((line) => JSON.parse(line) as Step & { sessionID: string });
-    if (!events[0]) throw new Error(`opencode run printed no events: ${stdout}${stderr}`);
-    return summary(events[0].sessionID, events);
+    // A run that is interrupted before OpenCode has read the first word prints nothing at all.
+    const id = events[0]?.sessionID ?? (stdout + stderr === "" ? session : undefined);
+    if (!id) throw new Error(`opencode run printed no events: ${stdout}${stderr}`);
+    return summary(id, events);
   }
 
   /** The ids of the Cursor models on offer. */
