@@ -1,6 +1,7 @@
 /** Gets the model's next reply out of Cursor, for the bridge and the agent alike. */
 import { addAbortListener } from "node:events";
 import { type Part, textPart } from "../core/content.ts";
+import { hexDigest } from "../core/digest.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import type { ToolCall, TurnEnd } from "../core/events.ts";
 import type { ToolMessage } from "../core/message.ts";
@@ -95,7 +96,8 @@ async function send(delivery: Delivery): Promise<TurnEnd> {
   if (startsOver) await session.forget();
   const purpose =
     history.endsInResult && request.purpose !== "retry" && request.purpose !== "summary" ? "results" : request.purpose;
-  if (purpose !== "results" && purpose !== "retry") session.tally.calls = 0;
+  if (purpose !== "results" && purpose !== "retry")
+    Object.assign(session.tally, { calls: 0, made: new Set(), fruitless: 0 });
   const fallback = session.engine.spentModels.chooseFallback(launch);
   delivery.fallback = fallback;
   if (fallback && (purpose !== "results" || fallback.id !== session.fallback?.id)) {
@@ -114,8 +116,11 @@ async function handBack(delivery: Delivery, results: ToolMessage[]): Promise<Tur
   await noteSending(delivery);
   const end = await follow(delivery, loop, { resumed: true });
   // Cursor may have forgotten a turn that died on its results. After a rate limit, it is too soon to try again.
-  const dropped = failedWith(end, "crashed", "network") && !recipient.hasOutput;
-  return dropped ? prompt(delivery, { purpose: "retry", why: "dropped" }) : end;
+  if (!failedWith(end, "crashed", "network") || recipient.hasOutput) return end;
+  await endBrokenTurn(delivery);
+  if (session.tally.fruitless >= session.engine.limits.goOns) return end;
+  session.tally.fruitless++;
+  return prompt(delivery, { purpose: "retry", why: "dropped" });
 }
 
 /** Ends the last turn, readies a process, and sends it what it lacks of the request and then the prompt's own parts. */
@@ -185,12 +190,9 @@ async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
   const { session, request, recipient, signal, ran } = delivery;
   const { spentModels, limits } = session.engine;
   let end = first;
-  let fruitless = 0;
   while (end.type === "error" && !signal.aborted && failedWith(end, "quota", ...TEMPORARY)) {
     const { error } = end;
-    const latest = (await endTurn(delivery))?.ran ?? [];
-    if (!new Set(latest.map(identifyCall)).isSubsetOf(new Set(ran.map(identifyCall)))) fruitless = 0;
-    ran.push(...latest);
+    ran.push(...(await endBrokenTurn(delivery)));
 
     let next: Prompt;
     if (error.code === "quota") {
@@ -205,11 +207,11 @@ async function recover(delivery: Delivery, first: TurnEnd): Promise<TurnEnd> {
       // In a sealed session only the host's calls do anything, and the host's history has those, so the host can retry.
       if (isSealed(request.launch.policy)) return toTurnEnd(withRetryable(error, true));
       if (!mayGoOn(delivery)) return end;
-      if (fruitless >= limits.goOns) return toTurnEnd(withRetryable(error, false));
+      if (session.tally.fruitless >= limits.goOns) return toTurnEnd(withRetryable(error, false));
       await recipient.announce({ type: "notice", text: `${error.message} Going on from there.`, restarts: true });
       const pauseMs = error.code === "rate_limited" ? limits.rateLimitMs : limits.retryMs;
       // An abort cuts the pause short, and the prompt reports it.
-      await pause(pauseMs * 3 ** fruitless++, signal);
+      await pause(pauseMs * 3 ** session.tally.fruitless++, signal);
       next = { purpose: "goOn", why: error.code, brokeOff: true };
     }
     end = await prompt(delivery, next).catch(toTurnEnd);
@@ -268,6 +270,7 @@ function requireAnswer(delivery: Delivery, end: TurnEnd): TurnEnd {
 async function noteWhatWasKept({ session, request, recipient, sent }: Delivery, end: TurnEnd): Promise<void> {
   const { history } = request;
   if (!sent) return;
+  for (const call of recipient.message.calls) noteCall(session, [call.name, call.arguments]);
   const { length, whole, countedTokens } = request.record(end);
   session.memory.noteReply(length);
   // Until the turn's outcome says otherwise, Cursor may not keep the reply.
@@ -304,9 +307,19 @@ function endsFreely(end: TurnEnd): boolean {
   return end.type === "done" && !end.stopSequence && ["end_turn", "unconfirmed"].includes(end.stopReason);
 }
 
-/** Identifies a call, so that a repeat does not count as progress. An edit's arguments may name only its file. */
-function identifyCall({ kind, arguments: input, diff }: ToolCall): string {
-  return JSON.stringify([kind, input, diff?.newText]);
+/** Ends a turn that broke off, and returns the calls that Cursor's own tools made in it. */
+async function endBrokenTurn(delivery: Delivery): Promise<ToolCall[]> {
+  const ran = (await endTurn(delivery))?.ran ?? [];
+  // An edit's arguments may name only its file.
+  for (const call of ran) noteCall(delivery.session, [call.kind, call.arguments, call.diff?.newText]);
+  return ran;
+}
+
+/** A new call is progress, and the same call again is not. This outlasts a request, since each result is a new one. */
+function noteCall({ tally }: ManagedSession, identity: unknown[]): void {
+  const digest = hexDigest(JSON.stringify(identity));
+  if (!tally.made.has(digest)) tally.fruitless = 0;
+  tally.made.add(digest);
 }
 
 function withRetryable({ code, message, hint, cause }: CursorxError, retryable: boolean): CursorxError {

@@ -59,8 +59,11 @@ export class ManagedSession implements PoolMember {
   readonly copy: StoredCopy;
   /** A breach of the fence that no user has been told of. It fails every request until the owner clears it. */
   breach: CursorxError | undefined;
-  /** The calls that the user's last message has led to, for `maxToolCalls`. */
-  readonly tally = { calls: 0 };
+  /**
+   * What the user's last message has led to: how many calls, for `maxToolCalls`; a digest of each different one; and how
+   * many prompts have followed a drop since the last new call.
+   */
+  readonly tally = { calls: 0, made: new Set<string>(), fruitless: 0 };
   /** The model that stood in for the launch's own at the last `connect`, if one did. */
   fallback: ModelRequest | undefined;
   #seat: Seat | undefined;

@@ -100,6 +100,8 @@ describe.each(Object.keys(OWNERS))("through the %s,", (owner) => {
     ["a spent plan", [fail(SPENT)], "quota", 1],
     ["an answer that Cursor does not confirm", [steps(done, (turn) => turn.tearDown())], "unconfirmed", 1],
     ["drops without a new call", [steps(run("a"), fail(DROP)), fail(DROP)], "network", 4],
+    ["drops on the same result each time", [steps(callDeploy, fail(DROP))], "network", 4],
+    ["drops after the same result and command each time", [steps(callDeploy, run("a"), fail(DROP))], "network", 4],
     ["drops after the same call each time", [steps(run("a"), fail(DROP))], "network", 4],
   ])("%s ends the turn", async (_name, script, end, prompts) => {
     await using turn = await play(owner, script);
@@ -113,6 +115,13 @@ describe.each(Object.keys(OWNERS))("through the %s,", (owner) => {
     await using turn = await play(owner, script, { limits: { retryMs: 3_600_000, rateLimitMs: 1 } });
 
     expect([(await turn.ask()).final, turn.purposes()]).toEqual(["Done.", ["user", "goOn"]]);
+  });
+
+  test("drops go on for as long as each turn makes a new call of our tools", async () => {
+    const drops = [1, 2, 3, 4].map((n) => steps((turn) => turn.mcp("deploy", { n }), fail(DROP)));
+    await using turn = await play(owner, [...drops, done]);
+
+    expect((await turn.ask()).final).toBe("Done.");
   });
 
   test("a turn that gives up after a command is not offered for a retry", async () => {

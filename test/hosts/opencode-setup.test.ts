@@ -55,18 +55,21 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
   test("with `tools: cursor`, Cursor works by itself, `ask` means no, and a failure repeats nothing", async () => {
     await using cli = standIn({
       async model(turn) {
-        await turn.write("a.txt", String(cli.turns.length));
+        const drop = () => turn.fail("Error: ConnectError: [unavailable] read ECONNRESET");
+        if (turn !== cli.turns[0]) return drop();
+        await turn.write("a.txt", "x");
         await turn.say(String((await turn.shell("touch asked.txt")).ok));
         await turn.mcp(major === 1 ? "todowrite" : "execute", major === 1 ? { todos: [] } : { code: "return 1" });
         await turn.write("b.txt", "x");
-        await turn.fail("Error: ConnectError: [unavailable] read ECONNRESET");
+        await drop();
       },
     });
     await using host = await openCode(major, cli, { env: { CURSORX_TOOLS: "cursor" } });
     const { text, tools, errors } = await host.run("Go");
 
     expect([text, tools]).toEqual(["false", [major === 1 ? "todowrite: completed" : "execute: completed"]]);
-    expect([errors.length, cli.turns.length]).toEqual([1, 1]);
+    // cursorx goes on three times, and OpenCode adds no try of its own.
+    expect([errors.length, cli.turns.length]).toEqual([1, 4]);
     expect(cli.turns[0]!.tools.filter(({ name }) => /^(bash|shell|read|edit|write)$/.test(name))).toEqual([]);
     expect(readdirSync(cli.workspace).sort()).toEqual(["a.txt", "b.txt"]);
   });
