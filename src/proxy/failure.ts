@@ -4,7 +4,7 @@ import { CursorxError, type ErrorCode } from "../core/errors.ts";
 /** Cursor names no wait. This one is long enough to matter, and short enough for every client to keep to it. */
 export const RETRY_AFTER_SECONDS = 10;
 
-/** For an error that is final. Any other is 422, since clients retry a 5xx whatever its headers say. */
+/** The statuses of final errors. Any other is 422, since clients retry a 5xx whatever its headers say. */
 const FINAL: Partial<Record<ErrorCode, number>> = {
   usage: 400,
   context_overflow: 400,
@@ -16,7 +16,7 @@ const FINAL: Partial<Record<ErrorCode, number>> = {
   model_unavailable: 404,
 };
 
-/** For an error that is worth another try. Any other is 502. */
+/** The statuses of errors that are worth another try. Any other is 502. */
 const TRANSIENT: Partial<Record<ErrorCode, number>> = { rate_limited: 429, busy: 503, timeout: 504 };
 
 /** An error as a client is to hear of it. A dialect gives it its shape. */

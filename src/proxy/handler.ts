@@ -16,7 +16,7 @@ import type { Omission } from "./dialects/leniency.ts";
 import { badField } from "./failure.ts";
 import type { HostProfile, RequestKind } from "./hosts/host.ts";
 import { localAnswer, localTitle } from "./local-answers.ts";
-import { choiceNamed, withoutProvider } from "./models.ts";
+import { findChoice, withoutProvider } from "./models.ts";
 import { type OmissionNotices, withQueueNotice } from "./notices.ts";
 import { TurnReader } from "./turn-reader.ts";
 import { describeSearch, enforceSearch } from "./web-search.ts";
@@ -88,14 +88,14 @@ async function answer(
 ): Promise<Turn> {
   const kind = namedKind(headers) ?? parsed.kind ?? host.classify?.(headers, parsed) ?? "turn";
   if (kind === "title" && settings.titles === "local") return localAnswer(localTitle(parsed, host));
-  // It would cost the whole history once more after every turn.
+  // A suggestion would cost the whole history once more after every turn.
   if (kind === "suggestion") return localAnswer("");
-  // It is only meant to fill Anthropic's prompt cache.
+  // A request for no tokens is only meant to fill Anthropic's prompt cache.
   if (parsed.maxTokens === 0) return localAnswer("", "max_tokens");
   if (kind === "probe") {
     const { models, error } = await cursor.models({ credentials, signal });
     if (error) throw error;
-    return localAnswer(choiceNamed(model.id, models).name);
+    return localAnswer(findChoice(model.id, models).name);
   }
 
   const messages = markNotes(parsed.messages, host);
@@ -145,7 +145,7 @@ function markNotes(messages: Message[], host: HostProfile): Message[] {
   return messages;
 }
 
-/** The first that the host names, since a conversation cannot change its directory and keep its session. */
+/** Finds the first directory that the host's notes name, since a conversation cannot move and keep its session. */
 function findNotedDirectory(messages: readonly Message[], { directoryPattern }: HostProfile): string | undefined {
   if (!directoryPattern) return undefined;
   const parts = messages.values().flatMap((message) => (message.role === "user" ? message.content : []));

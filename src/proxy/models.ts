@@ -9,7 +9,7 @@ export function withoutProvider(id: string): string {
 }
 
 /** What an alias, or an id in any of Cursor's spellings, selects. Throws `model_unavailable`. */
-export function choiceNamed(id: string, families: readonly ModelInfo[]): ModelChoice {
+export function findChoice(id: string, families: readonly ModelInfo[]): ModelChoice {
   const { family, contextWindow } = findModel({ id }, families);
   return listChoices(family).find((choice) => choice.id === id) ?? { id, name: family.name, contextWindow };
 }

@@ -3,7 +3,7 @@ import { CursorxError } from "../core/errors.ts";
 import { oneLine } from "../core/printable.ts";
 import { VERSION } from "../core/version.ts";
 import type { Engine } from "../engine/engine.ts";
-import { authenticate, percentDecoded, refuseBrowsers, chooseWorkspace } from "./access.ts";
+import { authenticate, chooseWorkspace, percentDecoded, refuseBrowsers } from "./access.ts";
 import { CHAT } from "./dialects/chat.ts";
 import type { Dialect } from "./dialects/dialect.ts";
 import { ItemStore } from "./dialects/item-store.ts";
@@ -17,7 +17,7 @@ import { CLAUDE_CODE } from "./hosts/claude-code.ts";
 import { CODEX } from "./hosts/codex.ts";
 import { COPILOT } from "./hosts/copilot.ts";
 import { OPENCODE, OPENCODE_1 } from "./hosts/opencode.ts";
-import { choiceNamed, modelEntry, modelList, withoutProvider } from "./models.ts";
+import { findChoice, modelEntry, modelList, withoutProvider } from "./models.ts";
 import { describeOmissions, OmissionNotices } from "./notices.ts";
 import type { TurnReader } from "./turn-reader.ts";
 import { errorResponse } from "./writer.ts";
@@ -48,7 +48,7 @@ const VERSION_PREFIX = /^(?:\/v1(?=\/))+/;
 const SERVED =
   "cursorx serves OpenAI's Chat Completions (POST /v1/chat/completions) and Responses (/v1/responses), Anthropic's Messages (/v1/messages), and GET /v1/models.";
 
-/** Their clients may send the token in a place of their own, so they hear of this before the token is checked. */
+/** Other APIs' clients may send the token in a place of their own, so they are refused before it is checked. */
 const OTHER_APIS: [route: RegExp, name: string][] = [
   [/\/v1(?:alpha|beta)|:(?:\w*[cC]ontents?|countTokens)$/, "Gemini's API"],
   [/\/api\/(?:chat|generate|tags|show|embed)$/, "Ollama's API"],
@@ -80,7 +80,7 @@ const ROUTES: Record<string, (admitted: AdmittedRequest, options: RouteOptions) 
   "GET /models/:id": async ({ request, credentials }, { cursor }) => {
     const id = percentDecoded(readPath(request).replace(/^.*?\/models\//, ""), "id");
     const { models, error } = await cursor.models({ credentials, signal: request.signal });
-    return { response: Response.json(modelEntry(choiceNamed(withoutProvider(id), models))), error };
+    return { response: Response.json(modelEntry(findChoice(withoutProvider(id), models))), error };
   },
 
   // The last three serve the OpenCode plugin.
@@ -125,7 +125,7 @@ export function router(options: RouteOptions): (request: Request) => Promise<Res
       if (request.method === "POST") journalRefusal(error, incoming);
       return { response: errorResponse(error, incoming), error };
     });
-    if (options.log) void logLine(request, served, began).then(options.log);
+    if (options.log) void describeExchange(request, served, began).then(options.log);
     return served.response;
   };
 }
@@ -167,7 +167,7 @@ function chooseDialect(path: string, headers: Headers): Dialect {
   return path.startsWith("/messages") || headers.has("anthropic-version") ? MESSAGES : CHAT;
 }
 
-async function logLine(
+async function describeExchange(
   request: Request,
   { response, turn, omissions = [], error }: Served,
   began: number,

@@ -12,9 +12,9 @@ type TurnFailure = Extract<TurnEvent, { type: "error" }>;
 export class TurnReader {
   /** The model that Cursor applied, once the turn has begun. */
   model: string;
+  readonly #ending = Promise.withResolvers<CursorxError | undefined>();
   /** Resolves when the turn is over, to the error that ended it if one did. */
-  readonly ended: Promise<CursorxError | undefined>;
-  readonly #end: (error?: CursorxError) => void;
+  readonly ended = this.#ending.promise;
   readonly #events: AsyncIterator<TurnEvent>;
   /** The events that were asked for ahead of `next`. */
   readonly #ahead: Promise<TurnEvent>[] = [];
@@ -30,7 +30,6 @@ export class TurnReader {
   ) {
     this.model = requestedModel;
     this.#events = turn[Symbol.asyncIterator]();
-    ({ promise: this.ended, resolve: this.#end } = Promise.withResolvers<CursorxError | undefined>());
   }
 
   /** Looks one event further ahead. `next` still gives them all. */
@@ -40,7 +39,7 @@ export class TurnReader {
     return event;
   }
 
-  /** Not to be called again after a `done` or an `error`. */
+  /** Gives the next event of the response. It must not be called again after a `done` or an `error`. */
   async next(): Promise<ResponseEvent | TurnFailure> {
     for (;;) {
       const event = await (this.#ahead.shift() ?? this.#pull());
@@ -62,14 +61,14 @@ export class TurnReader {
         if (event.call.status !== "running") return { type: "search", call: event.call };
         continue;
       }
-      const words = this.#wordsFor(event);
+      const words = this.#narrate(event);
       if (words) return this.#paragraph(words);
     }
   }
 
   /** Lets go of the turn, which cancels it if it is still going. */
   close(error?: CursorxError): void {
-    this.#end(error);
+    this.#ending.resolve(error);
     void this.#events.return?.();
   }
 
@@ -83,12 +82,12 @@ export class TurnReader {
     return step.value;
   }
 
-  #wordsFor(event: TurnEvent): string | undefined {
+  #narrate(event: TurnEvent): string | undefined {
     switch (event.type) {
       case "notice":
         return `cursorx: ${event.text}`;
       case "tool":
-        return this.#wordsForCall(event.call);
+        return this.#narrateOnce(event.call);
       case "todos":
         return todosText(event.todos);
       case "subagent":
@@ -108,7 +107,7 @@ export class TurnReader {
   }
 
   /** A call is told once its arguments are known, and again only if it goes wrong. */
-  #wordsForCall(call: ToolCall): string | undefined {
+  #narrateOnce(call: ToolCall): string | undefined {
     const { id, kind, status } = call;
     if (kind === "todo") return undefined;
     if (status === "rejected" || status === "failed") return narrateCall(call);

@@ -14,7 +14,7 @@ export interface WebSearch {
   blockedDomains?: string[];
 }
 
-/** Holding these back cannot leave Cursor waiting for an answer. */
+/** These events can be held back, since Cursor awaits no answer to them. */
 const HELD = new Set<TurnEvent["type"]>(["start", "text", "thinking", "tool", "host_call", "usage"]);
 
 /** Divides a `tool_choice` between the search that is on offer, if one is, and the client's own tools. */

@@ -86,14 +86,16 @@ async function encodeWhole(turn: TurnReader, encoder: Encoder): Promise<{ error?
   }
 }
 
-/** It is pulled, so a slow client holds Cursor back instead of filling memory. */
+/** Makes a body that is pulled, so that a slow client holds Cursor back and does not fill memory. */
 function streamBody(turn: TurnReader, { opening, keepAlive, next }: BodySource): ReadableStream<string> {
   let timer: Timer | undefined;
   let cancelled = false;
   return new ReadableStream<string>({
     start(controller) {
       controller.enqueue(opening);
-      timer = setInterval(() => controller.desiredSize! > 0 && controller.enqueue(keepAlive()), KEEP_ALIVE_MS);
+      timer = setInterval(() => {
+        if (controller.desiredSize! > 0) controller.enqueue(keepAlive());
+      }, KEEP_ALIVE_MS);
     },
     async pull(controller) {
       let piece = await next();

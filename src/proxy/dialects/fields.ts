@@ -11,7 +11,7 @@ import { badField } from "../failure.ts";
 
 /** Only the data's start is checked, since every request repeats every image. That catches Python's `b'…'`. */
 const IMAGE_URL = /^data:(image\/[\w.+-]+)(?:;[\w-]+=[^;,]*)*;base64,(?=[a-z\d+/]{4})/i;
-/** Each one is looked for in all the text. */
+/** Stop sequences are limited, since each one is looked for in all the text. */
 const MAX_STOP_SEQUENCES = 64;
 const MAX_STOP_LENGTH = 1024;
 
@@ -65,7 +65,7 @@ export function checked<Schema extends v.GenericSchema>(
   throw badField([field, ...steps].join("").replace(/^\./, ""), message);
 }
 
-/** Never quotes the value, which may be huge or private. */
+/** Words a schema's complaint without quoting the value, which may be huge or private. */
 function describeIssue({ input, expected, type }: v.BaseIssue<unknown>): string {
   if (input === undefined) return "is missing";
   if (type === "object" || type === "array" || expected === "Object") return `must be an ${expected?.toLowerCase()}`;

@@ -63,7 +63,7 @@ const Body = v.object({
   mcp_servers: unsupported("offer their tools in `tools` instead"),
 });
 
-/** A provider's record of its own work. */
+/** These blocks are a provider's record of its own work. */
 const PASSED_OVER = /^(?:thinking|redacted_thinking|server_tool_use|\w+_tool_result)$/;
 
 export const MESSAGES: Dialect = { parse: parseMessages, errorBody: anthropicError };

@@ -16,7 +16,7 @@ const SUMMARY_HEADING = "The conversation so far was replaced by this summary of
 export class ItemHistory extends ParsedHistory {
   /** The last item asks for a summary in place of a reply. */
   compacts = false;
-  /** Set by an item, it outranks the request's own. */
+  /** The effort that an item has set, which outranks the request's own. */
   effort: Effort | undefined;
 
   constructor(
@@ -91,7 +91,10 @@ export class ItemHistory extends ParsedHistory {
     this.messages.push({ role: "tool", callId: string(item.call_id, `${field}.call_id`), content });
   }
 
-  /** A message from another than the user. After a result it is a note, which reaches Cursor with it, without a prompt. */
+  /**
+   * Adds a message that is not the user's. After a result it becomes a note, which goes with the result and costs no
+   * prompt.
+   */
   #addDelivery(content: Part[]): void {
     const last = this.messages.findLast((message) => message.role !== "user" || !message.content.every(isNote));
     if (last?.role === "tool" && content.every((part) => part.type === "text"))

@@ -49,7 +49,7 @@ export class FlatTools {
     return this.#tools.get(flatName)?.origin ?? { type: "function", name: flatName };
   }
 
-  /** Returns the flat names of those that it added. */
+  /** Adds the tools of a list, and returns their flat names. */
   add(tools: unknown, listField: string, namespace?: v.InferOutput<typeof Definition>): string[] {
     return this.leniency.tools(tools, listField, (tool, field) => {
       const { type } = tool;

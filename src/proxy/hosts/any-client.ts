@@ -39,6 +39,6 @@ export const LANGCHAIN: HostProfile = {
   ...ANY_CLIENT,
   recognises: (request) => readUserAgent(request).startsWith("langchainjs"),
   retriesBadJson: true,
-  // It sends a request again six times after a 422, whatever the headers say.
+  // LangChain sends a request again six times after a 422, whatever the headers say.
   reword: (failure) => (failure.status === 422 ? { ...failure, status: 400 } : failure),
 };

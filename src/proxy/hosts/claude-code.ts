@@ -7,21 +7,23 @@ import {
   type HostProfile,
   isElement,
   lastTexts,
-  type RequestKind,
   readUserAgent,
+  type RequestKind,
 } from "./host.ts";
 
 const SESSION_HEADER = "x-claude-code-session-id";
 const AGENT_HEADER = "x-claude-code-agent-id";
 
-/** These have the conversation's own id, prompt, tools and history. Without the hint headers, only their words tell. */
+/**
+ * Side requests have the conversation's own id, prompt, tools and history. Without hint headers, only their words tell.
+ */
 const SIDE_REQUESTS: [opening: string, kind: RequestKind][] = [
   ["[SUGGESTION MODE:", "suggestion"],
   ["<system-reminder>This is a side question", "aside"],
   ["CRITICAL: Respond with TEXT ONLY", "summary"],
 ];
 
-/** Auto mode, where the user has it review commands by requests of its own. */
+/** Begins the system prompt of the requests by which auto mode reviews commands. */
 const CLASSIFIER_PROMPT = "You are a security monitor";
 /** What a slash command leaves in the history. */
 const COMMAND_LINE = /^ *<(?:local-)?command-.*$/gm;
@@ -69,7 +71,7 @@ function classify(headers: Headers, { messages, tools, json, maxTokens }: Parsed
   return side?.[1] ?? (hint === "auxiliary" || tools.length === 0 ? "aside" : "turn");
 }
 
-/** After a 400, a 404 or a 422 it asks again in other ways, each of which would cost a prompt. */
+/** After a 400, a 404 or a 422, Claude Code asks again in other ways, each of which would cost a prompt. */
 function reword(failure: HttpFailure): HttpFailure {
   const asksAgain = [400, 404, 422].includes(failure.status);
   return asksAgain && failure.code !== "context_overflow" && !failure.param ? { ...failure, status: 402 } : failure;

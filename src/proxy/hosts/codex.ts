@@ -6,7 +6,7 @@ import { RETRY_AFTER_SECONDS } from "../failure.ts";
 import { effortUnlessInId, type HostProfile, isElement, readUserAgent, type RequestKind } from "./host.ts";
 
 const NOTE_TAGS = ["environment_context", "turn_aborted", "subagent_notification"];
-/** What its header `x-openai-subagent` calls the review of a command, and of a change. */
+/** What the header `x-openai-subagent` calls the review of a command, and of a change. */
 const REVIEWERS = ["guardian", "review"];
 /** Cursor can only call a tool with JSON. */
 const NO_JSON = / ?This is a FREEFORM tool, so do not wrap the patch in JSON\./;
@@ -50,9 +50,9 @@ export const CODEX: HostProfile = {
   purpose: (headers) => (isReview(headers) ? "review" : undefined),
   directoryPattern: /^<environment_context>\n *<cwd>(.+)<\/cwd>/,
   titleSubject: (text) => text.slice(text.indexOf("\n\n") + 1).replace(/^\s*User prompt:/, ""),
-  // It retries nearly every status, up to 30 times, and hides the message of most.
+  // Codex retries nearly every status, up to 30 times, and hides the message of most.
   failsInStream: true,
-  // Inside a stream it takes its wait from these words.
+  // Inside a stream, Codex takes its wait from these words.
   reword: (failure) =>
     failure.status === 429
       ? { ...failure, message: `${failure.message} Try again in ${RETRY_AFTER_SECONDS}s.` }

@@ -32,9 +32,9 @@ function classify(headers: Headers): RequestKind {
 }
 
 function reword(failure: HttpFailure, place: "status" | "stream"): HttpFailure {
-  // It words a 401 itself, and blames the proxy's token.
+  // Copilot words a 401 itself, and blames the proxy's token.
   if (place === "status") return failure.code === "signed_out" ? { ...failure, status: 402 } : failure;
-  // Inside a stream it tries five more times after any other code.
+  // Inside a stream, Copilot tries five more times after any other code.
   const final = !failure.retryable && failure.code !== "context_overflow";
   return final ? { ...failure, openAiCode: "invalid_prompt" } : failure;
 }

@@ -11,12 +11,12 @@ import { type HttpFailure, httpFailure } from "../failure.ts";
 export type RequestKind = ChatRequest["kind"] | "probe" | "suggestion";
 
 export interface HostProfile extends Pick<ChatRequest, "dropsPartialReplies"> {
-  /** For the journal. */
+  /** The host's name in the journal. */
   name: string;
   recognises(request: Request): boolean;
-  /** By the tool's name in lower case. */
+  /** The role of each tool, by its name in lower case. */
   roles: Readonly<Record<string, ToolRole>>;
-  /** Names that may mean something else. They have their role only where that cannot cost the host the tool. */
+  /** Roles for names that may mean something else. They apply only where a wrong one cannot cost the host its tool. */
   likelyRoles?: Readonly<Record<string, ToolRole>>;
   /** Whether this part of a user's message is the host's own passing note. */
   isNote(text: string): boolean;
@@ -26,19 +26,19 @@ export interface HostProfile extends Pick<ChatRequest, "dropsPartialReplies"> {
   tidy?(request: ParsedRequest): ParsedRequest;
   readConversationId?(headers: Headers): string | undefined;
   classify?(headers: Headers, request: ParsedRequest): RequestKind;
-  /** Whether it marks the request as a subagent's. */
+  /** Whether the host marks the request as a subagent's. */
   isSubagent?(headers: Headers): boolean;
   purpose?(headers: Headers, request: ParsedRequest): ChatRequest["purpose"];
-  /** Finds the project's path, as the first group, in one of its notes. */
+  /** Finds the project's path, as the first group, in one of the host's notes. */
   directoryPattern?: RegExp;
   /** The user's own words, in the last text of a request for a title. */
   titleSubject?(text: string): string;
-  /** It acts on a turn's failure as it should only inside a stream. */
+  /** The host handles a turn's failure properly only if that comes inside a stream. */
   failsInStream?: true;
-  /** It sends its request again after a body that it cannot parse, and takes no error in a 200 for an answer. */
+  /** The host retries after a body that it cannot parse, and does not mistake an error in a 200 for an answer. */
   retriesBadJson?: true;
   reword?(failure: HttpFailure, place: "status" | "stream"): HttpFailure;
-  /** What it needs in the list of models, beside `data`. */
+  /** What the host needs in the list of models, beside `data`. */
   catalogue?(families: readonly ModelInfo[]): object;
 }
 

@@ -2,7 +2,7 @@
 import type { ParsedRequest } from "../dialects/dialect.ts";
 import type { HttpFailure } from "../failure.ts";
 import { ANY_CLIENT } from "./any-client.ts";
-import { between, type HostProfile, lastTexts, type RequestKind, readUserAgent } from "./host.ts";
+import { between, type HostProfile, lastTexts, readUserAgent, type RequestKind } from "./host.ts";
 
 /** OpenCode 2 sends these in the user's role, to have a turn taken up again. */
 const NUDGES = [
@@ -56,7 +56,7 @@ function rewordForVersion1(failure: HttpFailure, place: "status" | "stream"): Ht
   const message = failure.retryable ? failure.message : defused;
   if (place === "status") return { ...failure, message };
 
-  // Inside a stream it shows any error as raw JSON, unless the message itself is JSON of this shape.
+  // Inside a stream, OpenCode 1 shows any error as raw JSON, unless the message itself is JSON of this shape.
   const final = failure.code === "context_overflow" ? "context_length_exceeded" : "invalid_prompt";
   const code = failure.retryable ? "server_error" : final;
   return { ...failure, message: JSON.stringify({ type: "error", error: { code, message } }) };
