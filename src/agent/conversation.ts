@@ -257,6 +257,8 @@ export class Conversation implements AsyncDisposable {
     if (!this.options.store) return undefined;
     this.#hold ??= this.options.store.hold(this.id);
     await this.#hold;
+    // `close` may have run meanwhile, and does not wait for a lock that is taken after it.
+    signal.throwIfAborted();
     return this.#session.waitFor(this.#launch(this.#choices), { signal }, (giveUp) => this.#takeLock(giveUp));
   }
 
