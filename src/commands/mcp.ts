@@ -2,12 +2,13 @@ import { parse } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import type { Settings } from "../core/settings.ts";
 import { onTermination } from "../core/signals.ts";
+import type { ServerOptions } from "../mcp/server.ts";
 import { runsUnderCursor } from "../wire/process-tree.ts";
 import { defineCommand, parseCount, parseTimeout } from "./shared/command.ts";
 import { CONVERSATION_FLAGS, createSpec } from "./shared/conversation-flags.ts";
 import { BUDGET_FLAGS, loadFlagSettings } from "./shared/cursor-flags.ts";
 import { loadEngine } from "./shared/engine.ts";
-import { log } from "./shared/messages.ts";
+import { log, reportError } from "./shared/messages.ts";
 
 // Each tool has its own mode.
 const { mode: _mode, ...POLICY_FLAGS } = CONVERSATION_FLAGS;
@@ -39,13 +40,18 @@ export default defineCommand({
     const { serveAgent } = await import("../mcp/server.ts");
     const stopped = new AbortController();
     using _ = onTermination(() => stopped.abort());
-    if (await runsUnderCursor(env)) await serveAgent(undefined, stopped.signal);
-    else {
+    let options: ServerOptions | undefined;
+    if (!(await runsUnderCursor(env))) {
       const models = await (await loadEngine(settings, env)).cursor.models({ discover: "never" });
       const patienceMs = waitSeconds && waitSeconds * 1000;
-      await serveAgent({ env, cwd, policy, timeoutSeconds, readSettings, models, patienceMs }, stopped.signal);
+      options = { env, cwd, policy, timeoutSeconds, readSettings, models, patienceMs };
     }
+    const failure = await serveAgent(options, stopped.signal).then(
+      () => undefined,
+      (thrown: unknown) => CursorxError.from(thrown),
+    );
+    if (failure) reportError(failure);
     // The host has gone, and following the tasks that run on would keep this process alive.
-    process.exit(0);
+    process.exit(failure ? 1 : 0);
   },
 });

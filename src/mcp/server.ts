@@ -1,5 +1,5 @@
 /** The MCP server of `cursorx mcp`: its tools and prompts, as a calling model reads them. */
-import { finished } from "node:stream/promises";
+import { addAbortListener } from "node:events";
 import {
   CLIENT_CAPABILITIES_META_KEY,
   CLIENT_INFO_META_KEY,
@@ -10,9 +10,10 @@ import {
   type ServerContext,
   type ToolAnnotations,
 } from "@modelcontextprotocol/server";
-import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import { serveStdio, StdioServerTransport } from "@modelcontextprotocol/server/stdio";
 import * as z from "zod";
 import type { ModelList } from "../cursor/session.ts";
+import { CursorxError } from "../core/errors.ts";
 import { VERSION } from "../core/version.ts";
 import { type Caller, identifyCaller } from "./callers.ts";
 import { type Call, Calls } from "./calls.ts";
@@ -30,6 +31,7 @@ const DAY_MS = 24 * 3_600_000;
 /** A long command may take many forms, each of which is a round of one call. */
 const MAX_FORMS = 1000;
 const IDENTITY = { name: "cursorx", title: "Cursor", version: VERSION };
+const MAX_MESSAGE_MB = 10;
 const MAX_MODELS = 6;
 /** Claude Code cuts a description at 2,048 characters. */
 const MODEL_LIST_CHARACTERS = 1200;
@@ -56,11 +58,21 @@ const Models = z
 export async function serveAgent(options: ServerOptions | undefined, stop: AbortSignal): Promise<void> {
   const empty = { capabilities: { tools: {}, prompts: {} } };
   const calls = new Calls();
-  const connection = serveStdio(() => (options ? createServer(options, calls) : new McpServer(IDENTITY, empty)));
-  // An abort rejects, and is one way to end.
-  await finished(process.stdin, { signal: stop }).catch(() => {});
+  const transport = new StdioServerTransport(undefined, undefined, { maxBufferSize: MAX_MESSAGE_MB * 2 ** 20 });
+  let overflowed = false;
+  const connection = serveStdio(() => (options ? createServer(options, calls) : new McpServer(IDENTITY, empty)), {
+    transport,
+    onerror: ({ message }) => (overflowed ||= message.includes("exceeded maximum size")),
+  });
+  // The transport closes when stdin ends, but also when stdout breaks or a message is too large.
+  await new Promise((resolve) => {
+    const { onclose } = transport;
+    transport.onclose = () => resolve(onclose?.());
+    addAbortListener(stop, resolve);
+  });
   await connection.close();
   await Promise.all(calls.cancelled);
+  if (overflowed) throw new CursorxError("protocol", `The host sent a message of over ${MAX_MESSAGE_MB} MB.`);
 }
 
 function createServer(options: ServerOptions, calls: Calls): McpServer {

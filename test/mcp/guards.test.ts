@@ -188,3 +188,10 @@ test("under a Cursor that cursorx started, the server offers nothing", async () 
   expect((await host.call("delegate", { prompt: "Go" })).task.state).toBe("completed");
   expect(cli.turns[0].tools.map(({ name }) => name)).toEqual(["docs_search"]);
 });
+
+test("a message over the limit ends the server at once, with the cause", async () => {
+  await using cli = standIn();
+  const options = { env: cli.env, cwd: cli.workspace, stdin: new Uint8Array(11 * 2 ** 20), stderr: "pipe" };
+  await using server = Bun.spawn([await binary(), "mcp"], options);
+  expect([await server.stderr.text(), await server.exited]).toEqual([expect.stringContaining("over 10 MB"), 1]);
+});
