@@ -24,7 +24,8 @@ export type ExpandedRequest = ModelRequest & { alias?: string };
 /** The names that Cursor's models give their effort option. */
 export const EFFORT_OPTIONS = ["effort", "reasoning", "reasoning_effort"];
 
-const SUFFIX = new RegExp(`-(fast|thinking|extra-high|${EFFORTS.join("|")})$`);
+/** Pi and `cursorx logs` put a colon before the effort. */
+const SUFFIX = new RegExp(`[-:](fast|thinking|extra-high|${EFFORTS.join("|")})$`);
 const CLAUDE_NAME = "opus|sonnet|haiku|fable";
 const CLAUDE_VERSION = String.raw`\d+(?:[.-]\d+)?`;
 /** Cursor has put the name both before and after the version. */

@@ -35,6 +35,7 @@ test.each([
   ["auto-smart", { family: "auto" }],
   ["auto-cost", { family: "auto", options: { optimize_for: "cost" } }],
   ["cursor-grok-4.6-fast", { family: "grok-4.6", fast: true }],
+  ["gpt-5.1-codex-max-fast:high", { family: "gpt-5.1-codex-max", effort: "high", thinking: false, fast: true }],
   ["gpt-5.1-codex-max", { family: "gpt-5.1-codex-max" }],
   ["gpt-5.1-codex-max-high", { family: "gpt-5.1-codex-max", effort: "high", thinking: false }],
 ])("reads %j", (id, choice) => expect(resolve(id)).toEqual(choice));
