@@ -1,6 +1,6 @@
 /** Lets Cursor work in a session's worktree as it would in the project, with the same set-up, deny rules and trust. */
 import { addAbortListener } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { mkdir, readdir, rm, stat } from "node:fs/promises";
 import { dirname, join, resolve, sep } from "node:path";
 import * as v from "valibot";
@@ -27,7 +27,7 @@ export interface WorktreeUse {
   signal: AbortSignal;
 }
 
-const Steps = v.optional(
+const Steps = v.nullish(
   v.union([v.string(), v.array(v.string())], "it must be a list of commands, or a script's path"),
 );
 const SetupFile = v.object({ "setup-worktree": Steps, "setup-worktree-unix": Steps, "setup-worktree-windows": Steps });
@@ -114,6 +114,11 @@ async function readSetup(file: string, copy: string): Promise<(string | string[]
   const steps = config[isWindows ? "setup-worktree-windows" : "setup-worktree-unix"] ?? config["setup-worktree"] ?? [];
   if (typeof steps !== "string") return steps;
   const script = resolve(dirname(existsSync(resolve(dirname(copy), steps)) ? copy : file), steps);
+  if (!statSync(script, { throwIfNoEntry: false })?.isFile()) {
+    throw new CursorxError("settings", `${file} names the script ${JSON.stringify(steps)}, which is not there.`, {
+      hint: `A script's path starts at that file's folder. Commands go in a list, as in ["npm ci"].`,
+    });
+  }
   return [isWindows || canRun(script) ? [script] : ["/bin/sh", script]];
 }
 

@@ -182,7 +182,7 @@ describe.concurrent("a worktree", () => {
 
   test.each([
     ["commands", { "setup-worktree": ["false"], "setup-worktree-unix": ['cp "$ROOT_WORKTREE_PATH/.env" copy'] }],
-    ["a script", { "setup-worktree": "setup.sh" }],
+    ["a script", { "setup-worktree": "setup.sh", "setup-worktree-unix": null }],
   ])("of a trusted project is set up by %s, whose work is not applied", async (_, setup) => {
     await using cli = standIn();
     const scripts = {
@@ -193,6 +193,15 @@ describe.concurrent("a worktree", () => {
     const { workspace, end } = await project.turn("s", ["Look"], { approve: "ask", policy: { trust: true } });
     expect([end.type, fs.readFileSync(join(workspace, "copy"), "utf8")]).toEqual(["done", "secret"]);
     expect(await listChanges(project.store, "s")).toEqual({ files: [] });
+  });
+
+  test("whose set-up is a command in the place of a script's path says so", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli, { ".cursor/worktrees.json": '{"setup-worktree": "npm ci"}' });
+    expect((await project.turn("s", ["Look"])).end.error).toMatchObject({
+      code: "settings",
+      hint: expect.stringContaining('["npm ci"]'),
+    });
   });
 
   test("whose set-up fails spends no prompt, and is made again by the next turn", async () => {
