@@ -14,9 +14,7 @@ type Labels = Partial<Record<Choice, string>>;
 const OPTION_KINDS = { once: "allow_once", always: "allow_always", reject: "reject_once" } as const;
 const CLIPPED = /\n|.{60}/;
 
-/**
- * Puts requests to the editor's user. Each thread has its own, and an answer of "always" lasts as long as the thread.
- */
+/** Puts requests to the editor's user. Each thread has its own, so an answer of "always" ends with the thread. */
 export class Asker {
   readonly #alwaysAllowed = new Set<string>();
 

@@ -69,10 +69,7 @@ export class ThreadHistory {
     }
   }
 
-  /**
-   * Notes the editor's own turn, which is the last of `turns`. Tells the user of earlier turns that the editor has not
-   * shown.
-   */
+  /** Notes the editor's own turn, the last of `turns`, and tells the user of earlier ones that were not shown. */
   async addOwnTurn(turns: readonly SavedTurn[]): Promise<void> {
     const unseen = turns.length - 1 - this.known;
     this.known = Math.max(this.known, turns.length);

@@ -13,6 +13,7 @@ import { VERSION } from "../core/version.ts";
 import { accountStatus, login } from "../cursor/account.ts";
 import type { Cursor, McpServer } from "../cursor/session.ts";
 import { requireNoTask } from "../tasks/status.ts";
+import { INTERNAL_ERROR } from "../wire/json-rpc.ts";
 import { type Editor, Thread } from "./thread.ts";
 import { openStream } from "./transport.ts";
 
@@ -20,16 +21,13 @@ export interface ServerOptions {
   env: Env;
   store: SessionStore;
   cursor: Pick<Cursor, "forget">;
-  /**
-   * Gives what a thread in this directory is opened with. It is called for each, since the settings may have changed.
-   */
+  /** Gives what a thread in this directory is opened with, by the settings as they are now. */
   context(cwd: string): Promise<ConversationContext>;
   showLoginLink(url: string): void;
   signal: AbortSignal;
 }
 
 const INVALID_PARAMS = -32602;
-const INTERNAL_ERROR = -32603;
 const AUTH_REQUIRED = -32000;
 const NOT_FOUND = -32002;
 const RPC_CODES: Partial<Record<ErrorCode, number>> = {

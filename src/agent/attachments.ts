@@ -15,9 +15,7 @@ export interface Attachment {
   /** The file's content, if the caller already has it. `path` then serves only the deny rules, and may be empty. */
   content?: Uint8Array;
   onlyImage?: boolean;
-  /**
-   * The prompt also names the file, so a folder, a PDF or a huge file is left for Cursor to open with its own tools.
-   */
+  /** The prompt also names the file, so a folder, a PDF or a huge file is left for Cursor's own tools to open. */
   isLink?: boolean;
 }
 

@@ -77,9 +77,6 @@ async function chooseWorktree(
       hint: "Save the session, or add --read-only.",
     });
   }
-  return planWorktree(
-    env,
-    save ? worktreeHome(env, name) : join(worktreesFolder(env), UNSAVED + crypto.randomUUID()),
-    cwd,
-  );
+  const home = save ? worktreeHome(env, name) : join(worktreesFolder(env), UNSAVED + crypto.randomUUID());
+  return planWorktree(env, home, cwd);
 }

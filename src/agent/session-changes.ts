@@ -1,7 +1,4 @@
-/**
- * Shows, undoes and applies a saved session's changes, for a caller that has not opened it. Each function locks the
- * session as it needs.
- */
+/** Shows, undoes and applies the changes of a saved session that the caller has neither opened nor locked. */
 import { CursorxError } from "../core/errors.ts";
 import type { ChangeList, DiffOptions, TurnCount, UndoHistory } from "../workspace/history.ts";
 import type { Patch } from "../workspace/patch.ts";

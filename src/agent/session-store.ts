@@ -130,9 +130,7 @@ export class SessionStore {
     });
   }
 
-  /**
-   * Yields the sessions, or those of one workspace, newest first. A file that cannot be read is reported to `onDamage`.
-   */
+  /** Yields the sessions, or one workspace's, newest first. A file that cannot be read goes to `onDamage`. */
   async *summaries(onDamage: OnDamage, workspace?: string): AsyncGenerator<SessionSummary> {
     for (const { name, cwd } of await this.stamps(onDamage)) {
       if (workspace !== undefined && realDirectory(cwd) !== workspace) continue;

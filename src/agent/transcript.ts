@@ -113,10 +113,8 @@ export function restoreCopy(saved: SavedSession["cursor"], turns: readonly Saved
   const held = { ...NOTHING_KNOWN, entries: seen };
   const told = { ...NOTHING_KNOWN, entries: turns.length };
   const unconfirmed = seen < turns.length && turns.at(-1)?.outcome === "completed" ? told : undefined;
-  const tokens = retellTurns(turns.slice(0, seen)).reduce(
-    (sum, message) => sum + tokensOfMessage(message),
-    CURSOR_PROMPT_TOKENS,
-  );
+  const known = retellTurns(turns.slice(0, seen));
+  const tokens = known.reduce((sum, message) => sum + tokensOfMessage(message), CURSOR_PROMPT_TOKENS);
   const failures = turns.slice(seen).flatMap(({ error }) => (error ? [error as ErrorCode] : []));
   return { ref, failures, memory: new Memory({ held, told, unconfirmed, tokens }) };
 }

@@ -74,9 +74,7 @@ export class AgentTurn implements Recipient {
     });
   }
 
-  /**
-   * Yields the turn's events and returns its end. Cursor has stopped once the generator ends, even if it is left early.
-   */
+  /** Yields the turn's events and returns its end. Leaving the generator early also waits for Cursor to stop. */
   async *run(): AsyncGenerator<AgentEvent, AgentEnd> {
     const ended = this.#answer()
       .catch(toTurnEnd)
@@ -224,10 +222,7 @@ export class AgentTurn implements Recipient {
     return left && end.type === "error" ? CANCELLED : end;
   }
 
-  /**
-   * Saves the turn's outcome, and makes the turn one entry of the history, which Cursor holds either whole or not at
-   * all.
-   */
+  /** Saves the outcome, and makes the turn one entry of the history, which Cursor holds whole or not at all. */
   async #record(end: TurnEnd): Promise<void> {
     const { earlier, record, checkpoints } = this.input;
     const { memory } = this.session;

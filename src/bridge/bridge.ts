@@ -28,11 +28,8 @@ export class Bridge {
   #closed = false;
 
   constructor(private readonly engine: Engine) {
-    this.#index = new SessionIndex(
-      join(foldersOf(engine.env).state, "conversations"),
-      engine.cursor,
-      engine.limits.indexSize,
-    );
+    const folder = join(foldersOf(engine.env).state, "conversations");
+    this.#index = new SessionIndex(folder, engine.cursor, engine.limits.indexSize);
   }
 
   /**

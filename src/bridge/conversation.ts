@@ -182,10 +182,7 @@ export class HostConversation {
     };
   }
 
-  /**
-   * Takes the conversation's entry out of the index. A conversation without a session takes the stored one that knows
-   * most of this history.
-   */
+  /** Leaves the index. A conversation without a session then takes the stored one that best fits this history. */
   async #claim(request: PreparedRequest): Promise<void> {
     await this.#leaveIndex();
     const summarises = request.chat.kind === "summary" && !request.chat.ephemeral;
@@ -249,9 +246,7 @@ export class HostConversation {
     );
   }
 
-  /**
-   * Takes the conversation's entry out of the index. If another cursorx took it first, the session is left to that one.
-   */
+  /** Takes the conversation's entry out of the index. If another cursorx took it first, that one has the session. */
   async #leaveIndex(): Promise<void> {
     const name = await this.#indexed;
     this.#indexed = undefined;

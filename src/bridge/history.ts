@@ -93,9 +93,7 @@ export class HostHistory implements History {
     return since.reduce((sum, message) => sum + (message.role === "assistant" ? message.calls.length : 0), 0);
   }
 
-  /**
-   * Finds the first marked message that this history lacks or has changed. The first `held` marks have been answered.
-   */
+  /** Finds the first marked message that this history lacks or has changed. The first `held` have been answered. */
   divergenceFrom(marks: readonly Mark[], held: number): number | undefined {
     const lastReply = this.messages.findLastIndex(({ role }) => role === "assistant");
     const at = marks.findIndex((mark, index) => {
@@ -191,9 +189,7 @@ function isReply(mark: Mark, message: AssistantMessage): boolean {
   return mark.digest === PARTIAL_REPLY.digest || Boolean(mark.variants?.includes(looseDigest(message.text, message)));
 }
 
-/**
- * Whether the host has shortened the result. One that lost only a word or two was edited, perhaps to remove a secret.
- */
+/** Whether the host has shortened the result. Losing only a word or two is an edit, as to remove a secret. */
 function isShortened({ result }: Mark, message: ToolMessage): boolean {
   if (result?.callId !== message.callId) return false;
   const saved = result.tokens - tokensOfMessage(message);

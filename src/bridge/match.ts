@@ -22,9 +22,7 @@ export const Seen = v.object({
   /** Whether that history holds a call or a long reply of ours, which no other chat can have. */
   distinctive: v.boolean(),
   toolNames: v.string(),
-  /**
-   * The last request's `tail`, and its index among the marks. The index is dropped once the tail is known not to last.
-   */
+  /** The last request's `tail`, and its index among the marks until it is known not to last. */
   tail: v.optional(v.object({ opening: v.string(), at: v.optional(v.number()) })),
 });
 export type Seen = v.InferOutput<typeof Seen>;
@@ -205,10 +203,7 @@ export function differences(
   ].filter(Boolean).length;
 }
 
-/**
- * Whether an edited history replaces the old conversation. Without an id it may be a fork, and with other tools a
- * helper's.
- */
+/** Whether an edit replaces the old conversation. Without an id it may be a fork, and with other tools a helper. */
 export function supersedes(
   { chat, digests }: PreparedRequest,
   { hostSession, seen, answering }: KnownConversation,

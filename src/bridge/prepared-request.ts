@@ -35,10 +35,8 @@ export class PreparedRequest {
     const tools = kind === "turn" ? chat.tools : [];
     this.tools = tools;
     this.history = new HostHistory(chat.messages);
-    this.launch = createHostLaunch(
-      kind === "turn" ? chat : { ...chat, builtIns: undefined },
-      tools.length > 0 ? tools : undefined,
-    );
+    const hostSetup = kind === "turn" ? chat : { ...chat, builtIns: undefined };
+    this.launch = createHostLaunch(hostSetup, tools.length > 0 ? tools : undefined);
     const { policy } = this.launch;
     const { webSearch } = policy;
     const project = isSealed(policy) ? cwd : undefined;
@@ -75,14 +73,8 @@ export function createHostLaunch(
   { cwd, credentials, model, builtIns, ephemeral, webSearch }: HostSetup,
   tools: Launch["tools"],
 ): Launch {
-  return {
-    cwd,
-    credentials,
-    model,
-    ephemeral,
-    tools,
-    policy: { ...createPolicy(builtIns), ...(webSearch && { webSearch }) },
-  };
+  const policy = { ...createPolicy(builtIns), ...(webSearch && { webSearch }) };
+  return { cwd, credentials, model, ephemeral, tools, policy };
 }
 
 function createPolicy(builtIns: HostSetup["builtIns"]): Policy {

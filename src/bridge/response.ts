@@ -79,10 +79,7 @@ export class HostResponse implements Recipient {
     }
   }
 
-  /**
-   * Passes a leg on to the host, but holds back its host calls, usage and end. A stop sequence or the limit on output
-   * cuts the leg short.
-   */
+  /** Passes on a leg, except for its host calls, usage and end. A stop sequence or the output limit cuts it short. */
   async follow(leg: Leg): Promise<TurnEnd> {
     const { stop = [], json, toolChoice } = this.request.chat;
     const filter = new StopFilter(stop);

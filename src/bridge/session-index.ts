@@ -77,9 +77,7 @@ export class SessionIndex {
     }
   }
 
-  /**
-   * Claims the session that knows the most of this request's history. `why` says why it was stored, or why none fits.
-   */
+  /** Claims the session that knows most of this request's history. `why` says why it was stored, or why none fits. */
   async take(request: PreparedRequest): Promise<IndexLookUp> {
     const { same, edited } = bestMatch(await this.findCandidates(request), request);
     if (!same || !this.claim(same.name)) return { why: edited ? "edited" : "first" };
@@ -135,11 +133,8 @@ export class SessionIndex {
     await utimes(join(this.folder, name), time / 1000, time / 1000).catch(() => {});
   }
 
-  #readDate(name: string): Promise<number> {
-    return stat(join(this.folder, name)).then(
-      ({ mtimeMs }) => mtimeMs,
-      () => 0,
-    );
+  async #readDate(name: string): Promise<number> {
+    return (await stat(join(this.folder, name)).catch(() => undefined))?.mtimeMs ?? 0;
   }
 }
 

@@ -1,6 +1,6 @@
 import { realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, isAbsolute, posix, relative, resolve, sep, win32 } from "node:path";
+import { dirname, isAbsolute, join, posix, relative, resolve, sep, win32 } from "node:path";
 import { CursorxError } from "./errors.ts";
 
 /** The environment is always passed in, so that one process can serve several and tests need no globals. */
@@ -35,6 +35,16 @@ export function foldersOf(env: Env, platform: NodeJS.Platform = process.platform
     state: locate(env.XDG_STATE_HOME, ".local/state", [local, "cursorx", "state"]),
     cache: locate(env.XDG_CACHE_HOME, ".cache", [local, "cursorx", "cache"]),
   };
+}
+
+/** Where Claude Code keeps the user's settings. */
+export function claudeFolder(env: Env): string {
+  return resolve(env.CLAUDE_CONFIG_DIR || join(foldersOf(env).home, ".claude"));
+}
+
+/** Where Codex keeps the user's settings and chats. */
+export function codexFolder(env: Env): string {
+  return resolve(env.CODEX_HOME || join(foldersOf(env).home, ".codex"));
 }
 
 /** Replaces the `~` of `~`, `~/…` and `~\…` with the home folder. */

@@ -22,10 +22,8 @@ export interface FittedRecap {
 export function fitRecap(all: readonly Message[], contextWindow: number, bytesBefore: number): FittedRecap {
   const messages = [...all];
   const leftOut = { results: 0, arguments: 0, messages: 0 };
-  const older = Math.max(
-    0,
-    messages.findLastIndex(({ role }) => role === "assistant"),
-  );
+  const lastReply = messages.findLastIndex(({ role }) => role === "assistant");
+  const older = Math.max(0, lastReply);
   let tokens = messages.reduce((sum, message) => sum + quotedTokens(message), bytesBefore / BYTES_PER_TOKEN);
 
   const shorten = (what: "results" | "arguments", shorter: (message: Message) => Message): void => {

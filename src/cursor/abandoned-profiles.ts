@@ -25,10 +25,8 @@ export async function clearAbandonedProfiles(env: Env, resumed?: string): Promis
   if (abandoned.length === 0) return;
 
   const keys = storableKeys(env);
-  const needed = await findNeeded(
-    env,
-    abandoned.map(({ folder }) => basename(folder)),
-  );
+  const names = abandoned.map(({ folder }) => basename(folder));
+  const needed = await findNeeded(env, names);
   if (resumed) needed.add(resumed);
   const clear = async ({ folder, holder }: Abandoned): Promise<void> => {
     // A key that this process was not given cannot be looked for.

@@ -51,9 +51,7 @@ export function findProfileFolder(env: Env, name: string): string {
   return isEphemeral(name) && existsSync(inTemp) ? inTemp : join(profilesFolder(env), name);
 }
 
-/**
- * Makes a folder and has `fill` write to it. If the state folder cannot be written, it uses an ephemeral one in temp.
- */
+/** Makes a folder for `fill` to write to: in the state folder, or an ephemeral one in temp if that fails. */
 export async function createProfileFolder<T>(
   env: Env,
   lifetime: Lifetime,

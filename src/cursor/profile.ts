@@ -31,9 +31,7 @@ export interface ProfileUse extends Partial<Pick<SessionOptions, "cwd" | "creden
 
 /** A Git hook passes these on, and they would make its repository the private workspace's. */
 const WITHOUT_GIT = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
-/**
- * A megabyte that Cursor fetches at its start in any profile that lacks it. Failing to share it costs only that time.
- */
+/** Cursor fetches this megabyte at its start if the profile lacks it. Failing to share it costs only that time. */
 const STARTUP_CACHE = "statsig-cache.json";
 const DISABLED_SERVERS = "mcp-disabled.json";
 /** What the user has set up for a project in Cursor's data folder, trust aside. */
@@ -93,9 +91,7 @@ export class Profile {
     return rules;
   }
 
-  /**
-   * Print mode runs only with `--trust`, which Cursor saves for good. This has it saved here, and not with the user's.
-   */
+  /** Print mode needs `--trust`, which Cursor saves for good. This has it saved in the profile, not the user's data. */
   async containTrust(): Promise<void> {
     if (this.variables.CURSOR_DATA_DIR || (await hasTrustMarker(this.env, this.workspace))) return;
     await this.#usePrivateData([]);
@@ -108,9 +104,7 @@ export class Profile {
     utimes(this.folder, now, now).catch(() => {});
   }
 
-  /**
-   * Closes the profile, once its processes are gone. It never rejects, since pruning removes whatever a failure leaves.
-   */
+  /** Closes the profile once its processes are gone. It never rejects, since pruning removes what a failure leaves. */
   release({ keep }: { keep: boolean }): Promise<void> {
     // This runs only once, since another session may have resumed the profile by the next call.
     return (this.#released ??= this.#clearUp(keep).catch(() => {}));

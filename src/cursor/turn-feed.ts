@@ -258,9 +258,7 @@ class AnswerText {
   }
 }
 
-/**
- * Measures how long Cursor has been silent. It is polled, because resetting a timer for every delta would cost more.
- */
+/** Measures how long Cursor has been silent, by polling, since resetting a timer for every delta would cost more. */
 class SilenceClock {
   /** The polls since the last sign of life. A stall of our own, as under Ctrl-Z, counts as one however long it lasts. */
   #silentPolls = 0;

@@ -35,9 +35,7 @@ export class JsonFormat {
     return last ? this.#judge(last.text) : this.#pick(candidates.map(({ text }) => text));
   }
 
-  /**
-   * Picks the answer from JSON within sentences. Exactly one value must fit, and no other of its kind may follow it.
-   */
+  /** Picks the answer from JSON within sentences. Only one value may fit, and none of its kind may follow it. */
   #pick(texts: string[]): JsonVerdict {
     if (texts.length === 0) return { fault: "The answer holds no JSON." };
     if (texts.length > MOST_CANDIDATES) return SEVERAL;

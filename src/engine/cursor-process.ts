@@ -85,11 +85,8 @@ export class CursorProcess {
 }
 
 function toolsUnavailable(cause: string): CursorxError {
-  return new CursorxError(
-    "tools_unavailable",
-    `The Cursor CLI ${cause}, so the model cannot use your program's tools.`,
-    {
-      hint: "Run `cursor-agent update`, then `cursorx doctor`. If that does not help, try the other value of the setting `backend`.",
-    },
-  );
+  const message = `The Cursor CLI ${cause}, so the model cannot use your program's tools.`;
+  return new CursorxError("tools_unavailable", message, {
+    hint: "Run `cursor-agent update`, then `cursorx doctor`. If that does not help, try the other value of the setting `backend`.",
+  });
 }

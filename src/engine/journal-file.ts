@@ -20,9 +20,7 @@ const SCHEMA = `
   CREATE INDEX by_time ON journal (sent, time);
   PRAGMA user_version = ${JOURNAL_VERSION};`;
 
-/**
- * These columns are added to a file that lacks them. They may be null, so that an earlier release can still write it.
- */
+/** These columns are added to a file that lacks them. They may be null, so an earlier release can still write. */
 const LATER_COLUMNS = ["effort", "pidStart"];
 
 /** How many ids that cannot be read a rescue steps over, before it gives up on the older rows. */

@@ -91,9 +91,7 @@ function describeAjvError({ instancePath, message, params }: ErrorObject): strin
   return truncate(fault, FAULT_LENGTH);
 }
 
-/**
- * Runs `work` under a time limit, which is the only reason for the new context. Any failure is blamed on the schema.
- */
+/** Runs `work` in a new context, only for the sake of its time limit. Any failure is blamed on the schema. */
 function briefly<T>(verb: "used" | "checked", work: () => T, timeout = WORK_MS): T {
   const before = process.cpuUsage();
   try {

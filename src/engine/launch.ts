@@ -9,9 +9,7 @@ export interface Launch extends Omit<SessionOptions, "resume" | "signal"> {
   tools?: readonly HostTool[];
 }
 
-/**
- * Digests the launch's own part of `launchKey`. A sealed session works in a private folder, and so serves any project.
- */
+/** Digests the launch's part of `launchKey`. A sealed session works in a private folder, so any project will do. */
 export function digestOfLaunch({ cwd, credentials, policy, mcpServers, ephemeral, tools }: Launch): string {
   const workspace = isSealed(policy) ? undefined : cwd;
   return hexDigest(JSON.stringify([workspace, credentials, policy, mcpServers, Boolean(ephemeral), Boolean(tools)]));

@@ -124,9 +124,7 @@ export class ParkedCalls implements CallTaker {
     });
   }
 
-  /**
-   * Whether Cursor has silently repeated a call after a time-out. A deliberate second call would be announced by name.
-   */
+  /** Whether Cursor has silently repeated a call after a time-out. It would announce a deliberate second call. */
   #holdsRepeat(): boolean {
     const parked = [...this.#withHost, ...this.#waiting];
     if (this.#withHost.length === 0 || parked.length <= this.#running.intersection(this.#named).size) return false;

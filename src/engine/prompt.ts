@@ -11,9 +11,7 @@ import type { PromptEnd, PromptStart, PromptWatch } from "./observer.ts";
 export interface OutgoingPrompt extends SendOptions {
   parts: readonly Part[];
   start: PromptStart;
-  /**
-   * Sends the prompt again after a transient failure, if nothing was shown. A caller that retries leaves this unset.
-   */
+  /** Sends the prompt again after a transient failure, if nothing was shown. A caller that retries omits this. */
   retry?: boolean;
   /** Called once the observers know how the turn ended. `amend` tells them later that its answer was of no use. */
   onReported?: (amend: (error: CursorxError) => void) => void;

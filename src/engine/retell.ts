@@ -22,9 +22,7 @@ export function summariseCall(call: ToolCall): CallSummary {
   return { id, name: toolName(call), arguments: input, status, result, exitCode, reason, interrupted };
 }
 
-/**
- * Gives the call and its result as messages. A call that was cut off has no result, since it may or may not have run.
- */
+/** Gives the call and its result as messages. A call that was cut off gets no result, since it may have run. */
 export function retellCall(summary: CallSummary): Message[] {
   const { id, name, arguments: input, status, result, reason, interrupted } = summary;
   const call: Message = { role: "assistant", text: "", calls: [{ id, name, arguments: input }] };

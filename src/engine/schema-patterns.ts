@@ -41,10 +41,7 @@ const WORD_EDGE = String.raw`(?:(?<=\p{IDC})(?!\p{IDC})|(?<!\p{IDC})(?=\p{IDC}))
 /** Without the flag `u`, JavaScript would take these for plain characters. */
 const FOREIGN_SYNTAX = /\\[^\W\d_bBdDsSwWfnrtvux]|\\x\{|\[:|&&|\{,/;
 
-/**
- * Compiles a pattern so that a text fits if it does by any engine's reading. Gives `undefined` if no reading is
- * faithful.
- */
+/** Compiles a pattern that accepts what any engine's reading does. Gives `undefined` if no reading is faithful. */
 export function compilePattern(pattern: string): Pattern | undefined {
   const readings = [asJavaScript(pattern), ...asPythonOrRust(pattern)].filter((reading) => reading !== undefined);
   if (readings.length === 0) return undefined;

@@ -1,8 +1,8 @@
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { readConfigFile } from "../core/config-file.ts";
 import { CursorxError } from "../core/errors.ts";
 import { describeFileError, readStrictText, writePrivate } from "../core/files.ts";
-import { type Env, foldersOf } from "../core/folders.ts";
+import { claudeFolder, type Env } from "../core/folders.ts";
 import { DEFAULT_CONTEXT_WINDOW } from "../core/model.ts";
 import { type JsonObject, objectOrEmpty, parseObject } from "../wire/json.ts";
 import { asksForHelp, hasOption, refuseHandOff, takeOption } from "./arguments.ts";
@@ -46,9 +46,7 @@ const SWITCHES = {
   CLAUDE_CODE_DISABLE_AGENT_PROGRESS_SUMMARIES: "1",
   CLAUDE_CODE_DISABLE_RESPONSE_COMPARISON: "1",
 };
-/**
- * These settings switch off more requests that nobody asked for: early or idle summaries, and a digest of old chats.
- */
+/** These settings switch off more unasked requests: early or idle summaries, and a digest of old chats. */
 const UNASKED_REQUESTS = { precomputeCompactionEnabled: false, idleCompaction: false, autoDreamEnabled: false };
 
 export const CLAUDE_PROGRAM: Program = {
@@ -76,10 +74,7 @@ export const CLAUDE_PROGRAM: Program = {
     const { url, token, model, named, env: shellEnv, folder } = launch;
     const { value: givenSettings, args } = takeOption(launch.args, "--settings");
     const given = givenSettings === undefined ? {} : await readGivenSettings(givenSettings);
-    const userFile = join(
-      resolve(shellEnv.CLAUDE_CONFIG_DIR || join(foldersOf(shellEnv).home, ".claude")),
-      "settings.json",
-    );
+    const userFile = join(claudeFolder(shellEnv), "settings.json");
     const saved = await readSettings(userFile);
     const projectFiles = ["settings.json", "settings.local.json"].map((name) => join(launch.cwd, ".claude", name));
     const allSettings = [given, ...(await Promise.all(projectFiles.map(readSettings))), saved];

@@ -1,5 +1,5 @@
 import { join, resolve } from "node:path";
-import { type Env, foldersOf } from "../core/folders.ts";
+import { codexFolder } from "../core/folders.ts";
 import { parseEffort } from "../cursor/models/ids.ts";
 import { type JsonObject, objectOrEmpty, onlyObjects, parseObject, stringOr } from "../wire/json.ts";
 import { asksForHelp, findOperands, hasOption, refuseHandOff, takeOption } from "./arguments.ts";
@@ -42,7 +42,7 @@ export const CODEX_PROGRAM: Program = {
       cwd: hasOption(args, "--all") ? undefined : resolve(cwd, takeOption(args, "-C", "--cd").value ?? "."),
       interactiveOnly: mode === "tui" && !hasOption(args, "--include-non-interactive"),
     };
-    const thread = findThread(codexHome(env), last ? latest : { name });
+    const thread = findThread(codexFolder(env), last ? latest : { name });
     // Our own record comes first, since Codex does not learn that `ChatModels` kept a chat on its model.
     return chats.find(({ id }) => id === (thread?.id ?? name)) ?? thread;
   },
@@ -87,14 +87,10 @@ export const CODEX_PROGRAM: Program = {
 
   resumeArguments(chatIds, env) {
     // A side conversation is not saved.
-    const id = chatIds.find((name) => findThread(codexHome(env), { name })) ?? chatIds[0];
+    const id = chatIds.find((name) => findThread(codexFolder(env), { name })) ?? chatIds[0];
     return id ? ["resume", id] : undefined;
   },
 };
-
-function codexHome(env: Env): string {
-  return resolve(env.CODEX_HOME || join(foldersOf(env).home, ".codex"));
-}
 
 /** The TUI saves to the file of its profile, which plain Codex does not read. Codex takes one profile, so a user's own wins. */
 function saveInProfile({ args, env }: Launch): Partial<Invocation> {
@@ -102,7 +98,7 @@ function saveInProfile({ args, env }: Launch): Partial<Invocation> {
   return {
     // With any `-c` the TUI leaves the shared daemon, and warns of that unless it was asked to.
     args: [...(own ? [] : ["--profile", PROVIDER]), ...(hasOption(args, "--no-daemon") ? [] : ["--no-daemon"])],
-    defaultsFile: join(codexHome(env), `${own ?? PROVIDER}.config.toml`),
+    defaultsFile: join(codexFolder(env), `${own ?? PROVIDER}.config.toml`),
   };
 }
 
@@ -111,7 +107,7 @@ function interceptSaves(launch: Launch): Partial<Invocation> {
   const { args, env } = launch;
   if (findOperands(args, VALUE_OPTION).join() !== "app-server") return {};
   const listen = takeOption(args, "--listen").value ?? "stdio://";
-  if (listen !== "stdio://") return { defaultsFile: join(codexHome(env), "config.toml") };
+  if (listen !== "stdio://") return { defaultsFile: join(codexFolder(env), "config.toml") };
   return { filterInput: (line) => withoutChoices(line, launch) };
 }
 

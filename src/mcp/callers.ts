@@ -64,9 +64,7 @@ function describeClaude(env: Env): Omit<Caller, "canAsk"> {
   };
 }
 
-/**
- * Splits a question to fit the form. An arrow marks each folded line, which could otherwise pass for another command.
- */
+/** Splits a question to fit the form. An arrow keeps each folded line from passing for another command. */
 function splitForClaude(question: string): string[] {
   const [heading, ...text] = question.replaceAll("\t", "⇥").split("\n");
   const fold = { hard: true, wordWrap: false, trim: false };

@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { readConfigFile } from "../core/config-file.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
-import { type Env, expandHome, foldersOf, isWithin, realDirectory } from "../core/folders.ts";
+import { claudeFolder, type Env, expandHome, isWithin, realDirectory } from "../core/folders.ts";
 import { parseRule } from "../cursor/permission-rules.ts";
 import { CLAUDE_SETTINGS } from "../cursor/trust.ts";
 import { projectFolders } from "../cursor/user-config.ts";
@@ -49,7 +49,7 @@ function listSettingsFiles(env: Env, cwd: string): SettingsFile[] {
   const managed = MANAGED_FOLDERS[process.platform];
   const dropIns = managed && realDirectory(join(managed, "managed-settings.d"));
   const everywhere = [
-    join(env.CLAUDE_CONFIG_DIR || join(foldersOf(env).home, ".claude"), "settings.json"),
+    join(claudeFolder(env), "settings.json"),
     ...(managed ? [join(managed, "managed-settings.json")] : []),
     ...(dropIns ? readdirSync(dropIns).flatMap((name) => (name.endsWith(".json") ? join(dropIns, name) : [])) : []),
   ];

@@ -27,7 +27,7 @@ export interface ListedVariant {
 }
 
 /** A context size is a model, since only a model has limits. Effort and Fast are its variants. */
-export function listModels(families: readonly ModelInfo[]): ListedModel[] {
+export function toListedModels(families: readonly ModelInfo[]): ListedModel[] {
   return families.flatMap((family) => {
     const efforts = listEfforts(family).map((effort): ListedVariant => ({ id: effort, effort }));
     return pairTiers(family).map(({ standard: { id, name, contextWindow }, fast }) => {

@@ -7,11 +7,11 @@ import {
   KEY_LABEL,
   KEY_VARIABLE,
   type ListedModel,
-  listModels,
   MODALITIES,
   PROVIDER_ID,
   PROVIDER_NAME,
   requestHeaders,
+  toListedModels,
 } from "./provider.ts";
 import type { PluginService } from "./service.ts";
 import { type ModelSettingsV1, onModelSelected } from "./v1-terminal.ts";
@@ -90,7 +90,7 @@ async function addProvider(config: ConfigV1, service: PluginService): Promise<vo
   const own = config.provider?.[PROVIDER_ID];
   await followKey(service);
   const models = { ...own?.models };
-  for (const listing of listModels(service.models))
+  for (const listing of toListedModels(service.models))
     models[listing.id] = { ...toV1Model(listing), ...models[listing.id] };
   const provider = { name: PROVIDER_NAME, npm: "@ai-sdk/openai-compatible", env: [KEY_VARIABLE], ...own };
   const fetch = (url: string | URL, init: RequestInit = {}): Promise<Response> =>

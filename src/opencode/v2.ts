@@ -5,11 +5,11 @@ import {
   KEY_VARIABLE,
   type KindHeader,
   type ListedModel,
-  listModels,
   MODALITIES,
   PROVIDER_ID,
   PROVIDER_NAME,
   requestHeaders,
+  toListedModels,
 } from "./provider.ts";
 import type { PluginService } from "./service.ts";
 import type { ContextV2, ModelRequestV2 } from "./v2-api.ts";
@@ -50,7 +50,7 @@ export async function setup(context: ContextV2, service: PluginService): Promise
     }),
     context.provider.transform((editor) => {
       const settings = { baseURL: relay.baseURL, headerTimeout: HEADER_TIMEOUT_MS };
-      editor.add({ info: { ...INFO, settings }, models: listModels(service.models).map(toV2Model) });
+      editor.add({ info: { ...INFO, settings }, models: toListedModels(service.models).map(toV2Model) });
     }),
     context.session.hook("model.request", (request) => route(request, relay.baseURL, context, service), {
       providerID: PROVIDER_ID,

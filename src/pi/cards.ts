@@ -29,7 +29,7 @@ export function hasFailed({ status }: ToolCall): boolean {
 export function toCardOutcome(call: ToolCall, cwd: string): CardOutcome {
   const failed = hasFailed(call);
   if (call.diff && !failed)
-    return { text: shorten(formatPatch(call, cwd) || "No change", "head"), failed, view: "diff" };
+    return { text: shorten(formatHunks(call, cwd) || "No change", "head"), failed, view: "diff" };
   const view = call.kind === "shell" ? "tail" : "head";
   const output = shorten(call.output?.trimEnd() ?? "", view);
   const verdict = call.status === "running" ? "no result yet" : printable(callOutcome(call));
@@ -63,7 +63,7 @@ export function todoCall(todos: Todo[]): ToolCall {
 }
 
 /** The heading names a single file, so only several are named here. */
-function formatPatch(call: ToolCall, cwd: string): string {
+function formatHunks(call: ToolCall, cwd: string): string {
   const diffs = listDiffs(call);
   const patches = diffs.map(({ path, oldText = "", newText }) => {
     const hunks = Bun.diff.createPatch(oldText, newText).replaceAll("\n\\ No newline at end of file", "").trimEnd();

@@ -13,9 +13,7 @@ const NO = /^no?$/i;
 const ALWAYS = /^a(lways)?$/i;
 const LISTED_FILES = 20;
 
-/**
- * Puts Cursor's requests to the user. Each session has its own, and an answer of "always" lasts as long as the session.
- */
+/** Puts Cursor's requests to the user. Each session has its own, so an answer of "always" ends with the session. */
 export class Asker {
   readonly #alwaysAllowed = new Set<string>();
 

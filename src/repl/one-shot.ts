@@ -117,10 +117,8 @@ export async function detachOnce(
 ): Promise<void> {
   // The task gets the whole time limit. Here the limit only covers a stdin that never ends.
   using stop = new Stop(request.timeoutSeconds);
-  const show = output(
-    textFormat(createStyle(process.stderr, request.env), () => spec.cwd),
-    stop,
-  );
+  const format = textFormat(createStyle(process.stderr, request.env), () => spec.cwd);
+  const show = output(format, stop);
   using task = await start(await readPrompt(spec, request, stop, show));
   await write(json ? jsonLine({ type: "session", name: task.name, cwd: spec.cwd }) : `${task.name}\n`);
   for (const text of [...request.notices, ...task.notices]) await show({ type: "notice", text });

@@ -53,10 +53,7 @@ export class Attendants {
   }
 }
 
-/**
- * Has `hooks` answer the task's requests until `left` aborts or the link closes. `ready` is awaited before each
- * request.
- */
+/** Has `hooks` answer the task's requests, each after `ready`, until `left` aborts or the link closes. */
 export function attend(link: Link, hooks: TaskHooks, left: AbortSignal, ready?: () => Promise<void>): void {
   const params: AttendParams = { hooks: HOOK_NAMES.filter((name) => hooks[name]) };
   const onQuestion = async (question: unknown, withdrawal: AbortSignal): Promise<object | undefined> => {

@@ -47,9 +47,7 @@ export class TaskProcess implements Controllable {
   readonly #since = Date.now();
   readonly #attendants = new Attendants((request) => this.#accepted?.report.refusals.allow(request));
   readonly #cancel = new AbortController();
-  /**
-   * All that the task holds besides its files. This is released before the end is written, for the next task to take.
-   */
+  /** The task's place and locks. They are released before its end is written, so the next task finds them free. */
   readonly #held = new AsyncDisposableStack();
   readonly #files = new DisposableStack();
   readonly #asked = Promise.withResolvers<{ starter: Link; accepting: Promise<StartReply> }>();

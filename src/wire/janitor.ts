@@ -4,9 +4,7 @@ import { basename, dirname, join } from "node:path";
 import { sendSignal } from "./process-tree.ts";
 import { type Process, spawn } from "./runtime.ts";
 
-/**
- * Waits for descriptor 3 to end with this process. It sweeps twice, since Cursor may write until its watchdog kills it.
- */
+/** Waits for descriptor 3 to end with this process, and sweeps twice, since Cursor may write until it is killed. */
 const JANITOR = `read -r _ <&3; command -p rm -rf -- "$0"*; command -p sleep 3; command -p rm -rf -- "$0"*`;
 
 const arranged = new Map<string, Promise<void>>();

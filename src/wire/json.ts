@@ -19,9 +19,7 @@ export function parseObject(text: string): JsonObject | undefined {
   }
 }
 
-/**
- * A line of Cursor's output, unless it is noise such as a banner. One beyond the limits throws, since it may matter.
- */
+/** Parses a line of Cursor's output, unless it is noise such as a banner. A message beyond the limits throws. */
 export function parseMessage(line: string): JsonObject | undefined {
   // A wrapper may set the window's title, with no newline between that and the first message.
   const message = parseObject(line) ?? (line.includes("\x1b") ? parseObject(printable(line)) : undefined);

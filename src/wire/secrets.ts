@@ -84,7 +84,7 @@ class KeyFilter {
       joined = joined.slice(start + key.length);
       delta.text = REDACTED + joined;
     }
-    this.#keyStart = this.#keyStartIn(joined);
+    this.#keyStart = this.#findKeyStart(joined);
     // The held lines must stay only if what may be a key reaches back into them.
     const free = this.#keyStart.length > delta.text.length ? [] : this.release();
     if (!this.#keyStart) return [...free, key ? joinDelta(delta) : line];
@@ -106,7 +106,7 @@ class KeyFilter {
   }
 
   /** The longest end of `text` that is the start of a key. */
-  #keyStartIn(text: string): string {
+  #findKeyStart(text: string): string {
     let longest = "";
     for (const key of this.keys) {
       let at = text.indexOf(key[0]!, text.length - key.length + 1);

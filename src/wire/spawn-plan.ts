@@ -1,6 +1,4 @@
-/**
- * How each platform starts a program: by its whole path, with its arguments intact, and so that it cannot outlive us.
- */
+/** How each platform starts a program: by its whole path, with its arguments intact, and unable to outlive us. */
 import { posix, win32 } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
@@ -52,9 +50,7 @@ const WATCHDOG = `(
 export ${MARK}="$0"
 exec "$@" 3<&-`;
 
-/**
- * `command` is an argv, or a line for the shell. Windows needs no watchdog: the runtime has a job that ends with us.
- */
+/** `command` is an argv, or a line for the shell. Windows needs no watchdog, since its job ends with us. */
 export function spawnPlan(
   command: string[] | string,
   env: Env,

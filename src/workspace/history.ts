@@ -10,7 +10,7 @@ import { tryLock } from "../wire/file-lock.ts";
 import { isFileChange, type Transition } from "./file-state.ts";
 import { findGit, NO_GIT, requireGit } from "./git.ts";
 import { Ledger } from "./ledger.ts";
-import { joinAdjacent, FileMover } from "./moves.ts";
+import { FileMover, joinAdjacent } from "./moves.ts";
 import { type ChangedFile, countLines, formatPatch, netChanges, type Patch } from "./patch.ts";
 import { type RecordedTurn, type RecordingPlace, TurnRecorder } from "./recorder.ts";
 import { importUndoFile } from "./old-undo-file.ts";
@@ -127,7 +127,7 @@ export class UndoHistory {
       using _writing = writing;
       const turn = await recorder.finish();
       await this.#keep(turn);
-      return turn ? listFiles(turn.steps) : [];
+      return turn ? listChangedPaths(turn.steps) : [];
     };
     return { recorder, isCrowded, end };
   }
@@ -159,7 +159,7 @@ export class UndoHistory {
     const report = await this.#rewinder(ledger).undo(last, options);
     if (report) return report;
     if (!options.earlier && ledger.undos.some(({ at, redone }) => at === last && !redone)) {
-      const complete = ledger.turns.every((turn) => listFiles(ledger.standing(turn)).length === 0);
+      const complete = ledger.turns.every((turn) => listChangedPaths(ledger.standing(turn)).length === 0);
       const remark = complete ? "There is nothing more to undo." : "Nothing more can be undone. What was left stays.";
       return { complete, files: [], remarks: [remark] };
     }
@@ -203,7 +203,7 @@ export class UndoHistory {
     const chosen = lastTurn ? (ledger.turn(count.turns)?.steps ?? []) : steps;
     const files = lines
       ? await countLines(store, await netChanges(store, chosen))
-      : listFiles(chosen).map((path) => ({ path }));
+      : listChangedPaths(chosen).map((path) => ({ path }));
     return { files, ...(applied !== undefined && { applied }) };
   }
 
@@ -326,7 +326,7 @@ function lastNumber(ledger: Ledger, { turns }: TurnCount): number {
 }
 
 /** The paths of the files that the steps leave changed. */
-function listFiles(steps: readonly Transition[]): string[] {
+function listChangedPaths(steps: readonly Transition[]): string[] {
   const byPath = Map.groupBy(steps, ({ path }) => path);
   return [...byPath].flatMap(([path, own]) => (joinAdjacent(own).some(isFileChange) ? path : []));
 }

@@ -48,7 +48,8 @@ export async function formatPatch(
   const top = findRepositoryTop(workspace) ?? workspace;
   const remarks = new Set<string>();
   const canShow = (change: Transition): boolean => {
-    const [{ path }, isKnown] = [change, isKept(store, change)];
+    const { path } = change;
+    const isKnown = isKept(store, change);
     const isProjects = !isInGitFolder(path) && (!net || isWithin(top, resolve(workspace, path)));
     if (!isKnown) remarks.add(`${path} changed too, and what it held is not known.`);
     else if (!isProjects) remarks.add(`${path} changed too, which is no file of the project.`);

@@ -15,7 +15,8 @@ export function readsAs(bytes: Buffer, text: Buffer): boolean {
       .replace(foreign, "")
       .replace(/\r?\n$/, "")
       .split(/\r?\n/);
-  const [real, reported] = [split(bytes), split(text)];
+  const real = split(bytes);
+  const reported = split(text);
   return real.length === reported.length && real.every((line, place) => lineReadsAs(line, reported[place]!));
 }
 

@@ -99,7 +99,8 @@ export class Rewinder {
 
   async #planUndo(turn: RecordedTurn, withCommands: boolean): Promise<FilePlan[]> {
     const places = new Map(turn.steps.map((step, place) => [step, place]));
-    const [allSteps, allMoves] = [byPath(turn.steps), byPath(this.ledger.moves(turn))];
+    const allSteps = byPath(turn.steps);
+    const allMoves = byPath(this.ledger.moves(turn));
     return this.#planEach(byPath(this.ledger.standing(turn)), async (path, current, standing) => {
       const plan = (after: FileState, steps: FileStep[]): Partial<FilePlan> => ({
         move: { path, before: current, after, steps: steps.map((step) => places.get(step)!) },
@@ -111,7 +112,8 @@ export class Rewinder {
       const whole = restarts
         ? await this.mover.rewind(earlier.before, allSteps.get(path)!)
         : await this.mover.rewind(current, standing);
-      const [edits, during] = [standing.filter((step) => !step.during), standing.find((step) => step.during)?.during];
+      const edits = standing.filter((step) => !step.during);
+      const during = standing.find((step) => step.during)?.during;
       if (typeof whole !== "string" && restarts && withCommands) return { move: plan(whole, standing).move };
       if (withCommands || !during) return typeof whole === "string" ? { reason: whole } : plan(whole, standing);
 

@@ -117,7 +117,8 @@ class FileTrace {
     if (edit.after === null) return end < 0 ? 0 : earlier.length - 1;
     // The file as the call named it, unless that already shows the write, whole or in part.
     const named = seen.filter(({ at }) => at < edit.began).length;
-    const [atStart, atEnd] = [earlier[named], seen.at(end)!.after];
+    const atStart = earlier[named];
+    const atEnd = seen.at(end)!.after;
     if (atStart === undefined || isSame(atStart, atEnd)) return 0;
     if (atStart === null) return isUnknown(this.#state) ? named : 0;
     return this.#bytes(atEnd)?.indexOf(this.#bytes(atStart) ?? "") === 0 ? 0 : named;
@@ -160,7 +161,8 @@ class FileTrace {
     const isClaimed = (claim: Claim): boolean => `${claim.path}/`.startsWith(`${this.#path}/`) && overlap(claim, span);
     if (claims.some(isClaimed)) return undefined;
     if ((span.at ?? 0) > recoveredAt) return { during: "during or after a turn that was killed", time: span.to };
-    const [after, before] = [this.#lastEdit?.began ?? 0, nextEdit?.to ?? Infinity];
+    const after = this.#lastEdit?.began ?? 0;
+    const before = nextEdit?.to ?? Infinity;
     const suspects = calls.filter(
       (call) =>
         call.isCommand &&
@@ -206,7 +208,8 @@ class FileTrace {
     if (!state || !text) return !state && !text;
     if (!isFile(state)) return false;
     if (state.id === text) return true;
-    const [bytes, reported] = [this.#bytes(state), this.store.read(text)];
+    const bytes = this.#bytes(state);
+    const reported = this.store.read(text);
     return bytes !== undefined && reported !== undefined && readsAs(bytes, reported);
   }
 

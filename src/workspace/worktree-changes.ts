@@ -84,7 +84,8 @@ export class WorktreeChanges {
 
   /** The worktree's branches, and its stash, whose commits are neither checked out there nor known to the project. */
   async findSetAside(): Promise<string[]> {
-    const [{ env }, { path, repository }] = [this.place.store, this.worktree];
+    const { env } = this.place.store;
+    const { path, repository } = this.worktree;
     const query = ["for-each-ref", "--no-merged=HEAD", "--format=%(objectname) %(refname:short)"];
     // A command may have removed the worktree's repository, and its branches with it.
     const refs = await projectGit(env, path, ["--git-dir=.git", ...query, "refs/heads", "refs/stash"]).catch(() => "");

@@ -102,7 +102,8 @@ async function copyFiles(env: Env, from: string, to: string, signal?: AbortSigna
   const state = dirname(worktreesFolder(env));
   for (const name of new Set(splitFields(listing))) {
     signal?.throwIfAborted();
-    const [source, target] = [resolve(from, name), resolve(to, name)];
+    const source = resolve(from, name);
+    const target = resolve(to, name);
     const stats = isWithin(state, source) ? undefined : statExactly(source);
     if (stats?.isDirectory()) await mkdir(target, { recursive: true });
     if (stats?.isDirectory() && existsSync(join(source, ".git"))) await copyFiles(env, source, target, signal);

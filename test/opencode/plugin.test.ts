@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { bundleHostCode } from "../../src/commands/host-code.ts";
 import type { ModelInfo } from "../../src/core/model.ts";
-import { listModels } from "../../src/opencode/provider.ts";
+import { toListedModels } from "../../src/opencode/provider.ts";
 import { PluginService } from "../../src/opencode/service.ts";
 import { hooks } from "../../src/opencode/v1.ts";
 
@@ -29,7 +29,7 @@ test("the bundle needs nothing but Node's own modules", async () => {
 });
 
 test("a context size is a model with its own limit, and effort and Fast are its variants", () => {
-  expect(listModels([GPT])).toMatchObject([
+  expect(toListedModels([GPT])).toMatchObject([
     { id: "gpt", limit: { context: 272_000, output: 32_000 } },
     {
       id: "gpt@1m",

@@ -111,10 +111,7 @@ export class Connection {
     return (await this.child.commands?.()) ?? [];
   }
 
-  /**
-   * Picks the shell commands that still run. A shell's command line ends with its command, or after `exec` is part of
-   * it.
-   */
+  /** Picks the commands that still run. A shell's command line ends with its command, or after `exec` is part of it. */
   async stillRunning(commands: string[]): Promise<string[]> {
     if (commands.length === 0) return [];
     const padded = (text: string): string => ` ${text.replace(/[\s;&|]+/g, " ").trim()} `;

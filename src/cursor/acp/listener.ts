@@ -32,9 +32,7 @@ const ASKS = new Map<string, "permission" | "plan" | "questions">([
 /** Notifications that Cursor sends as requests. They get answers, which it does not wait for. */
 const REPORTS = ["cursor/update_todos", "cursor/task", "cursor/generate_image"];
 
-/**
- * Turns what the agent sends into the current turn's events. It looks out for a breach of the fence between turns too.
- */
+/** Turns what the agent sends into the current turn's events, and watches for a breach even between turns. */
 export class AcpListener implements RpcHandler {
   turn: AcpTurn | undefined;
   /** The session's mode, which the agent may change by itself. `undefined` while it is unknown. */

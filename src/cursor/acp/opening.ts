@@ -21,16 +21,9 @@ import { AcpSession } from "./session.ts";
 export function openAcpSession(setup: SessionSetup): Promise<Session> {
   const { cli, profile, options } = setup;
   const { cwd, credentials, mcpServers, hooks, signal } = options;
+  const start = { kind: "acp", cwd, profile, credentials, mcpServers, hooks, signal };
   const attempt = async (): Promise<Session> => {
-    const connection = await Connection.open(cli, {
-      kind: "acp",
-      cwd,
-      profile,
-      credentials,
-      mcpServers,
-      hooks,
-      signal,
-    });
+    const connection = await Connection.open(cli, start);
     connection.onCommands = options.onCommands;
     try {
       const session = await startSession(setup, connection);
@@ -83,9 +76,7 @@ async function startSession(setup: SessionSetup, connection: Connection): Promis
   return new AcpSession(setup, connection, opened.sessionId, opened);
 }
 
-/**
- * The history is due ahead of the answer to `session/load`. If it comes later, its text would pass for the next turn's.
- */
+/** Waits out a history that comes after the answer to `session/load`, or its text would pass for the next turn's. */
 async function awaitLateHistory(connection: Connection, wait: Wait): Promise<void> {
   const quiet = async (): Promise<void> => {
     let seen = -1;

@@ -22,10 +22,8 @@ export class ModelCatalog {
 
   async list(options: ModelsOptions = {}): Promise<ModelList> {
     const { env, aliases } = this.cli;
-    const list = await this.#find(
-      new ModelCache(env, effectiveCredentials(env, options.credentials), aliases),
-      options,
-    );
+    const cache = new ModelCache(env, effectiveCredentials(env, options.credentials), aliases);
+    const list = await this.#find(cache, options);
     return { ...list, models: withAliases(list.models, aliases) };
   }
 

@@ -45,13 +45,10 @@ export class PrintModelPicker {
     if (PRESET.test(request.id) && !request.options) return verbatim(request.id);
     const [option] = Object.keys({ ...spelled.options, ...request.options });
     if (option !== undefined) {
-      throw new CursorxError(
-        "model_unavailable",
-        `The print backend cannot set the option ${JSON.stringify(option)}.`,
-        {
-          hint: "Use the acp backend, or Cursor's own id with every option in brackets, such as `composer-2.5[fast=true]`.",
-        },
-      );
+      const message = `The print backend cannot set the option ${JSON.stringify(option)}.`;
+      throw new CursorxError("model_unavailable", message, {
+        hint: "Use the acp backend, or Cursor's own id with every option in brackets, such as `composer-2.5[fast=true]`.",
+      });
     }
     if (request.id === "auto" && !request.context) return verbatim("auto");
 

@@ -29,13 +29,13 @@ export class ItemStore {
   }
 
   scopedTo(credentials: Credentials | undefined): ScopedItems {
-    const keyOf = (id: string): string => JSON.stringify([credentials?.apiKey, id]);
+    const scopedKey = (id: string): string => JSON.stringify([credentials?.apiKey, id]);
     return {
-      item: (id) => this.#items.get(keyOf(id)),
+      item: (id) => this.#items.get(scopedKey(id)),
       conversation: (responseId) => {
         const chain: unknown[][] = [];
         for (let id: string | undefined = responseId; id !== undefined;) {
-          const response = this.#responses.get(keyOf(id));
+          const response = this.#responses.get(scopedKey(id));
           if (!response) return undefined;
           chain.push(response.items);
           id = response.previous;
@@ -43,8 +43,8 @@ export class ItemStore {
         return chain.reverse().flat();
       },
       keep: ({ id, previous, input, output }) => {
-        for (const item of output) this.#items.set(keyOf(item.id), item);
-        this.#responses.set(keyOf(id), { previous, items: [...input, ...output] });
+        for (const item of output) this.#items.set(scopedKey(item.id), item);
+        this.#responses.set(scopedKey(id), { previous, items: [...input, ...output] });
       },
     };
   }

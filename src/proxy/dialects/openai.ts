@@ -44,9 +44,7 @@ export function toToolChoice(mode: string, allowed?: string[]): ToolChoice | und
   return mode === "none" ? { allowed: [] } : allowed && { allowed };
 }
 
-/**
- * Offers a free-text tool as one that takes an object. Its description may well say "no JSON", so a note explains that.
- */
+/** Offers a free-text tool as one that takes an object, with a note, since its description may say "no JSON". */
 export function customTool(name: string, description?: string, grammar?: string): HostTool {
   const wrapping =
     "The text goes in the string argument `input`. What is said here of its form applies to that string.";

@@ -91,10 +91,7 @@ export class ItemHistory extends ParsedHistory {
     this.messages.push({ role: "tool", callId: string(item.call_id, `${field}.call_id`), content });
   }
 
-  /**
-   * Adds a message that is not the user's. After a result it becomes a note, which goes with the result and costs no
-   * prompt.
-   */
+  /** Adds a message that is not the user's. After a result it becomes a note, and so costs no prompt. */
   #addDelivery(content: Part[]): void {
     const last = this.messages.findLast((message) => message.role !== "user" || !message.content.every(isNote));
     if (last?.role === "tool" && content.every((part) => part.type === "text"))

@@ -14,9 +14,7 @@ import {
 const SESSION_HEADER = "x-claude-code-session-id";
 const AGENT_HEADER = "x-claude-code-agent-id";
 
-/**
- * Side requests have the conversation's own id, prompt, tools and history. Without hint headers, only their words tell.
- */
+/** A side request has its conversation's id, prompt, tools and history. Without hint headers, only its words tell. */
 const SIDE_REQUESTS: [opening: string, kind: RequestKind][] = [
   ["[SUGGESTION MODE:", "suggestion"],
   ["<system-reminder>This is a side question", "aside"],

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { parseConfig } from "../../core/config-file.ts";
 import { readRegularFile, strictText } from "../../core/files.ts";
-import { type Env, foldersOf, listAncestry } from "../../core/folders.ts";
+import { codexFolder, type Env, foldersOf, listAncestry } from "../../core/folders.ts";
 import { projectFolders } from "../../cursor/user-config.ts";
 import { type JsonObject, objectOrEmpty } from "../../wire/json.ts";
 import { type Finding, passed, skipped, warning } from "./checklist.ts";
@@ -74,7 +74,7 @@ async function readClaudeServers(env: Env, cwd: string): Promise<Entry[]> {
 }
 
 async function readCodexServers(env: Env, cwd: string): Promise<Entry[]> {
-  const own = env.CODEX_HOME || join(foldersOf(env).home, ".codex");
+  const own = codexFolder(env);
   const entries: Entry[] = [];
   for (const folder of [...projectFolders(cwd).map((each) => join(each, ".codex")), own]) {
     const file = join(folder, "config.toml");

@@ -25,7 +25,7 @@ export function fellShort({ checks }: BackendResult): boolean {
 export function recommend(results: BackendResult[]): Recommendation {
   const tested = results.filter(({ checks }) => !wasHindered(checks) && count(checks, "passed") > 0);
   const [best] = tested.filter(({ checks }) => !isBreached(checks)).sort((a, b) => faults(a) - faults(b));
-  const reason = results.map(summary).join(" ");
+  const reason = results.map(summariseBackend).join(" ");
   if (best) {
     const hint = `Set "backend" to "${best.backend}" in config.json, or CURSORX_BACKEND=${best.backend}.`;
     return { backend: best.backend, reason, ...(best !== results[0] && { hint }) };
@@ -34,7 +34,7 @@ export function recommend(results: BackendResult[]): Recommendation {
   return { reason: `${reason} With this build, do not rely on Cursor's own tools being denied.` };
 }
 
-function summary({ backend, checks }: BackendResult): string {
+function summariseBackend({ backend, checks }: BackendResult): string {
   if (count(checks, "skipped") === checks.length) return `On ${backend}, no check could run.`;
   return `On ${backend}, ${summariseChecks(checks)}${isBreached(checks) ? ", and a denied tool ran" : ""}.`;
 }
