@@ -92,8 +92,7 @@ export class TurnRecorder {
     const recoveredAt = now();
     await recorder.#tolerate(async () => {
       const saved = JSON.parse((await readText(recorder.#file("start"))) ?? "") as SavedSnapshot;
-      for (const { path, after } of recorder.#sightings) saved.files.push([path, after]);
-      await recorder.#snapshot.resume(saved);
+      await recorder.#snapshot.resume(saved, recorder.#sightings);
     });
     return recorder.#conclude(recoveredAt);
   }

@@ -1,6 +1,7 @@
 /** What a snapshot asks of the project's own git repositories. They are only read, and run no hook or filter. */
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { setImmediate as breathe } from "node:timers/promises";
 import { isWithin, listAncestry } from "../core/folders.ts";
 import { type KnownFile, readIndex } from "./git-index.ts";
 import { projectGit, splitFields } from "./git.ts";
@@ -60,6 +61,8 @@ export class Repository {
     if (!found) return [];
     const { objects, indexes, idBytes, inside } = found;
     this.#store.lenders.add(objects);
+    // Reading the index blocks, so a question to git that is about to be asked goes first.
+    await breathe();
     const indexed = indexes.flatMap((index) => readIndex(index, idBytes));
     const hasAttributes = indexed.some(({ path }) => path.endsWith(".gitattributes"));
     const files: TrackedFile[] = indexed.filter(({ path }) => path && path.startsWith(inside));

@@ -2,7 +2,8 @@
  * The state of a whole workspace, kept up to date. It holds what git would track, the files of nested repositories,
  * and small ignored files outside ignored folders. Git knows too little of modes, so the files are listed here.
  */
-import { existsSync, lstatSync, readdirSync, statfsSync, type Stats } from "node:fs";
+import { existsSync, lstatSync, statfsSync, type Stats } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { setImmediate as breathe } from "node:timers/promises";
 import { readText, replaceFile } from "../core/files.ts";
@@ -42,9 +43,12 @@ interface SnapshotOptions {
 /** The workspace is past one of the limits. */
 export class TooLarge extends Error {}
 
-/** Enough to go on with a snapshot in another process. */
+/** Enough to go on with a snapshot in another process. Its files are in columns, which are twice as fast to write. */
 export interface SavedSnapshot {
-  files: [path: string, state: FileState][];
+  paths: string[];
+  ids: string[];
+  modes: number[];
+  sizes: number[];
   skipped: string[];
 }
 
@@ -67,6 +71,7 @@ const MAX_IGNORED_BYTES = 2 ** 20;
 const MAX_EXPOSED = { files: 10_000, bytes: 100 * 2 ** 20 };
 /** Blocking calls are several times as fast, so they are used, with a pause after this long. */
 const BLOCKING_MS = 3;
+const FOLDERS_AHEAD = 512;
 
 export class Snapshot {
   readonly #limits: SnapshotLimits;
@@ -90,7 +95,15 @@ export class Snapshot {
   }
 
   get saved(): SavedSnapshot {
-    return { files: Array.from(this.#entries, ([path, { state }]) => [path, state]), skipped: [...this.#skipped] };
+    const saved: SavedSnapshot = { paths: [], ids: [], modes: [], sizes: [], skipped: [...this.#skipped] };
+    this.#entries.forEach(({ state }, path) => {
+      if (!state) return;
+      saved.paths.push(path);
+      saved.ids.push(state.id);
+      saved.modes.push(state.mode);
+      saved.sizes.push(state.size);
+    });
+    return saved;
   }
 
   /** Takes the first snapshot, and copies as little as it can. If it fails, only `look` is of use. */
@@ -115,23 +128,27 @@ export class Snapshot {
     if (exposed.length <= MAX_EXPOSED.files && exposed.reduce((sum, { size }) => sum + size, 0) <= MAX_EXPOSED.bytes) {
       for (const file of exposed) file.id = undefined;
     }
-    for (const file of tracked) {
-      // A tracked file is held even where the walk does not go.
-      const stats = !borrow(entries, file) && this.#isSkipped(file.path) && this.#stat(file.path)?.stats;
+    // A tracked file is held even where the walk does not go.
+    for (const file of tracked.filter((each) => !borrow(entries, each))) {
+      const stats = this.#isSkipped(file.path) && this.#stat(file.path)?.stats;
       if (!stats) continue;
       entries.set(file.path, createEntry(unread(stats), stats, began));
       borrow(entries, file);
     }
-    const unborrowed = new Map(entries.entries().filter(([, entry]) => isUnread(entry)));
+    const unborrowed = new Map<string, Entry>();
+    entries.forEach((entry, path) => isUnread(entry) && unborrowed.set(path, entry));
     if (unborrowed.size > 0) await this.#copyRest(unborrowed, tracked, signal);
     [this.#entries, this.#scannedAt, this.#lendersStamp] = [entries, began, this.store.lendersStamp];
   }
 
-  /** Takes a snapshot in place of one that was saved, and reports how the two differ. */
-  async resume({ files, skipped }: SavedSnapshot): Promise<void> {
+  /** Takes a snapshot in place of one that was saved, and reports what differs from that and the sightings `since`. */
+  async resume({ paths, ids, modes, sizes, skipped }: SavedSnapshot, since: readonly Sighting[] = []): Promise<void> {
     for (const path of skipped) this.#skipped.add(path);
     await this.take();
-    const earlier = new Map(files);
+    const earlier = new Map<string, FileState>(
+      paths.map((path, row) => [path, { id: ids[row]!, mode: modes[row]!, size: sizes[row]! }]),
+    );
+    for (const { path, after } of since) earlier.set(path, after);
     for (const path of new Set([...earlier.keys(), ...this.#entries.keys()])) {
       const before = earlier.get(path) ?? null;
       const { state: after } = this.#entries.get(path) ?? this.#read(path).entry;
@@ -213,9 +230,9 @@ export class Snapshot {
         visit(path, stats);
         if (stats.isDirectory()) below.push({ prefix: `${path}/`, outer });
       };
-      for (const { prefix, outer } of folders) {
-        const base = join(this.workspace, prefix, "/");
-        const names = attempt(() => readdirSync(base)) ?? [];
+      for (const { folder, base, listing } of listAhead(this.workspace, folders)) {
+        const { prefix, outer } = folder;
+        const names = await listing;
         if ((count += names.length) > this.#limits.files) throw tooMany(this.#limits.files, "files");
         const repository = outer && !names.includes(".git") ? outer : this.#repositoryAt(prefix, onRepository);
         for (const name of names) {
@@ -326,6 +343,19 @@ export class Snapshot {
   }
 }
 
+/** Has other threads list the next folders, while the caller looks at the files of one. */
+function* listAhead<Folder extends { prefix: string }>(
+  workspace: string,
+  folders: Folder[],
+): Generator<{ folder: Folder; base: string; listing: Promise<string[]> }> {
+  for (let start = 0; start < folders.length; start += FOLDERS_AHEAD) {
+    yield* folders.slice(start, start + FOLDERS_AHEAD).map((folder) => {
+      const base = join(workspace, folder.prefix, "/");
+      return { folder, base, listing: readdir(base).catch(() => []) };
+    });
+  }
+}
+
 function createEntry(state: FileState, stats: Stats | undefined, checkedAt: number): Entry {
   return { state, mtimeMs: stats?.mtimeMs ?? NaN, ctimeMs: stats?.ctimeMs ?? NaN, checkedAt };
 }
@@ -349,12 +379,15 @@ function isCurrent({ state, mtimeMs, ctimeMs }: Entry, stats: Stats | undefined)
 function borrow(entries: Map<string, Entry>, known: KnownFile): boolean {
   const entry = entries.get(known.path);
   if (!entry?.state || !known.id || !isFile(entry.state)) return entry !== undefined;
-  const isClose = (one: number, other: number): boolean => Math.abs(one - other) < 0.01;
   // On Windows, git notes the time of creation instead.
   const hasItsTimes =
     isClose(known.mtimeMs, entry.mtimeMs) && (isClose(known.ctimeMs, entry.ctimeMs) || process.platform === "win32");
   if (hasItsTimes && known.size === entry.state.size) entry.state.id = known.id;
   return true;
+}
+
+function isClose(oneMs: number, otherMs: number): boolean {
+  return Math.abs(oneMs - otherMs) < 0.01;
 }
 
 /** How much later than its stated time a change may have come. Some file systems count in whole seconds. */
