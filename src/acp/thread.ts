@@ -6,7 +6,7 @@ import { CursorxError } from "../core/errors.ts";
 import { isEnd } from "../core/events.ts";
 import { Queue } from "../cursor/queue.ts";
 import type { McpServer, ModelList } from "../cursor/session.ts";
-import { rememberTrust, untrustedHooks, type UntrustedHooks } from "../cursor/trust.ts";
+import { grantsTrust, rememberTrust, untrustedHooks, type UntrustedHooks } from "../cursor/trust.ts";
 import { Asker } from "./asking.ts";
 import { changeMode, changeModel, describeModes, describeOptions, type Offer } from "./config-options.ts";
 import { ThreadHistory } from "./history.ts";
@@ -251,7 +251,7 @@ export class Thread {
 
   async #findUntrusted(): Promise<UntrustedHooks | undefined> {
     const { cwd, policy, defaults } = this.context.spec;
-    const isTrusted = policy.trust || defaults.approve === "all" || this.editor.trusted.has(cwd);
+    const isTrusted = grantsTrust(policy, defaults.approve) || this.editor.trusted.has(cwd);
     // An untrusted project's hooks are left out of its worktrees.
     if (isTrusted || this.conversation.workspace !== cwd) return undefined;
     return untrustedHooks(this.context.engine.env, cwd);

@@ -9,7 +9,7 @@ import { CursorxError, messageOf } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { listKeys } from "../cursor/credentials.ts";
 import { matchesName, spellOut } from "../cursor/permission-rules.ts";
-import { isTrusted, untrustedHooks } from "../cursor/trust.ts";
+import { grantsTrust, isTrusted, untrustedHooks } from "../cursor/trust.ts";
 import { projectFolders, readUserConfig } from "../cursor/user-config.ts";
 import { spawnChild } from "../wire/child.ts";
 import { canRun } from "../wire/programs.ts";
@@ -88,7 +88,7 @@ export async function removeAbandonedWorktrees(env: Env): Promise<void> {
 }
 
 async function trusts({ env, cwd, policy, approve }: WorktreeUse): Promise<boolean> {
-  return Boolean(policy?.trust) || approve === "all" || isTrusted(env, cwd);
+  return grantsTrust(policy, approve) || isTrusted(env, cwd);
 }
 
 /** The same rule for the worktree, if it has an absolute pattern that leads into the project. */

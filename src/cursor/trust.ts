@@ -6,6 +6,7 @@ import { hexDigest } from "../core/digest.ts";
 import { CursorxError } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
 import { type Env, foldersOf, isWithin, listAncestry, realDirectory, requireDirectory } from "../core/folders.ts";
+import type { Approve } from "../core/settings.ts";
 import { isObject, objectOrEmpty } from "../wire/json.ts";
 import { isSealed, type SessionOptions } from "./session.ts";
 import { projectData, projectFolders, userDataFolder } from "./user-config.ts";
@@ -24,9 +25,14 @@ const SETTINGS = [...CLAUDE_SETTINGS, ".cursor/settings.json"];
 export const HOOK_FILES = [CURSOR_HOOKS, ...SETTINGS];
 const HOOK_KEYS = ["hooks", "plugins", "enabledPlugins"];
 
+/** Whether a run's own flags trust the project. A user who approves every command has nothing to fear from a hook. */
+export function grantsTrust(policy: { trust?: boolean } | undefined, approve: Approve | undefined): boolean {
+  return Boolean(policy?.trust) || approve === "all";
+}
+
 /** Throws `untrusted` unless Cursor may start in `cwd`. */
 export async function requireTrust(env: Env, { cwd, policy }: Pick<SessionOptions, "cwd" | "policy">): Promise<void> {
-  if (isSealed(policy) || policy.trust || policy.approve === "all") return;
+  if (isSealed(policy) || grantsTrust(policy, policy.approve)) return;
   const found = await untrustedHooks(env, cwd);
   if (!found) return;
   throw new CursorxError("untrusted", `Cursor would run this project's hooks, from ${found.files.join(" and ")}.`, {

@@ -9,6 +9,7 @@ import { CursorxError } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
 import { type Env, realDirectory } from "../core/folders.ts";
 import type { Settings } from "../core/settings.ts";
+import { grantsTrust } from "../cursor/trust.ts";
 import { cancelTask, waitForTask } from "../tasks/follow.ts";
 import type { TaskHooks, TaskSpec } from "../tasks/protocol.ts";
 import { startTask } from "../tasks/start.ts";
@@ -141,7 +142,7 @@ export class Delegation {
   async #specify({ writes, worktree }: Order, { model, approve }: Settings, call: Call): Promise<ConversationSpec> {
     const { cwd, policy } = this.options;
     const deny = await this.#guard.denyRules(call);
-    const trust = policy.trust || approve === "all";
+    const trust = grantsTrust(policy, approve);
     const mode = writes ? "agent" : "ask";
     return {
       cwd,

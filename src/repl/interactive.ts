@@ -9,7 +9,7 @@ import type { ModelInfo } from "../core/model.ts";
 import { oneLine, quoteForShell } from "../core/printable.ts";
 import { onTermination } from "../core/signals.ts";
 import { VERSION } from "../core/version.ts";
-import { rememberTrust, untrustedHooks } from "../cursor/trust.ts";
+import { grantsTrust, rememberTrust, untrustedHooks } from "../cursor/trust.ts";
 import { cancelTask, followTask } from "../tasks/follow.ts";
 import { findTask, isLive, type TaskStatus } from "../tasks/status.ts";
 import { createStyle, dimmed, wrapped } from "../terminal/style.ts";
@@ -185,7 +185,7 @@ class Repl implements Controls {
     const { session } = this.request;
     // A worktree leaves the hooks of an untrusted project out.
     const hasWorktree = worktree || (save && session && (await this.context.store.load(session))?.worktree);
-    if (policy.trust || defaults.approve === "all" || hasWorktree) return;
+    if (grantsTrust(policy, defaults.approve) || hasWorktree) return;
     const hooks = await untrustedHooks(this.terminal.env, cwd);
     if (!hooks) return;
     const asker = new Asker(this.terminal, () => this.leave());

@@ -6,7 +6,7 @@ import { hexDigest } from "../core/digest.ts";
 import { isWithin, listAncestry } from "../core/folders.ts";
 import { type FileState, folderState, UNKNOWN, workspacePath } from "./file-state.ts";
 import type { Ledger } from "./ledger.ts";
-import { readLines, type RecordingPlace } from "./recorder.ts";
+import { readJsonLines, type RecordingPlace } from "./recorder.ts";
 import type { FileStep } from "./steps.ts";
 
 /** Bytes are in Base64. `null` stands for no file, and an unset state is not known. */
@@ -24,7 +24,7 @@ type OldEdit = v.InferOutput<typeof OldEdit>;
 
 /** Adds the file's turns: the conversation's last, and one marked `earlier`. */
 export async function importUndoFile(file: string, ledger: Ledger, place: RecordingPlace, last: number): Promise<void> {
-  const lines = await readLines<{ earlier?: boolean; effect?: unknown } | null>(file);
+  const lines = await readJsonLines<{ earlier?: boolean; effect?: unknown } | null>(file);
   for (const number of [last - 1, last]) {
     const own = lines.filter((line) => Boolean(line?.earlier) === number < last);
     const byPath = Map.groupBy(

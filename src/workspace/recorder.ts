@@ -87,7 +87,7 @@ export class TurnRecorder {
   /** The turn that a kill left unfinished, if there is one. What has changed since its last note may be its work. */
   static async recover(place: RecordingPlace): Promise<RecordedTurn | undefined> {
     const recorder = new TurnRecorder(place, 0);
-    for (const note of await readLines<Note>(recorder.#file("turn"))) recorder.#take(note);
+    for (const note of await readJsonLines<Note>(recorder.#file("turn"))) recorder.#take(note);
     if (recorder.#number === 0) return undefined;
     const recoveredAt = now();
     await recorder.#tolerate(async () => {
@@ -214,7 +214,8 @@ export class TurnRecorder {
     const { workspace } = this.#place;
     for (const folder of listAncestry(dirname(resolve(workspace, file)))) {
       const path = workspacePath(workspace, folder);
-      const [known, stats] = [this.#snapshot.stateAt(path), statExactly(folder)];
+      const known = this.#snapshot.stateAt(path);
+      const stats = statExactly(folder);
       if (!path || !stats?.isDirectory()) return;
       if (known && !(isUnknown(known) && stats.birthtimeMs > this.#beganAt)) return;
       const at = now();
@@ -243,7 +244,8 @@ export class TurnRecorder {
     this.#nextScanAt = Infinity;
     this.#scans = this.#scans.then(async () => {
       this.#scanIsDue = false;
-      const [began, seen] = [now(), this.#sightings.length];
+      const began = now();
+      const seen = this.#sightings.length;
       if (!this.fault) await this.#tolerate(() => this.#snapshot.scan());
       await this.#tolerate(() => this.#adopt());
       // A log that never stops growing must not be copied five times a second.
@@ -262,7 +264,7 @@ export class TurnRecorder {
     const { store, name } = this.#place;
     await this.#tolerate(() => this.#adopt());
     const calls = [...this.#calls.values()];
-    const claims = (await readLines<Claim>(store.path("edits.jsonl"))).filter(({ session }) => session !== name);
+    const claims = (await readJsonLines<Claim>(store.path("edits.jsonl"))).filter(({ session }) => session !== name);
     const steps = findSteps(store, { sightings: this.#sightings, calls, claims, recoveredAt });
     const mayHaveMissed = recoveredAt !== undefined || this.#missedCall || calls.some(({ isCommand }) => isCommand);
     const incomplete = this.fault !== undefined && mayHaveMissed;
@@ -300,7 +302,7 @@ function appendLine(file: string, value: unknown): void {
   appendFileSync(file, `\n${JSON.stringify(value)}`, { mode: 0o600 });
 }
 
-export async function readLines<Line>(file: string): Promise<Line[]> {
+export async function readJsonLines<Line>(file: string): Promise<Line[]> {
   return ((await readText(file)) ?? "").split("\n").flatMap((line) => {
     try {
       return [JSON.parse(line) as Line];

@@ -138,7 +138,9 @@ export class Snapshot {
     const unborrowed = new Map<string, Entry>();
     entries.forEach((entry, path) => isUnread(entry) && unborrowed.set(path, entry));
     if (unborrowed.size > 0) await this.#copyRest(unborrowed, tracked, signal);
-    [this.#entries, this.#scannedAt, this.#lendersStamp] = [entries, began, this.store.lendersStamp];
+    this.#entries = entries;
+    this.#scannedAt = began;
+    this.#lendersStamp = this.store.lendersStamp;
   }
 
   /** Takes a snapshot in place of one that was saved, and reports what differs from that and the sightings `since`. */
@@ -169,7 +171,8 @@ export class Snapshot {
     const misnamed = this.#misnamed;
     await this.#walk({ visit });
     for (const path of misnamed.difference(this.#misnamed)) {
-      const [before, at] = [{ ...UNKNOWN, id: "unkept" }, now()];
+      const before = { ...UNKNOWN, id: "unkept" };
+      const at = now();
       this.options.onSighting?.({ path, before, after: null, from: this.#scannedAt!, to: at, at });
     }
     // The entries that the walk did not meet are gone, or lie where the walk does not go.
@@ -198,7 +201,8 @@ export class Snapshot {
     const before = this.stateAt(path);
     const from = this.#entries.get(path)?.checkedAt ?? (isUnknown(before) ? 0 : this.#scannedAt!);
     const { entry, stats } = this.#read(path, before?.id);
-    const [after, at] = [entry.state, now()];
+    const after = entry.state;
+    const at = now();
     this.#entries.set(path, entry);
     if (isSame(before, after) && !always) return;
     const changedAt = stats && !isSame(before, after) ? Math.max(stats.ctimeMs, notBefore) + granuleMs(stats) : at;
@@ -312,7 +316,8 @@ export class Snapshot {
   /** Copies the file into the store, unless it is the blob `held`, which can be had already. */
   #read(path: string, held?: string): { entry: Entry; stats?: Stats } {
     const absolute = resolve(this.workspace, path);
-    const [checkedAt, stats] = [now(), statExactly(absolute)];
+    const checkedAt = now();
+    const stats = statExactly(absolute);
     const state = readState(absolute, stats, (bytes) => {
       const id = blobId(bytes);
       return id === held ? id : this.store.put(bytes, id);

@@ -158,8 +158,12 @@ export class SnapshotStore {
     const { PATH, Path, SystemRoot } = this.env;
     const lenders = options.borrowing ? [...this.lenders].map((folder) => JSON.stringify(folder)) : [];
     const env = {
-      ...{ PATH: PATH ?? Path, SystemRoot, HOME: this.folder, GIT_DIR: this.folder },
-      ...{ GIT_CONFIG_NOSYSTEM: "1", GIT_ATTR_NOSYSTEM: "1" },
+      PATH: PATH ?? Path,
+      SystemRoot,
+      HOME: this.folder,
+      GIT_DIR: this.folder,
+      GIT_CONFIG_NOSYSTEM: "1",
+      GIT_ATTR_NOSYSTEM: "1",
       ...(options.index && { GIT_INDEX_FILE: options.index }),
       ...(lenders.length > 0 && { GIT_ALTERNATE_OBJECT_DIRECTORIES: lenders.join(delimiter) }),
     };
