@@ -25,7 +25,7 @@ const NAMED_KINDS = new Map<unknown, ToolKind>([
 ]);
 
 const WEB_SEARCH_TITLE = /^web ?search/i;
-const DIFF_HEADER_REMAINS = /^(?:-- a\/|\+\+ b\/|\+\+ \/dev\/null).*\n?/;
+const DIFF_HEADER_REMAINS = /^(?:-- a\/|\+\+ b\/|\+\+ \/dev\/null)[^\n]*\n?/;
 
 const FILE_VERBS: Partial<Record<ToolKind, string>> = { read: "Read", edit: "Edit", delete: "Delete" };
 

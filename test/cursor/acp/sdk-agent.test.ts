@@ -137,6 +137,7 @@ test.each([
   ],
   [{ locations: [{ path: "/a" }] }, { title: "Edit `/a`", arguments: { path: "/a" }, status: "failed" }],
   [{ content: [diff("/a", "-- a//a\nx", "++ b//a\ny")] }, { diff: { oldText: "x", newText: "y", partial: true } }],
+  [{ content: [diff("/a\rb", "-- /dev/null", "++ b//a\rb\ny")] }, { diff: { newText: "y" } }],
   [{ kind: "delete", content: [diff("/a", "old", "")] }, { diff: { oldText: "old", deleted: true } }],
 ])("a finished call with %j is shown as %j", async (fields, shown) => {
   expect(finalCalls(await turnOf({ updates: [call({ status: "completed", ...fields })] }))).toMatchObject([shown]);
