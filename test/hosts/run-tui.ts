@@ -59,6 +59,12 @@ export class Tui extends Pty {
     await this.prints(then);
   }
 
+  /** Accepts a dialog. One that has only just opened ignores its keys, so Enter is pressed until these words show. */
+  async accept(then: string): Promise<void> {
+    using _ = setInterval(() => this.type("\r"), 2000);
+    await this.press("\r", then);
+  }
+
   /** Enters a line. An Enter that comes right after the text would be taken for part of a paste. */
   async enter(line: string, then = ""): Promise<void> {
     await this.press(line, "");
