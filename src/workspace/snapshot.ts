@@ -12,6 +12,7 @@ import {
   type FileState,
   folderState,
   isFile,
+  isFolder,
   isSame,
   isUnknown,
   MAX_FILE_BYTES,
@@ -21,6 +22,7 @@ import {
   workspacePath,
 } from "./file-state.ts";
 import type { KnownFile } from "./git-index.ts";
+import { PathMap } from "./path-map.ts";
 import { Repository, type TrackedFile } from "./repository.ts";
 import { now, type Sighting } from "./sightings.ts";
 import { blobId, type SnapshotStore } from "./store.ts";
@@ -43,12 +45,9 @@ interface SnapshotOptions {
 /** The workspace is past one of the limits. */
 export class TooLarge extends Error {}
 
-/** Enough to go on with a snapshot in another process. Its files are in columns, which are twice as fast to write. */
+/** Enough to go on with a snapshot in another process. A folder's files are in columns, which are faster to write. */
 export interface SavedSnapshot {
-  paths: string[];
-  ids: string[];
-  modes: number[];
-  sizes: number[];
+  folders: { prefix: string; names: string[]; ids: string[]; modes: number[]; sizes: number[] }[];
   skipped: string[];
 }
 
@@ -59,8 +58,15 @@ interface Entry {
   checkedAt: number;
 }
 
+interface FoundPath {
+  prefix: string;
+  name: string;
+  stats: Stats;
+  repository: Repository;
+}
+
 interface Walk {
-  visit: (path: string, stats: Stats) => unknown;
+  visit: (prefix: string, name: string, stats: Stats) => unknown;
   /** It is called for each repository that no walk has met before. */
   onRepository?: (repository: Repository) => unknown;
   signal?: AbortSignal;
@@ -71,13 +77,14 @@ const MAX_IGNORED_BYTES = 2 ** 20;
 const MAX_EXPOSED = { files: 10_000, bytes: 100 * 2 ** 20 };
 /** Blocking calls are several times as fast, so they are used, with a pause after this long. */
 const BLOCKING_MS = 3;
+const NAMES_AT_ONCE = 256;
 const FOLDERS_AHEAD = 512;
 
 export class Snapshot {
   readonly #limits: SnapshotLimits;
-  #entries = new Map<string, Entry>();
+  #entries = new PathMap<Entry>();
   /** What is ignored stays so, or a change of the rules would make old files look new. */
-  readonly #skipped = new Set<string>();
+  readonly #skipped = new PathMap<true>();
   readonly #repositories = new Map<string, Repository>();
   /** The paths that the last walk could list and not reach, since their names are not UTF-8. */
   #misnamed = new Set<string>();
@@ -95,15 +102,18 @@ export class Snapshot {
   }
 
   get saved(): SavedSnapshot {
-    const saved: SavedSnapshot = { paths: [], ids: [], modes: [], sizes: [], skipped: [...this.#skipped] };
-    this.#entries.forEach(({ state }, path) => {
-      if (!state) return;
-      saved.paths.push(path);
-      saved.ids.push(state.id);
-      saved.modes.push(state.mode);
-      saved.sizes.push(state.size);
+    const folders = Array.from(this.#entries.folders, ([prefix, entries]) => {
+      const folder: SavedSnapshot["folders"][number] = { prefix, names: [], ids: [], modes: [], sizes: [] };
+      entries.forEach(({ state }, name) => {
+        if (!state) return;
+        folder.names.push(name);
+        folder.ids.push(state.id);
+        folder.modes.push(state.mode);
+        folder.sizes.push(state.size);
+      });
+      return folder;
     });
-    return saved;
+    return { folders, skipped: this.#skipped.select().map(([path]) => path) };
   }
 
   /** Takes the first snapshot, and copies as little as it can. If it fails, only `look` is of use. */
@@ -112,16 +122,16 @@ export class Snapshot {
     if (isWithin(this.workspace, realDirectory(home) ?? home) && !existsSync(join(this.workspace, ".git"))) {
       throw new TooLarge("This workspace holds your home folder.");
     }
-    for (const own of [state, cache]) this.#skipped.add(workspacePath(this.workspace, realDirectory(own) ?? own));
+    for (const own of [state, cache]) this.#skipped.set(workspacePath(this.workspace, realDirectory(own) ?? own), true);
 
     const began = now();
-    const entries = new Map<string, Entry>();
+    const entries = new PathMap<Entry>();
     const indexes: Promise<TrackedFile[]>[] = [];
     await this.#walk({
       signal,
       // Without its index, a repository's files are copied.
       onRepository: (repository) => indexes.push(repository.tracked().catch(() => [])),
-      visit: (path, stats) => entries.set(path, createEntry(unread(stats), stats, began)),
+      visit: (prefix, name, stats) => entries.folder(prefix).set(name, createEntry(unread(stats), stats, began)),
     });
     const tracked = (await Promise.all(indexes)).flat();
     const exposed = tracked.filter(({ isExposed }) => isExposed);
@@ -135,23 +145,23 @@ export class Snapshot {
       entries.set(file.path, createEntry(unread(stats), stats, began));
       borrow(entries, file);
     }
-    const unborrowed = new Map<string, Entry>();
-    entries.forEach((entry, path) => isUnread(entry) && unborrowed.set(path, entry));
-    if (unborrowed.size > 0) await this.#copyRest(unborrowed, tracked, signal);
+    const unborrowed = entries.select(isUnread);
+    if (unborrowed.length > 0) await this.#copyRest(new Map(unborrowed), tracked, signal);
     this.#entries = entries;
     this.#scannedAt = began;
     this.#lendersStamp = this.store.lendersStamp;
   }
 
   /** Takes a snapshot in place of one that was saved, and reports what differs from that and the sightings `since`. */
-  async resume({ paths, ids, modes, sizes, skipped }: SavedSnapshot, since: readonly Sighting[] = []): Promise<void> {
-    for (const path of skipped) this.#skipped.add(path);
+  async resume({ folders, skipped }: SavedSnapshot, since: readonly Sighting[] = []): Promise<void> {
+    for (const path of skipped) this.#skipped.set(path, true);
     await this.take();
-    const earlier = new Map<string, FileState>(
-      paths.map((path, row) => [path, { id: ids[row]!, mode: modes[row]!, size: sizes[row]! }]),
-    );
+    const earlier = new Map<string, FileState>();
+    for (const { prefix, names, ids, modes, sizes } of folders) {
+      names.forEach((name, row) => earlier.set(prefix + name, { id: ids[row]!, mode: modes[row]!, size: sizes[row]! }));
+    }
     for (const { path, after } of since) earlier.set(path, after);
-    for (const path of new Set([...earlier.keys(), ...this.#entries.keys()])) {
+    for (const path of new Set([...earlier.keys(), ...this.#entries.select().map(([path]) => path)])) {
       const before = earlier.get(path) ?? null;
       const { state: after } = this.#entries.get(path) ?? this.#read(path).entry;
       const at = now();
@@ -163,22 +173,23 @@ export class Snapshot {
   async scan(): Promise<void> {
     const began = now();
     const changed = new Map<string, Stats | undefined>();
-    const visit = (path: string, stats: Stats | undefined): void => {
-      const entry = this.#entries.get(path);
+    const check = (path: string, entry: Entry | undefined, stats: Stats | undefined): void => {
       if (entry && isCurrent(entry, stats)) entry.checkedAt = began;
       else changed.set(path, stats);
     };
     const misnamed = this.#misnamed;
-    await this.#walk({ visit });
+    await this.#walk({
+      visit: (prefix, name, stats) => check(prefix + name, this.#entries.folder(prefix).get(name), stats),
+    });
     for (const path of misnamed.difference(this.#misnamed)) {
       const before = { ...UNKNOWN, id: "unkept" };
       const at = now();
       this.options.onSighting?.({ path, before, after: null, from: this.#scannedAt!, to: at, at });
     }
     // The entries that the walk did not meet are gone, or lie where the walk does not go.
-    for (const [path, { checkedAt }] of this.#entries) {
-      const found = checkedAt < began && !changed.has(path) && this.#stat(path);
-      if (found) visit(path, found.stats);
+    for (const [path, entry] of this.#entries.select(({ checkedAt }) => checkedAt < began)) {
+      const found = !changed.has(path) && this.#stat(path);
+      if (found) check(path, entry, found.stats);
     }
     this.#assertFewEnough([...changed.values()].map((stats) => stats?.size ?? 0));
     // Moving a folder changes its own time, and not the times of what it holds.
@@ -229,35 +240,46 @@ export class Snapshot {
     let folders: { prefix: string; outer?: Repository }[] = [{ prefix: "" }];
     while (folders.length > 0) {
       const below: typeof folders = [];
-      const doubtful: { path: string; stats: Stats; repository: Repository }[] = [];
-      const admit = (path: string, stats: Stats, outer: Repository): void => {
-        visit(path, stats);
-        if (stats.isDirectory()) below.push({ prefix: `${path}/`, outer });
+      const doubtful: FoundPath[] = [];
+      const admit = ({ prefix, name, stats, repository }: FoundPath): void => {
+        visit(prefix, name, stats);
+        if (stats.isDirectory()) below.push({ prefix: `${prefix}${name}/`, outer: repository });
       };
       for (const { folder, base, listing } of listAhead(this.workspace, folders)) {
         const { prefix, outer } = folder;
         const names = await listing;
         if ((count += names.length) > this.#limits.files) throw tooMany(this.#limits.files, "files");
         const repository = outer && !names.includes(".git") ? outer : this.#repositoryAt(prefix, onRepository);
-        for (const name of names) {
+        const meet = (name: string, stats: Stats): void => {
+          if (stats.size <= MAX_IGNORED_BYTES && !stats.isDirectory()) visit(prefix, name, stats);
+          else if (this.#entries.has(prefix + name)) admit({ prefix, name, stats, repository });
+          else doubtful.push({ prefix, name, stats, repository });
+        };
+        for (let start = 0; start < names.length; start += NAMES_AT_ONCE) {
           if (this.#isPauseDue) await breathe(undefined, { signal });
-          const path = prefix + name;
-          const stats = name === ".git" || this.#skipped.has(path) ? undefined : attempt(() => lstatSync(base + name));
-          if (!stats && name.includes("\ufffd")) this.#misnamed.add(path);
-          if (!stats) continue;
-          const mayBeLeftOut = (stats.isDirectory() || stats.size > MAX_IGNORED_BYTES) && !this.#entries.has(path);
-          if (mayBeLeftOut) doubtful.push({ path, stats, repository });
-          else admit(path, stats, repository);
+          this.#statEach(base, prefix, names.slice(start, start + NAMES_AT_ONCE), meet);
         }
       }
       for (const [repository, asked] of Map.groupBy(doubtful, (each) => each.repository)) {
-        const ignored = await repository.ignored(asked.map(({ path }) => path));
-        for (const { path, stats } of asked) {
-          if (ignored.has(path)) this.#skipped.add(path);
-          else admit(path, stats, repository);
+        const ignored = await repository.ignored(asked.map(({ prefix, name }) => prefix + name));
+        for (const found of asked) {
+          const path = found.prefix + found.name;
+          if (ignored.has(path)) this.#skipped.set(path, true);
+          else admit(found);
         }
       }
       folders = below;
+    }
+  }
+
+  /** Passes on each of these names that is not skipped. `base` is the absolute path of their folder. */
+  #statEach(base: string, prefix: string, names: string[], meet: (name: string, stats: Stats) => void): void {
+    const skipped = this.#skipped.folders.get(prefix);
+    for (const name of names) {
+      if (name === ".git" || skipped?.has(name)) continue;
+      const stats = attempt(() => lstatSync(base + name));
+      if (stats) meet(name, stats);
+      else if (name.includes("\ufffd")) this.#misnamed.add(prefix + name);
     }
   }
 
@@ -292,7 +314,9 @@ export class Snapshot {
   /** Copies the files whose borrowed blobs a command has removed from the project's repository. */
   async #copyLost(): Promise<void> {
     this.#lendersStamp = this.store.lendersStamp;
-    const files = [...this.#entries].flatMap(([path, { state }]) => (state && isFile(state) ? { path, ...state } : []));
+    const files = this.#entries
+      .select()
+      .flatMap(([path, { state }]) => (state && isFile(state) ? { path, ...state } : []));
     const sizes = await this.store.findSizes(files.map(({ id }) => id));
     const lost = files.filter((_, place) => Number.isNaN(sizes[place]));
     this.#assertFewEnough(lost.map(({ size }) => size));
@@ -366,8 +390,9 @@ function createEntry(state: FileState, stats: Stats | undefined, checkedAt: numb
 }
 
 /** A state whose id is yet to be found. */
-function unread(stats: Stats): FileState {
-  return stats.isDirectory() ? folderState(stats.mode) : { id: "", mode: stats.mode, size: stats.size };
+function unread({ mode, size }: Stats): FileState {
+  const state = { id: "", mode, size };
+  return isFolder(state) ? folderState(mode) : state;
 }
 
 function isUnread({ state }: Entry): boolean {
@@ -381,7 +406,7 @@ function isCurrent({ state, mtimeMs, ctimeMs }: Entry, stats: Stats | undefined)
 }
 
 /** Gives the file's entry the known id, if the file is unchanged. Returns whether the file has an entry. */
-function borrow(entries: Map<string, Entry>, known: KnownFile): boolean {
+function borrow(entries: Pick<PathMap<Entry>, "get">, known: KnownFile): boolean {
   const entry = entries.get(known.path);
   if (!entry?.state || !known.id || !isFile(entry.state)) return entry !== undefined;
   // On Windows, git notes the time of creation instead.
