@@ -5,7 +5,7 @@ import type { Backend } from "../core/settings.ts";
 import { abortable } from "../cursor/waiting.ts";
 import { NO_GIT } from "../workspace/git.ts";
 import type { Recording, TurnCount, UndoHistory } from "../workspace/history.ts";
-import { TooLarge } from "../workspace/snapshot.ts";
+import { TooLarge } from "../workspace/walker.ts";
 import type { AgentEnd, AgentEvent } from "./events.ts";
 import type { SavedTurn } from "./saved-session.ts";
 

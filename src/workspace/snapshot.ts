@@ -1,9 +1,5 @@
-/**
- * The state of a whole workspace, kept up to date. It holds what git would track, the files of nested repositories,
- * and small ignored files outside ignored folders. Git knows too little of modes, so the files are listed here.
- */
-import { existsSync, lstatSync, statfsSync, type Stats } from "node:fs";
-import { readdir } from "node:fs/promises";
+/** The state of a whole workspace, kept up to date. Git knows too little of modes, so the files are listed here. */
+import { existsSync, statfsSync, type Stats } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { setImmediate as breathe } from "node:timers/promises";
 import { readText, replaceFile } from "../core/files.ts";
@@ -23,9 +19,10 @@ import {
 } from "./file-state.ts";
 import type { KnownFile } from "./git-index.ts";
 import { PathMap } from "./path-map.ts";
-import { Repository, type TrackedFile } from "./repository.ts";
+import type { TrackedFile } from "./repository.ts";
 import { now, type Sighting } from "./sightings.ts";
 import { blobId, type SnapshotStore } from "./store.ts";
+import { attempt, isPauseDue, TooLarge, tooMany, Walker } from "./walker.ts";
 
 export interface SnapshotLimits {
   files: number;
@@ -42,9 +39,6 @@ interface SnapshotOptions {
   limits?: Partial<SnapshotLimits>;
 }
 
-/** The workspace is past one of the limits. */
-export class TooLarge extends Error {}
-
 /** Enough to go on with a snapshot in another process. A folder's files are in columns, which are faster to write. */
 export interface SavedSnapshot {
   folders: { prefix: string; names: string[]; ids: string[]; modes: number[]; sizes: number[] }[];
@@ -58,40 +52,15 @@ interface Entry {
   checkedAt: number;
 }
 
-interface FoundPath {
-  prefix: string;
-  name: string;
-  stats: Stats;
-  repository: Repository;
-}
-
-interface Walk {
-  visit: (prefix: string, name: string, stats: Stats) => unknown;
-  /** It is called for each repository that no walk has met before. */
-  onRepository?: (repository: Repository) => unknown;
-  signal?: AbortSignal;
-}
-
-const MAX_IGNORED_BYTES = 2 ** 20;
 /** Up to this much of nested repositories is copied, although git holds it. */
 const MAX_EXPOSED = { files: 10_000, bytes: 100 * 2 ** 20 };
-/** Blocking calls are several times as fast, so they are used, with a pause after this long. */
-const BLOCKING_MS = 3;
-const NAMES_AT_ONCE = 256;
-const FOLDERS_AHEAD = 512;
-
 export class Snapshot {
   readonly #limits: SnapshotLimits;
+  readonly #walker: Walker;
   #entries = new PathMap<Entry>();
-  /** What is ignored stays so, or a change of the rules would make old files look new. */
-  readonly #skipped = new PathMap<true>();
-  readonly #repositories = new Map<string, Repository>();
-  /** The paths that the last walk could list and not reach, since their names are not UTF-8. */
-  #misnamed = new Set<string>();
   /** When the last whole scan began. Unset, nothing is known of a path that has no entry. */
   #scannedAt: number | undefined;
   #lendersStamp = "";
-  #pauseAt = 0;
 
   constructor(
     private readonly store: SnapshotStore,
@@ -99,6 +68,7 @@ export class Snapshot {
     private readonly options: SnapshotOptions = {},
   ) {
     this.#limits = { ...SNAPSHOT_LIMITS, ...options.limits };
+    this.#walker = new Walker(store, workspace, this.#limits.files, (path) => this.#entries.has(path));
   }
 
   get saved(): SavedSnapshot {
@@ -113,7 +83,7 @@ export class Snapshot {
       });
       return folder;
     });
-    return { folders, skipped: this.#skipped.select().map(([path]) => path) };
+    return { folders, skipped: this.#walker.skipped.select().map(([path]) => path) };
   }
 
   /** Takes the first snapshot, and copies as little as it can. If it fails, only `look` is of use. */
@@ -122,12 +92,13 @@ export class Snapshot {
     if (isWithin(this.workspace, realDirectory(home) ?? home) && !existsSync(join(this.workspace, ".git"))) {
       throw new TooLarge("This workspace holds your home folder.");
     }
-    for (const own of [state, cache]) this.#skipped.set(workspacePath(this.workspace, realDirectory(own) ?? own), true);
+    for (const own of [state, cache])
+      this.#walker.skipped.set(workspacePath(this.workspace, realDirectory(own) ?? own), true);
 
     const began = now();
     const entries = new PathMap<Entry>();
     const indexes: Promise<TrackedFile[]>[] = [];
-    await this.#walk({
+    await this.#walker.walk({
       signal,
       // Without its index, a repository's files are copied.
       onRepository: (repository) => indexes.push(repository.tracked().catch(() => [])),
@@ -140,7 +111,7 @@ export class Snapshot {
     }
     // A tracked file is held even where the walk does not go.
     for (const file of tracked.filter((each) => !borrow(entries, each))) {
-      const stats = this.#isSkipped(file.path) && this.#stat(file.path)?.stats;
+      const stats = this.#walker.isSkipped(file.path) && this.#stat(file.path)?.stats;
       if (!stats) continue;
       entries.set(file.path, createEntry(unread(stats), stats, began));
       borrow(entries, file);
@@ -154,7 +125,7 @@ export class Snapshot {
 
   /** Takes a snapshot in place of one that was saved, and reports what differs from that and the sightings `since`. */
   async resume({ folders, skipped }: SavedSnapshot, since: readonly Sighting[] = []): Promise<void> {
-    for (const path of skipped) this.#skipped.set(path, true);
+    for (const path of skipped) this.#walker.skipped.set(path, true);
     await this.take();
     const earlier = new Map<string, FileState>();
     for (const { prefix, names, ids, modes, sizes } of folders) {
@@ -177,11 +148,11 @@ export class Snapshot {
       if (entry && isCurrent(entry, stats)) entry.checkedAt = began;
       else changed.set(path, stats);
     };
-    const misnamed = this.#misnamed;
-    await this.#walk({
+    const misnamed = this.#walker.misnamed;
+    await this.#walker.walk({
       visit: (prefix, name, stats) => check(prefix + name, this.#entries.folder(prefix).get(name), stats),
     });
-    for (const path of misnamed.difference(this.#misnamed)) {
+    for (const path of misnamed.difference(this.#walker.misnamed)) {
       const before = { ...UNKNOWN, id: "unkept" };
       const at = now();
       this.options.onSighting?.({ path, before, after: null, from: this.#scannedAt!, to: at, at });
@@ -198,7 +169,7 @@ export class Snapshot {
       const notBefore = folderTimes.get(dirname(path)) ?? 0;
       if (stats?.isDirectory()) folderTimes.set(path, Math.max(notBefore, stats.ctimeMs));
       this.look(path, { notBefore });
-      if (this.#isPauseDue) await breathe();
+      if (isPauseDue()) await breathe();
     }
     this.#scannedAt = began;
     if (this.#lendersStamp !== this.store.lendersStamp) await this.#copyLost();
@@ -225,71 +196,12 @@ export class Snapshot {
   stateAt(path: string): FileState {
     const entry = this.#entries.get(path);
     if (entry) return entry.state;
-    return this.#scannedAt === undefined || isAbsolute(path) || this.#isSkipped(path) ? UNKNOWN : null;
+    return this.#scannedAt === undefined || isAbsolute(path) || this.#walker.isSkipped(path) ? UNKNOWN : null;
   }
 
   /** After a failed scan, this makes a path that was never seen count as unknown, and not as absent. */
   abandon(): void {
     this.#scannedAt = undefined;
-  }
-
-  /** Goes level by level, so that git is asked once for each about what is ignored. */
-  async #walk({ visit, onRepository, signal }: Walk): Promise<void> {
-    let count = 0;
-    this.#misnamed = new Set();
-    let folders: { prefix: string; outer?: Repository }[] = [{ prefix: "" }];
-    while (folders.length > 0) {
-      const below: typeof folders = [];
-      const doubtful: FoundPath[] = [];
-      const admit = ({ prefix, name, stats, repository }: FoundPath): void => {
-        visit(prefix, name, stats);
-        if (stats.isDirectory()) below.push({ prefix: `${prefix}${name}/`, outer: repository });
-      };
-      for (const { folder, base, listing } of listAhead(this.workspace, folders)) {
-        const { prefix, outer } = folder;
-        const names = await listing;
-        if ((count += names.length) > this.#limits.files) throw tooMany(this.#limits.files, "files");
-        const repository = outer && !names.includes(".git") ? outer : this.#repositoryAt(prefix, onRepository);
-        const meet = (name: string, stats: Stats): void => {
-          if (stats.size <= MAX_IGNORED_BYTES && !stats.isDirectory()) visit(prefix, name, stats);
-          else if (this.#entries.has(prefix + name)) admit({ prefix, name, stats, repository });
-          else doubtful.push({ prefix, name, stats, repository });
-        };
-        for (let start = 0; start < names.length; start += NAMES_AT_ONCE) {
-          if (this.#isPauseDue) await breathe(undefined, { signal });
-          this.#statEach(base, prefix, names.slice(start, start + NAMES_AT_ONCE), meet);
-        }
-      }
-      for (const [repository, asked] of Map.groupBy(doubtful, (each) => each.repository)) {
-        const ignored = await repository.ignored(asked.map(({ prefix, name }) => prefix + name));
-        for (const found of asked) {
-          const path = found.prefix + found.name;
-          if (ignored.has(path)) this.#skipped.set(path, true);
-          else admit(found);
-        }
-      }
-      folders = below;
-    }
-  }
-
-  /** Passes on each of these names that is not skipped. `base` is the absolute path of their folder. */
-  #statEach(base: string, prefix: string, names: string[], meet: (name: string, stats: Stats) => void): void {
-    const skipped = this.#skipped.folders.get(prefix);
-    for (const name of names) {
-      if (name === ".git" || skipped?.has(name)) continue;
-      const stats = attempt(() => lstatSync(base + name));
-      if (stats) meet(name, stats);
-      else if (name.includes("\ufffd")) this.#misnamed.add(prefix + name);
-    }
-  }
-
-  #repositoryAt(prefix: string, onNew: Walk["onRepository"]): Repository {
-    let repository = this.#repositories.get(prefix);
-    if (!repository) {
-      this.#repositories.set(prefix, (repository = new Repository(this.store, this.workspace, prefix)));
-      onNew?.(repository);
-    }
-    return repository;
   }
 
   /** Reads the files that no index vouches for, unless an earlier snapshot has copied them as they are. */
@@ -303,7 +215,7 @@ export class Snapshot {
     const lent = new Map(tracked.flatMap(({ path, id }) => (entries.has(path) ? [[path, id]] : [])));
     for (const [path, entry] of rest) {
       Object.assign(entry, this.#read(path, lent.get(path)).entry);
-      if (this.#isPauseDue) await breathe(undefined, { signal });
+      if (isPauseDue()) await breathe(undefined, { signal });
     }
     const copied = [...entries].flatMap(([path, { state, mtimeMs, ctimeMs }]) =>
       state && mtimeMs && state.id !== lent.get(path) ? { path, id: state.id, size: state.size, mtimeMs, ctimeMs } : [],
@@ -322,7 +234,7 @@ export class Snapshot {
     this.#assertFewEnough(lost.map(({ size }) => size));
     for (const { path } of lost) {
       this.#read(path);
-      if (this.#isPauseDue) await breathe();
+      if (isPauseDue()) await breathe();
     }
   }
 
@@ -352,36 +264,9 @@ export class Snapshot {
     return { entry, stats };
   }
 
-  get #isPauseDue(): boolean {
-    const time = performance.now();
-    if (time < this.#pauseAt) return false;
-    this.#pauseAt = time + BLOCKING_MS;
-    return true;
-  }
-
   /** Returns `undefined` for a path that cannot be reached, which is not the same as one that is gone. */
   #stat(path: string): { stats: Stats | undefined } | undefined {
     return attempt(() => ({ stats: statExactly(resolve(this.workspace, path)) }));
-  }
-
-  #isSkipped(path: string): boolean {
-    for (let end = path.length; end > 0; end = path.lastIndexOf("/", end - 1)) {
-      if (this.#skipped.has(path.slice(0, end)) || path.endsWith("/.git", end)) return true;
-    }
-    return path === ".git" || path.startsWith(".git/");
-  }
-}
-
-/** Has other threads list the next folders, while the caller looks at the files of one. */
-function* listAhead<Folder extends { prefix: string }>(
-  workspace: string,
-  folders: Folder[],
-): Generator<{ folder: Folder; base: string; listing: Promise<string[]> }> {
-  for (let start = 0; start < folders.length; start += FOLDERS_AHEAD) {
-    yield* folders.slice(start, start + FOLDERS_AHEAD).map((folder) => {
-      const base = join(workspace, folder.prefix, "/");
-      return { folder, base, listing: readdir(base).catch(() => []) };
-    });
   }
 }
 
@@ -423,17 +308,4 @@ function isClose(oneMs: number, otherMs: number): boolean {
 /** How much later than its stated time a change may have come. Some file systems count in whole seconds. */
 function granuleMs({ ctimeMs }: Stats): number {
   return ctimeMs % 1000 === 0 ? 2000 : 20;
-}
-
-function tooMany(limit: number, what: string): TooLarge {
-  return new TooLarge(`This workspace has over ${limit.toLocaleString("en-US")} ${what}.`);
-}
-
-/** What cannot be read is passed over: Cursor runs as the same user, and cannot change it either. */
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }
