@@ -1,9 +1,8 @@
 import type * as acp from "@agentclientprotocol/sdk";
-import { type Hooks, permissionScope } from "../agent/hooks.ts";
+import { type Hooks, permissionScope, requestedCommand } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
 import { oneLine, spelledOut } from "../core/printable.ts";
 import { abortable } from "../cursor/waiting.ts";
-import { stringOr } from "../wire/json.ts";
 import type { UndoneFile } from "../workspace/report.ts";
 import { KINDS, newCardId, type ThreadView, verbatim } from "./view.ts";
 
@@ -57,7 +56,7 @@ export class Asker {
     if (this.#alwaysAllowed.has(scope)) return true;
 
     // The user must see all of what they allow, but a title has no line breaks, and an editor may clip it.
-    const whole = kind === "shell" ? stringOr(call?.arguments.command, title) : title;
+    const whole = requestedCommand(request) ?? title;
     const card: acp.ToolCall = {
       ...(call ? this.view.describeCall(call) : { toolCallId: newCardId(), kind: KINDS[kind] }),
       title: spelledOut(title),

@@ -3,6 +3,7 @@ import type { Answer, Ask, PermissionRequest, Plan, PlanVerdict, Question, ToolC
 import { SERVER_NAME } from "../cursor/prompts.ts";
 import type { LaunchHooks } from "../cursor/session.ts";
 import { abortable } from "../cursor/waiting.ts";
+import { stringOr } from "../wire/json.ts";
 import type { AgentEvent } from "./events.ts";
 
 type Awaitable<T> = T | Promise<T>;
@@ -25,6 +26,11 @@ export interface Hooks extends LaunchHooks {
   onPlan?(plan: Plan, context: HookContext): Awaitable<PlanVerdict>;
   /** `undefined` skips the questions. */
   onQuestion?(questions: Question[], context: HookContext): Awaitable<Answer[] | undefined>;
+}
+
+/** The whole command of a request to run one. The user must be shown this, since a title has no line breaks. */
+export function requestedCommand({ kind, call }: PermissionRequest): string | undefined {
+  return kind === "shell" ? stringOr(call?.arguments.command, undefined) : undefined;
 }
 
 /** What an answer of "always" covers: one MCP tool, and otherwise only the very same request. */

@@ -3,6 +3,7 @@ import type { Part } from "../core/content.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Backend } from "../core/settings.ts";
 import { abortable } from "../cursor/waiting.ts";
+import { isAnswered } from "../engine/prompt.ts";
 import { NO_GIT } from "../workspace/git.ts";
 import type { Recording, TurnCount, UndoHistory } from "../workspace/history.ts";
 import { TooLarge } from "../workspace/walker.ts";
@@ -90,8 +91,7 @@ export class UndoableTurn {
         this.changedFiles = (await this.#tolerate(this.#recording?.end())) ?? [];
       }
     }
-    if (this.#note && end.type === "done" && end.stopReason !== "cancelled")
-      await this.#tolerate(history.noteWasHeard());
+    if (this.#note && isAnswered(end)) await this.#tolerate(history.noteWasHeard());
     if (hasStarted) yield* this.#notices();
     return end;
   }

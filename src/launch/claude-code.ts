@@ -4,6 +4,7 @@ import { CursorxError } from "../core/errors.ts";
 import { describeFileError, readStrictText, writePrivate } from "../core/files.ts";
 import { claudeFolder, type Env } from "../core/folders.ts";
 import { DEFAULT_CONTEXT_WINDOW } from "../core/model.ts";
+import { CLAUDE_SETTINGS } from "../cursor/trust.ts";
 import { type JsonObject, objectOrEmpty, parseObject } from "../wire/json.ts";
 import { asksForHelp, hasOption, refuseHandOff, takeOption } from "./arguments.ts";
 import { restoreForCommands } from "./claude-code-commands.ts";
@@ -76,7 +77,7 @@ export const CLAUDE_PROGRAM: Program = {
     const given = givenSettings === undefined ? {} : await readGivenSettings(givenSettings);
     const userFile = join(claudeFolder(shellEnv), "settings.json");
     const saved = await readSettings(userFile);
-    const projectFiles = ["settings.json", "settings.local.json"].map((name) => join(launch.cwd, ".claude", name));
+    const projectFiles = CLAUDE_SETTINGS.map((name) => join(launch.cwd, name));
     const allSettings = [given, ...(await Promise.all(projectFiles.map(readSettings))), saved];
     const userEnv = { ...shellEnv, ...readVariables(saved), ...readVariables(given) };
 

@@ -1,5 +1,5 @@
 /** Puts a task's permission requests to the user. MCP can ask only during a call, so a request waits for one. */
-import type { Hooks } from "../agent/hooks.ts";
+import { type Hooks, requestedCommand } from "../agent/hooks.ts";
 import type { PermissionRequest } from "../core/events.ts";
 import { spelledOut } from "../core/printable.ts";
 import { withTimeLimit } from "../core/time-limit.ts";
@@ -48,11 +48,11 @@ export class Approvals {
   }
 }
 
-function describeRequest({ kind, title, detail, call }: PermissionRequest): string {
-  const command = call?.arguments.command;
-  const isCommand = kind === "shell" && typeof command === "string";
-  const lines = isCommand
-    ? ["Allow Cursor to run this command?", command]
-    : ["Allow Cursor to do this?", title, detail];
+function describeRequest(request: PermissionRequest): string {
+  const command = requestedCommand(request);
+  const lines =
+    command === undefined
+      ? ["Allow Cursor to do this?", request.title, request.detail]
+      : ["Allow Cursor to run this command?", command];
   return spelledOut(lines.filter(Boolean).join("\n"));
 }

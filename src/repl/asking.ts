@@ -1,8 +1,7 @@
-import { type Hooks, permissionScope } from "../agent/hooks.ts";
+import { type Hooks, permissionScope, requestedCommand } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
 import { oneLine, spelledOut } from "../core/printable.ts";
 import { dimmed, wrapped } from "../terminal/style.ts";
-import { stringOr } from "../wire/json.ts";
 import type { UndoneFile } from "../workspace/report.ts";
 import { type Interrupt, readLine } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
@@ -57,7 +56,7 @@ export class Asker {
     if (this.#alwaysAllowed.has(scope)) return true;
 
     // A title is one line, on which the rest of a command could pass for part of a comment.
-    const command = kind === "shell" ? stringOr(call?.arguments.command, "") : "";
+    const command = requestedCommand(request);
     this.#heading(`Allow ${spelledOut(command ? `\`${command}\`` : title)}?`);
     if (detail) this.#note(spelledOut(detail));
     const always = call?.mcp ? "this tool" : `this ${kind === "shell" ? "command" : "request"}`;

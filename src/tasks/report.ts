@@ -2,6 +2,7 @@ import type { AgentEnd, AgentEvent } from "../agent/events.ts";
 import { FinalText } from "../agent/result.ts";
 import { oneLine } from "../core/printable.ts";
 import { callHeading, planText } from "../core/wording.ts";
+import { isAnswered } from "../engine/prompt.ts";
 import { EventLogWriter } from "./event-log.ts";
 import { isInDoubt, Refusals, REFUSED_UNDER_STRICT } from "./outcome.ts";
 import type { TaskFiles, TaskRecord } from "./task-files.ts";
@@ -67,11 +68,10 @@ export class TaskReport implements Disposable {
   async end(end: AgentEnd, turns: number, strict = false): Promise<void> {
     const refusedUnderStrict = strict && end.type === "done" && this.#refused.length > 0;
     if (refusedUnderStrict) this.add({ type: "notice", text: REFUSED_UNDER_STRICT });
-    const answered = end.type === "done" && end.stopReason !== "cancelled";
     this.update({
       turns,
       refused: this.#refused,
-      ...(answered && { answer: this.#final.text, inDoubt: isInDoubt(end, refusedUnderStrict) }),
+      ...(isAnswered(end) && { answer: this.#final.text, inDoubt: isInDoubt(end, refusedUnderStrict) }),
       end: end.type === "error" ? { type: "error", error: end.error.toJSON() } : end,
     });
     await this.#writing;

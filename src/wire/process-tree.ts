@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import type { Env } from "../core/folders.ts";
 import { readProcessFile, readProcessStat, START_TIME } from "../core/pid.ts";
 import { systemProgram } from "./programs.ts";
-import { type Process, spawn } from "./runtime.ts";
+import { drain, type Process, spawn } from "./runtime.ts";
 import { MARK } from "./spawn-plan.ts";
 
 export interface ProcessRow {
@@ -142,11 +142,10 @@ async function captureOutput(argv: string[]): Promise<string> {
   if (!helper) return "";
   helper.endInput();
   helper.stderr.cancel();
-  const chunks: Uint8Array[] = [];
-  for (let chunk; (chunk = await helper.stdout.read());) chunks.push(chunk);
+  const output = await drain(helper.stdout);
   await helper.exited;
   helper.closeLifeline();
-  return Buffer.concat(chunks).toString();
+  return output.toString();
 }
 
 export function sendSignal(target: number, signal: NodeJS.Signals): void {

@@ -1,7 +1,7 @@
 /** The one seam between Bun, which the executable runs on, and Node, which the library may: spawning and serving. */
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import type { Runtime } from "./runtime-contract.ts";
+import type { Pipe, Runtime } from "./runtime-contract.ts";
 
 export type * from "./runtime-contract.ts";
 
@@ -19,4 +19,11 @@ export function requireSupportedRuntime({ bun, node }: Env = process.versions): 
 /** Loaded apart, since Node's streams would add to the executable's start-up and memory. */
 function current(): Promise<Runtime> {
   return process.versions.bun ? import("./runtime-bun.ts") : import("./runtime-node.ts");
+}
+
+/** Reads a pipe to its end. */
+export async function drain(pipe: Pipe): Promise<Buffer> {
+  const chunks: Uint8Array[] = [];
+  for (let chunk = await pipe.read(); chunk; chunk = await pipe.read()) chunks.push(chunk);
+  return Buffer.concat(chunks);
 }

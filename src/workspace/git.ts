@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { canRun, findProgram } from "../wire/programs.ts";
-import { type Pipe, spawn } from "../wire/runtime.ts";
+import { drain, spawn } from "../wire/runtime.ts";
 
 export const NO_GIT = new CursorxError(
   "failed",
@@ -88,10 +88,4 @@ async function run(argv: string[], { cwd, env, input, alsoFine }: GitCall): Prom
   if (code === 0 || code === alsoFine) return output;
   const reason = errors.toString().trim().split("\n").at(-1) || `exit code ${code}`;
   throw new Error(`git failed: ${reason}`);
-}
-
-async function drain(pipe: Pipe): Promise<Buffer> {
-  const chunks: Uint8Array[] = [];
-  for (let chunk = await pipe.read(); chunk; chunk = await pipe.read()) chunks.push(chunk);
-  return Buffer.concat(chunks);
 }
