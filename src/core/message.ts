@@ -43,6 +43,6 @@ export interface HostTool {
   role?: ToolRole;
 }
 
-/** `patch` creates, changes and deletes files. `question` asks the user. `task` starts or awaits a subagent. */
+/** `patch` creates, changes and deletes files. `question` asks the user. `task` may await a subagent. */
 export type ToolRole =
   "shell" | "read" | "edit" | "write" | "patch" | "grep" | "glob" | "ls" | "fetch" | "search" | "question" | "task";

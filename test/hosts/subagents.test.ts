@@ -67,17 +67,23 @@ test.each([
   ["v2", "collaboration", ["--enable", "multi_agent_v2"]],
 ])("Codex and its %s subagents share one process", async (version, namespace, flags) => {
   const unspawned = ["Work #child-0", "Work #child-1"];
-  // Its parent may lose the process at any of these calls, and then goes on in a new prompt.
+  let spawned = 0;
+  // The parent keeps its process while it spawns. It loses it once it waits, and then goes on in a new prompt.
   const parent = async (turn) => {
     for (let message; (message = unspawned.shift());) {
       const more = version === "v2" && { task_name: `child_${unspawned.length}`, fork_turns: "none" };
-      await turn.mcp(`${namespace}__spawn_agent`, { message, ...more });
+      // The command gives the child time to ask for the process.
+      const [{ text }] = await Promise.all([
+        turn.mcp(`${namespace}__spawn_agent`, { message, ...more }),
+        turn.mcp("exec_command", { cmd: "sleep 0.5" }),
+      ]);
+      if (/agent_id|task_name/.test(text)) spawned++;
     }
-    while (finished(turn) < 2) {
+    while (finished(turn) < spawned) {
       const ids = new Set(JSON.stringify(turn.context).match(/(?<=agent_id\W+)[\da-f-]{36}/g));
       await turn.mcp(`${namespace}__wait_agent`, version === "v1" ? { targets: [[...ids][finished(turn)]] } : {});
     }
-    await turn.say("2 are back.");
+    await turn.say(`${spawned} are back.`);
   };
   const child = subagents((turn) => turn.mcp("exec_command", { cmd: "true" }));
   await using box = launched({ name: "codex" }, { model: (turn) => (isParent(turn) ? parent(turn) : child(turn)) });

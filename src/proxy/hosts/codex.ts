@@ -33,9 +33,8 @@ export const CODEX: HostProfile = {
     write_stdin: "shell",
     apply_patch: "patch",
     message_user__request_user_input: "question",
-    multi_agent_v1__spawn_agent: "task",
+    // `spawn_agent` returns at once, so the parent keeps its process until it waits.
     multi_agent_v1__wait_agent: "task",
-    collaboration__spawn_agent: "task",
     collaboration__wait_agent: "task",
   },
   isNote: (text) =>
