@@ -29,7 +29,7 @@ export function toChatRequest(request: PiTurnRequest, conversation: PiConversati
   const { instructions, messages, tools } = conversation;
   return {
     ...toHostSetup(request, tools, settings),
-    kind: session || tools.length > 0 ? "turn" : request.summary ? "summary" : "aside",
+    kind: request.summary ? "summary" : session || tools.length > 0 ? "turn" : "aside",
     hostSession: session,
     instructions,
     messages,

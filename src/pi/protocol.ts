@@ -39,7 +39,7 @@ export interface PiSetup {
 
 export interface PiTurnRequest extends PiSetup {
   type: "turn";
-  /** Absent from a one-off request, such as a summary. */
+  /** Absent from a one-off request, such as a summary that quotes the history. */
   session?: string;
   /** Pi is summarising its history, for a compaction or a branch. */
   summary?: boolean;

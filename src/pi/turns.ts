@@ -25,7 +25,7 @@ export class Turns {
     const unseen = session ? await this.#dropHeld(session, channel) : [];
     messages.findLast((message) => message.role === "assistant")?.activity?.push(...unseen);
     const contextTokens = CURSOR_PROMPT_TOKENS + tokensOfRequest(chat);
-    const options = { session, cwd, cards: cards && !sealed, sealed, contextTokens };
+    const options = { session, cwd, cards: cards && !sealed && chat.kind === "turn", sealed, contextTokens };
     const onWait = (text: string): void => void channel.send({ type: "notice", text });
     const turn = new ShownTurn((signal) => bridge.respond(chat, signal, onWait), options);
     return this.#read(turn, channel, () => turn.nextMessage(channel));

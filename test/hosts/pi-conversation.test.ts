@@ -9,7 +9,8 @@ const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QD
 
 /** `/tree` has no RPC command. This goes back to just before the latest prompt. */
 const UNDO = `export default (pi) => pi.registerCommand("undo", {
-  handler: (_, ctx) => ctx.navigateTree(ctx.sessionManager.getBranch().findLast((it) => it.message?.role === "user").id),
+  handler: (summarize, ctx) =>
+    ctx.navigateTree(ctx.sessionManager.getBranch().findLast((it) => it.message?.role === "user").id, { summarize: !!summarize }),
 });`;
 
 /** The marked words that the model can see, in order. Prompts hold ASK-n and answers REPLY-n. */
@@ -67,6 +68,45 @@ describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
     expect(kept).toContain("SUMMARY-1");
     expect(kept).not.toContain("ASK-1");
     expect(await ask("ASK-6")).toBe([...kept, "ASK-6", "REPLY-6"].join(" "));
+  });
+
+  test.each(["host", "cursor"])(
+    "with `tools: %s`, the session that holds the history writes its summary, in one prompt",
+    async (tools) => {
+      await using cli = standIn({
+        async model(turn) {
+          await (tools === "host" ? turn.mcp("read", { path: "notes.txt" }) : turn.read("notes.txt"));
+          await answering(turn);
+        },
+      });
+      writeFileSync(join(cli.workspace, "notes.txt"), "Notes");
+      await installInPi(cli);
+      await using pi = new PiHost(version, cli, { env: { CURSORX_TOOLS: tools } });
+      await pi.prompt(`${"word ".repeat(100_000)}ASK-1`);
+      await pi.prompt("ASK-2");
+      const { summary } = await pi.command("compact", { customInstructions: "Mind the heron" });
+
+      expect(summary.match(/SUMMARY-1|notes.txt/g)).toEqual(["SUMMARY-1", ...(tools === "host" ? ["notes.txt"] : [])]);
+      expect(cli.turns.map(({ sessionId }) => sessionId)).toEqual(Array(3).fill(cli.turns[0].sessionId));
+      expect(cli.turns[2].prompt).toContain("Mind the heron");
+      expect(cli.turns[2].prompt.length).toBeLessThan(0.02 * 500_000);
+    },
+  );
+
+  test("a summary knows nothing that /tree took back, and that of a branch only the branch", async () => {
+    await using cli = standIn({ model: answering });
+    await installInPi(cli, { undo: UNDO });
+    await using pi = new PiHost(version, cli);
+    for (const prompt of ["ASK-1", "ASK-2"]) await pi.prompt(prompt);
+    await pi.command("prompt", { message: "/undo summarize" });
+    expect(known(cli.turns[2])).not.toContain("ASK-1");
+
+    await pi.prompt("ASK-3");
+    await pi.prompt("ASK-4");
+    await pi.command("prompt", { message: "/undo" });
+    await pi.command("compact");
+    expect(cli.turns.slice(5).flatMap(known)).toContain("ASK-3");
+    expect(cli.turns.slice(5).flatMap(known)).not.toContain("ASK-4");
   });
 
   test("a full context makes Pi compact once, in a session that has no tools", async () => {
@@ -208,6 +248,24 @@ test("`pi -p` prints the answer, exits and leaves nothing running; a crash that 
   const crashed = await runPi(PI, cli, { args: ["-p", "Go"] });
   expect(crashed).toMatchObject({ stdout: "", exitCode: 1 });
   expect(crashed.stderr).toContain("Cursor");
+});
+
+test("Pi 1 compacts between two of its own tools without sending the history again", async () => {
+  await using cli = standIn({
+    async model(turn) {
+      if (turn.prompt.includes("summarization")) return answering(turn);
+      if (turn.prompt.includes("SUMMARY-1")) return turn.say("Done");
+      await turn.mcp("bash", { command: "echo ran >> log" });
+    },
+  });
+  await installInPi(cli);
+  await using pi = new PiHost(PI, cli);
+
+  expect((await pi.prompt("word ".repeat(140_000))).text).toBe("Done");
+  const [first, summary] = cli.turns;
+  expect([cli.turns.length, summary.sessionId]).toEqual([3, first.sessionId]);
+  expect(summary.prompt).not.toContain("word word");
+  expect(await Bun.file(join(cli.workspace, "log")).text()).toBe("ran\n");
 });
 
 test("Pi 1 compacting between two cards does not disturb Cursor's turn", async () => {

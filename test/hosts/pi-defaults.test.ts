@@ -124,12 +124,17 @@ describe.each<PiVersion>([PI, "pi-0.73"])("%s", (version) => {
     await using pi = new PiHost(version, cli);
     expect((await pi.prompt("It is hunter1 hunter2")).text).toBe("Also *** ***");
     await pi.prompt("Again");
+    // After a failed turn, the compaction is Pi's own quote of the history.
+    const { model } = cli;
+    cli.model = (turn) => turn.fail("Error: TypeError: x is undefined");
+    await pi.prompt("Fail");
+    cli.model = model;
     await pi.command("compact");
 
     expect(cli.turns[1]!.sessionId).toBe(cli.turns[0]!.sessionId);
     expect(
       cli.turns
-        .slice(2)
+        .slice(3)
         .map(({ prompt }) => prompt)
         .join(),
     ).toContain("It is *** ***");

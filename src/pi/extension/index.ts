@@ -22,7 +22,8 @@ const COMMANDS: [AccountRequest["type"], string][] = [
 export default function cursorx(pi: Pi): void {
   if (!isFirstCopy(pi)) return;
   const connection = new ShimConnection(new ShimProcess(INSTALLATION.command));
-  const models = new ModelRegistration(pi, INSTALLATION, new CursorProvider(pi, connection).stream);
+  const provider = new CursorProvider(pi, connection);
+  const models = new ModelRegistration(pi, INSTALLATION, provider.stream);
   const cached = models.register({ choosing: !process.argv.includes("--list-models") });
   pi.registerTool(cardTool(connection));
   addCommands(pi, connection, () => models.register());
@@ -67,6 +68,9 @@ export default function cursorx(pi: Pi): void {
     connection.release();
     models.register();
     if (context.model?.provider === PROVIDER) checkModels(context);
+  });
+  pi.on("session_before_compact", (event, { model }) => {
+    if (model?.provider === PROVIDER) provider.compaction.begin(event);
   });
   pi.on("session_shutdown", () => {
     connection.context = undefined;

@@ -5,6 +5,7 @@ import type { PiUsage } from "../protocol.ts";
 
 export interface Pi {
   on(event: EventName, handler: (event: PiEvent, context: PiContext) => void | Promise<void>): void;
+  on(event: "session_before_compact", handler: (event: CompactionEvent, context: PiContext) => void): void;
   registerProvider(id: string, provider: Record<string, unknown>): void;
   registerTool(tool: Record<string, unknown>): void;
   registerCommand(
@@ -37,6 +38,13 @@ interface PiEvent {
   /** Why a session starts. */
   reason?: string;
   message?: { role: string; provider?: string };
+}
+
+export interface CompactionEvent {
+  branchEntries: SessionEntry[];
+  /** What Pi is about to summarise. It reads this again after the hook. */
+  preparation: { messagesToSummarize: unknown[]; turnPrefixMessages: unknown[]; isSplitTurn: boolean };
+  signal: AbortSignal;
 }
 
 /** Its members throw once Pi has replaced the session that it belongs to. */

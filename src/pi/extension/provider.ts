@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Effort } from "../../core/model.ts";
 import { CARD_TOOL, type PiSetup, type ShimReply, type ShimRequest } from "../protocol.ts";
+import { Compaction } from "./compaction.ts";
 import type { ShimConnection } from "./connection.ts";
 import { MessageStream } from "./message-stream.ts";
 import type {
@@ -28,6 +29,7 @@ interface ProviderPayload extends StreamContext {
 
 /** Answers Pi's requests for the provider. */
 export class CursorProvider {
+  readonly compaction = new Compaction();
   /** The cards at which the shim holds a turn, each with the history that led to it. */
   readonly #held = new Map<string, ContextMessage[]>();
   /** Pi runs no `before_provider_request` for its summaries, which quote the history, so they borrow a turn's. */
@@ -52,6 +54,7 @@ export class CursorProvider {
   ): Promise<void> {
     const history = context.messages.filter(({ role }) => role !== "system");
     const card = this.#cardToResume(history);
+    const shownByPi = this.#findSaved(readSession(options)) !== undefined;
     const request: ShimRequest = card ? { type: "resume", card } : await this.#turnRequest(model, context, options);
 
     // Each reply waits for the hooks that observe it, and for the replies before it.
@@ -68,6 +71,13 @@ export class CursorProvider {
     await shown;
     if (closing.type === "done") stream.finish(closing);
     else stream.fail(options.signal?.aborted ? "aborted" : "error", closing.message);
+    if (shownByPi) this.compaction.noteReply(context, await stream.result());
+  }
+
+  /** What Pi has saved of this session, if it is the one that Pi shows and not a subagent's. */
+  #findSaved(session: string | undefined): PiContext["sessionManager"] | undefined {
+    const saved = this.connection.context?.sessionManager;
+    return session === saved?.getSessionId() ? saved : undefined;
   }
 
   #cardToResume(history: ContextMessage[]): string | undefined {
@@ -78,13 +88,14 @@ export class CursorProvider {
     return before && !isSteered(history, at, before) ? card : undefined;
   }
 
-  async #turnRequest(model: StreamModel, context: StreamContext, options: StreamOptions): Promise<ShimRequest> {
+  async #turnRequest(model: StreamModel, asked: StreamContext, options: StreamOptions): Promise<ShimRequest> {
     const setup = gatherSetup(this.pi, this.connection.context, model, options);
-    // Pi 1 makes up a session for each one-off request, and marks it in this way.
-    const session = options.cacheRetention === "none" ? undefined : options.sessionId;
-    const summary = !session && JSON.stringify(context.systemPrompt ?? context.messages[0] ?? "").includes(SUMMARISER);
-    const saved = this.connection.context?.sessionManager;
-    const branch = session === saved?.getSessionId() ? saved?.getBranch() : undefined;
+    const summary =
+      !readSession(options) && JSON.stringify(asked.systemPrompt ?? asked.messages[0] ?? "").includes(SUMMARISER);
+    const unquoted = summary ? this.compaction.unquote(asked, options.signal) : undefined;
+    const context = unquoted?.history ?? asked;
+    const session = unquoted ? this.connection.context?.sessionManager.getSessionId() : readSession(options);
+    const branch = this.#findSaved(session)?.getBranch();
     // An older Pi, which has a `systemPrompt`, may not yet have saved the user's latest message.
     const messages = branch && !("systemPrompt" in context) ? withNotes(context.messages, branch) : context.messages;
 
@@ -95,7 +106,7 @@ export class CursorProvider {
       reasoning: setup.effort,
       toolChoice: options.toolChoice,
       ...context,
-      messages,
+      messages: unquoted ? [...messages, unquoted.request] : messages,
     };
     if (onPayload) {
       // A hook may edit the payload in place, so it gets a copy, and Pi's history stays as it is.
@@ -125,6 +136,11 @@ export function gatherSetup(
       .getAllTools()
       .flatMap(({ name, annotations }) => (annotations && !annotations.readOnlyHint ? [name] : [])),
   };
+}
+
+/** Pi 1 makes up a session for each one-off request, and marks it by its `cacheRetention`. */
+function readSession({ cacheRetention, sessionId }: StreamOptions): string | undefined {
+  return cacheRetention === "none" ? undefined : sessionId;
 }
 
 /** Pi passes an extension's messages off as the user's. Its session has them as another type of entry, or not at all. */
