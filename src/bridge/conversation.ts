@@ -9,7 +9,15 @@ import { Memory } from "../engine/memory.ts";
 import type { PromptPurpose } from "../engine/observer.ts";
 import { failedWith, isAnswered, toTurnEnd } from "../engine/prompt.ts";
 import type { Briefing, Request } from "../engine/request.ts";
-import { align, type KnownConversation, NOTHING_SEEN, type Seen, seenAfterReply, seenAfterRequest } from "./match.ts";
+import {
+  align,
+  findDroppedCalls,
+  type KnownConversation,
+  NOTHING_SEEN,
+  type Seen,
+  seenAfterReply,
+  seenAfterRequest,
+} from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
 import type { ChatRequest } from "./request.ts";
 import type { HostResponse } from "./response.ts";
@@ -119,6 +127,7 @@ export class HostConversation {
   async #respond(asked: PreparedRequest, response: HostResponse): Promise<TurnEnd> {
     const session = this.#session;
     await this.#claim(asked);
+    const droppedCalls = findDroppedCalls(this.known, asked);
     // Aligning may renumber what the session knows, and the conversation keeps those numbers from here on.
     const [known, request] = align(this.known, asked);
     this.#seen = known.seen;
@@ -129,7 +138,8 @@ export class HostConversation {
 
     this.#answered = undefined;
     if (chosen.via === "new") this.#seen = NOTHING_SEEN;
-    const end = response.settle(await deliver(session, this.#toEngine(request, chosen, response), response));
+    const delivered = await deliver(session, { ...this.#toEngine(request, chosen, response), droppedCalls }, response);
+    const end = response.settle(delivered);
     const { message, model, signal } = response;
     // The host goes on from the summary, with a history that this session does not hold.
     if (request.chat.kind === "summary" && isAnswered(end)) this.#lifetime = "oneRequest";

@@ -1,5 +1,6 @@
 /** Whether a request belongs to a conversation. The model must never know what the user undid, nor another chat's words. */
 import * as v from "valibot";
+import type { HostCall } from "../core/events.ts";
 import type { AssistantMessage } from "../core/message.ts";
 import { Memory, type MemoryRecord } from "../engine/memory.ts";
 import { isOurCallId } from "../engine/parked-calls.ts";
@@ -45,6 +46,7 @@ export interface KnownConversation {
 export interface AnsweredRequest {
   digest: string;
   validUntil: number;
+  message: AssistantMessage;
 }
 
 export type Match =
@@ -80,7 +82,19 @@ export function seenAfterReply(seen: Seen, history: HostHistory, reply: Assistan
 
 /** Lines up a conversation and a request whose histories differ only in a way that hosts are known for. */
 export function align(known: KnownConversation, request: PreparedRequest): [KnownConversation, PreparedRequest] {
-  return request.chat.kind === "summary" ? [withoutLastRounds(known, request), request] : withoutTails(known, request);
+  if (request.chat.kind === "summary") return [withoutLastRounds(known, request), request];
+  const end = known.seen.marks.length - (findDroppedCalls(known, request).length > 0 ? 1 : 0);
+  return withoutTails(cutAt(known, end), request);
+}
+
+/** Finds the calls of our last reply, if the host stopped reading before them, as Codex does for a subagent's message. */
+export function findDroppedCalls(
+  { seen, answered }: KnownConversation,
+  { chat, digests, history }: PreparedRequest,
+): HostCall[] {
+  if (chat.kind !== "turn" || !chat.dropsPartialReplies || !answered || answered.digest === digests.whole) return [];
+  const keptReply = history.messages.slice(seen.marks.length - 1).some(({ role }) => role === "assistant");
+  return keptReply ? [] : answered.message.calls;
 }
 
 /**
@@ -88,11 +102,14 @@ export function align(known: KnownConversation, request: PreparedRequest): [Know
  * session knows those too. A message of the user's is another matter, since they may have taken it back.
  */
 function withoutLastRounds(known: KnownConversation, { history }: PreparedRequest): KnownConversation {
-  const { marks } = known.seen;
   const at = history.length - 1;
-  const beyond = marks.slice(at);
-  const onlyRounds = at > 0 && beyond.length > 0 && beyond.every(({ result, variants }) => result ?? variants);
-  return onlyRounds ? renumbered(known, marks.slice(0, at), (entries) => Math.min(entries, at)) : known;
+  const onlyRounds = at > 0 && known.seen.marks.slice(at).every(({ result, variants }) => result ?? variants);
+  return onlyRounds ? cutAt(known, at) : known;
+}
+
+function cutAt(known: KnownConversation, end: number): KnownConversation {
+  const { marks } = known.seen;
+  return end < marks.length ? renumbered(known, marks.slice(0, end), (entries) => Math.min(entries, end)) : known;
 }
 
 /**

@@ -1,13 +1,11 @@
 /** What a conversation does with a request. How that then reaches Cursor is for the engine to decide. */
 import type { TurnEnd } from "../core/events.ts";
-import type { AssistantMessage } from "../core/message.ts";
 import type { AppliedModel } from "../core/model.ts";
 import { type AnsweredRequest, type KnownConversation, repeats } from "./match.ts";
 import type { PreparedRequest } from "./prepared-request.ts";
 
 /** The last whole response, for a host that sends its request again. */
 export interface SentResponse extends AnsweredRequest {
-  message: AssistantMessage;
   model: AppliedModel;
   end: TurnEnd;
 }

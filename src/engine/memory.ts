@@ -108,6 +108,7 @@ export class Memory {
     if (told.instructions !== held.instructions && held.instructions === instructions) held.instructions = undefined;
     if (told.briefing !== held.briefing) held.briefing = undefined;
     if (resumed) record.held = held;
+    record.notRun = [...new Set([...record.notRun, ...(request.droppedCalls ?? [])])];
     const news: CatchUp = {
       ...this.#update(request, held.instructions),
       tools: held.briefing === briefing.digest ? undefined : briefing,

@@ -20,6 +20,8 @@ export interface Request {
   why?: string;
   /** The session knows what the history no longer has, and must be given up. */
   startsOver?: boolean;
+  /** Calls of the last reply that the history lacks, since they never ran. */
+  droppedCalls?: readonly HostCall[];
   /** The request is a subagent's, so it must leave a seat free for the user's own message. */
   subagent?: boolean;
   /** Another conversation's call waits for this reply. */

@@ -199,6 +199,21 @@ test("a host that never keeps a partial reply keeps its session", async () => {
   expect(labelsIn(proxy.cli.turns[2].prompt)).toEqual(["#second", "#third"]);
 });
 
+test.each([
+  [true, 1, ["#mail", "#dropped"]],
+  [false, 2, ["#first", "#mail"]],
+])("calls that a host has dropped, with dropsPartialReplies %p", async (dropsPartialReplies, sessions, labels) => {
+  await using proxy = await rig({ model: (turn) => turn.mcp("read", { path: "#dropped" }) });
+  const host = new Host(proxy, { dropsPartialReplies, messages: [user("#first")] });
+  await host.send();
+  proxy.cli.model = hello;
+  host.chat.messages = [user("#first"), { role: "user", content: [{ type: "text", text: "#mail", note: true }] }];
+
+  await host.send();
+
+  expect([proxy.sessions(), labelsIn(proxy.cli.turns[1].prompt)]).toEqual([sessions, labels]);
+});
+
 test("a failure is the host's to retry, and the same one after output is final the second time", async () => {
   await using proxy = await rig({ model: (turn) => turn.fail("Error: T: [resource_exhausted] Busy") });
   const host = new Host(proxy, { messages: [user("Go")] });
