@@ -1,4 +1,4 @@
-import { constants, readFileSync, statSync } from "node:fs";
+import { constants, type PathLike, readFileSync, statSync } from "node:fs";
 import { type FileHandle, mkdir, open, readFile, readlink, realpath, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -126,7 +126,7 @@ async function linkTarget(path: string): Promise<string> {
 }
 
 /** Renames, and waits out a program that has the file open for a moment. */
-export async function renamePatiently(from: string, to: string): Promise<void> {
+export async function renamePatiently(from: PathLike, to: PathLike): Promise<void> {
   for (const pause of RENAME_PAUSES_MS) {
     try {
       return await rename(from, to);

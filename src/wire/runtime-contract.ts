@@ -19,7 +19,7 @@ export interface Process {
   readonly stdout: Pipe;
   readonly stderr: Pipe;
   /** A process need not read its input, so a broken pipe is no failure. */
-  write(text: string): void;
+  write(text: string | Uint8Array): void;
   endInput(): void;
   /** Once it has exited. On Windows under Bun, this ends all that it left running. */
   closeLifeline(): void;

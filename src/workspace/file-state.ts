@@ -7,6 +7,7 @@ import { basename, dirname, join, relative, sep } from "node:path";
 import * as v from "valibot";
 import { errorCodeOf } from "../core/files.ts";
 import { isWithin } from "../core/folders.ts";
+import { decodeNames, encodeNames } from "./names.ts";
 
 /** `null` where nothing is. `id` names a git blob, of a link its target, and `mode` is the system's, with the type. */
 export const FileState = v.nullable(v.object({ id: v.string(), mode: v.number(), size: v.number() }));
@@ -21,6 +22,9 @@ const FOLDER_ID = "folder";
 
 /** A state that nobody saw. Like that of a file over the limit, its id is in no store. */
 export const UNKNOWN = { id: "unknown", mode: constants.S_IFREG | 0o600, size: 0 };
+
+/** Stands for what a file was before it was moved in from a place that no snapshot holds. */
+export const ELSEWHERE_ID = "elsewhere";
 
 export const isFolder = (state: FileState): boolean => fileType(state) === constants.S_IFDIR;
 export const isLink = (state: FileState): boolean => fileType(state) === constants.S_IFLNK;
@@ -52,10 +56,8 @@ export function workspacePath(workspace: string, absolute: string): string {
 /** `undefined` if nothing is there, and also if the name only leads there through a link or in another case. */
 export function statExactly(absolute: string): Stats | undefined {
   try {
-    const stats = lstatSync(absolute);
-    const real = stats.isSymbolicLink()
-      ? join(realpathSync.native(dirname(absolute)), basename(absolute))
-      : realpathSync.native(absolute);
+    const stats = lstatSync(encodeNames(absolute));
+    const real = stats.isSymbolicLink() ? join(realPath(dirname(absolute)), basename(absolute)) : realPath(absolute);
     return real === absolute ? stats : undefined;
   } catch (error) {
     if (isAbsence(error)) return undefined;
@@ -73,11 +75,15 @@ export function readState(absolute: string, stats: Stats | undefined, keep: (byt
   if (!stats.isSymbolicLink() && (!stats.isFile() || size > MAX_FILE_BYTES)) return unkept;
   let bytes: Buffer;
   try {
-    bytes = stats.isFile() ? readFileSync(absolute) : readlinkSync(absolute, "buffer");
+    bytes = stats.isFile() ? readFileSync(encodeNames(absolute)) : readlinkSync(encodeNames(absolute), "buffer");
   } catch (error) {
     return isAbsence(error) ? null : unkept;
   }
   return { id: keep(bytes), mode, size: bytes.length };
+}
+
+function realPath(absolute: string): string {
+  return decodeNames(realpathSync.native(encodeNames(absolute), "buffer"));
 }
 
 function isAbsence(error: unknown): boolean {

@@ -3,6 +3,7 @@
  * may change, and takes several times as long.
  */
 import { readFileSync, statSync } from "node:fs";
+import { decodeNames, mayBeMisread } from "./names.ts";
 
 /** As long as the file has this size and these times, it holds the blob `id`. */
 export interface KnownFile {
@@ -41,8 +42,9 @@ export function readIndex(file: string, idBytes: number): KnownFile[] {
     const end = index.indexOf(0, start);
     if (version === 4) name = Buffer.concat([name.subarray(0, name.length - dropped), index.subarray(start, end)]);
     const mtimeMs = readTime(entry + AT.mtime);
+    const path = version === 4 ? name.toString() : index.toString("utf8", start, end);
     files.push({
-      path: version === 4 ? name.toString() : index.toString("utf8", start, end),
+      path: mayBeMisread(path) ? decodeNames(version === 4 ? name : index.subarray(start, end)) : path,
       id: index.toString("hex", entry + AT.id, flags),
       size: index.readUInt32BE(entry + AT.size),
       // A file as new as the index may have changed again without showing it.

@@ -5,6 +5,7 @@ import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { canRun, findProgram } from "../wire/programs.ts";
 import { drain, spawn } from "../wire/runtime.ts";
+import { decodeNames, encodeNames } from "./names.ts";
 
 export const NO_GIT = new CursorxError(
   "failed",
@@ -76,12 +77,12 @@ export async function projectGit(
 
 /** The fields of an output that was asked for with `-z`. */
 export function splitFields(output: Buffer): string[] {
-  return output.toString().split("\0").slice(0, -1);
+  return decodeNames(output).split("\0").slice(0, -1);
 }
 
 async function run(argv: string[], { cwd, env, input, alsoFine }: GitCall): Promise<Buffer> {
   const child = await spawn({ argv, cwd, env, lifeline: false });
-  if (input) child.write(input);
+  if (input) child.write(encodeNames(input));
   child.endInput();
   const [output, errors, code] = await Promise.all([drain(child.stdout), drain(child.stderr), child.exited]);
   child.closeLifeline();

@@ -1,12 +1,13 @@
 /** Changing the workspace's files. What is replaced is in the store first, and each file is whole at every moment. */
-import { existsSync, lstatSync, readdirSync } from "node:fs";
+import { existsSync, lstatSync } from "node:fs";
 import { chmod, chown, mkdir, rm, rmdir, symlink, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { hexDigest } from "../core/digest.ts";
 import { messageOf } from "../core/errors.ts";
 import { renamePatiently } from "../core/files.ts";
-import { listAncestry, realDirectory } from "../core/folders.ts";
+import { listAncestry } from "../core/folders.ts";
 import {
+  ELSEWHERE_ID,
   type FileState,
   isFolder,
   isLink,
@@ -17,9 +18,17 @@ import {
   workspacePath,
 } from "./file-state.ts";
 import { merge } from "./merge.ts";
+import { encodeNames } from "./names.ts";
 import type { SnapshotStore } from "./store.ts";
+import { listNames } from "./walker.ts";
 
 export const CHANGED_SINCE = "it has changed since";
+export const NOT_KNOWN = "what it held before is not known";
+export const NOT_KEPT = "it is too large to keep, or cannot be read";
+export const HOLDS_FILES = "it is a folder that holds other files";
+
+/** The mode that lets a folder's owner change what it holds. */
+const OPEN = 0o700;
 
 /** Moves a workspace's files from state to state. A `string` in a result says why a file must stay. */
 export class FileMover {
@@ -43,43 +52,54 @@ export class FileMover {
       state = merged;
     }
     if (isSame(state, current)) return state;
-    if (!this.#isKept(state)) return "what it held before is not known";
-    return this.#isKept(current) ? state : "it is too large to keep, or cannot be read";
+    if (state?.id === ELSEWHERE_ID) return "it was moved here from a place that undo does not cover";
+    if (!this.#isKept(state)) return NOT_KNOWN;
+    return this.#isKept(current) ? state : NOT_KEPT;
   }
 
-  /** Those of the moves that can be made: a folder goes only if all that it holds goes too. */
-  withoutFullFolders<Move extends Transition>(moves: Move[]): Move[] {
+  /** A folder goes only if all that it holds goes too. Gives the reason for each path whose folder must stay. */
+  async findFullFolders(moves: readonly Transition[]): Promise<Map<string, string>> {
+    const full = new Map<string, string>();
     const removed = new Set<string>();
-    const possible = moves.toSorted(deepestFirst).filter(({ path, before, after }) => {
+    for (const { path, before, after } of moves.toSorted(deepestFirst)) {
       const absolute = resolve(this.workspace, path);
+      const names = isFolder(before) && !isFolder(after) ? await listNames(absolute).catch(() => undefined) : [];
       const goes = (name: string): boolean => removed.has(workspacePath(this.workspace, join(absolute, name)));
-      if (isFolder(before) && !isFolder(after) && !readdirSync(absolute).every(goes)) return false;
-      if (!after) removed.add(path);
-      return true;
-    });
-    const kept = new Set(possible);
-    return moves.filter((move) => kept.has(move));
+      if (!names) full.set(path, "it is a folder that cannot be read");
+      else if (!names.every(goes)) full.set(path, names.includes(".git") ? "it holds a git repository" : HOLDS_FILES);
+      else if (!after) removed.add(path);
+    }
+    return full;
   }
 
   /** Makes the moves, and gives the reason for each path whose move failed. An abort stops it between two files. */
   async apply(moves: readonly Transition[], signal?: AbortSignal): Promise<Map<string, string>> {
     const faults = new Map<string, string>();
-    const each = async (some: Transition[], act: (move: Transition, absolute: string) => Promise<void>) => {
+    const each = async (some: Transition[], act: (move: Transition) => Promise<void>): Promise<void> => {
       for (const move of some.filter(({ path }) => !faults.has(path))) {
         if (signal?.aborted) faults.set(move.path, "the work was interrupted");
-        else
-          await act(move, resolve(this.workspace, move.path)).catch((error) => faults.set(move.path, messageOf(error)));
+        else await act(move).catch((error: unknown) => faults.set(move.path, messageOf(error)));
       }
     };
+    const setMode = (path: string, mode: number): Promise<void> => chmod(this.#locate(path), mode & 0o7777);
     const real = moves.filter(({ before, after }) => !isSame(before, after)).sort(deepestFirst);
-    await each(real.filter(makesWay), async (move, absolute) => {
-      this.#assertStill(move.path, move.before);
-      await (isFolder(move.before) ? rmdir(absolute) : rm(absolute));
+    // A folder's mode may forbid changes in it, so folders are opened first and get their modes last.
+    const closed = real.filter(({ before }) => isFolder(before) && (before!.mode & OPEN) !== OPEN);
+    await each(closed.toReversed(), async ({ path, before }) => {
+      this.#assertStill(path, before);
+      await setMode(path, before!.mode | OPEN);
     });
-    await each(real.filter(({ after }) => after).reverse(), (move, absolute) => this.#write(move, absolute));
-    // Last, since a folder's mode may forbid writing into it.
+    await each(real.filter(makesWay), async (move) => {
+      if (!closed.includes(move)) this.#assertStill(move.path, move.before);
+      await (isFolder(move.before) ? rmdir : rm)(this.#locate(move.path));
+    });
+    await each(real.filter(({ after }) => after).reverse(), (move) => this.#write(move));
     const folders = real.filter(({ after }) => isFolder(after));
-    await each(folders, ({ after }, absolute) => chmod(absolute, after!.mode & 0o7777));
+    await each(folders, ({ path, after }) => setMode(path, after!.mode));
+    for (const { path, before } of closed.filter((move) => faults.has(move.path))) {
+      // The folder is named already, and may be gone.
+      if (isFolder(this.read(path))) await setMode(path, before!.mode).catch(() => {});
+    }
     return faults;
   }
 
@@ -89,11 +109,12 @@ export class FileMover {
     await rm(draftPath(resolve(this.workspace, path))).catch(() => {});
   }
 
-  async #write(move: Transition, absolute: string): Promise<void> {
+  async #write(move: Transition): Promise<void> {
     const { path, before, after } = move;
-    const existing = listAncestry(dirname(absolute)).find((folder) => existsSync(folder))!;
-    if (realDirectory(existing) !== existing) throw new Error("its folder is now a link or a file");
-    await mkdir(isFolder(after) ? absolute : dirname(absolute), { recursive: true });
+    const absolute = resolve(this.workspace, path);
+    const existing = listAncestry(dirname(absolute)).find((folder) => existsSync(encodeNames(folder)))!;
+    if (!statExactly(existing)?.isDirectory()) throw new Error("its folder is now a link or a file");
+    await mkdir(encodeNames(isFolder(after) ? absolute : dirname(absolute)), { recursive: true });
     if (isFolder(after)) return;
 
     const draft = draftPath(absolute);
@@ -109,7 +130,7 @@ export class FileMover {
         await chmod(draft, after!.mode & 0o7777);
       }
       this.#assertStill(path, makesWay(move) ? null : before);
-      await renamePatiently(draft, absolute);
+      await renamePatiently(draft, encodeNames(absolute));
     } catch (error) {
       await this.removeDraft(path);
       throw error;
@@ -120,9 +141,13 @@ export class FileMover {
   #assertStill(path: string, expected: FileState): void {
     if (!isSame(this.read(path), expected)) throw new Error("it has changed just now");
     // On macOS and Windows, a rename would replace that file, of which the store has no copy.
-    if (!expected && lstatSync(resolve(this.workspace, path), { throwIfNoEntry: false })) {
+    if (!expected && lstatSync(this.#locate(path), { throwIfNoEntry: false })) {
       throw new Error("another file has its name, in other capitals");
     }
+  }
+
+  #locate(path: string): string | Buffer {
+    return encodeNames(resolve(this.workspace, path));
   }
 
   #isKept(state: FileState): boolean {
@@ -149,6 +174,6 @@ function deepestFirst(a: Transition, b: Transition): number {
   return b.path.length - a.path.length;
 }
 
-function draftPath(absolute: string): string {
-  return join(dirname(absolute), `.cursorx-${hexDigest(absolute).slice(0, 12)}.tmp`);
+function draftPath(absolute: string): string | Buffer {
+  return encodeNames(join(dirname(absolute), `.cursorx-${hexDigest(absolute).slice(0, 12)}.tmp`));
 }

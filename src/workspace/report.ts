@@ -25,7 +25,7 @@ export interface UndoReport {
 export interface ApplyReport {
   applied: string[];
   conflicts: { path: string; reason: string }[];
-  /** The worktree's branches, or its stash, with commits that are not checked out there, and so are never applied. */
+  /** The worktree's branches, tags and stash with commits that are not checked out there, and so are never applied. */
   setAside?: string[];
 }
 

@@ -6,6 +6,7 @@ import { join, resolve } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { projectGit, splitFields } from "./git.ts";
+import { SPELLED_BYTE } from "./names.ts";
 import { findRepositoryTop } from "./repository.ts";
 
 export interface ProjectDiff {
@@ -49,11 +50,16 @@ export async function diffProject(
     const { denied = [], files = [] } = Object.groupBy(changed, (path) =>
       isDenied?.(resolve(folder, path)) ? "denied" : "files",
     );
-    const patch = await git(...diff, "--", ".", ...denied.map((path) => `:(exclude,literal)${path}`));
+    const patch = await git(...diff, "--", ".", ...denied.map(exclude));
     return { patch: patch.toString(), files, denied };
   } finally {
     await rm(scratch, { recursive: true, force: true });
   }
+}
+
+/** A pathspec that leaves a file out. An argument must be text, so a wildcard stands for each byte that is not. */
+function exclude(path: string): string {
+  return `:(exclude,glob)${path.replace(/[\\*?[]/g, "\\$&").replace(SPELLED_BYTE, "?")}`;
 }
 
 async function findStart(ask: (...args: string[]) => Promise<string>, base: string | undefined): Promise<string> {

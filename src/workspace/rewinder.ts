@@ -3,7 +3,7 @@ import { messageOf } from "../core/errors.ts";
 import { cancelled } from "../cursor/failures.ts";
 import { type FileState, isFolder, isSame, type Transition } from "./file-state.ts";
 import type { Ledger, Move, Undo } from "./ledger.ts";
-import type { FileMover } from "./moves.ts";
+import { type FileMover, HOLDS_FILES } from "./moves.ts";
 import type { RecordedTurn } from "./recorder.ts";
 import type { UndoneFile, UndoReport } from "./report.ts";
 import type { FileStep } from "./steps.ts";
@@ -147,11 +147,12 @@ export class Rewinder {
         plans.push({ ...blank, reason: messageOf(error), failed: true });
       }
     }
-    const possible = new Set(this.mover.withoutFullFolders(plans.flatMap(({ move }) => move ?? [])));
+    const full = await this.mover.findFullFolders(plans.flatMap(({ move }) => move ?? []));
     return plans.flatMap((plan) => {
-      if (!plan.move || possible.has(plan.move)) return [plan];
+      const reason = full.get(plan.path);
+      if (!reason) return [plan];
       // A folder that has come into other use is not worth a word, unless it stands where a file should be.
-      return plan.isFolder ? [] : [{ ...plan, move: undefined, reason: "it is now a folder that holds other files" }];
+      return plan.isFolder && reason === HOLDS_FILES ? [] : [{ ...plan, move: undefined, reason }];
     });
   }
 
@@ -193,11 +194,11 @@ function changesDisk(plans: FilePlan[]): boolean {
   return plans.some(({ move }) => move && !isSame(move.before, move.after));
 }
 
-/** A folder is named only if nothing in it is. */
+/** A folder is named only if nothing in it is, or if it stays for a reason of its own. */
 function describe(plans: FilePlan[]): UndoneFile[] {
   const parents = new Set(plans.map(({ path }) => path.slice(0, Math.max(0, path.search(/[\\/][^\\/]*$/)))));
   return plans
-    .filter((plan) => !plan.isFolder || !parents.has(plan.path) || plan.failed)
+    .filter((plan) => !plan.isFolder || !parents.has(plan.path) || (plan.reason && !plan.byCommand))
     .map(({ path, isFolder, move, failed: _failed, ...details }) => {
       const outcome = !move ? "left" : move.after ? "restored" : "removed";
       return { path: isFolder ? `${path}/` : path, outcome, ...details };

@@ -5,6 +5,7 @@ import { setImmediate as breathe } from "node:timers/promises";
 import { readText, replaceFile } from "../core/files.ts";
 import { foldersOf, isWithin, realDirectory } from "../core/folders.ts";
 import {
+  ELSEWHERE_ID,
   type FileState,
   folderState,
   isFile,
@@ -54,6 +55,7 @@ interface Entry {
 
 /** Up to this much of nested repositories is copied, although git holds it. */
 const MAX_EXPOSED = { files: 10_000, bytes: 100 * 2 ** 20 };
+
 export class Snapshot {
   readonly #limits: SnapshotLimits;
   readonly #walker: Walker;
@@ -61,6 +63,9 @@ export class Snapshot {
   /** When the last whole scan began. Unset, nothing is known of a path that has no entry. */
   #scannedAt: number | undefined;
   #lendersStamp = "";
+  /** When the first snapshot began, and the inodes of the files that it holds or has followed since. */
+  #takenAt = 0;
+  readonly #inodes = new Set<number>();
 
   constructor(
     private readonly store: SnapshotStore,
@@ -97,12 +102,16 @@ export class Snapshot {
 
     const began = now();
     const entries = new PathMap<Entry>();
+    const note = (stats: Stats): Entry => {
+      this.#inodes.add(stats.ino);
+      return createEntry(unread(stats), stats, began);
+    };
     const indexes: Promise<TrackedFile[]>[] = [];
     await this.#walker.walk({
       signal,
       // Without its index, a repository's files are copied.
       onRepository: (repository) => indexes.push(repository.tracked().catch(() => [])),
-      visit: (prefix, name, stats) => entries.folder(prefix).set(name, createEntry(unread(stats), stats, began)),
+      visit: (prefix, name, stats) => entries.folder(prefix).set(name, note(stats)),
     });
     const tracked = (await Promise.all(indexes)).flat();
     const exposed = tracked.filter(({ isExposed }) => isExposed);
@@ -113,13 +122,13 @@ export class Snapshot {
     for (const file of tracked.filter((each) => !borrow(entries, each))) {
       const stats = this.#walker.isSkipped(file.path) && this.#stat(file.path)?.stats;
       if (!stats) continue;
-      entries.set(file.path, createEntry(unread(stats), stats, began));
+      entries.set(file.path, note(stats));
       borrow(entries, file);
     }
     const unborrowed = entries.select(isUnread);
     if (unborrowed.length > 0) await this.#copyRest(new Map(unborrowed), tracked, signal);
     this.#entries = entries;
-    this.#scannedAt = began;
+    this.#takenAt = this.#scannedAt = began;
     this.#lendersStamp = this.store.lendersStamp;
   }
 
@@ -148,15 +157,9 @@ export class Snapshot {
       if (entry && isCurrent(entry, stats)) entry.checkedAt = began;
       else changed.set(path, stats);
     };
-    const misnamed = this.#walker.misnamed;
     await this.#walker.walk({
       visit: (prefix, name, stats) => check(prefix + name, this.#entries.folder(prefix).get(name), stats),
     });
-    for (const path of misnamed.difference(this.#walker.misnamed)) {
-      const before = { ...UNKNOWN, id: "unkept" };
-      const at = now();
-      this.options.onSighting?.({ path, before, after: null, from: this.#scannedAt!, to: at, at });
-    }
     // The entries that the walk did not meet are gone, or lie where the walk does not go.
     for (const [path, entry] of this.#entries.select(({ checkedAt }) => checkedAt < began)) {
       const found = !changed.has(path) && this.#stat(path);
@@ -180,12 +183,14 @@ export class Snapshot {
    * A change is dated by the file's own time, or by `notBefore` if that is later.
    */
   look(path: string, { always = false, notBefore = 0 } = {}): void {
-    const before = this.stateAt(path);
+    let before = this.stateAt(path);
     const from = this.#entries.get(path)?.checkedAt ?? (isUnknown(before) ? 0 : this.#scannedAt!);
     const { entry, stats } = this.#read(path, before?.id);
     const after = entry.state;
     const at = now();
     this.#entries.set(path, entry);
+    if (after && !before && this.#wasMovedIn(stats!, notBefore)) before = { ...after, id: ELSEWHERE_ID };
+    else if (stats) this.#inodes.add(stats.ino);
     if (isSame(before, after) && !always) return;
     const changedAt = stats && !isSame(before, after) ? Math.max(stats.ctimeMs, notBefore) + granuleMs(stats) : at;
     // That time is believed only if it lies after the path was last seen unchanged.
@@ -202,6 +207,16 @@ export class Snapshot {
   /** After a failed scan, this makes a path that was never seen count as unknown, and not as absent. */
   abandon(): void {
     this.#scannedAt = undefined;
+  }
+
+  /** Whether a file under a new name is older than the snapshot and unknown to it, and so may be an only copy. */
+  #wasMovedIn(stats: Stats, notBefore: number): boolean {
+    const { birthtimeMs, ctimeMs, mtimeMs, ino, nlink } = stats;
+    if (stats.isDirectory() || nlink > 1 || this.#inodes.has(ino)) return false;
+    // Some disks state no time of birth, and macOS moves it back when a file is unpacked with an old date.
+    if (birthtimeMs === 0 || (process.platform === "darwin" && birthtimeMs === mtimeMs)) return false;
+    const began = this.#takenAt - granuleMs(stats);
+    return birthtimeMs < began && began <= Math.max(ctimeMs, notBefore);
   }
 
   /** Reads the files that no index vouches for, unless an earlier snapshot has copied them as they are. */

@@ -6,6 +6,7 @@ import { lstatSync, type Stats } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setImmediate as breathe } from "node:timers/promises";
+import { decodeNames, encodeNames, hasSpelledBytes, mayBeMisread } from "./names.ts";
 import { PathMap } from "./path-map.ts";
 import { Repository } from "./repository.ts";
 import type { SnapshotStore } from "./store.ts";
@@ -38,8 +39,6 @@ let pauseAt = 0;
 export class Walker {
   /** What is ignored stays so, or a change of the rules would make old files look new. */
   readonly skipped = new PathMap<true>();
-  /** The paths that the last walk could list and not reach, since their names are not UTF-8. */
-  misnamed = new Set<string>();
   readonly #repositories = new Map<string, Repository>();
 
   constructor(
@@ -53,7 +52,6 @@ export class Walker {
   /** Goes level by level, so that git is asked once for each about what is ignored. */
   async walk({ visit, onRepository, signal }: Walk): Promise<void> {
     let count = 0;
-    this.misnamed = new Set();
     let folders: { prefix: string; outer?: Repository }[] = [{ prefix: "" }];
     while (folders.length > 0) {
       const below: typeof folders = [];
@@ -66,7 +64,9 @@ export class Walker {
         const { prefix, outer } = folder;
         const names = await listing;
         if ((count += names.length) > this.maxFiles) throw tooMany(this.maxFiles, "files");
-        const repository = outer && !names.includes(".git") ? outer : this.#repositoryAt(prefix, onRepository);
+        // Git cannot be started in a folder whose name is not text.
+        const isNested = names.includes(".git") && !hasSpelledBytes(prefix);
+        const repository = outer && !isNested ? outer : this.#repositoryAt(prefix, onRepository);
         const meet = (name: string, stats: Stats): void => {
           if (stats.size <= MAX_IGNORED_BYTES && !stats.isDirectory()) visit(prefix, name, stats);
           else if (this.isFollowed(prefix + name)) admit({ prefix, name, stats, repository });
@@ -94,9 +94,8 @@ export class Walker {
     const skipped = this.skipped.folders.get(prefix);
     for (const name of names) {
       if (name === ".git" || skipped?.has(name)) continue;
-      const stats = attempt(() => lstatSync(base + name));
+      const stats = attempt(() => lstatSync(encodeNames(base + name)));
       if (stats) meet(name, stats);
-      else if (name.includes("\ufffd")) this.misnamed.add(prefix + name);
     }
   }
 
@@ -133,9 +132,14 @@ function* listAhead<Folder extends { prefix: string }>(
   for (let start = 0; start < folders.length; start += FOLDERS_AHEAD) {
     yield* folders.slice(start, start + FOLDERS_AHEAD).map((folder) => {
       const base = join(workspace, folder.prefix, "/");
-      return { folder, base, listing: readdir(base).catch(() => []) };
+      return { folder, base, listing: listNames(base).catch(() => []) };
     });
   }
+}
+
+export async function listNames(folder: string): Promise<string[]> {
+  const names = await readdir(encodeNames(folder));
+  return names.some(mayBeMisread) ? (await readdir(encodeNames(folder), "buffer")).map(decodeNames) : names;
 }
 
 export function tooMany(limit: number, what: string): TooLarge {

@@ -4,6 +4,7 @@ import { isAbsolute, join, resolve } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import { readText, replaceFile } from "../core/files.ts";
 import {
+  isFile,
   isFileChange,
   isFolder,
   isInGitFolder,
@@ -15,14 +16,16 @@ import {
 } from "./file-state.ts";
 import { projectGit } from "./git.ts";
 import type { Ledger } from "./ledger.ts";
-import { CHANGED_SINCE, FileMover } from "./moves.ts";
+import { CHANGED_SINCE, FileMover, NOT_KEPT, NOT_KNOWN } from "./moves.ts";
+import { encodeNames } from "./names.ts";
 import type { RecordingPlace } from "./recorder.ts";
 import type { ApplyReport } from "./report.ts";
 import { Repository } from "./repository.ts";
 import { type SavedSnapshot, Snapshot } from "./snapshot.ts";
 import type { WorktreeRef } from "./worktree.ts";
 
-const CHANGED_IN_BOTH = "the project has changed it too";
+/** The reasons for which an undo leaves a file, as they read for an apply. */
+const CONFLICTS: Record<string, string> = { [CHANGED_SINCE]: "the project has changed it too", [NOT_KNOWN]: NOT_KEPT };
 
 /** The store must be open while its methods run. */
 export class WorktreeChanges {
@@ -49,7 +52,10 @@ export class WorktreeChanges {
     if (text === undefined)
       throw new CursorxError("failed", `The worktree ${top}, or the record of its start, is gone.`);
     const found: Transition[] = [];
-    const onSighting = ({ path, before, after }: Transition): void => void found.push({ path, before, after });
+    const onSighting = ({ path, before, after }: Transition): void => {
+      // A socket or a pipe, as a server leaves behind, is no work.
+      if (!after || isFile(after) || isLink(after) || isFolder(after)) found.push({ path, before, after });
+    };
     const snapshot = new Snapshot(store, top, { onSighting });
     await snapshot.resume(JSON.parse(text) as SavedSnapshot);
     await store.adopt(found.flatMap(({ before, after }) => [before, after]));
@@ -66,7 +72,7 @@ export class WorktreeChanges {
     for (const [path, [first]] of edits) {
       if (known.has(path) || isAbsolute(path) || isInGitFolder(path) || !isUnknown(snapshot.stateAt(path))) continue;
       // The set-up may have made a file that the project lacks.
-      const before = existsSync(join(repository, path)) ? first!.before : null;
+      const before = existsSync(encodeNames(join(repository, path))) ? first!.before : null;
       const after = mover.read(path);
       if (!isSame(first!.before, after) && !isSame(before, after)) all.push({ path, before, after });
     }
@@ -82,13 +88,14 @@ export class WorktreeChanges {
     return { all, unapplied: [...unapplied.values()].filter(({ before, after }) => !isSame(before, after)) };
   }
 
-  /** The worktree's branches, and its stash, whose commits are neither checked out there nor known to the project. */
+  /** The worktree's branches, tags and stash whose commits are neither checked out there nor known to the project. */
   async findSetAside(): Promise<string[]> {
     const { env } = this.place.store;
     const { path, repository } = this.worktree;
     const query = ["for-each-ref", "--no-merged=HEAD", "--format=%(objectname) %(refname:short)"];
+    const kinds = ["refs/heads", "refs/tags", "refs/stash"];
     // A command may have removed the worktree's repository, and its branches with it.
-    const refs = await projectGit(env, path, ["--git-dir=.git", ...query, "refs/heads", "refs/stash"]).catch(() => "");
+    const refs = await projectGit(env, path, ["--git-dir=.git", ...query, ...kinds]).catch(() => "");
     const tips = [...refs.toString().matchAll(/^(\S+) (.+)$/gm)];
     if (tips.length === 0) return [];
     const input = tips.map(([, id]) => `${id}\n`).join("");
@@ -112,12 +119,13 @@ export class WorktreeChanges {
       // To make a change is to take back its reverse.
       const after = await mover.rewind(before, [{ path, before: change.after, after: change.before }]);
       if (typeof after !== "string") planned.push({ path, before, after, change });
-      else conflicts.push({ path: change.path, reason: after === CHANGED_SINCE ? CHANGED_IN_BOTH : after });
+      else conflicts.push({ path: change.path, reason: CONFLICTS[after] ?? after });
     }
-    const moves = mover.withoutFullFolders(planned);
-    for (const { change } of new Set(planned).difference(new Set(moves))) {
-      if (change.after) conflicts.push({ path: change.path, reason: "it is a folder that holds other files" });
+    const full = await mover.findFullFolders(planned);
+    for (const { path, change } of planned) {
+      if (change.after && full.has(path)) conflicts.push({ path: change.path, reason: full.get(path)! });
     }
+    const moves = planned.filter(({ path }) => !full.has(path));
     if (conflicts.length > 0 || moves.length === 0) return { applied: [], conflicts };
 
     // The turn is saved first, so that an apply which is killed can be undone, and counts as not applied.

@@ -3,7 +3,7 @@
  * would share the project's branches, stash and hooks with whatever the model runs.
  */
 import { constants, existsSync } from "node:fs";
-import { cp, mkdir, rm } from "node:fs/promises";
+import { chmod, copyFile, cp, mkdir, readlink, rm, symlink } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import * as v from "valibot";
 import { hexDigest } from "../core/digest.ts";
@@ -12,7 +12,9 @@ import { makePrivateFolder } from "../core/files.ts";
 import { type Env, foldersOf, isWithin, listAncestry, realDirectory } from "../core/folders.ts";
 import { statExactly } from "./file-state.ts";
 import { findGit, projectGit, splitFields } from "./git.ts";
+import { encodeNames } from "./names.ts";
 import { findRepositoryTop } from "./repository.ts";
+import { listNames } from "./walker.ts";
 
 /** The top folders of a worktree, and of the repository that it is a copy of. */
 export const WorktreeRef = v.object({ path: v.string(), repository: v.string() });
@@ -20,6 +22,8 @@ export type WorktreeRef = v.InferOutput<typeof WorktreeRef>;
 
 /** The project's settings that a commit or a tool in the copy depends on. */
 const KEPT_SETTINGS = "^(user\\.(name|email)|core\\.(autocrlf|eol|excludesfile))$";
+/** The copy starts on a branch of its own, so that commits which the model leaves behind still have a name. */
+const BRANCH = "refs/heads/cursorx-work";
 
 /** Where a worktree of the folder's project will lie in `home`. Throws `usage` unless the folder is in a repository with a commit. */
 export async function planWorktree(env: Env, home: string, folder: string): Promise<WorktreeRef> {
@@ -56,7 +60,7 @@ export async function copyProject(env: Env, { path, repository }: WorktreeRef, s
   const git = (...args: string[]): Promise<Buffer> => projectGit(env, path, args, { alsoFine: 1 });
   const ask = async (...args: string[]): Promise<string> =>
     (await projectGit(env, repository, args, { alsoFine: 1 })).toString().trim();
-  await rm(path, { recursive: true, force: true });
+  await removeTree(path);
   await makePrivateFolder(path);
   // A bare clone has the branches under their own names. Without its remote, nothing can be pushed into the project.
   await projectGit(env, path, [
@@ -70,7 +74,8 @@ export async function copyProject(env: Env, { path, repository }: WorktreeRef, s
   ]);
   await git("config", "--file=.git/config", "core.bare", "false");
   await git("config", "--remove-section", "remote.origin");
-  await git("update-ref", "--no-deref", "HEAD", await ask("rev-parse", "HEAD"));
+  await git("update-ref", BRANCH, await ask("rev-parse", "HEAD"));
+  await git("symbolic-ref", "HEAD", BRANCH);
   await git("fetch", "--quiet", "--no-tags", "--update-shallow", repository, "refs/remotes/*:refs/remotes/*");
   for (const setting of (await ask("config", "--local", "--get-regexp", KEPT_SETTINGS)).matchAll(/^(\S+) (.*)/gm)) {
     await git("config", setting[1]!, setting[2]!);
@@ -82,6 +87,18 @@ export async function copyProject(env: Env, { path, repository }: WorktreeRef, s
   await git("read-tree", "HEAD");
   // Snapshots borrow only from an index that knows the files' times.
   await git("update-index", "-q", "--refresh");
+}
+
+/** Removes a folder with all that it holds. Some tools, such as Go's, leave folders that are read-only. */
+export async function removeTree(folder: string): Promise<void> {
+  const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });
+  await remove().catch(() => openFolders(folder).then(remove));
+}
+
+async function openFolders(path: string): Promise<void> {
+  if (!statExactly(path)?.isDirectory()) return;
+  await chmod(encodeNames(path), 0o700);
+  for (const name of await listNames(path)) await openFolders(join(path, name));
 }
 
 /** Takes files out of the worktree, and keeps git from missing them or bringing them back. */
@@ -105,10 +122,10 @@ async function copyFiles(env: Env, from: string, to: string, signal?: AbortSigna
     const source = resolve(from, name);
     const target = resolve(to, name);
     const stats = isWithin(state, source) ? undefined : statExactly(source);
-    if (stats?.isDirectory()) await mkdir(target, { recursive: true });
-    if (stats?.isDirectory() && existsSync(join(source, ".git"))) await copyFiles(env, source, target, signal);
-    if (stats?.isFile() || stats?.isSymbolicLink()) {
-      await cp(source, target, { verbatimSymlinks: true, mode: constants.COPYFILE_FICLONE });
-    }
+    if (!stats) continue;
+    await mkdir(encodeNames(stats.isDirectory() ? target : dirname(target)), { recursive: true });
+    if (stats.isFile()) await copyFile(encodeNames(source), encodeNames(target), constants.COPYFILE_FICLONE);
+    else if (stats.isSymbolicLink()) await symlink(await readlink(encodeNames(source), "buffer"), encodeNames(target));
+    else if (existsSync(join(source, ".git"))) await copyFiles(env, source, target, signal);
   }
 }

@@ -121,6 +121,24 @@ describe.concurrent("a worktree", () => {
     expect(await Array.fromAsync(removeSessions(project.store, ["s"]))).toMatchObject([{ unapplied: true }]);
   });
 
+  test("with commits that were left behind or only tagged names them", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli);
+    const tagged = "echo 2 > a; git commit -qam Two; git tag v1; git reset -q --hard HEAD~";
+    await project.turn("s", [`!shell echo 1 > a; git commit -qam One; git checkout -q main; ${tagged}`]);
+    expect(await applySession(project.store, "s")).toMatchObject({ applied: [], setAside: ["cursorx-work", "v1"] });
+  });
+
+  test.if(process.platform === "linux")("carries names that are not UTF-8 both ways, and no pipe", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli);
+    const latin1 = (path) => Buffer.from(project.at(path), "latin1");
+    fs.writeFileSync(latin1("café"), "old\n");
+    await project.turn("s", [String.raw`!shell cp caf* $(printf 'th\351'); mkfifo pipe`]);
+    expect(await applySession(project.store, "s")).toEqual({ applied: ["th\ufffd{e9}"], conflicts: [] });
+    expect(fs.readFileSync(latin1("thé"), "utf8")).toBe("old\n");
+  });
+
   test("is not applied to where the project was before it moved", async () => {
     await using cli = standIn();
     const project = projectOn(cli);

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { diffProject } from "../../src/workspace/review.ts";
 import { Project, treeOf } from "./project.ts";
 
@@ -60,4 +60,12 @@ test("without a commit all is new, and without a repository there is no diff", a
   await expect(diffProject(project.box.env, project.workspace)).rejects.toMatchObject({ code: "usage" });
   project.git("init");
   expect(lines(await diffProject(project.box.env, project.workspace))).toEqual(["+a"]);
+});
+
+test.if(process.platform === "linux")("a denied file is left out even if its name is not UTF-8", async () => {
+  using project = new Project({ a: "a\n", "b.txt": "b\n", "*.txt": "secret\n" });
+  project.git("init");
+  writeFileSync(Buffer.from(project.at("café.pem"), "latin1"), "secret\n");
+  const isDenied = (path) => /\.pem$|\*/.test(path);
+  expect(lines(await diffProject(project.box.env, project.workspace, { isDenied }))).toEqual(["+a", "+b"]);
 });

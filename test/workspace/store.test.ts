@@ -1,4 +1,5 @@
 import { expect, spyOn, test } from "bun:test";
+import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { inflateSync } from "node:zlib";
@@ -6,7 +7,7 @@ import { UndoHistory } from "../../src/workspace/history.ts";
 import { Snapshot } from "../../src/workspace/snapshot.ts";
 import { SnapshotStore } from "../../src/workspace/store.ts";
 import { until } from "../support/waiting.ts";
-import { Project } from "./project.ts";
+import { Project, runGit } from "./project.ts";
 
 /** The content of every blob in the stores. */
 const kept = (project) =>
@@ -77,13 +78,49 @@ test("a file that git holds in another encoding, and at the same size, comes bac
   expect([(await session.undo({ commands: true }))[1], project.tree]).toEqual([true, first]);
 });
 
-test.if(process.platform === "linux")("a deleted file whose name is not UTF-8 is named", async () => {
-  using project = new Project();
-  fs.writeFileSync(Buffer.from(project.at("café"), "latin1"), "");
+test.if(process.platform === "linux")("names that are not UTF-8 are shown, undone and redone exactly", async () => {
+  using project = new Project({ ".gitignore": "*.tmp\n", "real\ufffd": "1\n", "real\ufffd{e9}": "2\n" });
+  const shell = (script) => execFileSync("sh", ["-c", script], { cwd: project.workspace, encoding: "latin1" });
+  const names = String.raw`e=$(printf '\351'); f=$(printf '\352');`;
+  const tree = () => shell("find . -name .git -prune -o -print -type f -exec cat {} ';' | LC_ALL=C sort");
+  shell(`${names} echo old > caf$e; echo gone > caf$f; mkdir d$e; echo kept > d$e/a; git init -q d$e/nested`);
+  project.git("init");
+  project.git("add", "caf*");
+  const [first, session] = [tree(), project.session()];
+  const work = "echo new > caf$e; rm caf$f real*; mv d$e/a d$e/b; mkdir n$f d$e/nested/n x$e.tmp; ln -s a n$f/$e";
+  await session.turn((turn) => turn.shell(`${names} ${work}; rmdir x$e.tmp`));
+  const changed = tree();
+
+  const { bytes } = await session.history.diff(session.count, { all: true });
+  runGit(project.workspace, project.box.env, ["apply", "--check", "--reverse"], bytes);
+  expect(await session.undo()).toEqual([expect.arrayContaining([expect.stringContaining("Left n\ufffd{ea}/")]), false]);
+  expect([(await session.undo({ commands: true }))[1], tree()]).toEqual([true, first]);
+  while ((await session.redo())[0][0] !== "There is nothing to redo.");
+  expect(tree()).toBe(changed);
+});
+
+test("a file that a command moved in from where no snapshot reaches is named, and not removed", async () => {
+  using project = new Project({ ".gitignore": "out/\n", "out/a": "a", "out/sub/b": "b", known: "k", "out/c": "c" });
+  fs.writeFileSync(join(project.box.root, "download"), "d");
+  // A file's age is known only to a tick of its clock.
+  await Bun.sleep(30);
   const session = project.session();
-  await session.turn((turn) => turn.shell("rm caf*"));
-  const left = "Left caf\ufffd alone: what it held before is not known.";
-  expect(await session.undo({ commands: true })).toEqual([[left], false]);
+  const moves = `mv out/a out/sub ${project.box.root}/download .; mv known renamed; echo more >> renamed`;
+  await session.turn((turn) => turn.shell(`${moves}; cp -p out/c copy; ln out/c link`));
+
+  const [lines, complete] = await session.undo({ commands: true });
+  const left = (path) => `Left ${path} alone: it was moved here from a place that undo does not cover.`;
+  const undone = ["Removed copy.", "Removed link.", "Removed renamed.", "Restored known."];
+  expect([lines.sort(), complete]).toEqual([[...["a", "download", "sub/b"].map(left), ...undone], false]);
+  expect(["a", "download", "sub/b"].map((path) => project.read(path))).toEqual(["a", "d", "b"]);
+});
+
+test("a repository that a command made is named, since its folder stays", async () => {
+  using project = new Project();
+  const session = project.session();
+  await session.turn((turn) => turn.shell("git init -q app; echo a > app/a"));
+  const [lines, complete] = await session.undo({ commands: true });
+  expect([lines.sort(), complete]).toEqual([["Left app/ alone: it holds a git repository.", "Removed app/a."], false]);
 });
 
 test("versions that no turn needs do not pile up, and the present files are not copied again", async () => {
