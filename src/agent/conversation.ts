@@ -1,4 +1,3 @@
-import { rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Part } from "../core/content.ts";
 import { CursorxError, messageOf } from "../core/errors.ts";
@@ -12,7 +11,7 @@ import { type DiffOptions, UndoHistory } from "../workspace/history.ts";
 import type { Patch } from "../workspace/patch.ts";
 import type { UndoReport } from "../workspace/report.ts";
 import type { UndoOptions } from "../workspace/rewinder.ts";
-import { inWorktree, type WorktreeRef } from "../workspace/worktree.ts";
+import { inWorktree, removeTree, type WorktreeRef } from "../workspace/worktree.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { type AgentEnd, type AgentEvent, toAgentEnd } from "./events.ts";
 import { type SavedSession, type SavedTurn, STORAGE_VERSION } from "./saved-session.ts";
@@ -191,7 +190,7 @@ export class Conversation implements AsyncDisposable {
       return;
     }
     await this.#history.discard().catch(() => {});
-    if (worktree && !store) await rm(dirname(worktree.path), { recursive: true, force: true });
+    if (worktree && !store) await removeTree(dirname(worktree.path));
     if (store) await tidyUnsavedSession(store, this.id);
   }
 

@@ -12,9 +12,9 @@ import { countTurns } from "./undoable-turn.ts";
 export async function listChanges(
   store: SessionStore,
   name: string,
-  options: { lines?: boolean; lastTurn?: boolean } = {},
+  options: { lines?: boolean; lastTurn?: boolean; loaded?: SavedSession } = {},
 ): Promise<ChangeList> {
-  const { history, count } = await loadWithHistory(store, name);
+  const { history, count } = await loadWithHistory(store, name, options.loaded);
   return history.listChanges(count, options);
 }
 
@@ -52,8 +52,9 @@ export async function applySession(store: SessionStore, name: string): Promise<A
 async function loadWithHistory(
   store: SessionStore,
   name: string,
+  loaded?: SavedSession,
 ): Promise<{ session: SavedSession; history: UndoHistory; count: TurnCount }> {
   await store.assertExists(name);
-  const session = (await store.load(name))!;
+  const session = loaded ?? (await store.load(name))!;
   return { session, history: store.history(name, session.cwd, session.worktree), count: countTurns(session.turns) };
 }

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { UndoHistory } from "../workspace/history.ts";
-import { worktreeHome } from "../workspace/worktree.ts";
+import { removeTree, worktreeHome } from "../workspace/worktree.ts";
 import type { SavedSession } from "./saved-session.ts";
 import { type OnDamage, type SessionStore, toStem } from "./session-store.ts";
 import { removeAbandonedWorktrees } from "./session-worktree.ts";
@@ -64,9 +64,9 @@ export async function* pruneSessions(
   }
 }
 
-/** Clears up after a session that was opened and never saved. */
+/** Clears up after a session that was opened and never saved, unless it is still open. */
 export async function tidyUnsavedSession(store: SessionStore, name: string): Promise<void> {
-  if (!existsSync(store.path(name, "lock"))) return;
+  if (store.has(name) || !existsSync(store.path(name, "lock"))) return;
   // Clearing up must not fail the work, nor hide why that failed.
   using lock = await store.tryLock(name, "exclusive").catch(() => undefined);
   if (lock && !store.has(name)) await deleteFiles(store, name);
@@ -96,12 +96,12 @@ async function hasUnapplied(store: SessionStore, name: string, session: SavedSes
 }
 
 async function deleteWhole(store: SessionStore, name: string, drafts?: Drafts): Promise<void> {
-  await rm(worktreeHome(store.env, name), { recursive: true, force: true });
-  await UndoHistory.remove(store.env, name);
+  await removeTree(worktreeHome(store.env, name));
   await deleteFiles(store, name, drafts);
 }
 
 async function deleteFiles(store: SessionStore, name: string, drafts?: Drafts): Promise<void> {
+  await UndoHistory.remove(store.env, name);
   const stem = toStem(name);
   for (const file of [...(drafts?.get(stem) ?? []), `${stem}.undo`, `${stem}.task`, `${stem}.json`]) {
     await rm(join(store.folder, file), { recursive: true, force: true });
@@ -114,11 +114,13 @@ async function findDrafts(store: SessionStore): Promise<Drafts> {
   return Map.groupBy(await store.listFiles(), (file) => DRAFT.exec(file)?.[1]);
 }
 
-function sweepAfterwards({ env }: SessionStore): AsyncDisposable {
+/** Clears up what the removals have freed, and what kills have left behind. */
+function sweepAfterwards(store: SessionStore): AsyncDisposable {
   return {
     async [Symbol.asyncDispose]() {
-      await UndoHistory.sweep(env);
-      await removeAbandonedWorktrees(env);
+      for (const name of await store.names("lock")) await tidyUnsavedSession(store, name);
+      await UndoHistory.sweep(store.env);
+      await removeAbandonedWorktrees(store.env);
     },
   };
 }

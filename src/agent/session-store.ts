@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { open, readdir } from "node:fs/promises";
-import { join } from "node:path";
+import { join, parse } from "node:path";
 import { unescape } from "node:querystring";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as v from "valibot";
@@ -116,9 +116,10 @@ export class SessionStore {
     return existsSync(this.path(name, "json"));
   }
 
-  /** Lists the sessions' names in no particular order. A file that cursorx would not have named so is left out. */
-  async names(): Promise<string[]> {
-    const stems = (await this.listFiles()).flatMap((file) => /^(.+)\.json$/.exec(file)?.[1] ?? []);
+  /** Lists the names that have such a file, in no order. A file that cursorx would not have named so is left out. */
+  async names(extension: "json" | "lock" = "json"): Promise<string[]> {
+    const files = (await this.listFiles()).map((file) => parse(file));
+    const stems = files.flatMap(({ name, ext }) => (ext === `.${extension}` ? name : []));
     return stems.filter((stem) => encoded(unescape(stem)) === stem).map((stem) => unescape(stem));
   }
 
@@ -131,27 +132,21 @@ export class SessionStore {
   }
 
   /** Yields the sessions, or one workspace's, newest first. A file that cannot be read goes to `onDamage`. */
-  async *summaries(onDamage: OnDamage, workspace?: string): AsyncGenerator<SessionSummary> {
+  async *loadAll(onDamage: OnDamage, workspace?: string): AsyncGenerator<[name: string, session: SavedSession]> {
     for (const { name, cwd } of await this.stamps(onDamage)) {
       if (workspace !== undefined && realDirectory(cwd) !== workspace) continue;
       const session = await this.loadOrReport(name, onDamage);
-      if (!session) continue;
-      const { updatedAt, model, turns, worktree } = session;
-      yield {
-        name,
-        cwd,
-        updatedAt,
-        model,
-        turns: turns.length,
-        title: formatTitle(textOf(turns[0]?.prompt.slice(0, 1) ?? [])),
-        ...(worktree && { worktree: worktree.path }),
-      };
+      if (session) yield [name, session];
     }
+  }
+
+  async *summaries(onDamage: OnDamage, workspace?: string): AsyncGenerator<SessionSummary> {
+    for await (const [name, session] of this.loadAll(onDamage, workspace)) yield summarize(name, session);
   }
 
   /** The name of the workspace's last session. */
   async last(workspace: string, onDamage: OnDamage): Promise<string | undefined> {
-    for await (const { name } of this.summaries(onDamage, workspace)) return name;
+    for await (const [name] of this.loadAll(onDamage, workspace)) return name;
     return undefined;
   }
 
@@ -189,6 +184,11 @@ export class SessionStore {
   path(name: string, extension: "json" | "lock" | "undo" | "task"): string {
     return join(this.folder, `${toStem(name)}.${extension}`);
   }
+}
+
+export function summarize(name: string, { cwd, updatedAt, model, turns, worktree }: SavedSession): SessionSummary {
+  const title = formatTitle(textOf(turns[0]?.prompt.slice(0, 1) ?? []));
+  return { name, cwd, updatedAt, model, turns: turns.length, title, ...(worktree && { worktree: worktree.path }) };
 }
 
 /** A name for a session that was given none. */

@@ -1,7 +1,7 @@
 /** Lets Cursor work in a session's worktree as it would in the project, with the same set-up, deny rules and trust. */
 import { addAbortListener } from "node:events";
 import { existsSync, statSync } from "node:fs";
-import { mkdir, readdir, rm, stat } from "node:fs/promises";
+import { mkdir, readdir, stat } from "node:fs/promises";
 import { dirname, join, resolve, sep } from "node:path";
 import * as v from "valibot";
 import { readConfigFile } from "../core/config-file.ts";
@@ -14,7 +14,14 @@ import { projectFolders, readUserConfig } from "../cursor/user-config.ts";
 import { spawnChild } from "../wire/child.ts";
 import { canRun } from "../wire/programs.ts";
 import type { UndoHistory } from "../workspace/history.ts";
-import { copyProject, inWorktree, leaveOut, type WorktreeRef, worktreesFolder } from "../workspace/worktree.ts";
+import {
+  copyProject,
+  inWorktree,
+  leaveOut,
+  removeTree,
+  type WorktreeRef,
+  worktreesFolder,
+} from "../workspace/worktree.ts";
 import type { Choices, ConversationSetup } from "./setup.ts";
 
 export interface WorktreeUse {
@@ -83,7 +90,7 @@ export async function removeAbandonedWorktrees(env: Env): Promise<void> {
   const folder = worktreesFolder(env);
   for (const name of existsSync(folder) ? await readdir(folder) : []) {
     const isOld = name.startsWith(UNSAVED) && (await stat(join(folder, name))).mtimeMs < Date.now() - UNSAVED_LIFE_MS;
-    if (isOld) await rm(join(folder, name), { recursive: true, force: true });
+    if (isOld) await removeTree(join(folder, name));
   }
 }
 

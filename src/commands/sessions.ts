@@ -1,7 +1,8 @@
 import { isatty } from "node:tty";
+import type { SavedSession } from "../agent/saved-session.ts";
 import { applySession, diffSession, listChanges, redoSession, undoSession } from "../agent/session-changes.ts";
 import { pruneSessions, removeSessions } from "../agent/session-removal.ts";
-import { formatTitle, SessionStore, type SessionSummary } from "../agent/session-store.ts";
+import { formatTitle, SessionStore, summarize } from "../agent/session-store.ts";
 import { CursorxError } from "../core/errors.ts";
 import { type Env, foldersOf, requireDirectory } from "../core/folders.ts";
 import { oneLine, quoteForShell } from "../core/printable.ts";
@@ -94,17 +95,19 @@ export default defineCommand({
 
 async function list({ flags, store, env }: ActionInput): Promise<void> {
   const rows: SessionRow[] = [];
-  for await (const summary of store.summaries(reportWarning)) rows.push(await describeSession(store, summary));
+  for await (const [name, session] of store.loadAll(reportWarning))
+    rows.push(await describeSession(store, name, session));
   if (flags.json) await print([jsonText(rows, 2)]);
   else if (rows.length === 0) log.info("There are no saved sessions.");
   else await print(sessionLines(rows, createStyle(process.stdout, env), foldersOf(env).home));
 }
 
 /** A session that is removed meanwhile, or whose worktree is gone, is listed with what is known of it. */
-async function describeSession(store: SessionStore, summary: SessionSummary): Promise<SessionRow> {
+async function describeSession(store: SessionStore, name: string, loaded: SavedSession): Promise<SessionRow> {
+  const summary = summarize(name, loaded);
   const [status, changes] = await Promise.all([
-    readTask(store, summary.name).catch(() => undefined),
-    listChanges(store, summary.name).catch(() => undefined),
+    readTask(store, name, loaded).catch(() => undefined),
+    listChanges(store, name, { loaded }).catch(() => undefined),
   ]);
   const { state, activity, error, prompt = "" } = status ?? {};
   // A task that has not reached Cursor has saved no turn.

@@ -29,22 +29,23 @@ export function isLive({ state }: TaskStatus): boolean {
   return state === "waiting" || state === "running";
 }
 
-/** Rejects if there is no such session. */
-export async function readTask(store: SessionStore, name: string): Promise<TaskStatus> {
-  return (await findTask(store, name)).status;
+/** Rejects if there is no such session. A caller that has `loaded` it spares a second reading. */
+export async function readTask(store: SessionStore, name: string, loaded?: SavedSession): Promise<TaskStatus> {
+  return (await findTask(store, name, loaded)).status;
 }
 
 /** Gives the status of the session's latest turn, and its files and key if that turn was a task. */
 export async function findTask(
   store: SessionStore,
   name: string,
+  loaded?: SavedSession,
 ): Promise<{ status: TaskStatus; run?: { files: TaskFiles; key: string } }> {
   await store.assertExists(name);
   const files = await TaskFiles.latest(store, name);
   const { record, live } = (await files?.read()) ?? { live: false };
   const found = files && record && { status: describeRecord(name, record, live), run: { files, key: record.key } };
   if (found && live) return found;
-  const session = await requireSession(store, name);
+  const session = loaded ?? (await requireSession(store, name));
   if (found && session.turns.length <= record.turns) return found;
   return { status: await describeTranscript(store, name, session) };
 }
@@ -96,10 +97,14 @@ async function describeTranscript(store: SessionStore, name: string, loaded: Sav
   let turn = loaded.turns.at(-1);
   // A session with a worktree is saved before its first turn begins.
   if (!turn || turn.outcome === "unfinished") {
-    using free = await store.lockAtOnce(name).catch(() => undefined);
+    const free = await store.tryLock(name);
     if (!free) return { ...facts, state: "running" };
-    // The turn may have ended since the session was loaded.
-    turn = (await requireSession(store, name)).turns.at(-1);
+    // While this holds the lock, others take the session for running.
+    free[Symbol.dispose]();
+    // The turn may have ended since the session was loaded, and another may have begun.
+    const { turns } = await requireSession(store, name);
+    if (turns.length > loaded.turns.length) return describeTranscript(store, name, { ...loaded, turns });
+    turn = turns.at(-1);
   }
   if (!turn) return { ...facts, ...describeUnfinished({ begun: false }) };
   return { ...facts, ...recallEnding(turn), ...(turn.outcome === "completed" && { answer: recallAnswer(turn) }) };

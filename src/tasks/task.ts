@@ -16,6 +16,7 @@ import { withTimeLimit } from "../core/time-limit.ts";
 import { Cli } from "../cursor/cli.ts";
 import { listKeys } from "../cursor/credentials.ts";
 import { stopped } from "../cursor/failures.ts";
+import { findModel } from "../cursor/models/ids.ts";
 import { requireTrust } from "../cursor/trust.ts";
 import type { Engine } from "../engine/engine.ts";
 import { beginRecording } from "../wire/recorder.ts";
@@ -136,6 +137,7 @@ export class TaskProcess implements Controllable {
     ]);
     if (task.record !== undefined) beginRecording(task.record);
     const notices = inProject && !spec.policy.readOnly ? await this.#claimFolder(task) : [];
+    notices.push(...(await doubtModel(engine, choices.model)));
 
     const place = this.#held.use(new Place(this.env, settings.maxAgents));
     this.#held.use(await store.hold(name));
@@ -206,5 +208,17 @@ export class TaskProcess implements Controllable {
       if (event.type === "tool") await this.#channel.announce().catch(() => {});
     }
     return { type: "done", stopReason: "cancelled" };
+  }
+}
+
+/** Returns a notice if the cached list lacks the model. That list may be out of date, so only Cursor can refuse. */
+async function doubtModel({ cursor }: Engine, id: string): Promise<string[]> {
+  const { models, source } = await cursor.models({ discover: "never" });
+  try {
+    if (source === "cache") findModel({ id }, models);
+    return [];
+  } catch {
+    const doubt = `The model ${JSON.stringify(id)} was not among your account's when they were last listed`;
+    return [`${doubt}, so this task may fail. \`cursorx models --refresh\` lists them.`];
   }
 }

@@ -1,8 +1,10 @@
-import { expect, test } from "bun:test";
+import { expect, spyOn, test } from "bun:test";
 import { mkdirSync, readdirSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pruneSessions, removeSessions } from "../../src/agent/session-removal.ts";
 import { SessionStore } from "../../src/agent/session-store.ts";
+import sessions from "../../src/commands/sessions.ts";
+import { SnapshotStore } from "../../src/workspace/store.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 /** Written out in full, because files like it are on users' disks. */
@@ -124,6 +126,32 @@ test("a removal takes the session's own files, and no other", async () => {
   expect(await store.names()).toEqual(["release"]);
   await removed(store, "release");
   expect(readdirSync(folder).sort()).toEqual(others);
+});
+
+test("pruning clears up after a session that was killed before its first save, but not one that is starting", async () => {
+  using box = sandbox();
+  const { store, folder } = storeIn(box);
+  writeFileSync(join(box.workspace, ".env"), "secret");
+  const recording = await store.history("Killed", box.workspace).record({ turns: 0 });
+  const histories = SnapshotStore.of(box.env, box.workspace).path("histories");
+  const notes = readdirSync(histories);
+  expect([recording.recorder.fault, await recording.end()]).toEqual([undefined, []]);
+  for (const file of notes) writeFileSync(join(histories, file), "");
+  writeFileSync(store.path("Killed", "lock"), "");
+  using _starting = await store.hold("starting");
+
+  await Array.fromAsync(pruneSessions(store, 0, { dryRun: false, onDamage() {} }));
+  expect([readdirSync(folder), await SnapshotStore.all(box.env)]).toEqual([["starting.lock"], []]);
+});
+
+test("the list of sessions reads each transcript once", async () => {
+  using box = sandbox();
+  await storeIn(box).store.save("a", VERSION_1);
+  using load = spyOn(SessionStore.prototype, "load");
+  using write = spyOn(process.stdout, "write").mockImplementation((_, done) => (done(), true));
+  await sessions.run({ flags: { json: true }, operands: [], env: box.env });
+  expect(JSON.parse(write.mock.calls[0][0])).toMatchObject([{ name: "a", state: "completed", files: [] }]);
+  expect(load.mock.calls).toEqual([["a"]]);
 });
 
 test("the last session is the one updated last, whatever the files' times and layout", async () => {

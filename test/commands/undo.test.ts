@@ -185,3 +185,22 @@ function withoutGit(cli) {
     if (name !== "git") fs.symlinkSync(`/usr/bin/${name}`, join(folder, name));
   return cli.env.PATH.replace("/usr/bin:/bin", folder);
 }
+
+/** Root ignores the modes of folders, unless it gives that right up. */
+const AS_A_USER = process.getuid() === 0 ? ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] : [];
+const heedsModes = AS_A_USER.length === 0 || (Bun.which("setpriv") && Bun.spawnSync([...AS_A_USER, "true"]).success);
+
+test.if(heedsModes)("folders that a command made read-only stop neither an undo nor a removal", async () => {
+  await using cli = standIn();
+  const asUser = async (...args) =>
+    execute([...AS_A_USER, await binary(), ...args], { env: cli.env, cwd: cli.workspace });
+  fs.mkdirSync(join(cli.workspace, "old"));
+  const first = plant(cli, { "old/a": "a\n" });
+  for (const args of [["init"], ["add", "."], ["commit", "-m", "Start"]]) runGit(cli.workspace, cli.env, args);
+  const work = ["!shell echo b > old/a; mkdir -p new/in; touch new/in/a; chmod -R a-w old new"];
+  await ask(cli, work, "--worktree", "-s", "s");
+  expect((await asUser("sessions", "apply")).exitCode).toBe(0);
+
+  expect([(await asUser("sessions", "undo")).exitCode, treeOf(cli.workspace)]).toEqual([0, first]);
+  expect(await asUser("sessions", "rm", "--force", "s")).toMatchObject({ stderr: "[info] Removed s.\n", exitCode: 0 });
+});

@@ -5,6 +5,8 @@ import { join } from "node:path";
 import { SessionStore } from "../../src/agent/session-store.ts";
 import { controlFolder } from "../../src/control/channel.ts";
 import { loadSettings } from "../../src/core/settings.ts";
+import { ModelCache } from "../../src/cursor/models/cache.ts";
+import { FALLBACK_MODELS } from "../../src/cursor/models/fallback.ts";
 import { latestRows } from "../../src/engine/journal-queries.ts";
 import { cancelTask, followTask, waitForTask } from "../../src/tasks/follow.ts";
 import { listTasks } from "../../src/tasks/protocol.ts";
@@ -311,6 +313,28 @@ describe("from code", () => {
       expect((await readTask(store, "a")).state).toBe("running");
     }
     expect((await readTask(store, "a")).error.hint).toContain("Nothing was done");
+  });
+
+  test("a lock that cannot be tried is an error, and no sign of a running turn", async () => {
+    using box = sandbox();
+    const store = new SessionStore(box.env);
+    const session = { version: 1, cwd: box.workspace, updatedAt: new Date().toISOString(), model: "auto", turns: [] };
+    await store.save("a", { ...session, mode: "agent" });
+    writeFileSync(store.path("a", "lock"), "x".repeat(200));
+    await expect(readTask(store, "a")).rejects.toThrow("Cannot lock");
+  });
+
+  test("a model that the account's last list lacks is named at once, and still tried", async () => {
+    await using cli = site(stalls);
+    await new ModelCache(cli.env, {}).write(
+      FALLBACK_MODELS.filter(({ id }) => id === "auto"),
+      "acp",
+    );
+    expect(await detach(cli, "a", "-m", "gpt-5.5", "Go")).toMatchObject({
+      stderr: expect.stringContaining('"gpt-5.5" was not among'),
+      exitCode: 0,
+    });
+    expect(await wait(cli, "a")).toEqual({ stdout: "Done\n", stderr: "", exitCode: 0 });
   });
 
   test("a task that must be alone is refused beside one that writes", async () => {
