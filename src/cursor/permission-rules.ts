@@ -1,7 +1,8 @@
 /** Cursor's notation for permissions, such as `Shell(git)`, `Read(src/**)` and `Mcp(server:tool)`. */
+import { existsSync } from "node:fs";
 import { isAbsolute, posix, relative, resolve, sep } from "node:path";
 import { CursorxError } from "../core/errors.ts";
-import { type Env, expandHome, isWithin } from "../core/folders.ts";
+import { type Env, expandHome, isWithin, listAncestry, realDirectory } from "../core/folders.ts";
 
 const TOOLS = ["Shell", "Read", "Write", "Grep", "Glob", "WebFetch", "Mcp"];
 const PATH_TOOLS = ["Read", "Write", "Grep", "Glob"];
@@ -20,6 +21,14 @@ const SEVERAL_RULES = new RegExp(`\\)[,; ]+(${TOOLS.join("|")})\\(`);
 
 /** As in `Read([".env", "keys"])`. */
 const QUOTED_LIST = /^\[\s*(["'].*["'])\s*\]$/;
+/** A comma inside braces belongs to the glob. */
+const PATH_SEPARATOR = /[,;|](?![^{]*\})/;
+/** A comma may also be part of a command's argument, so a list holds only plain commands and names. */
+const LISTED_NAME = /^(?!\*$)[\w*][\w.:*/ -]*$/;
+/** A variable at the start of a path, which a shell leaves as it is inside single quotes. */
+const FOLDER_VARIABLE = /^(?:\$(\w+)|\$\{(\w+)\}|%(\w+)%)(?=[\\/]|$)/;
+/** The domain in the address of a page. */
+const PAGE = /^(?:https?:\/\/)?([^/:]+)(?::\d+)?(?:\/.*)?$/;
 /** Other ways to name a domain: `domain:example.com`, as in Claude Code, and `https://example.com/`. */
 const WHOLE_SITE = /^(?:domain:|https?:\/\/)([^/]+)\/?\**$/;
 /** A command with arguments, as Claude Code writes it: `git push`, `git push *` or `git push:*`. */
@@ -86,12 +95,11 @@ export function spellOut(rule: string, place: RulePlace): string[] {
   const [, tool, pattern] = RULE.exec(rule.trim()) ?? [];
   if (!tool || !pattern) return [rule];
   const isPath = PATH_TOOLS.includes(tool);
-  // A comma inside braces belongs to the glob. In a command, one may be part of an argument.
   const items = pattern
     .replace(QUOTED_LIST, "$1")
-    .split(/,(?![^{]*\})/)
+    .split(isPath ? PATH_SEPARATOR : ",")
     .map((item) => unquote(item.trim()));
-  const isList = items.every((item) => (isPath ? item !== "" : /^[\w*][\w.:*-]*$/.test(item) && item !== "*"));
+  const isList = items.every((item) => (isPath ? item !== "" : LISTED_NAME.test(item)));
   const meant = [unquote(pattern), ...(isList ? items : [])];
   const patterns = isPath ? meant.flatMap((path) => spellOutPath(path, place)) : meant;
   if (tool === "WebFetch") patterns.push(...meant.map((site) => site.replace(WHOLE_SITE, "$1")));
@@ -103,12 +111,8 @@ function unquote(text: string): string {
 }
 
 function spellOutPath(typed: string, { env, cwd, folder = cwd }: RulePlace): string[] {
-  const slashed = (name: string): string => name.replaceAll(sep, "/");
-  const path = posix.normalize(slashed(expandHome(typed.replace(/^\$(HOME|\{HOME\})(?=\/|$)/, "~"), env)));
-  const leaves = path === ".." || path.startsWith("../");
-  // Cursor starts a relative path at its workspace, and matches it only there.
-  const anchored = folder !== undefined && !isAbsolute(path) && (leaves || folder !== cwd);
-  const paths = [...(leaves ? [] : [path]), ...(anchored ? [slashed(resolve(folder, path))] : [])];
+  const path = posix.normalize(slashed(expandHome(expandVariable(typed, env), env)));
+  const paths = listPlaces(path, cwd, folder);
   // Any name can be a folder's, and its rule then covers what is in it. A wildcard says itself how far it reaches.
   const mayBeFolder = path.endsWith("/") || !posix.basename(path).includes("*");
   return paths.flatMap((each) => {
@@ -118,14 +122,50 @@ function spellOutPath(typed: string, { env, cwd, folder = cwd }: RulePlace): str
   });
 }
 
+function expandVariable(path: string, env: Env): string {
+  return path.replace(FOLDER_VARIABLE, (variable, bare?: string, braced?: string, windows?: string) => {
+    const name = (bare ?? braced ?? windows)!;
+    if (name === "HOME" || name === "userHome") return "~";
+    if (name === "PWD" || name === "workspaceFolder") return ".";
+    // Any other value may be a secret.
+    return isAbsolute(env[name] ?? "") ? env[name]! : variable;
+  });
+}
+
+/** Lists the paths by which Cursor may know `path`, in a rule that was written for `folder`. */
+function listPlaces(path: string, cwd: string | undefined, folder: string | undefined): string[] {
+  if (isAbsolute(path)) {
+    // In `.gitignore` and in Claude Code's rules, a leading slash is the project's root.
+    const top = /^\/[^/]+/.exec(path)?.[0];
+    const inProject = top && !existsSync(top) ? listPlaces(path.slice(1), cwd, folder) : [];
+    return [path, followLinks(path), ...inProject];
+  }
+  // Cursor starts a relative path at its workspace, and matches it only there.
+  const leaves = path === ".." || path.startsWith("../");
+  const anchored = folder !== undefined && (leaves || folder !== cwd);
+  return [...(leaves ? [] : [path]), ...(anchored ? [slashed(resolve(folder, path))] : [])];
+}
+
+/** Cursor works under a folder's real name, which the user's shell may not show. */
+function followLinks(path: string): string {
+  const existing = listAncestry(path).find(realDirectory);
+  return existing ? slashed(resolve(realDirectory(existing)!, relative(existing, path))) : path;
+}
+
+function slashed(path: string): string {
+  return path.replaceAll(sep, "/");
+}
+
 /**
- * Adds the rules that a denial needs in order to hold. A `Read` rule does not hold grep and glob back in the workspace,
- * and a `Shell` rule is compared with a command's first word, unless a colon comes before the arguments.
+ * Adds the rules that a denial needs in order to hold. A `Read` rule does not hold grep and glob back in the workspace.
+ * A `WebFetch` rule is compared with a domain, and a `Shell` rule with a command's first word, unless a colon comes
+ * before the arguments.
  */
 export function widenDenials(deny: readonly string[]): string[] {
   const added = deny.flatMap((rule) => {
     const { tool, pattern } = parseRule(rule);
     if (tool === "read" && pattern) return [`Grep(${pattern})`, `Glob(${pattern})`];
+    if (tool === "webfetch") return `WebFetch(${pattern.replace(PAGE, "$1")})`;
     const [, program, args] = (tool === "shell" && COMMAND_LINE.exec(pattern)) || [];
     return program ? [`Shell(${program}:${args})`, `Shell(${program}:${args} *)`] : [];
   });
@@ -142,7 +182,6 @@ export function matchesName(pattern: string, name: string): boolean {
  * `workspace`. Where Cursor's own reading is unknown this takes the wider one: a bare name counts at any depth.
  */
 export function coversPath(pattern: string, path: string, workspace: string, env: Env): boolean {
-  const slashed = (name: string): string => name.replaceAll(sep, "/");
   const glob = slashed(expandHome(pattern, env)).replace(/\/$/, "");
   const ignoreCase = process.platform !== "linux";
   if (isAbsolute(glob)) return matchesGlob(`${glob.replace(/^\/\*\*/, "**")}/**`, slashed(path), ignoreCase);

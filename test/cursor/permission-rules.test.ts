@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { childEnvironment } from "../../src/cursor/cli.ts";
 import { spellOut, widenDenials } from "../../src/cursor/permission-rules.ts";
@@ -23,13 +24,50 @@ test.each([
   ["WebFetch(https://example.com/)", ["WebFetch(example.com)"]],
   ['Shell("rm")', ["Shell(rm)"]],
   ["Shell(rm, git:push)", ["Shell(rm)", "Shell(git:push)"]],
+  ["Shell(git push, rm -rf)", ["Shell(git push)", "Shell(rm -rf)"]],
+  ["WebFetch(https://a.org/, https://b.org/)", ["WebFetch(a.org)", "WebFetch(b.org)"]],
+  ["Read(.env|keys; {a,b}.pem)", ["Read(.env)", "Read(keys/**)", "Read({a,b}.pem)"]],
+  ["Read(/.env)", ["Read(.env)"]],
+  ["Write(/tests/**)", ["Write(tests/**)"]],
+  ["Read($PWD/.env)", ["Read(.env)"]],
+  ["Read(${workspaceFolder}/.env)", ["Read(.env)"]],
+  ["Read(${KEYS}/*.pem)", ["Read(/srv/keys/*.pem)"]],
+  ["Read(%KEYS%)", ["Read(/srv/keys/**)"]],
 ])("%s is also written as %j", (rule, meant) => {
-  expect(spellOut(rule, { env: { HOME: "/home/ada" }, cwd: "/srv/app" })).toEqual(expect.arrayContaining(meant));
+  const env = { HOME: "/home/ada", KEYS: "/srv/keys" };
+  expect(spellOut(rule, { env, cwd: "/srv/app" })).toEqual(expect.arrayContaining(meant));
 });
 
-test.each(["Write(src/*)", "Read(**/*.{a,b})", "Shell(cut:-d, *)", "Mcp(a:*)"])("%s gets no wider", (rule) => {
-  expect(spellOut(rule, { env: {}, cwd: "/srv/app" })).toEqual([rule]);
+test.each([
+  "Write(src/*)",
+  "Write(/usr/*)",
+  "Read(**/*.{a,b})",
+  "Read($SECRET/*)",
+  "Shell(cut:-d, *)",
+  "Shell(ls | sh)",
+  "WebFetch(https://example.com/docs)",
+  "Mcp(a:*)",
+])("%s gets no wider", (rule) => {
+  expect(spellOut(rule, { env: { SECRET: "key" }, cwd: "/srv/app" })).toEqual([rule]);
 });
+
+test("a rule that names the project through a link holds under its real name", async () => {
+  let read;
+  await using run = driven({ model: async (turn) => (read = await turn.read("keys/a.pem")) });
+  run.put("workspace/keys/a.pem", "secret");
+  const link = join(run.cli.root, "shortcut");
+  symlinkSync(run.cli.workspace, link);
+  await say(await run.open({ cwd: link, policy: { fenced: [], deny: [`Read(${link}/**/*.pem)`] } }));
+
+  expect(read.ok).toBe(false);
+});
+
+test.each(["https://example.com/docs/*", "example.com/docs", "http://example.com:8080"])(
+  "to deny the page %s denies its site, since Cursor compares only domains",
+  (page) => {
+    expect(widenDenials([`WebFetch(${page})`])).toContain("WebFetch(example.com)");
+  },
+);
 
 test.each(["Shell(git push)", "Shell(git push *)", "Shell(git push:*)"])(
   "to deny, %s is also Cursor's form",
