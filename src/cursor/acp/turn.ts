@@ -15,6 +15,7 @@ export class AcpTurn {
   /** Cursor reports a command in the background as done at once, so any of these may still run. */
   readonly #doneCommands: string[] = [];
   readonly #trailer = new TrailerFilter();
+  #textChunks = 0;
   /** One of Cursor's errors as a thought, which is held back in case nothing follows it. */
   #heldThought: string | undefined;
   #watchTimer: NodeJS.Timeout | undefined;
@@ -40,8 +41,8 @@ export class AcpTurn {
     }
 
     const failure = this.#takeFailure(reply);
-    // A failure after a call leaves work half done, and must not pass for an answer because its wording is new.
-    const inDoubt = feed.called && this.#trailer.endsLikeFailure;
+    // A failure whose wording is new must not pass for an answer if it leaves work half done, or is all the text.
+    const inDoubt = (feed.called || this.#textChunks === 1) && this.#trailer.endsLikeFailure;
     feed.text(this.#trailer.release());
 
     if (feed.stopping.aborted && (failure || reply !== "end_turn")) return "cancelled";
@@ -53,6 +54,7 @@ export class AcpTurn {
   }
 
   text(chunk: string): void {
+    this.#textChunks++;
     this.#clearWatchTimer();
     if (this.#heldThought) this.releaseHeld();
     this.feed.text(this.#trailer.push(chunk));

@@ -15,6 +15,11 @@ test.each([
   expect((await say(await run.open())).end).toEqual({ type: "done", stopReason });
 });
 
+test("an unknown paragraph that is all the text after some thinking is in doubt", async () => {
+  await using run = driven({ model: (turn) => turn.think("Hm").then(() => turn.fail("Your seat is gone.")) });
+  expect((await say(await run.open())).end).toEqual({ type: "done", stopReason: "unconfirmed" });
+});
+
 test("a late in_progress opens no finished call again, in its own turn or the next", async () => {
   const late = { sessionUpdate: "tool_call_update", toolCallId: "t", status: "in_progress" };
   await using run = driven({
