@@ -27,7 +27,8 @@ export function authenticate(headers: Headers, token: string): Credentials | und
   if (!offered.some((key) => crypto.timingSafeEqual(sha256(key), sha256(token)))) {
     const fault =
       offered.length > 0 ? "That is not the cursorx proxy's token." : "The request lacks the cursorx proxy's token.";
-    throw new Refusal(401, `${fault} Use the token as the API key. \`cursorx proxy\` says where it is when it starts.`);
+    const advice = "Use the token as the API key, which goes in `Authorization: Bearer` or `x-api-key`.";
+    throw new Refusal(401, `${fault} ${advice} \`cursorx proxy\` says where it is when it starts.`);
   }
   // A client that must be given some API key may well be given the token twice.
   return own && keys[0] && keys[0] !== token ? { apiKey: keys[0] } : undefined;

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { errorCodeOf, readBounded } from "../core/files.ts";
 import { findExcess } from "../wire/json-limits.ts";
 import { isObject, type JsonObject } from "../wire/json.ts";
@@ -15,7 +16,9 @@ const DECOMPRESSORS = new Map<string, "gunzipSync" | "inflateSync" | "brotliDeco
 
 /** The request's body as a JSON object, within the limits on its size and shape. */
 export async function readJson(request: Request): Promise<JsonObject> {
-  const text = new TextDecoder().decode(await decompress(await readBody(request), request.headers));
+  const bytes = await decompress(await readBody(request), request.headers);
+  if (!isUtf8(bytes)) throw new Refusal(400, "The request body is not UTF-8 text.");
+  const text = new TextDecoder().decode(bytes);
   const excess = findExcess(text);
   if (excess) throw new Refusal(400, `The request body ${excess}.`);
   let json: unknown;

@@ -51,7 +51,9 @@ const SERVED =
 /** Other APIs' clients may send the token in a place of their own, so they are refused before it is checked. */
 const OTHER_APIS: [route: RegExp, name: string][] = [
   [/\/v1(?:alpha|beta)|:(?:\w*[cC]ontents?|countTokens)$/, "Gemini's API"],
-  [/\/api\/(?:chat|generate|tags|show|embed)$/, "Ollama's API"],
+  [/\/api\/(?:chat|generate|tags|show|embed|version|ps)$/, "Ollama's API"],
+  [/\/openai\/deployments\//, "Azure's form of OpenAI's API"],
+  [/\/model\/.+\/(?:converse|invoke)[\w-]*$/, "Bedrock's API"],
   [/\/embeddings$/, "The embeddings API"],
   [/^(?:\/v1)*\/completions$/, "The legacy Completions API"],
   [/^(?:\/v1)*\/(?:images|audio)\//, "The API for images and audio"],

@@ -38,6 +38,13 @@ test("reads a body that was saved with a byte-order mark and CRLF", async () => 
   expect((await proxy.chat(`\uFEFF${JSON.stringify(HELLO, null, 2).replaceAll("\n", "\r\n")}`)).status).toBe(200);
 });
 
+test("refuses a body in Latin-1, whose letters the model would never see", async () => {
+  await using proxy = scriptedProxy();
+  const body = Buffer.from('{"messages":[{"role":"user","content":"café"}]}', "latin1");
+  const failure = await failureOf(proxy.send("/v1/chat/completions", { method: "POST", body }));
+  expect(failure).toMatchObject({ status: 400, message: "The request body is not UTF-8 text." });
+});
+
 test.each(["", "{", '{"messages":"', "null", "[]", "7"])("answers the body %j with a 400", async (body) => {
   await using proxy = scriptedProxy();
   expect(await failureOf(proxy.chat(body))).toMatchObject({ status: 400, type: "invalid_request_error" });

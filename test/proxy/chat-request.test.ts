@@ -174,6 +174,12 @@ describe("a refusal", () => {
     ["tool_choice", "not in `tools`", { tools: [tool("a")], tool_choice: tool("b") }],
     ["tool_choice", '"required"', { tool_choice: "always" }],
     ["response_format.json_schema", "is missing", { response_format: { type: "json_schema" } }],
+    [
+      "response_format.json_schema.properties",
+      "in `json_schema.schema`",
+      { response_format: { type: "json_schema", json_schema: { properties: { city: { type: "string" } } } } },
+    ],
+    ["response_format.schema", "in `json_schema.schema`", { response_format: { type: "json_object", schema: {} } }],
     ["stop[1]", "must be a string", { stop: ["\n", 7] }],
     ["logprobs", "not supported", { logprobs: true }],
     ["functions", "send `tools`", { functions: [{ name: "a" }] }],

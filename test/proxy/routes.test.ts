@@ -61,6 +61,9 @@ test.each([
   ["/v1beta/models/auto:streamGenerateContent?alt=sse", "Gemini's API"],
   ["/v1/models/auto:generateContent", "Gemini's API"],
   ["/api/chat", "Ollama's API"],
+  ["/api/version", "Ollama's API"],
+  ["/openai/deployments/auto/chat/completions?api-version=1", "Azure's form of OpenAI's API"],
+  ["/model/auto/converse-stream", "Bedrock's API"],
   ["/v1/embeddings", "The embeddings API"],
   ["/v1/completions", "The legacy Completions API"],
 ])("says of %s that %s is not served, wherever the token is", async (path, name) => {

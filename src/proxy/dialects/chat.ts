@@ -50,10 +50,16 @@ const AllowedTools = v.object({
   allowed_tools: v.object({ mode: v.picklist(["auto", "required"]), tools: v.array(Tool) }),
 });
 
+/** A schema in the wrong place would check nothing. */
+const Misplaced = unsupported("send the type `json_schema`, with the schema in `json_schema.schema`");
+
 const Format = v.variant("type", [
   v.object({ type: v.literal("text") }),
-  v.object({ type: v.literal("json_object") }),
-  v.object({ type: v.literal("json_schema"), json_schema: v.object({ schema: optional(SchemaObject) }) }),
+  v.object({ type: v.literal("json_object"), schema: Misplaced }),
+  v.object({
+    type: v.literal("json_schema"),
+    json_schema: v.object({ schema: optional(SchemaObject), properties: Misplaced }),
+  }),
 ]);
 
 const Body = v.object({
