@@ -37,7 +37,7 @@ export class FunctionTools {
   /** Rejects with `usage` if a schema cannot be used. */
   static async of(tools: readonly FunctionTool[]): Promise<FunctionTools> {
     const entries = tools.map(async (tool) => {
-      const format = await compileSchema(tool.schema)
+      const format = await compileSchema(tool.schema, "input")
         .then(requireObject)
         .catch((thrown: unknown) => {
           const { message, hint, cause } = CursorxError.from(thrown);

@@ -1,6 +1,7 @@
 /** Reading the values of `--schema`, `--instructions` and `--mcp-config`. */
 import * as v from "valibot";
 import { MCP_SERVER } from "../agent/options.ts";
+import { toAnswerSchema } from "../agent/schemas.ts";
 import { MAX_CONFIG_BYTES, parseConfig } from "../core/config-file.ts";
 import { CursorxError } from "../core/errors.ts";
 import { describeFileError, readStrictText } from "../core/files.ts";
@@ -10,20 +11,6 @@ import type { JsonSchema } from "../engine/constraints.ts";
 import { isObject, type JsonObject, objectOrEmpty } from "../wire/json.ts";
 
 const MAX_SCHEMA_BYTES = 2 ** 20;
-
-/** The keywords that can reject a value. JSON Schema passes over unknown ones, so an example would let all through. */
-const ASSERTIONS = [
-  "$ref $dynamicRef $recursiveRef not type enum const required dependencies dependentRequired",
-  "minProperties maxProperties contains minItems maxItems uniqueItems",
-  "minLength maxLength pattern minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
-].flatMap((group) => group.split(" "));
-/** These keywords hold a schema or a list of them, and reject only what those do. */
-const APPLICATORS = [
-  "allOf anyOf oneOf then else items prefixItems unevaluatedItems",
-  "additionalProperties unevaluatedProperties propertyNames",
-].flatMap((group) => group.split(" "));
-/** These keywords hold a schema for each name. */
-const NAMED_APPLICATORS = ["properties", "patternProperties", "dependentSchemas"];
 
 /** As Cursor spells a variable, `${env:NAME}`, or as Claude Code does, `${NAME}` and `${NAME:-default}`. */
 const VARIABLE = /\$\{(?:env:)?(\w+)(?::-([^}]*))?\}/g;
@@ -39,11 +26,7 @@ export async function readSchema(given: string, env: Env): Promise<JsonSchema> {
   } catch (cause) {
     throw unreadable(subject, cause);
   }
-  const schema = unwrapSchema(parsed);
-  if (checksAnything(schema)) return schema;
-  throw new CursorxError("usage", `Any answer would fit ${subject}, since it has no keyword that checks anything.`, {
-    hint: 'Give a JSON Schema and not an example, as in {"type": "object", "required": ["title"]}.',
-  });
+  return toAnswerSchema(parsed, subject);
 }
 
 /** Takes the text itself, or `@` and the file that holds it. */
@@ -67,22 +50,6 @@ export async function readMcpConfig(file: string, env: Env, cwd: string): Promis
   } catch (cause) {
     throw unreadable(`the MCP servers in ${file}`, cause);
   }
-}
-
-/** OpenAI's APIs take a schema as `{name, strict, schema}`, which may in turn lie in a request's format. */
-function unwrapSchema(outer: JsonSchema): JsonSchema {
-  const inner = outer.response_format ?? outer.format ?? outer.json_schema ?? outer.schema;
-  const { type: _type, ...rest } = outer;
-  return isObject(inner) && !checksAnything(rest) ? unwrapSchema(inner) : outer;
-}
-
-function checksAnything(schema: unknown): boolean {
-  if (!isObject(schema)) return schema === false;
-  const parts = [
-    ...APPLICATORS.flatMap((keyword) => schema[keyword]),
-    ...NAMED_APPLICATORS.flatMap((keyword) => Object.values(objectOrEmpty(schema[keyword]))),
-  ];
-  return ASSERTIONS.some((keyword) => Object.hasOwn(schema, keyword)) || parts.some(checksAnything);
 }
 
 function unreadable(subject: string, cause: unknown): CursorxError {

@@ -46,9 +46,19 @@ describe("a prompt with a schema", () => {
     expect(cli.turns).toHaveLength(2);
   });
 
-  test("that is invalid is refused before Cursor starts", async () => {
+  test("in OpenAI's wrapper holds the answer to what is inside", async () => {
+    await using cli = standIn({ model: saying('{"fine": true}', '{"ok": true}') });
+    const schema = { name: "verdict", strict: true, schema: VERDICT };
+    expect((await agentOn(cli).prompt("Judge", { schema })).value).toEqual({ ok: true });
+  });
+
+  test.each([
+    ["is invalid", { type: 1 }],
+    ["is an example", { ok: true }],
+    ["is only Zod's fields", { ok: z.boolean() }],
+  ])("that %s is refused before Cursor starts", async (_, schema) => {
     await using cli = standIn();
-    await expect(agentOn(cli).prompt("Judge", { schema: { type: 1 } })).rejects.toMatchObject({ code: "usage" });
+    await expect(agentOn(cli).prompt("Judge", { schema })).rejects.toMatchObject({ code: "usage" });
     expect(cli.processes).toEqual([]);
   });
 });
