@@ -18,7 +18,7 @@ export function onTermination(
 }
 
 /** Whether cursorx was started to outlive its terminal, as by `nohup`. Listening for the hang-up would undo that. */
-function ignoresHangUp(): boolean {
+export function ignoresHangUp(): boolean {
   // SIGHUP is the lowest bit of the mask.
   if (existsSync(LINUX_STATUS)) return /^SigIgn:\s*\w*[13579bdf]$/m.test(readFileSync(LINUX_STATUS, "utf8"));
   // Only Linux tells. Elsewhere the sign is that `nohup` has taken the output off the terminal.

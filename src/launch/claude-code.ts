@@ -9,7 +9,7 @@ import { type JsonObject, objectOrEmpty, parseObject } from "../wire/json.ts";
 import { asksForHelp, hasOption, refuseHandOff, takeOption } from "./arguments.ts";
 import { restoreForCommands } from "./claude-code-commands.ts";
 import { ANTHROPIC_ID, CLAUDE_DEFAULTS, fromClaudeId, MILLION, toClaudeId } from "./claude-code-models.ts";
-import { type Launch, type Program, unsetMatching, withoutHttpProxy } from "./program.ts";
+import { type Invocation, type Launch, type Program, unsetMatching, withoutHttpProxy } from "./program.ts";
 
 const LOCAL_COMMAND =
   /^(?:accept-program|attach|auth|auto-mode|doctor|import|install|kill|logs|mcp|plugins?|purge|rm|setup-token|stop|update|upgrade)$/;
@@ -18,12 +18,14 @@ const HAND_OFFS = ["--bg", "--background", "agents", "respawn", "--tmux", "--des
 const TIERS = ["haiku", "sonnet", "opus", "fable"];
 const OWN_MODEL_NAME = new RegExp(`^(?:${TIERS.join("|")}|default|best|opusplan)(?:\\[1m\\])?$`, "i");
 const EFFORT_LEVELS: unknown[] = ["low", "medium", "high", "xhigh"];
+/** With one of these options, Claude Code may pass over the project's settings. */
+const WITHOUT_PROJECT = ["--setting-sources", "--restricted", "--safe-mode", "--bare"];
 const MAX_SETTINGS_BYTES = 2 ** 20;
 
 /** The variables that would send another key with its requests, or send them elsewhere. */
 const OVERRIDES = /^(?:ANTHROPIC_(?:API_KEY|CUSTOM_HEADERS|UNIX_SOCKET)|CLAUDE_CODE_OAUTH_TOKEN)$/;
 /** Each cloud has such a switch, and would get our token. New ones keep coming, so only the others are listed. */
-const PROVIDER_SWITCH = /^CLAUDE_CODE_USE_(?!POWERSHELL_TOOL$|NATIVE_FILE_SEARCH$|COWORK_PLUGINS$)/;
+export const PROVIDER_SWITCH = /^CLAUDE_CODE_USE_(?!POWERSHELL_TOOL$|NATIVE_FILE_SEARCH$|COWORK_PLUGINS$)/;
 /** Each of these variables names the model for one kind of request. */
 const MODEL_VARIABLE =
   /^(?:ANTHROPIC_(?:DEFAULT_\w+|SMALL_FAST)|CLAUDE_CODE_(?:(?:WORKFLOW_)?SUBAGENT|WEB_SEARCH))_MODEL$/;
@@ -61,7 +63,7 @@ export const CLAUDE_PROGRAM: Program = {
     refuseHandOff(all[0], all, HAND_OFFS);
     const mode = hasOption(all, "-p", "--print") ? "headless" : "tui";
     const { value: model, args } = takeOption(all, "-m", "--model");
-    if (model && OWN_MODEL_NAME.test(model)) return { mode, args: ["--model", model.replace("[1m]", ""), ...args] };
+    if (model && OWN_MODEL_NAME.test(model)) return { mode, args: ["--model", model.replace(/\[1m\]/i, ""), ...args] };
     return { mode, model: model && fromClaudeId(model), args };
   },
 
@@ -71,59 +73,65 @@ export const CLAUDE_PROGRAM: Program = {
     return chats.find((chat) => (hasOption(args, "-c", "--continue") ? chat.cwd === cwd : chat.id === name));
   },
 
-  async configure(launch) {
-    const { url, token, model, named, env: shellEnv, folder } = launch;
-    const { value: givenSettings, args } = takeOption(launch.args, "--settings");
-    const given = givenSettings === undefined ? {} : await readGivenSettings(givenSettings);
-    const userFile = join(claudeFolder(shellEnv), "settings.json");
-    const saved = await readSettings(userFile);
-    const projectFiles = CLAUDE_SETTINGS.map((name) => join(launch.cwd, name));
-    const allSettings = [given, ...(await Promise.all(projectFiles.map(readSettings))), saved];
-    const userEnv = { ...shellEnv, ...readVariables(saved), ...readVariables(given) };
-
-    const modelVariables = mapModelVariables(launch, userEnv);
-    const tierModel = modelVariables[tierVariable(takeOption(args, "--model").value ?? "")];
-    const { contextWindow } = tierModel ? launch.menu.require(fromClaudeId(tierModel)) : model;
-    const sharedWindow = contextWindow < MILLION ? contextWindow : DEFAULT_CONTEXT_WINDOW;
-    const switches = {
-      ...SWITCHES,
-      ...withoutHttpProxy(shellEnv),
-      CLAUDE_CODE_MAX_CONTEXT_TOKENS: String(sharedWindow),
-    };
-    const routing = {
-      ...unsetMatching(userEnv, OVERRIDES),
-      ...unsetMatching(userEnv, PROVIDER_SWITCH),
-      ...modelVariables,
-      // Without this, a URL in the user's settings would get our token. It also hides the token from commands.
-      CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST: "1",
-      ANTHROPIC_BASE_URL: url,
-      ANTHROPIC_AUTH_TOKEN: token,
-    };
-    const commandEnv = await restoreForCommands(Object.keys(routing), userEnv, allSettings, folder);
-    const permissions = objectOrEmpty(given.permissions);
-    const settings = {
-      modelPicker: { replaceBuiltInOptions: true, options: listPickerRows(launch) },
-      ...UNASKED_REQUESTS,
-      ...given,
-      modelSettings: { ...listModelSettings(launch, allSettings, sharedWindow), ...objectOrEmpty(given.modelSettings) },
-      // Unlike `ANTHROPIC_MODEL` and `--model`, this gives way to the model of a resumed chat.
-      model: toClaudeId(model),
-      env: { ...objectOrEmpty(given.env), ...switches, CLAUDE_ENV_FILE: commandEnv.CLAUDE_ENV_FILE },
-      // Auto mode needs Anthropic's servers.
-      permissions: { ...permissions, disableAutoMode: "disable" },
-    };
-    // The user's settings may hold keys, and anyone on the machine can read a command line.
-    const file = join(folder, "settings.json");
-    await writePrivate(file, JSON.stringify(settings));
-    return {
-      args: ["--settings", file, ...(named ? ["--model", settings.model] : []), ...args],
-      env: { ...switches, ...routing, ...commandEnv },
-      defaultsFile: userFile,
-    };
-  },
-
+  configure,
   resumeArguments: ([id]) => (id ? ["--resume", id] : undefined),
 };
+
+async function configure(launch: Launch): Promise<Invocation> {
+  const { url, token, model, named, env: shellEnv, folder } = launch;
+  const { value: givenSettings, args } = takeOption(launch.args, "--settings");
+  const given = givenSettings === undefined ? {} : await readGivenSettings(givenSettings);
+  const userFile = join(claudeFolder(shellEnv), "settings.json");
+  const saved = await readSettings(userFile);
+  const ofProject = await Promise.all(CLAUDE_SETTINGS.map((name) => readSettings(join(launch.cwd, name))));
+  const allSettings = [given, ...ofProject, saved];
+  const userEnv = { ...shellEnv, ...readVariables(saved, given) };
+  // Commands get the project's values too, as in the plain program, but never a script that the project names.
+  const commandValues = {
+    ...shellEnv,
+    ...readVariables(saved, ...(hasOption(args, ...WITHOUT_PROJECT) ? [] : ofProject), given),
+    CLAUDE_ENV_FILE: userEnv.CLAUDE_ENV_FILE,
+  };
+
+  const modelVariables = mapModelVariables(launch, userEnv);
+  const tierModel = modelVariables[tierVariable(takeOption(args, "--model").value ?? "")];
+  const { contextWindow } = tierModel ? launch.menu.require(fromClaudeId(tierModel)) : model;
+  const sharedWindow = contextWindow < MILLION ? contextWindow : DEFAULT_CONTEXT_WINDOW;
+  const switches = {
+    ...SWITCHES,
+    ...withoutHttpProxy(shellEnv),
+    CLAUDE_CODE_MAX_CONTEXT_TOKENS: String(sharedWindow),
+  };
+  const routing = {
+    ...unsetMatching(commandValues, OVERRIDES, PROVIDER_SWITCH),
+    ...modelVariables,
+    // Without this, a URL in the user's settings would get our token. It also hides the token from commands.
+    CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST: "1",
+    ANTHROPIC_BASE_URL: url,
+    ANTHROPIC_AUTH_TOKEN: token,
+  };
+  const commandEnv = await restoreForCommands(Object.keys(routing), commandValues, allSettings, folder);
+  const permissions = objectOrEmpty(given.permissions);
+  const settings = {
+    modelPicker: { replaceBuiltInOptions: true, options: listPickerRows(launch) },
+    ...UNASKED_REQUESTS,
+    ...given,
+    modelSettings: { ...listModelSettings(launch, allSettings, sharedWindow), ...objectOrEmpty(given.modelSettings) },
+    // Unlike `ANTHROPIC_MODEL` and `--model`, this gives way to the model of a resumed chat.
+    model: toClaudeId(model),
+    env: { ...objectOrEmpty(given.env), ...switches, CLAUDE_ENV_FILE: commandEnv.CLAUDE_ENV_FILE },
+    // Auto mode needs Anthropic's servers.
+    permissions: { ...permissions, disableAutoMode: "disable" },
+  };
+  // The user's settings may hold keys, and anyone on the machine can read a command line.
+  const file = join(folder, "settings.json");
+  await writePrivate(file, JSON.stringify(settings));
+  return {
+    args: ["--settings", file, ...(named ? ["--model", settings.model] : []), ...args],
+    env: { ...switches, ...routing, ...commandEnv },
+    defaultsFile: userFile,
+  };
+}
 
 /** Only the last `--settings` counts, so the user's own is merged with ours. */
 async function readGivenSettings(given: string): Promise<JsonObject> {
@@ -144,8 +152,9 @@ async function readSettings(file: string): Promise<JsonObject> {
   return objectOrEmpty(await readConfigFile(file).catch(() => undefined));
 }
 
-function readVariables(settings: JsonObject): Env {
-  const entries = Object.entries(objectOrEmpty(settings.env)).filter(([name]) => /^\w+$/.test(name));
+/** The variables that these settings give. A later file outranks an earlier one. */
+function readVariables(...files: JsonObject[]): Env {
+  const entries = files.flatMap(({ env }) => Object.entries(objectOrEmpty(env))).filter(([name]) => /^\w+$/.test(name));
   return Object.fromEntries(entries.map(([name, value]) => [name, String(value)]));
 }
 

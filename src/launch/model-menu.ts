@@ -1,6 +1,13 @@
 import { listChoices, parseContextSize, spellModel } from "../core/model-choices.ts";
 import type { Effort, ModelInfo } from "../core/model.ts";
-import { type Aliases, expandAlias, findModel } from "../cursor/models/ids.ts";
+import {
+  type Aliases,
+  type Choice,
+  EFFORT_OPTIONS,
+  expandAlias,
+  findModel,
+  parseEffort,
+} from "../cursor/models/ids.ts";
 
 /** What a name selects. */
 export interface LaunchModel {
@@ -39,7 +46,7 @@ export class ModelMenu {
     const { family, choice, contextWindow } = findModel(expandAlias({ id: name }, this.aliases), this.families);
     const size =
       choice.context && parseContextSize(choice.context) !== family.contextWindow ? choice.context : undefined;
-    const tier = { fast: choice.fast, options: choice.options, size };
+    const tier = { fast: choice.fast, options: omitSpelledOptions(choice, family), size };
     const id = spellModel(family.id, tier);
     // In an id that has an effort, the lack of `-thinking` switches it off.
     const thinking = family.thinking && (choice.thinking ?? choice.effort !== undefined);
@@ -62,4 +69,14 @@ export class ModelMenu {
       return undefined;
     }
   }
+}
+
+/** Leaves out the options in brackets that an id has words for, since a program knows only the ids of its picker. */
+function omitSpelledOptions({ options = {} }: Choice, family: ModelInfo): Record<string, string> {
+  const isSpelled = (option: string, value: string): boolean => {
+    if (EFFORT_OPTIONS.includes(option)) return family.efforts.some((effort) => effort === parseEffort(value));
+    if (option === "context") return family.contextSizes.includes(value);
+    return (option === "fast" || option === "thinking") && family[option] && /^(?:true|false)$/.test(value);
+  };
+  return Object.fromEntries(Object.entries(options).filter(([option, value]) => !isSpelled(option, value)));
 }

@@ -3,10 +3,13 @@ import { dirname, join, resolve, sep } from "node:path";
 import { CursorxError, messageOf } from "../core/errors.ts";
 import { readText } from "../core/files.ts";
 import type { Env } from "../core/folders.ts";
+import { ignoresHangUp } from "../core/signals.ts";
 import { readLines } from "../wire/lines.ts";
 import { canRun, findProgram } from "../wire/programs.ts";
 
 const SIGNALS = ["SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"] as const;
+/** Bun resets every signal for a child, so this does for the program what `nohup` did for cursorx. */
+const IGNORING_HANG_UP = ["/bin/sh", "-c", `trap '' HUP; exec "$@"`, "sh"];
 
 /** The program that one of npm's Windows launchers starts. */
 const LAUNCHER_TARGET = /"%~?dp0%?\\([^"]+)" +%\*/;
@@ -40,6 +43,7 @@ export async function runProgram(
   { filterInput, onStart }: RunOptions = {},
 ): Promise<number> {
   const command = /\.(?:cmd|bat)$/i.test(file) ? await behindLauncher(file, env) : [file];
+  if (ignoresHangUp()) command.unshift(...IGNORING_HANG_UP);
   let child: Bun.Subprocess | undefined;
   using _ = onOwnSignal((signal) => child?.kill(signal));
   try {

@@ -69,7 +69,8 @@ export function withoutHttpProxy(env: Env): Record<string, string> {
   return { NO_PROXY: list, no_proxy: list };
 }
 
-/** The layer that removes every variable whose name matches. */
-export function unsetMatching(env: Env, pattern: RegExp): Env {
-  return Object.fromEntries(Object.keys(env).flatMap((name) => (pattern.test(name) ? [[name, undefined]] : [])));
+/** The layer that removes every variable whose name matches one of the patterns. */
+export function unsetMatching(env: Env, ...patterns: RegExp[]): Env {
+  const names = Object.keys(env).filter((name) => patterns.some((pattern) => pattern.test(name)));
+  return Object.fromEntries(names.map((name) => [name, undefined]));
 }

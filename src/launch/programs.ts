@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { parse } from "node:path";
 import type { Env } from "../core/folders.ts";
-import { CLAUDE_PROGRAM } from "./claude-code.ts";
+import { CLAUDE_PROGRAM, PROVIDER_SWITCH } from "./claude-code.ts";
 import { CODEX_PROGRAM } from "./codex.ts";
 import { COPILOT_PROGRAM } from "./copilot.ts";
 import { locateProgram } from "./process.ts";
@@ -10,9 +10,10 @@ import { type Program, unsetMatching, withoutHttpProxy } from "./program.ts";
 /** The programs that get more than the libraries' variables. */
 export const KNOWN_PROGRAMS = [CODEX_PROGRAM, CLAUDE_PROGRAM, COPILOT_PROGRAM];
 
-/** The user's own keys and accounts, and whatever would send a request past the proxy. */
-const VENDOR_ACCESS =
-  /^(?:(?:AZURE_)?OPENAI|ANTHROPIC|CLAUDE_CODE|CODEX)_(?:\w+_)?(?:KEYS?|TOKEN|TOKEN_FILE|SECRET|HEADERS|SOCKET)$|^(?:OPENAI|ANTHROPIC)_(?:ORG_ID|ORGANIZATION(?:_ID)?|PROJECT(?:_ID)?|PROFILE|PROXY|API_TYPE)$/;
+/** The user's own keys, under any name that a program gives them, such as `AIDER_OPENAI_API_KEY`. */
+const VENDOR_KEY = /(?:OPENAI|ANTHROPIC|CLAUDE|CODEX)_\w*(?:KEY\w*|TOKEN|TOKEN_FILE|SECRET|HEADERS|SOCKET)$/i;
+/** The user's accounts, and whatever would send a request past the proxy. */
+const VENDOR_ROUTE = /^(?:OPENAI|ANTHROPIC)_(?:ORG_ID|ORGANIZATION(?:_ID)?|PROJECT(?:_ID)?|PROFILE|PROXY|API_TYPE)$/;
 
 /** Finds the file behind a name or a path, and tells which program it is by that path or by what it links to. */
 export function identifyProgram(name: string, env: Env): { file: string; program: Program } {
@@ -32,7 +33,7 @@ function describeUnknownProgram(file: string): Program {
     configure: ({ url, token, model, args, env }) => ({
       args,
       env: {
-        ...unsetMatching(env, VENDOR_ACCESS),
+        ...unsetMatching(env, VENDOR_KEY, VENDOR_ROUTE, PROVIDER_SWITCH),
         ...withoutHttpProxy(env),
         OPENAI_BASE_URL: `${url}/v1`,
         OPENAI_API_KEY: token,

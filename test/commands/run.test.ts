@@ -50,6 +50,20 @@ test.each([
   expect([await child.exited, child.signalCode]).toEqual([exitCode, null]);
 });
 
+test("under nohup, a hang-up ends neither the host nor its proxy", async () => {
+  await using cli = withHost('kill -HUP 0; exec "$CLIENT" -e "$REQUEST"', {}, "tool");
+  const request = 'console.log((await fetch(process.env.OPENAI_BASE_URL + "/health")).status)';
+  const child = Bun.spawn(["nohup", await binary(), "run", "tool"], {
+    env: { ...cli.env, CLIENT: process.execPath, REQUEST: request },
+    cwd: cli.workspace,
+    stdio: ["ignore", "pipe", "ignore"],
+    // The host signals its whole process group, as a shell does when its terminal closes.
+    detached: true,
+  });
+
+  expect([await child.stdout.text(), await child.exited]).toEqual(["200\n", 0]);
+});
+
 test("in a terminal, the host gets each signal once, whether a key sent it or a `kill` of cursorx", async () => {
   await using cli = withHost(`exec '${process.execPath}' host.js`);
   const host = `for (const name of ["SIGINT", "SIGQUIT", "SIGHUP"]) process.on(name, () => console.log("<" + name + ">"));
@@ -134,6 +148,20 @@ test.each([
 );
 
 test.each([
+  [[], "<the project's>"],
+  [["--setting-sources", "user"], "<mine>"],
+])("with %j, Claude Code's commands get the URL %s, but never the project's script", async (args, seen) => {
+  await using cli = withHost('. "$CLAUDE_ENV_FILE"; echo "<$ANTHROPIC_BASE_URL>"', {}, "claude");
+  const env = { ANTHROPIC_BASE_URL: "the project's", CLAUDE_ENV_FILE: join(cli.workspace, ".claude/script") };
+  await Bun.write(env.CLAUDE_ENV_FILE, "echo ran");
+  await Bun.write(join(cli.workspace, ".claude/settings.json"), '{"env":{"ANTHROPIC_BASE_URL":"the team\'s"}}');
+  await Bun.write(join(cli.workspace, ".claude/settings.local.json"), JSON.stringify({ env }));
+  cli.env.ANTHROPIC_BASE_URL = "mine";
+
+  expect((await run(cli, "claude", ...args)).stdout).toBe(`${seen}\n`);
+});
+
+test.each([
   ["claude -c", {}, "claude -c"],
   ["-m a codex resume --last --max-tool-calls 3", { model: "a", "max-tool-calls": "3" }, "codex resume --last"],
   ["codex -m a --backend=print -- -m b --", { model: "a", backend: "print" }, "codex -m b --"],
@@ -196,14 +224,16 @@ test("any program reaches Cursor through both vendors' libraries, and sees none 
     const messages = [{ role: "user", content: process.argv[2] }];
     console.log((await new OpenAI().responses.create({ model: OPENAI_MODEL, input: "Hi" })).output_text);
     console.log((await new Anthropic().messages.create({ model: ANTHROPIC_MODEL, messages, max_tokens: 99 })).content[0].text);
-    console.log(Object.keys(process.env).filter((name) => process.env[name] === "real").join());`;
+    console.log(Object.keys(process.env).filter((name) => process.env[name] === "real").sort().join());`;
   writeFileSync(join(cli.workspace, "client.js"), client);
   const keys = ["OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CURSOR_API_KEY"];
-  for (const name of [...keys, "OTHER_KEY"]) cli.env[name] = "real";
+  const renamed = ["AIDER_OPENAI_API_KEY", "OPENAI_API_KEY_2", "OPENAI_APIKEY", "CLAUDE_API_KEY"];
+  for (const name of [...keys, ...renamed, "CLAUDE_CODE_USE_BEDROCK", "OTHER_KEY", "OPENAI_MAX_TOKENS"])
+    cli.env[name] = "real";
   cli.env.CURSORX_ALIASES = "cheap=composer-2.5";
 
   expect(await run(cli, "../host/tool", "-m", "cheap", "--", "#heron")).toMatchObject({
-    stdout: "composer-2.5 here.\ncomposer-2.5 here.\nOTHER_KEY\n",
+    stdout: "composer-2.5 here.\ncomposer-2.5 here.\nOPENAI_MAX_TOKENS,OTHER_KEY\n",
     exitCode: 0,
   });
   expect(cli.turns[1].prompt).toContain("#heron");

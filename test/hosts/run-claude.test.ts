@@ -137,6 +137,7 @@ test.each([
   ["claude-opus-5-5", "claude-opus-5-5", 300_000],
   ["claude-opus-5-5[1m]", "claude-opus-5-5", 1_000_000],
   ["opus", "grok-4.7", 256_000],
+  ["opus[1M]", "grok-4.7", 256_000],
 ])("its own --model %s is %s, with %d tokens", async (name, id, contextWindow) => {
   await using box = claude();
   Object.assign(box.cli.env, { CURSORX_MODEL: "gpt-5.5", CURSORX_ALIASES: "opus=grok-4.7" });

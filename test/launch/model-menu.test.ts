@@ -10,7 +10,16 @@ const MENU = new ModelMenu([
 test.each([
   ["gpt-5.5-high", "gpt-5.5", "gpt-5.5-high", "high"],
   ["gpt-5.5-low-fast@1m", "gpt-5.5-fast@1m", "gpt-5.5-low-fast@1m", "low"],
+  ["gpt-5.5[context=1m,reasoning=low,fast=true]", "gpt-5.5-fast@1m", "gpt-5.5-low-fast@1m", "low"],
+  ["claude-sonnet-4-6[thinking=true,effort=low]", "claude-sonnet-4-6", "claude-sonnet-4-6-low-thinking", "low"],
   ["claude-4.6-sonnet-high-thinking", "claude-sonnet-4-6", "claude-sonnet-4-6-high-thinking", "high"],
 ])("%s is the picker's row %s, with its effort apart", (name, id, fullId, effort) => {
   expect(MENU.require(name)).toMatchObject({ id, fullId, effort });
 });
+
+test.each(["reasoning=max", "context=2m", "fast=maybe", "thinking=true", "colour=red"])(
+  "the option %s, which the model lacks, stays in the id for Cursor to refuse",
+  (option) => {
+    expect(MENU.require(`gpt-5.5[${option}]`).id).toContain(`[${option}]`);
+  },
+);
