@@ -25,7 +25,7 @@ const SUBJECT: Column<UsageRow>[] = [
 const PROMPTS: Column<PromptTotals>[] = [
   { heading: "PROMPTS", numeric: true, text: ({ prompts }) => grouped(prompts) },
   { heading: "WARM", numeric: true, text: (totals) => formatShare(totals.warm, totals) },
-  { heading: "SPARE", numeric: true, text: (totals) => formatShare(totals.spare, totals) },
+  { heading: "AHEAD", numeric: true, text: (totals) => formatShare(totals.spare, totals) },
 ];
 const WORK: Column<PromptTotals>[] = [
   { heading: "SENT", numeric: true, text: ({ sentBytes }) => formatSize(sentBytes) },
@@ -86,12 +86,12 @@ function dailyChart(rows: UsageRow[], style: Style): string[] {
 function summary(rows: UsageRow[], style: Style): string[] {
   const total = sumTotals(rows);
   const warm = total.prompts > 0 ? `, of which ${formatShare(total.warm, total)} found a warm session` : "";
-  const spare = total.spare > 0 ? `, and ${formatShare(total.spare, total)} a spare` : "";
+  const ahead = total.spare > 0 ? `, and ${formatShare(total.spare, total)} one started ahead` : "";
   const source = rows.some(({ usage }) => usage)
     ? "Tokens are Cursor's own counts, of the prompts for which it gave any."
     : "Cursor gave no token counts for these prompts.";
   return [
-    `${counted(total.prompts, "prompt")}${warm}${spare}.`,
+    `${counted(total.prompts, "prompt")}${warm}${ahead}.`,
     style.paint("dim", source),
     style.paint("dim", "The rest is counted by cursorx. Nothing is estimated, and no price is known."),
   ];

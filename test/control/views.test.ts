@@ -23,6 +23,12 @@ test.each([80, 81, 100, 140])("in %d columns every view fits, and keeps a model'
   expect(views[2].join("\n")).toMatch(/ ~\/项目.*….*目\/app\b/);
 });
 
+test("the sum of the prompts says in plain words how many found Cursor running", () => {
+  expect(usageReport([DAY], createStyle({}, {}))).toContain(
+    "1,200 prompts, of which 50% found a warm session, and 10% one started ahead.",
+  );
+});
+
 test("in a pipe a row is one line, and nothing is cut", () => {
   const [, line, more] = runningTable([ENTRY], "/", createStyle({}, {}));
   expect([line.split(/ +/).slice(0, 4), more]).toEqual([[ID, WHO.host, WHO.cwd, WHO.model], undefined]);
