@@ -119,7 +119,7 @@ async function describeSession(store: SessionStore, name: string, loaded: SavedS
 async function show(input: ActionInput): Promise<void> {
   const name = await chosenName(input);
   const session = (await input.store.load(name))!;
-  process.stdout.write(input.flags.json ? `${jsonText({ name, ...session }, 2)}\n` : sessionMarkdown(name, session));
+  await write(input.flags.json ? `${jsonText({ name, ...session }, 2)}\n` : sessionMarkdown(name, session));
 }
 
 async function diff(input: ActionInput): Promise<void> {
@@ -186,12 +186,9 @@ async function prune({ flags, store, env }: ActionInput): Promise<void> {
   for await (const old of pruneSessions(store, before, { dryRun, force, onDamage: reportWarning })) {
     found = true;
     const name = oneLine(old.name);
-    if (old.inUse) console.log(`Kept ${name}, which is in use.`);
-    else if (old.unapplied) console.log(keptUnapplied(old.name));
-    else {
-      if (!dryRun && old.session.cursor) await cursor.forget(old.session.cursor);
-      console.log(`${dryRun ? "Would remove" : "Removed"} ${name}.`);
-    }
+    const kept = old.inUse ? `Kept ${name}, which is in use.` : old.unapplied && keptUnapplied(old.name);
+    if (!kept && !dryRun && old.session.cursor) await cursor.forget(old.session.cursor);
+    await print([kept || `${dryRun ? "Would remove" : "Removed"} ${name}.`]);
   }
   if (!found) log.info("No session is that old.");
 }

@@ -69,6 +69,7 @@ export interface ChangeList {
 
 const FILES_IN_A_NOTE = 100;
 const UNRECORDED = "Other files may have changed, which were not recorded.";
+const OLDEST_DROPPED = "The session's oldest turns are no longer kept, and are left out.";
 const BEYOND_REACH = "What its commands did in ignored folders or outside the workspace was not recorded.";
 /** An apply takes a number this far past the last, which keeps it before the next turn's. */
 const APPLY_STEP = 2 ** -20;
@@ -182,10 +183,14 @@ export class UndoHistory {
     const steps = all ? (await this.#findAll(ledger)).steps : (turn?.steps ?? []);
 
     const { bytes, remarks } = await formatPatch(store, workspace, steps, { binary, net: all });
+    // A worktree is compared with its start, so what the ledger lacks does not matter there.
+    const isFromLedger = !all || !this.hasWorktreeStarted;
     if (meanwhile) remarks.push("A turn is running, so this may not be all.");
-    else if (steps.length === 0 && all) remarks.push("No change of this session stands.");
-    else if (steps.length === 0) remarks.push(...(await this.#explainNoChanges(ledger, count, options)).remarks);
-    else if ((all ? ledger.turns : [turn]).some((each) => each?.incomplete)) remarks.push(UNRECORDED);
+    else if (!all && steps.length === 0)
+      remarks.push(...(await this.#explainNoChanges(ledger, count, options)).remarks);
+    else if (all && isFromLedger && ledger.lacksOldest) remarks.push(OLDEST_DROPPED);
+    else if (isFromLedger && (all ? hasGaps(ledger, count) : turn?.incomplete)) remarks.push(UNRECORDED);
+    else if (steps.length === 0) remarks.push("No change of this session stands.");
     if (!all && turn && ledger.moves(turn).length > 0) remarks.push("This turn has since been undone.");
     return { bytes, remarks };
   }
@@ -323,6 +328,11 @@ function historyName(session: string): string {
 /** A transcript that could not be saved may lack turns that were recorded. */
 function lastNumber(ledger: Ledger, { turns }: TurnCount): number {
   return Math.max(turns, ledger.turns.at(-1)?.number ?? 0);
+}
+
+/** Whether a turn is known to have changed files that the ledger lacks. */
+function hasGaps(ledger: Ledger, { turns, lastCouldWrite }: TurnCount): boolean {
+  return ledger.turns.some(({ incomplete }) => incomplete) || (lastCouldWrite && !ledger.turn(turns));
 }
 
 /** The paths of the files that the steps leave changed. */

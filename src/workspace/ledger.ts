@@ -24,7 +24,12 @@ const Undo = v.object({
 });
 export type Undo = v.InferOutput<typeof Undo>;
 
-const LedgerFile = v.object({ version: v.literal(1), turns: v.array(RecordedTurn), undos: v.array(Undo) });
+const LedgerFile = v.object({
+  version: v.literal(1),
+  turns: v.array(RecordedTurn),
+  undos: v.array(Undo),
+  lacksOldest: v.optional(v.boolean(), false),
+});
 
 /** Old turns are dropped in batches, since each drop sweeps the store. */
 const TURNS = { most: 100, kept: 60 };
@@ -33,6 +38,8 @@ export class Ledger {
   turns: RecordedTurn[] = [];
   /** Oldest first. */
   undos: Undo[] = [];
+  /** Old turns have been dropped. */
+  lacksOldest = false;
 
   private constructor(private readonly file: string) {}
 
@@ -40,16 +47,20 @@ export class Ledger {
     const ledger = new Ledger(file);
     try {
       const text = await readText(file);
-      if (text !== undefined) ({ turns: ledger.turns, undos: ledger.undos } = v.parse(LedgerFile, JSON.parse(text)));
+      if (text !== undefined) Object.assign(ledger, v.parse(LedgerFile, JSON.parse(text)));
       return ledger;
     } catch (cause) {
-      throw new CursorxError("failed", `Cannot read the undo history in ${file}: ${messageOf(cause)}.`, { cause });
+      throw new CursorxError("failed", `Cannot read the undo history in ${file}: ${messageOf(cause)}.`, {
+        hint: "If it is damaged, delete it. Later turns can then be undone again.",
+        cause,
+      });
     }
   }
 
   async save(): Promise<void> {
+    const { turns, undos, lacksOldest } = this;
     try {
-      await replaceFile(this.file, JSON.stringify({ version: 1, turns: this.turns, undos: this.undos }), 0o600);
+      await replaceFile(this.file, JSON.stringify({ version: 1, turns, undos, lacksOldest }), 0o600);
     } catch (cause) {
       throw new CursorxError("failed", `Cannot save the undo history in ${this.file}: ${messageOf(cause)}.`, { cause });
     }
@@ -60,6 +71,7 @@ export class Ledger {
     const earlier = this.turns.filter(({ number }) => number < turn.number);
     const kept = earlier.length < TURNS.most ? earlier : earlier.slice(-TURNS.kept);
     const dropped = kept.length < this.turns.length;
+    this.lacksOldest ||= kept.length < earlier.length;
     this.undos = this.undos.filter((undo) => kept.some(({ number }) => number === undo.turn));
     this.turns = [...kept, turn];
     return dropped;

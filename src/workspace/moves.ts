@@ -9,6 +9,7 @@ import { listAncestry } from "../core/folders.ts";
 import {
   ELSEWHERE_ID,
   type FileState,
+  isFile,
   isFolder,
   isLink,
   isSame,
@@ -70,6 +71,14 @@ export class FileMover {
       else if (!after) removed.add(path);
     }
     return full;
+  }
+
+  /** The paths whose present content the moves would leave behind under another hard link. */
+  findLinked(moves: readonly Transition[]): string[] {
+    const replaced = moves.filter(({ before, after }) => isFile(before) && after && before!.id !== after.id);
+    const files = replaced.map(({ path }) => ({ path, stats: statExactly(resolve(this.workspace, path)) }));
+    const byInode = Map.groupBy(files, ({ stats }) => stats?.ino);
+    return [...byInode.values()].flatMap((own) => ((own[0]!.stats?.nlink ?? 0) > own.length ? own[0]!.path : []));
   }
 
   /** Makes the moves, and gives the reason for each path whose move failed. An abort stops it between two files. */

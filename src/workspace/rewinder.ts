@@ -20,6 +20,8 @@ export interface UndoOptions {
 /** What is to become of one path. Without a move it stays as it is. */
 interface FilePlan extends Omit<UndoneFile, "outcome"> {
   move?: Move;
+  /** The undo found nothing to change here, so its redo has nothing to tell. */
+  isIdle?: boolean;
   isFolder: boolean;
   /** The reason is an error, such as a full disk, so another try may succeed. */
   failed?: boolean;
@@ -46,7 +48,7 @@ export class Rewinder {
     }
   }
 
-  /** `undefined` if there is no turn to take. `last` is the number of the conversation's last turn. */
+  /** Gives `undefined` if there is no turn to take. `last` is the number of the conversation's last turn. */
   async undo(last: number, { earlier, commands, signal }: UndoOptions): Promise<UndoReport | undefined> {
     const { ledger } = this;
     const turn = earlier ? ledger.earlierTurn(last, commands === true) : await this.#nextTurn(last, commands === true);
@@ -61,13 +63,15 @@ export class Rewinder {
     const resumed = ledger.undos.find((undo) => undo.turn === turn.number && undo.unfinished && !undo.redone);
     const undo = resumed ?? { turn: turn.number, at: last, moves: [] };
     ledger.undos = [...ledger.undos.filter((other) => other !== undo), Object.assign(undo, { at: last })];
+    const linked = this.mover.findLinked(listMoves(plans));
     const report = await this.#carryOut(undo, plans, signal);
     if (report.files.length === 0) report.remarks.push("That turn is undone already.");
+    report.remarks.push(...linked.map((path) => `Another hard link to ${path} keeps the changed content.`));
     if (turn.incomplete) report.remarks.push("That turn may have changed other files, which were not recorded.");
     report.remarks.push(
       ...turn.commands.map((command) => `Only files are undone. Any other effect of this stays: ${command}`),
     );
-    return { ...report, complete: report.complete && !turn.incomplete };
+    return { ...report, complete: report.complete && !turn.incomplete && linked.length === 0 };
   }
 
   /** Reverses the last undo. What an earlier redo had to leave comes first, if it can be done by now. */
@@ -85,7 +89,10 @@ export class Rewinder {
     return report;
   }
 
-  /** The last turn. After an undo, one that it left unfinished or that can now go further, and else the next one back. */
+  /**
+   * Chooses the turn to undo. At first that is the last one. After an undo it is one that was left unfinished or can now
+   * be undone further, and otherwise the next one back.
+   */
   async #nextTurn(last: number, withCommands: boolean): Promise<RecordedTurn | undefined> {
     const { ledger } = this;
     const recent = ledger.undos.filter(({ at, redone }) => at === last && !redone);
@@ -106,7 +113,7 @@ export class Rewinder {
         move: { path, before: current, after, steps: steps.map((step) => places.get(step)!) },
         ...(!isSame(after, steps[0]!.before) && { merged: true }),
       });
-      // To go on from an undo of the edits alone is less exact than to start again from where that did.
+      // If an earlier undo took back only the edits, it is more exact to start again from the file as that undo found it.
       const [earlier, ...others] = allMoves.get(path) ?? [];
       const restarts = earlier && others.length === 0 && isSame(earlier.after, current);
       const whole = restarts
@@ -129,7 +136,9 @@ export class Rewinder {
     return this.#planEach(byPath(moves), async (path, before, own) => {
       const after = await this.mover.rewind(before, own);
       if (typeof after === "string") return { reason: after };
-      return { move: { path, before, after, steps: [] }, ...(!isSame(after, own[0]!.before) && { merged: true }) };
+      const move = { path, before, after, steps: [] };
+      if (own.every((made) => isSame(made.before, made.after))) return { move, isIdle: true };
+      return { move, ...(!isSame(after, own[0]!.before) && { merged: true }) };
     });
   }
 
@@ -147,7 +156,7 @@ export class Rewinder {
         plans.push({ ...blank, reason: messageOf(error), failed: true });
       }
     }
-    const full = await this.mover.findFullFolders(plans.flatMap(({ move }) => move ?? []));
+    const full = await this.mover.findFullFolders(listMoves(plans));
     return plans.flatMap((plan) => {
       const reason = full.get(plan.path);
       if (!reason) return [plan];
@@ -157,7 +166,7 @@ export class Rewinder {
   }
 
   async #carryOut(undo: Undo, plans: FilePlan[], signal?: AbortSignal): Promise<UndoReport> {
-    const moves = plans.flatMap(({ move }) => move ?? []);
+    const moves = listMoves(plans);
     undo.pending = moves;
     await this.ledger.save();
     const faults = await this.mover.apply(moves, signal);
@@ -190,14 +199,19 @@ function byPath<Change extends Transition>(changes: Change[]): Map<string, Chang
   return Map.groupBy(changes, ({ path }) => path);
 }
 
+function listMoves(plans: FilePlan[]): Move[] {
+  return plans.flatMap(({ move }) => move ?? []);
+}
+
 function changesDisk(plans: FilePlan[]): boolean {
-  return plans.some(({ move }) => move && !isSame(move.before, move.after));
+  return listMoves(plans).some(({ before, after }) => !isSame(before, after));
 }
 
 /** A folder is named only if nothing in it is, or if it stays for a reason of its own. */
 function describe(plans: FilePlan[]): UndoneFile[] {
   const parents = new Set(plans.map(({ path }) => path.slice(0, Math.max(0, path.search(/[\\/][^\\/]*$/)))));
   return plans
+    .filter(({ isIdle }) => !isIdle)
     .filter((plan) => !plan.isFolder || !parents.has(plan.path) || (plan.reason && !plan.byCommand))
     .map(({ path, isFolder, move, failed: _failed, ...details }) => {
       const outcome = !move ? "left" : move.after ? "restored" : "removed";

@@ -223,7 +223,9 @@ export class Snapshot {
   async #copyRest(entries: Map<string, Entry>, tracked: KnownFile[], signal?: AbortSignal): Promise<void> {
     const list = this.store.path("copied.json");
     const text = (await readText(list)) ?? "[]";
-    for (const file of attempt(() => JSON.parse(text) as KnownFile[]) ?? []) borrow(entries, file);
+    for (const file of attempt(() => JSON.parse(text) as KnownFile[]) ?? []) {
+      if (file.id && this.store.has(file.id)) borrow(entries, file);
+    }
     const rest = [...entries].filter(([, entry]) => isUnread(entry));
     this.#assertFewEnough(rest.map(([, { state }]) => state!.size));
 

@@ -109,7 +109,10 @@ export class SnapshotStore {
   }
 
   has(id: string): boolean {
-    return existsSync(this.#objectPath(id));
+    const size = statSync(this.#objectPath(id), { throwIfNoEntry: false })?.size;
+    // A power cut can leave a new object empty, and git would stumble over it.
+    if (size === 0) rmSync(this.#objectPath(id), { force: true });
+    return Boolean(size);
   }
 
   /** `undefined` for bytes that were never kept. */

@@ -154,6 +154,16 @@ test("the list of sessions reads each transcript once", async () => {
   expect(load.mock.calls).toEqual([["a"]]);
 });
 
+test.each([
+  ["show", ["a"], {}],
+  ["prune", [], { "older-than": "0", "dry-run": true }],
+])("sessions %s fails if its output is lost", async (action, names, flags) => {
+  using box = sandbox();
+  await storeIn(box).store.save("a", { ...VERSION_1, updatedAt: "2020-01-01T00:00:00.000Z" });
+  using _full = spyOn(process.stdout, "write").mockImplementation((_, done) => (done?.(new Error("Full")), true));
+  await expect(sessions.run({ flags, operands: [action, ...names], env: box.env })).rejects.toThrow("Cannot write");
+});
+
 test("the last session is the one updated last, whatever the files' times and layout", async () => {
   using box = sandbox();
   const { store, folder } = storeIn(box);

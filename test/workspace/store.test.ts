@@ -123,6 +123,18 @@ test("a repository that a command made is named, since its folder stays", async 
   expect([lines.sort(), complete]).toEqual([["Left app/ alone: it holds a git repository.", "Removed app/a."], false]);
 });
 
+test("copies that a power cut has left empty are made again", async () => {
+  using project = new Project({ a: "old\n" });
+  const session = project.session();
+  // A file that has only just been written is never taken for unchanged.
+  await Bun.sleep(30);
+  await session.history.warmUp();
+  for (const file of new Bun.Glob("*/objects/*/*").scanSync({ cwd: project.stores, absolute: true }))
+    fs.truncateSync(file);
+  await session.turn((turn) => turn.shell("rm a"));
+  expect([await session.undo({ commands: true }), project.read("a")]).toEqual([[["Restored a."], true], "old\n"]);
+});
+
 test("versions that no turn needs do not pile up, and the present files are not copied again", async () => {
   using project = new Project({ a: "old\n", log: "first", still: "still\n" });
   const session = project.session();

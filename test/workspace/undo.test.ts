@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { Ledger } from "../../src/workspace/ledger.ts";
 import { Project, runGit, treeOf } from "./project.ts";
 
 const LATIN_1 = Buffer.from("café\nold\n", "latin1");
@@ -343,4 +344,40 @@ test("a key in a file is restored, and never shown", async () => {
   expect((await session.history.diff(session.count)).bytes.toString()).toEndWith("-KEY=[redacted]\n+KEY=\n");
   await session.undo();
   expect(project.read(".env")).toBe("KEY=key_very_secret\n");
+});
+
+test("an edit that stays under a file's other hard link is named", async () => {
+  using project = new Project({ a: "old\n", c: "old\n" });
+  fs.linkSync(project.at("a"), project.at("b"));
+  fs.linkSync(project.at("c"), project.at("d"));
+  const session = project.session();
+  await session.turn((turn) => turn.write("a", "new\n"));
+  expect(await session.undo()).toEqual([["Restored a.", "Another hard link to a keeps the changed content."], false]);
+  await session.turn((turn) => turn.shell("echo new > c"));
+  expect([(await session.undo({ commands: true }))[1], project.read("d")]).toEqual([true, "old\n"]);
+});
+
+test("a redo does not name a file that was gone before the undo", async () => {
+  using project = new Project();
+  const session = project.session();
+  await session.turn((turn) => (turn.write("a", "a\n"), turn.write("b", "b\n")));
+  fs.rmSync(project.at("a"));
+  await session.undo();
+  expect(await session.redo()).toEqual([["Restored b."], true]);
+});
+
+test("the diff of a whole session says when it lacks a turn", async () => {
+  using project = new Project();
+  const session = project.session();
+  const remarks = async (count) => (await session.history.diff(count, { all: true })).remarks;
+  const lacking = ["Other files may have changed, which were not recorded."];
+  expect(await remarks({ turns: 1, lastCouldWrite: true })).toEqual(lacking);
+
+  await session.turn((turn) => turn.write("a", "a\n"));
+  expect(await remarks(session.count)).toEqual([]);
+  const [file] = new Bun.Glob("*/histories/*.json").scanSync({ cwd: project.stores, absolute: true });
+  const ledger = await Ledger.load(file);
+  for (let number = 2; number <= 101; number++) ledger.add({ number, steps: [], commands: [] });
+  await ledger.save();
+  expect(await remarks(session.count)).toEqual(["The session's oldest turns are no longer kept, and are left out."]);
 });
