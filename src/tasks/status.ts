@@ -62,7 +62,7 @@ export function taskStillRuns(name: string): CursorxError {
   });
 }
 
-/** `live` says whether the task's process still runs. */
+/** The status of a turn that was a task. `live` says whether its process still runs. */
 export function describeRecord(name: string, record: TaskRecord, live: boolean): TaskStatus {
   const { key: _key, turns: _turns, waiting, activity, end, ...facts } = record;
   if (live) return { name, state: waiting ? "waiting" : "running", activity, ...facts };

@@ -36,7 +36,7 @@ export interface TaskRecord {
   end?: { type: "done"; stopReason: Exclude<StopReason, "tool_calls"> } | { type: "error"; error: SentError };
 }
 
-/** A reader holds the lock for a moment, to learn that it is free. */
+/** A claim is tried several times, since a follower holds the lock for a moment to learn that it is free. */
 const CLAIM_PAUSES_MS = [5, 10, 20, 40, 80, 160];
 
 /** One task's files. The task's process holds a lock on them, which ends with it however it ends. */

@@ -9,7 +9,7 @@ import { errorCodeOf } from "../core/files.ts";
 import { isWithin } from "../core/folders.ts";
 import { decodeNames, encodeNames } from "./names.ts";
 
-/** `null` where nothing is. `id` names a git blob, of a link its target, and `mode` is the system's, with the type. */
+/** A state is `null` where nothing is. `id` names the blob of a file's bytes or a link's target, and `mode` includes the type. */
 export const FileState = v.nullable(v.object({ id: v.string(), mode: v.number(), size: v.number() }));
 export type FileState = v.InferOutput<typeof FileState>;
 
@@ -53,7 +53,7 @@ export function workspacePath(workspace: string, absolute: string): string {
   return isWithin(workspace, absolute) ? relative(workspace, absolute).replaceAll(sep, "/") : absolute;
 }
 
-/** `undefined` if nothing is there, and also if the name only leads there through a link or in another case. */
+/** Gives `undefined` if nothing is there, or if the name only leads there through a link or in other capitals. */
 export function statExactly(absolute: string): Stats | undefined {
   try {
     const stats = lstatSync(encodeNames(absolute));

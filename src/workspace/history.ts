@@ -17,7 +17,7 @@ import { importUndoFile } from "./old-undo-file.ts";
 import type { ApplyReport, UndoReport } from "./report.ts";
 import { Rewinder, type UndoOptions } from "./rewinder.ts";
 import { Snapshot, type SnapshotLimits } from "./snapshot.ts";
-import { SnapshotStore } from "./store.ts";
+import { type HistoryFile, SnapshotStore } from "./store.ts";
 import { WorktreeChanges } from "./worktree-changes.ts";
 import type { WorktreeRef } from "./worktree.ts";
 
@@ -242,7 +242,7 @@ export class UndoHistory {
   }
 
   get #exists(): boolean {
-    const files = [...["json", "turn", "base"].map((ending) => this.#file(ending)), this.#session?.undoFile];
+    const files = [this.#file("json"), this.#file("turn"), this.#file("base"), this.#session?.undoFile];
     return files.some((file) => file && existsSync(file));
   }
 
@@ -292,7 +292,7 @@ export class UndoHistory {
       await ledger.save();
       if (droppedOthers) await this.#place.store.sweep();
     }
-    for (const ending of ["turn", "start"]) await rm(this.#file(ending), { force: true });
+    for (const ending of ["turn", "start"] as const) await rm(this.#file(ending), { force: true });
   }
 
   async #explainNoChanges(
@@ -316,8 +316,8 @@ export class UndoHistory {
     return new Rewinder(ledger, new FileMover(this.#place.store, this.#place.workspace));
   }
 
-  #file(ending: string): string {
-    return this.#place.store.path("histories", `${this.#place.name}.${ending}`);
+  #file(ending: HistoryFile): string {
+    return this.#place.store.historyFile(this.#place.name, ending);
   }
 }
 
@@ -325,7 +325,7 @@ function historyName(session: string): string {
   return hexDigest(session).slice(0, 24);
 }
 
-/** A transcript that could not be saved may lack turns that were recorded. */
+/** The number of the last turn or apply. A transcript that could not be saved may lack turns that were recorded. */
 function lastNumber(ledger: Ledger, { turns }: TurnCount): number {
   return Math.max(turns, ledger.turns.at(-1)?.number ?? 0);
 }

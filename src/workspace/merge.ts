@@ -9,7 +9,7 @@ interface Hunk {
   lines: string[];
 }
 
-/** Makes the change that leads from `base` to `wanted` in `current`. `undefined` if that has another in its way. */
+/** Makes the change that leads from `base` to `wanted` in `current`. Gives `undefined` on a conflict. */
 export async function merge(
   store: SnapshotStore,
   { base, wanted, current }: Record<"base" | "wanted" | "current", FileState>,

@@ -146,7 +146,7 @@ export class FileMover {
     }
   }
 
-  /** The user may have been asked a question since the move was planned. */
+  /** Throws if the path has changed since the move was planned, as it can while the user is asked a question. */
   #assertStill(path: string, expected: FileState): void {
     if (!isSame(this.read(path), expected)) throw new Error("it has changed just now");
     // On macOS and Windows, a rename would replace that file, of which the store has no copy.

@@ -5,6 +5,7 @@ import * as v from "valibot";
 import type { FileDiff, ToolCall, ToolKind } from "../core/events.ts";
 import { readText, replaceFile } from "../core/files.ts";
 import { isWithin, listAncestry, realDirectory } from "../core/folders.ts";
+import { truncate } from "../core/printable.ts";
 import { callHeading, listDiffs } from "../core/wording.ts";
 import { folderState, isLink, isUnknown, statExactly, Transition, workspacePath } from "./file-state.ts";
 import { type Claim, now, type ReportedEdit, type Sighting, type WritingCall } from "./sightings.ts";
@@ -68,12 +69,14 @@ export class TurnRecorder {
   #beganAt = 0;
   /** Every event that Cursor had sent by this time has been seen. */
   #caughtUpAt = 0;
+  /** When the last tick was, if no event has come and no call has run since. */
   #quietTick: number | undefined;
   #ticker: NodeJS.Timeout | undefined;
   #scans: Promise<void> = Promise.resolve();
   #scanIsDue = false;
   #pauseMs = PAUSE.leastMs;
   #nextScanAt = 0;
+  /** How many of the sightings have their bytes in the store. */
   #adopted = 0;
   #missedCall = false;
 
@@ -144,10 +147,9 @@ export class TurnRecorder {
     const named = EDITING.includes(kind) ? this.#locateNamed(call) : undefined;
     const diffs = listDiffs(call);
     const isEdit = named !== undefined || diffs.length > 0;
-    const heading = callHeading(call, this.#place.workspace).replace(/\s+/g, " ");
-    const short = heading.length > HEADING_LENGTH ? `${heading.slice(0, HEADING_LENGTH).toWellFormed()}…` : heading;
+    const heading = truncate(callHeading(call, this.#place.workspace).replace(/\s+/g, " "), HEADING_LENGTH);
     const isCommand = !isEdit || (kind !== "delete" && (!this.#namesAllFiles || diffs.length === 0));
-    const noted = { id, heading: short, from, isCommand };
+    const noted = { id, heading, from, isCommand };
 
     if (status === "running") {
       if (named) this.#snapshot.look(named);
@@ -167,7 +169,7 @@ export class TurnRecorder {
       this.#claim(path, from, now());
     }
     this.#note({ call: { ...noted, began, to: now(), edits } });
-    if (kind === "shell" || call.mcp) this.#commands.add(short);
+    if (kind === "shell" || call.mcp) this.#commands.add(heading);
     this.#pauseMs = PAUSE.leastMs;
     this.#scanSoon();
   }
@@ -209,7 +211,7 @@ export class TurnRecorder {
     return workspacePath(workspace, existsSync(through) ? realpathSync.native(through) : through);
   }
 
-  /** A scan would pass over a new folder that is ignored. Where no snapshot reaches, only its age shows that it is new. */
+  /** Notes the folders that an edit has made, which a scan skips if they are ignored. Outside the snapshot, their age tells. */
   #noteNewFolders(file: string): void {
     const { workspace } = this.#place;
     for (const folder of listAncestry(dirname(resolve(workspace, file)))) {
@@ -229,7 +231,10 @@ export class TurnRecorder {
     appendLine(this.#place.store.path("edits.jsonl"), claim);
   }
 
-  /** Two ticks with nothing to hear mean that no event is waiting. The end of a call can be held up by a save. */
+  /**
+   * Two quiet ticks in a row show that no event was waiting at the first. A tick during a call does not count, since
+   * a save of the session can hold up the event that ends the call.
+   */
   #tick(): void {
     const isQuiet = this.listening && this.#running.size === 0;
     if (isQuiet) this.#caughtUpAt = this.#quietTick ?? this.#caughtUpAt;
@@ -237,7 +242,7 @@ export class TurnRecorder {
     if (isQuiet && now() > this.#nextScanAt) this.#scanSoon();
   }
 
-  /** A scan that is under way may have passed the file in question, so another follows it. */
+  /** Queues a scan, even behind one that is under way, since that one may already have passed the changed file. */
   #scanSoon(): void {
     if (this.#scanIsDue) return;
     this.#scanIsDue = true;
@@ -293,11 +298,11 @@ export class TurnRecorder {
   }
 
   #file(ending: "turn" | "start"): string {
-    return this.#place.store.path("histories", `${this.#place.name}.${ending}`);
+    return this.#place.store.historyFile(this.#place.name, ending);
   }
 }
 
-/** The line end comes first, and so also ends a line that a kill has torn. */
+/** Writes the line end first, so that a line which a kill has torn does not spoil the next. */
 function appendLine(file: string, value: unknown): void {
   appendFileSync(file, `\n${JSON.stringify(value)}`, { mode: 0o600 });
 }

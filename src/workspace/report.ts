@@ -38,7 +38,7 @@ export function describeApply({ applied, conflicts, setAside = [] }: ApplyReport
   ];
 }
 
-/** The report as a sentence for each line. The caller makes them safe to show. */
+/** Gives the report as sentences, one to a line. The caller makes them safe to show. */
 export function describeUndo({ files, remarks }: UndoReport): string[] {
   const hint = files.some(({ byCommand }) => byCommand) ? ["Undo with --commands to take those changes back too."] : [];
   return [...files.map(describeFile), ...hint, ...remarks];

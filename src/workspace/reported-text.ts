@@ -22,7 +22,7 @@ export function readsAs(bytes: Buffer, text: Buffer): boolean {
 
 /**
  * The bytes behind a text that nobody saw on disk, with each line spelled as in other versions of the file, of which
- * the first is the closest. `undefined` where they would have to be made up.
+ * the first is the closest. Gives `undefined` where bytes would have to be made up.
  */
 export function respell(text: Buffer, versions: Buffer[]): Buffer | undefined {
   const spellings = new Map<string, Buffer>();

@@ -44,6 +44,7 @@ export function findSteps(store: SnapshotStore, notes: TurnNotes): FileStep[] {
   );
   const steps = [...Map.groupBy(notes.sightings, ({ path }) => path)].flatMap(([path, sightings]) => {
     const [{ before, after, at }] = sightings as [Sighting];
+    // A folder that was made for an edited file is part of that edit.
     const holder = !before && isFolder(after) && edits.find((edit) => edit.path.startsWith(`${path}/`));
     if (holder && isFolder(sightings.at(-1)!.after)) return [{ path, before, after, time: Math.min(at, holder.began) }];
     return new FileTrace(store, notes, sightings).follow(editsByPath.get(path) ?? []);
@@ -81,7 +82,7 @@ class FileTrace {
     return cameAndWent ? [] : steps;
   }
 
-  /** Each edit has a sighting of its own, taken as it ended, which is the last one that it can lie before. */
+  /** Places an edit among the sightings. One is taken as each edit ends, so the edit lies before that one at the latest. */
   #edit(reported: Edit, next: Edit | undefined): void {
     const upToEnd = (): Sighting[] => this.#ahead.filter(({ at }) => at < reported.to);
     const mayBeEarly = reported.after === undefined ? upToEnd() : upToEnd().slice(0, -1);
@@ -89,7 +90,7 @@ class FileTrace {
     const seen = upToEnd();
     if (seen.length === 0) return;
 
-    const edit = this.#believable(reported, seen, next);
+    const edit = this.#correctTexts(reported, seen, next);
     const told = edit.after;
     const end = told === undefined ? seen.length - 1 : seen.findIndex(({ after }) => this.#fits(after, told));
     // The trace's own state, and those that were seen before the edit's result.
@@ -125,7 +126,7 @@ class FileTrace {
   }
 
   /** Drops the texts that cannot be the whole file, and takes a missing result from the next edit if that has run too. */
-  #believable(edit: Edit, seen: Sighting[], next: Edit | undefined): Edit {
+  #correctTexts(edit: Edit, seen: Sighting[], next: Edit | undefined): Edit {
     const latest = seen.at(-1)!.after;
     if (edit.after === undefined) {
       const overtaken = next?.after !== undefined && this.#fits(latest, next.after);
@@ -149,13 +150,14 @@ class FileTrace {
     for (const sighting of this.#ahead.splice(0, count)) this.#drift(sighting.after, sighting, nextEdit);
   }
 
+  /** Takes in a change that no edit made. It becomes a step only if a command may have made it. */
   #drift(after: FileState, span: Span, nextEdit?: Edit): void {
     const blamed = isUnknown(this.#state) ? undefined : this.#blame(span, nextEdit);
     if (blamed) this.#step(after, blamed.during, blamed.time);
     this.#state = after;
   }
 
-  /** The commands that ran within the span, and between the edits around it. */
+  /** Names the commands that ran within the span and between the edits around it, unless another session made the change. */
   #blame(span: Span & { at?: number }, nextEdit?: Edit): { during: string; time: number } | undefined {
     const { calls, claims, recoveredAt = Infinity } = this.notes;
     const isClaimed = (claim: Claim): boolean => `${claim.path}/`.startsWith(`${this.#path}/`) && overlap(claim, span);
@@ -176,6 +178,7 @@ class FileTrace {
     return { during: `while ${likely.map(({ heading }) => heading).join(" or ")} ran`, time: likely[0]!.began };
   }
 
+  /** Adds a step, or extends the last one if that has the same source. */
   #step(after: FileState, during: string | undefined, time: number): void {
     const last = this.#steps.at(-1);
     const continues = last !== undefined && last.during === during && isSame(last.after, this.#state);
@@ -204,6 +207,7 @@ class FileTrace {
     return this.#known.at(-1)!;
   }
 
+  /** Whether Cursor could have reported the state as the blob `text`, where `null` stands for no file. */
   #fits(state: FileState, text: string | null): boolean {
     if (!state || !text) return !state && !text;
     if (!isFile(state)) return false;

@@ -2,7 +2,7 @@
  * One workspace's private git repository, in the state folder:
  *
  *     objects/      the bytes of files, as loose blobs
- *     histories/    each session's turns, and what its running turn has seen
+ *     histories/    for each session, the files of `HistoryFile`
  *     copied.json   which files are in `objects/` already, to spare reading them again
  *     edits.jsonl   which session is editing what
  *     growth        how many bytes were added since the last sweep
@@ -18,6 +18,12 @@ import { tryLock } from "../wire/file-lock.ts";
 import type { FileState } from "./file-state.ts";
 import { requireGit, runGit } from "./git.ts";
 
+/**
+ * The endings of a history's files. `json` is its ledger, `start` and `turn` are the running turn's first snapshot and
+ * its notes, `base` is the snapshot of a new worktree, and `owner` is the lock that keeps an unsaved history alive.
+ */
+export type HistoryFile = "json" | "start" | "turn" | "base" | "owner";
+
 const BLOB_ID = /\b[\da-f]{40}\b/g;
 const LOCK_POLL_MS = 25;
 /** Larger files are mostly compressed already, and would only be slow. */
@@ -26,7 +32,7 @@ const BATCH_BYTES = 32 * 2 ** 20;
 /** Each version of a growing log or database is copied, and no turn needs most of them. */
 const GROWTH_BETWEEN_SWEEPS = 200 * 2 ** 20;
 
-/** Like `node:crypto`, it loads Node's streams, which a command that reads no blob is spared. */
+/** Loading `node:zlib` or `node:crypto` is slow, so a command that reads no blob does not load them. */
 const zlib = (): typeof import("node:zlib") => process.getBuiltinModule("node:zlib");
 
 export function blobId(bytes: Uint8Array): string {
@@ -88,6 +94,10 @@ export class SnapshotStore {
     return join(this.folder, ...names);
   }
 
+  historyFile(name: string, ending: HistoryFile): string {
+    return this.path("histories", `${name}.${ending}`);
+  }
+
   /** Keeps the bytes, and returns their id. It blocks, so that what is read and what is kept never drift apart. */
   put(bytes: Uint8Array, id = blobId(bytes)): string {
     if (this.has(id)) return id;
@@ -115,7 +125,7 @@ export class SnapshotStore {
     return Boolean(size);
   }
 
-  /** `undefined` for bytes that were never kept. */
+  /** Gives `undefined` for bytes that were never kept. */
   read(id: string | undefined): Buffer | undefined {
     if (id === undefined || !this.has(id)) return undefined;
     const object = zlib().inflateSync(readFileSync(this.#objectPath(id)));
@@ -148,7 +158,7 @@ export class SnapshotStore {
     return sizes.toString().split("\n").map(Number);
   }
 
-  /** Changes when a lender may have lost objects, as by `git gc` or its removal. */
+  /** This text changes when a lender may have lost objects, as by `git gc` or its removal. */
   get lendersStamp(): string {
     return Array.from(
       this.lenders,
@@ -175,9 +185,8 @@ export class SnapshotStore {
 
   /** Deletes the files of one history. Its bytes go with the next sweep. */
   async removeHistory(name: string): Promise<void> {
-    for (const ending of ["json", "turn", "start", "base"]) {
-      await rm(this.path("histories", `${name}.${ending}`), { force: true });
-    }
+    for (const ending of ["json", "turn", "start", "base"] as const)
+      await rm(this.historyFile(name, ending), { force: true });
   }
 
   /** Deletes all the bytes that no history needs: now, or else as soon as nobody has the store open. */
@@ -202,7 +211,7 @@ export class SnapshotStore {
       // Windows cannot delete a file that is open, and an empty one does no harm.
       return await rm(`${this.folder}.lock`).catch(() => {});
     }
-    // The copies that only spare the next snapshot some work may be those of the session that is gone.
+    // The copies on this list only save the next snapshot work, and may hold files of the session that is gone.
     if (hasLostHistory) await rm(this.path("copied.json"), { force: true });
     // To close a lock's file would drop this process's own lock on it.
     const lists = histories.filter((file) => !file.endsWith(".owner")).map((file) => this.path("histories", file));
@@ -249,6 +258,7 @@ async function readBlobIds(files: string[]): Promise<Set<string>> {
   return ids;
 }
 
+/** Waits for a lock that any number of processes can hold at once. */
 async function share(file: string): Promise<Disposable> {
   for (; ; await sleep(LOCK_POLL_MS)) {
     const lock = await tryLock(file, "reader");

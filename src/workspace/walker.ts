@@ -108,6 +108,7 @@ export class Walker {
     return repository;
   }
 
+  /** Whether no walk reaches the path, since it or a folder above it is ignored or is `.git`. */
   isSkipped(path: string): boolean {
     for (let end = path.length; end > 0; end = path.lastIndexOf("/", end - 1)) {
       if (this.skipped.has(path.slice(0, end)) || path.endsWith("/.git", end)) return true;
@@ -146,7 +147,7 @@ export function tooMany(limit: number, what: string): TooLarge {
   return new TooLarge(`This workspace has over ${limit.toLocaleString("en-US")} ${what}.`);
 }
 
-/** What cannot be read is passed over: Cursor runs as the same user, and cannot change it either. */
+/** Gives `undefined` if reading fails. Cursor runs as the same user, so it cannot change what cannot be reached here. */
 export function attempt<T>(read: () => T): T | undefined {
   try {
     return read();

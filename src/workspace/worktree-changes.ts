@@ -161,6 +161,6 @@ export class WorktreeChanges {
   }
 
   get #startFile(): string {
-    return this.place.store.path("histories", `${this.place.name}.base`);
+    return this.place.store.historyFile(this.place.name, "base");
   }
 }

@@ -38,7 +38,7 @@ export async function planWorktree(env: Env, home: string, folder: string): Prom
   return { path: join(home, basename(repository) || "project"), repository };
 }
 
-/** By its real name, as every workspace is known, even before it exists. */
+/** The folder of all worktrees. Workspaces are known by their real paths, so links are resolved even before it exists. */
 export function worktreesFolder(env: Env): string {
   const folder = join(foldersOf(env).state, "worktrees");
   const existing = listAncestry(folder).find((each) => realDirectory(each))!;
