@@ -44,6 +44,8 @@ interface SnapshotOptions {
 export interface SavedSnapshot {
   folders: { prefix: string; names: string[]; ids: string[]; modes: number[]; sizes: number[] }[];
   skipped: string[];
+  takenAt: number;
+  inodes: number[];
 }
 
 interface Entry {
@@ -65,7 +67,9 @@ export class Snapshot {
   #lendersStamp = "";
   /** When the first snapshot began, and the inodes of the files that it holds or has followed since. */
   #takenAt = 0;
-  readonly #inodes = new Set<number>();
+  #inodes: number[] = [];
+  /** It is built only when it is needed, as that would slow the first snapshot of a large project. */
+  #inodeSet: Set<number> | undefined;
 
   constructor(
     private readonly store: SnapshotStore,
@@ -88,7 +92,8 @@ export class Snapshot {
       });
       return folder;
     });
-    return { folders, skipped: this.#walker.skipped.select().map(([path]) => path) };
+    const skipped = this.#walker.skipped.select().map(([path]) => path);
+    return { folders, skipped, takenAt: this.#takenAt, inodes: this.#inodes };
   }
 
   /** Takes the first snapshot, and copies as little as it can. If it fails, only `look` is of use. */
@@ -103,7 +108,7 @@ export class Snapshot {
     const began = now();
     const entries = new PathMap<Entry>();
     const note = (stats: Stats): Entry => {
-      this.#inodes.add(stats.ino);
+      this.#inodes.push(stats.ino);
       return createEntry(unread(stats), stats, began);
     };
     const indexes: Promise<TrackedFile[]>[] = [];
@@ -132,18 +137,25 @@ export class Snapshot {
     this.#lendersStamp = this.store.lendersStamp;
   }
 
-  /** Takes a snapshot in place of one that was saved, and reports what differs from that and the sightings `since`. */
-  async resume({ folders, skipped }: SavedSnapshot, since: readonly Sighting[] = []): Promise<void> {
+  /**
+   * Takes a snapshot in place of one that was saved, and reports what differs from that. A turn that was killed passes
+   * its sightings, so that only the rest is reported.
+   */
+  async resume({ folders, skipped, takenAt, inodes }: SavedSnapshot, killed?: readonly Sighting[]): Promise<void> {
     for (const path of skipped) this.#walker.skipped.set(path, true);
     await this.take();
+    this.#takenAt = takenAt;
+    this.#inodes = inodes;
     const earlier = new Map<string, FileState>();
     for (const { prefix, names, ids, modes, sizes } of folders) {
       names.forEach((name, row) => earlier.set(prefix + name, { id: ids[row]!, mode: modes[row]!, size: sizes[row]! }));
     }
-    for (const { path, after } of since) earlier.set(path, after);
+    for (const { path, after } of killed ?? []) earlier.set(path, after);
     for (const path of new Set([...earlier.keys(), ...this.#entries.select().map(([path]) => path)])) {
-      const before = earlier.get(path) ?? null;
+      let before = earlier.get(path) ?? null;
       const { state: after } = this.#entries.get(path) ?? this.#read(path).entry;
+      const stats = killed && after && !before && this.#stat(path)?.stats;
+      if (stats && this.#wasMovedIn(stats, now())) before = { ...after, id: ELSEWHERE_ID };
       const at = now();
       if (!isSame(before, after)) this.options.onSighting?.({ path, before, after, from: 0, to: at, at });
     }
@@ -190,7 +202,10 @@ export class Snapshot {
     const at = now();
     this.#entries.set(path, entry);
     if (after && !before && this.#wasMovedIn(stats!, notBefore)) before = { ...after, id: ELSEWHERE_ID };
-    else if (stats) this.#inodes.add(stats.ino);
+    if (stats && isUnknown(before)) {
+      this.#inodes.push(stats.ino);
+      this.#inodeSet?.add(stats.ino);
+    }
     if (isSame(before, after) && !always) return;
     const changedAt = stats && !isSame(before, after) ? Math.max(stats.ctimeMs, notBefore) + granuleMs(stats) : at;
     // That time is believed only if it lies after the path was last seen unchanged.
@@ -212,11 +227,13 @@ export class Snapshot {
   /** Whether a file under a new name is older than the snapshot and unknown to it, and so may be an only copy. */
   #wasMovedIn(stats: Stats, notBefore: number): boolean {
     const { birthtimeMs, ctimeMs, mtimeMs, ino, nlink } = stats;
-    if (stats.isDirectory() || nlink > 1 || this.#inodes.has(ino)) return false;
+    if (stats.isDirectory() || nlink > 1) return false;
     // Some disks state no time of birth, and macOS moves it back when a file is unpacked with an old date.
     if (birthtimeMs === 0 || (process.platform === "darwin" && birthtimeMs === mtimeMs)) return false;
+    // A move counts as a change. On a disk whose clock is behind, a new file looks old but shows no such change.
     const began = this.#takenAt - granuleMs(stats);
-    return birthtimeMs < began && began <= Math.max(ctimeMs, notBefore);
+    if (birthtimeMs >= began || Math.max(ctimeMs, notBefore) < began) return false;
+    return !(this.#inodeSet ??= new Set(this.#inodes)).has(ino);
   }
 
   /** Reads the files that no index vouches for, unless an earlier snapshot has copied them as they are. */

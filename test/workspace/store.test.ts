@@ -115,6 +115,18 @@ test("a file that a command moved in from where no snapshot reaches is named, an
   expect(["a", "download", "sub/b"].map((path) => project.read(path))).toEqual(["a", "d", "b"]);
 });
 
+test("a file that was moved in unseen, as a turn was killed, is not removed either", async () => {
+  using project = new Project({ ".gitignore": "out/\n", "out/a": "a", known: "k" });
+  await Bun.sleep(30);
+  const session = project.session();
+  await (await session.begin()).kill();
+  fs.renameSync(project.at("out/a"), project.at("a"));
+  fs.renameSync(project.at("known"), project.at("renamed"));
+  for (const path of ["new", "renamed"]) project.save(path, "n");
+  expect((await session.undo({ commands: true }))[1]).toBe(false);
+  expect(Object.keys(project.tree).sort()).toEqual([".gitignore", "a", "known", "out/"]);
+});
+
 test("a repository that a command made is named, since its folder stays", async () => {
   using project = new Project();
   const session = project.session();
