@@ -1,24 +1,23 @@
 import type * as acp from "@agentclientprotocol/sdk";
-import { type Hooks, permissionScope, requestedCommand } from "../agent/hooks.ts";
+import { AlwaysAllowed, type Hooks, type PermissionChoice, requestedCommand } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
 import { oneLine, spelledOut } from "../core/printable.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { UndoneFile } from "../workspace/report.ts";
 import { KINDS, newCardId, type ThreadView, verbatim } from "./view.ts";
 
-type Choice = "once" | "always" | "reject";
 /** What each choice that is on offer is called. */
-type Labels = Partial<Record<Choice, string>>;
+type Labels = Partial<Record<PermissionChoice, string>>;
 
 const OPTION_KINDS = { once: "allow_once", always: "allow_always", reject: "reject_once" } as const;
 const CLIPPED = /\n|.{60}/;
 
 /** Puts requests to the editor's user. Each thread has its own, so an answer of "always" ends with the thread. */
 export class Asker {
-  readonly #alwaysAllowed = new Set<string>();
+  readonly #alwaysAllowed = new AlwaysAllowed();
 
   readonly hooks: Hooks = {
-    onPermission: (request, { signal }) => this.#permission(request, signal),
+    onPermission: (request, { signal }) => this.#alwaysAllowed.decide(request, () => this.#permission(request, signal)),
     onPlan: (_plan, { signal }) => this.#plan(signal),
     onQuestion: (questions, { signal }) => this.#questions(questions, signal),
   };
@@ -26,7 +25,7 @@ export class Asker {
   constructor(private readonly view: ThreadView) {}
 
   /** Asks whether Cursor may run the hooks that a project brings. */
-  trusts(files: string[], signal: AbortSignal): Promise<Choice> {
+  trusts(files: string[], signal: AbortSignal): Promise<PermissionChoice> {
     const card = {
       toolCallId: newCardId(),
       title: "Trust this project? Cursor would run its hooks without asking.",
@@ -50,11 +49,8 @@ export class Asker {
     return (await this.#askOnCard(card, { once: "Undo all", reject: "Only Cursor's edits" }, signal)) === "once";
   }
 
-  async #permission(request: PermissionRequest, signal: AbortSignal): Promise<boolean> {
+  async #permission(request: PermissionRequest, signal: AbortSignal): Promise<PermissionChoice> {
     const { kind, title, detail, call } = request;
-    const scope = permissionScope(request);
-    if (this.#alwaysAllowed.has(scope)) return true;
-
     // The user must see all of what they allow, but a title has no line breaks, and an editor may clip it.
     const whole = requestedCommand(request) ?? title;
     const card: acp.ToolCall = {
@@ -66,9 +62,8 @@ export class Asker {
     const labels = { once: "Allow once", always: `Always allow ${subject} in this session`, reject: "Reject" };
     // The card of a call that Cursor has announced follows that call's own state.
     const choice = await (call ? this.#ask(card, labels, signal) : this.#askOnCard(card, labels, signal));
-    if (choice === "always") this.#alwaysAllowed.add(scope);
     if (call && choice !== "reject") await this.view.showCard(this.view.describeCall(call));
-    return choice !== "reject";
+    return choice;
   }
 
   async #plan(signal: AbortSignal): Promise<PlanVerdict> {
@@ -108,7 +103,7 @@ export class Asker {
   }
 
   /** Asks about something that is no call of Cursor's, on a card that then shows the answer. */
-  async #askOnCard(card: acp.ToolCall, labels: Labels, signal: AbortSignal): Promise<Choice> {
+  async #askOnCard(card: acp.ToolCall, labels: Labels, signal: AbortSignal): Promise<PermissionChoice> {
     await this.view.showCard({ ...card, status: "pending" });
     const choice = await this.#ask(card, labels, signal);
     await this.view.showCard({ ...card, status: choice === "reject" ? "failed" : "completed" });
@@ -116,7 +111,7 @@ export class Asker {
   }
 
   /** A cancel, an error and an answer that was not on offer all mean no. */
-  async #ask(card: acp.ToolCall, labels: Labels, signal: AbortSignal): Promise<Choice> {
+  async #ask(card: acp.ToolCall, labels: Labels, signal: AbortSignal): Promise<PermissionChoice> {
     const offered = (["once", "always", "reject"] as const).filter((choice) => labels[choice]);
     const options = offered.map((choice) => ({ optionId: choice, name: labels[choice]!, kind: OPTION_KINDS[choice] }));
     const params: acp.RequestPermissionRequest = {

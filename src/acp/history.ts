@@ -24,12 +24,11 @@ export class ThreadHistory {
   async replay(): Promise<void> {
     const { spec, store } = this.context;
     if (!spec.save || !store.has(this.view.sessionId)) return;
-    const earlier = await this.#load();
     const { status, run } = await findTask(store, this.view.sessionId);
     if (isLive(status)) this.runner = run ? "task" : "terminal";
-    // A turn may have begun or ended meanwhile. A task notes its index before it saves its turn, so `earlier` fits that.
-    const turns = this.runner === "task" ? earlier : await this.#load();
-    if (this.runner === "task") this.known = status.turnIndex ?? turns.length;
+    const turns = await this.#load();
+    // A task notes its index before it saves its turn. Without an index, its turn was not there when the thread opened.
+    if (this.runner === "task") this.known = status.turnIndex ?? this.known;
     else this.known = turns.length - (this.runner ? 1 : 0);
     for (const turn of turns.slice(0, this.known)) {
       await this.view.replayPrompt(turn);

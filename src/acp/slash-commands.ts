@@ -1,7 +1,7 @@
 /** The commands that cursorx answers itself, without spending a prompt. Any other command goes to Cursor as it is. */
 import type * as acp from "@agentclientprotocol/sdk";
+import { CHANGE_COMMANDS, readChangeFlags } from "../agent/change-commands.ts";
 import type { Conversation } from "../agent/conversation.ts";
-import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { codeBlock } from "../core/wording.ts";
 import type { CursorCommand } from "../cursor/session.ts";
@@ -18,35 +18,34 @@ interface CommandContext {
 }
 
 interface SlashCommand {
-  description: string;
-  flags: string[];
+  summary: string;
+  flags?: string[];
   /** Resolves to the reply, in Markdown. */
-  run(context: CommandContext, flags: string[]): Promise<string>;
+  run(context: CommandContext, operand: string): Promise<string>;
 }
 
 const COMMANDS: Record<string, SlashCommand> = {
   undo: {
-    description: "Take the last turn's changes back",
-    flags: ["--earlier", "--commands"],
-    async run({ conversation, asker, signal }, flags) {
-      const commands = flags.includes("--commands") || ((files: UndoneFile[]) => asker.undoesCommands(files, signal));
-      const report = await conversation.undo({ earlier: flags.includes("--earlier"), commands, signal });
-      return codeBlock(describeUndo(report).join("\n"));
+    ...CHANGE_COMMANDS.undo,
+    async run({ conversation, asker, signal }, operand) {
+      const { earlier, commands } = readChangeFlags("undo", operand);
+      const ask = (files: UndoneFile[]): Promise<boolean> => asker.undoesCommands(files, signal);
+      return codeBlock(
+        describeUndo(await conversation.undo({ earlier, commands: commands || ask, signal })).join("\n"),
+      );
     },
   },
   redo: {
-    description: "Reverse the last undo",
-    flags: [],
-    run: async ({ conversation, signal }) => codeBlock(describeUndo(await conversation.redo(signal)).join("\n")),
+    ...CHANGE_COMMANDS.redo,
+    async run({ conversation, signal }, operand) {
+      readChangeFlags("redo", operand);
+      return codeBlock(describeUndo(await conversation.redo(signal)).join("\n"));
+    },
   },
   diff: {
-    description: "Show what the last turn changed",
-    flags: ["--earlier", "--all"],
-    async run({ conversation }, flags) {
-      const { bytes, remarks } = await conversation.diff({
-        earlier: flags.includes("--earlier"),
-        all: flags.includes("--all"),
-      });
+    ...CHANGE_COMMANDS.diff,
+    async run({ conversation }, operand) {
+      const { bytes, remarks } = await conversation.diff(readChangeFlags("diff", operand));
       const blocks = [
         bytes.length > 0 && codeBlock(bytes.toString(), "diff"),
         remarks.length > 0 && codeBlock(remarks.join("\n")),
@@ -55,8 +54,7 @@ const COMMANDS: Record<string, SlashCommand> = {
     },
   },
   usage: {
-    description: "Count the prompts that were sent",
-    flags: [],
+    summary: "Count the prompts that were sent",
     async run({ conversation, env }) {
       const figures = journalFigures(env, conversation.id);
       if (!figures) return "No prompt has been counted yet.";
@@ -74,9 +72,9 @@ const COMMANDS: Record<string, SlashCommand> = {
 
 /** Lists our commands, and then those of Cursor's that have other names. */
 export function listCommands(announced: readonly CursorCommand[]): acp.SessionUpdate {
-  const ours = Object.entries(COMMANDS).map(([name, { description, flags }]) => ({
+  const ours = Object.entries(COMMANDS).map(([name, { summary, flags = [] }]) => ({
     name,
-    description: flags.length > 0 ? `${description} (${flags.join(", ")})` : description,
+    description: flags.length > 0 ? `${summary} (${flags.join(", ")})` : summary,
   }));
   const theirs = announced.filter(({ name }) => !Object.hasOwn(COMMANDS, name));
   return { sessionUpdate: "available_commands_update", availableCommands: [...ours, ...theirs] };
@@ -87,12 +85,7 @@ export function findCommand(blocks: acp.ContentBlock[]): ((context: CommandConte
   const first = blocks.find((block) => block.type === "text");
   const [, name = "", operand = ""] = /^\/(\w+)(?:\s+(.*))?$/s.exec(first?.text.trimEnd() ?? "") ?? [];
   if (!Object.hasOwn(COMMANDS, name)) return undefined;
-  const command = COMMANDS[name]!;
-  const words = operand.split(/\s+/).filter(Boolean);
-  // Someone who names a file must not have the whole turn undone.
+  // A file that the user names is a block of its own, which must not let the rest pass for a bare /undo.
   const namesFile = name === "undo" && blocks.some(({ type }) => type === "resource_link" || type === "resource");
-  if (!namesFile && words.every((word) => command.flags.includes(word)))
-    return (context) => command.run(context, words);
-  const takes = command.flags.length > 0 ? `only ${command.flags.join(" and ")}` : "nothing more";
-  throw new CursorxError("usage", `/${name} takes ${takes}.`);
+  return (context) => COMMANDS[name]!.run(context, namesFile ? "@file" : operand);
 }

@@ -1,7 +1,7 @@
 import type * as acp from "@agentclientprotocol/sdk";
 import type { Conversation } from "../agent/conversation.ts";
 import { type AgentEvent, toAgentEnd } from "../agent/events.ts";
-import { type ConversationContext, openConversation } from "../agent/open-conversation.ts";
+import { type ConversationContext, createConversation } from "../agent/open-conversation.ts";
 import { CursorxError } from "../core/errors.ts";
 import { isEnd } from "../core/events.ts";
 import { Queue } from "../cursor/queue.ts";
@@ -43,6 +43,7 @@ export class Thread {
   /** Opens the session of that name, saved or new. It starts nothing. */
   static async open(context: ConversationContext, id: string, editor: Editor, servers: McpServer[]): Promise<Thread> {
     const { spec, store, engine } = context;
+    const saved = spec.save ? await store.load(id) : undefined;
     const view = new ThreadView(editor.client, id, editor.capabilities, () => conversation.workspace);
     const asker = new Asker(view);
     const policy = {
@@ -52,7 +53,7 @@ export class Thread {
         return spec.policy.trust || editor.trusted.has(spec.cwd);
       },
     };
-    const conversation: Conversation = await openConversation({ ...context, spec: { ...spec, policy } }, id, {
+    const conversation: Conversation = await createConversation({ ...context, spec: { ...spec, policy } }, id, saved, {
       host: editor.name,
       hooks: asker.hooks,
       mcpServers: servers.length > 0 ? servers : undefined,
@@ -60,7 +61,6 @@ export class Thread {
       onCommands: (commands) => void view.send(listCommands(commands)),
       onWait: () => void view.notice("Waiting for another command's turn in this session to end."),
     });
-    const saved = spec.save ? await store.load(id) : undefined;
     conversation.choose({ ...conversation.choices, readOnly: saved?.readOnly });
     const history = new ThreadHistory(context, view, saved?.turns.length ?? 0);
     const list = await engine.cursor.models({ discover: "never" });

@@ -33,9 +33,26 @@ export function requestedCommand({ kind, call }: PermissionRequest): string | un
   return kind === "shell" ? stringOr(call?.arguments.command, undefined) : undefined;
 }
 
-/** What an answer of "always" covers: one MCP tool, and otherwise only the very same request. */
-export function permissionScope({ kind, title, detail, call }: PermissionRequest): string {
-  return JSON.stringify(call?.mcp ?? [kind, title, detail, call?.arguments]);
+export type PermissionChoice = "once" | "always" | "reject";
+
+/** A user's answers of "always". Each covers one MCP tool, and otherwise only the very same request. */
+export class AlwaysAllowed {
+  readonly #scopes = new Set<string>();
+
+  /** Whether the request is allowed, by an earlier answer or else by what `ask` gives. */
+  async decide(
+    { kind, title, detail, call }: PermissionRequest,
+    ask: () => Promise<PermissionChoice>,
+  ): Promise<boolean> {
+    const scope = JSON.stringify(call?.mcp ?? [kind, title, detail, call?.arguments]);
+    const choice = this.#scopes.has(scope) ? "always" : await ask();
+    if (choice === "always") this.#scopes.add(scope);
+    return choice !== "reject";
+  }
+
+  forget(): void {
+    this.#scopes.clear();
+  }
 }
 
 /** Runs the hooks of one turn. A hook that throws is reported to `fail`. */

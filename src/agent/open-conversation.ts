@@ -42,12 +42,21 @@ type Interaction = Partial<
 
 /** The session of that name, saved or new. It starts nothing. */
 export async function openConversation(
-  { spec, engine, store }: ConversationContext,
+  context: ConversationContext,
   id: string = newSessionName(),
   interaction: Interaction = {},
 ): Promise<Conversation> {
+  return createConversation(context, id, context.spec.save ? await context.store.load(id) : undefined, interaction);
+}
+
+/** Opens a conversation for a caller that has already loaded its session, or knows that it is new. */
+export async function createConversation(
+  { spec, engine, store }: ConversationContext,
+  id: string,
+  saved: SavedSession | undefined,
+  interaction: Interaction,
+): Promise<Conversation> {
   const { cwd, policy, save, replaying, defaults, asked, instructions, mcpServers } = spec;
-  const saved = save ? await store.load(id) : undefined;
   if (saved) assertBelongs(id, saved, cwd);
   const choices = {
     model: asked.model ?? saved?.model ?? defaults.model,

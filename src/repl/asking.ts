@@ -1,4 +1,4 @@
-import { type Hooks, permissionScope, requestedCommand } from "../agent/hooks.ts";
+import { AlwaysAllowed, type Hooks, type PermissionChoice, requestedCommand } from "../agent/hooks.ts";
 import type { Answer, PermissionRequest, PlanVerdict, Question } from "../core/events.ts";
 import { oneLine, spelledOut } from "../core/printable.ts";
 import { dimmed, wrapped } from "../terminal/style.ts";
@@ -14,10 +14,10 @@ const LISTED_FILES = 20;
 
 /** Puts Cursor's requests to the user. Each session has its own, so an answer of "always" ends with the session. */
 export class Asker {
-  readonly #alwaysAllowed = new Set<string>();
+  readonly #alwaysAllowed = new AlwaysAllowed();
 
   readonly hooks: Hooks = {
-    onPermission: (request, { signal }) => this.#permission(request, signal),
+    onPermission: (request, { signal }) => this.#alwaysAllowed.decide(request, () => this.#permission(request, signal)),
     onPlan: (_plan, { signal }) => this.#plan(signal),
     onQuestion: (questions, { signal }) => this.#questions(questions, signal),
   };
@@ -29,7 +29,7 @@ export class Asker {
 
   /** Called when the user changes who approves. */
   forgetAlways(): void {
-    this.#alwaysAllowed.clear();
+    this.#alwaysAllowed.forget();
   }
 
   /** Whether Cursor may run the hooks that a project brings. */
@@ -50,11 +50,8 @@ export class Asker {
     return YES.test(await this.#read(choices, ["yes", "no"], signal));
   }
 
-  async #permission(request: PermissionRequest, signal: AbortSignal): Promise<boolean> {
+  async #permission(request: PermissionRequest, signal: AbortSignal): Promise<PermissionChoice> {
     const { kind, title, detail, call } = request;
-    const scope = permissionScope(request);
-    if (this.#alwaysAllowed.has(scope)) return true;
-
     // A title is one line, on which the rest of a command could pass for part of a comment.
     const command = requestedCommand(request);
     this.#heading(`Allow ${spelledOut(command ? `\`${command}\`` : title)}?`);
@@ -62,8 +59,8 @@ export class Asker {
     const always = call?.mcp ? "this tool" : `this ${kind === "shell" ? "command" : "request"}`;
     const choices = `y yes · n no · a always allow ${always} in this session`;
     const answer = await this.#read(choices, ["yes", "no", "always"], signal);
-    if (ALWAYS.test(answer)) this.#alwaysAllowed.add(scope);
-    return YES.test(answer) || ALWAYS.test(answer);
+    if (ALWAYS.test(answer)) return "always";
+    return YES.test(answer) ? "once" : "reject";
   }
 
   async #plan(signal: AbortSignal): Promise<PlanVerdict> {

@@ -12,7 +12,7 @@ import type { ModelsOptions } from "../cursor/session.ts";
 import { resolveTyped } from "./input/mentions.ts";
 import type { Completions } from "./input/line-editor.ts";
 import { literal } from "./input/paste.ts";
-import { SLASH_COMMANDS, TURN_FLAGS } from "./slash-commands.ts";
+import { SLASH_COMMANDS } from "./slash-commands.ts";
 
 /** Matches a path up to its last separator. On Windows that can be a backslash, unless it escapes a space. */
 const FOLDER = sep === "/" ? /^.*\// : /^.*(?:\/|\\(?! ))/;
@@ -27,10 +27,9 @@ export interface Vocabulary {
 /** What Tab can complete in this workspace. It can be brought up to date while a line is being edited. */
 export class WorkspaceVocabulary {
   readonly #commands: Vocabulary["commands"] = {
-    ...Object.fromEntries(Object.keys(SLASH_COMMANDS).map((name) => [name, []])),
+    ...Object.fromEntries(Object.entries(SLASH_COMMANDS).map(([name, { flags = [] }]) => [name, flags])),
     mode: MODES,
     approve: APPROVALS,
-    ...TURN_FLAGS,
     export: undefined,
   };
 

@@ -1,3 +1,4 @@
+import { CHANGE_COMMANDS, readChangeFlags } from "../agent/change-commands.ts";
 import type { Conversation } from "../agent/conversation.ts";
 import type { ConversationContext } from "../agent/open-conversation.ts";
 import { MODES } from "../agent/options.ts";
@@ -43,11 +44,12 @@ export interface Controls {
 interface SlashCommand {
   operand?: string;
   summary: string;
+  /** What Tab offers after the command. */
+  flags?: string[];
   /** Resolves to the lines to show. */
   run(controls: Controls, operand: string): Promise<string[]>;
 }
 
-export const TURN_FLAGS = { diff: ["--earlier", "--all"], undo: ["--earlier", "--commands"], redo: [] };
 const LISTED_SESSIONS = 20;
 const DESCRIPTION_LENGTH = 100;
 
@@ -128,27 +130,25 @@ export const SLASH_COMMANDS: Record<string, SlashCommand> = {
     },
   },
   diff: {
+    ...CHANGE_COMMANDS.diff,
     operand: "[--earlier|--all]",
-    summary: "Show what the last turn changed",
     async run(controls, operand) {
       const { style } = controls.terminal;
-      const [earlier, all] = readFlags(operand, TURN_FLAGS.diff);
-      const { bytes, remarks } = await controls.conversation.diff({ earlier, all });
+      const { bytes, remarks } = await controls.conversation.diff(readChangeFlags("diff", operand));
       return [...patchLines(bytes.toString(), style), ...remarks.flatMap((text) => noticeLines(oneLine(text), style))];
     },
   },
   undo: {
+    ...CHANGE_COMMANDS.undo,
     operand: "[--earlier]",
-    summary: "Take a turn's changes back",
     async run(controls, operand) {
-      const [earlier = false, commands = false] = readFlags(operand, TURN_FLAGS.undo);
-      return describeUndo(await controls.undo({ earlier, commands })).flatMap((line) => say(controls, line));
+      return describeUndo(await controls.undo(readChangeFlags("undo", operand))).flatMap((line) => say(controls, line));
     },
   },
   redo: {
-    summary: "Reverse the last undo",
+    ...CHANGE_COMMANDS.redo,
     async run(controls, operand) {
-      readFlags(operand, TURN_FLAGS.redo);
+      readChangeFlags("redo", operand);
       return describeUndo(await controls.redo()).flatMap((line) => say(controls, line));
     },
   },
@@ -270,14 +270,6 @@ function requireChoice<T extends string>(typed: string, values: readonly T[]): T
   const value = values.find((candidate) => candidate === typed);
   if (value) return value;
   throw new CursorxError("usage", `Choose from ${values.join(", ")}.`);
-}
-
-/** Whether each of the flags is given. Someone who names a file must not have the whole turn undone. */
-function readFlags(operand: string, flags: string[]): boolean[] {
-  const words = operand.split(/\s+/).filter(Boolean);
-  if (words.every((word) => flags.includes(word))) return flags.map((flag) => words.includes(flag));
-  const takes = flags.length > 0 ? `only ${flags.join(" and ")}` : "nothing more";
-  throw new CursorxError("usage", `This covers a whole turn, and takes ${takes}.`);
 }
 
 function say({ terminal }: Controls, text: string): string[] {
