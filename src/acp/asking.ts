@@ -10,7 +10,8 @@ import { KINDS, newCardId, type ThreadView, verbatim } from "./view.ts";
 type Labels = Partial<Record<PermissionChoice, string>>;
 
 const OPTION_KINDS = { once: "allow_once", always: "allow_always", reject: "reject_once" } as const;
-const CLIPPED = /\n|.{60}/;
+/** An editor may clip a title, join its lines or read it as Markdown. Only a title like this is safe from all that. */
+const PLAIN_TITLE = /^[\p{L}\p{N} ./:=-]{0,60}$/u;
 
 /** Puts requests to the editor's user. Each thread has its own, so an answer of "always" ends with the thread. */
 export class Asker {
@@ -32,11 +33,7 @@ export class Asker {
       content: [verbatim(spelledOut(files.join("\n")))],
       locations: files.map((path) => ({ path })),
     };
-    return this.#askOnCard(
-      card,
-      { once: "Trust until the editor closes", always: "Always trust", reject: "Do not trust" },
-      signal,
-    );
+    return this.#askOnCard(card, { once: "Trust for now", always: "Always trust", reject: "Do not trust" }, signal);
   }
 
   /** Asks whether an undo is to take these files too, which a command may have changed, or the user. */
@@ -51,12 +48,11 @@ export class Asker {
 
   async #permission(request: PermissionRequest, signal: AbortSignal): Promise<PermissionChoice> {
     const { kind, title, detail, call } = request;
-    // The user must see all of what they allow, but a title has no line breaks, and an editor may clip it.
-    const whole = requestedCommand(request) ?? title;
+    const whole = spelledOut(requestedCommand(request) ?? title);
     const card: acp.ToolCall = {
       ...(call ? this.view.describeCall(call) : { toolCallId: newCardId(), kind: KINDS[kind] }),
-      title: spelledOut(title),
-      content: [CLIPPED.test(whole) ? whole : "", detail ?? ""].filter(Boolean).map(spelledOut).map(verbatim),
+      title: whole,
+      content: [PLAIN_TITLE.test(whole) ? "" : whole, spelledOut(detail ?? "")].filter(Boolean).map(verbatim),
     };
     const subject = call?.mcp ? "this tool" : kind === "shell" ? "this command" : "this";
     const labels = { once: "Allow once", always: `Always allow ${subject} in this session`, reject: "Reject" };

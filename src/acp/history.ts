@@ -4,6 +4,7 @@ import type { Hooks } from "../agent/hooks.ts";
 import type { ConversationContext } from "../agent/open-conversation.ts";
 import type { SavedTurn } from "../agent/saved-session.ts";
 import { messageOf } from "../core/errors.ts";
+import { quoteForShell } from "../core/printable.ts";
 import { cancelTask, followTask, waitForTask } from "../tasks/follow.ts";
 import { findTask, isLive } from "../tasks/status.ts";
 import { counted } from "../terminal/format.ts";
@@ -51,6 +52,8 @@ export class ThreadHistory {
     };
     await showPrompt();
     if (this.runner === "task") {
+      // No request of the editor's is open, so it shows neither a spinner nor a way to stop.
+      await view.notice(`This task is still running. \`cursorx stop ${quoteForShell(view.sessionId)}\` ends it.`);
       using _ = addAbortListener(cancel, () => {
         cancelTask(env, view.sessionId).catch((thrown: unknown) => view.notice(messageOf(thrown)));
       });

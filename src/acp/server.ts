@@ -80,7 +80,8 @@ async function withRpcErrors<T>(work: () => Promise<T>): Promise<T> {
   } catch (thrown) {
     if (thrown instanceof acp.RequestError) throw thrown;
     const error = CursorxError.from(thrown);
-    throw new acp.RequestError(RPC_CODES[error.code] ?? INTERNAL_ERROR, error.describe(), error.toJSON());
+    // Editors print the data after the message, so it holds only the code.
+    throw new acp.RequestError(RPC_CODES[error.code] ?? INTERNAL_ERROR, error.describe(), { code: error.code });
   }
 }
 
@@ -147,6 +148,8 @@ class Server {
 
   /** Lists all sessions in one page, newest first. A damaged one is left out, and `cursorx sessions` tells of it. */
   async list({ cwd }: acp.ListSessionsRequest): Promise<acp.ListSessionsResponse> {
+    // Zed drops the commands that come while it draws a thread, and then refuses them. It asks for this list once it is done.
+    for (const thread of this.#threads.values()) await thread.showCommands();
     const summaries = this.options.store.summaries(() => {}, cwd ? (realDirectory(cwd) ?? cwd) : undefined);
     const sessions = await Array.fromAsync(summaries, ({ name, title, updatedAt, cwd: saved }) => ({
       sessionId: name,

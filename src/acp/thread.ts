@@ -4,8 +4,9 @@ import { type AgentEvent, toAgentEnd } from "../agent/events.ts";
 import { type ConversationContext, createConversation } from "../agent/open-conversation.ts";
 import { CursorxError } from "../core/errors.ts";
 import { isEnd } from "../core/events.ts";
+import { realDirectory } from "../core/folders.ts";
 import { Queue } from "../cursor/queue.ts";
-import type { McpServer, ModelList } from "../cursor/session.ts";
+import type { CursorCommand, McpServer, ModelList } from "../cursor/session.ts";
 import { grantsTrust, rememberTrust, untrustedHooks, type UntrustedHooks } from "../cursor/trust.ts";
 import { Asker } from "./asking.ts";
 import { changeMode, changeModel, describeModes, describeOptions, type Offer } from "./config-options.ts";
@@ -39,11 +40,18 @@ export class Thread {
   #pending = 0;
   /** Whether a turn that this thread sent is running. */
   #answering = false;
+  #announced: readonly CursorCommand[] = [];
 
   /** Opens the session of that name, saved or new. It starts nothing. */
   static async open(context: ConversationContext, id: string, editor: Editor, servers: McpServer[]): Promise<Thread> {
     const { spec, store, engine } = context;
     const saved = spec.save ? await store.load(id) : undefined;
+    // Some editors list the sessions of every project.
+    if (saved && realDirectory(saved.cwd) !== spec.cwd) {
+      throw new CursorxError("usage", `This chat belongs to ${saved.cwd}.`, {
+        hint: "Open that folder in the editor.",
+      });
+    }
     const view = new ThreadView(editor.client, id, editor.capabilities, () => conversation.workspace);
     const asker = new Asker(view);
     const policy = {
@@ -58,13 +66,14 @@ export class Thread {
       hooks: asker.hooks,
       mcpServers: servers.length > 0 ? servers : undefined,
       keepWatching: true,
-      onCommands: (commands) => void view.send(listCommands(commands)),
+      onCommands: (commands) => void thread.showCommands(commands),
       onWait: () => void view.notice("Waiting for another command's turn in this session to end."),
     });
     conversation.choose({ ...conversation.choices, readOnly: saved?.readOnly });
     const history = new ThreadHistory(context, view, saved?.turns.length ?? 0);
     const list = await engine.cursor.models({ discover: "never" });
-    return new Thread(context, editor, conversation, view, asker, history, list);
+    const thread = new Thread(context, editor, conversation, view, asker, history, list);
+    return thread;
   }
 
   private constructor(
@@ -85,10 +94,16 @@ export class Thread {
   /** Lists the commands, follows a running turn and starts Cursor, once the editor has had its answer and knows the thread. */
   startSoon(): void {
     const start = async (): Promise<void> => {
-      await Promise.all([this.view.send(listCommands([])), this.history.runner && this.#follow()]);
+      await Promise.all([this.showCommands(), this.history.runner && this.#follow()]);
       await this.#startCursor();
     };
     setImmediate(() => void start());
+  }
+
+  /** Lists our commands, and those that Cursor announces now or has announced last. */
+  showCommands(announced = this.#announced): Promise<void> {
+    this.#announced = announced;
+    return this.view.send(listCommands(announced));
   }
 
   /** Gives up starting Cursor ahead of a prompt, unless that start already has a seat. */

@@ -5,8 +5,8 @@ import type { AgentEvent } from "../agent/events.ts";
 import { restoreCall, type SavedTurn } from "../agent/saved-session.ts";
 import { isNote, type Part } from "../core/content.ts";
 import type { Plan, Todo, ToolCall, ToolKind } from "../core/events.ts";
-import { oneLine } from "../core/printable.ts";
-import { callHeading, callOutcome, codeBlock, listDiffs, planText } from "../core/wording.ts";
+import { oneLine, printable } from "../core/printable.ts";
+import { callHeading, callLabel, callOutcome, codeBlock, listDiffs, planText } from "../core/wording.ts";
 import { attachedPath } from "../cursor/prompts.ts";
 
 export const KINDS: Record<ToolKind, acp.ToolKind> = {
@@ -42,6 +42,8 @@ export class ThreadView {
   lastPlan: acp.ToolCall | undefined;
   /** The ids of the cards that the editor has. */
   readonly #cards = new Set<string>();
+  /** For each command's terminal, by the id of its card, whether it has had its output. */
+  readonly #terminals = new Map<string, boolean>();
 
   constructor(
     readonly client: acp.AgentContext,
@@ -92,17 +94,16 @@ export class ThreadView {
     }));
     const named = typeof path === "string" && call.kind !== "mcp" ? [resolve(this.workspace(), path)] : [];
     const { output = "", exitCode } = call;
-    const cut = output.length > OUTPUT_LENGTH ? `…${output.slice(-OUTPUT_LENGTH).toWellFormed()}` : output;
     const outcome = call.status === "completed" ? "" : callOutcome(call);
     return {
       toolCallId: call.id,
-      title: oneLine(callHeading(call, this.workspace())),
+      title: formatCallTitle(call, this.workspace()),
       kind: KINDS[call.kind],
       status: STATUSES[call.status],
       locations: [...new Set([...named, ...diffs.map((diff) => diff.path)])].map((path) => ({ path })),
       content: [
         ...diffs.map((diff) => ({ type: "diff" as const, ...diff })),
-        ...[cut, outcome].filter(Boolean).map(verbatim),
+        ...[keepEnd(output), outcome].filter(Boolean).map(verbatim),
       ],
       rawInput: call.arguments,
       ...(exitCode !== undefined && { rawOutput: { exitCode } }),
@@ -132,7 +133,32 @@ export class ThreadView {
 
   async #showCall(call: ToolCall): Promise<void> {
     // Todos and plans have an update or a card of their own.
-    if (call.kind !== "todo" && call.kind !== "plan") await this.showCard(this.describeCall(call));
+    if (call.kind === "todo" || call.kind === "plan") return;
+    if (call.kind === "shell" && this.capabilities._meta?.terminal_output === true) await this.#showInTerminal(call);
+    else await this.showCard(this.describeCall(call));
+  }
+
+  /** Zed shows a command's output only in a terminal. That must come with the card, and keeps the card's first title. */
+  async #showInTerminal(call: ToolCall): Promise<void> {
+    const { id, status, output = "", exitCode } = call;
+    const card = this.describeCall(call);
+    if (!this.#cards.has(id)) {
+      if (status === "running" && call.arguments.command === undefined) return;
+      this.#terminals.set(id, false);
+      await this.showCard({ ...card, _meta: { terminal_info: { terminal_id: id, cwd: this.workspace() } } });
+      if (status === "running") return;
+    }
+    const isFilled = this.#terminals.get(id);
+    if (isFilled === undefined || status === "running" || (!output && exitCode === undefined))
+      return this.showCard(card);
+    // A terminal adds to what it has, and Cursor may report an ending twice.
+    const data = isFilled ? "" : printable(keepEnd(output));
+    if (data) this.#terminals.set(id, true);
+    const _meta = {
+      terminal_output: { terminal_id: id, data },
+      terminal_exit: { terminal_id: id, exit_code: exitCode },
+    };
+    await this.showCard({ ...card, content: [{ type: "terminal", terminalId: id }], _meta });
   }
 
   /** The protocol has no status for a todo that was cancelled, so that is left out. */
@@ -144,7 +170,7 @@ export class ThreadView {
   }
 
   async #showPlan(plan: Plan): Promise<void> {
-    const content: acp.ToolCallContent[] = [{ type: "content", content: text(planText(plan)) }];
+    const content: acp.ToolCallContent[] = [{ type: "content", content: text(planText({ ...plan, name: "" })) }];
     this.lastPlan = { toolCallId: newCardId(), title: oneLine(`Plan: ${plan.name}`), kind: "switch_mode", content };
     await this.showCard({ ...this.lastPlan, status: "completed" });
     if (plan.todos.length > 0) await this.#showTodos(plan.todos);
@@ -157,6 +183,23 @@ export function newCardId(): string {
 
 export function verbatim(words: string): acp.ToolCallContent {
   return { type: "content", content: text(codeBlock(words)) };
+}
+
+/** Editors show a command's title as the command itself, and any other title as Markdown. */
+function formatCallTitle(call: ToolCall, workspace: string): string {
+  const { tool, subject } = callLabel(call, workspace);
+  if (callHeading(call, workspace) !== `${tool} ${subject}`) return oneLine(call.title);
+  return call.kind === "shell" ? oneLine(subject) : `${tool} ${codeSpan(oneLine(subject))}`;
+}
+
+function codeSpan(words: string): string {
+  const longest = words.matchAll(/`+/g).reduce((length, [run]) => Math.max(length, run.length), 0);
+  const ticks = "`".repeat(longest + 1);
+  return longest > 0 ? `${ticks} ${words} ${ticks}` : ticks + words + ticks;
+}
+
+function keepEnd(output: string): string {
+  return output.length > OUTPUT_LENGTH ? `…${output.slice(-OUTPUT_LENGTH).toWellFormed()}` : output;
 }
 
 function text(words: string): acp.ContentBlock {

@@ -73,7 +73,9 @@ test("a chat moves from the terminal to the editor and back, and can be closed a
 
   await editor.agent.request("session/close", thread);
   expect([(await editor.say(thread, "Hi")).error.code, cli.living()]).toEqual([-32002, []]);
-  await expect(editor.agent.request("session/load", { ...thread, cwd: cli.home })).rejects.toThrow("belongs to");
+  await expect(editor.agent.request("session/load", { ...thread, cwd: cli.home })).rejects.toThrow(
+    /belongs to .* Open that folder in the editor/,
+  );
   await editor.agent.request("session/delete", thread);
   expect([await listed(), readdirSync(profilesFolder(cli.env))]).toEqual([[], []]);
   await expect(editor.agent.request("session/load", thread)).rejects.toMatchObject({ code: -32002 });
@@ -98,7 +100,8 @@ test("a task that still runs is shown from its start, and its request is answere
   loaded.resolve();
   await until(() => digest(editor.updates).text.includes("Late"));
 
-  expect(digest(editor.updates)).toMatchObject({ asked: "Go", text: "Early. \n\nLate.\n", cards: { length: 2 } });
+  expect(digest(editor.updates)).toMatchObject({ asked: "Go", text: "Early. \n\nLate.\n", cards: { length: 3 } });
+  expect(digest(editor.updates).cards[0].title).toContain("`cursorx stop job`");
   expect(editor.requests).toHaveLength(1);
 });
 
@@ -108,11 +111,11 @@ test("a cancel ends a task that is followed, and its open call is shown to have 
   await cursorx(task, { env: cli.env, cwd: cli.workspace });
   await using editor = await editorOn(cli);
   await editor.agent.request("session/load", { sessionId: "job", cwd: cli.workspace, mcpServers: [] });
-  await until(() => digest(editor.updates).cards[0]?.kind === "execute");
+  await until(() => digest(editor.updates).cards[1]?.kind === "execute");
 
   await editor.agent.notify("session/cancel", { sessionId: "job" });
 
-  await until(() => digest(editor.updates).cards[0].status === "failed", 10_000);
+  await until(() => digest(editor.updates).cards[1].status === "failed", 10_000);
   expect(cli.turns[0].signal.aborted).toBe(true);
 });
 

@@ -34,20 +34,59 @@ test("a turn shows its thinking, its calls and its text, then the context, and i
   expect(turn).toMatchObject({ stopReason: "end_turn", text: "Done.", thinking: "Hmm" });
   expect(turn.cards).toMatchObject([
     {
-      title: "Write a.txt",
+      title: "Write `a.txt`",
       kind: "edit",
       status: "completed",
       locations: [{ path }],
       content: [{ type: "diff", path, oldText: null }],
     },
     { content: [{ type: "diff", oldText: "one\n", newText: "two\n" }] },
-    { kind: "execute", status: "failed", rawOutput: { exitCode: 3 } },
+    { title: "echo '```'; exit 3", kind: "execute", status: "failed", rawOutput: { exitCode: 3 } },
   ]);
   expect(textsOf(turn.cards[2])).toStartWith("````\n```\n````");
   expect(editor.all("plan")).toMatchObject([{ entries: [{ content: "Look", status: "in_progress" }] }]);
   expect(turn.updates.at(-1)).toMatchObject({ sessionUpdate: "usage_update", size: 200_000 });
   expect(turn.updates.at(-1).used).toBeWithin(28_000, 29_000);
   expect(latestRows(cli.env, 5, {})).toMatchObject([{ host: "zed" }]);
+});
+
+test("a name that reads as Markdown stays text in a title, and is shown whole in a request", async () => {
+  await using cli = standIn();
+  await using editor = await editorOn(cli);
+  editor.choose = () => "reject_once";
+  const prompt = "!write __init__.py x\n!grep `a`*b*\n!fetch http://127.0.0.1:0/*a*";
+
+  const { cards } = await editor.say(await editor.open(), prompt);
+
+  const drawn = cards.slice(0, 2).map(({ title }) => Bun.markdown.html(title).trim());
+  expect(drawn).toEqual(["<p>Write <code>__init__.py</code></p>", "<p>Grep <code>`a`*b*</code></p>"]);
+  expect(textsOf(editor.requests[0].toolCall)).toMatch(/^```\n.*\/\*a\*/);
+});
+
+test("an editor that draws terminals gets a command's output in one, also in a replay", async () => {
+  await using cli = standIn({ quirks: { namesOnlyInRequests: true } });
+  await using editor = await editorOn(cli, { capabilities: { _meta: { terminal_output: true } } });
+  const { sessionId } = await editor.open();
+  const live = await editor.say({ sessionId }, String.raw`!shell printf 'a\033[2Jb'; exit 3`);
+  const from = editor.updates.length;
+  await editor.agent.request("session/load", { sessionId, cwd: cli.workspace, mcpServers: [] });
+
+  const terminalId = live.cards[0].toolCallId;
+  for (const updates of [live.updates, editor.updates.slice(from)]) {
+    expect(updates.filter(({ _meta }) => _meta)).toMatchObject([
+      {
+        sessionUpdate: "tool_call",
+        title: expect.stringMatching(/^printf/),
+        _meta: { terminal_info: { terminal_id: terminalId } },
+      },
+      {
+        sessionUpdate: "tool_call_update",
+        status: "failed",
+        content: [{ type: "terminal", terminalId }],
+        _meta: { terminal_output: { terminal_id: terminalId, data: "ab" }, terminal_exit: { exit_code: 3 } },
+      },
+    ]);
+  }
 });
 
 test("images, embedded files and links reach the model, unless a Read rule denies them", async () => {
@@ -109,7 +148,7 @@ test("a request can be rejected, allowed once, or allowed for the rest of this t
   statuses.push((await editor.say(await editor.open(), "Go")).cards[0].status);
 
   expect([statuses, editor.requests.length]).toEqual([["failed", "completed", "completed", "completed", "failed"], 4]);
-  expect(editor.requests[0].toolCall).toMatchObject({ kind: "execute", title: "`echo ran >> log`" });
+  expect(editor.requests[0].toolCall).toMatchObject({ kind: "execute", title: "echo ran >> log" });
   expect(cli.received.filter(({ message }) => message.result?.outcome?.optionId === "allow-always")).toEqual([]);
 });
 
@@ -157,10 +196,10 @@ test("a failure is an error with the next step, and never an answer", async () =
   await using cli = standIn();
   await using editor = await editorOn(cli);
 
-  expect(await editor.say(await editor.open(), "!fail")).toMatchObject({
-    text: "",
-    error: { code: -32603, message: expect.stringMatching(/Upgrade your plan.*dashboard/), data: { code: "quota" } },
-  });
+  const { text, error } = await editor.say(await editor.open(), "!fail");
+
+  expect([text, error.code, error.data]).toEqual(["", -32603, { code: "quota" }]);
+  expect(error.message).toMatch(/Upgrade your plan.*dashboard/);
 });
 
 test("a user who is signed out gets auth_required, signs in, and goes on in the same thread", async () => {
@@ -241,6 +280,11 @@ test("our commands spend no prompt, and Cursor's are listed and passed on", asyn
     1,
     ["undo", "redo", "diff", "usage"],
   ]);
+
+  // Zed misses a list that comes while it still draws a thread, and asks for its history once it is done.
+  editor.updates.length = 0;
+  await editor.agent.request("session/list", {});
+  expect(names()).toContain("review");
 
   await editor.say(thread, "/review");
   expect(cli.turns[1].attached).toEqual(["review"]);
