@@ -34,7 +34,7 @@ export const CLAUDE_DEFAULTS: SavedDefaults = {
   watchSaves,
 };
 
-/** Takes this run's choices out of a change. A value is one if this run saved it, or if only Cursor knows its id. */
+/** Takes this run's choices out of a change. A value counts if this run saved it, or if only Cursor knows its id. */
 function separate({ before, now, menu, savedByProgram, since }: DefaultsChange): Separated {
   const find = (id: unknown): LaunchModel | undefined => menu.find(fromClaudeId(stringOr(id, "")));
   const isChoice = (id: unknown): boolean =>

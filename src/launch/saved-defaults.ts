@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { MAX_CONFIG_BYTES } from "../core/config-file.ts";
 import { errorCodeOf, readRegularFile, readText, replaceFile, writePrivate } from "../core/files.ts";
 import type { ModelInfo } from "../core/model.ts";
-import { isRunning } from "../core/pid.ts";
+import { isRunning, readOwnStart, readProcessStart } from "../core/pid.ts";
 import { pause } from "../core/time-limit.ts";
 import { type JsonObject, parseObject } from "../wire/json.ts";
 import { ownCommand } from "../wire/own-command.ts";
@@ -60,8 +60,10 @@ export interface Separated {
 /** All that another process needs in order to take a guard over. */
 interface GuardRecord extends Pick<DefaultsChange, "since"> {
   file: string;
+  /** When the cursorx whose id is in the record's name started. */
+  ownerStart: string | undefined;
   /** The program's process, once it runs. */
-  pid: number | undefined;
+  program?: { pid: number; start: string | undefined };
   /** The user's own values, once the file could be read. */
   own?: JsonObject;
   families: readonly ModelInfo[];
@@ -101,7 +103,7 @@ export class DefaultsGuard implements AsyncDisposable {
   ): Promise<DefaultsGuard> {
     const recordPath = join(dirname(memory.path), `${program}.${process.pid}.guard`);
     const { path, setting } = memory;
-    const record = { file, families, memory: { path, setting }, pid: undefined, since: Date.now() };
+    const record = { file, families, memory: { path, setting }, ownerStart: readOwnStart(), since: Date.now() };
     const guard = new DefaultsGuard(defaults, recordPath, record, memory);
     await guard.#check();
     if (process.platform !== "win32") {
@@ -116,16 +118,16 @@ export class DefaultsGuard implements AsyncDisposable {
 
   /** Finishes a killed run's guard. With `outlast`, it goes on for as long as that run's program does. */
   static async takeOver(recordPath: string, defaults: SavedDefaults, { outlast = false } = {}): Promise<void> {
-    const record = parseObject((await readText(recordPath)) ?? "") as GuardRecord | undefined;
+    const record = await readRecord(recordPath);
     if (!record) return;
     await using guard = new DefaultsGuard(defaults, recordPath, record);
-    const { pid } = record;
-    if (outlast && pid !== undefined) await guard.#watch(() => isRunning(pid));
+    const { program } = record;
+    if (outlast && program) await guard.#watch(() => isRunning(program.pid, program.start));
   }
 
   /** Begins to watch, now that the program runs. */
   follow(pid: number): void {
-    this.record.pid = pid;
+    this.record.program = { pid, start: readProcessStart(pid) };
     this.#watching = this.#saveRecord().then(() => this.#watch(() => !this.#stop.signal.aborted));
   }
 
@@ -191,12 +193,12 @@ export class DefaultsGuard implements AsyncDisposable {
   }
 
   async #wasSavedByProgram(stats: Stats | undefined): Promise<boolean> {
-    const { pid } = this.record;
-    if (!this.#saves || !stats || pid === undefined) return false;
+    const { program } = this.record;
+    if (!this.#saves || !stats || !program) return false;
     await sleep(WATCH_DELAY_MS);
     const writer = this.#saves.findWriter(stats.mtimeMs);
     // A version manager's shim runs the program as its child.
-    return writer !== undefined && (await descendsFrom(writer, pid));
+    return writer !== undefined && (await descendsFrom(writer, program.pid));
   }
 
   /** Without a record the guard still works, only not after a kill. */
@@ -209,7 +211,9 @@ export class DefaultsGuard implements AsyncDisposable {
 export async function finishLeftGuards(name: string, defaults: SavedDefaults, folder: string): Promise<void> {
   for (const entry of await readdir(folder).catch(() => [])) {
     const { program, pid } = parseRecordName(entry);
-    if (program === name && !isRunning(pid)) await DefaultsGuard.takeOver(join(folder, entry), defaults);
+    if (program !== name) continue;
+    const path = join(folder, entry);
+    if (!isRunning(pid, (await readRecord(path))?.ownerStart)) await DefaultsGuard.takeOver(path, defaults);
   }
 }
 
@@ -217,6 +221,10 @@ export async function finishLeftGuards(name: string, defaults: SavedDefaults, fo
 export function parseRecordName(name: string): { program?: string; pid: number } {
   const [, program, pid] = RECORD_NAME.exec(name) ?? [];
   return { program, pid: Number(pid) };
+}
+
+async function readRecord(path: string): Promise<GuardRecord | undefined> {
+  return parseObject((await readText(path)) ?? "") as GuardRecord | undefined;
 }
 
 async function readIfThere(file: string): Promise<string | undefined> {

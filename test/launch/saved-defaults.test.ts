@@ -101,13 +101,16 @@ test("a file that is a link stays one, with its mode", async () => {
   expect([lstatSync(link).isSymbolicLink(), statSync(target).mode & 0o777]).toEqual([true, 0o640]);
 });
 
-test("the next run finishes a guard that nothing took over", async () => {
+test.each([
+  ["is free", 2147483646],
+  ["is another process's by now", process.pid],
+])("the next run finishes a guard that nothing took over, and whose id %s", async (_, pid) => {
   using box = sandbox();
   const [file, folder] = [join(box.home, "settings.json"), join(box.root, "run")];
   const memory = new ProgramMemory(join(folder, "claude.json"), "auto");
-  const record = { file, own: { model: "sonnet" }, families: MENU.families, memory, since: 0 };
+  const record = { file, own: { model: "sonnet" }, families: MENU.families, memory, since: 0, ownerStart: "earlier" };
   mkdirSync(folder);
-  writeFileSync(join(folder, "claude.2147483646.guard"), JSON.stringify(record));
+  writeFileSync(join(folder, `claude.${pid}.guard`), JSON.stringify(record));
   writeFileSync(file, '{"model":"gpt-5.5"}');
   await finishLeftGuards("claude", CLAUDE_DEFAULTS, folder);
 
@@ -115,6 +118,16 @@ test("the next run finishes a guard that nothing took over", async () => {
     { model: "sonnet" },
     "gpt-5.5",
   ]);
+});
+
+test("a guard is left alone while its run goes on", async () => {
+  using box = sandbox();
+  const folder = join(box.root, "run");
+  const memory = new ProgramMemory(join(folder, "claude.json"), "auto");
+  await using _ = await DefaultsGuard.start("claude", CLAUDE_DEFAULTS, join(box.home, "settings.json"), MENU, memory);
+  await finishLeftGuards("claude", CLAUDE_DEFAULTS, folder);
+
+  expect(existsSync(join(folder, `claude.${process.pid}.guard`))).toBe(true);
 });
 
 test.each([
