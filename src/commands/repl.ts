@@ -14,7 +14,7 @@ import { EXIT_IN_DOUBT } from "../tasks/outcome.ts";
 import { OutputError } from "../terminal/output.ts";
 import { ownCommand } from "../wire/own-command.ts";
 import type { KeeperSetup } from "./keeper.ts";
-import { readInstructions, readMcpConfig, readSchema } from "./repl-values.ts";
+import { findMissingServers, readInstructions, readMcpConfig, readSchema } from "./repl-values.ts";
 import { defineCommand, type FlagValues, parseTimeout } from "./shared/command.ts";
 import { CONVERSATION_FLAGS, createSpec } from "./shared/conversation-flags.ts";
 import { BUDGET_FLAGS, CURSOR_FLAGS, loadFlagSettings } from "./shared/cursor-flags.ts";
@@ -76,7 +76,7 @@ export default defineCommand({
     const request: ReplRequest = {
       text: operands.join(" "),
       attached: await readAttachments(flags, spec, env),
-      notices: findUnattached(flags, operands),
+      notices: [...findUnattached(flags, operands), ...findMissingServers(spec.mcpServers ?? [], env, spec.cwd)],
       session: flags.continue ? await findLastSession(store, spec.cwd) : flags.session,
       timeoutSeconds: parseTimeout(flags.timeout),
       env,

@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { attach } from "../../src/agent/attachments.ts";
-import { readInstructions, readMcpConfig, readSchema } from "../../src/commands/repl-values.ts";
+import { findMissingServers, readInstructions, readMcpConfig, readSchema } from "../../src/commands/repl-values.ts";
 import { binary, cursorx } from "../support/binary.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
@@ -105,6 +105,23 @@ describe("--mcp-config", () => {
   test("takes numbers and booleans as text, and passes over a description", async () => {
     const server = { description: "Notes", command: "x", args: ["--port", 80], env: { DEBUG: true } };
     expect(await read(server)).toEqual([{ name: "a", command: "x", args: ["--port", "80"], env: { DEBUG: "true" } }]);
+  });
+
+  test("names each server whose command cannot be found, since Cursor drops it without a word", () => {
+    using box = sandbox();
+    writeFileSync(join(box.workspace, "serve"), "", { mode: 0o755 });
+    const servers = [
+      { name: "absent", command: "serve" },
+      { name: "gone", command: "./gone" },
+      { name: "here", command: "./serve" },
+      { name: "onItsPath", command: "serve", env: { PATH: box.workspace } },
+      { name: "remote", url: "http://127.0.0.1:9" },
+    ];
+
+    expect(findMissingServers(servers, box.env, box.workspace)).toEqual([
+      expect.stringContaining('"absent" was not found'),
+      expect.stringContaining('"gone" was not found'),
+    ]);
   });
 
   test.each([
