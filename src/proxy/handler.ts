@@ -6,6 +6,7 @@ import type { Turn } from "../core/events.ts";
 import type { HostTool, Message } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
 import type { Settings } from "../core/settings.ts";
+import { namesEffort } from "../cursor/models/ids.ts";
 import type { Credentials, Cursor } from "../cursor/session.ts";
 import { JsonFormat } from "../engine/constraints.ts";
 import { chooseWorkspace } from "./access.ts";
@@ -60,7 +61,8 @@ export async function handle(
     const instead = "Ask in the user's message, or for JSON in `output_config.format`";
     throw badField("messages", `must end with a user message, since Cursor cannot continue a prefill. ${instead}`);
   }
-  const model = { id: withoutProvider(parsed.model || options.settings.model), effort: parsed.effort };
+  const id = withoutProvider(parsed.model || options.settings.model);
+  const model = { id, effort: host.alwaysSendsEffort && namesEffort(id) ? undefined : parsed.effort };
   const turn = new TurnReader(await answer(admitted, parsed, model, options), model.id, Boolean(parsed.webSearch));
   const write = parsed.stream ? streamedResponse : plainResponse;
   return { response: await write(turn, { dialect, host, encoder: parsed.encoder }), turn, omissions: parsed.omissions };

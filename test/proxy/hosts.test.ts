@@ -98,12 +98,18 @@ describe("Codex", () => {
     expect(proxy.requests.map(({ model }) => model.effort)).toEqual([undefined, "low"]);
   });
 
-  test("gets a title that fits its schema, for nothing", async () => {
+  test.each([
+    ["User prompt:\nFix the build today", "Fix the…"],
+    [
+      'Recent messages:\n<conversation>\n<message role="user">a &lt; b &amp;&amp; c</message>\n</conversation>',
+      "a < b && c",
+    ],
+  ])("gets a title for %j that fits its schema, for nothing", async (subject, title) => {
     await using proxy = scriptedProxy();
     const format = { type: "json_schema", schema: { properties: { title: { maxLength: 12 } } } };
-    const body = { input: "Generate a title.\n\nUser prompt:\nFix the build today", text: { format } };
+    const body = { input: `Generate a title.\n\n${subject}`, text: { format } };
     const { output } = await (await proxy.post("/v1/responses", body, codex({ thread_source: "thread_title" }))).json();
-    expect([output[0].content[0].text, proxy.requests]).toEqual(['{"title":"Fix the…"}', []]);
+    expect([output[0].content[0].text, proxy.requests]).toEqual([JSON.stringify({ title }), []]);
   });
 
   test.each([

@@ -4,7 +4,7 @@ import { CursorxError } from "../../core/errors.ts";
 import type { ModelInfo } from "../../core/model.ts";
 import type { JsonObject } from "../../wire/json.ts";
 import type { Cli } from "../cli.ts";
-import { outdated, sessionLost } from "../failures.ts";
+import { outdated, sessionLost, UPDATE_HINT } from "../failures.ts";
 import { nameFamilies } from "../models/ids.ts";
 import { noModels, runListing } from "../models/listing.ts";
 import { describeModel } from "../models/parameters.ts";
@@ -59,7 +59,7 @@ async function startSession(setup: SessionSetup, connection: Connection): Promis
   const { loadSession, mcpCapabilities } = connection.capabilities;
   if (!mcpCapabilities.http && mcpServers.some((server) => "url" in server)) {
     throw new CursorxError("tools_unavailable", "This build of the Cursor CLI cannot reach MCP servers over HTTP.", {
-      hint: "Run `cursor-agent update`.",
+      hint: UPDATE_HINT,
     });
   }
   if (resume && !loadSession) throw sessionLost("this build of its CLI does not load sessions");

@@ -159,7 +159,7 @@ export class AcpSession implements Session {
     return listener.breach ?? outcome;
   }
 
-  /** A count that has not changed leaves this turn out, so it is not reported again. */
+  /** A count that has not changed is from before this turn, so it is not reported again. */
   #reportContextSize(feed: TurnFeed): void {
     const window = this.contextSize();
     if (!window || window.usedTokens === this.#reportedTokens) return;

@@ -94,6 +94,10 @@ export function parseModelId(id: string, families: readonly string[] = []): Choi
   };
 }
 
+export function namesEffort(id: string): boolean {
+  return parseModelId(id.slice(0, LONGEST_ID)).effort !== undefined;
+}
+
 /** Suffixes come off only until a known family is left, since `max` ends the name of some. */
 function splitSuffixes(name: string, families: readonly string[]): { stem: string; suffixes: string[] } {
   const suffixes: string[] = [];
@@ -115,7 +119,7 @@ export function expandAlias(request: ModelRequest, aliases: Aliases): ExpandedRe
   const name = request.id.slice(0, LONGEST_ID).trim().toLowerCase();
   const [alias, id] = Object.entries(aliases).find(([each]) => each.toLowerCase() === name) ?? [];
   if (id === undefined) return request;
-  return { ...request, id, alias, effort: parseModelId(id).effort ? undefined : request.effort };
+  return { ...request, id, alias, effort: namesEffort(id) ? undefined : request.effort };
 }
 
 /** What `request` asks of one of `families`. A family that is not among them is an error, never a swap. */

@@ -58,7 +58,7 @@ export class PrintBackend {
 class PrintSession implements Session {
   readonly ref: SessionRef;
   readonly workspace: string;
-  /** Print mode announces none. */
+  /** Print mode announces no slash commands. */
   readonly commands = [];
   readonly approve: Approve;
   readonly #closing = new AbortController();

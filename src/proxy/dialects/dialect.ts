@@ -24,7 +24,7 @@ export interface ParseContext {
 }
 
 export interface ParsedRequest {
-  /** Set where the API itself says that this is no turn. */
+  /** Set where the API itself marks a side request, such as a compaction. */
   kind?: ChatRequest["kind"];
   model?: string;
   effort?: Effort;

@@ -19,7 +19,7 @@ interface StoredResponse {
 }
 
 export class ItemStore {
-  // Two, since some clients send their whole history each time, which would push out the items that they refer to.
+  // There are two caches, since some clients send their whole history each time, which would push out the items that they refer to.
   readonly #items: JsonCache<JsonObject>;
   readonly #responses: JsonCache<StoredResponse>;
 

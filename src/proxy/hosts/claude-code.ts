@@ -1,15 +1,7 @@
 import type { ParsedRequest } from "../dialects/dialect.ts";
 import type { HttpFailure } from "../failure.ts";
 import { ANY_CLIENT } from "./any-client.ts";
-import {
-  between,
-  effortUnlessInId,
-  type HostProfile,
-  isElement,
-  lastTexts,
-  readUserAgent,
-  type RequestKind,
-} from "./host.ts";
+import { between, type HostProfile, isElement, lastTexts, readUserAgent, type RequestKind } from "./host.ts";
 
 const SESSION_HEADER = "x-claude-code-session-id";
 const AGENT_HEADER = "x-claude-code-agent-id";
@@ -33,6 +25,7 @@ export const CLAUDE_CODE: HostProfile = {
   isNote: (text) => isElement(text, ["system-reminder"]),
   lenient: true,
   tidy,
+  alwaysSendsEffort: true,
   readConversationId: (headers) =>
     [headers.get(SESSION_HEADER), headers.get(AGENT_HEADER)].filter(Boolean).join("/") || undefined,
   classify,
@@ -50,7 +43,6 @@ function tidy(request: ParsedRequest): ParsedRequest {
     // The line is for Anthropic's server, and differs between conversations.
     instructions: request.instructions.filter((block) => !block.startsWith("x-anthropic-billing-header:")),
     tools: request.tools.filter(({ name }) => name !== "DeferredToolPlaceholder"),
-    effort: effortUnlessInId(request),
   };
 }
 

@@ -3,7 +3,7 @@ import type { ModelInfo } from "../../core/model.ts";
 import { parseObject } from "../../wire/json.ts";
 import type { ParsedRequest } from "../dialects/dialect.ts";
 import { RETRY_AFTER_SECONDS } from "../failure.ts";
-import { effortUnlessInId, type HostProfile, isElement, readUserAgent, type RequestKind } from "./host.ts";
+import { type HostProfile, isElement, readUserAgent, type RequestKind } from "./host.ts";
 
 const NOTE_TAGS = ["environment_context", "turn_aborted", "subagent_notification"];
 /** What the header `x-openai-subagent` calls the review of a command, and of a change. */
@@ -41,6 +41,7 @@ export const CODEX: HostProfile = {
     isElement(text, NOTE_TAGS) || (text.startsWith("# AGENTS.md instructions") && text.endsWith("</INSTRUCTIONS>")),
   lenient: true,
   tidy,
+  alwaysSendsEffort: true,
   dropsPartialReplies: true,
   // `session-id` is the parent's in a subagent.
   readConversationId: (headers) => headers.get("thread-id") || undefined,
@@ -48,7 +49,7 @@ export const CODEX: HostProfile = {
   isSubagent: (headers) => headers.has("x-openai-subagent") && !isReview(headers),
   purpose: (headers) => (isReview(headers) ? "review" : undefined),
   directoryPattern: /^<environment_context>\n *<cwd>(.+)<\/cwd>/,
-  titleSubject: (text) => text.slice(text.indexOf("\n\n") + 1).replace(/^\s*User prompt:/, ""),
+  titleSubject,
   // Codex retries nearly every status, up to 30 times, and hides the message of most.
   failsInStream: true,
   // Inside a stream, Codex takes its wait from these words.
@@ -63,7 +64,15 @@ function tidy(request: ParsedRequest): ParsedRequest {
   const tools = request.tools.map((tool) =>
     tool.name === "apply_patch" ? { ...tool, description: tool.description.replace(NO_JSON, "") } : tool,
   );
-  return { ...request, tools, effort: effortUnlessInId(request) };
+  return { ...request, tools };
+}
+
+/** A new chat's title is asked for with its prompt. `/rename` sends the latest messages, as XML. */
+function titleSubject(text: string): string {
+  const subject = text.slice(text.indexOf("\n\n") + 1).trimStart();
+  if (subject.startsWith("User prompt:")) return subject.slice("User prompt:".length);
+  const message = /<message role="user">([^<]*)/.exec(subject)?.[1];
+  return message?.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&") ?? subject;
 }
 
 function isReview(headers: Headers): boolean {

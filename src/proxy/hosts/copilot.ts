@@ -1,7 +1,7 @@
 /** GitHub's Copilot CLI. Its user agent is the `openai` package's, so `cursorx run` has it send a header. */
 import type { HttpFailure } from "../failure.ts";
 import { ANY_CLIENT } from "./any-client.ts";
-import { effortUnlessInId, type HostProfile, type RequestKind } from "./host.ts";
+import type { HostProfile, RequestKind } from "./host.ts";
 
 /** Says what a request is for. */
 const INTERACTION = "x-interaction-type";
@@ -21,7 +21,7 @@ export const COPILOT: HostProfile = {
   },
   isNote: (text) => ANY_CLIENT.isNote(text),
   lenient: true,
-  tidy: (request) => ({ ...request, effort: effortUnlessInId(request) }),
+  alwaysSendsEffort: true,
   classify,
   isSubagent: (headers) => headers.get(INTERACTION) === "conversation-subagent",
   reword,

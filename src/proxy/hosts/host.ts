@@ -2,8 +2,7 @@
 import type { ChatRequest } from "../../bridge/request.ts";
 import type { CursorxError } from "../../core/errors.ts";
 import type { Message, ToolRole } from "../../core/message.ts";
-import type { Effort, ModelInfo } from "../../core/model.ts";
-import { parseModelId } from "../../cursor/models/ids.ts";
+import type { ModelInfo } from "../../core/model.ts";
 import type { ParsedRequest } from "../dialects/dialect.ts";
 import { type HttpFailure, httpFailure } from "../failure.ts";
 
@@ -24,6 +23,8 @@ export interface HostProfile extends Pick<ChatRequest, "dropsPartialReplies"> {
   lenient?: true;
   /** Removes what would only mislead the model. */
   tidy?(request: ParsedRequest): ParsedRequest;
+  /** The host sends an effort whether or not the user chose one, so an effort in the model's id outranks it. */
+  alwaysSendsEffort?: true;
   readConversationId?(headers: Headers): string | undefined;
   classify?(headers: Headers, request: ParsedRequest): RequestKind;
   /** Whether the host marks the request as a subagent's. */
@@ -45,11 +46,6 @@ export interface HostProfile extends Pick<ChatRequest, "dropsPartialReplies"> {
 export function wordFailure(host: HostProfile, error: CursorxError, place: "status" | "stream"): HttpFailure {
   const failure = httpFailure(error);
   return host.reword?.(failure, place) ?? failure;
-}
-
-/** For a host that sends an effort whether or not the user chose one: an effort in the model's id outranks it. */
-export function effortUnlessInId({ model = "", effort }: ParsedRequest): Effort | undefined {
-  return parseModelId(model.slice(0, 200)).effort ? undefined : effort;
 }
 
 export function readUserAgent({ headers }: Request): string {
