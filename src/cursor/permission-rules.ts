@@ -159,17 +159,20 @@ function slashed(path: string): string {
 /**
  * Adds the rules that a denial needs in order to hold. A `Read` rule does not hold grep and glob back in the workspace.
  * A `WebFetch` rule is compared with a domain, and a `Shell` rule with a command's first word, unless a colon comes
- * before the arguments.
+ * before the arguments. Brackets in a path may be part of a name, as in `app/[id]`, which a glob takes for a set.
  */
 export function widenDenials(deny: readonly string[]): string[] {
-  const added = deny.flatMap((rule) => {
+  const literal = deny.flatMap((rule) =>
+    /^(?:Read|Write|Grep|Glob)\(.*\[/.test(rule) ? rule.replace(/(?<!\\)[[\]]/g, "\\$&") : [],
+  );
+  const added = [...deny, ...literal].flatMap((rule) => {
     const { tool, pattern } = parseRule(rule);
     if (tool === "read" && pattern) return [`Grep(${pattern})`, `Glob(${pattern})`];
     if (tool === "webfetch") return `WebFetch(${pattern.replace(PAGE, "$1")})`;
     const [, program, args] = (tool === "shell" && COMMAND_LINE.exec(pattern)) || [];
     return program ? [`Shell(${program}:${args})`, `Shell(${program}:${args} *)`] : [];
   });
-  return [...new Set([...deny, ...added])];
+  return [...new Set([...deny, ...literal, ...added])];
 }
 
 /** Whether a pattern for an MCP server or tool covers `name`. */

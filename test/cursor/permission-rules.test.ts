@@ -51,6 +51,20 @@ test.each([
   expect(spellOut(rule, { env: { SECRET: "key" }, cwd: "/srv/app" })).toEqual([rule]);
 });
 
+test("a deny rule holds for a folder whose name has brackets", async () => {
+  const results = [];
+  await using run = driven({
+    async model(turn) {
+      results.push(await turn.read("app/[id]/a.ts"), await turn.write("app/[id]/b.ts", "x"));
+      await turn.say((await turn.grep("#secret")).text || "Nothing");
+    },
+  });
+  run.put("workspace/app/[id]/a.ts", "#secret");
+  const turn = await say(await run.open({ policy: { fenced: [], deny: ["Read(app/[id])", "Write(app/[id]/*.ts)"] } }));
+
+  expect([...results.map(({ ok }) => ok), turn.text]).toEqual([false, false, "Nothing"]);
+});
+
 test("a rule that names the project through a link holds under its real name", async () => {
   let read;
   await using run = driven({ model: async (turn) => (read = await turn.read("keys/a.pem")) });
