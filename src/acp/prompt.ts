@@ -1,4 +1,5 @@
 /** Reads the blocks of an editor's prompt: words, images, and the files that it embeds or links to. */
+import { existsSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type * as acp from "@agentclientprotocol/sdk";
@@ -8,6 +9,9 @@ import { type Part, textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
 import { shortPath } from "../core/wording.ts";
+
+/** As in `#L1-2` and `:3`. */
+const LINE_RANGE = /(?:#L?|:)\d[\dL:-]*$/;
 
 /** The words come first, with each file named where the user put it, and then the files' contents. */
 export async function readEditorPrompt(
@@ -39,9 +43,13 @@ export async function readEditorPrompt(
 /** What a URI is called in the prompt, with any range of lines, and its path if it is a file of this machine. */
 function locateUri(uri: string, cwd: string): Pick<Attachment, "name" | "path"> {
   const url = isAbsolute(uri) ? null : URL.parse(uri);
-  // Some editors send a bare path.
-  if (!url) return { name: shortPath(uri, cwd), path: uri && resolve(cwd, uri) };
-  if (url.protocol !== "file:") return { name: uri, path: "" };
+  // Some editors send a bare path, and Zed may put one in the query of a scheme of its own.
+  if (!url) {
+    const path = resolve(cwd, uri);
+    return { name: shortPath(uri, cwd), path: uri && (existsSync(path) ? path : path.replace(LINE_RANGE, "")) };
+  }
+  if (url.protocol !== "file:")
+    return { name: uri, path: (url.protocol === "zed:" && url.searchParams.get("path")) || "" };
   try {
     const path = fileURLToPath(url);
     return { name: shortPath(path, cwd) + url.hash, path };

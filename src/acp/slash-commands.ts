@@ -3,6 +3,7 @@ import type * as acp from "@agentclientprotocol/sdk";
 import { CHANGE_COMMANDS, readChangeFlags } from "../agent/change-commands.ts";
 import type { Conversation } from "../agent/conversation.ts";
 import type { Env } from "../core/folders.ts";
+import { quoteForShell, truncate } from "../core/printable.ts";
 import { codeBlock } from "../core/wording.ts";
 import type { CursorCommand } from "../cursor/session.ts";
 import { journalFigures } from "../engine/journal-queries.ts";
@@ -23,6 +24,9 @@ interface SlashCommand {
   /** Resolves to the reply, in Markdown. */
   run(context: CommandContext, operand: string): Promise<string>;
 }
+
+/** An editor draws all of a reply at once. */
+const DIFF_LENGTH = 128 * 1024;
 
 const COMMANDS: Record<string, SlashCommand> = {
   undo: {
@@ -46,8 +50,11 @@ const COMMANDS: Record<string, SlashCommand> = {
     ...CHANGE_COMMANDS.diff,
     async run({ conversation }, operand) {
       const { bytes, remarks } = await conversation.diff(readChangeFlags("diff", operand));
+      const diff = bytes.toString();
       const blocks = [
-        bytes.length > 0 && codeBlock(bytes.toString(), "diff"),
+        diff && codeBlock(truncate(diff, DIFF_LENGTH), "diff"),
+        diff.length > DIFF_LENGTH &&
+          `\`cursorx sessions diff ${`${quoteForShell(conversation.id)} ${operand}`.trim()}\` shows all of it.`,
         remarks.length > 0 && codeBlock(remarks.join("\n")),
       ];
       return blocks.filter(Boolean).join("\n\n") || "Nothing has changed.";
@@ -85,7 +92,8 @@ export function findCommand(blocks: acp.ContentBlock[]): ((context: CommandConte
   const first = blocks.find((block) => block.type === "text");
   const [, name = "", operand = ""] = /^\/(\w+)(?:\s+(.*))?$/s.exec(first?.text.trimEnd() ?? "") ?? [];
   if (!Object.hasOwn(COMMANDS, name)) return undefined;
-  // A file that the user names is a block of its own, which must not let the rest pass for a bare /undo.
-  const namesFile = name === "undo" && blocks.some(({ type }) => type === "resource_link" || type === "resource");
-  return (context) => COMMANDS[name]!.run(context, namesFile ? "@file" : operand);
+  // A file that the user names may be a block of its own, which must not let the rest pass for a bare /undo.
+  const hasMore =
+    name === "undo" && blocks.some((block) => block !== first && (block.type !== "text" || block.text.trim()));
+  return (context) => COMMANDS[name]!.run(context, hasMore ? "@file" : operand);
 }

@@ -5,6 +5,7 @@ import { type ConversationContext, createConversation } from "../agent/open-conv
 import { CursorxError } from "../core/errors.ts";
 import { isEnd } from "../core/events.ts";
 import { realDirectory } from "../core/folders.ts";
+import { quoteForShell } from "../core/printable.ts";
 import { Queue } from "../cursor/queue.ts";
 import type { CursorCommand, McpServer, ModelList } from "../cursor/session.ts";
 import { grantsTrust, rememberTrust, untrustedHooks, type UntrustedHooks } from "../cursor/trust.ts";
@@ -93,7 +94,12 @@ export class Thread {
 
   /** Lists the commands, follows a running turn and starts Cursor, once the editor has had its answer and knows the thread. */
   startSoon(): void {
+    const { id, cwd, workspace } = this.conversation;
     const start = async (): Promise<void> => {
+      if (workspace !== cwd) {
+        const apply = `cursorx sessions apply ${quoteForShell(id)}`;
+        void this.view.notice(`This chat edits a worktree. \`${apply}\` brings its changes into the project.`);
+      }
       await Promise.all([this.showCommands(), this.history.runner && this.#follow()]);
       await this.#startCursor();
     };

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { MAX_MESSAGE_BYTES } from "../../src/acp/transport.ts";
 import { profilesFolder } from "../../src/cursor/profile-folders.ts";
 import { withReplay } from "../../src/replay/replay.ts";
+import { commitFiles } from "../mcp/mcp-client.ts";
 import { binary, cursorx } from "../support/binary.ts";
 import { JsonChild } from "../support/json-child.ts";
 import { asRecording, oneWay, rowsOf, twoWay } from "../support/published-recordings.ts";
@@ -79,6 +80,17 @@ test("a chat moves from the terminal to the editor and back, and can be closed a
   await editor.agent.request("session/delete", thread);
   expect([await listed(), readdirSync(profilesFolder(cli.env))]).toEqual([[], []]);
   await expect(editor.agent.request("session/load", thread)).rejects.toMatchObject({ code: -32002 });
+});
+
+test("a chat that has a worktree says that its edits are not in the project", async () => {
+  await using cli = standIn();
+  commitFiles(cli, { "a.txt": "one" });
+  await cursorx(["-p", "--worktree", "-s", "aside", "Hi"], { env: cli.env, cwd: cli.workspace });
+  await using editor = await editorOn(cli);
+
+  await editor.agent.request("session/resume", { sessionId: "aside", cwd: cli.workspace });
+
+  expect((await until(() => digest(editor.updates).cards[0])).title).toContain("`cursorx sessions apply aside`");
 });
 
 test("a task that still runs is shown from its start, and its request is answered in the editor", async () => {

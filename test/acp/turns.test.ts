@@ -123,6 +123,9 @@ test("images, embedded files and links reach the model, unless a Read rule denie
     embedded(`${uri(".env")}#L1`),
     embedded(join(cli.workspace, ".env")),
     embedded(".env"),
+    embedded(join(cli.workspace, ".env#L1-2")),
+    embedded(".env:3"),
+    embedded(`zed:///agent/selection?${new URLSearchParams({ path: join(cli.workspace, ".env") })}#L1:1`),
     { ...image, uri: uri(".env") },
   ]) {
     expect((await editor.say(thread, "See", block)).error).toMatchObject({
@@ -268,7 +271,12 @@ test("our commands spend no prompt, and Cursor's are listed and passed on", asyn
   const path = join(cli.workspace, "a.txt");
 
   expect((await editor.say(thread, "/diff")).text).toMatch(/^```diff\n[^]*\+one\n/);
-  expect((await editor.say(thread, "/undo a.txt")).error.code).toBe(-32602);
+  for (const blocks of [
+    ["/undo a.txt"],
+    ["/undo", "a.txt"],
+    ["/undo", { type: "resource_link", name: "a", uri: path }],
+  ])
+    expect((await editor.say(thread, ...blocks)).error?.code).toBe(-32602);
   expect([(await editor.say(thread, "/undo")).text, existsSync(path)]).toEqual([
     expect.stringContaining("Removed a.txt"),
     false,
@@ -288,6 +296,20 @@ test("our commands spend no prompt, and Cursor's are listed and passed on", asyn
 
   await editor.say(thread, "/review");
   expect(cli.turns[1].attached).toEqual(["review"]);
+});
+
+test("/diff shows only the start of a long diff, and says how to get the rest", async () => {
+  await using cli = standIn({
+    model: (turn) => turn.write("a.txt", "line\n".repeat(50_000)).then(() => turn.say("Done")),
+  });
+  await using editor = await editorOn(cli);
+  const thread = await editor.open();
+  await editor.say(thread, "Go");
+
+  const { text } = await editor.say(thread, "/diff");
+
+  expect(text.length).toBeLessThan(150_000);
+  expect(text).toContain(`cursorx sessions diff ${thread.sessionId}`);
 });
 
 test("our commands do not wait for a free Cursor process", async () => {
