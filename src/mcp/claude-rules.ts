@@ -22,6 +22,8 @@ const PATH_TOOLS = new Map([
   ["write", ["Write"]],
 ]);
 const SHELL_TOOLS = ["bash", "powershell"];
+/** A character that would have a meaning in a rule, or in a pattern as in `.gitignore`. */
+const ESCAPED = /\\([()[\] #])/g;
 
 interface SettingsFile {
   path: string;
@@ -34,8 +36,12 @@ export async function readClaudeDenyRules(env: Env, cwd: string): Promise<string
   const rules = await Promise.all(
     listSettingsFiles(env, cwd).map(async ({ path, anchors }) =>
       (await readDenyList(path)).flatMap((rule) => {
-        const { tool, pattern } = parseRule(rule);
-        if (SHELL_TOOLS.includes(tool)) return translateCommand(pattern).map((each) => `Shell(${each})`);
+        const { tool, pattern: escaped } = parseRule(rule);
+        const pattern = escaped.replace(ESCAPED, "$1");
+        if (SHELL_TOOLS.includes(tool))
+          return listCommands(pattern)
+            .flatMap(translateCommand)
+            .map((each) => `Shell(${each})`);
         return (PATH_TOOLS.get(tool) ?? []).flatMap((name) =>
           translatePath(pattern, { env, cwd, anchors }).map((each) => `${name}(${each})`),
         );
@@ -71,6 +77,12 @@ async function readDenyList(path: string): Promise<string[]> {
       cause,
     });
   }
+}
+
+/** Cursor judges each command of a line alone, so a rule for a line such as `curl * | sh` also denies its last command. */
+function listCommands(pattern: string): string[] {
+  const last = pattern.split(/\|\|?|&&|;/).findLast((command) => /^\s*\w/.test(command));
+  return last ? [pattern, last.trim()] : [pattern];
 }
 
 /** Claude Code matches a whole command, as in `git push:*`, and Cursor the program and its arguments: `git:push*`. */

@@ -37,6 +37,9 @@ type Order = Pick<TaskSpec, "prompt" | "schema" | "session"> & { writes?: true; 
 /** Some clients give up on a call that sends no progress. */
 const HEARTBEAT_MS = 15_000;
 
+/** The end of a range such as `main...HEAD`, which says no more than `main` does as a base. */
+const UP_TO_HEAD = /\.{2,3}(?:HEAD)?$/;
+
 const STILL_RUNNING = "Call `wait` with the session of each running task.";
 
 export class Delegation {
@@ -66,7 +69,8 @@ export class Delegation {
     call: Call,
   ): Promise<Report> {
     const { env, cwd } = this.options;
-    const { patch, denied } = await diffProject(env, cwd, { base, isDenied: await this.#guard.readDenier(call) });
+    const isDenied = await this.#guard.readDenier(call);
+    const { patch, denied } = await diffProject(env, cwd, { base: base?.replace(UP_TO_HEAD, ""), isDenied });
     const leftOut = denied.length > 0 && `Left out, since a rule denies reading them: ${listSome(denied)}.`;
     const report = patch
       ? await this.#run({ prompt: reviewPrompt(patch, focus), schema: REVIEW_SCHEMA }, models, call)
@@ -242,7 +246,12 @@ export class Delegation {
 
 export function describeFailure(thrown: unknown, { caller }: Call): ReportedError {
   const error = CursorxError.from(thrown);
-  return toReportedError(caller.explain?.(error) ?? error);
+  const { hint, ...reported } = toReportedError(caller.explain?.(error) ?? error);
+  // The calling model has tools and fields in place of these commands and flags, which its sandbox may not even run.
+  const step = hint
+    ?.replace(/^Run `cursorx sessions wait .*/, "Call `wait` or `cancel` first.")
+    .replace("--worktree", "`worktree`");
+  return { ...reported, hint: step };
 }
 
 function summarise(tasks: TaskReport[]): Report {

@@ -1,11 +1,12 @@
 import { join, relative, resolve, sep } from "node:path";
 import type { ConversationSpec } from "../agent/open-conversation.ts";
 import { CursorxError } from "../core/errors.ts";
-import type { Env } from "../core/folders.ts";
+import { claudeFolder, codexFolder, type Env, foldersOf } from "../core/folders.ts";
 import { spelledOut } from "../core/printable.ts";
+import { settingsFile } from "../core/settings.ts";
 import { coversPath, parseRule, spellOut } from "../cursor/permission-rules.ts";
 import { HOOK_FILES, rememberTrust, untrustedHooks } from "../cursor/trust.ts";
-import { projectFolders, readDenier } from "../cursor/user-config.ts";
+import { projectFolders, readDenier, userConfigFolder } from "../cursor/user-config.ts";
 import type { Call } from "./calls.ts";
 import { listSome } from "./results.ts";
 
@@ -15,6 +16,8 @@ import { listSome } from "./results.ts";
  */
 const GUARD_FILES = [
   ...HOOK_FILES,
+  ".claude/hooks",
+  ".cursor/hooks",
   ".cursor/cli.json",
   ".cursor/mcp.json",
   ".cursor/sandbox.json",
@@ -30,9 +33,11 @@ export class Guard {
 
   /** The rules of the flags and of the caller, beside those in Cursor's own configuration. */
   async denyRules({ caller }: Call): Promise<string[]> {
-    const { cwd, policy } = this.options;
-    const guards = projectFolders(cwd).flatMap((folder) => GUARD_FILES.map((name) => join(folder, name)));
-    const writes = guards.map((path) => `Write(${relative(cwd, path).replaceAll(sep, "/")})`);
+    const { env, cwd, policy } = this.options;
+    const guards = projectFolders(cwd).flatMap((folder) =>
+      GUARD_FILES.map((name) => relative(cwd, join(folder, name))),
+    );
+    const writes = [...guards, ...listUserSettings(env)].map((path) => `Write(${path.replaceAll(sep, "/")})`);
     return [...(policy.deny ?? []), ...((await caller.denyRules?.(cwd)) ?? []), ...writes];
   }
 
@@ -75,4 +80,17 @@ export class Guard {
       hint: "The user can apply it with `cursorx sessions apply`.",
     });
   }
+}
+
+/** The user's own files of the same kind as `GUARD_FILES`. They are in the workspace of a host that runs in the home folder. */
+function listUserSettings(env: Env): string[] {
+  const { home, state } = foldersOf(env);
+  return [
+    settingsFile(env),
+    join(state, "trusted"),
+    join(userConfigFolder(env), "cli-config.json"),
+    join(claudeFolder(env), "settings.json"),
+    join(env.CLAUDE_CONFIG_DIR || home, ".claude.json"),
+    join(codexFolder(env), "config.toml"),
+  ];
 }

@@ -45,11 +45,14 @@ const READS: ToolAnnotations = { readOnlyHint: true, openWorldHint: false };
 const Session = z.string().min(1).describe("The `session` of an earlier result");
 const Prompt = z.string().regex(/\S/, "must not be empty");
 const Model = z.string().min(1).max(200);
-const Models = z
-  .array(Model)
-  .max(MAX_MODELS)
-  .optional()
-  .describe("Model ids. Each gives an answer of its own, all at once");
+const Models = optional(
+  z.array(Model).max(MAX_MODELS).describe("Model ids. Each gives an answer of its own, all at once"),
+);
+
+/** Some models fill in every field, with null or an empty string for those that they mean to leave out. */
+function optional<T extends z.ZodType>(schema: T) {
+  return z.preprocess((value) => (value === null || value === "" ? undefined : value), schema.optional()).optional();
+}
 
 /**
  * Serves on stdio until the host leaves, or `stop` aborts. Without `options` it offers nothing: that is for a Cursor that
@@ -103,7 +106,7 @@ function createServer(options: ServerOptions, calls: Calls): McpServer {
     {
       title: "Ask Cursor",
       description: `Asks Cursor a question, which it answers from the project. It can neither write nor run a command. Use it for a second opinion, or to compare several models. ${ALONE} ${LATE} ${models}`,
-      inputSchema: z.strictObject({ prompt: Prompt, models: Models, session: Session.optional() }),
+      inputSchema: z.strictObject({ prompt: Prompt, models: Models, session: optional(Session) }),
       annotations: READS,
     },
     handler((delegation, input, call) => delegation.ask(input, call)),
@@ -114,8 +117,8 @@ function createServer(options: ServerOptions, calls: Calls): McpServer {
       title: "Have Cursor review the changes",
       description: `Has Cursor review the uncommitted changes, new files included, or all since \`base\`. Use it for an independent check before a commit or a merge. It changes nothing, and returns findings with a file, a line and a severity. Cursor gets the diff and none of this conversation, so say in \`focus\` what the change is for. ${LATE} ${models}`,
       inputSchema: z.strictObject({
-        base: z.string().min(1).optional().describe("A git revision, such as main or HEAD~3"),
-        focus: z.string().optional().describe("What the change is for, and what to look at most"),
+        base: optional(z.string().describe("A git revision, such as main or HEAD~3")),
+        focus: optional(z.string().describe("What the change is for, and what to look at most")),
         models: Models,
       }),
       annotations: READS,
@@ -129,14 +132,13 @@ function createServer(options: ServerOptions, calls: Calls): McpServer {
       description: `Has Cursor do a task: it edits files, and runs the commands that the user allows. Use it for work that you can specify in full and check afterwards. ${ALONE} Say how to tell that it is done. The result has the changed files and their diff, and under \`refused\` what Cursor was not allowed to run, which you may run under your own permissions. ${LATE} ${models}`,
       inputSchema: z.strictObject({
         prompt: Prompt,
-        model: Model.optional().describe("A model id"),
-        session: Session.optional().describe(
-          "The `session` of an earlier result, to go on with what Cursor knows from it",
+        model: optional(Model.describe("A model id")),
+        session: optional(
+          Session.describe("The `session` of an earlier result, to go on with what Cursor knows from it"),
         ),
-        worktree: z
-          .boolean()
-          .optional()
-          .describe("Work in a copy of the project until `apply`. Needed while another task writes here"),
+        worktree: optional(
+          z.boolean().describe("Work in a copy of the project until `apply`. Needed while another task writes here"),
+        ),
       }),
       annotations: { readOnlyHint: false, destructiveHint: true },
     },

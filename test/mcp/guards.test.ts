@@ -139,6 +139,8 @@ test("Cursor cannot edit the files that set what the next task may do", async ()
     ".mcp.json",
     ".codex/config.toml",
     ".git/hooks/pre-commit",
+    ".claude/hooks/check.sh",
+    ".cursor/hooks/check.sh",
   ];
   await using cli = standIn();
   await using host = await connect(cli);
@@ -146,6 +148,22 @@ test("Cursor cannot edit the files that set what the next task may do", async ()
   const prompt = [...names, ".cursor/rules/style.mdc"].map((name) => `!write ${name} {}`).join("\n");
   expect((await host.call("delegate", { prompt })).task.files).toMatchObject([{ path: ".cursor/rules/style.mdc" }]);
   expect(made(cli, ...names)).toEqual([]);
+});
+
+test("Cursor cannot edit the user's settings either, though the host runs in the home folder", async () => {
+  const names = [
+    ".config/cursorx/config.json",
+    ".local/state/cursorx/trusted/a",
+    ".cursor/cli-config.json",
+    ".claude.json",
+    "moved/config.toml",
+  ];
+  await using cli = standIn();
+  const env = { ...cli.env, CODEX_HOME: join(cli.home, "moved") };
+  await using host = await connect({ env, workspace: cli.home });
+
+  const prompt = [...names, "notes.txt"].map((name) => `!write ${name} {}`).join("\n");
+  expect((await host.call("delegate", { prompt })).task.files).toMatchObject([{ path: "notes.txt" }]);
 });
 
 test.each([

@@ -75,6 +75,9 @@ test("a review gets the diff with new files and without denied ones, and an empt
     tasks: [],
     note: expect.stringContaining("no changes"),
   });
+  // Models write a base as a range, and fill in what they mean to leave out.
+  for (const input of [{ base: "HEAD..HEAD" }, { base: "HEAD..." }, { base: "", focus: null, models: null }])
+    expect((await host.call("review", input)).note).toContain("no changes");
   expect(await host.call("review", { base: "--output=made" })).toMatchObject({ error: { code: "usage" } });
   expect(cli.processes).toEqual([]);
 
@@ -123,6 +126,9 @@ test("a slow delegation is `running` and keeps its folder, while a worktree's wo
     isError: true,
     error: { code: "busy", hint: expect.stringContaining("worktree") },
   });
+
+  const { hint } = (await host.call("ask", { prompt: "Well?", session: slow.task.session })).error;
+  expect(hint).toBe("Call `wait` or `cancel` first.");
 
   const { session } = (await host.call("delegate", { prompt: "Aside", worktree: true })).task;
   expect(await host.finish(session)).toMatchObject({ applied: false, files: [{ path: "b.txt", added: 1 }] });
