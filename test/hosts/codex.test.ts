@@ -1,11 +1,9 @@
 import { expect, test } from "bun:test";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { binary } from "../support/binary.ts";
-import { pasted, Pty } from "../support/terminal.ts";
-import { until } from "../support/waiting.ts";
 import { ECHO_SERVER, launched, sharedScenarios } from "./launched-host.ts";
 import { CODEX_OFFLINE } from "./offline.ts";
+import { Tui } from "./run-tui.ts";
 
 // Its sandbox would make /tmp writable, and put an empty .git there while a command runs.
 const OWN_FOLDERS = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"];
@@ -93,26 +91,14 @@ test("hands the model a /goal, and the thread goes on in the same session", asyn
       await turn.say("The goal is met.");
     },
   });
-  const { home, workspace, env } = box.cli;
+  const { home, workspace } = box.cli;
   await Bun.write(join(home, ".codex/config.toml"), `[projects."${workspace}"]\ntrust_level = "trusted"\n`);
-  const argv = [await binary(), "run", "codex", "--", ...CODEX_OFFLINE, ...OWN_FOLDERS, "--no-alt-screen"];
-  await using tui = new Pty(argv, { env, cwd: workspace, columns: 120 });
-  const shown = (words) => until(() => Bun.stripANSI(tui.screen.raw).includes(words), 60_000);
-  const enter = async (words) => {
-    tui.type(pasted(words));
-    await shown(words.split(" ").at(-1));
-    tui.type("\r");
-  };
+  await using tui = await Tui.open(box.cli, ["codex", "--", ...CODEX_OFFLINE, ...OWN_FOLDERS], "auto");
 
-  await shown("auto");
-  await enter("/goal make the tests pass #heron");
-  await shown("met.");
-  await enter("And now #egret");
-  await shown("here.");
+  await tui.enter("/goal make the tests pass #heron", "The goal is met.");
+  await tui.enter("And now #egret", "Still here.");
   expect(box.cli.turns.map(({ prompt }) => prompt.match(/#(?:heron|egret)/)?.[0])).toEqual(["#heron", "#egret"]);
   expect(box.sessions()).toBe(1);
-  tui.child.kill();
-  await tui.child.exited;
 });
 
 test("gives a subagent of multi_agent_v2 its task, and its parent the answer, for one prompt each", async () => {

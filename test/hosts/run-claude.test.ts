@@ -49,7 +49,7 @@ test("a choice in /model is cursorx's to remember, and every other change of the
     const record = join(folder, `claude.${tui.child.pid}.guard`);
     await until(async () => (await Bun.file(record).text()).includes('"model":"claude-opus-5-5"'));
     await tui.enter("/model default", "Switch model?");
-    await tui.accept("(default) and saved");
+    await tui.press("\r", "(default) and saved");
     await until(() => box.settings() === changed);
     await tui.quit();
     expect([box.settings(), readdirSync(folder)]).toEqual([changed, ["claude.json"]]);
@@ -78,7 +78,7 @@ test.each(["a file", "a link"])("a choice by Alt+P is put back in %s, and the mo
   await until(() => box.settings() === OWN_SETTINGS);
 
   await tui.enter("Make Sonnet my default", "Do you want to");
-  await tui.accept("Edited.");
+  await tui.press("\r", "Edited.");
   await tui.quit();
   expect(JSON.parse(box.settings()).model).toBe("sonnet");
 });

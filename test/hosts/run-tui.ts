@@ -3,10 +3,10 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { binary } from "../support/binary.ts";
 import type { Model, StandIn } from "../support/stand-in/stand-in.ts";
-import { Pty } from "../support/terminal.ts";
+import { pasted, Pty } from "../support/terminal.ts";
 import { until } from "../support/waiting.ts";
 
-const PATIENCE_MS = 60_000;
+const REDRAWS_BEFORE_REPEAT = 10;
 const [COLUMNS, ROWS] = [120, 40];
 /** The cursor's position and the terminal's kind, which a TUI waits to be told. */
 const ANSWERS = [
@@ -18,7 +18,6 @@ const ANSWERS = [
 const squeezed = (text: string): string => Bun.stripANSI(text).replace(/\s/g, "");
 
 export class Tui extends Pty {
-  #seen = 0;
   #answered = 0;
   #resizes = 0;
 
@@ -32,44 +31,21 @@ export class Tui extends Pty {
   /** Runs `cursorx run ARGS`, and waits for the words that show that it takes input. */
   static async open(cli: StandIn, args: string[], ready: string): Promise<Tui> {
     const tui = new Tui([await binary(), "run", ...args], cli);
-    await tui.prints(ready).catch(async (error: unknown) => {
+    await tui.press("", ready).catch(async (error: unknown) => {
       await tui[Symbol.asyncDispose]();
       throw error;
     });
     return tui;
   }
 
-  /** Waits until it draws these words. It draws only what has changed, so a resize now and then has it draw all. */
-  async prints(words: string): Promise<void> {
-    const fresh = (): string => this.screen.raw.slice(this.#seen);
-    let polls = 0;
-    const drawn = (): boolean => {
-      this.#answerQueries();
-      if (++polls % 50 === 0) this.child.terminal!.resize(COLUMNS + (++this.#resizes % 2), ROWS);
-      return squeezed(fresh()).includes(squeezed(words));
-    };
-    await until(drawn, PATIENCE_MS).catch(() => {
-      throw new Error(`The TUI never printed "${words}":\n${squeezed(fresh()).slice(-2000)}`);
-    });
-  }
-
+  /** Presses the keys, and waits until it draws these words. */
   async press(keys: string, then: string): Promise<void> {
-    this.#seen = this.screen.raw.length;
-    this.type(keys);
-    await this.prints(then);
+    await this.#pressUntil(keys, `printed "${then}"`, (drawn) => drawn.includes(squeezed(then)));
   }
 
-  /** Accepts a dialog. One that has only just opened ignores its keys, so Enter is pressed until these words show. */
-  async accept(then: string): Promise<void> {
-    using _ = setInterval(() => this.type("\r"), 2000);
-    await this.press("\r", then);
-  }
-
-  /** Enters a line. An Enter that comes right after the text would be taken for part of a paste. */
-  async enter(line: string, then = ""): Promise<void> {
-    await this.press(line, "");
-    await until(() => this.screen.raw.length > this.#seen, PATIENCE_MS);
-    await Bun.sleep(400);
+  /** Enters a line. It is pasted, since an Enter that comes right after typed text is taken for part of a paste. */
+  async enter(line: string, then: string): Promise<void> {
+    await this.press(pasted(line), line);
     await this.press("\r", then);
   }
 
@@ -81,8 +57,8 @@ export class Tui extends Pty {
 
   /** Gives the last two lines that cursorx printed. */
   async quit(): Promise<string[]> {
-    await this.enter("/exit");
-    await until(() => (this.#answerQueries(), this.child.exitCode !== null), PATIENCE_MS);
+    await this.press(pasted("/exit"), "/exit");
+    await this.#pressUntil("\r", "exited", () => this.child.exitCode !== null);
     return Bun.stripANSI(this.screen.raw).trim().split(/\r*\n/).slice(-2);
   }
 
@@ -90,6 +66,28 @@ export class Tui extends Pty {
   override async [Symbol.asyncDispose](): Promise<void> {
     if (this.child.exitCode === null && this.child.signalCode === null) process.kill(-this.child.pid, "SIGKILL");
     await super[Symbol.asyncDispose]();
+  }
+
+  /**
+   * It draws only what has changed, so a resize now and then has it draw all. It also drops keys while it starts, or
+   * just after a dialog opens. So one that keeps redrawing, and shows no effect of the keys, gets them again.
+   */
+  async #pressUntil(keys: string, outcome: string, isDone: (drawn: string) => boolean): Promise<void> {
+    const start = this.screen.raw.length;
+    const drawn = (): string => squeezed(this.screen.raw.slice(start));
+    let [polls, redraws, length] = [0, 0, start];
+    this.type(keys);
+    await until(() => {
+      this.#answerQueries();
+      if (isDone(drawn())) return true;
+      if (++polls % 50 > 0) return false;
+      if (this.screen.raw.length > length && ++redraws % REDRAWS_BEFORE_REPEAT === 0) this.type(keys);
+      length = this.screen.raw.length;
+      this.child.terminal!.resize(COLUMNS + (++this.#resizes % 2), ROWS);
+      return false;
+    }).catch(() => {
+      throw new Error(`The TUI never ${outcome}:\n${drawn().replace(/─+/g, "─").slice(-2000)}`);
+    });
   }
 
   #answerQueries(): void {
