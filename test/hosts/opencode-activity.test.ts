@@ -6,7 +6,6 @@ import { settingsFile } from "../../src/core/settings.ts";
 import { cursorx } from "../support/binary.ts";
 import { openCode } from "../support/opencode-host.ts";
 import { standIn } from "../support/stand-in/stand-in.ts";
-import { KEY } from "../support/terminal.ts";
 import { until } from "../support/waiting.ts";
 import { listed, sessionsOpened } from "./observing.ts";
 
@@ -90,7 +89,9 @@ describe.each([1, 2] as const)("OpenCode %d", (major) => {
     tui.type(SHORTCUTS.models);
     await tui.draws("Composer");
     expect([cli.processes, await host.proxies()]).toEqual([[], []]);
-    await tui.send(KEY.down);
+    // The list is reordered while it loads, so only a search finds a certain row. Its variants may then be offered.
+    await tui.send("Composer");
+    using _ = setInterval(() => tui.type("\r"), 500);
     await until(() => sessionsOpened(cli).length === 1);
   });
 });
