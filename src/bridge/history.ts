@@ -28,6 +28,8 @@ export const PARTIAL_REPLY: Mark = { digest: "partial" };
 /** Matches a host's placeholder, such as `[Old tool result content cleared]`, which can be longer than the result. */
 const PLACEHOLDER = /^[[(<][a-z].{0,200}[\])>]$/i;
 
+const LONGEST_TAIL = 4;
+
 /** The history of one request. Each message is one entry. */
 export class HostHistory implements History {
   /** The messages, without notes and empty replies, and with adjacent replies merged. */
@@ -60,14 +62,21 @@ export class HostHistory implements History {
   }
 
   /**
-   * Identifies a last user message that follows no reply, as when a client adds one to each request. Such messages come
-   * from a template, so this is a digest of the first word without its digits.
+   * Identifies the last user messages that follow no reply, as when a client adds some to each request. Such messages
+   * come from a template, so each is known by a digest of its first word without the digits.
    */
-  get tail(): string | undefined {
-    const [before, last] = this.messages.slice(-2);
-    if (last?.role !== "user" || before?.role === "assistant" || last.content.some(({ type }) => type !== "text"))
-      return undefined;
-    return fastDigest(/\S{0,16}/.exec(textOf(last.content).slice(0, 200).replace(/\d/g, "").trim())![0]);
+  get tail(): string[] {
+    const { messages } = this;
+    const openings: string[] = [];
+    for (let at = messages.length - 1; openings.length < LONGEST_TAIL; at--) {
+      const message = messages[at];
+      if (message?.role !== "user" || messages[at - 1]?.role === "assistant") break;
+      if (message.content.some(({ type }) => type !== "text")) break;
+      openings.unshift(
+        fastDigest(/\S{0,16}/.exec(textOf(message.content).slice(0, 200).replace(/\d/g, "").trim())![0]),
+      );
+    }
+    return openings;
   }
 
   get hasReplies(): boolean {

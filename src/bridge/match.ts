@@ -23,8 +23,8 @@ export const Seen = v.object({
   /** Whether that history holds a call or a long reply of ours, which no other chat can have. */
   distinctive: v.boolean(),
   toolNames: v.string(),
-  /** The last request's `tail`, and its index among the marks until it is known not to last. */
-  tail: v.optional(v.object({ opening: v.string(), at: v.optional(v.number()) })),
+  /** The last request's `tail`, and where it ends among the marks until it is known not to last. */
+  tail: v.optional(v.object({ openings: v.array(v.string()), end: v.optional(v.number()) })),
 });
 export type Seen = v.InferOutput<typeof Seen>;
 
@@ -62,8 +62,8 @@ export type Match =
 export function seenAfterRequest(seen: Seen, { history, digests, passingTail }: PreparedRequest): Seen {
   const hasOurCall = history.messages.some((message) => message.role === "tool" && isOurCallId(message.callId));
   let tail: Seen["tail"];
-  if (passingTail) tail = { opening: passingTail };
-  else if (history.tail) tail = { opening: history.tail, at: history.length - 1 };
+  if (passingTail) tail = { openings: passingTail };
+  else if (history.tail.length > 0) tail = { openings: history.tail, end: history.length };
   return {
     marks: history.marks(seen.marks),
     distinctive: seen.distinctive || hasOurCall,
@@ -113,20 +113,26 @@ function cutAt(known: KnownConversation, end: number): KnownConversation {
 }
 
 /**
- * A client may end each request in a user's message of its own, which is gone from the next. That shows when our reply
- * has stayed without the message before it, and the request ends in another like it: a user who takes a message back
- * takes the reply too. Both sides are then read without it.
+ * A client may end each request in user messages of its own, which are gone from the next. That shows when our reply has
+ * stayed without the messages before it, and the request ends in others like them: a user who takes a message back takes
+ * the reply too. Both sides are then read without them.
  */
 function withoutTails(known: KnownConversation, request: PreparedRequest): [KnownConversation, PreparedRequest] {
   const { marks, tail } = known.seen;
-  if (!tail || request.passingTail || tail.opening !== request.history.tail) return [known, request];
-  const { at, opening } = tail;
-  if (at === undefined) return [known, request.withoutTail];
-  const lasting = marks.toSpliced(at, 1);
-  const passed = lasting.length > at && request.withoutTail.history.divergenceFrom(lasting, Infinity) === undefined;
-  if (!passed) return [known, request];
-  const { seen, ...rest } = renumbered(known, lasting, (entries) => (entries > at ? entries - 1 : entries));
-  return [{ ...rest, seen: { ...seen, tail: { opening } } }, request.withoutTail];
+  if (!tail || request.passingTail) return [known, request];
+  const { openings, end } = tail;
+  const endsAlike = (count: number): boolean =>
+    Bun.deepEquals(openings.slice(-count), request.history.tail.slice(-count));
+  if (end === undefined) return [known, endsAlike(openings.length) ? request.withoutTail(openings.length) : request];
+  for (let count = 1; count <= openings.length && end < marks.length && endsAlike(count); count++) {
+    const at = end - count;
+    const lasting = marks.toSpliced(at, count);
+    const reading = request.withoutTail(count);
+    if (reading.history.divergenceFrom(lasting, Infinity) !== undefined) continue;
+    const { seen, ...rest } = renumbered(known, lasting, (entries) => Math.max(Math.min(entries, at), entries - count));
+    return [{ ...rest, seen: { ...seen, tail: { openings: openings.slice(-count) } } }, reading];
+  }
+  return [known, request];
 }
 
 function renumbered(known: KnownConversation, marks: Mark[], change: (entries: number) => number): KnownConversation {

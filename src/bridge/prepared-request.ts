@@ -26,9 +26,9 @@ export class PreparedRequest {
   readonly briefing: Briefing;
   readonly digests: RequestDigests;
 
-  /** The original history's `tail`, if this reading of the request takes that message for a passing note. */
-  readonly passingTail?: string;
-  #withoutTail: PreparedRequest | undefined;
+  /** The part of the original history's `tail` that this reading of the request takes for passing notes. */
+  readonly passingTail?: string[];
+  readonly #readings = new Map<number, PreparedRequest>();
 
   constructor(readonly chat: ChatRequest) {
     const { kind, cwd, credentials, model, instructions, toolChoice, singleCall, stop, json, maxOutputTokens } = chat;
@@ -58,15 +58,23 @@ export class PreparedRequest {
     return this.chat.kind === "aside" || this.chat.purpose !== undefined;
   }
 
-  /** The same request, for a client whose last message is gone from its next request. The history must have a `tail`. */
-  get withoutTail(): PreparedRequest {
+  /** The same request, for a client whose last `count` messages, of the history's `tail`, are gone from its next. */
+  withoutTail(count: number): PreparedRequest {
     const { chat, digests, arrivedAt, history } = this;
-    const at = chat.messages.findLastIndex((message) => message.role === "user" && !message.content.every(isNote));
-    const content = (chat.messages[at] as UserMessage).content.map((part) => ({ ...part, note: true as const }));
-    const messages = chat.messages.with(at, { role: "user", content });
-    const same = { digests, arrivedAt, passingTail: history.tail };
-    return (this.#withoutTail ??= Object.assign(new PreparedRequest({ ...chat, messages }), same));
+    return this.#readings.getOrInsertComputed(count, () => {
+      const own = chat.messages.filter((message) => message.role === "user" && !message.content.every(isNote));
+      const passing = own.slice(-count);
+      const messages = chat.messages.map((message) =>
+        passing.includes(message) ? toNote(message as UserMessage) : message,
+      );
+      const same = { digests, arrivedAt, passingTail: history.tail.slice(-count) };
+      return Object.assign(new PreparedRequest({ ...chat, messages }), same);
+    });
   }
+}
+
+function toNote({ content }: UserMessage): UserMessage {
+  return { role: "user", content: content.map((part) => ({ ...part, note: true })) };
 }
 
 export function createHostLaunch(

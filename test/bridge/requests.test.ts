@@ -117,14 +117,16 @@ describe("a summary", () => {
   });
 });
 
-describe("a client that ends each request in a message of its own", () => {
+describe.each([1, 2, 3])("a client that ends each request in %d messages of its own", (count) => {
+  const passing = ["#state", "#time", "#plan"].slice(0, count);
   /** It also strips our ids of their underscore. */
   function passingClient(proxy) {
     const host = new Host(proxy);
     let requests = 0;
     const send = async (...news) => {
       host.chat.messages.push(...news);
-      const answer = await host.send({ messages: [...host.chat.messages, user(`[state-${++requests}] #passing`)] });
+      const tail = passing.map((label) => user(`[${label.slice(1)}-${++requests}] ${label}`));
+      const answer = await host.send({ messages: [...host.chat.messages, ...tail] });
       host.chat.messages.push(reply(answer.text, ...answer.calls.map(({ id }) => id.replace("_", ""))));
       return host.chat.messages.at(-1);
     };
@@ -149,7 +151,7 @@ describe("a client that ends each request in a message of its own", () => {
       if (restarts) await proxy.restart();
     }
 
-    expect(proxy.cli.turns.map(({ prompt }) => labelsIn(prompt))).toEqual(texts.map((text) => [text, "#passing"]));
+    expect(proxy.cli.turns.map(({ prompt }) => labelsIn(prompt))).toEqual(texts.map((text) => [text, ...passing]));
     expect(proxy.sessions()).toBe(1);
     expect(knowledgeOf(proxy.cli.turns[2])).toContain("#result");
   });
@@ -162,7 +164,7 @@ describe("a client that ends each request in a message of its own", () => {
 
     await send(user("#three"));
 
-    expect(labelsIn(knowledgeOf(proxy.cli.turns[2]))).toEqual(["#one", "#three", "#passing"]);
+    expect(labelsIn(knowledgeOf(proxy.cli.turns[2]))).toEqual(["#one", "#three", ...passing]);
   });
 
   test.each([[[user("#next")]], [[user("#next"), user("And #more")]]])(
