@@ -179,7 +179,6 @@ describe("a refusal", () => {
       "in `json_schema.schema`",
       { response_format: { type: "json_schema", json_schema: { properties: { city: { type: "string" } } } } },
     ],
-    ["response_format.schema", "in `json_schema.schema`", { response_format: { type: "json_object", schema: {} } }],
     ["stop[1]", "must be a string", { stop: ["\n", 7] }],
     ["logprobs", "not supported", { logprobs: true }],
     ["functions", "send `tools`", { functions: [{ name: "a" }] }],

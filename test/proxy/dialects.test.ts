@@ -38,6 +38,7 @@ test.each([
     { stop: ["END"], json: { schema: undefined } },
   ],
   [CHAT_PATH, { response_format: { type: "json_schema", json_schema: { schema } } }, { json: { schema } }],
+  [CHAT_PATH, { response_format: { type: "json_object", schema } }, { json: { schema } }],
   [
     RESPONSES_PATH,
     { tool_choice: "none", parallel_tool_calls: false },

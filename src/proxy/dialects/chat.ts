@@ -55,7 +55,8 @@ const Misplaced = unsupported("send the type `json_schema`, with the schema in `
 
 const Format = v.variant("type", [
   v.object({ type: v.literal("text") }),
-  v.object({ type: v.literal("json_object"), schema: Misplaced }),
+  // llama.cpp's clients put a schema here.
+  v.object({ type: v.literal("json_object"), schema: optional(SchemaObject) }),
   v.object({
     type: v.literal("json_schema"),
     json_schema: v.object({ schema: optional(SchemaObject), properties: Misplaced }),
@@ -109,7 +110,7 @@ function parseChat(json: JsonObject, { lenient }: ParseContext): ParsedRequest {
 
 function readFormat(format: v.InferOutput<typeof Format> | undefined): ParsedRequest["json"] {
   if (format?.type === "json_schema") return format.json_schema;
-  return format?.type === "json_object" ? {} : undefined;
+  return format?.type === "json_object" ? { schema: format.schema } : undefined;
 }
 
 function toHostTool(tool: v.InferOutput<typeof Tool>): HostTool {
