@@ -29,7 +29,7 @@ export class Asks {
     const { toolCall, options } = read(PermissionParams, params, "permission");
     const asked: Asked = { toolCall };
     this.#note(asked);
-    const call = this.calls.find(toolCall.toolCallId);
+    const call = this.calls.find(asked);
     const kind = call?.kind ?? this.#unannouncedKind(toolCall);
     const refuse = (): void => this.#note(Object.assign(asked, { refused: true as const }));
     const reply = (allowed: boolean): JsonObject => {

@@ -64,9 +64,9 @@ export class AcpToolCalls {
 
   constructor(private readonly setup: SessionSetup) {}
 
-  /** The call that Cursor announced under this id. */
-  find(wireId: unknown): ToolCall | undefined {
-    return this.#tracked.get(wireId)?.call;
+  /** The call that a permission request was noted for, if Cursor has announced it. */
+  find(asked: Asked): ToolCall | undefined {
+    return this.#tracked.values().find((each) => each.asked === asked)?.call;
   }
 
   /** Notes a permission request, or its refusal. Returns the call's new state, if that changes what we show. */

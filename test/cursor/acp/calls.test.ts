@@ -70,6 +70,7 @@ test.each([true, false])("a call is named from its permission request (allowed: 
     "WebSearch bun 2",
     "Delete /nowhere/a.txt",
   ]);
+  expect(turn.all("permission").map(({ request }) => request.call?.id)).toEqual(finalCalls(turn).map(({ id }) => id));
 });
 
 test("a request that comes ahead of its call still names it, and settles it", async () => {
