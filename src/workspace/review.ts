@@ -67,6 +67,7 @@ async function findStart(ask: (...args: string[]) => Promise<string>, base: stri
   const head = await verify("HEAD");
   if (base === undefined) return head || ask("hash-object", "-t", "tree", "--stdin");
   const commit = /^[-^]|\0/.test(base) ? "" : await verify(base).catch(() => "");
-  if (!commit) throw new CursorxError("usage", `There is no revision ${JSON.stringify(base)}.`);
+  // For a range, git prints several lines.
+  if (!/^[\da-f]+$/.test(commit)) throw new CursorxError("usage", `There is no revision ${JSON.stringify(base)}.`);
   return (head && (await ask("merge-base", commit, head))) || commit;
 }

@@ -50,7 +50,7 @@ test("a base gives the changes since the history left it, and is never an option
   project.git("checkout", "-");
   commit("ours");
   expect(lines(await diffProject(project.box.env, project.workspace, { base: "base" }))).toEqual(["+ours"]);
-  for (const base of ["nothing", "--output=x", "HEAD:a"]) {
+  for (const base of ["nothing", "--output=x", "HEAD:a", "HEAD..base"]) {
     await expect(diffProject(project.box.env, project.workspace, { base })).rejects.toMatchObject({ code: "usage" });
   }
 });
