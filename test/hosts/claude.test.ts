@@ -1,11 +1,11 @@
 import { expect, test } from "bun:test";
 import { ECHO_SERVER, launched, sharedScenarios } from "./launched-host.ts";
+import { CLAUDE_OFFLINE } from "./offline.ts";
 
 const ALLOWED = ["--allowedTools", "Bash,Edit,Read,Agent,mcp__demo"];
 
 const claude = {
-  name: "claude",
-  env: { CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1" },
+  ...CLAUDE_OFFLINE,
   ask: (prompt, flags = []) => ["-p", prompt, ...flags, ...ALLOWED],
   askReadOnly: (prompt) => ["-p", prompt],
   resume: (prompt) => claude.ask(prompt, ["-c"]),
