@@ -62,7 +62,7 @@ export class SnapshotStore {
 
   /** Readies the store. Until the result is disposed of, no process sweeps it. */
   async open(): Promise<AsyncDisposable> {
-    const lock = await share(`${this.folder}.lock`);
+    const lock = await waitForLock(`${this.folder}.lock`, "reader");
     try {
       for (const name of ["objects", "refs", "histories"]) mkdirSync(this.path(name), { recursive: true, mode: 0o700 });
       if (!existsSync(this.path("HEAD"))) writeFileSync(this.path("HEAD"), "ref: refs/heads/main\n", { mode: 0o600 });
@@ -81,7 +81,7 @@ export class SnapshotStore {
 
   /** Shows, until it is disposed of, that a turn is writing in the workspace. The store is open. */
   markWriting(): Promise<Disposable> {
-    return share(this.path("writing.lock"));
+    return waitForLock(this.path("writing.lock"), "reader");
   }
 
   async isBeingWritten(): Promise<boolean> {
@@ -258,10 +258,9 @@ async function readBlobIds(files: string[]): Promise<Set<string>> {
   return ids;
 }
 
-/** Waits for a lock that any number of processes can hold at once. */
-async function share(file: string): Promise<Disposable> {
+export async function waitForLock(file: string, kind: "reader" | "writer"): Promise<Disposable> {
   for (; ; await sleep(LOCK_POLL_MS)) {
-    const lock = await tryLock(file, "reader");
+    const lock = await tryLock(file, kind);
     // A sweep that empties the store deletes its lock too.
     if (lock && existsSync(file)) return lock;
     lock?.[Symbol.dispose]();

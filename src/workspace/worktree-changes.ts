@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import { readText, replaceFile } from "../core/files.ts";
+import { foldersOf } from "../core/folders.ts";
 import {
   isFile,
   isFileChange,
@@ -22,6 +23,7 @@ import type { RecordingPlace } from "./recorder.ts";
 import type { ApplyReport } from "./report.ts";
 import { Repository } from "./repository.ts";
 import { type SavedSnapshot, Snapshot } from "./snapshot.ts";
+import { waitForLock } from "./store.ts";
 import type { WorktreeRef } from "./worktree.ts";
 
 /** The reasons for which an undo leaves a file, as they read for an apply. */
@@ -110,6 +112,8 @@ export class WorktreeChanges {
       const hint = `Move it back, or copy the work from ${top}.`;
       throw new CursorxError("failed", `The project is no longer at ${repository}.`, { hint });
     }
+    // Applies take turns, or two would merge into the same old file and one would overwrite the other.
+    using _alone = await waitForLock(join(foldersOf(this.place.store.env).state, "apply.lock"), "writer");
     const mover = new FileMover(this.place.store, this.place.workspace);
     const planned: (Transition & { change: Transition })[] = [];
     const conflicts: ApplyReport["conflicts"] = [];

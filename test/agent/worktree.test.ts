@@ -99,6 +99,25 @@ describe.concurrent("a worktree", () => {
     ]);
   });
 
+  test("that is applied at the same time as another is merged with it", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli, { a: "one\n2\n3\n4\nfive\n" });
+    await Promise.all([project.turn("s", ["!edit a one 1"]), project.turn("t", ["!edit a five 5"])]);
+
+    const reports = await Promise.all(["s", "t"].map((name) => applySession(project.store, name)));
+    expect(reports.flatMap(({ conflicts }) => conflicts)).toEqual([]);
+    expect(project.read("a")).toBe("1\n2\n3\n4\n5\n");
+  });
+
+  test("that has taken back what was applied is listed as not applied", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli);
+    await project.turn("s", ["!edit a one 1"]);
+    await applySession(project.store, "s");
+    await project.turn("s", ["!edit a 1 one"]);
+    expect((await project.sessions()).stdout).toContain("  not applied  ");
+  });
+
   test("has what Cursor wrote in an ignored folder applied, and a folder that became a link", async () => {
     await using cli = standIn();
     const project = projectOn(cli, { "d/a": "d\n", "e/a": "e\n", ".gitignore": "out/\n" });

@@ -45,8 +45,8 @@ export function sessionLines(sessions: SessionRow[], style: Style, home?: string
 }
 
 function describeChanges({ files = [], applied }: SessionRow): string {
-  if (files.length === 0) return "";
-  return counted(files.length, "file") + (applied === undefined ? "" : applied ? ", applied" : ", not applied");
+  const merged = applied === undefined ? "" : applied ? "applied" : "not applied";
+  return [files.length > 0 && counted(files.length, "file"), merged].filter(Boolean).join(", ");
 }
 
 function age(timestamp: string): string {
