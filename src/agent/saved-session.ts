@@ -44,8 +44,11 @@ const turn = v.object({
   reply: v.array(step),
   /** `unfinished` while the turn runs, and for good if cursorx was killed meanwhile. */
   outcome: v.picklist(["completed", "cancelled", "failed", "unfinished"]),
-  /** The error's code, if the turn failed. */
+  /** The code and the message of the error that the turn failed with, or was cancelled for. */
   error: v.optional(v.string()),
+  message: v.optional(v.string()),
+  /** Why a completed turn's answer may be cut short. */
+  stopReason: v.optional(v.picklist(["max_tokens", "unconfirmed"])),
 });
 
 export const SavedSession = v.object({

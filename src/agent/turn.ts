@@ -227,7 +227,10 @@ export class AgentTurn implements Recipient {
     const { earlier, record, checkpoints } = this.input;
     const { memory } = this.session;
     record.outcome = isAnswered(end) ? "completed" : end.type === "error" ? "failed" : "cancelled";
-    if (end.type === "error") record.error = end.error.code;
+    const failure = end.type === "error" ? end : isAnswered(end) ? undefined : findHalt(this.input.signal);
+    if (failure) Object.assign(record, { error: failure.error.code, message: failure.error.message });
+    else if (end.type === "done" && (end.stopReason === "max_tokens" || end.stopReason === "unconfirmed"))
+      record.stopReason = end.stopReason;
     const whole = isAnswered(end) ? this.#history.length : Infinity;
     memory.renumber((entries) => (entries >= whole ? earlier.length + 1 : Math.min(entries, earlier.length)));
     if (retellTurns([record]).length > 0) memory.noteReply(earlier.length + 1);

@@ -203,7 +203,7 @@ export class Keeper implements Controllable {
   async #stopSessions(id?: string): Promise<string[]> {
     const stopping = this.options.engine.stop(id);
     const jobs = [...this.#jobs].filter(({ cold }) => id === undefined || cold.id === id);
-    for (const { stopper } of jobs) stopper.abort();
+    for (const { stopper } of jobs) stopper.abort(stopped());
     return [...new Set([...(await stopping), ...jobs.map(({ cold }) => cold.id)])];
   }
 

@@ -98,6 +98,7 @@ export class TaskReport implements Disposable {
     if (event.type === "tool")
       return event.call.status === "running" ? callHeading(event.call, this.workspace) : "Thinking";
     if (event.type === "permission") return `Asking to allow ${event.request.title}`;
+    if (event.type === "notice") return event.text;
     if (event.type === "text") return "Answering";
     return event.type === "start" || event.type === "thinking" ? "Thinking" : undefined;
   }

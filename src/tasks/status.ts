@@ -107,21 +107,30 @@ async function describeTranscript(store: SessionStore, name: string, loaded: Sav
     turn = turns.at(-1);
   }
   if (!turn) return { ...facts, ...describeUnfinished({ begun: false }) };
-  return { ...facts, ...recallEnding(turn), ...(turn.outcome === "completed" && { answer: recallAnswer(turn) }) };
+  return { ...facts, ...recallTurn(turn) };
 }
 
-/** Rebuilds a turn's ending from the transcript, which keeps only the code of an error. */
-function recallEnding({ outcome, error: code = "failed" }: SavedTurn): Ending {
+/** Rebuilds a turn's ending and its answer from the transcript. */
+function recallTurn({
+  outcome,
+  error,
+  message,
+  stopReason,
+  reply,
+}: SavedTurn): Ending & Pick<TaskStatus, "answer" | "inDoubt"> {
   if (outcome === "unfinished") return describeUnfinished({ begun: true });
-  const error = new CursorxError(code as ErrorCode, `The turn failed with the error code ${code}.`);
-  if (outcome === "failed") return describeEnd({ type: "error", error });
-  return describeEnd({ type: "done", stopReason: outcome === "completed" ? "end_turn" : "cancelled" });
-}
-
-function recallAnswer({ reply }: SavedTurn): string {
+  if (error !== undefined || outcome === "failed") {
+    const code = (error ?? "failed") as ErrorCode;
+    return describeEnd({
+      type: "error",
+      error: new CursorxError(code, message ?? `The turn failed with the error code ${code}.`),
+    });
+  }
+  if (outcome === "cancelled") return describeEnd({ type: "done", stopReason: "cancelled" });
   const final = new FinalText();
   for (const step of reply) final.add(step.type === "text" ? step : { type: "tool", call: restoreCall(step) });
-  return final.text;
+  const ending = describeEnd({ type: "done", stopReason: stopReason ?? "end_turn" });
+  return { ...ending, answer: final.text, inDoubt: stopReason !== undefined };
 }
 
 async function requireSession(store: SessionStore, name: string): Promise<SavedSession> {

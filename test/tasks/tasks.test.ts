@@ -2,8 +2,10 @@
 import { describe, expect, test } from "bun:test";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { openConversation } from "../../src/agent/open-conversation.ts";
 import { SessionStore } from "../../src/agent/session-store.ts";
 import { controlFolder } from "../../src/control/channel.ts";
+import { CursorxError } from "../../src/core/errors.ts";
 import { loadSettings } from "../../src/core/settings.ts";
 import { ModelCache } from "../../src/cursor/models/cache.ts";
 import { FALLBACK_MODELS } from "../../src/cursor/models/fallback.ts";
@@ -14,6 +16,7 @@ import { startTask } from "../../src/tasks/start.ts";
 import { readTask } from "../../src/tasks/status.ts";
 import { worktreesFolder } from "../../src/workspace/worktree.ts";
 import { binary, cursorx, execute } from "../support/binary.ts";
+import { engineOn } from "../support/engine.ts";
 import { warmStandIn } from "../support/keepers.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { until } from "../support/waiting.ts";
@@ -31,6 +34,8 @@ const wait = (cli, ...args) => run(cli, "sessions", "wait", ...args);
 const listed = async (cli) => JSON.parse((await run(cli, "sessions", "--json")).stdout);
 const stateOf = async (cli, name) => (await readTask(new SessionStore(cli.env), name)).state;
 const lines = (stdout) => stdout.trim().split("\n").map(JSON.parse);
+const FIRST_COMMIT = "git init -q; git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m one";
+const commit = (cli) => execute(["sh", "-c", FIRST_COMMIT], { env: cli.env, cwd: cli.workspace });
 const stalls = (turn) => (turn.prompt.endsWith("Hang") ? turn.stall() : turn.say("Done"));
 
 test("a task outlives its command, is listed while it works, and gives its final answer", async () => {
@@ -105,6 +110,24 @@ test.concurrent.each(Object.keys(ENDINGS))("after %s, wait prints and exits as t
   ).not.toContain("heron");
 });
 
+test.concurrent.each([
+  ["an answer that was cut short", (turn) => turn.say("Half").then(() => turn.stop("max_tokens")), 5, ""],
+  ["a spent plan", (turn) => turn.fail("Upgrade your plan to continue"), 4, "Upgrade your plan"],
+])("after %s in a turn that was no task, wait exits as that turn did", async (_, model, exitCode, said) => {
+  await using cli = site(model);
+  const { stdout } = await run(cli, "-p", "--final", "-s", "a", "Go");
+  expect(await wait(cli, "a")).toEqual({ stdout, stderr: expect.stringContaining(said), exitCode });
+});
+
+test("a task says that it is setting its worktree up", async () => {
+  await using cli = site(stalls);
+  await commit(cli);
+  await Bun.write(join(cli.workspace, ".cursor/worktrees.json"), '{ "setup-worktree": ["sleep 600"] }');
+  await detach(cli, "a", "--worktree", "--trust", "Go");
+  await until(async () => (await listed(cli))[0].activity === "Setting up the worktree: sleep 600");
+  expect((await run(cli, "stop", "a")).exitCode).toBe(0);
+});
+
 test("wait --json gives the events that the one-shot prints, and labels several sessions", async () => {
   await using cli = site((turn) =>
     turn.prompt === "Fail" ? turn.fail("Upgrade your plan to continue") : turn.say("Done"),
@@ -146,8 +169,7 @@ test.each([
 
 test("a worktree whose session got no turn is removed, unless a task has its failure to tell", async () => {
   await using cli = site(stalls);
-  const commit = "git init -q; git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m one";
-  await execute(["sh", "-c", commit], { env: cli.env, cwd: cli.workspace });
+  await commit(cli);
   expect((await run(cli, "-p", "--worktree", "-m", "no-such-model", "Go")).exitCode).toBe(2);
   await detach(cli, "a", "--worktree", "-m", "no-such-model", "Go");
   await waitForTask(cli.env, "a");
@@ -313,6 +335,22 @@ describe("from code", () => {
       expect((await readTask(store, "a")).state).toBe("running");
     }
     expect((await readTask(store, "a")).error.hint).toContain("Nothing was done");
+  });
+
+  test("a turn that was no task and ran out of time has failed", async () => {
+    const limit = new AbortController();
+    await using cli = site((turn) => {
+      limit.abort(new CursorxError("timeout", "Too slow."));
+      return turn.stall();
+    });
+    const { spec, prompt } = await taskFor(cli, "Go");
+    await using conversation = await openConversation(
+      { spec, engine: engineOn(cli), store: new SessionStore(cli.env) },
+      "a",
+    );
+    await Array.fromAsync(conversation.turn(prompt, { signal: limit.signal }));
+    expect(await wait(cli, "a")).toMatchObject({ stderr: expect.stringContaining("Too slow."), exitCode: 124 });
+    expect(await stateOf(cli, "a")).toBe("failed");
   });
 
   test("a lock that cannot be tried is an error, and no sign of a running turn", async () => {
