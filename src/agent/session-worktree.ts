@@ -144,11 +144,6 @@ async function runSetup(
   signal.throwIfAborted();
   if (code === 0) return;
   const said = (stderr ? stderr.split("\n") : output).slice(-OUTPUT_LINES).join("\n");
-  throw new CursorxError(
-    "failed",
-    `Setting up the worktree failed: ${[command].flat().at(-1)} exited with ${code}.\n${said}`.trim(),
-    {
-      hint: `Correct it in ${SETUP_FILE}.`,
-    },
-  );
+  const message = `Setting up the worktree failed: ${[command].flat().at(-1)} exited with ${code}.\n${said}`;
+  throw new CursorxError("failed", message.trim(), { hint: `Correct it in ${SETUP_FILE}.` });
 }

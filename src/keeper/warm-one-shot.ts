@@ -33,15 +33,11 @@ export async function openWarm(
 }
 
 class WarmOneShot implements AsyncDisposable {
-  readonly id: string;
-
   constructor(
-    id: string,
+    readonly id: string,
     private readonly keeper: Link,
     private readonly onWait: () => void,
-  ) {
-    this.id = id;
-  }
+  ) {}
 
   async *turn(
     prompt: Part[],

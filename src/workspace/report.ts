@@ -24,16 +24,20 @@ export interface UndoReport {
 /** Paths start at the top of the project. With any conflict, nothing was applied. */
 export interface ApplyReport {
   applied: string[];
+  /** Those of `applied` that the project no longer has. */
+  removed?: string[];
   conflicts: { path: string; reason: string }[];
   /** The worktree's branches, tags and stash with commits that are not checked out there, and so are never applied. */
   setAside?: string[];
 }
 
-export function describeApply({ applied, conflicts, setAside = [] }: ApplyReport): string[] {
+export function describeApply({ applied, removed, conflicts, setAside = [] }: ApplyReport): string[] {
   const refusals = conflicts.map(({ path, reason }) => `Cannot apply ${path}: ${reason}.`);
   if (refusals.length > 0) return [...refusals, "Nothing was changed."];
+  const gone = new Set(removed);
+  const changes = applied.map((path) => `${gone.has(path) ? "Removed" : "Applied"} ${path}.`);
   return [
-    ...(applied.length > 0 ? applied.map((path) => `Applied ${path}.`) : ["There is nothing new to apply."]),
+    ...(changes.length > 0 ? changes : ["There is nothing new to apply."]),
     ...setAside.map((name) => `The worktree has more work in git, under "${name}". Check it out there to apply it.`),
   ];
 }

@@ -24,7 +24,7 @@ import type { ApplyReport } from "./report.ts";
 import { Repository } from "./repository.ts";
 import { type SavedSnapshot, Snapshot } from "./snapshot.ts";
 import { waitForLock } from "./store.ts";
-import type { WorktreeRef } from "./worktree.ts";
+import { PROJECT_REFS, type WorktreeRef } from "./worktree.ts";
 
 /** The reasons for which an undo leaves a file, as they read for an apply. */
 const CONFLICTS: Record<string, string> = { [CHANGED_SINCE]: "the project has changed it too", [NOT_KNOWN]: NOT_KEPT };
@@ -90,19 +90,20 @@ export class WorktreeChanges {
     return { all, unapplied: [...unapplied.values()].filter(({ before, after }) => !isSame(before, after)) };
   }
 
-  /** The worktree's branches, tags and stash whose commits are neither checked out there nor known to the project. */
+  /** The worktree's branches, tags and stash whose commits are neither checked out there nor came from the project. */
   async findSetAside(): Promise<string[]> {
-    const { env } = this.place.store;
-    const { path, repository } = this.worktree;
-    const query = ["for-each-ref", "--no-merged=HEAD", "--format=%(objectname) %(refname:short)"];
-    const kinds = ["refs/heads", "refs/tags", "refs/stash"];
+    const log = ["--git-dir=.git", "log", "--no-show-signature", "--ignore-missing", "--format=%S"];
+    const refs = ["--branches", "--tags", "refs/stash", "--not", "HEAD", "--remotes", `--glob=${PROJECT_REFS}`, "--"];
     // A command may have removed the worktree's repository, and its branches with it.
-    const refs = await projectGit(env, path, ["--git-dir=.git", ...query, ...kinds]).catch(() => "");
-    const tips = [...refs.toString().matchAll(/^(\S+) (.+)$/gm)];
-    if (tips.length === 0) return [];
-    const input = tips.map(([, id]) => `${id}\n`).join("");
-    const inProject = (await projectGit(env, repository, ["cat-file", "--batch-check"], { input })).toString();
-    return tips.flatMap(([, id, name]) => (inProject.includes(`${id} missing`) ? name! : []));
+    const names = await projectGit(this.place.store.env, this.worktree.path, [...log, ...refs]).catch(() => "");
+    return [
+      ...new Set(
+        names
+          .toString()
+          .replace(/^refs\//gm, "")
+          .match(/.+/g),
+      ),
+    ].sort();
   }
 
   /** Merges what is new into the project, all of it or none. The ledger keeps that as a turn, which undo can take back. */
@@ -149,8 +150,10 @@ export class WorktreeChanges {
     const failed = moves.flatMap(({ path, change }) =>
       faults.has(path) ? { path: change.path, reason: faults.get(path)! } : [],
     );
-    const files = moves.filter(({ change }) => isFileChange(change)).map(({ change }) => change.path);
-    return { applied: failed.length > 0 ? [] : files, conflicts: failed };
+    if (failed.length > 0) return { applied: [], conflicts: failed };
+    const files = moves.map(({ change }) => change).filter(isFileChange);
+    const removed = files.flatMap(({ path, after }) => (after ? [] : path));
+    return { applied: files.map(({ path }) => path), conflicts, ...(removed.length > 0 && { removed }) };
   }
 
   /** Those of the changed paths that git ignores and does not track. */

@@ -10,7 +10,7 @@ import { hexDigest } from "../core/digest.ts";
 import { CursorxError } from "../core/errors.ts";
 import { makePrivateFolder } from "../core/files.ts";
 import { type Env, foldersOf, isWithin, listAncestry, realDirectory } from "../core/folders.ts";
-import { statExactly } from "./file-state.ts";
+import { isInGitFolder, statExactly } from "./file-state.ts";
 import { findGit, projectGit, splitFields } from "./git.ts";
 import { encodeNames } from "./names.ts";
 import { findRepositoryTop } from "./repository.ts";
@@ -24,8 +24,10 @@ export type WorktreeRef = v.InferOutput<typeof WorktreeRef>;
 const KEPT_SETTINGS = "^(user\\.(name|email)|core\\.(autocrlf|eol|excludesfile))$";
 /** The copy starts on a branch of its own, so that commits which the model leaves behind still have a name. */
 const BRANCH = "refs/heads/cursorx-work";
+/** The copy keeps the project's branches and tags here too, which tells their commits from the model's. */
+export const PROJECT_REFS = "refs/project";
 
-/** Where a worktree of the folder's project will lie in `home`. Throws `usage` unless the folder is in a repository with a commit. */
+/** Where a worktree of the folder's project will lie in `home`. Throws `usage` if the folder cannot have one. */
 export async function planWorktree(env: Env, home: string, folder: string): Promise<WorktreeRef> {
   if (!(await findGit(env))) throw new CursorxError("usage", "A worktree needs git on the PATH.");
   const repository = findRepositoryTop(folder);
@@ -35,6 +37,11 @@ export async function planWorktree(env: Env, home: string, folder: string): Prom
   const head = await projectGit(env, repository, ["rev-parse", "--quiet", "--verify", "HEAD"], { alsoFine: 1 });
   if (head.length === 0)
     throw new CursorxError("usage", `A worktree needs a commit, and ${repository} has none.`, { hint });
+  const inside = `./${relative(repository, folder)}`;
+  const ignored =
+    folder === repository ? "" : await projectGit(env, repository, ["check-ignore", inside], { alsoFine: 1 });
+  if (ignored.length > 0 || isInGitFolder(inside))
+    throw new CursorxError("usage", `A worktree would lack ${folder}, which ${repository} ignores.`, { hint });
   return { path: join(home, basename(repository) || "project"), repository };
 }
 
@@ -63,20 +70,13 @@ export async function copyProject(env: Env, { path, repository }: WorktreeRef, s
   await removeTree(path);
   await makePrivateFolder(path);
   // A bare clone has the branches under their own names. Without its remote, nothing can be pushed into the project.
-  await projectGit(env, path, [
-    "-c",
-    "clone.defaultRemoteName=origin",
-    "clone",
-    "--bare",
-    "--template=",
-    repository,
-    ".git",
-  ]);
+  await git("-c", "clone.defaultRemoteName=origin", "clone", "--bare", "--template=", repository, ".git");
   await git("config", "--file=.git/config", "core.bare", "false");
   await git("config", "--remove-section", "remote.origin");
   await git("update-ref", BRANCH, await ask("rev-parse", "HEAD"));
   await git("symbolic-ref", "HEAD", BRANCH);
-  await git("fetch", "--quiet", "--no-tags", "--update-shallow", repository, "refs/remotes/*:refs/remotes/*");
+  const kept = ["HEAD", "refs/heads/*", "refs/tags/*"].map((refs) => `${refs}:${PROJECT_REFS}/${refs}`);
+  await git("fetch", "--quiet", "--no-tags", "--update-shallow", repository, "refs/remotes/*:refs/remotes/*", ...kept);
   for (const setting of (await ask("config", "--local", "--get-regexp", KEPT_SETTINGS)).matchAll(/^(\S+) (.*)/gm)) {
     await git("config", setting[1]!, setting[2]!);
   }

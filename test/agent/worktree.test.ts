@@ -148,6 +148,33 @@ describe.concurrent("a worktree", () => {
     expect(await applySession(project.store, "s")).toMatchObject({ applied: [], setAside: ["cursorx-work", "v1"] });
   });
 
+  test("takes no branch of the project for its own work, even once the project has dropped that", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli);
+    project.git("branch", "old", project.git("commit-tree", "-m", "Unmerged", "HEAD^{tree}").trim());
+    await project.turn("s", ["Look"]);
+    project.git("branch", "-D", "old");
+    project.git("gc", "--prune=now");
+    expect(await applySession(project.store, "s")).toEqual({ applied: [], conflicts: [] });
+  });
+
+  test("says which files an apply has removed", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli);
+    project.save({ untracked: "mine\n" });
+    await project.turn("s", ["!shell git clean -qf"]);
+    expect((await project.sessions("apply")).stdout).toBe("Removed untracked.\n");
+  });
+
+  test("is refused in a folder that git ignores, since the copy would lack it", async () => {
+    await using cli = standIn();
+    const project = projectOn(cli, { ".gitignore": "own/\nforced/\n", "own/deep/file": "", "forced/file": "" });
+    project.git("add", "--force", "forced");
+    for (const folder of ["own/deep", ".git"])
+      await expect(project.open("s", { cwd: project.at(folder) })).rejects.toThrow("would lack");
+    await using _tracked = await project.open("s", { cwd: project.at("forced") });
+  });
+
   test.if(process.platform === "linux")("carries names that are not UTF-8 both ways, and no pipe", async () => {
     await using cli = standIn();
     const project = projectOn(cli);
