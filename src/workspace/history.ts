@@ -19,7 +19,7 @@ import { Rewinder, type UndoOptions } from "./rewinder.ts";
 import { Snapshot, type SnapshotLimits } from "./snapshot.ts";
 import { type HistoryFile, SnapshotStore } from "./store.ts";
 import { WorktreeChanges } from "./worktree-changes.ts";
-import type { WorktreeRef } from "./worktree.ts";
+import { findSetAside, type WorktreeRef } from "./worktree.ts";
 
 export interface HistoryOptions {
   env: Env;
@@ -228,7 +228,7 @@ export class UndoHistory {
     await using _store = await this.#open();
     const ledger = await this.#load(count);
     const report = await this.#worktree.apply(ledger, lastNumber(ledger, count) + APPLY_STEP);
-    const setAside = await this.#worktree.findSetAside();
+    const setAside = await findSetAside(this.#place.store.env, this.#worktree.worktree);
     return setAside.length > 0 ? { ...report, setAside } : report;
   }
 
@@ -258,9 +258,10 @@ export class UndoHistory {
   async #findAll(ledger: Ledger): Promise<{ steps: Transition[]; applied?: boolean }> {
     if (!this.#worktree?.hasStart) return { steps: ledger.ownTurns.flatMap((turn) => ledger.standing(turn)) };
     const { all, unapplied } = await this.#worktree.find(ledger);
-    const fromTop = (path: string): string =>
-      relative(this.#place.workspace, join(this.#worktree!.worktree.path, path)).replaceAll(sep, "/");
-    const hasMore = unapplied.some(isFileChange) || (await this.#worktree.findSetAside()).length > 0;
+    const { store, workspace } = this.#place;
+    const { worktree } = this.#worktree;
+    const fromTop = (path: string): string => relative(workspace, join(worktree.path, path)).replaceAll(sep, "/");
+    const hasMore = unapplied.some(isFileChange) || (await findSetAside(store.env, worktree)).length > 0;
     const applied = hasMore ? false : all.some(isFileChange) || undefined;
     return { steps: all.map((change) => ({ ...change, path: fromTop(change.path) })), applied };
   }

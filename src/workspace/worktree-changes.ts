@@ -15,7 +15,6 @@ import {
   type Transition,
   workspacePath,
 } from "./file-state.ts";
-import { projectGit } from "./git.ts";
 import type { Ledger } from "./ledger.ts";
 import { CHANGED_SINCE, FileMover, NOT_KEPT, NOT_KNOWN } from "./moves.ts";
 import { encodeNames } from "./names.ts";
@@ -24,7 +23,7 @@ import type { ApplyReport } from "./report.ts";
 import { Repository } from "./repository.ts";
 import { type SavedSnapshot, Snapshot } from "./snapshot.ts";
 import { waitForLock } from "./store.ts";
-import { PROJECT_REFS, type WorktreeRef } from "./worktree.ts";
+import type { WorktreeRef } from "./worktree.ts";
 
 /** The reasons for which an undo leaves a file, as they read for an apply. */
 const CONFLICTS: Record<string, string> = { [CHANGED_SINCE]: "the project has changed it too", [NOT_KNOWN]: NOT_KEPT };
@@ -88,22 +87,6 @@ export class WorktreeChanges {
       }
     }
     return { all, unapplied: [...unapplied.values()].filter(({ before, after }) => !isSame(before, after)) };
-  }
-
-  /** The worktree's branches, tags and stash whose commits are neither checked out there nor came from the project. */
-  async findSetAside(): Promise<string[]> {
-    const log = ["--git-dir=.git", "log", "--no-show-signature", "--ignore-missing", "--format=%S"];
-    const refs = ["--branches", "--tags", "refs/stash", "--not", "HEAD", "--remotes", `--glob=${PROJECT_REFS}`, "--"];
-    // A command may have removed the worktree's repository, and its branches with it.
-    const names = await projectGit(this.place.store.env, this.worktree.path, [...log, ...refs]).catch(() => "");
-    return [
-      ...new Set(
-        names
-          .toString()
-          .replace(/^refs\//gm, "")
-          .match(/.+/g),
-      ),
-    ].sort();
   }
 
   /** Merges what is new into the project, all of it or none. The ledger keeps that as a turn, which undo can take back. */

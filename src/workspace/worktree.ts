@@ -3,12 +3,12 @@
  * would share the project's branches, stash and hooks with whatever the model runs.
  */
 import { constants, existsSync } from "node:fs";
-import { chmod, copyFile, cp, mkdir, readlink, rm, symlink } from "node:fs/promises";
+import { chmod, copyFile, cp, mkdir, readlink, rm, symlink, writeFile } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import * as v from "valibot";
 import { hexDigest } from "../core/digest.ts";
 import { CursorxError } from "../core/errors.ts";
-import { makePrivateFolder } from "../core/files.ts";
+import { makePrivateFolder, readText } from "../core/files.ts";
 import { type Env, foldersOf, isWithin, listAncestry, realDirectory } from "../core/folders.ts";
 import { isInGitFolder, statExactly } from "./file-state.ts";
 import { findGit, projectGit, splitFields } from "./git.ts";
@@ -24,8 +24,8 @@ export type WorktreeRef = v.InferOutput<typeof WorktreeRef>;
 const KEPT_SETTINGS = "^(user\\.(name|email)|core\\.(autocrlf|eol|excludesfile))$";
 /** The copy starts on a branch of its own, so that commits which the model leaves behind still have a name. */
 const BRANCH = "refs/heads/cursorx-work";
-/** The copy keeps the project's branches and tags here too, which tells their commits from the model's. */
-export const PROJECT_REFS = "refs/project";
+/** This file lists the commits that the copy started with, as git's `^ID`, to tell them from the model's. */
+const FIRST_COMMITS = ".git/cursorx-start";
 
 /** Where a worktree of the folder's project will lie in `home`. Throws `usage` if the folder cannot have one. */
 export async function planWorktree(env: Env, home: string, folder: string): Promise<WorktreeRef> {
@@ -75,8 +75,8 @@ export async function copyProject(env: Env, { path, repository }: WorktreeRef, s
   await git("config", "--remove-section", "remote.origin");
   await git("update-ref", BRANCH, await ask("rev-parse", "HEAD"));
   await git("symbolic-ref", "HEAD", BRANCH);
-  const kept = ["HEAD", "refs/heads/*", "refs/tags/*"].map((refs) => `${refs}:${PROJECT_REFS}/${refs}`);
-  await git("fetch", "--quiet", "--no-tags", "--update-shallow", repository, "refs/remotes/*:refs/remotes/*", ...kept);
+  await git("fetch", "--quiet", "--no-tags", "--update-shallow", repository, "refs/remotes/*:refs/remotes/*");
+  await writeFile(join(path, FIRST_COMMITS), await git("rev-parse", "--not", "--all"));
   for (const setting of (await ask("config", "--local", "--get-regexp", KEPT_SETTINGS)).matchAll(/^(\S+) (.*)/gm)) {
     await git("config", setting[1]!, setting[2]!);
   }
@@ -87,6 +87,16 @@ export async function copyProject(env: Env, { path, repository }: WorktreeRef, s
   await git("read-tree", "HEAD");
   // Snapshots borrow only from an index that knows the files' times.
   await git("update-index", "-q", "--refresh");
+}
+
+/** Names the worktree's branches, tags and stash whose commits were made there and are not checked out. */
+export async function findSetAside(env: Env, { path }: WorktreeRef): Promise<string[]> {
+  const log = ["--git-dir=.git", "log", "--no-show-signature", "--ignore-missing", "--format=%S", "--stdin"];
+  const refs = ["--branches", "--tags", "refs/stash", "--not", "HEAD", "--remotes", "--"];
+  const input = await readText(join(path, FIRST_COMMITS));
+  // A command may have removed the worktree's repository, and its branches with it.
+  const names = await projectGit(env, path, [...log, ...refs], { input }).catch(() => "");
+  return [...new Set(names.toString().match(/.+/g))].map((name) => name.replace(/^refs\//, "")).sort();
 }
 
 /** Removes a folder with all that it holds. Some tools, such as Go's, leave folders that are read-only. */
