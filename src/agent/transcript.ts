@@ -115,9 +115,7 @@ export function restoreCopy(saved: SavedSession["cursor"], turns: readonly Saved
   const unconfirmed = seen < turns.length && turns.at(-1)?.outcome === "completed" ? told : undefined;
   const known = retellTurns(turns.slice(0, seen));
   const tokens = known.reduce((sum, message) => sum + tokensOfMessage(message), CURSOR_PROMPT_TOKENS);
-  const failures = turns
-    .slice(seen)
-    .flatMap(({ outcome, error }) => (outcome === "failed" ? [error as ErrorCode] : []));
+  const failures = turns.slice(seen).flatMap((turn) => (turn.outcome === "failed" ? (turn.error as ErrorCode) : []));
   return { ref, failures, memory: new Memory({ held, told, unconfirmed, tokens }) };
 }
 

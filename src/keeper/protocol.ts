@@ -23,6 +23,7 @@ export interface OpenParams {
 export interface TurnParams {
   prompt: Part[];
   schema?: JsonSchema;
+  /** The text is printed as it comes, so an answer that broke off cannot begin anew. */
   keepsAllText?: boolean;
 }
 

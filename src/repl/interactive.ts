@@ -56,8 +56,6 @@ export async function runInteractive(context: ConversationContext, request: Repl
 }
 
 class Repl implements Controls {
-  readonly terminal: Terminal;
-  readonly context: ConversationContext;
   conversation!: Conversation;
   readonly #history: PromptHistory;
   readonly #vocabulary: WorkspaceVocabulary;
@@ -74,12 +72,10 @@ class Repl implements Controls {
   #failure: CursorxError | undefined;
 
   constructor(
-    terminal: Terminal,
-    context: ConversationContext,
+    readonly terminal: Terminal,
+    readonly context: ConversationContext,
     private readonly request: ReplRequest,
   ) {
-    this.terminal = terminal;
-    this.context = context;
     this.#attached = request.attached;
     this.#history = new PromptHistory(terminal.env, { save: context.spec.save || context.spec.replaying });
     this.#vocabulary = new WorkspaceVocabulary(context, terminal.env);

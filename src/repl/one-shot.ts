@@ -9,6 +9,7 @@ import type { Env } from "../core/folders.ts";
 import { onTermination } from "../core/signals.ts";
 import { abortable } from "../cursor/waiting.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
+import type { TurnParams } from "../keeper/protocol.ts";
 import { isInDoubt, Refusals, REFUSED_UNDER_STRICT } from "../tasks/outcome.ts";
 import type { StartedTask } from "../tasks/start.ts";
 import { OutputError, write } from "../terminal/output.ts";
@@ -34,14 +35,7 @@ export interface OneShot extends AsyncDisposable {
   /** Where Cursor works, if that is known. */
   readonly workspace?: string;
   /** Never throws, and ends in one `done` or `error`. An abort cancels it, and so does stopping early. */
-  turn(prompt: Part[], options: OneShotTurn): AsyncIterable<AgentEvent>;
-}
-
-export interface OneShotTurn {
-  signal: AbortSignal;
-  schema?: JsonSchema;
-  /** The text is printed as it comes, so an answer that broke off cannot begin anew. */
-  keepsAllText?: boolean;
+  turn(prompt: Part[], options: Omit<TurnParams, "prompt"> & { signal: AbortSignal }): AsyncIterable<AgentEvent>;
 }
 
 /** Opens the named session, or a new one. `onWait` is called if another command is using it. */

@@ -111,21 +111,11 @@ async function describeTranscript(store: SessionStore, name: string, loaded: Sav
 }
 
 /** Rebuilds a turn's ending and its answer from the transcript. */
-function recallTurn({
-  outcome,
-  error,
-  message,
-  stopReason,
-  reply,
-}: SavedTurn): Ending & Pick<TaskStatus, "answer" | "inDoubt"> {
+function recallTurn(turn: SavedTurn): Ending & Pick<TaskStatus, "answer" | "inDoubt"> {
+  const { outcome, error: code, message = `The turn failed with the error code ${code}.`, stopReason, reply } = turn;
   if (outcome === "unfinished") return describeUnfinished({ begun: true });
-  if (error !== undefined || outcome === "failed") {
-    const code = (error ?? "failed") as ErrorCode;
-    return describeEnd({
-      type: "error",
-      error: new CursorxError(code, message ?? `The turn failed with the error code ${code}.`),
-    });
-  }
+  if (code || outcome === "failed")
+    return describeEnd({ type: "error", error: new CursorxError((code ?? "failed") as ErrorCode, message) });
   if (outcome === "cancelled") return describeEnd({ type: "done", stopReason: "cancelled" });
   const final = new FinalText();
   for (const step of reply) final.add(step.type === "text" ? step : { type: "tool", call: restoreCall(step) });
