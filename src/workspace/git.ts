@@ -87,6 +87,8 @@ async function run(argv: string[], { cwd, env, input, alsoFine }: GitCall): Prom
   const [output, errors, code] = await Promise.all([drain(child.stdout), drain(child.stderr), child.exited]);
   child.closeLifeline();
   if (code === 0 || code === alsoFine) return output;
-  const reason = errors.toString().trim().split("\n").at(-1) || `exit code ${code}`;
+  // Git may put warnings before the cause, and advice after it.
+  const lines = errors.toString().trim().split("\n");
+  const reason = lines.find((line) => /^(?:fatal|error): /.test(line)) ?? (lines.at(-1) || `exit code ${code}`);
   throw new Error(`git failed: ${reason}`);
 }

@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { inflateSync } from "node:zlib";
+import { projectGit } from "../../src/workspace/git.ts";
 import { UndoHistory } from "../../src/workspace/history.ts";
 import { Snapshot } from "../../src/workspace/snapshot.ts";
 import { SnapshotStore } from "../../src/workspace/store.ts";
@@ -265,4 +266,11 @@ test("a file that came with a moved folder is dated by the move, and not by its 
   await snapshot.scan();
   const movedAt = Math.floor(fs.statSync(project.at("moved")).ctimeMs);
   expect(sightings.find(({ path }) => path === "moved/deep/a").to).toBeGreaterThanOrEqual(movedAt);
+});
+
+test("a failure of git is told by its cause, and not by the advice that follows", async () => {
+  using project = new Project({ a: "a\n" });
+  project.commit();
+  const fetching = projectGit(project.box.env, project.workspace, ["fetch", project.at("gone")]);
+  await expect(fetching).rejects.toThrow("does not appear to be a git repository");
 });
