@@ -15,43 +15,46 @@ const MANAGED_FOLDERS: Partial<Record<NodeJS.Platform, string>> = {
   win32: "C:\\Program Files\\ClaudeCode",
 };
 
-/** Claude Code edits no file that it may not read. */
-const PATH_TOOLS = new Map([
-  ["read", ["Read", "Write"]],
-  ["edit", ["Write"]],
-  ["write", ["Write"]],
-]);
-const SHELL_TOOLS = ["bash", "powershell"];
+/** Cursor's names for Claude Code's tools. Claude Code edits no file that it may not read. */
+const TOOLS: Record<string, string[]> = {
+  read: ["Read", "Write"],
+  edit: ["Write"],
+  write: ["Write"],
+  bash: ["Shell"],
+  powershell: ["Shell"],
+};
+const KNOWN_TOOL = new RegExp(`^(?:${Object.keys(TOOLS).join("|")})\\b`, "i");
 /** A character that would have a meaning in a rule, or in a pattern as in `.gitignore`. */
 const ESCAPED = /\\([()[\] #])/g;
+/** A tool's name, perhaps with a pattern. Two rules in one string would pass for one with a long pattern. */
+const ONE_RULE = /^\w+\s*(?:\((?!.*\)[,; ]+[A-Z]\w+\().*\))?$/s;
 
-interface SettingsFile {
-  path: string;
+interface Place {
+  env: Env;
+  cwd: string;
   /** Where a pattern that begins with one slash starts. */
   anchors: string[];
 }
 
-/** A rule that could be read in two ways is given the wider reading. Throws if a file cannot be read. */
+/** A rule that could be read in two ways is given the wider reading. Throws if a file or a rule cannot be read. */
 export async function readClaudeDenyRules(env: Env, cwd: string): Promise<string[]> {
-  const rules = await Promise.all(
-    listSettingsFiles(env, cwd).map(async ({ path, anchors }) =>
-      (await readDenyList(path)).flatMap((rule) => {
-        const { tool, pattern: escaped } = parseRule(rule);
-        const pattern = escaped.replace(ESCAPED, "$1");
-        if (SHELL_TOOLS.includes(tool))
-          return listCommands(pattern)
-            .flatMap(translateCommand)
-            .map((each) => `Shell(${each})`);
-        return (PATH_TOOLS.get(tool) ?? []).flatMap((name) =>
-          translatePath(pattern, { env, cwd, anchors }).map((each) => `${name}(${each})`),
-        );
-      }),
-    ),
-  );
-  return [...new Set(rules.flat())];
+  const rules = listSettingsFiles(env, cwd).map(async ({ path, anchors }) => {
+    try {
+      const { permissions } = objectOrEmpty(await readConfigFile(path, ["permissions", "deny"]));
+      return [objectOrEmpty(permissions).deny ?? []]
+        .flat()
+        .flatMap((rule) => translateRule(rule, { env, cwd, anchors }));
+    } catch (cause) {
+      throw new CursorxError("settings", `Cannot read Claude Code's deny rules in ${path}: ${messageOf(cause)}.`, {
+        hint: "Ask the user to mend the file, since Cursor must keep to those rules.",
+        cause,
+      });
+    }
+  });
+  return [...new Set((await Promise.all(rules)).flat())];
 }
 
-function listSettingsFiles(env: Env, cwd: string): SettingsFile[] {
+function listSettingsFiles(env: Env, cwd: string): { path: string; anchors: string[] }[] {
   const managed = MANAGED_FOLDERS[process.platform];
   const dropIns = managed && realDirectory(join(managed, "managed-settings.d"));
   const everywhere = [
@@ -67,16 +70,17 @@ function listSettingsFiles(env: Env, cwd: string): SettingsFile[] {
   ];
 }
 
-async function readDenyList(path: string): Promise<string[]> {
-  try {
-    const { deny = [] } = objectOrEmpty(objectOrEmpty(await readConfigFile(path)).permissions);
-    return [deny].flat().filter((rule) => typeof rule === "string");
-  } catch (cause) {
-    throw new CursorxError("settings", `Cannot read Claude Code's deny rules in ${path}: ${messageOf(cause)}.`, {
-      hint: "Ask the user to mend the file, since Cursor must keep to those rules.",
-      cause,
-    });
-  }
+function translateRule(rule: unknown, place: Place): string[] {
+  if (typeof rule === "string" && !KNOWN_TOOL.test(rule.trim())) return [];
+  if (typeof rule !== "string" || !ONE_RULE.test(rule.trim()))
+    throw new Error(`${JSON.stringify(rule)} is not one rule`);
+  const { tool, pattern: escaped } = parseRule(rule);
+  const pattern = escaped.replace(ESCAPED, "$1");
+  const names = TOOLS[tool]!;
+  const patterns = names.includes("Shell")
+    ? listCommands(pattern).flatMap(translateCommand)
+    : translatePath(pattern, place);
+  return names.flatMap((name) => patterns.map((each) => `${name}(${each})`));
 }
 
 /** Cursor judges each command of a line alone, so a rule for a line such as `curl * | sh` also denies its last command. */
@@ -87,7 +91,10 @@ function listCommands(pattern: string): string[] {
 
 /** Claude Code matches a whole command, as in `git push:*`, and Cursor the program and its arguments: `git:push*`. */
 function translateCommand(pattern: string): string[] {
-  const [program = "", ...words] = pattern.replace(/[: ]\*$/, "").split(/\s+/);
+  const [program = "", ...words] = pattern
+    .replace(/[: ]\*$/, "")
+    .trim()
+    .split(/\s+/);
   if (words.length === 0)
     return program.startsWith("*") && program !== "*" ? [program, `*:${program}`] : [program || "*"];
   const given = words.join(" ");
@@ -98,7 +105,7 @@ function translateCommand(pattern: string): string[] {
 }
 
 /** A path in the project is given both as relative, which holds in a worktree, and as absolute, which holds from one. */
-function translatePath(pattern: string, { env, cwd, anchors }: { env: Env; cwd: string; anchors: string[] }): string[] {
+function translatePath(pattern: string, { env, cwd, anchors }: Place): string[] {
   if (pattern === "") return ["**", "/**"];
   // An exception would only narrow another rule.
   if (pattern.startsWith("!")) return [];

@@ -10,6 +10,8 @@ test.each([
   ["Bash(rm:*)", ["Shell(rm)"]],
   ["Bash(curl *)", ["Shell(curl)"]],
   ["Bash(git push:*)", ["Shell(git:push)", "Shell(git:push *)"]],
+  ["Bash(rm :*)", ["Shell(rm)"]],
+  ["Bash(git push  *)", ["Shell(git:push)", "Shell(git:push *)"]],
   ["Bash(git * main)", ["Shell(git:* main)"]],
   ["Bash(* --force)", ["Shell(*:--force)", "Shell(*:* --force)"]],
   ["Bash(curl * | sh)", ["Shell(curl:* | sh)", "Shell(sh)"]],
@@ -23,6 +25,7 @@ test.each([
   ["Read(//etc/hosts)", ["Read(/etc/hosts)", "Write(/etc/hosts)"]],
   ["Read(~/.ssh/**)", ["Read(HOME/.ssh/**)", "Write(HOME/.ssh/**)"]],
   ["WebSearch", []],
+  ["--- Secrets (all) ---", []],
 ])("Claude Code's %s is Cursor's %j", async (rule, wanted) => {
   using box = sandbox();
   writeFiles(box.workspace, {
@@ -41,11 +44,22 @@ test("the rules of Claude Code's own project hold with another --cwd, and behind
   expect(await caller.denyRules(box.workspace)).toEqual(["Shell(rm)"]);
 });
 
-test("settings of Claude Code that cannot be read are an error, and never no rules", async () => {
+test.each([
+  ['{"permissions": ', "value expected"],
+  ['{"permissions": {"deny": ["Read(.env)"]}, "permissions": {}}', '"permissions" a second time'],
+  ['{"permissions": {"deny": ["Read(.env)"], "deny": []}}', '"deny" a second time'],
+  ['{"permissions": {"deny": ["Read(.env"]}}', '"Read(.env" is not one rule'],
+  ['{"permissions": {"deny": ["Bash(rm:*), Bash(mv:*)"]}}', "is not one rule"],
+  ['{"permissions": {"deny": {"Read": ".env"}}}', "is not one rule"],
+])("Claude Code's settings %s are an error that names the file, and never fewer rules", async (text, cause) => {
   using box = sandbox();
-  writeFiles(box.root, { "elsewhere/settings.json": '{"permissions": ' });
+  writeFiles(box.root, { "elsewhere/settings.json": text });
   const env = { ...box.env, CLAUDE_CONFIG_DIR: `${box.root}/elsewhere` };
-  await expect(readClaudeDenyRules(env, box.workspace)).rejects.toMatchObject({ code: "settings" });
+  const { code, message } = await readClaudeDenyRules(env, box.workspace).catch((thrown) => thrown);
+
+  expect(code).toBe("settings");
+  expect(message).toContain("elsewhere/settings.json");
+  expect(message).toContain(cause);
 });
 
 test.each([
