@@ -139,6 +139,23 @@ test("images, embedded files and links reach the model, unless a Read rule denie
   expect(cli.turns).toHaveLength(1);
 });
 
+test.each([
+  ["a URI that is not encoded", (folder, name) => `file://${folder}/C#/${name}`],
+  ["a URI that ends in a line", (folder, name) => `${pathToFileURL(join(folder, "C#", name)).href}:3`],
+  ["a name and a line, which look like a URI", (_, name) => `${name}:3`],
+])("a file that is given by %s is attached, unless a Read rule denies it", async (_, spell) => {
+  await using cli = standIn({ model: (turn) => turn.say("Seen") });
+  await using editor = await editorOn(cli, { policy: { deny: ["Read(**/keys.txt)"] } });
+  for (const name of ["a.txt", "keys.txt", "C#/a.txt", "C#/keys.txt"])
+    await Bun.write(join(cli.workspace, name), "#heron");
+  const thread = await editor.open();
+
+  const resource = { uri: spell(cli.workspace, "keys.txt"), text: "A key" };
+  expect((await editor.say(thread, { type: "resource", resource })).error?.message).toContain("Read(**/keys.txt)");
+  await editor.say(thread, { type: "resource_link", name: "a", uri: spell(cli.workspace, "a.txt") });
+  expect(cli.turns.map(({ prompt }) => prompt)).toEqual([expect.stringContaining("#heron")]);
+});
+
 test("a request can be rejected, allowed once, or allowed for the rest of this thread alone", async () => {
   await using cli = standIn({ model: (turn) => turn.shell("echo ran >> log").then(() => turn.say("Done")) });
   await using editor = await editorOn(cli);
