@@ -6,6 +6,7 @@ import { CursorxError } from "../core/errors.ts";
 import { isEnd } from "../core/events.ts";
 import { realDirectory } from "../core/folders.ts";
 import { quoteForShell } from "../core/printable.ts";
+import { findMissingServers } from "../cursor/missing-servers.ts";
 import { Queue } from "../cursor/queue.ts";
 import type { CursorCommand, McpServer, ModelList } from "../cursor/session.ts";
 import { grantsTrust, rememberTrust, untrustedHooks, type UntrustedHooks } from "../cursor/trust.ts";
@@ -73,7 +74,7 @@ export class Thread {
     conversation.choose({ ...conversation.choices, readOnly: saved?.readOnly });
     const history = new ThreadHistory(context, view, saved?.turns.length ?? 0);
     const list = await engine.cursor.models({ discover: "never" });
-    const thread = new Thread(context, editor, conversation, view, asker, history, list);
+    const thread = new Thread(context, editor, conversation, view, asker, history, list, servers);
     return thread;
   }
 
@@ -85,6 +86,7 @@ export class Thread {
     private readonly asker: Asker,
     readonly history: ThreadHistory,
     private list: ModelList,
+    private readonly servers: McpServer[],
   ) {}
 
   get state(): { modes: acp.SessionModeState; configOptions: acp.SessionConfigOption[] } {
@@ -100,6 +102,8 @@ export class Thread {
         const apply = `cursorx sessions apply ${quoteForShell(id)}`;
         void this.view.notice(`This chat edits a worktree. \`${apply}\` brings its changes into the project.`);
       }
+      for (const text of findMissingServers(this.servers, this.context.engine.env, workspace))
+        void this.view.notice(text);
       await Promise.all([this.showCommands(), this.history.runner && this.#follow()]);
       await this.#startCursor();
     };

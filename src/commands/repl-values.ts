@@ -1,5 +1,4 @@
 /** Reading the values of `--schema`, `--instructions` and `--mcp-config`. */
-import { basename, dirname, resolve } from "node:path";
 import * as v from "valibot";
 import { MCP_SERVER } from "../agent/options.ts";
 import { toAnswerSchema } from "../agent/schemas.ts";
@@ -10,7 +9,6 @@ import { type Env, expandHome, foldersOf } from "../core/folders.ts";
 import type { McpServer } from "../cursor/session.ts";
 import type { JsonSchema } from "../engine/constraints.ts";
 import { isObject, type JsonObject, objectOrEmpty } from "../wire/json.ts";
-import { findProgram } from "../wire/programs.ts";
 
 const MAX_SCHEMA_BYTES = 2 ** 20;
 
@@ -52,17 +50,6 @@ export async function readMcpConfig(file: string, env: Env, cwd: string): Promis
   } catch (cause) {
     throw unreadable(`the MCP servers in ${file}`, cause);
   }
-}
-
-/** Gives a notice for each server whose command is missing, since Cursor drops such a server without a word. */
-export function findMissingServers(servers: readonly McpServer[], env: Env, cwd: string): string[] {
-  return servers.flatMap((server) => {
-    if ("url" in server) return [];
-    const { name, command } = server;
-    const place = basename(command) === command ? { ...env, ...server.env } : { PATH: dirname(resolve(cwd, command)) };
-    if (findProgram(basename(command), place)) return [];
-    return `The command of the MCP server ${JSON.stringify(name)} was not found, so its tools will be missing.`;
-  });
 }
 
 function unreadable(subject: string, cause: unknown): CursorxError {

@@ -30,6 +30,15 @@ test("a thread opens although Cursor has not answered, and that start gets the e
   expect((await until(() => sessionStarts(cli)[0])).message.params.mcpServers).toEqual(mcpServers);
 });
 
+test("an MCP server whose command is missing gets a notice, since Cursor drops it without a word", async () => {
+  await using cli = standIn();
+  await using editor = await editorOn(cli);
+
+  await editor.open({ mcpServers: [{ name: "notes", command: "no-such-program", args: [], env: [] }] });
+
+  await until(() => JSON.stringify(editor.updates).includes("was not found, so its tools will be missing"));
+});
+
 test("many open threads keep to the cap, start few processes, and each can still be used", async () => {
   await using cli = standIn({ quirks: { delaysMs: { session: 300 } } });
   await using editor = await editorOn(cli, { settings: { maxAgents: 2 } });
