@@ -26,6 +26,8 @@ const AJV_OPTIONS: Options = {
   allErrors: true,
   ownProperties: true,
   logger: false,
+  // `compileCheck` does this itself, since Ajv's message lists one fault many times over.
+  validateSchema: false,
   // A schema is used for an answer or two, so compiling it quickly matters more than its speed.
   inlineRefs: false,
   code: { optimize: false, regExp: Object.assign((pattern: string) => compilePattern(pattern)!, { code: "pattern" }) },
@@ -63,8 +65,10 @@ export function compileCheck({ $schema, $async: _notJsonSchema, ...schema }: Jso
     const ajv = new (chooseDraft($schema, schema))(AJV_OPTIONS);
     addFormats(ajv, { keywords: false });
     for (const [name, format] of Object.entries(FORMATS)) ajv.addFormat(name, format);
+    const rewritten = rewriteSchema(schema);
+    if (!ajv.validateSchema(rewritten)) throw new Error(describeAjvError("schema", ajv.errors![0]!));
     // Ajv refuses draft 4's `id`, which says nothing about a value.
-    return ajv.removeKeyword("id").removeKeyword("multipleOf").addKeyword(MULTIPLE_OF).compile(rewriteSchema(schema));
+    return ajv.removeKeyword("id").removeKeyword("multipleOf").addKeyword(MULTIPLE_OF).compile(rewritten);
   });
   return (value) => {
     if (briefly("checked", () => fits(value))) return undefined;
@@ -72,7 +76,7 @@ export function compileCheck({ $schema, $async: _notJsonSchema, ...schema }: Jso
     return fits
       .errors!.filter(({ keyword }) => keyword !== "if")
       .slice(0, MOST_FAULTS)
-      .map(describeAjvError)
+      .map((error) => describeAjvError("value", error))
       .join(", ");
   };
 }
@@ -85,9 +89,9 @@ function chooseDraft(uri: unknown, schema: JsonSchema): typeof Ajv {
 }
 
 /** Ajv's own words leave out which property is too many, and which values would do. */
-function describeAjvError({ instancePath, message, params }: ErrorObject): string {
+function describeAjvError(subject: string, { instancePath, message, params }: ErrorObject): string {
   const detail: unknown = params.additionalProperty ?? params.allowedValues ?? params.allowedValue;
-  const fault = `value${instancePath} ${message}${detail === undefined ? "" : `: ${JSON.stringify(detail)}`}`;
+  const fault = `${subject}${instancePath} ${message}${detail === undefined ? "" : `: ${JSON.stringify(detail)}`}`;
   return truncate(fault, FAULT_LENGTH);
 }
 

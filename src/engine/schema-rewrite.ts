@@ -11,11 +11,18 @@ const JUDGES_NULL = ["type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf",
 /** Returns a copy. A pattern that cannot be compiled faithfully is left out of it. */
 export function rewriteSchema(root: JsonObject): JsonObject {
   let droppedPatterns = 0;
+  const ids = new Set<unknown>();
 
   function rewrite(value: unknown): unknown {
     if (Array.isArray(value)) return value.map(rewrite);
     if (!isObject(value)) return value;
-    const schema = { ...value };
+    // Serialisers write null for a keyword that is not set.
+    const schema = Object.fromEntries(
+      Object.entries(value).filter(([key, inner]) => inner !== null || key === "const"),
+    );
+    // TypeBox repeats a schema, with its `$id`, wherever it is used.
+    if (ids.has(schema.$id)) delete schema.$id;
+    else ids.add(schema.$id);
     const loosened = new Set<string>();
     for (const [keyword, inner] of Object.entries(schema)) {
       const before = droppedPatterns;

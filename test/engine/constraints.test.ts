@@ -72,7 +72,8 @@ test.each([
 });
 
 test.each([
-  ["an unknown type", { type: "thing" }, /type must be/],
+  ["an unknown type", { type: "thing" }, /: schema\/type must be .*: \["array","boolean",/],
+  ["a type in place of a schema", { properties: { a: "string" } }, /: schema\/properties\/a must be object,boolean\.$/],
   ["a reference to nowhere", { $ref: "#/$defs/gone" }, /can't resolve/],
   ["too many bytes", { description: "x".repeat(300_000) }, /larger than 256 KB/],
 ])("a schema with %s is refused", async (_, schema, message) => {
@@ -87,7 +88,7 @@ test.each([
   expect(await read(schema, json)).toMatchObject({ json });
 });
 
-describe("a schema as pydantic or zod emit it", () => {
+describe("a schema as libraries emit it", () => {
   const { raw } = String;
   const fits = async (schema, value) => (await read(schema, JSON.stringify(value))).fault === undefined;
 
@@ -122,6 +123,9 @@ describe("a schema as pydantic or zod emit it", () => {
     [{ nullable: true, anyOf: [{ type: "string" }, { type: "number" }] }, null, true],
     [{ nullable: true, type: "string", enum: ["a"] }, null, "b"],
     [{ nullable: true, allOf: [{ $ref: "#/definitions/a" }], definitions: { a: PERSON } }, null, {}],
+    [{ type: "string", description: null, format: null, enum: null }, "a", 1],
+    [{ items: { const: null } }, [null], [1]],
+    [{ properties: { from: { $id: "Person", ...PERSON }, to: { $id: "Person", ...PERSON } } }, {}, { to: {} }],
     [{ nullable: false, anyOf: [{ type: "string" }] }, "a", null],
     [{ properties: { nullable: { type: "string" }, pattern: { const: { pattern: "(" } } } }, {}, { pattern: {} }],
   ])("%j takes %j and not %j", async (schema, good, bad) => {
