@@ -49,7 +49,7 @@ export function strictText(bytes: Uint8Array): string {
 export async function readRegularFile(path: string, maxBytes: number): Promise<Buffer> {
   // Settings are read ahead of each prompt, where trips to the thread pool would cost more than the read does.
   const stats = statSync(path);
-  if (!stats.isFile()) throw new Error(`it is not a regular file of at most ${formatLimit(maxBytes)}`);
+  if (!stats.isFile()) throw new Error("it is not a regular file");
   if (stats.size > maxBytes) throw tooLarge(maxBytes);
   // A file under `/proc` states no size, and may be endless.
   return stats.size > 0 ? readFileSync(path) : readBytes(path, maxBytes);
@@ -139,9 +139,5 @@ export async function renamePatiently(from: PathLike, to: PathLike): Promise<voi
 }
 
 function tooLarge(maxBytes: number): Error {
-  return new Error(`it is larger than ${formatLimit(maxBytes)}`);
-}
-
-function formatLimit(bytes: number): string {
-  return bytes % MB === 0 ? `${bytes / MB} MB` : `${bytes} bytes`;
+  return new Error(`it is larger than ${maxBytes % MB === 0 ? `${maxBytes / MB} MB` : `${maxBytes} bytes`}`);
 }

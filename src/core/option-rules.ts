@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { CursorxError, type ErrorCode } from "./errors.ts";
+import { truncate } from "./printable.ts";
 import { didYouMean } from "./suggest.ts";
 
 /** What one setting or option must be. */
@@ -21,6 +22,8 @@ export interface OptionSource {
   /** Whether an error may repeat the option's bad value. Without this it never does, as a value may be a key. */
   mayQuote?(name: string): boolean;
 }
+
+const QUOTE_LENGTH = 120;
 
 export const TEXT = v.pipe(v.string(), v.trim(), v.nonEmpty());
 
@@ -49,7 +52,7 @@ export function validateOptions(
     const { schema, expected } = rules[name]!;
     const result = v.safeParse(schema, value);
     if (!result.success) {
-      const quote = source.mayQuote?.(name) ? `, not ${JSON.stringify(value)}` : "";
+      const quote = source.mayQuote?.(name) ? `, not ${truncate(JSON.stringify(value), QUOTE_LENGTH)}` : "";
       throw new CursorxError(source.code, `${source.subject(name)} must be ${expected}${quote}.`);
     }
     valid[name] = result.output;

@@ -109,6 +109,12 @@ test.each([
   expect(Bun.inspect(error.toJSON()) + String(error.cause)).not.toContain("secret123");
 });
 
+test("an error quotes only the start of a long value", async () => {
+  const { message } = await load(JSON.stringify({ model: Array(10_000).fill("auto") }));
+
+  expect(message).toMatch(/must be a model id, not \["auto",.{1,200}$/);
+});
+
 test("a bad token is not repeated in its error", async () => {
   expect((await load(undefined, { CURSORX_TOKEN: "my secret" })).describe()).toBe(
     "CURSORX_TOKEN must be ASCII text without spaces.",

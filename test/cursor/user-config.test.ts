@@ -35,7 +35,7 @@ test.each([
   ['"permissions" a second time', holding('{"permissions":{"deny":["Read(.env)"]},"permissions":{}}')],
   ["end of file expected at line 2, column 1", holding('{}\n{"permissions":{}}')],
   ["larger than 4 MB", holding(" ".repeat(5e6))],
-  ["not a regular file of at most 4 MB", (file) => symlinkSync("/dev/zero", file)],
+  ["it is not a regular file.", (file) => symlinkSync("/dev/zero", file)],
 ])("a permission file is refused by name: %s", async (cause, save) => {
   using box = sandbox();
   const file = join(box.workspace, ".cursor", "cli.json");
