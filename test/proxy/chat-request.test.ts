@@ -68,6 +68,13 @@ describe("the history", () => {
       ]);
     });
 
+    test("gives no image to a result that an earlier such message has followed", () => {
+      const result = (words) => ({ role: "tool", tool_call_id: "a", content: words });
+      const [first, second] = [a, b].map((part) => ({ role: "user", content: [part] }));
+      const { messages } = parse({ messages: [result("Image read"), first, result("Done"), second] });
+      expect(messages.map(({ content }) => content.at(-1).data)).toEqual(["AAAA", "BBBB"]);
+    });
+
     test("keeps it if it has the user's words", () => {
       expect(shape(["Stopped"], [text("Use this one:"), a])).toEqual(["tool,text", "user,text,AAAA"]);
     });

@@ -1,5 +1,6 @@
 /** Nothing that a known host sends ends its conversation, or vanishes in silence. */
 import { describe, expect, test } from "bun:test";
+import { RESPONSES } from "../../src/proxy/dialects/responses.ts";
 import { DONE, failure, say, scriptedProxy, START } from "./scripted-proxy.ts";
 
 const user = (content) => ({ role: "user", content });
@@ -87,5 +88,10 @@ describe("a message to Codex's model from another than the user", () => {
 
     const [message, note] = [{}, { note: true }].map((mark) => user([{ type: "text", text: "#task", ...mark }]));
     expect(proxy.requests[0].messages.filter(({ role }) => role === "user").slice(1)).toEqual([message, note, note]);
+  });
+
+  test("does not look through all the notes before it", () => {
+    const input = [...round, ...Array(100_000).fill({ type: "agent_message", content: "#task" })];
+    expect(RESPONSES.parse({ input }, { lenient: true }).messages).toHaveLength(100_002);
   });
 });

@@ -128,6 +128,9 @@ function readChoice(value: unknown): ParsedRequest["toolChoice"] {
 }
 
 class ChatHistory extends ParsedHistory {
+  /** The messages before this index have already been given their images. */
+  #settled = 0;
+
   protected add(message: JsonObject, field: string): void {
     const { role, content } = message;
     const name = string(message.name ?? "", `${field}.name`) || undefined;
@@ -159,15 +162,18 @@ class ChatHistory extends ParsedHistory {
    * Puts them back. Returns false for a message that is the user's own.
    */
   #returnToResults(parts: Part[]): boolean {
-    if (this.messages.at(-1)?.role !== "tool") return false;
+    const last = this.messages.at(-1);
+    if (last?.role !== "tool") return false;
     const images = parts.filter((part) => part.type === "image");
     if (images.length === 0 || parts.some((part) => part.type === "text" && !MEDIA_LEAD.test(part.text))) return false;
 
-    const round = this.messages.slice(this.messages.findLastIndex(({ role }) => role !== "tool") + 1) as ToolMessage[];
+    const recent = this.messages.slice(this.#settled);
+    this.#settled = this.messages.length;
+    const round = recent.slice(recent.findLastIndex(({ role }) => role !== "tool") + 1) as ToolMessage[];
     // Nothing says which result an image is from, unless as many of them speak of one as there are images.
     const owners = round.filter(({ content }) => /\bimage\b/i.test(textOf(content).slice(0, 100)));
     if (owners.length === images.length) owners.forEach(({ content }, index) => content.push(images[index]!));
-    else round.at(-1)!.content.push(...images);
+    else for (const image of images) last.content.push(image);
     return true;
   }
 }

@@ -1,5 +1,5 @@
 /** Reads the input items of the Responses API. */
-import { isNote, type Part, textPart } from "../../core/content.ts";
+import { type Part, textPart } from "../../core/content.ts";
 import type { AssistantMessage } from "../../core/message.ts";
 import type { Effort } from "../../core/model.ts";
 import { type JsonObject, objectOrEmpty } from "../../wire/json.ts";
@@ -18,6 +18,8 @@ export class ItemHistory extends ParsedHistory {
   compacts = false;
   /** The effort that an item has set, which outranks the request's own. */
   effort: Effort | undefined;
+  /** The last message that is no note is a tool's result. */
+  #afterResult = false;
 
   constructor(
     leniency: Leniency,
@@ -56,13 +58,9 @@ export class ItemHistory extends ParsedHistory {
         return;
       }
       case "compaction_trigger":
-        this.messages.push({ role: "user", content: [textPart(SUMMARY_REQUEST)] });
-        return;
-      case "compaction": {
-        const summary = decrypted(item, field);
-        this.messages.push({ role: "user", content: [textPart(`${SUMMARY_HEADING}\n\n${summary}`)] });
-        return;
-      }
+        return this.#addUser([textPart(SUMMARY_REQUEST)]);
+      case "compaction":
+        return this.#addUser([textPart(`${SUMMARY_HEADING}\n\n${decrypted(item, field)}`)]);
       // These two are a provider's record of its own work.
       case "reasoning":
       case "web_search_call":
@@ -74,7 +72,7 @@ export class ItemHistory extends ParsedHistory {
 
   #addMessage({ role, content }: JsonObject, field: string): void {
     const texts = (): string[] => this.leniency.texts(content, `${field}.content`, readTextContent);
-    if (role === "user") this.messages.push({ role, content: this.#readParts(content, `${field}.content`) });
+    if (role === "user") this.#addUser(this.#readParts(content, `${field}.content`));
     else if (role === "assistant") this.#reply().text += texts().join("");
     else if (role === "system" || role === "developer") this.addSystem(texts());
     else throw badField(`${field}.role`, "must be system, developer, user or assistant");
@@ -89,14 +87,19 @@ export class ItemHistory extends ParsedHistory {
 
   #addResult(item: JsonObject, field: string, content: Part[]): void {
     this.messages.push({ role: "tool", callId: string(item.call_id, `${field}.call_id`), content });
+    this.#afterResult = true;
+  }
+
+  #addUser(content: Part[]): void {
+    this.messages.push({ role: "user", content });
+    this.#afterResult = false;
   }
 
   /** Adds a message that is not the user's. After a result it becomes a note, and so costs no prompt. */
   #addDelivery(content: Part[]): void {
-    const last = this.messages.findLast((message) => message.role !== "user" || !message.content.every(isNote));
-    if (last?.role === "tool" && content.every((part) => part.type === "text"))
+    if (this.#afterResult && content.every((part) => part.type === "text"))
       this.addNotes(content.map(({ text }) => text));
-    else this.messages.push({ role: "user", content });
+    else this.#addUser(content);
   }
 
   #reply(): AssistantMessage {
@@ -104,6 +107,7 @@ export class ItemHistory extends ParsedHistory {
     if (last?.role === "assistant") return last;
     const reply: AssistantMessage = { role: "assistant", text: "", calls: [] };
     this.messages.push(reply);
+    this.#afterResult = false;
     return reply;
   }
 
