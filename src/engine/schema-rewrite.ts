@@ -16,10 +16,7 @@ export function rewriteSchema(root: JsonObject): JsonObject {
   function rewrite(value: unknown): unknown {
     if (Array.isArray(value)) return value.map(rewrite);
     if (!isObject(value)) return value;
-    // Serialisers write null for a keyword that is not set.
-    const schema = Object.fromEntries(
-      Object.entries(value).filter(([key, inner]) => inner !== null || key === "const"),
-    );
+    const schema = Object.fromEntries(Object.entries(value).filter(isSet));
     // TypeBox repeats a schema, with its `$id`, wherever it is used.
     if (ids.has(schema.$id)) delete schema.$id;
     else ids.add(schema.$id);
@@ -39,6 +36,12 @@ export function rewriteSchema(root: JsonObject): JsonObject {
   }
 
   return rewrite(root) as JsonObject;
+}
+
+/** Libraries write null, or an empty list of schemas, for a keyword that says nothing. Ajv refuses both. */
+function isSet([keyword, inner]: [string, unknown]): boolean {
+  if (Array.isArray(inner)) return inner.length > 0 || !HOLDS_SCHEMAS.test(keyword);
+  return inner !== null || keyword === "const";
 }
 
 /** Drops the patterns that cannot be compiled faithfully, and returns their number. */

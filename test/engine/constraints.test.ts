@@ -124,6 +124,8 @@ describe("a schema as libraries emit it", () => {
     [{ nullable: true, type: "string", enum: ["a"] }, null, "b"],
     [{ nullable: true, allOf: [{ $ref: "#/definitions/a" }], definitions: { a: PERSON } }, null, {}],
     [{ type: "string", description: null, format: null, enum: null }, "a", 1],
+    [{ prefixItems: [], items: false }, [], [1]],
+    [{ items: [], maxItems: 0 }, [], [1]],
     [{ items: { const: null } }, [null], [1]],
     [{ properties: { from: { $id: "Person", ...PERSON }, to: { $id: "Person", ...PERSON } } }, {}, { to: {} }],
     [{ nullable: false, anyOf: [{ type: "string" }] }, "a", null],
