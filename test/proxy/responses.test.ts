@@ -142,6 +142,12 @@ describe("a client of Open Responses", () => {
     tools tool_choice truncation parallel_tool_calls text reasoning usage max_output_tokens max_tool_calls store background
     service_tier metadata safety_identifier prompt_cache_key`.split(/\s+/);
 
+  test("is told which item was cut short", async () => {
+    await using proxy = scriptedProxy([START, say("Half"), { type: "done", stopReason: "max_tokens" }]);
+    const response = await proxy.client.responses.create({ input: "Hi" });
+    expect(response).toMatchObject({ status: "incomplete", output: [{ status: "incomplete" }] });
+  });
+
   test.each([DONE, failure("quota")])("finds every field in every response, and the stream's end", async (end) => {
     await using proxy = scriptedProxy([START, say("Hi"), end]);
     const body = { input: "Hi", stream: true, tools: [{ type: "function", name: "a" }], reasoning: { effort: "low" } };

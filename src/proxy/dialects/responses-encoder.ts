@@ -84,7 +84,7 @@ export class ResponsesEncoder implements Encoder {
     if (this.setup.compacts) return this.#compact(event);
     if (event.type === "search") return this.#closeProse() + this.#search(event.call);
     if (event.type === "host_call") return this.#closeProse() + this.#call(event.call);
-    if (event.type === "done") return this.#closeProse() + this.#end(event);
+    if (event.type === "done") return this.#closeProse(endStatus(event)) + this.#end(event);
     const opening = this.#open?.type === event.type ? "" : this.#closeProse() + this.#openProse(event.type);
     const open = this.#open!;
     open.text += event.text;
@@ -121,7 +121,7 @@ export class ResponsesEncoder implements Encoder {
     );
   }
 
-  #closeProse(): string {
+  #closeProse(status = "completed"): string {
     if (!this.#open) return "";
     const { type, id, text, place } = this.#open;
     const { item, part, partEvent, textEvent } = PROSE[type];
@@ -129,7 +129,7 @@ export class ResponsesEncoder implements Encoder {
     return (
       this.#event(`${textEvent}.done`, { ...place, text, logprobs: [] }) +
       this.#event(`${partEvent}.done`, { ...place, part: part(text) }) +
-      this.#done({ id, ...item("completed", [part(text)]) })
+      this.#done({ id, ...item(status, [part(text)]) })
     );
   }
 
@@ -181,9 +181,9 @@ export class ResponsesEncoder implements Encoder {
     return this.#added(item) + this.#done(item) + this.#end(event);
   }
 
-  #end({ stopReason, usage }: ResponseEnd): string {
-    const { inputTokens = 0, outputTokens = 0 } = usage.context ?? {};
-    const status = stopReason === "max_tokens" ? "incomplete" : "completed";
+  #end(end: ResponseEnd): string {
+    const { inputTokens = 0, outputTokens = 0 } = end.usage.context ?? {};
+    const status = endStatus(end);
     Object.assign(this.#state, {
       status,
       completed_at: status === "completed" ? unixTime() : null,
@@ -194,7 +194,7 @@ export class ResponsesEncoder implements Encoder {
         output_tokens: outputTokens,
         output_tokens_details: { reasoning_tokens: 0 },
         total_tokens: inputTokens + outputTokens,
-        cursor_spend: encodeSpend(usage),
+        cursor_spend: encodeSpend(end.usage),
       },
     });
     this.setup.onEnd?.(this.#id, this.#output);
@@ -212,4 +212,8 @@ export class ResponsesEncoder implements Encoder {
   #event(name: string, fields: object): string {
     return namedEvent(`response.${name}`, { ...fields, sequence_number: this.#sequence++ });
   }
+}
+
+function endStatus({ stopReason }: ResponseEnd): "completed" | "incomplete" {
+  return stopReason === "max_tokens" ? "incomplete" : "completed";
 }
