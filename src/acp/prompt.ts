@@ -30,8 +30,10 @@ export async function readEditorPrompt(
       files.push({ name: name || "the image", path, content: Buffer.from(block.data, "base64"), onlyImage: true });
     } else {
       const file = locateUri(block.type === "resource" ? block.resource.uri : block.uri, cwd);
-      const gap = /\S$/.test(pieces.findLast(Boolean) ?? "") ? " " : "";
-      pieces.push(`${gap}@${file.name}${needsSpace(blocks[index + 1]) ? " " : ""}`);
+      const next = blocks[index + 1];
+      const before = /\S$/.test(pieces.findLast(Boolean) ?? "") ? " " : "";
+      const after = next?.type === "text" && /^[\p{L}\p{N}]/u.test(next.text) ? " " : "";
+      pieces.push(`${before}@${file.name}${after}`);
       if (block.type === "resource") files.push({ ...file, content: readResource(block.resource) });
       else if (file.path) files.push({ ...file, isLink: true });
     }
@@ -64,8 +66,4 @@ function locateUri(uri: string, cwd: string): Pick<Attachment, "name" | "path"> 
 
 function readResource(resource: acp.EmbeddedResourceResource): Uint8Array {
   return "text" in resource ? Buffer.from(resource.text) : Buffer.from(resource.blob, "base64");
-}
-
-function needsSpace(next: acp.ContentBlock | undefined): boolean {
-  return next?.type === "text" && /^[\p{L}\p{N}]/u.test(next.text);
 }

@@ -4,7 +4,7 @@ import { errorCodeOf, readRegularFile, strictText } from "./files.ts";
 
 export const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
 
-/** What the file holds, or `undefined` if there is none. A second key of a name in `single` would hide the first. */
+/** What the file holds, or `undefined` if there is none. A key in `single` may not be repeated, which would hide its first value. */
 export async function readConfigFile(file: string, single: readonly string[] = []): Promise<unknown> {
   try {
     const text = strictText(await readRegularFile(file, MAX_CONFIG_BYTES));

@@ -32,7 +32,7 @@ export async function readText(path: string): Promise<string | undefined> {
   }
 }
 
-/** The text of somebody else's file. Here and below, a refusal is worded to follow "Cannot read …: ". */
+/** The text of a file that the user names. The errors of this module's readers are worded to follow "Cannot read …: ". */
 export async function readStrictText(path: string, maxBytes: number): Promise<string> {
   return strictText(await readBytes(path, maxBytes));
 }

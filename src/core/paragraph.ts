@@ -1,6 +1,6 @@
 /**
- * For the text of a further prompt or leg of one answer, whose pieces go through the result. It then begins with
- * one blank line if it follows other text, and else with none.
+ * Gives a filter for the streamed pieces of a text that continues an answer. The text then begins with one blank line if
+ * `followsText`, and else with none.
  */
 export function newParagraph(followsText: boolean): (piece: string) => string {
   let begun = false;

@@ -136,10 +136,8 @@ async function readSettingsFile(path: string): Promise<object> {
       hint: "It must be a JSON object, saved as UTF-8.",
     });
   }
-  if (typeof stored !== "object" || stored === null || Array.isArray(stored)) {
-    throw new CursorxError("settings", `${path} must hold a JSON object.`);
-  }
-  return stored;
+  if (typeof stored === "object" && stored !== null && !Array.isArray(stored)) return stored;
+  throw new CursorxError("settings", `${path} must hold a JSON object.`);
 }
 
 /** The variable by which open-cursor's users chose who runs the tools. */

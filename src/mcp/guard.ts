@@ -82,7 +82,7 @@ export class Guard {
   }
 }
 
-/** The user's own files of the same kind as `GUARD_FILES`. They are in the workspace of a host that runs in the home folder. */
+/** The user's own files that set rules or start programs. Cursor could edit them if its host runs in the home folder. */
 function listUserSettings(env: Env): string[] {
   const { home, state } = foldersOf(env);
   return [

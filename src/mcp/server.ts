@@ -194,8 +194,7 @@ function registerPrompts(server: McpServer): void {
   );
   server.registerPrompt(
     "delegate",
-    // The prompt takes no argument, since Claude Code would pass on only the first word. The model sees all that was
-    // typed.
+    // No argument, since Claude Code would pass on only the first word. The model sees all that was typed.
     { description: "Hand a task to Cursor" },
     () =>
       say(

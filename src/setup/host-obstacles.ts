@@ -3,15 +3,13 @@ import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { parseConfig } from "../core/config-file.ts";
+import { MAX_CONFIG_BYTES, parseConfig } from "../core/config-file.ts";
 import { readRegularFile } from "../core/files.ts";
 import { type Env, expandHome } from "../core/folders.ts";
 import { piFolder } from "../core/installation.ts";
 import { printable } from "../core/printable.ts";
 import { objectOrEmpty } from "../wire/json.ts";
 import { type Host, openCodeConfigFolder } from "./host-files.ts";
-
-const MAX_FILE_BYTES = 4 * 1024 * 1024;
 
 /** The packages that register Pi's provider `cursor` too, as in `npm:@scope/pi-cursor-provider@1`. */
 const PI_RIVAL = /(?:^|[\\/:])pi-cursor(?:-(?:provider|sdk|agent|oauth))?(?:$|[@#\\/.])/;
@@ -147,7 +145,7 @@ async function inEntries(
 
 /** These files are the host's, and so is any complaint about them: one that cannot be read counts as empty. */
 function readHostFile(path: string): Promise<string> {
-  return readRegularFile(path, MAX_FILE_BYTES).then(
+  return readRegularFile(path, MAX_CONFIG_BYTES).then(
     (bytes) => new TextDecoder().decode(bytes),
     () => "",
   );
