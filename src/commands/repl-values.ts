@@ -44,7 +44,7 @@ export async function readMcpConfig(file: string, env: Env, cwd: string): Promis
     const { mcpServers } = objectOrEmpty(parseConfig(await readStrictText(expandHome(file, env), MAX_CONFIG_BYTES)));
     if (!isObject(mcpServers)) throw new Error('it has no object "mcpServers"');
     return Object.entries(mcpServers).flatMap(([name, entry]) => {
-      const { type: _type, description: _description, disabled, ...fields } = objectOrEmpty(entry);
+      const { description: _description, disabled, ...fields } = objectOrEmpty(entry);
       return disabled === true ? [] : parseServer(name, expandValues(fields, variables));
     });
   } catch (cause) {
@@ -56,13 +56,15 @@ function unreadable(subject: string, cause: unknown): CursorxError {
   return new CursorxError("usage", `Cannot read ${subject}: ${describeFileError(cause)}.`, { cause });
 }
 
-function parseServer(name: string, fields: JsonObject): McpServer {
+function parseServer(name: string, { type, ...fields }: JsonObject): McpServer {
+  const server = `the server ${JSON.stringify(name)}`;
+  if (type === "sse" || type === "ws")
+    throw new Error(`${server} uses ${type}, and only http and stdio can be passed on`);
   const [remote, local] = MCP_SERVER.options;
   const result = v.safeParse("url" in fields ? remote : local, { ...fields, name });
   if (result.success) return result.output;
   const [{ expected, path }] = result.issues;
   const field = JSON.stringify(path?.[0].key);
-  const server = `the server ${JSON.stringify(name)}`;
   if (field === '"name"') throw new Error(`${server} needs another name`);
   if (expected !== "never") throw new Error(`${server} has no valid ${field}`);
   throw new Error(`${server} has the field ${field}, but may have only url and headers, or command, args and env`);

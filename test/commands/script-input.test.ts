@@ -130,6 +130,7 @@ describe("--mcp-config", () => {
     [{ command: "x", args: "--stdio" }, "a", 'has no valid "args"'],
     [{ url: "localhost" }, "a", 'has no valid "url"'],
     [{}, "a", 'has no valid "command"'],
+    [{ type: "sse", url: "http://127.0.0.1:0/sse" }, "a", "uses sse"],
     [{ command: "x" }, "cursorx", "needs another name"],
   ])("names the fault of %j as %s", async (server, name, fault) => {
     await expect(read(server, name)).rejects.toThrow(`the server "${name}" ${fault}`);
