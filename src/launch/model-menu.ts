@@ -5,6 +5,7 @@ import {
   type Choice,
   EFFORT_OPTIONS,
   expandAlias,
+  type ExpandedRequest,
   findModel,
   parseEffort,
 } from "../cursor/models/ids.ts";
@@ -13,7 +14,7 @@ import {
 export interface LaunchModel {
   /** The name as the user gave it. */
   name: string;
-  /** The family, with its tier, options and size, as the programs' pickers spell it. */
+  /** The family, with its tier, options and size, as the programs' pickers spell it. Where that misleads, `fullId`. */
   id: string;
   /** The id with the name's effort and thinking, for a program that cannot be given those separately. */
   fullId: string;
@@ -43,22 +44,25 @@ export class ModelMenu {
 
   /** Throws `model_unavailable`. */
   require(name: string): LaunchModel {
-    const { family, choice, contextWindow } = findModel(expandAlias({ id: name }, this.aliases), this.families);
+    const expand = (id: string): ExpandedRequest => expandAlias({ id }, this.aliases);
+    // `findModel` would expand an alias a second time.
+    const families = this.families.map((family) => ({ ...family, aliases: undefined }));
+    const { family, choice, contextWindow } = findModel(expand(name), families);
     const size =
       choice.context && parseContextSize(choice.context) !== family.contextWindow ? choice.context : undefined;
     const tier = { fast: choice.fast, options: omitSpelledOptions(choice, family), size };
-    const id = spellModel(family.id, tier);
-    // In an id that has an effort, the lack of `-thinking` switches it off.
+    // In an id that has an effort, the lack of `-thinking` switches it off. An effort that is sent apart switches it on.
     const thinking = family.thinking && (choice.thinking ?? choice.effort !== undefined);
     const switchedOff = family.thinking && choice.thinking === false;
-    return {
-      name,
-      id,
-      fullId: spellModel(family.id, { ...tier, effort: choice.effort, thinking }),
-      effort: switchedOff ? "none" : (choice.effort ?? this.efforts[id]),
-      defaultEffort: family.defaultEffort,
-      contextWindow,
-    };
+    const [short, full] = [
+      spellModel(family.id, tier),
+      spellModel(family.id, { ...tier, effort: choice.effort, thinking }),
+    ];
+    // An alias may give either spelling another meaning.
+    const fullId = expand(full).alias ? name : full;
+    const id = expand(short).alias || (switchedOff && choice.effort) ? fullId : short;
+    const effort = choice.effort ?? (switchedOff ? "none" : this.efforts[id]);
+    return { name, id, fullId, effort, defaultEffort: family.defaultEffort, contextWindow };
   }
 
   /** Looks up a name that need not be Cursor's, such as one from a program's own settings. */

@@ -8,7 +8,6 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MAX_CONFIG_BYTES } from "../core/config-file.ts";
 import { errorCodeOf, readRegularFile, readText, replaceFile, writePrivate } from "../core/files.ts";
-import type { ModelInfo } from "../core/model.ts";
 import { isRunning, readOwnStart, readProcessStart } from "../core/pid.ts";
 import { pause } from "../core/time-limit.ts";
 import { type JsonObject, parseObject } from "../wire/json.ts";
@@ -58,7 +57,7 @@ export interface Separated {
 }
 
 /** All that another process needs in order to take a guard over. */
-interface GuardRecord extends Pick<DefaultsChange, "since"> {
+interface GuardRecord extends Pick<DefaultsChange, "since">, Pick<ModelMenu, "families" | "aliases"> {
   file: string;
   /** When the cursorx whose id is in the record's name started. */
   ownerStart: string | undefined;
@@ -66,7 +65,6 @@ interface GuardRecord extends Pick<DefaultsChange, "since"> {
   program?: { pid: number; start: string | undefined };
   /** The user's own values, once the file could be read. */
   own?: JsonObject;
-  families: readonly ModelInfo[];
   memory: Pick<ProgramMemory, "path" | "setting">;
 }
 
@@ -98,12 +96,19 @@ export class DefaultsGuard implements AsyncDisposable {
     program: string,
     defaults: SavedDefaults,
     file: string,
-    { families }: ModelMenu,
+    { families, aliases }: ModelMenu,
     memory: ProgramMemory,
   ): Promise<DefaultsGuard> {
     const recordPath = join(dirname(memory.path), `${program}.${process.pid}.guard`);
     const { path, setting } = memory;
-    const record = { file, families, memory: { path, setting }, ownerStart: readOwnStart(), since: Date.now() };
+    const record = {
+      file,
+      families,
+      aliases,
+      memory: { path, setting },
+      ownerStart: readOwnStart(),
+      since: Date.now(),
+    };
     const guard = new DefaultsGuard(defaults, recordPath, record, memory);
     await guard.#check();
     if (process.platform !== "win32") {
@@ -157,7 +162,7 @@ export class DefaultsGuard implements AsyncDisposable {
 
   async #putBack(stats: Stats | undefined): Promise<void> {
     const { format, keys } = this.defaults;
-    const { file, own: before, families, since } = this.record;
+    const { file, own: before, families, aliases, since } = this.record;
     const text = await readIfThere(file);
     // A byte-order mark is no part of either format.
     const [, mark = "", body = ""] = /^(\uFEFF?)(.*)$/s.exec(text ?? "")!;
@@ -173,7 +178,7 @@ export class DefaultsGuard implements AsyncDisposable {
           before,
           now,
           since,
-          menu: new ModelMenu(families),
+          menu: new ModelMenu(families, aliases),
           savedByProgram: await this.#wasSavedByProgram(stats),
         })
       : { kept: now, choices: {} };

@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { withAliases } from "../../src/cursor/models/ids.ts";
 import { ModelMenu } from "../../src/launch/model-menu.ts";
 
 const usual = { contextWindow: 200_000, contextSizes: ["200k", "1m"], efforts: ["low", "high"], fast: true };
@@ -23,3 +24,16 @@ test.each(["reasoning=max", "context=2m", "fast=maybe", "thinking=true", "colour
     expect(MENU.require(`gpt-5.5[${option}]`).id).toContain(`[${option}]`);
   },
 );
+
+test("an effort without thinking stays in the id, since an effort that is sent apart switches thinking on", () => {
+  expect(MENU.require("claude-sonnet-4-6-high")).toMatchObject({ id: "claude-sonnet-4-6-high", effort: "high" });
+});
+
+test.each([
+  ["gpt-5.5-low", { "gpt-5.5": "gpt-5.5-high" }],
+  ["cheap", { cheap: "gpt-5.5", "gpt-5.5": "claude-sonnet-4-6" }],
+])("%s is not given an id that means another model under the aliases %j", (name, aliases) => {
+  const menu = new ModelMenu(withAliases([...MENU.families], aliases), aliases);
+
+  expect(menu.require(name)).toMatchObject({ id: name, fullId: name });
+});
