@@ -10,6 +10,9 @@ import type { DefaultsChange, SavedDefaults, SaveWatcher, Separated } from "./sa
 
 export const MILLION = 1_000_000;
 export const ANTHROPIC_ID = /^claude-(opus|sonnet|haiku|fable)-(\d+(?:-\d+)?)/;
+/** Subagents and side requests ask for a model by these names. */
+export const TIERS = ["haiku", "sonnet", "opus", "fable"];
+export const OWN_MODEL_NAME = new RegExp(`^(?:${TIERS.join("|")}|default|best|opusplan)(?:\\[1m\\])?$`, "i");
 const START_MS = 30_000;
 /** The longest time between two steps of one save. */
 const SAVE_MS = 500;
@@ -38,7 +41,7 @@ export const CLAUDE_DEFAULTS: SavedDefaults = {
 function separate({ before, now, menu, savedByProgram, since }: DefaultsChange): Separated {
   const find = (id: unknown): LaunchModel | undefined => menu.find(fromClaudeId(stringOr(id, "")));
   const isChoice = (id: unknown): boolean =>
-    savedByProgram || (!ANTHROPIC_ID.test(stringOr(id, "")) && find(id) !== undefined);
+    savedByProgram || (![ANTHROPIC_ID, OWN_MODEL_NAME].some((own) => own.test(String(id))) && find(id) !== undefined);
 
   const chosen = now.model !== before.model && isChoice(now.model);
   // Claude Code takes the proxy for an account that pays by the token, and so may enlarge a saved `opus` as it starts.

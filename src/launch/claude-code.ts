@@ -8,15 +8,20 @@ import { CLAUDE_SETTINGS } from "../cursor/trust.ts";
 import { type JsonObject, objectOrEmpty, parseObject } from "../wire/json.ts";
 import { asksForHelp, hasOption, refuseHandOff, takeOption } from "./arguments.ts";
 import { restoreForCommands } from "./claude-code-commands.ts";
-import { ANTHROPIC_ID, CLAUDE_DEFAULTS, fromClaudeId, MILLION, toClaudeId } from "./claude-code-models.ts";
+import {
+  ANTHROPIC_ID,
+  CLAUDE_DEFAULTS,
+  fromClaudeId,
+  MILLION,
+  OWN_MODEL_NAME,
+  TIERS,
+  toClaudeId,
+} from "./claude-code-models.ts";
 import { type Invocation, type Launch, type Program, unsetMatching, withoutHttpProxy } from "./program.ts";
 
 const LOCAL_COMMAND =
   /^(?:accept-program|attach|auth|auto-mode|doctor|import|install|kill|logs|mcp|plugins?|purge|rm|setup-token|stop|update|upgrade)$/;
 const HAND_OFFS = ["--bg", "--background", "agents", "respawn", "--tmux", "--desktop", "--cloud", "--environment"];
-/** Subagents and side requests ask for a model by these names. */
-const TIERS = ["haiku", "sonnet", "opus", "fable"];
-const OWN_MODEL_NAME = new RegExp(`^(?:${TIERS.join("|")}|default|best|opusplan)(?:\\[1m\\])?$`, "i");
 const EFFORT_LEVELS: unknown[] = ["low", "medium", "high", "xhigh"];
 /** With one of these options, Claude Code may pass over the project's settings. */
 const WITHOUT_PROJECT = ["--setting-sources", "--restricted", "--safe-mode", "--bare"];

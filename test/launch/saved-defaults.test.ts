@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { existsSync, lstatSync, mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { withAliases } from "../../src/cursor/models/ids.ts";
 import { CLAUDE_DEFAULTS } from "../../src/launch/claude-code-models.ts";
 import { TOML_FORMAT } from "../../src/launch/config-formats.ts";
 import { ProgramMemory } from "../../src/launch/memory.ts";
@@ -9,7 +10,8 @@ import { DefaultsGuard, finishLeftGuards } from "../../src/launch/saved-defaults
 import { sandbox } from "../support/sandbox.ts";
 
 const family = (id) => ({ id, name: id, contextWindow: 200_000, contextSizes: [], efforts: ["low", "high"] });
-const MENU = new ModelMenu(["auto", "gpt-5.5", "claude-opus-5-5"].map(family));
+const ALIASES = { haiku: "gpt-5.5", cheap: "gpt-5.5" };
+const MENU = new ModelMenu(withAliases(["auto", "gpt-5.5", "claude-opus-5-5"].map(family), ALIASES), ALIASES);
 
 /** Guards `settings.json` while `saved` is written to it, and gives what is left. */
 async function afterSaving(box, before, saved) {
@@ -26,6 +28,7 @@ async function afterSaving(box, before, saved) {
 
 test.each([
   ["a file that was not there", undefined, '{"model":"gpt-5.5"}', undefined],
+  ["a file in which an alias was saved", "{}", '{"model":"cheap"}', "{}"],
   [
     "the layout",
     '\uFEFF{\r\n\t"model": "sonnet" // mine\r\n}',
@@ -44,7 +47,7 @@ test.each([
   expect(await afterSaving(box, before, saved)).toMatchObject({ text, model: "gpt-5.5" });
 });
 
-test.each(['{"model":"claude-opus-5-5"}', '{"model":"glm-5"}', "{}", '{"model":"gpt-5.5"'])(
+test.each(['{"model":"claude-opus-5-5"}', '{"model":"haiku"}', '{"model":"glm-5"}', "{}", '{"model":"gpt-5.5"'])(
   "%s, written by another hand, stays",
   async (text) => {
     using box = sandbox();
