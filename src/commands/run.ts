@@ -39,12 +39,12 @@ export default defineCommand({
     isCommandLine: true,
     complete: (earlier) => (earlier.length === 0 ? KNOWN_PROGRAMS.map(({ name }) => name) : []),
   },
-  async run({ flags: { model: modelFlag, ...flags }, operands: [name, ...args], env }) {
+  async run({ flags: { model, ...flags }, operands: [name, ...args], env }) {
     if (!name) {
       throw new CursorxError("usage", "Name the program to run.", { hint: "For example: `cursorx run codex`." });
     }
     const { file, program } = identifyProgram(name, env);
-    const intent = program.readArguments(args);
+    const intent = program.readArguments(args, model);
     if (intent.mode === "local") return runProgram(file, intent.args, { ...env, ...WITHHELD });
 
     // Whatever the setting says, the program runs the tools, under its own permissions and sandbox.
@@ -53,7 +53,7 @@ export default defineCommand({
     const families = flags.replay
       ? (await cursor.models({ discover: "never" })).models
       : await listAccountModels(cursor, env);
-    const run = { file, program, intent: { ...intent, model: intent.model ?? modelFlag }, env, families };
+    const run = { file, program, intent, env, families };
     const { exitCode, chatIds } = await serveProgram(run, serving).finally(() => bridge.close());
     if (isatty(2)) process.stderr.write(describeRun(name, program, chatIds, env));
     return exitCode;
@@ -87,7 +87,7 @@ async function serveProgram(
         menu.find(env.CURSORX_MODEL ? undefined : chosen) ??
         menu.require(withoutProvider(settings.model)))
       : menu.require(withoutProvider(named));
-  const chatModels = new ChatModels(memory, { menu, model }, program.forgetsChatModels && !named ? chats : []);
+  const chatModels = new ChatModels(memory, { menu, model }, program.findResumed && !named ? chats : []);
 
   const token = newToken();
   const watchedBridge: HandlerOptions["bridge"] = {

@@ -30,7 +30,7 @@ export class ChatModels {
   async *respond(asked: ChatRequest, respond: (request: ChatRequest) => Turn): Turn {
     const kept = this.#keptChat(asked);
     const request = kept ? { ...asked, model: { id: kept.model, effort: kept.effort } } : asked;
-    const tells = kept && request.kind === "turn" && !this.#used.has(kept.id);
+    const tells = kept && isUsersTurn(request) && !this.#used.has(kept.id);
     for await (const event of respond(request)) {
       yield event;
       if (event.type !== "start") continue;
@@ -41,19 +41,27 @@ export class ChatModels {
     }
   }
 
-  #keptChat({ hostSession = "", model }: ChatRequest): Chat | undefined {
+  #keptChat(request: ChatRequest): Chat | undefined {
     const { menu, model: starting } = this.launch;
-    if (model.id !== starting.id) this.#kept.delete(hostSession);
-    const chat = this.#kept.get(hostSession);
+    const chat = this.#kept.get(request.hostSession ?? "");
     const own = menu.find(chat?.model);
-    return own && own.id !== starting.id ? chat : undefined;
+    if (!chat || !own || own.id === starting.id) return undefined;
+    if (menu.find(request.model.id)?.id === starting.id) return chat;
+    // A side request may have a model of its own, which is no choice of the user's.
+    if (isUsersTurn(request)) this.#kept.delete(chat.id);
+    return undefined;
   }
 
-  #note({ kind, hostSession: id, subagent, purpose, cwd, model }: ChatRequest): void {
-    if (kind !== "turn" || id === undefined || subagent || purpose) return;
+  #note(request: ChatRequest): void {
+    const { hostSession: id, cwd, model } = request;
+    if (id === undefined || !isUsersTurn(request)) return;
     const chat = { id, cwd, model: model.id, effort: model.effort };
     if (!Bun.deepEquals(chat, this.#used.get(id))) void this.memory.rememberChat(chat);
     this.#used.delete(id);
     this.#used.set(id, chat);
   }
+}
+
+function isUsersTurn({ kind, subagent, purpose }: ChatRequest): boolean {
+  return kind === "turn" && !subagent && !purpose;
 }

@@ -63,16 +63,16 @@ export const CLAUDE_PROGRAM: Program = {
   filePattern: /\/claude(?:\/versions\/[^/]+|-code\/cli)?$/,
   savedDefaults: CLAUDE_DEFAULTS,
 
-  readArguments(all) {
+  readArguments(all, given) {
     if (LOCAL_COMMAND.test(all[0] ?? "") || asksForHelp(all, "-v")) return { mode: "local", args: all };
     refuseHandOff(all[0], all, HAND_OFFS);
     const mode = hasOption(all, "-p", "--print") ? "headless" : "tui";
-    const { value: model, args } = takeOption(all, "-m", "--model");
+    const { value: model = given, args } = takeOption(all, "-m", "--model");
     if (model && OWN_MODEL_NAME.test(model)) return { mode, args: ["--model", model.replace(/\[1m\]/i, ""), ...args] };
     return { mode, model: model && fromClaudeId(model), args };
   },
 
-  // Claude Code restores a chat's model by itself, but takes the context size and the effort from us.
+  // With any `ANTHROPIC_DEFAULT_*_MODEL` set, Claude Code does not restore a chat's model.
   findResumed({ args, cwd, chats }) {
     const { value: name } = takeOption(args, "-r", "--resume");
     return chats.find((chat) => (hasOption(args, "-c", "--continue") ? chat.cwd === cwd : chat.id === name));
@@ -122,7 +122,6 @@ async function configure(launch: Launch): Promise<Invocation> {
     ...UNASKED_REQUESTS,
     ...given,
     modelSettings: { ...listModelSettings(launch, allSettings, sharedWindow), ...objectOrEmpty(given.modelSettings) },
-    // Unlike `ANTHROPIC_MODEL` and `--model`, this gives way to the model of a resumed chat.
     model: toClaudeId(model),
     env: { ...objectOrEmpty(given.env), ...switches, CLAUDE_ENV_FILE: commandEnv.CLAUDE_ENV_FILE },
     // Auto mode needs Anthropic's servers.

@@ -23,13 +23,12 @@ export const CODEX_PROGRAM: Program = {
   name: "codex",
   npmPackage: "@openai/codex",
   filePattern: /\/codex(?:-(?:x86_64|aarch64)-[\w-]+)?$/,
-  forgetsChatModels: true,
 
-  readArguments(all) {
+  readArguments(all, given) {
     const [command = "", second] = findOperands(all, VALUE_OPTION);
     if (LOCAL_COMMAND.test(command) || asksForHelp(all, "-V")) return { mode: "local", args: all };
     refuseHandOff(command === "app-server" ? `${command} ${second}` : command, all, HAND_OFFS);
-    const { value: model, args } = takeOption(all, "-m", "--model");
+    const { value: model = given, args } = takeOption(all, "-m", "--model");
     return { mode: HEADLESS_COMMAND.test(command) ? "headless" : "tui", model, args };
   },
 

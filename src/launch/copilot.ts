@@ -11,9 +11,9 @@ export const COPILOT_PROGRAM: Program = {
   npmPackage: "@github/copilot",
   filePattern: /\/copilot$|\/@github\/copilot\/npm-loader$/,
 
-  readArguments(all) {
+  readArguments(all, given) {
     if (LOCAL_COMMAND.test(all[0] ?? "") || asksForHelp(all, "-v")) return { mode: "local", args: all };
-    const { value: model, args } = takeOption(all, "-m", "--model");
+    const { value: model = given, args } = takeOption(all, "-m", "--model");
     return { mode: hasOption(args, "-p", "--prompt", "--acp") ? "headless" : "tui", model, args };
   },
 

@@ -26,7 +26,7 @@ export interface ModelChoices {
 }
 
 export class ProgramMemory {
-  /** Called when the user has made a choice. */
+  /** Called when the user has chosen a model. */
   onChoice?: () => void;
   #writing: Promise<void> = Promise.resolve();
 
@@ -43,7 +43,7 @@ export class ProgramMemory {
   }
 
   rememberChoices({ model, efforts }: ModelChoices): Promise<void> {
-    this.onChoice?.();
+    if (model) this.onChoice?.();
     return this.#update((old) => ({
       ...old,
       chosen: model === undefined ? old.chosen : { model, setting: this.setting },

@@ -11,12 +11,10 @@ export interface Program {
   npmPackage?: string;
   /** Matches the path of its file, written with forward slashes. */
   filePattern?: RegExp;
-  /** Throws for arguments that would hand the work to something that cannot reach the proxy. */
-  readArguments(args: readonly string[]): Intent;
-  /** Finds the chat that the arguments resume, as far as that can be told before the program runs. */
+  /** Throws for arguments that would hand the work to another process. `model` is what cursorx's own `-m` names. */
+  readArguments(args: readonly string[], model?: string): Intent;
+  /** Finds the chat that the arguments resume, for a program that would resume it on the starting model. */
   findResumed?(launch: Pick<Launch, "mode" | "args" | "env" | "cwd" | "chats">): Chat | undefined;
-  /** The program resumes every chat on the model that it was started with. */
-  forgetsChatModels?: true;
   /** Points the program at the proxy, by flags and variables alone. */
   configure(launch: Launch): Invocation | Promise<Invocation>;
   /** How the program saves a choice of model, if it does. */

@@ -29,7 +29,7 @@ export function identifyProgram(name: string, env: Env): { file: string; program
 function describeUnknownProgram(file: string): Program {
   return {
     name: parse(file).name,
-    readArguments: (args) => ({ mode: "headless", args }),
+    readArguments: (args, model) => ({ mode: "headless", model, args }),
     configure: ({ url, token, model, args, env }) => ({
       args,
       env: {

@@ -162,6 +162,45 @@ test.each([
 });
 
 test.each([
+  [["claude", "--model", "sonnet", "-c"]],
+  [["-m", "sonnet", "claude", "-c"]],
+  [["claude", "-c", "--model=sonnet"]],
+])("Claude Code's own name for a model goes to it, wherever it stands: %j", async (args) => {
+  await using cli = withHost('shift 2; echo "$@"', {}, "claude");
+
+  expect(await run(cli, ...args)).toMatchObject({ stdout: "--model sonnet -c\n", exitCode: 0 });
+});
+
+/** Plays Claude Code, which asks with the model in its settings whichever chat it has resumed. */
+const CLAUDE_CLIENT = `const { model: starting } = await Bun.file(process.argv[3]).json();
+  const { ANTHROPIC_BASE_URL, ANTHROPIC_AUTH_TOKEN, REQUESTS } = process.env;
+  for (const [index, { model = starting, kind = "main" }] of JSON.parse(REQUESTS).entries()) {
+    const headers = { "x-claude-code-session-id": "chat", "x-claude-code-request-class": kind };
+    await fetch(ANTHROPIC_BASE_URL + "/v1/messages", {
+      method: "POST",
+      headers: { ...headers, "x-api-key": ANTHROPIC_AUTH_TOKEN, "content-type": "application/json" },
+      body: JSON.stringify({ model, max_tokens: 99, messages: [{ role: "user", content: "Number " + index }] }),
+    }).then((response) => response.text());
+  }`;
+
+test("a chat that is picked in Claude Code keeps its model, until the user writes in it with another", async () => {
+  await using cli = withHost(`exec '${process.execPath}' client.js "$@"`, {}, "claude");
+  writeFileSync(join(cli.workspace, "client.js"), CLAUDE_CLIENT);
+  const send = (requests, ...args) => ((cli.env.REQUESTS = JSON.stringify(requests)), run(cli, "claude", ...args));
+  cli.env.CURSORX_MODEL = "claude-opus-5-5";
+  await send([{}], "-m", "gpt-5.5");
+  await send([{}, { model: "composer-2.5", kind: "auxiliary" }, {}, { model: "grok-4.7" }, {}], "--resume");
+
+  expect(cli.turns.slice(1).map(({ model }) => model.id)).toEqual([
+    "gpt-5.5",
+    "composer-2.5",
+    "gpt-5.5",
+    "grok-4.7",
+    "claude-opus-5-5",
+  ]);
+});
+
+test.each([
   ["claude -c", {}, "claude -c"],
   ["-m a codex resume --last --max-tool-calls 3", { model: "a", "max-tool-calls": "3" }, "codex resume --last"],
   ["codex -m a --backend=print -- -m b --", { model: "a", backend: "print" }, "codex -m b --"],
