@@ -54,7 +54,9 @@ function separate({ before, now, menu, savedByProgram, since }: DefaultsChange):
   for (const id of Object.keys({ ...old, ...saved })) {
     const { effortLevel: ownLevel } = objectOrEmpty(old[id]);
     const { effortLevel, ...others } = objectOrEmpty(saved[id]);
-    if (effortLevel === ownLevel || !isChoice(id)) continue;
+    // `/effort auto` saves an empty entry.
+    const isReset = !(id in old) && Bun.deepEquals(saved[id], {});
+    if ((effortLevel === ownLevel && !isReset) || !isChoice(id)) continue;
     entries[id] = Object.keys(others).length > 0 ? { ...others, effortLevel: ownLevel } : old[id];
     const model = find(id);
     if (model) efforts[model.id] = parseEffort(stringOr(effortLevel, undefined));

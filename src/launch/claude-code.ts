@@ -202,16 +202,16 @@ function listModelSettings(
   allSettings: JsonObject[],
   sharedWindow: number,
 ): JsonObject {
-  const hasOwnEffort = allSettings.some(({ effortLevel }) => effortLevel !== undefined);
+  const own = (id: string, key: string): unknown[] =>
+    allSettings.flatMap((all) => objectOrEmpty(objectOrEmpty(all.modelSettings)[id])[key] ?? all[key] ?? []);
   const entries: Record<string, JsonObject> = {};
   const compactWithin = (id: string, size: number): void => {
-    const own = allSettings.flatMap((settings) => [objectOrEmpty(objectOrEmpty(settings.modelSettings)[id]), settings]);
-    const isSmallEnough = own.some(({ autoCompactWindow: window }) => typeof window === "number" && window <= size);
+    const isSmallEnough = own(id, "autoCompactWindow").some((window) => typeof window === "number" && window <= size);
     if (!isSmallEnough) entries[id] = { ...entries[id], autoCompactWindow: size };
   };
   for (const model of [...menu.listed.map(({ model }) => model), starting]) {
     const id = toClaudeId(model).replace("[1m]", "");
-    const effortLevel = model.effort ?? (hasOwnEffort ? undefined : model.defaultEffort);
+    const effortLevel = model.effort ?? (own(id, "effortLevel").length > 0 ? undefined : model.defaultEffort);
     if (EFFORT_LEVELS.includes(effortLevel)) entries[id] = { effortLevel };
     if (model.contextWindow < sharedWindow) compactWithin(id, model.contextWindow);
   }

@@ -126,6 +126,14 @@ test("merges the user's --settings file into a private one, and drops the variab
   expect(env).toContain("CLAUDE_CODE_USE_POWERSHELL_TOOL=1");
 });
 
+test("Cursor's default effort does not replace one that the user gave a model in Claude Code's settings", async () => {
+  await using cli = withHost('cat "$2"', {}, "claude");
+  await Bun.write(join(cli.home, ".claude/settings.json"), '{"modelSettings":{"gpt-5.5":{"effortLevel":"low"}}}');
+  const { modelSettings } = JSON.parse((await run(cli, "claude")).stdout);
+
+  expect([modelSettings["gpt-5.5"], modelSettings["grok-4.7"]]).toEqual([undefined, { effortLevel: "high" }]);
+});
+
 test.each([
   [{}, "{}", ["key"]],
   [{ CLAUDE_CODE_SUBPROCESS_ENV_SCRUB: "1" }, "{}", []],

@@ -87,6 +87,13 @@ test("takes out only the efforts of Cursor's models", async () => {
   expect([JSON.parse(text), efforts]).toEqual([{ modelSettings: theirs }, { "claude-opus-5-5": "low" }]);
 });
 
+test("the empty entry that `/effort auto` saves is taken out, and the effort is forgotten", async () => {
+  using box = sandbox();
+  await afterSaving(box, "{}", '{"modelSettings":{"gpt-5.5":{"effortLevel":"low"}}}');
+
+  expect(await afterSaving(box, "{}", '{"modelSettings":{"gpt-5.5":{}}}')).toEqual({ text: "{}", efforts: {} });
+});
+
 test("a window that /autocompact saves for a Cursor model stays, and is no choice of effort", async () => {
   using box = sandbox();
   const saved = JSON.stringify({ modelSettings: { "gpt-5.5": { autoCompactWindow: 150_000 } } });
