@@ -20,8 +20,8 @@ import {
 import { type Invocation, type Launch, type Program, unsetMatching, withoutHttpProxy } from "./program.ts";
 
 const LOCAL_COMMAND =
-  /^(?:accept-program|attach|auth|auto-mode|doctor|import|install|kill|logs|mcp|plugins?|purge|rm|setup-token|stop|update|upgrade)$/;
-const HAND_OFFS = ["--bg", "--background", "agents", "respawn", "--tmux", "--desktop", "--cloud", "--environment"];
+  /^(?:accept-program|attach|auth|auto-mode|doctor|gateway|import|install|kill|logs|mcp|plugins?|purge|rm|setup-token|stop|update|upgrade)$/;
+const HAND_OFFS = "--bg --background agents respawn ultrareview --tmux --desktop --cloud --environment".split(" ");
 const EFFORT_LEVELS: unknown[] = ["low", "medium", "high", "xhigh"];
 /** With one of these options, Claude Code may pass over the project's settings. */
 const WITHOUT_PROJECT = ["--setting-sources", "--restricted", "--safe-mode", "--bare"];

@@ -127,6 +127,7 @@ function withoutChoices(line: string, { menu, memory }: Launch): string {
 }
 
 function readChoices(saved: JsonObject, menu: ModelMenu): ModelChoices {
-  const model = menu.find(saved.model)?.id;
-  return model ? { model, efforts: { [model]: parseEffort(stringOr(saved.model_reasoning_effort, undefined)) } } : {};
+  const model = menu.find(saved.model);
+  const effort = parseEffort(stringOr(saved.model_reasoning_effort, undefined));
+  return model ? { model: model.fullId, efforts: { [model.id]: effort } } : {};
 }

@@ -4,7 +4,7 @@ import { asksForHelp, hasOption, takeOption } from "./arguments.ts";
 import { type Program, unsetMatching, withoutHttpProxy } from "./program.ts";
 
 const LOCAL_COMMAND =
-  /^(?:login|help|config|update|version|sessions|memories|plugin|mcp|skill|instruction|lsp|sandbox|completion)$/;
+  /^(?:app|login|help|config|update|version|sessions|memories|plugin|mcp|skill|instruction|lsp|sandbox|completion)$/;
 
 export const COPILOT_PROGRAM: Program = {
   name: "copilot",

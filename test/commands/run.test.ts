@@ -232,6 +232,8 @@ test.each([
   [CODEX_PROGRAM, "exec update", "headless"],
   [CODEX_PROGRAM, "-p mcp resume review", "tui"],
   [COPILOT_PROGRAM, "mcp list", "local"],
+  [COPILOT_PROGRAM, "app", "local"],
+  [CLAUDE_PROGRAM, "gateway", "local"],
 ])("tells what a program's arguments ask for: %#", (program, line, mode) => {
   expect(program.readArguments(line.split(" ")).mode).toBe(mode);
 });
@@ -240,6 +242,7 @@ test.each([
   [CLAUDE_PROGRAM, "--bg task"],
   [CLAUDE_PROGRAM, "-w x --tmux=classic"],
   [CLAUDE_PROGRAM, "agents"],
+  [CLAUDE_PROGRAM, "ultrareview"],
   [CODEX_PROGRAM, "app-server daemon start"],
   [CODEX_PROGRAM, "--cloud"],
 ])("refuses to hand the work to another process: %#", (program, line) => {

@@ -3,6 +3,7 @@ import { existsSync, lstatSync, mkdirSync, readFileSync, statSync, symlinkSync, 
 import { join } from "node:path";
 import { withAliases } from "../../src/cursor/models/ids.ts";
 import { CLAUDE_DEFAULTS } from "../../src/launch/claude-code-models.ts";
+import { CODEX_PROGRAM } from "../../src/launch/codex.ts";
 import { TOML_FORMAT } from "../../src/launch/config-formats.ts";
 import { ProgramMemory } from "../../src/launch/memory.ts";
 import { ModelMenu } from "../../src/launch/model-menu.ts";
@@ -10,7 +11,7 @@ import { DefaultsGuard, finishLeftGuards } from "../../src/launch/saved-defaults
 import { sandbox } from "../support/sandbox.ts";
 
 const family = (id) => ({ id, name: id, contextWindow: 200_000, contextSizes: [], efforts: ["low", "high"] });
-const ALIASES = { haiku: "gpt-5.5", cheap: "gpt-5.5" };
+const ALIASES = { haiku: "gpt-5.5", cheap: "gpt-5.5", quick: "gpt-5.5-low" };
 const MENU = new ModelMenu(withAliases(["auto", "gpt-5.5", "claude-opus-5-5"].map(family), ALIASES), ALIASES);
 
 /** Guards `settings.json` while `saved` is written to it, and gives what is left. */
@@ -99,6 +100,19 @@ test("a window that /autocompact saves for a Cursor model stays, and is no choic
   const saved = JSON.stringify({ modelSettings: { "gpt-5.5": { autoCompactWindow: 150_000 } } });
 
   expect(await afterSaving(box, "{}", saved)).toMatchObject({ text: saved });
+});
+
+test("an alias that is chosen in Codex is remembered with its own effort, which outranks the picker's", () => {
+  const now = { model: "quick", model_reasoning_effort: "high" };
+  const { choices } = CODEX_PROGRAM.savedDefaults.separate({
+    before: {},
+    now,
+    menu: MENU,
+    savedByProgram: false,
+    since: 0,
+  });
+
+  expect(new ModelMenu(MENU.families, ALIASES, choices.efforts).require(choices.model).effort).toBe("low");
 });
 
 test("a file that is a link stays one, with its mode", async () => {
