@@ -16,7 +16,7 @@ export interface Mark {
 }
 
 /** A note of the host's. Its `key` changes with its text and with its place, which is after the message `at`. */
-export interface HostNote {
+interface HostNote {
   at: number;
   key: string;
   part: TextPart;

@@ -9,7 +9,7 @@ import { fastDigest, HostHistory } from "./history.ts";
 import type { ChatRequest, HostSetup } from "./request.ts";
 import { everydayTools } from "./tool-roles.ts";
 
-export interface RequestDigests {
+interface RequestDigests {
   /** The directory and the credentials. No conversation crosses from one scope to another. */
   scope: string;
   toolNames: string;

@@ -10,7 +10,7 @@ export interface SentResponse extends AnsweredRequest {
   end: TurnEnd;
 }
 
-export interface ConversationState extends Pick<KnownConversation, "seen" | "memory"> {
+interface ConversationState extends Pick<KnownConversation, "seen" | "memory"> {
   /** Why the conversation has no session yet, if it has none. */
   origin?: "first" | "edited";
   /** The digest of the last request that its session was sent. */

@@ -30,7 +30,7 @@ const WEB: unknown[] = ["fetch", "search"] satisfies ToolRole[];
  * and what the host has switched off is fenced.
  */
 export function shareTools(tools: readonly HostTool[]): { tools: HostTool[]; fenced: Capability[] } {
-  const lacks = (...roles: ToolRole[]): boolean => !tools.some((tool) => roles.some((role) => role === tool.role));
+  const lacks = (...roles: ToolRole[]): boolean => !tools.some(({ role }) => role && roles.includes(role));
   const fenced: Capability[] = [];
   if (lacks("shell")) fenced.push("shell");
   if (lacks("edit", "write", "patch")) fenced.push("write");

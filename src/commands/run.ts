@@ -79,11 +79,11 @@ async function serveProgram(
   const memory = new ProgramMemory(join(stateFolder, `${name}.json`), settings.model);
   const { model: chosen, efforts, chats } = await memory.read();
 
-  const context = { mode, args, env, cwd: requireDirectory("."), chats };
+  const context = { mode, args, env, cwd: requireDirectory(".") };
   const menu = new ModelMenu(families, settings.aliases, efforts);
   const model =
     named === undefined
-      ? (findChatModel(program.findResumed?.(context), menu) ??
+      ? (findChatModel(program.findResumed?.(context, chats), menu) ??
         menu.find(env.CURSORX_MODEL ? undefined : chosen) ??
         menu.require(withoutProvider(settings.model)))
       : menu.require(withoutProvider(named));

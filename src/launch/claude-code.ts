@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { readConfigFile } from "../core/config-file.ts";
+import { MAX_CONFIG_BYTES, readConfigFile } from "../core/config-file.ts";
 import { CursorxError } from "../core/errors.ts";
 import { describeFileError, readStrictText, writePrivate } from "../core/files.ts";
 import { claudeFolder, type Env } from "../core/folders.ts";
@@ -25,17 +25,16 @@ const HAND_OFFS = "--bg --background agents respawn ultrareview --tmux --desktop
 const EFFORT_LEVELS: unknown[] = ["low", "medium", "high", "xhigh"];
 /** With one of these options, Claude Code may pass over the project's settings. */
 const WITHOUT_PROJECT = ["--setting-sources", "--restricted", "--safe-mode", "--bare"];
-const MAX_SETTINGS_BYTES = 2 ** 20;
 
-/** The variables that would send another key with its requests, or send them elsewhere. */
+/** The variables that would send another key with Claude Code's requests, or send them elsewhere. */
 const OVERRIDES = /^(?:ANTHROPIC_(?:API_KEY|CUSTOM_HEADERS|UNIX_SOCKET)|CLAUDE_CODE_OAUTH_TOKEN)$/;
-/** Each cloud has such a switch, and would get our token. New ones keep coming, so only the others are listed. */
+/** Matches a switch to a cloud provider, which would get our token. New ones keep coming, so the exceptions are listed. */
 export const PROVIDER_SWITCH = /^CLAUDE_CODE_USE_(?!POWERSHELL_TOOL$|NATIVE_FILE_SEARCH$|COWORK_PLUGINS$)/;
 /** Each of these variables names the model for one kind of request. */
 const MODEL_VARIABLE =
   /^(?:ANTHROPIC_(?:DEFAULT_\w+|SMALL_FAST)|CLAUDE_CODE_(?:(?:WORKFLOW_)?SUBAGENT|WEB_SEARCH))_MODEL$/;
 
-/** These go in its settings too, where the user's own `settings.json` would otherwise beat them. */
+/** These variables also go in Claude Code's settings, since the user's `settings.json` would otherwise beat them. */
 const SWITCHES = {
   // Each request then says whether it is a turn, a title or a summary.
   CLAUDE_CODE_GATEWAY_HINT_HEADERS: "1",
@@ -73,7 +72,7 @@ export const CLAUDE_PROGRAM: Program = {
   },
 
   // With any `ANTHROPIC_DEFAULT_*_MODEL` set, Claude Code does not restore a chat's model.
-  findResumed({ args, cwd, chats }) {
+  findResumed({ args, cwd }, chats) {
     const { value: name } = takeOption(args, "-r", "--resume");
     return chats.find((chat) => (hasOption(args, "-c", "--continue") ? chat.cwd === cwd : chat.id === name));
   },
@@ -116,7 +115,6 @@ async function configure(launch: Launch): Promise<Invocation> {
     ANTHROPIC_AUTH_TOKEN: token,
   };
   const commandEnv = await restoreForCommands(Object.keys(routing), commandValues, allSettings, folder);
-  const permissions = objectOrEmpty(given.permissions);
   const settings = {
     modelPicker: { replaceBuiltInOptions: true, options: listPickerRows(launch) },
     ...UNASKED_REQUESTS,
@@ -125,7 +123,7 @@ async function configure(launch: Launch): Promise<Invocation> {
     model: toClaudeId(model),
     env: { ...objectOrEmpty(given.env), ...switches, CLAUDE_ENV_FILE: commandEnv.CLAUDE_ENV_FILE },
     // Auto mode needs Anthropic's servers.
-    permissions: { ...permissions, disableAutoMode: "disable" },
+    permissions: { ...objectOrEmpty(given.permissions), disableAutoMode: "disable" },
   };
   // The user's settings may hold keys, and anyone on the machine can read a command line.
   const file = join(folder, "settings.json");
@@ -139,13 +137,10 @@ async function configure(launch: Launch): Promise<Invocation> {
 
 /** Only the last `--settings` counts, so the user's own is merged with ours. */
 async function readGivenSettings(given: string): Promise<JsonObject> {
-  const text = given.trimStart().startsWith("{")
-    ? given
-    : await readStrictText(given, MAX_SETTINGS_BYTES).catch((cause: unknown) => {
-        throw new CursorxError("usage", `Cannot read the settings in ${given}: ${describeFileError(cause)}.`, {
-          cause,
-        });
-      });
+  const refuse = (cause: unknown): never => {
+    throw new CursorxError("usage", `Cannot read the settings in ${given}: ${describeFileError(cause)}.`, { cause });
+  };
+  const text = given.trimStart().startsWith("{") ? given : await readStrictText(given, MAX_CONFIG_BYTES).catch(refuse);
   const settings = parseObject(text);
   if (!settings) throw new CursorxError("usage", "--settings must be a JSON object, or a file that holds one.");
   return settings;

@@ -32,7 +32,7 @@ export const CODEX_PROGRAM: Program = {
     return { mode: HEADLESS_COMMAND.test(command) ? "headless" : "tui", model, args };
   },
 
-  findResumed({ args, mode, env, cwd, chats }) {
+  findResumed({ args, mode, env, cwd }, chats) {
     const operands = findOperands(args, VALUE_OPTION);
     const [command, name] = /^(?:exec|e)$/.test(operands[0] ?? "") ? operands.slice(1) : operands;
     const last = hasOption(args, "--last");

@@ -6,6 +6,7 @@ import type { Env } from "../core/folders.ts";
 import { ignoresHangUp } from "../core/signals.ts";
 import { readLines } from "../wire/lines.ts";
 import { canRun, findProgram } from "../wire/programs.ts";
+import type { Invocation } from "./program.ts";
 
 const SIGNALS = ["SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"] as const;
 /** Bun resets every signal for a child, so this does for the program what `nohup` did for cursorx. */
@@ -13,12 +14,6 @@ const IGNORING_HANG_UP = ["/bin/sh", "-c", `trap '' HUP; exec "$@"`, "sh"];
 
 /** The program that one of npm's Windows launchers starts. */
 const LAUNCHER_TARGET = /"%~?dp0%?\\([^"]+)" +%\*/;
-
-export interface RunOptions {
-  /** Rewrites each line of stdin on its way to the program. */
-  filterInput?: (line: string) => string;
-  onStart?: (pid: number) => void;
-}
 
 /** Finds the file that a name on the PATH, or a path, stands for. */
 export function locateProgram(name: string, env: Env, npmPackage?: string): string {
@@ -40,7 +35,7 @@ export async function runProgram(
   file: string,
   args: readonly string[],
   env: Env,
-  { filterInput, onStart }: RunOptions = {},
+  { filterInput, onStart }: Pick<Invocation, "filterInput"> & { onStart?: (pid: number) => void } = {},
 ): Promise<number> {
   const command = /\.(?:cmd|bat)$/i.test(file) ? await behindLauncher(file, env) : [file];
   if (ignoresHangUp()) command.unshift(...IGNORING_HANG_UP);

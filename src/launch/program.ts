@@ -13,8 +13,8 @@ export interface Program {
   filePattern?: RegExp;
   /** Throws for arguments that would hand the work to another process. `model` is what cursorx's own `-m` names. */
   readArguments(args: readonly string[], model?: string): Intent;
-  /** Finds the chat that the arguments resume, for a program that would resume it on the starting model. */
-  findResumed?(launch: Pick<Launch, "mode" | "args" | "env" | "cwd" | "chats">): Chat | undefined;
+  /** For a program that resumes on the starting model: which of `chats`, latest first, the arguments resume. */
+  findResumed?(launch: Pick<Launch, "mode" | "args" | "env" | "cwd">, chats: readonly Chat[]): Chat | undefined;
   /** Points the program at the proxy, by flags and variables alone. */
   configure(launch: Launch): Invocation | Promise<Invocation>;
   /** How the program saves a choice of model, if it does. */
@@ -44,8 +44,6 @@ export interface Launch extends Omit<Intent, "model"> {
   model: LaunchModel;
   /** The user named the model, so that model also holds for a resumed chat. */
   named: boolean;
-  /** The earlier chats of this program, latest first. */
-  chats: readonly Chat[];
   memory: ProgramMemory;
 }
 

@@ -69,7 +69,6 @@ interface GuardRecord extends Pick<DefaultsChange, "since">, Pick<ModelMenu, "fa
 }
 
 export class DefaultsGuard implements AsyncDisposable {
-  readonly #memory: ProgramMemory;
   /** The file as the user last had it. `text` is `undefined` if there was none. It may hold keys, so it is not recorded. */
   #clean: { text: string | undefined; config: JsonObject } | undefined;
   #saves: SaveWatcher | undefined;
@@ -81,9 +80,8 @@ export class DefaultsGuard implements AsyncDisposable {
     private readonly defaults: SavedDefaults,
     private readonly recordPath: string,
     private readonly record: GuardRecord,
-    memory?: ProgramMemory,
+    private readonly memory = new ProgramMemory(record.memory.path, record.memory.setting),
   ) {
-    this.#memory = memory ?? new ProgramMemory(record.memory.path, record.memory.setting);
     try {
       this.#saves = defaults.watchSaves?.(record.file);
     } catch {
@@ -191,7 +189,7 @@ export class DefaultsGuard implements AsyncDisposable {
         ? this.#clean?.text
         : mark + chosen.reduce((edited, key) => format.set(edited, key, kept[key]), body);
       await (restored === undefined ? rm(file) : replaceFile(file, restored, (stats?.mode ?? 0o600) & 0o777));
-      await this.#memory.rememberChoices(choices);
+      await this.memory.rememberChoices(choices);
     } else this.#clean = { text, config };
     Object.assign(this.record, { own: kept, since: Date.now() });
     await this.#saveRecord();

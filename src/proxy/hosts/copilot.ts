@@ -1,7 +1,7 @@
 /** GitHub's Copilot CLI. Its user agent is the `openai` package's, so `cursorx run` has it send a header. */
 import type { HttpFailure } from "../failure.ts";
 import { ANY_CLIENT } from "./any-client.ts";
-import type { HostProfile, RequestKind } from "./host.ts";
+import type { HostProfile } from "./host.ts";
 
 /** Says what a request is for. */
 const INTERACTION = "x-interaction-type";
@@ -22,14 +22,10 @@ export const COPILOT: HostProfile = {
   isNote: (text) => ANY_CLIENT.isNote(text),
   lenient: true,
   alwaysSendsEffort: true,
-  classify,
+  classify: (headers) => (headers.get(INTERACTION) === "conversation-compaction" ? "summary" : "turn"),
   isSubagent: (headers) => headers.get(INTERACTION) === "conversation-subagent",
   reword,
 };
-
-function classify(headers: Headers): RequestKind {
-  return headers.get(INTERACTION) === "conversation-compaction" ? "summary" : "turn";
-}
 
 function reword(failure: HttpFailure, place: "status" | "stream"): HttpFailure {
   // Copilot words a 401 itself, and blames the proxy's token.

@@ -29,7 +29,7 @@ export const OPENCODE: HostProfile = {
   isNote: (text) => ANY_CLIENT.isNote(text) || NUDGES.some((opening) => text.startsWith(opening)),
   lenient: true,
   isSubagent: (headers) => headers.has("x-opencode-parent-session-id") || headers.has("x-parent-session-id"),
-  classify: (_headers, request) => kindByWords(request),
+  classify,
   // `opencode run` puts quotes around a prompt.
   titleSubject: (text) =>
     between(text, "<message>\n", "\n</message>")
@@ -44,7 +44,7 @@ export const OPENCODE_1: HostProfile = {
   reword: rewordForVersion1,
 };
 
-function kindByWords({ instructions: [system = ""], messages, tools }: ParsedRequest): RequestKind {
+function classify(_headers: Headers, { instructions: [system = ""], messages, tools }: ParsedRequest): RequestKind {
   if (tools.length === 0 && /^You (?:are a title generator|name conversations)/.test(system)) return "title";
   if (tools.length === 0 && system.startsWith("You are a context summarization agent")) return "summary";
   return lastTexts(messages)[0]?.startsWith("You MUST summarize the conversation above") ? "summary" : "turn";
