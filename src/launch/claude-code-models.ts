@@ -92,7 +92,7 @@ function watchSaves(file: string): SaveWatcher {
     watchers.defer(() => watcher.close());
   }
   return {
-    findWriter: (writtenAt) => (last && writtenAt - last.at < SAVE_MS ? last.pid : undefined),
+    findWriter: (writtenAt, since) => (last && last.at > since && writtenAt - last.at < SAVE_MS ? last.pid : undefined),
     [Symbol.dispose]: () => watchers.dispose(),
   };
 }

@@ -37,8 +37,8 @@ export interface SavedDefaults {
 }
 
 export interface SaveWatcher extends Disposable {
-  /** The process that saved the file at about that time, if it was one of the program's. */
-  findWriter(writtenAt: number): number | undefined;
+  /** The process that saved the file at about `writtenAt`, in the program's way. A save before `since` is dealt with. */
+  findWriter(writtenAt: number, since: number): number | undefined;
 }
 
 export interface DefaultsChange {
@@ -47,7 +47,7 @@ export interface DefaultsChange {
   menu: ModelMenu;
   /** This run's program is known to have written the change. */
   savedByProgram: boolean;
-  /** When the last change was dealt with, or else when the run began. */
+  /** When the last change was read, or else when the run began. */
   since: number;
 }
 
@@ -161,6 +161,7 @@ export class DefaultsGuard implements AsyncDisposable {
   async #putBack(stats: Stats | undefined): Promise<void> {
     const { format, keys } = this.defaults;
     const { file, own: before, families, aliases, since } = this.record;
+    let readAt = Date.now();
     const text = await readIfThere(file);
     // A byte-order mark is no part of either format.
     const [, mark = "", body = ""] = /^(\uFEFF?)(.*)$/s.exec(text ?? "")!;
@@ -182,6 +183,7 @@ export class DefaultsGuard implements AsyncDisposable {
       : { kept: now, choices: {} };
     const chosen = keys.filter((key) => !Bun.deepEquals(kept[key], now[key]));
     if (chosen.length > 0) {
+      readAt = Date.now();
       // A write that came meanwhile must not be lost. The next check sees both.
       if ((await readIfThere(file)) !== text) return;
       // The program writes its file in a layout of its own, so the old text is best if nothing else has changed.
@@ -191,15 +193,15 @@ export class DefaultsGuard implements AsyncDisposable {
       await (restored === undefined ? rm(file) : replaceFile(file, restored, (stats?.mode ?? 0o600) & 0o777));
       await this.memory.rememberChoices(choices);
     } else this.#clean = { text, config };
-    Object.assign(this.record, { own: kept, since: Date.now() });
+    Object.assign(this.record, { own: kept, since: readAt });
     await this.#saveRecord();
   }
 
   async #wasSavedByProgram(stats: Stats | undefined): Promise<boolean> {
-    const { program } = this.record;
+    const { program, since } = this.record;
     if (!this.#saves || !stats || !program) return false;
     await sleep(WATCH_DELAY_MS);
-    const writer = this.#saves.findWriter(stats.mtimeMs);
+    const writer = this.#saves.findWriter(stats.mtimeMs, since);
     // A version manager's shim runs the program as its child.
     return writer !== undefined && (await descendsFrom(writer, program.pid));
   }

@@ -1,5 +1,14 @@
 import { expect, test } from "bun:test";
-import { existsSync, lstatSync, mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { withAliases } from "../../src/cursor/models/ids.ts";
 import { CLAUDE_DEFAULTS } from "../../src/launch/claude-code-models.ts";
@@ -9,6 +18,7 @@ import { ProgramMemory } from "../../src/launch/memory.ts";
 import { ModelMenu } from "../../src/launch/model-menu.ts";
 import { DefaultsGuard, finishLeftGuards } from "../../src/launch/saved-defaults.ts";
 import { sandbox } from "../support/sandbox.ts";
+import { until } from "../support/waiting.ts";
 
 const family = (id) => ({ id, name: id, contextWindow: 200_000, contextSizes: [], efforts: ["low", "high"] });
 const ALIASES = { haiku: "gpt-5.5", cheap: "gpt-5.5", quick: "gpt-5.5-low" };
@@ -78,6 +88,24 @@ test.each([
   await shim.stdin.end();
 
   expect(JSON.parse(readFileSync(file, "utf8"))).toEqual({ model });
+});
+
+test("an edit that comes right after this run's save is not taken for that save", async () => {
+  using box = sandbox();
+  const file = join(box.home, "settings.json");
+  writeFileSync(file, '{"model":"sonnet"}');
+  const memory = new ProgramMemory(join(box.root, "run/claude.json"), "auto");
+  {
+    await using guard = await DefaultsGuard.start("claude", CLAUDE_DEFAULTS, file, MENU, memory);
+    guard.follow(process.pid);
+    writeFileSync(`${file}.lock`, "");
+    writeFileSync(`${file}.tmp.${process.pid}.0`, '{"model":"gpt-5.5"}');
+    renameSync(`${file}.tmp.${process.pid}.0`, file);
+    await until(async () => (await memory.read()).model);
+    writeFileSync(file, '{"model":"opus"}');
+  }
+
+  expect(readFileSync(file, "utf8")).toBe('{"model":"opus"}');
 });
 
 test("takes out only the efforts of Cursor's models", async () => {
