@@ -6,6 +6,7 @@ import { makePrivateFolder } from "../core/files.ts";
 import { type Env, foldersOf, requireDirectory } from "../core/folders.ts";
 import type { ModelInfo } from "../core/model.ts";
 import { accountStatus } from "../cursor/account.ts";
+import { withAliases } from "../cursor/models/ids.ts";
 import type { Cursor } from "../cursor/session.ts";
 import { ChatModels } from "../launch/chat-models.ts";
 import { describeRun } from "../launch/farewell.ts";
@@ -96,7 +97,17 @@ async function serveProgram(
     respond: (asked, ...rest) =>
       chatModels.respond({ ...asked, host: name }, (request) => bridge.respond(request, ...rest)),
   };
-  const options = { ...serving, bridge: watchedBridge, settings: { ...settings, model: model.name } };
+  // Codex loses its tools for a model that the list lacks, so a starting model that no picker has gets a row.
+  const models: Cursor["models"] = async (query) => {
+    const list = await serving.cursor.models(query);
+    return { ...list, models: withAliases(list.models, { [model.id]: model.id, ...settings.aliases }) };
+  };
+  const options = {
+    ...serving,
+    cursor: { models },
+    bridge: watchedBridge,
+    settings: { ...settings, model: model.name },
+  };
   await using proxy = startProxy({ ...options, token, port: 0, cwd: context.cwd });
 
   const folder = join(tmpdir(), `cursorx-run-${crypto.randomUUID()}`);

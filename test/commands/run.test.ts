@@ -179,6 +179,18 @@ test.each([
   expect(await run(cli, ...args)).toMatchObject({ stdout: "--model sonnet -c\n", exitCode: 0 });
 });
 
+test("Codex's catalogue has the model that it is started with, also if no picker lists that id", async () => {
+  await using cli = withHost(`exec '${process.execPath}' client.js "$@"`);
+  const client = `const setting = (key) => JSON.parse(process.argv.find((arg) => arg.includes(key + "=")).split("=")[1]);
+    const headers = { authorization: "Bearer " + process.env.CURSORX_RUN_TOKEN };
+    const { models } = await (await fetch(setting("catalog_url") + "?client_version=1", { headers })).json();
+    console.log(models.filter(({ slug }) => slug === setting("model")).length);`;
+  writeFileSync(join(cli.workspace, "client.js"), client);
+
+  for (const id of ["claude-sonnet-4-6-high", "gpt-5.5-high"])
+    expect((await run(cli, "codex", "-m", id)).stdout).toBe("1\n");
+});
+
 /** Plays Claude Code, which asks with the model in its settings whichever chat it has resumed. */
 const CLAUDE_CLIENT = `const { model: starting } = await Bun.file(process.argv[3]).json();
   const { ANTHROPIC_BASE_URL, ANTHROPIC_AUTH_TOKEN, REQUESTS } = process.env;

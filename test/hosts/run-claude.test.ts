@@ -126,10 +126,13 @@ test("names a session for nothing, has no /background, and prints a command that
   await resumed.quit();
   expect([box.cli.turns.length, box.sessions()]).toEqual([2, 1]);
 
+  await box.run("claude", "--resume", "fix-the-login-bug", "-p", "By name");
+  expect(box.cli.turns[2].model).toMatchObject({ id: "claude-opus-5-5", options: { effort: "high" } });
+
   const { stdout } = await box.run("claude", "-c", "-p", "More", "--output-format", "json");
   expect(JSON.parse(stdout).modelUsage).toMatchObject({ "claude-5.5-opus": { contextWindow: 300_000 } });
   await box.run("claude", "-m", "composer-2.5", "-c", "-p", "More");
-  expect(box.cli.turns.slice(2).map(({ model }) => model.id)).toEqual(["claude-opus-5-5", "composer-2.5"]);
+  expect(box.cli.turns.slice(3).map(({ model }) => model.id)).toEqual(["claude-opus-5-5", "composer-2.5"]);
 });
 
 test.each([
