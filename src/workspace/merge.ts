@@ -17,6 +17,8 @@ export async function merge(
   if (isSame(current, base) || isSame(current, wanted)) return wanted;
   // A file and a folder cannot trade places in one move, so an interruption can leave neither.
   if (!current) return base && isFolder(base) !== isFolder(wanted) ? wanted : undefined;
+  // Undo makes the folders that a restored file needs. A folder is only ever replaced once it is empty.
+  if (!base && isFolder(current) && !isFolder(wanted)) return wanted;
   if (!base || !wanted) return current.id === (base ?? wanted)?.id ? wanted && current : undefined;
 
   const mode = current.mode === base.mode ? wanted.mode : current.mode;

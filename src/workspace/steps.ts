@@ -42,13 +42,9 @@ export function findSteps(store: SnapshotStore, notes: TurnNotes): FileStep[] {
     edits.sort((a, b) => a.to - b.to),
     ({ path }) => path,
   );
-  const steps = [...Map.groupBy(notes.sightings, ({ path }) => path)].flatMap(([path, sightings]) => {
-    const [{ before, after, at }] = sightings as [Sighting];
-    // A folder that was made for an edited file is part of that edit.
-    const holder = !before && isFolder(after) && edits.find((edit) => edit.path.startsWith(`${path}/`));
-    if (holder && isFolder(sightings.at(-1)!.after)) return [{ path, before, after, time: Math.min(at, holder.began) }];
-    return new FileTrace(store, notes, sightings).follow(editsByPath.get(path) ?? []);
-  });
+  const steps = [...Map.groupBy(notes.sightings, ({ path }) => path)].flatMap(([path, sightings]) =>
+    new FileTrace(store, notes, sightings).follow(editsByPath.get(path) ?? []),
+  );
   return steps.sort((a, b) => a.time - b.time).map(({ time: _time, ...step }) => step);
 }
 
@@ -150,8 +146,13 @@ class FileTrace {
     for (const sighting of this.#ahead.splice(0, count)) this.#drift(sighting.after, sighting, nextEdit);
   }
 
-  /** Takes in a change that no edit made. It becomes a step only if a command may have made it. */
+  /** Takes in a change that no edit names. It becomes a step only if a call may have made it. */
   #drift(after: FileState, span: Span, nextEdit?: Edit): void {
+    // A folder that was made for an edited file is part of that edit.
+    const needsFolder = ({ edits }: WritingCall): boolean =>
+      edits.some(({ path }) => path.startsWith(`${this.#path}/`));
+    const maker = !this.#state && isFolder(after) && this.notes.calls.find(needsFolder);
+    if (maker) return this.#step(after, undefined, Math.min(span.to, maker.began));
     const blamed = isUnknown(this.#state) ? undefined : this.#blame(span, nextEdit);
     if (blamed) this.#step(after, blamed.during, blamed.time);
     this.#state = after;

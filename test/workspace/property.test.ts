@@ -1,11 +1,12 @@
-/** Random sessions. Set SEED and RUNS to try others. */
+/** Random sessions. */
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { dirname } from "node:path";
 import * as fc from "fast-check";
 import { Project } from "./project.ts";
 
-const RUN = { seed: Number(process.env.SEED ?? 21), numRuns: Number(process.env.RUNS ?? 30) };
+const { CURSORX_PROPERTY_SEED = 21, CURSORX_PROPERTY_RUNS = 30 } = process.env;
+const RUN = { seed: Number(CURSORX_PROPERTY_SEED), numRuns: Number(CURSORX_PROPERTY_RUNS) };
 const FILES = {
   text: "one\ntwo\nthree\nfour\n",
   crlf: "\ufeffone\r\ntwo\r\n",
@@ -14,7 +15,8 @@ const FILES = {
   "sub/script": "one\n",
 };
 
-const path = fc.constantFrom(...Object.keys(FILES), "link", "new", "made/deep/new");
+/** The last three let a file and a folder trade places. */
+const path = fc.constantFrom(...Object.keys(FILES), "link", "new", "made/deep/new", "text/below", "new/below", "sub");
 const actionOf = (...kinds) => fc.record({ kind: fc.constantFrom(...kinds), path, other: path, line: fc.nat(4) });
 const CHANGES = ["append", "remove", "move", "chmod", "link", "scramble"];
 const edit = actionOf("edit", "edit", "write", "write without a diff", "delete", "delete without a text");
@@ -37,12 +39,25 @@ function start(isRepository) {
 
 let serial = 0;
 
+function stat(project, path) {
+  return fs.lstatSync(project.at(path), { throwIfNoEntry: false });
+}
+
+/** Whether a file or a link stands where one of the path's folders should be. */
+function isBlocked(project, path) {
+  return (
+    path.includes("/") && (isBlocked(project, dirname(path)) || stat(project, dirname(path))?.isDirectory() === false)
+  );
+}
+
 function change(project, { kind, path, other }) {
-  const file = project.at(path);
-  const stats = fs.lstatSync(file, { throwIfNoEntry: false });
-  if (kind === "link" || kind === "remove") fs.rmSync(file, { force: true });
+  if (isBlocked(project, path)) return;
+  const [file, stats] = [project.at(path), stat(project, path)];
+  if (kind === "link" || kind === "remove") fs.rmSync(file, { force: true, recursive: true });
   if (kind === "link" && fs.existsSync(dirname(file))) fs.symlinkSync(`nowhere-${serial++}`, file);
-  if (kind === "move" && stats && fs.existsSync(dirname(project.at(other)))) fs.renameSync(file, project.at(other));
+  if (stats?.isDirectory()) return;
+  const hasRoom = !isBlocked(project, other) && stat(project, dirname(other)) && !stat(project, other)?.isDirectory();
+  if (kind === "move" && stats && hasRoom) fs.renameSync(file, project.at(other));
   if (stats?.isSymbolicLink()) return;
   if (kind === "append")
     project.save(path, Buffer.from(`${stats ? project.read(path) : ""}\nadded ${serial++}`, "latin1"));
@@ -53,7 +68,8 @@ function change(project, { kind, path, other }) {
 function act(project, turn, action) {
   const { by, kind, path, line } = action;
   if (by) return by === "user" ? change(project, action) : turn.command(() => change(project, action));
-  const stats = fs.lstatSync(project.at(path), { throwIfNoEntry: false });
+  if (isBlocked(project, path) || stat(project, path)?.isDirectory()) return;
+  const stats = stat(project, path);
   if (kind.startsWith("delete")) return stats && turn.delete(path, { withText: kind === "delete" });
   if (stats?.isSymbolicLink()) return;
   if (kind !== "edit" || !stats) return turn.write(path, `written ${serial++}\n`, kind.endsWith("diff") ? null : {});
@@ -108,7 +124,8 @@ test("whatever happened, undo says what is on disk, and redo brings back all tha
         for (const path of Object.keys({ ...before, ...after }).filter((name) => !name.endsWith("/"))) {
           const outcome = outcomes.get(path) ?? "left";
           if (outcome === "left") expect(after[path]).toBe(before[path]);
-          else expect(path in after).toBe(outcome === "restored");
+          else if (outcome === "removed") expect(path in after).toBe(false);
+          else expect(path in after || `${path}/` in after).toBe(true);
         }
         if (files.some(({ outcome }) => outcome === "left")) expect(complete).toBe(false);
         if (event.stays || files.length === 0) continue;

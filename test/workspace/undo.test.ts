@@ -127,6 +127,24 @@ describe.each([
     expect([(await session.undo())[1], project.tree]).toEqual([true, first]);
   });
 
+  test.each([{ a: "old" }, {}])("a file that edits turn into a folder is undone and redone, from %j", async (files) => {
+    using project = new Project(files);
+    const [first, session] = [project.tree, project.session()];
+    await session.turn((turn) => (turn.write("a", "new"), turn.delete("a"), turn.write("a/b/c", "below")), { late });
+    const last = project.tree;
+    expect([(await session.undo())[1], project.tree]).toEqual([true, first]);
+    expect([(await session.redo())[1], project.tree]).toEqual([true, last]);
+  });
+
+  test("redo brings a file back in place of the folder that undo had to make", async () => {
+    using project = new Project({ "a/x": "old" });
+    const session = project.session();
+    await session.turn((turn) => (turn.delete("a/x"), turn.shell("rmdir a"), turn.write("a", "new")), { late });
+    const last = project.tree;
+    await session.undo();
+    expect([(await session.redo())[1], project.tree]).toEqual([true, last]);
+  });
+
   test("a file in an ignored folder or outside the workspace is restored from Cursor's diff", async () => {
     using project = new Project({ ".gitignore": "vendor/\n", "vendor/a": "\ufeffold\r\n", "../outside": "old\n" });
     const [first, session] = [project.tree, project.session()];
