@@ -25,6 +25,10 @@ const QUOTED_LIST = /^\[\s*(["'].*["'])\s*\]$/;
 const PATH_SEPARATOR = /[,;|](?![^{]*\})/;
 /** A comma may also be part of a command's argument, so a list holds only plain commands and names. */
 const LISTED_NAME = /^(?!\*$)[\w*][\w.:*/ -]*$/;
+/** As in `Shell(git: push)`. */
+const SPACED_COLON = /^([^\s:]+) *: */;
+/** A kind of file, such as `*.pem`. People mean it for every folder, as in `.gitignore`. */
+const KIND_OF_FILE = /^\*+([^\\/]*)$/;
 /** A variable at the start of a path, which a shell leaves as it is inside single quotes. */
 const FOLDER_VARIABLE = /^(?:\$(\w+)|\$\{(\w+)\}|%(\w+)%)(?=[\\/]|$)/;
 /** The domain in the address of a page. */
@@ -101,7 +105,7 @@ export function spellOut(rule: string, place: RulePlace): string[] {
     .map((item) => unquote(item.trim()));
   const isList = items.every((item) => (isPath ? item !== "" : LISTED_NAME.test(item)));
   const meant = [unquote(pattern), ...(isList ? items : [])];
-  const patterns = isPath ? meant.flatMap((path) => spellOutPath(path, place)) : meant;
+  const patterns = meant.flatMap((each) => (isPath ? spellOutPath(each, place) : each.replace(SPACED_COLON, "$1:")));
   if (tool === "WebFetch") patterns.push(...meant.map((site) => site.replace(WHOLE_SITE, "$1")));
   return [...new Set([rule, ...patterns.map((each) => `${tool}(${each})`)])];
 }
@@ -112,7 +116,10 @@ function unquote(text: string): string {
 
 function spellOutPath(typed: string, { env, cwd, folder = cwd }: RulePlace): string[] {
   const path = posix.normalize(slashed(expandHome(expandVariable(typed, env), env)));
-  const paths = listPlaces(path, cwd, folder);
+  // The wider form is absolute, so that an allow rule cannot reach out of the project by it.
+  const kind = folder !== undefined && typed !== "**" && KIND_OF_FILE.exec(typed);
+  const wider = kind ? [slashed(resolve(folder, `**/*${kind[1]}`))] : [];
+  const paths = [path, ...wider].flatMap((each) => listPlaces(each, cwd, folder));
   // Any name can be a folder's, and its rule then covers what is in it. A wildcard says itself how far it reaches.
   const mayBeFolder = path.endsWith("/") || !posix.basename(path).includes("*");
   return paths.flatMap((each) => {

@@ -32,6 +32,10 @@ test.each([
   ["Read($PWD/.env)", ["Read(.env)"]],
   ["Read(${workspaceFolder}/.env)", ["Read(.env)"]],
   ["Read(${KEYS}/*.pem)", ["Read(/srv/keys/*.pem)"]],
+  ["Read(*.pem, **.key)", ["Read(/srv/app/**/*.pem)", "Read(/srv/app/**/*.key)"]],
+  ["Write(*)", ["Write(/srv/app/**/*)"]],
+  ["Shell(git: push)", ["Shell(git:push)"]],
+  ["Mcp(github : *)", ["Mcp(github:*)"]],
   ["Read(%KEYS%)", ["Read(/srv/keys/**)"]],
 ])("%s is also written as %j", (rule, meant) => {
   const env = { HOME: "/home/ada", KEYS: "/srv/keys" };
@@ -49,6 +53,19 @@ test.each([
   "Mcp(a:*)",
 ])("%s gets no wider", (rule) => {
   expect(spellOut(rule, { env: { SECRET: "key" }, cwd: "/srv/app" })).toEqual([rule]);
+});
+
+test("a rule for a kind of file holds in every folder, unless it names one", async () => {
+  const results = [];
+  await using run = driven({
+    async model(turn) {
+      results.push(await turn.read("src/a.pem"), await turn.write("a.json", ""), await turn.write("src/a.json", ""));
+    },
+  });
+  run.put("workspace/src/a.pem", "secret");
+  await say(await run.open({ policy: { fenced: [], deny: ["Read(*.pem)", "Write(./*.json)"] } }));
+
+  expect(results.map(({ ok }) => ok)).toEqual([false, false, true]);
 });
 
 test("a deny rule holds for a folder whose name has brackets", async () => {
