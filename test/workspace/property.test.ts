@@ -50,15 +50,18 @@ function isBlocked(project, path) {
   );
 }
 
+function canMove(project, path, other) {
+  if (isBlocked(project, other) || !stat(project, dirname(other)) || other.startsWith(`${path}/`)) return false;
+  return !stat(project, other) || [path, other].every((each) => !stat(project, each).isDirectory());
+}
+
 function change(project, { kind, path, other }) {
   if (isBlocked(project, path)) return;
   const [file, stats] = [project.at(path), stat(project, path)];
   if (kind === "link" || kind === "remove") fs.rmSync(file, { force: true, recursive: true });
   if (kind === "link" && fs.existsSync(dirname(file))) fs.symlinkSync(`nowhere-${serial++}`, file);
-  if (stats?.isDirectory()) return;
-  const hasRoom = !isBlocked(project, other) && stat(project, dirname(other)) && !stat(project, other)?.isDirectory();
-  if (kind === "move" && stats && hasRoom) fs.renameSync(file, project.at(other));
-  if (stats?.isSymbolicLink()) return;
+  if (kind === "move" && stats && canMove(project, path, other)) fs.renameSync(file, project.at(other));
+  if (stats && !stats.isFile()) return;
   if (kind === "append")
     project.save(path, Buffer.from(`${stats ? project.read(path) : ""}\nadded ${serial++}`, "latin1"));
   if (kind === "scramble") project.save(path, Buffer.from([0, 200, serial++ % 256]));
