@@ -33,8 +33,8 @@ const CLAUDE_SPELLINGS = [
   new RegExp(`^(?:claude-)?(?<model>${CLAUDE_NAME})-(?<version>${CLAUDE_VERSION})$`),
   new RegExp(`^(?:claude-)?(?<version>${CLAUDE_VERSION})-(?<model>${CLAUDE_NAME})$`),
 ];
-/** Any id, and the context size at its end, such as `@1m`. */
-const ID_AND_SIZE = /^(.*?)(?:@(\d+(?:\.\d+)?[km]))?$/s;
+/** Any id, then perhaps a context size such as `@1m`, and an effort such as `:high`. */
+const ID_PARTS = new RegExp(String.raw`^(.*?)(?:@(\d+(?:\.\d+)?[km]))?(:(?:${EFFORTS.join("|")}))?$`, "s");
 const LONGEST_ID = 200;
 /** On some accounts this is Auto, in place of `default`. On the others it may be missing, or stand beside it. */
 const AUTO_SMART = "auto-smart";
@@ -72,9 +72,9 @@ export function splitPreset(id: string): { name: string; values: Record<string, 
 }
 
 export function parseModelId(id: string, families: readonly string[] = []): Choice {
-  const [, spelled = "", size] = ID_AND_SIZE.exec(id.trim().toLowerCase())!;
+  const [, spelled = "", size, lastSuffix = ""] = ID_PARTS.exec(id.trim().toLowerCase())!;
   const { name, values } = splitPreset(spelled);
-  const { stem, suffixes } = splitSuffixes(name, families);
+  const { stem, suffixes } = splitSuffixes(name + lastSuffix, families);
   const auto = families.includes(stem) && stem !== "auto" ? undefined : AUTO_SPELLING.exec(stem)?.groups;
   if (auto?.goal) values[AUTO_GOALS.option] ??= auto.goal;
   const isSmart = (auto?.smart || AUTO_GOALS.option in values) && families.includes(AUTO_SMART);

@@ -36,6 +36,11 @@ test.each([
   ["auto-cost", { family: "auto", options: { optimize_for: "cost" } }],
   ["cursor-grok-4.6-fast", { family: "grok-4.6", fast: true }],
   ["gpt-5.1-codex-max-fast:high", { family: "gpt-5.1-codex-max", effort: "high", thinking: false, fast: true }],
+  [
+    "gpt-5.5[verbosity=low]:high",
+    { family: "gpt-5.5", effort: "high", thinking: false, options: { verbosity: "low" } },
+  ],
+  ["gpt-5.5@1m:low", { family: "gpt-5.5", effort: "low", thinking: false, context: "1m" }],
   ["gpt-5.1-codex-max", { family: "gpt-5.1-codex-max" }],
   ["gpt-5.1-codex-max-high", { family: "gpt-5.1-codex-max", effort: "high", thinking: false }],
 ])("reads %j", (id, choice) => expect(resolve(id)).toEqual(choice));
