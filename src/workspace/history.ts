@@ -123,11 +123,13 @@ export class UndoHistory {
     const isCrowded = await store.isBeingWritten().catch(() => false);
     const writing = await store.markWriting().catch(() => undefined);
     await recorder.start(signal);
+    // What cannot be cleared up now is tried again with the next turn.
+    const clearing = SnapshotStore.clearAbandoned(store.env).catch(() => {});
     const end = async (): Promise<string[]> => {
       await using _store = inUse;
       using _writing = writing;
       const turn = await recorder.finish();
-      await this.#keep(turn);
+      await Promise.all([this.#keep(turn), clearing]);
       return turn ? listChangedPaths(turn.steps) : [];
     };
     return { recorder, isCrowded, end };

@@ -60,6 +60,13 @@ export class SnapshotStore {
     return names.map((name) => new SnapshotStore(env, join(storesFolder(env), name)));
   }
 
+  /** Deletes the unsaved histories that kills have left, since no turn may ever come to their workspaces again. */
+  static async clearAbandoned(env: Env): Promise<void> {
+    for (const store of await SnapshotStore.all(env)) {
+      if ((await list(store.path("histories"))).some((file) => file.endsWith(".owner"))) await store.#tidy();
+    }
+  }
+
   /** Readies the store. Until the result is disposed of, no process sweeps it. */
   async open(): Promise<AsyncDisposable> {
     const lock = await waitForLock(`${this.folder}.lock`, "reader");

@@ -244,6 +244,20 @@ test("an unsaved history outlasts another's sweep, and leaves nothing", async ()
   expect(fs.readdirSync(project.stores)).toEqual([]);
 });
 
+test("what a kill has left of an unsaved history goes with the next turn, in whichever project", async () => {
+  using project = new Project({ a: "secret\n" });
+  const session = project.session("", { session: undefined });
+  await session.turn((turn) => turn.write("a", "new\n"));
+  // A copy is locked by no process.
+  fs.cpSync(SnapshotStore.of(project.box.env, project.workspace).folder, join(project.stores, "0".repeat(16)), {
+    recursive: true,
+  });
+  await session.history.discard();
+
+  await project.session().turn(() => {});
+  expect(kept(project)).toEqual(["new\n"]);
+});
+
 test("a snapshot that would fill the disk is not taken", async () => {
   using project = new Project({ a: "old\n", large: Buffer.alloc(9000) });
   using _nearlyFull = spyOn(fs, "statfsSync").mockReturnValue({ blocks: 99, bavail: 3, bsize: 4096 });
