@@ -116,11 +116,8 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
       checkPromptOptions(options);
       using _place = await this.#arrivals.enter();
       const prompt = await this.#readPrompt(text, options);
-      events = (await this.#conversation(key)).turn(prompt, {
-        ...options,
-        keepsAllText: !options.schema,
-        onChangedFiles,
-      });
+      const conversation = await this.#conversation(key);
+      events = conversation.turn(prompt, { ...options, keepsAllText: !options.schema, onChangedFiles });
     } catch (thrown) {
       events = [toAgentEnd(thrown)];
     }
@@ -182,15 +179,8 @@ export class CursorAgent<const Schemas extends readonly Schema[] = readonly Sche
     const { instructions, tools = [], mcpServers, hooks, aliases, fallbackModels } = this.#options;
     // A hook that guards tool calls must not be passed over because of a setting made elsewhere.
     const approve = this.#options.approve ?? (hooks?.onPermission ? "ask" : undefined);
-    const settings = await loadSettings(env, {
-      model,
-      backend,
-      approve,
-      aliases,
-      fallbackModels,
-      maxPromptsPerHour,
-      maxToolCalls,
-    });
+    const given = { model, backend, approve, aliases, fallbackModels, maxPromptsPerHour, maxToolCalls };
+    const settings = await loadSettings(env, given);
     // A program ends its own conversations, and has as many as it likes unless it says otherwise.
     const pool = { maxAgents: this.#options.maxAgents ?? Infinity, idleMinutes: Infinity };
     return {

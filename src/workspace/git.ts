@@ -7,13 +7,8 @@ import { canRun, findProgram } from "../wire/programs.ts";
 import { drain, spawn } from "../wire/runtime.ts";
 import { decodeNames, encodeNames } from "./names.ts";
 
-export const NO_GIT = new CursorxError(
-  "failed",
-  "There is no git on the PATH, so nothing that Cursor changes can be undone.",
-  {
-    hint: "Install git.",
-  },
-);
+const NO_GIT_MESSAGE = "There is no git on the PATH, so nothing that Cursor changes can be undone.";
+export const NO_GIT = new CursorxError("failed", NO_GIT_MESSAGE, { hint: "Install git." });
 
 interface GitCall {
   cwd: string;
@@ -73,6 +68,11 @@ export async function projectGit(
   const own = Object.fromEntries(Object.entries(env).filter(([name]) => !/^GIT_(?!CONFIG_|EXEC_PATH)/i.test(name)));
   const quiet = { GIT_FLUSH: "0", GIT_NO_LAZY_FETCH: "1" };
   return runGit(await requireGit(env), args, { cwd, env: { ...own, ...quiet, ...variables }, ...call });
+}
+
+/** Runs git as `projectGit` does, for a short answer. That is empty if git finds nothing. */
+export async function askGit(env: Env, cwd: string, ...args: string[]): Promise<string> {
+  return (await projectGit(env, cwd, args, { alsoFine: 1 })).toString().trim();
 }
 
 /** The fields of an output that was asked for with `-z`. */

@@ -78,11 +78,8 @@ export async function formatPatch(
 /** Adds how many lines each change adds and removes, unless the file is binary or its bytes are not known. */
 export async function countLines(store: SnapshotStore, changes: Transition[]): Promise<ChangedFile[]> {
   const numbered = changes.map((change, place) => ({ ...change, path: String(place) }));
-  const counts = await diffTrees(
-    store,
-    numbered.filter((change) => isKept(store, change)),
-    "--numstat",
-  );
+  const kept = numbered.filter((change) => isKept(store, change));
+  const counts = await diffTrees(store, kept, "--numstat");
   const files: ChangedFile[] = changes.map(({ path }) => ({ path }));
   for (const [, added, removed, place] of counts.toString().matchAll(/^(\d+)\t(\d+)\t(\d+)$/gm)) {
     Object.assign(files[Number(place)]!, { added: Number(added), removed: Number(removed) });

@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { setImmediate as breathe } from "node:timers/promises";
 import { isWithin, listAncestry } from "../core/folders.ts";
 import { type KnownFile, readIndex } from "./git-index.ts";
-import { projectGit, splitFields } from "./git.ts";
+import { askGit, projectGit, splitFields } from "./git.ts";
 import type { SnapshotStore } from "./store.ts";
 
 interface GitFiles {
@@ -86,21 +86,13 @@ export class Repository {
   async #find(): Promise<GitFiles | undefined> {
     const top = findRepositoryTop(this.#folder);
     if (!top) return undefined;
-    const [places, ignoresAll] = await Promise.all([
-      this.#git([
-        "rev-parse",
-        "--show-object-format",
-        "--show-prefix",
-        "--git-path",
-        "objects",
-        "--git-path",
-        "index",
-        "--shared-index-path",
-      ]),
-      top !== this.#folder && this.#git(["check-ignore", "--no-index", "."], { alsoFine: 1 }),
+    const files = ["--git-path", "objects", "--git-path", "index", "--shared-index-path"];
+    const [places, isIgnored] = await Promise.all([
+      this.#git(["rev-parse", "--show-object-format", "--show-prefix", ...files]),
+      top !== this.#folder && askGit(this.#store.env, this.#folder, "check-ignore", "--no-index", "."),
     ]);
     // A project in an ignored folder, as under a repository of dotfiles, is no part of that repository.
-    if (ignoresAll && ignoresAll.length > 0) return undefined;
+    if (isIgnored) return undefined;
     const [format, inside = "", ...paths] = places.toString().trimEnd().split("\n");
     const [objects = "", ...indexes] = paths.map((path) => resolve(this.#folder, path));
     return { objects, indexes, idBytes: format === "sha256" ? 32 : 20, inside };
@@ -108,9 +100,9 @@ export class Repository {
 
   /** The paths that have one of the `CONVERSIONS`. Asking about each file is slow, so it is spared where it can be. */
   async #findConverted(files: KnownFile[], hasAttributes: boolean): Promise<Set<string> | undefined> {
-    if (!hasAttributes && (await this.#git(["config", "--get-regexp", "^filter\\."], { alsoFine: 1 })).length === 0) {
-      return undefined;
-    }
+    const mayConvert =
+      hasAttributes || (await askGit(this.#store.env, this.#folder, "config", "--get-regexp", "^filter\\."));
+    if (!mayConvert) return undefined;
     const input = files.map(({ path }) => `${path}\0`).join("");
     const fields = splitFields(await this.#git(["check-attr", "--all", "-z", "--stdin"], { input }));
     return new Set(fields.filter((_, place) => place % 3 === 0 && CONVERSIONS.includes(fields[place + 1]!)));

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { CursorxError } from "../core/errors.ts";
 import type { Env } from "../core/folders.ts";
-import { projectGit, splitFields } from "./git.ts";
+import { askGit, projectGit, splitFields } from "./git.ts";
 import { SPELLED_BYTE } from "./names.ts";
 import { findRepositoryTop } from "./repository.ts";
 
@@ -24,8 +24,7 @@ export async function diffProject(
   { base, isDenied }: { base?: string; isDenied?: (absolute: string) => boolean } = {},
 ): Promise<ProjectDiff> {
   if (!findRepositoryTop(folder)) throw new CursorxError("usage", `${folder} is in no git repository.`);
-  const ask = async (...args: string[]): Promise<string> =>
-    (await projectGit(env, folder, args, { alsoFine: 1 })).toString().trim();
+  const ask = askGit.bind(null, env, folder);
   const start = await findStart(ask, base);
   const places = await ask("rev-parse", "--git-path", "index", "--git-path", "objects");
   const [index, objects] = places.split("\n").map((path) => resolve(folder, path)) as [string, string];

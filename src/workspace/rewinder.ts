@@ -68,9 +68,8 @@ export class Rewinder {
     if (report.files.length === 0) report.remarks.push("That turn is undone already.");
     report.remarks.push(...linked.map((path) => `Another hard link to ${path} keeps the changed content.`));
     if (turn.incomplete) report.remarks.push("That turn may have changed other files, which were not recorded.");
-    report.remarks.push(
-      ...turn.commands.map((command) => `Only files are undone. Any other effect of this stays: ${command}`),
-    );
+    for (const command of turn.commands)
+      report.remarks.push(`Only files are undone. Any other effect of this stays: ${command}`);
     return { ...report, complete: report.complete && !turn.incomplete && linked.length === 0 };
   }
 
@@ -174,11 +173,8 @@ export class Rewinder {
     const unfinished = faults.size > 0 || plans.some(({ failed }) => failed);
     // The files have changed, which must be told. If this save fails, `recover` makes up for it.
     await this.#settle(undo, made, unfinished).catch(() => {});
-    const files = describe(
-      plans.map(({ path, isFolder, ...plan }) =>
-        faults.has(path) ? { path, isFolder, reason: faults.get(path), failed: true } : { path, isFolder, ...plan },
-      ),
-    );
+    const fail = ({ path, isFolder }: FilePlan): FilePlan => ({ path, isFolder, reason: faults.get(path) });
+    const files = describe(plans.map((plan) => (faults.has(plan.path) ? fail(plan) : plan)));
     return { complete: files.every(({ reason }) => !reason), files, remarks: [] };
   }
 

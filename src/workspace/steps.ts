@@ -38,10 +38,8 @@ export function findSteps(store: SnapshotStore, notes: TurnNotes): FileStep[] {
   const edits = notes.calls.flatMap(({ edits: named, from, to, began }) =>
     named.map((edit) => ({ ...edit, from, to, began })),
   );
-  const editsByPath = Map.groupBy(
-    edits.sort((a, b) => a.to - b.to),
-    ({ path }) => path,
-  );
+  edits.sort((a, b) => a.to - b.to);
+  const editsByPath = Map.groupBy(edits, ({ path }) => path);
   const steps = [...Map.groupBy(notes.sightings, ({ path }) => path)].flatMap(([path, sightings]) =>
     new FileTrace(store, notes, sightings).follow(editsByPath.get(path) ?? []),
   );

@@ -167,10 +167,8 @@ export class SnapshotStore {
 
   /** This text changes when a lender may have lost objects, as by `git gc` or its removal. */
   get lendersStamp(): string {
-    return Array.from(
-      this.lenders,
-      (folder) => statSync(join(folder, "pack"), { throwIfNoEntry: false })?.ctimeMs,
-    ).join();
+    const packs = [...this.lenders].map((folder) => statSync(join(folder, "pack"), { throwIfNoEntry: false }));
+    return packs.map((stats) => stats?.ctimeMs).join();
   }
 
   /** Runs git in the store, with none of the user's settings. Never write while `borrowing`: git would touch the lender. */

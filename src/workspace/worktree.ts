@@ -11,7 +11,7 @@ import { CursorxError } from "../core/errors.ts";
 import { makePrivateFolder, readText } from "../core/files.ts";
 import { type Env, foldersOf, isWithin, listAncestry, realDirectory } from "../core/folders.ts";
 import { isInGitFolder, statExactly } from "./file-state.ts";
-import { findGit, projectGit, splitFields } from "./git.ts";
+import { askGit, findGit, projectGit, splitFields } from "./git.ts";
 import { encodeNames } from "./names.ts";
 import { findRepositoryTop } from "./repository.ts";
 import { listNames } from "./walker.ts";
@@ -34,13 +34,10 @@ export async function planWorktree(env: Env, home: string, folder: string): Prom
   const hint = "Run `git init` and commit once, or leave out --worktree.";
   if (!repository)
     throw new CursorxError("usage", `A worktree needs a git repository, and ${folder} is in none.`, { hint });
-  const head = await projectGit(env, repository, ["rev-parse", "--quiet", "--verify", "HEAD"], { alsoFine: 1 });
-  if (head.length === 0)
+  if (!(await askGit(env, repository, "rev-parse", "--quiet", "--verify", "HEAD")))
     throw new CursorxError("usage", `A worktree needs a commit, and ${repository} has none.`, { hint });
   const inside = `./${relative(repository, folder)}`;
-  const ignored =
-    folder === repository ? "" : await projectGit(env, repository, ["check-ignore", inside], { alsoFine: 1 });
-  if (ignored.length > 0 || isInGitFolder(inside))
+  if ((folder !== repository && (await askGit(env, repository, "check-ignore", inside))) || isInGitFolder(inside))
     throw new CursorxError("usage", `A worktree would lack ${folder}, which ${repository} ignores.`, { hint });
   return { path: join(home, basename(repository) || "project"), repository };
 }
@@ -65,8 +62,7 @@ export function inWorktree({ path, repository }: WorktreeRef, projectPath: strin
 /** Makes the worktree anew, with the project's commits, and its files as they are. */
 export async function copyProject(env: Env, { path, repository }: WorktreeRef, signal?: AbortSignal): Promise<void> {
   const git = (...args: string[]): Promise<Buffer> => projectGit(env, path, args, { alsoFine: 1 });
-  const ask = async (...args: string[]): Promise<string> =>
-    (await projectGit(env, repository, args, { alsoFine: 1 })).toString().trim();
+  const ask = askGit.bind(null, env, repository);
   await removeTree(path);
   await makePrivateFolder(path);
   // A bare clone has the branches under their own names. Without its remote, nothing can be pushed into the project.
