@@ -29,6 +29,8 @@ const LISTED_NAME = /^(?!\*$)[\w*][\w.:*/ -]*$/;
 const SPACED_COLON = /^([^\s:]+) *: */;
 /** A kind of file, such as `*.pem`. People mean it for every folder, as in `.gitignore`. */
 const KIND_OF_FILE = /^\*+([^\\/]*)$/;
+/** A project's rules may have been written on Windows. Before a bracket or a space, a backslash is an escape. */
+const WINDOWS_SEPARATOR = /\\(?![[\](){} ])/g;
 /** A variable at the start of a path, which a shell leaves as it is inside single quotes. */
 const FOLDER_VARIABLE = /^(?:\$(\w+)|\$\{(\w+)\}|%(\w+)%)(?=[\\/]|$)/;
 /** The domain in the address of a page. */
@@ -111,11 +113,11 @@ export function spellOut(rule: string, place: RulePlace): string[] {
 }
 
 function unquote(text: string): string {
-  return /^(["'`])((?:(?!\1).)+)\1$/.exec(text)?.[2] ?? text;
+  return /^(["'`])((?:(?!\1).)+)\1$/.exec(text)?.[2] ?? text.replace(/^[“‘]([^“”‘’]+)[”’]$/, "$1");
 }
 
 function spellOutPath(typed: string, { env, cwd, folder = cwd }: RulePlace): string[] {
-  const path = posix.normalize(slashed(expandHome(expandVariable(typed, env), env)));
+  const path = posix.normalize(slashed(expandHome(expandVariable(typed, env), env)).replace(WINDOWS_SEPARATOR, "/"));
   // The wider form is absolute, so that an allow rule cannot reach out of the project by it.
   const kind = folder !== undefined && typed !== "**" && KIND_OF_FILE.exec(typed);
   const wider = kind ? [slashed(resolve(folder, `**/*${kind[1]}`))] : [];

@@ -36,6 +36,9 @@ test.each([
   ["Write(*)", ["Write(/srv/app/**/*)"]],
   ["Shell(git: push)", ["Shell(git:push)"]],
   ["Mcp(github : *)", ["Mcp(github:*)"]],
+  ["Read(“.env”, ‘keys’)", ["Read(.env)", "Read(keys/**)"]],
+  [String.raw`Read(.\.env)`, ["Read(.env)"]],
+  [String.raw`Write(src\gen\**)`, ["Write(src/gen/**)"]],
   ["Read(%KEYS%)", ["Read(/srv/keys/**)"]],
 ])("%s is also written as %j", (rule, meant) => {
   const env = { HOME: "/home/ada", KEYS: "/srv/keys" };
@@ -47,6 +50,7 @@ test.each([
   "Write(/usr/*)",
   "Read(**/*.{a,b})",
   "Read($SECRET/*)",
+  String.raw`Read(app/\[id\]/*)`,
   "Shell(cut:-d, *)",
   "Shell(ls | sh)",
   "WebFetch(https://example.com/docs)",
