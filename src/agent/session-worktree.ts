@@ -37,7 +37,14 @@ export interface WorktreeUse {
 const Steps = v.nullish(
   v.union([v.string(), v.array(v.string())], "it must be a list of commands, or a script's path"),
 );
-const SetupFile = v.object({ "setup-worktree": Steps, "setup-worktree-unix": Steps, "setup-worktree-windows": Steps });
+const SetupKeys = v.object({ "setup-worktree": Steps, "setup-worktree-unix": Steps, "setup-worktree-windows": Steps });
+const SetupFile = v.pipe(
+  v.looseObject(SetupKeys.entries),
+  v.check(
+    (file) => Object.keys(file).length === 0 || Object.keys(file).some((key) => key in SetupKeys.entries),
+    'it has no key "setup-worktree"',
+  ),
+);
 const SETUP_FILE = ".cursor/worktrees.json";
 const STOP_MS = 2000;
 const OUTPUT_LINES = 10;

@@ -268,6 +268,15 @@ describe.concurrent("a worktree", () => {
     });
   });
 
+  test.each(['["npm ci"]', '{"setup_worktree": ["npm ci"]}'])(
+    "whose set-up file is %s says what it lacks",
+    async (text) => {
+      await using cli = standIn();
+      const { end } = await projectOn(cli, { ".cursor/worktrees.json": text }).turn("s", ["Look"]);
+      expect(end.error?.message).toContain('it has no key "setup-worktree"');
+    },
+  );
+
   test("whose set-up fails spends no prompt, and is made again by the next turn", async () => {
     await using cli = standIn();
     const project = projectOn(cli, { ".cursor/worktrees.json": '{"setup-worktree": ["echo Broken >&2; exit 3"]}' });
