@@ -65,7 +65,7 @@ const text = v.pipe(v.string(), v.nonEmpty());
 const texts = v.optional(v.record(v.string(), v.string()));
 const serverName = v.pipe(text, v.notValue(SERVER_NAME));
 export const MCP_SERVER = v.union([
-  v.strictObject({ name: serverName, url: v.pipe(text, v.url()), headers: texts }),
+  v.strictObject({ name: serverName, url: v.pipe(text, v.url(), v.regex(/^https?:/i)), headers: texts }),
   v.strictObject({ name: serverName, command: text, args: v.optional(v.array(v.string())), env: texts }),
 ]);
 // ArkType's schemas are functions.

@@ -129,6 +129,7 @@ describe("--mcp-config", () => {
     [{ command: "x", envFile: ".env" }, "a", 'has the field "envFile"'],
     [{ command: "x", args: "--stdio" }, "a", 'has no valid "args"'],
     [{ url: "localhost" }, "a", 'has no valid "url"'],
+    [{ url: "localhost:1" }, "a", 'has no valid "url"'],
     [{}, "a", 'has no valid "command"'],
     [{ type: "sse", url: "http://127.0.0.1:0/sse" }, "a", "uses sse"],
     [{ command: "x" }, "cursorx", "needs another name"],
