@@ -61,7 +61,7 @@ export function describeOptions(choices: Choices, offer: Offer): acp.SessionConf
 }
 
 /** The choices that a mode stands for. Throws for one that is not on offer. */
-export function changeMode(id: string, offer: Offer): Pick<Choices, "mode" | "readOnly"> {
+export function changeMode(id: string, offer: Offer): { mode: Choices["mode"]; readOnly: boolean } {
   const offered = listModes(offer).map((mode) => mode.id);
   requireAmong("mode", id, offered);
   return { mode: MODES.find((mode) => mode === id) ?? "agent", readOnly: id === READ_ONLY };

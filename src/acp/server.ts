@@ -90,15 +90,21 @@ type Opening = Pick<acp.ResumeSessionRequest, "cwd" | "mcpServers">;
 
 class Server {
   readonly #threads = new Map<string, Thread>();
-  readonly #trusted = new Set<string>();
-  #editor: Pick<Editor, "name" | "capabilities"> = { name: "acp", capabilities: {} };
+  readonly #editor: Omit<Editor, "client"> = {
+    name: "acp",
+    capabilities: {},
+    trusted: new Set(),
+    readOnly: new Map(),
+    makeWay: () => this.#threads.forEach((thread) => thread.giveWay()),
+  };
   #closed = false;
 
   constructor(private readonly options: ServerOptions) {}
 
   initialize({ clientInfo, clientCapabilities = {} }: acp.InitializeRequest): acp.InitializeResponse {
     const name = oneLine(clientInfo?.name ?? "").slice(0, 40);
-    this.#editor = { name: name.toWellFormed() || "acp", capabilities: clientCapabilities };
+    this.#editor.name = name.toWellFormed() || "acp";
+    this.#editor.capabilities = clientCapabilities;
     return {
       protocolVersion: acp.PROTOCOL_VERSION,
       agentInfo: { name: "cursorx", title: "Cursor, through cursorx", version: VERSION },
@@ -208,9 +214,7 @@ class Server {
   async #open(id: string, { cwd, mcpServers = [] }: Opening, client: acp.AgentContext): Promise<Thread> {
     if (!isAbsolute(cwd)) throw new CursorxError("usage", `cwd must be an absolute path, not ${JSON.stringify(cwd)}.`);
     const servers = mcpServers.map(convertServer);
-    const makeWay = (): void => this.#threads.forEach((other) => other.giveWay());
-    const editor = { ...this.#editor, client, trusted: this.#trusted, makeWay };
-    const thread = await Thread.open(await this.options.context(cwd), id, editor, servers);
+    const thread = await Thread.open(await this.options.context(cwd), id, { ...this.#editor, client }, servers);
     const former = this.#threads.get(id);
     this.#threads.set(id, thread);
     await former?.close();

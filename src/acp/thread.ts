@@ -25,6 +25,8 @@ export interface Editor {
   capabilities: acp.ClientCapabilities;
   /** The directories that the user has trusted for as long as the editor runs. */
   trusted: Set<string>;
+  /** Whether the user has chosen read-only, by thread. A session saves that choice only once Cursor has started. */
+  readOnly: Map<string, boolean>;
   /** Calls `giveWay` on every thread. A thread calls this before it asks for a Cursor process. */
   makeWay(): void;
 }
@@ -71,7 +73,7 @@ export class Thread {
       onCommands: (commands) => void thread.showCommands(commands),
       onWait: () => void view.notice("Waiting for another command's turn in this session to end."),
     });
-    conversation.choose({ ...conversation.choices, readOnly: saved?.readOnly });
+    conversation.choose({ ...conversation.choices, readOnly: editor.readOnly.get(id) ?? saved?.readOnly });
     const history = new ThreadHistory(context, view, saved?.turns.length ?? 0);
     const list = await engine.cursor.models({ discover: "never" });
     const thread = new Thread(context, editor, conversation, view, asker, history, list, servers);
@@ -186,8 +188,10 @@ export class Thread {
   async #setMode(id: string): Promise<void> {
     const { conversation, view } = this;
     const before = conversation.choices;
-    conversation.choose({ ...before, ...changeMode(id, this.#offer) });
-    if (this.#answering && conversation.choices.readOnly && !before.readOnly) {
+    const { mode, readOnly } = changeMode(id, this.#offer);
+    conversation.choose({ ...before, mode, readOnly });
+    this.editor.readOnly.set(conversation.id, readOnly);
+    if (this.#answering && readOnly && !before.readOnly) {
       this.cancel();
       await this.#queue.run(() => view.notice("The turn was stopped, since it could still write."));
     } else if (this.#pending > 0) await view.notice(APPLIES_LATER);

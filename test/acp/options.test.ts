@@ -131,6 +131,22 @@ test("read-only holds from the moment it is chosen, also after the thread is loa
   expect(editor.all("current_mode_update").map(({ currentModeId }) => currentModeId)).toEqual(["read-only", "agent"]);
 });
 
+test("read-only outlasts a thread that is closed before Cursor has started", async () => {
+  await using cli = standIn();
+  await using editor = await editorOn(cli);
+  const { sessionId } = await editor.open();
+  const thread = { sessionId, cwd: cli.workspace };
+  await editor.say(thread, "Hi");
+  await editor.agent.request("session/close", thread);
+  cli.quirks = { hangsOn: "session/load" };
+
+  await editor.agent.request("session/resume", thread);
+  await editor.set(thread, "mode", "read-only");
+  await editor.agent.request("session/close", thread);
+
+  expect((await editor.agent.request("session/resume", thread)).modes.currentModeId).toBe("read-only");
+});
+
 test("choosing read-only in mid-turn stops that turn, and another change waits for the next", async () => {
   await using cli = standIn();
   await using editor = await editorOn(cli);
