@@ -43,7 +43,9 @@ export class Approvals {
   #ask(call: Call, open: OpenRequest): void {
     void this.#calls.get(call)!.run(async () => {
       if (!this.#open.has(open) || open.moot.aborted || call.due.aborted) return;
-      open.answer((await call.confirm?.(open.question)) === true);
+      const allowed = (await call.confirm?.(open.question)) === true;
+      // After a cancel, a no would let the task go on before the cancel reaches it.
+      if (!call.cancelled.aborted) open.answer(allowed);
     });
   }
 }

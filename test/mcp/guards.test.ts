@@ -89,6 +89,20 @@ test("a question that one call has left open is asked again by the next", async 
   expect(await host.finish(session)).toMatchObject({ state: "completed", files: [{ path: "made" }] });
 });
 
+test("a cancelled `wait` leaves its question open for the next", async () => {
+  const gate = Promise.withResolvers();
+  await using cli = standIn({ model: (turn) => gate.promise.then(() => turn.shell("touch made")) });
+  const cancel = new AbortController();
+  const user = () => (cancel.signal.aborted ? YES : (cancel.abort(), new Promise(() => {})));
+  await using host = await connect(cli, { revision: "2025", flags: ["--wait", "1"], user });
+  const { session } = (await host.call("delegate", { prompt: "Go" })).task;
+  gate.resolve();
+
+  await until(() => host.call("wait", { session }, { signal: cancel.signal }).then(() => false, Boolean));
+
+  expect(await host.finish(session)).toMatchObject({ refused: [], files: [{ path: "made" }] });
+});
+
 test("a project with hooks starts no Cursor until the user trusts it, which is asked once", async () => {
   await using cli = standIn();
   writeFiles(cli.workspace, { ".cursor/hooks.json": "{}" });
