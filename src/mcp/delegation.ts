@@ -212,27 +212,23 @@ export class Delegation {
         : status.activity;
       return { ...known, state: "running", activity, notices, files: status.files.map((path) => ({ path })) };
     }
-    // A worktree's changes count together, since `apply` brings them all.
-    const { files, applied } = await listChanges(this.#store, session, { lines: true, lastTurn: !worktree });
-    const { diff, remarks } = await this.#readDiff(session, files, Boolean(worktree), call);
     const answer = readReview(status.value) ?? { answer: status.answer || undefined };
-    const ending = { state, ...answer, error: error && describeFailure(error, call) };
-    return { ...known, ...ending, notices: [...notices, ...remarks], files, applied, diff };
-  }
+    const ending = { ...known, state, ...answer, error: error && describeFailure(error, call), notices };
+    // The task ended before its prompt was sent, so the session's last turn is an earlier one.
+    if (!worktree && status.turnIndex === undefined) return { ...ending, files: [] };
 
-  /** Reads the diff, unless a command has changed a file that the caller may not read, whose lines it would show. */
-  async #readDiff(
-    session: string,
-    files: TaskReport["files"],
-    all: boolean,
-    call: Call,
-  ): Promise<{ diff?: string; remarks: string[] }> {
-    if (files.length === 0) return { remarks: [] };
+    // A worktree's changes count together, since `apply` brings them all. The diff is read first, because that
+    // recovers the changes of a turn that was killed.
+    const { bytes, remarks } = await diffSession(this.#store, session, { all: Boolean(worktree) });
+    const changes = await listChanges(this.#store, session, { lines: true, lastTurn: !worktree });
+    if (changes.files.length === 0) return { ...ending, ...changes };
+    // A command may have changed a file that the caller may not read.
     const isDenied = await this.#guard.readDenier(call);
-    const denied = files.map(({ path }) => path).filter((path) => isDenied(resolve(this.options.cwd, path)));
-    if (denied.length > 0) return { remarks: [`There is no diff, since a rule denies reading ${listSome(denied)}.`] };
-    const { bytes, remarks } = await diffSession(this.#store, session, { all });
-    return { diff: bytes.toString(), remarks };
+    const denied = changes.files.map(({ path }) => path).filter((path) => isDenied(resolve(this.options.cwd, path)));
+    if (denied.length === 0)
+      return { ...ending, ...changes, notices: [...notices, ...remarks], diff: bytes.toString() };
+    const noDiff = `There is no diff, since a rule denies reading ${listSome(denied)}.`;
+    return { ...ending, ...changes, notices: [...notices, noDiff] };
   }
 
   async #requireOwn(session: string): Promise<SavedSession> {

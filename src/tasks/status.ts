@@ -107,7 +107,7 @@ async function describeTranscript(store: SessionStore, name: string, loaded: Sav
     turn = turns.at(-1);
   }
   if (!turn) return { ...facts, ...describeUnfinished({ begun: false }) };
-  return { ...facts, ...recallTurn(turn) };
+  return { ...facts, turnIndex: loaded.turns.length - 1, ...recallTurn(turn) };
 }
 
 /** Rebuilds a turn's ending and its answer from the transcript. */

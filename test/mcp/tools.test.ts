@@ -108,6 +108,34 @@ test("a delegation reports what its edits and commands changed, and goes on in t
   expect(cli.turns[1].sessionId).toBe(cli.turns[0].sessionId);
 });
 
+test("a task that fails before its prompt does not report the files of the turn before it", async () => {
+  await using cli = standIn();
+  await using host = await connect(cli);
+  const { session } = (await host.call("delegate", { prompt: "!write a.txt one" })).task;
+
+  const { task } = await host.call("delegate", { prompt: "More", session, model: "no-such-model" });
+
+  expect([task.state, task.files, task.diff]).toEqual(["failed", [], undefined]);
+});
+
+test("a task that was killed reports what it had changed", async () => {
+  await using cli = standIn();
+  await using host = await connect(cli);
+  const news = [];
+  const onprogress = ({ message }) => news.push(message);
+  const calling = host.call("delegate", { prompt: "!write a.txt one\n!stall" }, { onprogress });
+  await until(() => news.includes("auto: Answering"));
+
+  const [{ cursorxPid }] = JSON.parse((await cursorx(["ps", "--json"], { env: cli.env })).stdout);
+  process.kill(cursorxPid, "SIGKILL");
+
+  expect((await calling).task).toMatchObject({
+    state: "unfinished",
+    files: [{ path: "a.txt", added: 1 }],
+    diff: expect.stringContaining("+one"),
+  });
+});
+
 test("a slow delegation is `running` and keeps its folder, while a worktree's work waits for `apply`", async () => {
   const gate = Promise.withResolvers();
   await using cli = standIn({
