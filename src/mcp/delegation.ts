@@ -110,10 +110,12 @@ export class Delegation {
         hint: "`wait` gives the task's diff and its worktree, from which to merge by hand.",
       });
     }
-    const { diff: _diff, answer: _answer, ...task } = await this.#report(await readTask(this.#store, session), call);
+    const task = await this.#report(await readTask(this.#store, session), call);
     // The first lines name each applied file, which could be thousands.
     const notices = describeApply(outcome).slice(applied.length);
-    return { tasks: [{ ...task, notices }], note: applied.length > 0 ? `Applied ${listSome(applied)}.` : undefined };
+    const note = applied.length > 0 ? `Applied ${listSome(applied)}.` : undefined;
+    // The turn's error would read as a failure to apply.
+    return { tasks: [{ ...task, notices, diff: undefined, answer: undefined, error: undefined }], note };
   }
 
   readonly keep: Keep = async (session, fileName, content) => {

@@ -61,8 +61,7 @@ export function toReportedError({ code, message, hint }: CursorxError): Reported
 
 export async function toResult(report: Report, keep: Keep): Promise<CallToolResult> {
   const fitted = await fit(report, keep);
-  const isError =
-    Boolean(report.error) || report.tasks.some(({ state }) => state === "failed" || state === "unfinished");
+  const isError = Boolean(report.error) || report.tasks.some(({ state, error }) => error && state !== "cancelled");
   const text = JSON.stringify(fitted);
   return { content: [{ type: "text", text }], structuredContent: JSON.parse(text) as Record<string, unknown>, isError };
 }

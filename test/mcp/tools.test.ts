@@ -177,6 +177,17 @@ test("a slow delegation is `running` and keeps its folder, while a worktree's wo
   expect(readFileSync(join(cli.workspace, "b.txt"), "utf8")).toBe("new\n");
 });
 
+test("applying the work of a task that failed is no error", async () => {
+  await using cli = standIn();
+  commitFiles(cli, { "a.txt": "old\n" });
+  await using host = await connect(cli);
+  const { session } = (await host.call("delegate", { prompt: "!write b.txt new\n!fail", worktree: true })).task;
+
+  const { isError, task } = await host.call("apply", { session });
+
+  expect([isError, task.state, task.applied, task.error]).toEqual([false, "failed", true, undefined]);
+});
+
 test.each(REVISIONS)("under MCP of %s, a cancelled call ends its task, though the host exits", async (revision) => {
   await using cli = standIn({ model: (turn) => turn.stall() });
   {
