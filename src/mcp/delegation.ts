@@ -8,6 +8,7 @@ import { textPart } from "../core/content.ts";
 import { CursorxError } from "../core/errors.ts";
 import { writePrivate } from "../core/files.ts";
 import { type Env, realDirectory } from "../core/folders.ts";
+import { truncate } from "../core/printable.ts";
 import type { Settings } from "../core/settings.ts";
 import { grantsTrust } from "../cursor/trust.ts";
 import { cancelTask, waitForTask } from "../tasks/follow.ts";
@@ -19,7 +20,7 @@ import { diffProject } from "../workspace/review.ts";
 import { Approvals } from "./approvals.ts";
 import type { Call } from "./calls.ts";
 import { Guard } from "./guard.ts";
-import { type Keep, listSome, type Report, type ReportedError, type TaskReport, toReportedError } from "./results.ts";
+import { type Keep, listSome, type Report, type ReportedError, type TaskReport } from "./results.ts";
 import { readReview, REVIEW_SCHEMA, reviewPrompt } from "./review.ts";
 
 /** All that the user's flags say. No tool can change it. */
@@ -32,15 +33,15 @@ export interface DelegationOptions {
   readSettings: () => Promise<Settings>;
 }
 
+type ToolInput = { prompt: string; session?: string };
 type Order = Pick<TaskSpec, "prompt" | "schema" | "session"> & { writes?: true; worktree?: boolean };
 
 /** Some clients give up on a call that sends no progress. */
 const HEARTBEAT_MS = 15_000;
+const MESSAGE_CHARACTERS = 400;
 
 /** The end of a range such as `main...HEAD`, which says no more than `main` does as a base. */
 const UP_TO_HEAD = /\.{2,3}(?:HEAD)?$/;
-
-const STILL_RUNNING = "Call `wait` with the session of each running task.";
 
 export class Delegation {
   readonly #store: SessionStore;
@@ -53,10 +54,7 @@ export class Delegation {
     this.#guard = new Guard(options);
   }
 
-  async ask(
-    { prompt, models, session }: { prompt: string; models?: string[]; session?: string },
-    call: Call,
-  ): Promise<Report> {
+  async ask({ prompt, models, session }: ToolInput & { models?: string[] }, call: Call): Promise<Report> {
     if (session !== undefined && new Set(models).size > 1)
       throw new CursorxError("usage", "A session goes on with one model.", {
         hint: "Leave out `session`, or name one model.",
@@ -78,10 +76,8 @@ export class Delegation {
     return { ...report, note: [report.note, leftOut].filter(Boolean).join(" ") || undefined };
   }
 
-  async delegate(
-    { prompt, model, session, worktree }: { prompt: string; model?: string; session?: string; worktree?: boolean },
-    call: Call,
-  ): Promise<Report> {
+  async delegate(input: ToolInput & { model?: string; worktree?: boolean }, call: Call): Promise<Report> {
+    const { prompt, model, session, worktree } = input;
     this.#guard.requireWritable("delegate", call);
     const order: Order = { prompt: [textPart(prompt)], session, worktree, writes: true };
     return this.#run(order, model === undefined ? [] : [model], call);
@@ -131,6 +127,7 @@ export class Delegation {
     const settings = await this.options.readSettings();
     const spec = await this.#specify(order, settings, call);
     if (!spec.policy.trust && !order.worktree && !saved?.worktree) await this.#guard.askForTrust(call);
+    if (call.cancelled.aborted) throw new CursorxError("cancelled", "The call was cancelled.");
 
     const run = async (model: string | undefined): Promise<TaskReport> => {
       const name = await this.#start(order, { ...spec, asked: { ...spec.asked, model } }, settings, call);
@@ -138,7 +135,6 @@ export class Delegation {
       if (call.cancelled.aborted) await cancelTask(env, name);
       return report;
     };
-    if (call.cancelled.aborted) throw new CursorxError("cancelled", "The call was cancelled.");
     const outcomes = await Promise.allSettled(models.length > 0 ? [...new Set(models)].map(run) : [run(undefined)]);
     const failure = outcomes.find((outcome) => outcome.status === "rejected");
     const report = summarise(outcomes.flatMap((outcome) => (outcome.status === "fulfilled" ? outcome.value : [])));
@@ -244,16 +240,17 @@ export class Delegation {
 
 export function describeFailure(thrown: unknown, { caller }: Call): ReportedError {
   const error = CursorxError.from(thrown);
-  const { hint, ...reported } = toReportedError(caller.explain?.(error) ?? error);
+  const { code, message, hint } = caller.explain?.(error) ?? error;
   // The calling model has tools and fields in place of these commands and flags, which its sandbox may not even run.
   const step = hint
     ?.replace(/^Run `cursorx sessions wait .*/, "Call `wait` or `cancel` first.")
     .replace("--worktree", "`worktree`");
-  return { ...reported, hint: step };
+  return { code, message: truncate(message, MESSAGE_CHARACTERS), hint: step && truncate(step, MESSAGE_CHARACTERS) };
 }
 
 function summarise(tasks: TaskReport[]): Report {
-  if (tasks.some(({ state }) => state === "running")) return { tasks, note: STILL_RUNNING };
+  if (tasks.some(({ state }) => state === "running"))
+    return { tasks, note: "Call `wait` with the session of each running task." };
   const unapplied = tasks.some(({ applied }) => applied === false);
   return { tasks, note: unapplied ? "The changes are in a worktree until you call `apply`." : undefined };
 }

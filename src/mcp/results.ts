@@ -1,6 +1,6 @@
 /** What a tool returns. Hosts give their model either the structured part or the text, so each holds everything. */
 import type { CallToolResult } from "@modelcontextprotocol/server";
-import type { CursorxError, ErrorCode } from "../core/errors.ts";
+import type { ErrorCode } from "../core/errors.ts";
 import { truncate } from "../core/printable.ts";
 import type { TaskStatus } from "../tasks/status.ts";
 
@@ -48,16 +48,11 @@ export type Keep = (session: string, fileName: string, content: string) => Promi
 
 /** Codex cuts a result at about 12,000 characters. */
 export const MAX_RESULT_CHARACTERS = 10_000;
-const MESSAGE_CHARACTERS = 400;
 
 /** The fields that can be of any length, each with its share of the room. */
 const SHARES = { answer: 1, findings: 1, refused: 0.5, files: 0.5, diff: 0.5, notices: 0.2 };
 type LongField = keyof typeof SHARES;
 const LONG_FIELDS = Object.keys(SHARES) as LongField[];
-
-export function toReportedError({ code, message, hint }: CursorxError): ReportedError {
-  return { code, message: truncate(message, MESSAGE_CHARACTERS), hint: hint && truncate(hint, MESSAGE_CHARACTERS) };
-}
 
 export async function toResult(report: Report, keep: Keep): Promise<CallToolResult> {
   const fitted = await fit(report, keep);

@@ -99,7 +99,7 @@ async function describeTranscript(store: SessionStore, name: string, loaded: Sav
   if (!turn || turn.outcome === "unfinished") {
     const free = await store.tryLock(name);
     if (!free) return { ...facts, state: "running" };
-    // While this holds the lock, others take the session for running.
+    // The lock is released at once, since others take a locked session for running.
     free[Symbol.dispose]();
     // The turn may have ended since the session was loaded, and another may have begun.
     const { turns } = await requireSession(store, name);
