@@ -4,7 +4,7 @@ import { unknownWord } from "./shared/command.ts";
 export const ALL_HOSTS = Object.keys(HOST_NAMES) as Host[];
 
 export const LOCAL_FLAG = {
-  local: { type: "boolean", description: "Change this project's settings, and not your own" },
+  local: { type: "boolean", description: "Do it for this project only" },
 } as const;
 
 export function namedHosts(operands: string[]): Host[] {
