@@ -303,7 +303,7 @@ export class UndoHistory {
     count: TurnCount,
     { earlier }: { earlier?: boolean },
   ): Promise<Omit<UndoReport, "files">> {
-    if (earlier) return { complete: true, remarks: ["No earlier turn's edits are kept."] };
+    if (earlier) return { complete: true, remarks: ["No earlier turn has edits that can still be undone."] };
     const last = lastNumber(ledger, count);
     const turn = ledger.turn(Math.floor(last));
     if (turn ? turn.incomplete : count.lastCouldWrite) {
