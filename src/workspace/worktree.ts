@@ -66,7 +66,8 @@ export async function copyProject(env: Env, { path, repository }: WorktreeRef, s
   await removeTree(path);
   await makePrivateFolder(path);
   // A bare clone has the branches under their own names. Without its remote, nothing can be pushed into the project.
-  await git("-c", "clone.defaultRemoteName=origin", "clone", "--bare", "--template=", repository, ".git");
+  const clone = ["-c", "clone.defaultRemoteName=origin", "clone", "--bare", "--template=", repository, ".git"];
+  await projectGit(env, path, clone);
   await git("config", "--file=.git/config", "core.bare", "false");
   await git("config", "--remove-section", "remote.origin");
   await git("update-ref", BRANCH, await ask("rev-parse", "HEAD"));
