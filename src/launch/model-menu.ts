@@ -5,7 +5,6 @@ import {
   type Choice,
   EFFORT_OPTIONS,
   expandAlias,
-  type ExpandedRequest,
   findModel,
   parseEffort,
 } from "../cursor/models/ids.ts";
@@ -44,23 +43,19 @@ export class ModelMenu {
 
   /** Throws `model_unavailable`. */
   require(name: string): LaunchModel {
-    const expand = (id: string): ExpandedRequest => expandAlias({ id }, this.aliases);
-    // `findModel` would expand an alias a second time.
-    const families = this.families.map((family) => ({ ...family, aliases: undefined }));
-    const { family, choice, contextWindow } = findModel(expand(name), families);
+    const { family, choice, contextWindow } = findModel({ id: name }, this.families, this.aliases);
     const size =
       choice.context && parseContextSize(choice.context) !== family.contextWindow ? choice.context : undefined;
     const tier = { fast: choice.fast, options: omitSpelledOptions(choice, family), size };
     // In an id that has an effort, the lack of `-thinking` switches it off. An effort that is sent apart switches it on.
     const thinking = family.thinking && (choice.thinking ?? choice.effort !== undefined);
     const switchedOff = family.thinking && choice.thinking === false;
-    const [short, full] = [
-      spellModel(family.id, tier),
-      spellModel(family.id, { ...tier, effort: choice.effort, thinking }),
-    ];
+    const short = spellModel(family.id, tier);
+    const full = spellModel(family.id, { ...tier, effort: choice.effort, thinking });
     // An alias may give either spelling another meaning.
-    const fullId = expand(full).alias ? name : full;
-    const id = expand(short).alias || (switchedOff && choice.effort) ? fullId : short;
+    const isAlias = (id: string): boolean => Boolean(expandAlias({ id }, this.aliases).alias);
+    const fullId = isAlias(full) ? name : full;
+    const id = isAlias(short) || (switchedOff && choice.effort) ? fullId : short;
     const effort = choice.effort ?? (switchedOff ? "none" : this.efforts[id]);
     return { name, id, fullId, effort, defaultEffort: family.defaultEffort, contextWindow };
   }

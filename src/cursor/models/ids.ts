@@ -168,17 +168,27 @@ export interface FoundModel {
   contextWindow: number;
 }
 
-/** Looks a request up in a list from `Cursor.models`, by id or by alias. Throws `model_unavailable`. */
-export function findModel(request: ModelRequest, models: readonly ModelInfo[]): FoundModel {
-  const aliases = models.flatMap(({ aliases = [] }) => aliases.map(({ name, id }) => [name, id] as const));
+/**
+ * Looks a request up in a list from `Cursor.models`, by id or by alias. The aliases are the list's own, unless others
+ * are given. Throws `model_unavailable`.
+ */
+export function findModel(
+  request: ModelRequest,
+  models: readonly ModelInfo[],
+  aliases = collectAliases(models),
+): FoundModel {
   const families = models.map(({ id }) => id);
-  const choice = resolveModel(expandAlias(request, Object.fromEntries(aliases)), families);
+  const choice = resolveModel(expandAlias(request, aliases), families);
   const family = models[families.indexOf(choice.family)]!;
   return {
     family,
     choice,
     contextWindow: (choice.context && parseContextSize(choice.context)) || family.contextWindow,
   };
+}
+
+function collectAliases(models: readonly ModelInfo[]): Aliases {
+  return Object.fromEntries(models.flatMap(({ aliases = [] }) => aliases.map(({ name, id }) => [name, id])));
 }
 
 /** Gives each family its aliases. One that names no model of the list is left out, and fails when it is used. */
