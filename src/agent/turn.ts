@@ -227,10 +227,11 @@ export class AgentTurn implements Recipient {
     const { earlier, record, checkpoints } = this.input;
     const { memory } = this.session;
     record.outcome = isAnswered(end) ? "completed" : end.type === "error" ? "failed" : "cancelled";
-    const failure = end.type === "error" ? end : isAnswered(end) ? undefined : findHalt(this.input.signal);
-    if (failure) Object.assign(record, { error: failure.error.code, message: failure.error.message });
-    else if (end.type === "done" && (end.stopReason === "max_tokens" || end.stopReason === "unconfirmed"))
-      record.stopReason = end.stopReason;
+    // A turn that was cancelled for a reason, such as a time-out, is saved with that error.
+    const ending = (record.outcome === "cancelled" && findHalt(this.input.signal)) || end;
+    if (ending.type === "error") Object.assign(record, { error: ending.error.code, message: ending.error.message });
+    else if (ending.stopReason === "max_tokens" || ending.stopReason === "unconfirmed")
+      record.stopReason = ending.stopReason;
     const whole = isAnswered(end) ? this.#history.length : Infinity;
     memory.renumber((entries) => (entries >= whole ? earlier.length + 1 : Math.min(entries, earlier.length)));
     if (retellTurns([record]).length > 0) memory.noteReply(earlier.length + 1);

@@ -7,6 +7,7 @@ import { reviveError } from "../control/link.ts";
 import { CursorxError, type ErrorCode } from "../core/errors.ts";
 import { quoteForShell } from "../core/printable.ts";
 import { cancelled } from "../cursor/failures.ts";
+import { isInDoubt } from "./outcome.ts";
 import { TaskFiles, type TaskRecord } from "./task-files.ts";
 
 export type TaskState = "waiting" | "running" | "completed" | "failed" | "cancelled" | "unfinished";
@@ -119,8 +120,8 @@ function recallTurn(turn: SavedTurn): Ending & Pick<TaskStatus, "answer" | "inDo
   if (outcome === "cancelled") return describeEnd({ type: "done", stopReason: "cancelled" });
   const final = new FinalText();
   for (const step of reply) final.add(step.type === "text" ? step : { type: "tool", call: restoreCall(step) });
-  const ending = describeEnd({ type: "done", stopReason: stopReason ?? "end_turn" });
-  return { ...ending, answer: final.text, inDoubt: stopReason !== undefined };
+  const end: AgentEnd = { type: "done", stopReason: stopReason ?? "end_turn" };
+  return { ...describeEnd(end), answer: final.text, inDoubt: isInDoubt(end, false) };
 }
 
 async function requireSession(store: SessionStore, name: string): Promise<SavedSession> {
