@@ -50,8 +50,12 @@ export async function serveEditor(
     .onRequest("initialize", ({ params }) => server.initialize(params))
     .onRequest("authenticate", (request) => withRpcErrors(() => server.authenticate(request)))
     .onRequest("session/new", ({ params, client }) => withRpcErrors(() => server.create(params, client)))
-    .onRequest("session/load", ({ params, client }) => withRpcErrors(() => server.reopen(params, client, "replay")))
-    .onRequest("session/resume", ({ params, client }) => withRpcErrors(() => server.reopen(params, client)))
+    .onRequest("session/load", ({ params, client }) =>
+      withRpcErrors(() => server.reopen(params, client, { replay: true })),
+    )
+    .onRequest("session/resume", ({ params, client }) =>
+      withRpcErrors(() => server.reopen(params, client, { replay: false })),
+    )
     .onRequest("session/list", ({ params }) => withRpcErrors(() => server.list(params)))
     .onRequest("session/close", ({ params }) => withRpcErrors(() => server.close(params)))
     .onRequest("session/delete", ({ params }) => withRpcErrors(() => server.delete(params)))
@@ -135,7 +139,11 @@ class Server {
     return { sessionId, ...thread.state };
   }
 
-  async reopen(params: Opening & Named, client: acp.AgentContext, replay?: "replay"): Promise<acp.LoadSessionResponse> {
+  async reopen(
+    params: Opening & Named,
+    client: acp.AgentContext,
+    { replay }: { replay: boolean },
+  ): Promise<acp.LoadSessionResponse> {
     const { sessionId } = params;
     if (!this.#threads.has(sessionId) && !this.options.store.has(sessionId)) throw noSuchSession(sessionId);
     const thread = await this.#open(sessionId, params, client);

@@ -37,11 +37,11 @@ export interface WorktreeUse {
 const Steps = v.nullish(
   v.union([v.string(), v.array(v.string())], "it must be a list of commands, or a script's path"),
 );
-const SetupKeys = v.object({ "setup-worktree": Steps, "setup-worktree-unix": Steps, "setup-worktree-windows": Steps });
+const SETUP_KEYS = { "setup-worktree": Steps, "setup-worktree-unix": Steps, "setup-worktree-windows": Steps };
 const SetupFile = v.pipe(
-  v.looseObject(SetupKeys.entries),
+  v.looseObject(SETUP_KEYS),
   v.check(
-    (file) => Object.keys(file).length === 0 || Object.keys(file).some((key) => key in SetupKeys.entries),
+    (file) => Object.keys(file).length === 0 || Object.keys(file).some((key) => key in SETUP_KEYS),
     'it has no key "setup-worktree"',
   ),
 );

@@ -15,7 +15,7 @@ import { readTask, requireNoTask } from "../tasks/status.ts";
 import { jsonText } from "../terminal/format.ts";
 import { print, write } from "../terminal/output.ts";
 import { createStyle } from "../terminal/style.ts";
-import { describeApply, describeUndo } from "../workspace/report.ts";
+import { describeApply, describeUndo, type UndoReport } from "../workspace/report.ts";
 import { waitForSessions } from "./session-wait.ts";
 import { defineCommand, type FlagValues, unknownWord } from "./shared/command.ts";
 import { prepare } from "./shared/engine.ts";
@@ -33,7 +33,6 @@ const FLAGS = {
 } as const;
 
 interface ActionInput {
-  action: string;
   names: string[];
   flags: FlagValues<typeof FLAGS>;
   store: SessionStore;
@@ -53,8 +52,8 @@ const ACTIONS: Record<string, SessionAction> = {
   show: { names: "[NAME]", summary: "Print the conversation", flags: ["json"], run: show },
   wait: { names: "NAME…", summary: "Wait for their answers", flags: ["json", "timeout"], run: waitForSessions },
   diff: { names: "[NAME]", summary: "Show what the last turn changed", flags: ["earlier", "all"], run: diff },
-  undo: { names: "[NAME]", summary: "Take the last turn's changes back", flags: ["earlier", "commands"], run: rewind },
-  redo: { names: "[NAME]", summary: "Reverse the last undo", flags: [], run: rewind },
+  undo: { names: "[NAME]", summary: "Take the last turn's changes back", flags: ["earlier", "commands"], run: undo },
+  redo: { names: "[NAME]", summary: "Reverse the last undo", flags: [], run: redo },
   apply: { names: "[NAME]", summary: "Merge the changes in its worktree into the project", flags: [], run: apply },
   rm: { names: "NAME…", summary: "Remove them, with their worktrees", flags: ["force"], run: remove },
   prune: { names: "", summary: "Remove old sessions", flags: ["older-than", "dry-run", "force"], run: prune },
@@ -90,7 +89,7 @@ export default defineCommand({
     if (action.names === "" && names.length > 0) throw misuse("takes no names");
     if (action.names === "[NAME]" && names.length > 1) throw misuse("takes one name");
     if (action.names === "NAME…" && names.length === 0) throw misuse("needs the names of sessions");
-    return (await action.run({ action: name, names, flags, store: new SessionStore(env), env })) ?? 0;
+    return (await action.run({ names, flags, store: new SessionStore(env), env })) ?? 0;
   },
 });
 
@@ -131,6 +130,14 @@ async function diff(input: ActionInput): Promise<void> {
   for (const remark of remarks) log.info(oneLine(remark));
 }
 
+function undo(input: ActionInput): Promise<number> {
+  return rewind(input, (name, signal) => undoSession(input.store, name, { ...input.flags, signal }));
+}
+
+function redo(input: ActionInput): Promise<number> {
+  return rewind(input, (name, signal) => redoSession(input.store, name, signal));
+}
+
 async function apply(input: ActionInput): Promise<number> {
   const name = await chosenName(input);
   // It is all or nothing, so a first Ctrl-C lets it end.
@@ -140,17 +147,16 @@ async function apply(input: ActionInput): Promise<number> {
   return report.conflicts.length > 0 ? 1 : 0;
 }
 
-async function rewind(input: ActionInput): Promise<number> {
-  const { action, store, flags } = input;
+async function rewind(
+  input: ActionInput,
+  work: (name: string, signal: AbortSignal) => Promise<UndoReport>,
+): Promise<number> {
   const name = await chosenName(input);
   const interruption = new AbortController();
-  const { signal } = interruption;
   using _signals = onTermination(() => interruption.abort());
-  const report = await (action === "redo"
-    ? redoSession(store, name, signal)
-    : undoSession(store, name, { ...flags, signal }));
+  const report = await work(name, interruption.signal);
   await print(describeUndo(report).map(oneLine));
-  if (!report.complete && signal.aborted) throw cancelled();
+  if (!report.complete && interruption.signal.aborted) throw cancelled();
   return report.complete ? 0 : 1;
 }
 

@@ -21,7 +21,17 @@ import { type Invocation, type Launch, type Program, unsetMatching, withoutHttpP
 
 const LOCAL_COMMAND =
   /^(?:accept-program|attach|auth|auto-mode|doctor|gateway|import|install|kill|logs|mcp|plugins?|purge|rm|setup-token|stop|update|upgrade)$/;
-const HAND_OFFS = "--bg --background agents respawn ultrareview --tmux --desktop --cloud --environment".split(" ");
+const HAND_OFFS = [
+  "--bg",
+  "--background",
+  "agents",
+  "respawn",
+  "ultrareview",
+  "--tmux",
+  "--desktop",
+  "--cloud",
+  "--environment",
+];
 const EFFORT_LEVELS: unknown[] = ["low", "medium", "high", "xhigh"];
 /** With one of these options, Claude Code may pass over the project's settings. */
 const WITHOUT_PROJECT = ["--setting-sources", "--restricted", "--safe-mode", "--bare"];

@@ -24,8 +24,6 @@ export function authenticate(headers: Headers, token: string): Credentials | und
   const keys = [bearer, headers.get("x-api-key")].flatMap((key) => key || []);
   const own = headers.get("x-cursorx-token");
   const offered = own === null ? keys : [own];
-  // Hashing gives both sides the same length.
-  const sha256 = (text: string): Buffer => Bun.CryptoHasher.hash("sha256", text);
   if (!offered.some((key) => crypto.timingSafeEqual(sha256(key), sha256(token)))) {
     const fault =
       offered.length > 0 ? "That is not the cursorx proxy's token." : "The request lacks the cursorx proxy's token.";
@@ -60,4 +58,9 @@ export function percentDecoded(value: string, field: string): string {
   } catch {
     throw badField(field, "must be percent-encoded");
   }
+}
+
+/** Gives both sides of a comparison the same length. */
+function sha256(text: string): Buffer {
+  return Bun.CryptoHasher.hash("sha256", text);
 }
